@@ -1,0 +1,78 @@
+"""A task's console script: picks the command, runs it, and turns failures into one message and a status."""
+
+import json
+import pkgutil
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from accelvision_common.cli.original_flags import Rule
+from accelvision_common.cli.parsing import parse_arguments, parse_config
+from accelvision_common.config import TrainConfig
+from accelvision_common.console import is_main_process, say, table
+from accelvision_common.errors import Interrupted, RunError, UserError, require
+
+_COMMANDS = {
+    "train": "Train a model, or resume its run.",
+    "check": "Read the data as training would, and list every problem. --output gets a picture of samples.",
+    "evaluate": "Score a model: a table on stderr, and one JSON object on stdout.",
+    "predict": "Run a model on a file or a folder.",
+    "convert": "Turn an original's checkpoint into a model file, or back.",
+    "export": "Write a model as ONNX.",
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    function: str
+    """As MODULE:NAME. It is imported only once the arguments are understood, since it brings torch."""
+    arguments: type | None = None
+    """The dataclass that the function takes; None for the task's training settings."""
+    original_flags: Mapping[str, Rule] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class App:
+    name: str
+    description: str
+    presets: Mapping[str, TrainConfig]
+    commands: Mapping[str, Command]
+
+    def main(self, argv: Sequence[str] | None = None) -> None:
+        """Run a command line, by default this process's. Exits with 2 for a user's mistake, 1 for a failure."""
+        try:
+            self._dispatch(sys.argv[1:] if argv is None else argv)
+        except UserError as error:
+            say(f"error: {error}")
+            sys.exit(2)
+        except (RunError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)  # perhaps met by this process alone
+            sys.exit(1)
+        except KeyboardInterrupt as stop:
+            sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
+        if "accelvision_common.engine.runtime" in sys.modules:
+            from accelvision_common.engine.runtime import leave_job
+
+            leave_job()
+
+    def _dispatch(self, argv: Sequence[str]) -> None:
+        if not argv or argv[0] in ("-h", "--help"):
+            listing = table({name: _COMMANDS[name] for name in self.commands})
+            print(f"usage: {self.name} COMMAND [--help]\n\n{self.description}\n\n{listing}")
+            return
+        name, *rest = argv
+        require(name in self.commands, f"There is no command {name}. Choose from {', '.join(self.commands)}.")
+        command, program = self.commands[name], f"{self.name} {name}"
+        arguments: object
+        if command.arguments is None:
+            resume = name == "train"
+            arguments = parse_config(self.presets, rest, command.original_flags, program, _COMMANDS[name], resume)
+        else:
+            arguments = parse_arguments(command.arguments, rest, command.original_flags, program, _COMMANDS[name])
+        function: Callable[[Any], Any] = pkgutil.resolve_name(command.function)
+        result = function(arguments)
+        if name == "evaluate" and is_main_process():
+            say(table(result))
+            print(json.dumps(result))

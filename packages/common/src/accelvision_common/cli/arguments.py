@@ -1,0 +1,46 @@
+"""The arguments of the commands other than `train` and `check`. A task extends those it has more to add to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelvision_common.config import Device
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs:
+    model: str
+    """A run folder, one of its checkpoints, or a .safetensors file."""
+    data: str
+    """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
+    skip_bad: bool = False
+    """Leave out the samples that `check` rejects, instead of stopping."""
+    device: Device = "auto"
+    """auto follows Accelerate's config."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs:
+    model: str
+    """A run folder, one of its checkpoints, or a .safetensors file."""
+    input: Path
+    """A file, or a folder that is searched at every depth."""
+    output: Path
+    """The folder for the results. Sub-folders of the input are mirrored in it."""
+    device: Device = "auto"
+    """auto takes an accelerator if there is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs:
+    input: Path
+    """An original's checkpoint, or a model of ours."""
+    output: Path
+    """The suffix sets the format: .safetensors is ours, and .pth the original's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportArgs:
+    model: str
+    """A run folder, one of its checkpoints, or a .safetensors file."""
+    output: Path
+    """The .onnx file to write."""

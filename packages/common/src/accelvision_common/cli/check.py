@@ -1,0 +1,49 @@
+"""The `check` command."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from PIL import Image
+
+from accelvision_common.config import TrainConfig
+from accelvision_common.console import say, table
+from accelvision_common.data.samples import Batch, Data, fixed_draws, spread
+from accelvision_common.errors import require
+from accelvision_common.storage.atomic import replacing
+
+Config = TypeVar("Config", bound=TrainConfig)
+
+
+def check_data(
+    config: Config,
+    read_data: Callable[[Config], Data],
+    draw: Callable[[Batch], Image.Image],
+    write_demo_data: Callable[[Path], None],
+) -> None:
+    """Print the counts and every problem, and draw augmented training samples into `config.output`."""
+    if config.data is None:
+        say("No --data was given: checking the generated demo data.")
+        with tempfile.TemporaryDirectory() as folder:
+            write_demo_data(Path(folder))
+            check_data(replace(config, data=folder), read_data, draw, write_demo_data)
+        return
+
+    data = read_data(config)
+    findings = data.findings
+    print(table(findings.counts))
+    for kind, lines in (("warning", findings.warnings), ("error", findings.errors)):
+        for line in lines:
+            print(f"{kind}: {line}")
+    if config.output is not None:
+        batch = data.train.batch(fixed_draws(spread(len(data.train), data.train.most_at_once or 8)))
+        with replacing(config.output / "samples.jpg") as scratch:
+            draw(batch).save(scratch, quality=92)
+        say(f"Drew samples, as training sees them, in {config.output / 'samples.jpg'}")
+    require(
+        not findings.errors or config.skip_bad,
+        f"{len(findings.errors)} of the samples cannot be used. Mend them, or train with --skip-bad.",
+    )
+    say("The data can be trained on.")

@@ -1,0 +1,160 @@
+"""The settings that every task shares. A task's `Config` extends `TrainConfig` with its own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from accelvision_common.errors import require
+
+Device = Literal["auto", "cpu", "cuda", "npu"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+HUB_PREFIX = "hf:"
+
+# A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
+FREE: Mapping[str, str] = {"kind": "free"}  # may change on resume
+ONCE: Mapping[str, str] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
+
+
+@dataclass(frozen=True, kw_only=True)
+class WandbConfig:
+    """Weights & Biases."""
+
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    """auto honours WANDB_MODE; else it is online with a key and offline without."""
+    project: str | None = None
+    """Default: WANDB_PROJECT, else accelvision-TASK."""
+    entity: str | None = None
+    """Default: your own."""
+    name: str | None = None
+    """Default: the name of the run folder."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    task: ClassVar[str]
+    """The name of the package that these settings train."""
+
+    preset: str = "paper"
+    """The recipe that the other settings start from."""
+    # The data may move between invocations: a resumed run compares its content, not its path.
+    data: str | None = field(default=None, metadata=FREE)
+    """Training data: a path, or hf:OWNER/NAME. Without it, demo data is generated."""
+    val_data: str | None = field(default=None, metadata=FREE)
+    """Validation data. Default: the validation split of --data, else a seeded part of the training data."""
+    val_fraction: float = 0.1
+    """Share of the training data held out when there is no validation data; 0 trains on all of it."""
+    skip_bad: bool = field(default=False, metadata=FREE)
+    """Leave out the samples that `check` rejects, and count them, instead of stopping."""
+    output: Path | None = field(default=None, metadata=FREE)
+    """The run folder. Default: runs/TASK-PRESET-DATANAME."""
+
+    steps: int | None = field(default=None, metadata=FREE)
+    """Total length in updates. Schedules and stages are fitted to it."""
+    epochs: int | None = field(default=None, metadata=FREE)
+    """Total length in passes over the data, instead of --steps."""
+    stop_after: int | None = field(default=None, metadata=ONCE)
+    """Save a checkpoint and exit at this step. The schedule is unchanged."""
+    max_minutes: float | None = field(default=None, metadata=ONCE)
+    """Save a checkpoint and exit after this time. The schedule is unchanged."""
+
+    batch_size: int | None = None
+    """Samples per update over all devices."""
+    micro_batch_size: int | None = field(default=None, metadata=FREE)
+    """The most samples that one device takes at once. Gradient accumulation follows from it."""
+    clip_norm: float | None = None
+    """Clip gradients to this L2 norm; 0 turns a recipe's clipping off."""
+    ema: float | None = None
+    """Decay of a moving average of the weights, which is then what is validated and saved."""
+    sync_bn: bool = False
+    """Take BatchNorm statistics over all accelerators."""
+    seed: int = 0
+    """Fixes the initial weights, the held-out samples, the order of the data and all augmentation."""
+
+    device: Device = field(default="auto", metadata=FREE)
+    """auto follows Accelerate's config."""
+    precision: Precision = field(default="auto", metadata=FREE)
+    """auto follows Accelerate's config."""
+    threads: int | None = field(default=None, metadata=FREE)
+    """CPU threads per process. Default: the machine's cores, shared among its processes."""
+    workers: int | None = field(default=None, metadata=FREE)
+    """Data loading processes per device. Default: none on a CPU, up to 8 on an accelerator."""
+    deterministic: bool = field(default=False, metadata=FREE)
+    """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
+    compile: bool = field(default=False, metadata=FREE)
+    """Compile the training step with torch.compile."""
+    profile: bool = field(default=False, metadata=ONCE)
+    """Print an operator table and write a Chrome trace of a few warm steps."""
+
+    log_every: int = field(default=50, metadata=FREE)
+    """Steps between rows of training losses."""
+    eval_every: int = field(default=1000, metadata=FREE)
+    """Steps between validations."""
+    save_every: int = field(default=1000, metadata=FREE)
+    """Steps between checkpoints."""
+    keep: int = field(default=3, metadata=FREE)
+    """How many recent checkpoints stay."""
+    keep_every: int | None = field(default=None, metadata=FREE)
+    """Checkpoints at multiples of this many steps stay for good."""
+
+    init: Path | None = None
+    """Start from these weights: a run, a model file or an original's checkpoint."""
+    resume_from: Path | None = None
+    """Continue from this checkpoint of another run, into a new run folder."""
+    restart: bool = field(default=False, metadata=ONCE)
+    """Start afresh, moving an existing run aside."""
+
+    wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)
+
+    def validate(self) -> None:
+        """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""
+        self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
+        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every")
+        self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
+        require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
+        require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")
+        require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")
+        require(self.data or not self.val_data, "--val-data needs --data as well.")
+
+    def at_least(self, least: float, *names: str) -> None:
+        """Require each of these dotted settings to be unset or at least `least`."""
+        for name in names:
+            value: Any = reduce(getattr, name.split("."), self)
+            require(value is None or value >= least, f"{flag(name)} must be at least {least}, not {value}.")
+
+    @property
+    def run_folder(self) -> Path:
+        if self.output is not None:
+            return self.output
+        parts = [self.task, self.preset]
+        if self.data is not None:
+            path = Path(self.data.removeprefix(HUB_PREFIX)).resolve()
+            parts.append(path.stem if path.is_file() else path.name)
+        return Path("runs", "-".join(parts))
+
+
+def flag(name: str) -> str:
+    """How a dotted setting is spelt on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def leaves(settings: Any, prefix: str = "", kind: str = "maths") -> Iterator[tuple[str, Any, str]]:
+    """Each setting of a nested dataclass as (dotted name, value, kind)."""
+    for spec in fields(settings):
+        value, own_kind = getattr(settings, spec.name), spec.metadata.get("kind", kind)
+        if is_dataclass(value):
+            yield from leaves(value, f"{prefix}{spec.name}.", own_kind)
+        else:
+            yield prefix + spec.name, value, own_kind
+
+
+def changed_maths(stored: TrainConfig, given: TrainConfig) -> list[str]:
+    """One line for each setting that a run cannot be resumed with."""
+    before = {name: value for name, value, _ in leaves(stored)}
+    return [
+        f"{flag(name)} was {before[name]}, and is now {value}"
+        for name, value, kind in leaves(given)
+        if kind == "maths" and value != before[name]
+    ]

@@ -1,0 +1,80 @@
+"""Reading all the data once before it is used, so that nothing fails in the middle of a run."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from accelvision_common.console import is_main_process, say
+from accelvision_common.data.images import BadSample
+from accelvision_common.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LISTED = 10  # problems shown by commands other than `check`
+
+
+@dataclass
+class Findings:
+    """What reading the data showed."""
+
+    counts: dict[str, str] = field(default_factory=dict)
+    """Lines of the summary, such as the size of each split."""
+    errors: list[str] = field(default_factory=list)
+    """One line for each sample that was left out, with its file and the reason."""
+    warnings: list[str] = field(default_factory=list)
+    """Oddities that have one safe reading."""
+    fingerprint: str = ""
+    """A hash of the content of the training and validation data, by which a resumed run recognises it."""
+
+    def inspect(
+        self, items: Sequence[Item], inspect: Callable[[Item], Result], label: str
+    ) -> list[tuple[Item, Result]]:
+        """Each item with the result of `inspect`, less those for which it raises `BadSample`."""
+
+        def attempt(item: Item) -> Result | BadSample:
+            try:
+                return inspect(item)
+            except BadSample as error:
+                return error.with_traceback(None)
+
+        with ThreadPoolExecutor(max_workers=8) as pool:  # decoders release the GIL
+            hidden = None if is_main_process() else True
+            work = pool.map(attempt, items)
+            results = list(tqdm(work, f"checking {label}", len(items), leave=False, disable=hidden, delay=1))
+        self.errors += [str(result) for result in results if isinstance(result, BadSample)]
+        pairs = zip(items, results, strict=True)
+        return [(item, result) for item, result in pairs if not isinstance(result, BadSample)]
+
+    def remember(self, *contents: str | bytes) -> None:
+        """Add to the fingerprint."""
+        digest = hashlib.sha256(self.fingerprint.encode())
+        for content in contents:
+            digest.update(content.encode() if isinstance(content, str) else content)
+        self.fingerprint = digest.hexdigest()
+
+    def settle(self, skip_bad: bool, task: str) -> None:
+        """Stop at bad samples or, with `skip_bad`, say how many are left out."""
+        if self.errors and not skip_bad:
+            raise UserError(
+                f"{len(self.errors)} of the samples cannot be used:\n{_listing(self.errors)}\n"
+                f"Mend them, or pass --skip-bad to leave them out. `{task} check` lists them all."
+            )
+        if self.errors:
+            self.counts["left out"] = f"{len(self.errors)} bad"
+            say(f"Leaving out {len(self.errors)} of the samples:\n{_listing(self.errors)}")
+        if self.warnings:
+            say(f"Warnings about the data:\n{_listing(self.warnings)}")
+
+    def unusable(self, message: str) -> UserError:
+        """The error for data of which nothing is left, with the reasons found so far."""
+        return UserError(f"{message}\n{_listing(self.errors)}" if self.errors else message)
+
+
+def _listing(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    return "\n".join(f"  {line}" for line in (*lines[:_LISTED], *more))

@@ -1,0 +1,118 @@
+"""The one place where pixels are decoded."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from accelvision_common.data.files import find_files
+from accelvision_common.errors import UserError, require
+
+ImageInput = str | Path | Image.Image | NDArray[Any]
+
+
+class BadSample(UserError):
+    """One sample cannot be used. The message names its file and the reason."""
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An encoded picture, in a file or in a table."""
+
+    name: str
+    """Its path relative to the folder that it was found in, with forward slashes."""
+    source: Path | Callable[[], bytes]
+    """The file, or a function that reads it from a table and prints as its place there."""
+
+    @property
+    def location(self) -> str:
+        return str(self.source)
+
+    def read(self) -> bytes:
+        try:
+            return self.source.read_bytes() if isinstance(self.source, Path) else self.source()
+        except OSError as error:
+            raise BadSample(f"{self.location}: {error.strerror or error}") from None
+
+    def open(self) -> Image.Image:
+        """The picture as stored: in its own mode, and not yet turned upright."""
+        encoded = self.read()
+        try:
+            image = Image.open(io.BytesIO(encoded))
+            image.load()
+        except UnidentifiedImageError:
+            reason = "not a picture in a known format" if encoded else "the file is empty"
+            raise BadSample(f"{self.location}: {reason}") from None
+        except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+            raise BadSample(f"{self.location}: cannot be decoded ({error})") from None
+        return image
+
+    def rgb(self) -> Image.Image:
+        return to_rgb(self.open())
+
+
+def find_images(folder: Path) -> list[ImageFile]:
+    return [ImageFile(path.relative_to(folder).as_posix(), path) for path in find_files(folder)]
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """8-bit RGB as a viewer shows it: upright by its EXIF tag, 16 bits scaled, transparency over white."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        image = Image.fromarray(_to_bytes(np.asarray(image), white=65535))
+    elif image.mode == "F":
+        values = np.nan_to_num(np.asarray(image))
+        image = Image.fromarray(_to_bytes(values, white=1 if values.max() <= 1 else 255))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _to_bytes(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
+    return np.rint(values.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def load_image(image: ImageInput) -> Image.Image:
+    """RGB from a path, a PIL image, or an array (H, W[, 1|3|4]) of uint8, uint16, or floats in [0, 1]."""
+    if isinstance(image, str | Path):
+        return ImageFile(Path(image).name, Path(image)).rgb()
+    if isinstance(image, Image.Image):
+        return to_rgb(image)
+    array = np.asarray(image)
+    require(
+        array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))),
+        f"A picture is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
+    )
+    white = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    require(
+        array.min() >= 0 and array.max() <= white,
+        f"A picture of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
+    )
+    pixels = _to_bytes(array, white)
+    return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+
+class PixelCache:
+    """Keeps decoded pictures until `limit` bytes are in use, and decodes the others each time.
+
+    Every picture is read once an epoch, so evicting one to admit another would gain nothing.
+    """
+
+    def __init__(self, limit: int = 512 * 2**20) -> None:
+        self._room = limit
+        self._kept: dict[object, Image.Image] = {}
+
+    def get(self, key: object, decode: Callable[[], Image.Image]) -> Image.Image:
+        if key in self._kept:
+            return self._kept[key]
+        image = decode()
+        size = 4 * image.width * image.height  # Pillow pads RGB to four bytes a pixel
+        if size <= self._room:
+            self._room -= size
+            self._kept[key] = image
+        return image

@@ -1,0 +1,80 @@
+"""Samples and batches. All randomness comes in through a `Draw`, so data loading has no state to save."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accelvision_common.data.check import Findings
+
+Batch = Mapping[str, Any]
+"""Tensors whose first axis is the sample, or lists with a tensor for each sample."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One use of one sample."""
+
+    index: int
+    key: tuple[int, ...]
+    """Seed, stage and epoch."""
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([*self.key, self.index])
+
+
+class Samples(ABC):
+    """A split of the data, ready to be batched."""
+
+    most_at_once: int | None = None
+    """A limit on the samples in one batch: 1 where their sizes differ."""
+    eval_batch_size: int = 8
+    """Fixed, so that scores do not depend on the number of devices."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def describe(self, draw: Draw) -> str:
+        """What a user would look for to find this sample, such as its file."""
+
+    @abstractmethod
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        """Load and augment these samples, on the CPU. Keep pixels as uint8, and never use float64."""
+
+
+def stack(arrays: Sequence[Any]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))
+
+
+def fixed_draws(indices: Sequence[int]) -> list[Draw]:
+    """Draws that are the same at every validation of every run."""
+    return [Draw(index, (0, 0, 0)) for index in indices]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` indices, evenly spread over `count` samples."""
+    chosen = min(count, most)
+    return [position * count // chosen for position in range(chosen)]
+
+
+def hold_out(count: int, fraction: float, seed: int, most: int, least: int = 1) -> tuple[list[int], list[int]]:
+    """Indices for (training, validation). Nothing is held out of fewer than `4 * least` samples."""
+    held = min(max(round(count * fraction), least), most, count - 1) if fraction and count >= 4 * least else 0
+    order = np.random.default_rng([seed, count]).permutation(count).tolist()
+    return sorted(order[held:]), sorted(order[:held])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """All that was read for a run. A task may extend it."""
+
+    train: Samples
+    val: Samples | None
+    test: Samples | None
+    """Scored once, at the end. It never chooses a model."""
+    findings: Findings

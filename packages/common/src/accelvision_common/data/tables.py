@@ -1,0 +1,141 @@
+"""Data in tables: parquet, a saved `datasets` folder, or hf:OWNER/NAME."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.config import HUB_PREFIX
+from accelvision_common.data.files import find_files
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.errors import UserError, require
+
+_SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_SAVED = ("dataset_dict.json", "dataset_info.json")
+
+
+@dataclass(frozen=True)
+class Table:
+    """One split of a table. Pictures stay encoded, and on disk, until they are read."""
+
+    location: str
+    rows: Any
+    """A `datasets.Dataset`."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.rows.column_names)
+
+    def require_columns(self, *names: str) -> None:
+        require(
+            set(names) <= set(self.columns),
+            f"{self.location} needs the columns {', '.join(names)}, and has {', '.join(self.columns)}.",
+        )
+
+    def values(self, column: str) -> list[Any]:
+        """A whole column as Python values, with class labels by name."""
+        self.require_columns(column)
+        values: list[Any] = self.rows.with_format("arrow")[:][column].to_pylist()
+        labels = getattr(self.rows.features[column], "names", None)
+        return [labels[value] for value in values] if labels else values
+
+    def images(self, column: str) -> list[ImageFile]:
+        """The pictures of a column, named by the `name` column or else by row number."""
+        self.require_columns(column)
+        names = self.values("name") if "name" in self.columns else [f"{row:06d}" for row in range(len(self))]
+        cells = self.rows.select_columns([column]).with_format("arrow")
+        return [ImageFile(str(name), _Cell(self.location, cells, column, row)) for row, name in enumerate(names)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Cell:
+    table: str
+    rows: Any
+    column: str
+    row: int
+
+    def __call__(self) -> bytes:
+        value = self.rows[self.row][self.column][0].as_py()
+        if isinstance(value, dict):  # the Image feature holds the bytes or a path
+            value = value.get("bytes") or value.get("path")
+        if isinstance(value, str):
+            return Path(value).read_bytes()
+        if not isinstance(value, bytes):
+            raise BadSample(f"{self}: holds no picture")
+        return value
+
+    def __str__(self) -> str:
+        return f"{self.table}, row {self.row + 1}, column {self.column}"
+
+
+def local_path(source: str) -> Path:
+    """The path that --data names. Without the prefix, nothing is taken for a Hub id."""
+    path = Path(source).expanduser()
+    require(path.exists(), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")
+    return path
+
+
+def is_table(source: str) -> bool:
+    if source.startswith(HUB_PREFIX):
+        return True
+    path = local_path(source)
+    if path.is_file():
+        return path.suffix.lower() == ".parquet"
+    return any((path / name).is_file() for name in _SAVED) or any(
+        any(folder.glob("*.parquet")) for folder in (path, path / "data")
+    )
+
+
+def read_tables(source: str) -> dict[str, Table]:
+    """The splits `train`, `val` and `test` that a source has.
+
+    A `split` column decides; else the data set's own splits, or the first word of each parquet file's name.
+    """
+    try:
+        parts = _load(source)
+    except UserError:
+        raise
+    except Exception as error:  # datasets, pyarrow and the hub client share no exception type
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(f"Cannot read the table {source}: {cause}") from None
+
+    import datasets
+
+    splits = defaultdict(list)
+    for name, rows in parts.items():
+        if "split" not in rows.column_names:
+            splits[_split_name(name, source)].append(rows)
+            continue
+        labels = [_split_name(label, source) for label in Table(source, rows).values("split")]
+        for split in dict.fromkeys(labels):
+            chosen = [row for row, label in enumerate(labels) if label == split]
+            splits[split].append(rows.select(chosen, keep_in_memory=True))
+    return {name: Table(f"{source} ({name})", datasets.concatenate_datasets(rows)) for name, rows in splits.items()}
+
+
+def _load(source: str) -> dict[str, Any]:
+    import datasets  # slow to import, and folders do not need it
+
+    datasets.disable_progress_bars()
+    if source.startswith(HUB_PREFIX):
+        return dict(datasets.load_dataset(source.removeprefix(HUB_PREFIX)))
+    path = local_path(source)
+    if any((path / name).is_file() for name in _SAVED):
+        saved = datasets.load_from_disk(str(path))
+        return dict(saved) if isinstance(saved, datasets.DatasetDict) else {"train": saved}
+    files = defaultdict(list)
+    for file in find_files(path, {".parquet"}) if path.is_dir() else [path]:
+        first_word = re.split(r"[^a-z]", file.name.lower())[0]
+        files[_SPLITS.get(first_word, "train") if path.is_dir() else "train"].append(str(file))
+    # Not load_dataset("parquet"), which reports each local read to a download counter.
+    return {split: datasets.Dataset.from_parquet(names) for split, names in files.items()}
+
+
+def _split_name(name: object, source: str) -> str:
+    split = _SPLITS.get(str(name).strip().lower())
+    require(split, f"{source} has a split named {name!r}. Splits are train, val (or validation) and test.")
+    return str(split)

@@ -1,0 +1,1 @@
+"""The mechanics of training. `session.train` is the way in, and `trainer.Trainer.run` is the loop."""

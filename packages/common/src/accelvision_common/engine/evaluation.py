@@ -1,0 +1,85 @@
+"""Scoring a split so that each sample counts once, whatever the number of processes.
+
+Accelerate pads the last batches with repeats, which it can take out of rows but not out of sums. Here whole
+batches are dealt out unpadded, so that the batches themselves are also those of a single process.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch, Samples, fixed_draws
+from accelvision_common.engine.runtime import Runtime
+from accelvision_common.task import Losses, Mean, Measures, Scorer, Sum
+
+_LOSS = "loss/"
+
+
+class CutShort(Exception):
+    """A request to stop arrived during an evaluation."""
+
+
+@torch.no_grad()
+def score(
+    runtime: Runtime,
+    scorer: Scorer,
+    samples: Samples,
+    losses: Callable[[Batch], Losses] | None = None,
+    stop: Callable[[], bool] = lambda: False,
+) -> dict[str, float]:
+    """The scorer's metrics, and the mean of each of `losses`. The networks must be in eval mode."""
+    size = min(samples.eval_batch_size, samples.most_at_once or samples.eval_batch_size)
+    starts = range(0, len(samples), size)
+    first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
+    collected = _Collection()
+    for start in starts[first:last]:
+        if stop():
+            break
+        indices = range(start, min(start + size, len(samples)))
+        batch = runtime.place(samples.batch(fixed_draws(indices)))
+        runtime.seed(start)
+        # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
+        collected.add(scorer.evaluate(batch))
+        if losses is not None:
+            collected.add(_as_sums(losses(batch), len(indices)))
+
+    ranks = runtime.gather(None if stop() else collected.combined())
+    whole = _Collection()
+    for measures in ranks:
+        if measures is None:
+            raise CutShort
+        whole.add(measures)
+    gathered = {name: value.value if isinstance(value, Sum) else value for name, value in whole.combined().items()}
+    pairs = {name.removeprefix(_LOSS): gathered.pop(name) for name in list(gathered) if name.startswith(_LOSS)}
+    means = {name: float(total / weight.clamp(min=1)) for name, (total, weight) in pairs.items()}
+    return scorer.summarize(gathered) | ({"loss": sum(means.values()), **means} if means else {})
+
+
+def _as_sums(losses: Losses, size: int) -> Measures:
+    pairs = {
+        name: loss if isinstance(loss, Mean) else (loss * size, torch.full_like(loss, size))
+        for name, loss in losses.items()
+    }
+    return {_LOSS + name: Sum(torch.stack([part.float() for part in pair])) for name, pair in pairs.items()}
+
+
+class _Collection:
+    """Rows and sums on the host, where sums can be kept in 64 bits."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, list[Tensor]] = {}
+        self._sums: dict[str, Tensor] = {}
+
+    def add(self, measures: Measures) -> None:
+        for name, measure in measures.items():
+            if isinstance(measure, Sum):
+                value = measure.value.cpu()
+                value = value.double() if value.is_floating_point() else value.long()
+                self._sums[name] = self._sums[name] + value if name in self._sums else value
+            else:
+                self._rows.setdefault(name, []).append(measure.cpu())
+
+    def combined(self) -> Measures:
+        rows = {name: torch.cat(parts) for name, parts in self._rows.items()}
+        return {**rows, **{name: Sum(value) for name, value in self._sums.items()}}

@@ -1,0 +1,117 @@
+"""The job that this process is part of: its Accelerator, and the exchanges between its processes."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from accelerate.utils import DistributedDataParallelKwargs, broadcast_object_list, gather_object, send_to_device
+from torch import Tensor
+
+from accelvision_common.config import Device, Precision
+from accelvision_common.data.samples import Batch
+from accelvision_common.engine.devices import choose_device, choose_precision, choose_threads, device_name, is_set
+from accelvision_common.errors import RunError, UserError, require
+
+Value = TypeVar("Value")
+
+_UNSUPPORTED = {"DEEPSPEED": "DeepSpeed", "FSDP": "FSDP", "MEGATRON_LM": "Megatron-LM"}
+
+
+class Runtime:
+    def __init__(self, device: Device = "auto", precision: Precision = "auto", threads: int | None = None) -> None:
+        for variable, name in _UNSUPPORTED.items():
+            require(
+                not is_set(f"ACCELERATE_USE_{variable}"),
+                f"Accelerate's config asks for {name}, which is not supported: these models fit on one device. "
+                "Launch with a MULTI_GPU or MULTI_NPU config, such as those in accelerate_configs/.",
+            )
+        device_type = choose_device(device)
+        self.precision = choose_precision(precision, device_type)
+        if not dist.is_initialized():
+            # Accelerate keeps its first device and precision for the life of the process, a notebook's too.
+            AcceleratorState._reset_state(reset_partial_state=True)
+        self.accelerator = Accelerator(
+            cpu=device_type == "cpu",
+            mixed_precision="no" if self.precision == "fp32" else self.precision,
+            # Buffers are shared only when they are about to be used, not at every forward pass.
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+        )
+        self.rank: int = self.accelerator.process_index
+        self.world_size: int = self.accelerator.num_processes
+        started = int(os.environ.get("WORLD_SIZE", self.world_size))
+        require(
+            started == self.world_size,
+            f"{started} processes were started, but they did not join up. Use `accelerate launch` or torchrun.",
+        )
+        # CPU ranks are given `cpu:0`, which equals no tensor's device.
+        self.device: torch.device = torch.device("cpu") if device_type == "cpu" else self.accelerator.device
+        torch.set_num_threads(choose_threads(threads))
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def hardware(self) -> dict[str, Any]:
+        return {
+            "device": self.device.type,
+            "name": device_name(self.device),
+            "processes": self.world_size,
+            "threads": torch.get_num_threads(),
+            "precision": self.precision,
+        }
+
+    def place(self, batch: Batch) -> Batch:
+        placed: Batch = send_to_device(batch, self.device, non_blocking=True)
+        return placed
+
+    def seed(self, *key: int) -> None:
+        """Make torch's random numbers, on the host and on the device, a function of `key`."""
+        seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over all processes."""
+        total: Tensor = self.accelerator.reduce(tensor, "sum") if self.world_size > 1 else tensor
+        return total
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every process's value, in rank order."""
+        return list(gather_object([value])) if self.world_size > 1 else [value]
+
+    def share(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite these tensors with the main process's."""
+        if self.world_size > 1:
+            for tensor in tensors:
+                dist.broadcast(tensor, src=0)
+
+    def on_main(self, action: Callable[[], Value]) -> Value:
+        """Run `action` in the main process, and give every process its result or its error.
+
+        Only the main process touches the run folder, so machines need no shared file system.
+        """
+        if self.world_size == 1:
+            return action()
+        outcome: list[Any] = [None, None]
+        if self.is_main:
+            try:
+                outcome[0] = action()
+            except (UserError, RunError) as error:
+                outcome[1] = error
+        result: Value
+        result, failure = broadcast_object_list(outcome)
+        if failure is not None:
+            raise failure
+        return result
+
+
+def leave_job() -> None:
+    """Close the connections between processes, before this one exits."""
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -1,0 +1,213 @@
+"""One invocation of training, from its settings to its results."""
+
+import importlib.metadata
+import math
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from accelvision_common import __version__
+from accelvision_common.config import TrainConfig
+from accelvision_common.console import say, table
+from accelvision_common.data.samples import Data
+from accelvision_common.engine.evaluation import CutShort, score
+from accelvision_common.engine.keeper import Keeper
+from accelvision_common.engine.plan import Phase, make_plan
+from accelvision_common.engine.runtime import Runtime
+from accelvision_common.engine.state import Tally, TrainState
+from accelvision_common.engine.stopping import StopRequest
+from accelvision_common.engine.trainer import Trainer
+from accelvision_common.engine.weights import initialize, swapped
+from accelvision_common.errors import Interrupted, RunError, require
+from accelvision_common.settings import to_yaml, with_absolute_paths
+from accelvision_common.storage.atomic import replacing, write_text
+from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.run import RunFolder
+from accelvision_common.task import Task
+from accelvision_common.tracking.monitor import Monitor, RunMonitor
+from accelvision_common.tracking.record import rewind
+
+Config = TypeVar("Config", bound=TrainConfig)
+TaskData = TypeVar("TaskData", bound=Data)
+
+
+def train(
+    config: Config,
+    read_data: Callable[[Config], TaskData],
+    build_task: Callable[[Config, TaskData], Task],
+    write_demo_data: Callable[[Path], None],
+) -> dict[str, Any]:
+    """Train, or resume, the run that `config` names. Returns what its results.json holds.
+
+    Without `config.data`, `read_data` is pointed at a folder that `write_demo_data` has filled.
+    """
+    config.validate()
+    config = with_absolute_paths(config)
+    stop = StopRequest(config.max_minutes)
+    runtime = Runtime(config.device, config.precision, config.threads)
+    run = RunFolder(config.run_folder)
+    with ExitStack() as stack:
+        runtime.on_main(lambda: stack.enter_context(run.locked()))
+        stack.enter_context(_numerics(config, runtime))
+        checkpoint = runtime.on_main(lambda: run.open(config))
+        data = read_data(config if config.data else replace(config, data=_demo_data(run, runtime, write_demo_data)))
+        data.findings.settle(config.skip_bad, config.task)
+        runtime.seed(config.seed)
+        state, plan = _prepare(config, runtime, data, build_task(config, data), checkpoint)
+        del checkpoint  # the size of several models
+
+        results = {} if config.restart else runtime.on_main(run.read_results)
+        if results.get("finished") and results["step"] == state.tally.step == plan[-1].end:
+            say(f"{run.path} is finished. A larger --steps lengthens it, and --restart begins it again.")
+            return results
+        runtime.on_main(lambda: _claim(run, config, state.tally))
+        keeper = Keeper(run, config, runtime)
+        summary = _summary(runtime, data, state, plan)
+        say(f"Training {config.task} with the {config.preset} preset in {run.path}\n{table(summary)}")
+        monitor = Monitor()
+        if runtime.is_main:
+            on_cpu = runtime.device.type == "cpu"
+            monitor = stack.enter_context(RunMonitor(run, config, summary, state.tally.step, plan[-1].end, on_cpu))
+        with stop.catching_signals():
+            finished = Trainer(config, runtime, data, plan, state, keeper, monitor, stop).run()
+            results = _results(config, runtime, state, keeper, total=plan[-1].end)
+            with suppress(CutShort):
+                if finished:
+                    results |= {"test": _test(config, runtime, data, state.task, run, stop), "finished": True}
+            runtime.on_main(lambda: run.write_results(results))
+            monitor.conclude(results)
+        if signals := [number for number in runtime.gather(stop.signal_number) if number]:
+            raise Interrupted(signals[0])
+        return results
+
+
+@contextmanager
+def _numerics(config: TrainConfig, runtime: Runtime) -> Iterator[None]:
+    """Apply the settings that torch keeps per process, and undo them afterwards."""
+    before = (torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled())
+    benchmark = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = not config.deterministic
+    if config.deterministic:
+        # Only a warning where a kernel has no such form, as for the backward pass of bilinear resizing on CUDA.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise RunError(
+            f"The {runtime.device.type} device ran out of memory. Lower --micro-batch-size, which keeps the "
+            "update the same, then run the same command again."
+        ) from None
+    finally:
+        torch.backends.cudnn.benchmark = benchmark
+        if config.deterministic:
+            torch.use_deterministic_algorithms(before[0], warn_only=before[1])
+
+
+def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) -> str:
+    say(f"No --data was given: training on generated demo data, in {run.demo_data}")
+
+    def provide() -> None:
+        if not run.demo_data.exists():
+            with replacing(run.demo_data) as scratch:
+                write(scratch)
+
+    runtime.on_main(provide)
+    with runtime.accelerator.local_main_process_first():  # for machines that share no file system
+        provide()
+    return str(run.demo_data)
+
+
+def _prepare(
+    config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
+) -> tuple[TrainState, list[Phase]]:
+    if config.init is not None and checkpoint is None:
+        initialize(task, task.initial_weights(config.init, config.task), config.init)
+    if config.sync_bn and runtime.world_size > 1:
+        require(runtime.device.type != "cpu", "--sync-bn works only on accelerators. On CPU processes, leave it out.")
+        nn.SyncBatchNorm.convert_sync_batchnorm(task)
+    task.to(runtime.device)
+    if task.channels_last and runtime.device.type != "npu":
+        task.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    state = TrainState(task, Tally(data.findings.fingerprint), runtime, config)
+    if checkpoint is not None:
+        require(
+            checkpoint.state["tally"]["data_fingerprint"] == data.findings.fingerprint,
+            "The data is not what this run was trained on, so it cannot be resumed. Put the data back as it was; "
+            "or train on from its weights with --init and another --output; or pass --restart.",
+        )
+        state.restore(checkpoint)
+    stages = task.stages()
+    plan = make_plan(stages, config, runtime.world_size, state.tally.stage_steps)
+    lengths = {phase.index: phase.steps for phase in plan}
+    state.tally.stage_steps = [lengths.get(index, 0) for index in range(len(stages))]
+    return state, plan
+
+
+def _claim(run: RunFolder, config: TrainConfig, tally: Tally) -> None:
+    """The first change to the folder, made only once all is known to be in order."""
+    if config.restart or not run.checkpoints.steps():
+        run.begin(config, tally.step)
+    rewind(run, tally.step if tally.reported else tally.step - 1)
+    run.results.unlink(missing_ok=True)
+    write_text(run.config, to_yaml(config))
+
+
+def _summary(runtime: Runtime, data: Data, state: TrainState, plan: Sequence[Phase]) -> dict[str, str]:
+    hardware = runtime.hardware()
+    trained = {p for phase in plan for spec in phase.stage.optimizers.values() for p in spec.parameters}
+    summary = {
+        "device": f"{hardware['processes']} x {hardware['device']} ({hardware['name']})",
+        "precision": runtime.precision,
+        "threads": f"{hardware['threads']} per process",
+        "parameters": f"{sum(parameter.numel() for parameter in trained):,} trained",
+        **data.findings.counts,
+    }
+    if data.val is None:
+        summary["validation"] = "none, so the last weights become the model"
+    for phase in plan:
+        share = math.ceil(phase.batch_size / runtime.world_size)
+        pieces = f", {phase.micro_batch_size} at a time" if phase.micro_batch_size < share else ""
+        summary[f"stage {phase.stage.name}" if len(plan) > 1 else "schedule"] = (
+            f"{phase.steps:,} steps ({phase.steps * phase.batch_size / len(phase.stage.samples):.1f} epochs), "
+            f"batch {phase.batch_size} in all, {share} per device{pieces}"
+        )
+    if state.tally.step:
+        summary["resuming"] = f"from step {state.tally.step:,}"
+    return summary
+
+
+def _test(
+    config: TrainConfig, runtime: Runtime, data: Data, task: Task, run: RunFolder, stop: StopRequest
+) -> dict[str, float]:
+    """The test scores of the run's model."""
+    if data.test is None:
+        return {}
+    with swapped(task.eval(), runtime.on_main(lambda: read_model(run.model, config.task).weights)):
+        return score(runtime, task, data.test, stop=stop.signalled)
+
+
+def _results(config: TrainConfig, runtime: Runtime, state: TrainState, keeper: Keeper, total: int) -> dict[str, Any]:
+    libraries = {name: importlib.metadata.version(name) for name in ("torch", "accelerate", "safetensors")}
+    return {
+        "task": config.task,
+        "preset": config.preset,
+        "finished": False,
+        "step": state.tally.step,
+        "total_steps": total,
+        "skipped_updates": state.tally.skipped,
+        "seconds": round(state.tally.seconds, 1),
+        "final": state.tally.last_scores,
+        "best": keeper.best.get("scores", {}),
+        "best_step": keeper.best.get("step"),
+        "test": {},
+        "versions": {"accelvision": __version__, "python": platform.python_version(), **libraries},
+        "hardware": runtime.hardware(),
+    }

@@ -1,0 +1,116 @@
+"""All of a run that cannot be derived from its settings and its step, to and from a checkpoint."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from accelvision_common.config import TrainConfig
+from accelvision_common.engine.optimizers import Optimizers
+from accelvision_common.engine.runtime import Runtime
+from accelvision_common.engine.update import Outcome
+from accelvision_common.engine.weights import Average, copy_into
+from accelvision_common.errors import RunError
+from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.model_file import ModelFile
+from accelvision_common.storage.tensors import prefixed, under
+from accelvision_common.task import Task
+
+
+@dataclass
+class Tally:
+    """The part of the state that is stored as JSON."""
+
+    data_fingerprint: str
+    stage_steps: list[int] = field(default_factory=list)
+    step: int = 0
+    reported: bool = True
+    """Whether the logging and validation due at `step` are done. A signal can cut them short."""
+    skipped: int = 0
+    skipped_in_a_row: int = 0
+    seconds: float = 0.0
+    """Time spent so far, over all invocations."""
+    window: dict[str, list[float]] = field(default_factory=dict)
+    """Sum and count of each training figure since the last logged row."""
+    rates: dict[str, float] = field(default_factory=dict)
+    goal_scores: list[float] = field(default_factory=list)
+    last_scores: dict[str, float] = field(default_factory=dict)
+
+    def count(self, outcome: Outcome) -> None:
+        self.step += 1
+        self.reported = False
+        self.rates = outcome.rates
+        self.skipped += not outcome.applied
+        self.skipped_in_a_row = 0 if outcome.applied else self.skipped_in_a_row + 1
+        if outcome.applied:
+            norms = {f"grad_norm_{name}": norm for name, norm in outcome.gradient_norms.items()}
+            for name, value in {"loss": sum(outcome.losses.values()), **outcome.losses, **norms}.items():
+                total, count = self.window.get(name, (0.0, 0))
+                self.window[name] = [total + value, count + 1]
+
+    def take_training_row(self) -> dict[str, float]:
+        """Means since the last call, and the present rates."""
+        means = {f"train/{name}": total / count for name, (total, count) in self.window.items()}
+        self.window = {}
+        return means | {"train/skipped_updates": self.skipped} | {f"lr/{k}": v for k, v in self.rates.items()}
+
+
+class TrainState:
+    def __init__(self, task: Task, tally: Tally, runtime: Runtime, config: TrainConfig) -> None:
+        self.task, self.tally, self._runtime, self._task_name = task, tally, runtime, config.task
+        self.average = Average(task, config.ema) if config.ema else None
+        self._optimizers: Optimizers | None = None
+        self._resumed_optimizers: dict[str, Tensor] = {}
+
+    def use_optimizers(self, optimizers: Optimizers, inherit: bool) -> None:
+        """Move on to a phase's optimisers. With `inherit` they take up the state held so far."""
+        if inherit:
+            optimizers.load_state(self._optimizer_state())
+        self._optimizers, self._resumed_optimizers = optimizers, {}
+
+    def _optimizer_state(self) -> dict[str, Tensor]:
+        return self._optimizers.state() if self._optimizers else self._resumed_optimizers
+
+    def model(self, scores: dict[str, float] | None = None) -> ModelFile:
+        """The weights to use."""
+        weights = self.task.weights() | (self.average.weights if self.average else {})
+        return ModelFile(self._task_name, self.task.model_settings(), weights, self.tally.step, scores or {})
+
+    def capture(self) -> Checkpoint:
+        """Every process must call this, since each has a state of its own to hand in."""
+        tensors = prefixed("optimizer/", self._optimizer_state())
+        if self.average:
+            tensors |= prefixed("unaveraged/", self.task.weights())
+        local = {name: value.cpu() for name, value in self.task.local_state().items()}
+        for rank, state in enumerate(self._runtime.gather(local)):
+            tensors |= prefixed(f"rank{rank}/", state)
+        scaler = self._runtime.accelerator.scaler
+        record: dict[str, Any] = {
+            "tally": asdict(self.tally),
+            "processes": self._runtime.world_size,
+            "scaler": scaler.state_dict() if scaler else None,
+        }
+        return Checkpoint(self.model(), tensors, record)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.tally = Tally(**checkpoint.state["tally"])
+        copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
+        if self.average:
+            copy_into(self.average.weights, checkpoint.model.weights)
+        self._resumed_optimizers = under("optimizer/", checkpoint.tensors)
+        # A job that has grown gives its new processes copies of the old ones' states.
+        local = under(f"rank{self._runtime.rank % checkpoint.state['processes']}/", checkpoint.tensors)
+        self.task.load_local_state(self._runtime.place(local))
+        scaler = self._runtime.accelerator.scaler
+        if scaler and checkpoint.state["scaler"]:
+            scaler.load_state_dict(scaler.state_dict() | checkpoint.state["scaler"])
+
+
+def require_finite(tensors: dict[str, Tensor], step: int) -> None:
+    """Stop before a broken state takes the place of a good one on disk."""
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise RunError(
+                f"{name} is not finite at step {step}, so nothing was saved; earlier checkpoints are whole. "
+                "Try a lower learning rate, --clip-norm, or --precision fp32."
+            )

@@ -1,0 +1,79 @@
+"""The endless stream of shuffled epochs. What an update sees follows from the seed, the stage and the step."""
+
+import math
+import signal
+from collections.abc import Generator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader, Dataset
+
+from accelvision_common.data.images import BadSample
+from accelvision_common.data.samples import Batch, Draw
+from accelvision_common.engine.plan import Phase
+
+MicroBatches = list[tuple[int, Batch]]
+"""One process's part of an update: each micro-batch with its number of samples."""
+
+
+class Stream(Dataset[MicroBatches | BadSample]):
+    """One process's micro-batches, indexed by the step within a phase."""
+
+    def __init__(self, phase: Phase, seed: int, rank: int, world_size: int) -> None:
+        self._samples, self._shuffle = phase.stage.samples, phase.stage.shuffle
+        self._key = (seed, phase.index)
+        self._batch_size = phase.batch_size
+        self._order: tuple[int, NDArray[np.int64]] | None = None
+        shares = np.array_split(np.arange(phase.batch_size), world_size)
+        # Every process takes as many micro-batches as the one with the largest share, if it has the samples.
+        count = min(math.ceil(len(shares[0]) / phase.micro_batch_size), len(shares[rank]))
+        self._slots = np.array_split(shares[rank], count)
+
+    def draws(self, step: int) -> list[Draw]:
+        """The samples of a whole update, over all processes."""
+        return [self._draw(step, slot) for slot in range(self._batch_size)]
+
+    def __getitem__(self, step: int) -> MicroBatches | BadSample:
+        groups = [[self._draw(step, slot) for slot in slots.tolist()] for slots in self._slots]
+        try:
+            return [(len(draws), self._samples.batch(draws)) for draws in groups]
+        except BadSample as error:  # raised in a worker, it would come back with a traceback in its message
+            return error
+
+    def _draw(self, step: int, slot: int) -> Draw:
+        epoch, position = divmod(step * self._batch_size + slot, len(self._samples))
+        if self._shuffle:
+            if self._order is None or self._order[0] != epoch:
+                seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # apart from any sample's
+                self._order = epoch, np.random.default_rng(seed).permutation(len(self._samples))
+            position = int(self._order[1][position])
+        return Draw(position, (*self._key, epoch))
+
+
+def load(stream: Stream, steps: range, workers: int, pin: bool) -> Generator[MicroBatches, None, None]:
+    """The stream's updates, loaded ahead. Closing the generator ends the workers."""
+    loader = DataLoader(
+        stream,
+        batch_size=None,
+        sampler=steps,
+        collate_fn=_unchanged,
+        num_workers=workers,
+        pin_memory=pin,
+        worker_init_fn=_ignore_signals,
+        generator=torch.Generator(),  # or starting the loader would advance the global one
+    )
+    for update in loader:
+        if isinstance(update, BadSample):
+            raise BadSample(f"{update}. It changed after it was checked: mend it, then run the same command again.")
+        yield update
+
+
+def _unchanged(update: object) -> object:
+    return update
+
+
+def _ignore_signals(_: int) -> None:
+    # Launchers signal the workers too, and a dead worker would end the run before it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

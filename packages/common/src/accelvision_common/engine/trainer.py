@@ -1,0 +1,155 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+
+import torch
+
+from accelvision_common.config import TrainConfig
+from accelvision_common.data.samples import Data, Draw, fixed_draws, spread
+from accelvision_common.engine.devices import cores_per_process
+from accelvision_common.engine.evaluation import CutShort, score
+from accelvision_common.engine.keeper import Keeper
+from accelvision_common.engine.plan import Phase
+from accelvision_common.engine.profiling import profiling
+from accelvision_common.engine.runtime import Runtime
+from accelvision_common.engine.state import TrainState
+from accelvision_common.engine.stopping import StopRequest
+from accelvision_common.engine.stream import Stream, load
+from accelvision_common.engine.update import Outcome, Updater
+from accelvision_common.engine.weights import swapped
+from accelvision_common.errors import RunError
+from accelvision_common.task import Picture, Progress
+from accelvision_common.tracking.monitor import Monitor
+
+# A loss scaler starts at 2**16 and halves at each overflow, so this leaves it room to settle.
+_MOST_SKIPPED_IN_A_ROW = 25
+_DRAWN_SAMPLES = 8
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: TrainConfig,
+        runtime: Runtime,
+        data: Data,
+        plan: Sequence[Phase],
+        state: TrainState,
+        keeper: Keeper,
+        monitor: Monitor,
+        stop: StopRequest,
+    ) -> None:
+        self.config, self.runtime, self.data, self.plan = config, runtime, data, plan
+        self.state, self.task, self.tally = state, state.task, state.tally
+        self.keeper, self.monitor, self.stop = keeper, monitor, stop
+        self.total = plan[-1].end
+        self._started = time.monotonic() - self.tally.seconds
+
+    def run(self) -> bool:
+        """Train to the end, or until asked to stop. Returns whether the end was reached."""
+        if not self.tally.reported:
+            self._report()
+        last = min(self.config.stop_after or self.total, self.total)
+        folder = self.keeper.run.profile if self.config.profile and self.runtime.is_main else None
+        with profiling(folder, self.runtime.device, last - self.tally.step) as profile_step:
+            for phase in self.plan:
+                if self.tally.reported and self.tally.step < min(phase.end, last):
+                    stopped = self._train(phase, last, profile_step)
+                    if stopped:
+                        break
+        return self.tally.step == self.total and self.tally.reported
+
+    def _train(self, phase: Phase, last: int, profile_step: Callable[[], None]) -> bool:
+        """Run a phase up to the run's step `last` at most. Returns whether it was asked to stop."""
+        updater = Updater(self.task, phase, self.runtime, self.config)
+        inherit = self.tally.step > phase.start or phase.stage.keep_optimizers
+        self.state.use_optimizers(updater.optimizers, inherit)
+        stream = Stream(phase, self.config.seed, self.runtime.rank, self.runtime.world_size)
+        steps = range(self.tally.step - phase.start, min(phase.end, last) - phase.start)
+        self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)
+
+        with closing(load(stream, steps, self._workers(), pin=self.runtime.device.type != "cpu")) as updates:
+            for step, batches in enumerate(self.monitor.timed(updates), steps.start):
+                progress = Progress(step, phase.steps, self.tally.goal_scores)
+                outcome = updater.update(batches, progress, self.stop.pending())
+                self.tally.count(outcome)
+                if self.tally.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
+                    raise _diverged(outcome, self.tally.step, phase, stream.draws(step))
+                if outcome.applied and self.state.average:
+                    self.state.average.update(self.tally.step - self.tally.skipped)
+                self.monitor.step(outcome.losses)
+                profile_step()
+
+                if self._report():
+                    updater.enter_training_mode()
+                stopping = outcome.stop or not self.tally.reported
+                if stopping or self.tally.step == last or self._due(self.config.save_every, self.config.keep_every):
+                    self._save()
+                if stopping:
+                    return True
+        return False
+
+    def _due(self, *intervals: int | None) -> bool:
+        return self.tally.step == self.total or any(every and self.tally.step % every == 0 for every in intervals)
+
+    def _report(self) -> bool:
+        """Validate and log as is due, unless a signal cuts that short. Returns whether it validated."""
+        validating = self._due(self.config.eval_every)
+        with suppress(CutShort):
+            scores, pictures = self._validate() if validating else ({}, {})
+            row = {f"val/{name}": value for name, value in scores.items()}
+            if self._due(self.config.log_every):
+                row = self.tally.take_training_row() | row
+            if row or pictures:
+                self.monitor.log(self.tally.step, row, pictures)
+            self.tally.reported = True
+        return validating
+
+    @torch.no_grad()
+    def _validate(self) -> tuple[dict[str, float], dict[str, Picture]]:
+        self.task.eval()
+        scores: dict[str, float] = {}
+        with swapped(self.task, self.state.average.weights if self.state.average else {}):
+            self.runtime.share(self.task.statistics())
+            if self.data.val is not None:
+                scores = score(self.runtime, self.task, self.data.val, self.task.forward, self.stop.signalled)
+            pictures = self._draw() if self.runtime.is_main else {}
+        if scores:
+            self.tally.last_scores = scores
+            if math.isfinite(scores[self.task.goal.metric]):
+                self.tally.goal_scores.append(scores[self.task.goal.metric])
+            self.keeper.offer(self.state, scores)
+        return scores, pictures
+
+    def _draw(self) -> dict[str, Picture]:
+        samples = self.data.val or self.data.train
+        draws = fixed_draws(spread(len(samples), samples.most_at_once or _DRAWN_SAMPLES))
+        self.runtime.seed(0)
+        return self.task.visualize(self.runtime.place(samples.batch(draws)))
+
+    def _save(self) -> None:
+        self.tally.seconds = time.monotonic() - self._started
+        self.keeper.save(self.state)
+
+    def _workers(self) -> int:
+        if self.config.workers is not None:
+            return self.config.workers
+        return 0 if self.runtime.device.type == "cpu" else min(cores_per_process(), 8)
+
+
+def _diverged(outcome: Outcome, step: int, phase: Phase, draws: Sequence[Draw]) -> RunError:
+    culprits = [f"the loss {name}" for name, value in outcome.losses.items() if not math.isfinite(value)]
+    gradients = [f"the gradient of {name}" for name, norm in outcome.gradient_norms.items() if not math.isfinite(norm)]
+    samples = [f"  {phase.stage.samples.describe(draw)}" for draw in draws[:16]]
+    return RunError(
+        "\n".join(
+            [
+                f"{_MOST_SKIPPED_IN_A_ROW} updates in a row were not finite, and were skipped. "
+                f"At step {step} it was {', '.join(culprits or gradients)}, on these samples:",
+                *samples,
+                "The checkpoints are whole. Look at the data, or try --precision fp32 or a lower learning rate.",
+            ]
+        )
+    )

@@ -1,0 +1,1 @@
+"""Using a trained model: over a folder, in tiles, or as ONNX."""

@@ -1,0 +1,68 @@
+"""The `export` command: ONNX that is checked against the network before it is kept."""
+
+import json
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from accelvision_common.console import say
+from accelvision_common.errors import RunError, require
+from accelvision_common.storage.atomic import replacing
+
+_TOLERANCE = 2e-3  # of an output's largest magnitude
+
+
+def export_onnx(
+    network: nn.Module,
+    path: Path,
+    examples: Sequence[Mapping[str, Tensor]],
+    free_axes: Mapping[str, Mapping[int, str]],
+    outputs: Sequence[str],
+    metadata: Mapping[str, Any],
+) -> None:
+    """Trace `network` on the first example of its named inputs, and compare onnxruntime with it on all.
+
+    The examples should differ along each of `free_axes`, and the first must exceed 1 along them.
+    `metadata` says how to prepare inputs and read outputs; it is stored as JSON under `accelvision`.
+    """
+    require(path.suffix == ".onnx", f"--output must end in .onnx, unlike {path.name}.")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's notices about its own internals
+        program = torch.onnx.export(
+            network,
+            tuple(examples[0].values()),
+            input_names=list(examples[0]),
+            output_names=list(outputs),
+            dynamic_shapes=tuple(dict(free_axes[name]) for name in examples[0]),
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    onnx.helper.set_model_props(model, {"accelvision": json.dumps(metadata)})
+    with replacing(path) as scratch:
+        onnx.save(model, scratch)
+        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+        error = max(_disagreement(network, session, example) for example in examples)
+        if not error <= _TOLERANCE:
+            raise RunError(f"onnxruntime differs from the network by {error:.2g}, so {path} was not written.")
+    say(f"Wrote {path}. onnxruntime agrees with the network to {error:.1e}.")
+
+
+@torch.no_grad()
+def _disagreement(network: nn.Module, session: Any, example: Mapping[str, Tensor]) -> float:
+    expected = network(*example.values())
+    wanted = [tensor.numpy() for tensor in ([expected] if isinstance(expected, Tensor) else expected)]
+    got = session.run(None, {name: tensor.numpy() for name, tensor in example.items()})
+    errors = [np.abs(a - b).max() / max(np.abs(b).max(), 1e-6) for a, b in zip(got, wanted, strict=True)]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf))

@@ -1,0 +1,74 @@
+"""Writes that either happen whole or not at all, also across a power cut."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.errors import RunError
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path at which to write a file or folder, which then takes the place of `path`."""
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        remove(scratch)
+        yield scratch
+        for written in (scratch, *scratch.rglob("*")):
+            _flush(written)
+        scratch.replace(path)
+        _flush(path.parent)
+    except OSError as error:
+        raise write_error(path, error) from None
+    finally:
+        remove(scratch)
+
+
+def write_error(path: Path, error: OSError) -> RunError:
+    return RunError(
+        f"Cannot write {path}: {error.strerror or error}. What was written before is whole. "
+        "Free some space or mend the permissions, then run the same command again."
+    )
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON, which has no spelling for NaN or infinity: they become null."""
+    return json.dumps(_finite(value), indent=indent, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def remove(path: Path) -> None:
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, these never raise
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def _flush(path: Path) -> None:
+    if os.name != "posix":  # only there can a folder, or a file opened for reading, be flushed
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

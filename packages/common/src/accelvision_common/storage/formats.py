@@ -1,0 +1,22 @@
+"""The version of each stored format. Raise one only together with a migration from every earlier version."""
+
+from pathlib import Path
+from typing import Literal
+
+from accelvision_common.errors import require
+
+Format = Literal["config", "model", "checkpoint", "results"]
+
+_VERSIONS: dict[Format, int] = {"config": 1, "model": 1, "checkpoint": 1, "results": 1}
+
+
+def version_of(name: Format) -> int:
+    return _VERSIONS[name]
+
+
+def check_version(name: Format, found: object, path: Path) -> None:
+    require(
+        isinstance(found, int) and 1 <= found <= version_of(name),
+        f"{path} is in {name} format {found}, and this accelvision reads up to format {version_of(name)}. "
+        "Upgrade accelvision to open it.",
+    )

@@ -1,0 +1,70 @@
+"""The model file: weights, with all that prediction needs in the safetensors metadata."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from accelvision_common.errors import UserError, require
+from accelvision_common.storage.atomic import replacing, to_json
+from accelvision_common.storage.formats import check_version, version_of
+from accelvision_common.storage.tensors import read_tensors, write_tensors
+
+RUN_MODEL = "model.safetensors"
+CHECKPOINT_MODEL = "weights.safetensors"
+_HEADER = "accelvision"
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    task: str
+    settings: dict[str, Any]
+    weights: dict[str, Tensor]
+    step: int | None = None
+    """The training step of these weights; None for converted ones."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """Their validation scores, if they were validated."""
+
+
+def write_model(path: Path, model: ModelFile) -> None:
+    header = {
+        "format": version_of("model"),
+        "task": model.task,
+        "step": model.step,
+        "scores": model.scores,
+        "settings": model.settings,
+    }
+    with replacing(path) as scratch:
+        write_tensors(scratch, model.weights, {_HEADER: to_json(header)})
+
+
+def is_ours(path: Path) -> bool:
+    """Whether `path` names a model of ours, as opposed to an original's checkpoint."""
+    return path.suffix == ".safetensors" or any((path / name).is_file() for name in (RUN_MODEL, CHECKPOINT_MODEL))
+
+
+def read_model(source: str | Path, task: str) -> ModelFile:
+    """Read a run folder's model, a checkpoint's, or a model file."""
+    path = _locate(Path(source).expanduser(), task)
+    weights, metadata = read_tensors(path)
+    try:
+        header = json.loads(metadata[_HEADER])
+    except (KeyError, ValueError):
+        raise UserError(f"{path} holds tensors, but is not an accelvision model file.") from None
+    check_version("model", header.get("format"), path)
+    require(header["task"] == task, f"{path} is a model of {header['task']}, not of {task}.")
+    return ModelFile(task, header["settings"], weights, header["step"], header["scores"])
+
+
+def _locate(path: Path, task: str) -> Path:
+    require(path.exists(), f"The model {path} does not exist. Give a run folder or a .safetensors file.")
+    require(
+        is_ours(path),
+        f"{path} is not a run folder with a model, a checkpoint or a .safetensors file. "
+        f"An original's checkpoint becomes one with `{task} convert --input FILE --output model.safetensors`.",
+    )
+    if path.is_file():
+        return path
+    return path / (RUN_MODEL if (path / RUN_MODEL).is_file() else CHECKPOINT_MODEL)

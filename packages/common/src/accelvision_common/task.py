@@ -1,0 +1,183 @@
+"""What a task gives the engine. A task does mathematics; it never sees a device, a rank or a loss scaler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from accelvision_common.data.samples import Batch, Samples
+from accelvision_common.storage.model_file import read_model
+
+
+class Mean(NamedTuple):
+    """A masked mean in two parts, so that the engine can divide by the count of the whole update.
+
+    The divisor is at least 1: an update with nothing labelled has loss 0.
+    """
+
+    total: Tensor
+    weight: Tensor
+
+
+class Sum(NamedTuple):
+    """A result of `evaluate` that is added up over batches, where a plain tensor is stacked as rows."""
+
+    value: Tensor
+
+
+Losses = Mapping[str, Tensor | Mean]
+Measures = Mapping[str, Tensor | Sum]
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The validation score that chooses the best model."""
+
+    metric: str
+    higher_is_better: bool
+
+    def reached(self, score: float, best: float) -> bool:
+        return score >= best if self.higher_is_better else score <= best
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a stage has come. A schedule is a pure function of this, so it has no state to save."""
+
+    step: int
+    """Updates finished in this stage."""
+    steps: int
+    """The stage's length."""
+    scores: Sequence[float] = ()
+    """The goal's metric at each validation so far."""
+
+    @property
+    def fraction(self) -> float:
+        return self.step / self.steps
+
+    def epoch(self, epochs: int) -> int:
+        """Epochs finished, when a recipe of `epochs` is fitted to the stage's length."""
+        return self.step * epochs // self.steps
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """How some of the weights are trained. Weights that no optimiser of a stage names are frozen in it."""
+
+    parameters: Sequence[nn.Parameter]
+    algorithm: type[torch.optim.Optimizer]
+    lr: float
+    schedule: Callable[[Progress], float] = lambda _: 1.0
+    """The factor on `lr`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments of `algorithm`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """A stretch of training with one data set and one set of optimisers."""
+
+    name: str
+    samples: Samples
+    optimizers: Mapping[str, Optimizer]
+    epochs: int = 1
+    """The recipe's length. Under --steps or --epochs it sets the stage's share of the run."""
+    batch_size: int = 1
+    """Applies unless --batch-size is set."""
+    clip_norm: float | None = None
+    """Applies unless --clip-norm is set."""
+    clip_each: bool = False
+    """Clip each optimiser's gradients by their own norm, rather than all by one."""
+    keep_optimizers: bool = False
+    """Carry over the state of the previous stage's optimisers of the same names."""
+    eval_modules: Sequence[nn.Module] = ()
+    """Modules that stay in eval mode, such as BatchNorm layers with frozen statistics."""
+    shuffle: bool = True
+
+
+class Scorer(Protocol):
+    """The part of a task that scores a model."""
+
+    def evaluate(self, batch: Batch) -> Measures: ...
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]: ...
+
+
+class Task(nn.Module, ABC):
+    """Networks, and how they are trained, scored and drawn. Batches arrive on the networks' device."""
+
+    goal: ClassVar[Goal]
+    helpers: ClassVar[tuple[str, ...]] = ()
+    """Names of fixed submodules, such as a pretrained scoring network: never trained and never saved."""
+    channels_last: bool = False
+    """Whether the networks run faster on a CPU with channels-last weights."""
+
+    @abstractmethod
+    def stages(self) -> list[Stage]: ...
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Losses:
+        """Named, weighted losses, which the engine sums. A plain tensor is a mean over the batch's samples.
+
+        Draw random numbers from torch's default generators: the engine seeds them for each micro-batch.
+        """
+
+    @abstractmethod
+    def evaluate(self, batch: Batch) -> Measures:
+        """Rows and sums, which the engine combines over batches and processes."""
+
+    @abstractmethod
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        """Scores from what `evaluate` gave for a whole split, which arrives on the CPU."""
+
+    @abstractmethod
+    def visualize(self, batch: Batch) -> dict[str, Picture]: ...
+
+    @abstractmethod
+    def model_settings(self) -> dict[str, Any]:
+        """All that prediction needs besides the weights, as JSON types. Stored in the model file."""
+
+    def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
+        """The `weight` of each `Mean` loss. Accumulation needs them all before its first backward pass.
+
+        Override this where they follow from the labels alone: it saves a forward pass.
+        """
+        return {name: loss.weight for name, loss in self.forward(batch).items() if isinstance(loss, Mean)}
+
+    def local_state(self) -> dict[str, Tensor]:
+        """Training state that differs between processes. Its tensors must never be changed in place."""
+        return {}
+
+    def load_local_state(self, state: Mapping[str, Tensor]) -> None:
+        """Take back what `local_state` gave: on resume, and to undo a skipped update."""
+
+    def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
+        """The weights that --init names, under this module's names. Override it to accept an original's."""
+        return read_model(path, task).weights
+
+    def weights(self) -> dict[str, Tensor]:
+        """The parameters and buffers that make up the model. They share memory with the module."""
+        return {key: value for key, value in self.state_dict().items() if key.split(".")[0] not in self.helpers}
+
+    def statistics(self) -> list[Tensor]:
+        """The model's buffers, such as BatchNorm's running statistics, which a forward pass may change."""
+        parameters = dict(self.named_parameters(remove_duplicate=False))
+        return [value for key, value in self.weights().items() if key not in parameters]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self.helpers:
+            if (helper := getattr(self, name)) is not None:
+                helper.eval()
+        return self

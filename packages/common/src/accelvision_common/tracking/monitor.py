@@ -1,0 +1,112 @@
+"""The trainer's one outlet. It passes each figure and picture on to the record and to every view of it."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from accelvision_common.config import TrainConfig
+from accelvision_common.console import duration, say, table
+from accelvision_common.errors import RunError
+from accelvision_common.storage.run import RunFolder
+from accelvision_common.task import Picture
+from accelvision_common.tracking import record
+from accelvision_common.tracking.progress import ProgressDisplay, Speedometer
+from accelvision_common.tracking.report import write_report
+from accelvision_common.tracking.wandb_run import WandbRun
+
+Item = TypeVar("Item")
+
+_STEPS_BEFORE_ESTIMATE = 3
+_LONG_RUN = 3600  # seconds
+
+
+class Monitor:
+    """Stands in for `RunMonitor` on processes other than the main one."""
+
+    def begin_stage(self, name: str | None, batch_size: int) -> None:
+        pass
+
+    def timed(self, updates: Iterable[Item]) -> Iterator[Item]:
+        return iter(updates)
+
+    def step(self, losses: Mapping[str, float]) -> None:
+        pass
+
+    def log(self, step: int, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+        pass
+
+    def conclude(self, results: Mapping[str, Any]) -> None:
+        pass
+
+
+class RunMonitor(Monitor):
+    def __init__(
+        self, run: RunFolder, config: TrainConfig, summary: Mapping[str, str], step: int, total: int, on_cpu: bool
+    ) -> None:
+        self._run, self._config, self._summary = run, config, summary
+        self._step, self._total = step, total
+        self._estimate_at = step + _STEPS_BEFORE_ESTIMATE if on_cpu else None
+        self._wandb = WandbRun(config, run.path)
+        self._speed, self._display = Speedometer(), ProgressDisplay(step, total)
+        self._batch_size, self._asked, self._served = 0, 0.0, 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+        self._display.close()
+        self._wandb.finish(failed=kind is not None and issubclass(kind, Exception))
+
+    def begin_stage(self, name: str | None, batch_size: int) -> None:
+        self._batch_size = batch_size
+        if name is not None:
+            say(f"Stage {name}")
+
+    def timed(self, updates: Iterable[Item]) -> Iterator[Item]:
+        """Pass the updates through, noting when each was asked for and when it came."""
+        self._asked = time.perf_counter()
+        for update in updates:
+            self._served = time.perf_counter()
+            yield update
+            self._asked = time.perf_counter()
+
+    def step(self, losses: Mapping[str, float]) -> None:
+        self._step += 1
+        self._speed.add(self._batch_size, time.perf_counter() - self._asked, self._served - self._asked)
+        self._display.step(self._step, losses, self._batch_size, self._speed.step_seconds)
+        if self._step == self._estimate_at:
+            left = (self._total - self._step) * self._speed.step_seconds
+            if left > _LONG_RUN and self._config.preset != "quick":
+                say(f"On this CPU the run will take about {duration(left)}. --preset quick takes about ten minutes.")
+
+    def log(self, step: int, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+        has_training = any(name.startswith("train/") for name in row)
+        row = {record.STEP: step, **row, **(self._speed.take_row() if has_training else {})}
+        if len(row) > 1:
+            record.append_row(self._run.metrics, row)
+        record.save_pictures(self._run.samples, step, pictures)
+        self._display.row(step, row)
+        self._wandb.log(row, pictures)
+        if pictures and step < self._total:
+            self._write_report({})
+
+    def conclude(self, results: Mapping[str, Any]) -> None:
+        self._display.close()
+        scores = {f"{split}/{name}": value for split in ("best", "test") for name, value in results[split].items()}
+        self._wandb.summarize(scores)
+        self._write_report(results)
+        if not results["finished"]:
+            say(f"Stopped at step {results['step']} of {self._total}. The same command continues from there.")
+            return
+        if results["test"]:
+            say(f"Test scores\n{table(results['test'])}")
+        chosen = f"step {results['best_step']}, the best on validation" if results["best"] else "the last weights"
+        paths = {"model": f"{self._run.model} ({chosen})", "report": self._run.report}
+        say(f"Finished in {duration(results['seconds'])}\n{table(paths)}")
+
+    def _write_report(self, results: Mapping[str, Any]) -> None:
+        try:
+            write_report(self._run, self._config, self._summary, results)
+        except (RunError, OSError) as error:  # only a view, and its sources are safe
+            say(f"The report was not refreshed. {error}")

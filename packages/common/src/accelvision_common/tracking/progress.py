@@ -1,0 +1,87 @@
+"""Speed, and progress on the terminal."""
+
+import sys
+import time
+from collections.abc import Mapping
+
+from tqdm import tqdm
+
+from accelvision_common.console import duration, say
+
+
+class Speedometer:
+    """Measures training alone: time in validation and saving is left out."""
+
+    def __init__(self) -> None:
+        self._steps = self._samples = 0
+        self._seconds = self._waiting = 0.0
+        self._seen = 0
+        self.step_seconds = 0.0
+        """Recent time per step."""
+
+    def add(self, samples: int, seconds: float, waiting: float) -> None:
+        self._steps += 1
+        self._samples += samples
+        self._seconds += seconds
+        self._waiting += waiting
+        self._seen += 1
+        # The first step is slow, and the second takes its place whole.
+        self.step_seconds += (seconds - self.step_seconds) / min(max(self._seen - 1, 1), 50)
+
+    def take_row(self) -> dict[str, float]:
+        """Means since the last call."""
+        if not self._steps:
+            return {}
+        row = {
+            "speed/samples_per_second": self._samples / self._seconds,
+            "speed/step_seconds": self._seconds / self._steps,
+            "speed/data_wait_share": self._waiting / self._seconds,
+        }
+        self._steps = self._samples = 0
+        self._seconds = self._waiting = 0.0
+        return row
+
+
+class ProgressDisplay:
+    """A bar on a terminal; elsewhere, a plain line for each logged row."""
+
+    def __init__(self, step: int, total: int) -> None:
+        self._total = total
+        layout = "{desc}{percentage:3.0f}%|{bar:16}| {n}/{total}{postfix}"
+        self._bar = tqdm(
+            initial=step, total=total, bar_format=layout, dynamic_ncols=True, disable=not sys.stderr.isatty()
+        )
+        self._drawn = 0.0
+
+    def step(self, step: int, losses: Mapping[str, float], batch_size: int, step_seconds: float) -> None:
+        if self._bar.disable:
+            return
+        if time.monotonic() - self._drawn > 0.2:
+            self._drawn = time.monotonic()
+            self._bar.set_postfix_str(self._status(step, losses, batch_size / step_seconds, step_seconds), False)
+        self._bar.update()
+
+    def row(self, step: int, row: Mapping[str, float]) -> None:
+        position = f"step {step}/{self._total}"
+        losses = {k: v for k, v in _group("train/", row).items() if not k.startswith("grad_norm_")}
+        if not losses.get("skipped_updates"):
+            losses.pop("skipped_updates", None)
+        if self._bar.disable and "speed/step_seconds" in row:
+            status = self._status(step, losses, row["speed/samples_per_second"], row["speed/step_seconds"])
+            say(f"{position}, {status}")
+        if scores := _group("val/", row):
+            say(f"{position}, validation: {_figures({k: v for k, v in scores.items() if k not in losses})}")
+
+    def _status(self, step: int, losses: Mapping[str, float], rate: float, step_seconds: float) -> str:
+        return f"{duration((self._total - step) * step_seconds)} left, {rate:.1f} samples/s, {_figures(losses)}"
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+def _group(prefix: str, row: Mapping[str, float]) -> dict[str, float]:
+    return {name.removeprefix(prefix): value for name, value in row.items() if name.startswith(prefix)}
+
+
+def _figures(values: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.3g}" for name, value in values.items())

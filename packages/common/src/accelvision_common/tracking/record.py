@@ -1,0 +1,58 @@
+"""A run's own record: metrics.jsonl and the sample pictures. W&B and the report are views of it."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.storage.atomic import replacing, to_json, write_error, write_text
+from accelvision_common.storage.run import RunFolder
+from accelvision_common.task import Picture
+
+STEP = "global_step"
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    rows = []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        try:
+            rows.append(json.loads(line))
+        except ValueError:  # a kill cut the line short
+            continue
+    return rows
+
+
+def append_row(path: Path, row: Mapping[str, float]) -> None:
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(to_json(row) + "\n")
+            file.flush()
+            os.fsync(file.fileno())  # a row must be on disk before the checkpoint that follows it
+    except OSError as error:
+        raise write_error(path, error) from None
+
+
+def save_pictures(folder: Path, step: int, pictures: Mapping[str, Picture]) -> None:
+    for name, picture in pictures.items():
+        with replacing(folder / f"step-{step:07d}-{name}.jpg") as scratch:
+            picture.image.convert("RGB").save(scratch, quality=92, subsampling=0)
+
+
+def find_pictures(folder: Path) -> dict[str, dict[int, Path]]:
+    """The saved pictures by name, then by step."""
+    found: dict[str, dict[int, Path]] = {}
+    for path in sorted(folder.glob("step-*.jpg")):
+        if parts := re.fullmatch(r"step-(\d+)-(.+)", path.stem):
+            found.setdefault(parts[2], {})[int(parts[1])] = path
+    return found
+
+
+def rewind(run: RunFolder, step: int) -> None:
+    """Forget what was recorded after `step`: a resumed run is about to record it again."""
+    kept = [row for row in read_rows(run.metrics) if row[STEP] <= step]
+    write_text(run.metrics, "".join(to_json(row) + "\n" for row in kept))
+    for paths in find_pictures(run.samples).values():
+        for later in (path for drawn_at, path in paths.items() if drawn_at > step):
+            later.unlink()

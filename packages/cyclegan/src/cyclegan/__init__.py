@@ -1,0 +1,25 @@
+"""CycleGAN: translation between two kinds of picture, learnt without pairs.
+
+The public names are `load`, `Config`, `PRESETS` and `cyclegan.train.train`.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accelvision_common.config import Device
+from cyclegan.config import PRESETS, Config, Direction
+
+if TYPE_CHECKING:
+    from cyclegan.predict import Predictor
+
+__all__ = ["PRESETS", "Config", "load"]
+
+
+def load(model: str | Path, direction: Direction | None = None, device: Device = "cpu") -> "Predictor":
+    """A predictor from a run folder, one of its checkpoints, or a .safetensors file.
+
+    `direction` is AtoB unless given, or unless the model was converted from a B-to-A generator.
+    """
+    from cyclegan.predict import Predictor  # brings torch, which `--help` must not wait for
+
+    return Predictor.load(model, direction, device)

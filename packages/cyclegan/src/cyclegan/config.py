@@ -1,0 +1,281 @@
+"""Every setting of CycleGAN, its presets, and the arguments of its commands."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import TrainConfig
+from accelvision_common.errors import require
+
+Direction = Literal["AtoB", "BtoA"]
+Norm = Literal["instance", "batch", "none"]
+Layout = Literal["auto", "unaligned", "aligned"]
+GanMode = Literal["lsgan", "vanilla", "wgangp"]
+Initialization = Literal["normal", "xavier", "kaiming", "orthogonal"]
+
+BUILTIN_FEATURES = "builtin"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneratorConfig:
+    """The two generators."""
+
+    arch: Literal["resnet", "unet", "guided"] = "resnet"
+    """resnet and unet draw the picture anew. guided edits its input, and so learns in minutes."""
+    width: int = 64
+    """Channels of the first layer."""
+    blocks: int = 9
+    """Residual blocks of resnet and guided."""
+    levels: int = 8
+    """Halvings of unet: 7 suits 128 px, and 8 suits 256 px."""
+    norm: Norm = "instance"
+    """Normalisation layers."""
+    dropout: bool = False
+    """Dropout of 0.5 in the inner layers of resnet and unet."""
+    padding: Literal["reflect", "zeros"] = "reflect"
+    """Padding of resnet. The Ascend port's is zeros."""
+    upsampling: Literal["transposed", "resize"] = "transposed"
+    """How resnet and unet enlarge. resize, followed by a convolution, avoids checkerboard patterns."""
+
+    @property
+    def stride(self) -> int:
+        """Input pixels to each of the coarsest map's. The sides of an input should be multiples of it."""
+        return {"resnet": 4, "unet": 2**self.levels, "guided": 8}[self.arch]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiscriminatorConfig:
+    """The two discriminators."""
+
+    arch: Literal["patch", "pixel"] = "patch"
+    """patch judges overlapping patches, and pixel each pixel alone."""
+    width: int = 64
+    """Channels of the first layer."""
+    layers: int = 3
+    """Halvings of patch. With 3, a patch is 70 px square."""
+    norm: Norm = "instance"
+    """Normalisation layers."""
+
+    @property
+    def least_side(self) -> int:
+        return 3 * 2**self.layers if self.arch == "patch" else 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    """The losses and their weights."""
+
+    gan: GanMode = "lsgan"
+    """The adversarial loss."""
+    cycle_a: float = 10.0
+    """Weight of the L1 error of A to B to A."""
+    cycle_b: float = 10.0
+    """Weight of the L1 error of B to A to B."""
+    identity: float = 0.5
+    """Weight, relative to the cycle's, of a generator's change to a picture that is in its target domain."""
+    change: float = 0.0
+    """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
+    gradient_penalty: float = 10.0
+    """Weight of the penalty under wgangp."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleConfig:
+    """The learning rate over the run. --steps and --epochs stretch all of these lengths alike."""
+
+    policy: Literal["linear", "step", "cosine", "plateau", "warmup"] = "linear"
+    """warmup is the Ascend port's for several devices: 21 rising epochs, then linear."""
+    constant_epochs: int = 100
+    """Epochs at the full rate."""
+    decay_epochs: int = 100
+    """Further epochs, over which linear falls to 0."""
+    step_epochs: int = 50
+    """Epochs between the tenfold drops of step."""
+    first_epoch: int = 1
+    """Enter the schedule at this epoch, to carry on an original's run with --init."""
+    scale: float = 1.0
+    """A factor on the rate throughout."""
+
+    @property
+    def epochs(self) -> int:
+        return self.constant_epochs + self.decay_epochs - self.first_epoch + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreConfig:
+    """How KID and FID are measured. Scores can be compared only where these agree."""
+
+    features: str = "resnet18.a1_in1k"
+    """A pretrained timm model; or builtin, a small fixed network that needs no download."""
+    weights: Path | None = None
+    """A local file with that model's weights."""
+    size: int = 256
+    """Pictures are brought to this many pixels square before their features are taken."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(TrainConfig):
+    task: ClassVar[str] = "cyclegan"
+
+    batch_size: int | None = 1
+    """Pictures of each domain per update, over all devices."""
+
+    layout: Layout = "auto"
+    """unaligned has trainA and trainB; aligned has train, with A and B side by side in each picture."""
+    direction: Direction = "AtoB"
+    """BtoA swaps the two domains."""
+    channels_a: Literal[1, 3] = 3
+    """1 makes domain A grey."""
+    channels_b: Literal[1, 3] = 3
+    """1 makes domain B grey."""
+    preprocess: Literal["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "none"] = "resize_and_crop"
+    """How a training picture gets its size."""
+    load_size: int = 286
+    """The side, or the width, that pictures are resized to."""
+    crop_size: int = 256
+    """The side of the random crop."""
+    flip: bool = True
+    """Mirror half of the training pictures."""
+    shuffle: bool = True
+    """Without it, pictures come in order of their names, each A with the B in the same place."""
+    max_pictures: int | None = None
+    """Use only the first so many training pictures of each domain."""
+
+    lr: float = 2e-4
+    """Learning rate of Adam."""
+    discriminator_lr: float | None = None
+    """The discriminators' learning rate, if it differs."""
+    beta1: float = 0.5
+    """Momentum of Adam."""
+    pool_size: int = 50
+    """Past fakes that each process keeps for a discriminator; 0 shows it only the newest."""
+    init_type: Initialization = "normal"
+    """How convolution weights are drawn."""
+    init_gain: float = 0.02
+    """Their scale. kaiming has its own."""
+
+    generator: GeneratorConfig = field(default_factory=GeneratorConfig)
+    discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    score: ScoreConfig = field(default_factory=ScoreConfig)
+
+    @property
+    def crops(self) -> bool:
+        return self.preprocess.endswith("crop")
+
+    def validate(self) -> None:
+        super().validate()
+        self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers", "max_pictures")
+        self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
+        self.at_least(2, "generator.levels")
+        self.at_least(16, "load_size", "crop_size", "score.size")
+        self.at_least(0, "lr", "discriminator_lr", "pool_size", "init_gain", "generator.blocks")
+        self.at_least(0, "schedule.constant_epochs", "schedule.decay_epochs", "schedule.scale")
+        self.at_least(0, "loss.cycle_a", "loss.cycle_b", "loss.identity", "loss.change", "loss.gradient_penalty")
+        require(0 <= self.beta1 < 1, "--beta1 must be from 0 to below 1.")
+        require(
+            self.schedule.epochs >= 1, "--schedule.first-epoch lies past the schedule's end, so nothing would train."
+        )
+        require(
+            self.channels_a == self.channels_b or not (self.loss.identity or self.loss.change),
+            "A grey and a colour domain cannot be compared pixel by pixel. Pass --loss.identity 0 --loss.change 0.",
+        )
+        require(
+            self.preprocess != "resize_and_crop" or self.load_size >= self.crop_size,
+            f"--load-size {self.load_size} is less than --crop-size {self.crop_size}. Give both.",
+        )
+        require(
+            not self.crops or self.crop_size % self.generator.stride == 0,
+            f"This generator needs a --crop-size that is a multiple of {self.generator.stride}, not {self.crop_size}.",
+        )
+        require(
+            not self.crops or self.crop_size >= self.discriminator.least_side,
+            f"This discriminator needs a --crop-size of at least {self.discriminator.least_side}. "
+            "Raise that, or lower --discriminator.layers.",
+        )
+
+
+_QUICK = Config(
+    preset="quick",
+    steps=4000,
+    batch_size=4,
+    ema=0.995,
+    load_size=72,
+    crop_size=64,
+    lr=5e-4,
+    pool_size=0,
+    init_type="kaiming",
+    generator=GeneratorConfig(arch="guided", width=16, blocks=2, norm="none"),
+    discriminator=DiscriminatorConfig(width=16),
+    loss=LossConfig(cycle_a=3.0, cycle_b=3.0, identity=0.0, change=0.5),
+    score=ScoreConfig(size=64),
+    log_every=100,
+    save_every=500,
+)
+
+_ASCEND = Config(preset="ascend", lr=1e-4, generator=GeneratorConfig(padding="zeros"))
+
+PRESETS: dict[str, Config] = {
+    "demo": replace(
+        _QUICK,
+        preset="demo",
+        steps=400,
+        ema=0.98,
+        load_size=36,
+        crop_size=32,
+        lr=1e-3,
+        discriminator=DiscriminatorConfig(width=16, layers=2, norm="none"),
+        score=ScoreConfig(features=BUILTIN_FEATURES, size=32),
+        log_every=20,
+        eval_every=100,
+        save_every=100,
+    ),
+    "quick": _QUICK,
+    "paper": Config(),
+    "ascend": _ASCEND,
+    "ascend-8p": replace(
+        _ASCEND, preset="ascend-8p", batch_size=8, pool_size=16, schedule=ScheduleConfig(policy="warmup", scale=4.0)
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(arguments.EvaluateArgs):
+    layout: Layout = "auto"
+    """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
+    features: str | None = None
+    """The timm model that KID and FID use, or builtin. Default: the one that the model was validated with."""
+    feature_weights: Path | None = None
+    """A local file with that model's weights."""
+    size: int | None = None
+    """The side at which pictures are compared. Default: as in the model's validation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(arguments.PredictArgs):
+    direction: Direction | None = None
+    """Default: AtoB, unless the model was converted from a B-to-A generator."""
+    size: int | None = None
+    """Translate with the shorter side at this many pixels, then return to the input's size."""
+    tile: int = 1024
+    """Pictures with more pixels than a square of this side are translated in tiles."""
+    aspect_ratio: float = 1.0
+    """Stretch the results: their width is multiplied by this."""
+    limit: int | None = None
+    """Stop after this many pictures."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    network: Literal["G_A", "G_B", "D_A", "D_B"] | None = None
+    """Which network a .pth file holds. Default: the one in its name, else G_A, the generator from A to B."""
+    module_prefix: bool = False
+    """Start the names in a .pth file with `module.`, as the Ascend port's loader needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportArgs(arguments.ExportArgs):
+    direction: Direction | None = None
+    """Default: AtoB, unless the model was converted from a B-to-A generator."""

@@ -1,0 +1,1 @@
+"""From folders or tables of pictures to batches."""

@@ -1,0 +1,130 @@
+"""Checking the pictures, and dividing them into training, validation and test."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from accelvision_common.console import say
+from accelvision_common.data.check import Findings
+from accelvision_common.data.samples import Data, hold_out
+from cyclegan.config import Config, EvaluateArgs
+from cyclegan.data.samples import ScoredPairs, TrainingPairs
+from cyclegan.data.sources import Domains, Photo, find_splits
+from cyclegan.data.transforms import Preprocess
+from cyclegan.model.spec import ModelSpec
+
+_LEAST_SCORED = 2  # pictures of each domain, which KID and FID need
+_MOST_HELD_OUT = 200
+
+
+@dataclass(frozen=True)
+class _Facts:
+    size: tuple[int, int]
+    digest: str
+
+
+def read_data(config: Config) -> Data:
+    assert config.data is not None
+    swap, findings = config.direction == "BtoA", Findings()
+    found = find_splits(config.data, config.layout, swap)
+    train = found.get("train") or found.get("unsplit")
+    if train is None:
+        raise findings.unusable(f"{config.data} has no training pictures: it needs trainA and trainB.")
+    val = found.get("val")
+    if config.val_data is not None:
+        _, val = _first_of(find_splits(config.val_data, config.layout, swap), "val", "unsplit", "test", "train")
+
+    first = slice(config.max_pictures)
+    train, seen = _checked(replace(train, a=train.a[first], b=train.b[first]), "train", findings, least=1)
+    findings.remember(*seen)
+    if val is None:
+        train, val = _held_out(train, config)
+    else:
+        val, digests = _checked(val, "validation", findings, _LEAST_SCORED)
+        findings.remember(*digests)
+        _warn_of_overlap(seen, digests, "validation", findings)
+    test = None
+    if "test" in found and config.val_data != config.data:
+        test, digests = _checked(found["test"], "test", findings, least=0)
+        _warn_of_overlap(seen, digests, "test", findings)
+        if min(len(test.a), len(test.b)) < _LEAST_SCORED:
+            findings.warnings.append(f"the test split has under {_LEAST_SCORED} pictures of a domain: it is not scored")
+            test = None
+
+    splits = {"train": train, "validation": val, "test": test}
+    findings.counts |= {name: _describe(domains) for name, domains in splits.items() if domains}
+    channels, preprocess = (config.channels_a, config.channels_b), Preprocess.of(config)
+    return Data(
+        train=TrainingPairs(train, channels, preprocess, config.shuffle),
+        val=ScoredPairs(val, channels, preprocess) if val else None,
+        test=ScoredPairs(test, channels) if test else None,
+        findings=findings,
+    )
+
+
+def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredPairs:
+    findings = Findings()
+    name, found = _first_of(find_splits(args.data, args.layout, spec.swapped), "test", "val", "unsplit", "train")
+    domains, _ = _checked(found, name, findings, _LEAST_SCORED)
+    findings.settle(args.skip_bad, Config.task)
+    say(f"Scoring the {name} pictures: {_describe(domains)}")
+    return ScoredPairs(domains, (spec.channels_a, spec.channels_b))
+
+
+def _first_of(splits: dict[str, Domains], *names: str) -> tuple[str, Domains]:
+    return next((name, splits[name]) for name in names if name in splits)
+
+
+def _checked(domains: Domains, split: str, findings: Findings, least: int) -> tuple[Domains, list[str]]:
+    """The pictures that decode, and the digests of their files."""
+    a = dict(findings.inspect(domains.a, _inspect, f"{split} A"))
+    if domains.aligned:  # the halves of a file stand or fall together
+        b = {right: a[left] for left, right in zip(domains.a, domains.b, strict=True) if left in a}
+    else:
+        b = dict(findings.inspect(domains.b, _inspect, f"{split} B"))
+    for side, usable in (("A", a), ("B", b)):
+        if len(usable) < least:
+            raise findings.unusable(
+                f"The {split} split has {len(usable)} usable pictures of domain {side}, and needs at least {least}."
+            )
+    paired = _outline(a) == _outline(b)
+    return Domains(list(a), list(b), domains.aligned, paired), [facts.digest for facts in (*a.values(), *b.values())]
+
+
+def _inspect(photo: Photo) -> _Facts:
+    # Decoded whole, since a file that is cut short has a sound header.
+    return _Facts(photo.rgb().size, hashlib.sha256(photo.file.read()).hexdigest())
+
+
+def _outline(photos: dict[Photo, _Facts]) -> list[tuple[str, tuple[int, int]]]:
+    """Two domains are pairs when this agrees: the same sizes, and names that differ at most by _A and _B."""
+    stems = (str(PurePosixPath(photo.file.name).with_suffix("")) for photo in photos)
+    names = (stem.removesuffix("_A").removesuffix("_B") for stem in stems)
+    return [(name, facts.size) for name, facts in zip(names, photos.values(), strict=True)]
+
+
+def _held_out(domains: Domains, config: Config) -> tuple[Domains, Domains | None]:
+    """Domains of equal size are divided alike, so pairs stay together."""
+    (train_a, val_a), (train_b, val_b) = (
+        [[photos[index] for index in part] for part in _division(len(photos), config)]
+        for photos in (domains.a, domains.b)
+    )
+    if not (val_a and val_b):
+        return domains, None
+    return replace(domains, a=train_a, b=train_b), replace(domains, a=val_a, b=val_b)
+
+
+def _division(count: int, config: Config) -> tuple[list[int], list[int]]:
+    return hold_out(count, config.val_fraction, config.seed, _MOST_HELD_OUT, _LEAST_SCORED)
+
+
+def _warn_of_overlap(training: Sequence[str], other: Sequence[str], split: str, findings: Findings) -> None:
+    if shared := len(set(training) & set(other)):
+        findings.warnings.append(f"{shared} of the {split} pictures are also training pictures")
+
+
+def _describe(domains: Domains) -> str:
+    if domains.paired:
+        return f"{len(domains.a):,} pairs"
+    return f"{len(domains.a):,} of A and {len(domains.b):,} of B"

@@ -1,0 +1,71 @@
+"""The original's five ways of sizing a picture, with its crop and flip."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cyclegan.config import Config
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The random part of preprocessing. The default is the centre, unflipped."""
+
+    across: float = 0.5
+    down: float = 0.5
+    """Where the crop lies within its range, from 0 to below 1."""
+    flip: bool = False
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    mode: str
+    load_size: int
+    crop_size: int
+    flip: bool = True
+    multiple: int = 4
+    least_side: int = 4
+    """What the networks need of the sides of an uncropped picture."""
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        least_side = max(config.discriminator.least_side, 16)
+        return cls(
+            config.preprocess, config.load_size, config.crop_size, config.flip, config.generator.stride, least_side
+        )
+
+    @property
+    def crops(self) -> bool:
+        return self.mode.endswith("crop")
+
+    def draw(self, rng: np.random.Generator) -> Placement:
+        across, down, flip = rng.random(3)
+        return Placement(across, down, self.flip and flip < 0.5)
+
+    def scale(self, image: Image.Image) -> Image.Image:
+        """The step before the crop. It is the same in every epoch."""
+        width, height = image.size
+        if self.mode == "resize_and_crop":
+            width = height = self.load_size
+        elif self.mode.startswith("scale_width"):
+            width, height = self.load_size, int(max(self.load_size * height / width, self.crop_size))
+        elif self.mode == "none":
+            width, height = (max(4 * round(side / 4), 4) for side in image.size)
+        if self.crops and min(width, height) < self.crop_size:  # too small to crop, so enlarged in proportion
+            width, height = (-(-side * self.crop_size // min(width, height)) for side in (width, height))
+        return image.resize((width, height), Image.Resampling.BICUBIC)
+
+    def finish(self, image: Image.Image, placement: Placement) -> Image.Image:
+        if self.crops:
+            left = int(placement.across * (image.width - self.crop_size + 1))
+            top = int(placement.down * (image.height - self.crop_size + 1))
+            image = image.crop((left, top, left + self.crop_size, top + self.crop_size))
+        else:  # a generator returns any other size changed, which would break the L1 losses
+            image = image.resize((self._fitted(image.width), self._fitted(image.height)), Image.Resampling.BICUBIC)
+        return ImageOps.mirror(image) if placement.flip else image
+
+    def _fitted(self, side: int) -> int:
+        return self.multiple * max(round(side / self.multiple), math.ceil(self.least_side / self.multiple))

@@ -1,0 +1,30 @@
+"""The adversarial losses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cyclegan.config import GanMode
+from cyclegan.model.layers import at_least_float32
+
+
+def gan_loss(mode: GanMode, scores: Tensor, real: bool) -> Tensor:
+    """How far a discriminator's raw scores are from saying `real`."""
+    scores = at_least_float32(scores)
+    if mode == "lsgan":
+        return (scores - float(real)).square().mean()
+    against = -scores if real else scores
+    return (F.softplus(against) if mode == "vanilla" else against).mean()
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # the compiler has no second derivatives
+@torch.enable_grad()
+def gradient_penalty(discriminator: nn.Module, real: Tensor, fake: Tensor) -> Tensor:
+    """The mean of (|gradient of the summed scores| - 1)², at a random point between each real and fake."""
+    height, width = min(real.shape[-2], fake.shape[-2]), min(real.shape[-1], fake.shape[-1])
+    real, fake = real[..., :height, :width], fake[..., :height, :width]  # uncropped pictures differ in size
+    share = torch.rand(len(real), 1, 1, 1, device=real.device, dtype=real.dtype)
+    between = (share * real + (1 - share) * fake).requires_grad_()
+    (gradient,) = torch.autograd.grad(discriminator(between).sum(), between, create_graph=True)
+    norms: Tensor = (gradient.flatten(1) + 1e-16).norm(dim=1)
+    return (norms - 1).square().mean()

@@ -1,0 +1,73 @@
+"""A generator that edits its input instead of drawing a picture anew."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cyclegan.config import GeneratorConfig
+from cyclegan.model.layers import ZeroConv, at_least_float32, norm_layer
+
+
+class GuidedGenerator(nn.Module):
+    """A small U-Net predicts, for each pixel, an affine change of colour and a layer of new detail.
+
+    It starts as the identity, so no time goes into learning to copy a scene. Where the colour change takes
+    the input's gain to zero, the detail layer replaces the picture, so structure can come and go as well.
+
+    With a `working_size`, the U-Net in eval mode sees the picture at that size, as it did in training. Its
+    edit is then enlarged and applied to the full picture, which stays sharp at any size.
+    """
+
+    def __init__(self, config: GeneratorConfig, in_channels: int, out_channels: int, working_size: int | None) -> None:
+        super().__init__()
+        self.out_channels, self.working_size = out_channels, working_size
+        width = config.width
+
+        def layer(before: int, after: int, halve: bool = False) -> nn.Sequential:
+            convolution = nn.Conv2d(before, after, 4, 2, 1) if halve else nn.Conv2d(before, after, 3, 1, 1)
+            return nn.Sequential(convolution, norm_layer(config.norm, after), nn.LeakyReLU(0.2))
+
+        # No norm in the first layer: its skip is how absolute colour reaches the heads.
+        stem = nn.Sequential(nn.Conv2d(in_channels, width, 4, 2, 1), nn.LeakyReLU(0.2))
+        self.down = nn.ModuleList([stem, *(layer(w, 2 * w, halve=True) for w in (width, 2 * width))])
+        self.blocks = nn.ModuleList(
+            nn.Sequential(layer(4 * width, 4 * width), ZeroConv(4 * width, 4 * width, 3, 1, 1))
+            for _ in range(config.blocks)
+        )
+        self.narrow = nn.ModuleList(layer(2 * w, w) for w in (2 * width, width))
+        self.merge = nn.ModuleList(layer(w, w) for w in (2 * width, width))
+        self.colour = ZeroConv(width, out_channels * (in_channels + 1), 1)
+        self.detail_context = nn.Conv2d(width, width, 1)
+        self.detail_pixels = nn.Conv2d(in_channels, width, 3, 1, 1)
+        self.detail = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(width, out_channels, 3, 1, 1))
+
+    def forward(self, picture: Tensor) -> Tensor:
+        seen = picture
+        if self.working_size is not None and not self.training:
+            seen = F.interpolate(picture, (self.working_size, self.working_size), mode="bilinear", antialias=True)
+        features = self._features(seen)  # (N, width, h / 2, w / 2)
+        detail = self.detail(_resized(self.detail_context(features), seen) + self.detail_pixels(seen))
+        *gains, offset = at_least_float32(_resized(self.colour(features), picture)).split(self.out_channels, dim=1)
+
+        unchanged = picture if picture.shape[1] <= self.out_channels else picture.mean(dim=1, keepdim=True)
+        edited: Tensor = unchanged + offset + (detail if seen is picture else _resized(detail, picture))
+        for gain, channel in zip(gains, picture.split(1, dim=1), strict=True):
+            edited = torch.addcmul(edited, gain, channel)
+        # In training a clamp would stop the gradient that brings a stray pixel back into range.
+        return edited if self.training else edited.clamp(-1, 1)
+
+    def _features(self, x: Tensor) -> Tensor:
+        skips = []
+        for down in self.down:
+            x = down(x)
+            skips.append(x)
+        for block in self.blocks:
+            x = x + block(x)
+        for narrow, merge, skip in zip(self.narrow, self.merge, reversed(skips[:-1]), strict=True):
+            x = merge(_resized(narrow(x), skip) + skip)
+        return x
+
+
+def _resized(x: Tensor, like: Tensor) -> Tensor:
+    resized: Tensor = F.interpolate(x, like.shape[-2:], mode="bilinear")
+    return resized

@@ -1,0 +1,94 @@
+"""What a model file records besides its weights, and the networks that are built from that."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from torch import Tensor, nn
+
+from accelvision_common.errors import UserError, require
+from accelvision_common.settings import from_dict
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.tensors import under
+from cyclegan.config import Config, Direction, DiscriminatorConfig, GeneratorConfig, ScoreConfig
+from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator
+from cyclegan.model.generators import ResnetGenerator, UnetGenerator
+from cyclegan.model.guided import GuidedGenerator
+
+GENERATORS: dict[Direction, str] = {"AtoB": "G_A", "BtoA": "G_B"}
+NETWORKS = ("G_A", "G_B", "D_A", "D_B")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    generator: GeneratorConfig = field(default_factory=GeneratorConfig)
+    discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
+    channels_a: int = 3
+    channels_b: int = 3
+    working_size: int | None = None
+    """The side that whole pictures were squashed to in training, if they were."""
+    swapped: bool = False
+    """Whether domain A is the data's B."""
+    default_direction: Direction = "AtoB"
+    score_features: str = ScoreConfig.features
+    score_size: int = ScoreConfig.size
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(
+            generator=config.generator,
+            discriminator=config.discriminator,
+            channels_a=config.channels_a,
+            channels_b=config.channels_b,
+            working_size=config.load_size if config.preprocess == "resize_and_crop" else None,
+            swapped=config.direction == "BtoA",
+            score_features=config.score.features,
+            score_size=config.score.size,
+        )
+
+    def channels(self, name: str) -> tuple[int, int]:
+        """Channels in and out of G_A or G_B. A discriminator judges what its generator puts out."""
+        return (self.channels_a, self.channels_b) if name.endswith("A") else (self.channels_b, self.channels_a)
+
+    def build(self, name: str) -> nn.Module:
+        """One of `NETWORKS`, not yet initialised."""
+        source, target = self.channels(name)
+        if name.startswith("D"):
+            kind = PatchDiscriminator if self.discriminator.arch == "patch" else PixelDiscriminator
+            return kind(self.discriminator, target)
+        if self.generator.arch == "guided":
+            return GuidedGenerator(self.generator, source, target, self.working_size)
+        if self.generator.arch == "unet":
+            return UnetGenerator(self.generator, source, target)
+        return ResnetGenerator(self.generator, source, target)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A spec with the weights of some or all of its networks."""
+
+    spec: ModelSpec
+    weights: dict[str, Tensor]
+    source: str | Path
+
+    @classmethod
+    def read(cls, source: str | Path) -> Self:
+        model = read_model(source, Config.task)
+        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+
+    @property
+    def networks(self) -> list[str]:
+        return [name for name in NETWORKS if under(f"{name}.", self.weights)]
+
+    def network(self, name: str) -> nn.Module:
+        """The network with its weights, in eval mode."""
+        require(
+            name in self.networks,
+            f"{self.source} holds {', '.join(self.networks)}, and not {name}. G_A translates AtoB, and G_B BtoA.",
+        )
+        network = self.spec.build(name)
+        try:
+            network.load_state_dict(under(f"{name}.", self.weights))
+        except RuntimeError as error:
+            raise UserError(f"The weights of {name} in {self.source} do not fit its settings. {error}") from None
+        return network.eval()

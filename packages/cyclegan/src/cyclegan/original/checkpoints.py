@@ -1,0 +1,118 @@
+"""The original's checkpoints, one file for each network, to and from our model."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from accelvision_common.console import say
+from accelvision_common.errors import UserError, require
+from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
+from accelvision_common.storage.tensors import under
+from cyclegan.model.spec import NETWORKS, ModelSpec, StoredModel
+from cyclegan.original.layouts import (
+    State,
+    infer_discriminator,
+    infer_generator,
+    original_keys,
+    without_stale_statistics,
+)
+
+_NETWORK_IN_NAME = re.compile(r"(?<![A-Za-z])[GD]_[AB](?![A-Za-z])")
+
+
+def read_any(path: Path, network: str | None = None) -> StoredModel:
+    """A model of ours; or an original's file, with those beside it that differ only by the network's name."""
+    if is_ours(path):
+        return StoredModel.read(path)
+    if path.is_dir():
+        path /= "latest_net_G_A.pth"
+    named = _network_in(path)
+    files = {network or named or "G_A": path}
+    if named and network in (None, named):
+        siblings = {name: path.with_name(path.name.replace(named, name)) for name in NETWORKS}
+        files |= {name: sibling for name, sibling in siblings.items() if sibling.is_file()}
+    states = {name: without_stale_statistics(plain_state_dict(read_pickle(file), file)) for name, file in files.items()}
+    spec = _infer_spec(states, files)
+    weights = {}
+    for name, state in states.items():
+        weights |= _renamed(name, state, spec, files[name])
+        say(f"Read {name} from {files[name]}: {_describe(name, spec)}")
+    return StoredModel(spec, weights, path)
+
+
+def write_original(model: StoredModel, path: Path, network: str | None, module_prefix: bool) -> None:
+    name = network or _network_in(path) or ("G_A" if model.spec.default_direction == "AtoB" else "G_B")
+    generator = model.spec.generator
+    require(
+        name.startswith("D") or (generator.arch != "guided" and generator.upsampling == "transposed"),
+        "The original has neither the guided generator nor resize upsampling, so it could not load this model. "
+        "`cyclegan export` writes it as ONNX.",
+    )
+    keys = original_keys(model.network(name), generator if name.startswith("G") else model.spec.discriminator)
+    weights, prefix = under(f"{name}.", model.weights), "module." if module_prefix else ""
+    write_pickle(path, {prefix + theirs: weights[ours] for ours, theirs in keys.items()})
+    say(f"Wrote {name} to {path}: {_describe(name, model.spec)}")
+
+
+def _network_in(path: Path) -> str | None:
+    found = _NETWORK_IN_NAME.findall(path.name)
+    return str(found[-1]) if found else None
+
+
+def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) -> ModelSpec:
+    first = next((name for name in states if name.startswith("G")), None)
+    if first is None:
+        raise UserError(
+            f"{next(iter(files.values()))} is a discriminator. Convert its generator, which brings it along."
+        )
+    if (found := infer_generator(states[first])) is None:
+        raise UserError(f"{files[first]} is not a CycleGAN generator: its first entry is {next(iter(states[first]))}.")
+    generator, source, target = found
+    require({source, target} <= {1, 3}, f"{files[first]} maps {source} channels to {target}; 1 and 3 are supported.")
+    if first == "G_A":
+        spec = ModelSpec(generator=generator, channels_a=source, channels_b=target)
+    else:
+        spec = ModelSpec(generator=generator, channels_a=target, channels_b=source, default_direction="BtoA")
+    for name in ("D_A", "D_B"):
+        if name in states and (judge := infer_discriminator(states[name])):
+            spec = replace(spec, discriminator=judge[0])
+    return spec
+
+
+def _renamed(name: str, state: State, spec: ModelSpec, file: Path) -> dict[str, Tensor]:
+    """The state under our names. Every entry must have a place, and every place an entry."""
+    with torch.device("meta"):
+        network = spec.build(name)
+    expected = network.state_dict()
+    keys = original_keys(network, spec.generator if name.startswith("G") else spec.discriminator)
+    # BatchNorm has counted its batches only since torch 0.4.1.
+    state = {key: torch.tensor(0) for key in keys.values() if key.endswith("num_batches_tracked")} | dict(state)
+    misfits = [key for ours, key in keys.items() if key not in state or state[key].shape != expected[ours].shape]
+    misfits += [key for key in state if key not in keys.values()]
+    require(
+        not misfits,
+        f"{file} is not the original's {_describe(name, spec)}, which it resembles. "
+        f"Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+    )
+    return {f"{name}.{ours}": state[theirs] for ours, theirs in keys.items()}
+
+
+def _describe(name: str, spec: ModelSpec) -> str:
+    """In the original's words."""
+    if name.startswith("D"):
+        judge = spec.discriminator
+        kind = "pixel" if judge.arch == "pixel" else f"n_layers, n_layers_D {judge.layers}"
+        return f"netD {kind}, ndf {judge.width}, norm {judge.norm}"
+    generator = spec.generator
+    parts = [
+        f"netG unet_{generator.stride}" if generator.arch == "unet" else f"netG resnet_{generator.blocks}blocks",
+        f"ngf {generator.width}",
+        f"norm {generator.norm}",
+        *(["dropout"] if generator.dropout else []),
+        *(["the Ascend port's zero padding"] if generator.padding == "zeros" else []),
+    ]
+    return ", ".join(parts)

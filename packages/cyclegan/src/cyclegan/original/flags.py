@@ -1,0 +1,170 @@
+"""The original's flags, and the Ascend port's, as ours."""
+
+import math
+import re
+from pathlib import Path
+
+from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, switch, value_of
+from accelvision_common.errors import UserError, require
+
+
+def _generator(name: str, given: Given) -> list[str]:
+    value = value_of(name, given)
+    if blocks := re.fullmatch(r"resnet_(\d+)blocks", value):
+        return ["--generator.arch", "resnet", "--generator.blocks", blocks[1]]
+    require(value in ("unet_128", "unet_256"), "--netG is resnet_9blocks, resnet_6blocks, unet_128 or unet_256.")
+    return ["--generator.arch", "unet", "--generator.levels", "7" if value == "unet_128" else "8"]
+
+
+def _discriminator(name: str, given: Given) -> list[str]:
+    value = value_of("netD", given, default="basic")
+    require(value in ("basic", "n_layers", "pixel"), "--netD is basic, n_layers or pixel.")
+    layers = value_of("n_layers_D", given, default="3") if value == "n_layers" else "3"
+    return ["--discriminator.arch", "pixel" if value == "pixel" else "patch", "--discriminator.layers", layers]
+
+
+def _norm(name: str, given: Given) -> list[str]:
+    value = value_of(name, given)
+    norm, extra = ("batch", ["--sync-bn"]) if value == "syncbatch" else (value, [])
+    return ["--generator.norm", norm, "--discriminator.norm", norm, *extra]
+
+
+def _experiment(given: Given) -> Path:
+    name = value_of("name", given, default="experiment_name")
+    if "suffix" in given:
+        try:
+            name += "_" + value_of("suffix", given).format(**{key: " ".join(values) for key, values in given.items()})
+        except (KeyError, IndexError, ValueError) as error:
+            raise UserError(
+                f"--suffix can quote only the original's flags on this command line, not {error}."
+            ) from None
+    return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
+
+
+def _tag(given: Given) -> str:
+    iteration = value_of("load_iter", given, default="0")
+    return f"iter_{iteration}" if iteration != "0" else value_of("epoch", given, default="latest")
+
+
+def _run_folder(name: str, given: Given) -> list[str]:
+    return ["--output", str(_experiment(given))]
+
+
+def _continue_train(name: str, given: Given) -> list[str]:
+    """A run of ours resumes by itself. An original's has only weights to start from."""
+    weights = _experiment(given) / f"{_tag(given)}_net_G_A.pth"
+    is_ours = (_experiment(given) / "config.yaml").exists() and not weights.exists()
+    return [*_run_folder(name, given), *([] if is_ours else ["--init", str(weights)])]
+
+
+def _only_with_continue(name: str, given: Given) -> list[str]:
+    return [] if "continue_train" in given else list(retired("it picks the file for --continue_train")(name, given))
+
+
+def _model(name: str, given: Given) -> list[str]:
+    require(value_of(name, given) == "cycle_gan", "Only --model cycle_gan is trained here, not pix2pix or others.")
+    return []
+
+
+def _gpu_ids(name: str, given: Given) -> list[str]:
+    if value_of(name, given) == "-1":
+        return ["--device", "cpu"]
+    return list(retired("`accelerate launch --gpu_ids` chooses the devices")(name, given))
+
+
+def _npu(name: str, given: Given) -> list[str]:
+    return ["--device", "npu"] if value_of(name, given) == "1" else []
+
+
+def _line_scale(name: str, given: Given) -> list[str]:
+    """The port warms up, and scales its rate, only on several devices."""
+    if "," not in value_of("pu_ids", given, default="0,1"):
+        return list(retired("on one device the port ignores it too")(name, given))
+    return ["--schedule.policy", "warmup", "--schedule.scale", value_of(name, given)]
+
+
+def _limit(value: str) -> int | None:
+    return None if math.isinf(float(value)) else int(value)
+
+
+_PICTURES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
+_LAUNCH = retired("`accelerate launch` starts the processes; see accelerate_configs/")
+
+# The original's lr, beta1, pool_size, init_type, init_gain, preprocess, load_size, crop_size, no_flip,
+# direction and batch_size are flags of ours already.
+TRAIN_FLAGS: dict[str, Rule] = {
+    "dataroot": renamed("--data"),
+    **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
+    "model": _model,
+    "gpu_ids": _gpu_ids,
+    "verbose": retired("config.yaml in the run folder has every setting"),
+    "input_nc": renamed("--channels-a"),
+    "output_nc": renamed("--channels-b"),
+    "ngf": renamed("--generator.width"),
+    "ndf": renamed("--discriminator.width"),
+    "netG": _generator,
+    **dict.fromkeys(("netD", "n_layers_D"), _discriminator),
+    "norm": _norm,
+    "no_dropout": switch("--generator.no-dropout"),
+    "dataset_mode": renamed("--layout"),
+    "phase": retired("training reads the train folders, and `cyclegan evaluate` the test folders"),
+    "serial_batches": switch("--no-shuffle"),
+    "num_threads": renamed("--workers"),
+    "max_dataset_size": renamed("--max-pictures", _limit),
+    "n_epochs": renamed("--schedule.constant-epochs"),
+    "n_epochs_decay": renamed("--schedule.decay-epochs"),
+    "lr_policy": renamed("--schedule.policy"),
+    "lr_decay_iters": renamed("--schedule.step-epochs"),
+    "epoch_count": renamed("--schedule.first-epoch"),
+    "gan_mode": renamed("--loss.gan"),
+    "lambda_A": renamed("--loss.cycle-a"),
+    "lambda_B": renamed("--loss.cycle-b"),
+    "lambda_identity": renamed("--loss.identity"),
+    "continue_train": _continue_train,
+    **dict.fromkeys(("epoch", "load_iter"), _only_with_continue),
+    # The original counts these in pictures, which at its batch size of 1 are steps.
+    "save_latest_freq": renamed("--save-every"),
+    "print_freq": renamed("--log-every"),
+    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
+    **dict.fromkeys(("display_freq", "update_html_freq", "no_html", "display_winsize", "display_id"), _PICTURES),
+    **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), _PICTURES),
+    "use_wandb": switch("--wandb.mode", "auto"),
+    "wandb_project_name": renamed("--wandb.project"),
+    # The Ascend port's own.
+    "npu": _npu,
+    **dict.fromkeys(("pu_ids", "distributed", "multiprocessing_distributed", "world_size", "rank", "gpu"), _LAUNCH),
+    **dict.fromkeys(("isapex", "apex_type", "loss_scale"), retired("--precision fp16 scales the loss by itself")),
+    "num_epoch": retired("--n_epochs and --n_epochs_decay set the length, and --epochs stretches it"),
+    "num_epoch_start": renamed("--schedule.first-epoch", lambda epoch: int(epoch) + 1),
+    "line_scale": _line_scale,
+    "prof": renamed("--profile"),
+    "prof_file": retired("--profile writes to the folder `profile` of the run"),
+    "log_path": retired("metrics.jsonl in the run folder is the log"),
+    **dict.fromkeys(
+        ("model_ga_path", "model_gb_path"), retired("`cyclegan convert`, then `predict`, runs a generator")
+    ),
+    "loadweight": retired("the same command resumes a run, and --init starts from weights"),
+    "cache_dataset": retired("resized pictures are cached by themselves"),
+}
+
+
+def _model_folder(name: str, given: Given) -> list[str]:
+    return ["--model", str(_experiment(given))]
+
+
+_STORED = retired("the model file records its architecture")
+_OWN_SIZE = retired("pictures keep their own size; see --size")
+
+PREDICT_FLAGS: dict[str, Rule] = {
+    "dataroot": renamed("--input"),
+    "results_dir": renamed("--output"),
+    **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _model_folder),
+    "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
+    "num_test": renamed("--limit", _limit),
+    "gpu_ids": _gpu_ids,
+    "eval": retired("prediction always runs in eval mode"),
+    **dict.fromkeys(("epoch", "load_iter"), retired("--model takes a checkpoint folder")),
+    **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the pictures")),
+    **dict.fromkeys(("netG", "ngf", "norm", "no_dropout", "input_nc", "output_nc"), _STORED),
+    **dict.fromkeys(("preprocess", "load_size", "crop_size"), _OWN_SIZE),
+}

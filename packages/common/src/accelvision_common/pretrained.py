@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from accelvision_common.errors import UserError, require
 
+_STRIDES = (4, 8, 16, 32)
+
 
 def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
     """The timm model `name` with its published weights, or with those in the file `weights`.
@@ -26,6 +28,33 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"The pretrained weights of {name} could not be loaded ({cause}). {remedy}") from None
     return network
+
+
+def create_encoder(
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None
+) -> tuple[nn.Module, list[int]]:
+    """A timm network that returns its feature maps at strides 4, 8, 16 and 32, and their channel counts."""
+    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    try:
+        with torch.device("meta"):
+            strides = _feature_info(timm.create_model(name, features_only=True)).reduction()
+    except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
+        strides = []
+    require(
+        set(_STRIDES) <= set(strides),
+        f"{name} has feature maps at strides {strides}, and an encoder needs 4, 8, 16 and 32. Try resnet18.",
+    )
+    last_at = {stride: index for index, stride in enumerate(strides)}
+    options: dict[str, Any] = {"features_only": True, "out_indices": [last_at[stride] for stride in _STRIDES]}
+    if pretrained:
+        encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
+    else:
+        encoder = timm.create_model(name, **options)
+    return encoder, _feature_info(encoder).channels()
+
+
+def _feature_info(encoder: Any) -> Any:
+    return encoder.feature_info
 
 
 def _cached(name: str) -> str | None:

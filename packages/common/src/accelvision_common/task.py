@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
@@ -35,9 +37,23 @@ Measures = Mapping[str, Tensor | Sum]
 
 
 @dataclass(frozen=True)
+class Masks:
+    """A photo with label maps (H, W), which W&B lays over it with a switch for each class."""
+
+    photo: Image.Image
+    labels: Mapping[str, NDArray[np.uint8]]
+    class_names: Mapping[int, str]
+
+
+@dataclass(frozen=True)
 class Picture:
+    """An image for the run folder, the report and W&B, with richer views of it that only W&B can show."""
+
     image: Image.Image
     caption: str = ""
+    masks: Sequence[Masks] = ()
+    point_clouds: Sequence[NDArray[np.float32]] = ()
+    """Each (N, 6): x, y, z with z up, then red, green and blue from 0 to 255."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +163,16 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def model_settings(self) -> dict[str, Any]:
         """All that prediction needs besides the weights, as JSON types. Stored in the model file."""
+
+    def calibrate(self, gathered: Mapping[str, Tensor]) -> None:
+        """Tune settings of the model, such as thresholds. Called before `summarize`, for validation only."""
+
+    def load_model_settings(self, settings: Mapping[str, Any]) -> None:
+        """Take back what `calibrate` tuned, from what `model_settings` gave."""
+
+    def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
+        """Pictures of a whole validation, such as a confusion matrix."""
+        return {}
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
         """The `weight` of each `Mean` loss. Accumulation needs them all before its first backward pass.

@@ -41,7 +41,7 @@ class GeneratorConfig:
     @property
     def stride(self) -> int:
         """Input pixels to each of the coarsest map's. The sides of an input should be multiples of it."""
-        return {"resnet": 4, "unet": 2**self.levels, "guided": 8}[self.arch]
+        return {"resnet": 4, "unet": 1 << self.levels, "guided": 8}[self.arch]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class DiscriminatorConfig:
 
     @property
     def least_side(self) -> int:
-        return 3 * 2**self.layers if self.arch == "patch" else 2
+        return 3 << self.layers if self.arch == "patch" else 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ class ScheduleConfig:
     policy: Literal["linear", "step", "cosine", "plateau", "warmup"] = "linear"
     """warmup is the Ascend port's for several devices: 21 rising epochs, then linear."""
     constant_epochs: int = 100
-    """Epochs at the full rate."""
+    """Epochs at the full rate. They are the whole length of cosine."""
     decay_epochs: int = 100
     """Further epochs, over which linear falls to 0."""
     step_epochs: int = 50
@@ -99,7 +99,9 @@ class ScheduleConfig:
 
     @property
     def epochs(self) -> int:
-        return self.constant_epochs + self.decay_epochs - self.first_epoch + 1
+        # Cosine has reached 0 after the first part. The original goes on, and its rate climbs back.
+        last = self.constant_epochs + (0 if self.policy == "cosine" else self.decay_epochs)
+        return last - self.first_epoch + 1
 
 
 @dataclass(frozen=True, kw_only=True)

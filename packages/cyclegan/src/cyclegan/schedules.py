@@ -19,8 +19,7 @@ def _shape(schedule: ScheduleConfig, epoch: int, scores: Sequence[float]) -> flo
     if schedule.policy == "step":
         return 0.1 ** ((epoch - 1) // schedule.step_epochs)
     if schedule.policy == "cosine":
-        # The original's reaches 0 after the constant epochs and then climbs back. This one spans the whole run.
-        return (1 + math.cos(math.pi * (epoch - 1) / (schedule.constant_epochs + schedule.decay_epochs))) / 2
+        return (1 + math.cos(math.pi * (epoch - 1) / schedule.constant_epochs)) / 2
     if schedule.policy == "plateau":
         return _PLATEAU_FACTOR ** _plateaus(scores)
     if schedule.policy == "warmup" and epoch <= _WARMUP_EPOCHS:

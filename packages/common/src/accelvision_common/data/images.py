@@ -74,7 +74,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _to_bytes(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
-    return np.rint(values.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(values.astype(np.float32) * (255 / white)).clip(0, 255), np.uint8)
 
 
 def load_image(image: ImageInput) -> Image.Image:

@@ -20,15 +20,20 @@ class CutShort(Exception):
     """A request to stop arrived during an evaluation."""
 
 
+def score(runtime: Runtime, scorer: Scorer, samples: Samples) -> dict[str, float]:
+    """The scorer's metrics. Its networks must be in eval mode."""
+    return scorer.summarize(measure(runtime, scorer, samples)[0])
+
+
 @torch.no_grad()
-def score(
+def measure(
     runtime: Runtime,
     scorer: Scorer,
     samples: Samples,
     losses: Callable[[Batch], Losses] | None = None,
     stop: Callable[[], bool] = lambda: False,
-) -> dict[str, float]:
-    """The scorer's metrics, and the mean of each of `losses`. The networks must be in eval mode."""
+) -> tuple[dict[str, Tensor], dict[str, float]]:
+    """On every process: all that the scorer's `evaluate` gave, and the mean of each of `losses`."""
     size = min(samples.eval_batch_size, samples.most_at_once or samples.eval_batch_size)
     starts = range(0, len(samples), size)
     first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
@@ -53,7 +58,7 @@ def score(
     gathered = {name: value.value if isinstance(value, Sum) else value for name, value in whole.combined().items()}
     pairs = {name.removeprefix(_LOSS): gathered.pop(name) for name in list(gathered) if name.startswith(_LOSS)}
     means = {name: float(total / weight.clamp(min=1)) for name, (total, weight) in pairs.items()}
-    return scorer.summarize(gathered) | ({"loss": sum(means.values()), **means} if means else {})
+    return gathered, {"loss": sum(means.values()), **means} if means else {}
 
 
 def _as_sums(losses: Losses, size: int) -> Measures:
@@ -72,13 +77,13 @@ class _Collection:
         self._sums: dict[str, Tensor] = {}
 
     def add(self, measures: Measures) -> None:
-        for name, measure in measures.items():
-            if isinstance(measure, Sum):
-                value = measure.value.cpu()
+        for name, result in measures.items():
+            if isinstance(result, Sum):
+                value = result.value.cpu()
                 value = value.double() if value.is_floating_point() else value.long()
                 self._sums[name] = self._sums[name] + value if name in self._sums else value
             else:
-                self._rows.setdefault(name, []).append(measure.cpu())
+                self._rows.setdefault(name, []).append(result.cpu())
 
     def combined(self) -> Measures:
         rows = {name: torch.cat(parts) for name, parts in self._rows.items()}

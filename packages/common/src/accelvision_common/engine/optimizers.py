@@ -22,7 +22,7 @@ _FUSABLE = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
 class Optimizers:
     def __init__(self, task: nn.Module, phase: Phase, device: torch.device, scaler: Any) -> None:
         self._phase, self._specs, self._scaler = phase, phase.stage.optimizers, scaler
-        self._names = {parameter: name for name, parameter in task.named_parameters()}
+        self._names: dict[Tensor, str] = {parameter: name for name, parameter in task.named_parameters()}
         self._optimizers: dict[str, torch.optim.Optimizer] = {}
         task.requires_grad_(False)
         for name, spec in self._specs.items():
@@ -31,7 +31,7 @@ class Optimizers:
             options = {"lr": spec.lr, **spec.options}
             if spec.algorithm in _FUSABLE and device.type in ("cpu", "cuda"):
                 options.setdefault("fused", True)
-            self._optimizers[name] = spec.algorithm(spec.parameters, **options)  # type: ignore[call-arg]
+            self._optimizers[name] = spec.algorithm(spec.parameters, **options)
 
     def set_rates(self, progress: Progress) -> dict[str, float]:
         rates = {name: spec.lr * spec.schedule(progress) for name, spec in self._specs.items()}

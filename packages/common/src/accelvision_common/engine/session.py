@@ -16,7 +16,7 @@ from accelvision_common import __version__
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.samples import Data
-from accelvision_common.engine.evaluation import CutShort, score
+from accelvision_common.engine.evaluation import CutShort, measure
 from accelvision_common.engine.keeper import Keeper
 from accelvision_common.engine.plan import Phase, make_plan
 from accelvision_common.engine.runtime import Runtime
@@ -134,7 +134,7 @@ def _prepare(
         nn.SyncBatchNorm.convert_sync_batchnorm(task)
     task.to(runtime.device)
     if task.channels_last and runtime.device.type != "npu":
-        task.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        task.to(memory_format=torch.channels_last)
 
     state = TrainState(task, Tally(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
@@ -190,8 +190,10 @@ def _test(
     """The test scores of the run's model."""
     if data.test is None:
         return {}
-    with swapped(task.eval(), runtime.on_main(lambda: read_model(run.model, config.task).weights)):
-        return score(runtime, task, data.test, stop=stop.signalled)
+    model = runtime.on_main(lambda: read_model(run.model, config.task))
+    task.load_model_settings(model.settings)
+    with swapped(task.eval(), model.weights):
+        return task.summarize(measure(runtime, task, data.test, stop=stop.signalled)[0])
 
 
 def _results(config: TrainConfig, runtime: Runtime, state: TrainState, keeper: Keeper, total: int) -> dict[str, Any]:

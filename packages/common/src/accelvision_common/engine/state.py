@@ -95,6 +95,7 @@ class TrainState:
     def restore(self, checkpoint: Checkpoint) -> None:
         self.tally = Tally(**checkpoint.state["tally"])
         copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
+        self.task.load_model_settings(checkpoint.model.settings)
         if self.average:
             copy_into(self.average.weights, checkpoint.model.weights)
         self._resumed_optimizers = under("optimizer/", checkpoint.tensors)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
 import torch
+from torch import Tensor
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.data.samples import Data, Draw, fixed_draws, spread
 from accelvision_common.engine.devices import cores_per_process
-from accelvision_common.engine.evaluation import CutShort, score
+from accelvision_common.engine.evaluation import CutShort, measure
 from accelvision_common.engine.keeper import Keeper
 from accelvision_common.engine.plan import Phase
 from accelvision_common.engine.profiling import profiling
@@ -111,11 +112,16 @@ class Trainer:
     def _validate(self) -> tuple[dict[str, float], dict[str, Picture]]:
         self.task.eval()
         scores: dict[str, float] = {}
+        gathered: dict[str, Tensor] = {}
         with swapped(self.task, self.state.average.weights if self.state.average else {}):
             self.runtime.share(self.task.statistics())
             if self.data.val is not None:
-                scores = score(self.runtime, self.task, self.data.val, self.task.forward, self.stop.signalled)
-            pictures = self._draw() if self.runtime.is_main else {}
+                gathered, losses = measure(
+                    self.runtime, self.task, self.data.val, self.task.forward, self.stop.signalled
+                )
+                self.task.calibrate(gathered)
+                scores = self.task.summarize(gathered) | losses
+            pictures = self._draw(gathered) if self.runtime.is_main else {}
         if scores:
             self.tally.last_scores = scores
             if math.isfinite(scores[self.task.goal.metric]):
@@ -123,11 +129,12 @@ class Trainer:
             self.keeper.offer(self.state, scores)
         return scores, pictures
 
-    def _draw(self) -> dict[str, Picture]:
+    def _draw(self, gathered: dict[str, Tensor]) -> dict[str, Picture]:
         samples = self.data.val or self.data.train
         draws = fixed_draws(spread(len(samples), samples.most_at_once or _DRAWN_SAMPLES))
         self.runtime.seed(0)
-        return self.task.visualize(self.runtime.place(samples.batch(draws)))
+        pictures = self.task.visualize(self.runtime.place(samples.batch(draws)))
+        return pictures | (self.task.visualize_scores(gathered) if gathered else {})
 
     def _save(self) -> None:
         self.tally.seconds = time.monotonic() - self._started

@@ -12,7 +12,7 @@ from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import write_text
-from accelvision_common.task import Picture
+from accelvision_common.task import Masks, Picture
 from accelvision_common.tracking.record import STEP
 
 # In seconds. Left alone, W&B waits 90 to start and for ever to finish.
@@ -55,10 +55,7 @@ class WandbRun:
         if self._run is None:
             return
         with self._guarded():
-            import wandb
-
-            media = {f"samples/{k}": wandb.Image(v.image, caption=v.caption or None) for k, v in pictures.items()}
-            self._run.log({**row, **media})
+            self._run.log({**row, **_media(pictures)})
 
     def summarize(self, values: Mapping[str, Any]) -> None:
         if self._run is not None:
@@ -100,6 +97,24 @@ def _init(config: TrainConfig, folder: Path, mode: Any) -> Any:
         reinit="create_new",
         settings=wandb.Settings(init_timeout=_START_TIMEOUT, finish_timeout=_FINISH_TIMEOUT, console="off"),
     )
+
+
+def _media(pictures: Mapping[str, Picture]) -> dict[str, Any]:
+    import wandb
+
+    def overlaid(masks: Masks) -> Any:
+        names = dict(masks.class_names)
+        layers = {layer: {"mask_data": labels, "class_labels": names} for layer, labels in masks.labels.items()}
+        return wandb.Image(masks.photo, masks=layers)
+
+    media: dict[str, Any] = {}
+    for name, picture in pictures.items():
+        media[f"samples/{name}"] = wandb.Image(picture.image, caption=picture.caption or None)
+        if picture.masks:
+            media[f"masks/{name}"] = [overlaid(masks) for masks in picture.masks]
+        if picture.point_clouds:
+            media[f"objects/{name}"] = [wandb.Object3D(points) for points in picture.point_clouds]
+    return media
 
 
 def _first_line(error: Exception) -> str:

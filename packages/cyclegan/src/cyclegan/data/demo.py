@@ -33,7 +33,7 @@ def _draw(rng: np.random.Generator, ball_colour: NDArray[np.float64]) -> NDArray
         from_light = np.hypot(x - centre_x + radius / 3, y - centre_y + radius / 3) / radius
         ball = ball_colour * (1.1 - 0.35 * from_light) + 0.5 * np.exp(-14 * from_light**2)
         picture = _blend(picture, ball, inside_by=radius - np.hypot(x - centre_x, y - centre_y))
-    return np.rint(255 * picture.clip(0, 1)).astype(np.uint8)
+    return np.asarray(np.rint(255 * picture.clip(0, 1)), np.uint8)
 
 
 def _blend(
@@ -41,4 +41,4 @@ def _blend(
 ) -> NDArray[np.float64]:
     """`above` where the signed distance `inside_by` is positive, with an edge one pixel soft."""
     cover = (inside_by * _SIDE + 0.5).clip(0, 1)
-    return below + cover * (above - below)
+    return np.asarray(below + cover * (above - below))

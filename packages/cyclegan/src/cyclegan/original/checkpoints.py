@@ -37,7 +37,7 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
         files |= {name: sibling for name, sibling in siblings.items() if sibling.is_file()}
     states = {name: without_stale_statistics(plain_state_dict(read_pickle(file), file)) for name, file in files.items()}
     spec = _infer_spec(states, files)
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for name, state in states.items():
         weights |= _renamed(name, state, spec, files[name])
         say(f"Read {name} from {files[name]}: {_describe(name, spec)}")

@@ -1,0 +1,109 @@
+"""Pictures, folders and the originals' pickles."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from accelvision_common import UserError
+from accelvision_common.data.files import find_files
+from accelvision_common.data.images import BadSample, PixelCache, load_image
+from accelvision_common.data.samples import hold_out
+from accelvision_common.inference.tiling import run_tiled
+from accelvision_common.pretrained import create_pretrained
+from accelvision_common.storage.originals import read_pickle
+
+RAMP = np.arange(256, dtype=np.uint8).reshape(8, 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "image"),
+    [
+        ("grey.png", Image.fromarray(RAMP)),
+        ("deep.png", Image.fromarray(RAMP.astype(np.uint16) * 257)),
+        ("deep.tif", Image.fromarray(RAMP.astype(np.uint16) * 257)),
+        ("float.tif", Image.fromarray(RAMP.astype(np.float32) / 255)),
+        ("palette.gif", Image.fromarray(RAMP).convert("P")),
+        ("opaque.png", Image.fromarray(RAMP).convert("RGBA")),
+        ("ink.tif", Image.fromarray(RAMP).convert("CMYK")),
+    ],
+)
+def test_every_mode_gives_the_same_pixels(name, image):
+    image.save(name)
+    assert np.array_equal(load_image(name), np.stack([RAMP] * 3, axis=2))
+
+
+def test_transparency_shows_white_and_exif_turns_the_picture():
+    Image.new("RGBA", (2, 2), (255, 0, 0, 0)).save("clear.png")
+    assert load_image("clear.png").getpixel((0, 0)) == (255, 255, 255)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(RAMP).save("turned.png", exif=exif)
+    assert np.array_equal(np.asarray(load_image("turned.png"))[..., 0], np.rot90(RAMP, -1))
+
+
+def test_arrays_are_pictures_too():
+    for array in (RAMP, RAMP / 255, RAMP[..., None], RAMP.astype(np.uint16) * 257):
+        assert np.array_equal(np.asarray(load_image(array))[..., 1], RAMP)
+    with pytest.raises(UserError, match="from 0 to 1"):
+        load_image(RAMP.astype(np.float32))
+
+
+def test_a_picture_cut_short_is_named():
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64), dtype=np.uint8)).save("cut.jpg")
+    Path("cut.jpg").write_bytes(Path("cut.jpg").read_bytes()[:900])
+    with pytest.raises(BadSample, match=r"cut\.jpg: cannot be decoded"):
+        load_image("cut.jpg")
+
+
+def test_the_walk_passes_over_litter_and_survives_a_loop():
+    for name in ("b.Jpg", "a/c.webp", "a/._c.webp", "__MACOSX/d.png", "Thumbs.db"):
+        Path("root", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("root", name).touch()
+    Path("root/a/loop").symlink_to("..")
+    assert find_files(Path("root")) == [Path("root/a/c.webp"), Path("root/b.Jpg")]
+
+
+def test_the_cache_stops_at_its_limit():
+    cache, decoded = PixelCache(limit=4 * 100), []
+    for key in "abab":
+        cache.get(key, lambda key=key: decoded.append(key) or Image.new("RGB", (10, 10)))
+    assert decoded == ["a", "b", "b"]
+
+
+def test_holding_out_is_seeded_and_disjoint():
+    train, val = hold_out(50, 0.1, seed=0, most=200)
+    assert (len(val), sorted(train + val)) == (5, list(range(50)))
+    assert hold_out(50, 0.1, seed=0, most=200)[1] == val != hold_out(50, 0.1, seed=1, most=200)[1]
+    assert hold_out(50, 0, seed=0, most=200)[1] == hold_out(3, 0.1, seed=0, most=200)[1] == []
+
+
+@pytest.mark.parametrize("size", [(8, 200), (100, 68), (64, 64)])
+def test_tiles_of_a_local_function_join_exactly(size):
+    picture = torch.rand(1, 3, *size)
+    torch.testing.assert_close(run_tiled(torch.sin, picture, tile=64, overlap=16, align=4), picture.sin())
+
+
+def test_a_hostile_pickle_is_not_executed():
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, ("made",)
+
+    torch.save({"weight": Payload()}, "hostile.pth")
+    with pytest.raises(UserError, match="could run code"):
+        read_pickle(Path("hostile.pth"))
+    assert not Path("made").exists()
+
+
+def test_a_pickle_may_hold_numpy_scalars():
+    torch.save({"best": np.float64(0.5), "epoch": np.int64(3)}, "old.pth")
+    assert read_pickle(Path("old.pth")) == {"best": 0.5, "epoch": 3}
+
+
+def test_weights_that_cannot_be_loaded_are_an_error_with_the_way_out():
+    Path("w.safetensors").write_text("not weights")
+    with pytest.raises(UserError, match=r"could not be loaded.*Try this"):
+        create_pretrained("resnet18", weights=Path("w.safetensors"), remedy="Try this.")

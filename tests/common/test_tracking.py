@@ -1,0 +1,108 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import wandb
+
+from accelvision_common.tracking.charts import line_chart
+from tests.common import toy
+from tests.support import results, rows
+
+
+def test_rows_hold_losses_scores_rates_and_speed():
+    toy.run("run", "--log-every", 3)
+    logged = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
+    assert [row["global_step"] for row in logged] == [3, 4, 6, 8, 9, 10]
+    last = logged[-1]
+    assert {"train/fit", "val/fit", "val/error", "lr/encoder", "lr/head", "speed/samples_per_second"} <= set(last)
+    assert last["train/loss"] == pytest.approx(last["train/fit"] + last["train/size"])
+    assert (last["val/count"], last["val/in_order"]) == (11, 1)
+    assert last["lr/head"] == pytest.approx(0.05 * (1 - 6 / 7 / 2))
+
+
+def test_without_a_terminal_progress_is_plain_lines(capsys):
+    toy.run("run")
+    captured = capsys.readouterr()
+    assert re.search(r"step 6/10, \d+ s left, [\d.]+ samples/s, loss [\d.]+  fit", captured.err)
+    assert all(word in captured.err for word in ("device", "precision", "threads", "parameters", "20 points"))
+    assert "\r" not in captured.err
+    assert captured.out == ""
+
+
+def test_on_a_terminal_progress_is_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    toy.run("run")
+    assert re.search(r"\r100%\|.*\| 10/10, .* left, .* samples/s", capsys.readouterr().err)
+
+
+def test_the_report_is_one_file_and_escapes_names():
+    page = (toy.run("<b>run") / "report.html").read_text()
+    assert page.count("data:image/jpeg;base64,") == 3
+    assert page.count("<polyline") == len({key for row in rows("<b>run") for key in row}) - 1 + 3  # speed has three
+    assert "&lt;b&gt;run" in page
+    assert "<b>run" not in page
+    assert not re.search(r"https?://", page)
+
+
+@pytest.mark.parametrize("values", [[0.0], [5.0, 5.0], [-1e-9, 1e9], [0.1 * step for step in range(5000)]])
+def test_a_chart_fits_any_series(values):
+    chart = line_chart("x", list(enumerate(values, start=1)), len(values))
+    assert len(chart.points) <= 400
+    assert all(0 <= x <= 1 and 0 < y < 1 for x, y in chart.points)
+    assert 1 <= len(chart.y_ticks) <= 6
+
+
+def test_profile_writes_a_table_and_a_trace():
+    toy.run("run", "--profile")
+    assert "aten::addmm" in Path("run/profile/operators.txt").read_text()
+    events = json.loads(Path("run/profile/trace.json").read_text())["traceEvents"]
+    assert sum(event["name"].startswith("ProfilerStep") for event in events) == 3
+
+
+def wandb_records(folder):
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_wandb_gets_settings_figures_and_pictures_under_one_id():
+    toy.run("run", "--wandb.mode", "auto", "--wandb.project", "a/b", "--stop-after", 5)
+    toy.run("run")
+    folders = sorted(Path("run/wandb").glob("offline-run-*"))
+    assert {folder.name.rpartition("-")[2] for folder in folders} == {Path("run/wandb/id").read_text()}
+    records = wandb_records(folders[-1])
+    for key in ("global_step", "train/fit", "val/error", "lr/head", "samples/swatch", "best/error", "clip_norm"):
+        assert key in records
+    assert list(folders[-1].glob("files/media/images/samples/swatch*.png"))
+
+
+def test_wandb_without_a_key_goes_offline(monkeypatch, capsys):
+    monkeypatch.setattr(wandb, "login", lambda prompt, verify: False)
+    toy.run("run", "--wandb.mode", "online", "--steps", 1)
+    assert "has no key" in capsys.readouterr().err
+    assert list(Path("run/wandb").glob("offline-run-*"))
+
+
+def test_wandb_out_of_reach_goes_offline(monkeypatch, capsys):
+    init = wandb.init
+
+    def offline_only(mode, **options):
+        if mode == "online":
+            raise wandb.errors.CommError("timed out")
+        return init(mode=mode, **options)
+
+    monkeypatch.setattr(wandb, "login", lambda prompt, verify: True)
+    monkeypatch.setattr(wandb, "init", offline_only)
+    toy.run("run", "--wandb.mode", "online", "--steps", 1)
+    assert "could not be reached (timed out)" in capsys.readouterr().err
+    assert list(Path("run/wandb").glob("offline-run-*"))
+
+
+@pytest.mark.parametrize("broken", ["init", "Image"])
+def test_a_failure_of_wandb_does_not_stop_training(broken, monkeypatch, capsys):
+    monkeypatch.setattr(wandb, broken, lambda *arguments, **options: 1 / 0)
+    toy.run("run", "--wandb.mode", "offline")
+    assert capsys.readouterr().err.count("W&B failed") == 1
+    assert results("run")["finished"]

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support import ROOT
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+
+
+def pytest_runtest_setup(item):
+    present = torch.accelerator.current_accelerator().type if torch.accelerator.is_available() else None
+    for device in ("cuda", "npu"):
+        if item.get_closest_marker(device) and present != device:
+            pytest.skip(f"needs a {device} device")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets, which is not part of the repository."""
+    folder = Path(os.environ.get("ACCELVISION_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no real data at {folder}; set ACCELVISION_DATA")
+    return folder

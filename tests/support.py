@@ -1,0 +1,80 @@
+"""Helpers for the tests of every package."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).parent.parent
+
+
+def rows(run):
+    """metrics.jsonl, without the timings."""
+    lines = (Path(run) / "metrics.jsonl").read_text().splitlines()
+    return [{key: value for key, value in json.loads(line).items() if not key.startswith("speed/")} for line in lines]
+
+
+def results(run):
+    return json.loads((Path(run) / "results.json").read_text())
+
+
+def last_checkpoint(run):
+    return max((Path(run) / "checkpoints").glob("step-*"))
+
+
+def last_weights(run):
+    return load_file(last_checkpoint(run) / "weights.safetensors")
+
+
+def assert_same_run(first, second):
+    """Bit for bit: weights, optimiser state, each process's own state, the model and the logged figures."""
+    assert last_checkpoint(first).name == last_checkpoint(second).name
+    checkpoint = Path("checkpoints", last_checkpoint(first).name)
+    for file in (checkpoint / "weights.safetensors", checkpoint / "state.safetensors", "model.safetensors"):
+        torch.testing.assert_close(load_file(Path(first) / file), load_file(Path(second) / file), rtol=0, atol=0)
+    assert rows(first) == rows(second)
+
+
+def refused(main, arguments, capsys):
+    """The message with which a command line is refused."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    assert stop.value.code == 2
+    return capsys.readouterr().err
+
+
+def start(*arguments, config=None, launcher=()):
+    """Start `accelerate launch -m ...` on the CPU, with a file of accelerate_configs/ or with none."""
+    command = [sys.executable, "-m", "accelerate.commands.launch", *launcher]
+    if config:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        command += ["--config_file", ROOT / "accelerate_configs" / config, "--main_process_port", port]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
+    environment.pop("OMP_NUM_THREADS", None)
+    command = [str(part) for part in (*command, "-m", *arguments)]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process, timeout=600):
+    try:
+        output, errors = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        process.terminate()
+        raise
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def launch(*arguments, **options):
+    """Run `start` to a successful end."""
+    done = finish(start(*arguments, **options))
+    assert done.returncode == 0, done.stderr
+    return done

@@ -13,7 +13,7 @@ from cyclegan.pixels import to_signed
 
 _LEAST_SIDE = 16  # below it, reflect padding and instance norm run out of pixels
 _OVERLAP = 128  # pixels, about the reach of a generator with nine blocks
-_MOSAIC_SIDE = 4  # patches
+_PATCHES_A_SIDE = 4
 
 
 class Translator:
@@ -36,19 +36,20 @@ class Translator:
             result = self.network(_padded(x, self._grid))
         else:
             x = _padded(x, self._grid)
-            with statistics_of(self.network, self._mosaic(x)):
+            with statistics_of(self.network, self._patches(x)):
                 result = run_tiled(self.network, x, self._tile, self._overlap, self._grid)
         translated: Tensor = result[0, :, :height, :width]
         return translated
 
-    def _mosaic(self, x: Tensor) -> Tensor:
-        """One tile's worth of patches from all over the picture, at its own scale."""
+    def _patches(self, x: Tensor) -> Tensor:
+        """A batch of about one tile's area, taken from all over the picture at its own scale."""
+        side = _round_up(self._tile // _PATCHES_A_SIDE, self._grid)
         for axis in (-2, -1):
-            length, patch = x.shape[axis], self._tile // _MOSAIC_SIDE
-            if length > self._tile:
-                centres = [(2 * index + 1) * length // (2 * _MOSAIC_SIDE) for index in range(_MOSAIC_SIDE)]
-                x = torch.cat([x.narrow(axis, centre - patch // 2, patch) for centre in centres], dim=axis)
-        return _padded(x, self._grid)
+            length = x.shape[axis]
+            if length > side:
+                centres = [(2 * index + 1) * length // (2 * _PATCHES_A_SIDE) for index in range(_PATCHES_A_SIDE)]
+                x = torch.cat([x.narrow(axis, min(max(c - side // 2, 0), length - side), side) for c in centres])
+        return x
 
 
 def _padded(x: Tensor, multiple: int) -> Tensor:

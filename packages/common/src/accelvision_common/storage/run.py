@@ -39,6 +39,7 @@ class RunFolder:
         """Keep other jobs out. The system frees the lock when this process dies, so it never goes stale."""
         lock = FileLock(self.path / _LOCK, timeout=0)
         try:
+            is_new = not self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
@@ -51,6 +52,8 @@ class RunFolder:
             yield
         finally:
             lock.release()
+            if is_new and {entry.name for entry in self.path.iterdir()} <= {_LOCK}:  # it never began
+                shutil.rmtree(self.path, ignore_errors=True)
 
     def open(self, config: TrainConfig) -> Checkpoint | None:
         """The checkpoint that training under `config` continues from, if there is one."""

@@ -7,12 +7,15 @@ from torch import Tensor, nn
 from cyclegan.config import GeneratorConfig
 from cyclegan.model.layers import ZeroConv, at_least_float32, norm_layer
 
+_GATE_START = 2.0  # a logit: 88% open
+_SHARPNESS = 3.0  # lets flat colours and hard edges form within a short run
+
 
 class GuidedGenerator(nn.Module):
-    """A small U-Net predicts, for each pixel, an affine change of colour and a layer of new detail.
+    """A small U-Net predicts, for each pixel, an affine change of colour, a new colour, and a gate between them.
 
-    It starts as the identity, so no time goes into learning to copy a scene. Where the colour change takes
-    the input's gain to zero, the detail layer replaces the picture, so structure can come and go as well.
+    It starts near the identity, so no time goes into learning to copy a scene. Where the gate closes, the input
+    is painted over, so structure can come and go as well.
 
     With a `working_size`, the U-Net in eval mode sees the picture at that size, as it did in training. Its
     edit is then enlarged and applied to the full picture, which stays sharp at any size.
@@ -37,22 +40,25 @@ class GuidedGenerator(nn.Module):
         self.narrow = nn.ModuleList(layer(2 * w, w) for w in (2 * width, width))
         self.merge = nn.ModuleList(layer(w, w) for w in (2 * width, width))
         self.colour = ZeroConv(width, out_channels * (in_channels + 1), 1)
-        self.detail_context = nn.Conv2d(width, width, 1)
-        self.detail_pixels = nn.Conv2d(in_channels, width, 3, 1, 1)
-        self.detail = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(width, out_channels, 3, 1, 1))
+        narrow = max(width // 2, 1)  # these three run at full resolution
+        self.paint_context = nn.Conv2d(width, narrow, 1)
+        self.paint_pixels = nn.Conv2d(in_channels, narrow, 3, 1, 1)
+        self.paint = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(narrow, out_channels + 1, 3, 1, 1))
 
     def forward(self, picture: Tensor) -> Tensor:
         seen = picture
         if self.working_size is not None and not self.training:
             seen = F.interpolate(picture, (self.working_size, self.working_size), mode="bilinear", antialias=True)
         features = self._features(seen)  # (N, width, h / 2, w / 2)
-        detail = self.detail(_resized(self.detail_context(features), seen) + self.detail_pixels(seen))
         *gains, offset = at_least_float32(_resized(self.colour(features), picture)).split(self.out_channels, dim=1)
-
         unchanged = picture if picture.shape[1] <= self.out_channels else picture.mean(dim=1, keepdim=True)
-        edited: Tensor = unchanged + offset + (detail if seen is picture else _resized(detail, picture))
+        recoloured: Tensor = unchanged + offset
         for gain, channel in zip(gains, picture.split(1, dim=1), strict=True):
-            edited = torch.addcmul(edited, gain, channel)
+            recoloured = torch.addcmul(recoloured, gain, channel)
+
+        logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), seen) + self.paint_pixels(seen))
+        logits = at_least_float32(logits if seen is picture else _resized(logits, picture))
+        edited = torch.lerp(logits[:, 1:].tanh(), recoloured, (logits[:, :1] + _GATE_START).sigmoid())
         # In training a clamp would stop the gradient that brings a stray pixel back into range.
         return edited if self.training else edited.clamp(-1, 1)
 

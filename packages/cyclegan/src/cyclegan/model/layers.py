@@ -31,21 +31,21 @@ class InstanceNorm(nn.Module):
 
 
 @contextmanager
-def statistics_of(network: nn.Module, picture: Tensor) -> Iterator[None]:
-    """Normalise every input by the statistics that `picture` gives.
+def statistics_of(network: nn.Module, patches: Tensor) -> Iterator[None]:
+    """Normalise every input by the statistics that the batch `patches` has as a whole.
 
     Tiles that are each normalised alone differ in tone, and a flat one has its noise blown up.
     """
 
     def hold(norm: InstanceNorm, inputs: tuple[Tensor]) -> None:
         if norm.held is None:
-            norm.held = torch.var_mean(inputs[0], dim=(2, 3), correction=0, keepdim=True)
+            norm.held = torch.var_mean(inputs[0], dim=(0, 2, 3), correction=0, keepdim=True)
 
     norms = [module for module in network.modules() if isinstance(module, InstanceNorm)]
     hooks = [norm.register_forward_pre_hook(hold) for norm in norms]
     try:
         if norms:
-            network(picture)
+            network(patches)
         yield
     finally:
         for norm, hook in zip(norms, hooks, strict=True):

@@ -152,6 +152,12 @@ def _model_folder(name: str, given: Given) -> list[str]:
     return ["--model", str(_experiment(given))]
 
 
+def _model_to_run(name: str, given: Given) -> list[str]:
+    """Ours names a model, where the original's names the kind of test."""
+    value = value_of(name, given)
+    return [] if value in ("test", "cycle_gan") and "name" in given else ["--model", value]
+
+
 _STORED = retired("the model file records its architecture")
 _OWN_SIZE = retired("pictures keep their own size; see --size")
 
@@ -159,6 +165,7 @@ PREDICT_FLAGS: dict[str, Rule] = {
     "dataroot": renamed("--input"),
     "results_dir": renamed("--output"),
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _model_folder),
+    "model": _model_to_run,
     "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
     "num_test": renamed("--limit", _limit),
     "gpu_ids": _gpu_ids,

@@ -1,0 +1,17 @@
+import pytest
+
+from tests.cyclegan.support import train, write_pictures
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """Unaligned data, with domains of unequal size and pictures of several sizes."""
+    root = tmp_path_factory.mktemp("pictures")
+    for seed, (folder, count) in enumerate({"trainA": 9, "trainB": 11, "testA": 3, "testB": 4}.items()):
+        write_pictures(root / folder, count, seed)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(pictures, tmp_path_factory):
+    return train(pictures, tmp_path_factory.mktemp("trained") / "run")

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cyclegan.__main__ import main
+
+TINY = (
+    "--ngf 4 --ndf 4 --netG resnet_2blocks --load_size 36 --crop_size 32 --pool_size 3 --batch_size 2 --steps 4 "
+    "--score.features builtin --score.size 32 --wandb.mode disabled --device cpu --threads 1 --log-every 1"
+).split()
+
+
+def picture(width, height, seed=0):
+    """Smooth colour, so that resizing and compression change it little."""
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def write_pictures(folder, count, seed=0):
+    folder.mkdir(parents=True)
+    for index in range(count):
+        picture(40 + 3 * index, 45 - 2 * index, 100 * seed + index).save(folder / f"{seed}-{index}.png")
+
+
+def cli(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def train(data, output, *arguments):
+    cli("train", "--data", data, "--output", output, *TINY, *arguments)
+    return Path(output)

@@ -1,0 +1,140 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from accelvision_common.data.samples import Draw, fixed_draws
+from cyclegan.__main__ import main
+from cyclegan.config import Config, GeneratorConfig
+from cyclegan.data.splits import read_data
+from cyclegan.data.transforms import Preprocess
+from tests.cyclegan.support import TINY, cli, picture, train, write_pictures
+from tests.support import refused
+
+
+def read(data, **settings):
+    return read_data(replace(Config(data=str(data), load_size=36, crop_size=32), **settings))
+
+
+def everything(samples):
+    return samples.batch(fixed_draws(range(len(samples))))
+
+
+def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
+    samples = read(pictures, val_fraction=0).train
+    assert len(samples) == 11
+    pairs = [samples.describe(Draw(index, (0, 0, epoch))).split(" with ") for epoch in range(9) for index in range(11)]
+    assert [Path(a).name for a, _ in pairs[:11]] == [f"0-{index % 9}.png" for index in range(11)]
+    assert len({b for _, b in pairs}) == 11
+    assert len({b for _, b in pairs[::11]}) > 1
+
+
+def test_serial_order_direction_and_limit(pictures):
+    samples = read(pictures, val_fraction=0, shuffle=False, direction="BtoA", max_pictures=3).train
+    assert len(samples) == 3
+    assert samples.describe(Draw(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
+
+
+def test_held_out_pictures_are_not_trained_on_and_count_once(pictures):
+    data = read(pictures, val_fraction=0.25)
+    trained = " ".join(data.train.describe(Draw(i, (0, 0, epoch))) for epoch in range(20) for i in range(8))
+    held = {name for draw in fixed_draws(range(3)) for name in data.val.describe(draw).split(" with ")}
+    assert len(held) == 5
+    assert not any(name in trained for name in held)
+    assert [len(everything(data.val)[key]) for key in ("whole_A", "whole_B", "A", "B")] == [2, 3, 3, 3]
+
+
+def test_aligned_halves_share_their_crop_and_flip():
+    Path("data/train").mkdir(parents=True)
+    for index in range(8):
+        half = np.asarray(picture(50, 40, index))
+        Image.fromarray(np.hstack([half, 255 - half])).save(f"data/train/{index}.png")
+    data = read("data", preprocess="crop")
+    batch = everything(data.train)
+    assert torch.equal(batch["A"], 255 - batch["B"])
+    assert everything(data.val)["paired"]
+
+
+def test_equal_names_are_pairs_and_are_held_out_together(pictures):
+    for side in "AB":
+        shutil.copytree(pictures / "trainB", f"data/train{side}")
+    batch = everything(read("data").val)
+    assert batch["paired"]
+    assert torch.equal(batch["A"], batch["B"])
+    assert not everything(read(pictures).val)["paired"]
+
+
+@pytest.mark.parametrize("mode", ["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "none"])
+@pytest.mark.parametrize("size", [(1, 1), (13, 70), (201, 33)])
+def test_every_mode_gives_a_size_that_the_networks_take(mode, size):
+    preprocess = Preprocess.of(
+        Config(preprocess=mode, load_size=70, crop_size=64, generator=GeneratorConfig(arch="unet", levels=5))
+    )
+    image = preprocess.finish(preprocess.scale(picture(*size)), preprocess.draw(np.random.default_rng(0)))
+    assert image.size == (64, 64) if mode.endswith("crop") else all(side % 32 == 0 for side in image.size)
+
+
+def test_crops_reach_every_position_and_half_are_flipped():
+    preprocess, rng = Preprocess("crop", 0, 16), np.random.default_rng(0)
+    ramp = Image.fromarray(np.tile(np.arange(19, dtype=np.uint8), (16, 1)))
+    corners = [preprocess.finish(ramp, preprocess.draw(rng)).getpixel((0, 0)) for _ in range(400)]
+    assert set(corners) == {0, 1, 2, 3, 15, 16, 17, 18}
+    assert 170 < sum(corner > 3 for corner in corners) < 230
+
+
+@pytest.mark.parametrize("form", ["parquet", "saved", "hub"])
+def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
+    files = sorted(pictures.glob("*/*.png"))
+    table = datasets.Dataset.from_dict(
+        {
+            "image": [{"bytes": file.read_bytes(), "path": None} for file in files],
+            "name": [file.name for file in files],
+            "domain": [file.parent.name[-1] for file in files],
+            "split": [file.parent.name[:-1] for file in files],
+        }
+    ).cast_column("image", datasets.Image())
+    table.to_parquet("set.parquet")
+    table.save_to_disk("saved")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path("cache").resolve())
+    monkeypatch.setattr(datasets, "load_dataset", {"owner/name": {"train": table}}.__getitem__)
+    ours, theirs = read(pictures), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
+    torch.testing.assert_close(everything(theirs.train), everything(ours.train), rtol=0, atol=0)
+    assert theirs.findings == ours.findings
+
+
+def test_bad_pictures_are_all_named_before_training_or_left_out(pictures, capsys):
+    shutil.copytree(pictures, "data")
+    Path("data/trainA/empty.jpg").touch()
+    Path("data/testB/text.PNG").write_text("not a picture")
+    message = refused(main, ["train", "--data", "data", *TINY], capsys)
+    assert "trainA/empty.jpg: the file is empty" in message
+    assert "testB/text.PNG: not a picture" in message
+    refused(main, ["check", "--data", "data"], capsys)
+    train("data", "run", "--skip-bad", "--steps", 1)
+    assert "Leaving out 2" in capsys.readouterr().err
+
+
+def test_check_counts_warns_and_draws(pictures, capsys):
+    shutil.copytree(pictures, "data")
+    shutil.copy("data/trainA/0-0.png", "data/testA/copy.png")
+    cli("check", "--data", "data", "--output", "seen")
+    output = capsys.readouterr().out
+    assert "7 of A and 9 of B" in output
+    assert "1 of the test pictures are also training pictures" in output
+    assert Image.open("seen/samples.jpg").width > 800
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [([], "does not exist"), (["photos"], "needs the folders trainA"), (["trainA"], "no counterpart for domain B")],
+)
+def test_a_wrong_layout_is_explained(folders, message, capsys):
+    for folder in folders:
+        write_pictures(Path("data", folder), 1)
+    assert message in refused(main, ["train", "--data", "data"], capsys)
+    assert not list(Path("runs").iterdir())

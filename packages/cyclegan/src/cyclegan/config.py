@@ -201,21 +201,21 @@ class Config(TrainConfig):
 
 _QUICK = Config(
     preset="quick",
-    steps=4000,
+    steps=5500,
     batch_size=4,
     ema=0.995,
     load_size=72,
     crop_size=64,
     lr=1e-3,
-    discriminator_lr=5e-4,
     pool_size=0,
     init_type="kaiming",
     generator=GeneratorConfig(arch="guided", width=16, blocks=2),
     discriminator=DiscriminatorConfig(width=16),
-    loss=LossConfig(cycle_a=2.5, cycle_b=2.5, identity=0.0, change=0.5),
+    loss=LossConfig(cycle_a=2.0, cycle_b=2.0, identity=0.0, change=0.5),
     score=ScoreConfig(size=64),
     log_every=100,
-    save_every=500,
+    eval_every=1100,
+    save_every=550,
 )
 
 _ASCEND = Config(preset="ascend", lr=1e-4, generator=GeneratorConfig(padding="zeros"))

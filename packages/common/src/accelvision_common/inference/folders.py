@@ -19,10 +19,11 @@ def predict_pictures(
     patterns: Sequence[str],
     predict: Callable[[ImageFile, Sequence[Path]], None],
     limit: int | None = None,
-) -> None:
+) -> list[list[Path]]:
     """Call `predict` with each picture and its output paths, one for each pattern such as "{}.png".
 
     A bad picture does not cost the others: it is named, and the failure is raised at the end.
+    Returns the output paths of every picture, whichever process wrote them.
     """
     files = _find(source, folder)
     outputs = [[folder / name.parent / pattern.format(name.name) for pattern in patterns] for name in _names(files)]
@@ -42,6 +43,7 @@ def predict_pictures(
     say(f"Wrote the results for {len(work) - len(failures)} of {len(files)} pictures to {folder}")
     if failures:
         raise RunError("\n".join(["These could not be read:", *failures]))
+    return outputs[:limit]
 
 
 def _find(source: Path, folder: Path) -> list[ImageFile]:

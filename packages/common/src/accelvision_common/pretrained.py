@@ -6,9 +6,12 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
+from timm.layers.patch_embed import PatchEmbed
 from torch import Tensor, nn
 
 from accelvision_common.errors import UserError, require
+
+Colour = tuple[float, float, float]
 
 _STRIDES = (4, 8, 16, 32)
 
@@ -18,7 +21,7 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
 
     It never falls back to random weights. `remedy` tells the user what to do when they cannot be fetched.
     """
-    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    _require_known(name)
     require(weights is None or weights.is_file(), f"The weights file {weights} does not exist.")
     try:
         file = weights or _cached(name)
@@ -31,26 +34,58 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
 
 
 def create_encoder(
-    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4
 ) -> tuple[nn.Module, list[int]]:
-    """A timm network that returns its feature maps at strides 4, 8, 16 and 32, and their channel counts."""
-    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    """A timm network that takes any size and returns maps (N, C, H, W), and the channel counts of those.
+
+    The maps are the first `levels` of those at strides 4, 8, 16 and 32. Later layers are left out.
+    """
+    _require_known(name)
+    options: dict[str, Any] = {"features_only": True}
+    if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
     try:
         with torch.device("meta"):
-            strides = _feature_info(timm.create_model(name, features_only=True)).reduction()
+            strides = _feature_info(timm.create_model(name, **options)).reduction()
+    except TypeError:
+        raise UserError(f"{name} takes pictures of only one size, and an encoder needs any. Try resnet18.") from None
     except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
         strides = []
+    wanted = _STRIDES[:levels]
     require(
-        set(_STRIDES) <= set(strides),
-        f"{name} has feature maps at strides {strides}, and an encoder needs 4, 8, 16 and 32. Try resnet18.",
+        set(wanted) <= set(strides),
+        f"{name} has feature maps at strides {strides}, and an encoder needs {list(wanted)}. Try resnet18.",
     )
     last_at = {stride: index for index, stride in enumerate(strides)}
-    options: dict[str, Any] = {"features_only": True, "out_indices": [last_at[stride] for stride in _STRIDES]}
+    options["out_indices"] = [last_at[stride] for stride in wanted]
     if pretrained:
         encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
     else:
         encoder = timm.create_model(name, **options)
+    for module in encoder.modules():
+        if isinstance(module, PatchEmbed):  # or it refuses sides that its patches do not divide
+            module.dynamic_img_pad = True
+    if getattr(encoder, "output_fmt", None) == "NHWC":
+        encoder.register_forward_hook(_channels_first)
     return encoder, _feature_info(encoder).channels()
+
+
+def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
+    """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
+    _require_known(name)
+    config: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    return config.mean, config.std
+
+
+def _require_known(name: str) -> None:
+    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    architecture, dot, _ = name.partition(".")
+    tagged = timm.models.get_arch_pretrained_cfgs(architecture) if dot else {}
+    require(not dot or name in tagged, f"timm has no weights named {name!r}. It has {', '.join(tagged) or 'none'}.")
+
+
+def _channels_first(module: nn.Module, inputs: object, maps: list[Tensor]) -> list[Tensor]:
+    return [features.permute(0, 3, 1, 2) for features in maps]
 
 
 def _feature_info(encoder: Any) -> Any:

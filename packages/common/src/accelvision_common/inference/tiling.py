@@ -18,21 +18,26 @@ def tile_starts(length: int, tile: int, overlap: int, align: int = 1) -> list[in
     return [align * round(index * (length - tile) / gaps / align) for index in range(gaps + 1)]
 
 
-def run_tiled(network: Callable[[Tensor], Tensor], picture: Tensor, tile: int, overlap: int, align: int = 1) -> Tensor:
+def run_tiled(
+    network: Callable[[Tensor], Tensor], picture: Tensor, tile: int, overlap: int, align: int = 1, reduction: int = 1
+) -> Tensor:
     """`network` over (1, C, H, W) in square tiles, cross-faded where they overlap.
 
-    The network must keep its input's size. `align` is its stride: all tiles then see the same pixel grid.
+    `align` is the network's stride: all tiles then see the same pixel grid. Its output, and so the result, is
+    smaller than its input by `reduction`, which must divide `align`.
     """
     height, width = picture.shape[-2:]
     total: Tensor | None = None
-    weights = picture.new_zeros(height, width, dtype=torch.float32)
+    weights = picture.new_zeros(height // reduction, width // reduction, dtype=torch.float32)
     for top in tile_starts(height, tile, overlap, align):
         for left in tile_starts(width, tile, overlap, align):
-            window = (..., slice(top, top + tile), slice(left, left + tile))
-            result = network(picture[window]).float()
-            weight = _fade(result.shape[-2], overlap, result)[:, None] * _fade(result.shape[-1], overlap, result)
+            result = network(picture[..., top : top + tile, left : left + tile]).float()
+            down, across = (_fade(length, overlap // reduction, result) for length in result.shape[-2:])
+            weight = down[:, None] * across
             if total is None:
-                total = result.new_zeros(*result.shape[:-2], height, width)
+                total = result.new_zeros(*result.shape[:-2], *weights.shape)
+            row, column = top // reduction, left // reduction
+            window = (..., slice(row, row + len(down)), slice(column, column + len(across)))
             total[window] += result * weight
             weights[window] += weight
     assert total is not None

@@ -17,6 +17,16 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs a {device} device")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_caches(tmp_path_factory):
+    """Pretrained weights stay where they are, and the check's and `datasets`' caches start empty."""
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ.setdefault(
+        "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface").expanduser())
+    )
+    os.environ.update(XDG_CACHE_HOME=str(folder), HF_DATASETS_CACHE=str(folder / "datasets"))
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

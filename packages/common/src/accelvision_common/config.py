@@ -44,6 +44,8 @@ class TrainConfig:
     """Training data: a path, or hf:OWNER/NAME. Without it, demo data is generated."""
     val_data: str | None = field(default=None, metadata=FREE)
     """Validation data. Default: the validation split of --data, else a seeded part of the training data."""
+    columns: tuple[str, ...] = field(default=(), metadata=FREE)
+    """Where a table's columns have other names than ours: pairs such as image=photo."""
     val_fraction: float = 0.1
     """Share of the training data held out when there is no validation data; 0 trains on all of it."""
     skip_bad: bool = field(default=False, metadata=FREE)

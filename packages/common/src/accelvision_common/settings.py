@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import yaml
 
 from accelvision_common.config import HUB_PREFIX, ONCE, TrainConfig, leaves
-from accelvision_common.data.text import read_text
+from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.formats import check_version, version_of
 
@@ -84,10 +84,7 @@ def to_yaml(config: TrainConfig) -> str:
 
 def read_yaml(path: Path, task: str) -> dict[str, Any]:
     """The settings in a YAML file, which a user or `to_yaml` wrote."""
-    try:
-        values = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not plain, valid YAML: {error}") from None
+    values = load_yaml(path)
     values = {} if values is None else values
     require(isinstance(values, dict), f"{path} must hold settings as `name: value` lines.")
     check_version("config", values.pop("format", version_of("config")), path)

@@ -107,6 +107,8 @@ class Stage:
     name: str
     samples: Samples
     optimizers: Mapping[str, Optimizer]
+    val: Samples | None = None
+    """What is validated during this stage, if not the data's own validation split."""
     epochs: int = 1
     """The recipe's length. Under --steps or --epochs it sets the stage's share of the run."""
     batch_size: int = 1
@@ -163,6 +165,13 @@ class Task(nn.Module, ABC):
     @abstractmethod
     def model_settings(self) -> dict[str, Any]:
         """All that prediction needs besides the weights, as JSON types. Stored in the model file."""
+
+    def begin_stage(self, index: int) -> None:
+        """Told which of `stages` is being trained and validated, also on resume."""
+
+    def validate(self, batch: Batch) -> tuple[Measures, Losses]:
+        """`evaluate` and `forward` of a validation batch. Override it where one forward pass can serve both."""
+        return self.evaluate(batch), self.forward(batch)
 
     def calibrate(self, gathered: Mapping[str, Tensor]) -> None:
         """Tune settings of the model, such as thresholds. Called before `summarize`, for validation only."""

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelvision_common.config import Device
+from accelvision_common.lazy import submodules
 from cyclegan.config import PRESETS, Config, Direction
 
 if TYPE_CHECKING:
     from cyclegan.predict import Predictor
 
 __all__ = ["PRESETS", "Config", "load"]
+__getattr__ = submodules(__name__, "train")
 
 
 def load(model: str | Path, direction: Direction | None = None, device: Device = "cpu") -> "Predictor":

@@ -21,7 +21,7 @@ from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.originals import converts_to_ours
 from cyclegan.config import Config, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from cyclegan.data.demo import write_demo_data
-from cyclegan.data.splits import read_data, read_scored_split
+from cyclegan.data.splits import read_data, read_scored_split, table_rows
 from cyclegan.metrics import FeatureNetwork, TranslationScorer
 from cyclegan.model.spec import GENERATORS, StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
@@ -34,7 +34,7 @@ def check(config: Config) -> None:
     def draw(batch: Batch) -> Image.Image:
         return contact_sheet({f"domain {side}": [to_image(picture) for picture in batch[side]] for side in "AB"})
 
-    check_data(config, read_data, draw, write_demo_data)
+    check_data(config, read_data, draw, write_demo_data, table_rows)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:

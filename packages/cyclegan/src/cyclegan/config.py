@@ -201,7 +201,7 @@ class Config(TrainConfig):
 
 _QUICK = Config(
     preset="quick",
-    steps=5500,
+    steps=3000,
     batch_size=4,
     ema=0.995,
     load_size=72,
@@ -214,8 +214,8 @@ _QUICK = Config(
     loss=LossConfig(cycle_a=2.0, cycle_b=2.0, identity=0.0, change=0.5),
     score=ScoreConfig(size=64),
     log_every=100,
-    eval_every=1100,
-    save_every=550,
+    eval_every=1000,
+    save_every=500,
 )
 
 _ASCEND = Config(preset="ascend", lr=1e-4, generator=GeneratorConfig(padding="zeros"))

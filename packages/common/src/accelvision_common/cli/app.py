@@ -4,6 +4,7 @@ import json
 import pkgutil
 import signal
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,9 +15,11 @@ from accelvision_common.config import TrainConfig
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
 
+_MAIN_PROCESS_GRACE = 20  # seconds
+
 _COMMANDS = {
     "train": "Train a model, or resume its run.",
-    "check": "Read the data as training would, and list every problem. --output gets a picture of samples.",
+    "check": "List every problem of the data. --output DIR gets a picture of samples, and FILE.parquet the data.",
     "evaluate": "Score a model: a table on stderr, and one JSON object on stdout.",
     "predict": "Run a model on a file or a folder.",
     "convert": "Turn an original's checkpoint into a model file, or back.",
@@ -45,7 +48,10 @@ class App:
         try:
             self._dispatch(sys.argv[1:] if argv is None else argv)
         except UserError as error:
-            say(f"error: {error}")
+            if not is_main_process():
+                # Usually every process meets it. The main one then says it, and the launcher ends this one.
+                time.sleep(_MAIN_PROCESS_GRACE)
+            print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
         except (RunError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)  # perhaps met by this process alone

@@ -12,6 +12,8 @@ class EvaluateArgs:
     """A run folder, one of its checkpoints, or a .safetensors file."""
     data: str
     """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
+    columns: tuple[str, ...] = ()
+    """Where a table's columns have other names than ours: pairs such as image=photo."""
     skip_bad: bool = False
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"
@@ -23,7 +25,9 @@ class PredictArgs:
     model: str
     """A run folder, one of its checkpoints, or a .safetensors file."""
     input: Path
-    """A file, or a folder that is searched at every depth."""
+    """A file, a folder that is searched at every depth, or a table."""
+    columns: tuple[str, ...] = ()
+    """Where a table's columns have other names than ours: pairs such as image=photo."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
     device: Device = "auto"

@@ -1,7 +1,7 @@
 """The `check` command."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +10,7 @@ from PIL import Image
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
+from accelvision_common.data.parquet import Row, write_parquet
 from accelvision_common.data.samples import Batch, Data, fixed_draws, spread
 from accelvision_common.errors import require
 from accelvision_common.storage.atomic import replacing
@@ -22,13 +23,17 @@ def check_data(
     read_data: Callable[[Config], Data],
     draw: Callable[[Batch], Image.Image],
     write_demo_data: Callable[[Path], None],
+    table_rows: Callable[[Config], Iterable[Row]] = lambda _: (),
 ) -> None:
-    """Print the counts and every problem, and draw augmented training samples into `config.output`."""
+    """Print the counts and every problem.
+
+    A `config.output` that ends in .parquet gets the `table_rows`; any other is a folder for a picture of samples.
+    """
     if config.data is None:
         say("No --data was given: checking the generated demo data.")
         with tempfile.TemporaryDirectory() as folder:
             write_demo_data(Path(folder))
-            check_data(replace(config, data=folder), read_data, draw, write_demo_data)
+            check_data(replace(config, data=folder), read_data, draw, write_demo_data, table_rows)
         return
 
     data = read_data(config)
@@ -37,7 +42,8 @@ def check_data(
     for kind, lines in (("warning", findings.warnings), ("error", findings.errors)):
         for line in lines:
             print(f"{kind}: {line}")
-    if config.output is not None:
+    parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
+    if config.output is not None and parquet is None:
         batch = data.train.batch(fixed_draws(spread(len(data.train), data.train.most_at_once or 8)))
         with replacing(config.output / "samples.jpg") as scratch:
             draw(batch).save(scratch, quality=92)
@@ -46,4 +52,6 @@ def check_data(
         not findings.errors or config.skip_bad,
         f"{len(findings.errors)} of the samples cannot be used. Mend them, or train with --skip-bad.",
     )
+    if parquet is not None:
+        say(f"Wrote {write_parquet(parquet, table_rows(config)):,} rows to {parquet}")
     say("The data can be trained on.")

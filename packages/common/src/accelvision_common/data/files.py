@@ -23,7 +23,7 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
                 continue
             if entry.is_dir():
                 yield from _walk(Path(entry.path), ancestors | {real})
-            else:
+            elif entry.is_file() or entry.is_symlink():  # a broken link is named later; a pipe would never be read
                 yield Path(entry.path)
 
 

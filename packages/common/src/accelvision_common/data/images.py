@@ -1,6 +1,9 @@
 """The one place where pixels are decoded."""
 
+import hashlib
 import io
+import struct
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +13,29 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from accelvision_common.data import limits
+from accelvision_common.data.cache import remembered
 from accelvision_common.data.files import find_files
 from accelvision_common.errors import UserError, require
 
 ImageInput = str | Path | Image.Image | NDArray[Any]
 
+# Whatever its suffix, a file goes to none of Pillow's other readers, one of which starts Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits.PIXELS` takes its place
+
 
 class BadSample(UserError):
     """One sample cannot be used. The message names its file and the reason."""
+
+
+@dataclass(frozen=True)
+class PictureFacts:
+    size: tuple[int, int]
+    """Width and height, once upright."""
+    digest: str
+    """The SHA-256 of the encoded picture."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,11 @@ class ImageFile:
 
     def read(self) -> bytes:
         try:
-            return self.source.read_bytes() if isinstance(self.source, Path) else self.source()
+            if not isinstance(self.source, Path):
+                return self.source()
+            if self.source.stat().st_size > limits.PICTURE_BYTES:
+                raise BadSample(f"{self.location}: larger than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
+            return self.source.read_bytes()
         except OSError as error:
             raise BadSample(f"{self.location}: {error.strerror or error}") from None
 
@@ -43,17 +65,34 @@ class ImageFile:
         """The picture as stored: in its own mode, and not yet turned upright."""
         encoded = self.read()
         try:
-            image = Image.open(io.BytesIO(encoded))
+            image = Image.open(io.BytesIO(encoded), formats=_FORMATS)
+            if image.width * image.height > limits.PIXELS:
+                raise Image.DecompressionBombError
             image.load()
+        except Image.DecompressionBombError:
+            raise BadSample(f"{self.location}: has more than the limit of {limits.PIXELS:,} pixels") from None
         except UnidentifiedImageError:
             reason = "not a picture in a known format" if encoded else "the file is empty"
             raise BadSample(f"{self.location}: {reason}") from None
-        except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        except (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error) as error:
             raise BadSample(f"{self.location}: cannot be decoded ({error})") from None
         return image
 
     def rgb(self) -> Image.Image:
         return to_rgb(self.open())
+
+    def facts(self) -> PictureFacts:
+        """Proof that the picture decodes whole: one that is cut short has a sound header."""
+        size, digest = self.examine("size", lambda: self.rgb().size)
+        return PictureFacts((size[0], size[1]), digest)
+
+    def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
+        """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
+
+        It must follow from the file's content and from `question` alone, so name in that any setting that it uses.
+        """
+        digest = hashlib.sha256(self.read()).hexdigest()
+        return remembered(f"{question}/{digest}", answer), digest
 
 
 def find_images(folder: Path) -> list[ImageFile]:

@@ -1,7 +1,9 @@
 """Data in tables: parquet, a saved `datasets` folder, or hf:OWNER/NAME."""
 
+import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,7 +35,8 @@ class Table:
     def require_columns(self, *names: str) -> None:
         require(
             set(names) <= set(self.columns),
-            f"{self.location} needs the columns {', '.join(names)}, and has {', '.join(self.columns)}.",
+            f"{self.location} needs the columns {', '.join(names)}, and has {', '.join(self.columns)}. "
+            "--columns OURS=YOURS maps their names.",
         )
 
     def values(self, column: str) -> list[Any]:
@@ -90,10 +93,11 @@ def is_table(source: str) -> bool:
     )
 
 
-def read_tables(source: str) -> dict[str, Table]:
+def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
     """The splits `train`, `val` and `test` that a source has.
 
     A `split` column decides; else the data set's own splits, or the first word of each parquet file's name.
+    `columns` are the values of --columns.
     """
     try:
         parts = _load(source)
@@ -106,7 +110,8 @@ def read_tables(source: str) -> dict[str, Table]:
     import datasets
 
     splits = defaultdict(list)
-    for name, rows in parts.items():
+    for name, found in parts.items():
+        rows = _renamed(found, columns, source)
         if "split" not in rows.column_names:
             splits[_split_name(name, source)].append(rows)
             continue
@@ -115,6 +120,17 @@ def read_tables(source: str) -> dict[str, Table]:
             chosen = [row for row, label in enumerate(labels) if label == split]
             splits[split].append(rows.select(chosen, keep_in_memory=True))
     return {name: Table(f"{source} ({name})", datasets.concatenate_datasets(rows)) for name, rows in splits.items()}
+
+
+def _renamed(rows: Any, columns: Sequence[str], source: str) -> Any:
+    names = {}
+    for pair in columns:
+        ours, equals, theirs = pair.partition("=")
+        require(ours and equals, f"--columns takes pairs of our name and yours, such as image=photo, not {pair!r}.")
+        require(theirs in rows.column_names, f"{source} has no column {theirs!r}, only {', '.join(rows.column_names)}.")
+        names[theirs] = ours
+    displaced = [name for name in names.values() if name in rows.column_names and name not in names]
+    return rows.remove_columns(displaced).rename_columns(names) if names else rows
 
 
 def _load(source: str) -> dict[str, Any]:
@@ -132,7 +148,18 @@ def _load(source: str) -> dict[str, Any]:
         first_word = re.split(r"[^a-z]", file.name.lower())[0]
         files[_SPLITS.get(first_word, "train") if path.is_dir() else "train"].append(str(file))
     # Not load_dataset("parquet"), which reports each local read to a download counter.
-    return {split: datasets.Dataset.from_parquet(names) for split, names in files.items()}
+    return {split: datasets.Dataset.from_parquet(names, cache_dir=_cache_for(names)) for split, names in files.items()}
+
+
+def _cache_for(files: Sequence[str]) -> str:
+    """A cache folder named by the files' content. `datasets` itself would notice a change only by its date."""
+    import datasets
+
+    digest = hashlib.sha256()
+    for name in files:
+        with Path(name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return str(Path(datasets.config.HF_DATASETS_CACHE, "accelvision", digest.hexdigest()[:32]))
 
 
 def _split_name(name: object, source: str) -> str:

@@ -2,18 +2,58 @@
 
 import codecs
 from pathlib import Path
+from typing import Any
 
-from accelvision_common.errors import UserError
+import yaml
+
+from accelvision_common.data import limits
+from accelvision_common.errors import UserError, require
 
 
-def read_text(path: Path) -> str:
-    """UTF-8 or, with its byte order mark, UTF-16. The mark is dropped and every line ends in \\n."""
+def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
+    """UTF-8 or UTF-16, of at most `limit` bytes. A byte order mark is dropped, and every line ends in \\n."""
     try:
+        size = path.stat().st_size
+        require(size <= limit, f"{path} is {limits.size_text(size)}, and the limit is {limits.size_text(limit)}.")
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = raw.decode(_encoding(raw))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # Without its mark, UTF-16 shows by the zero byte beside a first character that is ASCII.
+    return ("utf-16-le" if raw[0] else "utf-16-be") if raw[:2].count(0) == 1 and len(raw) > 1 else "utf-8-sig"
+
+
+def load_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
+    """The plain data in a YAML file. Nothing in it is executed."""
+    text = read_text(path, limits.ANNOTATION_BYTES)
+    try:
+        _require_modest(text, path)
+        return yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError) as error:  # the latter for a date such as 2024-13-01
+        raise UserError(f"{path} is not plain, valid YAML: {error}") from None
+
+
+def _require_modest(text: str, path: Path) -> None:
+    """Count depth and values from the parser's events, since a few aliases can stand for billions of values."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, total))
+            sizes[event.anchor] = limits.YAML_VALUES  # an alias to it from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = total - before
+        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        require(len(unclosed) <= limits.YAML_DEPTH, f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
+        require(total <= limits.YAML_VALUES, f"{path} expands to more than the limit of {limits.YAML_VALUES:,} values.")

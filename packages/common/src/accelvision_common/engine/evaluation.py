@@ -20,20 +20,21 @@ class CutShort(Exception):
     """A request to stop arrived during an evaluation."""
 
 
-def score(runtime: Runtime, scorer: Scorer, samples: Samples) -> dict[str, float]:
+def score(
+    runtime: Runtime, scorer: Scorer, samples: Samples, stop: Callable[[], bool] = lambda: False
+) -> dict[str, float]:
     """The scorer's metrics. Its networks must be in eval mode."""
-    return scorer.summarize(measure(runtime, scorer, samples)[0])
+    return scorer.summarize(measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop)[0])
 
 
 @torch.no_grad()
 def measure(
     runtime: Runtime,
-    scorer: Scorer,
+    validate: Callable[[Batch], tuple[Measures, Losses]],
     samples: Samples,
-    losses: Callable[[Batch], Losses] | None = None,
-    stop: Callable[[], bool] = lambda: False,
+    stop: Callable[[], bool],
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
-    """On every process: all that the scorer's `evaluate` gave, and the mean of each of `losses`."""
+    """On every process: all the measures that `validate` gave, and the mean of each of its losses."""
     size = min(samples.eval_batch_size, samples.most_at_once or samples.eval_batch_size)
     starts = range(0, len(samples), size)
     first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
@@ -45,16 +46,15 @@ def measure(
         batch = runtime.place(samples.batch(fixed_draws(indices)))
         runtime.seed(start)
         # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
-        collected.add(scorer.evaluate(batch))
-        if losses is not None:
-            collected.add(_as_sums(losses(batch), len(indices)))
+        measures, losses = validate(batch)
+        collected.add({**measures, **_as_sums(losses, len(indices))})
 
     ranks = runtime.gather(None if stop() else collected.combined())
     whole = _Collection()
-    for measures in ranks:
-        if measures is None:
+    for part in ranks:
+        if part is None:
             raise CutShort
-        whole.add(measures)
+        whole.add(part)
     gathered = {name: value.value if isinstance(value, Sum) else value for name, value in whole.combined().items()}
     pairs = {name.removeprefix(_LOSS): gathered.pop(name) for name in list(gathered) if name.startswith(_LOSS)}
     means = {name: float(total / weight.clamp(min=1)) for name, (total, weight) in pairs.items()}

@@ -16,7 +16,7 @@ from accelvision_common import __version__
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.samples import Data
-from accelvision_common.engine.evaluation import CutShort, measure
+from accelvision_common.engine.evaluation import CutShort, score
 from accelvision_common.engine.keeper import Keeper
 from accelvision_common.engine.plan import Phase, make_plan
 from accelvision_common.engine.runtime import Runtime
@@ -193,7 +193,7 @@ def _test(
     model = runtime.on_main(lambda: read_model(run.model, config.task))
     task.load_model_settings(model.settings)
     with swapped(task.eval(), model.weights):
-        return task.summarize(measure(runtime, task, data.test, stop=stop.signalled)[0])
+        return score(runtime, task, data.test, stop.signalled)
 
 
 def _results(config: TrainConfig, runtime: Runtime, state: TrainState, keeper: Keeper, total: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.config import TrainConfig
-from accelvision_common.data.samples import Data, Draw, fixed_draws, spread
+from accelvision_common.data.samples import Data, Draw, Samples, fixed_draws, spread
 from accelvision_common.engine.devices import cores_per_process
 from accelvision_common.engine.evaluation import CutShort, measure
 from accelvision_common.engine.keeper import Keeper
@@ -50,8 +50,10 @@ class Trainer:
 
     def run(self) -> bool:
         """Train to the end, or until asked to stop. Returns whether the end was reached."""
+        reached = next(phase for phase in self.plan if self.tally.step <= phase.end)
+        self.task.begin_stage(reached.index)
         if not self.tally.reported:
-            self._report()
+            self._report(reached)
         last = min(self.config.stop_after or self.total, self.total)
         folder = self.keeper.run.profile if self.config.profile and self.runtime.is_main else None
         with profiling(folder, self.runtime.device, last - self.tally.step) as profile_step:
@@ -64,6 +66,7 @@ class Trainer:
 
     def _train(self, phase: Phase, last: int, profile_step: Callable[[], None]) -> bool:
         """Run a phase up to the run's step `last` at most. Returns whether it was asked to stop."""
+        self.task.begin_stage(phase.index)
         updater = Updater(self.task, phase, self.runtime, self.config)
         inherit = self.tally.step > phase.start or phase.stage.keep_optimizers
         self.state.use_optimizers(updater.optimizers, inherit)
@@ -83,7 +86,7 @@ class Trainer:
                 self.monitor.step(outcome.losses)
                 profile_step()
 
-                if self._report():
+                if self._report(phase):
                     updater.enter_training_mode()
                 stopping = outcome.stop or not self.tally.reported
                 if stopping or self.tally.step == last or self._due(self.config.save_every, self.config.keep_every):
@@ -95,11 +98,11 @@ class Trainer:
     def _due(self, *intervals: int | None) -> bool:
         return self.tally.step == self.total or any(every and self.tally.step % every == 0 for every in intervals)
 
-    def _report(self) -> bool:
+    def _report(self, phase: Phase) -> bool:
         """Validate and log as is due, unless a signal cuts that short. Returns whether it validated."""
         validating = self._due(self.config.eval_every)
         with suppress(CutShort):
-            scores, pictures = self._validate() if validating else ({}, {})
+            scores, pictures = self._validate(phase.stage.val or self.data.val) if validating else ({}, {})
             row = {f"val/{name}": value for name, value in scores.items()}
             if self._due(self.config.log_every):
                 row = self.tally.take_training_row() | row
@@ -109,19 +112,17 @@ class Trainer:
         return validating
 
     @torch.no_grad()
-    def _validate(self) -> tuple[dict[str, float], dict[str, Picture]]:
+    def _validate(self, samples: Samples | None) -> tuple[dict[str, float], dict[str, Picture]]:
         self.task.eval()
         scores: dict[str, float] = {}
         gathered: dict[str, Tensor] = {}
         with swapped(self.task, self.state.average.weights if self.state.average else {}):
             self.runtime.share(self.task.statistics())
-            if self.data.val is not None:
-                gathered, losses = measure(
-                    self.runtime, self.task, self.data.val, self.task.forward, self.stop.signalled
-                )
+            if samples is not None:
+                gathered, losses = measure(self.runtime, self.task.validate, samples, self.stop.signalled)
                 self.task.calibrate(gathered)
                 scores = self.task.summarize(gathered) | losses
-            pictures = self._draw(gathered) if self.runtime.is_main else {}
+            pictures = self._draw(samples or self.data.train, gathered) if self.runtime.is_main else {}
         if scores:
             self.tally.last_scores = scores
             if math.isfinite(scores[self.task.goal.metric]):
@@ -129,8 +130,7 @@ class Trainer:
             self.keeper.offer(self.state, scores)
         return scores, pictures
 
-    def _draw(self, gathered: dict[str, Tensor]) -> dict[str, Picture]:
-        samples = self.data.val or self.data.train
+    def _draw(self, samples: Samples, gathered: dict[str, Tensor]) -> dict[str, Picture]:
         draws = fixed_draws(spread(len(samples), samples.most_at_once or _DRAWN_SAMPLES))
         self.runtime.seed(0)
         pictures = self.task.visualize(self.runtime.place(samples.batch(draws)))

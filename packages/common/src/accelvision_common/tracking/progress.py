@@ -69,8 +69,9 @@ class ProgressDisplay:
         if self._bar.disable and "speed/step_seconds" in row:
             status = self._status(step, losses, row["speed/samples_per_second"], row["speed/step_seconds"])
             say(f"{position}, {status}")
-        if scores := _group("val/", row):
-            say(f"{position}, validation: {_figures({k: v for k, v in scores.items() if k not in losses})}")
+        # Groups of scores, such as one for each class, would fill the screen.
+        if scores := {k: v for k, v in _group("val/", row).items() if k not in losses and "/" not in k}:
+            say(f"{position}, validation: {_figures(scores)}")
 
     def _status(self, step: int, losses: Mapping[str, float], rate: float, step_seconds: float) -> str:
         return f"{duration((self._total - step) * step_seconds)} left, {rate:.1f} samples/s, {_figures(losses)}"

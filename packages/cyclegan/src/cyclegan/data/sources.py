@@ -8,7 +8,7 @@ from typing import Literal
 from PIL import Image
 
 from accelvision_common.data.files import subfolder
-from accelvision_common.data.images import BadSample, ImageFile, find_images
+from accelvision_common.data.images import BadSample, ImageFile, PictureFacts, find_images
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.errors import UserError, require
 from cyclegan.config import Layout
@@ -23,13 +23,17 @@ class Photo:
     file: ImageFile
     half: Literal["left", "right"] | None = None
 
+    def facts(self) -> PictureFacts:
+        facts = self.file.facts()
+        if self.half is not None and facts.size[0] < 2:
+            raise BadSample(f"{self.file.location}: too narrow to hold two pictures side by side")
+        return facts
+
     def rgb(self) -> Image.Image:
         image = self.file.rgb()
         if self.half is None:
             return image
         width = image.width // 2
-        if width == 0:
-            raise BadSample(f"{self.file.location}: too narrow to hold two pictures side by side")
         left = 0 if self.half == "left" else image.width - width
         return image.crop((left, 0, left + width, image.height))
 
@@ -46,10 +50,10 @@ class Domains:
     """Whether each B is the true translation of the A in its place, which gives an L1 score."""
 
 
-def find_splits(source: str, layout: Layout, swap: bool) -> dict[str, Domains]:
+def find_splits(source: str, columns: Sequence[str], layout: Layout, swap: bool) -> dict[str, Domains]:
     """What `source` has of train, val, test and unsplit (plain folders A and B)."""
     if is_table(source):
-        splits = {name: _from_table(table, layout) for name, table in read_tables(source).items()}
+        splits = {name: _from_table(table, layout) for name, table in read_tables(source, columns).items()}
     else:
         splits = _from_folders(local_path(source), layout)
     return {name: Domains(found.b, found.a, found.aligned) if swap else found for name, found in splits.items()}
@@ -84,6 +88,8 @@ def _domain_folder(root: Path, names: Sequence[str], side: str) -> Path | None:
 def _from_table(table: Table, layout: Layout) -> Domains:
     if {"imageA", "imageB"} <= set(table.columns):
         return Domains(_photos(table.images("imageA")), _photos(table.images("imageB")))
+    if "pair" in table.columns:
+        return _halves(table.images("pair"))
     if layout == "aligned":
         return _halves(table.images("image"))
     table.require_columns("image", "domain")

@@ -1,13 +1,15 @@
 """Checking the pictures, and dividing them into training, validation and test."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from accelvision_common.console import say
 from accelvision_common.data.check import Findings
+from accelvision_common.data.images import PictureFacts
+from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
+from accelvision_common.errors import require
 from cyclegan.config import Config, EvaluateArgs
 from cyclegan.data.samples import ScoredPairs, TrainingPairs
 from cyclegan.data.sources import Domains, Photo, find_splits
@@ -18,22 +20,17 @@ _LEAST_SCORED = 2  # pictures of each domain, which KID and FID need
 _MOST_HELD_OUT = 200
 
 
-@dataclass(frozen=True)
-class _Facts:
-    size: tuple[int, int]
-    digest: str
-
-
 def read_data(config: Config) -> Data:
     assert config.data is not None
     swap, findings = config.direction == "BtoA", Findings()
-    found = find_splits(config.data, config.layout, swap)
+    found = find_splits(config.data, config.columns, config.layout, swap)
     train = found.get("train") or found.get("unsplit")
     if train is None:
         raise findings.unusable(f"{config.data} has no training pictures: it needs trainA and trainB.")
     val = found.get("val")
     if config.val_data is not None:
-        _, val = _first_of(find_splits(config.val_data, config.layout, swap), "val", "unsplit", "test", "train")
+        others = find_splits(config.val_data, config.columns, config.layout, swap)
+        _, val = _first_of(others, "val", "unsplit", "test", "train")
 
     first = slice(config.max_pictures)
     train, seen = _checked(replace(train, a=train.a[first], b=train.b[first]), "train", findings, least=1)
@@ -65,11 +62,28 @@ def read_data(config: Config) -> Data:
 
 def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredPairs:
     findings = Findings()
-    name, found = _first_of(find_splits(args.data, args.layout, spec.swapped), "test", "val", "unsplit", "train")
+    splits = find_splits(args.data, args.columns, args.layout, spec.swapped)
+    name, found = _first_of(splits, "test", "val", "unsplit", "train")
     domains, _ = _checked(found, name, findings, _LEAST_SCORED)
     findings.settle(args.skip_bad, Config.task)
     say(f"Scoring the {name} pictures: {_describe(domains)}")
     return ScoredPairs(domains, (spec.channels_a, spec.channels_b))
+
+
+def table_rows(config: Config) -> Iterator[Row]:
+    """The usable pictures of --data, as a table that gives the same samples."""
+    assert config.data is not None
+    splits = find_splits(config.data, config.columns, config.layout, swap=False)
+    require(
+        len({found.aligned for found in splits.values()}) == 1, "One table cannot hold both layouts: pass --layout."
+    )
+    for name, found in splits.items():
+        domains, _ = _checked(found, name, Findings(), least=0)
+        split = "train" if name == "unsplit" else name
+        for side, photos in {"A": domains.a, "B": () if domains.aligned else domains.b}.items():
+            for photo in photos:
+                picture = {"pair": photo.file} if domains.aligned else {"image": photo.file, "domain": side}
+                yield {"split": split, "name": photo.file.name, **picture}
 
 
 def _first_of(splits: dict[str, Domains], *names: str) -> tuple[str, Domains]:
@@ -78,11 +92,11 @@ def _first_of(splits: dict[str, Domains], *names: str) -> tuple[str, Domains]:
 
 def _checked(domains: Domains, split: str, findings: Findings, least: int) -> tuple[Domains, list[str]]:
     """The pictures that decode, and the digests of their files."""
-    a = dict(findings.inspect(domains.a, _inspect, f"{split} A"))
+    a = dict(findings.inspect(domains.a, Photo.facts, f"{split} A"))
     if domains.aligned:  # the halves of a file stand or fall together
         b = {right: a[left] for left, right in zip(domains.a, domains.b, strict=True) if left in a}
     else:
-        b = dict(findings.inspect(domains.b, _inspect, f"{split} B"))
+        b = dict(findings.inspect(domains.b, Photo.facts, f"{split} B"))
     for side, usable in (("A", a), ("B", b)):
         if len(usable) < least:
             raise findings.unusable(
@@ -92,12 +106,7 @@ def _checked(domains: Domains, split: str, findings: Findings, least: int) -> tu
     return Domains(list(a), list(b), domains.aligned, paired), [facts.digest for facts in (*a.values(), *b.values())]
 
 
-def _inspect(photo: Photo) -> _Facts:
-    # Decoded whole, since a file that is cut short has a sound header.
-    return _Facts(photo.rgb().size, hashlib.sha256(photo.file.read()).hexdigest())
-
-
-def _outline(photos: dict[Photo, _Facts]) -> list[tuple[str, tuple[int, int]]]:
+def _outline(photos: dict[Photo, PictureFacts]) -> list[tuple[str, tuple[int, int]]]:
     """Two domains are pairs when this agrees: the same sizes, and names that differ at most by _A and _B."""
     stems = (str(PurePosixPath(photo.file.name).with_suffix("")) for photo in photos)
     names = (stem.removesuffix("_A").removesuffix("_B") for stem in stems)

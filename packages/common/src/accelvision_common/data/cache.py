@@ -1,0 +1,52 @@
+"""What the check has found out about files, kept between runs so that a second start decodes nothing.
+
+Entries are keyed by a file's content, so none can go stale. Without a usable cache, the check is only slower.
+"""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from accelvision_common import __version__
+
+_LOCK = threading.Lock()
+
+
+def remembered(key: str, compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, as it reads back from JSON. An exception is never remembered."""
+    key = f"{__version__}/{key}"
+    if rows := _execute("SELECT answer FROM answers WHERE key = ?", key):
+        with suppress(ValueError):
+            return json.loads(rows[0][0])
+    answer = json.dumps(compute())
+    _execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", key, answer)
+    return json.loads(answer)
+
+
+def _execute(statement: str, *values: str) -> list[Any]:
+    with _LOCK, suppress(sqlite3.Error):
+        if connection := _connect(os.environ.get("XDG_CACHE_HOME") or "~/.cache", os.getpid()):
+            return connection.execute(statement, values).fetchall()
+    return []
+
+
+@cache
+def _connect(home: str, process: int) -> sqlite3.Connection | None:
+    """One connection for each `process`, since SQLite's must not cross a fork."""
+    try:
+        folder = Path(home, "accelvision").expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(folder / "check.sqlite", timeout=1, isolation_level=None, check_same_thread=False)
+        connection.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;"
+            "CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, answer TEXT) WITHOUT ROWID;"
+        )
+    except (OSError, RuntimeError, sqlite3.Error):
+        return None
+    return connection

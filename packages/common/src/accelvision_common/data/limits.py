@@ -1,0 +1,18 @@
+"""The most that is read, far above real use. Input past these is refused before it can fill the memory."""
+
+PIXELS = 150_000_000
+"""Of one picture."""
+PICTURE_BYTES = 2**30
+ANNOTATION_BYTES = 16 * 2**20
+"""Of a text file that describes one picture, or holds settings."""
+TEXT_BYTES = 2 * 2**30
+"""Of a text file that describes a whole data set."""
+UNPACKED_BYTES = 4 * 2**30
+"""Of the content of a compressed file."""
+YAML_DEPTH = 32
+YAML_VALUES = 100_000
+"""Counted with every alias expanded."""
+
+
+def size_text(count: int) -> str:
+    return f"{count / 2**30:.3g} GiB" if count >= 2**30 else f"{count / 2**20:.3g} MiB"

@@ -1,0 +1,123 @@
+"""The commands other than `train`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from accelvision_common.cli.arguments import ExportArgs
+from accelvision_common.cli.check import check_data
+from accelvision_common.console import say
+from accelvision_common.data.images import ImageFile
+from accelvision_common.data.samples import Batch
+from accelvision_common.engine.evaluation import measure
+from accelvision_common.engine.runtime import Runtime
+from accelvision_common.errors import require
+from accelvision_common.inference.folders import predict_pictures
+from accelvision_common.settings import to_dict
+from accelvision_common.storage.atomic import replacing, to_json, write_text
+from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
+from accelvision_common.storage.originals import converts_to_ours
+from refinenet.config import COARSEST_STRIDE, Config, ConvertArgs, EvaluateArgs, PredictArgs
+from refinenet.data.classes import named
+from refinenet.data.demo import write_demo_data
+from refinenet.data.labels import Labels
+from refinenet.data.splits import SegmentationData, read_data, read_scored_split
+from refinenet.drawing import confusion_picture, label_image, overlay, sample_sheet, to_image
+from refinenet.metrics import SegmentationScorer
+from refinenet.model.spec import StoredModel
+from refinenet.original.checkpoints import read_any, write_original
+from refinenet.predict import Predictor
+from refinenet.segmentation import Segmenter
+
+
+def check(config: Config) -> None:
+    read: list[SegmentationData] = []  # the drawing needs the classes, which only the data can tell
+
+    def read_and_keep(config: Config) -> SegmentationData:
+        read.append(read_data(config))
+        return read[-1]
+
+    def draw(batch: Batch) -> Image.Image:
+        photos = [to_image(image) for image in batch["image"]]
+        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, read[-1].labels)
+
+    check_data(config, read_and_keep, draw, write_demo_data)
+
+
+def evaluate(args: EvaluateArgs) -> dict[str, float]:
+    require(not (args.output and args.output.is_file()), f"--output is a folder, but {args.output} is a file.")
+    runtime = Runtime(args.device, "fp32")
+    model = StoredModel.read(args.model)
+    segmenter = Segmenter(model.network(runtime.device), model.spec, args)
+    samples, labels = read_scored_split(args, model.spec.labels)
+    scorer = SegmentationScorer(segmenter, labels)
+    gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
+    if (folder := args.output) is not None:
+        runtime.on_main(lambda: _write_confusion(gathered["confusion"], labels, folder))
+    return scorer.summarize(gathered)
+
+
+def _write_confusion(confusion: torch.Tensor, labels: Labels, folder: Path) -> None:
+    write_text(folder / "confusion.json", to_json({"classes": labels.names, "pixels": confusion.tolist()}) + "\n")
+    with replacing(folder / "confusion.png") as scratch:
+        confusion_picture(confusion, labels).save(scratch)
+    say(f"Wrote the confusion matrix to {folder}")
+
+
+def predict(args: PredictArgs) -> None:
+    runtime = Runtime(args.device, "fp32")
+    model = StoredModel.read(args.model)
+    predictor, labels = Predictor(model, runtime.device), model.spec.labels
+
+    def segment(file: ImageFile, outputs: Sequence[Path]) -> None:
+        photo = file.rgb()
+        classes = predictor(photo, size=args.size, scales=args.scales, flip=args.flip, tile=args.tile)
+        with replacing(outputs[0]) as scratch:
+            label_image(classes, labels).save(scratch)
+        with replacing(outputs[1]) as scratch:
+            overlay(photo, classes, labels).save(scratch, quality=90)
+
+    predict_pictures(runtime, args.input, args.output, ["{}.png", "{}.overlay.jpg"], segment)
+
+
+def convert(args: ConvertArgs) -> None:
+    to_ours = converts_to_ours(args.input, args.output)
+    model = read_any(args.input, args.origin)
+    if not to_ours:
+        write_original(model, args.output, args.module_prefix)
+        return
+    if args.origin is None and model.spec.decoder.arch == "full" and not is_ours(args.input):
+        say(
+            "Assumed --origin upstream, which pools at stride 4. If the Ascend port trained this file, convert it "
+            "again with --origin ascend: the file does not show which, and the wrong one gives wrong predictions."
+        )
+    spec = replace(model.spec, labels=named(model.spec.labels, args.classes))
+    write_model(args.output, ModelFile(Config.task, to_dict(spec), model.weights))
+    say(f"Wrote {args.output}")
+
+
+def export(args: ExportArgs) -> None:
+    from accelvision_common.inference.onnx_export import export_onnx  # the other commands need no ONNX
+
+    model = StoredModel.read(args.model)
+    spec, random = model.spec, torch.Generator().manual_seed(0)
+    shapes = [(2, 3, 4 * COARSEST_STRIDE, 5 * COARSEST_STRIDE), (1, 3, 105, 75)]
+    export_onnx(
+        model.network(),
+        args.output,
+        examples=[{"picture": torch.randn(shape, generator=random)} for shape in shapes],
+        free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
+        outputs=["logits"],
+        metadata={
+            "task": Config.task,
+            "picture": "float32 NCHW, RGB, (value / 255 - mean) / std",
+            "mean": spec.mean,
+            "std": spec.std,
+            "shorter_side": spec.size or None,
+            "logits": "float32 NCHW at stride 4; resize bilinearly without aligning corners, then take the argmax",
+            "classes": spec.labels.names,
+        },
+    )

@@ -1,0 +1,326 @@
+"""Every setting of RefineNet, its presets, and the arguments of its commands."""
+
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import FREE, TrainConfig, flag
+from accelvision_common.errors import require
+
+Architecture = Literal["full", "light", "mobile", "compact"]
+BatchNorm = Literal["frozen", "train"]
+Origin = Literal["ascend", "upstream"]
+Subset = Literal["all", "sbd", "voc"]
+
+MOBILENET = "mbv2"
+"""The original's own variant of MobileNetV2, which timm does not have."""
+COARSEST_STRIDE = 32
+MOST_CLASSES = 4096
+"""The confusion matrix grows with the square of this."""
+TILE = 1536
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    """The network that turns a picture into features."""
+
+    name: str = "resnet101.tv_in1k"
+    """A timm model with feature maps at strides 4 to 32; or mbv2, the original's MobileNetV2."""
+    pretrained: bool = True
+    """Start from the model's published weights. Without them it is random."""
+    weights: Path | None = None
+    """A local file with those weights."""
+    frozen_levels: Literal[0, 1, 2, 3, 4] = 0
+    """Leave this many levels untrained, from the finest, to save time. A random encoder is always trained whole."""
+    mean: tuple[float, float, float] | None = None
+    """Taken from RGB in [0, 1]. Default: as in the model's pretraining."""
+    std: tuple[float, float, float] | None = None
+    """What the result is divided by. Default: as in the model's pretraining."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderConfig:
+    """The network that refines the features, from coarse to fine, into classes."""
+
+    arch: Architecture = "full"
+    """RefineNet; Light-Weight RefineNet; its form for MobileNetV2; or compact, which learns in minutes."""
+    width: int = 256
+    """Channels. The coarsest level of full and light has twice as many."""
+    dropout: float = 0.5
+    """Dropout of full and light."""
+    pool_at_stride_4: bool = True
+    """Whether the finest level pools. The Ascend port's does not."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerConfig:
+    """An optimiser and its schedule."""
+
+    algorithm: Literal["sgd", "adam", "adamw"] = "sgd"
+    """adam adds the weight decay to the gradient, and adamw keeps it apart."""
+    lr: float = 5e-3
+    """The starting rate."""
+    momentum: float = 0.9
+    """Momentum of sgd."""
+    weight_decay: float = 1e-5
+    """On all weights, biases and BatchNorm included."""
+    schedule: Literal["multistep", "poly", "linear"] = "multistep"
+    """multistep falls after each stage, poly after each epoch, and linear at each step."""
+    gamma: float = 0.5
+    """The factor of multistep, and the exponent of poly."""
+    warmup: float = 0.0
+    """The share of the run over which the rate first rises from 0."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagesConfig:
+    """Stages run back to back on one model. Each setting takes one value for all of them, or one for each."""
+
+    epochs: int | tuple[int, ...] = (100, 100)
+    """The length of each stage, and thereby their number."""
+    data: str | tuple[str, ...] | None = field(default=None, metadata=FREE)
+    """Training data, where it is not --data."""
+    root: str | tuple[str, ...] | None = field(default=None, metadata=FREE)
+    """The folder that the paths in a training list start from. Default: the list's own."""
+    subset: Subset | tuple[Subset, ...] = "all"
+    """Which part to read of a folder that holds both SBD and VOC. Other data is read whole."""
+    batch_size: int | tuple[int, ...] = 16
+    """Samples per update over all devices, unless --batch-size is set."""
+    crop_size: int | tuple[int, ...] = 500
+    """The side of the random crop."""
+    shorter_side: int | tuple[int, ...] = 350
+    """Under densetorch, the least that scaling leaves of the shorter side; under albumentations, a target."""
+    low_scale: float | tuple[float, ...] = 0.5
+    """The least random scale."""
+    high_scale: float | tuple[float, ...] = 2.0
+    """The greatest random scale."""
+    batch_norm: BatchNorm | tuple[BatchNorm, ...] = "frozen"
+    """frozen keeps the statistics of the encoder's BatchNorm. Its scale and shift learn either way."""
+    clip_norm: float | tuple[float, ...] = 0.0
+    """Clip gradients to this L2 norm, unless --clip-norm is set; 0 does not clip."""
+
+    def __len__(self) -> int:
+        return len(_values(self.epochs))
+
+    def each(self, name: str) -> tuple[Any, ...]:
+        """A setting's value in each stage."""
+        values = _values(getattr(self, name))
+        require(
+            len(values) in (1, len(self)),
+            f"{flag(f'stages.{name}')} has {len(values)} values, and --stages.epochs makes {len(self)} stages. "
+            "Give one value for all, or one for each.",
+        )
+        return values * len(self) if len(values) == 1 else values
+
+
+def _values(setting: Any) -> tuple[Any, ...]:
+    return setting if isinstance(setting, tuple) else (setting,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentConfig:
+    """How training pictures are varied. Sizes and scales belong to the stages."""
+
+    recipe: Literal["densetorch", "albumentations"] = "albumentations"
+    """densetorch scales each picture at random. albumentations fits two in five to the shorter-side setting."""
+    scale_chance: float = 0.6
+    """The share of pictures that albumentations scales at random, at most 0.6. The rest keep their size."""
+    flip: bool = True
+    """Mirror half of the pictures."""
+    colour: float = 0.0
+    """Vary brightness, contrast and saturation by up to this share."""
+    rare_chance: float = 0.0
+    """The share of crops that are taken around a rare class, from a picture that has much of it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    """Cross-entropy over the labelled pixels, and what may be added to it."""
+
+    class_weights: tuple[float, ...] = ()
+    """A weight for each class."""
+    balance: float = 0.0
+    """Without --loss.class-weights, weigh a class by its share of the pixels to the power of minus this."""
+    hard_pixels: float = 1.0
+    """Learn from only this share of each picture's labelled pixels: those with the largest loss."""
+    dice: float = 0.0
+    """Weight of a soft Dice loss."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreConfig:
+    """How the model looks at a picture in validation and, by default, in `evaluate` and `predict`."""
+
+    scales: tuple[float, ...] = (1.0,)
+    """Average the predictions at these scales."""
+    flip: bool = False
+    """Average with the prediction for the mirror image."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(TrainConfig):
+    task: ClassVar[str] = "refinenet"
+
+    num_classes: int | None = None
+    """Labels run from 0 to below this. Default: as many as there are names, else as the masks show."""
+    ignore_label: int = 255
+    """The label of pixels that are neither trained on nor scored."""
+    classes: Path | None = field(default=None, metadata=FREE)
+    """A file with a class name, and perhaps its R G B, on each line. Default: classes.txt beside the data."""
+    label_map: tuple[str, ...] = ()
+    """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
+    val_root: str | None = field(default=None, metadata=FREE)
+    """The folder that the paths in a validation list start from. Default: the list's own."""
+    size: int = 0
+    """Bring each picture's shorter side to this many pixels, in training and in use; 0 keeps its size."""
+
+    encoder: EncoderConfig = field(default_factory=EncoderConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    encoder_optimizer: OptimizerConfig = OptimizerConfig(lr=5e-4)
+    decoder_optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    stages: StagesConfig = field(default_factory=StagesConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    score: ScoreConfig = field(default_factory=ScoreConfig)
+
+    def validate(self) -> None:
+        super().validate()
+        self.at_least(2, "num_classes")
+        self.at_least(1, "decoder.width")
+        self.at_least(0, "loss.balance", "loss.dice")
+        for name in ("encoder_optimizer", "decoder_optimizer"):
+            self.at_least(0, *(f"{name}.{setting}" for setting in ("lr", "momentum", "weight_decay", "gamma")))
+            require(0 <= getattr(self, name).warmup < 1, f"{flag(name)}.warmup is a share from 0 to below 1.")
+        require((self.num_classes or 0) <= MOST_CLASSES, f"--num-classes can be at most {MOST_CLASSES}.")
+        require(0 <= self.decoder.dropout < 1, "--decoder.dropout must be from 0 to below 1.")
+        require(0 <= self.augment.scale_chance <= 0.6, "--augment.scale-chance must be from 0 to 0.6.")
+        require(0 <= self.augment.colour < 1, "--augment.colour must be from 0 to below 1.")
+        require(0 <= self.augment.rare_chance <= 1, "--augment.rare-chance must be from 0 to 1.")
+        require(0 < self.loss.hard_pixels <= 1, "--loss.hard-pixels is a share above 0, and at most 1.")
+        weights = self.loss.class_weights or (1,)
+        require(min(weights) >= 0 and max(weights) > 0, "--loss.class-weights must be 0 or more, and not all 0.")
+        require(min(self.encoder.std or (1,)) > 0, "--encoder.std must be above 0.")
+        require(
+            self.encoder.pretrained or self.encoder.weights is None,
+            "--encoder.weights names a file, but the encoder is to be random. Add --encoder.pretrained.",
+        )
+        validate_view(self.size, self.score.scales)
+        self._validate_stages()
+
+    def _validate_stages(self) -> None:
+        stages = self.stages
+        require(len(stages), "--stages.epochs needs a value for each stage.")
+        each = {setting.name: stages.each(setting.name) for setting in fields(stages)}
+        least = {"epochs": 1, "batch_size": 1, "crop_size": COARSEST_STRIDE + 1, "shorter_side": 1, "clip_norm": 0}
+        for name, limit in least.items():
+            require(min(each[name]) >= limit, f"{flag(f'stages.{name}')} must be at least {limit}.")
+        require(
+            all(0 < low <= high for low, high in zip(each["low_scale"], each["high_scale"], strict=True)),
+            "--stages.low-scale must be above 0, and at most --stages.high-scale.",
+        )
+        require(self.data or not stages.data, "--stages.data needs --data as well, which gives the validation split.")
+
+
+def validate_view(size: int, scales: tuple[float, ...], tile: int = TILE) -> None:
+    require(size == 0 or size >= COARSEST_STRIDE, f"--size must be at least {COARSEST_STRIDE}, or 0.")
+    require(
+        scales and all(0 < scale <= 8 for scale in scales), "Scales are factors above 0 and up to 8, such as 1 1.5."
+    )
+    require(tile >= 4 * COARSEST_STRIDE, f"--tile must be at least {4 * COARSEST_STRIDE}.")
+
+
+_ADAMW = OptimizerConfig(algorithm="adamw", weight_decay=0.01, schedule="linear", warmup=0.03)
+
+_QUICK = Config(
+    preset="quick",
+    steps=1200,
+    ema=0.98,
+    size=288,
+    encoder=EncoderConfig(name="resnet18.a1_in1k", frozen_levels=1),
+    decoder=DecoderConfig(arch="compact", width=64),
+    encoder_optimizer=replace(_ADAMW, lr=1e-3),
+    decoder_optimizer=replace(_ADAMW, lr=4e-3),
+    stages=StagesConfig(
+        epochs=10, batch_size=4, crop_size=192, shorter_side=192, low_scale=0.75, high_scale=1.3, batch_norm="train"
+    ),
+    augment=AugmentConfig(recipe="densetorch", colour=0.3, rare_chance=0.5),
+    loss=LossConfig(balance=0.2, dice=1.0),
+    eval_every=600,
+    save_every=300,
+)
+
+_PAPER = Config(decoder=DecoderConfig(pool_at_stride_4=False), stages=StagesConfig(subset=("sbd", "voc")))
+
+_LIGHT = Config(encoder=EncoderConfig(name="resnet50.tv_in1k"), decoder=DecoderConfig(arch="light"))
+
+PRESETS: dict[str, Config] = {
+    "demo": replace(
+        _QUICK,
+        preset="demo",
+        steps=300,
+        ema=0.95,
+        size=0,
+        encoder=EncoderConfig(name="test_resnet", pretrained=False),
+        decoder=DecoderConfig(arch="compact", width=32),
+        encoder_optimizer=replace(_ADAMW, lr=5e-3),
+        decoder_optimizer=replace(_ADAMW, lr=5e-3),
+        stages=replace(_QUICK.stages, batch_size=8, crop_size=96, shorter_side=96),
+        augment=AugmentConfig(recipe="densetorch", colour=0.1),
+        log_every=20,
+        eval_every=100,
+        save_every=100,
+    ),
+    "quick": _QUICK,
+    "paper": _PAPER,
+    "light-voc": replace(_LIGHT, preset="light-voc", stages=replace(_PAPER.stages, batch_size=6)),
+    "light-nyud": replace(
+        _LIGHT,
+        preset="light-nyud",
+        stages=StagesConfig(epochs=(100, 100, 100), batch_size=6),
+        augment=AugmentConfig(recipe="densetorch"),
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewArgs:
+    size: int | None = None
+    """Look at each picture with its shorter side at this many pixels; 0 at its own size. Default: as in training."""
+    scales: tuple[float, ...] | None = None
+    """Average the predictions at these scales. Default: as in the model's validation."""
+    flip: bool = False
+    """Average with the prediction for the mirror image, also if the model's validation did not."""
+    tile: int = TILE
+    """Pictures with more pixels than a square of this side are taken in tiles."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(ViewArgs, arguments.EvaluateArgs):
+    root: str | None = None
+    """The folder that the paths in a list start from. Default: the list's own."""
+    num_classes: int | None = None
+    """If given, it must be the model's."""
+    ignore_label: int | None = None
+    """The label of pixels that are not scored. Default: as in training."""
+    label_map: tuple[str, ...] | None = None
+    """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Default: as in training."""
+    classes: Path | None = None
+    """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
+    output: Path | None = None
+    """A folder for the confusion matrix, as confusion.png and confusion.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(ViewArgs, arguments.PredictArgs):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    origin: Origin | None = None
+    """What trained a full RefineNet, which its file does not show. Default: upstream, which pools at stride 4."""
+    classes: Path | None = None
+    """A file with a class name on each line, to be stored with the model."""
+    module_prefix: bool = False
+    """Start the names in a .pth file with `module.`, as a model under DataParallel has them."""

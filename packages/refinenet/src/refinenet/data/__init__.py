@@ -1,0 +1,1 @@
+"""From lists, folders and tables of pictures with masks, to batches."""

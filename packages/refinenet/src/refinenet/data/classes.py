@@ -1,0 +1,109 @@
+"""Settling what the classes are, from the settings, classes.txt and what the masks hold."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from accelvision_common.data.check import Findings
+from accelvision_common.data.images import BadSample
+from accelvision_common.errors import require
+from refinenet.config import MOST_CLASSES, Config, EvaluateArgs
+from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, numbered_names, read_classes
+from refinenet.data.masks import Census
+from refinenet.data.sources import Source
+
+_WHITE = 255
+_MOST_INFERRED = 200  # classes; more are likelier the grey levels of a soft-edged mask
+
+
+def training_labels(config: Config, source: Source, masks: Collection[Census], findings: Findings) -> Labels:
+    file = config.classes or source.classes
+    names, colours = read_classes(file) if file else ((), ())
+    labels = _with_colours(Labels(colours=colours, ignore=config.ignore_label, label_map=config.label_map), masks)
+    if len(names) == config.ignore_label + 1 != config.num_classes:  # the last line names void
+        names = names[:-1]
+    if not names and source.subsets and config.num_classes in (None, len(VOC_NAMES)) and not config.label_map:
+        names = VOC_NAMES
+    require(
+        not names or config.num_classes in (None, len(names)),
+        f"{file} names {len(names)} classes, and --num-classes is {config.num_classes}. "
+        "Mend one of them, or give other names with --classes FILE.",
+    )
+    count = config.num_classes or len(names)
+
+    if not config.label_map and _found(masks, replace(labels, ignore=VOID)) == {0, _WHITE}:
+        require(
+            count in (0, 2),
+            f"The masks hold only 0 and 255, which makes two classes, not {count}. "
+            "Pass --num-classes 2, or say which class 255 is, as in --label-map 255=1.",
+        )
+        findings.warnings.append("the masks hold only 0 and 255, which are read as the classes 0 and 1")
+        labels = replace(labels, label_map=(f"{_WHITE}=1",))
+    count = count or _infer_count(_found(masks, labels))
+    if count == 2 and not labels.label_map and labels.ignore == _WHITE:
+        findings.warnings += [
+            f"{mask.location}: holds only 0 and 255, and 255 is ignored. If it marks class 1, pass --label-map 255=1"
+            for mask in masks
+            if _found([mask], replace(labels, ignore=VOID)) == {0, _WHITE}
+        ]
+    require(count <= MOST_CLASSES, f"There can be at most {MOST_CLASSES} classes, not {count}.")
+    return replace(labels, names=names or numbered_names(count))
+
+
+def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[Census]) -> Labels:
+    """A model's classes, with the changes that were asked for."""
+    require(
+        args.num_classes in (None, stored.count),
+        f"{args.model} has {stored.count} classes, not {args.num_classes}. --label-map fits other labels to them.",
+    )
+    labels = replace(
+        named(stored, args.classes),
+        ignore=stored.ignore if args.ignore_label is None else args.ignore_label,
+        label_map=stored.label_map if args.label_map is None else args.label_map,
+    )
+    labels = _with_colours(labels, masks)
+    require(
+        labels.label_map or _found(masks, replace(labels, ignore=VOID)) != {0, _WHITE} or labels.count > 2,
+        "The masks hold only 0 and 255, and 255 would not be scored. Pass --label-map 255=1, or 255=void.",
+    )
+    return labels
+
+
+def named(labels: Labels, file: Path | None) -> Labels:
+    """A model's classes under the names in `file`, which may go on to name void."""
+    if file is None:
+        return labels
+    names, colours = read_classes(file)
+    require(
+        len(names) in (labels.count, labels.count + 1),
+        f"{file} names {len(names)} classes, and the model has {labels.count}.",
+    )
+    return replace(labels, names=names[: labels.count], colours=colours or labels.colours)
+
+
+def _with_colours(labels: Labels, masks: Collection[Census]) -> Labels:
+    """Decided for all masks together, since one that shows only VOC's background and car looks grey."""
+    if not labels.colours and any(mask.is_coloured for mask in masks):
+        return replace(labels, colours=VOC_COLOURS)
+    return labels
+
+
+def _found(masks: Collection[Census], labels: Labels) -> set[int]:
+    found: set[int] = set()
+    unbounded = replace(labels, names=())
+    for mask in masks:
+        with suppress(BadSample):  # reported once the classes are settled
+            found.update(mask.class_pixels(unbounded))
+    return found - {VOID}
+
+
+def _infer_count(found: set[int]) -> int:
+    count = max(max(found, default=0) + 1, 2)
+    listed = ", ".join(map(str, sorted(found)[:8])) + (f" and more, up to {count - 1}" if len(found) > 8 else "")
+    require(
+        count <= min(max(4 * len(found), 2), _MOST_INFERRED),
+        f"The masks hold the labels {listed}, which may not be classes counted from 0. "
+        f"If they are, pass --num-classes {count}; if not, renumber them with --label-map.",
+    )
+    return count

@@ -1,0 +1,132 @@
+"""Decoding a picture's mask, whatever its format, into classes."""
+
+import io
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from accelvision_common.data.images import BadSample, ImageFile
+from refinenet.data.labels import VOID, Labels, Rgb
+
+_MOST_STRAY = 0.02  # the share of a mask that may have unknown colours, as blended edges do
+_MOST_COLOURS = 4096
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A mask's values as stored."""
+
+    location: str
+    values: NDArray[np.int32]
+    """(H, W): labels, or colours as 0xRRGGBB."""
+    is_rgb: bool
+
+    def census(self) -> "Census":
+        values, counts = np.unique(self.values, return_counts=True)
+        if self.is_rgb and len(values) > _MOST_COLOURS:
+            raise BadSample(f"{self.location}: has {len(values):,} colours, so it is a photo rather than a mask")
+        return Census(self.location, dict(zip(values.tolist(), counts.tolist(), strict=True)), self.is_rgb)
+
+    def classes(self, labels: Labels) -> NDArray[np.int32]:
+        census = self.census()
+        census.class_pixels(labels)  # refuses a file that has changed since it was checked
+        classes = np.array([census.class_of(value, labels) for value in census.pixels], np.int32)
+        return classes[np.searchsorted(list(census.pixels), self.values)]
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many pixels of a mask have each value. The classes are settled from these, without the pixels."""
+
+    location: str
+    pixels: dict[int, int]
+    is_rgb: bool
+
+    @property
+    def is_coloured(self) -> bool:
+        return self.is_rgb and any(len(set(_unpacked(value))) > 1 for value in self.pixels)
+
+    def class_of(self, value: int, labels: Labels) -> int:
+        label = labels.label_of(_unpacked(value)) if self.is_rgb else value
+        if label is None:
+            return VOID
+        if label < 0 and label != labels.ignore:
+            raise BadSample(f"{self.location}: has the label {label}. If it marks void, pass --ignore-label {label}")
+        return labels.class_of(label)
+
+    def stray(self, labels: Labels) -> Counter[Rgb]:
+        """The pixels whose colour is no label's. They count as void."""
+        colours = {_unpacked(value): count for value, count in self.pixels.items() if self.is_rgb}
+        return Counter({colour: count for colour, count in colours.items() if labels.label_of(colour) is None})
+
+    def class_pixels(self, labels: Labels) -> Counter[int]:
+        """The pixels of each class and of `VOID`. The range is checked once `labels` has its classes."""
+        stray = self.stray(labels)
+        if (share := stray.total() / sum(self.pixels.values())) > _MOST_STRAY:
+            raise BadSample(
+                f"{self.location}: {share:.0%} of it has colours of no class, above all {stray.most_common(1)[0][0]}. "
+                "Give each class's R G B after its name in classes.txt"
+            )
+        pixels: Counter[int] = Counter()
+        for value, count in self.pixels.items():
+            pixels[self.class_of(value, labels)] += count
+        if labels.count and (outside := sorted(label for label in pixels if label >= labels.count)):
+            listed = ", ".join(map(str, outside[:5])) + (" and more" if len(outside) > 5 else "")
+            raise BadSample(
+                f"{self.location}: has the label {listed}, outside the classes 0 to {labels.count - 1} and not the "
+                f"ignored {labels.ignore}. See --num-classes, --ignore-label and --label-map"
+            )
+        return pixels
+
+
+def _unpacked(value: int) -> Rgb:
+    return value >> 16, value >> 8 & 255, value & 255
+
+
+def read_mask(file: ImageFile, picture: Image.Image) -> Mask:
+    """The mask of `picture`, which is as stored, lined up with that picture once it is upright.
+
+    A mask is taken to be upright, after its own EXIF tag. Only if it then has the size of the picture as stored,
+    and not upright, is it turned as the picture is.
+    """
+    mask = _from_matlab(file) if file.name.lower().endswith(".mat") else file.open()
+    if mask.format in ("JPEG", "MPO"):
+        raise BadSample(f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source")
+    mask = ImageOps.exif_transpose(mask)
+    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    upright_size = picture.size[::-1] if orientation in (5, 6, 7, 8) else picture.size
+    if upright_size != mask.size == picture.size:
+        mask.getexif()[ExifTags.Base.Orientation] = orientation
+        mask = ImageOps.exif_transpose(mask)
+    if mask.size != upright_size:
+        sizes = [f"{width}x{height}" for width, height in (mask.size, upright_size)]
+        raise BadSample(f"{file.location}: the mask is {sizes[0]}, and its picture {sizes[1]}")
+
+    if is_rgb := mask.mode in ("RGB", "RGBA"):
+        channels = np.asarray(mask).astype(np.int32)
+        return Mask(file.location, channels[..., 0] << 16 | channels[..., 1] << 8 | channels[..., 2], is_rgb)
+    # A palette's indices are the labels, so nothing is converted.
+    return Mask(
+        file.location, _whole_numbers(np.asarray(mask.getchannel(0) if mask.mode == "LA" else mask), file), False
+    )
+
+
+def _whole_numbers(values: NDArray[Any], file: ImageFile) -> NDArray[np.int32]:
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or (values.dtype.kind == "f" and (values % 1 != 0).any()):
+        raise BadSample(f"{file.location}: a mask holds one whole number, or one RGB colour, for each pixel")
+    return (values != 0 if values.dtype.kind == "b" else values).astype(np.int32)
+
+
+def _from_matlab(file: ImageFile) -> Image.Image:
+    from scipy.io import loadmat  # slow to import, and only SBD needs it
+
+    encoded = io.BytesIO(file.read())
+    try:
+        values = loadmat(encoded, variable_names=["GTcls"])["GTcls"]["Segmentation"][0, 0]
+    except Exception as error:  # SciPy raises many types for a damaged file
+        raise BadSample(f"{file.location}: not an SBD file with GTcls.Segmentation ({error})") from None
+    return Image.fromarray(_whole_numbers(np.asarray(values), file))

@@ -1,0 +1,103 @@
+"""Batches. `image` is uint8 RGB, and `labels` holds int16 classes with `VOID` for the pixels to leave out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from PIL import Image
+
+from accelvision_common.data.images import PixelCache, to_rgb
+from accelvision_common.data.samples import Batch, Draw, Samples, stack
+from refinenet.data.labels import VOID, Labels
+from refinenet.data.masks import read_mask
+from refinenet.data.sources import Pair
+from refinenet.data.transforms import Augmentation
+
+
+class Loader:
+    """Decodes pairs, through one cache for all splits and stages."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._labels, self._cache = labels, PixelCache()
+
+    def __call__(self, pair: Pair) -> tuple[Image.Image, Image.Image]:
+        """The upright picture, and its classes as a 32-bit image."""
+        stored = cache(pair.image.open)  # decoded once, and only if it is needed
+
+        def classes() -> Image.Image:
+            return Image.fromarray(read_mask(pair.mask, stored()).classes(self._labels))
+
+        return self._cache.get(pair.image, lambda: to_rgb(stored())), self._cache.get(pair, classes)
+
+
+class Crops(Samples):
+    """Augmented squares: `image` is (N, 3, S, S) and `labels` (N, S, S)."""
+
+    def __init__(self, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation):
+        self._pairs, self._load, self._augment = pairs, load, augment
+        self._rare = _RareClasses([pixels[pair] for pair in pairs]) if augment.config.rare_chance else None
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def describe(self, draw: Draw) -> str:
+        return self._choose(draw, draw.rng())[0].image.location
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        images, labels = zip(*map(self._crop, draws), strict=True)
+        return {"image": stack(images).permute(0, 3, 1, 2).contiguous(), "labels": stack(labels).short()}
+
+    def _crop(self, draw: Draw) -> tuple[Image.Image, Image.Image]:
+        rng = draw.rng()
+        pair, around = self._choose(draw, rng)
+        return self._augment(*self._load(pair), rng, around)
+
+    def _choose(self, draw: Draw, rng: np.random.Generator) -> tuple[Pair, int | None]:
+        if self._rare is not None and rng.random() < self._augment.config.rare_chance:
+            index, around = self._rare.draw(rng)
+            return self._pairs[index], around
+        return self._pairs[draw.index], None
+
+
+class _RareClasses:
+    """Draws a class, the rarer the likelier, and a picture of it, the more it shows the likelier.
+
+    Both go by square roots, so that neither the rarest class nor its largest object takes all the draws.
+    """
+
+    def __init__(self, pixels: Sequence[Counter[int]]) -> None:
+        found = defaultdict(list)
+        for index, counts in enumerate(pixels):
+            for label in counts.keys() - {VOID}:
+                found[label].append((index, counts[label]))
+        self._pictures = {label: np.array(found[label]).T for label in sorted(found)}  # each: indices, pixels
+        # Also by the number of pictures, up to a point: a class that a handful have would only be memorised.
+        odds = np.array([min(len(counts), 20) / np.sqrt(counts.sum()) for _, counts in self._pictures.values()])
+        self._chances = odds / odds.sum()
+
+    def draw(self, rng: np.random.Generator) -> tuple[int, int]:
+        label = int(rng.choice(list(self._pictures), p=self._chances))
+        indices, counts = self._pictures[label]
+        return int(rng.choice(indices, p=np.sqrt(counts) / np.sqrt(counts).sum())), label
+
+
+class WholePictures(Samples):
+    """Pictures at their own sizes: `image` is a list of (3, H, W), and `labels` of (H, W)."""
+
+    def __init__(self, pairs: Sequence[Pair], load: Loader) -> None:
+        self._pairs, self._load = pairs, load
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def describe(self, draw: Draw) -> str:
+        return self._pairs[draw.index].image.location
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        loaded = [self._load(self._pairs[draw.index]) for draw in draws]
+        return {
+            "image": [torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous() for image, _ in loaded],
+            "labels": [torch.from_numpy(np.array(classes)).short() for _, classes in loaded],
+        }

@@ -1,0 +1,97 @@
+"""Augmentation: scale, pad, mirror and crop. Only the part of a picture that the crop shows is resampled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+from refinenet.config import AugmentConfig, Config
+from refinenet.data.labels import VOID
+
+_FIT_CHANCE = 0.2  # under albumentations, of fitting the longer side, and again of fitting the shorter
+
+
+def working_size(sides: Sequence[int], shorter: int) -> tuple[int, int]:
+    """The two sides with the shorter at `shorter` pixels, or as they are if that is 0."""
+    scale = shorter / min(sides) if shorter else 1
+    return round(sides[0] * scale), round(sides[1] * scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    config: AugmentConfig
+    size: int
+    crop_size: int
+    shorter_side: int
+    low_scale: float
+    high_scale: float
+    fill: tuple[int, ...]
+    """The colour of padding, which the network's normalisation turns into zeros."""
+
+    @classmethod
+    def of(cls, config: Config, stage: int, mean: Sequence[float]) -> Self:
+        names = ("crop_size", "shorter_side", "low_scale", "high_scale")
+        own = {name: config.stages.each(name)[stage] for name in names}
+        return cls(config=config.augment, size=config.size, fill=tuple(round(255 * value) for value in mean), **own)
+
+    def __call__(
+        self, image: Image.Image, classes: Image.Image, rng: np.random.Generator, around: int | None = None
+    ) -> tuple[Image.Image, Image.Image]:
+        """A square crop of both. With `around`, it shows a pixel of that class."""
+        sides = working_size(image.size, self.size)
+        scale = self.draw_scale(sides, rng)
+        width, height = (max(round(side * scale), 1) for side in sides)
+        x, y = (None, None) if around is None else _draw_pixel(classes, around, rng)
+        (left, right, pad_left), (top, bottom, pad_top) = self._span(width, x, rng), self._span(height, y, rng)
+        box = (
+            *(left * image.width / width, top * image.height / height),
+            *(right * image.width / width, bottom * image.height / height),
+        )
+        smooth = Image.Resampling.BICUBIC if self.config.recipe == "densetorch" else Image.Resampling.BILINEAR
+        shown = (right - left, bottom - top)
+        # Pillow's nearest neighbour samples pixel centres, as its other filters do, so the two stay aligned.
+        parts = (
+            self._recolour(image.resize(shown, smooth, box), rng),
+            classes.resize(shown, Image.Resampling.NEAREST, box),
+        )
+
+        mirror, crops = self.config.flip and rng.random() < 0.5, []
+        for part, fill in zip(parts, (self.fill, VOID), strict=True):
+            crop = Image.new(part.mode, (self.crop_size, self.crop_size), fill)
+            crop.paste(part, (pad_left, pad_top))
+            crops.append(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else crop)
+        return crops[0], crops[1]
+
+    def draw_scale(self, sides: tuple[int, int], rng: np.random.Generator) -> float:
+        scale, choice = rng.uniform(self.low_scale, self.high_scale), rng.random()
+        if self.config.recipe == "densetorch":
+            return max(scale, self.shorter_side / min(sides))
+        if choice < 2 * _FIT_CHANCE:
+            return self.shorter_side / (max(sides) if choice < _FIT_CHANCE else min(sides))
+        return scale if choice < 2 * _FIT_CHANCE + self.config.scale_chance else 1.0
+
+    def _span(self, length: int, through: float | None, rng: np.random.Generator) -> tuple[int, int, int]:
+        """Along one scaled side: where the crop starts and ends, and the padding before it."""
+        spare = length - self.crop_size
+        if spare <= 0:
+            return 0, length, -spare // 2
+        if through is None:
+            start = int(rng.integers(spare + 1))
+        else:
+            start = min(max(math.floor(through * length - rng.uniform(0.15, 0.85) * self.crop_size), 0), spare)
+        return start, start + self.crop_size, 0
+
+    def _recolour(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
+        if strength := self.config.colour:
+            for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
+                image = enhancer(image).enhance(rng.uniform(1 - strength, 1 + strength))
+        return image
+
+
+def _draw_pixel(classes: Image.Image, wanted: int, rng: np.random.Generator) -> tuple[float, float]:
+    """The centre of a random pixel of one class, as shares of the width and height."""
+    row, column = divmod(int(rng.choice(np.flatnonzero(np.asarray(classes) == wanted))), classes.width)
+    return (column + 0.5) / classes.width, (row + 0.5) / classes.height

@@ -1,0 +1,91 @@
+"""Pictures of labels and of scores."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from accelvision_common.drawing import contact_sheet
+from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels
+
+_CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
+_MOST_NAMED = 60  # classes in a legend or along an axis
+
+
+def to_image(picture: Tensor) -> Image.Image:
+    """From uint8 (3, H, W)."""
+    return Image.fromarray(picture.permute(1, 2, 0).cpu().numpy())
+
+
+def palette(labels: Labels) -> NDArray[np.uint8]:
+    """RGB for each class. The last row, which `VOID` indexes, is for unlabelled pixels."""
+    own = labels.colours if len(labels.colours) >= labels.count else VOC_COLOURS[:VOC_VOID]
+    return np.array([*(own[index % len(own)] for index in range(labels.count)), VOC_COLOURS[VOC_VOID]], np.uint8)
+
+
+def label_image(classes: NDArray[Any], labels: Labels) -> Image.Image:
+    """An image whose stored values are the classes: with a palette, or in 16 bits where that has no room."""
+    if labels.count > 256:
+        return Image.fromarray(classes.astype(np.uint16))
+    image = Image.fromarray(classes.astype(np.uint8))
+    image.putpalette(palette(labels)[:VOID].tobytes())
+    return image
+
+
+def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels) -> Image.Image:
+    return Image.blend(photo, Image.fromarray(palette(labels)[classes]), 0.55)
+
+
+def sample_sheet(
+    photos: Sequence[Image.Image], layers: Mapping[str, Sequence[NDArray[Any]]], labels: Labels
+) -> Image.Image:
+    """The photos, a row of overlays for each layer, and a legend."""
+    rows = {"picture": photos}
+    for title, maps in layers.items():
+        rows[title] = [overlay(photo, classes, labels) for photo, classes in zip(photos, maps, strict=True)]
+    body = contact_sheet(rows, _CELL)
+    legend = _legend(labels, body.width)
+    sheet = Image.new("RGB", (body.width, body.height + legend.height))
+    sheet.paste(body)
+    sheet.paste(legend, (0, body.height))
+    return sheet
+
+
+def _legend(labels: Labels, width: int) -> Image.Image:
+    colours, columns = palette(labels), width // _LEGEND_COLUMN
+    entries = [*zip(labels.names[:_MOST_NAMED], colours, strict=False), ("(not labelled)", colours[VOID])]
+    legend = Image.new("RGB", (width, math.ceil(len(entries) / columns) * _LEGEND_ROW + 4), "white")
+    pen, font = ImageDraw.Draw(legend), ImageFont.load_default(size=12)
+    for index, (name, colour) in enumerate(entries):
+        left, top = 4 + index % columns * _LEGEND_COLUMN, index // columns * _LEGEND_ROW
+        pen.rectangle((left, top + 2, left + 11, top + 13), fill=tuple(colour.tolist()), outline="grey")
+        pen.text((left + 16, top), name[:16], fill="black", font=font)
+    return legend
+
+
+def confusion_picture(confusion: Tensor, labels: Labels) -> Image.Image:
+    """Each row shows, in percent, what the pixels of one class were taken for."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg  # slow to import, and `predict` does not need it
+    from matplotlib.figure import Figure
+
+    shares = (100 * confusion / confusion.sum(dim=1, keepdim=True).clamp(min=1)).numpy()
+    side = min(3 + 0.3 * labels.count, 12)  # inches
+    figure = Figure(figsize=(side, side), dpi=90, layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    axes.set(xlabel="predicted", ylabel="labelled", title="Percent of each class's pixels")
+    if labels.count <= _MOST_NAMED:
+        names = [name[:24] for name in labels.names]
+        axes.set_xticks(range(labels.count), names, rotation=90, parse_math=False)
+        axes.set_yticks(range(labels.count), names, parse_math=False)
+        for row, column in np.argwhere(shares >= 0.5):
+            share = shares[row, column]
+            colour = "white" if share > 55 else "black"
+            axes.text(column, row, f"{share:.0f}", ha="center", va="center", size=7, color=colour)
+    canvas: Any = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -1,0 +1,81 @@
+"""Losses, in float32 and at the labels' size."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from accelvision_common.errors import require
+from accelvision_common.task import Mean
+from refinenet.config import LossConfig
+from refinenet.data.labels import VOID
+
+_MOST_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot rule the loss
+
+
+def resize_logits(logits: Tensor, size: Sequence[int]) -> Tensor:
+    # Made contiguous while it is small: softmax over channels-last maps would copy them at full size.
+    return F.interpolate(logits.float().contiguous(), tuple(size), mode="bilinear", align_corners=False)
+
+
+def class_weights(config: LossConfig, pixels: Sequence[int]) -> Tensor:
+    """From the count of each class's training pixels. The average pixel gets weight 1."""
+    counts = torch.tensor(pixels, dtype=torch.float32)
+    require(
+        len(config.class_weights) in (0, len(pixels)),
+        f"--loss.class-weights has {len(config.class_weights)} values for {len(pixels)} classes.",
+    )
+    if config.class_weights:
+        weights = torch.tensor(config.class_weights, dtype=torch.float32)
+    else:
+        weights = (counts.max() / counts.clamp(min=1)).pow(config.balance).clamp(max=_MOST_WEIGHT)
+    require(weights @ counts > 0, "--loss.class-weights gives 0 to every class that the training masks have.")
+    return weights * (counts.sum() / (weights * counts).sum())
+
+
+class SegmentationLoss(nn.Module):
+    """Takes logits (N, classes, h, w) and labels (N, H, W), in which `VOID` is left out."""
+
+    weights: Tensor
+
+    def __init__(self, config: LossConfig, pixels: Sequence[int]) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("weights", class_weights(config, pixels), persistent=False)
+
+    def forward(self, logits: Tensor, labels: Tensor) -> dict[str, Mean]:
+        labels, divisors = labels.long(), self.divisors(labels)
+        log_probabilities = resize_logits(logits, labels.shape[-2:]).log_softmax(dim=1)
+        per_pixel = F.nll_loss(log_probabilities, labels, self.weights, ignore_index=VOID, reduction="none")
+        if self.config.hard_pixels < 1:
+            per_pixel = _hardest(per_pixel.flatten(1), labels.flatten(1) != VOID, self.config.hard_pixels)
+        totals = {"cross_entropy": per_pixel.sum()}
+        if self.config.dice:
+            totals["dice"] = self.config.dice * _dice(log_probabilities.exp(), labels) * divisors["dice"]
+        return {name: Mean(total, divisors[name]) for name, total in totals.items()}
+
+    def divisors(self, labels: Tensor) -> dict[str, Tensor]:
+        """The weight of each loss, which follows from the labels alone."""
+        labelled = labels != VOID
+        weight = (self.weights[labels.long().clamp(min=0)] * labelled).sum() * self.config.hard_pixels
+        return {"cross_entropy": weight} | ({"dice": labelled.sum().float()} if self.config.dice else {})
+
+
+def _hardest(losses: Tensor, labelled: Tensor, share: float) -> Tensor:
+    """Keeps each picture's largest losses (N, pixels). Chosen by picture, they do not depend on the batch."""
+    ranks = torch.arange(losses.shape[1], device=losses.device)
+    kept = (share * labelled.sum(dim=1, keepdim=True) - ranks).clamp(0, 1)
+    return losses.sort(dim=1, descending=True).values * kept
+
+
+def _dice(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """One minus the soft Dice score over the whole micro-batch, averaged over the classes that it has."""
+    labelled, classes = (labels != VOID)[:, None].float(), labels.clamp(min=0)[:, None]
+    correct = probabilities.gather(1, classes) * labelled
+    zeros = probabilities.new_zeros(probabilities.shape[1])
+    overlap = zeros.scatter_add(0, classes.flatten(), correct.flatten())
+    actual = zeros.scatter_add(0, classes.flatten(), labelled.flatten())
+    predicted = (probabilities * labelled).sum(dim=(0, 2, 3))
+    present = actual > 0
+    return ((1 - 2 * overlap / (predicted + actual).clamp(min=1)) * present).sum() / present.sum().clamp(min=1)

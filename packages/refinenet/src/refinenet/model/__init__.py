@@ -1,0 +1,1 @@
+"""The networks, and the settings that they are built from."""

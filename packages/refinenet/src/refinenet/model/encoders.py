@@ -1,0 +1,87 @@
+"""Encoders. Each gives feature maps at strides 4, 8, 16 and 32."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.models._efficientnet_blocks import InvertedResidual
+from torch import Tensor, nn
+
+from accelvision_common.pretrained import Colour, create_encoder, create_pretrained, pretraining_statistics
+from refinenet.config import COARSEST_STRIDE, MOBILENET, EncoderConfig
+
+_TIMM_MOBILENET = "mobilenetv2_100"
+_NO_WEIGHTS = (
+    "Give a local copy with --encoder.weights FILE, choose another --encoder.name, "
+    "or start from random weights with --encoder.no-pretrained."
+)
+
+
+def build_encoder(config: EncoderConfig) -> tuple[nn.Module, list[int]]:
+    """The encoder, and the channels of its four maps."""
+    if config.name != MOBILENET:
+        return create_encoder(config.name, pretrained=config.pretrained, remedy=_NO_WEIGHTS, weights=config.weights)
+    if config.pretrained:
+        source = create_pretrained(_TIMM_MOBILENET, remedy=_NO_WEIGHTS, weights=config.weights)
+    else:
+        source = timm.create_model(_TIMM_MOBILENET)
+    return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
+
+
+def input_statistics(config: EncoderConfig) -> tuple[Colour, Colour]:
+    """The mean and the deviation that pictures in [0, 1] are normalised with."""
+    mean, std = pretraining_statistics(_TIMM_MOBILENET if config.name == MOBILENET else config.name)
+    return config.mean or mean, config.std or std
+
+
+class MobileNetEncoder(nn.Module):
+    """The original's MobileNetV2, made from timm's.
+
+    The original projects two maps at stride 16, and two at 32, and adds the results. That is one projection of
+    the two stacked, which is how they are returned here.
+    """
+
+    def __init__(self, source: Any) -> None:
+        super().__init__()
+        self.conv_stem, self.bn1, self.blocks = source.conv_stem, source.bn1, source.blocks
+        self.blocks[0][0] = _with_expansion(self.blocks[0][0])
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        x, maps = self.bn1(self.conv_stem(x)), []
+        for stage in self.blocks:
+            x = stage(x)
+            maps.append(x)
+        return [maps[1], maps[2], torch.cat(maps[3:5], dim=1), torch.cat(maps[5:7], dim=1)]
+
+
+def _with_expansion(block: Any) -> nn.Module:
+    """The first block with the 1x1 convolution that the original has and timm leaves out, set to do nothing."""
+    expanded: Any = InvertedResidual(32, 16, exp_ratio=1.0, act_layer=nn.ReLU6)
+    nn.init.dirac_(expanded.conv_pw.weight)
+    expanded.bn1.running_var.fill_(1 - expanded.bn1.eps)
+    expanded.conv_dw, expanded.bn2, expanded.conv_pwl, expanded.bn3 = block.conv_dw, block.bn1, block.conv_pw, block.bn2
+    result: nn.Module = expanded
+    return result
+
+
+def parameters_above(encoder: nn.Module, levels: int) -> list[nn.Parameter]:
+    """The parameters that shape the encoder's output, less those that its finest `levels` maps depend on.
+
+    Found by autograd, since timm's models share no naming, and some keep weights that their maps never use.
+    """
+    parameters, was_training = list(encoder.parameters()), encoder.training
+    with torch.enable_grad():
+        maps = encoder.eval()(parameters[0].new_zeros(1, 3, 2 * COARSEST_STRIDE, 2 * COARSEST_STRIDE))
+    encoder.train(was_training)
+    trained = _leaves(maps) - _leaves(maps[:levels])
+    return [parameter for parameter in parameters if parameter in trained]
+
+
+def _leaves(outputs: list[Tensor]) -> set[Tensor]:
+    pending: list[Any] = [output.grad_fn for output in outputs]
+    seen = set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [parent for parent, _ in node.next_functions]
+    return {node.variable for node in seen if hasattr(node, "variable")}

@@ -1,0 +1,75 @@
+"""What a model file records besides its weights, and the network that is built from that."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from accelvision_common.errors import UserError
+from accelvision_common.pretrained import Colour
+from accelvision_common.settings import from_dict
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.tensors import under
+from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
+from refinenet.data.labels import Labels
+from refinenet.model.encoders import input_statistics
+from refinenet.model.network import RefineNet
+
+PREFIX = "network."
+"""Of the weights' names in a model file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    encoder: str = EncoderConfig.name
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    labels: Labels = field(default_factory=Labels)
+    mean: Colour = (0.485, 0.456, 0.406)
+    std: Colour = (0.229, 0.224, 0.225)
+    size: int = 0
+    """The shorter side that pictures were brought to in training; 0 if they kept their size."""
+    score: ScoreConfig = field(default_factory=ScoreConfig)
+
+    @classmethod
+    def of(cls, config: Config, labels: Labels) -> Self:
+        mean, std = input_statistics(config.encoder)
+        return cls(
+            encoder=config.encoder.name,
+            decoder=config.decoder,
+            labels=labels,
+            mean=mean,
+            std=std,
+            size=config.size,
+            score=config.score,
+        )
+
+    def build(self) -> RefineNet:
+        """The network, with random weights."""
+        return RefineNet(EncoderConfig(name=self.encoder, pretrained=False), self.decoder, self.labels.count)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    spec: ModelSpec
+    weights: dict[str, Tensor]
+    source: str | Path
+
+    @classmethod
+    def read(cls, source: str | Path) -> Self:
+        model = read_model(source, Config.task)
+        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+
+    def network(self, device: torch.device | None = None) -> RefineNet:
+        """The network with its weights, in eval mode."""
+        network = self.spec.build()
+        try:
+            network.load_state_dict(under(PREFIX, self.weights))
+        except RuntimeError as error:
+            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
+        if device is not None:
+            network.to(device)
+            if device.type != "npu":
+                network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.eval()

@@ -1,0 +1,132 @@
+"""The flags of the Ascend port and of Light-Weight RefineNet's trainers, as ours."""
+
+from pathlib import Path
+
+from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, value_of
+from accelvision_common.errors import UserError, require
+from refinenet.config import MOBILENET
+
+_IMAGENET = {"img_mean": ("0.485", "0.456", "0.406"), "img_std": ("0.229", "0.224", "0.225")}
+_ORIGINAL_STAGES = 3
+_TRUTH = {"1": True, "true": True, "0": False, "false": False}
+
+
+def _truth(value: str) -> bool:
+    return _TRUTH[value.lower()]
+
+
+def _backbone(name: str, given: Given) -> list[str]:
+    """101 keeps the preset's decoder, since both originals have it. Only Light-Weight RefineNet has the others."""
+    value = value_of(name, given)
+    require(value in ("50", "101", "152", MOBILENET), f"--enc-backbone is 50, 101, 152 or mbv2, not {value}.")
+    encoder = ["--encoder.name", MOBILENET if value == MOBILENET else f"resnet{value}.tv_in1k"]
+    decoder = ["--decoder.arch", "mobile" if value == MOBILENET else "light", "--decoder.pool-at-stride-4"]
+    return encoder if value == "101" else [*encoder, *decoder]
+
+
+def _normalisation(name: str, given: Given) -> list[str]:
+    """Pixels are always divided by 255 here, so another scale is folded into the mean and the deviation."""
+    try:
+        factor = 255 * float(value_of("img_scale", given, default=str(1 / 255)))
+        mean, std = ([str(float(value) / factor) for value in given.get(key, _IMAGENET[key])] for key in _IMAGENET)
+    except (ValueError, ZeroDivisionError):
+        raise UserError("--img-scale takes a number above 0, and --img-mean and --img-std three numbers.") from None
+    return ["--encoder.mean", *mean, "--encoder.std", *std]
+
+
+def _stage_lengths(name: str, given: Given) -> list[str]:
+    epochs = list(given.get("epochs_per_stage", ["100"]))
+    implied = len(epochs) if len(epochs) > 1 else len(given.get("stage_names", ())) or _ORIGINAL_STAGES
+    count = value_of("num_stages", given, default=str(implied))
+    require(count.isdecimal() and 1 <= int(count) <= 100, f"--num-stages must be from 1 to 100, not {count}.")
+    require(
+        len(epochs) in (1, int(count)),
+        f"--epochs-per-stage has {len(epochs)} values for {count} stages. Give one value for all, or one for each.",
+    )
+    return ["--stages.epochs", *epochs * (int(count) // len(epochs))]
+
+
+def _stages(name: str, given: Given) -> list[str]:
+    """The paper preset names a subset for each of its two stages, which another number of them cannot take."""
+    lengths = _stage_lengths(name, given)
+    return lengths if "stage_names" in given or len(lengths[1:]) == 2 else [*lengths, "--stages.subset", "all"]
+
+
+def _reads_lists(given: Given, list_flag: str) -> bool:
+    kind = value_of("dataset_type", given, default="densetorch")
+    require(kind in ("densetorch", "torchvision"), f"--dataset-type is densetorch or torchvision, not {kind}.")
+    return kind == "densetorch" and list_flag in given
+
+
+def _paths(name: str, given: Given) -> list[str]:
+    require(given.get(name), f"--{name} needs a value.")
+    return [str(Path(value).expanduser().resolve()) for value in given[name]]
+
+
+def _training_data(name: str, given: Given) -> list[str]:
+    lists = _reads_lists(given, "train_list_path")
+    if not lists and "train_dir" not in given:
+        return []
+    data = _paths("train_list_path" if lists else "train_dir", given)
+    roots = ["--stages.root", *_paths("train_dir", given)] if lists and "train_dir" in given else []
+    return ["--data", data[0], *(["--stages.data", *data] if len(set(data)) > 1 else []), *roots]
+
+
+def _validation_data(name: str, given: Given) -> list[str]:
+    if not _reads_lists(given, "val_list_path"):
+        return ["--val-data", value_of("val_dir", given)] if "val_dir" in given else []
+    root = ["--val-root", *_paths("val_dir", given)] if "val_dir" in given else []
+    return ["--val-data", value_of("val_list_path", given), *root]
+
+
+def _evaluate(name: str, given: Given) -> list[str]:
+    raise UserError("--evaluate is a command here: `refinenet evaluate --model MODEL --data PATH`.")
+
+
+def _optimizer_flags(short: str, group: str) -> dict[str, Rule]:
+    names = {
+        "optim_type": "algorithm",
+        "lr": "lr",
+        "momentum": "momentum",
+        "weight_decay": "weight-decay",
+        "scheduler_type": "schedule",
+        "lr_gamma": "gamma",
+    }
+    return {f"{short}_{theirs}": renamed(f"--{group}.{ours}") for theirs, ours in names.items()}
+
+
+# The originals' num_classes and ignore_label are flags of ours already.
+TRAIN_FLAGS: dict[str, Rule] = {
+    "enc_backbone": _backbone,
+    "enc_pretrained": renamed("--encoder.pretrained", _truth),
+    **dict.fromkeys(("img_scale", "img_mean", "img_std"), _normalisation),
+    "augmentations_type": renamed("--augment.recipe"),
+    **dict.fromkeys(("dataset_type", "train_dir", "train_list_path"), _training_data),
+    **dict.fromkeys(("val_dir", "val_list_path"), _validation_data),
+    "val_batch_size": retired("validation takes each picture at its own size"),
+    "stage_names": renamed("--stages.subset", str.lower),
+    **dict.fromkeys(("train_download", "val_download"), retired("fetch the data once, and give its root as --data")),
+    **dict.fromkeys(("num_stages", "epochs_per_stage"), _stages),
+    "train_batch_size": renamed("--stages.batch-size"),
+    "crop_size": renamed("--stages.crop-size"),
+    "shorter_side": renamed("--stages.shorter-side"),
+    "low_scale": renamed("--stages.low-scale"),
+    "high_scale": renamed("--stages.high-scale"),
+    "freeze_bn": renamed("--stages.batch-norm", lambda value: "frozen" if _truth(value) else "train"),
+    "grad_norm": renamed("--stages.clip-norm"),
+    "val_every": retired("--eval-every counts steps between validations"),
+    **_optimizer_flags("enc", "encoder-optimizer"),
+    **_optimizer_flags("dec", "decoder-optimizer"),
+    "ckpt_dir": renamed("--output"),
+    "ckpt_path": lambda name, given: ["--init", path] if (path := value_of(name, given)) else [],
+    "random_seed": renamed("--seed"),
+    # The Ascend port's own.
+    "device_type": renamed("--device", lambda value: "cuda" if value == "gpu" else value),
+    **dict.fromkeys(
+        ("device_list", "local_rank"), retired("`accelerate launch` starts the processes; see accelerate_configs/")
+    ),
+    # The older trainer's own.
+    "evaluate": _evaluate,
+    "num_workers": renamed("--workers"),
+    "print_every": renamed("--log-every"),
+}

@@ -1,0 +1,141 @@
+"""Segmentation as a task for the engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.errors import require
+from accelvision_common.pretrained import Normalize
+from accelvision_common.settings import to_dict
+from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task
+from refinenet.config import Config, OptimizerConfig
+from refinenet.data.splits import SegmentationData
+from refinenet.drawing import confusion_picture, sample_sheet, to_image
+from refinenet.losses import SegmentationLoss
+from refinenet.metrics import SegmentationScorer
+from refinenet.model.encoders import parameters_above
+from refinenet.model.network import RefineNet
+from refinenet.model.spec import PREFIX, ModelSpec
+from refinenet.original.checkpoints import read_any
+from refinenet.schedules import rate_factor
+from refinenet.segmentation import Segmenter, decide
+
+_ALGORITHMS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+_DRAWN = 6  # pictures
+_WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's masks have
+
+
+class Segmentation(Task):
+    goal = Goal("mean_iou", higher_is_better=True)
+    channels_last = True  # pooling is several times faster so
+
+    def __init__(self, config: Config, data: SegmentationData) -> None:
+        super().__init__()
+        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels)
+        # --init brings a whole encoder, so then there is nothing to fetch.
+        encoder = replace(config.encoder, pretrained=False) if config.init else config.encoder
+        self.network = RefineNet(encoder, config.decoder, data.labels.count)
+        self.normalize = Normalize(self.spec.mean, self.spec.std)
+        self.loss = SegmentationLoss(config.loss, data.pixels)
+        self.segmenter = Segmenter(self.network, self.spec)
+        self.scorer = SegmentationScorer(self.segmenter, data.labels)
+
+    def stages(self) -> list[Stage]:
+        config, each = self.config, self.config.stages.each
+        is_random = not (config.encoder.pretrained or config.init)
+        trained = parameters_above(self.network.encoder, 0 if is_random else config.encoder.frozen_levels)
+        parts = {
+            "encoder": (trained, config.encoder_optimizer),
+            "decoder": (list(self.network.decoder.parameters()), config.decoder_optimizer),
+        }
+        norms = [module for module in self.network.encoder.modules() if isinstance(module, _BatchNorm)]
+        untrained_norms = [norm for norm in norms if set(trained).isdisjoint(norm.parameters())]
+        return [
+            Stage(
+                name=str(index + 1),
+                samples=samples,
+                optimizers={name: self._optimizer(*part, index) for name, part in parts.items() if part[0]},
+                epochs=each("epochs")[index],
+                batch_size=each("batch_size")[index],
+                clip_norm=each("clip_norm")[index],
+                keep_optimizers=True,
+                eval_modules=norms if each("batch_norm")[index] == "frozen" else untrained_norms,
+            )
+            for index, samples in enumerate(self.data.stages)
+        ]
+
+    def _optimizer(self, parameters: Sequence[nn.Parameter], config: OptimizerConfig, stage: int) -> Optimizer:
+        schedule = partial(rate_factor, config, self.config.stages.each("epochs"), stage)
+        options = {"weight_decay": config.weight_decay}
+        if config.algorithm == "sgd":
+            options["momentum"] = config.momentum
+        return Optimizer(parameters, _ALGORITHMS[config.algorithm], config.lr, schedule, options)
+
+    def forward(self, batch: Batch) -> Losses:
+        losses: Losses = self.loss(self.network(self.normalize(batch["image"] / 255)), batch["labels"])
+        return losses
+
+    def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
+        return self.loss.divisors(batch["labels"])
+
+    def evaluate(self, batch: Batch) -> Measures:
+        return self.scorer.evaluate(batch)
+
+    def validate(self, batch: Batch) -> tuple[Measures, Losses]:
+        """Scores and losses of whole pictures, from one pass. The losses are those of the first scale."""
+        predicted, losses = [], []
+        for image, labels in zip(batch["image"], batch["labels"], strict=True):
+            views = self.segmenter.views(image)
+            predicted.append(decide(views, labels.shape))
+            losses.append(self.loss(views[0], labels[None]))
+        sums = {name: Mean(*map(sum, zip(*(one[name] for one in losses), strict=True))) for name in losses[0]}
+        return self.scorer.compare(predicted, batch["labels"]), sums
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        return self.scorer.summarize(gathered)
+
+    def visualize(self, batch: Batch) -> dict[str, Picture]:
+        labels, images = self.spec.labels, batch["image"][:_DRAWN]
+        photos = [to_image(image) for image in images]
+        layers = {
+            "labels": [classes.cpu().numpy() for classes in batch["labels"][:_DRAWN]],
+            "prediction": [self.segmenter(image).cpu().numpy() for image in images],
+        }
+        names = dict(enumerate(labels.names)) | {_WANDB_VOID: "not labelled"}
+        masks = [
+            Masks(photo, {title: maps[index].astype(np.uint8) for title, maps in layers.items()}, names)
+            for index, photo in enumerate(photos)
+            if labels.count <= _WANDB_VOID
+        ]
+        return {"segmentation": Picture(sample_sheet(photos, layers, labels), masks=masks)}
+
+    def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
+        return {"confusion": Picture(confusion_picture(gathered["confusion"], self.spec.labels))}
+
+    def model_settings(self) -> dict[str, Any]:
+        return dict(to_dict(self.spec))
+
+    def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
+        ours = self.spec.decoder
+        model = read_any(path, origin="upstream" if ours.pool_at_stride_4 else "ascend")
+        theirs = model.spec.decoder
+        encoder = self.network.encoder.state_dict(prefix=f"{PREFIX}encoder.")
+        require(
+            all(key in model.weights and model.weights[key].shape == value.shape for key, value in encoder.items()),
+            f"{path} has the encoder {model.spec.encoder}, and this run {self.spec.encoder}. Pass --encoder.name "
+            f"{model.spec.encoder} --decoder.arch {theirs.arch} --decoder.width {theirs.width}.",
+        )
+        # The setting shows in neither the weights' names nor their shapes, and with the wrong one they are useless.
+        require(
+            theirs.arch != ours.arch or theirs.arch == "compact" or theirs.pool_at_stride_4 == ours.pool_at_stride_4,
+            f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
+        )
+        return model.weights

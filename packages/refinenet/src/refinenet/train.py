@@ -1,0 +1,23 @@
+"""`accelerate launch -m refinenet.train`, and the same from Python."""
+
+import sys
+from typing import Any
+
+from refinenet.config import Config
+
+
+def train(config: Config) -> dict[str, Any]:
+    """Train, or resume, the run that `config` names. Returns what its results.json holds."""
+    # Imported here because they bring torch, which `--help` must not wait for.
+    from accelvision_common.engine import session
+    from refinenet.data.demo import write_demo_data
+    from refinenet.data.splits import read_data
+    from refinenet.task import Segmentation
+
+    return session.train(config, read_data, Segmentation, write_demo_data)
+
+
+if __name__ == "__main__":
+    from refinenet.__main__ import main
+
+    main(["train", *sys.argv[1:]])

@@ -1,0 +1,46 @@
+"""Small data sets and command lines for the tests of refinenet."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from refinenet import PRESETS
+from refinenet.__main__ import main
+from refinenet.data.splits import read_data
+
+TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
+TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]
+
+
+def run(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def blocks(seed, classes=3, size=(40, 56)):
+    """Labels in squares of 8 pixels."""
+    coarse = np.random.default_rng(seed).integers(classes, size=(size[0] // 8, size[1] // 8))
+    return coarse.repeat(8, axis=0).repeat(8, axis=1).astype(np.uint8)
+
+
+def photo_of(labels):
+    """A picture whose red channel gives the label away."""
+    return Image.fromarray(np.stack([labels * 40, 255 - labels * 40, np.full_like(labels, 90)], axis=-1))
+
+
+def write_pairs(root, count=6, classes=3, encode=Image.fromarray, first=0):
+    """images/ and masks/ under `root`, and beside them list.txt."""
+    root = Path(root)
+    for folder in ("images", "masks"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for index in range(count):
+        labels = blocks(first + index, classes)
+        photo_of(labels).save(root / "images" / f"{index}.png")
+        encode(labels).save(root / "masks" / f"{index}.png")
+    (root / "list.txt").write_text("".join(f"images/{index}.png\tmasks/{index}.png\n" for index in range(count)))
+    return root
+
+
+def read(data, preset="demo", **settings):
+    return read_data(replace(PRESETS[preset], data=str(data), **settings))

@@ -1,0 +1,1 @@
+"""Pictures with annotated text, from files or tables to batches."""

@@ -1,0 +1,67 @@
+"""Generated demo data: made-up words at many angles, among shapes that are not text."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image, ImageDraw, ImageFont
+
+from east.geometry import Floats
+
+_SIDE = 160
+_COUNTS = {"train": 240, "val": 24, "test": 24}
+_SYLLABLES = ("ba", "del", "fi", "go", "han", "ki", "lo", "mud", "pe", "qua", "ry", "sto", "th", "ul", "wy", "20", "7")
+_ATTEMPTS = 10  # at placing a word
+
+
+def write_demo_data(folder: Path) -> None:
+    for number, (split, count) in enumerate(_COUNTS.items()):
+        (folder / split).mkdir(parents=True)
+        for index in range(count):
+            picture, words = render_page(np.random.default_rng([number, index]))
+            picture.save(folder / split / f"img_{index}.png", compress_level=1)
+            lines = [",".join(f"{value:.1f}" for value in quad.ravel()) + f",{word}\n" for quad, word in words]
+            (folder / split / f"gt_img_{index}.txt").write_text("".join(lines), encoding="utf-8")
+
+
+def render_page(
+    rng: np.random.Generator, side: int = _SIDE, degrees: tuple[float, float] = (-35, 35)
+) -> tuple[Image.Image, list[tuple[Floats, str]]]:
+    """A picture, and each word on it with its quad. Words are turned anticlockwise within `degrees`."""
+    light, dark = (150, 256), (0, 90)
+    paper, ink = (light, dark) if rng.random() < 0.7 else (dark, light)
+
+    def colour(levels: tuple[int, int]) -> tuple[int, ...]:
+        return tuple(rng.integers(*levels, 3).tolist())
+
+    picture = Image.new("RGB", (side, side), colour(paper))
+    pen = ImageDraw.Draw(picture)
+    for shape in (pen.ellipse, pen.rectangle, pen.ellipse):
+        shape(np.sort(rng.integers(-20, side + 20, (2, 2)), axis=0).ravel().tolist(), fill=colour(paper))
+    pen.line(rng.integers(0, side, 4).tolist(), fill=colour((60, 200)), width=2)
+
+    words: list[tuple[Floats, str]] = []
+    slant = rng.uniform(*degrees)
+    for _ in range(_ATTEMPTS):
+        word = "".join(rng.choice(_SYLLABLES, rng.integers(2, 5))).capitalize()
+        stencil, corners = _stencil(word, int(rng.integers(16, 27)), slant + rng.uniform(-4, 4))
+        corner = rng.integers(0, np.maximum(side - np.array(stencil.size), 1))
+        quad = corners + corner
+        is_clear = all(shapely.Polygon(quad).distance(shapely.Polygon(other)) > 5 for other, _ in words)
+        if is_clear and quad.max() < side:
+            picture.paste(colour(ink), tuple(corner.tolist()), stencil)
+            words.append((quad, word))
+    return picture, words
+
+
+def _stencil(word: str, font_size: int, degrees: float) -> tuple[Image.Image, Floats]:
+    """A mask of the turned word, and its corners in that mask."""
+    font = ImageFont.load_default(font_size)
+    left, top, right, bottom = (int(edge) for edge in font.getbbox(word))
+    level = Image.new("L", (right - left + 2, bottom - top + 2))
+    ImageDraw.Draw(level).text((1 - left, 1 - top), word, fill=255, font=font)
+    turned = level.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * np.array(level.size) / 2
+    return turned, corners @ np.array([(cos, -sin), (sin, cos)]) + np.array(turned.size) / 2

@@ -1,0 +1,90 @@
+"""A picture with its annotation, before and after both are read and checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from PIL import ExifTags, Image
+
+from accelvision_common.data.images import BadSample, ImageFile, PictureFacts, to_rgb
+from east.data.annotations import Outline
+from east.geometry import Flags, Floats, extents, is_convex, signed_area
+
+_THINNEST = 0.5  # pixels
+
+
+@dataclass(frozen=True)
+class Annotation:
+    outlines: Sequence[Outline]
+    format: str
+    other_shapes: int = 0
+    """Points, lines and circles, which are passed over."""
+    upright: bool = True
+    """Whether the coordinates refer to the picture as a viewer shows it, or ignore its EXIF rotation."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A picture that was found, and how to get its annotation."""
+
+    file: ImageFile
+    annotation: Callable[[], Annotation]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A picture that decodes, with the quads on it."""
+
+    file: ImageFile
+    annotation: Annotation
+    size: tuple[int, int]
+    digest: str
+    quads: Floats
+    """(n, 4, 2), in file order. Those that are not ignored are convex."""
+    ignored: Flags
+    flat: int
+    """How many of the ignored ones are so only because they have no area."""
+
+    def rgb(self) -> Image.Image:
+        return _decode(self.file, self.annotation.upright)
+
+
+def read_page(source: Source) -> Page:
+    annotation = source.annotation()
+    facts = _facts(source.file, annotation.upright)
+    size = facts.size
+    quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
+    marked = np.array([outline.ignored for outline in annotation.outlines], bool)
+    if len(quads) and ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1).all():
+        raise BadSample(
+            f"{source.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
+            "Was it resized after it was annotated?"
+        )
+    flat = ~is_convex(quads) | (np.abs(signed_area(quads)) < _THINNEST * extents(quads)[0])
+    return Page(source.file, annotation, size, facts.digest, quads, marked | flat, int((flat & ~marked).sum()))
+
+
+def _facts(file: ImageFile, upright: bool) -> PictureFacts:
+    if upright:
+        return file.facts()
+    (width, height), digest = file.examine("size as stored", lambda: _decode(file, upright).size)
+    return PictureFacts((width, height), digest)
+
+
+def _decode(file: ImageFile, upright: bool) -> Image.Image:
+    image = file.open()
+    if not upright:
+        image.getexif().pop(ExifTags.Base.Orientation, None)
+    return to_rgb(image)
+
+
+def _to_quad(points: Floats) -> Floats:
+    """Four points that span a quad, in whatever order; else the smallest rectangle around the points."""
+    if len(points) == 4 and is_convex(points[None])[0]:
+        return points
+    hull = shapely.MultiPoint(points).convex_hull
+    if hull.area == 0:
+        return shapely.get_coordinates(hull)[[0, 0, -1, -1]]
+    corners = shapely.get_coordinates(hull)[:-1]
+    return corners if len(corners) == 4 else shapely.get_coordinates(hull.minimum_rotated_rectangle)[:4]

@@ -1,0 +1,85 @@
+"""What a model file records besides its weights, and the network that is built from that."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from torch import Tensor
+
+from accelvision_common.errors import UserError
+from accelvision_common.settings import from_dict
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.tensors import under
+from east.config import VGG, Config, DecodeConfig, DetectArgs, LabelConfig, NetworkConfig, require_scale, require_side
+from east.model.network import Network
+from east.resize import ResizeRule
+
+PREFIX = "network."
+"""Starts the name of each weight in a model file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    encoder: str = VGG
+    levels: Literal[3, 4] = 4
+    width: float = 1.0
+    shrink: float = LabelConfig.shrink
+    """The margin around the cores that the network was taught, which decoding adds back where it finds no ends."""
+    resize: ResizeRule = field(default_factory=ResizeRule)
+    decode: DecodeConfig = field(default_factory=DecodeConfig)
+
+    @classmethod
+    def of(cls, config: Config, resize: ResizeRule) -> Self:
+        return cls(
+            encoder=config.network.encoder,
+            levels=config.network.levels,
+            width=config.network.width,
+            shrink=config.labels.shrink,
+            resize=resize,
+            decode=config.decode,
+        )
+
+    @property
+    def architecture(self) -> tuple[str, int, float]:
+        """What two networks must share to exchange weights. After a dot, timm's names tell only the weights."""
+        return self.encoder.partition(".")[0], self.levels, self.width
+
+    @property
+    def network_flags(self) -> str:
+        return f"--network.encoder {self.encoder} --network.levels {self.levels} --network.width {self.width:g}"
+
+    def overridden(self, args: DetectArgs) -> Self:
+        require_side("--size", args.size)
+        require_scale("--scale", args.scale)
+        resize = self.resize if args.scale is None else replace(self.resize, mode="scale", scale=args.scale, size=0)
+        names = ("pixel_threshold", "side_threshold", "end_threshold", "min_confidence")
+        decode = replace(self.decode, **{name: value for name in names if (value := getattr(args, name)) is not None})
+        if args.plain_decoding:
+            decode = replace(decode, recover=False, split=False)
+        decode.validate()
+        return replace(self, resize=replace(resize, size=args.size or resize.size), decode=decode)
+
+    def build(self) -> Network:
+        """With random weights."""
+        return Network(NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False))
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    spec: ModelSpec
+    weights: dict[str, Tensor]
+    source: str | Path
+
+    @classmethod
+    def read(cls, source: str | Path) -> Self:
+        model = read_model(source, Config.task)
+        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+
+    def network(self) -> Network:
+        """The network with its weights, in eval mode."""
+        network = self.spec.build()
+        try:
+            network.load_state_dict(under(PREFIX, self.weights))
+        except RuntimeError as error:
+            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
+        return network.eval()

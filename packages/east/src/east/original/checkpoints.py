@@ -1,0 +1,61 @@
+"""The original's checkpoint, a plain state dict, to and from our model."""
+
+import re
+from pathlib import Path
+
+import torch
+
+from accelvision_common.console import say
+from accelvision_common.errors import require
+from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
+from east.config import require_side
+from east.model.spec import PREFIX, ModelSpec, StoredModel
+from east.resize import ResizeRule
+
+_MODULES = {
+    **{f"encoder.levels.{level}.": f"layer{level + 2}." for level in range(4)},
+    **{f"merges.{merge}.": f"merging{merge + 1}." for merge in range(3)},
+    "neck.0.": "last_bn.",
+    "neck.1.": "conv_last.",
+    "inside.": "inside_score_conv.",
+    "code.": "side_v_code_conv.",
+    "offsets.": "side_v_coord_conv.",
+}
+
+
+def original_key(key: str) -> str:
+    """The original's name for an entry of the VGG network's state dict."""
+    return next(theirs + key.removeprefix(ours) for ours, theirs in _MODULES.items() if key.startswith(ours))
+
+
+def read_any(path: Path, size: int | None = None) -> StoredModel:
+    """A model of ours, or an original's, which does not record the `size` that it was trained at."""
+    if is_ours(path):
+        return StoredModel.read(path)
+    state = plain_state_dict(read_pickle(path), path)
+    if size is None and (named := re.search(r"3T(\d+)", path.name)):
+        size = int(named[1])
+    require_side("--size", size)
+    spec = ModelSpec(resize=ResizeRule(size=size or ResizeRule.size))
+    with torch.device("meta"):
+        expected = spec.build().state_dict()
+    keys = {original_key(ours): ours for ours in expected}
+    misfits = [key for key, ours in keys.items() if key not in state or state[key].shape != expected[ours].shape]
+    misfits += [key for key in state if key not in keys]
+    require(
+        not misfits,
+        f"{path} is not an AdvancedEAST checkpoint. Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+    )
+    return StoredModel(spec, {PREFIX + ours: state[key] for key, ours in keys.items()}, path)
+
+
+def write_original(model: StoredModel, path: Path, module_prefix: bool) -> None:
+    require(
+        model.spec.architecture == ModelSpec().architecture,
+        f"The original has only the VGG encoder, whole, so it could not load this model ({model.spec.network_flags}). "
+        "`east export` writes it as ONNX.",
+    )
+    prefix, state = "module." if module_prefix else "", model.network().state_dict()
+    write_pickle(path, {prefix + original_key(key): value for key, value in state.items()})
+    say(f"Wrote {path}. It holds neither the thresholds nor the resize rule ({model.spec.resize}).")

@@ -1,0 +1,138 @@
+"""AdvancedEAST as a task for the engine."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.drawing import contact_sheet
+from accelvision_common.errors import require
+from accelvision_common.settings import from_dict, to_dict
+from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task
+from east.config import Config
+from east.data.splits import TextData
+from east.detection import Detector, Maps
+from east.drawing import IGNORED, MAP_LEGEND, TRUTH, draw_maps, draw_quads
+from east.losses import counted, logits_loss, original_loss
+from east.metrics import DetectionScorer, threshold_grid
+from east.model.network import Network
+from east.model.spec import ModelSpec
+from east.original.checkpoints import read_any
+from east.pixels import to_image
+from east.schedules import rate_factor
+
+_BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest picture size that each is for
+_LEAST_BATCH_SIZE = 4
+
+
+class East(Task):
+    goal = Goal("f", higher_is_better=True)
+    channels_last = True
+
+    def __init__(self, config: Config, data: TextData) -> None:
+        super().__init__()
+        self.config, self.data = config, data
+        self.spec = ModelSpec.of(config, data.stages[0].rule)
+        self.network = Network(replace(config.network, pretrained=config.network.pretrained and config.init is None))
+        self._decodings = threshold_grid(config.decode) if config.tune_thresholds else [config.decode]
+
+    def stages(self) -> list[Stage]:
+        config = self.config
+        frozen = set(self.network.stem() if config.network.freeze_stem else ())
+        optimizer = Optimizer(
+            [parameter for parameter in self.network.parameters() if parameter not in frozen],
+            torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam,
+            config.lr,
+            partial(rate_factor, config),
+            {"weight_decay": config.weight_decay},
+        )
+        return [
+            Stage(
+                name=f"{stage.rule.size} px",
+                samples=stage.train,
+                val=stage.val,
+                optimizers={"network": optimizer},
+                epochs=config.stage_epochs,
+                batch_size=next((n for most, n in _BATCH_SIZES.items() if stage.rule.size <= most), _LEAST_BATCH_SIZE),
+                eval_modules=self.network.batch_norms() if config.network.freeze_statistics else (),
+            )
+            for stage in self.data.stages
+        ]
+
+    def begin_stage(self, index: int) -> None:
+        self.spec = replace(self.spec, resize=self.data.stages[index].rule)
+
+    def forward(self, batch: Batch) -> Losses:
+        return self._losses(self.network(batch["input"] / 255), batch)
+
+    def _losses(self, output: Tensor, batch: Batch) -> Losses:
+        loss = original_loss if self.config.loss.kind == "original" else logits_loss
+        return loss(output, batch["target"], batch["weight"], self.config.loss)
+
+    def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
+        if self.config.loss.kind == "original":
+            return {}
+        return {name: cells.sum() for name, cells in counted(batch["target"], batch["weight"]).items()}
+
+    def evaluate(self, batch: Batch) -> Measures:
+        return self._scorer().evaluate(batch)
+
+    def validate(self, batch: Batch) -> tuple[Measures, Losses]:
+        rule = self.spec.resize
+        if rule.mode != "squash" or self.config.augment.crop:
+            return super().validate(batch)
+        # The inputs are just what prediction would see, so one pass serves the scores and the losses.
+        output = self.network(batch["input"] / 255)
+        maps = [
+            Maps(cells, (picture.shape[2], picture.shape[1]), (rule.size, rule.size), self.spec.shrink)
+            for cells, picture in zip(output.cpu().numpy(), batch["picture"], strict=True)
+        ]
+        return self._scorer().measure(maps, batch), self._losses(output, batch)
+
+    def calibrate(self, gathered: Mapping[str, Tensor]) -> None:
+        self.spec = replace(self.spec, decode=self._scorer().best_decoding(gathered))
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        return self._scorer().summarize(gathered)
+
+    def _scorer(self) -> DetectionScorer:
+        return DetectionScorer(Detector(self.network, self.spec), self._decodings)
+
+    def visualize(self, batch: Batch) -> dict[str, Picture]:
+        # A run without validation data draws training inputs, which have their size already.
+        whole = "picture" in batch
+        rule = self.spec.resize if whole else replace(self.spec.resize, mode="scale", scale=1.0, size=0)
+        detector = Detector(self.network, replace(self.spec, resize=rule))
+        outlined, tinted = [], []
+        for index, pixels in enumerate(batch["picture" if whole else "input"]):
+            maps = detector.maps(picture := to_image(pixels))
+            seen, factor = rule.apply(picture), np.divide(maps.seen, maps.size)
+            tinted.append(draw_maps(seen, expit(maps.output)))
+            if whole:
+                truths, ignored = batch["quads"][index].cpu().numpy() * factor, batch["ignored"][index].cpu().numpy()
+                seen = draw_quads(draw_quads(seen, truths[ignored], IGNORED), truths[~ignored], TRUTH)
+            outlined.append(draw_quads(seen, maps.detections(self.spec.decode).quads * factor))
+        rows = {"found (red) and true (green)": outlined, MAP_LEGEND: tinted}
+        return {"detections": Picture(contact_sheet(rows, cell=320))}
+
+    def model_settings(self) -> dict[str, Any]:
+        return dict(to_dict(self.spec))
+
+    def load_model_settings(self, settings: Mapping[str, Any]) -> None:
+        self.spec = from_dict(ModelSpec, settings, "The run's model")
+
+    def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
+        model = read_any(path)
+        # Some tensors of the merges would fit all the same, and leave a random encoder under them.
+        require(
+            model.spec.architecture == self.spec.architecture,
+            f"{path} is another network. Pass {model.spec.network_flags}.",
+        )
+        return model.weights

@@ -50,13 +50,17 @@ def refused(main, arguments, capsys):
     return capsys.readouterr().err
 
 
-def start(*arguments, config=None, launcher=()):
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def start(*arguments, config=None, launcher=(), port=None):
     """Start `accelerate launch -m ...` on the CPU, with a file of accelerate_configs/ or with none."""
     command = [sys.executable, "-m", "accelerate.commands.launch", *launcher]
     if config:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = port or free_port()
         command += ["--config_file", ROOT / "accelerate_configs" / config, "--main_process_port", port]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
     environment.pop("OMP_NUM_THREADS", None)

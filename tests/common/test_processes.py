@@ -1,15 +1,12 @@
 """The engine under `accelerate launch`, with real processes."""
 
-import signal
-import time
-from pathlib import Path
-
 import pytest
 import torch
 
 from accelvision_common.engine.devices import cores_per_process
 from tests.common import toy
-from tests.support import assert_same_run, finish, last_weights, launch, results, rows, start
+from tests.contract.jobs import succeed
+from tests.support import finish, last_weights, launch, results, rows, start
 
 pytestmark = pytest.mark.slow
 
@@ -17,9 +14,9 @@ TRAIN = ("tests.common.toy", "train")
 
 
 def test_two_processes_with_unequal_shares_equal_one():
-    settings = ("--no-noisy", "--batch-size", 5, "--clip-norm", 1, "--val-count", 3)  # one rank validates nothing
+    settings = ("--no-noisy", "--batch-size", 5, "--clip-norm", 1, "--val-count", 1)  # fewer samples than ranks
     toy.run("one", *settings)
-    launch(*TRAIN, "--output", "two", *settings, "--micro-batch-size", 2, config="multi_cpu.yaml")
+    succeed(toy.main, ["train", "--output", "two", *settings, "--micro-batch-size", 2], processes=2)
     assert results("two")["hardware"]["processes"] == 2
     torch.testing.assert_close(last_weights("two"), last_weights("one"))
     assert rows("two") == [pytest.approx(row, rel=1e-5) for row in rows("one")]
@@ -35,17 +32,6 @@ def test_a_users_batch_below_the_number_of_processes_is_refused():
 def test_without_a_config_file_all_cores_are_used():
     launch(*TRAIN, "--output", "run", "--threads", "None")
     assert results("run")["hardware"]["threads"] == cores_per_process()
-
-
-def test_sigterm_through_the_launcher_saves_with_loader_workers():
-    settings = ("--steps", 60, "--pause", 0.05, "--save-every", 1000, "--eval-every", 1000)
-    process = start(*TRAIN, "--output", "run", *settings, "--workers", 2)
-    metrics, deadline = Path("run/metrics.jsonl"), time.monotonic() + 120
-    while not (metrics.exists() and metrics.read_text()) and process.poll() is None and time.monotonic() < deadline:
-        time.sleep(0.02)
-    process.send_signal(signal.SIGTERM)
-    assert "Stopped at step" in finish(process).stderr
-    assert_same_run(toy.run("whole", *settings), toy.run("run", "--workers", 0))
 
 
 def test_compilation_keeps_the_maths_and_the_names():

@@ -9,10 +9,10 @@ from safetensors.torch import load_file
 
 from accelvision_common import RunError
 from accelvision_common.data.samples import Draw
-from accelvision_common.engine import runtime
 from accelvision_common.engine.plan import make_plan
 from accelvision_common.engine.stream import Stream
 from tests.common import toy
+from tests.contract.faults import loss_scaler
 from tests.support import last_checkpoint, last_weights, results, rows
 
 PLAIN = ("--preset", "paper", "--no-noisy")
@@ -79,21 +79,9 @@ def test_the_average_follows_its_formula():
     torch.testing.assert_close(last_weights("run")["head.1.weight"], average)
 
 
-def with_cpu_scaler(monkeypatch, scale):
-    """fp16's loss scaling, which Accelerate sets up only on an accelerator."""
-    create = runtime.Accelerator
-
-    def scaled(**options):
-        accelerator = create(**options)
-        accelerator.scaler = torch.amp.GradScaler("cpu", init_scale=scale)
-        return accelerator
-
-    monkeypatch.setattr(runtime, "Accelerator", scaled)
-
-
 def test_a_loss_scaler_unscales_each_optimizer_once(monkeypatch):
     toy.run("plain", "--clip-norm", 2)
-    with_cpu_scaler(monkeypatch, 1024.0)
+    loss_scaler(monkeypatch)
     toy.run("scaled", "--clip-norm", 2, "--stop-after", 5)
     torch.testing.assert_close(last_weights(toy.run("scaled")), last_weights("plain"))
 
@@ -104,7 +92,7 @@ def test_an_overflow_in_one_optimizer_skips_both(monkeypatch):
             self.encoder[0].weight.register_hook(lambda gradient: gradient * torch.inf)
             return super().stages()[1:]
 
-    with_cpu_scaler(monkeypatch, 1024.0)
+    loss_scaler(monkeypatch)
     toy.train(replace(toy.BASE, steps=2, save_every=1, output=Path("run")), Overflowing)
     first = load_file("run/checkpoints/step-0000001/weights.safetensors")
     torch.testing.assert_close(last_weights("run"), first, rtol=0, atol=0)

@@ -30,3 +30,17 @@ def cli(*arguments):
 def train(data, output, *arguments):
     cli("train", "--data", data, "--output", output, *TINY, *arguments)
     return Path(output)
+
+
+EXACT = ["--pool_size", "0"]
+
+
+def tiny_run(folder):
+    for seed, (name, count) in enumerate({"trainA": 7, "trainB": 6, "valA": 5, "valB": 5}.items()):
+        write_pictures(folder / name, count, seed)
+    network = "--ngf 2 --ndf 2 --netG resnet_1blocks --load_size 36 --crop_size 32 --pool_size 3"
+    return ["--data", str(folder), *network.split(), "--score.features", "builtin", "--score.size", "32"]
+
+
+def tiny_inputs(folder):
+    return folder / "valA"

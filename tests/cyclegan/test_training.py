@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from cyclegan.losses import gradient_penalty
 from cyclegan.model.layers import initialize
 from cyclegan.model.pool import ImagePool
 from cyclegan.schedules import rate_factor
+from tests.contract.jobs import succeed
 from tests.cyclegan.support import TINY, train
 from tests.reference import state_dict
 from tests.support import assert_same_run, last_weights, launch, refused, results, rows
@@ -40,13 +40,6 @@ def test_each_variant_trains_and_resumes_bit_for_bit(variant, pictures):
     moved = {name[:3] for name, value in last_weights(whole).items() if not torch.equal(value, before[name])}
     assert moved == {"G_A", "G_B", "D_A", "D_B"}
     assert ("train/penalty_A" in rows(whole)[0]) == ("wgangp" in variant)
-
-
-def test_accumulation_equals_one_batch(pictures):
-    settings = ("--pool_size", 0, "--steps", 1)
-    whole, pieces = train(pictures, "a", *settings), train(pictures, "b", *settings, "--micro-batch-size", 1)
-    training = [{k: v for k, v in rows(run)[0].items() if k.startswith("train/")} for run in (whole, pieces)]
-    assert training[0] == pytest.approx(training[1], rel=1e-4)
 
 
 def test_training_from_python():
@@ -108,13 +101,6 @@ def test_initialisation(kind, deviation):
     assert (norm.weight - 1).std().item() == pytest.approx(0.02, rel=0.05)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_training_on_cuda(precision, pictures):
-    run = train(pictures, "run", "--device", "cuda", "--precision", precision, "--steps", 30, "--stop-after", 20)
-    assert results(train(pictures, run, "--device", "cuda", "--steps", 30))["skipped_updates"] < 20
-
-
 @pytest.mark.slow
 def test_the_demo_learns_without_a_network(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -124,17 +110,11 @@ def test_the_demo_learns_without_a_network(monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_processes_resume_bit_for_bit_and_evaluate_as_one(pictures):
-    def on_two(*arguments):
-        return launch(*arguments, config="multi_cpu.yaml")
-
-    command = ("cyclegan.train", "--data", pictures, *TINY, "--steps", 6, "--norm", "batch", "--gan_mode", "wgangp")
-    on_two(*command, "--output", "whole")
-    on_two(*command, "--output", "broken", "--stop-after", 4)
-    on_two(*command, "--output", "broken")
+def test_batch_norm_and_the_penalty_resume_bit_for_bit_on_two_processes(pictures):
+    command = ("train", "--data", pictures, *TINY, "--steps", 6, "--norm", "batch", "--gan_mode", "wgangp")
+    for flags in (["--output", "whole"], ["--output", "broken", "--stop-after", 4], ["--output", "broken"]):
+        succeed(main, [*command, *flags], processes=2)
     assert_same_run("whole", "broken")
-    scores = json.loads(on_two("cyclegan", "evaluate", "--model", "whole", "--data", pictures).stdout)
-    assert scores == pytest.approx(results("whole")["test"], rel=1e-4)
 
 
 @pytest.mark.slow

@@ -85,6 +85,8 @@ class TrainConfig:
     """Data loading processes per device. Default: none on a CPU, up to 8 on an accelerator."""
     deterministic: bool = field(default=False, metadata=FREE)
     """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
+    fast: bool = field(default=True, metadata=FREE)
+    """Take faster ways to the same numbers, to rounding: Winograd, channels-last, fused optimisers."""
     compile: bool = field(default=False, metadata=FREE)
     """Compile the training step with torch.compile."""
     profile: bool = field(default=False, metadata=ONCE)

@@ -62,6 +62,8 @@ def create_encoder(
         encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
     else:
         encoder = timm.create_model(name, **options)
+    if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets run their unused blocks
+        encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
     for module in encoder.modules():
         if isinstance(module, PatchEmbed):  # or it refuses sides that its patches do not divide
             module.dynamic_img_pad = True

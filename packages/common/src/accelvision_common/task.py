@@ -135,7 +135,7 @@ class Scorer(Protocol):
 class Task(nn.Module, ABC):
     """Networks, and how they are trained, scored and drawn. Batches arrive on the networks' device."""
 
-    goal: ClassVar[Goal]
+    goal: Goal
     helpers: ClassVar[tuple[str, ...]] = ()
     """Names of fixed submodules, such as a pretrained scoring network: never trained and never saved."""
     channels_last: bool = False

@@ -66,7 +66,7 @@ def predict(args: PredictArgs) -> None:
         with replacing(outputs[0]) as scratch:
             image.resize(stretched, Image.Resampling.BICUBIC).save(scratch, compress_level=1)
 
-    predict_pictures(runtime, args.input, args.output, ["{}.png"], translate, args.limit)
+    predict_pictures(runtime, args.input, args.output, ["{}.png"], translate, args.limit, args.columns)
 
 
 def convert(args: ConvertArgs) -> None:

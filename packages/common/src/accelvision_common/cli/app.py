@@ -77,8 +77,23 @@ class App:
             arguments = parse_config(self.presets, rest, command.original_flags, program, _COMMANDS[name], resume)
         else:
             arguments = parse_arguments(command.arguments, rest, command.original_flags, program, _COMMANDS[name])
+        _import_torch()
         function: Callable[[Any], Any] = pkgutil.resolve_name(command.function)
         result = function(arguments)
         if name == "evaluate" and is_main_process():
             say(table(result))
             print(json.dumps(result))
+
+
+def _import_torch() -> None:
+    """torch loads torch-npu whenever that is installed, and fails with it."""
+    try:
+        import torch  # noqa: F401
+    except RuntimeError as error:
+        if "torch_npu" not in str(error):
+            raise
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(
+            f"torch-npu is installed but cannot start ({cause}), and torch with it. On an Ascend machine, source "
+            "CANN's set_env.sh first. Elsewhere, run `pip uninstall torch-npu`."
+        ) from None

@@ -7,15 +7,16 @@ from typing import Any
 import yaml
 
 from accelvision_common.data import limits
+from accelvision_common.data.archives import read_gzip
 from accelvision_common.errors import UserError, require
 
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
-    """UTF-8 or UTF-16, of at most `limit` bytes. A byte order mark is dropped, and every line ends in \\n."""
+    """UTF-8 or UTF-16, perhaps in a .gz file. A byte order mark is dropped, and every line ends in \\n."""
     try:
         size = path.stat().st_size
         require(size <= limit, f"{path} is {limits.size_text(size)}, and the limit is {limits.size_text(limit)}.")
-        raw = path.read_bytes()
+        raw = read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
         text = raw.decode(_encoding(raw))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None

@@ -20,7 +20,7 @@ _FUSABLE = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
 
 
 class Optimizers:
-    def __init__(self, task: nn.Module, phase: Phase, device: torch.device, scaler: Any) -> None:
+    def __init__(self, task: nn.Module, phase: Phase, fuse: bool, scaler: Any) -> None:
         self._phase, self._specs, self._scaler = phase, phase.stage.optimizers, scaler
         self._names: dict[Tensor, str] = {parameter: name for name, parameter in task.named_parameters()}
         self._optimizers: dict[str, torch.optim.Optimizer] = {}
@@ -29,7 +29,7 @@ class Optimizers:
             for parameter in spec.parameters:
                 parameter.requires_grad_(True)
             options = {"lr": spec.lr, **spec.options}
-            if spec.algorithm in _FUSABLE and device.type in ("cpu", "cuda"):
+            if spec.algorithm in _FUSABLE and fuse:
                 options.setdefault("fused", True)
             self._optimizers[name] = spec.algorithm(spec.parameters, **options)
 

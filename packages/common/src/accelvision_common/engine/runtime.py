@@ -14,7 +14,6 @@ from torch import Tensor
 
 from accelvision_common.config import Device, Precision
 from accelvision_common.data.samples import Batch
-from accelvision_common.engine.allocator import keep_freed_memory
 from accelvision_common.engine.devices import choose_device, choose_precision, choose_threads, device_name, is_set
 from accelvision_common.errors import RunError, UserError, require
 
@@ -52,8 +51,6 @@ class Runtime:
         # CPU ranks are given `cpu:0`, which equals no tensor's device.
         self.device: torch.device = torch.device("cpu") if device_type == "cpu" else self.accelerator.device
         torch.set_num_threads(choose_threads(threads))
-        if device_type == "cpu":
-            keep_freed_memory()
 
     @property
     def is_main(self) -> bool:

@@ -25,6 +25,8 @@ from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
 from accelvision_common.errors import Interrupted, RunError, require
+from accelvision_common.fast.allocator import keep_freed_memory
+from accelvision_common.fast.layers import speed_up
 from accelvision_common.settings import to_yaml, with_absolute_paths
 from accelvision_common.storage.atomic import replacing, write_text
 from accelvision_common.storage.checkpoint import Checkpoint
@@ -93,13 +95,17 @@ def _numerics(config: TrainConfig, runtime: Runtime) -> Iterator[None]:
     """Apply the settings that torch keeps per process, and undo them afterwards."""
     before = (torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled())
     benchmark = torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = not config.deterministic
+    torch.backends.cudnn.benchmark = config.fast and not config.deterministic
     if config.deterministic:
         # Only a warning where a kernel has no such form, as for the backward pass of bilinear resizing on CUDA.
         torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         yield
-    except torch.OutOfMemoryError:
+    except (RuntimeError, MemoryError) as error:
+        # Only CUDA's allocator has an exception type for it.
+        is_named = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+        if not (is_named or isinstance(error, torch.OutOfMemoryError | MemoryError)):
+            raise
         raise RunError(
             f"The {runtime.device.type} device ran out of memory. Lower --micro-batch-size, which keeps the "
             "update the same, then run the same command again."
@@ -133,8 +139,8 @@ def _prepare(
         require(runtime.device.type != "cpu", "--sync-bn works only on accelerators. On CPU processes, leave it out.")
         nn.SyncBatchNorm.convert_sync_batchnorm(task)
     task.to(runtime.device)
-    if task.channels_last and runtime.device.type != "npu":
-        task.to(memory_format=torch.channels_last)
+    if config.fast:
+        _take_fast_paths(task, runtime.device)
 
     state = TrainState(task, Tally(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
@@ -149,6 +155,15 @@ def _prepare(
     lengths = {phase.index: phase.steps for phase in plan}
     state.tally.stage_steps = [lengths.get(index, 0) for index in range(len(stages))]
     return state, plan
+
+
+def _take_fast_paths(task: Task, device: torch.device) -> None:
+    # torch-npu's operators want the contiguous layout, and tensor cores the other.
+    if device.type == "cuda" or (device.type == "cpu" and task.channels_last):
+        task.to(memory_format=torch.channels_last)
+    if device.type == "cpu":
+        keep_freed_memory()
+        speed_up(task)
 
 
 def _claim(run: RunFolder, config: TrainConfig, tally: Tally) -> None:

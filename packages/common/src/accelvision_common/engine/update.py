@@ -40,7 +40,8 @@ class Updater:
             not (config.sync_bn and phase.micro_batch_size == 1 and phase.batch_size % runtime.world_size),
             "With --sync-bn and micro-batches of one, --batch-size must be a multiple of the number of devices.",
         )
-        self.optimizers = Optimizers(task, phase, runtime.device, runtime.accelerator.scaler)
+        fuse = config.fast and runtime.device.type in ("cpu", "cuda")
+        self.optimizers = Optimizers(task, phase, fuse, runtime.accelerator.scaler)
         # Wrapped anew for each phase, because DDP fixes the set of trained weights when it wraps.
         runtime.accelerator.free_memory()
         objective = _Objective(task)

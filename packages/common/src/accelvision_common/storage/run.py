@@ -57,8 +57,9 @@ class RunFolder:
 
     def open(self, config: TrainConfig) -> Checkpoint | None:
         """The checkpoint that training under `config` continues from, if there is one."""
-        for leftover in (*self.path.glob(f"{PARTIAL}*"), *self.checkpoints.folder.glob(f"{PARTIAL}*")):
-            remove(leftover)
+        for folder in (self.path, self.checkpoints.folder, self.samples, self.profile):
+            for leftover in list(folder.glob(f"{PARTIAL}*")):
+                remove(leftover)
         if config.restart:
             return _fork_point(config)
         if not self.checkpoints.steps():

@@ -1,0 +1,1 @@
+"""Faster ways to the same numbers, to rounding. Stored weights never depend on them."""

@@ -1,0 +1,59 @@
+"""The tasks that the promises are tested on, each with the tiny data and network of its own tests."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from accelvision_common.engine import session
+
+TASKS = ("cyclegan", "refinenet", "east", "c3dpo", "face3d")
+
+STEPS = 6
+_SHARED = (
+    *("--steps", STEPS, "--batch-size", 4, "--log-every", 1, "--eval-every", 3, "--save-every", 2),
+    *("--device", "cpu", "--threads", 1, "--wandb.mode", "disabled"),
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    flags: list[str]
+    exact: list[str]
+    """Flags that freeze BatchNorm and turn model randomness off."""
+    inputs: Path
+    """What `predict` takes."""
+
+    @classmethod
+    def create(cls, name, folder):
+        support = import_module(f"tests.{name}.support")
+        return cls(name, list(map(str, support.tiny_run(folder))), support.EXACT, support.tiny_inputs(folder))
+
+    @property
+    def data(self):
+        return self.flags[self.flags.index("--data") + 1]
+
+    def main(self, arguments):
+        import_module(f"{self.name}.__main__").main([str(argument) for argument in arguments])
+
+    def command(self, output, *arguments):
+        return ["train", *self.flags, *_SHARED, "--output", output, *arguments]
+
+    def train(self, output, *arguments):
+        self.main(self.command(output, *arguments))
+        return Path(output)
+
+    def build(self, *arguments):
+        """The task and its data, as the engine would get them."""
+        built = []
+
+        def capture(config, read_data, build_task, write_demo_data):
+            data = read_data(config)
+            built.extend([build_task(config, data), data])
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(session, "train", capture)
+            self.train("unused", *arguments)
+        return built

@@ -6,12 +6,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from accelvision_common.data.samples import fixed_draws
 from refinenet import PRESETS
 from refinenet.__main__ import main
 from refinenet.data.splits import read_data
 
 TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
 TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]
+TINY += ["--encoder.name", "tiny"]
+
+# The Dice loss is a statistic of the micro-batch. A compact decoder's BatchNorm never freezes, so `tiny_run` has none.
+EXACT = ["--stages.batch-norm", "frozen", "--decoder.dropout", "0", "--loss.dice", "0"]
 
 
 def run(*arguments):
@@ -44,3 +49,20 @@ def write_pairs(root, count=6, classes=3, encode=Image.fromarray, first=0):
 
 def read(data, preset="demo", **settings):
     return read_data(replace(PRESETS[preset], data=str(data), **settings))
+
+
+def whole(samples):
+    return samples.batch(fixed_draws(range(len(samples))))
+
+
+def tiny_run(folder):
+    """Two stages, with padded crops, so that samples differ in their number of labelled pixels."""
+    write_pairs(folder / "train", 7)
+    write_pairs(folder / "val", 5, first=10)
+    network = "--preset demo --encoder.name tiny --decoder.arch light --decoder.width 4 --ema None"
+    stages = "--stages.epochs 1 1 --stages.crop-size 40 48 --stages.shorter-side 32 --stages.batch-size 2"
+    return ["--data", str(folder), *network.split(), *stages.split(), "--stages.batch-norm", "train", "frozen"]
+
+
+def tiny_inputs(folder):
+    return folder / "val" / "images"

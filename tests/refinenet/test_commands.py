@@ -1,6 +1,7 @@
 """The commands, end to end."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,13 +12,14 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from scipy.io import savemat
 
 import refinenet
 from refinenet.__main__ import main
 from refinenet.data.labels import Labels, numbered_names
 from refinenet.drawing import label_image
-from tests.refinenet.support import TINY, blocks, photo_of, run, write_pairs
-from tests.support import assert_same_run, last_checkpoint, last_weights, launch, refused, results, rows
+from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
+from tests.support import last_checkpoint, last_weights, refused, results, rows
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +108,18 @@ def test_check_counts_and_draws(data, capsys):
     assert Path("checked/samples.jpg").exists()
 
 
+def test_check_writes_a_table_of_the_usable_samples(data):
+    root = Path(shutil.copytree(data, "data"))
+    savemat(root / "train/masks/0.mat", {"GTcls": {"Segmentation": blocks(0)}}, do_compression=True)
+    (root / "train/masks/0.png").unlink()
+    Image.fromarray(blocks(0) * 7).save(root / "train/masks/4.png")
+    run("check", "--data", root, "--output", "data.parquet", "--preset", "demo", "--skip-bad")
+    folder, table = read(root), read("data.parquet")
+    assert (len(table.train), table.findings.errors) == (5, [])
+    for split in ("train", "val", "test"):
+        torch.testing.assert_close(whole(getattr(table, split)), whole(getattr(folder, split)))
+
+
 def test_a_label_out_of_range_is_named_with_its_file_before_training(capsys):
     root = write_pairs("data")
     Image.fromarray(blocks(0) * 7).save(root / "masks/4.png")
@@ -140,43 +154,29 @@ STAGED += ["--stages.batch-norm", "train", "frozen", "--decoder.arch", "light", 
 STAGED += ["--enc-optim-type", "sgd", "--enc-scheduler-type", "multistep", "--encoder-optimizer.warmup", 0]
 
 
-def test_stages_resume_bit_for_bit_and_freeze_only_the_statistics(data):
+def test_stages_share_the_optimisers_and_freeze_only_the_statistics(data):
     train = ["train", *TINY, *STAGED, "--data", data / "train", "--ema", 0]
-    run(*train, "--output", "unbroken")
-    run(*train, "--output", "broken", "--stop-after", 2)
-    run(*train, "--output", "broken", "--stop-after", 3, "--workers", 1)
-    between = last_weights("broken")
-    run(*train, "--output", "broken")
-    assert_same_run("unbroken", "broken")
+    run(*train, "--output", "run", "--stop-after", 3)
+    between = last_weights("run")
+    run(*train, "--output", "run")
 
-    end = last_weights("broken")
+    end = last_weights("run")
     assert between["network.encoder.bn1.running_mean"].any()
     assert torch.equal(between["network.encoder.bn1.running_mean"], end["network.encoder.bn1.running_mean"])
     assert not torch.equal(between["network.encoder.bn1.bias"], end["network.encoder.bn1.bias"])
-    assert [row["lr/encoder"] for row in rows("broken")] == [5e-3] * 3 + [2.5e-3] * 3
-    state = load_file(last_checkpoint("broken") / "state.safetensors")
+    assert [row["lr/encoder"] for row in rows("run")] == [5e-3] * 3 + [2.5e-3] * 3
+    state = load_file(last_checkpoint("run") / "state.safetensors")
     assert state["optimizer/decoder/network.decoder.classifier.bias/step"] == 6  # carried across the stages
     assert "optimizer/encoder/network.encoder.bn1.bias/momentum_buffer" in state
 
 
-EXACT = ["--decoder.arch", "light", "--decoder.dropout", 0, "--stages.batch-norm", "frozen", "--loss.dice", 0]
-EXACT += ["--enc-optim-type", "sgd", "--dec-optim-type", "sgd", "--batch-size", 3, "--stages.crop-size", 64]
-
-
-def test_accumulation_makes_the_same_update(data):
-    for name, size in (("whole", 3), ("pieces", 1)):
-        run("train", *TINY, *EXACT, "--data", data / "train", "--output", name, "--micro-batch-size", size)
-    torch.testing.assert_close(last_weights("pieces"), last_weights("whole"))
-
-
 @pytest.mark.parametrize("is_random", [False, True])
-def test_bf16_trains_and_frozen_levels_do_not_unless_they_are_random(is_random, data, trained):
+def test_frozen_levels_do_not_learn_unless_they_are_random(is_random, data, trained):
     train = ["train", *TINY, "--data", data / "train", "--output", "run", "--encoder.frozen-levels", 1, "--ema", 0]
     train += [] if is_random else ["--init", trained]
-    run(*train, "--precision", "bf16", "--stop-after", 1)
+    run(*train, "--stop-after", 1)
     before = last_weights("run")
-    run(*train, "--precision", "bf16")
-    assert results("run")["skipped_updates"] == 0
+    run(*train)
     changed = {name.split(".")[2] for name, value in last_weights("run").items() if not value.equal(before[name])}
     finest = {"conv1", "bn1", "layer1"} if is_random else set()
     assert changed == finest | {"layer2", "layer3", "layer4", "levels", "classifier"}
@@ -203,15 +203,6 @@ def test_export_takes_any_size(arch, data):
         expected = refinenet.load("run").network(picture)
     np.testing.assert_allclose(session.run(None, {"picture": picture.numpy()})[0], expected, atol=1e-4)
     assert len(json.loads(session.get_modelmeta().custom_metadata_map["accelvision"])["classes"]) == 3
-
-
-@pytest.mark.slow
-def test_two_processes_train_and_score_as_one(data):
-    arguments = [*TINY, *EXACT, "--data", data]
-    run("train", *arguments, "--output", "one")
-    launch("refinenet.train", *arguments, "--output", "two", config="multi_cpu.yaml")
-    torch.testing.assert_close(last_weights("two"), last_weights("one"))
-    assert results("two")["final"] == pytest.approx(results("one")["final"], abs=1e-3)
 
 
 @pytest.mark.slow

@@ -18,15 +18,11 @@ from accelvision_common.errors import UserError
 from refinenet.config import PRESETS, AugmentConfig
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, read_classes
 from refinenet.data.lists import read_list
-from refinenet.data.masks import read_mask
+from refinenet.data.masks import Frame, read_mask
 from refinenet.data.transforms import Augmentation
-from tests.refinenet.support import blocks, photo_of, read, write_pairs
+from tests.refinenet.support import blocks, photo_of, read, whole, write_pairs
 
 COLOURS = np.array([(10, 20, 30), (200, 0, 90), (7, 7, 7)], np.uint8)
-
-
-def whole(samples):
-    return samples.batch(fixed_draws(range(len(samples))))
 
 
 def classes_read(root, **settings):
@@ -106,6 +102,9 @@ def test_a_grey_looking_voc_mask_among_coloured_ones_is_read_by_colour():
         ("a 1 2 3\nb 1 2 3", "colour"),
         ("0 sky\n2 road\n", "line 2"),
         ("sky\n", "at least two"),
+        ("sky 1.0 2.0 3.0\nroad 4.0 5.0 6.0", "line 1: needs a name"),
+        ("sky,1,2,3,checked\nroad,4,5,6,checked", "line 1: needs a name"),
+        ("name,b,g,r\nsky,1,2,3\nroad,4,5,6", "line 1: colours must be in the order"),
     ],
 )
 def test_an_unclear_classes_file_is_refused(text, cause):
@@ -200,7 +199,8 @@ def test_a_mask_stays_on_a_picture_that_exif_turns(mask_is_upright):
     Image.fromarray(labels if mask_is_upright else np.rot90(labels)).save("mask.png")
     photo = ImageFile("photo.png", Path("photo.png"))
     np.testing.assert_array_equal(np.asarray(photo.rgb())[..., 0] // 40, labels)
-    np.testing.assert_array_equal(read_mask(ImageFile("mask.png", Path("mask.png")), photo.open()).values, labels)
+    mask = read_mask(ImageFile("mask.png", Path("mask.png")), Frame.of(photo.open()))
+    np.testing.assert_array_equal(mask.values, labels)
 
 
 def test_layouts_and_tables_give_the_same_samples():
@@ -220,6 +220,34 @@ def test_layouts_and_tables_give_the_same_samples():
         data = read(source)
         assert data.findings.fingerprint == expected.findings.fingerprint
         torch.testing.assert_close(whole(data.train), whole(expected.train))
+
+
+def test_columns_may_have_other_names():
+    root = write_pairs("data", 2)
+    cells = {"photo": sorted(root.glob("images/*")), "truth": sorted(root.glob("masks/*"))}
+    table = datasets.Dataset.from_dict({name: [file.read_bytes() for file in files] for name, files in cells.items()})
+    table.to_parquet("data.parquet")
+    mapped = read("data.parquet", columns=("image=photo", "mask=truth"))
+    assert mapped.findings.fingerprint == read(root).findings.fingerprint
+
+
+def test_a_second_check_decodes_nothing_and_notices_a_change(monkeypatch):
+    root = write_pairs("data", 3)
+    first = read(root)
+    with monkeypatch.context() as patch:
+        patch.delattr(ImageFile, "open")
+        assert read(root).pixels == first.pixels
+    photo_of(blocks(0, size=(8, 8))).save(root / "images/0.png")
+    assert "its picture 8x8" in read(root).findings.errors[0]
+
+
+def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
+    savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
+    file, frame = ImageFile("mask.mat", Path("mask.mat")), Frame((700, 900), 1)
+    assert read_mask(file, frame).census().pixels == {0: 630_000}
+    monkeypatch.setattr("accelvision_common.data.limits.PICTURE_BYTES", 600_000)
+    with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):
+        read_mask(file, frame)
 
 
 def test_sbd_then_voc_without_the_validation_pictures():

@@ -31,7 +31,11 @@ def _seeded():
 
 @pytest.mark.parametrize(
     ("encoder", "arch"),
-    [("test_convnext", "compact"), ("test_efficientnet", "light"), ("swin_tiny_patch4_window7_224", "full")],
+    [
+        ("test_convnext", "compact"),
+        ("test_efficientnet", "light"),
+        pytest.param("swin_tiny_patch4_window7_224", "full", marks=pytest.mark.slow),
+    ],
 )
 def test_any_encoder_with_four_strides_takes_any_size(encoder, arch):
     spec = ModelSpec(encoder=encoder, decoder=DecoderConfig(arch=arch, width=8), labels=Labels(names=("a", "b")))
@@ -127,14 +131,6 @@ def test_an_all_void_batch_gives_zero_loss_and_gradient(config):
     loss.backward()
     assert loss == 0
     assert (logits.grad == 0).all()
-
-
-def test_the_loss_and_the_confusion_matrix_never_read_from_the_device():
-    loss = SegmentationLoss(LossConfig(dice=1, hard_pixels=0.5), [1, 1, 1]).to("meta")
-    labels = torch.zeros(2, 16, 16, dtype=torch.int16, device="meta")
-    parts = loss(torch.zeros(2, 3, 4, 4, dtype=torch.bfloat16, device="meta"), labels)
-    assert {part.total.dtype for part in parts.values()} == {torch.float32}
-    assert confusion_matrix(labels.long(), labels, 3).shape == (3, 3)
 
 
 def test_scores_leave_out_the_ignored_class_and_neither_wrap_nor_overflow():

@@ -111,7 +111,18 @@ def test_a_model_fine_tuned_onto_other_classes_is_saved_whatever_the_old_one_sco
     torch.save({"model": mobile, "epoch": 200, "best_val": [np.float64(1.0)]}, "checkpoint.pth.tar")
     run(
         *("train", *TINY, "--data", write_pairs("data"), "--output", "run", "--ckpt-path", "checkpoint.pth.tar"),
-        *("--enc-backbone", "mbv2", "--decoder.width", 256, "--freeze-bn", 1, "--enc-lr", 0),
+        *(
+            "--encoder.name",
+            "mbv2",
+            "--decoder.arch",
+            "mobile",
+            "--decoder.width",
+            256,
+            "--freeze-bn",
+            1,
+            "--enc-lr",
+            0,
+        ),
     )
     assert (
         "left as new: network.decoder.classifier.weight, network.decoder.classifier.bias\n" in capsys.readouterr().err

@@ -58,7 +58,7 @@ def test_logits(name, original):
         assert_near(model.network(torch.device("cpu"))(IMAGES), f"{name}.logits", 1e-4)
 
 
-@pytest.mark.parametrize("name", ["rf101", "lw50", "lw_mbv2"])
+@pytest.mark.parametrize("name", [pytest.param("rf101", marks=pytest.mark.slow), "lw50", "lw_mbv2"])
 def test_conversion_back_gives_the_same_tensors(name, original):
     write_original(read_any(original(name)), Path("back.pth"), module_prefix=False)
     before, after = torch.load(original(name), mmap=True), torch.load("back.pth", mmap=True)

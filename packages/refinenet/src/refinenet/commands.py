@@ -24,7 +24,7 @@ from refinenet.config import COARSEST_STRIDE, Config, ConvertArgs, EvaluateArgs,
 from refinenet.data.classes import named
 from refinenet.data.demo import write_demo_data
 from refinenet.data.labels import Labels
-from refinenet.data.splits import SegmentationData, read_data, read_scored_split
+from refinenet.data.splits import SegmentationData, read_data, read_scored_split, table_rows
 from refinenet.drawing import confusion_picture, label_image, overlay, sample_sheet, to_image
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.spec import StoredModel
@@ -44,7 +44,7 @@ def check(config: Config) -> None:
         photos = [to_image(image) for image in batch["image"]]
         return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, read[-1].labels)
 
-    check_data(config, read_and_keep, draw, write_demo_data)
+    check_data(config, read_and_keep, draw, write_demo_data, table_rows)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -80,7 +80,7 @@ def predict(args: PredictArgs) -> None:
         with replacing(outputs[1]) as scratch:
             overlay(photo, classes, labels).save(scratch, quality=90)
 
-    predict_pictures(runtime, args.input, args.output, ["{}.png", "{}.overlay.jpg"], segment)
+    predict_pictures(runtime, args.input, args.output, ["{}.png", "{}.overlay.jpg"], segment, columns=args.columns)
 
 
 def convert(args: ConvertArgs) -> None:

@@ -15,6 +15,8 @@ Subset = Literal["all", "sbd", "voc"]
 
 MOBILENET = "mbv2"
 """The original's own variant of MobileNetV2, which timm does not have."""
+TINY = "tiny"
+"""A random ResNet of 8 channels, with which a whole pipeline can be tried in seconds."""
 COARSEST_STRIDE = 32
 MOST_CLASSES = 4096
 """The confusion matrix grows with the square of this."""
@@ -26,7 +28,7 @@ class EncoderConfig:
     """The network that turns a picture into features."""
 
     name: str = "resnet101.tv_in1k"
-    """A timm model with feature maps at strides 4 to 32; or mbv2, the original's MobileNetV2."""
+    """A timm model with feature maps at strides 4 to 32; mbv2, the original's MobileNetV2; or tiny, for dry runs."""
     pretrained: bool = True
     """Start from the model's published weights. Without them it is random."""
     weights: Path | None = None

@@ -10,10 +10,17 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from accelvision_common.drawing import contact_sheet
-from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels
+from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
 _MOST_NAMED = 60  # classes in a legend or along an axis
+# For overlays. VOC's colours are dark, and too close to tell apart over a photo: three of its first ten are red.
+_DISTINCT = (
+    *((40, 40, 60), (255, 140, 0), (255, 255, 0), (130, 60, 220), (0, 200, 255), (0, 170, 40), (255, 130, 210)),
+    *((140, 80, 30), (0, 50, 255), (255, 0, 0), (0, 255, 160), (255, 0, 255), (170, 255, 0), (0, 120, 130)),
+    *((150, 0, 70), (170, 170, 255), (120, 130, 0), (255, 170, 130), (0, 0, 130), (150, 150, 150), (0, 80, 0)),
+    *VOC_COLOURS[21:VOC_VOID],
+)
 
 
 def to_image(picture: Tensor) -> Image.Image:
@@ -21,9 +28,9 @@ def to_image(picture: Tensor) -> Image.Image:
     return Image.fromarray(picture.permute(1, 2, 0).cpu().numpy())
 
 
-def palette(labels: Labels) -> NDArray[np.uint8]:
+def palette(labels: Labels, fallback: Sequence[Rgb] = _DISTINCT) -> NDArray[np.uint8]:
     """RGB for each class. The last row, which `VOID` indexes, is for unlabelled pixels."""
-    own = labels.colours if len(labels.colours) >= labels.count else VOC_COLOURS[:VOC_VOID]
+    own = labels.colours if len(labels.colours) >= labels.count else fallback
     return np.array([*(own[index % len(own)] for index in range(labels.count)), VOC_COLOURS[VOC_VOID]], np.uint8)
 
 
@@ -32,7 +39,7 @@ def label_image(classes: NDArray[Any], labels: Labels) -> Image.Image:
     if labels.count > 256:
         return Image.fromarray(classes.astype(np.uint16))
     image = Image.fromarray(classes.astype(np.uint8))
-    image.putpalette(palette(labels)[:VOID].tobytes())
+    image.putpalette(palette(labels, VOC_COLOURS[:VOC_VOID])[:VOID].tobytes())  # as RGB, it still reads as a mask
     return image
 
 

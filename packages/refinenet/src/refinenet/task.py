@@ -96,7 +96,7 @@ class Segmentation(Task):
             views = self.segmenter.views(image)
             predicted.append(decide(views, labels.shape))
             losses.append(self.loss(views[0], labels[None]))
-        sums = {name: Mean(*map(sum, zip(*(one[name] for one in losses), strict=True))) for name in losses[0]}
+        sums = {name: Mean(*torch.stack([torch.stack(one[name]) for one in losses]).sum(0)) for name in losses[0]}
         return self.scorer.compare(predicted, batch["labels"]), sums
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:

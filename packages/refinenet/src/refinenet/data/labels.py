@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from accelvision_common.data import limits
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
 
@@ -83,6 +84,7 @@ def numbered_names(count: int) -> tuple[str, ...]:
 _GAP = r"[\s,;:]+"
 _COLOUR = rf"(?P<colour>\d{{1,3}}{_GAP}\d{{1,3}}{_GAP}\d{{1,3}}|#[0-9a-fA-F]{{6}})"
 _NUMBERED = re.compile(rf"(?!{_COLOUR}{_GAP}[^\d\s,;:])(?P<label>\d+){_GAP}(?P<rest>.+)")
+_LOOSE_NUMBERS = re.compile(rf"[\t,;]\s*\d[\d.]*(?:{_GAP}|$)|\s\d[\d.]*{_GAP}\d")  # further columns, or half a colour
 _COLUMNS = {"class", "classes", "label", "labels", "name", "names", "id", "index", "colour", "color", "rgb"}
 _CHANNELS = {"r", "g", "b", "red", "green", "blue"}  # which may also be classes
 _CLASS_LINES = [
@@ -95,10 +97,13 @@ def read_classes(path: Path) -> tuple[tuple[str, ...], tuple[Rgb, ...]]:
     """The names in a file with one class on each line, perhaps numbered, and the colours before or after them."""
     names: list[str] = []
     colours: list[Rgb] = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
         line = line.replace('"', "").strip().strip(" \t,;")
-        is_comment = line.startswith("#") and not re.match(_COLOUR, line)
-        if not line or is_comment or (not names and _is_header(line)):
+        if not line or (line.startswith("#") and not re.match(_COLOUR, line)):
+            continue
+        if not names and (columns := _header(line)):
+            order = "".join(column[0] for column in columns if column in _CHANNELS)
+            require(order in ("", "rgb"), f"{path}, line {number}: colours must be in the order red, green, blue.")
             continue
         if numbered := _NUMBERED.fullmatch(line):
             require(
@@ -108,6 +113,10 @@ def read_classes(path: Path) -> tuple[tuple[str, ...], tuple[Rgb, ...]]:
             )
             line = numbered["rest"]
         parts = next(match for pattern in _CLASS_LINES if (match := pattern.fullmatch(line)))
+        require(
+            not _LOOSE_NUMBERS.search(parts["name"]),
+            f"{path}, line {number}: needs a name, and perhaps a colour as three whole numbers or as #RRGGBB.",
+        )
         names.append(parts["name"])
         if text := parts["colour"]:
             red, green, blue = bytes.fromhex(text[1:]) if text[0] == "#" else map(int, re.split(_GAP, text))
@@ -121,7 +130,7 @@ def read_classes(path: Path) -> tuple[tuple[str, ...], tuple[Rgb, ...]]:
     return tuple(names), tuple(colours)
 
 
-def _is_header(line: str) -> bool:
-    """A lone `label` is not: a class may be called that."""
-    words = set(re.split(r"[\s,;:_]+", line.lower()))
-    return words <= _COLUMNS | _CHANNELS and bool(words & _COLUMNS) and words != {"label"}
+def _header(line: str) -> list[str]:
+    """The words of a line that only names columns. A lone `label` is taken for a class."""
+    words = re.split(r"[\s,;:_]+", line.lower())
+    return words if set(words) <= _COLUMNS | _CHANNELS and set(words) & _COLUMNS and words != ["label"] else []

@@ -1,19 +1,23 @@
 """Decoding a picture's mask, whatever its format, into classes."""
 
 import io
+import struct
+import zlib
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from accelvision_common.data import limits
 from accelvision_common.data.images import BadSample, ImageFile
 from refinenet.data.labels import VOID, Labels, Rgb
 
 _MOST_STRAY = 0.02  # the share of a mask that may have unknown colours, as blended edges do
 _MOST_COLOURS = 4096
+_MATLAB_COMPRESSED = 15  # the type of a data element
 
 
 @dataclass(frozen=True)
@@ -87,20 +91,31 @@ def _unpacked(value: int) -> Rgb:
     return value >> 16, value >> 8 & 255, value & 255
 
 
-def read_mask(file: ImageFile, picture: Image.Image) -> Mask:
-    """The mask of `picture`, which is as stored, lined up with that picture once it is upright.
+class Frame(NamedTuple):
+    """How a picture is stored: its width and height, and the EXIF orientation that turns it upright."""
+
+    size: tuple[int, int]
+    orientation: int
+
+    @classmethod
+    def of(cls, picture: Image.Image) -> Self:
+        orientation = picture.getexif().get(ExifTags.Base.Orientation)
+        return cls(picture.size, orientation if isinstance(orientation, int) else 1)
+
+
+def read_mask(file: ImageFile, picture: Frame) -> Mask:
+    """A mask, lined up with its picture once that is upright.
 
     A mask is taken to be upright, after its own EXIF tag. Only if it then has the size of the picture as stored,
     and not upright, is it turned as the picture is.
     """
-    mask = _from_matlab(file) if file.name.lower().endswith(".mat") else file.open()
+    mask = _from_matlab(file) if file.read().startswith(b"MATLAB") else file.open()  # a table's cell has no suffix
     if mask.format in ("JPEG", "MPO"):
         raise BadSample(f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source")
     mask = ImageOps.exif_transpose(mask)
-    orientation = picture.getexif().get(ExifTags.Base.Orientation)
-    upright_size = picture.size[::-1] if orientation in (5, 6, 7, 8) else picture.size
+    upright_size = picture.size[::-1] if picture.orientation in (5, 6, 7, 8) else picture.size
     if upright_size != mask.size == picture.size:
-        mask.getexif()[ExifTags.Base.Orientation] = orientation
+        mask.getexif()[ExifTags.Base.Orientation] = picture.orientation
         mask = ImageOps.exif_transpose(mask)
     if mask.size != upright_size:
         sizes = [f"{width}x{height}" for width, height in (mask.size, upright_size)]
@@ -124,9 +139,25 @@ def _whole_numbers(values: NDArray[Any], file: ImageFile) -> NDArray[np.int32]:
 def _from_matlab(file: ImageFile) -> Image.Image:
     from scipy.io import loadmat  # slow to import, and only SBD needs it
 
-    encoded = io.BytesIO(file.read())
+    encoded = file.read()
     try:
-        values = loadmat(encoded, variable_names=["GTcls"])["GTcls"]["Segmentation"][0, 0]
+        if _unpacks_beyond(encoded, limits.PICTURE_BYTES):
+            raise ValueError(f"it unpacks to more than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
+        stream: Any = io.BytesIO(encoded)
+        values = loadmat(stream, variable_names=["GTcls"])["GTcls"]["Segmentation"][0, 0]
     except Exception as error:  # SciPy raises many types for a damaged file
         raise BadSample(f"{file.location}: not an SBD file with GTcls.Segmentation ({error})") from None
     return Image.fromarray(_whole_numbers(np.asarray(values), file))
+
+
+def _unpacks_beyond(matlab: bytes, limit: int) -> bool:
+    """Measured in pieces, since SciPy's `whosmat` does not see the arrays within a struct."""
+    tag, position = struct.Struct("<II" if matlab[126:128] == b"IM" else ">II"), 128
+    while position + tag.size <= len(matlab) and limit >= 0:
+        kind, length = tag.unpack_from(matlab, position)
+        position += tag.size + length
+        inflater, rest = zlib.decompressobj(), matlab[position - length : position]
+        while kind == _MATLAB_COMPRESSED and rest and not inflater.eof and limit >= 0:
+            limit -= len(inflater.decompress(rest, 2**24))
+            rest = inflater.unconsumed_tail
+    return limit < 0

@@ -11,7 +11,7 @@ from PIL import Image
 from accelvision_common.data.images import PixelCache, to_rgb
 from accelvision_common.data.samples import Batch, Draw, Samples, stack
 from refinenet.data.labels import VOID, Labels
-from refinenet.data.masks import read_mask
+from refinenet.data.masks import Frame, read_mask
 from refinenet.data.sources import Pair
 from refinenet.data.transforms import Augmentation
 
@@ -27,7 +27,7 @@ class Loader:
         stored = cache(pair.image.open)  # decoded once, and only if it is needed
 
         def classes() -> Image.Image:
-            return Image.fromarray(read_mask(pair.mask, stored()).classes(self._labels))
+            return Image.fromarray(read_mask(pair.mask, Frame.of(stored())).classes(self._labels))
 
         return self._cache.get(pair.image, lambda: to_rgb(stored())), self._cache.get(pair, classes)
 

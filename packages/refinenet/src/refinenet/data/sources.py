@@ -1,6 +1,7 @@
 """Finding the pictures and masks of each split: in lists, folders, VOC and SBD, or tables."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,10 +37,10 @@ class Source:
     classes: Path | None = None
 
 
-def find_source(source: str, root: str | None, findings: Findings) -> Source:
+def find_source(source: str, root: str | None, columns: Sequence[str], findings: Findings) -> Source:
     """`root` is where the paths in a list start from. Files without their partner are added to the errors."""
     if is_table(source):
-        splits = {name: _from_table(table) for name, table in read_tables(source).items()}
+        splits = {name: _from_table(table) for name, table in read_tables(source, columns).items()}
         return Source(splits, classes=_classes_file(Path(source)))
     path, start = local_path(source), local_path(root) if root else None
     classes = _classes_file(path) or (_classes_file(start) if start else None)

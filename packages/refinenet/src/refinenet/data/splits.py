@@ -1,19 +1,19 @@
 """Checking the pairs, and dividing them into each stage's training data, validation and test."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from accelvision_common.console import say
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
 from refinenet.config import Config, EvaluateArgs
 from refinenet.data.classes import scoring_labels, training_labels
 from refinenet.data.labels import VOID, Labels
-from refinenet.data.masks import Census, read_mask
+from refinenet.data.masks import Census, Frame, read_mask
 from refinenet.data.samples import Crops, Loader, WholePictures
 from refinenet.data.sources import Pair, Source, find_source
 from refinenet.data.transforms import Augmentation
@@ -43,9 +43,7 @@ class _Facts:
 def read_data(config: Config) -> SegmentationData:
     findings = Findings()
     source, stages, val, test = _find(config, findings)
-    facts = _inspect(chain(*stages, val or [], test), findings)
-    choosing = [facts[pair].census for pair in _unique(chain(*stages, val or [])) if pair in facts]
-    labels = training_labels(config, source, choosing, findings)
+    facts, labels = _survey(config, source, [*chain(*stages), *(val or [])], test, findings)
     pixels = _count_classes(facts, labels, findings)
 
     stages = [_usable(pairs, pixels, "training", findings) for pairs in stages]
@@ -80,7 +78,7 @@ def read_data(config: Config) -> SegmentationData:
 
 def read_scored_split(args: EvaluateArgs, stored: Labels) -> tuple[WholePictures, Labels]:
     findings = Findings()
-    splits = find_source(args.data, args.root, findings).splits
+    splits = find_source(args.data, args.root, args.columns, findings).splits
     name = next(name for name in ("test", "val", "train") if name in splits)
     facts = _inspect(splits[name], findings)
     labels = scoring_labels(args, stored, [one.census for one in facts.values()])
@@ -90,6 +88,17 @@ def read_scored_split(args: EvaluateArgs, stored: Labels) -> tuple[WholePictures
     return WholePictures(pairs, Loader(labels)), labels
 
 
+def table_rows(config: Config) -> Iterator[Row]:
+    """The usable pairs, with their masks as stored. All stages' data makes one training split."""
+    findings = Findings()
+    source, stages, val, test = _find(config, findings)
+    splits = {"train": _unique(chain(*stages)), "val": val or [], "test": test}
+    usable = _count_classes(*_survey(config, source, splits["train"] + splits["val"], test, findings), findings)
+    for split, pairs in splits.items():
+        for pair in filter(usable.__contains__, pairs):
+            yield {"split": split, "name": pair.image.name, "image": pair.image, "mask": pair.mask}
+
+
 def _find(config: Config, findings: Findings) -> tuple[Source, list[list[Pair]], list[Pair] | None, list[Pair]]:
     """What --data is, and the pairs of each stage, of validation if there are any, and of test."""
     assert config.data is not None
@@ -97,7 +106,8 @@ def _find(config: Config, findings: Findings) -> tuple[Source, list[list[Pair]],
     main = (config.data, each("root")[0])
     places = [(data or config.data, root) for data, root in zip(each("data"), each("root"), strict=True)]
     val_place = (config.val_data, config.val_root) if config.val_data else main
-    sources = {place: find_source(*place, findings) for place in dict.fromkeys([main, *places, val_place])}
+    distinct = dict.fromkeys([main, *places, val_place])
+    sources = {(data, root): find_source(data, root, config.columns, findings) for data, root in distinct}
     stages = [
         sources[place].subsets.get(subset) or sources[place].splits.get("train", [])
         for place, subset in zip(places, each("subset"), strict=True)
@@ -109,14 +119,30 @@ def _find(config: Config, findings: Findings) -> tuple[Source, list[list[Pair]],
     return sources[main], stages, val, [] if test == val else test
 
 
+def _survey(
+    config: Config, source: Source, pairs: Sequence[Pair], test: Sequence[Pair], findings: Findings
+) -> tuple[dict[Pair, _Facts], Labels]:
+    """What each readable pair holds, and the classes, in which the test split has no say."""
+    facts = _inspect([*pairs, *test], findings)
+    masks = [facts[pair].census for pair in _unique(pairs) if pair in facts]
+    return facts, training_labels(config, source, masks, findings)
+
+
 def _unique(pairs: Iterable[Pair]) -> list[Pair]:
     return list(dict.fromkeys(pairs))
 
 
 def _inspect(pairs: Iterable[Pair], findings: Findings) -> dict[Pair, _Facts]:
     def inspect(pair: Pair) -> _Facts:
-        census = read_mask(pair.mask, pair.image.open()).census()
-        return _Facts(census, *(hashlib.sha256(file.read()).hexdigest() for file in (pair.image, pair.mask)))
+        (size, orientation), image_digest = pair.image.examine("frame", lambda: Frame.of(pair.image.open()))
+        frame = Frame(tuple(size), orientation)
+
+        def count() -> tuple[list[tuple[int, int]], bool]:
+            census = read_mask(pair.mask, frame).census()
+            return list(census.pixels.items()), census.is_rgb
+
+        (pixels, is_rgb), mask_digest = pair.mask.examine(f"census in {frame}", count)
+        return _Facts(Census(pair.mask.location, dict(pixels), is_rgb), image_digest, mask_digest)
 
     return dict(findings.inspect(_unique(pairs), inspect, "pictures and masks"))
 

@@ -59,8 +59,8 @@ class Augmentation:
         )
 
         mirror, crops = self.config.flip and rng.random() < 0.5, []
-        for part, fill in zip(parts, (self.fill, VOID), strict=True):
-            crop = Image.new(part.mode, (self.crop_size, self.crop_size), fill)
+        for part in parts:
+            crop = Image.new(part.mode, (self.crop_size, self.crop_size), self.fill if part.mode == "RGB" else VOID)
             crop.paste(part, (pad_left, pad_top))
             crops.append(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else crop)
         return crops[0], crops[1]

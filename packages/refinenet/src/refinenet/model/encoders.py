@@ -7,10 +7,11 @@ import torch
 from timm.models._efficientnet_blocks import InvertedResidual
 from torch import Tensor, nn
 
+from accelvision_common.errors import require
 from accelvision_common.pretrained import Colour, create_encoder, create_pretrained, pretraining_statistics
-from refinenet.config import COARSEST_STRIDE, MOBILENET, EncoderConfig
+from refinenet.config import COARSEST_STRIDE, MOBILENET, TINY, EncoderConfig
 
-_TIMM_MOBILENET = "mobilenetv2_100"
+_TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}
 _NO_WEIGHTS = (
     "Give a local copy with --encoder.weights FILE, choose another --encoder.name, "
     "or start from random weights with --encoder.no-pretrained."
@@ -19,18 +20,24 @@ _NO_WEIGHTS = (
 
 def build_encoder(config: EncoderConfig) -> tuple[nn.Module, list[int]]:
     """The encoder, and the channels of its four maps."""
+    if config.name == TINY:
+        require(not config.pretrained, f"The {TINY} encoder has no pretrained weights. Add --encoder.no-pretrained.")
+        encoder: Any = timm.create_model(
+            _TIMM_NAMES[TINY], features_only=True, out_indices=(1, 2, 3, 4), stem_width=4, channels=(8, 8, 8, 8)
+        )
+        return encoder, encoder.feature_info.channels()
     if config.name != MOBILENET:
         return create_encoder(config.name, pretrained=config.pretrained, remedy=_NO_WEIGHTS, weights=config.weights)
     if config.pretrained:
-        source = create_pretrained(_TIMM_MOBILENET, remedy=_NO_WEIGHTS, weights=config.weights)
+        source = create_pretrained(_TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights)
     else:
-        source = timm.create_model(_TIMM_MOBILENET)
+        source = timm.create_model(_TIMM_NAMES[MOBILENET])
     return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
 
 
 def input_statistics(config: EncoderConfig) -> tuple[Colour, Colour]:
     """The mean and the deviation that pictures in [0, 1] are normalised with."""
-    mean, std = pretraining_statistics(_TIMM_MOBILENET if config.name == MOBILENET else config.name)
+    mean, std = pretraining_statistics(_TIMM_NAMES.get(config.name, config.name))
     return config.mean or mean, config.std or std
 
 

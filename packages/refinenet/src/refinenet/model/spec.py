@@ -71,5 +71,5 @@ class StoredModel:
         if device is not None:
             network.to(device)
             if device.type != "npu":
-                network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                network.to(memory_format=torch.channels_last)
         return network.eval()

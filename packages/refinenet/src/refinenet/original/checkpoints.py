@@ -58,7 +58,8 @@ def write_original(model: StoredModel, path: Path, module_prefix: bool) -> None:
         "The originals have neither another decoder width nor a light decoder without its last pooling. "
         "`refinenet export` writes this model as ONNX.",
     )
-    weights, state = under(PREFIX, model.weights), {}
+    weights = under(PREFIX, model.weights)
+    state: dict[str, Tensor] = {}
     for ours, names in original_layout(weights, mobile).items():
         parts = weights[ours].tensor_split([MOBILE_FIRST_CHANNELS[names[0]]], dim=1) if names[1:] else [weights[ours]]
         state |= {name: part.clone() for name, part in zip(names, parts, strict=True)}

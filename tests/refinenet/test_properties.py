@@ -1,0 +1,86 @@
+"""What holds for any input, tried on seeded random ones."""
+
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from accelvision_common.data.check import Findings
+from accelvision_common.errors import UserError
+from refinenet.config import AugmentConfig
+from refinenet.data.labels import VOID, Labels, read_classes
+from refinenet.data.lists import read_list
+from refinenet.data.transforms import Augmentation
+
+
+def save(lines, rng):
+    ending = rng.choice(["\n", "\r\n", " \n\n", "\r"])
+    Path("file.txt").write_bytes(ending.join(lines).encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"])))
+    return Path("file.txt")
+
+
+def word(rng, letters):
+    return "x" + "".join(rng.choices(letters, k=rng.randrange(6))) + rng.choice("yé道")
+
+
+def test_any_list_reads_back():
+    for seed in range(60):
+        rng = random.Random(seed)
+        names = [word(rng, "ab1 ,;.()[]#é") + rng.choice([".png", ".JPG", ".tiff"]) for _ in range(6)]
+        for name in names:
+            Path(name).touch()
+        pairs, gap, quote = list(zip(names[:3], names[3:], strict=True)), rng.choice("\t ,;"), rng.choice(["", '"'])
+        file, findings = save([gap.join(quote + name + quote for name in pair) for pair in pairs], rng), Findings()
+        assert read_list(file, None, findings) == [(Path(image), Path(mask)) for image, mask in pairs], seed
+        assert not findings.errors
+
+
+def test_any_classes_file_reads_back():
+    for seed in range(100):
+        rng = random.Random(seed)
+        names = tuple(word(rng, "ab -_/é") + str(index) for index in range(rng.randrange(2, 6)))
+        colours = tuple((index, rng.randrange(256), rng.randrange(256)) for index in range(len(names)))
+        layout = rng.choice(["{n}", "{i}|{n}", "{n}|{r}|{g}|{b}", "{r}|{g}|{b}|{n}", "{i}|{n}|#{r:02x}{g:02x}{b:02x}"])
+        layout = layout.replace("|", rng.choice(["\t", " ", ",", "; "]))
+        rows = enumerate(zip(names, colours, strict=True))
+        lines = [layout.format(i=index, n=name, r=red, g=green, b=blue) for index, (name, (red, green, blue)) in rows]
+        assert read_classes(save(lines, rng)) == (names, colours if "{r" in layout else ()), seed
+
+
+def test_noise_is_read_or_refused_and_never_crashes():
+    pieces = ["a", "0", "12", "300", ".png", "#", "#aabbcc", '"', "=", "-", "void", "name", *"\t ,;:\n\\\0"]
+    for seed in range(400):
+        text = "".join(random.Random(seed).choices(pieces, k=seed % 20))
+        Path("file.txt").write_text(text)
+        findings = Findings()
+        with suppress(UserError):
+            assert read_list(Path("file.txt"), None, findings) == []  # none of its files exists
+        with suppress(UserError):
+            assert all(read_classes(Path("file.txt"))[0])
+        with suppress(UserError):
+            assert Labels(label_map=(text,)).class_of(0) >= VOID
+
+
+def test_an_augmented_label_still_lies_on_its_object():
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        height, width = rng.integers(40, 120, 2)
+        top, left = rng.integers(height - 15), rng.integers(width - 15)
+        classes = np.zeros((height, width), np.int32)
+        classes[top : top + 16, left : left + 16] = 1
+        augment = Augmentation(
+            config=AugmentConfig(recipe=("densetorch", "albumentations")[seed % 2]),
+            size=(0, 64, 100)[seed % 3],
+            crop_size=int(rng.integers(33, 100)),
+            shorter_side=60,
+            low_scale=0.6,
+            high_scale=2,
+            fill=(0, 0, 0),
+        )
+        photo = Image.fromarray((255 * classes).astype(np.uint8)).convert("RGB")
+        crop, labels = map(np.asarray, augment(photo, Image.fromarray(classes), rng, around=1))
+        assert (labels == 1).any(), seed
+        assert (labels[crop[..., 0] > 215] == 1).all(), seed
+        assert (labels[crop[..., 0] < 40] != 1).all(), seed

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import yaml
 
-from accelvision_common.config import HUB_PREFIX, ONCE, TrainConfig, leaves
+from accelvision_common.config import ONCE, TrainConfig, leaves
 from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
+from accelvision_common.hub import is_on_hub
 from accelvision_common.storage.formats import check_version, version_of
 
 Settings = TypeVar("Settings")
@@ -70,9 +71,11 @@ def with_absolute_paths(config: Config) -> Config:
     changes: dict[str, Any] = {"output": config.run_folder.resolve()}
     for spec in fields(config):
         value = getattr(config, spec.name)
+        if is_on_hub(str(value)):
+            continue
         if isinstance(value, Path):
             changes[spec.name] = value.expanduser().resolve()
-        elif spec.name in ("data", "val_data") and value and not value.startswith(HUB_PREFIX):
+        elif spec.name in ("data", "val_data") and value:
             changes[spec.name] = str(Path(value).expanduser().resolve())
     return replace(config, **changes)
 

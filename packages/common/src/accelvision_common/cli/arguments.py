@@ -9,7 +9,7 @@ from accelvision_common.config import Device
 @dataclass(frozen=True, kw_only=True)
 class EvaluateArgs:
     model: str
-    """A run folder, one of its checkpoints, or a .safetensors file."""
+    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
     data: str
     """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
     columns: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ class EvaluateArgs:
 @dataclass(frozen=True, kw_only=True)
 class PredictArgs:
     model: str
-    """A run folder, one of its checkpoints, or a .safetensors file."""
+    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
     input: Path
     """A file, a folder that is searched at every depth, or a table."""
     columns: tuple[str, ...] = ()
@@ -45,6 +45,6 @@ class ConvertArgs:
 @dataclass(frozen=True, kw_only=True)
 class ExportArgs:
     model: str
-    """A run folder, one of its checkpoints, or a .safetensors file."""
+    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
     output: Path
     """The .onnx file to write."""

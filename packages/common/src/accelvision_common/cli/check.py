@@ -53,5 +53,9 @@ def check_data(
         f"{len(findings.errors)} of the samples cannot be used. Mend them, or train with --skip-bad.",
     )
     if parquet is not None:
+        require(
+            parquet.resolve().parent not in (Path(config.data).resolve(), Path(config.data, "data").resolve()),
+            f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
+        )
         say(f"Wrote {write_parquet(parquet, table_rows(config)):,} rows to {parquet}")
     say("The data can be trained on.")

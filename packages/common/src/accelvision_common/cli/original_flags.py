@@ -7,7 +7,7 @@ from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 
 Given = Mapping[str, Sequence[str]]
-"""The originals' flags on a command line, spelt with underscores, each with its values."""
+"""The flags on a command line, the original's and ours, spelt with underscores, each with its values."""
 
 Rule = Callable[[str, Given], Sequence[str]]
 """Takes one flag's name, and all that were given for when they combine, and returns arguments of ours."""
@@ -72,6 +72,6 @@ def split_arguments(argv: Sequence[str]) -> list[Argument]:
 
 def translate(arguments: Sequence[Argument], table: Mapping[str, Rule]) -> list[Argument]:
     """Replace the flags that `table` knows. Ours come last, so they win where both set one thing."""
-    given = {argument.name: argument.values for argument in arguments if argument.name in table}
-    translated = split_arguments([token for name in given for token in table[name](name, given)])
+    given = {argument.name: argument.values for argument in arguments}
+    translated = split_arguments([token for name in given if name in table for token in table[name](name, given)])
     return [*translated, *(argument for argument in arguments if argument.name not in table)]

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.config import HUB_PREFIX
+from accelvision_common.data.archives import require_unpacks
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.errors import UserError, require
+from accelvision_common.hub import download, is_on_hub
 
-_SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_SPELLINGS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
+_SPLITS = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
 _SAVED = ("dataset_dict.json", "dataset_info.json")
 
 
@@ -24,6 +26,8 @@ class Table:
     location: str
     rows: Any
     """A `datasets.Dataset`."""
+    folder: Path = Path()
+    """Where relative paths in its cells start."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,19 +48,19 @@ class Table:
         self.require_columns(column)
         values: list[Any] = self.rows.with_format("arrow")[:][column].to_pylist()
         labels = getattr(self.rows.features[column], "names", None)
-        return [labels[value] for value in values] if labels else values
+        return [labels[value] if value in range(len(labels)) else None for value in values] if labels else values
 
     def images(self, column: str) -> list[ImageFile]:
         """The pictures of a column, named by the `name` column or else by row number."""
         self.require_columns(column)
         names = self.values("name") if "name" in self.columns else [f"{row:06d}" for row in range(len(self))]
         cells = self.rows.select_columns([column]).with_format("arrow")
-        return [ImageFile(str(name), _Cell(self.location, cells, column, row)) for row, name in enumerate(names)]
+        return [ImageFile(str(name), _Cell(self, cells, column, row)) for row, name in enumerate(names)]
 
 
 @dataclass(frozen=True, eq=False)
 class _Cell:
-    table: str
+    table: Table
     rows: Any
     column: str
     row: int
@@ -66,44 +70,43 @@ class _Cell:
         if isinstance(value, dict):  # the Image feature holds the bytes or a path
             value = value.get("bytes") or value.get("path")
         if isinstance(value, str):
-            return Path(value).read_bytes()
+            return ImageFile(value, self.table.folder / value.replace("\\", "/")).read()
         if not isinstance(value, bytes):
             raise BadSample(f"{self}: holds no picture")
         return value
 
     def __str__(self) -> str:
-        return f"{self.table}, row {self.row + 1}, column {self.column}"
+        return f"{self.table.location}, row {self.row + 1}, column {self.column}"
 
 
 def local_path(source: str) -> Path:
     """The path that --data names. Without the prefix, nothing is taken for a Hub id."""
+    if is_on_hub(source):
+        return download(source, "dataset")
     path = Path(source).expanduser()
     require(path.exists(), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")
     return path
 
 
 def is_table(source: str) -> bool:
-    if source.startswith(HUB_PREFIX):
-        return True
     path = local_path(source)
     if path.is_file():
         return path.suffix.lower() == ".parquet"
-    return any((path / name).is_file() for name in _SAVED) or any(
-        any(folder.glob("*.parquet")) for folder in (path, path / "data")
-    )
+    patterns = [*_SAVED, "**/*.parquet"] if is_on_hub(source) else [*_SAVED, "[!.]*.parquet", "data/[!.]*.parquet"]
+    return any(any(path.glob(pattern)) for pattern in patterns)
 
 
 def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
     """The splits `train`, `val` and `test` that a source has.
 
-    A `split` column decides; else the data set's own splits, or the first word of each parquet file's name.
+    A `split` column decides; else the data set's own splits, or a word in each parquet file's path.
     `columns` are the values of --columns.
     """
     try:
         parts = _load(source)
     except UserError:
         raise
-    except Exception as error:  # datasets, pyarrow and the hub client share no exception type
+    except Exception as error:  # datasets and pyarrow share no exception type
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(f"Cannot read the table {source}: {cause}") from None
 
@@ -119,7 +122,9 @@ def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
         for split in dict.fromkeys(labels):
             chosen = [row for row, label in enumerate(labels) if label == split]
             splits[split].append(rows.select(chosen, keep_in_memory=True))
-    return {name: Table(f"{source} ({name})", datasets.concatenate_datasets(rows)) for name, rows in splits.items()}
+    folder = path if (path := local_path(source)).is_dir() else path.parent
+    joined = {name: datasets.concatenate_datasets(rows) for name, rows in splits.items()}
+    return {name: Table(f"{source} ({name})", rows, folder) for name, rows in joined.items()}
 
 
 def _renamed(rows: Any, columns: Sequence[str], source: str) -> Any:
@@ -137,16 +142,14 @@ def _load(source: str) -> dict[str, Any]:
     import datasets  # slow to import, and folders do not need it
 
     datasets.disable_progress_bars()
-    if source.startswith(HUB_PREFIX):
-        return dict(datasets.load_dataset(source.removeprefix(HUB_PREFIX)))
     path = local_path(source)
     if any((path / name).is_file() for name in _SAVED):
         saved = datasets.load_from_disk(str(path))
         return dict(saved) if isinstance(saved, datasets.DatasetDict) else {"train": saved}
     files = defaultdict(list)
     for file in find_files(path, {".parquet"}) if path.is_dir() else [path]:
-        first_word = re.split(r"[^a-z]", file.name.lower())[0]
-        files[_SPLITS.get(first_word, "train") if path.is_dir() else "train"].append(str(file))
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", file.relative_to(path).as_posix())
+        files[next((_SPLITS[word.lower()] for word in words if word.lower() in _SPLITS), "train")].append(str(file))
     # Not load_dataset("parquet"), which reports each local read to a download counter.
     return {split: datasets.Dataset.from_parquet(names, cache_dir=_cache_for(names)) for split, names in files.items()}
 
@@ -154,12 +157,20 @@ def _load(source: str) -> dict[str, Any]:
 def _cache_for(files: Sequence[str]) -> str:
     """A cache folder named by the files' content. `datasets` itself would notice a change only by its date."""
     import datasets
+    import pyarrow.parquet as pq
 
     digest = hashlib.sha256()
     for name in files:
+        metadata = pq.read_metadata(name)
+        require_unpacks(Path(name), max(_group_sizes(metadata), default=0))
         with Path(name).open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return str(Path(datasets.config.HF_DATASETS_CACHE, "accelvision", digest.hexdigest()[:32]))
+
+
+def _group_sizes(metadata: Any) -> list[int]:
+    """The unpacked bytes of each row group, which is what is read at once."""
+    return [metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups)]
 
 
 def _split_name(name: object, source: str) -> str:

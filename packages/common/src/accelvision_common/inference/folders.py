@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from accelvision_common.config import HUB_PREFIX
 from accelvision_common.console import is_main_process, say
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.tables import is_table, read_tables
+from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import RunError, UserError, require
+from accelvision_common.hub import is_on_hub
 
 Input = TypeVar("Input")
 
@@ -34,7 +34,7 @@ def predict_pictures(
     A bad picture does not cost the others: it is named, and the failure is raised at the end.
     Returns the output paths of every picture, whichever process wrote them.
     """
-    if (source.exists() or str(source).startswith(HUB_PREFIX)) and is_table(str(source)):
+    if (source.exists() or is_on_hub(source)) and is_table(str(source)):
         pictures, protected = _table_pictures(str(source), columns), []
     else:
         files = _find(source, folder, IMAGE_SUFFIXES, "pictures")
@@ -82,6 +82,7 @@ def _run(
 
 def _find(source: Path, folder: Path, suffixes: Collection[str], noun: str) -> dict[str, Path]:
     """The input files, by their paths within `source`."""
+    source = local_path(str(source)) if is_on_hub(source) else source
     require(source.exists(), f"The input {source} does not exist.")
     if source.is_file():
         return {source.name: source}

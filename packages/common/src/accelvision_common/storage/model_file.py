@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from accelvision_common.errors import UserError, require
+from accelvision_common.hub import download, is_on_hub
 from accelvision_common.storage.atomic import replacing, to_json
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.tensors import read_tensors, write_tensors
@@ -42,12 +43,13 @@ def write_model(path: Path, model: ModelFile) -> None:
 
 def is_ours(path: Path) -> bool:
     """Whether `path` names a model of ours, as opposed to an original's checkpoint."""
-    return path.suffix == ".safetensors" or any((path / name).is_file() for name in (RUN_MODEL, CHECKPOINT_MODEL))
+    is_folder = any((path / name).is_file() for name in (RUN_MODEL, CHECKPOINT_MODEL))
+    return is_folder or path.suffix == ".safetensors" or is_on_hub(path)
 
 
 def read_model(source: str | Path, task: str) -> ModelFile:
-    """Read a run folder's model, a checkpoint's, or a model file."""
-    path = _locate(Path(source).expanduser(), task)
+    """Read a run folder's model, a checkpoint's, a model file, or hf:OWNER/NAME."""
+    path = _locate(download(str(source), "model", RUN_MODEL) if is_on_hub(source) else Path(source).expanduser(), task)
     weights, metadata = read_tensors(path)
     try:
         header = json.loads(metadata[_HEADER])

@@ -1,0 +1,85 @@
+"""Values that are not finite, lower precisions, compilation, and too little memory."""
+
+import re
+from functools import partial
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from accelvision_common.engine.update import Updater
+from tests.contract import faults
+from tests.contract.jobs import succeed
+from tests.contract.subjects import STEPS
+from tests.support import last_checkpoint, results, rows
+
+
+def saved(run, step):
+    folder = run / "checkpoints" / f"step-{step:07d}"
+    return load_file(folder / "weights.safetensors") | load_file(folder / "state.safetensors")
+
+
+def failure(subject, capsys, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        subject.train("run", *arguments)
+    assert stop.value.code == 1
+    return capsys.readouterr().err
+
+
+def assert_the_last_update_was_skipped(run):
+    assert results(run)["skipped_updates"] == rows(run)[-1]["train/skipped_updates"] == 1
+    torch.testing.assert_close(saved(run, 2), saved(run, 1), rtol=0, atol=0)
+
+
+# Long enough for the first two updates to share a stage.
+TWO_UPDATES = ("--steps", 100, "--stop-after", 2, "--save-every", 1)
+
+
+def test_a_nan_update_changes_no_weight_statistic_or_pool(subject, monkeypatch):
+    faults.poison({2}, monkeypatch)
+    assert_the_last_update_was_skipped(subject.train("run", *TWO_UPDATES))
+
+
+@pytest.mark.slow
+def test_a_nan_on_one_rank_is_skipped_on_all(subject, tmp_path):
+    succeed(subject.main, subject.command("run", *TWO_UPDATES), processes=2, fault=partial(faults.poison, {2}, rank=1))
+    assert_the_last_update_was_skipped(tmp_path / "run")
+
+
+def test_lasting_nans_stop_the_run_and_name_the_loss_and_the_samples(subject, monkeypatch, capsys):
+    faults.poison(range(2, 100), monkeypatch)
+    said = failure(subject, capsys, "--steps", 30, "--eval-every", 30, "--save-every", 20)
+    assert re.search(r"it was the loss \w+.*, on these samples:\n  \S+", said)
+    assert all(tensor.isfinite().all() for tensor in load_file(last_checkpoint("run") / "state.safetensors").values())
+
+
+def test_a_loss_scaler_with_clipping_changes_nothing(subject, monkeypatch):
+    settings = (*TWO_UPDATES, "--clip-norm", 0.01)
+    plain = subject.train("plain", *settings)
+    faults.loss_scaler(monkeypatch)
+    torch.testing.assert_close(saved(subject.train("scaled", *settings), 2), saved(plain, 2))
+    assert '"scale": 1024.0' in (last_checkpoint("scaled") / "state.json").read_text()
+
+
+def test_bf16_trains(subject, unbroken):
+    run = subject.train("run", "--precision", "bf16", "--stop-after", 2)
+    assert results(run)["skipped_updates"] == 0
+    rounded, exact = rows(run)[0]["train/loss"], rows(unbroken)[0]["train/loss"]
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, rel=0.1)
+
+
+def test_running_out_of_memory_names_the_remedy(subject, monkeypatch, capsys):
+    monkeypatch.setattr(Updater, "_backward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    assert "--micro-batch-size" in failure(subject, capsys)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("device", [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("cuda", "npu")])
+def test_on_an_accelerator(device, precision, subject, unbroken):
+    settings = ("--device", device, "--precision", precision, "--steps", 10 * STEPS)
+    subject.train("run", *settings, "--stop-after", 25)
+    run = subject.train("run", *settings)
+    assert results(run)["finished"]
+    assert results(run)["skipped_updates"] <= (20 if precision == "fp16" else 0)  # while the loss scale settles
+    subject.main(["predict", "--model", run, "--input", subject.inputs, "--output", "out", "--device", device])

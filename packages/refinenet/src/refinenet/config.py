@@ -241,13 +241,20 @@ _QUICK = Config(
     size=288,
     encoder=EncoderConfig(name="resnet18.a1_in1k", frozen_levels=1),
     decoder=DecoderConfig(arch="compact", width=64),
-    encoder_optimizer=replace(_ADAMW, lr=1e-3),
-    decoder_optimizer=replace(_ADAMW, lr=4e-3),
+    encoder_optimizer=replace(_ADAMW, lr=2e-3),
+    decoder_optimizer=replace(_ADAMW, lr=6e-3),
+    # Many small crops first. Then large ones, with fixed statistics, which is how whole pictures will be seen.
     stages=StagesConfig(
-        epochs=10, batch_size=4, crop_size=192, shorter_side=192, low_scale=0.75, high_scale=1.3, batch_norm="train"
+        epochs=(12, 4),
+        batch_size=(6, 3),
+        crop_size=(160, 224),
+        shorter_side=(160, 224),
+        low_scale=(0.6, 0.8),
+        high_scale=(1.1, 1.25),
+        batch_norm=("train", "frozen"),
     ),
     augment=AugmentConfig(recipe="densetorch", colour=0.3, rare_chance=0.5),
-    loss=LossConfig(balance=0.2, dice=1.0),
+    loss=LossConfig(balance=0.3, dice=1.0),
     eval_every=600,
     save_every=300,
 )
@@ -267,8 +274,11 @@ PRESETS: dict[str, Config] = {
         decoder=DecoderConfig(arch="compact", width=32),
         encoder_optimizer=replace(_ADAMW, lr=5e-3),
         decoder_optimizer=replace(_ADAMW, lr=5e-3),
-        stages=replace(_QUICK.stages, batch_size=8, crop_size=96, shorter_side=96),
+        stages=StagesConfig(
+            epochs=12, batch_size=8, crop_size=96, shorter_side=96, low_scale=0.75, high_scale=1.3, batch_norm="train"
+        ),
         augment=AugmentConfig(recipe="densetorch", colour=0.1),
+        loss=LossConfig(balance=0.2, dice=1.0),
         log_every=20,
         eval_every=100,
         save_every=100,

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 _WIDTH, _HEIGHT = 128, 96
 _COUNTS = {"train": 200, "val": 24, "test": 24}
 _NAMES = ("sky", "ground", "ball", "crate", "tree")
-_COLOURS = ((130, 175, 230), (125, 150, 85), (210, 90, 70), (185, 125, 65), (45, 105, 60))
+_COLOURS = ((130, 175, 230), (125, 150, 85), (210, 80, 85), (185, 130, 60), (45, 105, 60))
 
 
 def write_demo_data(folder: Path) -> None:

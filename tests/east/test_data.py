@@ -64,7 +64,7 @@ def paddle(name, **marks):
 
 def labelme(**keys):
     shapes = [
-        {"label": "word", "shape_type": "rectangle", "points": [[50, 10], [10, 30]]},
+        {"label": "word", "shape_type": "Rectangle", "points": [[50, 10], [10, 30]]},
         {"label": "dot", "shape_type": "point", "points": [[5, 5]]},
         {"label": "###", "shape_type": "polygon", "points": [[50, 40], [70, 40], [90, 40], [90, 50], [50, 50]]},
     ]
@@ -137,9 +137,12 @@ def test_ordinary_oddities_train_together(capsys):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("10,10,50,10,50,30,10,30,a\n10,10,50,10,50,30,b\n", "line 2: starts with 6 numbers"),
-        ("10,10,50,10,50,30,10,30,a\n10,10,50,10,nan,30,10,30,b\n", "line 2: starts with 4 numbers"),
+        ("10,10,50,10,50,30,10,30,a\n10,10,50,10,50,30,b\n", "line 2: has 6 numbers before 'b'"),
+        ("10,10,50,10,50,30,10,30,a\n10,10,50,10,nan,30,10,30,b\n", "line 2: has 4 numbers before 'nan"),
         ("10,10,50,10,1e99,30,10,30,a\n", "finite coordinates"),
+        ("#VALUE!,10,50,10,50,30,10,30,a\n", "line 1: has 0 numbers before '#VALUE!"),
+        ("10,5;10;50;30;a\n1.050;10;1.190;30;b\n", "line 2: 1.050 may have a thousands separator"),
+        ("1 050;10;1 190;30;b\n", "line 1: 1 050 may have a thousands separator"),
         ("60,40,30,10,word\n", "ends before it begins"),
         ("0 0.5 0.5 0.2 0.1\n", "must be pixels"),
         ("a caption\n", "no line starts with coordinates"),

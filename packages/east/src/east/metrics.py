@@ -20,7 +20,7 @@ from east.pixels import to_image
 
 _IOU = 0.5
 _PIXEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_VOTE_THRESHOLDS = ((0.5, 0.5), (0.9, 0.1))  # side and end
+_VOTE_THRESHOLDS = ((0.5, 0.5), (0.9, 0.1), (1.0, 0.0))  # side and end; under the last, the regions' shapes decide
 _CONFIDENCE_MARGINS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6)  # shares of the way from the pixel threshold to 1
 
 

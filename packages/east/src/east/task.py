@@ -26,10 +26,12 @@ from east.model.network import Network
 from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
 from east.pixels import to_image
+from east.resize import ResizeRule
 from east.schedules import rate_factor
 
 _BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest picture size that each is for
 _LEAST_BATCH_SIZE = 4
+_TO_SHEET = ResizeRule(mode="fit", size=384, resampling="bilinear")
 
 
 class East(Task):
@@ -113,14 +115,16 @@ class East(Task):
         outlined, tinted = [], []
         for index, pixels in enumerate(batch["picture" if whole else "input"]):
             maps = detector.maps(picture := to_image(pixels))
-            seen, factor = rule.apply(picture), np.divide(maps.seen, maps.size)
+            seen = rule.apply(picture)
             tinted.append(draw_maps(seen, expit(maps.output)))
+            seen = _TO_SHEET.apply(seen)  # before drawing, or thin outlines would vanish
+            factor = np.divide(seen.size, maps.size)
             if whole:
                 truths, ignored = batch["quads"][index].cpu().numpy() * factor, batch["ignored"][index].cpu().numpy()
                 seen = draw_quads(draw_quads(seen, truths[ignored], IGNORED), truths[~ignored], TRUTH)
             outlined.append(draw_quads(seen, maps.detections(self.spec.decode).quads * factor))
         rows = {"found (red) and true (green)": outlined, MAP_LEGEND: tinted}
-        return {"detections": Picture(contact_sheet(rows, cell=320))}
+        return {"detections": Picture(contact_sheet(rows, cell=_TO_SHEET.size))}
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))

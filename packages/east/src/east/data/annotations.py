@@ -17,8 +17,13 @@ from east.geometry import Floats
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+# Numbers between semicolons or tabs, as a spreadsheet saves them. A comma among those is a decimal one.
+_CELLS = re.compile(r"^(?:[-+]?\d[\d. ]*+(?:,\d+ *)?[;\t] *){3,8}", re.MULTILINE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #VALUE! or #N/A
 _FIELD = re.compile(rf"""\s*(["']?)({_NUMBER})\1(?:\s*[,;|]|\s+|$)""")
 _DONT_CARE = re.compile(r"""(?:[A-Za-z]+[,;\t] ?)?["']?###["']?[,;\s]*""")  # MLT names the script first
+_OUTLINE_SHAPES = ("polygon", "rectangle", "rotation", "oriented_rectangle")
+_OTHER_SHAPES = ("point", "points", "line", "linestrip", "circle", "mask")
 _LEAST_POLYGON_NUMBERS = 14  # more than a quad and a transcription such as 1,000,000 would have
 _LABELME_BYTES = 8 * limits.ANNOTATION_BYTES  # since such a file may embed its picture
 _FARTHEST = 1e6  # pixels
@@ -77,7 +82,9 @@ def parse_lines(text: str, source: object) -> list[Outline]:
             if (right < left or bottom < top) and max(coordinates) > 1:
                 raise BadSample(f"{place}: a box is left, top, right, bottom, but this one ends before it begins")
         else:
-            raise BadSample(f"{place}: starts with {len(numbers)} numbers; a quad has 8, and an upright box 4")
+            raise BadSample(
+                f"{place}: has {len(numbers)} numbers before {rest[:20]!r}; a quad has 8, and an upright box 4"
+            )
         if any(0 < value < 1 for value in coordinates) and max(numbers[1:8]) <= 1:
             raise BadSample(f"{place}: the coordinates are shares of the picture's size, and must be pixels")
         outlines.append(outline(coordinates, is_dont_care(rest), place))
@@ -103,11 +110,14 @@ def parse_td500(text: str, source: object) -> list[Outline]:
 def _records(text: str, source: object) -> list[tuple[str, list[float], str]]:
     """Each line's place, the numbers that it starts with, and the rest of it."""
     records, headings = [], []
+    has_decimal_commas = any("," in cells for cells in _CELLS.findall(text))
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip().lstrip("\ufeff")
-        if not line.strip(",;| \t") or line.startswith("#"):
+        line, place = line.strip().lstrip("\ufeff"), f"{source}, line {number}"
+        if not line.strip(",;| \t") or _COMMENT.match(line):
             continue
-        if re.match(r"(?:[-+\d,]+ *[;\t] *){3}", line):  # commas that do not separate are decimal
+        if cells := _CELLS.match(line):
+            if grouped := re.search(r"\d+[ .]\d{3}" if has_decimal_commas else r"\d+ \d{3}", cells[0]):
+                raise BadSample(f"{place}: {grouped[0]} may have a thousands separator. Save the numbers without")
             line = _DECIMAL_COMMA.sub(".", line)
         numbers, position = [], 0
         # A spreadsheet quotes every field. After bare coordinates, a quoted number is the transcription.
@@ -115,7 +125,7 @@ def _records(text: str, source: object) -> list[tuple[str, list[float], str]]:
             numbers.append(float(field[2]))
             position = field.end()
         if records or numbers or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 3:
-            records.append((f"{source}, line {number}", numbers, line[position:].strip()))
+            records.append((place, numbers, line[position:].strip()))
         else:
             headings.append(line)
     if headings and not records and not re.match(r"\W*(x_?[01]|x_?min|left)\b", headings[-1], re.IGNORECASE):
@@ -146,12 +156,13 @@ def parse_labelme(document: Any, source: object) -> tuple[list[Outline], int]:
     """The rectangles and polygons of a LabelMe file, and the number of its other shapes, which enclose no text."""
     if not isinstance(document, dict) or "shapes" not in document:
         raise BadSample(f"{source}: not a LabelMe file, since it has no `shapes`")
-    shapes = _entries(document["shapes"], source)
-    outlines = [
-        outline(shape["points"], is_dont_care(shape.get("label")) or _is_difficult(shape), f"{source}, shape {number}")
-        for number, shape in enumerate(shapes, 1)
-        if shape.get("shape_type") in (None, "polygon", "rectangle", "rotation", "oriented_rectangle")
-    ]
+    shapes, outlines = _entries(document["shapes"], source), []
+    for number, shape in enumerate(shapes, 1):
+        place, kind = f"{source}, shape {number}", str(shape.get("shape_type") or "polygon").strip().lower()
+        if kind in _OUTLINE_SHAPES:
+            outlines.append(outline(shape["points"], is_dont_care(shape.get("label")) or _is_difficult(shape), place))
+        elif kind not in _OTHER_SHAPES:
+            raise BadSample(f"{place}: LabelMe has no shape_type {kind!r}")
     return outlines, len(shapes) - len(outlines)
 
 

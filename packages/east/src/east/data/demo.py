@@ -1,6 +1,7 @@
 """Generated demo data: made-up words at many angles, among shapes that are not text."""
 
 import math
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ from PIL import Image, ImageDraw, ImageFont
 from east.geometry import Floats
 
 _SIDE = 160
-_COUNTS = {"train": 240, "val": 24, "test": 24}
+_COUNTS = {"train": 120, "val": 24, "test": 24}
 _SYLLABLES = ("ba", "del", "fi", "go", "han", "ki", "lo", "mud", "pe", "qua", "ry", "sto", "th", "ul", "wy", "20", "7")
 _ATTEMPTS = 10  # at placing a word
+
+_font = cache(ImageFont.load_default)
 
 
 def write_demo_data(folder: Path) -> None:
@@ -57,7 +60,7 @@ def render_page(
 
 def _stencil(word: str, font_size: int, degrees: float) -> tuple[Image.Image, Floats]:
     """A mask of the turned word, and its corners in that mask."""
-    font = ImageFont.load_default(font_size)
+    font = _font(font_size)
     left, top, right, bottom = (int(edge) for edge in font.getbbox(word))
     level = Image.new("L", (right - left + 2, bottom - top + 2))
     ImageDraw.Draw(level).text((1 - left, 1 - top), word, fill=255, font=font)

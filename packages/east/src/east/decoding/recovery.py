@@ -8,7 +8,7 @@ from east.geometry import Flags, Floats, extents, is_convex, length, signed_area
 
 _LEAST_CELLS = 2  # of a region that gets a quad from its shape alone
 _ROUND = 1.5  # below this ratio of length to height, a region's direction is mostly noise
-_SIZE_ERROR = 1.6  # the factor by which a quad's length or height may differ from what the region implies
+_SIZE_ERROR = 1.3  # the factor by which a quad's length or height may differ from what the region implies
 _OFF_CENTRE = 0.25  # how far from the region's centre the quad's may lie, in lengths
 
 

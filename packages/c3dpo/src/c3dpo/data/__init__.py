@@ -1,0 +1,1 @@
+"""Keypoint files, and the batches that are made from them."""

@@ -1,0 +1,145 @@
+"""Named arrays: an npz file, or the columns of a table."""
+
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelvision_common.data.archives import read_npz
+from accelvision_common.errors import UserError, require
+from c3dpo.config import Protocol
+from c3dpo.data.keypoints import Keypoints, Reading, focal_and_center, texts
+from c3dpo.data.skeletons import bones_from_pairs
+
+# Each role, and the names that it goes by.
+_POINTS = ("points", "keypoints", "points_2d", "positions_2d", "kp_loc")
+_VISIBLE = ("visible", "visibility", "confidence", "confidences", "scores", "keypoint_scores", "kp_vis")
+_TRUTH = ("points_3d", "kp_loc_3d")
+_CLIPS = ("clips", "clip")
+_BONES = ("skeleton", "bones")
+
+
+class Arrays:
+    """Arrays that are fetched only when asked for, since a table may have columns of any other kind."""
+
+    def __init__(self, names: Collection[str], fetch: Callable[[str], Any], source: object) -> None:
+        self.names, self._fetch, self.source = list(names), fetch, source
+
+    def find(self, *names: str) -> str | None:
+        present = {name.lower(): name for name in self.names}
+        return next((present[name.lower()] for name in names if name.lower() in present), None)
+
+    def get(self, name: str, kind: type) -> NDArray[Any]:
+        try:
+            with np.errstate(over="ignore"):  # what overflows is infinite, and is reported as such
+                return np.asarray(self._fetch(name)).astype(kind)
+        except (TypeError, ValueError):
+            raise UserError(f"{self.source}: {name} is not a regular array of numbers.") from None
+
+    def shaped(self, name: str, kind: type, *shape: int, shared: bool = False) -> NDArray[Any]:
+        """With `shared`, one sample's worth may stand for all."""
+        array = self.get(name, kind)
+        if array.shape == (*shape, 1):
+            array = array[..., 0]
+        require(
+            array.shape == shape or (array.shape == shape[1:] and (shared or shape[0] == 1)),
+            f"{self.source}: {name} must be {_spelt(shape)}, and is {_spelt(array.shape)}.",
+        )
+        return np.broadcast_to(array, shape)
+
+
+def read_npz_keypoints(path: Path, reading: Reading) -> Keypoints:
+    contents = read_npz(path)
+    return read_arrays(Arrays(contents, contents.__getitem__, path), reading)
+
+
+def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
+    source = arrays.source
+    values = _points(arrays)
+    count, size = values.shape[:2]
+    points, visible = values[..., :2], ~np.isnan(values[..., :2]).any(-1)
+    if values.shape[2] == 3:
+        third = values[..., 2][visible]
+        require(
+            not ((third < 0) | (third > 2)).any(),
+            f"{source}: the points have a third value that is outside 0 to 2, so it is no confidence or flag. "
+            "Save x and y alone. Depth goes into points_3d, and confidence into visible.",
+        )
+        reading.findings.warnings.append(f"{source}: the third value of each point is taken as its confidence")
+        visible &= reading.confident(values[..., 2])
+    if name := arrays.find(*_VISIBLE):
+        visible &= reading.confident(arrays.shaped(name, np.float32, count, size))
+
+    given: dict[str, Any] = {}
+    if name := arrays.find("class_mask"):
+        given["class_mask"] = arrays.shaped(name, np.float32, count, size, shared=True) > 0
+    if name := arrays.find("K"):
+        given["intrinsics"] = focal_and_center(arrays.shaped(name, np.float32, count, 3, 3, shared=True))
+    if name := arrays.find(*_CLIPS):
+        given["clips"] = texts(arrays.shaped(name, str, count))
+    if name := arrays.find("ids", "id", "name"):
+        given["ids"] = texts(arrays.shaped(name, str, count))
+    if name := arrays.find("groups", "group"):
+        given["groups"] = texts(arrays.shaped(name, str, count))
+    if name := arrays.find("unit"):
+        given["unit"] = arrays.shaped(name, np.float32, count, shared=True)
+    if name := arrays.find("prescaled"):
+        given["prescaled"] = bool(arrays.shaped(name, bool, count, shared=True)[0])
+    if name := arrays.find("protocol"):
+        given["protocol"] = str(arrays.shaped(name, str, count, shared=True)[0])
+        require(given["protocol"] in get_args(Protocol), f"{source}: protocol is h36m, pascal3d or up3d.")
+    if name := arrays.find("names"):
+        given["names"] = tuple(map(str, arrays.shaped(name, str, count, size, shared=True)[0]))
+    if name := arrays.find(*_BONES):
+        pairs = arrays.get(name, object)
+        pairs = pairs[0] if pairs.ndim == 3 else pairs  # a table repeats them in every row
+        given["bones"] = bones_from_pairs(pairs.tolist(), given.get("names", ()), size, source)
+    if reading.labels and (name := arrays.find(*_TRUTH)):
+        by_axis = name.lower() == "kp_loc_3d"
+        truth = arrays.shaped(name, np.float32, count, *((3, size) if by_axis else (size, 3)))
+        given["truth"] = truth.swapaxes(1, 2) if by_axis else truth
+    return Keypoints.of(points, visible, [f"{source}, sample {row + 1}" for row in range(count)], **given)
+
+
+def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
+    """The samples as the rows of a table, which `read_arrays` reads back."""
+    columns: dict[str, Any] = {
+        "name": keypoints.ids,
+        "clip": keypoints.clips,
+        "points": keypoints.points,
+        "visible": keypoints.visible,
+        "class_mask": keypoints.class_mask,
+    }
+    if not np.isnan(keypoints.intrinsics).all():
+        columns["K"] = np.tile(np.eye(3, dtype=np.float32), (len(keypoints), 1, 1))
+        columns["K"][:, [0, 1, 0, 1], [0, 1, 2, 2]] = keypoints.intrinsics
+    if keypoints.truth is not None:
+        columns |= {"points_3d": keypoints.truth, "unit": keypoints.unit, "group": keypoints.groups}
+    shared: dict[str, Any] = {"protocol": keypoints.protocol, "prescaled": keypoints.prescaled}
+    shared |= {name: value for name, value in (("names", keypoints.names), ("skeleton", keypoints.bones)) if value}
+    for row in range(len(keypoints)):
+        yield {name: column[row] for name, column in columns.items()} | shared
+
+
+def _points(arrays: Arrays) -> NDArray[np.float32]:
+    """(S, N, 2), or (S, N, 3) with a confidence."""
+    name = arrays.find(*_POINTS) or (arrays.names[0] if len(arrays.names) == 1 else None)
+    if name is None:
+        raise UserError(f"{arrays.source} needs an array named points, and has {', '.join(arrays.names) or 'none'}.")
+    values = arrays.get(name, np.float32)
+    shape = values.shape
+    if values.ndim == 2:
+        values = values[None]
+    if values.ndim == 3 and (name.lower() == "kp_loc" or values.shape[2] > 3):  # all x, then all y
+        values = values.swapaxes(1, 2)
+    require(
+        values.ndim == 3 and len(values) and values.shape[1] >= 3 and values.shape[2] in (2, 3),
+        f"{arrays.source}: {name} must be samples x points x 2, with at least 3 points, and is {_spelt(shape)}.",
+    )
+    return values
+
+
+def _spelt(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape)) or "one value"

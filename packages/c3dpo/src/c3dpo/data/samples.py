@@ -1,0 +1,149 @@
+"""Batches, cut from the arrays of a split. Points are (B, 2, N) in them, as the networks take them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import ndtri
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch, Draw, Samples
+from c3dpo.config import AugmentConfig, Protocol
+from c3dpo.data.keypoints import Keypoints, Mask
+
+_LEAST_SHOWN = 2  # points, which give a position and a size
+_PROBED = 0.2  # share of a scored sample's points
+_CHOICE, _RATE, _OCCLUSION, _NOISE, _PROBES = range(5)  # separate streams of random numbers
+
+
+class _Views(Samples):
+    def __init__(self, keypoints: Keypoints, perspective: bool) -> None:
+        self.keypoints, self._perspective = keypoints, perspective
+
+    def __len__(self) -> int:
+        return len(self.keypoints)
+
+    def describe(self, draw: Draw) -> str:
+        return str(self.keypoints.places[self._rows([draw])[0]])
+
+    def _rows(self, draws: Sequence[Draw]) -> NDArray[np.intp]:
+        return np.array([draw.index for draw in draws])
+
+    def _plain(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
+        keypoints = self.keypoints
+        batch = {
+            "points": _by_axis(keypoints.points[rows]),
+            "visible": torch.from_numpy(keypoints.visible[rows]),
+            "class_mask": torch.from_numpy(keypoints.class_mask[rows]),
+        }
+        return batch | ({"intrinsics": torch.from_numpy(keypoints.intrinsics[rows])} if self._perspective else {})
+
+
+class TrainingViews(_Views):
+    """The network is given the `observed` points that are `shown`, and must explain all the visible `points`."""
+
+    def __init__(self, keypoints: Keypoints, perspective: bool, augment: AugmentConfig, epoch: int | None) -> None:
+        """With `epoch`, an epoch is that many draws with replacement: a class, and then one of its samples."""
+        super().__init__(keypoints, perspective)
+        self._augment, self._epoch, self._radii = augment, epoch, keypoints.radii
+        _, members = keypoints.classes
+        self._by_class, self._sizes = np.argsort(members, kind="stable"), np.bincount(members)
+        self._starts = self._sizes.cumsum() - self._sizes
+
+    def __len__(self) -> int:
+        return self._epoch or len(self.keypoints)
+
+    def _rows(self, draws: Sequence[Draw]) -> NDArray[np.intp]:
+        if self._epoch is None:
+            return super()._rows(draws)
+        of_class, of_sample = _uniform(_seeds(draws), _CHOICE, 2).T
+        chosen = (of_class * len(self._sizes)).astype(np.intp)
+        rows: NDArray[np.intp] = self._by_class[
+            self._starts[chosen] + (of_sample * self._sizes[chosen]).astype(np.intp)
+        ]
+        return rows
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        rows, augment = self._rows(draws), self._augment
+        batch, visible = self._plain(rows), self.keypoints.visible[rows]
+        seeds = _seeds(draws)
+        if augment.occlusion:
+            chosen, rate = _uniform(seeds, _RATE, 2).T
+            chance = (chosen < augment.occluded_share) * rate * augment.occlusion
+            lots = _uniform(seeds, _OCCLUSION, visible.shape[1])
+            batch["shown"] = torch.from_numpy(
+                visible & ~_hidden(visible, lots, (visible & (lots < chance[:, None])).sum(1))
+            )
+        if augment.noise:
+            noise = ndtri(_uniform(seeds, _NOISE, 2 * visible.shape[1])).reshape(len(rows), 2, -1)
+            noise *= augment.noise * self._radii[rows, None, None]
+            batch["observed"] = batch["points"] + torch.from_numpy(noise.astype(np.float32))
+        return batch
+
+
+class ScoredViews(_Views):
+    """Samples as they are. `probes` marks a fixed fifth of the visible points, to be hidden and found again."""
+
+    eval_batch_size = 256
+
+    def __init__(self, keypoints: Keypoints, perspective: bool, protocol: Protocol) -> None:
+        super().__init__(keypoints, perspective)
+        self.protocol = protocol
+        names = keypoints.groups if protocol != "up3d" else np.zeros(len(keypoints))
+        self._groups = np.unique(names, return_inverse=True)[1]
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        rows, keypoints = self._rows(draws), self.keypoints
+        visible = keypoints.visible[rows]
+        lots = _uniform(_seeds(draws), _PROBES, keypoints.point_count)
+        probes = _hidden(visible, lots, np.rint(_PROBED * visible.sum(1)).clip(min=1))
+        batch = self._plain(rows) | {"probes": torch.from_numpy(probes)}
+        if keypoints.truth is None:
+            return batch
+        truth, on_root = keypoints.truth[rows], self.protocol == "h36m"
+        defined = np.isfinite(truth).all(-1) & keypoints.class_mask[rows]
+        return batch | {
+            "truth": _by_axis(np.where(defined[..., None], truth, 0)),
+            "defined": torch.from_numpy(defined & defined[:, :1] if on_root else defined),
+            "on_root": torch.full((len(rows),), on_root),
+            "unit": torch.from_numpy(keypoints.unit[rows]) if on_root else torch.ones(len(rows)),
+            "group": torch.from_numpy(self._groups[rows]),
+        }
+
+
+def _hidden(visible: Mask, lots: NDArray[np.float64], wanted: NDArray[Any]) -> Mask:
+    """In each row the `wanted` number of visible points with the lowest lots, as far as enough others remain."""
+    ranks = np.where(visible, lots, np.inf).argsort(1).argsort(1)
+    hidden: Mask = ranks < np.minimum(wanted, visible.sum(1) - _LEAST_SHOWN)[:, None]
+    return hidden
+
+
+def _by_axis(points: NDArray[np.float32]) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(points.swapaxes(1, 2)))
+
+
+# `Draw.rng` takes longer to make than the network takes for a sample. These give a whole batch its numbers at
+# once, each still a function of its own draw alone.
+
+
+def _seeds(draws: Sequence[Draw]) -> NDArray[np.uint64]:
+    seeds = np.zeros(len(draws), np.uint64)
+    for part in np.array([(*draw.key, draw.index) for draw in draws], np.uint64).T:
+        seeds = _mixed(seeds + part)
+    return seeds
+
+
+def _uniform(seeds: NDArray[np.uint64], stream: int, count: int) -> NDArray[np.float64]:
+    """(B, count), strictly between 0 and 1."""
+    bits = _mixed(_mixed(seeds + np.uint64(stream))[:, None] + np.arange(count, dtype=np.uint64))
+    return ((bits >> np.uint64(12)) + 0.5) / 2**52
+
+
+def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The hash of the SplitMix64 generator."""
+    state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return state ^ (state >> np.uint64(31))

@@ -1,0 +1,84 @@
+"""Skeletons, as pictures from several viewpoints and as point clouds. Points are (N, 3), with NaN for absent ones."""
+
+import colorsys
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy.spatial.transform import Rotation
+
+from accelvision_common.drawing import contact_sheet
+from c3dpo.config import Bones
+from c3dpo.data.keypoints import Floats, Mask
+
+_CELL, _OVERSAMPLING = 160, 2  # pixels
+_DOTS_A_BONE = 24
+_VIEWPOINTS = {
+    "as the camera sees it (hollow points were hidden)": np.eye(3),
+    "turned by 45 degrees": Rotation.from_euler("y", 45, degrees=True).as_matrix(),
+    "from the side": Rotation.from_euler("y", 90, degrees=True).as_matrix(),
+    "from above": Rotation.from_euler("x", 90, degrees=True).as_matrix(),
+}
+
+
+def draw_shapes(shapes: Floats, shown: Mask, bones: Bones) -> Image.Image:
+    """A column for each of the shapes (S, N, 3), and a row for each viewpoint."""
+    fitted = [_in_unit_ball(shape) for shape in shapes]
+    rows = {
+        title: [_cell(shape @ turn.T, mask, bones) for shape, mask in zip(fitted, shown, strict=True)]
+        for title, turn in _VIEWPOINTS.items()
+    }
+    return contact_sheet(rows, _CELL)
+
+
+def draw_views(points: Floats, shown: Mask, bones: Bones) -> Image.Image:
+    """One row of 2D samples (S, N, 2)."""
+    shapes = [_in_unit_ball(np.pad(sample, ((0, 0), (0, 1)))) for sample in points]
+    cells = [_cell(shape, mask, bones) for shape, mask in zip(shapes, shown, strict=True)]
+    return contact_sheet({"training samples (hollow points are hidden from the network)": cells}, _CELL)
+
+
+def point_cloud(shape: Floats, bones: Bones) -> Floats:
+    """The points, and dots along the bones, as (M, 6): x, y and z with z up, then the colour."""
+    shape, colours = _in_unit_ball(shape), _colours(shape)
+    dots = [np.concatenate([shape, colours], 1)]
+    for a, b in bones:
+        along = np.linspace(shape[a], shape[b], _DOTS_A_BONE)
+        dots.append(np.concatenate([along, np.tile(colours[b], (_DOTS_A_BONE, 1))], 1))
+    cloud = np.concatenate(dots)[:, [0, 2, 1, 3, 4, 5]] * (1, 1, -1, 1, 1, 1)
+    return np.asarray(cloud[_present(cloud)], np.float32)
+
+
+def _cell(shape: NDArray[np.floating], shown: Mask, bones: Bones) -> Image.Image:
+    """A shape that lies within the unit ball, seen along z."""
+    side = _CELL * _OVERSAMPLING
+    image = Image.new("RGB", (side, side), (248, 248, 248))
+    pen, present = ImageDraw.Draw(image), _present(shape)
+    places = [tuple(place) for place in (side / 2 + 0.46 * side * shape[:, :2]).tolist()]
+    colours = [tuple(colour) for colour in _colours(shape).tolist()]
+    whole = [(a, b) for a, b in bones if present[a] and present[b]]
+    for a, b in sorted(whole, key=lambda bone: -shape[bone[0], 2] - shape[bone[1], 2]):  # the farthest first
+        pen.line([places[a], places[b]], colours[b], width=2 * _OVERSAMPLING)
+    for slot in np.flatnonzero(present):
+        fill = colours[slot] if shown[slot] else "white"
+        pen.circle(places[slot], 3 * _OVERSAMPLING, fill, colours[slot], _OVERSAMPLING)
+    return image
+
+
+def _present(shape: NDArray[np.floating]) -> Mask:
+    return np.asarray(np.isfinite(shape).all(1))
+
+
+def _in_unit_ball(shape: Floats) -> Floats:
+    present = _present(shape)
+    if not present.any():
+        return shape
+    shape = shape - shape[present].mean(0)
+    return np.asarray(shape / np.linalg.norm(shape[present], axis=1).max(initial=1e-9), np.float32)
+
+
+def _colours(shape: NDArray[np.floating]) -> NDArray[np.int64]:
+    """(N, 3): hues in the order of the points that are present."""
+    present = _present(shape)
+    hues = 0.85 * present.cumsum() / max(present.sum(), 1)
+    return np.rint([np.multiply(colorsys.hsv_to_rgb(hue, 0.9, 0.8), 255) for hue in hues]).astype(np.int64)

@@ -1,0 +1,46 @@
+"""The losses, unweighted. Points are in normalised units."""
+
+import torch
+from torch import Tensor
+
+from accelvision_common.task import Mean
+from c3dpo.config import LossConfig
+from c3dpo.model.geometry import full_precision, masked_mean
+
+_FLOOR = 1e-4  # the original's, under the root
+_LEAST_LENGTH = 1e-3
+
+
+def pseudo_huber(squared: Tensor, scale: float) -> Tensor:
+    """Quadratic in distances below `scale`, and linear above."""
+    return scale * ((squared / scale**2 + (1 + _FLOOR)).sqrt() - 1)
+
+
+def reprojection(projected: Tensor, target: Tensor, visible: Tensor, config: LossConfig) -> Tensor | Mean:
+    penalties = _penalties(projected, target, config.huber)
+    if config.average == "samples":
+        return masked_mean(penalties, visible).mean()
+    return Mean(torch.where(visible, penalties[:, 0], 0).sum(), visible.sum())
+
+
+def canonicalization(recovered: Tensor, shapes: Tensor, class_mask: Tensor, config: LossConfig) -> Tensor:
+    return masked_mean(_penalties(recovered, shapes, config.huber), class_mask).mean()
+
+
+def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
+    """How far the bones of shapes (B, 3, N) are from the proportions that they have on average in the batch.
+
+    A bone that looks short must then point towards the camera or away, which is most of what depth is.
+    `incidence` (N, bones) holds 1 and -1 at each bone's ends.
+    """
+    with full_precision(shapes):
+        lengths = ((shapes @ incidence).square().sum(1, keepdim=True) + _LEAST_LENGTH**2).sqrt()  # (B, 1, bones)
+        present = class_mask.to(incidence.dtype) @ incidence.abs() > 1.5
+    sizes = masked_mean(lengths, present).clamp(min=_LEAST_LENGTH)
+    proportions = torch.where(present[:, None], lengths / sizes, 0).sum(0) / present.sum(0).clamp(min=1)
+    return masked_mean((lengths - sizes * proportions).abs(), present).mean()
+
+
+def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:
+    """(B, 1, N)"""
+    return pseudo_huber((found - wanted).square().sum(1, keepdim=True), scale)

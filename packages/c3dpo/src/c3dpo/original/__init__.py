@@ -1,0 +1,1 @@
+"""The settings and checkpoints of facebookresearch/c3dpo_nrsfm."""

@@ -1,0 +1,255 @@
+"""Every setting of face3d, its presets, and the arguments of its commands."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import FREE, Device, TrainConfig
+from accelvision_common.errors import require
+
+YAxis = Literal["auto", "up", "down"]
+Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """The network that turns a crop into coefficients."""
+
+    backbone: str = "resnet50.tv_in1k"
+    """A timm model."""
+    pretrained: bool = True
+    """Start the backbone from its published weights."""
+    weights: Path | None = None
+    """A local file with those weights."""
+    levels: Literal[1, 2, 3, 4] = 4
+    """How many of the backbone's four stages are used."""
+    shrink: int = 1
+    """Average the crop over squares of this side first. 2 quarters the backbone's work."""
+    normalize: bool = False
+    """Scale colours as in the backbone's pretraining. The original does not."""
+    head: Literal["pooled", "random", "spatial"] = "pooled"
+    """pooled starts at the mean face, and random does not. spatial keeps where features lie, and learns sooner."""
+    frozen_norm: bool = False
+    """Keep BatchNorm's statistics as they are, for batches too small to estimate them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraConfig:
+    """The pinhole camera that sees the crop. Distances are in decimetres."""
+
+    size: int = 224
+    """The side of the crop, in pixels."""
+    focal: float = 1015.0
+    """Focal length, in pixels."""
+    distance: float = 10.0
+    """From the camera to the face model's origin."""
+    near: float = 5.0
+    """Nothing nearer is drawn."""
+    far: float = 15.0
+    """Nothing further is drawn."""
+
+    @property
+    def face_scale(self) -> float:
+        """Pixels to a decimetre in an aligned crop. The original rounds its camera's 101.5 up."""
+        return 102 * self.focal / self.distance / 101.5
+
+    def validate(self) -> None:
+        require(self.size >= 32, f"--camera.size must be at least 32, not {self.size}.")
+        require(self.focal > 0, "--camera.focal must be above 0.")
+        require(
+            0 < self.near < self.distance < self.far,
+            "The face would not be drawn: 0 < --camera.near < --camera.distance < --camera.far must hold.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    """The weights of the losses, under the names that they are logged by."""
+
+    color: float = 1.92
+    """The photometric loss: how far the render's colours are from the photo's, on skin."""
+    feat: float = 0.2
+    """The identity loss, which needs --arcface."""
+    lm: float = 1.6e-3
+    """The squared distance of the landmarks from their labels."""
+    reg: float = 3e-4
+    """The prior: the squares of the coefficients, with the next three factors."""
+    reg_id: float = 1.0
+    """Factor on the identity coefficients."""
+    reg_exp: float = 0.8
+    """Factor on the expression coefficients."""
+    reg_tex: float = 0.017
+    """Factor on the albedo coefficients."""
+    centring: float = 0.0
+    """How far a batch's mean identity is from the mean face. It keeps the labels' own bias out of every face."""
+    gamma: float = 10.0
+    """How far the light is from white."""
+    reflc: float = 5.0
+    """How far the skin's albedo is from even."""
+    lm_emphasis: float = 20.0
+    """How much more the ridge of the nose and the inner lips count than other landmarks."""
+    inner_face: bool = True
+    """Compare colours on the inner face only, without ears and neck."""
+    align_by_labels: bool = False
+    """Crop the render for ArcFace by the photo's labels, rather than by its own landmarks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentConfig:
+    """Random changes to the aligned crop."""
+
+    shift: int = 10
+    """The most pixels by which it moves along each axis."""
+    scale: float = 0.1
+    """The largest relative change in size."""
+    rotate: float = 10.0
+    """The largest turn, in degrees."""
+    flip: bool = True
+    """Mirror half of the crops."""
+    exposure: float = 0.0
+    """The largest relative change in brightness and in contrast. The tint changes by a quarter of it."""
+    margin: int = 0
+    """Pixels of the photo around the crop that a change can bring into view, instead of black."""
+    resample: Literal["bicubic", "bilinear"] = "bicubic"
+    """The filter. bilinear takes half the time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleConfig:
+    """The learning rate over the run. --steps and --epochs stretch these lengths alike."""
+
+    policy: Literal["step", "cosine", "linear", "plateau", "warmup"] = "step"
+    """warmup rises over the first twentieth of the run, then falls to 0. The others change once an epoch."""
+    epochs: int = 20
+    """The recipe's length."""
+    step_epochs: int = 10
+    """Epochs between the fivefold drops of step."""
+    first_epoch: int = 1
+    """Enter the schedule at this epoch, to carry on an original's run with --init."""
+
+    @property
+    def remaining_epochs(self) -> int:
+        return self.epochs - self.first_epoch + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(TrainConfig):
+    task: ClassVar[str] = "face3d"
+
+    batch_size: int | None = 32
+    """Photos per update over all devices."""
+
+    # Like the data, these two may move: a resumed run compares their content.
+    face_model: Path | None = field(default=None, metadata=FREE)
+    """A face model of ours, BFM_model_front.mat, a folder of raw Basel files, or an ICT-FaceKit folder."""
+    arcface: Path | None = field(default=None, metadata=FREE)
+    """ArcFace weights (backbone.pth of an IResNet). They turn the identity loss on."""
+
+    data_root: Path | None = field(default=None, metadata=FREE)
+    """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
+    y_axis: YAxis = "auto"
+    """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
+    shuffle: bool = True
+    """Without it, photos come in order of their names."""
+    max_photos: int | None = None
+    """Use only the first so many training photos."""
+    lr: float = 1e-4
+    """Learning rate of Adam."""
+
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    camera: CameraConfig = field(default_factory=CameraConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+
+    def validate(self) -> None:
+        super().validate()
+        self.camera.validate()
+        self.at_least(1, "max_photos", "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
+        self.at_least(0, "lr", "augment.shift", "augment.rotate", "augment.margin", "loss.lm_emphasis")
+        self.at_least(0, "loss.color", "loss.feat", "loss.lm", "loss.gamma", "loss.reflc")
+        self.at_least(0, "loss.reg", "loss.reg_id", "loss.reg_exp", "loss.reg_tex", "loss.centring")
+        require(0 <= self.augment.scale < 1, "--augment.scale is a share from 0 to below 1, such as 0.1.")
+        require(0 <= self.augment.exposure < 1, "--augment.exposure is a share from 0 to below 1, such as 0.2.")
+        require(self.camera.size >= 16 * self.network.shrink, "--network.shrink must leave at least 16 pixels.")
+        require(
+            self.schedule.remaining_epochs >= 1,
+            "--schedule.first-epoch lies past --schedule.epochs, so nothing would train.",
+        )
+
+
+_QUICK = Config(
+    preset="quick",
+    steps=1400,
+    batch_size=8,
+    lr=1e-3,
+    network=NetworkConfig(backbone="resnet18.a1_in1k", levels=3, shrink=2, normalize=True, head="spatial"),
+    loss=LossConfig(color=3.0, lm=3e-3, lm_emphasis=1.0, reg_id=0.5, reg_exp=20.0, centring=3e-3, reflc=1.0),
+    augment=AugmentConfig(shift=12, scale=0.12, rotate=15.0, exposure=0.15, margin=32, resample="bilinear"),
+    schedule=ScheduleConfig(policy="warmup"),
+    eval_every=350,
+    save_every=350,
+)
+
+PRESETS: dict[str, Config] = {
+    "demo": replace(
+        _QUICK,
+        preset="demo",
+        steps=150,
+        lr=2e-3,
+        network=replace(_QUICK.network, backbone="resnet10t", pretrained=False, levels=2, shrink=4),
+        loss=replace(_QUICK.loss, reg_exp=2.0, centring=0.0),
+        augment=replace(_QUICK.augment, shift=6, scale=0.05, rotate=8.0, exposure=0.0),
+        log_every=10,
+        eval_every=50,
+        save_every=50,
+    ),
+    "quick": _QUICK,
+    "paper": Config(sync_bn=True, log_every=100, eval_every=5000, save_every=5000),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(arguments.EvaluateArgs):
+    face_model: Path | None = None
+    """Where the model's licence-gated face model is, if it has moved."""
+    data_root: Path | None = None
+    """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
+    y_axis: YAxis = "auto"
+    """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(arguments.PredictArgs):
+    face_model: Path | None = None
+    """Where the model's licence-gated face model is, if it has moved."""
+    cropped: bool = False
+    """Each photo is already an aligned crop of one face, so none is searched for."""
+    refine: int = 0
+    """Steps of fitting each face to its photo, after the network. 50 is a good number."""
+    formats: tuple[Format, ...] = ("obj", "mat", "png")
+    """Files for each face. The first three are the original's; photo is the mesh in the photo's coordinates."""
+    texture_size: int = 512
+    """The height, in pixels, of the texture of textured and glb."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    face_model: Path | None = None
+    """The face model that the original's checkpoint was trained with. Without it, predict must be given one."""
+    camera: CameraConfig = field(default_factory=CameraConfig)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelArgs:
+    input: Path
+    """A photo, or a folder that is searched at every depth."""
+    output: Path
+    """Gets copies of the photos, and landmarks/. If it is the input folder, only missing labels are added."""
+    model: str
+    """What labels them: a face3d model, or dlib's shape_predictor_68_face_landmarks.dat."""
+    face_model: Path | None = None
+    """Where the model's licence-gated face model is, if it has moved."""
+    device: Device = "auto"
+    """auto takes an accelerator if there is one."""

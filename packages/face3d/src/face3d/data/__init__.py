@@ -1,0 +1,1 @@
+"""From photos and their landmarks to batches of aligned crops."""

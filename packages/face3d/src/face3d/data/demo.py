@@ -1,0 +1,61 @@
+"""Generated demo data: a generated head, and photos rendered from it with their exact landmarks."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from face3d.config import CameraConfig
+from face3d.data.points import format_points
+from face3d.data.splits import OWN_FACE_MODEL
+from face3d.landmarks import five_points, flip_y
+from face3d.model.coefficients import Coefficients, Modes
+from face3d.morphable.generated import generate_head
+from face3d.rendering.scene import Scene
+
+_COUNTS = {"train": 192, "val": 24, "test": 24}
+_CAMERA = CameraConfig(size=256, focal=900.0)
+_AT_ONCE = 8
+
+
+def write_demo_data(folder: Path) -> None:
+    head = generate_head()
+    folder.mkdir(parents=True, exist_ok=True)
+    head.write(folder / OWN_FACE_MODEL)
+    scene = Scene(head, Modes(*head.mode_counts), _CAMERA)
+    for number, (split, count) in enumerate(_COUNTS.items()):
+        rng = np.random.default_rng(number)
+        for labels in ("landmarks", "detections"):
+            (folder / split / labels).mkdir(parents=True)
+        for start in range(0, count, _AT_ONCE):
+            mesh = scene.build(_random_faces(rng, scene.modes))
+            render = scene.render(mesh)
+            photos = torch.where(render.mask, render.image, _backdrops(rng)).clamp(0, 1).mul(255).round().byte()
+            for index, (photo, points) in enumerate(zip(photos, mesh.landmarks.numpy(), strict=True), start):
+                Image.fromarray(photo.permute(1, 2, 0).numpy()).save(folder / split / f"{index:03d}.jpg", quality=92)
+                for labels, values in (
+                    ("landmarks", flip_y(points, _CAMERA.size)),
+                    ("detections", five_points(points)),
+                ):
+                    (folder / split / labels / f"{index:03d}.txt").write_text(format_points(values))
+
+
+def _random_faces(rng: np.random.Generator, modes: Modes) -> Coefficients:
+    light = np.zeros((_AT_ONCE, 9))
+    light[:, :4] = rng.uniform((-0.15, -0.12, 0.1, -0.15), (0.05, 0.0, 0.25, 0.15), (_AT_ONCE, 4))
+    parts = (
+        rng.normal(size=(_AT_ONCE, modes.id)),
+        rng.uniform(-0.7, 1, (_AT_ONCE, modes.exp)).clip(min=0),
+        rng.normal(size=(_AT_ONCE, modes.tex)).clip(-2, 1.5),
+        rng.uniform(-1, 1, (_AT_ONCE, 3)) * (0.25, 0.7, 0.2),
+        np.tile(light, 3),
+        rng.uniform(-1, 1, (_AT_ONCE, 3)) * (0.2, 0.1, 1.0),
+    )
+    return Coefficients(*(torch.tensor(part, dtype=torch.float32) for part in parts))
+
+
+def _backdrops(rng: np.random.Generator) -> torch.Tensor:
+    """Cool gradients (B, 3, H, 1)."""
+    ends = rng.uniform((0.2, 0.35, 0.45), (0.55, 0.75, 0.9), (2, _AT_ONCE, 3))
+    return torch.tensor(np.linspace(ends[0], ends[1], _CAMERA.size, axis=2)[..., None], dtype=torch.float32)

@@ -1,0 +1,73 @@
+"""Batches: `image` (B, 3, S, S) and `attention` (B, 1, S, S) in uint8, and `landmarks` (B, 68, 2) in the crop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from accelvision_common.data.images import ImageFile, PixelCache
+from accelvision_common.data.samples import Batch, Draw, Samples, stack
+from face3d.config import AugmentConfig, CameraConfig
+from face3d.data.alignment import Alignment
+from face3d.data.augmentation import Change
+from face3d.data.skin import skin_attention
+from face3d.landmarks import Points
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPhoto:
+    """A photo that has passed the check."""
+
+    file: ImageFile
+    size: tuple[int, int]
+    landmarks: Points
+    mask: ImageFile | None
+    """Its skin attention, where that is given rather than computed."""
+    digest: str
+    """Of the photo's file."""
+    mask_digest: str = ""
+
+
+class Crops(Samples):
+    def __init__(
+        self, photos: Sequence[LabelledPhoto], camera: CameraConfig, augment: AugmentConfig | None = None
+    ) -> None:
+        self._photos, self._camera, self._augment = photos, camera, augment
+        self._cache = PixelCache()
+
+    def __len__(self) -> int:
+        return len(self._photos)
+
+    def describe(self, draw: Draw) -> str:
+        return self._photos[draw.index].file.location
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        images, attentions, landmarks = zip(*map(self._load, draws), strict=True)
+        return {
+            "image": stack([np.asarray(image) for image in images]).permute(0, 3, 1, 2),
+            "attention": stack([np.asarray(attention) for attention in attentions])[:, None],
+            "landmarks": stack(landmarks).float(),
+        }
+
+    def _load(self, draw: Draw) -> tuple[Image.Image, Image.Image, Points]:
+        photo, size = self._photos[draw.index], self._camera.size
+        alignment = Alignment.of(photo.landmarks, photo.size, self._camera)
+        wide = alignment.widened(self._augment.margin if self._augment else 0)
+        both = self._cache.get(draw.index, lambda: _cut(photo, wide))
+        image, attention, landmarks = both.convert("RGB"), both.getchannel("A"), alignment.to_crop(photo.landmarks)
+        if self._augment is None:
+            return image, attention, landmarks
+        change = Change.draw(self._augment, draw.rng())
+        return (
+            change.expose(change.warp(image, size, Image.Resampling[self._augment.resample.upper()])),
+            change.warp(attention, size, Image.Resampling.BILINEAR),
+            change.move(landmarks, size),
+        )
+
+
+def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
+    """The crop, with its attention as a fourth channel."""
+    crop = alignment.cut(photo.file.rgb())
+    crop.putalpha(alignment.cut(photo.mask.rgb().getchannel(0)) if photo.mask else skin_attention(crop))
+    return crop

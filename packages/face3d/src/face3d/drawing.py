@@ -1,0 +1,103 @@
+"""Pictures of faces for people to look at."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.drawing import contact_sheet
+from face3d.landmarks import Points
+from face3d.reconstruction import Face
+from face3d.rendering.scene import Mesh, Render, Scene
+
+_GIVEN, _PREDICTED = "blue", "red"
+_SIDE_VIEW = math.radians(70)
+
+
+def to_images(pictures: Tensor) -> list[Image.Image]:
+    """From (B, C, H, W), in uint8 or in [0, 1]."""
+    levels = pictures.clamp(0, 1).mul(255).round().byte() if pictures.is_floating_point() else pictures
+    return [Image.fromarray(pixels) for pixels in levels.permute(0, 2, 3, 1).squeeze(3).cpu().numpy()]
+
+
+def cut_outs(render: Render) -> list[Image.Image]:
+    """RGBA, clear where there is no face."""
+    return to_images(torch.cat([render.image, render.mask], dim=1))
+
+
+def sample_sheet(batch: Batch) -> Image.Image:
+    crops = zip(to_images(batch["image"]), batch["landmarks"].numpy(), strict=True)
+    rows = {
+        "crops and their labels": [_dotted(crop, given=labels) for crop, labels in crops],
+        "skin attention": to_images(batch["attention"]),
+    }
+    return contact_sheet(rows, cell=batch["image"].shape[-1])
+
+
+def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Image.Image:
+    crops, labels = to_images(batch["image"]), batch["landmarks"].cpu().numpy()
+    angle = torch.zeros_like(mesh.coefficients.angle)
+    angle[:, 1] = _SIDE_VIEW
+    turned = scene.build(mesh.coefficients._replace(angle=angle, trans=torch.zeros_like(angle)))
+
+    def in_clay(faces: Mesh) -> Render:
+        return scene.render(faces._replace(colours=(0.15 + 0.7 * faces.normals[:, 2:].abs()).expand(-1, 3, -1)))
+
+    rows = {
+        f"labels ({_GIVEN}) and prediction ({_PREDICTED})": list(
+            map(_dotted, crops, labels, mesh.landmarks.cpu().numpy())
+        ),
+        "render": list(map(_laid_over, crops, cut_outs(render))),
+        "shape": list(map(_laid_over, crops, cut_outs(in_clay(mesh)))),
+        "from the side": to_images(scene.render(turned._replace(colours=mesh.colours)).image),
+        "shape from the side": to_images(in_clay(turned).image),
+    }
+    return contact_sheet(rows, cell=168)
+
+
+def comparison(face: Face, given: Points | None) -> Image.Image:
+    """The original's picture: the crop, the render over it, and the same with given and predicted landmarks."""
+    covered, to_crop = _laid_over(face.crop, face.render), face.alignment.to_crop
+    dotted = _dotted(covered, None if given is None else to_crop(given), to_crop(face.landmarks), radius=2)
+    return Image.fromarray(np.concatenate([face.crop, covered, dotted], axis=1))
+
+
+def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
+    """The whole photo, with each face's render and landmarks in their place."""
+    picture = photo.copy()
+    for face in faces:
+        edges = face.alignment.to_photo(np.array([[-0.5], [face.render.width - 0.5]]).repeat(2, axis=1)) + 0.5
+        (left, top), (right, bottom) = np.clip(np.rint(edges), 0, photo.size).astype(int).tolist()
+        if right > left and bottom > top:
+            extent = face.alignment.to_crop(np.array([[left, top], [right, bottom]]) - 0.5) + 0.5
+            size, bilinear = (right - left, bottom - top), Image.Resampling.BILINEAR
+            placed = face.render.transform(size, Image.Transform.EXTENT, extent.ravel().tolist(), bilinear)
+            picture.paste(placed, (left, top), placed)
+        _dots(picture, face.landmarks, _PREDICTED, radius=max(face.alignment.matrix[0, 0], 1))
+    return picture
+
+
+def _laid_over(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
+    return Image.composite(cut_out.convert("RGB"), crop, cut_out)
+
+
+def _dotted(
+    picture: Image.Image, given: Points | None = None, predicted: Points | None = None, radius: float = 1.5
+) -> Image.Image:
+    picture = picture.copy()
+    for points, colour in ((given, _GIVEN), (predicted, _PREDICTED)):
+        if points is not None:
+            _dots(picture, points, colour, radius)
+    return picture
+
+
+def _dots(picture: Image.Image, points: Points, colour: str, radius: float) -> None:
+    """Squares whose side is twice `radius`."""
+    pen, side = ImageDraw.Draw(picture), round(2 * radius)
+    visible = points[(np.abs(points) < 2 * max(picture.size)).all(axis=1)]
+    for left, top in np.rint(visible - (side - 1) / 2).tolist():
+        pen.rectangle((left, top, left + side - 1, top + side - 1), fill=colour)

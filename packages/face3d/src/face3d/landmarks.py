@@ -1,0 +1,99 @@
+"""The 68 landmarks of iBUG.
+
+Every position in a picture, throughout this package, is (x, y) in pixels with y down and centres at whole numbers.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points = NDArray[np.floating[Any]]
+
+COUNT = 68
+JAW, BROWS, EYES, MOUTH = range(17), range(17, 27), range(36, 48), range(48, 68)
+
+_TWINS = (
+    *((k, 16 - k) for k in range(8)),
+    *((k, 43 - k) for k in range(17, 22)),
+    *((31, 35), (32, 34), (36, 45), (37, 44), (38, 43), (39, 42), (40, 47), (41, 46)),
+    *((48, 54), (49, 53), (50, 52), (59, 55), (58, 56), (60, 64), (61, 63), (67, 65)),
+)
+_TWIN_OF = dict(_TWINS) | {right: left for left, right in _TWINS}
+MIRRORED = np.array([_TWIN_OF.get(k, k) for k in range(COUNT)])
+"""The landmark that each one becomes in a mirror."""
+
+FIVE = ((36, 39), (42, 45), (30, 30), (48, 48), (54, 54))
+"""The midpoints of these pairs are a detector's five points: eyes, nose tip and mouth corners, left one first."""
+
+# fmt: off
+_LEFT_HALF = {
+    0: (-0.72, 0.25, -0.45), 1: (-0.71, 0.05, -0.43), 2: (-0.68, -0.15, -0.39), 3: (-0.63, -0.35, -0.33),
+    4: (-0.55, -0.53, -0.23), 5: (-0.43, -0.67, -0.10), 6: (-0.30, -0.78, 0.04), 7: (-0.16, -0.85, 0.16),
+    8: (0, -0.87, 0.21),
+    17: (-0.56, 0.44, 0.02), 18: (-0.47, 0.50, 0.12), 19: (-0.36, 0.52, 0.20), 20: (-0.23, 0.51, 0.25),
+    21: (-0.11, 0.48, 0.28),
+    27: (0, 0.31, 0.29), 28: (0, 0.19, 0.37), 29: (0, 0.07, 0.46), 30: (0, -0.05, 0.55),
+    31: (-0.14, -0.15, 0.31), 32: (-0.07, -0.17, 0.36), 33: (0, -0.19, 0.38),
+    36: (-0.45, 0.29, 0.08), 37: (-0.36, 0.34, 0.16), 38: (-0.26, 0.34, 0.17), 39: (-0.17, 0.29, 0.16),
+    40: (-0.26, 0.25, 0.17), 41: (-0.36, 0.25, 0.15),
+    48: (-0.25, -0.38, 0.22), 49: (-0.16, -0.33, 0.31), 50: (-0.06, -0.30, 0.36), 51: (0, -0.31, 0.37),
+    57: (0, -0.48, 0.34), 58: (-0.07, -0.47, 0.33), 59: (-0.17, -0.44, 0.28),
+    60: (-0.21, -0.38, 0.25), 61: (-0.07, -0.375, 0.33), 62: (0, -0.375, 0.34), 66: (0, -0.4, 0.335),
+    67: (-0.07, -0.4, 0.325),
+}
+# fmt: on
+TYPICAL = np.array([_LEFT_HALF.get(k) or np.multiply(_LEFT_HALF[_TWIN_OF[k]], (-1, 1, 1)) for k in range(COUNT)])
+"""A plain face (68, 3), in a face model's decimetres: x right, y up, z towards the viewer."""
+
+UPSIDE_DOWN = "y is the wrong way up"
+
+_MOST_MEAN_MISFIT, _MOST_MISFIT = 0.16, 0.5  # decimetres; an open mouth or a hidden jaw line stays well inside
+
+
+def five_points(points: Points) -> Points:
+    """(5, 2) from (68, 2). Five are returned as they are."""
+    return points if len(points) == len(FIVE) else points[np.array(FIVE)].mean(axis=1)
+
+
+def flip_y(points: Points, height: int) -> Points:
+    """Between y down and the y up of the original's landmark files."""
+    return np.stack([points[:, 0], height - 1 - points[:, 1]], axis=1)
+
+
+def flaw(points: Points, photo_size: tuple[int, int]) -> str | None:
+    """Why these 5 or 68 points cannot be those of a face in such a photo, if they cannot."""
+    inside = ((points > -1) & (points < photo_size)).all(axis=1)
+    if inside.mean() < 0.5 or np.abs(points).max() > 10 * max(photo_size):
+        return "the points lie outside the photo, which is {} x {}".format(*photo_size)
+    left_eye, right_eye, _, left_corner, right_corner = five_points(points)
+    across = (right_eye - left_eye + right_corner - left_corner) / 2
+    down = (left_corner + right_corner - left_eye - right_eye) / 2
+    if np.ptp(points, axis=0).min() < 2:
+        return "the points span under two pixels: they must be in pixels, not in shares of the photo"
+    if len(points) == COUNT and (misplaced := _misplaced(points)) is not None:
+        return f"the points are not in iBUG's order: point {misplaced}, counting from 0, is far from its place"
+    if np.linalg.norm(down) < 0.2 * np.linalg.norm(across) or not down.any():
+        return "the points are not in the order of eyes, nose and mouth"
+    # A face may be turned any way, but never mirrored. In profile its eyes coincide, and the sign says nothing.
+    if across[0] * down[1] - across[1] * down[0] < -0.15 * down @ down:
+        if abs(down[0]) > abs(down[1]):
+            return "x and y are swapped, or the photo is turned by its EXIF tag and the points are not"
+        return UPSIDE_DOWN if down[1] < 0 else "the points are in mirrored order: the left ones come first"
+    return None
+
+
+def _misplaced(points: Points) -> int | None:
+    """The worst point, if no view of a face resembles them."""
+    basis = np.column_stack([TYPICAL, np.ones(COUNT)])
+    view = np.linalg.lstsq(basis, points)[0]
+    fitted, scale = basis @ view, np.linalg.norm(view[:3], axis=0).mean()
+    misfit = np.linalg.norm(points - fitted, axis=1) / scale
+    if misfit.mean() > _MOST_MEAN_MISFIT or misfit.max() > _MOST_MISFIT:
+        return int(misfit.argmax())
+    # Small parts can run backwards, or change places with their neighbours, within those bounds.
+    for first, last in ((17, 21), (22, 26), (27, 30), (36, 39), (42, 45), (48, 54), (19, 41), (24, 46), (51, 57)):
+        seen, expected = points[last] - points[first], fitted[last] - fitted[first]
+        if np.linalg.norm(expected) > 0.15 * scale and seen @ expected < -0.25 * expected @ expected:
+            return first
+    return None

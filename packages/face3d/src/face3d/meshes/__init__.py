@@ -1,0 +1,1 @@
+"""Reconstructed faces as files that other programs open."""

@@ -1,0 +1,41 @@
+"""Scores, all taken in the aligned crop."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.task import Measures, Sum
+from face3d.landmarks import JAW
+from face3d.losses import photometric_loss
+from face3d.rendering.scene import Mesh, Render, Scene
+
+
+class FaceScorer:
+    def __init__(self, network: nn.Module, scene: Scene) -> None:
+        self._network, self._scene = network, scene
+
+    def evaluate(self, batch: Batch) -> Measures:
+        mesh = self._scene.build(self._scene.split(self._network(batch["image"] / 255)))
+        return self.measure(batch, mesh, self._scene.render(mesh))
+
+    @staticmethod
+    def measure(batch: Batch, mesh: Mesh, render: Render) -> Measures:
+        labels = batch["landmarks"]
+        photometric = photometric_loss(render.image, batch["image"] / 255, render.inner_mask * batch["attention"] / 255)
+        return {
+            "distances": (mesh.landmarks - labels).norm(dim=2),
+            "face_size": (labels.amax(dim=1) - labels.amin(dim=1)).prod(dim=1).sqrt(),
+            "photometric": Sum(torch.stack(list(photometric))),
+        }
+
+    @staticmethod
+    def summarize(gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        distances, (total, weight) = gathered["distances"], gathered["photometric"].tolist()
+        return {
+            "landmark_error": distances.mean().item(),
+            "inner_landmark_error": distances[:, JAW.stop :].mean().item(),
+            "nme": 100 * (distances.mean(dim=1) / gathered["face_size"]).mean().item(),
+            "photo_error": total / max(weight, 1),
+        }

@@ -1,0 +1,1 @@
+"""The networks, and what a model file records about them."""

@@ -1,0 +1,56 @@
+"""What the network predicts. The names are the original's, as in its .mat files."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Coefficients(NamedTuple):
+    """Each (B, width)."""
+
+    id: Tensor
+    """Identity, in standard deviations."""
+    exp: Tensor
+    """Expression."""
+    tex: Tensor
+    """Albedo."""
+    angle: Tensor
+    """Radians about x, y and z."""
+    gamma: Tensor
+    """Light: nine spherical harmonics for red, then for green and for blue."""
+    trans: Tensor
+    """Decimetres along x, y and z."""
+
+
+@dataclass(frozen=True)
+class Modes:
+    """How many coefficients of the face model are predicted. The defaults are the original's."""
+
+    id: int = 80
+    exp: int = 64
+    tex: int = 80
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.id, self.exp, self.tex, 3, 27, 3]
+
+
+def within_unit_range(weights: Tensor) -> Tensor:
+    """Clamped to [0, 1]. A weight outside still gets a gradient that would bring it back, so none is lost for good."""
+    clamped: Tensor = _Clamp.apply(weights)
+    return clamped
+
+
+class _Clamp(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(weights)
+        return weights.clamp(0, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (weights,) = ctx.saved_tensors
+        outwards = ((weights <= 0) & (gradient > 0)) | ((weights >= 1) & (gradient < 0))
+        return gradient.masked_fill(outwards, 0)

@@ -1,0 +1,1 @@
+"""Morphable face models: one format, and the importers that lead to it."""

@@ -1,0 +1,43 @@
+"""What a face model that has only geometry is given. `shape` is (N, 3), and `marks` are its landmarks (68, 3)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from face3d.landmarks import BROWS, EYES, JAW, MOUTH
+
+_SKIN = np.array([190.0, 145.0, 125.0])
+_TONE, _REDNESS, _YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])
+# Each feature's landmarks, its reach in decimetres, and its usual difference from the skin's colour.
+_FEATURES = (
+    (BROWS, 0.06, (-70.0, -58.0, -50.0)),
+    (EYES, 0.04, (-65.0, -45.0, -35.0)),
+    (MOUTH, 0.04, (-10.0, -35.0, -25.0)),
+    (JAW[4:13], 0.25, (0.0, 0.0, 0.0)),
+    (range(27, 36), 0.12, (0.0, 0.0, 0.0)),
+)
+
+
+def generic_albedo(shape: NDArray[Any], marks: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """A mean (N, 3) with soft brows, eyes and lips, and smooth modes (N, 3, K) of the skin and of each feature."""
+    mean = np.tile(_SKIN, (len(shape), 1))
+    modes = [np.tile(colour, (len(shape), 1)) for colour in (_TONE, _REDNESS, _YELLOWNESS)]
+    for indices, reach, difference in _FEATURES:
+        share = np.exp(-((_distance(shape, marks, indices) / reach) ** 2))[:, None]
+        mean += share * difference
+        modes += [share * _TONE / 2, share * _REDNESS]
+    return mean.astype(np.float32), np.stack(modes, axis=2).astype(np.float32)
+
+
+def skin_vertices(shape: NDArray[Any], marks: NDArray[Any]) -> NDArray[np.bool_]:
+    """The cheeks, the nose and the lower forehead: above any beard, and clear of brows, eyes and lips."""
+    clear = _distance(shape, marks, [*BROWS, *EYES, *MOUTH]) > 0.13
+    central = _distance(shape, marks, range(27, 31)) < 0.55
+    return np.asarray(clear & central & (shape[:, 1] > marks[33, 1]))
+
+
+def _distance(shape: NDArray[Any], marks: NDArray[Any], indices: Sequence[int]) -> NDArray[np.float64]:
+    return np.asarray(cdist(shape, marks[list(indices)]).min(axis=1), np.float64)

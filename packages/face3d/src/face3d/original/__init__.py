@@ -1,0 +1,1 @@
+"""The flags and checkpoints of Deep3DFaceRecon_pytorch."""

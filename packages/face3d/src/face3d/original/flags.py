@@ -1,0 +1,178 @@
+"""The original's flags, as ours."""
+
+import math
+from pathlib import Path
+
+from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, switch, value_of
+from accelvision_common.errors import UserError, require
+
+_AUGMENTATIONS = {
+    "shift": ("shift_pixs", "--augment.shift"),
+    "scale": ("scale_delta", "--augment.scale"),
+    "rot": ("rot_angle", "--augment.rotate"),
+}
+
+
+def _is_true(name: str, given: Given, default: str = "true") -> bool:
+    """The original's switches take a value, or stand alone for true."""
+    value = "true" if given.get(name) == () else value_of(name, given, default).lower()
+    require(value in ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0"), f"--{name} is true or false.")
+    return value[0] in "yt1"
+
+
+def _truth(target: str) -> Rule:
+    return lambda name, given: [target, str(_is_true(name, given))]
+
+
+def _experiment(given: Given) -> Path:
+    name = value_of("name", given, default="face_recon")
+    if "suffix" in given:
+        quotable = {key: " ".join(values) for key, values in given.items()}
+        try:
+            name = f"{name}_{value_of('suffix', given).format_map(quotable)}"
+        except (KeyError, IndexError, ValueError, AttributeError) as error:
+            raise UserError(f"--suffix quotes {error}, which is not among the original's flags given here.") from None
+    return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
+
+
+def _run_folder(name: str, given: Given) -> list[str]:
+    return ["--output", str(_experiment(given))]
+
+
+def _weights_in(folder: Path, given: Given) -> Path:
+    """The original's file that --epoch picks, unless the folder is a run of ours."""
+    file = folder / f"epoch_{value_of('epoch', given, default='latest')}.pth"
+    return folder if (folder / "config.yaml").exists() and not file.exists() else file
+
+
+def _start_from(name: str, given: Given) -> list[str]:
+    """A run of ours resumes by itself. An original's has only weights to start from."""
+    own = _experiment(given)
+    if "pretrained_name" in given:
+        return ["--init", str(_weights_in(own.parent / value_of("pretrained_name", given), given))]
+    if "continue_train" not in given:
+        return list(retired("it picks the file for --continue_train or --pretrained_name")(name, given))
+    weights = _weights_in(own, given)
+    return [*_run_folder(name, given), *([] if weights == own else ["--init", str(weights)])]
+
+
+def _data_root(name: str, given: Given) -> list[str]:
+    """With the original's default lists, where they exist. A --data of ours comes later, and so wins."""
+    arguments = ["--data-root", value_of(name, given)]
+    for theirs, ours, split in (("flist", "--data", "train"), ("flist_val", "--val-data", "val")):
+        default = Path("datalist", split, "masks.txt")
+        if theirs not in given and "flist" not in given and default.is_file():
+            arguments += [ours, str(default)]
+    return arguments
+
+
+def _augmentation(name: str, given: Given) -> list[str]:
+    words = value_of("preprocess", given, default="shift_scale_rot_flip") if _is_true("use_aug", given) else ""
+    arguments = ["--augment.flip", str("flip" in words)]
+    for word, (amount, ours) in _AUGMENTATIONS.items():
+        if word not in words:
+            arguments += [ours, "0"]
+        elif amount in given:
+            arguments += [ours, value_of(amount, given).removesuffix(".0")]
+    return arguments
+
+
+def _backbone(name: str, given: Given) -> list[str]:
+    value = value_of(name, given)
+    require(value in ("resnet18", "resnet34", "resnet50"), "--net_recon is resnet18, resnet34 or resnet50.")
+    return ["--network.backbone", f"{value}.tv_in1k"]
+
+
+def _head(name: str, given: Given) -> list[str]:
+    return ["--network.head", "random" if _is_true(name, given) else "pooled"]
+
+
+def _basel(name: str, given: Given) -> list[str]:
+    folder = Path(value_of("bfm_folder", given, default="BFM"))
+    return ["--face-model", str(folder / value_of("bfm_model", given) if "bfm_model" in given else folder)]
+
+
+def _gpu_ids(name: str, given: Given) -> list[str]:
+    return ["--device", "cpu"] if value_of(name, given) == "-1" else list(_LAUNCH(name, given))
+
+
+def _only(allowed: str) -> Rule:
+    def rule(name: str, given: Given) -> list[str]:
+        require(value_of(name, given) == allowed, f"--{name} can only be {allowed}.")
+        return []
+
+    return rule
+
+
+_LAUNCH = retired("`accelerate launch` chooses the devices and starts the processes; see accelerate_configs/")
+_RENDERER = retired("the renderer is plain torch, and runs on any device")
+_PICTURES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
+_WHOLE_VALIDATION = retired("every validation photo is scored once, in batches of a fixed size")
+
+# The original's lr and batch_size are flags of ours already.
+TRAIN_FLAGS: dict[str, Rule] = {
+    **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
+    "data_root": _data_root,
+    "flist": renamed("--data"),
+    "flist_val": renamed("--val-data"),
+    "max_dataset_size": renamed("--max-photos", lambda value: None if math.isinf(float(value)) else int(value)),
+    **dict.fromkeys(("batch_size_val", "eval_batch_nums"), _WHOLE_VALIDATION),
+    "num_threads": renamed("--workers"),
+    "serial_batches": switch("--no-shuffle"),
+    **dict.fromkeys(("use_aug", "preprocess", "shift_pixs", "scale_delta", "rot_angle"), _augmentation),
+    "n_epochs": renamed("--schedule.epochs"),
+    "lr_policy": renamed("--schedule.policy"),
+    "lr_decay_epochs": renamed("--schedule.step-epochs"),
+    "epoch_count": renamed("--schedule.first-epoch"),
+    "net_recon": _backbone,
+    "init_path": renamed("--network.weights"),
+    "use_last_fc": _head,
+    "net_recog": retired("the depth is read from the weights"),
+    "net_recog_path": renamed("--arcface"),
+    "use_predef_M": _truth("--loss.align-by-labels"),
+    **dict.fromkeys(("bfm_folder", "bfm_model"), _basel),
+    "use_crop_face": _truth("--loss.inner-face"),
+    "focal": renamed("--camera.focal"),
+    "center": renamed("--camera.size", lambda value: round(2 * float(value))),
+    "camera_d": renamed("--camera.distance"),
+    "z_near": renamed("--camera.near"),
+    "z_far": renamed("--camera.far"),
+    "use_opengl": _RENDERER,
+    **{f"w_{loss}": renamed(f"--loss.{loss}") for loss in ("color", "feat", "lm", "reg", "gamma", "reflc")},
+    **{f"w_{part}": renamed(f"--loss.reg-{part}") for part in ("id", "exp", "tex")},
+    "print_freq": renamed("--log-every"),
+    "evaluation_freq": renamed("--eval-every"),
+    "save_latest_freq": renamed("--save-every"),
+    "display_per_batch": retired("intervals are always counted in steps"),
+    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
+    **dict.fromkeys(("display_freq", "vis_batch_nums", "add_image"), _PICTURES),
+    "verbose": retired("config.yaml in the run folder has every setting"),
+    **dict.fromkeys(("continue_train", "pretrained_name", "epoch"), _start_from),
+    "gpu_ids": _gpu_ids,
+    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), _LAUNCH),
+    "model": _only("facerecon"),
+    "dataset_mode": _only("flist"),
+    "phase": _only("train"),
+}
+
+
+def _model_and_results(name: str, given: Given) -> list[str]:
+    """The original's own folder for results is the default --output."""
+    folder, epoch = _experiment(given), value_of("epoch", given, default="latest")
+    photos = Path(value_of("img_folder", given, default="examples"))
+    results = folder / "results" / photos.name / f"epoch_{epoch}_000000"
+    return ["--model", str(_weights_in(folder, given)), "--input", str(photos), "--output", str(results)]
+
+
+_STORED = retired("the model file records it")
+
+PREDICT_FLAGS: dict[str, Rule] = {
+    **dict.fromkeys(("name", "checkpoints_dir", "suffix", "epoch", "img_folder"), _model_and_results),
+    **dict.fromkeys(("bfm_folder", "bfm_model"), _basel),
+    **dict.fromkeys(("net_recon", "use_last_fc", "init_path"), _STORED),
+    **dict.fromkeys(("focal", "center", "camera_d", "z_near", "z_far"), retired("`face3d convert` takes the camera")),
+    "use_opengl": _RENDERER,
+    "gpu_ids": _gpu_ids,
+    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), _LAUNCH),
+    **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the photos")),
+}

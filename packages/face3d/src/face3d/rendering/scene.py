@@ -1,0 +1,112 @@
+"""A face model, a camera and a light: from coefficients to a mesh and its picture."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from face3d.config import CameraConfig
+from face3d.model.coefficients import Coefficients, Modes, within_unit_range
+from face3d.morphable.face_model import FaceModel
+from face3d.rendering.geometry import irradiance, project, rotation_matrices, to_pixels, vertex_normals
+from face3d.rendering.interpolation import interpolate
+from face3d.rendering.rasterizer import rasterize
+
+
+class Mesh(NamedTuple):
+    """A batch of faces. All from `shape` on is (B, 3, N)."""
+
+    coefficients: Coefficients
+    rotation: Tensor
+    """(B, 3, 3)."""
+    landmarks: Tensor
+    """(B, 68, 2), in pixels of the crop."""
+    shape: Tensor
+    """Identity and expression, before the pose."""
+    world: Tensor
+    normals: Tensor
+    """After the pose."""
+    points: Tensor
+    """As `project` gives them."""
+    albedo: Tensor
+    colours: Tensor
+    """The albedo, lit. Neither is clamped to [0, 1]."""
+
+
+class Render(NamedTuple):
+    image: Tensor
+    """(B, 3, H, W), black where there is no face."""
+    mask: Tensor
+    inner_mask: Tensor
+    """Both (B, 1, H, W), bool: where the mesh lies, and where its inner face does."""
+
+
+class Scene(nn.Module):
+    """It has no weights. Use it outside autocast: at the camera's distance, bf16 steps by 6 mm."""
+
+    mean_shape: Tensor
+    shape_basis: Tensor
+    mean_albedo: Tensor
+    albedo_basis: Tensor
+    triangles: Tensor
+    inner_triangles: Tensor
+    landmark_vertices: Tensor
+    skin_vertices: Tensor
+
+    def __init__(self, model: FaceModel, modes: Modes, camera: CameraConfig) -> None:
+        super().__init__()
+        self.model, self.modes, self.camera = model, modes, camera
+        buffers = {
+            "mean_shape": torch.tensor(model.mean_shape).T.flatten(),
+            "shape_basis": torch.cat([_rows(model.id_basis, modes.id), _rows(model.exp_basis, modes.exp)]),
+            "mean_albedo": torch.tensor(model.mean_albedo).T.flatten() / 255,
+            "albedo_basis": _rows(model.albedo_basis, modes.tex) / 255,
+            "triangles": torch.tensor(model.triangles).long(),
+            "inner_triangles": torch.tensor(model.face_triangles),
+            "landmark_vertices": torch.tensor(model.landmarks).long(),
+            "skin_vertices": torch.tensor(model.skin_mask).nonzero()[:, 0],
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def split(self, output: Tensor) -> Coefficients:
+        """The network's output by its parts. Expressions that have names drive rigs, and so stay in [0, 1]."""
+        parts = Coefficients(*output.split(self.modes.widths, dim=1))
+        return parts._replace(exp=within_unit_range(parts.exp)) if self.model.expression_names else parts
+
+    def shape(self, identity: Tensor, expression: Tensor) -> Tensor:
+        weights = torch.cat([identity, expression], dim=1)
+        return torch.addmm(self.mean_shape, weights, self.shape_basis).view(len(weights), 3, -1)
+
+    def build(self, coefficients: Coefficients) -> Mesh:
+        shape = self.shape(coefficients.id, coefficients.exp)
+        rotation = rotation_matrices(coefficients.angle)
+        world = rotation @ shape + coefficients.trans[:, :, None]
+        normals = vertex_normals(world, self.triangles)
+        points = project(world, self.camera)
+        landmarks = to_pixels(points.index_select(2, self.landmark_vertices))
+        albedo = torch.addmm(self.mean_albedo, coefficients.tex, self.albedo_basis).view_as(shape)
+        colours = albedo * irradiance(normals, coefficients.gamma)
+        return Mesh(coefficients, rotation, landmarks, shape, world, normals, points, albedo, colours)
+
+    def render(self, mesh: Mesh) -> Render:
+        camera = self.camera
+        nearest, inner = rasterize(
+            mesh.points.detach(),
+            self.triangles,
+            self.inner_triangles,
+            camera.size,
+            camera.size,
+            camera.near,
+            camera.far,
+        )
+        image = interpolate(mesh.colours, mesh.points, self.triangles, nearest)
+        return Render(image, nearest[:, None] >= 0, inner[:, None])
+
+
+def _rows(basis: NDArray[Any], count: int) -> Tensor:
+    """(count, 3 N) from (N, 3, K). Modes that the model lacks do nothing."""
+    modes = torch.tensor(basis[..., :count]).permute(2, 1, 0).flatten(1).float()
+    return F.pad(modes, (0, 0, 0, count - len(modes))).contiguous()

@@ -1,0 +1,115 @@
+"""Face reconstruction as a task for the engine."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelvision_common.precision import float32
+from torch import Tensor, nn
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.settings import to_dict
+from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task
+from face3d.config import Config
+from face3d.data.splits import FaceData
+from face3d.drawing import progress_sheet
+from face3d.losses import centring_prior, fitting_losses, identity_loss, landmark_loss
+from face3d.meshes.files import coloured_glb
+from face3d.metrics import FaceScorer
+from face3d.model.arcface import ArcFace
+from face3d.model.network import CoefficientNetwork
+from face3d.model.spec import FACE_MODEL, ModelSpec, embedded
+from face3d.original.checkpoints import read_any
+from face3d.rendering.scene import Mesh, Render, Scene
+from face3d.schedules import rate_factor
+
+_LOGGED_MESHES = 2
+
+
+class Face3D(Task):
+    goal = Goal("landmark_error", higher_is_better=False)
+    helpers = ("scene", "arcface")
+
+    def __init__(self, config: Config, data: FaceData) -> None:
+        super().__init__()
+        assert data.face_model is not None
+        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.face_model)
+        self.network = CoefficientNetwork(config.network, self.spec.modes, config.camera.size)
+        self.scene = Scene(data.face_model, self.spec.modes, config.camera)
+        self.arcface = ArcFace.read(config.arcface) if config.arcface and config.loss.feat else None
+        self.channels_last = True
+        self._face_model = embedded(data.face_model)  # not a buffer: it is only ever saved
+
+    def stages(self) -> list[Stage]:
+        config = self.config
+        schedule = partial(rate_factor, config.schedule)
+        norms = [module for module in self.network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+        stage = Stage(
+            name="main",
+            samples=self.data.train,
+            optimizers={"network": Optimizer(list(self.network.parameters()), torch.optim.Adam, config.lr, schedule)},
+            epochs=config.schedule.remaining_epochs,
+            eval_modules=norms if config.network.frozen_norm else (),
+            shuffle=config.shuffle,
+        )
+        return [stage]
+
+    def forward(self, batch: Batch) -> Losses:
+        photos = batch["image"] / 255
+        return self._losses(batch, photos, *self._reconstruct(photos))
+
+    def validate(self, batch: Batch) -> tuple[Measures, Losses]:
+        photos = batch["image"] / 255
+        mesh, render = self._reconstruct(photos)
+        return FaceScorer.measure(batch, mesh, render), self._losses(batch, photos, mesh, render)
+
+    def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
+        photos = batch["image"] / 255
+        attention = batch["attention"] / 255
+        color, _ = fitting_losses(self.config.loss, self.scene, *self._reconstruct(photos), photos, attention)
+        return {"color": color.weight}
+
+    def _reconstruct(self, photos: Tensor) -> tuple[Mesh, Render]:
+        output = self.network(photos)
+        with float32(output.device):
+            mesh = self.scene.build(self.scene.split(output))
+            return mesh, self.scene.render(mesh)
+
+    def _losses(self, batch: Batch, photos: Tensor, mesh: Mesh, render: Render) -> Losses:
+        weights, labels = self.config.loss, batch["landmarks"]
+        color, priors = fitting_losses(weights, self.scene, mesh, render, photos, batch["attention"] / 255)
+        losses: dict[str, Tensor | Mean] = {"color": color}
+        if self.arcface is not None:
+            drawn = self.arcface(render.image, labels if weights.align_by_labels else mesh.landmarks)
+            losses["feat"] = weights.feat * identity_loss(drawn, self.arcface(photos, labels))
+        losses["lm"] = weights.lm * landmark_loss(mesh.landmarks, labels, weights.lm_emphasis)
+        if weights.centring:
+            losses["centring"] = weights.centring * centring_prior(mesh.coefficients.id)
+        return losses | priors
+
+    def evaluate(self, batch: Batch) -> Measures:
+        return FaceScorer(self.network, self.scene).evaluate(batch)
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        return FaceScorer.summarize(gathered)
+
+    def visualize(self, batch: Batch) -> dict[str, Picture]:
+        mesh, render = self._reconstruct(batch["image"] / 255)
+        shapes, colours = (values[:_LOGGED_MESHES].mT.cpu().numpy() for values in (mesh.shape, mesh.colours))
+        meshes = [coloured_glb(*face, self.scene.model.triangles) for face in zip(shapes, colours, strict=True)]
+        return {"faces": Picture(progress_sheet(self.scene, batch, mesh, render), meshes=meshes)}
+
+    def model_settings(self) -> dict[str, Any]:
+        return dict(to_dict(self.spec))
+
+    def weights(self) -> dict[str, Tensor]:
+        return super().weights() | self._face_model
+
+    def statistics(self) -> list[Tensor]:
+        return [buffer for buffer in super().statistics() if buffer is not self._face_model.get(FACE_MODEL)]
+
+    def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
+        """The face model stays this run's own, whichever the weights were trained with."""
+        return {name: value for name, value in read_any(path).weights.items() if name != FACE_MODEL} | self._face_model

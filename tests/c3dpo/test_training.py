@@ -16,7 +16,7 @@ VARIANTS = {
     "adam, root": "--SOLVER.breed adam --normalize.center root --camera.no-fit-translation --camera.scale",
     "no canonicalisation": "--canonical.no-use --augment.no-equivariance --schedule.epoch-samples None",
     "perspective": "--MODEL.projection_type perspective --loss.rigidity 1",
-    "the original's perspective": "--camera.projection original_perspective --camera.depth-offset 4 --camera.translation",
+    "as the original": "--camera.projection original_perspective --camera.depth-offset 4 --camera.translation",
     "a batch of one": "--batch-size 1",
 }
 

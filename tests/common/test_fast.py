@@ -1,50 +1,114 @@
 import copy
+import os
+import platform
 
 import pytest
 import torch
 from torch import nn
 
-from accelvision_common.fast import winograd
-from accelvision_common.fast.layers import speed_up
+from accelvision_common.fast import compiler, layers, winograd
+from accelvision_common.fast.layers import place
+
+CPU = torch.device("cpu")
 
 
 def value_and_gradients(layer, x):
-    x = x.clone().requires_grad_()
-    y = layer(x).relu_()
+    y = layer(x)
     weights = torch.linspace(-1, 2, y.numel()).view(y.shape)
-    return [y, *torch.autograd.grad((y.square() * weights).sum(), [x, *layer.parameters()])]
+    wanted = [tensor for tensor in (x, *layer.parameters()) if tensor.requires_grad]
+    return [y.detach().clone(), *torch.autograd.grad((y.mul_(2).square() * weights).sum(), wanted)]
+
+
+def assert_same_maths(plain, x, fast=None):
+    fast = fast or place(copy.deepcopy(plain), CPU)
+    for found, expected in zip(value_and_gradients(fast, x), value_and_gradients(plain, x), strict=True):
+        assert (found - expected).abs().max() < 2e-5 * expected.abs().max()
+    assert fast.state_dict().keys() == plain.state_dict().keys()
 
 
 @pytest.fixture
 def calls(monkeypatch):
+    torch.manual_seed(0)
     seen, convolve = [], winograd.conv3x3
     monkeypatch.setattr(winograd, "conv3x3", lambda *arguments: seen.append(1) or convolve(*arguments))
     return seen
 
 
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.fixture
+def built_with(monkeypatch):
+    def rebuild(flags=(), **environment):
+        monkeypatch.setattr(compiler, "_FLAGS", (*compiler._FLAGS, *flags))
+        monkeypatch.setattr(os, "environ", os.environ | environment)
+        compiler.load_library.cache_clear()
+
+    yield rebuild
+    compiler.load_library.cache_clear()
+
+
+@pytest.mark.parametrize("padding", ["zeros", "reflect"])
 @pytest.mark.parametrize(
-    ("size", "options"),
-    [((32, 32), {"padding": 1}), ((37, 35), {"bias": False}), ((30, 33), {"padding": 1, "padding_mode": "reflect"})],
+    "shape", [(1, 64, 32, 32), (3, 64, 37, 35), (2, 192, 30, 33), (32, 128, 2, 3), (2, 64, 5, 601)]
 )
-def test_winograd_gives_the_direct_result_and_gradients(layout, size, options, calls):
-    torch.manual_seed(0)
-    direct = nn.Conv2d(128, 136, 3, **options).to(memory_format=layout)
-    fast, x = copy.deepcopy(direct), torch.randn(4, 128, *size).to(memory_format=layout)
-    speed_up(fast)
-    for found, expected in zip(value_and_gradients(fast, x), value_and_gradients(direct, x), strict=True):
-        assert (found - expected).abs().max() < 2e-5 * expected.abs().max()
+def test_winograd_gives_the_direct_result_and_gradients(shape, padding, calls):
+    layer = nn.Conv2d(shape[1], 128, 3, padding=1, padding_mode=padding, bias=padding == "zeros")
+    assert_same_maths(layer, torch.randn(shape, requires_grad=True))
     assert calls
-    assert fast(x).is_contiguous(memory_format=layout)
-    assert fast.state_dict().keys() == direct.state_dict().keys()
+
+
+def test_winograd_with_a_frozen_side_or_other_strides(calls):
+    layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(3, 64, 60, 40)[:, :, ::2]
+    assert_same_maths(layer, x, place(copy.deepcopy(layer), CPU).to(memory_format=torch.contiguous_format))
+    assert_same_maths(layer.requires_grad_(False), x.requires_grad_())
+    assert len(calls) == 2
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instructions")
+@pytest.mark.parametrize("without", ["-mno-avx512f", "-mno-avx"])
+def test_winograd_on_narrower_vectors(without, built_with, calls):
+    built_with([without])
+    assert_same_maths(nn.Conv2d(64, 128, 3, padding=1), torch.randn(3, 64, 37, 35, requires_grad=True))
+    assert calls
+
+
+def test_winograd_does_not_depend_on_the_number_of_threads(monkeypatch):
+    layer, x = place(nn.Conv2d(64, 64, 3, padding=1, bias=False), CPU), torch.randn(3, 64, 37, 35, requires_grad=True)
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(value_and_gradients(layer, x))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 def test_winograd_is_left_out_where_it_would_lose(calls):
-    layers = nn.ModuleList([nn.Conv2d(128, 128, 3), nn.Conv2d(128, 16, 3), nn.Conv2d(128, 128, 3, stride=2)])
-    speed_up(layers)
-    x = torch.randn(4, 128, 34, 34)
-    layers[0](x[:1, :, :10, :10]), layers[1](x), layers[2](x)
+    convolutions = [nn.Conv2d(64, 64, 3, 1, 1), nn.Conv2d(64, 16, 3, 1, 1), nn.Conv2d(64, 64, 3, 2, 1)]
+    wide, narrow, strided = place(nn.ModuleList(convolutions), CPU)
+    x = torch.randn(2, 64, 34, 34)
+    wide(x[:1, :, :10, :10]), narrow(x), strided(x), torch.fx.symbolic_trace(wide)(x)
     with torch.autocast("cpu"):
-        layers[0](x)
-    layers[0].double()(x.double())
+        wide(x)
+    wide.double()(x.double())
     assert not calls
+
+
+def test_an_input_of_other_channels_never_reaches_the_kernel():
+    with pytest.raises(ValueError, match="do not suit"):
+        place(nn.Conv2d(128, 64, 3, padding=1), CPU)(torch.randn(2, 64, 32, 32))
+
+
+def test_without_a_compiler_convolutions_are_direct(built_with, calls, capsys):
+    built_with(CC="no-such-compiler")
+    assert_same_maths(nn.Conv2d(64, 64, 3, padding=1), torch.randn(2, 64, 32, 32))
+    assert (calls, capsys.readouterr().err.count("No C compiler")) == ([], 1)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(built_with, tmp_path):
+    (tmp_path / "file").touch()
+    built_with(XDG_CACHE_HOME=str(tmp_path / "file"))
+    assert winograd.is_available()
+
+
+def test_a_linear_layer_as_a_convolution(monkeypatch):
+    monkeypatch.setattr(layers, "_products_are_slow", lambda: True)
+    layer, x = nn.Linear(300, 250), torch.randn(333, 300, requires_grad=True)
+    assert "Addmm" not in place(copy.deepcopy(layer), CPU)(x).grad_fn.name()
+    assert_same_maths(layer, x)

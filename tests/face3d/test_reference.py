@@ -199,7 +199,8 @@ def test_augmentation(name):
 def test_skin_attention():
     within_a_level(skin_attention(Image.fromarray(CASES["skin.rgb"].numpy())), "skin.mask")
     corners = np.array(np.meshgrid(*[[0, 255]] * 3), np.uint8).reshape(3, 1, 8).T
-    assert np.asarray(skin_attention(Image.fromarray(corners)))[0, 0] == 0  # black, which surrounds a photo
+    with np.errstate(all="raise"):  # far from every component, plain likelihoods would be 0 / 0
+        assert np.asarray(skin_attention(Image.fromarray(corners)))[0, 0] < 128  # black, which surrounds a photo
 
 
 def test_use_last_fc_both_ways():

@@ -18,6 +18,7 @@ from accelvision_common.data.tables import is_table
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import UserError, require
+from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_files
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing
@@ -54,16 +55,17 @@ def check(config: Config) -> None:
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require_readable(args.min_confidence, args.intrinsics)
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    return score(runtime, ShapeScorer(model.lifter().to(runtime.device)), read_scored_split(args, model.spec))
+    scorer = ShapeScorer(place(model.lifter(), runtime.device, args.fast))
+    return score(runtime, scorer, read_scored_split(args, model.spec))
 
 
 def predict(args: PredictArgs) -> None:
     require_readable(args.min_confidence, args.intrinsics)
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    predictor = Predictor(model, runtime.device)
+    predictor = Predictor(model, runtime.device, args.fast)
     threshold = model.spec.min_confidence if args.min_confidence is None else args.min_confidence
 
     def lift(read: Split, outputs: Sequence[Path]) -> None:

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from accelvision_common.precision import float32
 from accelvision_common.task import Mean
 from c3dpo.config import LossConfig
-from c3dpo.model.geometry import full_precision, masked_mean
+from c3dpo.model.geometry import masked_mean
 
 _FLOOR = 1e-4  # the original's, under the root
 _LEAST_LENGTH = 1e-3
@@ -33,7 +34,7 @@ def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
     A bone that looks short must then point towards the camera or away, which is most of what depth is.
     `incidence` (N, bones) holds 1 and -1 at each bone's ends.
     """
-    with full_precision(shapes):
+    with float32(shapes.device):
         lengths = ((shapes @ incidence).square().sum(1, keepdim=True) + _LEAST_LENGTH**2).sqrt()  # (B, 1, bones)
         present = class_mask.to(incidence.dtype) @ incidence.abs() > 1.5
     sizes = masked_mean(lengths, present).clamp(min=_LEAST_LENGTH)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from accelvision_common.config import Device
 from accelvision_common.engine.devices import choose_device
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from c3dpo.config import Bones, Intrinsics
 from c3dpo.data.arrays import Arrays, read_arrays
 from c3dpo.data.keypoints import Floats, Keypoints, Reading, screened
@@ -31,8 +32,8 @@ class Predictor:
     """The points, in the order that the model takes them. Empty if its data had no names."""
     bones: Bones
 
-    def __init__(self, model: StoredModel, device: torch.device) -> None:
-        self.network, self.names, self.bones = model.lifter().to(device), model.spec.names, model.spec.bones
+    def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
+        self.network, self.names, self.bones = place(model.lifter(), device, fast), model.spec.names, model.spec.bones
         self._spec, self._device = model.spec, device
 
     @classmethod

@@ -78,7 +78,7 @@ class TrainConfig:
     device: Device = field(default="auto", metadata=FREE)
     """auto follows Accelerate's config."""
     precision: Precision = field(default="auto", metadata=FREE)
-    """auto follows Accelerate's config."""
+    """auto follows Accelerate's config. Without one, it is bf16 on an accelerator that has it, and else fp32."""
     threads: int | None = field(default=None, metadata=FREE)
     """CPU threads per process. Default: the machine's cores, shared among its processes."""
     workers: int | None = field(default=None, metadata=FREE)
@@ -86,7 +86,7 @@ class TrainConfig:
     deterministic: bool = field(default=False, metadata=FREE)
     """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
     fast: bool = field(default=True, metadata=FREE)
-    """Take faster ways to the same numbers, to rounding: Winograd, channels-last, fused optimisers."""
+    """Take faster ways to the same numbers, to rounding: Winograd, channels-last, fused optimisers, TF32."""
     compile: bool = field(default=False, metadata=FREE)
     """Compile the training step with torch.compile."""
     profile: bool = field(default=False, metadata=ONCE)

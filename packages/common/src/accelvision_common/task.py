@@ -1,5 +1,6 @@
 """What a task gives the engine. A task does mathematics; it never sees a device, a rank or a loss scaler."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -54,6 +55,8 @@ class Picture:
     masks: Sequence[Masks] = ()
     point_clouds: Sequence[NDArray[np.float32]] = ()
     """Each (N, 6): x, y, z with z up, then red, green and blue from 0 to 255."""
+    meshes: Sequence[bytes] = ()
+    """Each a GLB file."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,16 @@ class Progress:
     def epoch(self, epochs: int) -> int:
         """Epochs finished, when a recipe of `epochs` is fitted to the stage's length."""
         return self.step * epochs // self.steps
+
+    def plateaus(self, threshold: float = 0.01, patience: int = 5) -> int:
+        """How often the score has failed to fall by the share `threshold` for more than `patience` validations."""
+        best, waited, count = math.inf, 0, 0
+        for score in self.scores:
+            if score < best * (1 - math.copysign(threshold, best)):  # an unbiased estimate can be negative
+                best, waited = score, 0
+            elif (waited := waited + 1) > patience:
+                count, waited = count + 1, 0
+        return count
 
 
 @dataclass(frozen=True)
@@ -138,8 +151,6 @@ class Task(nn.Module, ABC):
     goal: Goal
     helpers: ClassVar[tuple[str, ...]] = ()
     """Names of fixed submodules, such as a pretrained scoring network: never trained and never saved."""
-    channels_last: bool = False
-    """Whether the networks run faster on a CPU with channels-last weights."""
 
     @abstractmethod
     def stages(self) -> list[Stage]: ...

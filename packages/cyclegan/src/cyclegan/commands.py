@@ -14,6 +14,7 @@ from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing
@@ -39,11 +40,11 @@ def check(config: Config) -> None:
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require(args.size is None or args.size >= 16, "--size must be at least 16.")
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
     samples = read_scored_split(args, model.spec)
     translators = {
-        str(direction): Translator(model.network(name).to(runtime.device), model.spec)
+        str(direction): Translator(place(model.network(name), runtime.device, args.fast), model.spec)
         for direction, name in GENERATORS.items()
         if name in model.networks
     }
@@ -57,8 +58,8 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
 def predict(args: PredictArgs) -> None:
     require(args.aspect_ratio > 0, "--aspect-ratio must be above 0.")
     require(args.limit is None or args.limit >= 1, "--limit must be at least 1.")
-    runtime = Runtime(args.device, "fp32")
-    predictor = Predictor(StoredModel.read(args.model), args.direction, runtime.device)
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
+    predictor = Predictor(StoredModel.read(args.model), args.direction, runtime.device, args.fast)
 
     def translate(file: ImageFile, outputs: Sequence[Path]) -> None:
         image = predictor(file.open(), size=args.size, tile=args.tile)

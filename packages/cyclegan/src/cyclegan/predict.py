@@ -11,6 +11,7 @@ from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
 from accelvision_common.engine.devices import choose_device
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from cyclegan.config import Direction
 from cyclegan.model.spec import GENERATORS, StoredModel
 from cyclegan.pixels import in_channels, to_bytes, to_image, to_tensor
@@ -24,10 +25,12 @@ class Predictor:
     """The generator, in eval mode. It maps (N, C, H, W) in [-1, 1] to the same."""
     direction: Direction
 
-    def __init__(self, model: StoredModel, direction: Direction | None, device: torch.device) -> None:
+    def __init__(
+        self, model: StoredModel, direction: Direction | None, device: torch.device, fast: bool = True
+    ) -> None:
         require(direction in (None, *GENERATORS), f"The direction is AtoB or BtoA, not {direction!r}.")
         self.direction = direction or model.spec.default_direction
-        self.network = model.network(GENERATORS[self.direction]).to(device)
+        self.network = place(model.network(GENERATORS[self.direction]), device, fast)
         self._spec, self._channels = model.spec, model.spec.channels(GENERATORS[self.direction])[0]
 
     @classmethod

@@ -40,7 +40,6 @@ class CycleGAN(Task):
         self.G_A, self.G_B, self.D_A, self.D_B = (self.spec.build(name) for name in NETWORKS)
         initialize(self, config.init_type, config.init_gain)
         self.pools = {"A": ImagePool(config.pool_size), "B": ImagePool(config.pool_size)}
-        self.channels_last = config.generator.arch == "guided"
         self.features: FeatureNetwork | None = None
         if data.val is not None or data.test is not None:
             self.features = FeatureNetwork(config.score.features, config.score.size, config.score.weights, _NO_FEATURES)

@@ -15,6 +15,7 @@ from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
@@ -42,7 +43,7 @@ def check(config: Config) -> None:
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     scorer = DetectionScorer(_detector(args, runtime))
     samples = read_scored_split(args)
     say("precision, recall and f follow the ICDAR 2015 protocol; original_* are AdvancedEAST's own measure.")
@@ -50,7 +51,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
 
 
 def predict(args: PredictArgs) -> None:
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     detector = _detector(args, runtime)
 
     def detect(file: ImageFile, outputs: Sequence[Path]) -> None:
@@ -67,7 +68,7 @@ def predict(args: PredictArgs) -> None:
 def _detector(args: EvaluateArgs | PredictArgs, runtime: Runtime) -> Detector:
     require(args.tile >= 4 * GRID, f"--tile must be at least {4 * GRID}, not {args.tile}.")
     model = read_any(Path(args.model).expanduser()) if args.model.endswith(".pth") else StoredModel.read(args.model)
-    return Detector(model.network().to(runtime.device), model.spec.overridden(args), args.tile)
+    return Detector(place(model.network(), runtime.device, args.fast), model.spec.overridden(args), args.tile)
 
 
 def convert(args: ConvertArgs) -> None:

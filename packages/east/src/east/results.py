@@ -44,7 +44,7 @@ def write_results(picture: Image.Image, found: Detections, paths: Sequence[Path]
 
 def _is_result(path: Path) -> bool:
     try:
-        return {"format", "detections"} <= json.loads(path.read_bytes()).keys()
+        return {"format", "detections"} <= set(json.loads(path.read_bytes()).keys())
     except (ValueError, AttributeError):
         return False
 

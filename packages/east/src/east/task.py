@@ -36,7 +36,6 @@ _TO_SHEET = ResizeRule(mode="fit", size=384, resampling="bilinear")
 
 class East(Task):
     goal = Goal("f", higher_is_better=True)
-    channels_last = True
 
     def __init__(self, config: Config, data: TextData) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ from accelvision_common.data.images import ImageFile
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
@@ -37,17 +38,18 @@ def check(config: Config) -> None:
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    scorer = FaceScorer(model.network().to(runtime.device), model.scene(args.face_model).to(runtime.device))
+    network = place(model.network(), runtime.device, args.fast)
+    scorer = FaceScorer(network, model.scene(args.face_model).to(runtime.device))
     return score(runtime, scorer, read_scored_split(args, model.spec.camera))
 
 
 def predict(args: PredictArgs) -> None:
     require(args.refine >= 0, "--refine must be at least 0.")
     require(32 <= args.texture_size <= 4096, "--texture-size must be from 32 to 4096.")
-    runtime = Runtime(args.device, "fp32")
-    predictor = Predictor(read_any(Path(args.model).expanduser()), args.face_model, runtime.device)
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
+    predictor = Predictor(read_any(Path(args.model).expanduser()), args.face_model, runtime.device, args.fast)
     writer, companions = Writer(predictor.scene.model, args.formats, args.texture_size, args.input), Companions()
 
     def reconstruct(file: ImageFile, outputs: Sequence[Path]) -> None:

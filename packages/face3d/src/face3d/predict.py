@@ -14,6 +14,7 @@ from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
 from accelvision_common.engine.devices import choose_device
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from face3d import refinement
 from face3d.data.alignment import Alignment
 from face3d.data.skin import skin_attention
@@ -33,8 +34,8 @@ class Predictor:
     network: nn.Module
     """In eval mode. It maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients."""
 
-    def __init__(self, model: StoredModel, face_model: Path | None, device: torch.device) -> None:
-        self.network = model.network().to(device)
+    def __init__(self, model: StoredModel, face_model: Path | None, device: torch.device, fast: bool = True) -> None:
+        self.network = place(model.network(), device, fast)
         self._model, self._face_model, self._device, self._camera = model, face_model, device, model.spec.camera
 
     @classmethod

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelvision_common.precision import float32
 from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch
+from accelvision_common.precision import float32
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task
 from face3d.config import Config
@@ -39,7 +39,8 @@ class Face3D(Task):
         self.network = CoefficientNetwork(config.network, self.spec.modes, config.camera.size)
         self.scene = Scene(data.face_model, self.spec.modes, config.camera)
         self.arcface = ArcFace.read(config.arcface) if config.arcface and config.loss.feat else None
-        self.channels_last = True
+        if self.arcface is not None and config.fast:
+            self.arcface.network.fold_norms()
         self._face_model = embedded(data.face_model)  # not a buffer: it is only ever saved
 
     def stages(self) -> list[Stage]:

@@ -15,6 +15,7 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing, to_json, write_text
@@ -49,9 +50,9 @@ def check(config: Config) -> None:
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require(not (args.output and args.output.is_file()), f"--output is a folder, but {args.output} is a file.")
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    segmenter = Segmenter(model.network(runtime.device), model.spec, args)
+    segmenter = Segmenter(place(model.network(), runtime.device, args.fast), model.spec, args)
     samples, labels = read_scored_split(args, model.spec.labels)
     scorer = SegmentationScorer(segmenter, labels)
     gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
@@ -68,9 +69,9 @@ def _write_confusion(confusion: torch.Tensor, labels: Labels, folder: Path) -> N
 
 
 def predict(args: PredictArgs) -> None:
-    runtime = Runtime(args.device, "fp32")
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    predictor, labels = Predictor(model, runtime.device), model.spec.labels
+    predictor, labels = Predictor(model, runtime.device, args.fast), model.spec.labels
 
     def segment(file: ImageFile, outputs: Sequence[Path]) -> None:
         photo = file.rgb()

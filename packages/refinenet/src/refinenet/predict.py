@@ -12,6 +12,7 @@ from torch import nn
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
 from accelvision_common.engine.devices import choose_device
+from accelvision_common.fast.layers import place
 from refinenet.config import TILE, ViewArgs
 from refinenet.model.spec import StoredModel
 from refinenet.segmentation import Segmenter
@@ -24,8 +25,8 @@ class Predictor:
     """In eval mode. It maps normalised RGB (N, 3, H, W) to logits (N, classes, H / 4, W / 4)."""
     class_names: tuple[str, ...]
 
-    def __init__(self, model: StoredModel, device: torch.device) -> None:
-        self.network, self.class_names = model.network(device), model.spec.labels.names
+    def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
+        self.network, self.class_names = place(model.network(), device, fast), model.spec.labels.names
         self._spec = model.spec
 
     @classmethod

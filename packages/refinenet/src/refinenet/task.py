@@ -35,7 +35,6 @@ _WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's mas
 
 class Segmentation(Task):
     goal = Goal("mean_iou", higher_is_better=True)
-    channels_last = True  # pooling is several times faster so
 
     def __init__(self, config: Config, data: SegmentationData) -> None:
         super().__init__()

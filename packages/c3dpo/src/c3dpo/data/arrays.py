@@ -59,7 +59,7 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
     source = arrays.source
     values = _points(arrays)
     count, size = values.shape[:2]
-    points, visible = values[..., :2], ~np.isnan(values[..., :2]).any(-1)
+    points, visible = values[..., :2], np.asarray(~np.isnan(values[..., :2]).any(-1))
     if values.shape[2] == 3:
         third = values[..., 2][visible]
         require(

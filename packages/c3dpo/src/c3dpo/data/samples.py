@@ -137,7 +137,8 @@ def _seeds(draws: Sequence[Draw]) -> NDArray[np.uint64]:
 
 def _uniform(seeds: NDArray[np.uint64], stream: int, count: int) -> NDArray[np.float64]:
     """(B, count), strictly between 0 and 1."""
-    bits = _mixed(_mixed(seeds + np.uint64(stream))[:, None] + np.arange(count, dtype=np.uint64))
+    starts = _mixed(np.add(seeds, np.uint64(stream)))
+    bits = _mixed(np.add.outer(starts, np.arange(count, dtype=np.uint64)))
     return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 

@@ -97,7 +97,7 @@ def _read_json(path: Path, reading: Reading) -> Keypoints:
         raise UserError(f"{path} is nested too deeply, or has a number too long, to be keypoints.") from None
     if isinstance(document, Mapping) and "annotations" in document:
         return read_coco(document, path, reading)
-    entries = document.get("data") if isinstance(document, Mapping) else document
+    entries: Any = document.get("data") if isinstance(document, Mapping) else document
     fields = (
         {key for entry in entries if isinstance(entry, Mapping) for key in entry} if isinstance(entries, list) else ()
     )

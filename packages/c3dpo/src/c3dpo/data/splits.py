@@ -165,7 +165,7 @@ def _spec(config: Config, train: Keypoints) -> ModelSpec:
 
 
 def _with_camera(keypoints: Keypoints, spec: ModelSpec, intrinsics: Intrinsics | None = None) -> Keypoints:
-    unknown = np.isnan(keypoints.intrinsics).any(1)
+    unknown = np.asarray(np.isnan(keypoints.intrinsics).any(1))
     if not spec.camera.is_perspective or not unknown.any():
         return keypoints
     intrinsics = intrinsics or spec.camera.intrinsics

@@ -1,25 +1,21 @@
-"""Rotations, and statistics of the visible points. All of it keeps its inputs' precision under autocast."""
+"""Rotations, and statistics of the visible points.
 
-from contextlib import AbstractContextManager, nullcontext
+All of it keeps its inputs' precision under autocast: the losses resolve errors of 0.01, which is about where bf16 ends.
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from accelvision_common.precision import float32
+
 _EPSILON = 1e-4  # the original's; its weights are fitted to the slightly shrunken rotations that this gives
 _TINY_ANGLE = 1e-6
 
 
-def full_precision(like: Tensor) -> AbstractContextManager[object]:
-    """Suspend autocast. The losses resolve errors of 0.01, which is about where bf16 ends."""
-    device = like.device.type
-    active = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    return torch.autocast(device, enabled=False) if active else nullcontext()
-
-
 def transform(matrices: Tensor, points: Tensor) -> Tensor:
     """Each sample's matrix (B, C, C) applied to its points (B, C, N)."""
-    with full_precision(points):
+    with float32(points.device):
         return matrices @ points
 
 
@@ -72,7 +68,7 @@ def _rodrigues(axes: Tensor, linear: Tensor | float, quadratic: Tensor) -> Tenso
     x, y, z = axes.unbind(-1)
     zero = torch.zeros_like(x)
     cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], -1).view(-1, 3, 3)
-    with full_precision(axes):
+    with float32(axes.device):
         return torch.eye(3, dtype=axes.dtype, device=axes.device) + linear * cross + quadratic * (cross @ cross)
 
 

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_linear_bn_eval
 
-from c3dpo.model.geometry import full_precision
+from accelvision_common.precision import float32
 
 _TRUNK_STD = 0.01
 
@@ -17,7 +17,7 @@ class Head(nn.Linear):
         _initialize(self, std)
 
     def forward(self, input: Tensor) -> Tensor:
-        with full_precision(input):
+        with float32(input.device):
             return super().forward(input.to(self.weight.dtype))
 
 

@@ -82,9 +82,12 @@ class Lifter(nn.Module):
 
     def complete(self, reconstruction: Reconstruction, points: Tensor, visible: Tensor) -> Tensor:
         """The result (B, 3, N). Visible points keep their places, and only gain a depth."""
-        restored = reconstruction.restored()
         if not self.camera.keep_visible:
-            return restored
+            return reconstruction.restored()
+        frame, projected = reconstruction.frame, reconstruction.projected
+        if frame.aim is not None:  # a depth then belongs to its own ray
+            projected = torch.where(visible[:, None], frame.normalize(points, visible), projected)
+        restored = frame.restore(projected, reconstruction.depth)
         return torch.cat([torch.where(visible[:, None], points, restored[:, :2]), restored[:, 2:]], 1)
 
     def _project(self, posed: Tensor, seen: Tensor, shown: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:

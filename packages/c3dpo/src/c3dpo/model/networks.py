@@ -26,7 +26,7 @@ class Basis(Head):
     """Coefficients (B, D) to shapes (B, 3, N). The bias is the mean shape."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input).unflatten(1, (3, -1))
+        return torch.unflatten(super().forward(input), 1, (3, -1))
 
 
 class Factorizer(nn.Module):

@@ -72,10 +72,12 @@ def _attr_dict(loader: yaml.SafeLoader, node: yaml.MappingNode) -> Any:
     return loader.construct_mapping(node, deep=True).get("dictitems", {})
 
 
+def _tuple(loader: yaml.SafeLoader, node: yaml.SequenceNode) -> Any:
+    return loader.construct_sequence(node, deep=True)
+
+
 _Loader.add_constructor("tag:yaml.org,2002:python/object/new:tools.attr_dict.AttrDict", _attr_dict)
-_Loader.add_constructor(
-    "tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node, deep=True)
-)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _tuple)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

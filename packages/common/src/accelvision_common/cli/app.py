@@ -34,6 +34,8 @@ class Command:
     arguments: type | None = None
     """The dataclass that the function takes; None for the task's training settings."""
     original_flags: Mapping[str, Rule] = field(default_factory=dict)
+    description: str = ""
+    """For a command that only this task has."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,9 @@ class App:
             leave_job()
 
     def _dispatch(self, argv: Sequence[str]) -> None:
+        descriptions = {name: command.description or _COMMANDS[name] for name, command in self.commands.items()}
         if not argv or argv[0] in ("-h", "--help"):
-            listing = table({name: _COMMANDS[name] for name in self.commands})
+            listing = table(descriptions)
             print(f"usage: {self.name} COMMAND [--help]\n\n{self.description}\n\n{listing}")
             return
         name, *rest = argv
@@ -74,9 +77,9 @@ class App:
         arguments: object
         if command.arguments is None:
             resume = name == "train"
-            arguments = parse_config(self.presets, rest, command.original_flags, program, _COMMANDS[name], resume)
+            arguments = parse_config(self.presets, rest, command.original_flags, program, descriptions[name], resume)
         else:
-            arguments = parse_arguments(command.arguments, rest, command.original_flags, program, _COMMANDS[name])
+            arguments = parse_arguments(command.arguments, rest, command.original_flags, program, descriptions[name])
         _import_torch()
         function: Callable[[Any], Any] = pkgutil.resolve_name(command.function)
         result = function(arguments)

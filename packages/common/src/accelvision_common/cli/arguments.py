@@ -18,6 +18,8 @@ class EvaluateArgs:
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"
     """auto follows Accelerate's config."""
+    fast: bool = True
+    """Take faster ways to the same numbers, to rounding."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,8 @@ class PredictArgs:
     """The folder for the results. Sub-folders of the input are mirrored in it."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""
+    fast: bool = True
+    """Take faster ways to the same numbers, to rounding."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ def check_data(
     read_data: Callable[[Config], Data],
     draw: Callable[[Batch], Image.Image],
     write_demo_data: Callable[[Path], None],
-    table_rows: Callable[[Config], Iterable[Row]] = lambda _: (),
+    table_rows: Callable[[Config], Iterable[Row]],
 ) -> None:
     """Print the counts and every problem.
 

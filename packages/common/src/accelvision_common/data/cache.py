@@ -18,6 +18,11 @@ from accelvision_common import __version__
 _LOCK = threading.Lock()
 
 
+def cache_folder() -> Path:
+    """All that is in it can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "accelvision").expanduser()
+
+
 def remembered(key: str, compute: Callable[[], Any]) -> Any:
     """What `compute` gives, as it reads back from JSON. An exception is never remembered."""
     key = f"{__version__}/{key}"
@@ -30,23 +35,22 @@ def remembered(key: str, compute: Callable[[], Any]) -> Any:
 
 
 def _execute(statement: str, *values: str) -> list[Any]:
-    with _LOCK, suppress(sqlite3.Error):
-        if connection := _connect(os.environ.get("XDG_CACHE_HOME") or "~/.cache", os.getpid()):
+    with _LOCK, suppress(sqlite3.Error, RuntimeError):  # the latter where there is no home
+        if connection := _connect(cache_folder(), os.getpid()):
             return connection.execute(statement, values).fetchall()
     return []
 
 
 @cache
-def _connect(home: str, process: int) -> sqlite3.Connection | None:
+def _connect(folder: Path, process: int) -> sqlite3.Connection | None:
     """One connection for each `process`, since SQLite's must not cross a fork."""
     try:
-        folder = Path(home, "accelvision").expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(folder / "check.sqlite", timeout=1, isolation_level=None, check_same_thread=False)
         connection.executescript(
             "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;"
             "CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, answer TEXT) WITHOUT ROWID;"
         )
-    except (OSError, RuntimeError, sqlite3.Error):
+    except (OSError, sqlite3.Error):
         return None
     return connection

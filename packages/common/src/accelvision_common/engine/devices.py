@@ -2,6 +2,7 @@
 
 import os
 import platform
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -31,7 +32,7 @@ def choose_device(asked: Device) -> str:
 
 
 def choose_precision(asked: Precision, device: str) -> Precision:
-    configured = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+    configured = _configured_precision() or ("bf16" if _has_native_bf16(device) else "no")
     precision = _ACCELERATE_PRECISIONS.get(configured) if asked == "auto" else asked
     require(precision, f"Accelerate's config asks for {configured}. Use --precision fp32, bf16 or fp16.")
     if precision == "fp16" and device == "cpu":  # Accelerate would run it as fp32 and say nothing
@@ -41,6 +42,31 @@ def choose_precision(asked: Precision, device: str) -> Precision:
     if precision == "bf16" and device != "cpu":
         require(torch.get_device_module(device).is_bf16_supported(), "This device has no bf16. Use --precision fp16.")
     return precision or "fp32"
+
+
+def _configured_precision() -> str | None:
+    """The launcher passes on `no` also when it had neither a config nor the flag. Only its command line tells."""
+    configured = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
+    if configured != "no":
+        return configured or None
+    from accelerate.commands.config.config_args import default_config_file
+
+    try:
+        words = psutil.Process(os.getppid()).cmdline()
+    except psutil.Error:
+        return configured
+    start = next((index for index, word in enumerate(words) if word.endswith("launch")), None)
+    if start is None:
+        return configured
+    own = takewhile(lambda word: not word.endswith(".train") and word != "train", words[start:])
+    was_told = any(word.startswith(("--config", "--mixed")) for word in own) or Path(default_config_file).is_file()
+    return configured if was_told else None
+
+
+def _has_native_bf16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "npu" and bool(torch.get_device_module(device).is_bf16_supported())
 
 
 def choose_threads(asked: int | None) -> int:

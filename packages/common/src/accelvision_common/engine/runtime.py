@@ -16,6 +16,7 @@ from accelvision_common.config import Device, Precision
 from accelvision_common.data.samples import Batch
 from accelvision_common.engine.devices import choose_device, choose_precision, choose_threads, device_name, is_set
 from accelvision_common.errors import RunError, UserError, require
+from accelvision_common.fast.allocator import keep_freed_memory
 
 Value = TypeVar("Value")
 
@@ -23,7 +24,9 @@ _UNSUPPORTED = {"DEEPSPEED": "DeepSpeed", "FSDP": "FSDP", "MEGATRON_LM": "Megatr
 
 
 class Runtime:
-    def __init__(self, device: Device = "auto", precision: Precision = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self, device: Device = "auto", precision: Precision = "auto", threads: int | None = None, fast: bool = True
+    ) -> None:
         for variable, name in _UNSUPPORTED.items():
             require(
                 not is_set(f"ACCELERATE_USE_{variable}"),
@@ -51,6 +54,8 @@ class Runtime:
         # CPU ranks are given `cpu:0`, which equals no tensor's device.
         self.device: torch.device = torch.device("cpu") if device_type == "cpu" else self.accelerator.device
         torch.set_num_threads(choose_threads(threads))
+        if fast and device_type == "cpu":
+            keep_freed_memory()
 
     @property
     def is_main(self) -> bool:

@@ -25,8 +25,7 @@ from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
 from accelvision_common.errors import Interrupted, RunError, require
-from accelvision_common.fast.allocator import keep_freed_memory
-from accelvision_common.fast.layers import speed_up
+from accelvision_common.fast.layers import place
 from accelvision_common.settings import to_yaml, with_absolute_paths
 from accelvision_common.storage.atomic import replacing, write_text
 from accelvision_common.storage.checkpoint import Checkpoint
@@ -53,7 +52,7 @@ def train(
     config.validate()
     config = with_absolute_paths(config)
     stop = StopRequest(config.max_minutes)
-    runtime = Runtime(config.device, config.precision, config.threads)
+    runtime = Runtime(config.device, config.precision, config.threads, config.fast)
     run = RunFolder(config.run_folder)
     with ExitStack() as stack:
         runtime.on_main(lambda: stack.enter_context(run.locked()))
@@ -94,8 +93,12 @@ def train(
 def _numerics(config: TrainConfig, runtime: Runtime) -> Iterator[None]:
     """Apply the settings that torch keeps per process, and undo them afterwards."""
     before = (torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled())
-    benchmark = torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = config.fast and not config.deterministic
+    cudnn, products = torch.backends.cudnn, torch.backends.cuda.matmul
+    switches = (cudnn.benchmark, cudnn.allow_tf32, products.allow_tf32)
+    if runtime.device.type == "cuda":
+        cudnn.benchmark, cudnn.allow_tf32 = config.fast and not config.deterministic, config.fast
+        # Under autocast, the products that are left in float32 are those that need all of it.
+        products.allow_tf32 = config.fast and runtime.precision == "fp32"
     if config.deterministic:
         # Only a warning where a kernel has no such form, as for the backward pass of bilinear resizing on CUDA.
         torch.use_deterministic_algorithms(True, warn_only=True)
@@ -111,7 +114,8 @@ def _numerics(config: TrainConfig, runtime: Runtime) -> Iterator[None]:
             "update the same, then run the same command again."
         ) from None
     finally:
-        torch.backends.cudnn.benchmark = benchmark
+        if runtime.device.type == "cuda":
+            cudnn.benchmark, cudnn.allow_tf32, products.allow_tf32 = switches
         if config.deterministic:
             torch.use_deterministic_algorithms(before[0], warn_only=before[1])
 
@@ -136,11 +140,11 @@ def _prepare(
     if config.init is not None and checkpoint is None:
         initialize(task, task.initial_weights(config.init, config.task), config.init)
     if config.sync_bn and runtime.world_size > 1:
-        require(runtime.device.type != "cpu", "--sync-bn works only on accelerators. On CPU processes, leave it out.")
-        nn.SyncBatchNorm.convert_sync_batchnorm(task)
-    task.to(runtime.device)
-    if config.fast:
-        _take_fast_paths(task, runtime.device)
+        if runtime.device.type == "cpu":
+            say("--sync-bn works only on accelerators, so each CPU process takes its own BatchNorm statistics.")
+        else:
+            nn.SyncBatchNorm.convert_sync_batchnorm(task)
+    place(task, runtime.device, config.fast)
 
     state = TrainState(task, Tally(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
@@ -155,15 +159,6 @@ def _prepare(
     lengths = {phase.index: phase.steps for phase in plan}
     state.tally.stage_steps = [lengths.get(index, 0) for index in range(len(stages))]
     return state, plan
-
-
-def _take_fast_paths(task: Task, device: torch.device) -> None:
-    # torch-npu's operators want the contiguous layout, and tensor cores the other.
-    if device.type == "cuda" or (device.type == "cpu" and task.channels_last):
-        task.to(memory_format=torch.channels_last)
-    if device.type == "cpu":
-        keep_freed_memory()
-        speed_up(task)
 
 
 def _claim(run: RunFolder, config: TrainConfig, tally: Tally) -> None:

@@ -1,41 +1,72 @@
 """Layers that choose, by shape, a faster way to their result on a CPU."""
 
+from functools import cache
+from typing import TypeVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from accelvision_common.engine.devices import device_name
 from accelvision_common.fast import winograd
 
-# Below these, the transforms cost more than the products save.
-_LEAST_CHANNELS, _LEAST_TILES, _LEAST_TILE_CHANNELS = 128, 64, 32768
+Network = TypeVar("Network", bound=nn.Module)
+
+_LEAST_TILES = 32  # below this, transforming the filters costs more than the products save
+_LEAST_PRODUCTS = 2**24  # below this, so does rearranging a linear layer's weights
 
 
-def speed_up(network: nn.Module) -> None:
-    """Change the classes of the layers that can gain, in place. Their weights and names stay as they are."""
-    for module in network.modules():
-        if type(module) is nn.Conv2d and _suits_winograd(module):
-            module.__class__ = WinogradConv2d
+def place(network: Network, device: torch.device, fast: bool = True) -> Network:
+    """Move a network to its device and, with `fast`, put it in its fastest form there. Names and values stay."""
+    network.to(device)
+    if fast and device.type != "npu":  # torch-npu's operators want the contiguous layout
+        for parameter in network.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
+    if fast and device.type == "cpu":
+        for module in network.modules():
+            if type(module) is nn.Conv2d and _suits_winograd(module):
+                module.__class__ = WinogradConv2d
+            elif type(module) is nn.Linear and _products_are_slow():
+                module.__class__ = PointwiseLinear
+    return network
 
 
 def _suits_winograd(layer: nn.Conv2d) -> bool:
-    plain = (layer.kernel_size, layer.stride, layer.dilation, layer.groups) == ((3, 3), (1, 1), (1, 1), 1)
-    return plain and layer.padding in ((0, 0), (1, 1)) and min(layer.weight.shape[:2]) >= _LEAST_CHANNELS
+    shape = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
+    return (
+        shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
+        and layer.padding_mode in ("zeros", "reflect")
+        and not any(channels % winograd.CHANNEL_MULTIPLE for channels in layer.weight.shape[:2])
+    )
 
 
 class WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        padding = int(self.padding[0])
-        if not (_is_plain_cpu(input) and self._gains(winograd.tile_count(input, padding))):
+        suits = _is_plain(input, self.weight) and input.ndim == 4 and min(input.shape[2:]) > 1
+        if suits and winograd.tile_count(input) >= _LEAST_TILES and winograd.is_available():
+            return winograd.conv3x3(input, self.weight, self.bias, self.padding_mode == "reflect")
+        return super().forward(input)
+
+
+@cache
+def _products_are_slow() -> bool:
+    """torch's are MKL's, which leaves AVX-512 unused on AMD's processors. Its convolutions are oneDNN's."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in device_name(torch.device("cpu"))
+
+
+class PointwiseLinear(nn.Linear):
+    """The rows of a batch, taken as the pixels of one picture."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_plain(input, self.weight) or input.ndim != 2 or len(input) * self.weight.numel() < _LEAST_PRODUCTS:
             return super().forward(input)
-        if self.padding_mode != "zeros":
-            input, padding = F.pad(input, [padding] * 4, self.padding_mode), 0
-        return winograd.conv3x3(input, self.weight, self.bias, padding)
-
-    def _gains(self, tiles: int) -> bool:
-        return tiles >= _LEAST_TILES and tiles * min(self.in_channels, self.out_channels) >= _LEAST_TILE_CHANNELS
+        pixels = input.reshape(1, len(input), 1, -1).permute(0, 3, 1, 2)
+        return F.conv2d(pixels, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).view(len(input), -1)
 
 
-def _is_plain_cpu(x: Tensor) -> bool:
-    """Compilers and exporters have convolutions of their own, and lower precisions cannot bear the transforms."""
-    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return x.is_cpu and x.ndim == 4 and x.dtype == torch.float32 and not (traced or torch.is_autocast_enabled("cpu"))
+def _is_plain(x: Tensor, *others: Tensor) -> bool:
+    """Compilers and exporters have kernels of their own, and lower precisions cannot bear the transforms."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu"):
+        return False
+    return type(x) is Tensor and all(one.is_cpu and one.dtype == torch.float32 for one in (x, *others))

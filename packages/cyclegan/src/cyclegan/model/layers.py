@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from cyclegan.config import Initialization, Norm
 
 _EPSILON = 1e-5
+_LEAST_PIXELS = 256  # that repay a call for each picture
 
 
 class InstanceNorm(nn.Module):
@@ -26,7 +27,10 @@ class InstanceNorm(nn.Module):
         if self.held is not None:
             variance, mean = self.held
             return (x - mean) * (variance + _EPSILON).rsqrt()
-        # The same function as F.instance_norm, but faster on a CPU, and it keeps channels-last.
+        # Both are the same function as F.instance_norm, but faster, and they keep channels-last.
+        if x.is_cpu and x.requires_grad and x.shape[2] * x.shape[3] >= _LEAST_PIXELS:
+            # There, group_norm's backward pass is vectorised within a group, which is one channel.
+            return torch.cat([F.batch_norm(one, None, None, training=True, eps=_EPSILON) for one in x.split(1)])
         return F.group_norm(x, self.channels, eps=_EPSILON)
 
 

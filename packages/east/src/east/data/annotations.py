@@ -109,7 +109,8 @@ def parse_td500(text: str, source: object) -> list[Outline]:
 
 def _records(text: str, source: object) -> list[tuple[str, list[float], str]]:
     """Each line's place, the numbers that it starts with, and the rest of it."""
-    records, headings = [], []
+    records: list[tuple[str, list[float], str]] = []
+    headings = []
     has_decimal_commas = any("," in cells for cells in _CELLS.findall(text))
     for number, line in enumerate(text.split("\n"), 1):
         line, place = line.strip().lstrip("\ufeff"), f"{source}, line {number}"

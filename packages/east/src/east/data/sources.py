@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -97,7 +98,7 @@ def _pair(root: Path, pictures: Sequence[Path], notes: Sequence[Path]) -> tuple[
     pairs: dict[Path, list[Path]] = {picture: [] for picture in pictures}
     places: list[Callable[[Path], object]] = [twin, split]
     for place in places:
-        for name_of in (lambda file: file.stem, lambda file: file.name):  # a.txt, or a.jpg.txt
+        for name_of in (attrgetter("stem"), attrgetter("name")):  # a.txt, or a.jpg.txt
             waiting = defaultdict(list)
             for picture in pictures:
                 if not pairs[picture]:

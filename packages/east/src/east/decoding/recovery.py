@@ -50,7 +50,8 @@ def _outline(regions: Regions, centre: Floats, shrink: float) -> Floats:
     margin = shrink * np.minimum(long, short) / (1 - 2 * shrink)
     along = np.stack([np.cos(angle), np.sin(angle)], axis=1) * (long / 2 + margin)[:, None]
     across = np.stack([-np.sin(angle), np.cos(angle)], axis=1) * (short / 2 + margin)[:, None]
-    return centre[:, None] + np.stack([-along - across, across - along, along + across, along - across], axis=1)
+    corners = np.stack([-along - across, across - along, along + across, along - across], axis=1)
+    return np.asarray(centre[:, None] + corners)
 
 
 def _fits(quads: Floats, outline: Floats) -> Flags:

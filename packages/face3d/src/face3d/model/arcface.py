@@ -6,10 +6,11 @@ from typing import Self
 
 import torch
 import torch.nn.functional as F
-from accelvision_common.precision import float32
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from accelvision_common.errors import UserError
+from accelvision_common.precision import float32
 from accelvision_common.storage.originals import plain_state_dict, read_pickle
 from accelvision_common.storage.tensors import read_tensors
 from face3d.landmarks import FIVE
@@ -38,6 +39,16 @@ class IResNet(nn.Module):
         with float32(maps.device):  # a sum of 25,088 terms can overflow fp16
             features: Tensor = self.features(self.fc(maps.flatten(1).float()))
         return features
+
+    def fold_norms(self) -> None:
+        """Merge each BatchNorm that follows a convolution into it. Only a network that stays frozen can be folded."""
+        pairs: list[tuple[nn.Module, str, str]] = [(self, "conv1", "bn1")]
+        for block in (module for module in self.modules() if isinstance(module, _Block)):
+            pairs += [(block, "conv1", "bn2"), (block, "conv2", "bn3")]
+            pairs += [(block.downsample, "0", "1")] if block.downsample else []
+        for parent, convolution, norm in pairs:
+            setattr(parent, convolution, fuse_conv_bn_eval(getattr(parent, convolution), getattr(parent, norm)))
+            setattr(parent, norm, nn.Identity())
 
 
 class _Block(nn.Module):

@@ -2,9 +2,9 @@
 
 import torch
 import torch.nn.functional as F
-from accelvision_common.precision import float32
 from torch import Tensor, nn
 
+from accelvision_common.precision import float32
 from accelvision_common.pretrained import Normalize, create_encoder, pretraining_statistics
 from face3d.config import NetworkConfig
 from face3d.model.coefficients import Modes

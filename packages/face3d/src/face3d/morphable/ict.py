@@ -27,7 +27,7 @@ def read_ict(folder: Path) -> FaceModel:
     polygons = _read_polygons(folder / NEUTRAL, len(neutral), len(uv))
 
     def within(part: range, polygon: Array) -> bool:
-        return part.start <= polygon[:, 0].min() and polygon[:, 0].max() < part.stop
+        return bool(part.start <= polygon[:, 0].min() and polygon[:, 0].max() < part.stop)
 
     face = [polygon for polygon in polygons if within(_FACE, polygon)]
     eyes = [

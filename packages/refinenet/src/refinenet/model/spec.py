@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from accelvision_common.errors import UserError
@@ -61,15 +60,11 @@ class StoredModel:
         model = read_model(source, Config.task)
         return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
 
-    def network(self, device: torch.device | None = None) -> RefineNet:
+    def network(self) -> RefineNet:
         """The network with its weights, in eval mode."""
         network = self.spec.build()
         try:
             network.load_state_dict(under(PREFIX, self.weights))
         except RuntimeError as error:
             raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
-        if device is not None:
-            network.to(device)
-            if device.type != "npu":
-                network.to(memory_format=torch.channels_last)
         return network.eval()

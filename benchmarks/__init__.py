@@ -1,0 +1,1 @@
+"""Speed and memory, fast against plain. `python -m benchmarks --help` says how."""

@@ -1,0 +1,133 @@
+"""Times each task with and without its fast paths, in alternating runs, on whichever device is present."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+import tyro
+
+from accelvision_common.config import Device, Precision
+from accelvision_common.engine.runtime import Runtime
+from benchmarks.cases import CASES, write_inputs
+from benchmarks.growth import check_copies
+from benchmarks.processes import Figures, alternate, measure
+
+_PEAK_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    cases: tuple[str, ...] = tuple(CASES)
+    """Which of them to run."""
+    parts: tuple[Literal["train", "predict", "growth"], ...] = ("train", "predict", "growth")
+    """A training step; `predict` on a folder, start-up included; and `check` at two sizes of data."""
+    rounds: int = 3
+    """Runs of each contender. The median is shown."""
+    plain: bool = True
+    """Time --no-fast too."""
+    against: str | None = None
+    """An outside command, in which {part}, {case} and {input} are filled in. It is timed whole, unless its last
+    line of output is JSON such as {"seconds": 1.5}."""
+    device: Device = "auto"
+    precision: Precision = "fp32"
+    compile: bool = False
+    """Compile the fast training step."""
+    face_model: Path | None = None
+    """For face3d. Default: the demo's small head."""
+    files: int = 10_000
+    """The larger size of the data under growth. The smaller is a tenth of it."""
+
+
+def main(settings: Settings) -> None:
+    if unknown := set(settings.cases) - set(CASES):
+        sys.exit(f"There is no case {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
+    runtime = Runtime(settings.device, settings.precision)
+    print(", ".join(f"{name} {value}" for name, value in runtime.hardware().items()))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        write_inputs(scratch)
+        for name in settings.cases:
+            _run_case(name, settings, scratch, runtime)
+        for task in dict.fromkeys(CASES[name].task for name in settings.cases) if "growth" in settings.parts else ():
+            small, large = (check_copies(task, scratch, files) for files in (settings.files // 10, settings.files))
+            figures = [f"{one['files']:,} files in {one['seconds']:.1f} s, {_size(one)}" for one in (small, large)]
+            print(f"\n{task}, check: {'; '.join(figures)}", flush=True)
+
+
+def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) -> None:
+    case, run, device = CASES[name], scratch / "run", ["--device", settings.device]
+    flags = ["--preset", "paper", *(word.format(scratch=scratch) for word in case.flags.split()), *device]
+    flags += ["--face-model", str(settings.face_model)] if settings.face_model and case.task == "face3d" else []
+    flags += ["--precision", settings.precision, "--output", str(run)]
+
+    def train(steps: int, *extra: str, count: bool = False) -> Figures:
+        shutil.rmtree(run, ignore_errors=True)
+        command = [sys.executable, "-m", "benchmarks.step", *["--count"] * count, case.task]
+        return measure([*command, *flags, "--stop-after", steps, *extra])
+
+    def predict(*extra: str) -> Figures:
+        paths = ["--model", run, "--input", scratch / case.inputs, "--output", scratch / "predicted"]
+        return measure([sys.executable, "-m", case.task, "predict", *paths, *device, *extra])
+
+    def compare(part: str, ours: Callable[..., Figures], *extra: str) -> dict[str, Figures]:
+        contenders = {"fast": partial(ours, *extra)} | ({"plain": partial(ours, "--no-fast")} if settings.plain else {})
+        if settings.against:
+            fields = {"part": part, "case": name, "input": scratch / case.inputs}
+            contenders["outside"] = partial(measure, [word.format(**fields) for word in shlex.split(settings.against)])
+        return alternate(contenders, settings.rounds)
+
+    if not {"train", "predict"} & set(settings.parts):
+        return
+    operations = train(1, "--no-fast", count=True)["operations"]  # which also leaves a model to predict with
+    if "train" in settings.parts:
+        steps = case.steps * (1 if runtime.device.type == "cpu" else 10)
+        results, peak = compare("train", partial(train, steps), *["--compile"] * settings.compile), _peak(runtime)
+        print(f"\n{name}, a step of {operations / 1e9:.0f} GFLOP; matrix products peak at {peak / 1e9:.0f} GFLOP/s")
+        _show(results, operations / peak)
+    if "predict" in settings.parts:
+        print(f"\n{name}, predict")
+        _show(compare("predict", predict))
+
+
+def _peak(runtime: Runtime) -> float:
+    """Operations per second. On a CPU, torch's two routes to a product go to different libraries."""
+    matrix = torch.randn(_PEAK_SIDE, _PEAK_SIDE, device=runtime.device)
+    rows = matrix[None, :, None].permute(0, 3, 1, 2)
+    best = float("inf")
+    for product in 5 * [lambda: matrix @ matrix, lambda: F.conv2d(rows, matrix[..., None, None])]:
+        with runtime.accelerator.autocast():
+            start = time.perf_counter()
+            product()[0, 0].cpu()
+            best = min(best, time.perf_counter() - start)
+    return 2 * _PEAK_SIDE**3 / best
+
+
+def _show(results: Mapping[str, Figures], seconds_at_peak: float | None = None) -> None:
+    fast = results["fast"]
+    for name, figures in results.items():
+        cells = [f"  {name:8}{figures['seconds']:8.3f} s", f"{_size(figures):>9}"]
+        if seconds_at_peak:
+            cells.append(f"{seconds_at_peak / figures['seconds']:.2f} of peak")
+        if figures is not fast:
+            ratios = figures["seconds"] / fast["seconds"], fast["memory"] / figures["memory"]
+            cells.append("fast is {:.2f}x as quick, in {:.2f}x the memory".format(*ratios))
+        elif "engine" in figures:
+            cells.append(f"engine {figures['engine']:.1%}")
+        print("  ".join(cells), flush=True)
+
+
+def _size(figures: Figures) -> str:
+    return f"{figures['memory'] / 2**20:,.0f} MiB"
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Settings, description=__doc__))

@@ -1,0 +1,329 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), forward and backward.
+ *
+ * A 6x6 tile of the input gives a 4x4 tile of the output with 36 multiplications for each pair of channels, where
+ * the direct form takes 144. In torch's own operators the transforms cost as much as that saves.
+ *
+ * Maps are channels-last float32. Channels come in multiples of 64, and are the axis that is vectorised.
+ * Every result is summed by one thread in a fixed order, so none depends on the number of threads.
+ */
+
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+enum { LANES = 16, BLOCK_VECTORS = 4 };
+#elif defined(__AVX__)
+enum { LANES = 8, BLOCK_VECTORS = 2 };
+#else
+enum { LANES = 4, BLOCK_VECTORS = 2 };
+#endif
+enum { BLOCK_ROWS = 6, BLOCK_COLUMNS = BLOCK_VECTORS * LANES, PANEL_DEPTH = 128 }; /* registers; the first cache */
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define AT(pointer) (*(Vector *)(pointer))
+
+typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+typedef struct {
+    long count, height, width, in, out; /* of the input; then the channels */
+    long reflect;                       /* whether the border of one pixel is a mirror image, or zeros */
+    long weight_strides[4];             /* along out, in, row and column */
+    long threads;
+} Layer;
+
+/* 36 matrices, one for each place in a transformed tile. */
+typedef struct {
+    float *data;
+    long columns, stride;
+} Planes;
+
+/* ---- The transforms, for the points 0, +-5/8, +-3/2 and infinity, which lose fewer digits than 0, +-1 and +-2 */
+
+#define P 0.625f
+#define Q 1.5f
+#define OF_P (1 / (2 * P * P * (P * P - Q * Q)))
+#define OF_Q (1 / (2 * Q * Q * (Q * Q - P * P)))
+
+static const float INPUT[6][6] = {
+    {P * P * Q * Q, 0, -(P * P + Q * Q), 0, 1, 0},
+    {0, -P * Q * Q, -Q * Q, P, 1, 0},
+    {0, P * Q * Q, -Q * Q, -P, 1, 0},
+    {0, -Q * P * P, -P * P, Q, 1, 0},
+    {0, Q * P * P, -P * P, -Q, 1, 0},
+    {0, P * P * Q * Q, 0, -(P * P + Q * Q), 0, 1},
+};
+static const float FILTER[6][6] = {
+    {1 / (P * P * Q * Q), 0, 0},
+    {OF_P, OF_P * P, OF_P * P * P},
+    {OF_P, -OF_P * P, OF_P * P * P},
+    {OF_Q, OF_Q * Q, OF_Q * Q * Q},
+    {OF_Q, -OF_Q * Q, OF_Q * Q * Q},
+    {0, 0, 1},
+};
+static const float OUTPUT[6][6] = {
+    {1, 0, 0, 0},
+    {1, P, P * P, P * P * P},
+    {1, -P, P * P, -P * P * P},
+    {1, Q, Q * Q, Q * Q * Q},
+    {1, -Q, Q * Q, -Q * Q * Q},
+    {0, 0, 0, 1},
+};
+
+/* result = (M tile)' for a tile of `before` rows. M has `after` rows, and is `matrix` or with `back` its transpose. */
+INLINE void half_transform(Vector result[6][6], Vector tile[6][6], int columns, const float matrix[6][6], int back,
+                           int before, int after) {
+    UNROLLED for (int j = 0; j < columns; j++)
+        UNROLLED for (int i = 0; i < after; i++) {
+            result[j][i] = -(Vector){0}; /* unlike +0, the compiler may drop it */
+            UNROLLED for (int k = 0; k < before; k++) {
+                float factor = back ? matrix[k][i] : matrix[i][k];
+                if (factor != 0) result[j][i] += factor * tile[k][j];
+            }
+        }
+}
+
+/* tile = M tile M' */
+INLINE void transform(Vector tile[6][6], const float matrix[6][6], int back, int before, int after) {
+    Vector half[6][6];
+    half_transform(half, tile, before, matrix, back, before, after);
+    half_transform(tile, half, after, matrix, back, before, after);
+}
+
+INLINE void store_tile(Planes planes, long row, long column, Vector tile[6][6]) {
+    float *place = planes.data + row * planes.columns + column;
+    UNROLLED for (int i = 0; i < 6; i++)
+        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) AT(place) = tile[i][j];
+}
+
+INLINE void load_tile(Planes planes, long row, long column, Vector tile[6][6]) {
+    const float *place = planes.data + row * planes.columns + column;
+    UNROLLED for (int i = 0; i < 6; i++)
+        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) tile[i][j] = AT(place);
+}
+
+/* ---- Between maps and planes. A strip is a row of tiles, and strips are counted through all the pictures. */
+
+static long tiles_along(long side) { return (side + 3) / 4; }
+
+static long within(long place, long side, long reflect) {
+    if (reflect && (place == -1 || place == side)) return place < 0 ? 1 : side - 2;
+    return place < side ? place : -1;
+}
+
+/* Where each pixel of a tile starts in its map, or -1 outside. An input's tile has a `border`; an output's none. */
+static void locate(const Layer *layer, long strip, long column, int border, long channels, long pixels[6][6]) {
+    long strips = tiles_along(layer->height), reflect = border && layer->reflect;
+    for (int i = 0; i < 4 + 2 * border; i++)
+        for (int j = 0; j < 4 + 2 * border; j++) {
+            long y = within(strip % strips * 4 + i - border, layer->height, reflect);
+            long x = within(column * 4 + j - border, layer->width, reflect);
+            pixels[i][j] = y < 0 || x < 0 ? -1 : ((strip / strips * layer->height + y) * layer->width + x) * channels;
+        }
+}
+
+INLINE void to_planes(const Layer *layer, const float *map, int is_input, long first, long last, Planes planes) {
+    long across = tiles_along(layer->width), pixels[6][6];
+    int side = is_input ? 6 : 4;
+#pragma omp for
+    for (long row = 0; row < (last - first) * across; row++) {
+        locate(layer, first + row / across, row % across, is_input, planes.columns, pixels);
+        for (long c = 0; c < planes.columns; c += LANES) {
+            Vector tile[6][6];
+            UNROLLED for (int i = 0; i < side; i++)
+                UNROLLED for (int j = 0; j < side; j++)
+                    tile[i][j] = pixels[i][j] < 0 ? (Vector){0} : AT(map + pixels[i][j] + c);
+            transform(tile, is_input ? INPUT : OUTPUT, 0, side, 6);
+            store_tile(planes, row, c, tile);
+        }
+    }
+}
+
+static void to_output(const Layer *layer, Planes planes, long first, long last, const float *bias, float *map) {
+    long across = tiles_along(layer->width), pixels[6][6];
+#pragma omp for
+    for (long row = 0; row < (last - first) * across; row++) {
+        locate(layer, first + row / across, row % across, 0, planes.columns, pixels);
+        for (long c = 0; c < planes.columns; c += LANES) {
+            Vector tile[6][6], offset = bias ? AT(bias + c) : (Vector){0};
+            load_tile(planes, row, c, tile);
+            transform(tile, OUTPUT, 1, 6, 4);
+            UNROLLED for (int i = 0; i < 4; i++)
+                UNROLLED for (int j = 0; j < 4; j++)
+                    if (pixels[i][j] >= 0) AT(map + pixels[i][j] + c) = tile[i][j] + offset;
+        }
+    }
+}
+
+/* Neighbouring strips overlap, so the even ones are added first, and then the odd. */
+static void add_to_input(const Layer *layer, Planes planes, long first, long last, float *map) {
+    long across = tiles_along(layer->width), pixels[6][6];
+    for (long start = first; start < first + 2; start++)
+#pragma omp for collapse(2)
+        for (long group = 0; group < planes.columns; group += 64)
+            for (long strip = start; strip < last; strip += 2)
+                for (long column = 0; column < across; column++) {
+                    locate(layer, strip, column, 1, planes.columns, pixels);
+                    for (long c = group; c < group + 64; c += LANES) {
+                        Vector tile[6][6];
+                        load_tile(planes, (strip - first) * across + column, c, tile);
+                        transform(tile, INPUT, 1, 6, 6);
+                        UNROLLED for (int i = 0; i < 6; i++)
+                            UNROLLED for (int j = 0; j < 6; j++)
+                                if (pixels[i][j] >= 0) AT(map + pixels[i][j] + c) += tile[i][j];
+                    }
+                }
+}
+
+/* ---- Between weights and planes */
+
+/* Planes of (in, out) for the forward pass, and of (out, in) for the backward one. */
+static void to_filters(const Layer *layer, const float *weight, int forward, Planes planes) {
+    const long *strides = layer->weight_strides, rows = forward ? layer->in : layer->out;
+    const long down = strides[forward], along = strides[!forward];
+#pragma omp for collapse(2)
+    for (long top = 0; top < rows; top += 16)
+        for (long c = 0; c < planes.columns; c += LANES) {
+            float taps[16][9][LANES]; /* 16 rows at a time, so that a transposition uses whole cache lines */
+            for (int tap = 0; tap < 9; tap++) {
+                const float *corner = weight + top * down + c * along + tap / 3 * strides[2] + tap % 3 * strides[3];
+                if (along == 1)
+                    for (int row = 0; row < 16; row++) AT(taps[row][tap]) = AT(corner + row * down);
+                else
+                    for (int lane = 0; lane < LANES; lane++)
+                        UNROLLED for (int row = 0; row < 16; row++)
+                            taps[row][tap][lane] = corner[row * down + lane * along];
+            }
+            for (int row = 0; row < 16; row++) {
+                Vector tile[6][6];
+                UNROLLED for (int tap = 0; tap < 9; tap++) tile[tap / 3][tap % 3] = AT(taps[row][tap]);
+                transform(tile, FILTER, 0, 3, 6);
+                store_tile(planes, top + row, c, tile);
+            }
+        }
+}
+
+/* From planes of (out, in) to a channels-last weight. */
+static void to_weight(const Layer *layer, Planes planes, float *weight) {
+#pragma omp for
+    for (long row = 0; row < layer->out; row++)
+        for (long c = 0; c < layer->in; c += LANES) {
+            Vector tile[6][6];
+            load_tile(planes, row, c, tile);
+            transform(tile, FILTER, 1, 6, 3);
+            UNROLLED for (int i = 0; i < 3; i++)
+                UNROLLED for (int j = 0; j < 3; j++) AT(weight + ((row * 3 + i) * 3 + j) * layer->in + c) = tile[i][j];
+        }
+}
+
+/* ---- The products. torch's own are MKL's, which runs at half speed on AMD's processors. */
+
+/* A block of the result, of up to BLOCK_ROWS rows, is summed in registers. */
+INLINE void multiply_block(const float *a, long down, long along, const Vector *panel, long depth, float *result,
+                           long columns, long rows, int add) {
+    Vector sums[BLOCK_ROWS][BLOCK_VECTORS] = {0};
+    const float *of_row[BLOCK_ROWS];
+    UNROLLED for (int i = 0; i < BLOCK_ROWS; i++) {
+        of_row[i] = a + (i < rows ? i : 0) * down;
+        UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++) __builtin_prefetch(result + i * columns + j * LANES, 1);
+    }
+    for (long k = 0; k < depth; k++)
+        UNROLLED for (int i = 0; i < BLOCK_ROWS; i++)
+            UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++)
+                sums[i][j] += of_row[i][k * along] * panel[k * BLOCK_VECTORS + j];
+    UNROLLED for (int i = 0; i < BLOCK_ROWS; i++)
+        UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++)
+            if (i < rows) {
+                float *place = result + i * columns + j * LANES;
+                if (add) sums[i][j] += AT(place);
+                AT(place) = sums[i][j];
+            }
+}
+
+/* In each plane, result (rows, columns) becomes, or with `add` gains, a b. With `transposed`, that is a' b. */
+static void multiply(Planes a, int transposed, Planes b, Planes result, long rows, long depth, int add) {
+    long down = transposed ? 1 : a.columns, along = transposed ? a.columns : 1;
+    Vector panel[PANEL_DEPTH * BLOCK_VECTORS] __attribute__((aligned(64)));
+#pragma omp for collapse(2)
+    for (int plane = 0; plane < 36; plane++)
+        for (long column = 0; column < b.columns; column += BLOCK_COLUMNS)
+            for (long top = 0; top < depth; top += PANEL_DEPTH) {
+                long part = depth - top < PANEL_DEPTH ? depth - top : PANEL_DEPTH;
+                for (long k = 0; k < part; k++)
+                    memcpy(panel + k * BLOCK_VECTORS, b.data + plane * b.stride + (top + k) * b.columns + column,
+                           BLOCK_COLUMNS * sizeof(float));
+                for (long row = 0; row < rows; row += BLOCK_ROWS)
+                    multiply_block(a.data + plane * a.stride + row * down + top * along, down, along, panel, part,
+                                   result.data + plane * result.stride + row * b.columns + column, b.columns,
+                                   rows - row, add || top);
+            }
+}
+
+/* ---- The two passes. They return whether there was the memory for them. */
+
+static Planes allocate(long rows, long columns) {
+    long stride = rows * columns + 80; /* at a power of two apart, all 36 would compete for one set of the cache */
+    return (Planes){aligned_alloc(64, 36 * stride * sizeof(float)), columns, stride};
+}
+
+/* Enough tiles to repay the reading of the filters, and few enough to stay in the cache. */
+static long strips_at_once(const Layer *layer) {
+    long strips = layer->count * tiles_along(layer->height), tiles = strips * tiles_along(layer->width);
+    long wanted = layer->in + layer->out < 256 ? 128 : (layer->in + layer->out) / 2;
+    long parts = (tiles + wanted - 1) / wanted;
+    return (strips + parts - 1) / parts;
+}
+
+int forward(const Layer *layer, const float *x, const float *weight, const float *bias, float *y) {
+    long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
+    long step = strips_at_once(layer);
+    Planes filters = allocate(layer->in, layer->out);
+    Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
+    int has_memory = filters.data && inputs.data && outputs.data;
+    if (has_memory)
+#pragma omp parallel num_threads(layer->threads)
+    {
+        to_filters(layer, weight, 1, filters);
+        for (long first = 0; first < strips; first += step) {
+            long last = first + step < strips ? first + step : strips;
+            to_planes(layer, x, 1, first, last, inputs);
+            multiply(inputs, 0, filters, outputs, (last - first) * across, layer->in, 0);
+            to_output(layer, outputs, first, last, bias, y);
+        }
+    }
+    free(filters.data), free(inputs.data), free(outputs.data);
+    return has_memory;
+}
+
+/* Gradients from that of y. Either may be NULL, and `of_x` must hold zeros. */
+int backward(const Layer *layer, const float *x, const float *weight, const float *of_y, float *of_x,
+             float *of_weight) {
+    long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
+    long step = strips_at_once(layer);
+    Planes filters = allocate(layer->out, layer->in);
+    /* In a single round, the filters are done with before their gradient is begun. */
+    Planes of_filters = of_x && of_weight && step < strips ? allocate(layer->out, layer->in) : filters;
+    Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
+    int has_memory = filters.data && of_filters.data && inputs.data && outputs.data;
+    if (has_memory)
+#pragma omp parallel num_threads(layer->threads)
+    {
+        if (of_x) to_filters(layer, weight, 0, filters);
+        for (long first = 0; first < strips; first += step) {
+            long last = first + step < strips ? first + step : strips, tiles = (last - first) * across;
+            to_planes(layer, of_y, 0, first, last, outputs);
+            if (of_x) {
+                multiply(outputs, 0, filters, inputs, tiles, layer->out, 0);
+                add_to_input(layer, inputs, first, last, of_x);
+            }
+            if (of_weight) {
+                to_planes(layer, x, 1, first, last, inputs);
+                multiply(outputs, 1, inputs, of_filters, layer->out, tiles, first > 0);
+            }
+        }
+        if (of_weight) to_weight(layer, of_filters, of_weight);
+    }
+    if (of_filters.data != filters.data) free(of_filters.data);
+    free(filters.data), free(inputs.data), free(outputs.data);
+    return has_memory;
+}

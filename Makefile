@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo lint format test test-slow
+.PHONY: install demo lint format test test-slow benchmark wheels
 
 install: $(INSTALLED)
 
@@ -18,7 +18,7 @@ demo: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy packages/*/src
+	$(BIN)/mypy packages/*/src packages/common/sibling_backend.py benchmarks
 
 format: install
 	$(BIN)/ruff check --fix --select I .
@@ -29,3 +29,9 @@ test: install
 
 test-slow: install
 	$(BIN)/python -m pytest -m slow
+
+benchmark: install
+	$(BIN)/python -m benchmarks
+
+wheels: install
+	for package in packages/*; do $(BIN)/python -m build --wheel --no-isolation --outdir dist $$package || exit; done

@@ -49,9 +49,10 @@ def test_the_report_is_one_file_and_escapes_names():
 
 @pytest.mark.parametrize("values", [[0.0], [5.0, 5.0], [-1e-9, 1e9], [0.1 * step for step in range(5000)]])
 def test_a_chart_fits_any_series(values):
-    chart = line_chart("x", list(enumerate(values, start=1)), len(values))
-    assert len(chart.points) <= 400
-    assert all(0 <= x <= 1 and 0 < y < 1 for x, y in chart.points)
+    chart = line_chart("x", {0: list(enumerate(values, start=1))}, len(values))
+    [line] = chart.lines
+    assert len(line.points) <= 400
+    assert all(0 <= x <= 1 and 0 < y < 1 for x, y in line.points)
     assert 1 <= len(chart.y_ticks) <= 6
 
 

@@ -35,7 +35,7 @@ def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
 
 
 def test_serial_order_direction_and_limit(pictures):
-    samples = read(pictures, val_fraction=0, shuffle=False, direction="BtoA", max_pictures=3).train
+    samples = read(pictures, val_fraction=0, shuffle=False, direction="BtoA", max_samples=3).train
     assert len(samples) == 3
     assert samples.describe(Draw(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
 

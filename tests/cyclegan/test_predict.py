@@ -10,6 +10,7 @@ from PIL import Image
 from torch import nn
 
 import cyclegan
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.tensors import prefixed
@@ -17,7 +18,7 @@ from cyclegan.__main__ import main
 from cyclegan.config import GeneratorConfig
 from cyclegan.model.layers import initialize
 from cyclegan.model.spec import ModelSpec
-from cyclegan.pixels import to_bytes, to_signed, to_tensor
+from cyclegan.pixels import to_bytes, to_signed
 from tests.cyclegan.support import cli, picture
 from tests.reference import state_dict
 from tests.support import last_checkpoint, refused

@@ -9,6 +9,7 @@ from PIL import Image
 
 from accelvision_common.config import WandbConfig
 from accelvision_common.data.check import Findings
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Data, Samples
 from accelvision_common.engine import session
 from accelvision_common.task import Progress
@@ -19,7 +20,7 @@ from cyclegan.model.layers import trainable
 from cyclegan.model.spec import NETWORKS, ModelSpec
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
-from cyclegan.pixels import in_channels, to_signed, to_tensor
+from cyclegan.pixels import in_channels, to_signed
 from cyclegan.schedules import rate_factor
 from cyclegan.task import CycleGAN
 from tests.reference import cases, fill, layout, noise, state_dict

@@ -14,7 +14,7 @@ NARROW = ["--network.encoder", "vgg", "--network.width", "0.03", "--network.leve
 _CROPS = ["--preset", "demo", "--sizes", "96", "--augment.crop", "64", "--augment.colour", "0.5", *NARROW]
 TINY = [*_CROPS, "--steps", "4", *QUIET]
 # The original's loss would not do: it balances the classes within each micro-batch.
-EXACT = ["--network.freeze-statistics", "--loss.kind", "logits"]
+EXACT = ["--network.freeze-bn", "--loss.kind", "logits"]
 
 
 def tiny_run(folder: Path) -> list[str]:

@@ -89,7 +89,7 @@ def test_one_size_alone_from_the_originals_weights_with_locked_layers(pages, ori
 
 
 def test_frozen_statistics_stay_as_they_start(pages):
-    weights = last_weights(train(pages, "run", "--network.freeze-statistics"))
+    weights = last_weights(train(pages, "run", "--network.freeze-bn"))
     assert {value.abs().sum().item() for name, value in weights.items() if name.endswith("running_mean")} == {0}
 
 

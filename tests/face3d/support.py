@@ -16,10 +16,10 @@ from face3d.morphable.face_model import FaceModel
 from face3d.rendering.scene import Scene
 
 NETWORK = (
-    "--network.backbone test_efficientnet --network.no-pretrained --network.levels 1 --network.shrink 4 --no-sync-bn"
+    "--network.encoder test_efficientnet --network.no-pretrained --network.levels 1 --network.shrink 4 --no-sync-bn"
 ).split()
 TINY = [*NETWORK, *"--batch-size 2 --steps 3 --lr 1e-3 --wandb.mode disabled --device cpu --threads 1".split()]
-EXACT = ["--network.frozen-norm"]
+EXACT = ["--network.freeze-bn"]
 
 
 def tiny_model(**changes):

@@ -119,7 +119,7 @@ def test_a_label_stays_on_its_spot_through_alignment_and_augmentation(seed):
     spot = 255 * np.exp(-((x - points[36, 0]) ** 2 + (y - points[36, 1]) ** 2) / 18)
     alignment, change = Alignment.of(points, (333, 301), camera), Change.draw(AugmentConfig(), rng)
     crop = alignment.widened(16 * (seed % 2)).cut(Image.fromarray(spot.astype(np.float32)))
-    weights = np.asarray(change.warp(crop, 224, Image.Resampling.BICUBIC), float)
+    weights = np.asarray(change.warp(crop, 224, Image.Resampling.BILINEAR), float)  # which keeps a centroid
     centre = [(weights * axis).sum() / weights.sum() for axis in np.mgrid[:224, :224][::-1]]
     assert change.move(alignment.to_crop(points), 224)[45 if change.flip else 36] == pytest.approx(centre, abs=0.05)
     np.testing.assert_allclose(alignment.to_photo(alignment.to_crop(points)), points)

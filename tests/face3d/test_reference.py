@@ -125,7 +125,7 @@ def test_arcface(arcface_r18, arcface_r50):
 
 
 def test_the_tasks_losses_and_their_gradients(scene, arcface_r50):
-    network = NetworkConfig(backbone="test_resnet", pretrained=False, levels=1)
+    network = NetworkConfig(encoder="test_resnet", pretrained=False, levels=1)
     task = Face3D(Config(network=network), SimpleNamespace(face_model=scene.model))
     coefficients = CASES["face.coeffs"].clone().requires_grad_()
     del task.network

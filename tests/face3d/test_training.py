@@ -62,7 +62,7 @@ def test_an_originals_run_is_fine_tuned_and_predicts_by_its_own_flags(photos):
     flags = (
         "--name mine --pretrained_name theirs --epoch 20 --net_recon resnet18 --bfm_folder BFM --batch_size 2 --lr 0"
     )
-    ours = "--network.no-pretrained --steps 1 --max-photos 2 --wandb.mode disabled"
+    ours = "--network.no-pretrained --steps 1 --max-samples 2 --wandb.mode disabled"
     cli("train", "--data", photos / "val", "--val-fraction", 0, *flags.split(), *ours.split())
     weights = last_weights("checkpoints/mine")
     assert torch.equal(weights["network.backbone.conv1.weight"], original["backbone.conv1.weight"])
@@ -103,11 +103,11 @@ def test_the_originals_flags():
     )
     assert (config.data, config.val_data, config.data_root) == ("a.txt", "b.txt", Path("sets"))
     assert (config.output, config.face_model) == (Path("checkpoints/x_resnet34"), Path("BFM/m.mat"))
-    assert (config.network.backbone, config.network.head) == ("resnet34.tv_in1k", "random")
-    assert (config.augment, config.camera) == (AugmentConfig(shift=4, scale=0, rotate=0), CameraConfig(size=256))
+    assert (config.network.encoder, config.network.head) == ("resnet34.tv_in1k", "random")
+    assert (config.augment, config.camera) == (AugmentConfig(shift=4, scale=0, rotation=0), CameraConfig(size=256))
     assert (config.arcface, config.loss.align_by_labels, config.loss.reg_tex) == (Path("r.pth"), True, 2)
     assert (config.device, config.shuffle) == ("cpu", False)
-    assert parse("--use_aug false").augment == AugmentConfig(shift=0, scale=0, rotate=0, flip=False)
+    assert parse("--use_aug false").augment == AugmentConfig(shift=0, scale=0, rotation=0, flip=False)
     args = parse_arguments(PredictArgs, ["--name", "x", "--output", "mine"], PREDICT_FLAGS, "face3d predict", "")
     assert (Path(args.model), args.output) == (Path("checkpoints/x/epoch_latest.pth"), Path("mine"))
 

@@ -2,6 +2,7 @@
 
 from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ExportArgs
+from accelvision_common.tracking.panels import Panels
 from c3dpo.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
 from c3dpo.original.flags import TRAIN_FLAGS
 
@@ -17,6 +18,12 @@ main = App(
         "convert": Command("c3dpo.commands:convert", ConvertArgs),
         "export": Command("c3dpo.commands:export", ExportArgs),
     },
+    panels=Panels(
+        scores=("hidden_error", "reprojection_error"),
+        losses=("reprojection", "canonicalization"),
+        optimizers=("networks",),
+        media=("samples/shapes", "objects/shapes"),
+    ),
 ).main
 
 if __name__ == "__main__":

@@ -22,7 +22,6 @@ from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_files
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing
-from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.originals import converts_to_ours
 from c3dpo.config import Config, ConvertArgs, EvaluateArgs, PredictArgs, require_readable
 from c3dpo.data.demo import write_demo_data
@@ -40,17 +39,11 @@ _OUTPUTS = ("{}.npz", "{}.png")
 
 
 def check(config: Config) -> None:
-    found: list[KeypointData] = []
-
-    def read(config: Config) -> KeypointData:
-        found.append(read_data(config))
-        return found[0]
-
-    def draw(batch: Batch) -> Image.Image:
+    def draw(data: KeypointData, batch: Batch) -> Image.Image:
         points = torch.where(batch["visible"][:, None], batch.get("observed", batch["points"]), torch.nan)
-        return draw_views(points.mT.numpy(), batch.get("shown", batch["visible"]).numpy(), found[0].spec.bones)
+        return draw_views(points.mT.numpy(), batch.get("shown", batch["visible"]).numpy(), data.spec.bones)
 
-    check_data(config, read, draw, partial(write_demo_data, perspective=config.camera.is_perspective), table_rows)
+    check_data(config, read_data, draw, partial(write_demo_data, perspective=config.camera.is_perspective), table_rows)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -108,7 +101,7 @@ def convert(args: ConvertArgs) -> None:
         normalize = replace(model.spec.normalize, scale="sample", radius=args.radius)
         model = replace(model, spec=replace(model.spec, normalize=normalize))
     if to_ours:
-        write_model(args.output, ModelFile(Config.task, to_dict(model.spec), model.weights))
+        model.write(args.output)
         say(f"Wrote a model of {model.spec.points} points to {args.output}")
     else:
         write_original(model, args.output)

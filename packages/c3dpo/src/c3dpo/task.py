@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task
+from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from c3dpo import losses
 from c3dpo.config import Config, OptimizerConfig
 from c3dpo.data.splits import KeypointData
@@ -63,13 +63,12 @@ class C3DPO(Task):
     def _stage(self, name: str, parameters: list[nn.Parameter], epochs: int) -> Stage:
         schedule, (algorithm, options) = self.config.schedule, _algorithm(self.config.optimizer)
         optimizer = Optimizer(parameters, algorithm, self.config.optimizer.lr, partial(rate_factor, schedule), options)
-        norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm)]
         return Stage(
             name=name,
             samples=self.data.train,
             optimizers={"networks": optimizer},
             epochs=epochs,
-            eval_modules=norms if self.config.network.freeze_bn else (),
+            eval_modules=batch_norms(self) if self.config.network.freeze_bn else (),
             shuffle=schedule.epoch_samples is None,  # draws with replacement are random already
         )
 

@@ -1,5 +1,6 @@
 """The settings that every task shares. A task's `Config` extends `TrainConfig` with its own."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import reduce
@@ -30,6 +31,8 @@ class WandbConfig:
     """Default: your own."""
     name: str | None = None
     """Default: the name of the run folder."""
+    artifact: bool = False
+    """Upload the model as an artifact when the run finishes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +140,11 @@ class TrainConfig:
             path = Path(self.data.removeprefix(HUB_PREFIX)).resolve()
             parts.append(path.stem if path.is_file() else path.name)
         return Path("runs", "-".join(parts))
+
+
+def sweep_trial() -> str | None:
+    """The id of this trial, if a W&B sweep agent started the process."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
 
 
 def flag(name: str) -> str:

@@ -137,6 +137,11 @@ class Stage:
     shuffle: bool = True
 
 
+def batch_norms(network: nn.Module) -> list[nn.Module]:
+    """For `Stage.eval_modules`."""
+    return [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+
+
 class Scorer(Protocol):
     """The part of a task that scores a model."""
 

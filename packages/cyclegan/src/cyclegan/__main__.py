@@ -1,6 +1,7 @@
 """The `cyclegan` command."""
 
 from accelvision_common.cli.app import App, Command
+from accelvision_common.tracking.panels import Panels
 from cyclegan.config import PRESETS, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from cyclegan.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
@@ -16,6 +17,12 @@ main = App(
         "convert": Command("cyclegan.commands:convert", ConvertArgs),
         "export": Command("cyclegan.commands:export", ExportArgs),
     },
+    panels=Panels(
+        scores=("kid", "fid", "cycle_error"),
+        losses=("G_A", "G_B", "D_A", "D_B", "cycle_A", "cycle_B"),
+        optimizers=("generators", "discriminators"),
+        media=("samples/AtoB", "samples/BtoA"),
+    ),
 ).main
 
 if __name__ == "__main__":

@@ -9,16 +9,15 @@ from PIL import Image
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.samples import Batch
+from accelvision_common.data.pixels import to_image
+from accelvision_common.data.samples import Batch, Data
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing
-from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.originals import converts_to_ours
 from cyclegan.config import Config, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from cyclegan.data.demo import write_demo_data
@@ -26,13 +25,12 @@ from cyclegan.data.splits import read_data, read_scored_split, table_rows
 from cyclegan.metrics import FeatureNetwork, TranslationScorer
 from cyclegan.model.spec import GENERATORS, StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
-from cyclegan.pixels import to_image
 from cyclegan.predict import Predictor
 from cyclegan.translation import Translator
 
 
 def check(config: Config) -> None:
-    def draw(batch: Batch) -> Image.Image:
+    def draw(data: Data, batch: Batch) -> Image.Image:
         return contact_sheet({f"domain {side}": [to_image(picture) for picture in batch[side]] for side in "AB"})
 
     check_data(config, read_data, draw, write_demo_data, table_rows)
@@ -73,7 +71,7 @@ def predict(args: PredictArgs) -> None:
 def convert(args: ConvertArgs) -> None:
     if converts_to_ours(args.input, args.output):
         model = read_any(args.input, args.network)
-        write_model(args.output, ModelFile(Config.task, to_dict(model.spec), model.weights))
+        model.write(args.output)
         say(f"Wrote {', '.join(model.networks)} to {args.output}")
     else:
         write_original(read_any(args.input), args.output, args.network, args.module_prefix)

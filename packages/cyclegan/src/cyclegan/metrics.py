@@ -10,11 +10,12 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
+from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.data.samples import Batch
 from accelvision_common.pretrained import Normalize, create_pretrained
 from accelvision_common.task import Measures
 from cyclegan.config import BUILTIN_FEATURES
-from cyclegan.pixels import to_bytes, to_image, to_signed, to_tensor
+from cyclegan.pixels import to_bytes, to_signed
 from cyclegan.translation import Translator
 
 _SOURCES = {"AtoB": ("A", "B"), "BtoA": ("B", "A")}

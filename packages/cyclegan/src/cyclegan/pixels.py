@@ -1,6 +1,5 @@
-"""Between Pillow pictures, 8-bit tensors, and the networks' range of [-1, 1]."""
+"""A domain's channels, and the networks' range of [-1, 1]."""
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -8,16 +7,6 @@ from torch import Tensor
 
 def in_channels(image: Image.Image, channels: int) -> Image.Image:
     return image.convert("L" if channels == 1 else "RGB")
-
-
-def to_tensor(image: Image.Image) -> Tensor:
-    """(C, H, W) uint8."""
-    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
-
-
-def to_image(pixels: Tensor) -> Image.Image:
-    """From (C, H, W) uint8."""
-    return Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).cpu().numpy())
 
 
 def to_signed(pixels: Tensor) -> Tensor:

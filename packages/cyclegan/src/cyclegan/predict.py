@@ -9,12 +9,13 @@ from torch import nn
 
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
+from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.engine.devices import choose_device
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from cyclegan.config import Direction
 from cyclegan.model.spec import GENERATORS, StoredModel
-from cyclegan.pixels import in_channels, to_bytes, to_image, to_tensor
+from cyclegan.pixels import in_channels, to_bytes
 from cyclegan.translation import Translator
 
 

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
@@ -23,7 +24,7 @@ from cyclegan.model.layers import initialize, trainable
 from cyclegan.model.pool import ImagePool
 from cyclegan.model.spec import NETWORKS, ModelSpec
 from cyclegan.original.checkpoints import read_any
-from cyclegan.pixels import to_bytes, to_image, to_signed
+from cyclegan.pixels import to_bytes, to_signed
 from cyclegan.schedules import rate_factor
 from cyclegan.translation import Translator
 

@@ -1,12 +1,10 @@
 """Running a generator on one picture of any size."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.inference.tiling import run_tiled
+from accelvision_common.inference.tiling import round_up, run_tiled
 from cyclegan.model.layers import statistics_of
 from cyclegan.model.spec import ModelSpec
 from cyclegan.pixels import to_signed
@@ -22,8 +20,8 @@ class Translator:
         # Such a generator shrinks its input itself, and needs to see all of it.
         self._sees_whole = spec.generator.arch == "guided" and spec.working_size is not None
         self._grid = spec.generator.stride
-        self._tile = _round_up(max(tile, 2 * self._grid, 4 * _LEAST_SIDE), self._grid)
-        self._overlap = _round_up(min(_OVERLAP, self._tile // 4), self._grid)
+        self._tile = round_up(max(tile, 2 * self._grid, 4 * _LEAST_SIDE), self._grid)
+        self._overlap = round_up(min(_OVERLAP, self._tile // 4), self._grid)
 
     @torch.no_grad()
     def __call__(self, picture: Tensor) -> Tensor:
@@ -43,7 +41,7 @@ class Translator:
 
     def _patches(self, x: Tensor) -> Tensor:
         """A batch of about one tile's area, taken from all over the picture at its own scale."""
-        side = _round_up(self._tile // _PATCHES_A_SIDE, self._grid)
+        side = round_up(self._tile // _PATCHES_A_SIDE, self._grid)
         for axis in (-2, -1):
             length = x.shape[axis]
             if length > side:
@@ -54,7 +52,7 @@ class Translator:
 
 def _padded(x: Tensor, multiple: int) -> Tensor:
     """Mirrored out to the right and below, as often as it takes to reach a size that the generator takes."""
-    height, width = (_round_up(max(side, _LEAST_SIDE), multiple) for side in x.shape[-2:])
+    height, width = (round_up(max(side, _LEAST_SIDE), multiple) for side in x.shape[-2:])
     if min(x.shape[-2:]) == 1:  # a single line has no mirror image
         x = F.pad(x, (0, int(x.shape[-1] == 1), 0, int(x.shape[-2] == 1)), mode="replicate")
     while x.shape[-2:] != (height, width):
@@ -63,7 +61,3 @@ def _padded(x: Tensor, multiple: int) -> Tensor:
         )
         x = F.pad(x, (0, right, 0, below), mode="reflect")
     return x
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return math.ceil(value / multiple) * multiple

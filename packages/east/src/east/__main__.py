@@ -2,6 +2,7 @@
 
 from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ExportArgs
+from accelvision_common.tracking.panels import Panels
 from east.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
 from east.original.flags import EVALUATE_FLAGS, PREDICT_FLAGS, TRAIN_FLAGS
 
@@ -17,6 +18,12 @@ main = App(
         "convert": Command("east.commands:convert", ConvertArgs),
         "export": Command("east.commands:export", ExportArgs),
     },
+    panels=Panels(
+        scores=("f", "precision", "recall", "original_f"),
+        losses=("inside", "offsets"),
+        optimizers=("network",),
+        media=("samples/detections",),
+    ),
 ).main
 
 if __name__ == "__main__":

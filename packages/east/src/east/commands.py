@@ -10,7 +10,8 @@ from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.samples import Batch
+from accelvision_common.data.pixels import to_image
+from accelvision_common.data.samples import Batch, Data
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
@@ -18,7 +19,7 @@ from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
-from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
+from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from east.config import CELL, GRID, Config, ConvertArgs, EvaluateArgs, PredictArgs
 from east.data.demo import write_demo_data
@@ -28,13 +29,12 @@ from east.drawing import MAP_LEGEND, draw_maps
 from east.metrics import DetectionScorer
 from east.model.spec import StoredModel
 from east.original.checkpoints import read_any, write_original
-from east.pixels import to_image
 from east.resize import PADDING
 from east.results import PATTERNS, write_results, write_submission
 
 
 def check(config: Config) -> None:
-    def draw(batch: Batch) -> Image.Image:
+    def draw(data: Data, batch: Batch) -> Image.Image:
         inputs = [to_image(pixels) for pixels in batch["input"]]
         labelled = list(map(draw_maps, inputs, batch["target"].numpy(), batch["weight"].numpy() == 0))
         return contact_sheet({"inputs": inputs, f"{MAP_LEGEND}, blue masked": labelled}, cell=320)
@@ -75,7 +75,7 @@ def convert(args: ConvertArgs) -> None:
     require(args.size is None or not is_ours(args.input), "--size is for .pth files: a model of ours records its own.")
     to_ours, model = converts_to_ours(args.input, args.output), read_any(args.input, args.size)
     if to_ours:
-        write_model(args.output, ModelFile(Config.task, to_dict(model.spec), model.weights))
+        model.write(args.output)
         say(f"Wrote {args.output}, for pictures {model.spec.resize}")
     else:
         write_original(model, args.output, args.module_prefix)

@@ -35,7 +35,7 @@ class NetworkConfig:
     """A factor on the channels of the vgg network."""
     freeze_stem: bool = False
     """Leave the first two convolutions as they are."""
-    freeze_statistics: bool = False
+    freeze_bn: bool = False
     """Leave BatchNorm's statistics as they are, as suits fine-tuning on very small batches."""
 
 

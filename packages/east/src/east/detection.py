@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
-from accelvision_common.inference.tiling import run_tiled
+from accelvision_common.data.pixels import to_tensor
+from accelvision_common.inference.tiling import round_up, run_tiled
 from east.config import CELL, GRID, TILE, DecodeConfig
 from east.decoding.quads import decode
 from east.geometry import Floats, is_convex, reading_order, signed_area
 from east.model.spec import ModelSpec
-from east.pixels import to_tensor
 from east.resize import PADDING
 
 _OVERLAP = 192  # pixels, about what the network needs to see of a line's end
@@ -57,8 +57,8 @@ class Maps:
 class Detector:
     def __init__(self, network: nn.Module, spec: ModelSpec, tile: int = TILE) -> None:
         self.network, self.spec = network, spec
-        self._tile = _round_up(max(tile, 4 * GRID))
-        self._overlap = _round_up(min(_OVERLAP, self._tile // 4))
+        self._tile = round_up(max(tile, 4 * GRID), GRID)
+        self._overlap = round_up(min(_OVERLAP, self._tile // 4), GRID)
 
     def __call__(self, picture: Image.Image) -> Detections:
         return self.maps(picture).detections(self.spec.decode)
@@ -66,7 +66,7 @@ class Detector:
     @torch.no_grad()
     def maps(self, picture: Image.Image) -> Maps:
         seen = self.spec.resize.apply(picture)
-        canvas = Image.new("RGB", (_round_up(seen.width), _round_up(seen.height)), PADDING)
+        canvas = Image.new("RGB", (round_up(seen.width, GRID), round_up(seen.height, GRID)), PADDING)
         canvas.paste(seen)
         pixels = to_tensor(canvas)[None].to(next(self.network.parameters()).device)
         if canvas.width * canvas.height <= self._tile**2:
@@ -79,7 +79,3 @@ class Detector:
     def _run(self, pixels: Tensor) -> Tensor:
         output: Tensor = self.network(pixels / 255)
         return output
-
-
-def _round_up(side: int) -> int:
-    return math.ceil(side / GRID) * GRID

@@ -11,12 +11,12 @@ import shapely
 import torch
 from torch import Tensor
 
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.task import Measures, Sum
 from east.config import DecodeConfig
 from east.detection import Detector, Maps
 from east.geometry import Flags, Floats
-from east.pixels import to_image
 
 _IOU = 0.5
 _PIXEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

@@ -11,11 +11,12 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
 from accelvision_common.settings import from_dict, to_dict
-from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task
+from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from east.config import Config
 from east.data.splits import TextData
 from east.detection import Detector, Maps
@@ -25,7 +26,6 @@ from east.metrics import DetectionScorer, threshold_grid
 from east.model.network import Network
 from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
-from east.pixels import to_image
 from east.resize import ResizeRule
 from east.schedules import rate_factor
 
@@ -62,7 +62,7 @@ class East(Task):
                 optimizers={"network": optimizer},
                 epochs=config.stage_epochs,
                 batch_size=next((n for most, n in _BATCH_SIZES.items() if stage.rule.size <= most), _LEAST_BATCH_SIZE),
-                eval_modules=self.network.batch_norms() if config.network.freeze_statistics else (),
+                eval_modules=batch_norms(self.network) if config.network.freeze_bn else (),
             )
             for stage in self.data.stages
         ]

@@ -2,6 +2,7 @@
 
 from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ExportArgs
+from accelvision_common.tracking.panels import Panels
 from face3d.config import PRESETS, ConvertArgs, EvaluateArgs, LabelArgs, PredictArgs
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
@@ -20,6 +21,12 @@ main = App(
             "face3d.labelling:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
         ),
     },
+    panels=Panels(
+        scores=("landmark_error", "nme", "photo_error"),
+        losses=("color", "lm", "reg", "gamma", "reflc"),
+        optimizers=("network",),
+        media=("samples/faces", "objects/faces"),
+    ),
 ).main
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
-from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
+from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from face3d.config import Config, ConvertArgs, EvaluateArgs, PredictArgs
 from face3d.data.demo import write_demo_data
@@ -34,7 +34,8 @@ from face3d.predict import Predictor
 
 
 def check(config: Config) -> None:
-    check_data(config, partial(read_data, needs_face_model=False), sample_sheet, write_demo_data, table_rows)
+    read = partial(read_data, needs_face_model=False)
+    check_data(config, read, lambda data, batch: sample_sheet(batch), write_demo_data, table_rows)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -76,7 +77,7 @@ def convert(args: ConvertArgs) -> None:
         face_model = model.scene(args.face_model).model
         spec, weights = replace(spec, face_model=FaceModelRecord.of(face_model)), weights | embedded(face_model)
         say(f"Face model: {face_model.describe()}")
-    write_model(args.output, ModelFile(Config.task, to_dict(spec), weights))
+    replace(model, spec=spec, weights=weights).write(args.output)
     say(f"Wrote {args.output}" + ("" if spec.face_model else ". It has no face model, so predict needs --face-model."))
 
 

@@ -16,21 +16,21 @@ Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "al
 class NetworkConfig:
     """The network that turns a crop into coefficients."""
 
-    backbone: str = "resnet50.tv_in1k"
+    encoder: str = "resnet50.tv_in1k"
     """A timm model."""
     pretrained: bool = True
-    """Start the backbone from its published weights."""
+    """Start the encoder from its published weights."""
     weights: Path | None = None
     """A local file with those weights."""
     levels: Literal[1, 2, 3, 4] = 4
-    """How many of the backbone's four stages are used."""
+    """How many of the encoder's four stages are used."""
     shrink: int = 1
-    """Average the crop over squares of this side first. 2 quarters the backbone's work."""
+    """Average the crop over squares of this side first. 2 quarters the encoder's work."""
     normalize: bool = False
-    """Scale colours as in the backbone's pretraining. The original does not."""
+    """Scale colours as in the encoder's pretraining. The original does not."""
     head: Literal["pooled", "random", "spatial"] = "pooled"
     """pooled starts at the mean face, and random does not. spatial keeps where features lie, and learns sooner."""
-    frozen_norm: bool = False
+    freeze_bn: bool = False
     """Keep BatchNorm's statistics as they are, for batches too small to estimate them."""
 
 
@@ -103,7 +103,7 @@ class AugmentConfig:
     """The most pixels by which it moves along each axis."""
     scale: float = 0.1
     """The largest relative change in size."""
-    rotate: float = 10.0
+    rotation: float = 10.0
     """The largest turn, in degrees."""
     flip: bool = True
     """Mirror half of the crops."""
@@ -152,7 +152,7 @@ class Config(TrainConfig):
     """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
     shuffle: bool = True
     """Without it, photos come in order of their names."""
-    max_photos: int | None = None
+    max_samples: int | None = None
     """Use only the first so many training photos."""
     lr: float = 1e-4
     """Learning rate of Adam."""
@@ -166,8 +166,8 @@ class Config(TrainConfig):
     def validate(self) -> None:
         super().validate()
         self.camera.validate()
-        self.at_least(1, "max_photos", "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
-        self.at_least(0, "lr", "augment.shift", "augment.rotate", "augment.margin", "loss.lm_emphasis")
+        self.at_least(1, "max_samples", "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
+        self.at_least(0, "lr", "augment.shift", "augment.rotation", "augment.margin", "loss.lm_emphasis")
         self.at_least(0, "loss.color", "loss.feat", "loss.lm", "loss.gamma", "loss.reflc")
         self.at_least(0, "loss.reg", "loss.reg_id", "loss.reg_exp", "loss.reg_tex", "loss.centring")
         require(0 <= self.augment.scale < 1, "--augment.scale is a share from 0 to below 1, such as 0.1.")
@@ -184,9 +184,9 @@ _QUICK = Config(
     steps=1400,
     batch_size=8,
     lr=1e-3,
-    network=NetworkConfig(backbone="resnet18.a1_in1k", levels=3, shrink=2, normalize=True, head="spatial"),
+    network=NetworkConfig(encoder="resnet18.a1_in1k", levels=3, shrink=2, normalize=True, head="spatial"),
     loss=LossConfig(color=3.0, lm=3e-3, lm_emphasis=1.0, reg_id=0.5, reg_exp=20.0, centring=3e-3, reflc=1.0),
-    augment=AugmentConfig(shift=12, scale=0.12, rotate=15.0, exposure=0.15, margin=32, resample="bilinear"),
+    augment=AugmentConfig(shift=12, scale=0.12, rotation=15.0, exposure=0.15, margin=32, resample="bilinear"),
     schedule=ScheduleConfig(policy="warmup"),
     eval_every=350,
     save_every=350,
@@ -198,9 +198,9 @@ PRESETS: dict[str, Config] = {
         preset="demo",
         steps=150,
         lr=2e-3,
-        network=replace(_QUICK.network, backbone="resnet10t", pretrained=False, levels=2, shrink=4),
+        network=replace(_QUICK.network, encoder="resnet10t", pretrained=False, levels=2, shrink=4),
         loss=replace(_QUICK.loss, reg_exp=2.0, centring=0.0),
-        augment=replace(_QUICK.augment, shift=6, scale=0.05, rotate=8.0, exposure=0.0),
+        augment=replace(_QUICK.augment, shift=6, scale=0.05, rotation=8.0, exposure=0.0),
         log_every=10,
         eval_every=50,
         save_every=50,

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.precision import float32
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task
+from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from face3d.config import Config
 from face3d.data.splits import FaceData
 from face3d.drawing import progress_sheet
@@ -46,13 +46,13 @@ class Face3D(Task):
     def stages(self) -> list[Stage]:
         config = self.config
         schedule = partial(rate_factor, config.schedule)
-        norms = [module for module in self.network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+
         stage = Stage(
             name="main",
             samples=self.data.train,
             optimizers={"network": Optimizer(list(self.network.parameters()), torch.optim.Adam, config.lr, schedule)},
             epochs=config.schedule.remaining_epochs,
-            eval_modules=norms if config.network.frozen_norm else (),
+            eval_modules=batch_norms(self.network) if config.network.freeze_bn else (),
             shuffle=config.shuffle,
         )
         return [stage]

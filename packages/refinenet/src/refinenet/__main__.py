@@ -2,6 +2,7 @@
 
 from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ExportArgs
+from accelvision_common.tracking.panels import Panels
 from refinenet.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
 from refinenet.original.flags import TRAIN_FLAGS
 
@@ -17,6 +18,13 @@ main = App(
         "convert": Command("refinenet.commands:convert", ConvertArgs),
         "export": Command("refinenet.commands:export", ExportArgs),
     },
+    panels=Panels(
+        scores=("mean_iou", "pixel_accuracy", "mean_accuracy"),
+        losses=("cross_entropy",),
+        optimizers=("encoder", "decoder"),
+        media=("masks/segmentation", "samples/segmentation", "samples/confusion"),
+        tables=("iou",),
+    ),
 ).main
 
 if __name__ == "__main__":

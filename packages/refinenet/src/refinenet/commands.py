@@ -11,22 +11,22 @@ from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import replacing, to_json, write_text
-from accelvision_common.storage.model_file import ModelFile, is_ours, write_model
+from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from refinenet.config import COARSEST_STRIDE, Config, ConvertArgs, EvaluateArgs, PredictArgs
 from refinenet.data.classes import named
 from refinenet.data.demo import write_demo_data
 from refinenet.data.labels import Labels
 from refinenet.data.splits import SegmentationData, read_data, read_scored_split, table_rows
-from refinenet.drawing import confusion_picture, label_image, overlay, sample_sheet, to_image
+from refinenet.drawing import confusion_picture, label_image, overlay, sample_sheet
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.spec import StoredModel
 from refinenet.original.checkpoints import read_any, write_original
@@ -35,17 +35,11 @@ from refinenet.segmentation import Segmenter
 
 
 def check(config: Config) -> None:
-    read: list[SegmentationData] = []  # the drawing needs the classes, which only the data can tell
-
-    def read_and_keep(config: Config) -> SegmentationData:
-        read.append(read_data(config))
-        return read[-1]
-
-    def draw(batch: Batch) -> Image.Image:
+    def draw(data: SegmentationData, batch: Batch) -> Image.Image:
         photos = [to_image(image) for image in batch["image"]]
-        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, read[-1].labels)
+        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, data.labels)
 
-    check_data(config, read_and_keep, draw, write_demo_data, table_rows)
+    check_data(config, read_data, draw, write_demo_data, table_rows)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -96,7 +90,7 @@ def convert(args: ConvertArgs) -> None:
             "again with --origin ascend: the file does not show which, and the wrong one gives wrong predictions."
         )
     spec = replace(model.spec, labels=named(model.spec.labels, args.classes))
-    write_model(args.output, ModelFile(Config.task, to_dict(spec), model.weights))
+    replace(model, spec=spec).write(args.output)
     say(f"Wrote {args.output}")
 
 

@@ -23,11 +23,6 @@ _DISTINCT = (
 )
 
 
-def to_image(picture: Tensor) -> Image.Image:
-    """From uint8 (3, H, W)."""
-    return Image.fromarray(picture.permute(1, 2, 0).cpu().numpy())
-
-
 def palette(labels: Labels, fallback: Sequence[Rgb] = _DISTINCT) -> NDArray[np.uint8]:
     """RGB for each class. The last row, which `VOID` indexes, is for unlabelled pixels."""
     own = labels.colours if len(labels.colours) >= labels.count else fallback

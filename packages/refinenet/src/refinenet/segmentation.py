@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.inference.tiling import run_tiled
+from accelvision_common.inference.tiling import round_up, run_tiled
 from accelvision_common.pretrained import Normalize
 from refinenet.config import COARSEST_STRIDE, ViewArgs, validate_view
 from refinenet.data.transforms import working_size
@@ -27,7 +27,7 @@ class Segmenter:
         self._scales = spec.score.scales if view.scales is None else view.scales
         self._flip = view.flip or spec.score.flip
         validate_view(self._size, self._scales, view.tile)
-        self._tile = _round_up(view.tile)
+        self._tile = round_up(view.tile, COARSEST_STRIDE)
 
     def __call__(self, picture: Tensor) -> Tensor:
         """uint8 (3, H, W) to the class of each pixel (H, W)."""
@@ -52,8 +52,8 @@ class Segmenter:
         height, width = x.shape[-2:]
         logits: Tensor
         if height * width > self._tile**2:
-            x = F.pad(x, (0, _round_up(width) - width, 0, _round_up(height) - height))
-            overlap = _round_up(min(_OVERLAP, self._tile // 4))
+            x = F.pad(x, (0, round_up(width, COARSEST_STRIDE) - width, 0, round_up(height, COARSEST_STRIDE) - height))
+            overlap = round_up(min(_OVERLAP, self._tile // 4), COARSEST_STRIDE)
             logits = run_tiled(self._network, x, self._tile, overlap, COARSEST_STRIDE, OUTPUT_STRIDE)
         else:  # some encoders need a whole cell of their coarsest map
             logits = self._network(F.pad(x, (0, max(COARSEST_STRIDE - width, 0), 0, max(COARSEST_STRIDE - height, 0))))
@@ -76,7 +76,3 @@ def decide(views: Sequence[Tensor], size: Sequence[int]) -> Tensor:
         top, candidates = best_from(first)
         best, classes = torch.maximum(best, top), torch.where(top > best, candidates, classes)
     return classes
-
-
-def _round_up(side: int) -> int:
-    return math.ceil(side / COARSEST_STRIDE) * COARSEST_STRIDE

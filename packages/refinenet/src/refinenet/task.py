@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
 from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task
+from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.splits import SegmentationData
-from refinenet.drawing import confusion_picture, sample_sheet, to_image
+from refinenet.drawing import confusion_picture, sample_sheet
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.encoders import parameters_above
@@ -55,7 +55,7 @@ class Segmentation(Task):
             "encoder": (trained, config.encoder_optimizer),
             "decoder": (list(self.network.decoder.parameters()), config.decoder_optimizer),
         }
-        norms = [module for module in self.network.encoder.modules() if isinstance(module, _BatchNorm)]
+        norms = batch_norms(self.network.encoder)
         untrained_norms = [norm for norm in norms if set(trained).isdisjoint(norm.parameters())]
         return [
             Stage(

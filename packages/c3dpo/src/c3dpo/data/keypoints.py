@@ -205,20 +205,20 @@ def screened(keypoints: Keypoints, findings: Findings) -> Keypoints:
     """With impossible numbers reported, and 0 in place of whatever the hidden points held."""
     visible = keypoints.visible & keypoints.class_mask
     focal, known = keypoints.intrinsics[:, :2], ~np.isnan(keypoints.intrinsics).all(1)
+    is_sane = (abs(keypoints.points) < _LARGEST).all(-1)
+    is_camera = (focal > 0).all(1) & np.isfinite(keypoints.intrinsics).all(1)
     faults = {
-        "a visible point is infinite, NaN or beyond 1e9": (visible & ~(abs(keypoints.points) < _LARGEST).all(-1)).any(
-            1
-        ),
-        "K needs finite values, and focal lengths above 0": known
-        & ~((focal > 0).all(1) & np.isfinite(keypoints.intrinsics).all(1)),
+        "a visible point is infinite, NaN or beyond 1e9": (visible & ~is_sane).any(1),
+        "K needs finite values, and focal lengths above 0": known & ~is_camera,
     }
     broken = keypoints.broken
     for reason, rows in faults.items():
         findings.errors += [f"{place}: {reason}" for place in keypoints.places[rows & ~broken]]
         broken = broken | rows
     visible &= ~broken[:, None]
-    points = np.where(visible[..., None], keypoints.points, 0).astype(np.float32)
-    return replace(keypoints, points=points, visible=visible, broken=broken)
+    # One memory layout, whichever the file had: it sets the order of sums, and so the last bits of the results.
+    points = np.ascontiguousarray(np.where(visible[..., None], keypoints.points, 0), np.float32)
+    return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken)
 
 
 def texts(values: Iterable[object]) -> Texts:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from accelvision_common.data.files import find_files
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from accelvision_common.console import say
 from accelvision_common.data.check import Findings
 from accelvision_common.data.samples import Data
+from accelvision_common.data.splits import to_score, to_validate
 from accelvision_common.errors import require
 from c3dpo.config import Config, EvaluateArgs, Intrinsics
 from c3dpo.data.arrays import to_rows
@@ -42,8 +43,7 @@ def read_data(config: Config) -> KeypointData:
     def scored(name: str, title: str) -> Keypoints:
         keypoints = found[name](Reading(config.min_confidence, labels=True, findings=findings))
         keypoints = _usable(fitted(keypoints, spec, "the training data")[0], spec, findings, title, least=1)
-        if shared := len(set(_signatures(train)).intersection(_signatures(keypoints))):
-            findings.warnings.append(f"{shared} of the {title} samples are also training samples")
+        findings.note_repeats(_signatures(train), _signatures(keypoints), f"{title} samples")
         return keypoints
 
     val = scored("val", "validation") if "val" in found else None
@@ -80,7 +80,7 @@ def read_data(config: Config) -> KeypointData:
 def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredViews:
     found, findings = find_splits(args.data, args.columns), Findings()
     threshold = spec.min_confidence if args.min_confidence is None else args.min_confidence
-    keypoints = _first_of(found, "test", "val", "train")(Reading(threshold, labels=True, findings=findings))
+    keypoints = to_score(found)[1](Reading(threshold, labels=True, findings=findings))
     keypoints = _usable(fitted(keypoints, spec, "the model", args.intrinsics)[0], spec, findings, "scored", least=1)
     findings.settle(args.skip_bad, Config.task)
     samples = ScoredViews(keypoints, spec.camera.is_perspective, args.protocol or keypoints.protocol)
@@ -135,14 +135,10 @@ def _find(config: Config) -> dict[str, Split]:
     found = find_splits(config.data, config.columns)
     require("train" in found, f"{config.data} has no training split, only {' and '.join(found)}.")
     if config.val_data is not None:
-        found["val"] = _first_of(find_splits(config.val_data, config.columns), "val", "test", "train")
+        found["val"] = to_validate(find_splits(config.val_data, config.columns))
         if config.val_data == config.data:  # what chooses the model is no test of it
             found = {name: found[name] for name in ("train", "val")}
     return found
-
-
-def _first_of(splits: dict[str, Split], *names: str) -> Split:
-    return next(splits[name] for name in names if name in splits)
 
 
 def _spec(config: Config, train: Keypoints) -> ModelSpec:

@@ -1,16 +1,10 @@
 """What a model file records besides its weights, and the networks that are built from that."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
 
 import torch
-from torch import Tensor
 
-from accelvision_common.errors import UserError
-from accelvision_common.settings import from_dict
-from accelvision_common.storage.model_file import read_model
-from accelvision_common.storage.tensors import under
+from accelvision_common.storage.stored_model import Stored
 from c3dpo.config import Bones, CameraConfig, CanonicalConfig, Config, NetworkConfig, NormalizeConfig
 from c3dpo.model.lifter import Lifter
 from c3dpo.model.networks import Canonicalizer
@@ -36,26 +30,14 @@ class ModelSpec:
         return Canonicalizer(self.points, self.network, self.canonical) if self.canonical.use else None
 
 
-@dataclass(frozen=True)
-class StoredModel:
+class StoredModel(Stored[ModelSpec]):
     """A spec with its weights, which are named `lifter.` and `canonicalizer.`."""
 
-    spec: ModelSpec
-    weights: dict[str, Tensor]
-    source: str | Path
-
-    @classmethod
-    def read(cls, source: str | Path) -> Self:
-        model = read_model(source, Config.task)
-        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+    task, spec_type = Config.task, ModelSpec
 
     def lifter(self) -> Lifter:
         """With its weights, and for prediction only."""
         with torch.device("meta"):
             lifter = self.spec.lifter()
-        try:
-            lifter.load_state_dict(under("lifter.", self.weights), assign=True)
-        except RuntimeError as error:
-            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
-        lifter.eval().factorizer.trunk.fold_norms()
+        self.loaded(lifter, "lifter.").factorizer.trunk.fold_norms()
         return lifter.eval().requires_grad_(False)

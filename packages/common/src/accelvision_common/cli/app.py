@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from accelvision_common.cli.arguments import DashboardArgs, ReportArgs
 from accelvision_common.cli.original_flags import Rule
 from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
+from accelvision_common.tracking.panels import Panels
 
 _MAIN_PROCESS_GRACE = 20  # seconds
 
@@ -24,6 +26,8 @@ _COMMANDS = {
     "predict": "Run a model on a file or a folder.",
     "convert": "Turn an original's checkpoint into a model file, or back.",
     "export": "Write a model as ONNX.",
+    "report": "Compare runs in one HTML file: report RUN [RUN ...]",
+    "dashboard": "Save this task's workspace to a W&B project.",
 }
 
 
@@ -38,12 +42,21 @@ class Command:
     """For a command that only this task has."""
 
 
+# These need nothing of a task but its `App`, which they take before their arguments.
+_SHARED = {
+    "report": Command("accelvision_common.tracking.report:report", ReportArgs),
+    "dashboard": Command("accelvision_common.tracking.dashboard:dashboard", DashboardArgs),
+}
+
+
 @dataclass(frozen=True)
 class App:
     name: str
     description: str
     presets: Mapping[str, TrainConfig]
     commands: Mapping[str, Command]
+    panels: Panels | None = None
+    """Without them there is no `dashboard` command."""
 
     def main(self, argv: Sequence[str] | None = None) -> None:
         """Run a command line, by default this process's. Exits with 2 for a user's mistake, 1 for a failure."""
@@ -66,14 +79,18 @@ class App:
             leave_job()
 
     def _dispatch(self, argv: Sequence[str]) -> None:
-        descriptions = {name: command.description or _COMMANDS[name] for name, command in self.commands.items()}
+        shared = {name: command for name, command in _SHARED.items() if name != "dashboard" or self.panels}
+        commands = {**self.commands, **shared}
+        descriptions = {name: command.description or _COMMANDS[name] for name, command in commands.items()}
         if not argv or argv[0] in ("-h", "--help"):
             listing = table(descriptions)
             print(f"usage: {self.name} COMMAND [--help]\n\n{self.description}\n\n{listing}")
             return
         name, *rest = argv
-        require(name in self.commands, f"There is no command {name}. Choose from {', '.join(self.commands)}.")
-        command, program = self.commands[name], f"{self.name} {name}"
+        require(name in commands, f"There is no command {name}. Choose from {', '.join(commands)}.")
+        command, program = commands[name], f"{self.name} {name}"
+        if name == "report" and rest and not rest[0].startswith("-"):
+            rest.insert(0, "--runs")
         arguments: object
         if command.arguments is None:
             resume = name == "train"
@@ -81,8 +98,8 @@ class App:
         else:
             arguments = parse_arguments(command.arguments, rest, command.original_flags, program, descriptions[name])
         _import_torch()
-        function: Callable[[Any], Any] = pkgutil.resolve_name(command.function)
-        result = function(arguments)
+        function: Callable[..., Any] = pkgutil.resolve_name(command.function)
+        result = function(self, arguments) if name in shared else function(arguments)
         if name == "evaluate" and is_main_process():
             say(table(result))
             print(json.dumps(result))

@@ -52,3 +52,19 @@ class ExportArgs:
     """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
     output: Path
     """The .onnx file to write."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportArgs:
+    runs: tuple[Path, ...]
+    """Run folders. They may also follow the command directly."""
+    output: Path = Path("report.html")
+    """The .html file to write."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DashboardArgs:
+    project: str | None = None
+    """Default: WANDB_PROJECT, else accelvision-TASK."""
+    entity: str | None = None
+    """Default: your own."""

@@ -16,12 +16,13 @@ from accelvision_common.errors import require
 from accelvision_common.storage.atomic import replacing
 
 Config = TypeVar("Config", bound=TrainConfig)
+TaskData = TypeVar("TaskData", bound=Data)
 
 
 def check_data(
     config: Config,
-    read_data: Callable[[Config], Data],
-    draw: Callable[[Batch], Image.Image],
+    read_data: Callable[[Config], TaskData],
+    draw: Callable[[TaskData, Batch], Image.Image],
     write_demo_data: Callable[[Path], None],
     table_rows: Callable[[Config], Iterable[Row]],
 ) -> None:
@@ -46,7 +47,7 @@ def check_data(
     if config.output is not None and parquet is None:
         batch = data.train.batch(fixed_draws(spread(len(data.train), data.train.most_at_once or 8)))
         with replacing(config.output / "samples.jpg") as scratch:
-            draw(batch).save(scratch, quality=92)
+            draw(data, batch).save(scratch, quality=92)
         say(f"Drew samples, as training sees them, in {config.output / 'samples.jpg'}")
     require(
         not findings.errors or config.skip_bad,

@@ -1,7 +1,9 @@
 """The originals' own flags, rewritten into ours by one table for each task."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
@@ -46,6 +48,31 @@ def value_of(name: str, given: Given, default: str | None = None) -> str:
     values = given.get(name, [] if default is None else [default])
     require(len(values) == 1, f"--{name} needs one value.")
     return values[0]
+
+
+LAUNCHER = retired("`accelerate launch` chooses the devices and starts the processes; see accelerate_configs/")
+SAMPLES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
+
+
+def gpu_ids(name: str, given: Given) -> Sequence[str]:
+    """A list of devices, in which -1 is the CPU."""
+    return ["--device", "cpu"] if value_of(name, given) == "-1" else LAUNCHER(name, given)
+
+
+def count_or_all(value: str) -> int | None:
+    return None if math.isinf(float(value)) else int(value)
+
+
+def experiment_folder(given: Given, default_name: str) -> Path:
+    """Where --checkpoints_dir, --name and --suffix lead. The suffix may quote other flags, as in {load_size}."""
+    name = value_of("name", given, default=default_name)
+    if "suffix" in given:
+        quotable = {key: " ".join(values) for key, values in given.items()}
+        try:
+            name = f"{name}_{value_of('suffix', given).format_map(quotable)}"
+        except (KeyError, IndexError, ValueError, AttributeError) as error:
+            raise UserError(f"--suffix quotes {error}, which is not among the original's flags given here.") from None
+    return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
 
 
 @dataclass(frozen=True)

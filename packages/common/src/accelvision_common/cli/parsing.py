@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 import tyro
 
 from accelvision_common.cli.original_flags import Argument, Rule, split_arguments, translate
-from accelvision_common.config import TrainConfig, flag
+from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.settings import overlay, read_yaml
@@ -60,7 +60,8 @@ def parse_config(
         base = overlay(base, values, file) if values else base
         if any(argument.name in ("steps", "epochs") for argument in arguments):
             base = replace(base, steps=None, epochs=None)
-        return tyro.cli(type(base), args=tokens, default=base, prog=program, description=description)
+        given = tyro.cli(type(base), args=tokens, default=base, prog=program, description=description)
+        return _in_trial_folder(given)
 
     config = resolve(replace(presets[name], preset=name))
     stored = _stored_settings(config) if resume else None
@@ -70,6 +71,14 @@ def parse_config(
         config = _with_a_sample_per_process(config)
     config.validate()
     return config
+
+
+def _in_trial_folder(config: Config) -> Config:
+    """A sweep gives all its trials the same command line, and so the same run folder, which they cannot share."""
+    trial = sweep_trial()
+    if trial is None or config.run_folder.name == f"trial-{trial}":
+        return config
+    return replace(config, output=config.run_folder / f"trial-{trial}")
 
 
 def _stored_settings(config: Config) -> Config | None:

@@ -11,11 +11,10 @@ from typing import Any
 from accelvision_common.data.archives import require_unpacks
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.splits import SPLIT_OF
 from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
 
-_SPELLINGS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
-_SPLITS = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
 _SAVED = ("dataset_dict.json", "dataset_info.json")
 
 
@@ -149,7 +148,7 @@ def _load(source: str) -> dict[str, Any]:
     files = defaultdict(list)
     for file in find_files(path, {".parquet"}) if path.is_dir() else [path]:
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", file.relative_to(path).as_posix())
-        files[next((_SPLITS[word.lower()] for word in words if word.lower() in _SPLITS), "train")].append(str(file))
+        files[next((SPLIT_OF[word.lower()] for word in words if word.lower() in SPLIT_OF), "train")].append(str(file))
     # Not load_dataset("parquet"), which reports each local read to a download counter.
     return {split: datasets.Dataset.from_parquet(names, cache_dir=_cache_for(names)) for split, names in files.items()}
 
@@ -174,6 +173,6 @@ def _group_sizes(metadata: Any) -> list[int]:
 
 
 def _split_name(name: object, source: str) -> str:
-    split = _SPLITS.get(str(name).strip().lower())
+    split = SPLIT_OF.get(str(name).strip().lower())
     require(split, f"{source} has a split named {name!r}. Splits are train, val (or validation) and test.")
     return str(split)

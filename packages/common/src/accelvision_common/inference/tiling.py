@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 
 
+def round_up(side: int, multiple: int) -> int:
+    return math.ceil(side / multiple) * multiple
+
+
 def tile_starts(length: int, tile: int, overlap: int, align: int = 1) -> list[int]:
     """Where tiles begin along one side, so that they cover it and overlap by at least `overlap`.
 

@@ -31,6 +31,7 @@ class RunFolder:
         self.results = path / "results.json"
         self.samples = path / "samples"
         self.report = path / "report.html"
+        self.card = path / "README.md"
         self.profile = path / "profile"
         self.demo_data = path / "demo-data"
 

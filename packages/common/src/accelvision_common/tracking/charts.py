@@ -1,35 +1,52 @@
 """The geometry of the report's line charts, which its template draws as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 _MOST_POINTS = 400
 
+Series = Sequence[tuple[int, float]]
+"""Steps, each with a value."""
 Tick = tuple[float, str]
 """A position from 0 to 1 along an axis, and its label."""
 
 
 @dataclass(frozen=True)
-class Chart:
-    title: str
+class Line:
+    run: int
+    """Which of the compared runs, and so which colour."""
     last: float
     points: list[tuple[float, float]]
     """From 0 to 1, with y upwards."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: list[Line]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
 
 
-def line_chart(title: str, series: Sequence[tuple[int, float]], last_step: int) -> Chart:
-    """A chart of (step, value) pairs. A long series is drawn as the means of short runs of it."""
-    size = math.ceil(len(series) / _MOST_POINTS)
-    runs = [series[start : start + size] for start in range(0, len(series), size)]
-    thinned = [(run[-1][0], sum(value for _, value in run) / len(run)) for run in runs]
-    low, high = min(value for _, value in thinned), max(value for _, value in thinned)
+def line_chart(title: str, by_run: Mapping[int, Series], last_step: int) -> Chart:
+    thinned = {run: _thinned(series) for run, series in by_run.items()}
+    values = [value for series in thinned.values() for _, value in series]
+    low, high = min(values), max(values)
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
     low, high = low - margin, high + margin
-    points = [(step / last_step, (value - low) / (high - low)) for step, value in thinned]
-    return Chart(title, series[-1][1], points, _ticks(0, last_step, least=1), _ticks(low, high))
+    lines = [
+        Line(run, by_run[run][-1][1], [(step / last_step, (value - low) / (high - low)) for step, value in series])
+        for run, series in thinned.items()
+    ]
+    return Chart(title, lines, _ticks(0, last_step, least=1), _ticks(low, high))
+
+
+def _thinned(series: Series) -> Series:
+    """A long series is drawn as the means of short stretches of it."""
+    size = math.ceil(len(series) / _MOST_POINTS)
+    stretches = [series[start : start + size] for start in range(0, len(series), size)]
+    return [(stretch[-1][0], sum(value for _, value in stretch) / len(stretch)) for stretch in stretches]
 
 
 def _ticks(low: float, high: float, least: float = 0) -> list[Tick]:

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import duration, say, table
-from accelvision_common.errors import RunError
+from accelvision_common.errors import RunError, UserError
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 from accelvision_common.tracking import record
+from accelvision_common.tracking.model_card import write_model_card
 from accelvision_common.tracking.progress import ProgressDisplay, Speedometer
 from accelvision_common.tracking.report import write_report
 from accelvision_common.tracking.wandb_run import WandbRun
@@ -18,7 +20,7 @@ from accelvision_common.tracking.wandb_run import WandbRun
 Item = TypeVar("Item")
 
 _STEPS_BEFORE_ESTIMATE = 3
-_LONG_RUN = 3600  # seconds
+_LONG_RUN, _REPORT_INTERVAL = 3600, 120  # seconds
 
 
 class Monitor:
@@ -50,6 +52,7 @@ class RunMonitor(Monitor):
         self._wandb = WandbRun(config, run.path)
         self._speed, self._display = Speedometer(), ProgressDisplay(step, total)
         self._batch_size, self._asked, self._served = 0, 0.0, 0.0
+        self._reported = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -88,25 +91,37 @@ class RunMonitor(Monitor):
         record.save_pictures(self._run.samples, step, pictures)
         self._display.row(step, row)
         self._wandb.log(row, pictures)
-        if pictures and step < self._total:
-            self._write_report({})
+        if step < self._total and (pictures or time.monotonic() - self._reported > _REPORT_INTERVAL):
+            self._write_report()
 
     def conclude(self, results: Mapping[str, Any]) -> None:
         self._display.close()
         scores = {f"{split}/{name}": value for split in ("best", "test") for name, value in results[split].items()}
         self._wandb.summarize(scores)
-        self._write_report(results)
+        self._write_report()
+        with _only_a_view("model card"):
+            write_model_card(self._run, results)
         if not results["finished"]:
             say(f"Stopped at step {results['step']} of {self._total}. The same command continues from there.")
             return
+        if self._config.wandb.artifact:
+            self._wandb.upload(self._run.model, scores)
         if results["test"]:
             say(f"Test scores\n{table(results['test'])}")
         chosen = f"step {results['best_step']}, the best on validation" if results["best"] else "the last weights"
         paths = {"model": f"{self._run.model} ({chosen})", "report": self._run.report}
         say(f"Finished in {duration(results['seconds'])}\n{table(paths)}")
 
-    def _write_report(self, results: Mapping[str, Any]) -> None:
-        try:
-            write_report(self._run, self._config, self._summary, results)
-        except (RunError, OSError) as error:  # only a view, and its sources are safe
-            say(f"The report was not refreshed. {error}")
+    def _write_report(self) -> None:
+        with _only_a_view("report"):
+            write_report(self._run.report, self._config.task, [self._run], self._summary)
+        self._reported = time.monotonic()
+
+
+@contextmanager
+def _only_a_view(name: str) -> Iterator[None]:
+    """What it is made from is safe already, so failing to write it stops nothing."""
+    try:
+        yield
+    except (RunError, UserError, OSError) as error:
+        say(f"The {name} was not refreshed. {error}")

@@ -1,15 +1,19 @@
-"""report.html: a run's curves, samples and settings, in one file that needs no network."""
+"""report.html: the curves, samples and settings of one run or of several, in one file that needs no network."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from accelvision_common.config import TrainConfig, leaves
-from accelvision_common.console import number
+from accelvision_common.cli.app import App
+from accelvision_common.cli.arguments import ReportArgs
+from accelvision_common.console import duration, number, say
 from accelvision_common.data.samples import spread
+from accelvision_common.errors import require
+from accelvision_common.settings import read_yaml
 from accelvision_common.storage.atomic import write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
@@ -19,34 +23,98 @@ _SECTIONS = {"val": "Validation", "train": "Training", "lr": "Learning rates", "
 _MOST_FRAMES = 12  # of each picture, which keeps the file to a few megabytes
 
 
-def write_report(run: RunFolder, config: TrainConfig, summary: Mapping[str, str], results: Mapping[str, Any]) -> None:
-    """`results` is empty while training goes on."""
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    templates.filters["number"] = number
-    rows = read_rows(run.metrics)
-    page = templates.get_template("report.html").render(
-        name=run.path.name,
-        task=config.task,
-        step=results.get("step") or (rows[-1][STEP] if rows else 0),
-        results=results,
-        summary=summary,
-        sections=_charts(rows),
-        pictures={name: _frames(paths) for name, paths in find_pictures(run.samples).items()},
-        settings={name: value for name, value, kind in leaves(config) if kind != "once"},
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    facts: dict[str, Any]
+    scores: dict[str, Mapping[str, float]]
+    """By the title of their column."""
+    rows: list[dict[str, Any]]
+    pictures: dict[str, list[tuple[int, str]]]
+    settings: dict[str, Any]
+
+
+def report(app: App, args: ReportArgs) -> None:
+    """The `report` command."""
+    require(args.runs, f"Name at least one run folder, as in `{app.name} report runs/a runs/b`.")
+    require(args.output.suffix == ".html", f"--output must end in .html, unlike {args.output.name}.")
+    folders = [RunFolder(path) for path in args.runs]
+    for folder in folders:
+        require(folder.config.is_file(), f"{folder.path} is not a run folder: it has no {folder.config.name}.")
+    write_report(args.output, app.name, folders)
+    say(f"Wrote {args.output}")
+
+
+def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> None:
+    """`summary` is what a run said of itself when it started, which only the training process knows."""
+    names = [folder.path.resolve().name for folder in folders]
+    if len(set(names)) < len(names):
+        names = [str(folder.path) for folder in folders]
+    runs = [_read(folder, name, task, summary or {}) for folder, name in zip(folders, names, strict=True)]
+    settings = _side_by_side([run.settings for run in runs])
+    differing = {name: values for name, values in settings.items() if any(value != values[0] for value in values)}
+    columns = [(index, title, scores) for index, run in enumerate(runs) for title, scores in run.scores.items()]
+    page = render(
+        "report.html",
+        task=task,
+        runs=runs,
+        facts=_side_by_side([run.facts for run in runs]),
+        score_columns=columns,
+        scores=_side_by_side([scores for _, _, scores in columns]),
+        sections=_charts(runs),
+        differing={name: values for name, values in differing.items() if name != "output"},
+        settings={name: values[:1] for name, values in settings.items() if name not in differing},
     )
-    write_text(run.report, page)
+    write_text(path, page)
 
 
-def _charts(rows: list[dict[str, Any]]) -> dict[str, list[Chart]]:
-    series: dict[str, list[tuple[int, float]]] = {}
-    for row in rows:
-        for key, value in row.items():
-            if value is not None:
-                series.setdefault(key, []).append((row[STEP], value))
+def render(template: str, **values: Any) -> str:
+    is_html = template.endswith(".html")
+    templates = Environment(loader=PackageLoader(__package__), autoescape=is_html, undefined=StrictUndefined)
+    templates.filters["number"] = number
+    return templates.get_template(template).render(values) + "\n"
+
+
+def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -> _Run:
+    results, rows = folder.read_results(), read_rows(folder.metrics)
+    facts, scores = {"state": f"training, at step {rows[-1][STEP] if rows else 0:,}"}, {}
+    if results:
+        hardware = results["hardware"]
+        facts = {
+            "state": f"{'finished' if results['finished'] else 'stopped'} at step {results['step']:,}",
+            "time": duration(results["seconds"]),
+            "device": f"{hardware['processes']} x {hardware['device']} ({hardware['name']})",
+        }
+        titles = {"final": "validation, last", "best": f"best (step {results['best_step']})", "test": "test"}
+        scores = {title: results[split] for split, title in titles.items() if results[split]}
+    pictures = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
+    return _Run(name, facts | dict(summary), scores, rows, pictures, dict(_dotted(read_yaml(folder.config, task))))
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _side_by_side(columns: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [other.get(name, "") for other in columns] for column in columns for name in column}
+
+
+def _charts(runs: Sequence[_Run]) -> dict[str, list[Chart]]:
+    series: dict[str, dict[int, list[tuple[int, float]]]] = {}
+    for index, run in enumerate(runs):
+        for row in run.rows:
+            for key, value in row.items():
+                if value is not None:
+                    series.setdefault(key, {}).setdefault(index, []).append((row[STEP], value))
+    last_step = max((run.rows[-1][STEP] for run in runs if run.rows), default=0)
     return {
         title: [
-            line_chart(key.partition("/")[2], points, rows[-1][STEP])
-            for key, points in series.items()
+            line_chart(key.partition("/")[2], by_run, last_step)
+            for key, by_run in series.items()
             if key.startswith(f"{group}/")
         ]
         for group, title in _SECTIONS.items()

@@ -3,12 +3,13 @@
 import os
 import re
 import secrets
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.config import TrainConfig
+from accelvision_common.config import TrainConfig, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.atomic import write_text
@@ -42,7 +43,7 @@ class WandbRun:
                     self._run = _init(config, folder, "online")
                     say(f"W&B: {self._run.url}")
                 except Exception as error:
-                    say(f"W&B could not be reached ({_first_line(error)}), so it logs offline.")
+                    say(f"W&B could not be reached ({first_line(error)}), so it logs offline.")
                     wandb.teardown()
         if self._run is None:
             self._run = _init(config, folder, "offline")
@@ -54,13 +55,22 @@ class WandbRun:
     def log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
         if self._run is None:
             return
-        with self._guarded():
-            self._run.log({**row, **_media(pictures)})
+        with self._guarded(), tempfile.TemporaryDirectory() as scratch:
+            self._run.log({**row, **_tables(row), **_media(pictures, Path(scratch))})
 
     def summarize(self, values: Mapping[str, Any]) -> None:
         if self._run is not None:
             with self._guarded():
                 self._run.summary.update(dict(values))
+
+    def upload(self, model: Path, scores: Mapping[str, float]) -> None:
+        if self._run is not None:
+            import wandb
+
+            with self._guarded():
+                artifact = wandb.Artifact(f"model-{self._run.id}", type="model", metadata=dict(scores))
+                artifact.add_file(str(model))
+                self._run.log_artifact(artifact)
 
     def finish(self, failed: bool) -> None:
         run, self._run = self._run, None
@@ -73,8 +83,12 @@ class WandbRun:
         try:
             yield
         except Exception as error:
-            say(f"W&B failed ({_first_line(error)}). Training goes on, and metrics.jsonl has every row.")
+            say(f"W&B failed ({first_line(error)}). Training goes on, and metrics.jsonl has every row.")
             self.finish(failed=True)
+
+
+def project_name(asked: str | None, task: str) -> str:
+    return re.sub(r"[/\\#?%:]", "-", asked or os.environ.get("WANDB_PROJECT") or f"accelvision-{task}")
 
 
 def _init(config: TrainConfig, folder: Path, mode: Any) -> Any:
@@ -82,14 +96,13 @@ def _init(config: TrainConfig, folder: Path, mode: Any) -> Any:
 
     id_file = folder / "wandb" / "id"  # so that a resumed run continues the same W&B run
     if not id_file.exists():
-        write_text(id_file, secrets.token_hex(6))
-    project = config.wandb.project or os.environ.get("WANDB_PROJECT") or f"accelvision-{config.task}"
+        write_text(id_file, sweep_trial() or secrets.token_hex(6))
     return wandb.init(
         mode=mode,
         dir=folder,
         id=id_file.read_text().strip(),
         resume="allow" if mode == "online" else None,
-        project=re.sub(r"[/\\#?%:]", "-", project),
+        project=project_name(config.wandb.project, config.task),
         entity=config.wandb.entity,
         name=config.wandb.name or folder.name,
         config=to_dict(config),
@@ -99,7 +112,18 @@ def _init(config: TrainConfig, folder: Path, mode: Any) -> Any:
     )
 
 
-def _media(pictures: Mapping[str, Picture]) -> dict[str, Any]:
+def _tables(row: Mapping[str, float]) -> dict[str, Any]:
+    """Each group of scores named val/GROUP/NAME, such as one for each class, as a table."""
+    import wandb
+
+    groups: dict[str, list[list[Any]]] = {}
+    for key, value in row.items():
+        if parts := re.fullmatch(r"val/([^/]+)/(.+)", key):
+            groups.setdefault(parts[1], []).append([parts[2], value])
+    return {f"tables/{group}": wandb.Table(columns=["name", group], data=rows) for group, rows in groups.items()}
+
+
+def _media(pictures: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
     import wandb
 
     def overlaid(masks: Masks) -> Any:
@@ -112,10 +136,20 @@ def _media(pictures: Mapping[str, Picture]) -> dict[str, Any]:
         media[f"samples/{name}"] = wandb.Image(picture.image, caption=picture.caption or None)
         if picture.masks:
             media[f"masks/{name}"] = [overlaid(masks) for masks in picture.masks]
-        if picture.point_clouds:
-            media[f"objects/{name}"] = [wandb.Object3D(points) for points in picture.point_clouds]
+        meshes = [_mesh(glb, scratch) for glb in picture.meshes]
+        if objects := [*map(wandb.Object3D, picture.point_clouds), *meshes]:
+            media[f"objects/{name}"] = objects
     return media
 
 
-def _first_line(error: Exception) -> str:
+def _mesh(glb: bytes, folder: Path) -> Any:
+    """W&B takes a binary mesh only as a file, which it copies when the row is logged."""
+    import wandb
+
+    path = folder / f"{secrets.token_hex(6)}.glb"
+    path.write_bytes(glb)
+    return wandb.Object3D(str(path))
+
+
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__

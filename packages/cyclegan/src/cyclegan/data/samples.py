@@ -8,10 +8,11 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Draw, Samples
 from cyclegan.data.sources import Domains, Photo
 from cyclegan.data.transforms import Placement, Preprocess
-from cyclegan.pixels import in_channels, to_tensor
+from cyclegan.pixels import in_channels
 
 _LONGEST_SCORED_SIDE = 512  # pixels; scoring huge photos whole would take longer than training
 

@@ -1,6 +1,6 @@
 """Checking the pictures, and dividing them into training, validation and test."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -9,6 +9,7 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.images import PictureFacts
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
+from accelvision_common.data.splits import to_score, to_validate
 from accelvision_common.errors import require
 from cyclegan.config import Config, EvaluateArgs
 from cyclegan.data.samples import ScoredPairs, TrainingPairs
@@ -30,9 +31,9 @@ def read_data(config: Config) -> Data:
     val = found.get("val")
     if config.val_data is not None:
         others = find_splits(config.val_data, config.columns, config.layout, swap)
-        _, val = _first_of(others, "val", "unsplit", "test", "train")
+        val = to_validate(others)
 
-    first = slice(config.max_pictures)
+    first = slice(config.max_samples)
     train, seen = _checked(replace(train, a=train.a[first], b=train.b[first]), "train", findings, least=1)
     findings.remember(*seen)
     if val is None:
@@ -40,11 +41,11 @@ def read_data(config: Config) -> Data:
     else:
         val, digests = _checked(val, "validation", findings, _LEAST_SCORED)
         findings.remember(*digests)
-        _warn_of_overlap(seen, digests, "validation", findings)
+        findings.note_repeats(seen, digests, "validation pictures")
     test = None
     if "test" in found and config.val_data != config.data:
         test, digests = _checked(found["test"], "test", findings, least=0)
-        _warn_of_overlap(seen, digests, "test", findings)
+        findings.note_repeats(seen, digests, "test pictures")
         if min(len(test.a), len(test.b)) < _LEAST_SCORED:
             findings.warnings.append(f"the test split has under {_LEAST_SCORED} pictures of a domain: it is not scored")
             test = None
@@ -63,7 +64,7 @@ def read_data(config: Config) -> Data:
 def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredPairs:
     findings = Findings()
     splits = find_splits(args.data, args.columns, args.layout, spec.swapped)
-    name, found = _first_of(splits, "test", "val", "unsplit", "train")
+    name, found = to_score(splits)
     domains, _ = _checked(found, name, findings, _LEAST_SCORED)
     findings.settle(args.skip_bad, Config.task)
     say(f"Scoring the {name} pictures: {_describe(domains)}")
@@ -84,10 +85,6 @@ def table_rows(config: Config) -> Iterator[Row]:
             for photo in photos:
                 picture = {"pair": photo.file} if domains.aligned else {"image": photo.file, "domain": side}
                 yield {"split": split, "name": photo.file.name, **picture}
-
-
-def _first_of(splits: dict[str, Domains], *names: str) -> tuple[str, Domains]:
-    return next((name, splits[name]) for name in names if name in splits)
 
 
 def _checked(domains: Domains, split: str, findings: Findings, least: int) -> tuple[Domains, list[str]]:
@@ -126,11 +123,6 @@ def _held_out(domains: Domains, config: Config) -> tuple[Domains, Domains | None
 
 def _division(count: int, config: Config) -> tuple[list[int], list[int]]:
     return hold_out(count, config.val_fraction, config.seed, _MOST_HELD_OUT, _LEAST_SCORED)
-
-
-def _warn_of_overlap(training: Sequence[str], other: Sequence[str], split: str, findings: Findings) -> None:
-    if shared := len(set(training) & set(other)):
-        findings.warnings.append(f"{shared} of the {split} pictures are also training pictures")
 
 
 def _describe(domains: Domains) -> str:

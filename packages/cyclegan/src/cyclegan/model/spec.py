@@ -1,14 +1,12 @@
 """What a model file records besides its weights, and the networks that are built from that."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
-from torch import Tensor, nn
+from torch import nn
 
-from accelvision_common.errors import UserError, require
-from accelvision_common.settings import from_dict
-from accelvision_common.storage.model_file import read_model
+from accelvision_common.errors import require
+from accelvision_common.storage.stored_model import Stored
 from accelvision_common.storage.tensors import under
 from cyclegan.config import Config, Direction, DiscriminatorConfig, GeneratorConfig, ScoreConfig
 from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator
@@ -63,18 +61,10 @@ class ModelSpec:
         return ResnetGenerator(self.generator, source, target)
 
 
-@dataclass(frozen=True)
-class StoredModel:
+class StoredModel(Stored[ModelSpec]):
     """A spec with the weights of some or all of its networks."""
 
-    spec: ModelSpec
-    weights: dict[str, Tensor]
-    source: str | Path
-
-    @classmethod
-    def read(cls, source: str | Path) -> Self:
-        model = read_model(source, Config.task)
-        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+    task, spec_type = Config.task, ModelSpec
 
     @property
     def networks(self) -> list[str]:
@@ -86,9 +76,4 @@ class StoredModel:
             name in self.networks,
             f"{self.source} holds {', '.join(self.networks)}, and not {name}. G_A translates AtoB, and G_B BtoA.",
         )
-        network = self.spec.build(name)
-        try:
-            network.load_state_dict(under(f"{name}.", self.weights))
-        except RuntimeError as error:
-            raise UserError(f"The weights of {name} in {self.source} do not fit its settings. {error}") from None
-        return network.eval()
+        return self.loaded(self.spec.build(name), f"{name}.")

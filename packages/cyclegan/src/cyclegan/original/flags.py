@@ -1,11 +1,22 @@
 """The original's flags, and the Ascend port's, as ours."""
 
-import math
 import re
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, switch, value_of
-from accelvision_common.errors import UserError, require
+from accelvision_common.cli.original_flags import (
+    LAUNCHER,
+    SAMPLES,
+    Given,
+    Rule,
+    count_or_all,
+    experiment_folder,
+    gpu_ids,
+    renamed,
+    retired,
+    switch,
+    value_of,
+)
+from accelvision_common.errors import require
 
 
 def _generator(name: str, given: Given) -> list[str]:
@@ -30,15 +41,7 @@ def _norm(name: str, given: Given) -> list[str]:
 
 
 def _experiment(given: Given) -> Path:
-    name = value_of("name", given, default="experiment_name")
-    if "suffix" in given:
-        try:
-            name += "_" + value_of("suffix", given).format(**{key: " ".join(values) for key, values in given.items()})
-        except (KeyError, IndexError, ValueError) as error:
-            raise UserError(
-                f"--suffix can quote only the original's flags on this command line, not {error}."
-            ) from None
-    return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
+    return experiment_folder(given, "experiment_name")
 
 
 def _tag(given: Given) -> str:
@@ -66,12 +69,6 @@ def _model(name: str, given: Given) -> list[str]:
     return []
 
 
-def _gpu_ids(name: str, given: Given) -> list[str]:
-    if value_of(name, given) == "-1":
-        return ["--device", "cpu"]
-    return list(retired("`accelerate launch --gpu_ids` chooses the devices")(name, given))
-
-
 def _npu(name: str, given: Given) -> list[str]:
     return ["--device", "npu"] if value_of(name, given) == "1" else []
 
@@ -83,20 +80,13 @@ def _line_scale(name: str, given: Given) -> list[str]:
     return ["--schedule.policy", "warmup", "--schedule.scale", value_of(name, given)]
 
 
-def _limit(value: str) -> int | None:
-    return None if math.isinf(float(value)) else int(value)
-
-
-_PICTURES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
-_LAUNCH = retired("`accelerate launch` starts the processes; see accelerate_configs/")
-
 # The original's lr, beta1, pool_size, init_type, init_gain, preprocess, load_size, crop_size, no_flip,
 # direction and batch_size are flags of ours already.
 TRAIN_FLAGS: dict[str, Rule] = {
     "dataroot": renamed("--data"),
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
     "model": _model,
-    "gpu_ids": _gpu_ids,
+    "gpu_ids": gpu_ids,
     "verbose": retired("config.yaml in the run folder has every setting"),
     "input_nc": renamed("--channels-a"),
     "output_nc": renamed("--channels-b"),
@@ -110,7 +100,7 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "phase": retired("training reads the train folders, and `cyclegan evaluate` the test folders"),
     "serial_batches": switch("--no-shuffle"),
     "num_threads": renamed("--workers"),
-    "max_dataset_size": renamed("--max-pictures", _limit),
+    "max_dataset_size": renamed("--max-samples", count_or_all),
     "n_epochs": renamed("--schedule.constant-epochs"),
     "n_epochs_decay": renamed("--schedule.decay-epochs"),
     "lr_policy": renamed("--schedule.policy"),
@@ -126,13 +116,13 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "save_latest_freq": renamed("--save-every"),
     "print_freq": renamed("--log-every"),
     **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
-    **dict.fromkeys(("display_freq", "update_html_freq", "no_html", "display_winsize", "display_id"), _PICTURES),
-    **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), _PICTURES),
+    **dict.fromkeys(("display_freq", "update_html_freq", "no_html", "display_winsize", "display_id"), SAMPLES),
+    **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), SAMPLES),
     "use_wandb": switch("--wandb.mode", "auto"),
     "wandb_project_name": renamed("--wandb.project"),
     # The Ascend port's own.
     "npu": _npu,
-    **dict.fromkeys(("pu_ids", "distributed", "multiprocessing_distributed", "world_size", "rank", "gpu"), _LAUNCH),
+    **dict.fromkeys(("pu_ids", "distributed", "multiprocessing_distributed", "world_size", "rank", "gpu"), LAUNCHER),
     **dict.fromkeys(("isapex", "apex_type", "loss_scale"), retired("--precision fp16 scales the loss by itself")),
     "num_epoch": retired("--n_epochs and --n_epochs_decay set the length, and --epochs stretches it"),
     "num_epoch_start": renamed("--schedule.first-epoch", lambda epoch: int(epoch) + 1),
@@ -167,8 +157,8 @@ PREDICT_FLAGS: dict[str, Rule] = {
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _model_folder),
     "model": _model_to_run,
     "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
-    "num_test": renamed("--limit", _limit),
-    "gpu_ids": _gpu_ids,
+    "num_test": renamed("--limit", count_or_all),
+    "gpu_ids": gpu_ids,
     "eval": retired("prediction always runs in eval mode"),
     **dict.fromkeys(("epoch", "load_iter"), retired("--model takes a checkpoint folder")),
     **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the pictures")),

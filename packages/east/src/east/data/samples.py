@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Draw, Samples, stack
 from east.config import AugmentConfig, LabelConfig
 from east.data.pages import Page
 from east.data.transforms import place, recolour
 from east.labels import draw_labels
-from east.pixels import to_tensor
 from east.resize import ResizeRule
 
 _QUADS_PER_CROP = 8

@@ -13,6 +13,7 @@ from typing import Any
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.splits import SPLIT_OF
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.errors import require
 from east.data import annotations
@@ -20,11 +21,6 @@ from east.data.annotations import read_annotation
 from east.data.pages import Annotation, Source
 
 _ANNOTATION_SUFFIXES = (".txt", ".json", ".gt")
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 # Words that tell a folder of pictures from its twin with the annotations.
 _ROLES = re.compile(r"(?<![a-z])(images?|imgs?|pictures?|gts?|txts?|labels?|annotations?|anns?|jsons?)(?![a-z])")
 _PREPROCESSED = re.compile(r"_3T\d+(\.txt)?$")  # what the original's preprocessing leaves beside the data
@@ -79,7 +75,7 @@ def find_splits(source: str, columns: Sequence[str], findings: Findings) -> Spli
 def _split_of(parts: Sequence[str]) -> str:
     """By the first word in a path that names one, as in train/images or ch4_test_images."""
     words = re.findall(r"[a-z]+", " ".join(parts).lower())
-    return next((_SPLITS[word] for word in words if word in _SPLITS), "unsplit")
+    return next((SPLIT_OF[word] for word in words if word in SPLIT_OF), "unsplit")
 
 
 def _pair(root: Path, pictures: Sequence[Path], notes: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:

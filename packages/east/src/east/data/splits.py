@@ -10,10 +10,11 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.images import PixelCache
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
+from accelvision_common.data.splits import to_score, to_validate
 from east.config import AugmentConfig, Config, EvaluateArgs
 from east.data.pages import Page, Source, read_page
 from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
-from east.data.sources import Splits, find_splits
+from east.data.sources import find_splits
 from east.geometry import extents
 from east.resize import ResizeRule
 
@@ -47,7 +48,7 @@ def read_data(config: Config) -> TextData:
 
     if config.val_data is not None:
         others = find_splits(config.val_data, config.columns, findings)
-        val = _checked(_first_of(others, "val", "unsplit", "test", "train")[1], "validation", findings)
+        val = _checked(to_validate(others), "validation", findings)
     elif "val" in found:
         val = _checked(found["val"], "validation", findings)
     else:
@@ -63,8 +64,8 @@ def read_data(config: Config) -> TextData:
     for name, pages in {"train": train, "validation": val, "test": test}.items():
         if pages:
             findings.counts[name] = _describe(pages)
-        if pages is not train and (shared := len(seen & {page.digest for page in pages})):
-            findings.warnings.append(f"{shared} of the {name} pictures are also training pictures")
+        if pages is not train:
+            findings.note_repeats(seen, (page.digest for page in pages), f"{name} pictures")
     findings.counts["annotations"] = ", ".join(sorted({page.annotation.format for page in train}))
 
     stages = _stages(train, val, config)
@@ -80,7 +81,7 @@ def read_data(config: Config) -> TextData:
 
 def read_scored_split(args: EvaluateArgs) -> ScoredPages:
     findings = Findings()
-    name, sources = _first_of(find_splits(args.data, args.columns, findings), "test", "val", "unsplit", "train")
+    name, sources = to_score(find_splits(args.data, args.columns, findings))
     pages = _checked(sources, name, findings)
     findings.settle(args.skip_bad, Config.task)
     say(f"Scoring {args.data if name == 'unsplit' else f'the {name} split'}: {_describe(pages)}")
@@ -101,10 +102,6 @@ def table_rows(config: Config) -> Iterator[Row]:
                 "ignored": [outline.ignored for outline in page.annotation.outlines],
                 "upright": page.annotation.upright,
             }
-
-
-def _first_of(splits: Splits, *names: str) -> tuple[str, list[Source]]:
-    return next((name, splits[name]) for name in names if name in splits)
 
 
 def _checked(sources: Sequence[Source], split: str, findings: Findings, required: bool = True) -> list[Page]:

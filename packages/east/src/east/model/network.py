@@ -43,9 +43,6 @@ class Network(nn.Module):
         convolutions = [module for module in self.encoder.modules() if isinstance(module, nn.Conv2d)]
         return [parameter for convolution in convolutions[:2] for parameter in convolution.parameters()]
 
-    def batch_norms(self) -> list[nn.Module]:
-        return [module for module in self.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm)]
-
 
 def _unit(source: int, width: int, kernel: int) -> list[nn.Module]:
     return [nn.BatchNorm2d(source), nn.Conv2d(source, width, kernel, padding=kernel // 2), nn.ReLU(inplace=True)]

@@ -1,15 +1,9 @@
 """What a model file records besides its weights, and the network that is built from that."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal, Self
 
-from torch import Tensor
-
-from accelvision_common.errors import UserError
-from accelvision_common.settings import from_dict
-from accelvision_common.storage.model_file import read_model
-from accelvision_common.storage.tensors import under
+from accelvision_common.storage.stored_model import Stored
 from east.config import VGG, Config, DecodeConfig, DetectArgs, LabelConfig, NetworkConfig, require_scale, require_side
 from east.model.network import Network
 from east.resize import ResizeRule
@@ -64,22 +58,9 @@ class ModelSpec:
         return Network(NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False))
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    spec: ModelSpec
-    weights: dict[str, Tensor]
-    source: str | Path
-
-    @classmethod
-    def read(cls, source: str | Path) -> Self:
-        model = read_model(source, Config.task)
-        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+class StoredModel(Stored[ModelSpec]):
+    task, spec_type = Config.task, ModelSpec
 
     def network(self) -> Network:
         """The network with its weights, in eval mode."""
-        network = self.spec.build()
-        try:
-            network.load_state_dict(under(PREFIX, self.weights))
-        except RuntimeError as error:
-            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
-        return network.eval()
+        return self.loaded(self.spec.build(), PREFIX)

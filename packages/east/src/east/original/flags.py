@@ -2,7 +2,14 @@
 
 import re
 
-from accelvision_common.cli.original_flags import Rule, renamed, retired, switch, value_of
+from accelvision_common.cli.original_flags import (
+    LAUNCHER,
+    Rule,
+    renamed,
+    retired,
+    switch,
+    value_of,
+)
 
 
 def _size_of_task(task_id: str) -> int:
@@ -19,7 +26,6 @@ def _untuned(target: str) -> Rule:
     return lambda name, given: [target, value_of(name, given), "--no-tune-thresholds"]
 
 
-_LAUNCH = retired("`accelerate launch` starts the processes; see accelerate_configs/")
 _PREVIEWS = retired("nothing is prepared ahead; `east check --output DIR` draws samples with their labels")
 _UNUSED = retired("the original does not use it either")
 
@@ -47,7 +53,7 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "pixel_size": retired("a cell is always 4 pixels wide"),
     "iou_threshold": retired("both measures use 0.5"),
     "total_img": retired("the pictures are counted"),
-    "local_rank": _LAUNCH,
+    "local_rank": LAUNCHER,
     **dict.fromkeys(("gen_origin_img", "draw_gt_quad", "draw_act_quad"), _PREVIEWS),
     **dict.fromkeys(("patience", "initial_epoch", "load_weights", "num_channels"), _UNUSED),
     "model_summary": retired("the start-up summary counts the parameters"),
@@ -60,7 +66,7 @@ EVALUATE_FLAGS: dict[str, Rule] = {
     "side_vertex_pixel_threshold": renamed("--side-threshold"),
     "trunc_threshold": renamed("--end-threshold"),
     "apex": retired("scores and predictions are computed in float32"),
-    "local_rank": _LAUNCH,
+    "local_rank": LAUNCHER,
 }
 
 PREDICT_FLAGS: dict[str, Rule] = {

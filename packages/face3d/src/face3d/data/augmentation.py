@@ -30,7 +30,7 @@ class Change:
         return cls(
             shift=(across, down),
             scale=1 + config.scale * scale,
-            degrees=config.rotate * turn,
+            degrees=config.rotation * turn,
             flip=config.flip and side < 0,
             gains=tuple((1 + config.exposure * brightness) * (1 + config.exposure * part / 4) for part in tint),
             contrast=1 + config.exposure * contrast,

@@ -13,6 +13,7 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
+from accelvision_common.data.splits import to_score, to_validate
 from accelvision_common.errors import require
 from face3d.config import CameraConfig, Config, EvaluateArgs, YAxis
 from face3d.data.points import read_points
@@ -45,10 +46,10 @@ def read_data(config: Config, needs_face_model: bool = True) -> FaceData:
     require("train" in found, f"{config.data} has no training photos, only {' and '.join(found)}.")
     if config.val_data is not None:
         others = find_splits(config.val_data, config.columns, config.data_root)
-        found["val"] = _first_of(others, "val", "test", "train")[1]
+        found["val"] = to_validate(others)
     if config.val_data == config.data:
         found.pop("test", None)
-    found["train"].entries = found["train"].entries[: config.max_photos]
+    found["train"].entries = found["train"].entries[: config.max_samples]
 
     splits = {name: _checked(listing, name, config.y_axis, findings) for name, listing in found.items()}
     for name in ("train", "val"):
@@ -72,7 +73,7 @@ def read_data(config: Config, needs_face_model: bool = True) -> FaceData:
 
 def read_scored_split(args: EvaluateArgs, camera: CameraConfig) -> Crops:
     findings = Findings()
-    name, listing = _first_of(find_splits(args.data, args.columns, args.data_root), "test", "val", "train")
+    name, listing = to_score(find_splits(args.data, args.columns, args.data_root))
     photos = _checked(listing, name, args.y_axis, findings)
     findings.settle(args.skip_bad, Config.task)
     say(f"Scoring {_describe(photos)}" + ("" if name == "train" else f" of the {name} split"))
@@ -109,10 +110,6 @@ def _identity_loss(config: Config, findings: Findings) -> str:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     findings.remember(digest)
     return f"on, with {config.arcface} (SHA-256 {digest[:12]})"
-
-
-def _first_of(splits: dict[str, Listing], *names: str) -> tuple[str, Listing]:
-    return next((name, splits[name]) for name in names if name in splits)
 
 
 def _checked(listing: Listing, split: str, y_axis: YAxis, findings: Findings) -> list[LabelledPhoto]:
@@ -158,8 +155,7 @@ def _warn_of_repeats(splits: dict[str, list[LabelledPhoto]], findings: Findings)
     if repeats := len(splits["train"]) - len(seen):
         findings.warnings.append(f"{repeats} of the training photos are copies of others")
     for name, title in (("val", "validation"), ("test", "test")):
-        if shared := sum(photo.digest in seen for photo in splits.get(name, ())):
-            findings.warnings.append(f"{shared} of the {title} photos are also training photos")
+        findings.note_repeats(seen, (photo.digest for photo in splits.get(name, ())), f"{title} photos")
 
 
 def _describe(photos: Sequence[LabelledPhoto]) -> str:

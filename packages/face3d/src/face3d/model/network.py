@@ -25,9 +25,9 @@ class CoefficientNetwork(nn.Module):
     def __init__(self, config: NetworkConfig, modes: Modes, size: int) -> None:
         super().__init__()
         self.shrink = config.shrink
-        self.normalize = Normalize(*pretraining_statistics(config.backbone)) if config.normalize else nn.Identity()
+        self.normalize = Normalize(*pretraining_statistics(config.encoder)) if config.normalize else nn.Identity()
         self.backbone, channels = create_encoder(
-            config.backbone,
+            config.encoder,
             pretrained=config.pretrained,
             remedy=_NO_WEIGHTS,
             weights=config.weights,

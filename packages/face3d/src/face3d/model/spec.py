@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.settings import from_dict
-from accelvision_common.storage.model_file import read_model
-from accelvision_common.storage.tensors import under
+from accelvision_common.storage.stored_model import Stored
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.model.coefficients import Modes
 from face3d.model.network import CoefficientNetwork
@@ -63,26 +61,14 @@ def embedded(model: FaceModel) -> dict[str, Tensor]:
     return {} if model.gated_at else {FACE_MODEL: torch.tensor(np.frombuffer(model.to_bytes(), np.uint8))}
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    spec: ModelSpec
-    weights: dict[str, Tensor]
-    source: str | Path
-
-    @classmethod
-    def read(cls, source: str | Path) -> Self:
-        model = read_model(source, Config.task)
-        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+class StoredModel(Stored[ModelSpec]):
+    task, spec_type = Config.task, ModelSpec
 
     def network(self) -> CoefficientNetwork:
         """With its weights, in eval mode."""
         spec = self.spec
         network = CoefficientNetwork(replace(spec.network, pretrained=False), spec.modes, spec.camera.size)
-        try:
-            network.load_state_dict(under("network.", self.weights))
-        except RuntimeError as error:
-            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
-        return network.eval()
+        return self.loaded(network, "network.")
 
     def scene(self, face_model: Path | None = None) -> Scene:
         """With the face model that the network was trained for, which is at `face_model` if that is given."""

@@ -45,7 +45,7 @@ def read_any(path: Path) -> StoredModel:
     misfits += [name for name in weights if name not in expected]
     require(
         not misfits,
-        f"{path} is not the original's {spec.network.backbone}, which it resembles. "
+        f"{path} is not the original's {spec.network.encoder}, which it resembles. "
         f"Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
     )
     return StoredModel(spec, prefixed("network.", weights), path)
@@ -54,7 +54,7 @@ def read_any(path: Path) -> StoredModel:
 def _translated(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tensor]]:
     backbone = {name: value for name, value in state.items() if not name.startswith(("final_layers.", "backbone.fc."))}
     deep = "resnet34" if "backbone.layer3.5.conv1.weight" in state else "resnet18"
-    network = NetworkConfig(backbone="resnet50" if "backbone.layer1.0.conv3.weight" in state else deep)
+    network = NetworkConfig(encoder="resnet50" if "backbone.layer1.0.conv3.weight" in state else deep)
     if "backbone.fc.weight" in state:
         head = {f"head.{kind}": state[f"backbone.fc.{kind}"] for kind in _KINDS}
         return ModelSpec(network=replace(network, head="random")), backbone | head
@@ -66,7 +66,7 @@ def _translated(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tenso
 def write_original(model: StoredModel, path: Path) -> None:
     """The weights alone, which is what the original's test.py reads."""
     network, modes, theirs = model.spec.network, model.spec.modes, Modes()
-    backbone = network.backbone.partition(".")[0]
+    backbone = network.encoder.partition(".")[0]
     require(
         backbone in _BACKBONES
         and network.head != "spatial"

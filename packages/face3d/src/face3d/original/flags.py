@@ -1,15 +1,26 @@
 """The original's flags, as ours."""
 
-import math
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, switch, value_of
-from accelvision_common.errors import UserError, require
+from accelvision_common.cli.original_flags import (
+    LAUNCHER,
+    SAMPLES,
+    Given,
+    Rule,
+    count_or_all,
+    experiment_folder,
+    gpu_ids,
+    renamed,
+    retired,
+    switch,
+    value_of,
+)
+from accelvision_common.errors import require
 
 _AUGMENTATIONS = {
     "shift": ("shift_pixs", "--augment.shift"),
     "scale": ("scale_delta", "--augment.scale"),
-    "rot": ("rot_angle", "--augment.rotate"),
+    "rot": ("rot_angle", "--augment.rotation"),
 }
 
 
@@ -25,14 +36,7 @@ def _truth(target: str) -> Rule:
 
 
 def _experiment(given: Given) -> Path:
-    name = value_of("name", given, default="face_recon")
-    if "suffix" in given:
-        quotable = {key: " ".join(values) for key, values in given.items()}
-        try:
-            name = f"{name}_{value_of('suffix', given).format_map(quotable)}"
-        except (KeyError, IndexError, ValueError, AttributeError) as error:
-            raise UserError(f"--suffix quotes {error}, which is not among the original's flags given here.") from None
-    return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
+    return experiment_folder(given, "face_recon")
 
 
 def _run_folder(name: str, given: Given) -> list[str]:
@@ -80,7 +84,7 @@ def _augmentation(name: str, given: Given) -> list[str]:
 def _backbone(name: str, given: Given) -> list[str]:
     value = value_of(name, given)
     require(value in ("resnet18", "resnet34", "resnet50"), "--net_recon is resnet18, resnet34 or resnet50.")
-    return ["--network.backbone", f"{value}.tv_in1k"]
+    return ["--network.encoder", f"{value}.tv_in1k"]
 
 
 def _head(name: str, given: Given) -> list[str]:
@@ -92,10 +96,6 @@ def _basel(name: str, given: Given) -> list[str]:
     return ["--face-model", str(folder / value_of("bfm_model", given) if "bfm_model" in given else folder)]
 
 
-def _gpu_ids(name: str, given: Given) -> list[str]:
-    return ["--device", "cpu"] if value_of(name, given) == "-1" else list(_LAUNCH(name, given))
-
-
 def _only(allowed: str) -> Rule:
     def rule(name: str, given: Given) -> list[str]:
         require(value_of(name, given) == allowed, f"--{name} can only be {allowed}.")
@@ -104,9 +104,7 @@ def _only(allowed: str) -> Rule:
     return rule
 
 
-_LAUNCH = retired("`accelerate launch` chooses the devices and starts the processes; see accelerate_configs/")
 _RENDERER = retired("the renderer is plain torch, and runs on any device")
-_PICTURES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
 _WHOLE_VALIDATION = retired("every validation photo is scored once, in batches of a fixed size")
 
 # The original's lr and batch_size are flags of ours already.
@@ -115,7 +113,7 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "data_root": _data_root,
     "flist": renamed("--data"),
     "flist_val": renamed("--val-data"),
-    "max_dataset_size": renamed("--max-photos", lambda value: None if math.isinf(float(value)) else int(value)),
+    "max_dataset_size": renamed("--max-samples", count_or_all),
     **dict.fromkeys(("batch_size_val", "eval_batch_nums"), _WHOLE_VALIDATION),
     "num_threads": renamed("--workers"),
     "serial_batches": switch("--no-shuffle"),
@@ -145,11 +143,11 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "save_latest_freq": renamed("--save-every"),
     "display_per_batch": retired("intervals are always counted in steps"),
     **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
-    **dict.fromkeys(("display_freq", "vis_batch_nums", "add_image"), _PICTURES),
+    **dict.fromkeys(("display_freq", "vis_batch_nums", "add_image"), SAMPLES),
     "verbose": retired("config.yaml in the run folder has every setting"),
     **dict.fromkeys(("continue_train", "pretrained_name", "epoch"), _start_from),
-    "gpu_ids": _gpu_ids,
-    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), _LAUNCH),
+    "gpu_ids": gpu_ids,
+    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), LAUNCHER),
     "model": _only("facerecon"),
     "dataset_mode": _only("flist"),
     "phase": _only("train"),
@@ -172,7 +170,7 @@ PREDICT_FLAGS: dict[str, Rule] = {
     **dict.fromkeys(("net_recon", "use_last_fc", "init_path"), _STORED),
     **dict.fromkeys(("focal", "center", "camera_d", "z_near", "z_far"), retired("`face3d convert` takes the camera")),
     "use_opengl": _RENDERER,
-    "gpu_ids": _gpu_ids,
-    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), _LAUNCH),
+    "gpu_ids": gpu_ids,
+    **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), LAUNCHER),
     **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the photos")),
 }

@@ -8,11 +8,11 @@ from pathlib import Path
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import ImageFile
+from accelvision_common.data.splits import SPELLINGS
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.errors import require
 from refinenet.data.lists import MASK_SUFFIXES, numbered_lines, read_list
 
-_SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _IMAGE_FOLDERS, _MASK_FOLDERS = ("images", "imgs"), ("masks", "labels", "annotations")
 _MASK_COLUMNS = ("mask", "label", "annotation")
 _MASK_ENDINGS = ("_mask", "_label", "_L")
@@ -48,7 +48,7 @@ def find_source(source: str, root: str | None, columns: Sequence[str], findings:
         return Source({"train": _from_list(path, start, findings)}, classes=classes)
     if pascal := _from_pascal(path, classes, findings):
         return pascal
-    lists = {split: file for split, names in _SPLITS.items() if (file := _text_file(path, *names))}
+    lists = {split: file for split, names in SPELLINGS.items() if (file := _text_file(path, *names))}
     splits = {split: _from_list(file, start, findings) for split, file in lists.items()}
     splits = splits or _from_folders(path, findings)
     require(
@@ -82,7 +82,7 @@ def _from_folders(root: Path, findings: Findings) -> dict[str, list[Pair]]:
     """train/images with train/masks; images/train with masks/train; or plain images with masks."""
     images, masks = subfolder(root, *_IMAGE_FOLDERS), subfolder(root, *_MASK_FOLDERS)
     folders = {}
-    for split, names in _SPLITS.items():
+    for split, names in SPELLINGS.items():
         if parent := subfolder(root, *names):
             folders[split] = subfolder(parent, *_IMAGE_FOLDERS), subfolder(parent, *_MASK_FOLDERS)
         elif images and masks and (inner := subfolder(images, *names)):

@@ -10,6 +10,7 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, hold_out
+from accelvision_common.data.splits import to_score
 from refinenet.config import Config, EvaluateArgs
 from refinenet.data.classes import scoring_labels, training_labels
 from refinenet.data.labels import VOID, Labels
@@ -59,8 +60,8 @@ def read_data(config: Config) -> SegmentationData:
     for name, pairs in {"train": train, "validation": val, "test": test}.items():
         if pairs:
             findings.counts[name] = f"{len(pairs):,} pictures"
-        if name != "train" and (shared := sum(facts[pair].image_digest in seen for pair in pairs)):
-            findings.warnings.append(f"{shared} of the {name} pictures are also training pictures")
+        if name != "train":
+            findings.note_repeats(seen, (facts[pair].image_digest for pair in pairs), f"{name} pictures")
     totals = _class_balance([pixels[pair] for pair in train], labels, findings)
 
     load, (mean, _) = Loader(labels), input_statistics(config.encoder)
@@ -79,7 +80,7 @@ def read_data(config: Config) -> SegmentationData:
 def read_scored_split(args: EvaluateArgs, stored: Labels) -> tuple[WholePictures, Labels]:
     findings = Findings()
     splits = find_source(args.data, args.root, args.columns, findings).splits
-    name = next(name for name in ("test", "val", "train") if name in splits)
+    name, _ = to_score(splits)
     facts = _inspect(splits[name], findings)
     labels = scoring_labels(args, stored, [one.census for one in facts.values()])
     pairs = _usable(splits[name], _count_classes(facts, labels, findings), "scored", findings)

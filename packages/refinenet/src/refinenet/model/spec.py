@@ -1,16 +1,10 @@
 """What a model file records besides its weights, and the network that is built from that."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
-from torch import Tensor
-
-from accelvision_common.errors import UserError
 from accelvision_common.pretrained import Colour
-from accelvision_common.settings import from_dict
-from accelvision_common.storage.model_file import read_model
-from accelvision_common.storage.tensors import under
+from accelvision_common.storage.stored_model import Stored
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.data.labels import Labels
 from refinenet.model.encoders import input_statistics
@@ -49,22 +43,9 @@ class ModelSpec:
         return RefineNet(EncoderConfig(name=self.encoder, pretrained=False), self.decoder, self.labels.count)
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    spec: ModelSpec
-    weights: dict[str, Tensor]
-    source: str | Path
-
-    @classmethod
-    def read(cls, source: str | Path) -> Self:
-        model = read_model(source, Config.task)
-        return cls(from_dict(ModelSpec, model.settings, source), model.weights, source)
+class StoredModel(Stored[ModelSpec]):
+    task, spec_type = Config.task, ModelSpec
 
     def network(self) -> RefineNet:
         """The network with its weights, in eval mode."""
-        network = self.spec.build()
-        try:
-            network.load_state_dict(under(PREFIX, self.weights))
-        except RuntimeError as error:
-            raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
-        return network.eval()
+        return self.loaded(self.spec.build(), PREFIX)

@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, value_of
+from accelvision_common.cli.original_flags import (
+    LAUNCHER,
+    Given,
+    Rule,
+    renamed,
+    retired,
+    value_of,
+)
 from accelvision_common.errors import UserError, require
 from refinenet.config import MOBILENET
 
@@ -122,9 +129,7 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "random_seed": renamed("--seed"),
     # The Ascend port's own.
     "device_type": renamed("--device", lambda value: "cuda" if value == "gpu" else value),
-    **dict.fromkeys(
-        ("device_list", "local_rank"), retired("`accelerate launch` starts the processes; see accelerate_configs/")
-    ),
+    **dict.fromkeys(("device_list", "local_rank"), LAUNCHER),
     # The older trainer's own.
     "evaluate": _evaluate,
     "num_workers": renamed("--workers"),

@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from tests.contract.subjects import TASKS, Subject
+from tests.contract.subjects import SIXTH, TASKS, Subject
 
 
 @pytest.fixture(scope="session")
@@ -10,7 +10,7 @@ def subjects(tmp_path_factory):
     return cache(lambda name: Subject.create(name, tmp_path_factory.mktemp(name)))
 
 
-@pytest.fixture(scope="session", params=TASKS)
+@pytest.fixture(scope="session", params=[*TASKS, SIXTH])
 def subject(request, subjects):
     return subjects(request.param)
 
@@ -19,3 +19,11 @@ def subject(request, subjects):
 def unbroken(subject, tmp_path_factory):
     """A run that nothing happened to. Tests must not change it."""
     return subject.train(tmp_path_factory.mktemp("unbroken") / "run")
+
+
+@pytest.fixture(scope="session")
+def product(subject):
+    """For promises about what only the five real tasks have."""
+    if subject.name == SIXTH:
+        pytest.skip("the sixth task has no original, and is no package")
+    return subject

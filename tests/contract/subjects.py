@@ -10,6 +10,7 @@ from accelvision_common.engine import session
 
 TASKS = ("cyclegan", "refinenet", "east", "c3dpo", "face3d")
 
+SIXTH = "tint"
 STEPS = 6
 _SHARED = (
     *("--steps", STEPS, "--batch-size", 4, "--log-every", 1, "--eval-every", 3, "--save-every", 2),
@@ -35,8 +36,12 @@ class Subject:
     def data(self):
         return self.flags[self.flags.index("--data") + 1]
 
+    @property
+    def app(self):
+        return import_module(f"tests.{SIXTH}.__main__" if self.name == SIXTH else f"{self.name}.__main__").main.__self__
+
     def main(self, arguments):
-        import_module(f"{self.name}.__main__").main([str(argument) for argument in arguments])
+        self.app.main([str(argument) for argument in arguments])
 
     def command(self, output, *arguments):
         return ["train", *self.flags, *_SHARED, "--output", output, *arguments]

@@ -21,13 +21,13 @@ def _nothing_is_executed():
     assert not Path("executed").exists()
 
 
-def test_a_checkpoint(subject, capsys):
+def test_a_checkpoint(product, capsys):
     torch.save({"weight": Payload()}, "hostile.pth")
     for command in (
         ["convert", "--input", "hostile.pth", "--output", "model.safetensors"],
-        subject.command("run", "--init", "hostile.pth"),
+        product.command("run", "--init", "hostile.pth"),
     ):
-        assert "could run code" in refused(subject.main, command, capsys)
+        assert "could run code" in refused(product.main, command, capsys)
 
 
 def test_settings(subject, capsys):

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch._dynamo.utils import counters
 
 from accelvision_common.engine.update import Updater
 from tests.contract import faults
@@ -67,6 +68,16 @@ def test_bf16_trains(subject, unbroken):
     rounded, exact = rows(run)[0]["train/loss"], rows(unbroken)[0]["train/loss"]
     assert rounded != exact
     assert rounded == pytest.approx(exact, rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_compiled_step_gives_the_same_loss_and_gradient(product):
+    torch._dynamo.reset()
+    counters.clear()
+    settings = (*product.exact, "--steps", 100, "--stop-after", 1)
+    compiled, plain = product.train("compiled", *settings, "--compile"), product.train("plain", *settings)
+    assert counters["stats"]["unique_graphs"] > 0
+    assert rows(compiled) == [pytest.approx(row, rel=1e-3, abs=1e-6) for row in rows(plain)]
 
 
 def test_running_out_of_memory_names_the_remedy(subject, monkeypatch, capsys):

@@ -18,7 +18,7 @@ main = App(
         "export": Command("cyclegan.commands:export", ExportArgs),
     },
     panels=Panels(
-        scores=("kid", "fid", "cycle_error"),
+        scores=("kid", "fid", "cycle_l1"),
         losses=("G_A", "G_B", "D_A", "D_B", "cycle_A", "cycle_B"),
         optimizers=("generators", "discriminators"),
         media=("samples/AtoB", "samples/BtoA"),

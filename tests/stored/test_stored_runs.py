@@ -1,0 +1,46 @@
+"""Runs that earlier versions wrote open, score and resume as they did."""
+
+import json
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from tests.support import refused, results, rows
+
+STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/*/run"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def main(request):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+    return import_module(f"{request.param.name}.__main__").main
+
+
+def test_its_model_scores_as_it_did(main, capsys):
+    main(["evaluate", "--model", "run", "--data", "data", "--device", "cpu"])
+    scores, best = json.loads(capsys.readouterr().out), results("run")["best"]
+    assert scores == pytest.approx({name: best[name] for name in scores}, rel=1e-2, abs=1e-4)
+
+
+def test_it_resumes_as_it_would_have(main):
+    before = rows("run")
+    main(["train", "--output", "run"])
+    assert rows("run")[:3] == before
+    assert rows("run")[3] == pytest.approx(json.loads(Path("next_row.json").read_text()), rel=1e-2, abs=1e-5)
+    assert results("run")["finished"]
+
+
+def test_newer_formats_are_refused_by_name(main, capsys):
+    with safe_open("run/model.safetensors", "pt") as file:
+        header = json.loads(file.metadata()["accelvision"]) | {"format": 99}
+    save_file(load_file("run/model.safetensors"), "newer.safetensors", {"accelvision": json.dumps(header)})
+    said = refused(main, ["evaluate", "--model", "newer.safetensors", "--data", "data"], capsys)
+    assert "newer.safetensors is in model format 99" in said
+
+    config = Path("run/config.yaml")
+    config.write_text("format: 99\n" + config.read_text().partition("\n")[2])
+    assert "config.yaml is in config format 99" in refused(main, ["train", "--output", "run"], capsys)

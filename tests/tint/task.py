@@ -1,0 +1,41 @@
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from accelvision_common.data.pixels import to_image
+from accelvision_common.drawing import contact_sheet
+from accelvision_common.task import Goal, Optimizer, Picture, Stage, Task
+from tests.tint.config import CLASSES
+
+
+class Tint(Task):
+    goal = Goal("accuracy", higher_is_better=True)
+
+    def __init__(self, config, data):
+        super().__init__()
+        self.config, self.data = config, data
+        hidden = [nn.Flatten(), nn.Linear(3 * 8 * 8, config.width), nn.ReLU()]
+        self.network = nn.Sequential(*hidden, nn.Linear(config.width, len(CLASSES)))
+
+    def stages(self):
+        adam = Optimizer(list(self.parameters()), torch.optim.Adam, self.config.lr)
+        return [Stage(name="main", samples=self.data.train, optimizers={"network": adam}, epochs=10)]
+
+    def forward(self, batch):
+        return {"cross_entropy": F.cross_entropy(self.network(batch["image"] / 255).float(), batch["label"])}
+
+    def evaluate(self, batch):
+        return {"right": self.network(batch["image"] / 255).argmax(1) == batch["label"]}
+
+    def summarize(self, gathered):
+        return {"accuracy": gathered["right"].float().mean().item()}
+
+    def visualize(self, batch):
+        return {"inputs": Picture(sheet(batch))}
+
+    def model_settings(self):
+        return {"width": self.config.width}
+
+
+def sheet(batch):
+    return contact_sheet({"inputs": [to_image(image) for image in batch["image"]]}, cell=32)

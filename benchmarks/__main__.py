@@ -103,7 +103,7 @@ def _peak(runtime: Runtime) -> float:
     matrix = torch.randn(_PEAK_SIDE, _PEAK_SIDE, device=runtime.device)
     rows = matrix[None, :, None].permute(0, 3, 1, 2)
     best = float("inf")
-    for product in 5 * [lambda: matrix @ matrix, lambda: F.conv2d(rows, matrix[..., None, None])]:
+    for product in 5 * [partial(torch.mm, matrix, matrix), partial(F.conv2d, rows, matrix[..., None, None])]:
         with runtime.accelerator.autocast():
             start = time.perf_counter()
             product()[0, 0].cpu()

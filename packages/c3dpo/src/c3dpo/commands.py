@@ -99,7 +99,7 @@ def convert(args: ConvertArgs) -> None:
     to_ours, model = converts_to_ours(args.input, args.output), read_any(args.input, args.settings)
     if args.radius is not None:
         normalize = replace(model.spec.normalize, scale="sample", radius=args.radius)
-        model = replace(model, spec=replace(model.spec, normalize=normalize))
+        model = StoredModel(replace(model.spec, normalize=normalize), model.weights, model.source)
     if to_ours:
         model.write(args.output)
         say(f"Wrote a model of {model.spec.points} points to {args.output}")

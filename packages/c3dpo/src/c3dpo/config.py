@@ -232,20 +232,34 @@ def require_readable(min_confidence: float | None, intrinsics: Intrinsics | None
 
 _QUICK = Config(
     preset="quick",
-    steps=10000,
-    batch_size=128,
+    steps=24000,
+    batch_size=256,
     min_points=3,
-    network=NetworkConfig(width=256, blocks=2, separate_views=False),
-    canonical=CanonicalConfig(width=256, blocks=2, samples=2),
+    network=NetworkConfig(width=256, blocks=2, basis=40, separate_views=False),
+    canonical=CanonicalConfig(width=256, blocks=2, samples=1),
     camera=CameraConfig(fit_translation=True),
     augment=AugmentConfig(occlusion=0.4),
-    optimizer=OptimizerConfig(lr=0.03),
-    schedule=ScheduleConfig(policy="linear"),
-    log_every=100,
+    loss=LossConfig(canonicalization=0.5, rigidity=3.0),
+    optimizer=OptimizerConfig(kind="adamw", lr=0.003, weight_decay=0.02),
+    schedule=ScheduleConfig(policy="linear", rigid_epochs=5),
+    log_every=200,
+    eval_every=3000,
+    save_every=3000,
 )
 
 PRESETS: dict[str, Config] = {
-    "demo": replace(_QUICK, preset="demo", steps=1000),
+    "demo": replace(
+        _QUICK,
+        preset="demo",
+        steps=2500,
+        batch_size=128,
+        network=replace(_QUICK.network, width=128, basis=12),
+        canonical=replace(_QUICK.canonical, width=128),
+        schedule=ScheduleConfig(policy="linear", rigid_epochs=30),
+        log_every=100,
+        eval_every=500,
+        save_every=500,
+    ),
     "quick": _QUICK,
     "paper": Config(),
     "pascal3d": Config(

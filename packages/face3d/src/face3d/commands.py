@@ -77,7 +77,7 @@ def convert(args: ConvertArgs) -> None:
         face_model = model.scene(args.face_model).model
         spec, weights = replace(spec, face_model=FaceModelRecord.of(face_model)), weights | embedded(face_model)
         say(f"Face model: {face_model.describe()}")
-    replace(model, spec=spec, weights=weights).write(args.output)
+    StoredModel(spec, weights, model.source).write(args.output)
     say(f"Wrote {args.output}" + ("" if spec.face_model else ". It has no face model, so predict needs --face-model."))
 
 

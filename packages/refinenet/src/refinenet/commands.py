@@ -90,7 +90,7 @@ def convert(args: ConvertArgs) -> None:
             "again with --origin ascend: the file does not show which, and the wrong one gives wrong predictions."
         )
     spec = replace(model.spec, labels=named(model.spec.labels, args.classes))
-    replace(model, spec=spec).write(args.output)
+    StoredModel(spec, model.weights, model.source).write(args.output)
     say(f"Wrote {args.output}")
 
 

@@ -65,7 +65,7 @@ def _configured_precision() -> str | None:
 
 def _has_native_bf16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "npu" and bool(torch.get_device_module(device).is_bf16_supported())
 
 

@@ -24,7 +24,7 @@ def test_results_are_in_the_inputs_units(trained):
     found = lift(POINTS)
     assert np.array_equal(found[VISIBLE][:, :2], POINTS[VISIBLE])
     assert np.isfinite(found).all()
-    assert found[..., 2].std() > 1
+    assert found[..., 2].std() > 50 * 1e-3  # so that the next line tests depth too
     np.testing.assert_allclose(lift(POINTS / 50 + 7), found / 50 + (7, 7, 0), atol=1e-4)
     assert np.array_equal(lift(np.nan_to_num(POINTS, nan=1e30), VISIBLE), found)
     assert np.array_equal(lift(POINTS, mirror=True), found * (1, 1, -1))

@@ -17,7 +17,7 @@ VARIANTS = {
     "no canonicalisation": "--canonical.no-use --augment.no-equivariance --schedule.epoch-samples None",
     "perspective": "--MODEL.projection_type perspective --loss.rigidity 1",
     "as the original": "--camera.projection original_perspective --camera.depth-offset 4 --camera.translation",
-    "a batch of one": "--batch-size 1 --network.init-std 0.3",
+    "a batch of one": "--batch-size 1 --network.init-std 0.3 --optimizer.kind adam",
 }
 
 

@@ -65,7 +65,7 @@ def test_a_loss_scaler_with_clipping_changes_nothing(subject, monkeypatch):
 def test_bf16_trains(subject, unbroken):
     run = subject.train("run", "--precision", "bf16", "--stop-after", 2)
     assert results(run)["skipped_updates"] == 0
-    rounded, exact = rows(run)[0]["train/loss"], rows(unbroken)[0]["train/loss"]
+    rounded, exact = rows(run)[1]["train/loss"], rows(unbroken)[1]["train/loss"]  # a head may start at zero
     assert rounded != exact
     assert rounded == pytest.approx(exact, rel=0.1)
 

@@ -21,11 +21,9 @@ def records(run):
     return list(map(json.loads, lines))
 
 
-def keys_of(kind, run):
-    """The keys in the run's `history` or `summary` records."""
-    parts = [record[kind] for record in records(run) if kind in record]
-    items = [item for part in parts for item in (*part.get("item", ()), *part.get("update", ()))]
-    return {item.get("key") or item["nestedKey"][0] for item in items}
+def logged_keys(run):
+    """The summary gets the last value of each key. Media are spread over several, as in samples/faces.path."""
+    return {key.partition(".")[0] for record in records(run) for key in record.get("summary", {}).get("update", ())}
 
 
 def shown_keys(panel):
@@ -40,8 +38,8 @@ def test_every_panel_shows_a_key_that_is_logged(subject, monkeypatch):
     panels = [panel for section in view.sections for panel in section.panels]
     assert view._to_model().model_dump_json()
     assert all(map(shown_keys, panels))
-    assert {key for panel in panels for key in shown_keys(panel)} | {"global_step"} <= keys_of("history", run)
-    assert {f"best/{name}" for name in results(run)["best"]} <= keys_of("summary", run)
+    assert {key for panel in panels for key in shown_keys(panel)} | {"global_step"} <= logged_keys(run)
+    assert {f"best/{name}" for name in results(run)["best"]} <= logged_keys(run)
 
     [model] = [record["artifact"] for record in records(run) if record.get("artifact", {}).get("type") == "model"]
     assert [entry["path"] for entry in model["manifest"]["contents"]] == ["model.safetensors"]
@@ -88,4 +86,4 @@ def test_a_trial_runs_through_the_launcher(subjects, monkeypatch):
     _, *settings = subjects("cyclegan").command("unused", *flags, "--wandb.mode=auto", "--sync_bn=False", "--ema=None")
     end = finish(start(sweep["program"], *settings))
     assert end.returncode == 0, end.stderr
-    assert sweep["metric"]["name"] in keys_of("history", "runs/cyclegan-sweep/trial-trial1")
+    assert sweep["metric"]["name"] in logged_keys("runs/cyclegan-sweep/trial-trial1")

@@ -14,6 +14,7 @@ from cyclegan.config import Config, GeneratorConfig
 from cyclegan.data.splits import read_data
 from cyclegan.data.transforms import Preprocess
 from tests.cyclegan.support import TINY, cli, picture, train, write_pictures
+from tests.hub import serving
 from tests.support import refused
 
 
@@ -101,10 +102,10 @@ def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
     table.to_parquet("set.parquet")
     table.save_to_disk("saved")
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path("cache").resolve())
-    monkeypatch.setattr(datasets, "load_dataset", {"owner/name": {"train": table}}.__getitem__)
-    ours, theirs = read(pictures), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
+    with serving(Path("saved")):
+        ours, theirs = read(pictures), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
+        assert theirs.findings == ours.findings
     torch.testing.assert_close(everything(theirs.train), everything(ours.train), rtol=0, atol=0)
-    assert theirs.findings == ours.findings
 
 
 def test_bad_pictures_are_all_named_before_training_or_left_out(pictures, capsys):

@@ -10,6 +10,7 @@ from accelvision_common.config import WandbConfig
 from accelvision_common.data.check import Findings
 from accelvision_common.data.samples import Samples
 from accelvision_common.engine import session
+from accelvision_common.fast.layers import place
 from accelvision_common.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.labels import VOID, Labels, numbered_names
@@ -55,7 +56,7 @@ def original(tmp_path_factory):
 def test_logits(name, original):
     model = read_any(original(name), "ascend" if name.endswith("ascend") else "upstream")
     with torch.no_grad():
-        assert_near(model.network(torch.device("cpu"))(IMAGES), f"{name}.logits", 1e-4)
+        assert_near(place(model.network(), torch.device("cpu"))(IMAGES), f"{name}.logits", 1e-4)
 
 
 @pytest.mark.parametrize("name", [pytest.param("rf101", marks=pytest.mark.slow), "lw50", "lw_mbv2"])

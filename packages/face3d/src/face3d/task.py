@@ -20,7 +20,7 @@ from face3d.meshes.files import coloured_glb
 from face3d.metrics import FaceScorer
 from face3d.model.arcface import ArcFace
 from face3d.model.network import CoefficientNetwork
-from face3d.model.spec import FACE_MODEL, ModelSpec, embedded
+from face3d.model.spec import FACE_MODEL, ModelSpec
 from face3d.original.checkpoints import read_any
 from face3d.rendering.scene import Mesh, Render, Scene
 from face3d.schedules import rate_factor
@@ -41,7 +41,6 @@ class Face3D(Task):
         self.arcface = ArcFace.read(config.arcface) if config.arcface and config.loss.feat else None
         if self.arcface is not None and config.fast:
             self.arcface.network.fold_norms()
-        self._face_model = embedded(data.face_model)  # not a buffer: it is only ever saved
 
     def stages(self) -> list[Stage]:
         config = self.config
@@ -106,11 +105,15 @@ class Face3D(Task):
         return dict(to_dict(self.spec))
 
     def weights(self) -> dict[str, Tensor]:
-        return super().weights() | self._face_model
+        return super().weights() | self.data.embedded_face_model
 
     def statistics(self) -> list[Tensor]:
-        return [buffer for buffer in super().statistics() if buffer is not self._face_model.get(FACE_MODEL)]
+        return [
+            buffer for buffer in super().statistics() if buffer is not self.data.embedded_face_model.get(FACE_MODEL)
+        ]
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         """The face model stays this run's own, whichever the weights were trained with."""
-        return {name: value for name, value in read_any(path).weights.items() if name != FACE_MODEL} | self._face_model
+        return {
+            name: value for name, value in read_any(path).weights.items() if name != FACE_MODEL
+        } | self.data.embedded_face_model

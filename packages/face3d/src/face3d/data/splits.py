@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from accelvision_common.console import say
 from accelvision_common.data.check import Findings
@@ -20,6 +21,7 @@ from face3d.data.points import read_points
 from face3d.data.samples import Crops, LabelledPhoto
 from face3d.data.sources import Entry, Listing, find_splits
 from face3d.landmarks import COUNT, UPSIDE_DOWN, Points, flaw, flip_y
+from face3d.model.spec import embedded
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.generated import generate_head
 from face3d.morphable.sources import KINDS, read_face_model
@@ -34,6 +36,11 @@ _MOST_HELD_OUT = 1000
 class FaceData(Data):
     face_model: FaceModel | None
     """`check` can do without one."""
+
+    @cached_property
+    def embedded_face_model(self) -> dict[str, Tensor]:
+        """Its entries in a model file. They are only ever saved, so they stay on the CPU."""
+        return embedded(self.face_model) if self.face_model else {}
 
 
 def read_data(config: Config, needs_face_model: bool = True) -> FaceData:

@@ -85,7 +85,7 @@ class TrainConfig:
     threads: int | None = field(default=None, metadata=FREE)
     """CPU threads per process. Default: the machine's cores, shared among its processes."""
     workers: int | None = field(default=None, metadata=FREE)
-    """Data loading processes per device. Default: none on a CPU, up to 8 on an accelerator."""
+    """Data loading processes per device. Default: at most one on a CPU, and up to 8 on an accelerator."""
     deterministic: bool = field(default=False, metadata=FREE)
     """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
     fast: bool = field(default=True, metadata=FREE)

@@ -32,6 +32,8 @@ class Samples(ABC):
 
     most_at_once: int | None = None
     """A limit on the samples in one batch: 1 where their sizes differ."""
+    pays_a_worker: bool = False
+    """Whether, on a CPU, a loading process saves more time than it takes from the step's own threads."""
     eval_batch_size: int = 8
     """Fixed, so that scores do not depend on the number of devices."""
 

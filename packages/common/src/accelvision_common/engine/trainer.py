@@ -1,6 +1,7 @@
 """The training loop."""
 
 import math
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -28,6 +29,7 @@ from accelvision_common.tracking.monitor import Monitor
 # A loss scaler starts at 2**16 and halves at each overflow, so this leaves it room to settle.
 _MOST_SKIPPED_IN_A_ROW = 25
 _DRAWN_SAMPLES = 8
+_LEAST_STEPS_FOR_A_WORKER = 100
 
 
 class Trainer:
@@ -74,7 +76,7 @@ class Trainer:
         steps = range(self.tally.step - phase.start, min(phase.end, last) - phase.start)
         self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)
 
-        with closing(load(stream, steps, self._workers(), pin=self.runtime.device.type != "cpu")) as updates:
+        with closing(load(stream, steps, self._workers(phase), pin=self.runtime.device.type != "cpu")) as updates:
             for step, batches in enumerate(self.monitor.timed(updates), steps.start):
                 progress = Progress(step, phase.steps, self.tally.goal_scores)
                 outcome = updater.update(batches, progress, self.stop.pending())
@@ -140,10 +142,16 @@ class Trainer:
         self.tally.seconds = time.monotonic() - self._started
         self.keeper.save(self.state)
 
-    def _workers(self) -> int:
+    def _workers(self, phase: Phase) -> int:
         if self.config.workers is not None:
             return self.config.workers
-        return 0 if self.runtime.device.type == "cpu" else min(cores_per_process(), 8)
+        if self.runtime.device.type != "cpu":
+            return min(cores_per_process(), 8)
+        # Any other way to start one would import the user's script anew, which they did not ask for.
+        forks = (
+            multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+        ) == "fork"
+        return int(phase.stage.samples.pays_a_worker and forks and phase.steps >= _LEAST_STEPS_FOR_A_WORKER)
 
 
 def _diverged(outcome: Outcome, step: int, phase: Phase, draws: Sequence[Draw]) -> RunError:

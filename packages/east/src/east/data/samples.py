@@ -26,6 +26,7 @@ class LabelledInputs(Samples):
         self, pages: Sequence[Page], rule: ResizeRule, augment: AugmentConfig, labels: LabelConfig, cache: PixelCache
     ) -> None:
         self._pages, self._rule, self._augment, self._labels, self._cache = pages, rule, augment, labels, cache
+        self.pays_a_worker = augment.crop is not None  # many small samples, for a step that is short
 
     def __len__(self) -> int:
         return len(self._pages)

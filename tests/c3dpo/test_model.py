@@ -1,13 +1,24 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from c3dpo import losses
 from c3dpo.config import CameraConfig, LossConfig, NetworkConfig, NormalizeConfig
+from c3dpo.losses import rigidity
 from c3dpo.model.frame import Frame
-from c3dpo.model.geometry import exponential_map, masked_mean, radius, random_rotations, random_turns, unproject
+from c3dpo.model.geometry import (
+    exponential_map,
+    from_two_axes,
+    masked_mean,
+    radius,
+    random_rotations,
+    random_turns,
+    unproject,
+)
 from c3dpo.model.lifter import Lifter
+from c3dpo.model.rigid_shape import rigid_shape
 
 
 def views(seed):
@@ -90,3 +101,34 @@ def test_rigidity_ignores_pose_size_and_other_classes():
     assert losses.rigidity(shapes * torch.tensor([[1], [1], [0]]), everything, incidence) > 0.1
     shapes[..., 3] = torch.randn(8, 3)
     assert losses.rigidity(shapes, everything & (torch.arange(4) < 3), incidence) < 1e-5
+
+
+@pytest.mark.parametrize("hidden", [0, 0.2])
+def test_factorisation_finds_a_rigid_shape_up_to_a_turn_or_a_mirror(hidden):
+    random = np.random.default_rng(0)
+    shape = random.normal(size=(3, 14)) * [[1], [2], [0.5]]
+    views = Rotation.random(500, rng=random).as_matrix()[:, :2] @ shape
+    visible = random.random((500, 14)) >= hidden
+    found = rigid_shape(np.where(visible[:, None], views, 0), visible)
+    np.testing.assert_allclose(pdist(found.T), pdist(shape.T), atol=0.05 if hidden else 1e-6)
+
+
+@pytest.mark.parametrize("points", [1, 2, 5])
+def test_factorisation_of_one_view_is_finite_and_no_deeper_than_wide(points):
+    view = np.random.default_rng(0).normal(size=(1, 2, points))
+    assert abs(rigid_shape(view.repeat(9, 0), np.ones((9, points), bool))).max() <= 3 * abs(view).max()
+
+
+def test_two_axes_give_the_rotation_that_they_span():
+    wanted = torch.from_numpy(Rotation.random(20, rng=0).as_matrix())
+    axes = torch.cat([3 * wanted[..., 0], 0.2 * wanted[..., 1] - wanted[..., 0]], 1)
+    torch.testing.assert_close(from_two_axes(axes), wanted)
+
+
+def test_rigidity_does_not_reward_depth_that_all_bones_share():
+    bones = torch.tensor([[-1.0, -1], [1, 0], [0, 1]])
+    flat = torch.nn.functional.pad(torch.rand(64, 2, 3, generator=torch.Generator().manual_seed(0)), (0, 0, 0, 1))
+    depth = torch.tensor(0.5, requires_grad=True)
+    shapes = flat + depth * torch.tensor([0, 0, 1.0])[:, None] * torch.tensor([0, 1.0, 1])
+    loss = rigidity(shapes, torch.ones(64, 3, dtype=torch.bool), bones)
+    assert abs(torch.autograd.grad(loss, depth)[0]) < 0.2 * loss

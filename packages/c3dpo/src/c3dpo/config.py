@@ -27,6 +27,8 @@ class NetworkConfig:
     """Residual blocks."""
     basis: int = 10
     """Basis shapes. More fit more poses, but leave depth less constrained."""
+    rotation: Literal["vector", "axes"] = "vector"
+    """How a rotation is predicted: as the original's rotation vector, or as two axes, which have no jump in a turn."""
     init_std: float = 0.01
     """Deviation of the first weights of the heads and the basis."""
     separate_views: bool = True
@@ -125,6 +127,8 @@ class LossConfig:
     """Weight of the canonicalisation network's error."""
     rigidity: float = 0.0
     """Weight of the change in the skeleton's proportions from sample to sample."""
+    compactness: float = 0.0
+    """Weight of the shape's radius. Of shapes that fit a view equally well, it prefers the shallower."""
     huber: float = 0.01
     """The distance, in normalised units, at which a penalty turns from quadratic to linear."""
     average: Literal["points", "samples"] = "points"
@@ -156,7 +160,7 @@ class ScheduleConfig:
     epochs: int = 90
     """The recipe's length."""
     rigid_epochs: int = 0
-    """Further epochs at the start, in which one rigid shape is fitted. Left out with --init."""
+    """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
     milestones: tuple[int, ...] = (60, 80)
     """Epochs, counted from 0, at whose start the rate drops."""
     gamma: float = 0.1
@@ -201,7 +205,7 @@ class Config(TrainConfig):
         self.at_least(0, "network.blocks", "canonical.blocks", "canonical.angle", "normalize.root", "schedule.gamma")
         self.at_least(0, "schedule.rigid_epochs")
         self.at_least(0, "augment.turn_angle", "augment.equivariance_angle", "augment.noise")
-        self.at_least(0, "loss.reprojection", "loss.canonicalization", "loss.rigidity")
+        self.at_least(0, "loss.reprojection", "loss.canonicalization", "loss.rigidity", "loss.compactness")
         self.at_least(0, "optimizer.lr", "optimizer.momentum", "optimizer.weight_decay", "network.init_std")
         self.at_least(1e-9, "normalize.radius", "normalize.rescale", "loss.huber")
         require_readable(self.min_confidence, self.camera.intrinsics)
@@ -232,19 +236,19 @@ def require_readable(min_confidence: float | None, intrinsics: Intrinsics | None
 
 _QUICK = Config(
     preset="quick",
-    steps=24000,
+    steps=20000,
     batch_size=256,
     min_points=3,
-    network=NetworkConfig(width=256, blocks=2, basis=40, separate_views=False),
+    network=NetworkConfig(width=256, blocks=2, basis=40, rotation="axes", separate_views=False),
     canonical=CanonicalConfig(width=256, blocks=2, samples=1),
     camera=CameraConfig(fit_translation=True),
     augment=AugmentConfig(occlusion=0.4),
-    loss=LossConfig(canonicalization=0.5, rigidity=3.0),
+    loss=LossConfig(canonicalization=0.5, rigidity=3.0, compactness=0.05),
     optimizer=OptimizerConfig(kind="adamw", lr=0.003, weight_decay=0.02),
-    schedule=ScheduleConfig(policy="linear", rigid_epochs=5),
+    schedule=ScheduleConfig(policy="linear", rigid_epochs=2),
     log_every=200,
-    eval_every=3000,
-    save_every=3000,
+    eval_every=2500,
+    save_every=2500,
 )
 
 PRESETS: dict[str, Config] = {
@@ -255,7 +259,7 @@ PRESETS: dict[str, Config] = {
         batch_size=128,
         network=replace(_QUICK.network, width=128, basis=12),
         canonical=replace(_QUICK.canonical, width=128),
-        schedule=ScheduleConfig(policy="linear", rigid_epochs=30),
+        schedule=ScheduleConfig(policy="linear", rigid_epochs=10),
         log_every=100,
         eval_every=500,
         save_every=500,

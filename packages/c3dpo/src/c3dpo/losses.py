@@ -32,14 +32,23 @@ def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
     """How far the bones of shapes (B, 3, N) are from the proportions that they have on average in the batch.
 
     A bone that looks short must then point towards the camera or away, which is most of what depth is.
+    Squared lengths are compared: lengths themselves also grow alike when a shape is stretched in depth.
     `incidence` (N, bones) holds 1 and -1 at each bone's ends.
     """
     with float32(shapes.device):
-        lengths = ((shapes @ incidence).square().sum(1, keepdim=True) + _LEAST_LENGTH**2).sqrt()  # (B, 1, bones)
+        squares = (shapes @ incidence).square().sum(1, keepdim=True) + _LEAST_LENGTH**2  # (B, 1, bones)
         present = class_mask.to(incidence.dtype) @ incidence.abs() > 1.5
-    sizes = masked_mean(lengths, present).clamp(min=_LEAST_LENGTH)
-    proportions = torch.where(present[:, None], lengths / sizes, 0).sum(0) / present.sum(0).clamp(min=1)
-    return masked_mean((lengths - sizes * proportions).abs(), present).mean()
+    sizes = masked_mean(squares, present).clamp(min=_LEAST_LENGTH**2)
+    proportions = torch.where(present[:, None], squares / sizes, 0).sum(0) / present.sum(0).clamp(min=1)
+    wanted = sizes * proportions
+    to_lengths = 0.5 / (wanted.detach() + _LEAST_LENGTH**2).sqrt()
+    return masked_mean((squares - wanted).abs() * to_lengths, present).mean()
+
+
+def compactness(shapes: Tensor, class_mask: Tensor) -> Tensor:
+    """The root mean square distance of the points from their centroid. The view fixes all of it but the depth."""
+    squared = (shapes - masked_mean(shapes, class_mask)).square().sum(1, keepdim=True)
+    return (masked_mean(squared, class_mask) + _LEAST_LENGTH**2).sqrt().mean()
 
 
 def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:

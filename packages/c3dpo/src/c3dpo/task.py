@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch
+from accelvision_common.data.samples import Batch, fixed_draws, spread
 from accelvision_common.errors import require
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
@@ -18,12 +18,15 @@ from c3dpo.config import Config, OptimizerConfig
 from c3dpo.data.splits import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer
+from c3dpo.model.frame import Frame
 from c3dpo.model.geometry import random_rotations, random_turns, transform, unproject
+from c3dpo.model.rigid_shape import rigid_shape
 from c3dpo.model.spec import ModelSpec
 from c3dpo.original.checkpoints import read_any
 from c3dpo.schedules import rate_factor
 
 _CLOUDS = 4
+_FACTORIZED = 10_000  # views
 
 
 class Rotations(NamedTuple):
@@ -44,21 +47,36 @@ class C3DPO(Task):
         self.incidence: Tensor
         self.register_buffer("incidence", _incidence(self.spec), persistent=False)
         self._rigid = False
+        if self._begins_rigid:
+            self._start_from_rigid_shapes()
 
     def stages(self) -> list[Stage]:
         """A basis that is free from the start can explain a back view as a front view of the mirrored shape.
 
-        Training never gets out of that. While the shape is rigid, only the camera can explain the views.
+        Training never gets out of that. While the shape is held rigid, only the camera can explain the views.
         """
         config, lifter = self.config, self.lifter
-        deforming = {lifter.basis.weight, *lifter.factorizer.coefficients.parameters()}
-        rigid = [parameter for parameter in lifter.parameters() if parameter not in deforming]
+        shaping = {*lifter.basis.parameters(), *lifter.factorizer.coefficients.parameters()}
+        rigid = [parameter for parameter in lifter.parameters() if parameter not in shaping]
         main = self._stage("main", list(self.parameters()), config.schedule.epochs)
         return [self._stage("rigid", rigid, config.schedule.rigid_epochs), main] if self._begins_rigid else [main]
 
     @property
     def _begins_rigid(self) -> bool:
         return self.config.schedule.rigid_epochs > 0 and self.config.init is None
+
+    @torch.no_grad()
+    def _start_from_rigid_shapes(self) -> None:
+        """Make the mean shape that of the training views, class by class."""
+        samples = self.data.train
+        batch = samples.batch(fixed_draws(spread(len(samples), _FACTORIZED)))
+        points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
+        frame = Frame.fit(self.spec.normalize, self.spec.camera.projection, points, visible, batch.get("intrinsics"))
+        views, mean_shape = frame.normalize(points, visible).double(), self.lifter.basis.bias.view(3, -1)
+        for mask in class_mask.unique(dim=0):
+            rows = (class_mask == mask).all(1)
+            shape = rigid_shape(views[rows][..., mask].numpy(), visible[rows][:, mask].numpy())
+            mean_shape[:, mask] = torch.from_numpy(shape).float()
 
     def _stage(self, name: str, parameters: list[nn.Parameter], epochs: int) -> Stage:
         schedule, (algorithm, options) = self.config.schedule, _algorithm(self.config.optimizer)
@@ -105,6 +123,8 @@ class C3DPO(Task):
             missed = torch.where(visible[:, None], target - found.projected, 0)
             lifted = found.posed + F.pad(missed, (0, 0, 0, 1))
             named["rigidity"] = weights.rigidity * losses.rigidity(lifted, batch["class_mask"], self.incidence)
+        if weights.compactness and not self._rigid:
+            named["compactness"] = weights.compactness * losses.compactness(found.posed, batch["class_mask"])
         return named
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:

@@ -58,6 +58,18 @@ def exponential_map(vectors: Tensor) -> Tensor:
     return _rodrigues(vectors, linear, (1 - angle.cos()) / (angle + _EPSILON).square())
 
 
+def from_two_axes(axes: Tensor) -> Tensor:
+    """Two vectors (B, 6) to the rotations (B, 3, 3) whose first columns they span, by Gram-Schmidt.
+
+    A rotation vector must jump somewhere in a full turn. Networks avoid that by turning half way and back, with a
+    shape that is stretched in depth to make up for it.
+    """
+    first, second = F.normalize(axes[:, :3], dim=1), axes[:, 3:]
+    second = F.normalize(second - (first * second).sum(1, keepdim=True) * first, dim=1)
+    third = first.roll(-1, 1) * second.roll(1, 1) - first.roll(1, 1) * second.roll(-1, 1)  # their cross product
+    return torch.stack([first, second, third], -1)
+
+
 def rotation_onto_z(directions: Tensor) -> Tensor:
     """The smallest rotations (B, 3, 3) that turn unit vectors (B, 3) with positive z onto the z axis."""
     x, y, z = directions.unbind(-1)

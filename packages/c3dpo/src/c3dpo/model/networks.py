@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from c3dpo.config import CameraConfig, CanonicalConfig, NetworkConfig
-from c3dpo.model.geometry import exponential_map
+from c3dpo.model.geometry import exponential_map, from_two_axes
 from c3dpo.model.layers import Head, Trunk
 
 
@@ -35,7 +35,8 @@ class Factorizer(nn.Module):
         width, std = network.width, network.init_std
         self.trunk = Trunk(3 * points, width, network.blocks)
         self.coefficients = Head(width, network.basis, std)
-        self.rotation = Head(width, 3, std)
+        self._to_matrix, numbers = (exponential_map, 3) if network.rotation == "vector" else (from_two_axes, 6)
+        self.rotation = Head(width, numbers, std)
         self.translation = Head(width, 3, std) if camera.translation else None
         self.scale = Head(width, 3, std) if camera.scale else None  # the original's has two outputs to spare
         self._flat, self._separate = camera.flat_translation, network.separate_views
@@ -60,7 +61,7 @@ class Factorizer(nn.Module):
             translation = F.pad(translation[:, :2], (0, 0, 0, 1)) if self._flat else translation
         if self.scale is not None:
             scale = F.softplus(self.scale(of_camera)[:, :1, None])
-        return Factors(self.coefficients(of_shape), exponential_map(self.rotation(of_camera)), translation, scale)
+        return Factors(self.coefficients(of_shape), self._to_matrix(self.rotation(of_camera)), translation, scale)
 
 
 class Canonicalizer(nn.Module):

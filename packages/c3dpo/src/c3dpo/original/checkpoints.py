@@ -70,6 +70,10 @@ def write_original(model: StoredModel, path: Path) -> None:
         spec.camera.projection != "perspective",
         "The original lacks this perspective camera, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
+    require(
+        spec.network.rotation == "vector",
+        "The original has only rotation vectors, so it could not run this model. `c3dpo export` writes it as ONNX.",
+    )
     settings = _from_spec(spec)
     if beside.exists():
         present = {name: default for name, (_, default) in _STORED.items()} | read_settings(beside)

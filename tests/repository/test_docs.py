@@ -1,0 +1,42 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from accelvision_common.cli.parsing import _field_types, _negated
+from tests.contract.subjects import TASKS, Subject
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("packages/*/README.md"))]
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run():
+    """But for the first, which test_install.py has."""
+    install, *commands = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)).splitlines()
+    assert install == "pip install ."
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
+    ends = [subprocess.run(line.split(), env=environment, capture_output=True, text=True) for line in commands]
+    assert not any(end.returncode for end in ends), [end.stderr for end in ends]
+    assert "kid" in json.loads(ends[1].stdout)
+    assert all(any(Path().glob(made)) for made in ("runs/*/report.html", "translated/*.png", "cyclegan.onnx"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_tasks_page_names_only_flags_that_exist(task):
+    app, known = Subject(task, [], [], Path()).app, {"preset", "config"}
+    for command in app.commands.values():
+        names = dict(_field_types(command.arguments or type(app.presets["paper"])))
+        known |= {*names, *map(_negated, names), *command.original_flags}
+    named = re.findall(r"(?<![\w-])--([A-Za-z][\w.-]*\w)(?![\w.-]*\*)", (ROOT / "docs" / f"{task}.md").read_text())
+    assert [flag for flag in named if flag.replace("-", "_") not in known] == []

@@ -5,7 +5,6 @@ import torch
 
 from accelvision_common.engine.devices import cores_per_process
 from tests.common import toy
-from tests.contract.jobs import succeed
 from tests.support import finish, last_weights, launch, results, rows, start
 
 pytestmark = pytest.mark.slow
@@ -16,7 +15,7 @@ TRAIN = ("tests.common.toy", "train")
 def test_two_processes_with_unequal_shares_equal_one():
     settings = ("--no-noisy", "--batch-size", 5, "--clip-norm", 1, "--val-count", 1)  # fewer samples than ranks
     toy.run("one", *settings)
-    succeed(toy.main, ["train", "--output", "two", *settings, "--micro-batch-size", 2], processes=2)
+    launch(*TRAIN, "--output", "two", *settings, "--micro-batch-size", 2, config="multi_cpu.yaml")
     assert results("two")["hardware"]["processes"] == 2
     torch.testing.assert_close(last_weights("two"), last_weights("one"))
     assert rows("two") == [pytest.approx(row, rel=1e-5) for row in rows("one")]

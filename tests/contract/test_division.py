@@ -50,8 +50,8 @@ def test_two_unequal_shares_give_the_gradients_of_one_batch(subject, undivided):
 def test_a_run_resumed_on_another_division_sees_the_same_samples(subject, monkeypatch):
     subject.train("divided", *subject.exact, "--stop-after", 1)
     noting = partial(faults.note_samples, "divided.txt")
-    succeed(subject.main, subject.command("divided", "--stop-after", 4), processes=2, fault=noting)
-    succeed(subject.main, subject.command("divided", "--micro-batch-size", 3), fault=noting)
+    succeed(subject.main, subject.command("divided", *subject.exact, "--stop-after", 4), processes=2, fault=noting)
+    succeed(subject.main, subject.command("divided", *subject.exact, "--micro-batch-size", 3), fault=noting)
 
     faults.note_samples("whole.txt", monkeypatch)
     subject.train("whole", *subject.exact)

@@ -42,4 +42,5 @@ def _location() -> str:
     origin = git("remote", "get-url", "origin")
     if "://" not in origin:  # a path, or USER@HOST:PATH
         origin = Path(origin).as_uri() if Path(origin).is_absolute() else f"ssh://{origin.replace(':', '/', 1)}"
+    origin = origin.replace("file:///", "file://localhost/")  # older pips want a host
     return f"git+{origin}@{git('rev-parse', 'HEAD')}#subdirectory=packages/common"

@@ -62,6 +62,7 @@ def _place(rank, processes, machines, port):
 def _run_rank(main, arguments, environment, folder, log, fault):
     import pytest
 
+    os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
     for stream in (1, 2):

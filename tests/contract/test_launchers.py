@@ -71,6 +71,7 @@ def test_max_restarts_resumes_after_a_rank_dies(subjects):
 def test_a_wandb_server_that_never_answers_stops_nothing(subjects, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.delenv("WANDB_MODE")
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
         subject = subjects("cyclegan")
         end = succeed(subject.main, subject.command("run", "--wandb.mode", "online"))

@@ -72,6 +72,8 @@ class Trainer:
         updater = Updater(self.task, phase, self.runtime, self.config)
         inherit = self.tally.step > phase.start or phase.stage.keep_optimizers
         self.state.use_optimizers(updater.optimizers, inherit)
+        if self.state.average:
+            self.state.average.follow(self.task)
         stream = Stream(phase, self.config.seed, self.runtime.rank, self.runtime.world_size)
         steps = range(self.tally.step - phase.start, min(phase.end, last) - phase.start)
         self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)

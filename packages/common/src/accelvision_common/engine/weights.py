@@ -17,8 +17,12 @@ class Average:
 
     def __init__(self, task: Task, decay: float) -> None:
         self._decay = decay
-        self._live = {name: value for name, value in task.weights().items() if value.is_floating_point()}
+        self.follow(task)
         self.weights = {name: value.clone() for name, value in self._live.items()}
+
+    def follow(self, task: Task) -> None:
+        """Needed again once the task is wrapped for several processes, which can give its tensors new memory."""
+        self._live = {name: value for name, value in task.weights().items() if value.is_floating_point()}
 
     def update(self, updates: int) -> None:
         # A short memory at first, or a short run's average would be mostly the random start.

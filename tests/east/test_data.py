@@ -323,3 +323,14 @@ def test_mending_raises_the_ceiling_of_the_originals_decoding(real_data):
     plain, mended = (rates(*row)[2] for row in counts)
     assert plain == pytest.approx(0.835, abs=0.01)
     assert mended > plain + 0.05
+
+
+@pytest.mark.parametrize("cell", ["NaN", "n/a", "", "#VALUE!"])
+def test_a_damaged_first_box_is_not_taken_for_a_heading(cell):
+    with pytest.raises(BadSample, match="line 1"):
+        parse_lines(f'{cell}, 43, 920, 215, "a"\n275, 264, 665, 450, "b"', "gt.txt")
+
+
+def test_a_spreadsheet_may_quote_the_spaces_of_a_box():
+    [found], [wanted] = (parse_lines(line, "gt.txt") for line in ('"38"," 43"," 92"," 75"," a"', '38, 43, 92, 75, "a"'))
+    assert np.array_equal(found.points, wanted.points)

@@ -20,7 +20,7 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 # Numbers between semicolons or tabs, as a spreadsheet saves them. A comma among those is a decimal one.
 _CELLS = re.compile(r"^(?:[-+]?\d[\d. ]*+(?:,\d+ *)?[;\t] *){3,8}", re.MULTILINE)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #VALUE! or #N/A
-_FIELD = re.compile(rf"""\s*(["']?)({_NUMBER})\1(?:\s*[,;|]|\s+|$)""")
+_FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(?:\s*[,;|]|\s+|$)""")
 _DONT_CARE = re.compile(r"""(?:[A-Za-z]+[,;\t] ?)?["']?###["']?[,;\s]*""")  # MLT names the script first
 _OUTLINE_SHAPES = ("polygon", "rectangle", "rotation", "oriented_rectangle")
 _OTHER_SHAPES = ("point", "points", "line", "linestrip", "circle", "mask")
@@ -125,7 +125,8 @@ def _records(text: str, source: object) -> list[tuple[str, list[float], str]]:
         while (field := _FIELD.match(line, position)) and (not field[1] or line.startswith(field[1])):
             numbers.append(float(field[2]))
             position = field.end()
-        if records or numbers or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 3:
+        # A first line with most of a box's numbers is a damaged one, and no heading.
+        if records or numbers or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 2:
             records.append((place, numbers, line[position:].strip()))
         else:
             headings.append(line)

@@ -16,6 +16,7 @@ from cyclegan.model.layers import initialize
 from cyclegan.model.pool import ImagePool
 from cyclegan.schedules import rate_factor
 from tests.contract.jobs import succeed
+from tests.contract.subjects import Subject
 from tests.cyclegan.support import TINY, train
 from tests.reference import state_dict
 from tests.support import assert_same_run, last_weights, launch, refused, results, rows
@@ -113,7 +114,7 @@ def test_the_demo_learns_without_a_network(monkeypatch):
 def test_batch_norm_and_the_penalty_resume_bit_for_bit_on_two_processes(pictures):
     command = ("train", "--data", pictures, *TINY, "--steps", 6, "--norm", "batch", "--gan_mode", "wgangp")
     for flags in (["--output", "whole"], ["--output", "broken", "--stop-after", 4], ["--output", "broken"]):
-        succeed(main, [*command, *flags], processes=2)
+        succeed(Subject("cyclegan", [], [], pictures).main, [*command, *flags], processes=2)
     assert_same_run("whole", "broken")
 
 

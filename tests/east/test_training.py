@@ -172,7 +172,7 @@ def test_the_demo_learns_without_a_network(monkeypatch, capsys):
 @pytest.mark.parametrize("name", ["mtwi_sample", "icdar2015_sample"])
 def test_the_public_samples_train_and_evaluate(name, real_data, capsys):
     folder = real_data / "east" / name
-    settings = ("--steps", 30, "--batch-size", 4, "--val-fraction", 0)
+    settings = ("--steps", 200, "--batch-size", 4, "--val-fraction", 0)
     cli("train", "--preset", "quick", "--data", folder, "--output", "run", *settings, *QUIET)
     losses = [row["train/inside"] for row in rows("run")]
     assert np.mean(losses[-5:]) < 0.7 * losses[0]

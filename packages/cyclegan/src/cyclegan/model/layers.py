@@ -28,7 +28,8 @@ class InstanceNorm(nn.Module):
             variance, mean = self.held
             return (x - mean) * (variance + _EPSILON).rsqrt()
         # Both are the same function as F.instance_norm, but faster, and they keep channels-last.
-        if x.is_cpu and x.requires_grad and x.shape[2] * x.shape[3] >= _LEAST_PIXELS:
+        is_eager_training = x.is_cpu and x.requires_grad and not torch.compiler.is_compiling()
+        if is_eager_training and x.shape[2] * x.shape[3] >= _LEAST_PIXELS:
             # There, group_norm's backward pass is vectorised within a group, which is one channel.
             return torch.cat([F.batch_norm(one, None, None, training=True, eps=_EPSILON) for one in x.split(1)])
         return F.group_norm(x, self.channels, eps=_EPSILON)

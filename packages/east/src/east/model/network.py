@@ -24,7 +24,7 @@ class Network(nn.Module):
             source = width
         self.neck = nn.Sequential(*_unit(source, source, 3))
         self.inside = nn.Conv2d(source, 1, 1)
-        self.code = nn.Conv2d(source, 2, 1)
+        self.ends = nn.Conv2d(source, 2, 1)
         self.offsets = nn.Conv2d(source, 4, 1)
         self.offset_gain = 1.0
         if (config.encoder, config.width) != (VGG, 1):
@@ -36,7 +36,7 @@ class Network(nn.Module):
         for merge, skip in zip(self.merges, reversed(skips), strict=True):
             x = merge(torch.cat([F.interpolate(x, scale_factor=2.0, mode="nearest"), skip], dim=1))
         x = self.neck(x)
-        return torch.cat([self.inside(x), self.code(x), self.offset_gain * self.offsets(x)], dim=1)
+        return torch.cat([self.inside(x), self.ends(x), self.offset_gain * self.offsets(x)], dim=1)
 
     def stem(self) -> list[nn.Parameter]:
         """The weights of the first two convolutions."""

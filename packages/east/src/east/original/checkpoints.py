@@ -19,7 +19,7 @@ _MODULES = {
     "neck.0.": "last_bn.",
     "neck.1.": "conv_last.",
     "inside.": "inside_score_conv.",
-    "code.": "side_v_code_conv.",
+    "ends.": "side_v_code_conv.",
     "offsets.": "side_v_coord_conv.",
 }
 

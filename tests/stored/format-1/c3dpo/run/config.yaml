@@ -45,6 +45,7 @@ network:
   width: 16
   blocks: 1
   basis: 4
+  rotation: vector
   init_std: 0.01
   separate_views: true
   freeze_bn: true
@@ -82,6 +83,7 @@ loss:
   reprojection: 1.0
   canonicalization: 1.0
   rigidity: 0.0
+  compactness: 0.0
   huber: 0.01
   average: points
 optimizer:

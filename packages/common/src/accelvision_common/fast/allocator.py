@@ -5,16 +5,31 @@ activations every time, so on a CPU it would pay for a page fault on every 4 kB 
 """
 
 import ctypes
+import mmap
 import platform
+from functools import cache
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from <malloc.h>
+_RESERVED = 1900 * 2**20  # bytes of address space; under the threshold for trimming, so the heap keeps them
 
 
+@cache
 def keep_freed_memory() -> None:
     """Lasts for the life of the process. Other C libraries are left as they are."""
     if platform.libc_ver()[0] != "glibc":
         return
-    mallopt = ctypes.CDLL(None).mallopt
+    libc = ctypes.CDLL(None)
+    mallopt = libc.mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 16 * 2**20)
+    _ask_for_huge_pages(libc)
+
+
+def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
+    """Many systems give them only on request, so the heap is grown ahead and marked. Untouched, it costs nothing."""
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(ctypes.c_size_t(_RESERVED)):
+        start = ctypes.c_void_p(block - block % mmap.PAGESIZE)
+        libc.madvise(start, ctypes.c_size_t(_RESERVED), getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL))
+        libc.free(ctypes.c_void_p(block))

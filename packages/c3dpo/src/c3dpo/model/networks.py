@@ -1,5 +1,6 @@
 """The factorisation network, which finds a shape and a camera, and the canonicalisation network."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -35,8 +36,9 @@ class Factorizer(nn.Module):
         width, std = network.width, network.init_std
         self.trunk = Trunk(3 * points, width, network.blocks)
         self.coefficients = Head(width, network.basis, std)
-        self._to_matrix, numbers = (exponential_map, 3) if network.rotation == "vector" else (from_two_axes, 6)
-        self.rotation = Head(width, numbers, std)
+        is_vector = network.rotation == "vector"
+        self._to_matrix: Callable[[Tensor], Tensor] = exponential_map if is_vector else from_two_axes
+        self.rotation = Head(width, 3 if is_vector else 6, std)
         self.translation = Head(width, 3, std) if camera.translation else None
         self.scale = Head(width, 3, std) if camera.scale else None  # the original's has two outputs to spare
         self._flat, self._separate = camera.flat_translation, network.separate_views

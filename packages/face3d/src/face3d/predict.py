@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.engine.devices import choose_device
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
@@ -96,7 +97,7 @@ class Predictor:
 
     def _tensor(self, picture: Image.Image) -> Tensor:
         """(1, C, H, W) in [0, 1]."""
-        return torch.from_numpy(np.atleast_3d(np.array(picture))).to(self._device)[None].permute(0, 3, 1, 2) / 255
+        return to_tensor(picture)[None].to(self._device) / 255
 
 
 def _checked(points: Points, photo_size: tuple[int, int]) -> Points:

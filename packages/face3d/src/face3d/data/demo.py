@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
+from accelvision_common.data.pixels import to_image
 from face3d.config import CameraConfig
 from face3d.data.points import format_points
 from face3d.data.splits import OWN_FACE_MODEL
@@ -33,7 +33,7 @@ def write_demo_data(folder: Path) -> None:
             render = scene.render(mesh)
             photos = torch.where(render.mask, render.image, _backdrops(rng)).clamp(0, 1).mul(255).round().byte()
             for index, (photo, points) in enumerate(zip(photos, mesh.landmarks.numpy(), strict=True), start):
-                Image.fromarray(photo.permute(1, 2, 0).numpy()).save(folder / split / f"{index:03d}.jpg", quality=92)
+                to_image(photo).save(folder / split / f"{index:03d}.jpg", quality=92)
                 for labels, values in (
                     ("landmarks", flip_y(points, _CAMERA.size)),
                     ("detections", five_points(points)),

@@ -47,7 +47,16 @@ def built_with(monkeypatch):
 
 @pytest.mark.parametrize("padding", ["zeros", "reflect"])
 @pytest.mark.parametrize(
-    "shape", [(1, 64, 32, 32), (3, 64, 37, 35), (2, 192, 30, 33), (32, 128, 2, 3), (2, 64, 5, 601)]
+    "shape",
+    [
+        (1, 64, 32, 32),
+        (3, 64, 37, 35),
+        (2, 192, 30, 33),
+        (32, 128, 2, 3),
+        (2, 64, 5, 601),
+        (2, 64, 32, 32),
+        (1, 192, 46, 45),
+    ],
 )
 def test_winograd_gives_the_direct_result_and_gradients(shape, padding, calls):
     layer = nn.Conv2d(shape[1], 128, 3, padding=1, padding_mode=padding, bias=padding == "zeros")
@@ -59,19 +68,23 @@ def test_winograd_with_a_frozen_side_or_other_strides(calls):
     layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(3, 64, 60, 40)[:, :, ::2]
     assert_same_maths(layer, x, place(copy.deepcopy(layer), CPU).to(memory_format=torch.contiguous_format))
     assert_same_maths(layer.requires_grad_(False), x.requires_grad_())
-    assert len(calls) == 2
+    assert_same_maths(layer, torch.randn(1, 64, 12, 11, requires_grad=True))  # too few tiles to learn from
+    assert len(calls) == 3
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instructions")
 @pytest.mark.parametrize("without", ["-mno-avx512f", "-mno-avx"])
 def test_winograd_on_narrower_vectors(without, built_with, calls):
     built_with([without])
-    assert_same_maths(nn.Conv2d(64, 128, 3, padding=1), torch.randn(3, 64, 37, 35, requires_grad=True))
+    for count in (1, 3):
+        assert_same_maths(nn.Conv2d(64, 128, 3, padding=1), torch.randn(count, 64, 37, 35, requires_grad=True))
     assert calls
 
 
-def test_winograd_does_not_depend_on_the_number_of_threads(monkeypatch):
-    layer, x = place(nn.Conv2d(64, 64, 3, padding=1, bias=False), CPU), torch.randn(3, 64, 37, 35, requires_grad=True)
+@pytest.mark.parametrize("count", [1, 3])
+def test_winograd_does_not_depend_on_the_number_of_threads(count, monkeypatch):
+    layer = place(nn.Conv2d(64, 64, 3, padding=1, bias=False), CPU)
+    x = torch.randn(count, 64, 37, 35, requires_grad=True)
     results = []
     for threads in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
@@ -112,3 +125,21 @@ def test_a_linear_layer_as_a_convolution(monkeypatch):
     layer, x = nn.Linear(300, 250), torch.randn(333, 300, requires_grad=True)
     assert "Addmm" not in place(copy.deepcopy(layer), CPU)(x).grad_fn.name()
     assert_same_maths(layer, x)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "reflect", "replicate"])
+def test_a_convolution_with_few_outputs_by_rows(padding):
+    layer = nn.Conv2d(32, 3, 7, padding=3, padding_mode=padding, bias=padding != "zeros")
+    x = torch.randn(2, 32, 9, 14, requires_grad=True)
+    assert "Convolution" not in place(copy.deepcopy(layer), CPU)(x).grad_fn.name()
+    assert_same_maths(layer, x)
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 9, 14), (1, 3, 1, 2)])
+def test_pooling_by_rows_and_columns_is_exact(shape, monkeypatch):
+    plain, x = nn.MaxPool2d(5, stride=1, padding=2), torch.randn(shape) - 9
+    assert_same_maths(plain, x.clone().requires_grad_())
+    x[-1, 1, 0, 0] = torch.nan
+    expected = plain(x)
+    monkeypatch.setattr(nn.MaxPool2d, "forward", None)
+    torch.testing.assert_close(place(plain, CPU)(x), expected, rtol=0, atol=0, equal_nan=True)

@@ -1,7 +1,7 @@
 """Layers that choose, by shape, a faster way to their result on a CPU."""
 
-from functools import cache
-from typing import TypeVar
+from functools import cache, reduce
+from typing import TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,8 @@ from accelvision_common.fast import winograd
 
 Network = TypeVar("Network", bound=nn.Module)
 
-_LEAST_TILES = 32  # below this, transforming the filters costs more than the products save
+_LEAST_TILES = 9  # below this, transforming the filters costs more than the products save
+_LEAST_TILES_TO_LEARN = 32  # the same with their gradient, which goes through memory
 _LEAST_PRODUCTS = 2**24  # below this, so does rearranging a linear layer's weights
 
 
@@ -27,6 +28,10 @@ def place(network: Network, device: torch.device, fast: bool = True) -> Network:
         for module in network.modules():
             if type(module) is nn.Conv2d and _suits_winograd(module):
                 module.__class__ = WinogradConv2d
+            elif type(module) is nn.Conv2d and _has_few_outputs(module):
+                module.__class__ = FewOutputsConv2d
+            elif type(module) is nn.MaxPool2d and _keeps_size(module):
+                module.__class__ = SeparableMaxPool2d
             elif type(module) is nn.Linear and _products_are_slow():
                 module.__class__ = PointwiseLinear
     return network
@@ -43,10 +48,45 @@ def _suits_winograd(layer: nn.Conv2d) -> bool:
 
 class WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        suits = _is_plain(input, self.weight) and input.ndim == 4 and min(input.shape[2:]) > 1
-        if suits and winograd.tile_count(input) >= _LEAST_TILES and winograd.is_available():
-            return winograd.conv3x3(input, self.weight, self.bias, self.padding_mode == "reflect")
+        if _is_plain(input, self.weight) and input.ndim == 4 and min(input.shape[2:]) > 1:
+            least = _LEAST_TILES_TO_LEARN if _needs_gradient(self.weight) else _LEAST_TILES
+            if winograd.tile_count(input) >= least and winograd.is_available():
+                return winograd.conv3x3(input, self.weight, self.bias, self.padding_mode == "reflect")
         return super().forward(input)
+
+
+def _has_few_outputs(layer: nn.Conv2d) -> bool:
+    shape = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
+    return shape == ((7, 7), (1, 1), (3, 3), (1, 1), 1) and layer.out_channels <= 4 and layer.in_channels >= 32
+
+
+class FewOutputsConv2d(nn.Conv2d):
+    """oneDNN's vectors run along the output channels, and three fill few lanes. So each row of taps gets its own."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_plain(input, self.weight) or input.ndim != 4:
+            return super().forward(input)
+        (outputs, inputs, side, _), height = self.weight.shape, input.shape[2]
+        padded = F.pad(input, 4 * [side // 2], "constant" if self.padding_mode == "zeros" else self.padding_mode)
+        rows = F.conv2d(padded, self.weight.permute(2, 0, 1, 3).reshape(-1, inputs, 1, side)).split(outputs, dim=1)
+        result = reduce(torch.add, (row.narrow(2, top, height) for top, row in enumerate(rows)))
+        return result if self.bias is None else result + self.bias[:, None, None]
+
+
+def _keeps_size(layer: nn.MaxPool2d) -> bool:
+    shape = (layer.stride, layer.dilation, layer.return_indices)
+    return shape == (1, 1, False) and isinstance(layer.padding, int) and layer.kernel_size == 2 * layer.padding + 1
+
+
+class SeparableMaxPool2d(nn.MaxPool2d):
+    """Down and then across, where no gradient needs to know which pixel won."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_plain(input) or input.ndim != 4 or _needs_gradient(input):
+            return cast(Tensor, super().forward(input))
+        reach = cast(int, self.padding)
+        pixels = F.pad(input, 4 * [reach], value=-torch.inf).permute(0, 2, 3, 1)
+        return pixels.unfold(1, 2 * reach + 1, 1).amax(-1).unfold(2, 2 * reach + 1, 1).amax(-1).permute(0, 3, 1, 2)
 
 
 @cache
@@ -63,6 +103,10 @@ class PointwiseLinear(nn.Linear):
             return super().forward(input)
         pixels = input.reshape(1, len(input), 1, -1).permute(0, 3, 1, 2)
         return F.conv2d(pixels, self.weight[..., None, None], self.bias).permute(0, 2, 3, 1).view(len(input), -1)
+
+
+def _needs_gradient(x: Tensor) -> bool:
+    return x.requires_grad and torch.is_grad_enabled()
 
 
 def _is_plain(x: Tensor, *others: Tensor) -> bool:

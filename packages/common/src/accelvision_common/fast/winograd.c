@@ -3,10 +3,11 @@
  * A 6x6 tile of the input gives a 4x4 tile of the output with 36 multiplications for each pair of channels, where
  * the direct form takes 144. In torch's own operators the transforms cost as much as that saves.
  *
- * Maps are channels-last float32. Channels come in multiples of 64, and are the axis that is vectorised.
+ * Maps and weights are channels-last float32. Channels come in multiples of 64, and are the vectorised axis.
  * Every result is summed by one thread in a fixed order, so none depends on the number of threads.
  */
 
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,17 +19,20 @@ enum { LANES = 8, BLOCK_VECTORS = 2 };
 enum { LANES = 4, BLOCK_VECTORS = 2 };
 #endif
 enum { BLOCK_ROWS = 6, BLOCK_COLUMNS = BLOCK_VECTORS * LANES, PANEL_DEPTH = 128 }; /* registers; the first cache */
+enum { FILTER_DEPTH = 64 }; /* so that 36 panels of fresh filters fit in the second cache */
+enum { FEW_TILES = 128 };   /* up to which reading the filters from memory would take longer than using them */
+enum { AHEAD = 32 };        /* floats to prefetch by, as the processor cannot follow 36 streams itself */
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define AT(pointer) (*(Vector *)(pointer))
 
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int Indices __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
     long count, height, width, in, out; /* of the input; then the channels */
     long reflect;                       /* whether the border of one pixel is a mirror image, or zeros */
-    long weight_strides[4];             /* along out, in, row and column */
     long threads;
 } Layer;
 
@@ -93,16 +97,24 @@ INLINE void transform(Vector tile[6][6], const float matrix[6][6], int back, int
 INLINE void store_tile(Planes planes, long row, long column, Vector tile[6][6]) {
     float *place = planes.data + row * planes.columns + column;
     UNROLLED for (int i = 0; i < 6; i++)
-        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) AT(place) = tile[i][j];
+        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) {
+            AT(place) = tile[i][j];
+            __builtin_prefetch(place + AHEAD, 1);
+        }
 }
 
 INLINE void load_tile(Planes planes, long row, long column, Vector tile[6][6]) {
     const float *place = planes.data + row * planes.columns + column;
     UNROLLED for (int i = 0; i < 6; i++)
-        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) tile[i][j] = AT(place);
+        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) {
+            tile[i][j] = AT(place);
+            __builtin_prefetch(place + AHEAD);
+        }
 }
 
 /* ---- Between maps and planes. A strip is a row of tiles, and strips are counted through all the pictures. */
+
+static long least(long a, long b) { return a < b ? a : b; }
 
 static long tiles_along(long side) { return (side + 3) / 4; }
 
@@ -131,8 +143,10 @@ INLINE void to_planes(const Layer *layer, const float *map, int is_input, long f
         for (long c = 0; c < planes.columns; c += LANES) {
             Vector tile[6][6];
             UNROLLED for (int i = 0; i < side; i++)
-                UNROLLED for (int j = 0; j < side; j++)
+                UNROLLED for (int j = 0; j < side; j++) {
                     tile[i][j] = pixels[i][j] < 0 ? (Vector){0} : AT(map + pixels[i][j] + c);
+                    if (j >= side - 4) __builtin_prefetch(map + pixels[i][j] + c + 4 * planes.columns, 0, 2);
+                }
             transform(tile, is_input ? INPUT : OUTPUT, 0, side, 6);
             store_tile(planes, row, c, tile);
         }
@@ -150,7 +164,10 @@ static void to_output(const Layer *layer, Planes planes, long first, long last, 
             transform(tile, OUTPUT, 1, 6, 4);
             UNROLLED for (int i = 0; i < 4; i++)
                 UNROLLED for (int j = 0; j < 4; j++)
-                    if (pixels[i][j] >= 0) AT(map + pixels[i][j] + c) = tile[i][j] + offset;
+                    if (pixels[i][j] >= 0) {
+                        AT(map + pixels[i][j] + c) = tile[i][j] + offset;
+                        __builtin_prefetch(map + pixels[i][j] + c + 4 * planes.columns, 1);
+                    }
         }
     }
 }
@@ -177,29 +194,59 @@ static void add_to_input(const Layer *layer, Planes planes, long first, long las
 
 /* ---- Between weights and planes */
 
-/* Planes of (in, out) for the forward pass, and of (out, in) for the backward one. */
-static void to_filters(const Layer *layer, const float *weight, int forward, Planes planes) {
-    const long *strides = layer->weight_strides, rows = forward ? layer->in : layer->out;
-    const long down = strides[forward], along = strides[!forward];
-#pragma omp for collapse(2)
-    for (long top = 0; top < rows; top += 16)
-        for (long c = 0; c < planes.columns; c += LANES) {
-            float taps[16][9][LANES]; /* 16 rows at a time, so that a transposition uses whole cache lines */
+INLINE Vector shuffle(Vector a, Vector b, Indices indices) {
+#ifdef __clang__ /* which has no such builtin, and finds the instructions itself */
+    Vector result = {0};
+    UNROLLED for (int i = 0; i < LANES; i++) result[i] = (indices[i] < LANES ? a : b)[indices[i] % LANES];
+    return result;
+#else
+    return __builtin_shuffle(a, b, indices);
+#endif
+}
+
+/* Blocks on either side of the diagonal change places, from the smallest to the largest. */
+INLINE void transpose(Vector square[LANES]) {
+    UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++)
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            int side = 1 << level;
+            if (i & side) continue;
+            Indices left = {0};
+            UNROLLED for (int lane = 0; lane < LANES; lane++) left[lane] = lane & side ? LANES + lane - side : lane;
+            Vector upper = square[i], lower = square[i + side];
+            square[i] = shuffle(upper, lower, left), square[i + side] = shuffle(upper, lower, left + side);
+        }
+}
+
+/* FILTER_DEPTH by BLOCK_COLUMNS of the filters, which are (in, out) going forward, and (out, in) going back. */
+static void to_panels(const Layer *layer, const float *weight, int forward, long top, long column, Planes panels) {
+    for (long c = 0; c < BLOCK_COLUMNS; c += LANES)
+        for (long row = 0; row < FILTER_DEPTH; row += LANES) {
+            long out = forward ? column + c : top + row, in = forward ? top + row : column + c;
+            Vector taps[9][LANES];
             for (int tap = 0; tap < 9; tap++) {
-                const float *corner = weight + top * down + c * along + tap / 3 * strides[2] + tap % 3 * strides[3];
-                if (along == 1)
-                    for (int row = 0; row < 16; row++) AT(taps[row][tap]) = AT(corner + row * down);
-                else
-                    for (int lane = 0; lane < LANES; lane++)
-                        UNROLLED for (int row = 0; row < 16; row++)
-                            taps[row][tap][lane] = corner[row * down + lane * along];
+                const float *corner = weight + (out * 9 + tap) * layer->in + in;
+                Vector square[LANES];
+                UNROLLED for (int i = 0; i < LANES; i++) square[i] = AT(corner + i * 9 * layer->in);
+                if (forward) transpose(square);
+                UNROLLED for (int i = 0; i < LANES; i++) taps[tap][i] = square[i];
             }
-            for (int row = 0; row < 16; row++) {
+            for (int i = 0; i < LANES; i++) {
                 Vector tile[6][6];
-                UNROLLED for (int tap = 0; tap < 9; tap++) tile[tap / 3][tap % 3] = AT(taps[row][tap]);
+                UNROLLED for (int tap = 0; tap < 9; tap++) tile[tap / 3][tap % 3] = taps[tap][i];
                 transform(tile, FILTER, 0, 3, 6);
-                store_tile(planes, top + row, c, tile);
+                store_tile(panels, row + i, c, tile);
             }
+        }
+}
+
+/* All the filters, as one column of panels below another. */
+static void to_filters(const Layer *layer, const float *weight, int forward, Planes filters) {
+    long depth = forward ? layer->in : layer->out, columns = forward ? layer->out : layer->in;
+#pragma omp for collapse(2)
+    for (long column = 0; column < columns; column += BLOCK_COLUMNS)
+        for (long top = 0; top < depth; top += FILTER_DEPTH) {
+            Planes panels = {filters.data + column * depth + top * BLOCK_COLUMNS, BLOCK_COLUMNS, filters.stride};
+            to_panels(layer, weight, forward, top, column, panels);
         }
 }
 
@@ -240,22 +287,60 @@ INLINE void multiply_block(const float *a, long down, long along, const Vector *
             }
 }
 
-/* In each plane, result (rows, columns) becomes, or with `add` gains, a b. With `transposed`, that is a' b. */
-static void multiply(Planes a, int transposed, Planes b, Planes result, long rows, long depth, int add) {
-    long down = transposed ? 1 : a.columns, along = transposed ? a.columns : 1;
+/* In one plane, the term of BLOCK_COLUMNS of the result that comes from `depth` of a's columns, from `top` on. */
+INLINE void multiply_panel(Planes a, int plane, long rows, long top, const float *panel, long depth, Planes result,
+                           long column) {
+    for (long row = 0; row < rows; row += BLOCK_ROWS) {
+        const float *first = a.data + plane * a.stride + top, *block = first + row * a.columns;
+        /* The rows are too short for the processor to see them coming. */
+        const float *next = row + BLOCK_ROWS < rows ? block + BLOCK_ROWS * a.columns : first + a.stride;
+        for (long k = 0; k < depth; k += 16)
+            UNROLLED for (int i = 0; i < BLOCK_ROWS; i++) __builtin_prefetch(next + i * a.columns + k);
+        multiply_block(block, a.columns, 1, (const Vector *)panel, depth,
+                       result.data + plane * result.stride + row * result.columns + column, result.columns,
+                       rows - row, top > 0);
+    }
+}
+
+/* result = a filters */
+static void multiply_by_filters(Planes a, long rows, Planes filters, Planes result) {
+#pragma omp for collapse(2) schedule(guided)
+    for (int plane = 0; plane < 36; plane++)
+        for (long column = 0; column < result.columns; column += BLOCK_COLUMNS)
+            for (long top = 0; top < a.columns; top += PANEL_DEPTH) {
+                const float *panel = filters.data + plane * filters.stride + column * a.columns + top * BLOCK_COLUMNS;
+                multiply_panel(a, plane, rows, top, panel, least(a.columns - top, PANEL_DEPTH), result, column);
+            }
+}
+
+/* The same from the weights, whose transforms never leave the cache. Each thread has its own rows of `room`. */
+static void multiply_by_weights(const Layer *layer, Planes a, long rows, const float *weight, int forward, Planes room,
+                                Planes result) {
+    Planes panels = {room.data + omp_get_thread_num() * FILTER_DEPTH * BLOCK_COLUMNS, BLOCK_COLUMNS, room.stride};
+#pragma omp for schedule(guided)
+    for (long column = 0; column < result.columns; column += BLOCK_COLUMNS)
+        for (long top = 0; top < a.columns; top += FILTER_DEPTH) {
+            to_panels(layer, weight, forward, top, column, panels);
+            for (int plane = 0; plane < 36; plane++)
+                multiply_panel(a, plane, rows, top, panels.data + plane * panels.stride, FILTER_DEPTH, result, column);
+        }
+}
+
+/* result becomes, or with `add` gains, a' b. */
+static void multiply_transposed(Planes a, Planes b, long depth, Planes result, int add) {
     Vector panel[PANEL_DEPTH * BLOCK_VECTORS] __attribute__((aligned(64)));
-#pragma omp for collapse(2)
+#pragma omp for collapse(2) schedule(guided)
     for (int plane = 0; plane < 36; plane++)
         for (long column = 0; column < b.columns; column += BLOCK_COLUMNS)
             for (long top = 0; top < depth; top += PANEL_DEPTH) {
-                long part = depth - top < PANEL_DEPTH ? depth - top : PANEL_DEPTH;
+                long part = least(depth - top, PANEL_DEPTH);
                 for (long k = 0; k < part; k++)
                     memcpy(panel + k * BLOCK_VECTORS, b.data + plane * b.stride + (top + k) * b.columns + column,
                            BLOCK_COLUMNS * sizeof(float));
-                for (long row = 0; row < rows; row += BLOCK_ROWS)
-                    multiply_block(a.data + plane * a.stride + row * down + top * along, down, along, panel, part,
+                for (long row = 0; row < a.columns; row += BLOCK_ROWS)
+                    multiply_block(a.data + plane * a.stride + top * a.columns + row, 1, a.columns, panel, part,
                                    result.data + plane * result.stride + row * b.columns + column, b.columns,
-                                   rows - row, add || top);
+                                   a.columns - row, add || top);
             }
 }
 
@@ -274,23 +359,40 @@ static long strips_at_once(const Layer *layer) {
     return (strips + parts - 1) / parts;
 }
 
+static int has_few_tiles(const Layer *layer) {
+    return layer->count * tiles_along(layer->height) * tiles_along(layer->width) <= FEW_TILES;
+}
+
+static Planes allocate_filters(const Layer *layer) {
+    return allocate(has_few_tiles(layer) ? layer->threads * FILTER_DEPTH : layer->in * layer->out / BLOCK_COLUMNS,
+                    BLOCK_COLUMNS);
+}
+
+/* result = a filters, for the round that starts at the strip `first`. */
+static void apply(const Layer *layer, const float *weight, int forward, Planes filters, long first, Planes a, long rows,
+                  Planes result) {
+    if (has_few_tiles(layer)) {
+        multiply_by_weights(layer, a, rows, weight, forward, filters, result);
+        return;
+    }
+    if (first == 0) to_filters(layer, weight, forward, filters);
+    multiply_by_filters(a, rows, filters, result);
+}
+
 int forward(const Layer *layer, const float *x, const float *weight, const float *bias, float *y) {
     long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
     long step = strips_at_once(layer);
-    Planes filters = allocate(layer->in, layer->out);
+    Planes filters = allocate_filters(layer);
     Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
     int has_memory = filters.data && inputs.data && outputs.data;
     if (has_memory)
 #pragma omp parallel num_threads(layer->threads)
-    {
-        to_filters(layer, weight, 1, filters);
         for (long first = 0; first < strips; first += step) {
-            long last = first + step < strips ? first + step : strips;
+            long last = least(first + step, strips);
             to_planes(layer, x, 1, first, last, inputs);
-            multiply(inputs, 0, filters, outputs, (last - first) * across, layer->in, 0);
+            apply(layer, weight, 1, filters, first, inputs, (last - first) * across, outputs);
             to_output(layer, outputs, first, last, bias, y);
         }
-    }
     free(filters.data), free(inputs.data), free(outputs.data);
     return has_memory;
 }
@@ -300,30 +402,30 @@ int backward(const Layer *layer, const float *x, const float *weight, const floa
              float *of_weight) {
     long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
     long step = strips_at_once(layer);
-    Planes filters = allocate(layer->out, layer->in);
+    Planes of_filters = allocate(of_weight ? layer->out : 0, layer->in);
     /* In a single round, the filters are done with before their gradient is begun. */
-    Planes of_filters = of_x && of_weight && step < strips ? allocate(layer->out, layer->in) : filters;
+    int shares = of_weight && step == strips && !has_few_tiles(layer);
+    Planes filters = shares ? of_filters : allocate_filters(layer);
     Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
     int has_memory = filters.data && of_filters.data && inputs.data && outputs.data;
     if (has_memory)
 #pragma omp parallel num_threads(layer->threads)
     {
-        if (of_x) to_filters(layer, weight, 0, filters);
         for (long first = 0; first < strips; first += step) {
-            long last = first + step < strips ? first + step : strips, tiles = (last - first) * across;
+            long last = least(first + step, strips), tiles = (last - first) * across;
             to_planes(layer, of_y, 0, first, last, outputs);
             if (of_x) {
-                multiply(outputs, 0, filters, inputs, tiles, layer->out, 0);
+                apply(layer, weight, 0, filters, first, outputs, tiles, inputs);
                 add_to_input(layer, inputs, first, last, of_x);
             }
             if (of_weight) {
                 to_planes(layer, x, 1, first, last, inputs);
-                multiply(outputs, 1, inputs, of_filters, layer->out, tiles, first > 0);
+                multiply_transposed(outputs, inputs, tiles, of_filters, first > 0);
             }
         }
         if (of_weight) to_weight(layer, of_filters, of_weight);
     }
-    if (of_filters.data != filters.data) free(of_filters.data);
-    free(filters.data), free(inputs.data), free(outputs.data);
+    if (!shares) free(filters.data);
+    free(of_filters.data), free(inputs.data), free(outputs.data);
     return has_memory;
 }

@@ -25,7 +25,7 @@ def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None, reflect: bool) -> Te
     # The kernel trusts its arguments.
     if x.shape[1] != weight.shape[1] or any(channels % CHANNEL_MULTIPLE for channels in weight.shape[:2]):
         raise ValueError(f"Weights {tuple(weight.shape)} do not suit an input {tuple(x.shape)}.")
-    result: Tensor = _Convolution.apply(_channels_last(x), weight, bias, reflect)
+    result: Tensor = _Convolution.apply(_channels_last(x), _channels_last(weight), bias, reflect)
     return result
 
 
@@ -51,7 +51,7 @@ class _Convolution(torch.autograd.Function):
 
 def _call(function: str, reflect: bool, x: Tensor, weight: Tensor, *others: Tensor | None) -> None:
     count, channels, height, width = x.shape
-    layer = (count, height, width, channels, len(weight), reflect, *weight.stride(), torch.get_num_threads())
+    layer = (count, height, width, channels, len(weight), reflect, torch.get_num_threads())
     pointers = (ctypes.c_void_p(None if tensor is None else tensor.data_ptr()) for tensor in (x, weight, *others))
     if not getattr(load_library("winograd"), function)((ctypes.c_long * len(layer))(*layer), *pointers):
         raise MemoryError

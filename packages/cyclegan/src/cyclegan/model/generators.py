@@ -15,7 +15,7 @@ class ResnetGenerator(nn.Module):
         width, bias = config.width, has_bias(config.norm)
 
         def activated(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
-            return nn.Sequential(convolution, norm_layer(config.norm, convolution.out_channels), nn.ReLU())
+            return nn.Sequential(convolution, norm_layer(config.norm, convolution.out_channels), nn.ReLU(inplace=True))
 
         self.stem = activated(nn.Conv2d(in_channels, width, 7, padding=3, padding_mode=config.padding, bias=bias))
         self.down = nn.Sequential(*(activated(nn.Conv2d(w, 2 * w, 3, 2, 1, bias=bias)) for w in (width, 2 * width)))
@@ -34,7 +34,7 @@ class ResidualBlock(nn.Module):
         self.branch = nn.Sequential(
             nn.Conv2d(width, width, 3, padding=1, padding_mode=config.padding, bias=bias),
             norm_layer(config.norm, width),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Dropout(0.5) if config.dropout else nn.Identity(),
             nn.Conv2d(width, width, 3, padding=1, padding_mode=config.padding, bias=bias),
             norm_layer(config.norm, width),

@@ -1,6 +1,8 @@
-"""Submodules that a package imports only when they are first used."""
+"""Imports that wait until they are needed."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -14,3 +16,15 @@ def submodules(package: str, *names: str) -> Callable[[str], ModuleType]:
         return import_module(f"{package}.{name}")
 
     return find
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For large imports, a fifth of whose time would go on searching their objects for garbage, again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,17 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
-from timm.layers.patch_embed import PatchEmbed
 from torch import Tensor, nn
 
 from accelvision_common.errors import UserError, require
+from accelvision_common.lazy import collector_paused
 
 Colour = tuple[float, float, float]
 
 _STRIDES = (4, 8, 16, 32)
+
+
+def _timm() -> Any:
+    """It takes as long to import as torch, and not every model needs it."""
+    with collector_paused():
+        import timm
+    return timm
 
 
 def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
@@ -26,7 +32,7 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
     try:
         file = weights or _cached(name)
         overlay = {"file": str(file)} if file else None
-        network: nn.Module = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        network: nn.Module = _timm().create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # the hub client, the file readers and timm share no exception type
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"The pretrained weights of {name} could not be loaded ({cause}). {remedy}") from None
@@ -42,11 +48,11 @@ def create_encoder(
     """
     _require_known(name)
     options: dict[str, Any] = {"features_only": True}
-    if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+    if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
         options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
     try:
         with torch.device("meta"):
-            strides = _feature_info(timm.create_model(name, **options)).reduction()
+            strides = _feature_info(_timm().create_model(name, **options)).reduction()
     except TypeError:
         raise UserError(f"{name} takes pictures of only one size, and an encoder needs any. Try resnet18.") from None
     except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
@@ -61,11 +67,11 @@ def create_encoder(
     if pretrained:
         encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
     else:
-        encoder = timm.create_model(name, **options)
+        encoder = _timm().create_model(name, **options)
     if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets run their unused blocks
         encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
     for module in encoder.modules():
-        if isinstance(module, PatchEmbed):  # or it refuses sides that its patches do not divide
+        if isinstance(module, _timm().layers.PatchEmbed):  # or it refuses sides that its patches do not divide
             module.dynamic_img_pad = True
     if getattr(encoder, "output_fmt", None) == "NHWC":
         encoder.register_forward_hook(_channels_first)
@@ -75,14 +81,14 @@ def create_encoder(
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
     """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
     _require_known(name)
-    config: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    config: Any = _timm().models.get_pretrained_cfg(name) or _timm().models.PretrainedCfg()
     return config.mean, config.std
 
 
 def _require_known(name: str) -> None:
-    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    require(_timm().is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
     architecture, dot, _ = name.partition(".")
-    tagged = timm.models.get_arch_pretrained_cfgs(architecture) if dot else {}
+    tagged = _timm().models.get_arch_pretrained_cfgs(architecture) if dot else {}
     require(not dot or name in tagged, f"timm has no weights named {name!r}. It has {', '.join(tagged) or 'none'}.")
 
 
@@ -96,7 +102,7 @@ def _feature_info(encoder: Any) -> Any:
 
 def _cached(name: str) -> str | None:
     """Weights fetched earlier. Given only the name, timm would ask the Hub each time."""
-    config = timm.models.get_pretrained_cfg(name)
+    config = _timm().models.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:
         return None
     file = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")

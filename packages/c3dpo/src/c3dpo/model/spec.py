@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import torch
-
 from accelvision_common.storage.stored_model import Stored
 from c3dpo.config import Bones, CameraConfig, CanonicalConfig, Config, NetworkConfig, NormalizeConfig
 from c3dpo.model.lifter import Lifter
@@ -37,7 +35,6 @@ class StoredModel(Stored[ModelSpec]):
 
     def lifter(self) -> Lifter:
         """With its weights, and for prediction only."""
-        with torch.device("meta"):
-            lifter = self.spec.lifter()
-        self.loaded(lifter, "lifter.").factorizer.trunk.fold_norms()
+        lifter = self.loaded(self.spec.lifter, "lifter.")
+        lifter.factorizer.trunk.fold_norms()
         return lifter.eval().requires_grad_(False)

@@ -1,5 +1,7 @@
 """A task's console script: picks the command, runs it, and turns failures into one message and a status."""
 
+import atexit
+import gc
 import json
 import pkgutil
 import signal
@@ -15,6 +17,7 @@ from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
+from accelvision_common.lazy import collector_paused
 from accelvision_common.tracking.panels import Panels
 
 _MAIN_PROCESS_GRACE = 20  # seconds
@@ -97,8 +100,10 @@ class App:
             arguments = parse_config(self.presets, rest, command.original_flags, program, descriptions[name], resume)
         else:
             arguments = parse_arguments(command.arguments, rest, command.original_flags, program, descriptions[name])
-        _import_torch()
-        function: Callable[..., Any] = pkgutil.resolve_name(command.function)
+        with collector_paused():
+            _import_torch()
+            function: Callable[..., Any] = pkgutil.resolve_name(command.function)
+        atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
         result = function(self, arguments) if name in shared else function(arguments)
         if name == "evaluate" and is_main_process():
             say(table(result))

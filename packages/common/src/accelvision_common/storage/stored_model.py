@@ -1,10 +1,12 @@
 """A model file whose settings have been read into a task's own dataclass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from accelvision_common.errors import UserError
 from accelvision_common.settings import from_dict, to_dict
@@ -13,6 +15,8 @@ from accelvision_common.storage.tensors import under
 
 Spec = TypeVar("Spec")
 Network = TypeVar("Network", bound=nn.Module)
+
+_DRAWS = (Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_)
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,22 @@ class Stored(Generic[Spec]):
     def write(self, path: Path) -> None:
         write_model(path, ModelFile(self.task, to_dict(self.spec), self.weights))
 
-    def loaded(self, network: Network, prefix: str) -> Network:
-        """`network` in eval mode, with the weights whose names start with `prefix`. It shares their memory."""
+    def loaded(self, build: Callable[[], Network], prefix: str) -> Network:
+        """What `build` gives, in eval mode, with the weights whose names start with `prefix`. It shares them."""
+        with _LeftUninitialized():
+            network = build()
         try:
             network.load_state_dict(under(prefix, self.weights), assign=True)
         except RuntimeError as error:
             raise UserError(f"The weights in {self.source} do not fit its settings. {error}") from None
         return network.eval()
+
+
+class _LeftUninitialized(TorchFunctionMode):
+    """Drawing weights takes longer than reading them. The meta device would also lose buffers that no file holds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _DRAWS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
+            return tensor
+        return func(*args, **kwargs)

@@ -76,4 +76,4 @@ class StoredModel(Stored[ModelSpec]):
             name in self.networks,
             f"{self.source} holds {', '.join(self.networks)}, and not {name}. G_A translates AtoB, and G_B BtoA.",
         )
-        return self.loaded(self.spec.build(name), f"{name}.")
+        return self.loaded(lambda: self.spec.build(name), f"{name}.")

@@ -63,4 +63,4 @@ class StoredModel(Stored[ModelSpec]):
 
     def network(self) -> Network:
         """The network with its weights, in eval mode."""
-        return self.loaded(self.spec.build(), PREFIX)
+        return self.loaded(self.spec.build, PREFIX)

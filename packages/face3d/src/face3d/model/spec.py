@@ -66,9 +66,8 @@ class StoredModel(Stored[ModelSpec]):
 
     def network(self) -> CoefficientNetwork:
         """With its weights, in eval mode."""
-        spec = self.spec
-        network = CoefficientNetwork(replace(spec.network, pretrained=False), spec.modes, spec.camera.size)
-        return self.loaded(network, "network.")
+        config = replace(self.spec.network, pretrained=False)
+        return self.loaded(lambda: CoefficientNetwork(config, self.spec.modes, self.spec.camera.size), "network.")
 
     def scene(self, face_model: Path | None = None) -> Scene:
         """With the face model that the network was trained for, which is at `face_model` if that is given."""

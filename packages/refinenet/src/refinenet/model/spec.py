@@ -48,4 +48,4 @@ class StoredModel(Stored[ModelSpec]):
 
     def network(self) -> RefineNet:
         """The network with its weights, in eval mode."""
-        return self.loaded(self.spec.build(), PREFIX)
+        return self.loaded(self.spec.build, PREFIX)

@@ -1,6 +1,7 @@
 """The commands that every task has, other than `train`."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
+from accelvision_common.inference.lanes import twin
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
@@ -53,7 +55,7 @@ def predict(args: PredictArgs) -> None:
     predictor = Predictor(read_any(Path(args.model).expanduser()), args.face_model, runtime.device, args.fast)
     writer, companions = Writer(predictor.scene.model, args.formats, args.texture_size, args.input), Companions()
 
-    def reconstruct(file: ImageFile, outputs: Sequence[Path]) -> None:
+    def reconstruct(file: ImageFile, outputs: Sequence[Path], predictor: Predictor = predictor) -> None:
         if companions.is_mask(Path(file.location)):
             return
         photo = file.rgb()
@@ -63,7 +65,20 @@ def predict(args: PredictArgs) -> None:
             say(f"No face was found in {file.location}")
         writer.write(photo, faces, given, outputs)
 
-    predict_pictures(runtime, args.input, args.output, PATTERNS, reconstruct, columns=args.columns)
+    def another() -> Callable[[ImageFile, Sequence[Path]], None]:
+        other = copy.copy(predictor)  # before it has a detector, which threads cannot share either
+        other.network = twin(predictor.network)
+        return partial(reconstruct, predictor=other)
+
+    predict_pictures(
+        runtime,
+        args.input,
+        args.output,
+        PATTERNS,
+        reconstruct,
+        columns=args.columns,
+        another=another if args.fast else None,
+    )
 
 
 def convert(args: ConvertArgs) -> None:

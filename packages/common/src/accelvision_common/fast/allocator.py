@@ -9,7 +9,7 @@ import mmap
 import platform
 from functools import cache
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from <malloc.h>
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -2, -4, -8  # from <malloc.h>
 _RESERVED = 1900 * 2**20  # bytes of address space; under the threshold for trimming, so the heap keeps them
 
 
@@ -21,9 +21,16 @@ def keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     mallopt = libc.mallopt
     mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_MXFAST, 0)  # or the splinters that aligning leaves would keep large holes from merging
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 16 * 2**20)
     _ask_for_huge_pages(libc)
+
+
+def share_the_heap() -> None:
+    """Give new threads the heap that keeps its memory, rather than one each that does not."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -14,6 +16,7 @@ from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import RunError, UserError, require
 from accelvision_common.hub import is_on_hub
+from accelvision_common.inference.lanes import in_lanes, lane_count
 
 Input = TypeVar("Input")
 
@@ -28,9 +31,11 @@ def predict_pictures(
     predict: Callable[[ImageFile, Sequence[Path]], None],
     limit: int | None = None,
     columns: Sequence[str] = (),
+    another: Callable[[], Callable[[ImageFile, Sequence[Path]], None]] | None = None,
 ) -> list[list[Path]]:
     """Call `predict` with each picture and its output paths, one for each pattern such as "{}.png".
 
+    `another` makes a `predict` that may run at the same time as the first, which on a CPU it then does.
     A bad picture does not cost the others: it is named, and the failure is raised at the end.
     Returns the output paths of every picture, whichever process wrote them.
     """
@@ -40,7 +45,10 @@ def predict_pictures(
         files = _find(source, folder, IMAGE_SUFFIXES, "pictures")
         pictures, protected = [ImageFile(name, path) for name, path in files.items()], list(files.values())
     outputs = _outputs([picture.name for picture in pictures], folder, patterns, protected)
-    _run(runtime, list(zip(pictures, outputs, strict=True))[:limit], predict, f"{len(pictures)} pictures to {folder}")
+    work, workers = list(zip(pictures, outputs, strict=True))[:limit], [predict]
+    if another and runtime.device.type == "cpu":
+        workers += [another() for _ in range(lane_count(len(work) // runtime.world_size) - 1)]
+    _run(runtime, work, workers, f"{len(pictures)} pictures to {folder}")
     return outputs[:limit]
 
 
@@ -56,22 +64,26 @@ def predict_files(
     """The same for files that are not pictures. `noun` is what messages call them."""
     files = _find(source, folder, suffixes, noun)
     outputs = _outputs(list(files), folder, patterns, list(files.values()))
-    _run(runtime, list(zip(files.values(), outputs, strict=True)), predict, f"{len(files)} {noun} to {folder}")
+    _run(runtime, list(zip(files.values(), outputs, strict=True)), [predict], f"{len(files)} {noun} to {folder}")
 
 
 def _run(
     runtime: Runtime,
     work: Sequence[tuple[Input, list[Path]]],
-    predict: Callable[[Input, Sequence[Path]], None],
+    workers: Sequence[Callable[[Input, Sequence[Path]], None]],
     whole: str,
 ) -> None:
-    own_failures = []
-    share = work[runtime.rank :: runtime.world_size]
-    for item, paths in tqdm(share, "predicting", leave=False, disable=None if is_main_process() else True):
+    def failure_of(predict: Callable[[Input, Sequence[Path]], None], job: tuple[Input, list[Path]]) -> str | None:
         try:
-            predict(item, paths)
+            predict(*job)
         except UserError as error:
-            own_failures.append(str(error))
+            return str(error)
+        return None
+
+    share = work[runtime.rank :: runtime.world_size]
+    with closing(in_lanes([partial(failure_of, predict) for predict in workers], share)) as outcomes:
+        shown = tqdm(outcomes, "predicting", len(share), leave=False, disable=None if is_main_process() else True)
+        own_failures = [failure for failure in shown if failure is not None]
     failures = [line for lines in runtime.gather(own_failures) for line in lines]
     if len(failures) == len(work) and len(set(failures)) == 1:  # the only input, or a setting that suits none
         raise UserError(failures[0])

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ PARTIAL = ".partial-"
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path at which to write a file or folder, which then takes the place of `path`."""
-    scratch = path.with_name(f"{PARTIAL}{os.getpid()}{path.suffix}")
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{threading.get_native_id()}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         remove(scratch)

@@ -1,5 +1,6 @@
 """OBJ and GLB. Vertices are (N, 3), colours RGB in [0, 1], and triangles (T, 3) count from 0."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,13 @@ _METRES = 0.1  # in a decimetre; glTF fixes its unit
 def coloured_obj(vertices: Array, colours: Array, triangles: Array) -> str:
     """`v x y z r g b`, with colours in 8-bit steps as the original writes them."""
     rows = np.column_stack([vertices, np.floor(255 * colours) / 255])
-    return _lines("v %.6f %.6f %.6f %.6f %.6f %.6f", rows) + _lines("f %d %d %d", triangles + 1)
+    return _lines("v %.6f %.6f %.6f %.6f %.6f %.6f", rows) + _faces(triangles.astype(np.int64).tobytes())
+
+
+@lru_cache(maxsize=1)
+def _faces(triangles: bytes) -> str:
+    """They are the same for every photo."""
+    return _lines("f %d %d %d", np.frombuffer(triangles, np.int64).reshape(-1, 3) + 1)
 
 
 def textured_obj(vertices: Array, triangles: Array, uv: Array, uv_triangles: Array, material_file: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -20,6 +20,9 @@ from accelvision_common.engine.runtime import Runtime
 from benchmarks.cases import CASES, write_inputs
 from benchmarks.growth import check_copies
 from benchmarks.processes import Figures, alternate, measure
+from benchmarks.rasterizer import seconds_a_picture
+
+Part = Literal["train", "predict", "growth", "rasterizer"]
 
 _PEAK_SIDE = 2048
 
@@ -28,8 +31,8 @@ _PEAK_SIDE = 2048
 class Settings:
     cases: tuple[str, ...] = tuple(CASES)
     """Which of them to run."""
-    parts: tuple[Literal["train", "predict", "growth"], ...] = ("train", "predict", "growth")
-    """A training step; `predict` on a folder, start-up included; and `check` at two sizes of data."""
+    parts: tuple[Part, ...] = get_args(Part)
+    """A training step; `predict` on a folder, start-up included; `check` at two sizes of data; face3d's renderer."""
     rounds: int = 3
     """Runs of each contender. The median is shown."""
     plain: bool = True
@@ -52,6 +55,9 @@ def main(settings: Settings) -> None:
         sys.exit(f"There is no case {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
     runtime = Runtime(settings.device, settings.precision)
     print(", ".join(f"{name} {value}" for name, value in runtime.hardware().items()))
+    for batch in (1, 8) if "rasterizer" in settings.parts and "face3d" in settings.cases else ():
+        seconds = seconds_a_picture(settings.face_model, batch, runtime.device)
+        print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms a picture")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         write_inputs(scratch)

@@ -7,7 +7,9 @@ import torch
 from torch import nn
 
 from accelvision_common.fast import compiler, layers, winograd
+from accelvision_common.fast.folding import fold_norms
 from accelvision_common.fast.layers import place
+from accelvision_common.pretrained import create_encoder
 
 CPU = torch.device("cpu")
 
@@ -143,3 +145,36 @@ def test_pooling_by_rows_and_columns_is_exact(shape, monkeypatch):
     expected = plain(x)
     monkeypatch.setattr(nn.MaxPool2d, "forward", None)
     torch.testing.assert_close(place(plain, CPU)(x), expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "folds"), [("resnet18", True), ("resnet26d", True), ("resnetv2_50", False), ("mobilenetv2_050", False)]
+)
+def test_folding_norms_keeps_an_encoders_maps(name, folds):
+    def norms():
+        return [module for module in encoder.modules() if isinstance(module, nn.BatchNorm2d)]
+
+    torch.manual_seed(0)
+    encoder, x = create_encoder(name, pretrained=False, remedy="")[0].eval(), torch.randn(1, 3, 64, 96)
+    with torch.no_grad():
+        for norm in norms():
+            for tensor in (norm.weight, norm.running_var):
+                tensor.uniform_(0.5, 1.5)
+            for tensor in (norm.bias, norm.running_mean):
+                tensor.normal_(std=0.2)
+        expected, before = encoder(x), len(norms())
+        fold_norms(place(encoder, CPU))
+        for found, maps in zip(encoder(x), expected, strict=True):
+            assert (found - maps).abs().max() < 2e-5 * maps.abs().max()
+    assert len(norms()) == (1 if folds else before)
+
+
+def test_a_norm_is_folded_only_into_the_convolution_before_it():
+    convolution, norm = nn.Conv2d(3, 3, 3), nn.BatchNorm2d(3)
+    network = nn.Sequential(nn.BatchNorm2d(3), convolution, norm, nn.ReLU(), nn.BatchNorm2d(3))
+    x = torch.randn(2, 3, 8, 8)
+    network(x)
+    expected = network.eval()(x)
+    fold_norms(network)
+    assert [type(layer) is nn.Identity for layer in network] == [False, False, True, False, False]
+    torch.testing.assert_close(network(x), expected)

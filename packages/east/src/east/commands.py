@@ -16,6 +16,7 @@ from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.folding import fold_norms
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
@@ -53,6 +54,8 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
 def predict(args: PredictArgs) -> None:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     detector = _detector(args, runtime)
+    if args.fast:
+        fold_norms(detector.network)
 
     def detect(file: ImageFile, outputs: Sequence[Path]) -> None:
         picture = file.rgb()

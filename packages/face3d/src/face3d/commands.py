@@ -15,6 +15,7 @@ from accelvision_common.data.images import ImageFile
 from accelvision_common.engine.evaluation import score
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.folding import fold_norms
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.inference.lanes import twin
@@ -54,6 +55,8 @@ def predict(args: PredictArgs) -> None:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     predictor = Predictor(read_any(Path(args.model).expanduser()), args.face_model, runtime.device, args.fast)
     writer, companions = Writer(predictor.scene.model, args.formats, args.texture_size, args.input), Companions()
+    if args.fast:
+        fold_norms(predictor.network)
 
     def reconstruct(file: ImageFile, outputs: Sequence[Path], predictor: Predictor = predictor) -> None:
         if companions.is_mask(Path(file.location)):

@@ -111,8 +111,8 @@ class AugmentConfig:
     """The largest relative change in brightness and in contrast. The tint changes by a quarter of it."""
     margin: int = 0
     """Pixels of the photo around the crop that a change can bring into view, instead of black."""
-    resample: Literal["bicubic", "bilinear"] = "bicubic"
-    """The filter. bilinear takes half the time."""
+    resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
+    """The filter. bilinear takes half the time, and nearest, which suits a network that shrinks its input, a tenth."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,7 +186,7 @@ _QUICK = Config(
     lr=1e-3,
     network=NetworkConfig(encoder="resnet18.a1_in1k", levels=3, shrink=2, normalize=True, head="spatial"),
     loss=LossConfig(color=3.0, lm=3e-3, lm_emphasis=1.0, reg_id=0.5, reg_exp=20.0, centring=3e-3, reflc=1.0),
-    augment=AugmentConfig(shift=12, scale=0.12, rotation=15.0, exposure=0.15, margin=32, resample="bilinear"),
+    augment=AugmentConfig(shift=12, scale=0.12, rotation=15.0, exposure=0.15, margin=32, resample="nearest"),
     schedule=ScheduleConfig(policy="warmup"),
     eval_every=350,
     save_every=350,

@@ -16,6 +16,7 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.fast.folding import fold_norms
 from accelvision_common.fast.layers import place
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.storage.atomic import replacing, to_json, write_text
@@ -66,6 +67,9 @@ def predict(args: PredictArgs) -> None:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
     predictor, labels = Predictor(model, runtime.device, args.fast), model.spec.labels
+    del model  # which holds the weights in their stored layout
+    if args.fast:
+        fold_norms(predictor.network)
 
     def segment(file: ImageFile, outputs: Sequence[Path]) -> None:
         photo = file.rgb()

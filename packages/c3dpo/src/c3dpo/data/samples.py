@@ -1,6 +1,7 @@
 """Batches, cut from the arrays of a split. Points are (B, 2, N) in them, as the networks take them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ class _Views(Samples):
 
 class TrainingViews(_Views):
     """The network is given the `observed` points that are `shown`, and must explain all the visible `points`."""
+
+    burst = 32
 
     def __init__(self, keypoints: Keypoints, perspective: bool, augment: AugmentConfig, epoch: int | None) -> None:
         """With `epoch`, an epoch is that many draws with replacement: a class, and then one of its samples."""
@@ -129,10 +132,16 @@ def _by_axis(points: NDArray[np.float32]) -> Tensor:
 
 
 def _seeds(draws: Sequence[Draw]) -> NDArray[np.uint64]:
-    seeds = np.zeros(len(draws), np.uint64)
-    for part in np.array([(*draw.key, draw.index) for draw in draws], np.uint64).T:
-        seeds = _mixed(seeds + part)
-    return seeds
+    of_keys = np.array([_seed_of(draw.key) for draw in draws], np.uint64)
+    return _mixed(of_keys + np.array([draw.index for draw in draws], np.uint64))
+
+
+@lru_cache(maxsize=16)
+def _seed_of(key: tuple[int, ...]) -> int:
+    seed = np.zeros(1, np.uint64)
+    for part in key:
+        seed = _mixed(seed + np.uint64(part))
+    return int(seed[0])
 
 
 def _uniform(seeds: NDArray[np.uint64], stream: int, count: int) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.data.files import find_files
+from accelvision_common.data.splits import SPLIT_OF
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
@@ -24,7 +25,7 @@ SUFFIXES = frozenset({".csv", ".gz", ".json", ".npz", ".tsv"})
 Split = Callable[[Reading], Keypoints]
 """Samples that have been found, and are read by calling this."""
 
-_SPLIT_WORDS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+
 _ENTRY_FIELDS = ("kp_loc", "kp_vis", "class_mask", "K", "clip", "h36m_info", "p3d_info")
 _LABEL_FIELDS = ("kp_loc_3d", "kp_defined")
 
@@ -39,7 +40,7 @@ def find_splits(source: str, columns: Sequence[str] = ()) -> dict[str, Split]:
     files = defaultdict(list)
     for path in find_files(root, SUFFIXES):
         words = re.split(r"[^a-z]+", path.relative_to(root).as_posix().lower())
-        files[next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), "train")].append(path)
+        files[next((SPLIT_OF[word] for word in words if word in SPLIT_OF), "train")].append(path)
     require(files, f"There are no keypoint files (.json, .csv, .npz or .parquet) in {root}.")
     return {name: partial(_read_files, paths, root) for name, paths in files.items()}
 

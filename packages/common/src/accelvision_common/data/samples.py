@@ -1,9 +1,10 @@
 """Samples and batches. All randomness comes in through a `Draw`, so data loading has no state to save."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,11 +12,13 @@ from torch import Tensor
 
 from accelvision_common.data.check import Findings
 
+Loaded = TypeVar("Loaded")
+
 Batch = Mapping[str, Any]
 """Tensors whose first axis is the sample, or lists with a tensor for each sample."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which would treble the time to make one
 class Draw:
     """One use of one sample."""
 
@@ -34,6 +37,8 @@ class Samples(ABC):
     """A limit on the samples in one batch: 1 where their sizes differ."""
     pays_a_worker: bool = False
     """Whether, on a CPU, a loading process saves more time than it takes from the step's own threads."""
+    burst: int = 1
+    """Updates to load in a row where there is no worker. A step leaves cold caches and spinning threads."""
     eval_batch_size: int = 8
     """Fixed, so that scores do not depend on the number of devices."""
 
@@ -47,6 +52,12 @@ class Samples(ABC):
     @abstractmethod
     def batch(self, draws: Sequence[Draw]) -> Batch:
         """Load and augment these samples, on the CPU. Keep pixels as uint8, and never use float64."""
+
+
+def in_threads(load: Callable[[Draw], Loaded], draws: Sequence[Draw]) -> list[Loaded]:
+    """For work that is mostly Pillow's, which lets other threads run. A loading process has only one."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(load, draws))
 
 
 def stack(arrays: Sequence[Any]) -> Tensor:

@@ -2,7 +2,9 @@
 
 import math
 import signal
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ class Stream(Dataset[MicroBatches | BadSample]):
 
     def __init__(self, phase: Phase, seed: int, rank: int, world_size: int) -> None:
         self._samples, self._shuffle = phase.stage.samples, phase.stage.shuffle
+        self.burst = phase.stage.samples.burst
         self._key = (seed, phase.index)
         self._batch_size = phase.batch_size
         self._order: tuple[int, NDArray[np.int64]] | None = None
@@ -32,23 +35,30 @@ class Stream(Dataset[MicroBatches | BadSample]):
 
     def draws(self, step: int) -> list[Draw]:
         """The samples of a whole update, over all processes."""
-        return [self._draw(step, slot) for slot in range(self._batch_size)]
+        return self._draws(step, np.arange(self._batch_size))
 
     def __getitem__(self, step: int) -> MicroBatches | BadSample:
-        groups = [[self._draw(step, slot) for slot in slots.tolist()] for slots in self._slots]
+        groups = [self._draws(step, slots) for slots in self._slots]
         try:
             return [(len(draws), self._samples.batch(draws)) for draws in groups]
         except BadSample as error:  # raised in a worker, it would come back with a traceback in its message
             return error
 
-    def _draw(self, step: int, slot: int) -> Draw:
-        epoch, position = divmod(step * self._batch_size + slot, len(self._samples))
-        if self._shuffle:
-            if self._order is None or self._order[0] != epoch:
-                seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # apart from any sample's
-                self._order = epoch, np.random.default_rng(seed).permutation(len(self._samples))
-            position = int(self._order[1][position])
-        return Draw(position, (*self._key, epoch))
+    def _draws(self, step: int, slots: NDArray[np.int64]) -> list[Draw]:
+        epochs, positions = np.divmod(step * self._batch_size + slots, len(self._samples))
+        draws: list[Draw] = []
+        for epoch in range(epochs[0], epochs[-1] + 1):
+            indices, key = positions[epochs == epoch], (*self._key, epoch)
+            if self._shuffle:
+                indices = self._order_of(epoch)[indices]
+            draws += [Draw(index, key) for index in indices.tolist()]
+        return draws
+
+    def _order_of(self, epoch: int) -> NDArray[np.int64]:
+        if self._order is None or self._order[0] != epoch:
+            seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # apart from any sample's
+            self._order = epoch, np.random.default_rng(seed).permutation(len(self._samples))
+        return self._order[1]
 
 
 def load(stream: Stream, steps: range, workers: int, pin: bool) -> Generator[MicroBatches, None, None]:
@@ -63,10 +73,15 @@ def load(stream: Stream, steps: range, workers: int, pin: bool) -> Generator[Mic
         worker_init_fn=_ignore_signals,
         generator=torch.Generator(),  # or starting the loader would advance the global one
     )
-    for update in loader:
+    for update in loader if workers else _in_bursts(iter(loader), stream.burst):
         if isinstance(update, BadSample):
             raise BadSample(f"{update}. It changed after it was checked: mend it, then run the same command again.")
         yield update
+
+
+def _in_bursts(updates: Iterator[Any], size: int) -> Iterator[Any]:
+    while burst := list(islice(updates, size)):
+        yield from burst
 
 
 def _unchanged(update: object) -> object:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.images import ImageFile, PixelCache
-from accelvision_common.data.samples import Batch, Draw, Samples, stack
+from accelvision_common.data.samples import Batch, Draw, Samples, in_threads, stack
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
@@ -30,6 +30,8 @@ class LabelledPhoto:
 
 
 class Crops(Samples):
+    burst = 8
+
     def __init__(
         self, photos: Sequence[LabelledPhoto], camera: CameraConfig, augment: AugmentConfig | None = None
     ) -> None:
@@ -43,7 +45,7 @@ class Crops(Samples):
         return self._photos[draw.index].file.location
 
     def batch(self, draws: Sequence[Draw]) -> Batch:
-        images, attentions, landmarks = zip(*map(self._load, draws), strict=True)
+        images, attentions, landmarks = zip(*in_threads(self._load, draws), strict=True)
         return {
             "image": stack([np.asarray(image) for image in images]).permute(0, 3, 1, 2),
             "attention": stack([np.asarray(attention) for attention in attentions])[:, None],
@@ -55,19 +57,21 @@ class Crops(Samples):
         alignment = Alignment.of(photo.landmarks, photo.size, self._camera)
         wide = alignment.widened(self._augment.margin if self._augment else 0)
         both = self._cache.get(draw.index, lambda: _cut(photo, wide))
-        image, attention, landmarks = both.convert("RGB"), both.getchannel("A"), alignment.to_crop(photo.landmarks)
+        landmarks = alignment.to_crop(photo.landmarks)
         if self._augment is None:
-            return image, attention, landmarks
+            return both.convert("RGB"), both.getchannel("X"), landmarks
         change = Change.draw(self._augment, draw.rng())
-        return (
-            change.expose(change.warp(image, size, Image.Resampling[self._augment.resample.upper()])),
-            change.warp(attention, size, Image.Resampling.BILINEAR),
-            change.move(landmarks, size),
-        )
+        if self._augment.resample != "bicubic":
+            warped = change.warp(both, size, Image.Resampling[self._augment.resample.upper()])
+            image, attention = warped.convert("RGB"), warped.getchannel("X")
+        else:
+            image = change.warp(both.convert("RGB"), size, Image.Resampling.BICUBIC)
+            attention = change.warp(both.getchannel("X"), size, Image.Resampling.BILINEAR)
+        return change.expose(image), attention, change.move(landmarks, size)
 
 
 def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
-    """The crop, with its attention as a fourth channel."""
+    """The crop, with its attention as a fourth channel. Not as alpha, by which Pillow would weigh the colours."""
     crop = alignment.cut(photo.file.rgb())
-    crop.putalpha(alignment.cut(photo.mask.rgb().getchannel(0)) if photo.mask else skin_attention(crop))
-    return crop
+    attention = alignment.cut(photo.mask.rgb().getchannel(0)) if photo.mask else skin_attention(crop)
+    return Image.merge("RGBX", [*crop.split(), attention])

@@ -9,13 +9,13 @@ from typing import Any
 
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import ImageFile
+from accelvision_common.data.splits import SPELLINGS
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import require
 
 LANDMARKS, DETECTIONS = ("landmarks",), ("detections",)
 MASKS = ("mask", "masks")
-_SPLIT_FOLDERS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def find_splits(source: str, columns: Sequence[str], root: Path | None) -> dict[
             f"{path} is one photo. Give its folder, which needs the labels in landmarks/.",
         )
         return {"train": _from_list(path, root)}
-    folders = {split: subfolder(path, *names) for split, names in _SPLIT_FOLDERS.items()}
+    folders = {split: subfolder(path, *names) for split, names in SPELLINGS.items()}
     splits = {split: _from_folder(folder) for split, folder in folders.items() if folder}
     if "train" not in splits and (not splits or subfolder(path, *LANDMARKS)):
         splits["train"] = _from_folder(path, without=[folder for folder in folders.values() if folder])

@@ -30,7 +30,7 @@ def rasterize(
     vertices = points.float().transpose(0, 1).reshape(3, -1)
     corners = (triangles.T[:, None] + count * torch.arange(batch, device=device)[:, None]).reshape(3, -1)
     sources = torch.arange(corners.shape[1], device=device)
-    if not (vertices[2].min() >= near and vertices.abs().max() < torch.inf):
+    if not (vertices[2].min() >= near) & (vertices.abs().max() < torch.inf):
         vertices, corners, sources = _clipped(vertices, corners, near)
     images = sources // len(triangles)
     indices = sources - images * len(triangles)
@@ -121,12 +121,13 @@ def _ranges(starts: Tensor, stops: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     ends = lengths.cumsum(0)
     total = int(ends[-1]) if len(ends) else 0
     shifts = starts + lengths - ends  # from a place in the run of all numbers to the number there
-    marks = torch.arange(_PIECE, max(total, _PIECE), _PIECE, device=ends.device)
-    done = 0
-    for first, last in pairwise([0, *torch.searchsorted(ends, marks).tolist(), len(ends)]):
-        owners = torch.repeat_interleave(lengths[first:last]) + first
-        yield owners, torch.arange(done, done + len(owners), device=ends.device) + _at(shifts, owners)
-        done += len(owners)
+    cuts = []  # each: a range, and the count of numbers before it
+    if total > _PIECE:
+        firsts = torch.searchsorted(ends, torch.arange(_PIECE, total, _PIECE, device=ends.device))
+        cuts = torch.stack([firsts, _at(ends - lengths, firsts)], dim=1).tolist()
+    for (first, begin), (last, end) in pairwise([(0, 0), *cuts, (len(ends), total)]):
+        owners = torch.repeat_interleave(lengths[first:last], output_size=end - begin) + first  # spares a device read
+        yield owners, torch.arange(begin, end, device=ends.device) + _at(shifts, owners)
 
 
 def _keep_largest(buffer: Tensor, places: Tensor, keys: Tensor) -> None:

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +139,19 @@ def test_a_bad_file_does_not_cost_the_others_and_no_input_is_touched(trained, ph
     assert sorted(path.stem for path in Path("out").rglob("*.json")) == ["0", "3", "4", "é [2]"]
     assert mesh_in("out/é [2].face0.textured.obj").visual.material.image.height == 512
     assert before == {path: path.read_bytes() for path in folder.rglob("*.*")}
+
+
+def test_photos_taken_two_at_once_get_the_plain_results(trained, photos, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("accelvision_common.inference.lanes._LEAST_ITEMS", 1)
+    for folder, flag in (("fast", "--fast"), ("plain", "--no-fast")):
+        cli("predict", "--model", trained, "--input", photos / "train", "--output", folder, flag)
+    meshes = list(Path("plain").glob("*.obj"))
+    assert len(meshes) > 2
+    assert sorted(path.name for path in Path("fast").iterdir()) == sorted(path.name for path in Path("plain").iterdir())
+    for mesh in meshes:
+        np.testing.assert_allclose(mesh_in(Path("fast", mesh.name)).vertices, mesh_in(mesh).vertices, atol=1e-5)
 
 
 def test_evaluate_repeats_the_validation(trained, photos, capsys):

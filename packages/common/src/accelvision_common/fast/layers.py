@@ -69,7 +69,7 @@ class FewOutputsConv2d(nn.Conv2d):
         (outputs, inputs, side, _), height = self.weight.shape, input.shape[2]
         padded = F.pad(input, 4 * [side // 2], "constant" if self.padding_mode == "zeros" else self.padding_mode)
         rows = F.conv2d(padded, self.weight.permute(2, 0, 1, 3).reshape(-1, inputs, 1, side)).split(outputs, dim=1)
-        result = reduce(torch.add, (row.narrow(2, top, height) for top, row in enumerate(rows)))
+        result: Tensor = reduce(torch.add, (row.narrow(2, top, height) for top, row in enumerate(rows)))
         return result if self.bias is None else result + self.bias[:, None, None]
 
 

@@ -72,15 +72,15 @@ def loss_scaler(patch):
 
 def note_samples(file, patch):
     """Append a line to `file` for each sample that an update is given."""
-    draw = Stream._draw
+    draws = Stream._draws
 
-    def noted(stream, step, slot):
-        drawn = draw(stream, step, slot)
+    def noted(stream, step, slots):
+        drawn = draws(stream, step, slots)
         with Path(file).open("a") as notes:
-            notes.write(f"{step} {drawn}\n")
+            notes.write("".join(f"{step} {draw}\n" for draw in drawn))
         return drawn
 
-    patch.setattr(Stream, "_draw", noted)
+    patch.setattr(Stream, "_draws", noted)
 
 
 def score_in_batches_of(size, patch):

@@ -112,7 +112,7 @@ class AugmentConfig:
     margin: int = 0
     """Pixels of the photo around the crop that a change can bring into view, instead of black."""
     resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
-    """The filter. bilinear takes half the time, and nearest, which suits a network that shrinks its input, a tenth."""
+    """The filter. bilinear takes half the time. nearest is the fastest, and suits a network that shrinks its input."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ Batch = Mapping[str, Any]
 """Tensors whose first axis is the sample, or lists with a tensor for each sample."""
 
 
-@dataclass(slots=True)  # not frozen, which would treble the time to make one
+@dataclass(slots=True)  # not frozen, which would slow the making of a large batch
 class Draw:
     """One use of one sample."""
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_weights
 
 from accelvision_common.fast.layers import WinogradConv2d
 
@@ -35,7 +36,7 @@ def _chained(parent: nn.Module) -> Iterator[tuple[str, str]]:
 def _fold(convolution: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
     assert norm.running_mean is not None
     assert norm.running_var is not None
-    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    shift = -norm.running_mean if convolution.bias is None else convolution.bias - norm.running_mean
-    convolution.weight.mul_(scale[:, None, None, None])
-    convolution.bias = nn.Parameter(shift * scale + norm.bias)
+    weight, convolution.bias = fuse_conv_bn_weights(
+        convolution.weight, convolution.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    )
+    convolution.weight.copy_(weight)  # in place, since a stored model may keep the old memory alive

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import PixelCache, to_rgb
-from accelvision_common.data.samples import Batch, Draw, Samples, in_threads, stack
+from accelvision_common.data.samples import Batch, Draw, Samples, stack
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import Frame, read_mask
 from refinenet.data.sources import Pair
@@ -35,8 +35,6 @@ class Loader:
 class Crops(Samples):
     """Augmented squares: `image` is (N, 3, S, S) and `labels` (N, S, S)."""
 
-    burst = 8
-
     def __init__(self, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation):
         self._pairs, self._load, self._augment = pairs, load, augment
         self._rare = _RareClasses([pixels[pair] for pair in pairs]) if augment.config.rare_chance else None
@@ -48,7 +46,7 @@ class Crops(Samples):
         return self._choose(draw, draw.rng())[0].image.location
 
     def batch(self, draws: Sequence[Draw]) -> Batch:
-        images, labels = zip(*in_threads(self._crop, draws), strict=True)
+        images, labels = zip(*map(self._crop, draws), strict=True)
         return {"image": stack(images).permute(0, 3, 1, 2).contiguous(), "labels": stack(labels).short()}
 
     def _crop(self, draw: Draw) -> tuple[Image.Image, Image.Image]:

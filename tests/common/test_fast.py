@@ -147,6 +147,17 @@ def test_pooling_by_rows_and_columns_is_exact(shape, monkeypatch):
     torch.testing.assert_close(place(plain, CPU)(x), expected, rtol=0, atol=0, equal_nan=True)
 
 
+@pytest.mark.parametrize("shape", [(2, 8, 10, 14), (1, 3, 7, 3)])
+def test_pooling_by_halves_is_exact_and_lets_its_input_go(shape):
+    plain, x = nn.MaxPool2d(2), torch.randint(3, shape).float().requires_grad_()  # with many ties
+    lean = place(copy.deepcopy(plain), CPU)
+    torch.testing.assert_close(value_and_gradients(lean, x), value_and_gradients(plain, x), rtol=0, atol=0)
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes), lambda _: None):
+        lean(x)
+    assert 0 < sum(kept) <= x.nbytes / 4
+
+
 @pytest.mark.parametrize(
     ("name", "folds"), [("resnet18", True), ("resnet26d", True), ("resnetv2_50", False), ("mobilenetv2_050", False)]
 )

@@ -1,7 +1,7 @@
 """Layers that choose, by shape, a faster way to their result on a CPU."""
 
 from functools import cache, reduce
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -32,6 +32,8 @@ def place(network: Network, device: torch.device, fast: bool = True) -> Network:
                 module.__class__ = FewOutputsConv2d
             elif type(module) is nn.MaxPool2d and _keeps_size(module):
                 module.__class__ = SeparableMaxPool2d
+            elif type(module) is nn.MaxPool2d and _halves_size(module):
+                module.__class__ = LeanMaxPool2d
             elif type(module) is nn.Linear and _products_are_slow():
                 module.__class__ = PointwiseLinear
     return network
@@ -87,6 +89,36 @@ class SeparableMaxPool2d(nn.MaxPool2d):
         reach = cast(int, self.padding)
         pixels = F.pad(input, 4 * [reach], value=-torch.inf).permute(0, 2, 3, 1)
         return pixels.unfold(1, 2 * reach + 1, 1).amax(-1).unfold(2, 2 * reach + 1, 1).amax(-1).permute(0, 3, 1, 2)
+
+
+def _halves_size(layer: nn.MaxPool2d) -> bool:
+    shape = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.ceil_mode, layer.return_indices)
+    return shape == (2, 2, 0, 1, False, False)
+
+
+class LeanMaxPool2d(nn.MaxPool2d):
+    """Keeps only which pixels won. torch's own keeps its whole input for the backward pass, to know its shape."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_plain(input) or input.ndim != 4 or not _needs_gradient(input):
+            return cast(Tensor, super().forward(input))
+        return cast(Tensor, _LeanPooling.apply(input))
+
+
+class _LeanPooling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y, winners = F.max_pool2d_with_indices(x, (2, 2))
+        ctx.save_for_backward(winners.int())
+        ctx.size = x.shape[-2:]
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, of_y: Tensor) -> Tensor:
+        # Not `max_unpool2d`, which torch's deterministic mode refuses.
+        winners, values = (maps.flatten(2).transpose(1, 2) for maps in (ctx.saved_tensors[0], of_y))
+        of_x = values.new_zeros(len(values), ctx.size.numel(), values.shape[2]).scatter_(1, winners.long(), values)
+        return cast(Tensor, of_x.unflatten(1, ctx.size).permute(0, 3, 1, 2))
 
 
 @cache

@@ -346,6 +346,20 @@ static void multiply_transposed(Planes a, Planes b, long depth, Planes result, i
 
 /* ---- The two passes. They return whether there was the memory for them. */
 
+/* Aligning a tensor leaves splinters at its ends, which glibc keeps in a cache of seven for each size. There they stop
+ * its hole from merging, and so from taking another tensor of that size: the heap would grow step after step. The
+ * cache cannot be turned off in a running process, but other blocks can take their places in it. */
+static void merge_holes(void) {
+#ifdef __GLIBC__
+    enum { CACHED = 7, LARGEST_SPLINTER = 136 };
+    for (size_t size = 24; size <= LARGEST_SPLINTER; size += 16) {
+        void *volatile blocks[2 * CACHED];
+        for (int i = 0; i < 2 * CACHED; i++) blocks[i] = malloc(size);
+        for (int i = 2 * CACHED; i--;) free(blocks[i]);
+    }
+#endif
+}
+
 static Planes allocate(long rows, long columns) {
     long stride = rows * columns + 80; /* at a power of two apart, all 36 would compete for one set of the cache */
     return (Planes){aligned_alloc(64, 36 * stride * sizeof(float)), columns, stride};
@@ -382,6 +396,7 @@ static void apply(const Layer *layer, const float *weight, int forward, Planes f
 int forward(const Layer *layer, const float *x, const float *weight, const float *bias, float *y) {
     long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
     long step = strips_at_once(layer);
+    merge_holes();
     Planes filters = allocate_filters(layer);
     Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
     int has_memory = filters.data && inputs.data && outputs.data;
@@ -394,6 +409,7 @@ int forward(const Layer *layer, const float *x, const float *weight, const float
             to_output(layer, outputs, first, last, bias, y);
         }
     free(filters.data), free(inputs.data), free(outputs.data);
+    merge_holes();
     return has_memory;
 }
 
@@ -402,6 +418,7 @@ int backward(const Layer *layer, const float *x, const float *weight, const floa
              float *of_weight) {
     long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
     long step = strips_at_once(layer);
+    merge_holes();
     Planes of_filters = allocate(of_weight ? layer->out : 0, layer->in);
     /* In a single round, the filters are done with before their gradient is begun. */
     int shares = of_weight && step == strips && !has_few_tiles(layer);
@@ -427,5 +444,6 @@ int backward(const Layer *layer, const float *x, const float *weight, const floa
     }
     if (!shares) free(filters.data);
     free(of_filters.data), free(inputs.data), free(outputs.data);
+    merge_holes();
     return has_memory;
 }

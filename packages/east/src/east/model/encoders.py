@@ -28,7 +28,8 @@ class VggEncoder(nn.Module):
             for width in widths:
                 layers += [nn.Conv2d(source, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
                 source = width
-            blocks.append([*layers, nn.MaxPool2d(2)])
+            layers.insert(-1, nn.MaxPool2d(2))  # the same as after the ReLU, which so has a quarter of the work
+            blocks.append(layers)
         self.levels = nn.ModuleList(nn.Sequential(*layers) for layers in (blocks[0] + blocks[1], *blocks[2:]))
         self.channels = [widths[-1] for widths in plan[1:]]
 

@@ -19,6 +19,7 @@ from face3d.__main__ import main
 from face3d.data.points import read_points
 from face3d.detection import Detector
 from face3d.landmarks import five_points, flip_y
+from face3d.meshes.files import coloured_obj
 from face3d.meshes.texture import Atlas
 from face3d.morphable.sources import read_face_model
 from tests.face3d.support import cli, pixels, tiny_model, train, write_basel
@@ -79,6 +80,15 @@ def test_the_originals_three_files(predicted):
     np.testing.assert_allclose(111.5 + 1015 * np.stack([x, -y], 1) / (10 - z[:, None]), fields["lm68"][0], atol=1e-3)
     assert pixels(predicted / "0.face0.png").shape == (224, 672, 3)
     assert pixels(predicted / "0.overlay.jpg").shape == (120, 128, 3)
+
+
+@pytest.mark.parametrize("odd", [-0.0, -1e-9, 0.0078125, 9.9999999, -4294.5, 1e12, np.inf, np.nan])
+def test_an_obj_file_has_the_digits_that_python_writes(odd):
+    random = np.random.default_rng(0)
+    vertices = (random.normal(size=(200, 3)) * 10.0 ** random.integers(-7, 4, (200, 3))).astype(np.float32)
+    vertices[7, 1] = odd
+    lines = coloured_obj(vertices, np.ones_like(vertices), np.array([[0, 1, 2]])).splitlines()
+    assert lines == [*(f"v {x:.6f} {y:.6f} {z:.6f}{3 * ' 1.000000'}" for x, y, z in vertices.tolist()), "f 1 2 3"]
 
 
 def test_the_texture_shows_the_photo_where_it_is_seen_and_the_model_elsewhere(ict_file, photos):

@@ -37,7 +37,8 @@ class Predictor:
 
     def __init__(self, model: StoredModel, face_model: Path | None, device: torch.device, fast: bool = True) -> None:
         self.network = place(model.network(), device, fast)
-        self._model, self._face_model, self._device, self._camera = model, face_model, device, model.spec.camera
+        self._model = model.without_network()
+        self._face_model, self._device, self._camera = face_model, device, model.spec.camera
 
     @classmethod
     def load(cls, model: str | Path, face_model: str | Path | None, device: Device) -> Self:

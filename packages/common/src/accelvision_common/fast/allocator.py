@@ -4,6 +4,7 @@ glibc maps each large block afresh and hands it back when it is freed. A trainin
 activations every time, so on a CPU it would pay for a page fault on every 4 kB of them, step after step.
 """
 
+import atexit
 import ctypes
 import mmap
 import platform
@@ -25,6 +26,7 @@ def keep_freed_memory() -> None:
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 16 * 2**20)
     _ask_for_huge_pages(libc)
+    atexit.register(libc.malloc_trim, ctypes.c_size_t(0))  # closing torch's libraries reads them in, on top of the heap
 
 
 def share_the_heap() -> None:

@@ -15,7 +15,7 @@ _METRES = 0.1  # in a decimetre; glTF fixes its unit
 def coloured_obj(vertices: Array, colours: Array, triangles: Array) -> str:
     """`v x y z r g b`, with colours in 8-bit steps as the original writes them."""
     rows = np.column_stack([vertices, np.floor(255 * colours) / 255])
-    return _lines("v %.6f %.6f %.6f %.6f %.6f %.6f", rows) + _faces(triangles.astype(np.int64).tobytes())
+    return _decimal_lines("v", rows) + _faces(triangles.astype(np.int64).tobytes())
 
 
 @lru_cache(maxsize=1)
@@ -27,7 +27,7 @@ def _faces(triangles: bytes) -> str:
 def textured_obj(vertices: Array, triangles: Array, uv: Array, uv_triangles: Array, material_file: str) -> str:
     """The vertices keep the face model's order, which mesh libraries would give up at the texture's seams."""
     corners = np.stack([triangles, uv_triangles], axis=2).reshape(-1, 6) + 1
-    geometry = _lines("v %.6f %.6f %.6f", vertices) + _lines("vt %.6f %.6f", uv)
+    geometry = _decimal_lines("v", vertices) + _decimal_lines("vt", uv)
     return f"mtllib {material_file}\n{geometry}usemtl face\n{_lines('f %d/%d %d/%d %d/%d', corners)}"
 
 
@@ -37,6 +37,23 @@ def material(texture_file: str) -> str:
 
 def _lines(pattern: str, rows: Array) -> str:
     return (f"{pattern}\n" * len(rows)) % tuple(rows.ravel().tolist())
+
+
+def _decimal_lines(keyword: str, rows: Array) -> str:
+    """Six places, as `%.6f` writes them. Python's own formatting would hold up the threads of the other photos."""
+    millionths = np.rint(1e6 * np.abs(rows, dtype=np.float64))
+    if not (millionths < 2**32).all():  # huge, or not finite
+        return _lines(keyword + " %.6f" * rows.shape[1], rows)
+    # Each number is laid out as " -0000.000000", with zero bytes for the characters that it lacks.
+    rest, cells = millionths.astype(np.uint32), np.zeros((13, *rows.shape), np.uint8)
+    cells[0], cells[1], cells[6] = ord(" "), np.signbit(rows) * ord("-"), ord(".")
+    for place in (12, 11, 10, 9, 8, 7, 5, 4, 3, 2):
+        higher = rest // 10
+        cells[place] = (rest - 10 * higher + ord("0")) * (place >= 5 or rest > 0)
+        rest = higher
+    start, end = (np.tile(np.frombuffer(text.encode(), np.uint8), (len(rows), 1)) for text in (keyword, "\n"))
+    characters = np.hstack([start, cells.transpose(1, 2, 0).reshape(len(rows), -1), end])
+    return characters[characters > 0].tobytes().decode()
 
 
 def coloured_glb(vertices: Array, colours: Array, triangles: Array) -> bytes:

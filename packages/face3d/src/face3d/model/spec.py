@@ -69,6 +69,10 @@ class StoredModel(Stored[ModelSpec]):
         config = replace(self.spec.network, pretrained=False)
         return self.loaded(lambda: CoefficientNetwork(config, self.spec.modes, self.spec.camera.size), "network.")
 
+    def without_network(self) -> Self:
+        """Enough for `scene`. A placed network has its own copy of the weights."""
+        return replace(self, weights={name: tensor for name, tensor in self.weights.items() if name == FACE_MODEL})
+
     def scene(self, face_model: Path | None = None) -> Scene:
         """With the face model that the network was trained for, which is at `face_model` if that is given."""
         return Scene(self._face_model(face_model), self.spec.modes, self.spec.camera)

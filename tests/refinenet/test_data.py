@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageEnhance
 from scipy.io import savemat
 
 from accelvision_common.data.check import Findings
@@ -19,7 +19,7 @@ from refinenet.config import PRESETS, AugmentConfig
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, read_classes
 from refinenet.data.lists import read_list
 from refinenet.data.masks import Frame, read_mask
-from refinenet.data.transforms import Augmentation
+from refinenet.data.transforms import Augmentation, recolour
 from tests.refinenet.support import blocks, photo_of, read, whole, write_pairs
 
 COLOURS = np.array([(10, 20, 30), (200, 0, 90), (7, 7, 7)], np.uint8)
@@ -344,3 +344,13 @@ def test_rare_crops_show_the_rare_class():
 def test_voc_colours():
     assert [VOC_COLOURS[index] for index in (1, 15, 255)] == [(128, 0, 0), (192, 128, 128), (224, 224, 192)]
     assert Labels(colours=VOC_COLOURS).label_of((0, 64, 128)) == 20
+
+
+@pytest.mark.parametrize("factors", [(1.25, 0.7, 1.3), (0.7, 1.3, 0.7)])
+def test_recolouring_is_that_of_pillows_enhancers(factors):
+    picture = Image.fromarray(np.random.default_rng(0).integers((110, 70, 50), (170, 130, 90), (30, 40, 3), np.uint8))
+    expected, enhancers = picture, (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    for enhancer, factor in zip(enhancers, factors, strict=True):
+        expected = enhancer(expected).enhance(factor)
+    # Each enhancer rounds down to a whole level.
+    assert np.abs(np.asarray(recolour(picture, *factors), int) - expected).max() <= 3

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image
 
 from refinenet.config import AugmentConfig, Config
 from refinenet.data.labels import VOID
 
 _FIT_CHANCE = 0.2  # under albumentations, of fitting the longer side, and again of fitting the shorter
+_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 def working_size(sides: Sequence[int], shorter: int) -> tuple[int, int]:
@@ -85,10 +86,16 @@ class Augmentation:
         return start, start + self.crop_size, 0
 
     def _recolour(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
-        if strength := self.config.colour:
-            for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-                image = enhancer(image).enhance(rng.uniform(1 - strength, 1 + strength))
-        return image
+        strength = self.config.colour
+        return recolour(image, *rng.uniform(1 - strength, 1 + strength, 3)) if strength else image
+
+
+def recolour(image: Image.Image, brightness: float, contrast: float, saturation: float) -> Image.Image:
+    """The factors of Pillow's three enhancers, as one affine map, so in one pass and clipped only at its end."""
+    mean = _LUMA @ np.asarray(image.resize((1, 1), Image.Resampling.BOX))[0, 0]
+    mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
+    offset = brightness * (1 - contrast) * mean
+    return image.convert("RGB", tuple(value for row in mixing.tolist() for value in (*row, offset)))
 
 
 def _draw_pixel(classes: Image.Image, wanted: int, rng: np.random.Generator) -> tuple[float, float]:

@@ -66,6 +66,15 @@ def test_winograd_gives_the_direct_result_and_gradients(shape, padding, calls):
     assert calls
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Only there are denormal numbers slow.")
+def test_winograd_takes_denormals_as_zero_and_leaves_torch_its_own():
+    tiny = torch.full((2, 64, 32, 32), 1e-40, requires_grad=True)
+    y = winograd.conv3x3(tiny, torch.ones(64, 64, 3, 3), None, reflect=False)
+    assert not y.any()
+    assert not torch.autograd.grad(y, tiny, tiny.detach())[0].any()
+    assert (2 * tiny).view(torch.int32).all()
+
+
 def test_winograd_with_a_frozen_side_or_other_strides(calls):
     layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(3, 64, 60, 40)[:, :, ::2]
     assert_same_maths(layer, x, place(copy.deepcopy(layer), CPU).to(memory_format=torch.contiguous_format))

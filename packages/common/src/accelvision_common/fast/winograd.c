@@ -10,6 +10,9 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 
 #if defined(__AVX512F__)
 enum { LANES = 16, BLOCK_VECTORS = 4 };
@@ -360,6 +363,18 @@ static void merge_holes(void) {
 #endif
 }
 
+/* A saturated softmax fills gradients with numbers below 1e-38, over which Intel's processors take many times as long.
+ * So a pass reads and writes them as zero. The mode belongs to the thread, which is torch's too, and is put back. */
+#ifdef __SSE__
+enum { DENORMALS_AS_ZERO = 0x8040 };
+static unsigned get_mode(void) { return _mm_getcsr(); }
+static void set_mode(unsigned mode) { _mm_setcsr(mode); }
+#else
+enum { DENORMALS_AS_ZERO };
+static unsigned get_mode(void) { return 0; }
+static void set_mode(unsigned mode) { (void)mode; }
+#endif
+
 static Planes allocate(long rows, long columns) {
     long stride = rows * columns + 80; /* at a power of two apart, all 36 would compete for one set of the cache */
     return (Planes){aligned_alloc(64, 36 * stride * sizeof(float)), columns, stride};
@@ -402,12 +417,17 @@ int forward(const Layer *layer, const float *x, const float *weight, const float
     int has_memory = filters.data && inputs.data && outputs.data;
     if (has_memory)
 #pragma omp parallel num_threads(layer->threads)
+    {
+        unsigned mode = get_mode();
+        set_mode(mode | DENORMALS_AS_ZERO);
         for (long first = 0; first < strips; first += step) {
             long last = least(first + step, strips);
             to_planes(layer, x, 1, first, last, inputs);
             apply(layer, weight, 1, filters, first, inputs, (last - first) * across, outputs);
             to_output(layer, outputs, first, last, bias, y);
         }
+        set_mode(mode);
+    }
     free(filters.data), free(inputs.data), free(outputs.data);
     merge_holes();
     return has_memory;
@@ -428,6 +448,8 @@ int backward(const Layer *layer, const float *x, const float *weight, const floa
     if (has_memory)
 #pragma omp parallel num_threads(layer->threads)
     {
+        unsigned mode = get_mode();
+        set_mode(mode | DENORMALS_AS_ZERO);
         for (long first = 0; first < strips; first += step) {
             long last = least(first + step, strips), tiles = (last - first) * across;
             to_planes(layer, of_y, 0, first, last, outputs);
@@ -441,6 +463,7 @@ int backward(const Layer *layer, const float *x, const float *weight, const floa
             }
         }
         if (of_weight) to_weight(layer, of_filters, of_weight);
+        set_mode(mode);
     }
     if (!shares) free(filters.data);
     free(of_filters.data), free(inputs.data), free(outputs.data);

@@ -89,10 +89,14 @@ def test_predict_writes_what_evaluate_scores(trained, data, capsys):
 
 
 def test_a_large_picture_is_predicted_in_tiles(trained):
-    predictor, photo = refinenet.load(trained), photo_of(blocks(0, size=(304, 400))).crop((0, 0, 397, 301))
-    tiled = predictor(photo, size=0, tile=192)
-    assert tiled.shape == (301, 397)
-    assert (tiled == predictor(photo, size=0)).mean() > 0.97
+    predictor, photo = refinenet.load(trained), 255 * np.eye(3, dtype=np.uint8)[blocks(0, size=(304, 400))[:301, :397]]
+    # The trained network sees further than the tiles overlap, so one that sees only its own cell takes its place.
+    predictor.network, sides = torch.nn.Conv2d(3, 3, 1, stride=4, bias=False), []
+    predictor.network.weight.data = torch.eye(3)[..., None, None]
+    whole = predictor(photo, size=0)
+    predictor.network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
+    np.testing.assert_array_equal(predictor(photo, size=0, tile=192), whole)
+    assert (whole.shape, max(sides), len(np.unique(whole))) == ((301, 397), 192, 3)
 
 
 def test_more_classes_than_a_palette_holds_are_written_in_16_bits():

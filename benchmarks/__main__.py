@@ -16,7 +16,7 @@ import torch.nn.functional as F
 import tyro
 
 from accelvision_common.config import Device, Precision
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.devices.runtime import Runtime
 from benchmarks.cases import CASES, write_inputs
 from benchmarks.growth import check_copies
 from benchmarks.processes import Figures, alternate, measure

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from accelvision_common.data.samples import Draw, fixed_draws
+from accelvision_common.data.samples import SampleKey, fixed_keys
 from c3dpo.__main__ import main
 from c3dpo.config import AugmentConfig, Config
 from c3dpo.data.demo import generate
@@ -71,18 +71,18 @@ def test_draws_balance_the_classes_and_depend_on_nothing_else():
     document["annotations"] = [*document["annotations"][::2], document["annotations"][1]]
     keypoints, _ = read(write_json("coco.json", document))
     views = TrainingViews(keypoints, False, AugmentConfig(occlusion=0.5, noise=0.1), epoch=4000)
-    draws = [Draw(index, (0, 0, 0)) for index in range(len(views))]
-    batch = views.batch(draws)
+    keys = [SampleKey(index, (0, 0, 0)) for index in range(len(views))]
+    batch = views.batch(keys)
     assert batch["class_mask"][:, 0].float().mean() == pytest.approx(0.5, abs=0.03)
-    assert len({views.describe(draw) for draw in draws[:400]}) == 21
-    torch.testing.assert_close(views.batch(draws[7:9]), {name: value[7:9] for name, value in batch.items()})
-    assert not torch.equal(views.batch([replace(draw, key=(0, 0, 1)) for draw in draws])["points"], batch["points"])
+    assert len({views.describe(key) for key in keys[:400]}) == 21
+    torch.testing.assert_close(views.batch(keys[7:9]), {name: value[7:9] for name, value in batch.items()})
+    assert not torch.equal(views.batch([replace(key, seed=(0, 0, 1)) for key in keys])["points"], batch["points"])
 
 
 def test_occlusion_and_noise_change_only_what_the_network_sees():
     keypoints, _ = read(write_npz("animals.npz", 2000))
     augment = AugmentConfig(occlusion=0.4, occluded_share=0.5, noise=0.05)
-    batch = TrainingViews(keypoints, False, augment, epoch=None).batch(fixed_draws(range(2000)))
+    batch = TrainingViews(keypoints, False, augment, epoch=None).batch(fixed_keys(range(2000)))
     assert np.array_equal(batch["points"].mT, keypoints.points)
     assert np.array_equal(batch["visible"], keypoints.visible)
     assert not (batch["shown"] & ~batch["visible"]).any()
@@ -91,8 +91,8 @@ def test_occlusion_and_noise_change_only_what_the_network_sees():
     assert (noise.mean(), noise.std()) == pytest.approx((0, 0.05), abs=0.001)
 
     harsh = TrainingViews(keypoints, False, AugmentConfig(occlusion=1, occluded_share=1), epoch=None)
-    assert harsh.batch(fixed_draws(range(2000)))["shown"].sum(1).min() == 2
-    scored = ScoredViews(keypoints, False, "up3d").batch(fixed_draws(range(2000)))
+    assert harsh.batch(fixed_keys(range(2000)))["shown"].sum(1).min() == 2
+    scored = ScoredViews(keypoints, False, "up3d").batch(fixed_keys(range(2000)))
     assert set(scored["probes"].sum(1).tolist()) == {2, 3}
     assert not (scored["probes"] & ~scored["visible"]).any()
 
@@ -125,8 +125,8 @@ def test_parquet_gives_the_same_batches(kind):
     folder, table = (data_of(path, camera=camera) for path in ("set", "set.parquet"))
     assert (folder.spec, folder.findings.fingerprint) == (table.spec, table.findings.fingerprint)
     for ours, theirs in ((folder.train, table.train), (folder.val, table.val)):
-        draws = fixed_draws(range(len(ours.keypoints)))
-        torch.testing.assert_close(ours.batch(draws), theirs.batch(draws), rtol=0, atol=0)
+        keys = fixed_keys(range(len(ours.keypoints)))
+        torch.testing.assert_close(ours.batch(keys), theirs.batch(keys), rtol=0, atol=0)
 
 
 def test_a_table_of_the_originals_entries_with_its_own_column_names():

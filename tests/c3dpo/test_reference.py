@@ -11,7 +11,7 @@ import torch
 import c3dpo
 from accelvision_common.cli.parsing import parse_config
 from accelvision_common.data.check import Findings
-from accelvision_common.data.samples import fixed_draws
+from accelvision_common.data.samples import fixed_keys
 from accelvision_common.storage.tensors import under
 from accelvision_common.task import Mean
 from c3dpo import losses
@@ -172,7 +172,7 @@ def test_the_protocols(name, protocol):
     lifter.complete = lambda *_: given["pred"]
     scorer = ShapeScorer(lifter)
     with torch.no_grad():
-        measures = scorer.evaluate(ScoredViews(keypoints, False, protocol).batch(fixed_draws(range(12))))
+        measures = scorer.evaluate(ScoredViews(keypoints, False, protocol).batch(fixed_keys(range(12))))
     scores = scorer.summarize({key: getattr(value, "value", value) for key, value in measures.items()})
     for key in ("MPJPE_orig", "MPJPE_flip", "MPJPE_best", "stress"):
         assert_matches(measures[key.lower()], expected[f"EVAL_{key}"], 1e-5, key)

@@ -8,7 +8,7 @@ from torch import nn
 
 from accelvision_common.fast import compiler, layers, winograd
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.pretrained import create_encoder
 
 CPU = torch.device("cpu")
@@ -22,7 +22,7 @@ def value_and_gradients(layer, x):
 
 
 def assert_same_maths(plain, x, fast=None):
-    fast = fast or place(copy.deepcopy(plain), CPU)
+    fast = fast or to_device(copy.deepcopy(plain), CPU)
     for found, expected in zip(value_and_gradients(fast, x), value_and_gradients(plain, x), strict=True):
         assert (found - expected).abs().max() < 2e-5 * expected.abs().max()
     assert fast.state_dict().keys() == plain.state_dict().keys()
@@ -77,7 +77,7 @@ def test_winograd_takes_denormals_as_zero_and_leaves_torch_its_own():
 
 def test_winograd_with_a_frozen_side_or_other_strides(calls):
     layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(3, 64, 60, 40)[:, :, ::2]
-    assert_same_maths(layer, x, place(copy.deepcopy(layer), CPU).to(memory_format=torch.contiguous_format))
+    assert_same_maths(layer, x, to_device(copy.deepcopy(layer), CPU).to(memory_format=torch.contiguous_format))
     assert_same_maths(layer.requires_grad_(False), x.requires_grad_())
     assert_same_maths(layer, torch.randn(1, 64, 12, 11, requires_grad=True))  # too few tiles to learn from
     assert len(calls) == 3
@@ -94,7 +94,7 @@ def test_winograd_on_narrower_vectors(without, built_with, calls):
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_winograd_does_not_depend_on_the_number_of_threads(count, monkeypatch):
-    layer = place(nn.Conv2d(64, 64, 3, padding=1, bias=False), CPU)
+    layer = to_device(nn.Conv2d(64, 64, 3, padding=1, bias=False), CPU)
     x = torch.randn(count, 64, 37, 35, requires_grad=True)
     results = []
     for threads in (1, 3):
@@ -105,7 +105,7 @@ def test_winograd_does_not_depend_on_the_number_of_threads(count, monkeypatch):
 
 def test_winograd_is_left_out_where_it_would_lose(calls):
     convolutions = [nn.Conv2d(64, 64, 3, 1, 1), nn.Conv2d(64, 16, 3, 1, 1), nn.Conv2d(64, 64, 3, 2, 1)]
-    wide, narrow, strided = place(nn.ModuleList(convolutions), CPU)
+    wide, narrow, strided = to_device(nn.ModuleList(convolutions), CPU)
     x = torch.randn(2, 64, 34, 34)
     wide(x[:1, :, :10, :10]), narrow(x), strided(x), torch.fx.symbolic_trace(wide)(x)
     with torch.autocast("cpu"):
@@ -116,7 +116,7 @@ def test_winograd_is_left_out_where_it_would_lose(calls):
 
 def test_an_input_of_other_channels_never_reaches_the_kernel():
     with pytest.raises(ValueError, match="do not suit"):
-        place(nn.Conv2d(128, 64, 3, padding=1), CPU)(torch.randn(2, 64, 32, 32))
+        to_device(nn.Conv2d(128, 64, 3, padding=1), CPU)(torch.randn(2, 64, 32, 32))
 
 
 def test_without_a_compiler_convolutions_are_direct(built_with, calls, capsys):
@@ -134,7 +134,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(built_with, tmp_path):
 def test_a_linear_layer_as_a_convolution(monkeypatch):
     monkeypatch.setattr(layers, "_products_are_slow", lambda: True)
     layer, x = nn.Linear(300, 250), torch.randn(333, 300, requires_grad=True)
-    assert "Addmm" not in place(copy.deepcopy(layer), CPU)(x).grad_fn.name()
+    assert "Addmm" not in to_device(copy.deepcopy(layer), CPU)(x).grad_fn.name()
     assert_same_maths(layer, x)
 
 
@@ -142,7 +142,7 @@ def test_a_linear_layer_as_a_convolution(monkeypatch):
 def test_a_convolution_with_few_outputs_by_rows(padding):
     layer = nn.Conv2d(32, 3, 7, padding=3, padding_mode=padding, bias=padding != "zeros")
     x = torch.randn(2, 32, 9, 14, requires_grad=True)
-    assert "Convolution" not in place(copy.deepcopy(layer), CPU)(x).grad_fn.name()
+    assert "Convolution" not in to_device(copy.deepcopy(layer), CPU)(x).grad_fn.name()
     assert_same_maths(layer, x)
 
 
@@ -153,13 +153,13 @@ def test_pooling_by_rows_and_columns_is_exact(shape, monkeypatch):
     x[-1, 1, 0, 0] = torch.nan
     expected = plain(x)
     monkeypatch.setattr(nn.MaxPool2d, "forward", None)
-    torch.testing.assert_close(place(plain, CPU)(x), expected, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(to_device(plain, CPU)(x), expected, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 10, 14), (1, 3, 7, 3)])
 def test_pooling_by_halves_is_exact_and_lets_its_input_go(shape):
     plain, x = nn.MaxPool2d(2), torch.randint(3, shape).float().requires_grad_()  # with many ties
-    lean = place(copy.deepcopy(plain), CPU)
+    lean = to_device(copy.deepcopy(plain), CPU)
     torch.testing.assert_close(value_and_gradients(lean, x), value_and_gradients(plain, x), rtol=0, atol=0)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes), lambda _: None):
@@ -183,7 +183,7 @@ def test_folding_norms_keeps_an_encoders_maps(name, folds):
             for tensor in (norm.bias, norm.running_mean):
                 tensor.normal_(std=0.2)
         expected, before = encoder(x), len(norms())
-        fold_norms(place(encoder, CPU))
+        fold_norms(to_device(encoder, CPU))
         for found, maps in zip(encoder(x), expected, strict=True):
             assert (found - maps).abs().max() < 2e-5 * maps.abs().max()
     assert len(norms()) == (1 if folds else before)

@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 from torch import nn
 
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.atomic import replacing
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.inference.lanes import in_lanes, lane_count, twin
-from accelvision_common.storage.atomic import replacing
 
 
 @pytest.fixture

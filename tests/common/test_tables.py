@@ -12,7 +12,7 @@ from accelvision_common import UserError
 from accelvision_common.data import parquet
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.tables import is_table, local_path, read_tables
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.inference.folders import predict_pictures
 from tests.hub import serving
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from accelvision_common import RunError
-from accelvision_common.data.samples import Draw
+from accelvision_common.data.samples import SampleKey
 from accelvision_common.engine.plan import make_plan
 from accelvision_common.engine.stream import Stream
 from tests.common import toy
@@ -35,7 +35,7 @@ def test_the_engine_equals_a_plain_loop():
     for phase in make_plan(task.stages(), config, 1):
         task.encoder.requires_grad_(phase.index == 1)
         for step in range(phase.steps):
-            losses = task(task.data.train.batch(Stream(phase, 0, 0, 1).draws(step)))
+            losses = task(task.data.train.batch(Stream(phase, 0, 0, 1).keys(step)))
             task.zero_grad()
             (losses["fit"].total / losses["fit"].weight + losses["size"]).backward()
             assert torch.nn.utils.clip_grad_norm_(task.parameters(), 0.5) > 0.5
@@ -150,14 +150,14 @@ def test_every_division_of_the_work_sees_the_same_samples(world_size, micro):
         part for step in range(10) for rank in range(world_size) for part in Stream(phase, 0, rank, world_size)[step]
     ]
     assert max(size for size, _ in parts) <= (micro or 6)
-    draws = [draw for step in range(10) for draw in Stream(phase, 0, 0, 1).draws(step)]
-    assert torch.equal(torch.cat([batch["x"] for _, batch in parts]), task.data.train.batch(draws)["x"])
+    keys = [key for step in range(10) for key in Stream(phase, 0, 0, 1).keys(step)]
+    assert torch.equal(torch.cat([batch["x"] for _, batch in parts]), task.data.train.batch(keys)["x"])
 
-    epochs = [[draw.index for draw in draws[start : start + 20]] for start in (0, 20, 40)]
+    epochs = [[key.index for key in keys[start : start + 20]] for start in (0, 20, 40)]
     assert [sorted(epoch) for epoch in epochs] == [list(range(20))] * 3
     assert epochs[0] != epochs[1]
 
 
 def test_augmentation_differs_between_epochs_and_samples():
-    values = {Draw(index, (0, 0, epoch)).rng().random() for index in range(3) for epoch in range(3)}
+    values = {SampleKey(index, (0, 0, epoch)).rng().random() for index in range(3) for epoch in range(3)}
     assert len(values) == 9

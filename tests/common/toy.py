@@ -43,12 +43,12 @@ class Points(Samples):
     def __len__(self):
         return len(self.values)
 
-    def describe(self, draw):
-        return f"point {draw.index}"
+    def describe(self, key):
+        return f"point {key.index}"
 
-    def batch(self, draws):
-        x = stack([self.values[draw.index] + self.jitter * draw.rng().normal(size=4) for draw in draws]).float()
-        indices = torch.tensor([draw.index for draw in draws])
+    def batch(self, keys):
+        x = stack([self.values[key.index] + self.jitter * key.rng().normal(size=4) for key in keys]).float()
+        indices = torch.tensor([key.index for key in keys])
         labelled = torch.arange(3) < (indices % 4)[:, None]  # from none to all three
         target = x[:, :3] * 2 - x[:, 3:]
         x[torch.isin(indices, torch.tensor(self.poisoned, dtype=torch.int64))] = torch.nan

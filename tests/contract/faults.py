@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from accelvision_common.engine import evaluation, runtime
+from accelvision_common.devices import runtime
+from accelvision_common.engine import evaluation
 from accelvision_common.engine.stream import Stream
 from accelvision_common.engine.update import Updater
 
@@ -72,15 +73,15 @@ def loss_scaler(patch):
 
 def note_samples(file, patch):
     """Append a line to `file` for each sample that an update is given."""
-    draws = Stream._draws
+    keys = Stream._keys
 
     def noted(stream, step, slots):
-        drawn = draws(stream, step, slots)
+        drawn = keys(stream, step, slots)
         with Path(file).open("a") as notes:
-            notes.write("".join(f"{step} {draw}\n" for draw in drawn))
+            notes.write("".join(f"{step} {key}\n" for key in drawn))
         return drawn
 
-    patch.setattr(Stream, "_draws", noted)
+    patch.setattr(Stream, "_keys", noted)
 
 
 def score_in_batches_of(size, patch):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from accelvision_common.data.samples import Draw, fixed_draws
+from accelvision_common.data.samples import SampleKey, fixed_keys
 from cyclegan.__main__ import main
 from cyclegan.config import Config, GeneratorConfig
 from cyclegan.data.splits import read_data
@@ -23,13 +23,15 @@ def read(data, **settings):
 
 
 def everything(samples):
-    return samples.batch(fixed_draws(range(len(samples))))
+    return samples.batch(fixed_keys(range(len(samples))))
 
 
 def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
     samples = read(pictures, val_fraction=0).train
     assert len(samples) == 11
-    pairs = [samples.describe(Draw(index, (0, 0, epoch))).split(" with ") for epoch in range(9) for index in range(11)]
+    pairs = [
+        samples.describe(SampleKey(index, (0, 0, epoch))).split(" with ") for epoch in range(9) for index in range(11)
+    ]
     assert [Path(a).name for a, _ in pairs[:11]] == [f"0-{index % 9}.png" for index in range(11)]
     assert len({b for _, b in pairs}) == 11
     assert len({b for _, b in pairs[::11]}) > 1
@@ -38,13 +40,13 @@ def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
 def test_serial_order_direction_and_limit(pictures):
     samples = read(pictures, val_fraction=0, shuffle=False, direction="BtoA", max_samples=3).train
     assert len(samples) == 3
-    assert samples.describe(Draw(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
+    assert samples.describe(SampleKey(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
 
 
 def test_held_out_pictures_are_not_trained_on_and_count_once(pictures):
     data = read(pictures, val_fraction=0.25)
-    trained = " ".join(data.train.describe(Draw(i, (0, 0, epoch))) for epoch in range(20) for i in range(8))
-    held = {name for draw in fixed_draws(range(3)) for name in data.val.describe(draw).split(" with ")}
+    trained = " ".join(data.train.describe(SampleKey(i, (0, 0, epoch))) for epoch in range(20) for i in range(8))
+    held = {name for key in fixed_keys(range(3)) for name in data.val.describe(key).split(" with ")}
     assert len(held) == 5
     assert not any(name in trained for name in held)
     assert [len(everything(data.val)[key]) for key in ("whole_A", "whole_B", "A", "B")] == [2, 3, 3, 3]
@@ -76,14 +78,14 @@ def test_every_mode_gives_a_size_that_the_networks_take(mode, size):
     preprocess = Preprocess.of(
         Config(preprocess=mode, load_size=70, crop_size=64, generator=GeneratorConfig(arch="unet", levels=5))
     )
-    image = preprocess.finish(preprocess.scale(picture(*size)), preprocess.draw(np.random.default_rng(0)))
+    image = preprocess.finish(preprocess.scale(picture(*size)), preprocess.sample(np.random.default_rng(0)))
     assert image.size == (64, 64) if mode.endswith("crop") else all(side % 32 == 0 for side in image.size)
 
 
 def test_crops_reach_every_position_and_half_are_flipped():
     preprocess, rng = Preprocess("crop", 0, 16), np.random.default_rng(0)
     ramp = Image.fromarray(np.tile(np.arange(19, dtype=np.uint8), (16, 1)))
-    corners = [preprocess.finish(ramp, preprocess.draw(rng)).getpixel((0, 0)) for _ in range(400)]
+    corners = [preprocess.finish(ramp, preprocess.sample(rng)).getpixel((0, 0)) for _ in range(400)]
     assert set(corners) == {0, 1, 2, 3, 15, 16, 17, 18}
     assert 170 < sum(corner > 3 for corner in corners) < 230
 

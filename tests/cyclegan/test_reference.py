@@ -118,11 +118,11 @@ class ReferenceBatches(Samples):
     def __len__(self):
         return 6
 
-    def describe(self, draw):
-        return str(draw.index)
+    def describe(self, key):
+        return str(key.index)
 
-    def batch(self, draws):
-        return {side: pictures[[draw.index for draw in draws]] for side, pictures in self.pictures.items()}
+    def batch(self, keys):
+        return {side: pictures[[key.index for key in keys]] for side, pictures in self.pictures.items()}
 
 
 @pytest.mark.parametrize("case", STEP_CASES)

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageDraw
 from accelvision_common.data import limits
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.samples import Draw, fixed_draws
+from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from east.__main__ import main
 from east.config import PRESETS, AugmentConfig, DecodeConfig
@@ -21,7 +21,7 @@ from east.data.annotations import parse_lines
 from east.data.pages import read_page
 from east.data.sources import find_splits
 from east.data.splits import read_data
-from east.data.transforms import place
+from east.data.transforms import random_view
 from east.detection import Maps
 from east.geometry import cell_centres, contains, is_convex
 from east.metrics import Overlaps, rates
@@ -205,7 +205,7 @@ def test_splits_are_found_in_the_competitions_folder_names():
 
 def test_held_out_pictures_are_not_trained_on():
     found = data(write_pages(Path("data"), 10), val_fraction=0.3)
-    train, val = ({*map(part.describe, fixed_draws(range(len(part))))} for part in (found.train, found.val))
+    train, val = ({*map(part.describe, fixed_keys(range(len(part))))} for part in (found.train, found.val))
     assert (len(train), len(val), len(train | val)) == (7, 3, 10)
 
 
@@ -217,8 +217,8 @@ def test_check_writes_a_table_that_gives_the_samples_of_its_folder():
     write_pages(Path("data/val"), 2)
     cli("check", "--data", "data", "--output", "pages.parquet")
     folder, table = data("data"), data("pages.parquet")
-    draws = fixed_draws(range(len(folder.train)))
-    torch.testing.assert_close(table.train.batch(draws), folder.train.batch(draws), rtol=0, atol=0)
+    keys = fixed_keys(range(len(folder.train)))
+    torch.testing.assert_close(table.train.batch(keys), folder.train.batch(keys), rtol=0, atol=0)
     assert table.findings.fingerprint == folder.findings.fingerprint
 
 
@@ -285,7 +285,7 @@ def test_an_augmented_quad_still_lies_on_its_text(rule, augment):
     ImageDraw.Draw(picture).polygon((quad - 0.5).ravel().tolist(), "red")
     augment = replace(augment, crop=augment.crop or (96 if rule.mode == "scale" else None), on_text=1)
     for seed in range(20):
-        seen, quads = place(picture, quad[None], rule, augment, np.random.default_rng(seed))
+        seen, quads = random_view(picture, quad[None], rule, augment, np.random.default_rng(seed))
         inked = np.asarray(seen)[..., 1] < 100
         labelled = contains(quads, cell_centres(*np.indices(inked.shape)) / 4)[0]
         assert (inked & labelled).sum() / (inked | labelled).sum() > 0.9
@@ -293,7 +293,7 @@ def test_an_augmented_quad_still_lies_on_its_text(rule, augment):
 
 def test_samples_follow_from_their_draws_alone(pages):
     samples = data(pages).train
-    first, again, later = (samples.batch([Draw(1, (0, 0, epoch))]) for epoch in (0, 0, 1))
+    first, again, later = (samples.batch([SampleKey(1, (0, 0, epoch))]) for epoch in (0, 0, 1))
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert not torch.equal(first["input"], later["input"])
     assert [value.dtype for value in first.values()] == [torch.uint8, torch.float32, torch.float32]

@@ -9,7 +9,7 @@ from torch import nn
 
 import east
 from accelvision_common.config import WandbConfig
-from accelvision_common.data.samples import fixed_draws
+from accelvision_common.data.samples import fixed_keys
 from accelvision_common.engine.plan import make_plan
 from accelvision_common.task import Progress
 from east.__main__ import main
@@ -43,7 +43,7 @@ def test_paper_is_the_originals_chain_of_five_runs(pages):
     with torch.device("meta"):
         paper = task(pages, "paper")
     plan = make_plan(paper.stages(), paper.config, world_size=1)
-    sides = [phase.stage.samples.batch(fixed_draws([0]))["input"].shape[-1] for phase in plan]
+    sides = [phase.stage.samples.batch(fixed_keys([0]))["input"].shape[-1] for phase in plan]
     assert sides == [256, 384, 512, 640, 736]
     assert [phase.batch_size for phase in plan] == [32, 16, 8, 4, 4]
     for phase in plan:
@@ -95,7 +95,7 @@ def test_frozen_statistics_stay_as_they_start(pages):
 
 def test_squashed_pictures_are_validated_in_one_pass_as_prediction_sees_them(pages):
     model = task(pages, "paper", sizes=(64,), network=NetworkConfig(width=0.03)).eval()
-    batch = model.data.val.batch(fixed_draws([0]))
+    batch = model.data.val.batch(fixed_keys([0]))
     batch["picture"] = [batch["picture"][0].repeat_interleave(2, dim=2)]
     batch["quads"] = [batch["quads"][0] * torch.tensor([2, 1])]
     taught = batch["target"].clone()

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.samples import Draw, fixed_draws
+from accelvision_common.data.samples import SampleKey, fixed_keys
 from face3d.__main__ import main
 from face3d.config import AugmentConfig, CameraConfig, Config
 from face3d.data.alignment import Alignment
@@ -25,7 +25,7 @@ def read(data, **settings):
 
 
 def batch(samples):
-    return samples.batch(fixed_draws(range(len(samples))))
+    return samples.batch(fixed_keys(range(len(samples))))
 
 
 def assert_same_samples(first, second):
@@ -117,7 +117,7 @@ def test_a_label_stays_on_its_spot_through_alignment_and_augmentation(seed):
     points, camera = view(*rng.uniform(-30, 30, 3), scale=rng.uniform(50, 140)), CameraConfig()
     y, x = np.mgrid[:301, :333]
     spot = 255 * np.exp(-((x - points[36, 0]) ** 2 + (y - points[36, 1]) ** 2) / 18)
-    alignment, change = Alignment.of(points, (333, 301), camera), Change.draw(AugmentConfig(), rng)
+    alignment, change = Alignment.of(points, (333, 301), camera), Change.sample(AugmentConfig(), rng)
     crop = alignment.widened(16 * (seed % 2)).cut(Image.fromarray(spot.astype(np.float32)))
     weights = np.asarray(change.warp(crop, 224, Image.Resampling.BILINEAR), float)  # which keeps a centroid
     centre = [(weights * axis).sum() / weights.sum() for axis in np.mgrid[:224, :224][::-1]]
@@ -127,7 +127,7 @@ def test_a_label_stays_on_its_spot_through_alignment_and_augmentation(seed):
 
 def test_augmentation_follows_from_the_draw(folder):
     samples = read(folder, augment=AugmentConfig(exposure=0.2, margin=8)).train
-    first, again, other = (samples.batch([Draw(1, (0, 0, epoch))]) for epoch in (0, 0, 1))
+    first, again, other = (samples.batch([SampleKey(1, (0, 0, epoch))]) for epoch in (0, 0, 1))
     torch.testing.assert_close(first, again, rtol=0, atol=0)
     assert not torch.equal(first["image"], other["image"])
     assert {name: (*value.shape, value.dtype) for name, value in first.items()} == {

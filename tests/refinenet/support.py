@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.samples import fixed_draws
+from accelvision_common.data.samples import fixed_keys
 from refinenet import PRESETS
 from refinenet.__main__ import main
 from refinenet.data.splits import read_data
@@ -52,7 +52,7 @@ def read(data, preset="demo", **settings):
 
 
 def whole(samples):
-    return samples.batch(fixed_draws(range(len(samples))))
+    return samples.batch(fixed_keys(range(len(samples))))
 
 
 def tiny_run(folder):

@@ -13,7 +13,7 @@ from scipy.io import savemat
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.samples import Draw, fixed_draws
+from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from refinenet.config import PRESETS, AugmentConfig
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, read_classes
@@ -244,7 +244,7 @@ def test_a_second_check_decodes_nothing_and_notices_a_change(monkeypatch):
 def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
     savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
     file, frame = ImageFile("mask.mat", Path("mask.mat")), Frame((700, 900), 1)
-    assert read_mask(file, frame).census().pixels == {0: 630_000}
+    assert read_mask(file, frame).histogram().pixels == {0: 630_000}
     monkeypatch.setattr("accelvision_common.data.limits.PICTURE_BYTES", 600_000)
     with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):
         read_mask(file, frame)
@@ -267,7 +267,7 @@ def test_sbd_then_voc_without_the_validation_pictures():
     (voc / "ImageSets/Segmentation/train.txt").write_text("c\r\n\r\n")
     (voc / "ImageSets/Segmentation/val.txt").write_text("d\n")
     data = read("root", "paper")
-    names = [[Path(s.describe(d)).stem for d in fixed_draws(range(len(s)))] for s in (*data.stages, data.val)]
+    names = [[Path(s.describe(d)).stem for d in fixed_keys(range(len(s)))] for s in (*data.stages, data.val)]
     assert names == [["a", "b"], ["c"], ["d"]]
     assert data.labels.names == VOC_NAMES
     assert data.pixels[:3] == np.bincount(np.ravel([blocks(seed) for seed in range(3)])).tolist()
@@ -275,7 +275,7 @@ def test_sbd_then_voc_without_the_validation_pictures():
 
 def test_plain_data_serves_every_stage_and_the_held_out_pictures_none():
     data = read(write_pairs("data", 10), "paper")
-    first, second, val = ({s.describe(d) for d in fixed_draws(range(len(s)))} for s in (*data.stages, data.val))
+    first, second, val = ({s.describe(d) for d in fixed_keys(range(len(s)))} for s in (*data.stages, data.val))
     assert first == second
     assert (len(first), len(val), first & val) == (9, 1, set())
 
@@ -334,7 +334,7 @@ def test_rare_crops_show_the_rare_class():
 
     def shown(chance):
         data = read(root, val_fraction=0, augment=replace(PRESETS["demo"].augment, rare_chance=chance))
-        crops = data.train.batch([Draw(index % 8, (0, 0, index)) for index in range(64)])["labels"]
+        crops = data.train.batch([SampleKey(index % 8, (0, 0, index)) for index in range(64)])["labels"]
         return (crops == 2).flatten(1).any(dim=1).float().mean()
 
     assert shown(0) <= 1 / 8

@@ -10,7 +10,7 @@ from accelvision_common.config import WandbConfig
 from accelvision_common.data.check import Findings
 from accelvision_common.data.samples import Samples
 from accelvision_common.engine import session
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.labels import VOID, Labels, numbered_names
@@ -56,7 +56,7 @@ def original(tmp_path_factory):
 def test_logits(name, original):
     model = read_any(original(name), "ascend" if name.endswith("ascend") else "upstream")
     with torch.no_grad():
-        assert_near(place(model.network(), torch.device("cpu"))(IMAGES), f"{name}.logits", 1e-4)
+        assert_near(to_device(model.network(), torch.device("cpu"))(IMAGES), f"{name}.logits", 1e-4)
 
 
 @pytest.mark.parametrize("name", [pytest.param("rf101", marks=pytest.mark.slow), "lw50", "lw_mbv2"])
@@ -72,10 +72,10 @@ class ReferenceBatch(Samples):
     def __len__(self):
         return 2
 
-    def describe(self, draw):
-        return str(draw.index)
+    def describe(self, key):
+        return str(key.index)
 
-    def batch(self, draws):
+    def batch(self, keys):
         mean, std = (torch.tensor(values).view(3, 1, 1) for values in (ModelSpec.mean, ModelSpec.std))
         return {"image": 255 * (IMAGES * std + mean), "labels": TARGET}
 
@@ -113,7 +113,7 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
     }
     for case, parameter in watched.items():
         parameter.register_post_accumulate_grad_hook(lambda p, case=case: first.update({case: p.grad.clone()} | first))
-    monkeypatch.setattr("accelvision_common.engine.keeper.Keeper.save", lambda *_: None)  # a gigabyte
+    monkeypatch.setattr("accelvision_common.engine.checkpointing.Keeper.save", lambda *_: None)  # a gigabyte
     monkeypatch.setattr(task, "visualize", lambda _: {})
 
     session.train(config, lambda _: data, lambda *_: task, write_demo_data=None)

@@ -1,9 +1,9 @@
+from accelvision_common.atomic import write_text
 from accelvision_common.cli.check import check_data
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine import session
 from accelvision_common.engine.evaluation import score
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.storage.atomic import write_text
 from accelvision_common.storage.model_file import read_model
 from tests.tint.config import CLASSES, Config
 from tests.tint.data import pixels, read_data, table_rows, write_demo_data
@@ -20,7 +20,7 @@ def check(config):
 
 def evaluate(args):
     runtime, data = Runtime(args.device, "fp32"), read_data(Config(data=args.data, columns=args.columns))
-    data.findings.settle(args.skip_bad, Config.task)
+    data.findings.raise_on_errors(args.skip_bad, Config.task)
     return score(runtime, _load(args.model).to(runtime.device), data.val)
 
 

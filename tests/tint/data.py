@@ -25,17 +25,17 @@ class Pictures(Samples):
     def __len__(self):
         return len(self.pairs)
 
-    def describe(self, draw):
-        return self.pairs[draw.index][0].location
+    def describe(self, key):
+        return self.pairs[key.index][0].location
 
-    def batch(self, draws):
-        images = [pixels(self.pairs[draw.index][0]) for draw in draws]
-        mirrored = [self.flip and draw.rng().random() < 0.5 for draw in draws]
+    def batch(self, keys):
+        images = [pixels(self.pairs[key.index][0]) for key in keys]
+        mirrored = [self.flip and key.rng().random() < 0.5 for key in keys]
         return {
             "image": torch.stack(
                 [image.flip(-1) if flip else image for image, flip in zip(images, mirrored, strict=True)]
             ),
-            "label": torch.tensor([CLASSES.index(self.pairs[draw.index][1]) for draw in draws]),
+            "label": torch.tensor([CLASSES.index(self.pairs[key.index][1]) for key in keys]),
         }
 
 

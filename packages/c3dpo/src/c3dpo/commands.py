@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from PIL import Image
 
+from accelvision_common.atomic import replacing
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.config import HUB_PREFIX
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, spread
 from accelvision_common.data.tables import is_table
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import score
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import UserError, require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_files
 from accelvision_common.settings import to_dict
-from accelvision_common.storage.atomic import replacing
 from accelvision_common.storage.originals import converts_to_ours
 from c3dpo.config import Config, ConvertArgs, EvaluateArgs, PredictArgs, require_readable
 from c3dpo.data.demo import write_demo_data
@@ -50,7 +50,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require_readable(args.min_confidence, args.intrinsics)
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    scorer = ShapeScorer(place(model.lifter(), runtime.device, args.fast))
+    scorer = ShapeScorer(to_device(model.lifter(), runtime.device, args.fast))
     return score(runtime, scorer, read_scored_split(args, model.spec))
 
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from accelvision_common.config import Device
-from accelvision_common.engine.devices import choose_device
+from accelvision_common.devices.selection import choose_device
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from c3dpo.config import Bones, Intrinsics
 from c3dpo.data.arrays import Arrays, read_arrays
 from c3dpo.data.keypoints import Floats, Keypoints, Reading, screened
@@ -33,7 +33,11 @@ class Predictor:
     bones: Bones
 
     def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
-        self.network, self.names, self.bones = place(model.lifter(), device, fast), model.spec.names, model.spec.bones
+        self.network, self.names, self.bones = (
+            to_device(model.lifter(), device, fast),
+            model.spec.names,
+            model.spec.bones,
+        )
         self._spec, self._device = model.spec, device
 
     @classmethod

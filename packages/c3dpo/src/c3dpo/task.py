@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch, fixed_draws, spread
+from accelvision_common.data.samples import Batch, fixed_keys, spread
 from accelvision_common.errors import require
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
@@ -69,7 +69,7 @@ class C3DPO(Task):
     def _start_from_rigid_shapes(self) -> None:
         """Make the mean shape that of the training views, class by class."""
         samples = self.data.train
-        batch = samples.batch(fixed_draws(spread(len(samples), _FACTORIZED)))
+        batch = samples.batch(fixed_keys(spread(len(samples), _FACTORIZED)))
         points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
         frame = Frame.fit(self.spec.normalize, self.spec.camera.projection, points, visible, batch.get("intrinsics"))
         views, mean_shape = frame.normalize(points, visible).double(), self.lifter.basis.bias.view(3, -1)

@@ -6,18 +6,18 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from accelvision_common.atomic import replacing
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.storage.atomic import replacing
 from accelvision_common.storage.originals import converts_to_ours
 from cyclegan.config import Config, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from cyclegan.data.demo import write_demo_data
@@ -42,7 +42,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     model = StoredModel.read(args.model)
     samples = read_scored_split(args, model.spec)
     translators = {
-        str(direction): Translator(place(model.network(name), runtime.device, args.fast), model.spec)
+        str(direction): Translator(to_device(model.network(name), runtime.device, args.fast), model.spec)
         for direction, name in GENERATORS.items()
         if name in model.networks
     }

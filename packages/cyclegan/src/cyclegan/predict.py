@@ -10,9 +10,9 @@ from torch import nn
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
 from accelvision_common.data.pixels import to_image, to_tensor
-from accelvision_common.engine.devices import choose_device
+from accelvision_common.devices.selection import choose_device
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from cyclegan.config import Direction
 from cyclegan.model.spec import GENERATORS, StoredModel
 from cyclegan.pixels import in_channels, to_bytes
@@ -31,7 +31,7 @@ class Predictor:
     ) -> None:
         require(direction in (None, *GENERATORS), f"The direction is AtoB or BtoA, not {direction!r}.")
         self.direction = direction or model.spec.default_direction
-        self.network = place(model.network(GENERATORS[self.direction]), device, fast)
+        self.network = to_device(model.network(GENERATORS[self.direction]), device, fast)
         self._spec, self._channels = model.spec, model.spec.channels(GENERATORS[self.direction])[0]
 
     @classmethod

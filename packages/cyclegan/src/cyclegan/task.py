@@ -94,18 +94,18 @@ class CycleGAN(Task):
         return losses
 
     def _adversarial(
-        self, name: str, judge: nn.Module, real: Tensor, fake: Tensor, pool: ImagePool
+        self, name: str, discriminator: nn.Module, real: Tensor, fake: Tensor, pool: ImagePool
     ) -> dict[str, Tensor]:
         mode, penalty = self.config.loss.gan, self.config.loss.gradient_penalty
-        held_still = {key: parameter.detach() for key, parameter in judge.named_parameters()}
-        fooling = gan_loss(mode, functional_call(judge, held_still, (fake,)), real=True)
+        held_still = {key: parameter.detach() for key, parameter in discriminator.named_parameters()}
+        generator_loss = gan_loss(mode, functional_call(discriminator, held_still, (fake,)), real=True)
 
         shown = pool.exchange(fake.detach()) if self.training else fake.detach()
-        on_real, on_fake = _each(judge, [real, shown], merge=self.config.discriminator.norm != "batch")
-        judging = (gan_loss(mode, on_real, real=True) + gan_loss(mode, on_fake, real=False)) / 2
-        losses = {f"D_{name}": judging, f"G_{name}": fooling}
+        on_real, on_fake = _each(discriminator, [real, shown], merge=self.config.discriminator.norm != "batch")
+        discriminator_loss = (gan_loss(mode, on_real, real=True) + gan_loss(mode, on_fake, real=False)) / 2
+        losses = {f"D_{name}": discriminator_loss, f"G_{name}": generator_loss}
         if mode == "wgangp" and penalty:
-            losses[f"penalty_{name}"] = penalty * gradient_penalty(judge, real, shown)
+            losses[f"penalty_{name}"] = penalty * gradient_penalty(discriminator, real, shown)
         return losses
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:

@@ -12,12 +12,12 @@ from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import is_ours
@@ -71,7 +71,7 @@ def predict(args: PredictArgs) -> None:
 def _detector(args: EvaluateArgs | PredictArgs, runtime: Runtime) -> Detector:
     require(args.tile >= 4 * GRID, f"--tile must be at least {4 * GRID}, not {args.tile}.")
     model = read_any(Path(args.model).expanduser()) if args.model.endswith(".pth") else StoredModel.read(args.model)
-    return Detector(place(model.network(), runtime.device, args.fast), model.spec.overridden(args), args.tile)
+    return Detector(to_device(model.network(), runtime.device, args.fast), model.spec.overridden(args), args.tile)
 
 
 def convert(args: ConvertArgs) -> None:

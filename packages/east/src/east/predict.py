@@ -9,8 +9,8 @@ from torch import nn
 
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
-from accelvision_common.engine.devices import choose_device
-from accelvision_common.fast.layers import place
+from accelvision_common.devices.selection import choose_device
+from accelvision_common.fast.layers import to_device
 from east.config import DetectArgs
 from east.detection import Detections, Detector
 from east.drawing import rectify
@@ -24,7 +24,7 @@ class Predictor:
     """In eval mode. It maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4)."""
 
     def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
-        self.network, self._spec = place(model.network(), device, fast), model.spec
+        self.network, self._spec = to_device(model.network(), device, fast), model.spec
 
     @classmethod
     def load(cls, model: str | Path, device: Device) -> Self:

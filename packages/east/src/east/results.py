@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from accelvision_common.atomic import remove, replacing, to_json, write_text
 from accelvision_common.errors import require
-from accelvision_common.storage.atomic import remove, replacing, to_json, write_text
 from east.detection import Detections
 from east.drawing import draw_quads, rectify
 

@@ -12,11 +12,11 @@ from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import score
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.inference.lanes import twin
 from accelvision_common.settings import to_dict
@@ -44,7 +44,7 @@ def check(config: Config) -> None:
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    network = place(model.network(), runtime.device, args.fast)
+    network = to_device(model.network(), runtime.device, args.fast)
     scorer = FaceScorer(network, model.scene(args.face_model).to(runtime.device))
     return score(runtime, scorer, read_scored_split(args, model.spec.camera))
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from PIL import Image
 
+from accelvision_common.atomic import replacing, write_text
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import UserError, require
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.storage.atomic import replacing, write_text
 from face3d.config import LabelArgs
 from face3d.data.points import format_points
 from face3d.data.sources import LANDMARKS, Companions

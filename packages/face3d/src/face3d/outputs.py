@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
+from accelvision_common.atomic import replacing, to_json, write_text
 from accelvision_common.data.images import BadSample
-from accelvision_common.storage.atomic import replacing, to_json, write_text
 from face3d.config import Format
 from face3d.drawing import comparison, overlay
 from face3d.landmarks import Points

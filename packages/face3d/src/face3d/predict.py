@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.engine.devices import choose_device
+from accelvision_common.devices.selection import choose_device
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from face3d import refinement
 from face3d.data.alignment import Alignment
 from face3d.data.skin import skin_attention
@@ -36,7 +36,7 @@ class Predictor:
     """In eval mode. It maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients."""
 
     def __init__(self, model: StoredModel, face_model: Path | None, device: torch.device, fast: bool = True) -> None:
-        self.network = place(model.network(), device, fast)
+        self.network = to_device(model.network(), device, fast)
         self._model = model.without_network()
         self._face_model, self._device, self._camera = face_model, device, model.spec.camera
 

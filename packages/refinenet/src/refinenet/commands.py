@@ -7,19 +7,19 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from accelvision_common.atomic import replacing, to_json, write_text
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_pictures
-from accelvision_common.storage.atomic import replacing, to_json, write_text
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from refinenet.config import COARSEST_STRIDE, Config, ConvertArgs, EvaluateArgs, PredictArgs
@@ -47,7 +47,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require(not (args.output and args.output.is_file()), f"--output is a folder, but {args.output} is a file.")
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    segmenter = Segmenter(place(model.network(), runtime.device, args.fast), model.spec, args)
+    segmenter = Segmenter(to_device(model.network(), runtime.device, args.fast), model.spec, args)
     samples, labels = read_scored_split(args, model.spec.labels)
     scorer = SegmentationScorer(segmenter, labels)
     gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)

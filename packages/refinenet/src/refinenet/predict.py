@@ -11,8 +11,8 @@ from torch import nn
 
 from accelvision_common.config import Device
 from accelvision_common.data.images import ImageInput, load_image
-from accelvision_common.engine.devices import choose_device
-from accelvision_common.fast.layers import place
+from accelvision_common.devices.selection import choose_device
+from accelvision_common.fast.layers import to_device
 from refinenet.config import TILE, ViewArgs
 from refinenet.model.spec import StoredModel
 from refinenet.segmentation import Segmenter
@@ -26,7 +26,7 @@ class Predictor:
     class_names: tuple[str, ...]
 
     def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
-        self.network, self.class_names = place(model.network(), device, fast), model.spec.labels.names
+        self.network, self.class_names = to_device(model.network(), device, fast), model.spec.labels.names
         self._spec = model.spec
 
     @classmethod

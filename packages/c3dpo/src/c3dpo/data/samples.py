@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, Draw, Samples
+from accelvision_common.data.samples import Batch, SampleKey, Samples
 from c3dpo.config import AugmentConfig, Protocol
 from c3dpo.data.keypoints import Keypoints, Mask
 
@@ -26,11 +26,11 @@ class _Views(Samples):
     def __len__(self) -> int:
         return len(self.keypoints)
 
-    def describe(self, draw: Draw) -> str:
-        return str(self.keypoints.places[self._rows([draw])[0]])
+    def describe(self, key: SampleKey) -> str:
+        return str(self.keypoints.places[self._rows([key])[0]])
 
-    def _rows(self, draws: Sequence[Draw]) -> NDArray[np.intp]:
-        return np.array([draw.index for draw in draws])
+    def _rows(self, keys: Sequence[SampleKey]) -> NDArray[np.intp]:
+        return np.array([key.index for key in keys])
 
     def _plain(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
         keypoints = self.keypoints
@@ -58,20 +58,20 @@ class TrainingViews(_Views):
     def __len__(self) -> int:
         return self._epoch or len(self.keypoints)
 
-    def _rows(self, draws: Sequence[Draw]) -> NDArray[np.intp]:
+    def _rows(self, keys: Sequence[SampleKey]) -> NDArray[np.intp]:
         if self._epoch is None:
-            return super()._rows(draws)
-        of_class, of_sample = _uniform(_seeds(draws), _CHOICE, 2).T
+            return super()._rows(keys)
+        of_class, of_sample = _uniform(_seeds(keys), _CHOICE, 2).T
         chosen = (of_class * len(self._sizes)).astype(np.intp)
         rows: NDArray[np.intp] = self._by_class[
             self._starts[chosen] + (of_sample * self._sizes[chosen]).astype(np.intp)
         ]
         return rows
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        rows, augment = self._rows(draws), self._augment
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        rows, augment = self._rows(keys), self._augment
         batch, visible = self._plain(rows), self.keypoints.visible[rows]
-        seeds = _seeds(draws)
+        seeds = _seeds(keys)
         if augment.occlusion:
             chosen, rate = _uniform(seeds, _RATE, 2).T
             chance = (chosen < augment.occluded_share) * rate * augment.occlusion
@@ -97,10 +97,10 @@ class ScoredViews(_Views):
         names = keypoints.groups if protocol != "up3d" else np.zeros(len(keypoints))
         self._groups = np.unique(names, return_inverse=True)[1]
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        rows, keypoints = self._rows(draws), self.keypoints
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        rows, keypoints = self._rows(keys), self.keypoints
         visible = keypoints.visible[rows]
-        lots = _uniform(_seeds(draws), _PROBES, keypoints.point_count)
+        lots = _uniform(_seeds(keys), _PROBES, keypoints.point_count)
         probes = _hidden(visible, lots, np.rint(_PROBED * visible.sum(1)).clip(min=1))
         batch = self._plain(rows) | {"probes": torch.from_numpy(probes)}
         if keypoints.truth is None:
@@ -131,9 +131,9 @@ def _by_axis(points: NDArray[np.float32]) -> Tensor:
 # once, each still a function of its own draw alone.
 
 
-def _seeds(draws: Sequence[Draw]) -> NDArray[np.uint64]:
-    of_keys = np.array([_seed_of(draw.key) for draw in draws], np.uint64)
-    return _mixed(of_keys + np.array([draw.index for draw in draws], np.uint64))
+def _seeds(keys: Sequence[SampleKey]) -> NDArray[np.uint64]:
+    of_keys = np.array([_seed_of(key.seed) for key in keys], np.uint64)
+    return _mixed(of_keys + np.array([key.index for key in keys], np.uint64))
 
 
 @lru_cache(maxsize=16)

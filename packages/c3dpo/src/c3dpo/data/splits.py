@@ -82,7 +82,7 @@ def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredViews:
     threshold = spec.min_confidence if args.min_confidence is None else args.min_confidence
     keypoints = to_score(found)[1](Reading(threshold, labels=True, findings=findings))
     keypoints = _usable(fitted(keypoints, spec, "the model", args.intrinsics)[0], spec, findings, "scored", least=1)
-    findings.settle(args.skip_bad, Config.task)
+    findings.raise_on_errors(args.skip_bad, Config.task)
     samples = ScoredViews(keypoints, spec.camera.is_perspective, args.protocol or keypoints.protocol)
     labels = "without 3D labels" if keypoints.truth is None else f"by the {samples.protocol} protocol"
     say(f"Scoring {_describe(keypoints)}, {labels}")
@@ -184,7 +184,7 @@ def _usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: st
         )
     if sparse := keypoints.places[~usable & ~keypoints.broken].tolist():
         findings.warnings.append(
-            f"{len(sparse)} {title} samples have too few distinct visible points, and are passed over; "
+            f"{len(sparse)} {title} samples have too few distinct visible points, and are skipped; "
             f"the first is {sparse[0]}"
         )
     warn_of_scale(keypoints, spec, findings)

@@ -10,10 +10,10 @@ import torch
 import yaml
 from torch import Tensor
 
+from accelvision_common.atomic import write_text
 from accelvision_common.console import say
 from accelvision_common.errors import require
 from accelvision_common.settings import from_dict
-from accelvision_common.storage.atomic import write_text
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import prefixed

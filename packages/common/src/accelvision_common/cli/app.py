@@ -76,8 +76,8 @@ class App:
             sys.exit(1)
         except KeyboardInterrupt as stop:
             sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
-        if "accelvision_common.engine.runtime" in sys.modules:
-            from accelvision_common.engine.runtime import leave_job
+        if "accelvision_common.devices.runtime" in sys.modules:
+            from accelvision_common.devices.runtime import leave_job
 
             leave_job()
 

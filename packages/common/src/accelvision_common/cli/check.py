@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from PIL import Image
 
+from accelvision_common.atomic import replacing
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.parquet import Row, write_parquet
-from accelvision_common.data.samples import Batch, Data, fixed_draws, spread
+from accelvision_common.data.samples import Batch, Data, fixed_keys, spread
 from accelvision_common.errors import require
-from accelvision_common.storage.atomic import replacing
 
 Config = TypeVar("Config", bound=TrainConfig)
 TaskData = TypeVar("TaskData", bound=Data)
@@ -45,13 +45,13 @@ def check_data(
             print(f"{kind}: {line}")
     parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
     if config.output is not None and parquet is None:
-        batch = data.train.batch(fixed_draws(spread(len(data.train), data.train.most_at_once or 8)))
+        batch = data.train.batch(fixed_keys(spread(len(data.train), data.train.max_batch_size or 8)))
         with replacing(config.output / "samples.jpg") as scratch:
             draw(data, batch).save(scratch, quality=92)
         say(f"Drew samples, as training sees them, in {config.output / 'samples.jpg'}")
     require(
         not findings.errors or config.skip_bad,
-        f"{len(findings.errors)} of the samples cannot be used. Mend them, or train with --skip-bad.",
+        f"{len(findings.errors)} of the samples cannot be used. Fix them, or train with --skip-bad.",
     )
     if parquet is not None:
         require(

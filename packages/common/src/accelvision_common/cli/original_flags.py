@@ -34,7 +34,7 @@ def switch(*arguments: str) -> Rule:
 
 
 def retired(replacement: str) -> Rule:
-    """A flag that has no meaning here. It is passed over, with a line that names what replaces it."""
+    """A flag that has no meaning here. It is skipped, with a line that names what replaces it."""
 
     def rule(name: str, given: Given) -> list[str]:
         say(f"--{name} has no effect: {replacement}.")

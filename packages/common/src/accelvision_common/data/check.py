@@ -63,12 +63,12 @@ class Findings:
         if shared := sum(digest in seen for digest in scored):
             self.warnings.append(f"{shared} of the {what} are also training {what.split()[-1]}")
 
-    def settle(self, skip_bad: bool, task: str) -> None:
+    def raise_on_errors(self, skip_bad: bool, task: str) -> None:
         """Stop at bad samples or, with `skip_bad`, say how many are left out."""
         if self.errors and not skip_bad:
             raise UserError(
                 f"{len(self.errors)} of the samples cannot be used:\n{_listing(self.errors)}\n"
-                f"Mend them, or pass --skip-bad to leave them out. `{task} check` lists them all."
+                f"Fix them, or pass --skip-bad to leave them out. `{task} check` lists them all."
             )
         if self.errors:
             self.counts["left out"] = f"{len(self.errors)} bad"

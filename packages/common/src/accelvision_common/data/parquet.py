@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from accelvision_common.atomic import replacing
 from accelvision_common.data.images import ImageFile
 from accelvision_common.errors import require
-from accelvision_common.storage.atomic import replacing
 
 Row = Mapping[str, Any]
 """One sample by column: an `ImageFile`, an array, or JSON types. Every row has the same columns."""

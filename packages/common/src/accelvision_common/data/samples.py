@@ -1,4 +1,4 @@
-"""Samples and batches. All randomness comes in through a `Draw`, so data loading has no state to save."""
+"""Samples and batches. All randomness comes in through a `SampleKey`, so data loading has no state to save."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -19,23 +19,23 @@ Batch = Mapping[str, Any]
 
 
 @dataclass(slots=True)  # not frozen, which would slow the making of a large batch
-class Draw:
+class SampleKey:
     """One use of one sample."""
 
     index: int
-    key: tuple[int, ...]
+    seed: tuple[int, ...]
     """Seed, stage and epoch."""
 
     def rng(self) -> np.random.Generator:
-        return np.random.default_rng([*self.key, self.index])
+        return np.random.default_rng([*self.seed, self.index])
 
 
 class Samples(ABC):
     """A split of the data, ready to be batched."""
 
-    most_at_once: int | None = None
+    max_batch_size: int | None = None
     """A limit on the samples in one batch: 1 where their sizes differ."""
-    pays_a_worker: bool = False
+    use_workers: bool = False
     """Whether, on a CPU, a loading process saves more time than it takes from the step's own threads."""
     burst: int = 1
     """Updates to load in a row where there is no worker. A step leaves cold caches and spinning threads."""
@@ -46,27 +46,27 @@ class Samples(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def describe(self, draw: Draw) -> str:
+    def describe(self, key: SampleKey) -> str:
         """What a user would look for to find this sample, such as its file."""
 
     @abstractmethod
-    def batch(self, draws: Sequence[Draw]) -> Batch:
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
         """Load and augment these samples, on the CPU. Keep pixels as uint8, and never use float64."""
 
 
-def in_threads(load: Callable[[Draw], Loaded], draws: Sequence[Draw]) -> list[Loaded]:
+def in_threads(load: Callable[[SampleKey], Loaded], keys: Sequence[SampleKey]) -> list[Loaded]:
     """For work that is mostly Pillow's, which lets other threads run. A loading process has only one."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(load, draws))
+        return list(pool.map(load, keys))
 
 
 def stack(arrays: Sequence[Any]) -> Tensor:
     return torch.from_numpy(np.stack(arrays))
 
 
-def fixed_draws(indices: Sequence[int]) -> list[Draw]:
+def fixed_keys(indices: Sequence[int]) -> list[SampleKey]:
     """Draws that are the same at every validation of every run."""
-    return [Draw(index, (0, 0, 0)) for index in indices]
+    return [SampleKey(index, (0, 0, 0)) for index in indices]
 
 
 def spread(count: int, most: int) -> list[int]:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, Samples, fixed_draws
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.data.samples import Batch, Samples, fixed_keys
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.task import Losses, Mean, Measures, Scorer, Sum
 
 _LOSS = "loss/"
@@ -35,7 +35,7 @@ def measure(
     stop: Callable[[], bool],
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
     """On every process: all the measures that `validate` gave, and the mean of each of its losses."""
-    size = min(samples.eval_batch_size, samples.most_at_once or samples.eval_batch_size)
+    size = min(samples.eval_batch_size, samples.max_batch_size or samples.eval_batch_size)
     starts = range(0, len(samples), size)
     first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
     collected = _Collection()
@@ -43,7 +43,7 @@ def measure(
         if stop():
             break
         indices = range(start, min(start + size, len(samples)))
-        batch = runtime.place(samples.batch(fixed_draws(indices)))
+        batch = runtime.to_device(samples.batch(fixed_keys(indices)))
         runtime.seed(start)
         # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
         measures, losses = validate(batch)

@@ -46,7 +46,7 @@ def make_plan(stages: Sequence[Stage], config: TrainConfig, world_size: int, beg
         lengths = [*begun[:-1], begun[-1] + extra]
     plan = []
     for index, (stage, batch_size, steps) in enumerate(zip(stages, batch_sizes, lengths, strict=True)):
-        limits = (math.ceil(batch_size / world_size), config.micro_batch_size, stage.samples.most_at_once)
+        limits = (math.ceil(batch_size / world_size), config.micro_batch_size, stage.samples.max_batch_size)
         micro_batch_size = min(limit for limit in limits if limit)
         clip_norm = stage.clip_norm if config.clip_norm is None else config.clip_norm
         plan.append(Phase(index, stage, sum(lengths[:index]), steps, batch_size, micro_batch_size, clip_norm))

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from accelvision_common.atomic import replacing, write_text
 from accelvision_common.console import say
-from accelvision_common.storage.atomic import replacing, write_text
 
 _COLD, _RECORDED = 5, 3  # steps
 

@@ -13,21 +13,21 @@ import torch
 from torch import nn
 
 from accelvision_common import __version__
+from accelvision_common.atomic import replacing, write_text
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.samples import Data
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.evaluation import CutShort, score
-from accelvision_common.engine.keeper import Keeper
 from accelvision_common.engine.plan import Phase, make_plan
-from accelvision_common.engine.runtime import Runtime
-from accelvision_common.engine.state import Tally, TrainState
+from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
 from accelvision_common.errors import Interrupted, RunError, require
-from accelvision_common.fast.layers import place
+from accelvision_common.fast.layers import to_device
 from accelvision_common.settings import to_yaml, with_absolute_paths
-from accelvision_common.storage.atomic import replacing, write_text
 from accelvision_common.storage.checkpoint import Checkpoint
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.run import RunFolder
@@ -59,26 +59,28 @@ def train(
         stack.enter_context(_numerics(config, runtime))
         checkpoint = runtime.on_main(lambda: run.open(config))
         data = read_data(config if config.data else replace(config, data=_demo_data(run, runtime, write_demo_data)))
-        data.findings.settle(config.skip_bad, config.task)
+        data.findings.raise_on_errors(config.skip_bad, config.task)
         runtime.seed(config.seed)
         state, plan = _prepare(config, runtime, data, build_task(config, data), checkpoint)
         del checkpoint  # the size of several models
 
         results = {} if config.restart else runtime.on_main(run.read_results)
-        if results.get("finished") and results["step"] == state.tally.step == plan[-1].end:
+        if results.get("finished") and results["step"] == state.trainer_state.step == plan[-1].end:
             say(f"{run.path} is finished. A larger --steps lengthens it, and --restart begins it again.")
             return results
-        runtime.on_main(lambda: _claim(run, config, state.tally))
-        keeper = Keeper(run, config, runtime)
+        runtime.on_main(lambda: _claim(run, config, state.trainer_state))
+        checkpoints = CheckpointManager(run, config, runtime)
         summary = _summary(runtime, data, state, plan)
         say(f"Training {config.task} with the {config.preset} preset in {run.path}\n{table(summary)}")
         monitor = Monitor()
         if runtime.is_main:
             on_cpu = runtime.device.type == "cpu"
-            monitor = stack.enter_context(RunMonitor(run, config, summary, state.tally.step, plan[-1].end, on_cpu))
+            monitor = stack.enter_context(
+                RunMonitor(run, config, summary, state.trainer_state.step, plan[-1].end, on_cpu)
+            )
         with stop.catching_signals():
-            finished = Trainer(config, runtime, data, plan, state, keeper, monitor, stop).run()
-            results = _results(config, runtime, state, keeper, total=plan[-1].end)
+            finished = Trainer(config, runtime, data, plan, state, checkpoints, monitor, stop).run()
+            results = _results(config, runtime, state, checkpoints, total=plan[-1].end)
             with suppress(CutShort):
                 if finished:
                     results |= {"test": _test(config, runtime, data, state.task, run, stop), "finished": True}
@@ -136,7 +138,7 @@ def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) 
 
 def _prepare(
     config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
-) -> tuple[TrainState, list[Phase]]:
+) -> tuple[ResumableState, list[Phase]]:
     if config.init is not None and checkpoint is None:
         initialize(task, task.initial_weights(config.init, config.task), config.init)
     if config.sync_bn and runtime.world_size > 1:
@@ -144,9 +146,9 @@ def _prepare(
             say("--sync-bn works only on accelerators, so each CPU process takes its own BatchNorm statistics.")
         else:
             nn.SyncBatchNorm.convert_sync_batchnorm(task)
-    place(task, runtime.device, config.fast)
+    to_device(task, runtime.device, config.fast)
 
-    state = TrainState(task, Tally(data.findings.fingerprint), runtime, config)
+    state = ResumableState(task, TrainerState(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
         require(
             checkpoint.state["tally"]["data_fingerprint"] == data.findings.fingerprint,
@@ -155,22 +157,22 @@ def _prepare(
         )
         state.restore(checkpoint)
     stages = task.stages()
-    plan = make_plan(stages, config, runtime.world_size, state.tally.stage_steps)
+    plan = make_plan(stages, config, runtime.world_size, state.trainer_state.stage_steps)
     lengths = {phase.index: phase.steps for phase in plan}
-    state.tally.stage_steps = [lengths.get(index, 0) for index in range(len(stages))]
+    state.trainer_state.stage_steps = [lengths.get(index, 0) for index in range(len(stages))]
     return state, plan
 
 
-def _claim(run: RunFolder, config: TrainConfig, tally: Tally) -> None:
+def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState) -> None:
     """The first change to the folder, made only once all is known to be in order."""
     if config.restart or not run.checkpoints.steps():
-        run.begin(config, tally.step)
-    rewind(run, tally.step if tally.reported else tally.step - 1)
+        run.begin(config, trainer_state.step)
+    rewind(run, trainer_state.step if trainer_state.reported else trainer_state.step - 1)
     run.results.unlink(missing_ok=True)
     write_text(run.config, to_yaml(config))
 
 
-def _summary(runtime: Runtime, data: Data, state: TrainState, plan: Sequence[Phase]) -> dict[str, str]:
+def _summary(runtime: Runtime, data: Data, state: ResumableState, plan: Sequence[Phase]) -> dict[str, str]:
     hardware = runtime.hardware()
     trained = {p for phase in plan for spec in phase.stage.optimizers.values() for p in spec.parameters}
     summary = {
@@ -189,8 +191,8 @@ def _summary(runtime: Runtime, data: Data, state: TrainState, plan: Sequence[Pha
             f"{phase.steps:,} steps ({phase.steps * phase.batch_size / len(phase.stage.samples):.1f} epochs), "
             f"batch {phase.batch_size} in all, {share} per device{pieces}"
         )
-    if state.tally.step:
-        summary["resuming"] = f"from step {state.tally.step:,}"
+    if state.trainer_state.step:
+        summary["resuming"] = f"from step {state.trainer_state.step:,}"
     return summary
 
 
@@ -206,19 +208,21 @@ def _test(
         return score(runtime, task, data.test, stop.signalled)
 
 
-def _results(config: TrainConfig, runtime: Runtime, state: TrainState, keeper: Keeper, total: int) -> dict[str, Any]:
+def _results(
+    config: TrainConfig, runtime: Runtime, state: ResumableState, checkpoints: CheckpointManager, total: int
+) -> dict[str, Any]:
     libraries = {name: importlib.metadata.version(name) for name in ("torch", "accelerate", "safetensors")}
     return {
         "task": config.task,
         "preset": config.preset,
         "finished": False,
-        "step": state.tally.step,
+        "step": state.trainer_state.step,
         "total_steps": total,
-        "skipped_updates": state.tally.skipped,
-        "seconds": round(state.tally.seconds, 1),
-        "final": state.tally.last_scores,
-        "best": keeper.best.get("scores", {}),
-        "best_step": keeper.best.get("step"),
+        "skipped_updates": state.trainer_state.skipped,
+        "seconds": round(state.trainer_state.seconds, 1),
+        "final": state.trainer_state.last_scores,
+        "best": checkpoints.best.get("scores", {}),
+        "best_step": checkpoints.best.get("step"),
         "test": {},
         "versions": {"accelvision": __version__, "python": platform.python_version(), **libraries},
         "hardware": runtime.hardware(),

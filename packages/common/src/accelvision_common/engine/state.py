@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from accelvision_common.config import TrainConfig
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.optimizers import Optimizers
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.engine.update import Outcome
 from accelvision_common.engine.weights import Average, copy_into
 from accelvision_common.errors import RunError
@@ -18,7 +18,7 @@ from accelvision_common.task import Task
 
 
 @dataclass
-class Tally:
+class TrainerState:
     """The part of the state that is stored as JSON."""
 
     data_fingerprint: str
@@ -55,9 +55,9 @@ class Tally:
         return means | {"train/skipped_updates": self.skipped} | {f"lr/{k}": v for k, v in self.rates.items()}
 
 
-class TrainState:
-    def __init__(self, task: Task, tally: Tally, runtime: Runtime, config: TrainConfig) -> None:
-        self.task, self.tally, self._runtime, self._task_name = task, tally, runtime, config.task
+class ResumableState:
+    def __init__(self, task: Task, trainer_state: TrainerState, runtime: Runtime, config: TrainConfig) -> None:
+        self.task, self.trainer_state, self._runtime, self._task_name = task, trainer_state, runtime, config.task
         self.average = Average(task, config.ema) if config.ema else None
         self._optimizers: Optimizers | None = None
         self._resumed_optimizers: dict[str, Tensor] = {}
@@ -74,7 +74,7 @@ class TrainState:
     def model(self, scores: dict[str, float] | None = None) -> ModelFile:
         """The weights to use."""
         weights = self.task.weights() | (self.average.weights if self.average else {})
-        return ModelFile(self._task_name, self.task.model_settings(), weights, self.tally.step, scores or {})
+        return ModelFile(self._task_name, self.task.model_settings(), weights, self.trainer_state.step, scores or {})
 
     def capture(self) -> Checkpoint:
         """Every process must call this, since each has a state of its own to hand in."""
@@ -86,14 +86,14 @@ class TrainState:
             tensors |= prefixed(f"rank{rank}/", state)
         scaler = self._runtime.accelerator.scaler
         record: dict[str, Any] = {
-            "tally": asdict(self.tally),
+            "tally": asdict(self.trainer_state),
             "processes": self._runtime.world_size,
             "scaler": scaler.state_dict() if scaler else None,
         }
         return Checkpoint(self.model(), tensors, record)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.tally = Tally(**checkpoint.state["tally"])
+        self.trainer_state = TrainerState(**checkpoint.state["tally"])
         copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
         self.task.load_model_settings(checkpoint.model.settings)
         if self.average:
@@ -101,7 +101,7 @@ class TrainState:
         self._resumed_optimizers = under("optimizer/", checkpoint.tensors)
         # A job that has grown gives its new processes copies of the old ones' states.
         local = under(f"rank{self._runtime.rank % checkpoint.state['processes']}/", checkpoint.tensors)
-        self.task.load_local_state(self._runtime.place(local))
+        self.task.load_local_state(self._runtime.to_device(local))
         scaler = self._runtime.accelerator.scaler
         if scaler and checkpoint.state["scaler"]:
             scaler.load_state_dict(scaler.state_dict() | checkpoint.state["scaler"])

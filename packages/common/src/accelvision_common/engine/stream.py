@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.samples import Batch, Draw
+from accelvision_common.data.samples import Batch, SampleKey
 from accelvision_common.engine.plan import Phase
 
 MicroBatches = list[tuple[int, Batch]]
@@ -33,26 +33,26 @@ class Stream(Dataset[MicroBatches | BadSample]):
         count = min(math.ceil(len(shares[0]) / phase.micro_batch_size), len(shares[rank]))
         self._slots = np.array_split(shares[rank], count)
 
-    def draws(self, step: int) -> list[Draw]:
+    def keys(self, step: int) -> list[SampleKey]:
         """The samples of a whole update, over all processes."""
-        return self._draws(step, np.arange(self._batch_size))
+        return self._keys(step, np.arange(self._batch_size))
 
     def __getitem__(self, step: int) -> MicroBatches | BadSample:
-        groups = [self._draws(step, slots) for slots in self._slots]
+        groups = [self._keys(step, slots) for slots in self._slots]
         try:
-            return [(len(draws), self._samples.batch(draws)) for draws in groups]
+            return [(len(keys), self._samples.batch(keys)) for keys in groups]
         except BadSample as error:  # raised in a worker, it would come back with a traceback in its message
             return error
 
-    def _draws(self, step: int, slots: NDArray[np.int64]) -> list[Draw]:
+    def _keys(self, step: int, slots: NDArray[np.int64]) -> list[SampleKey]:
         epochs, positions = np.divmod(step * self._batch_size + slots, len(self._samples))
-        draws: list[Draw] = []
+        keys: list[SampleKey] = []
         for epoch in range(epochs[0], epochs[-1] + 1):
-            indices, key = positions[epochs == epoch], (*self._key, epoch)
+            indices, seed = positions[epochs == epoch], (*self._key, epoch)
             if self._shuffle:
                 indices = self._order_of(epoch)[indices]
-            draws += [Draw(index, key) for index in indices.tolist()]
-        return draws
+            keys += [SampleKey(index, seed) for index in indices.tolist()]
+        return keys
 
     def _order_of(self, epoch: int) -> NDArray[np.int64]:
         if self._order is None or self._order[0] != epoch:
@@ -75,7 +75,7 @@ def load(stream: Stream, steps: range, workers: int, pin: bool) -> Generator[Mic
     )
     for update in loader if workers else _in_bursts(iter(loader), stream.burst):
         if isinstance(update, BadSample):
-            raise BadSample(f"{update}. It changed after it was checked: mend it, then run the same command again.")
+            raise BadSample(f"{update}. It changed after it was checked: fix it, then run the same command again.")
         yield update
 
 

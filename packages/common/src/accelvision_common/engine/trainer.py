@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from accelvision_common.config import TrainConfig
-from accelvision_common.data.samples import Data, Draw, Samples, fixed_draws, spread
-from accelvision_common.engine.devices import cores_per_process
+from accelvision_common.data.samples import Data, SampleKey, Samples, fixed_keys, spread
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.devices.selection import cores_per_process
+from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.evaluation import CutShort, measure
-from accelvision_common.engine.keeper import Keeper
 from accelvision_common.engine.plan import Phase
 from accelvision_common.engine.profiling import profiling
-from accelvision_common.engine.runtime import Runtime
-from accelvision_common.engine.state import TrainState
+from accelvision_common.engine.state import ResumableState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.stream import Stream, load
 from accelvision_common.engine.update import Outcome, Updater
@@ -39,68 +39,74 @@ class Trainer:
         runtime: Runtime,
         data: Data,
         plan: Sequence[Phase],
-        state: TrainState,
-        keeper: Keeper,
+        state: ResumableState,
+        checkpoints: CheckpointManager,
         monitor: Monitor,
         stop: StopRequest,
     ) -> None:
         self.config, self.runtime, self.data, self.plan = config, runtime, data, plan
-        self.state, self.task, self.tally = state, state.task, state.tally
-        self.keeper, self.monitor, self.stop = keeper, monitor, stop
+        self.state, self.task, self.trainer_state = state, state.task, state.trainer_state
+        self.checkpoints, self.monitor, self.stop = checkpoints, monitor, stop
         self.total = plan[-1].end
-        self._started = time.monotonic() - self.tally.seconds
+        self._started = time.monotonic() - self.trainer_state.seconds
 
     def run(self) -> bool:
         """Train to the end, or until asked to stop. Returns whether the end was reached."""
-        reached = next(phase for phase in self.plan if self.tally.step <= phase.end)
+        reached = next(phase for phase in self.plan if self.trainer_state.step <= phase.end)
         self.task.begin_stage(reached.index)
-        if not self.tally.reported:
+        if not self.trainer_state.reported:
             self._report(reached)
         last = min(self.config.stop_after or self.total, self.total)
-        folder = self.keeper.run.profile if self.config.profile and self.runtime.is_main else None
-        with profiling(folder, self.runtime.device, last - self.tally.step) as profile_step:
+        folder = self.checkpoints.run.profile if self.config.profile and self.runtime.is_main else None
+        with profiling(folder, self.runtime.device, last - self.trainer_state.step) as profile_step:
             for phase in self.plan:
-                if self.tally.reported and self.tally.step < min(phase.end, last):
+                if self.trainer_state.reported and self.trainer_state.step < min(phase.end, last):
                     stopped = self._train(phase, last, profile_step)
                     if stopped:
                         break
-        return self.tally.step == self.total and self.tally.reported
+        return self.trainer_state.step == self.total and self.trainer_state.reported
 
     def _train(self, phase: Phase, last: int, profile_step: Callable[[], None]) -> bool:
         """Run a phase up to the run's step `last` at most. Returns whether it was asked to stop."""
         self.task.begin_stage(phase.index)
         updater = Updater(self.task, phase, self.runtime, self.config)
-        inherit = self.tally.step > phase.start or phase.stage.keep_optimizers
+        inherit = self.trainer_state.step > phase.start or phase.stage.keep_optimizers
         self.state.use_optimizers(updater.optimizers, inherit)
         if self.state.average:
             self.state.average.follow(self.task)
         stream = Stream(phase, self.config.seed, self.runtime.rank, self.runtime.world_size)
-        steps = range(self.tally.step - phase.start, min(phase.end, last) - phase.start)
+        steps = range(self.trainer_state.step - phase.start, min(phase.end, last) - phase.start)
         self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)
 
         with closing(load(stream, steps, self._workers(phase), pin=self.runtime.device.type != "cpu")) as updates:
             for step, batches in enumerate(self.monitor.timed(updates), steps.start):
-                progress = Progress(step, phase.steps, self.tally.goal_scores)
+                progress = Progress(step, phase.steps, self.trainer_state.goal_scores)
                 outcome = updater.update(batches, progress, self.stop.pending())
-                self.tally.count(outcome)
-                if self.tally.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
-                    raise _diverged(outcome, self.tally.step, phase, stream.draws(step))
+                self.trainer_state.count(outcome)
+                if self.trainer_state.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
+                    raise _diverged(outcome, self.trainer_state.step, phase, stream.keys(step))
                 if outcome.applied and self.state.average:
-                    self.state.average.update(self.tally.step - self.tally.skipped)
+                    self.state.average.update(self.trainer_state.step - self.trainer_state.skipped)
                 self.monitor.step(outcome.losses)
                 profile_step()
 
                 if self._report(phase):
                     updater.enter_training_mode()
-                stopping = outcome.stop or not self.tally.reported
-                if stopping or self.tally.step == last or self._due(self.config.save_every, self.config.keep_every):
+                stopping = outcome.stop or not self.trainer_state.reported
+                if (
+                    stopping
+                    or self.trainer_state.step == last
+                    or self._due(self.config.save_every, self.config.keep_every)
+                ):
                     self._save()
                 if stopping:
                     return True
         return False
 
     def _due(self, *intervals: int | None) -> bool:
-        return self.tally.step == self.total or any(every and self.tally.step % every == 0 for every in intervals)
+        return self.trainer_state.step == self.total or any(
+            every and self.trainer_state.step % every == 0 for every in intervals
+        )
 
     def _report(self, phase: Phase) -> bool:
         """Validate and log as is due, unless a signal cuts that short. Returns whether it validated."""
@@ -109,10 +115,10 @@ class Trainer:
             scores, pictures = self._validate(phase.stage.val or self.data.val) if validating else ({}, {})
             row = {f"val/{name}": value for name, value in scores.items()}
             if self._due(self.config.log_every):
-                row = self.tally.take_training_row() | row
+                row = self.trainer_state.take_training_row() | row
             if row or pictures:
-                self.monitor.log(self.tally.step, row, pictures)
-            self.tally.reported = True
+                self.monitor.log(self.trainer_state.step, row, pictures)
+            self.trainer_state.reported = True
         return validating
 
     @torch.no_grad()
@@ -121,28 +127,28 @@ class Trainer:
         scores: dict[str, float] = {}
         gathered: dict[str, Tensor] = {}
         with swapped(self.task, self.state.average.weights if self.state.average else {}):
-            self.runtime.share(self.task.statistics())
+            self.runtime.broadcast(self.task.statistics())
             if samples is not None:
                 gathered, losses = measure(self.runtime, self.task.validate, samples, self.stop.signalled)
                 self.task.calibrate(gathered)
                 scores = self.task.summarize(gathered) | losses
             pictures = self._draw(samples or self.data.train, gathered) if self.runtime.is_main else {}
         if scores:
-            self.tally.last_scores = scores
+            self.trainer_state.last_scores = scores
             if math.isfinite(scores[self.task.goal.metric]):
-                self.tally.goal_scores.append(scores[self.task.goal.metric])
-            self.keeper.offer(self.state, scores)
+                self.trainer_state.goal_scores.append(scores[self.task.goal.metric])
+            self.checkpoints.offer(self.state, scores)
         return scores, pictures
 
     def _draw(self, samples: Samples, gathered: dict[str, Tensor]) -> dict[str, Picture]:
-        draws = fixed_draws(spread(len(samples), samples.most_at_once or _DRAWN_SAMPLES))
+        keys = fixed_keys(spread(len(samples), samples.max_batch_size or _DRAWN_SAMPLES))
         self.runtime.seed(0)
-        pictures = self.task.visualize(self.runtime.place(samples.batch(draws)))
+        pictures = self.task.visualize(self.runtime.to_device(samples.batch(keys)))
         return pictures | (self.task.visualize_scores(gathered) if gathered else {})
 
     def _save(self) -> None:
-        self.tally.seconds = time.monotonic() - self._started
-        self.keeper.save(self.state)
+        self.trainer_state.seconds = time.monotonic() - self._started
+        self.checkpoints.save(self.state)
 
     def _workers(self, phase: Phase) -> int:
         if self.config.workers is not None:
@@ -153,13 +159,13 @@ class Trainer:
         forks = (
             multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
         ) == "fork"
-        return int(phase.stage.samples.pays_a_worker and forks and phase.steps >= _LEAST_STEPS_FOR_A_WORKER)
+        return int(phase.stage.samples.use_workers and forks and phase.steps >= _LEAST_STEPS_FOR_A_WORKER)
 
 
-def _diverged(outcome: Outcome, step: int, phase: Phase, draws: Sequence[Draw]) -> RunError:
+def _diverged(outcome: Outcome, step: int, phase: Phase, keys: Sequence[SampleKey]) -> RunError:
     culprits = [f"the loss {name}" for name, value in outcome.losses.items() if not math.isfinite(value)]
     gradients = [f"the gradient of {name}" for name, norm in outcome.gradient_norms.items() if not math.isfinite(norm)]
-    samples = [f"  {phase.stage.samples.describe(draw)}" for draw in draws[:16]]
+    samples = [f"  {phase.stage.samples.describe(key)}" for key in keys[:16]]
     return RunError(
         "\n".join(
             [

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.optimizers import Optimizers
 from accelvision_common.engine.plan import Phase
-from accelvision_common.engine.runtime import Runtime
 from accelvision_common.engine.stream import MicroBatches
 from accelvision_common.errors import require
 from accelvision_common.task import Losses, Mean, Progress, Task
@@ -51,7 +51,7 @@ class Updater:
         self._statistics = task.statistics()
         self._backup = [buffer.clone() for buffer in self._statistics]
         self._local_state: dict[str, Tensor] = {}
-        runtime.share(self._statistics)
+        runtime.broadcast(self._statistics)
         self.enter_training_mode()
 
     def enter_training_mode(self) -> None:
@@ -62,7 +62,7 @@ class Updater:
     def update(self, batches: MicroBatches, progress: Progress, stop: bool) -> Outcome:
         rates = self.optimizers.set_rates(progress)
         self._remember()
-        placed = [(size, self._runtime.place(batch)) for size, batch in batches]
+        placed = [(size, self._runtime.to_device(batch)) for size, batch in batches]
         losses = self._backward(placed, self._phase.start + progress.step)
         norms = self.optimizers.unscale_and_clip()
 

@@ -9,10 +9,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from accelvision_common.atomic import replacing
 from accelvision_common.console import say
 from accelvision_common.data.cache import cache_folder
 from accelvision_common.errors import RunError
-from accelvision_common.storage.atomic import replacing
 
 _FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared")
 

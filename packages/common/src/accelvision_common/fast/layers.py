@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.engine.devices import device_name
+from accelvision_common.devices.selection import device_name
 from accelvision_common.fast import winograd
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -17,7 +17,7 @@ _LEAST_TILES_TO_LEARN = 32  # the same with their gradient, which goes through m
 _LEAST_PRODUCTS = 2**24  # below this, so does rearranging a linear layer's weights
 
 
-def place(network: Network, device: torch.device, fast: bool = True) -> Network:
+def to_device(network: Network, device: torch.device, fast: bool = True) -> Network:
     """Move a network to its device and, with `fast`, put it in its fastest form there. Names and values stay."""
     network.to(device)
     if fast and device.type != "npu":  # torch-npu's operators want the contiguous layout
@@ -114,11 +114,13 @@ class _LeanPooling(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(ctx: Any, of_y: Tensor) -> Tensor:
+    def backward(ctx: Any, grad_output: Tensor) -> Tensor:
         # Not `max_unpool2d`, which torch's deterministic mode refuses.
-        winners, values = (maps.flatten(2).transpose(1, 2) for maps in (ctx.saved_tensors[0], of_y))
-        of_x = values.new_zeros(len(values), ctx.size.numel(), values.shape[2]).scatter_(1, winners.long(), values)
-        return cast(Tensor, of_x.unflatten(1, ctx.size).permute(0, 3, 1, 2))
+        winners, values = (maps.flatten(2).transpose(1, 2) for maps in (ctx.saved_tensors[0], grad_output))
+        grad_input = values.new_zeros(len(values), ctx.size.numel(), values.shape[2]).scatter_(
+            1, winners.long(), values
+        )
+        return cast(Tensor, grad_input.unflatten(1, ctx.size).permute(0, 3, 1, 2))
 
 
 @cache

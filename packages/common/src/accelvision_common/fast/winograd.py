@@ -41,12 +41,12 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, of_y: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None, None]:
-        (x, weight), of_y = ctx.saved_tensors, _channels_last(of_y)
-        of_x = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
-        of_weight = torch.empty_like(weight, memory_format=torch.channels_last) if ctx.needs_input_grad[1] else None
-        _call("backward", ctx.reflect, x, weight, of_y, of_x, of_weight)
-        return of_x, of_weight, of_y.sum(dim=(0, 2, 3)) if ctx.needs_input_grad[2] else None, None
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None, None]:
+        (x, weight), grad_output = ctx.saved_tensors, _channels_last(grad_output)
+        grad_input = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
+        grad_weight = torch.empty_like(weight, memory_format=torch.channels_last) if ctx.needs_input_grad[1] else None
+        _call("backward", ctx.reflect, x, weight, grad_output, grad_input, grad_weight)
+        return grad_input, grad_weight, grad_output.sum(dim=(0, 2, 3)) if ctx.needs_input_grad[2] else None, None
 
 
 def _call(function: str, reflect: bool, x: Tensor, weight: Tensor, *others: Tensor | None) -> None:

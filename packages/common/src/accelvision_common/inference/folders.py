@@ -13,7 +13,7 @@ from accelvision_common.console import is_main_process, say
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.tables import is_table, local_path, read_tables
-from accelvision_common.engine.runtime import Runtime
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, UserError, require
 from accelvision_common.hub import is_on_hub
 from accelvision_common.inference.lanes import in_lanes, lane_count

@@ -13,9 +13,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from accelvision_common.atomic import replacing
 from accelvision_common.console import say
 from accelvision_common.errors import RunError, require
-from accelvision_common.storage.atomic import replacing
 
 _TOLERANCE = 2e-3  # of an output's largest magnitude
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
+from accelvision_common.atomic import replacing, to_json
 from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
-from accelvision_common.storage.atomic import replacing, to_json
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from accelvision_common.atomic import replacing
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.atomic import replacing
 
 SUFFIXES = (".pth", ".pt", ".tar")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from accelvision_common.atomic import PARTIAL, remove, replacing, to_json, write_text
 from accelvision_common.config import TrainConfig, changed_maths
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.settings import from_dict, read_yaml
-from accelvision_common.storage.atomic import PARTIAL, remove, replacing, to_json, write_text
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint, unused_name
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.model_file import RUN_MODEL, read_model

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accelvision_common.storage.atomic import write_text
+from accelvision_common.atomic import write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.report import render
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.storage.atomic import replacing, to_json, write_error, write_text
+from accelvision_common.atomic import replacing, to_json, write_error, write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 

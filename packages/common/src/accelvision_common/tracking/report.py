@@ -8,13 +8,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from accelvision_common.atomic import write_text
 from accelvision_common.cli.app import App
 from accelvision_common.cli.arguments import ReportArgs
 from accelvision_common.console import duration, number, say
 from accelvision_common.data.samples import spread
 from accelvision_common.errors import require
 from accelvision_common.settings import read_yaml
-from accelvision_common.storage.atomic import write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
 from accelvision_common.tracking.record import STEP, find_pictures, read_rows

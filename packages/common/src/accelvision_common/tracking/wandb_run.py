@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from accelvision_common.atomic import write_text
 from accelvision_common.config import TrainConfig, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.settings import to_dict
-from accelvision_common.storage.atomic import write_text
 from accelvision_common.task import Masks, Picture
 from accelvision_common.tracking.record import STEP
 

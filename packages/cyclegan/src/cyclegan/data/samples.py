@@ -9,7 +9,7 @@ from torch import Tensor
 
 from accelvision_common.data.images import PixelCache
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Batch, Draw, Samples
+from accelvision_common.data.samples import Batch, SampleKey, Samples
 from cyclegan.data.sources import Domains, Photo
 from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.pixels import in_channels
@@ -23,26 +23,26 @@ class TrainingPairs(Samples):
     def __init__(self, domains: Domains, channels: tuple[int, int], preprocess: Preprocess, shuffle: bool) -> None:
         self._domains, self._channels, self._preprocess, self._shuffle = (domains, channels, preprocess, shuffle)
         self._cache = PixelCache()
-        self.most_at_once = None if preprocess.crops else 1
+        self.max_batch_size = None if preprocess.crops else 1
 
     def __len__(self) -> int:
         return max(len(self._domains.a), len(self._domains.b))
 
-    def describe(self, draw: Draw) -> str:
-        return " with ".join(photo.file.location for photo, _ in self._pair(draw))
+    def describe(self, key: SampleKey) -> str:
+        return " with ".join(photo.file.location for photo, _ in self._pair(key))
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        sides = zip("AB", self._channels, zip(*map(self._pair, draws), strict=True), strict=True)
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        sides = zip("AB", self._channels, zip(*map(self._pair, keys), strict=True), strict=True)
         return {
             side: torch.stack([self._load(photo, placement, channels) for photo, placement in picks])
             for side, channels, picks in sides
         }
 
-    def _pair(self, draw: Draw) -> tuple[tuple[Photo, Placement], tuple[Photo, Placement]]:
-        a, b, aligned, rng = self._domains.a, self._domains.b, self._domains.aligned, draw.rng()
-        partner = int(rng.integers(len(b))) if self._shuffle and not aligned else draw.index % len(b)
-        placement = self._preprocess.draw(rng)
-        return (a[draw.index % len(a)], placement), (b[partner], placement if aligned else self._preprocess.draw(rng))
+    def _pair(self, key: SampleKey) -> tuple[tuple[Photo, Placement], tuple[Photo, Placement]]:
+        a, b, aligned, rng = self._domains.a, self._domains.b, self._domains.aligned, key.rng()
+        partner = int(rng.integers(len(b))) if self._shuffle and not aligned else key.index % len(b)
+        placement = self._preprocess.sample(rng)
+        return (a[key.index % len(a)], placement), (b[partner], placement if aligned else self._preprocess.sample(rng))
 
     def _load(self, photo: Photo, placement: Placement, channels: int) -> Tensor:
         scaled = self._cache.get((photo, channels), lambda: self._preprocess.scale(in_channels(photo.rgb(), channels)))
@@ -58,18 +58,18 @@ class ScoredPairs(Samples):
     def __init__(self, domains: Domains, channels: tuple[int, int], preprocess: Preprocess | None = None) -> None:
         self._sides = {"A": (domains.a, channels[0]), "B": (domains.b, channels[1])}
         self._paired, self._preprocess = domains.paired, preprocess
-        self.most_at_once = None if preprocess is None or preprocess.crops else 1
+        self.max_batch_size = None if preprocess is None or preprocess.crops else 1
 
     def __len__(self) -> int:
         return max(len(photos) for photos, _ in self._sides.values())
 
-    def describe(self, draw: Draw) -> str:
-        return " with ".join(photos[draw.index % len(photos)].file.location for photos, _ in self._sides.values())
+    def describe(self, key: SampleKey) -> str:
+        return " with ".join(photos[key.index % len(photos)].file.location for photos, _ in self._sides.values())
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
         batch: dict[str, Any] = {"paired": self._paired}
         for side, (photos, channels) in self._sides.items():
-            images = {draw.index: in_channels(photos[draw.index % len(photos)].rgb(), channels) for draw in draws}
+            images = {key.index: in_channels(photos[key.index % len(photos)].rgb(), channels) for key in keys}
             batch[f"whole_{side}"] = [_reduced(image) for index, image in images.items() if index < len(photos)]
             if preprocess := self._preprocess:
                 centred = (preprocess.finish(preprocess.scale(image), Placement()) for image in images.values())

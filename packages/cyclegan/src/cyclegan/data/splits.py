@@ -66,7 +66,7 @@ def read_scored_split(args: EvaluateArgs, spec: ModelSpec) -> ScoredPairs:
     splits = find_splits(args.data, args.columns, args.layout, spec.swapped)
     name, found = to_score(splits)
     domains, _ = _checked(found, name, findings, _LEAST_SCORED)
-    findings.settle(args.skip_bad, Config.task)
+    findings.raise_on_errors(args.skip_bad, Config.task)
     say(f"Scoring the {name} pictures: {_describe(domains)}")
     return ScoredPairs(domains, (spec.channels_a, spec.channels_b))
 

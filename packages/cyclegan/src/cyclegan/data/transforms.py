@@ -41,7 +41,7 @@ class Preprocess:
     def crops(self) -> bool:
         return self.mode.endswith("crop")
 
-    def draw(self, rng: np.random.Generator) -> Placement:
+    def sample(self, rng: np.random.Generator) -> Placement:
         across, down, flip = rng.random(3)
         return Placement(across, down, self.flip and flip < 0.5)
 

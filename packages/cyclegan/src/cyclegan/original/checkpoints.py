@@ -78,8 +78,8 @@ def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) ->
     else:
         spec = ModelSpec(generator=generator, channels_a=target, channels_b=source, default_direction="BtoA")
     for name in ("D_A", "D_B"):
-        if name in states and (judge := infer_discriminator(states[name])):
-            spec = replace(spec, discriminator=judge[0])
+        if name in states and (discriminator := infer_discriminator(states[name])):
+            spec = replace(spec, discriminator=discriminator[0])
     return spec
 
 
@@ -104,9 +104,9 @@ def _renamed(name: str, state: State, spec: ModelSpec, file: Path) -> dict[str, 
 def _describe(name: str, spec: ModelSpec) -> str:
     """In the original's words."""
     if name.startswith("D"):
-        judge = spec.discriminator
-        kind = "pixel" if judge.arch == "pixel" else f"n_layers, n_layers_D {judge.layers}"
-        return f"netD {kind}, ndf {judge.width}, norm {judge.norm}"
+        discriminator = spec.discriminator
+        kind = "pixel" if discriminator.arch == "pixel" else f"n_layers, n_layers_D {discriminator.layers}"
+        return f"netD {kind}, ndf {discriminator.width}, norm {discriminator.norm}"
     generator = spec.generator
     parts = [
         f"netG unet_{generator.stride}" if generator.arch == "unet" else f"netG resnet_{generator.blocks}blocks",

@@ -19,7 +19,7 @@ class Annotation:
     outlines: Sequence[Outline]
     format: str
     other_shapes: int = 0
-    """Points, lines and circles, which are passed over."""
+    """Points, lines and circles, which are skipped."""
     upright: bool = True
     """Whether the coordinates refer to the picture as a viewer shows it, or ignore its EXIF rotation."""
 

@@ -9,10 +9,10 @@ from PIL import Image
 
 from accelvision_common.data.images import PixelCache
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Batch, Draw, Samples, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, stack
 from east.config import AugmentConfig, LabelConfig
 from east.data.pages import Page
-from east.data.transforms import place, recolour
+from east.data.transforms import random_view, recolour
 from east.labels import draw_labels
 from east.resize import ResizeRule
 
@@ -26,22 +26,22 @@ class LabelledInputs(Samples):
         self, pages: Sequence[Page], rule: ResizeRule, augment: AugmentConfig, labels: LabelConfig, cache: PixelCache
     ) -> None:
         self._pages, self._rule, self._augment, self._labels, self._cache = pages, rule, augment, labels, cache
-        self.pays_a_worker = augment.crop is not None  # many small samples, for a step that is short
+        self.use_workers = augment.crop is not None  # many small samples, for a step that is short
 
     def __len__(self) -> int:
         return len(self._pages)
 
-    def describe(self, draw: Draw) -> str:
-        return self._pages[draw.index].file.location
+    def describe(self, key: SampleKey) -> str:
+        return self._pages[key.index].file.location
 
     def picture(self, page: Page) -> Image.Image:
         return self._cache.get((page.digest, page.annotation.upright), page.rgb)
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
         samples = []
-        for draw in draws:
-            page, rng = self._pages[draw.index], draw.rng()
-            seen, quads = place(self.picture(page), page.quads, self._rule, self._augment, rng)
+        for key in keys:
+            page, rng = self._pages[key.index], key.rng()
+            seen, quads = random_view(self.picture(page), page.quads, self._rule, self._augment, rng)
             pixels = np.asarray(seen)
             if rng.random() < self._augment.colour:
                 pixels = recolour(pixels, rng)
@@ -69,14 +69,14 @@ class ScoredPages(Samples):
     def __len__(self) -> int:
         return len(self._pages)
 
-    def describe(self, draw: Draw) -> str:
-        return self._pages[draw.index].file.location
+    def describe(self, key: SampleKey) -> str:
+        return self._pages[key.index].file.location
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        pages = [self._pages[draw.index] for draw in draws]
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        pages = [self._pages[key.index] for key in keys]
         return {
             "picture": [to_tensor(self._inputs.picture(page) if self._inputs else page.rgb()) for page in pages],
             "quads": [torch.from_numpy(page.quads).float() for page in pages],
             "ignored": [torch.from_numpy(page.ignored) for page in pages],
-            **(self._inputs.batch(draws) if self._inputs else {}),
+            **(self._inputs.batch(keys) if self._inputs else {}),
         }

@@ -63,7 +63,7 @@ def find_splits(source: str, columns: Sequence[str], findings: Findings) -> Spli
         entry = Source(ImageFile(name.as_posix(), picture), partial(_read_file, picture, pairs[picture]))
         splits[_split_of(name.parts[:-1])].append(entry)
     if unlisted:
-        findings.warnings.append(f"{unlisted} pictures in {root} are in no label list, and are passed over")
+        findings.warnings.append(f"{unlisted} pictures in {root} are in no label list, and are skipped")
     require(
         splits and notes and (path.is_dir() or not pictures),
         f"{path} holds no annotated pictures. Each picture NAME.jpg needs gt_NAME.txt, NAME.txt, NAME.json or "

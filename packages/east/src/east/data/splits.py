@@ -83,7 +83,7 @@ def read_scored_split(args: EvaluateArgs) -> ScoredPages:
     findings = Findings()
     name, sources = to_score(find_splits(args.data, args.columns, findings))
     pages = _checked(sources, name, findings)
-    findings.settle(args.skip_bad, Config.task)
+    findings.raise_on_errors(args.skip_bad, Config.task)
     say(f"Scoring {args.data if name == 'unsplit' else f'the {name} split'}: {_describe(pages)}")
     return ScoredPages(pages)
 
@@ -110,7 +110,7 @@ def _checked(sources: Sequence[Source], split: str, findings: Findings, required
         raise findings.unusable(f"None of the {len(sources)} pictures can be used.")
     oddities = {
         "boxes have no area, and count as don't-care": [page.flat for page in pages],
-        "shapes are neither rectangles nor polygons, and are passed over": [p.annotation.other_shapes for p in pages],
+        "shapes are neither rectangles nor polygons, and are skipped": [p.annotation.other_shapes for p in pages],
     }
     for oddity, counts in oddities.items():
         if any(counts):

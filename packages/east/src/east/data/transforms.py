@@ -11,7 +11,7 @@ from east.geometry import Floats
 from east.resize import PADDING, ResizeRule
 
 
-def place(
+def random_view(
     picture: Image.Image, quads: Floats, rule: ResizeRule, augment: AugmentConfig, rng: np.random.Generator
 ) -> tuple[Image.Image, Floats]:
     """A square input for the network, and the quads in its pixels. Enlarging and warping resample only once."""

@@ -24,7 +24,7 @@ class Change:
     """The power that values from 0 to 1 are raised to."""
 
     @classmethod
-    def draw(cls, config: AugmentConfig, rng: np.random.Generator) -> Self:
+    def sample(cls, config: AugmentConfig, rng: np.random.Generator) -> Self:
         across, down = rng.integers(-config.shift, config.shift, 2, endpoint=True).tolist()
         scale, turn, side, brightness, contrast, *tint = rng.uniform(-1, 1, 8).tolist()
         return cls(

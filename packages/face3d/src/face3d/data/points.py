@@ -18,7 +18,7 @@ _PUNCTUATION = str.maketrans({"\u2212": "-", **dict.fromkeys("\"'()[]\ufeff\x1a"
 
 
 def read_points(path: Path, counts: Collection[int]) -> Points:
-    """(N, 2), with N among `counts`. Comments, a heading and a column of line numbers are passed over."""
+    """(N, 2), with N among `counts`. Comments, a heading and a column of line numbers are skipped."""
     try:
         text = read_text(path, limits.ANNOTATION_BYTES)
     except UserError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.images import ImageFile, PixelCache
-from accelvision_common.data.samples import Batch, Draw, Samples, in_threads, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
@@ -41,26 +41,26 @@ class Crops(Samples):
     def __len__(self) -> int:
         return len(self._photos)
 
-    def describe(self, draw: Draw) -> str:
-        return self._photos[draw.index].file.location
+    def describe(self, key: SampleKey) -> str:
+        return self._photos[key.index].file.location
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        images, attentions, landmarks = zip(*in_threads(self._load, draws), strict=True)
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        images, attentions, landmarks = zip(*in_threads(self._load, keys), strict=True)
         return {
             "image": stack([np.asarray(image) for image in images]).permute(0, 3, 1, 2),
             "attention": stack([np.asarray(attention) for attention in attentions])[:, None],
             "landmarks": stack(landmarks).float(),
         }
 
-    def _load(self, draw: Draw) -> tuple[Image.Image, Image.Image, Points]:
-        photo, size = self._photos[draw.index], self._camera.size
+    def _load(self, key: SampleKey) -> tuple[Image.Image, Image.Image, Points]:
+        photo, size = self._photos[key.index], self._camera.size
         alignment = Alignment.of(photo.landmarks, photo.size, self._camera)
         wide = alignment.widened(self._augment.margin if self._augment else 0)
-        both = self._cache.get(draw.index, lambda: _cut(photo, wide))
+        both = self._cache.get(key.index, lambda: _cut(photo, wide))
         landmarks = alignment.to_crop(photo.landmarks)
         if self._augment is None:
             return both.convert("RGB"), both.getchannel("X"), landmarks
-        change = Change.draw(self._augment, draw.rng())
+        change = Change.sample(self._augment, key.rng())
         if self._augment.resample != "bicubic":
             warped = change.warp(both, size, Image.Resampling[self._augment.resample.upper()])
             image, attention = warped.convert("RGB"), warped.getchannel("X")

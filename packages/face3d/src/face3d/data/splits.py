@@ -82,7 +82,7 @@ def read_scored_split(args: EvaluateArgs, camera: CameraConfig) -> Crops:
     findings = Findings()
     name, listing = to_score(find_splits(args.data, args.columns, args.data_root))
     photos = _checked(listing, name, args.y_axis, findings)
-    findings.settle(args.skip_bad, Config.task)
+    findings.raise_on_errors(args.skip_bad, Config.task)
     say(f"Scoring {_describe(photos)}" + ("" if name == "train" else f" of the {name} split"))
     return Crops(photos, camera)
 

@@ -10,14 +10,14 @@ from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
 from refinenet.config import MOST_CLASSES, Config, EvaluateArgs
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, numbered_names, read_classes
-from refinenet.data.masks import Census
+from refinenet.data.masks import LabelHistogram
 from refinenet.data.sources import Source
 
 _WHITE = 255
 _MOST_INFERRED = 200  # classes; more are likelier the grey levels of a soft-edged mask
 
 
-def training_labels(config: Config, source: Source, masks: Collection[Census], findings: Findings) -> Labels:
+def training_labels(config: Config, source: Source, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
     file = config.classes or source.classes
     names, colours = read_classes(file) if file else ((), ())
     labels = _with_colours(Labels(colours=colours, ignore=config.ignore_label, label_map=config.label_map), masks)
@@ -28,7 +28,7 @@ def training_labels(config: Config, source: Source, masks: Collection[Census], f
     require(
         not names or config.num_classes in (None, len(names)),
         f"{file} names {len(names)} classes, and --num-classes is {config.num_classes}. "
-        "Mend one of them, or give other names with --classes FILE.",
+        "Fix one of them, or give other names with --classes FILE.",
     )
     count = config.num_classes or len(names)
 
@@ -51,7 +51,7 @@ def training_labels(config: Config, source: Source, masks: Collection[Census], f
     return replace(labels, names=names or numbered_names(count))
 
 
-def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[Census]) -> Labels:
+def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[LabelHistogram]) -> Labels:
     """A model's classes, with the changes that were asked for."""
     require(
         args.num_classes in (None, stored.count),
@@ -82,14 +82,14 @@ def named(labels: Labels, file: Path | None) -> Labels:
     return replace(labels, names=names[: labels.count], colours=colours or labels.colours)
 
 
-def _with_colours(labels: Labels, masks: Collection[Census]) -> Labels:
+def _with_colours(labels: Labels, masks: Collection[LabelHistogram]) -> Labels:
     """Decided for all masks together, since one that shows only VOC's background and car looks grey."""
     if not labels.colours and any(mask.is_coloured for mask in masks):
         return replace(labels, colours=VOC_COLOURS)
     return labels
 
 
-def _found(masks: Collection[Census], labels: Labels) -> set[int]:
+def _found(masks: Collection[LabelHistogram], labels: Labels) -> set[int]:
     found: set[int] = set()
     unbounded = replace(labels, names=())
     for mask in masks:

@@ -29,21 +29,21 @@ class Mask:
     """(H, W): labels, or colours as 0xRRGGBB."""
     is_rgb: bool
 
-    def census(self) -> "Census":
+    def histogram(self) -> "LabelHistogram":
         values, counts = np.unique(self.values, return_counts=True)
         if self.is_rgb and len(values) > _MOST_COLOURS:
             raise BadSample(f"{self.location}: has {len(values):,} colours, so it is a photo rather than a mask")
-        return Census(self.location, dict(zip(values.tolist(), counts.tolist(), strict=True)), self.is_rgb)
+        return LabelHistogram(self.location, dict(zip(values.tolist(), counts.tolist(), strict=True)), self.is_rgb)
 
     def classes(self, labels: Labels) -> NDArray[np.int32]:
-        census = self.census()
-        census.class_pixels(labels)  # refuses a file that has changed since it was checked
-        classes = np.array([census.class_of(value, labels) for value in census.pixels], np.int32)
-        return classes[np.searchsorted(list(census.pixels), self.values)]
+        histogram = self.histogram()
+        histogram.class_pixels(labels)  # refuses a file that has changed since it was checked
+        classes = np.array([histogram.class_of(value, labels) for value in histogram.pixels], np.int32)
+        return classes[np.searchsorted(list(histogram.pixels), self.values)]
 
 
 @dataclass(frozen=True)
-class Census:
+class LabelHistogram:
     """How many pixels of a mask have each value. The classes are settled from these, without the pixels."""
 
     location: str

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import PixelCache, to_rgb
-from accelvision_common.data.samples import Batch, Draw, Samples, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, stack
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import Frame, read_mask
 from refinenet.data.sources import Pair
@@ -42,23 +42,23 @@ class Crops(Samples):
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def describe(self, draw: Draw) -> str:
-        return self._choose(draw, draw.rng())[0].image.location
+    def describe(self, key: SampleKey) -> str:
+        return self._choose(key, key.rng())[0].image.location
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        images, labels = zip(*map(self._crop, draws), strict=True)
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        images, labels = zip(*map(self._crop, keys), strict=True)
         return {"image": stack(images).permute(0, 3, 1, 2).contiguous(), "labels": stack(labels).short()}
 
-    def _crop(self, draw: Draw) -> tuple[Image.Image, Image.Image]:
-        rng = draw.rng()
-        pair, around = self._choose(draw, rng)
+    def _crop(self, key: SampleKey) -> tuple[Image.Image, Image.Image]:
+        rng = key.rng()
+        pair, around = self._choose(key, rng)
         return self._augment(*self._load(pair), rng, around)
 
-    def _choose(self, draw: Draw, rng: np.random.Generator) -> tuple[Pair, int | None]:
+    def _choose(self, key: SampleKey, rng: np.random.Generator) -> tuple[Pair, int | None]:
         if self._rare is not None and rng.random() < self._augment.config.rare_chance:
-            index, around = self._rare.draw(rng)
+            index, around = self._rare.sample(rng)
             return self._pairs[index], around
-        return self._pairs[draw.index], None
+        return self._pairs[key.index], None
 
 
 class _RareClasses:
@@ -77,7 +77,7 @@ class _RareClasses:
         odds = np.array([min(len(counts), 20) / np.sqrt(counts.sum()) for _, counts in self._pictures.values()])
         self._chances = odds / odds.sum()
 
-    def draw(self, rng: np.random.Generator) -> tuple[int, int]:
+    def sample(self, rng: np.random.Generator) -> tuple[int, int]:
         label = int(rng.choice(list(self._pictures), p=self._chances))
         indices, counts = self._pictures[label]
         return int(rng.choice(indices, p=np.sqrt(counts) / np.sqrt(counts).sum())), label
@@ -92,11 +92,11 @@ class WholePictures(Samples):
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def describe(self, draw: Draw) -> str:
-        return self._pairs[draw.index].image.location
+    def describe(self, key: SampleKey) -> str:
+        return self._pairs[key.index].image.location
 
-    def batch(self, draws: Sequence[Draw]) -> Batch:
-        loaded = [self._load(self._pairs[draw.index]) for draw in draws]
+    def batch(self, keys: Sequence[SampleKey]) -> Batch:
+        loaded = [self._load(self._pairs[key.index]) for key in keys]
         return {
             "image": [torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous() for image, _ in loaded],
             "labels": [torch.from_numpy(np.array(classes)).short() for _, classes in loaded],

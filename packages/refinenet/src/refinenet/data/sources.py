@@ -92,7 +92,7 @@ def _from_folders(root: Path, findings: Findings) -> dict[str, list[Pair]]:
         if pictures and labels:
             splits[split] = _matched(pictures, labels, findings)
         elif pictures:
-            findings.warnings.append(f"{pictures} has no folder of masks, and is passed over")
+            findings.warnings.append(f"{pictures} has no folder of masks, and is skipped")
     return splits
 
 

@@ -14,7 +14,7 @@ from accelvision_common.data.splits import to_score
 from refinenet.config import Config, EvaluateArgs
 from refinenet.data.classes import scoring_labels, training_labels
 from refinenet.data.labels import VOID, Labels
-from refinenet.data.masks import Census, Frame, read_mask
+from refinenet.data.masks import Frame, LabelHistogram, read_mask
 from refinenet.data.samples import Crops, Loader, WholePictures
 from refinenet.data.sources import Pair, Source, find_source
 from refinenet.data.transforms import Augmentation
@@ -36,7 +36,7 @@ class SegmentationData(Data):
 
 @dataclass(frozen=True)
 class _Facts:
-    census: Census
+    histogram: LabelHistogram
     image_digest: str
     mask_digest: str
 
@@ -82,9 +82,9 @@ def read_scored_split(args: EvaluateArgs, stored: Labels) -> tuple[WholePictures
     splits = find_source(args.data, args.root, args.columns, findings).splits
     name, _ = to_score(splits)
     facts = _inspect(splits[name], findings)
-    labels = scoring_labels(args, stored, [one.census for one in facts.values()])
+    labels = scoring_labels(args, stored, [one.histogram for one in facts.values()])
     pairs = _usable(splits[name], _count_classes(facts, labels, findings), "scored", findings)
-    findings.settle(args.skip_bad, Config.task)
+    findings.raise_on_errors(args.skip_bad, Config.task)
     say(f"Scoring {len(pairs):,} pictures" + (f" of the {name} split" if len(splits) > 1 else ""))
     return WholePictures(pairs, Loader(labels)), labels
 
@@ -125,7 +125,7 @@ def _survey(
 ) -> tuple[dict[Pair, _Facts], Labels]:
     """What each readable pair holds, and the classes, in which the test split has no say."""
     facts = _inspect([*pairs, *test], findings)
-    masks = [facts[pair].census for pair in _unique(pairs) if pair in facts]
+    masks = [facts[pair].histogram for pair in _unique(pairs) if pair in facts]
     return facts, training_labels(config, source, masks, findings)
 
 
@@ -139,11 +139,11 @@ def _inspect(pairs: Iterable[Pair], findings: Findings) -> dict[Pair, _Facts]:
         frame = Frame(tuple(size), orientation)
 
         def count() -> tuple[list[tuple[int, int]], bool]:
-            census = read_mask(pair.mask, frame).census()
-            return list(census.pixels.items()), census.is_rgb
+            histogram = read_mask(pair.mask, frame).histogram()
+            return list(histogram.pixels.items()), histogram.is_rgb
 
         (pixels, is_rgb), mask_digest = pair.mask.examine(f"census in {frame}", count)
-        return _Facts(Census(pair.mask.location, dict(pixels), is_rgb), image_digest, mask_digest)
+        return _Facts(LabelHistogram(pair.mask.location, dict(pixels), is_rgb), image_digest, mask_digest)
 
     return dict(findings.inspect(_unique(pairs), inspect, "pictures and masks"))
 
@@ -153,11 +153,11 @@ def _count_classes(facts: Mapping[Pair, _Facts], labels: Labels, findings: Findi
     pixels = {}
     for pair, one in facts.items():
         try:
-            pixels[pair] = one.census.class_pixels(labels)
+            pixels[pair] = one.histogram.class_pixels(labels)
         except BadSample as error:
             findings.errors.append(str(error))
             continue
-        if stray := one.census.stray(labels).total():
+        if stray := one.histogram.stray(labels).total():
             findings.warnings.append(f"{pair.mask.location}: {stray:,} pixels of no class's colour are left out")
         if pixels[pair].keys() == {VOID}:
             findings.warnings.append(f"{pair.mask.location}: has no labelled pixel")

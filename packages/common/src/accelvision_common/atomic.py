@@ -36,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_error(path: Path, error: OSError) -> RunError:
     return RunError(
         f"Cannot write {path}: {error.strerror or error}. What was written before is whole. "
-        "Free some space or mend the permissions, then run the same command again."
+        "Free some space or fix the permissions, then run the same command again."
     )
 
 

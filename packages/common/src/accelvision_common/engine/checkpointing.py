@@ -5,8 +5,8 @@ from typing import Any
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
-from accelvision_common.engine.runtime import Runtime
-from accelvision_common.engine.state import TrainState, require_finite
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.engine.state import ResumableState, require_finite
 from accelvision_common.errors import UserError
 from accelvision_common.settings import to_yaml
 from accelvision_common.storage.checkpoint import Checkpoint, write_checkpoint
@@ -14,7 +14,7 @@ from accelvision_common.storage.model_file import ModelFile, read_model, write_m
 from accelvision_common.storage.run import RunFolder
 
 
-class Keeper:
+class CheckpointManager:
     """Every process calls these methods, and the main one writes."""
 
     def __init__(self, run: RunFolder, config: TrainConfig, runtime: Runtime) -> None:
@@ -32,18 +32,18 @@ class Keeper:
             return {}
         return {"step": model.step, "scores": model.scores} if model.scores else {}
 
-    def offer(self, state: TrainState, scores: dict[str, float]) -> None:
+    def offer(self, state: ResumableState, scores: dict[str, float]) -> None:
         """Make the present weights the run's model if they score best so far."""
         goal = state.task.goal
         if not math.isfinite(scores[goal.metric]):
             return
         if not self.best or goal.reached(scores[goal.metric], self.best["scores"][goal.metric]):
             self._runtime.on_main(lambda: self._write_model(state.model(scores)))
-            self.best = {"step": state.tally.step, "scores": scores}
+            self.best = {"step": state.trainer_state.step, "scores": scores}
 
-    def save(self, state: TrainState) -> None:
+    def save(self, state: ResumableState) -> None:
         checkpoint = state.capture()
-        self._runtime.on_main(lambda: self._write_checkpoint(checkpoint, state.tally.step))
+        self._runtime.on_main(lambda: self._write_checkpoint(checkpoint, state.trainer_state.step))
 
     def _write_model(self, model: ModelFile) -> None:
         require_finite(model.weights, model.step or 0)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from accelvision_common.config import Device, Precision
 from accelvision_common.data.samples import Batch
-from accelvision_common.engine.devices import choose_device, choose_precision, choose_threads, device_name, is_set
+from accelvision_common.devices.selection import choose_device, choose_precision, choose_threads, device_name, is_set
 from accelvision_common.errors import RunError, UserError, require
 from accelvision_common.fast.allocator import keep_freed_memory
 
@@ -70,7 +70,7 @@ class Runtime:
             "precision": self.precision,
         }
 
-    def place(self, batch: Batch) -> Batch:
+    def to_device(self, batch: Batch) -> Batch:
         placed: Batch = send_to_device(batch, self.device, non_blocking=True)
         return placed
 
@@ -90,7 +90,7 @@ class Runtime:
         """Every process's value, in rank order."""
         return list(gather_object([value])) if self.world_size > 1 else [value]
 
-    def share(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Overwrite these tensors with the main process's."""
         if self.world_size > 1:
             for tensor in tensors:

@@ -1,0 +1,1 @@
+"""Devices: choosing one, what it can do, and the processes that share a job."""

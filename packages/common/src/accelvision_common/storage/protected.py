@@ -1,0 +1,82 @@
+"""Recognising the files that a command refuses to write over: a run's, and a data set's labels."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from accelvision_common.data import limits
+
+# report.html is not among them: `report` makes it again.
+_RUN_ENTRIES = {
+    "config.yaml",
+    "model.safetensors",
+    "checkpoints",
+    "metrics.jsonl",
+    "results.json",
+    "samples",
+    "README.md",
+}
+_RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
+
+_LABEL_FOLDER = re.compile(
+    r"(.*[-_ ])?(masks?|labels?|ann(otations?|ots?)?|gt|ground[-_ ]?truth|landmarks|keypoints)([-_ ].*)?"
+    r"|segmentation(class|object).*|gt(fine|coarse)|(train|val|test)annot",
+    re.IGNORECASE,
+)
+_PICTURE_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?)([-_ ].*)?|jpegimages|leftimg8bit", re.IGNORECASE)
+_DOMAIN_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[-_ ]?[ab]", re.IGNORECASE)
+_LABEL_DEPTH = 3  # as in gtFine/val/CITY/FILE
+_ANNOTATION_KEYS = {"shapes", "annotations", "people", "instance_info"}  # LabelMe, COCO, OpenPose, MMPose
+
+
+def run_of(path: Path) -> Path | None:
+    """The run or checkpoint that the file `path` is a part of."""
+    path = path.parent.resolve() / path.name
+    if all((path.parent / name).is_file() for name in ("state.json", "checksums.json")):
+        return path.parent
+    for entry in (path, *path.parents):
+        if entry.name in _RUN_ENTRIES and _is_run(entry.parent):
+            return entry.parent
+    return None
+
+
+def _is_run(folder: Path) -> bool:
+    try:
+        with (folder / "config.yaml").open("rb") as file:
+            return bool(_RUN_CONFIG.match(file.read(64)))
+    except OSError:
+        return any(folder.glob("checkpoints/step-*/state.json"))
+
+
+def is_label(path: Path, written_with: Sequence[Path]) -> bool:
+    """Whether the file `path` belongs to a data set. `written_with` are the other results of the same input.
+
+    People also call a folder of predictions `masks`. Where an input's other results are there too, it is one.
+    """
+    if path.suffix.lower() == ".json" and _is_annotation(path):
+        return True
+    if written_with and all(other.exists() for other in written_with):
+        return False
+    spellings = (
+        Path(os.path.normpath(path.absolute())),
+        path.parent.resolve() / path.name,
+    )  # a linked folder has two names
+    if any(_DOMAIN_FOLDER.fullmatch(spelling.parent.name) for spelling in spellings):
+        return True
+    folders = {folder for spelling in spellings for folder in spelling.parents[:_LABEL_DEPTH]}
+    named = [folder for folder in folders if _LABEL_FOLDER.fullmatch(folder.name)]
+    return any(written_with or _has_pictures_beside(folder) for folder in named)
+
+
+def _has_pictures_beside(folder: Path) -> bool:
+    return any(_PICTURE_FOLDER.fullmatch(entry.name) for entry in folder.parent.glob("*/"))
+
+
+def _is_annotation(path: Path) -> bool:
+    try:
+        contents = json.loads(path.read_bytes()) if path.stat().st_size <= limits.TEXT_BYTES else None
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(contents, dict) and not _ANNOTATION_KEYS.isdisjoint(contents)

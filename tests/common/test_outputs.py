@@ -1,0 +1,126 @@
+"""No command destroys a file that it cannot show to be its own earlier output."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from accelvision_common.errors import UserError
+from accelvision_common.storage.outputs import Outputs
+
+OUT = Path("out")
+
+
+def put(path, text="theirs"):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def contents(folder="."):
+    return {path.as_posix(): path.read_text() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", ["a.txt", os.fsdecode(b"caf\xe9.txt")])
+def test_an_earlier_result_is_replaced_without_a_word(name, capsys):
+    for text in ("first", "second"):
+        Outputs(OUT).write_text(OUT / name, text)
+    assert contents() == {f"out/{name}": "second"}
+    assert capsys.readouterr().err == ""
+
+
+def test_foreign_files_are_moved_aside_with_one_line(capsys):
+    paths, outputs = [put("out/a.txt", "a"), put("out/deep/b.txt", "b")], Outputs(OUT)
+    for path in paths:
+        outputs.write_text(path, "new")
+    assert contents("out/.replaced") == {"out/.replaced/a.txt": "a", "out/.replaced/deep/b.txt": "b"}
+    assert [path.read_text() for path in paths] == ["new", "new"]
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "out/.replaced" in line
+
+
+def test_a_result_that_was_corrected_is_the_users():
+    for correction in ("once", "twice"):
+        Outputs(OUT).write_text(OUT / "a.txt", "result")
+        put("out/a.txt", correction)
+    Outputs(OUT).write_text(OUT / "a.txt", "result")
+    assert contents() == {"out/a.txt": "result", "out/.replaced/a.txt": "once", "out/.replaced-2/a.txt": "twice"}
+
+
+def test_a_single_file_moves_beside_itself():
+    put("model.onnx.old", "older")
+    Outputs().write_text(put("model.onnx"), "new")
+    assert contents() == {"model.onnx": "new", "model.onnx.old": "older", "model.onnx.old-2": "theirs"}
+
+
+def test_equal_content_needs_no_copy_and_overwrite_keeps_none():
+    Outputs(OUT).write_text(put("out/a.txt", "same"), "same")
+    Outputs(OUT, overwrite=True).write_text(put("out/b.txt"), "new")
+    assert contents() == {"out/a.txt": "same", "out/b.txt": "new"}
+
+
+def test_a_failed_write_moves_nothing():
+    with pytest.raises(ZeroDivisionError), Outputs(OUT).writing(put("out/a.txt")) as scratch:
+        scratch.write_text(str(1 / 0))
+    assert contents() == {"out/a.txt": "theirs"}
+
+
+def test_a_link_is_moved_and_what_it_leads_to_stays():
+    OUT.mkdir()
+    (OUT / "a.txt").symlink_to(put("kept.txt").resolve())
+    Outputs(OUT).write_text(OUT / "a.txt", "new")
+    assert contents() == {"kept.txt": "theirs", "out/a.txt": "new", "out/.replaced/a.txt": "theirs"}
+
+
+def test_only_our_own_stale_results_are_deleted():
+    outputs = Outputs(OUT)
+    outputs.write_text(OUT / "0001.png", "ours")
+    for path in (OUT / "0001.png", put("out/0002.png")):
+        outputs.discard(path)
+    assert contents() == {"out/.replaced/0002.png": "theirs"}
+
+
+def test_not_even_overwrite_replaces_an_input():
+    photo = put("photos/a.png")
+    Path("link").symlink_to("photos")
+    with pytest.raises(UserError, match=r"link/a\.png is an input"):
+        Outputs(Path("link"), overwrite=True, inputs=[photo]).check([Path("link/a.png")])
+
+
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "results.json", "samples/a.jpg", "checkpoints/step-0000001/weights.safetensors"]
+)
+def test_a_runs_files_are_refused(name):
+    put("run/config.yaml", "format: 1\ntask: tint\n")
+    path = put(f"run/{name}")
+    with pytest.raises(UserError, match=f"{name} belongs to the run"):
+        Outputs().check([path])
+    with pytest.raises(UserError, match="belongs to the run"):
+        Outputs().write_text(path, "new")
+    assert path.read_text() == "theirs"
+    Outputs(overwrite=True).check([path])
+    Outputs().check([put("run/model.onnx"), put("elsewhere/model.safetensors")])
+
+
+@pytest.mark.parametrize(
+    "folder", ["val/masks", "VOC/SegmentationClass", "ann_dir/val", "gtFine/val/bonn", "train_labels", "testB"]
+)
+def test_labels_are_refused(folder):
+    with pytest.raises(UserError, match=r"a\.png looks like a part of a data set"):
+        Outputs(Path(folder)).check([put(f"{folder}/a.png"), Path(folder, "a.overlay.jpg")])
+
+
+def test_an_annotation_is_known_by_its_content():
+    with pytest.raises(UserError, match=r"a\.json looks like"):
+        Outputs(OUT).check([put("out/a.json", '{"shapes": []}'), put("out/a.overlay.jpg")])
+
+
+def test_results_in_a_folder_named_like_labels_are_not_refused():
+    Outputs(Path("masks")).check([put("masks/a.png"), put("masks/a.overlay.jpg")])
+    Outputs(Path("labels")).check([put("labels/a.png")])
+    put("images/a.png")
+    with pytest.raises(UserError, match="looks like"):
+        Outputs(Path("labels")).check([Path("labels/a.png")])
+    Outputs(overwrite=True).write_text(Path("labels/a.png"), "ours")
+    Outputs(Path("labels")).check([Path("labels/a.png")])

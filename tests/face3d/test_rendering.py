@@ -6,10 +6,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from face3d.model.coefficients import within_unit_range
 from face3d.rendering import rasterizer
+from face3d.rendering.fragments import BoxScan, SpanScan
 from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.interpolation import interpolate
 
 HEIGHT, WIDTH, NEAR, FAR = 21, 30, 1.0, 9.0
+METHODS = {"cpu": (SpanScan, False), "cuda": (BoxScan, False), "npu": (BoxScan, True)}
+
+
+def use_method(monkeypatch, device):
+    monkeypatch.setattr(rasterizer, "_method", lambda _: METHODS[device])
+
+
+def fragments_of(scan):
+    return scan.fragments(int(scan.size()))
 
 
 def rasterize(points, triangles, marked=None, size=(HEIGHT, WIDTH)):
@@ -38,7 +48,7 @@ def ray_traced(points, triangles):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("piece", [2**19, 50])
 def test_it_agrees_with_a_ray_tracer(seed, piece, monkeypatch):
-    monkeypatch.setattr(rasterizer, "_PIECE", piece)
+    monkeypatch.setattr(SpanScan, "piece", piece)
     points, triangles = soup(seed, depths=(-4, 12) if seed % 2 else (2, 12))
     marked, values = torch.arange(len(triangles)) % 5 == 0, torch.rand(2, 2, points.shape[2])
     nearest, covered = rasterize(points, triangles, marked)
@@ -54,17 +64,21 @@ def test_it_agrees_with_a_ray_tracer(seed, piece, monkeypatch):
         np.testing.assert_allclose(picture[image], expected, atol=2e-4)
 
 
-def test_a_mesh_covers_each_pixel_once_even_with_vertices_on_pixel_centres():
+@pytest.mark.parametrize("scan", [SpanScan, BoxScan])
+def test_a_mesh_covers_each_pixel_once_even_with_vertices_on_pixel_centres(scan):
     rng = np.random.default_rng(0)
     inner = np.concatenate([rng.uniform(0, HEIGHT, (150, 2)), rng.integers(0, HEIGHT, (150, 2))])
     places = np.concatenate([inner, [(-1, -1), (WIDTH, -1), (-1, HEIGHT), (WIDTH, HEIGHT)]])
     vertices = 2 * torch.tensor(np.column_stack([places, np.ones(len(places))]).T, dtype=torch.float32)
     corners = torch.tensor(Delaunay(places).simplices).long().T
-    pixels = torch.cat([piece[1] for piece in rasterizer._fragments(vertices, corners, HEIGHT, WIDTH)])
+    pieces = fragments_of(scan(vertices, corners, HEIGHT, WIDTH))
+    pixels = torch.cat([piece.pixels[piece.inverse_depths > 0] for piece in pieces])
     assert sorted(pixels.tolist()) == list(range(HEIGHT * WIDTH))
 
 
-def test_a_tie_goes_to_the_first_triangle():
+@pytest.mark.parametrize("device", METHODS)
+def test_a_tie_goes_to_the_first_triangle(device, monkeypatch):
+    use_method(monkeypatch, device)
     points = 2 * torch.tensor([[[-50.0, 90, 0], [-9, -9, 99], [1, 1, 1]]])
     assert (rasterize(points, torch.tensor([[0, 0, 1], [0, 1, 2], [0, 1, 2]]))[0] == 1).all()
 
@@ -79,7 +93,20 @@ def test_the_gradients_numerically():
     assert torch.autograd.gradcheck(vertex_normals, (shape, torch.tensor([[0, 1, 2], [2, 1, 3], [3, 1, 4]])))
 
 
-def test_the_accelerators_paths_give_the_same(monkeypatch):
+@pytest.mark.parametrize("device", ["cuda", "npu"])
+@pytest.mark.parametrize("piece", [2**21, 500])
+@pytest.mark.parametrize("depths", [(-4, 12), (2, 12), (-5, -1)], ids=["clipped", "in front", "out of view"])
+def test_the_accelerators_methods_find_exactly_the_same_triangles(device, piece, depths, monkeypatch):
+    points, triangles = soup(4, depths=depths)
+    triangles = torch.cat([triangles, triangles[:9]])  # ties
+    marked = torch.arange(len(triangles)) % 5 == 0
+    expected = rasterize(points, triangles, marked)
+    use_method(monkeypatch, device)
+    monkeypatch.setattr(BoxScan, "piece", piece)
+    torch.testing.assert_close(rasterize(points, triangles, marked), expected, rtol=0, atol=0)
+
+
+def test_the_accelerators_paths_give_the_same_picture_and_gradients(monkeypatch):
     points, triangles = soup(3)
     inputs = torch.rand(2, 3, points.shape[2], requires_grad=True), points.requires_grad_()
 
@@ -88,12 +115,13 @@ def test_the_accelerators_paths_give_the_same(monkeypatch):
         return picture, torch.autograd.grad(picture.square().sum(), inputs)
 
     expected = rendered()
-    monkeypatch.setattr(rasterizer, "_keep_largest", rasterizer._overwrite_until_largest)
+    use_method(monkeypatch, "npu")
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
     torch.testing.assert_close(rendered(), expected)
 
 
-def test_memory_is_bounded_when_every_triangle_fills_the_picture(monkeypatch):
+@pytest.mark.parametrize("scan", [SpanScan, BoxScan])
+def test_memory_is_bounded_when_every_triangle_fills_the_picture(scan, monkeypatch):
     class Largest(TorchDispatchMode):
         size = 0
 
@@ -102,16 +130,18 @@ def test_memory_is_bounded_when_every_triangle_fills_the_picture(monkeypatch):
             self.size = max(self.size, result.numel() if isinstance(result, torch.Tensor) else 0)
             return result
 
-    monkeypatch.setattr(rasterizer, "_PIECE", 5000)
+    monkeypatch.setattr(scan, "piece", 5000)
     vertices = 2 * torch.tensor([[-1e4, 1e4, 0], [-1e4, -1e4, 1e4], [1, 1, 1]])
     with Largest() as largest:
-        pieces = rasterizer._fragments(vertices, torch.arange(3)[:, None].repeat(1, 300), 40, 40)
-        assert sum(len(piece[0]) for piece in pieces) == 300 * 40 * 40
+        pieces = fragments_of(scan(vertices, torch.arange(3)[:, None].repeat(1, 300), 40, 40))
+        assert sum(len(piece.pixels) for piece in pieces) == 300 * 40 * 40
     assert 1000 < largest.size <= 5000 + 40
 
 
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 1e30, 0.0])
-def test_a_wild_vertex_costs_only_its_own_triangle(value):
+@pytest.mark.parametrize("device", METHODS)
+def test_a_wild_vertex_costs_only_its_own_triangle(value, device, monkeypatch):
+    use_method(monkeypatch, device)
     points, triangles = soup(2, depths=(2, 8))
     expected, _ = rasterize(points, triangles[:-1])
     points[:, :, -1] = value

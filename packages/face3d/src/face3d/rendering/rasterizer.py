@@ -1,18 +1,16 @@
 """Which triangle each pixel sees: an exact z-buffer in plain torch.
 
-Triangles are cut into spans, one for each row of pixel centres that they cross, and spans into fragments. So the
-work follows the covered area, and is done in pieces of bounded size. Two triangles compute the edge that they share
-from the same ends in the same order, and spans are half-open: no pixel between them is missed or drawn twice.
+The number of fragments depends on the mesh, so a call waits once for an accelerator, to read it. A mesh that has to be
+clipped, because it crosses the near plane or is not finite, takes four waits.
 """
-
-from collections.abc import Iterator
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-_PIECE = 2**19  # spans or fragments held at once
+from face3d.rendering.fragments import BoxScan, Scan, SpanScan, take
+
 _INDEX_RANGE = 2**32  # a z-buffer key holds the inverse depth above this, and the triangle below
+_EXACT_IN_FLOAT32 = 2**24
 
 
 # One opaque operator with fixed output shapes, so that the compiler and the meta device can pass over it.
@@ -30,21 +28,32 @@ def rasterize(
     vertices = points.float().transpose(0, 1).reshape(3, -1)
     corners = (triangles.T[:, None] + count * torch.arange(batch, device=device)[:, None]).reshape(3, -1)
     sources = torch.arange(corners.shape[1], device=device)
-    if not (vertices[2].min() >= near) & (vertices.abs().max() < torch.inf):
+    scan_type, sort = _method(device)
+    scan = scan_type(vertices, corners, height, width)
+    in_front = (vertices[2].min() >= near) & (vertices.abs().max() < torch.inf)
+    is_in_front, size = torch.stack([in_front.long(), scan.size()]).tolist()
+    if not is_in_front:
         vertices, corners, sources = _clipped(vertices, corners, near)
+        scan = scan_type(vertices, corners, height, width)
+        size = int(scan.size())
     images = sources // len(triangles)
     indices = sources - images * len(triangles)
 
-    # The last element of each takes the fragments that do not count.
+    # The last element of each takes the writes that do not count.
     keys = torch.zeros(batch * area + 1, dtype=torch.int64, device=device)
     covered = torch.zeros(batch * area + 1, dtype=torch.bool, device=device)
-    for owners, places, nearness in _fragments(vertices, corners, height, width):
-        drawn = _at(indices, owners)
-        pixels = torch.where(nearness >= 1 / far, _at(images, owners) * area + places, batch * area)
-        # Positive floats are ordered as their bits are.
-        _keep_largest(keys, pixels, nearness.view(torch.int32).long() * _INDEX_RANGE + (_INDEX_RANGE - 1 - drawn))
-        covered.index_fill_(0, torch.where(_at(marked, drawn), pixels, batch * area), True)
-    nearest = torch.where(keys > 0, ~keys & (_INDEX_RANGE - 1), -1)
+    for fragments in scan.fragments(size):
+        drawn, visible = take(indices, fragments.triangles), fragments.inverse_depths >= 1 / far
+        pixels = take(images, fragments.triangles) * area + fragments.pixels
+        # Positive floats are ordered as their bits are. A miss keeps its pixel, so that atomics do not queue at one.
+        depth_bits = fragments.inverse_depths.view(torch.int32).long()
+        candidates = (depth_bits * _INDEX_RANGE + (_INDEX_RANGE - 1 - drawn)) * visible
+        if sort:
+            _keep_nearest_by_sorting(keys, pixels, candidates, fragments.inverse_depths.masked_fill(~visible, 0))
+        else:
+            keys.scatter_reduce_(0, pixels, candidates, "amax")
+        covered.index_fill_(0, pixels.masked_fill(~(take(marked, drawn) & visible), batch * area), True)
+    nearest = (~keys & (_INDEX_RANGE - 1)).masked_fill(keys == 0, -1)
     return nearest[:-1].view(batch, height, width), covered[:-1].view(batch, height, width)
 
 
@@ -54,6 +63,11 @@ def _shapes(
 ) -> tuple[Tensor, Tensor]:
     shape = (points.shape[0], height, width)
     return points.new_empty(shape, dtype=torch.int64), points.new_empty(shape, dtype=torch.bool)
+
+
+def _method(device: torch.device) -> tuple[type[Scan], bool]:
+    """How to find the fragments, and whether to find the nearest by sorting."""
+    return SpanScan if device.type == "cpu" else BoxScan, device.type == "npu"
 
 
 def _clipped(vertices: Tensor, corners: Tensor, near: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -71,79 +85,20 @@ def _clipped(vertices: Tensor, corners: Tensor, near: float) -> tuple[Tensor, Te
     keeps_b = b[2] >= near
     outline = [a, torch.where(keeps_b, b, crossing(a, b)), crossing(torch.where(keeps_b, b, a), c), crossing(a, c)]
     added = vertices.shape[1] + torch.arange(4 * len(cut), device=cut.device).view(4, len(cut))
-    return (
-        torch.cat([vertices, *outline], dim=1),
-        torch.cat([corners[:, whole], added[[0, 1, 2]], added[[0, 2, 3]]], dim=1),
-        torch.cat([whole, cut, cut]),
-    )
+    parts = torch.cat([corners[:, whole], added[:3], torch.cat([added[:1], added[2:]])], dim=1)
+    sources, in_order = torch.cat([whole, cut, cut]).sort(stable=True)
+    return torch.cat([vertices, *outline], dim=1), parts[:, in_order], sources
 
 
-def _fragments(vertices: Tensor, corners: Tensor, height: int, width: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """In pieces: each fragment's column of `corners`, its place in the flattened picture, and its inverse depth."""
-    nearness = 1 / vertices[2]  # unlike depth, it is linear across the picture
-    x, y = vertices[0] * nearness, vertices[1] * nearness
-    top, middle, bottom = _from_the_top(corners, y)
+def _keep_nearest_by_sorting(buffer: Tensor, pixels: Tensor, keys: Tensor, inverse_depths: Tensor) -> None:
+    """The scatter-maximum of `keys`, for a device whose `scatter_reduce` falls back to the host.
 
-    def edge(upper: Tensor, lower: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
-        start = _at(y, upper)
-        along = (row - start) / (_at(y, lower) - start)
-        return _at(x, upper).lerp(_at(x, lower), along), _at(nearness, upper).lerp(_at(nearness, lower), along)
-
-    first_rows = _first_centre(y, height)
-    for owners, rows in _ranges(_at(first_rows, top), _at(first_rows, bottom)):
-        a, b, c = _at(top, owners), _at(middle, owners), _at(bottom, owners)
-        row = rows.float()
-        above = row < _at(y, b)
-        x0, nearness0 = edge(a, c, row)
-        x1, nearness1 = edge(torch.where(above, a, b), torch.where(above, b, c), row)
-        slope = (nearness1 - nearness0) / (x1 - x0)
-        for spans, columns in _ranges(_first_centre(x0.minimum(x1), width), _first_centre(x0.maximum(x1), width)):
-            value = _at(nearness0, spans) + _at(slope, spans) * (columns - _at(x0, spans))
-            yield _at(owners, spans), _at(rows, spans) * width + columns, value
-
-
-def _from_the_top(corners: Tensor, y: Tensor) -> list[Tensor]:
-    """Each triangle's corners by rising y. Three exchanges are several times faster than a sort."""
-    order = list(corners)
-    for i, j in ((0, 1), (1, 2), (0, 1)):
-        change = (order[j] - order[i]) * (_at(y, order[i]) > _at(y, order[j]))
-        order[i], order[j] = order[i] + change, order[j] - change
-    return order
-
-
-def _first_centre(position: Tensor, length: int) -> Tensor:
-    return position.nan_to_num().ceil().clamp(0, length).long()
-
-
-def _ranges(starts: Tensor, stops: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """In pieces: every whole number of each range, after the index of its range."""
-    lengths = (stops - starts).clamp(min=0)
-    ends = lengths.cumsum(0)
-    total = int(ends[-1]) if len(ends) else 0
-    shifts = starts + lengths - ends  # from a place in the run of all numbers to the number there
-    cuts = []  # each: a range, and the count of numbers before it
-    if total > _PIECE:
-        firsts = torch.searchsorted(ends, torch.arange(_PIECE, total, _PIECE, device=ends.device))
-        cuts = torch.stack([firsts, _at(ends - lengths, firsts)], dim=1).tolist()
-    for (first, begin), (last, end) in pairwise([(0, 0), *cuts, (len(ends), total)]):
-        owners = torch.repeat_interleave(lengths[first:last], output_size=end - begin) + first  # spares a device read
-        yield owners, torch.arange(begin, end, device=ends.device) + _at(shifts, owners)
-
-
-def _keep_largest(buffer: Tensor, places: Tensor, keys: Tensor) -> None:
-    if buffer.device.type == "npu":  # where scatter_reduce falls back to the host
-        _overwrite_until_largest(buffer, places, keys)
-    else:
-        buffer.scatter_reduce_(0, places, keys, "amax")
-
-
-def _overwrite_until_largest(buffer: Tensor, places: Tensor, keys: Tensor) -> None:
-    """Whichever of several writes to one place survives a round, that place has risen."""
-    while len(larger := (keys > _at(buffer, places)).nonzero()[:, 0]):
-        places, keys = _at(places, larger), _at(keys, larger)
-        buffer[places] = keys
-
-
-def _at(values: Tensor, indices: Tensor) -> Tensor:
-    """`values[indices]`, by a kernel that is several times faster."""
-    return values.index_select(0, indices)
+    The fragments come by rising triangle, so stable sorts put each pixel's largest key first. Ascend sorts integers
+    on its slow control cores, so floats are sorted where they are exact.
+    """
+    order = inverse_depths.argsort(descending=True, stable=True)
+    by_depth = take(pixels, order)
+    order = take(order, (by_depth.float() if len(buffer) <= _EXACT_IN_FLOAT32 else by_depth).argsort(stable=True))
+    pixels, keys = take(pixels, order), take(keys, order)
+    hidden = pixels == torch.cat([torch.full_like(pixels[:1], -1), pixels[:-1]])
+    buffer.scatter_(0, pixels.masked_fill(hidden, len(buffer) - 1), keys.maximum(take(buffer, pixels)))

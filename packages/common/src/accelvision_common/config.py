@@ -5,11 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from accelvision_common.errors import require
 
-Device = Literal["auto", "cpu", "cuda", "npu"]
+if TYPE_CHECKING:
+    import torch
+
+Device = str
+"""auto, cpu, cuda, npu or mps, perhaps with an index: cuda:1."""
+DeviceLike: TypeAlias = "str | int | torch.device"
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 HUB_PREFIX = "hf:"
@@ -79,9 +84,9 @@ class TrainConfig:
     """Fixes the initial weights, the held-out samples, the order of the data and all augmentation."""
 
     device: Device = field(default="auto", metadata=FREE)
-    """auto follows Accelerate's config."""
+    """cpu, cuda, cuda:1, npu or mps. auto follows Accelerate's config, and else takes a CUDA or Ascend device."""
     precision: Precision = field(default="auto", metadata=FREE)
-    """auto follows Accelerate's config. Without one, it is bf16 on an accelerator that has it, and else fp32."""
+    """auto follows `accelerate launch`. Without it, it is bf16 on an accelerator that has it, and else fp32."""
     threads: int | None = field(default=None, metadata=FREE)
     """CPU threads per process. Default: the machine's cores, shared among its processes."""
     workers: int | None = field(default=None, metadata=FREE)
@@ -114,6 +119,9 @@ class TrainConfig:
     """Start afresh, moving an existing run aside."""
 
     wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", str(self.device))  # a torch.device is stored by its name
 
     def validate(self) -> None:
         """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,23 +10,39 @@ import torch
 import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
-from accelerate.utils import DistributedDataParallelKwargs, broadcast_object_list, gather_object, send_to_device
+from accelerate.utils import (
+    DistributedDataParallelKwargs,
+    InitProcessGroupKwargs,
+    broadcast_object_list,
+    gather_object,
+    patch_environment,
+    send_to_device,
+)
 from torch import Tensor
 
-from accelvision_common.config import Device, Precision
+from accelvision_common.config import DeviceLike, Precision
+from accelvision_common.console import say
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.capabilities import capabilities
 from accelvision_common.devices.selection import choose_device, choose_precision, choose_threads, device_name, is_set
 from accelvision_common.errors import RunError, UserError, require
 from accelvision_common.fast.allocator import keep_freed_memory
 
 Value = TypeVar("Value")
 
-_UNSUPPORTED = {"DEEPSPEED": "DeepSpeed", "FSDP": "FSDP", "MEGATRON_LM": "Megatron-LM"}
+_UNSUPPORTED = {
+    "DEEPSPEED": "DeepSpeed",
+    "FSDP": "FSDP",
+    "MEGATRON_LM": "Megatron-LM",
+    "PARALLELISM_CONFIG": "tensor or context parallelism",
+}
+# One machine may spend long on checking data that the others have cached. torch's default for NCCL is 10 minutes.
+_COLLECTIVE_TIMEOUT = timedelta(hours=4)
 
 
 class Runtime:
     def __init__(
-        self, device: Device = "auto", precision: Precision = "auto", threads: int | None = None, fast: bool = True
+        self, device: DeviceLike = "auto", precision: Precision = "auto", threads: int | None = None, fast: bool = True
     ) -> None:
         for variable, name in _UNSUPPORTED.items():
             require(
@@ -33,17 +50,10 @@ class Runtime:
                 f"Accelerate's config asks for {name}, which is not supported: these models fit on one device. "
                 "Launch with a MULTI_GPU or MULTI_NPU config, such as those in accelerate_configs/.",
             )
-        device_type = choose_device(device)
-        self.precision = choose_precision(precision, device_type)
-        if not dist.is_initialized():
-            # Accelerate keeps its first device and precision for the life of the process, a notebook's too.
-            AcceleratorState._reset_state(reset_partial_state=True)
-        self.accelerator = Accelerator(
-            cpu=device_type == "cpu",
-            mixed_precision="no" if self.precision == "fp32" else self.precision,
-            # Buffers are shared only when they are about to be used, not at every forward pass.
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
-        )
+        self.device = _claim(choose_device(device))
+        self.capabilities = capabilities(self.device)
+        self.precision = choose_precision(precision, self.device)
+        self.accelerator = _accelerator(self.device, self.precision)
         self.rank: int = self.accelerator.process_index
         self.world_size: int = self.accelerator.num_processes
         started = int(os.environ.get("WORLD_SIZE", self.world_size))
@@ -51,10 +61,8 @@ class Runtime:
             started == self.world_size,
             f"{started} processes were started, but they did not join up. Use `accelerate launch` or torchrun.",
         )
-        # CPU ranks are given `cpu:0`, which equals no tensor's device.
-        self.device: torch.device = torch.device("cpu") if device_type == "cpu" else self.accelerator.device
         torch.set_num_threads(choose_threads(threads))
-        if fast and device_type == "cpu":
+        if fast and self.capabilities.is_host:
             keep_freed_memory()
 
     @property
@@ -78,7 +86,7 @@ class Runtime:
         """Make torch's random numbers, on the host and on the device, a function of `key`."""
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
+        if not self.capabilities.is_host:
             torch.get_device_module(self.device).manual_seed(seed)
 
     def sum(self, tensor: Tensor) -> Tensor:
@@ -114,6 +122,51 @@ class Runtime:
         if failure is not None:
             raise failure
         return result
+
+
+def _claim(device: torch.device) -> torch.device:
+    """This process's own device of that type, with its index, made the current one."""
+    can = capabilities(device)
+    if can.is_host:
+        return device
+    if not can.distributed:
+        require(os.environ.get("WORLD_SIZE", "1") == "1", f"--device {device} takes only one process.")
+        return torch.device(device.type, 0)
+    module = torch.get_device_module(device)
+    if device.index is not None:
+        require(
+            os.environ.get("LOCAL_WORLD_SIZE", "1") == "1",
+            f"--device {device} names one device for several processes. Use --device {device.type}, and choose "
+            "the devices with the launcher's --gpu_ids.",
+        )
+    elif "LOCAL_RANK" in os.environ:  # a scheduler may show each process only its own device
+        device = torch.device(device.type, int(os.environ["LOCAL_RANK"]) % module.device_count())
+    else:
+        device = torch.device(device.type, module.current_device())
+    module.set_device(device)
+    return device
+
+
+def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
+    if not dist.is_initialized():
+        # Accelerate keeps its first device and precision for the life of the process, a notebook's too.
+        AcceleratorState._reset_state(reset_partial_state=True)
+    if os.environ.get("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "1") != "1":
+        say(
+            "Accelerate's gradient_accumulation_steps is ignored: --batch-size is the whole update, and "
+            "--micro-batch-size divides it."
+        )
+    # Accelerate lets these variables override its arguments.
+    with patch_environment(accelerate_gradient_accumulation_steps=1, accelerate_torch_device=device):
+        return Accelerator(
+            cpu=capabilities(device).is_host,
+            mixed_precision="no" if precision == "fp32" else precision,
+            kwargs_handlers=[
+                # Buffers are shared only when they are about to be used, not at every forward pass.
+                DistributedDataParallelKwargs(broadcast_buffers=False),
+                InitProcessGroupKwargs(timeout=_COLLECTIVE_TIMEOUT),
+            ],
+        )
 
 
 def leave_job() -> None:

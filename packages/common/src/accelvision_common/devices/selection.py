@@ -2,71 +2,83 @@
 
 import os
 import platform
-from itertools import takewhile
+import re
 from pathlib import Path
 
 import psutil
 import torch
 
-from accelvision_common.config import Device, Precision
+from accelvision_common.config import DeviceLike, Precision
 from accelvision_common.console import say
-from accelvision_common.errors import require
+from accelvision_common.devices.capabilities import BY_TYPE, capabilities
+from accelvision_common.errors import UserError, require
 
 _ACCELERATE_PRECISIONS: dict[str, Precision] = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
+_ONLY_ON_REQUEST = ("mps",)  # never run on real hardware, where the CPU is known to work
 
 
-def choose_device(asked: Device) -> str:
-    """The type of device to use. One that is asked for and missing is an error, never a fall back."""
+def choose_device(asked: DeviceLike) -> torch.device:
+    """The device to use. One that is asked for and missing is an error, never a fall back."""
     # A CUDA build names cuda as its accelerator even on a machine that has none.
     accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    present = accelerator.type if accelerator is not None and accelerator.type in ("cuda", "npu") else "cpu"
-    if asked == "auto":
-        return "cpu" if is_set("ACCELERATE_USE_CPU") else present
-    remedy = "Install CANN and the npu extra" if asked == "npu" else "Check the driver and the build of torch"
-    require(asked in ("cpu", present), f"--device {asked}: torch finds no such device. {remedy}, or use --device auto.")
+    present = accelerator.type if accelerator is not None and accelerator.type in BY_TYPE else "cpu"
+    if isinstance(asked, int):  # to torch, the accelerator of that index
+        asked = f"{'cuda' if present == 'cpu' else present}:{asked}"
+    name = _configured_device(present) if str(asked) == "auto" else str(asked)
+    parts = re.fullmatch(r"([a-z]+)(?::([0-9]+))?", name)
+    if parts is None or parts[1] not in BY_TYPE:
+        raise UserError(f"--device {name} names no device. Use auto, {', '.join(BY_TYPE)}, or an index as in cuda:1.")
+    kind, index = parts.groups()
+    if kind == "cpu":
+        return torch.device("cpu")  # with an index, it would equal no tensor's device
     require(
-        asked == "cpu" or not is_set("ACCELERATE_USE_CPU"),
-        f"--device {asked} contradicts Accelerate's config, which asks for the CPU. Launch with another config.",
+        kind == present,
+        f"--device {name}: torch finds no such device. {BY_TYPE[kind].if_missing}, or use --device auto.",
     )
-    return asked
+    require(
+        not is_set("ACCELERATE_USE_CPU"),
+        f"--device {name} contradicts Accelerate's config, which asks for the CPU. Launch with another config.",
+    )
+    if index is None:
+        return torch.device(kind)
+    count = torch.get_device_module(kind).device_count()
+    visible = f"{kind}:0" + (f" to {kind}:{count - 1}" if count > 1 else "")
+    require(int(index) < count, f"--device {name}: torch sees only {visible}.")
+    return torch.device(kind, int(index))
 
 
-def choose_precision(asked: Precision, device: str) -> Precision:
-    configured = _configured_precision() or ("bf16" if _has_native_bf16(device) else "no")
-    precision = _ACCELERATE_PRECISIONS.get(configured) if asked == "auto" else asked
-    require(precision, f"Accelerate's config asks for {configured}. Use --precision fp32, bf16 or fp16.")
-    if precision == "fp16" and device == "cpu":  # Accelerate would run it as fp32 and say nothing
+def _configured_device(present: str) -> str:
+    if is_set("ACCELERATE_USE_CPU"):
+        return "cpu"
+    if configured := os.environ.get("ACCELERATE_TORCH_DEVICE"):
+        return configured
+    if present in _ONLY_ON_REQUEST:
+        say(f"Running on the CPU. --device {present} uses this machine's GPU, which is supported but untested.")
+        return "cpu"
+    return present
+
+
+def choose_precision(asked: Precision, device: torch.device) -> Precision:
+    """`auto` is the launcher's mixed precision, and without a launcher the fastest that needs no loss scaling."""
+    can = capabilities(device)
+    if asked != "auto":
+        precision: Precision = asked
+    elif configured := os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower():
+        require(
+            configured in _ACCELERATE_PRECISIONS,
+            f"Accelerate's config asks for {configured}. Use --precision fp32, bf16 or fp16.",
+        )
+        precision = _ACCELERATE_PRECISIONS[configured]
+        if precision == "fp32" and can.prefers_bf16():
+            say("Accelerate's mixed precision is `no`, so this runs in fp32. --precision bf16 suits this device.")
+    else:
+        precision = "bf16" if can.prefers_bf16() else "fp32"
+    if precision == "fp16" and not can.fp16:
         require(asked == "auto", "--precision fp16 needs an accelerator. On a CPU, use fp32 or bf16.")
         say("Accelerate's config asks for fp16, which needs an accelerator: using fp32.")
         return "fp32"
-    if precision == "bf16" and device != "cpu":
-        require(torch.get_device_module(device).is_bf16_supported(), "This device has no bf16. Use --precision fp16.")
-    return precision or "fp32"
-
-
-def _configured_precision() -> str | None:
-    """The launcher passes on `no` also when it had neither a config nor the flag. Only its command line tells."""
-    configured = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
-    if configured != "no":
-        return configured or None
-    from accelerate.commands.config.config_args import default_config_file
-
-    try:
-        words = psutil.Process(os.getppid()).cmdline()
-    except psutil.Error:
-        return configured
-    start = next((index for index, word in enumerate(words) if word.endswith("launch")), None)
-    if start is None:
-        return configured
-    own = takewhile(lambda word: not word.endswith(".train") and word != "train", words[start:])
-    was_told = any(word.startswith(("--config", "--mixed")) for word in own) or Path(default_config_file).is_file()
-    return configured if was_told else None
-
-
-def _has_native_bf16(device: str) -> bool:
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "npu" and bool(torch.get_device_module(device).is_bf16_supported())
+    require(precision != "bf16" or can.has_bf16(), "This device has no bf16. Use --precision fp16.")
+    return precision
 
 
 def choose_threads(asked: int | None) -> int:
@@ -93,8 +105,8 @@ def cores_per_process() -> int:
 
 
 def device_name(device: torch.device) -> str:
-    if device.type != "cpu":
-        return str(torch.get_device_module(device).get_device_name(device))
+    if get_name := getattr(torch.get_device_module(device), "get_device_name", None):  # not the CPU's, nor Apple's
+        return str(get_name(device))
     try:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
     except OSError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 
 from accelvision_common.atomic import replacing, write_text
 from accelvision_common.console import say
+from accelvision_common.devices.capabilities import capabilities
 
 _COLD, _RECORDED = 5, 3  # steps
 
@@ -23,24 +25,19 @@ def profiling(folder: Path | None, device: torch.device, steps: int) -> Iterator
     def write(profile: Any) -> None:
         with replacing(folder / "trace.json") as scratch:
             profile.export_chrome_trace(str(scratch))
-        if device.type != "npu":  # its profiler makes no table
-            table = profile.key_averages().table(sort_by=f"self_{device.type}_time_total", row_limit=25)
+        if own_profiler is None:  # torch-npu's makes no table
+            table = profile.key_averages().table(sort_by=f"self_{traced.lower()}_time_total", row_limit=25)
             write_text(folder / "operators.txt", table)
             say(table)
         say(f"Wrote the profile to {folder}. Open trace.json in Perfetto or chrome://tracing.")
 
-    profiler = _profiler_module(device)
-    activities = list({profiler.ProfilerActivity.CPU, getattr(profiler.ProfilerActivity, device.type.upper())})
+    own_profiler = capabilities(device).own_profiler
+    profiler = import_module(own_profiler or "torch.profiler")
+    # Of Apple's device, it sees only the host's side.
+    traced = device.type.upper() if hasattr(profiler.ProfilerActivity, device.type.upper()) else "CPU"
+    activities = list({profiler.ProfilerActivity.CPU, getattr(profiler.ProfilerActivity, traced)})
     recorded = min(_RECORDED, max(steps - 2, 1))
     cold = min(_COLD, steps - recorded)
     schedule = profiler.schedule(wait=max(cold - 1, 0), warmup=min(cold, 1), active=recorded, repeat=1)
     with profiler.profile(activities=activities, schedule=schedule, on_trace_ready=write) as profile:
         yield profile.step
-
-
-def _profiler_module(device: torch.device) -> Any:
-    if device.type != "npu":
-        return torch.profiler
-    import torch_npu  # torch's own profiler cannot see an Ascend device
-
-    return torch_npu.profiler

@@ -3,20 +3,20 @@
 import importlib.metadata
 import math
 import platform
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
-
-import torch
-from torch import nn
 
 from accelvision_common import __version__
 from accelvision_common.atomic import replacing, write_text
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.samples import Data
+from accelvision_common.devices.batch_norm import synchronize_batch_norm
+from accelvision_common.devices.memory import explaining_out_of_memory
+from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.evaluation import CutShort, score
@@ -25,7 +25,7 @@ from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
-from accelvision_common.errors import Interrupted, RunError, require
+from accelvision_common.errors import Interrupted, require
 from accelvision_common.fast.layers import to_device
 from accelvision_common.settings import to_yaml, with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
@@ -56,7 +56,8 @@ def train(
     run = RunFolder(config.run_folder)
     with ExitStack() as stack:
         runtime.on_main(lambda: stack.enter_context(run.locked()))
-        stack.enter_context(_numerics(config, runtime))
+        stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
+        stack.enter_context(explaining_out_of_memory(runtime.device))
         checkpoint = runtime.on_main(lambda: run.open(config))
         data = read_data(config if config.data else replace(config, data=_demo_data(run, runtime, write_demo_data)))
         data.findings.raise_on_errors(config.skip_bad, config.task)
@@ -74,7 +75,7 @@ def train(
         say(f"Training {config.task} with the {config.preset} preset in {run.path}\n{table(summary)}")
         monitor = Monitor()
         if runtime.is_main:
-            on_cpu = runtime.device.type == "cpu"
+            on_cpu = runtime.capabilities.is_host
             monitor = stack.enter_context(
                 RunMonitor(run, config, summary, state.trainer_state.step, plan[-1].end, on_cpu)
             )
@@ -89,37 +90,6 @@ def train(
         if signals := [number for number in runtime.gather(stop.signal_number) if number]:
             raise Interrupted(signals[0])
         return results
-
-
-@contextmanager
-def _numerics(config: TrainConfig, runtime: Runtime) -> Iterator[None]:
-    """Apply the settings that torch keeps per process, and undo them afterwards."""
-    before = (torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled())
-    cudnn, products = torch.backends.cudnn, torch.backends.cuda.matmul
-    switches = (cudnn.benchmark, cudnn.allow_tf32, products.allow_tf32)
-    if runtime.device.type == "cuda":
-        cudnn.benchmark, cudnn.allow_tf32 = config.fast and not config.deterministic, config.fast
-        # Under autocast, the products that are left in float32 are those that need all of it.
-        products.allow_tf32 = config.fast and runtime.precision == "fp32"
-    if config.deterministic:
-        # Only a warning where a kernel has no such form, as for the backward pass of bilinear resizing on CUDA.
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        # Only CUDA's allocator has an exception type for it.
-        is_named = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
-        if not (is_named or isinstance(error, torch.OutOfMemoryError | MemoryError)):
-            raise
-        raise RunError(
-            f"The {runtime.device.type} device ran out of memory. Lower --micro-batch-size, which keeps the "
-            "update the same, then run the same command again."
-        ) from None
-    finally:
-        if runtime.device.type == "cuda":
-            cudnn.benchmark, cudnn.allow_tf32, products.allow_tf32 = switches
-        if config.deterministic:
-            torch.use_deterministic_algorithms(before[0], warn_only=before[1])
 
 
 def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) -> str:
@@ -141,11 +111,8 @@ def _prepare(
 ) -> tuple[ResumableState, list[Phase]]:
     if config.init is not None and checkpoint is None:
         initialize(task, task.initial_weights(config.init, config.task), config.init)
-    if config.sync_bn and runtime.world_size > 1:
-        if runtime.device.type == "cpu":
-            say("--sync-bn works only on accelerators, so each CPU process takes its own BatchNorm statistics.")
-        else:
-            nn.SyncBatchNorm.convert_sync_batchnorm(task)
+    if config.sync_bn:
+        synchronize_batch_norm(task, runtime)
     to_device(task, runtime.device, config.fast)
 
     state = ResumableState(task, TrainerState(data.findings.fingerprint), runtime, config)

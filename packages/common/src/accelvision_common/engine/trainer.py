@@ -78,7 +78,7 @@ class Trainer:
         steps = range(self.trainer_state.step - phase.start, min(phase.end, last) - phase.start)
         self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)
 
-        with closing(load(stream, steps, self._workers(phase), pin=self.runtime.device.type != "cpu")) as updates:
+        with closing(load(stream, steps, self._workers(phase), self.runtime.capabilities.pinned_memory)) as updates:
             for step, batches in enumerate(self.monitor.timed(updates), steps.start):
                 progress = Progress(step, phase.steps, self.trainer_state.goal_scores)
                 outcome = updater.update(batches, progress, self.stop.pending())
@@ -153,7 +153,7 @@ class Trainer:
     def _workers(self, phase: Phase) -> int:
         if self.config.workers is not None:
             return self.config.workers
-        if self.runtime.device.type != "cpu":
+        if not self.runtime.capabilities.is_host:
             return min(cores_per_process(), 8)
         # Any other way to start one would import the user's script anew, which they did not ask for.
         forks = (

@@ -40,7 +40,7 @@ class Updater:
             not (config.sync_bn and phase.micro_batch_size == 1 and phase.batch_size % runtime.world_size),
             "With --sync-bn and micro-batches of one, --batch-size must be a multiple of the number of devices.",
         )
-        fuse = config.fast and runtime.device.type in ("cpu", "cuda")
+        fuse = config.fast and runtime.capabilities.fused_optimizers
         self.optimizers = Optimizers(task, phase, fuse, runtime.accelerator.scaler)
         # Wrapped anew for each phase, because DDP fixes the set of trained weights when it wraps.
         runtime.accelerator.free_memory()

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from accelvision_common.devices.capabilities import capabilities
 from accelvision_common.devices.selection import device_name
 from accelvision_common.fast import winograd
 
@@ -20,11 +21,11 @@ _LEAST_PRODUCTS = 2**24  # below this, so does rearranging a linear layer's weig
 def to_device(network: Network, device: torch.device, fast: bool = True) -> Network:
     """Move a network to its device and, with `fast`, put it in its fastest form there. Names and values stay."""
     network.to(device)
-    if fast and device.type != "npu":  # torch-npu's operators want the contiguous layout
+    if fast and capabilities(device).channels_last:
         for parameter in network.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
-    if fast and device.type == "cpu":
+    if fast and capabilities(device).is_host:
         for module in network.modules():
             if type(module) is nn.Conv2d and _suits_winograd(module):
                 module.__class__ = WinogradConv2d

@@ -1,0 +1,29 @@
+"""Running out of memory: recognising it on any device, and saying what helps."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from accelvision_common.errors import RunError
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has an exception type for it.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError)
+        and any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    )
+
+
+@contextmanager
+def explaining_out_of_memory(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunError(
+            f"The {device.type} device ran out of memory. Lower --micro-batch-size, which keeps the "
+            "update the same, then run the same command again."
+        ) from None

@@ -1,0 +1,102 @@
+"""Choosing a device and a precision, and the variables through which Accelerate is configured."""
+
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from accelvision_common import UserError
+from accelvision_common.devices.capabilities import BY_TYPE
+from accelvision_common.devices.selection import choose_device, choose_precision
+from tests.common import toy
+from tests.support import assert_same_run, refused
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Makes torch report that many devices of a type."""
+
+    def install(kind, count=1):
+        monkeypatch.setattr(torch.accelerator, "is_available", lambda: count > 0)
+        monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device(kind))
+        monkeypatch.setattr(torch, "get_device_module", lambda _: SimpleNamespace(device_count=lambda: count))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("asked", "chosen"),
+    [
+        ("auto", "cuda"),
+        ("cuda:1", "cuda:1"),
+        (torch.device("cuda", 1), "cuda:1"),
+        (1, "cuda:1"),
+        (torch.device("cpu"), "cpu"),
+        ("cpu:0", "cpu"),
+    ],
+)
+def test_a_device_is_named_as_torch_names_it(asked, chosen, machine):
+    machine("cuda", 2)
+    assert choose_device(asked) == torch.device(chosen)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ("cuda:2", "sees only cuda:0 to cuda:1"),
+        ("gpu", "names no device"),
+        ("cuda:0,1", "names no device"),
+        ("mps", "Apple silicon"),
+        ("npu:0", "CANN"),
+    ],
+)
+def test_a_device_that_is_not_there_is_refused(asked, message, machine):
+    machine("cuda", 2)
+    with pytest.raises(UserError, match=message):
+        choose_device(asked)
+
+
+def test_apples_device_is_named_and_used_only_on_request(machine, capsys):
+    machine("mps")
+    assert choose_device("mps") == torch.device("mps")
+    assert choose_device("auto") == torch.device("cpu")
+    assert "--device mps" in capsys.readouterr().err
+
+
+def test_accelerates_device_variable_is_the_default(machine, monkeypatch):
+    machine("cuda", 2)
+    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", "cuda:1")
+    assert (choose_device("auto"), choose_device("cpu")) == (torch.device("cuda:1"), torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("launcher", "native", "chosen"),
+    [(None, True, "bf16"), (None, False, "fp32"), ("no", True, "fp32"), ("fp16", True, "fp16")],
+)
+def test_auto_precision_on_an_accelerator(launcher, native, chosen, monkeypatch, capsys):
+    monkeypatch.setitem(BY_TYPE, "cuda", replace(BY_TYPE["cuda"], has_bf16=lambda: True, prefers_bf16=lambda: native))
+    if launcher:
+        monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
+    assert choose_precision("auto", torch.device("cuda")) == chosen
+    assert ("--precision bf16" in capsys.readouterr().err) == (launcher == "no")
+
+
+def test_a_torch_device_in_the_settings_is_stored_by_name():
+    toy.train(replace(toy.BASE, device=torch.device("cpu"), steps=1, output=Path("run")))
+    assert "device: cpu\n" in Path("run/config.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4"), ("ACCELERATE_TORCH_DEVICE", "meta")]
+)
+def test_accelerates_variables_do_not_override_the_settings(variable, value, monkeypatch):
+    plain = toy.run("plain", "--steps", 2)
+    monkeypatch.setenv(variable, value)
+    assert_same_run(toy.run("run", "--steps", 2), plain)
+
+
+def test_model_parallelism_is_refused(monkeypatch, capsys):
+    monkeypatch.setenv("ACCELERATE_USE_PARALLELISM_CONFIG", "true")
+    assert "not supported" in refused(toy.main, ["train"], capsys)

@@ -1,7 +1,7 @@
 """The settings that every task shares. A task's `Config` extends `TrainConfig` with its own."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import reduce
 from pathlib import Path
@@ -20,8 +20,8 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 HUB_PREFIX = "hf:"
 
 # A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
-FREE: Mapping[str, str] = {"kind": "free"}  # may change on resume
-ONCE: Mapping[str, str] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
+FREE: dict[str, Any] = {"kind": "free"}  # may change on resume
+ONCE: dict[str, Any] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
 
 
 @dataclass(frozen=True, kw_only=True)

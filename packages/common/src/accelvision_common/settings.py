@@ -1,18 +1,14 @@
-"""Settings dataclasses to and from plain dictionaries and YAML."""
+"""Settings dataclasses to and from plain dictionaries."""
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import Field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
 from accelvision_common.config import ONCE, TrainConfig, leaves
-from accelvision_common.data.text import load_yaml
-from accelvision_common.errors import UserError, require
+from accelvision_common.errors import UserError
 from accelvision_common.hub import is_on_hub
-from accelvision_common.storage.formats import check_version, version_of
 
 Settings = TypeVar("Settings")
 Config = TypeVar("Config", bound=TrainConfig)
@@ -21,13 +17,17 @@ Config = TypeVar("Config", bound=TrainConfig)
 def to_dict(settings: Any) -> Any:
     """Settings as JSON types, less those that concern only one invocation."""
     if is_dataclass(settings):
-        stored = (spec.name for spec in fields(settings) if spec.metadata != ONCE)
+        stored = (spec.name for spec in fields(settings) if not _is_once(spec))
         return {name: to_dict(getattr(settings, name)) for name in stored}
     if isinstance(settings, Mapping):
         return {key: to_dict(value) for key, value in settings.items()}
     if isinstance(settings, tuple | list):
         return [to_dict(value) for value in settings]
     return str(settings) if isinstance(settings, Path) else settings
+
+
+def _is_once(spec: Field[Any]) -> bool:
+    return ONCE.items() <= spec.metadata.items()
 
 
 def from_dict(kind: type[Settings], values: Mapping[str, Any], source: object) -> Settings:
@@ -49,12 +49,13 @@ def _explain(kind: type, problem: Mapping[str, Any]) -> str:
     return f"{name} is not a setting" + (f"; did you mean {nearest[0]}?" if nearest else "")
 
 
-def overlay(config: Config, values: Mapping[str, Any], source: object) -> Config:
-    """`config` with some of its settings replaced. Groups are merged, and lists replaced whole."""
-    merged = to_dict(config)
-    if values.keys() & {"steps", "epochs"}:  # one way to give the length displaces the other
-        merged.update(steps=None, epochs=None)
-    return from_dict(type(config), _merge(merged, values), source)
+def overlay(settings: Settings, values: Mapping[str, Any], source: object) -> Settings:
+    """`settings` with some of them replaced. Groups are merged, and lists replaced whole."""
+    specs = fields(settings)  # type: ignore[arg-type]
+    merged = to_dict(settings) | {spec.name: getattr(settings, spec.name) for spec in specs if _is_once(spec)}
+    if isinstance(settings, TrainConfig) and values.keys() & {"steps", "epochs"}:
+        merged.update(steps=None, epochs=None)  # one way to give the length displaces the other
+    return from_dict(type(settings), _merge(merged, values), source)
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,19 +79,3 @@ def with_absolute_paths(config: Config) -> Config:
         elif spec.name in ("data", "val_data") and value:
             changes[spec.name] = str(Path(value).expanduser().resolve())
     return replace(config, **changes)
-
-
-def to_yaml(config: TrainConfig) -> str:
-    header = {"format": version_of("config"), "task": config.task}
-    return yaml.safe_dump(header | to_dict(config), sort_keys=False, allow_unicode=True)
-
-
-def read_yaml(path: Path, task: str) -> dict[str, Any]:
-    """The settings in a YAML file, which a user or `to_yaml` wrote."""
-    values = load_yaml(path)
-    values = {} if values is None else values
-    require(isinstance(values, dict), f"{path} must hold settings as `name: value` lines.")
-    check_version("config", values.pop("format", version_of("config")), path)
-    owner = values.pop("task", task)
-    require(owner == task, f"{path} holds settings of {owner}, not of {task}.")
-    return dict(values)

@@ -15,7 +15,7 @@ from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
-from accelvision_common.settings import from_dict, to_dict
+from accelvision_common.settings import overlay, to_dict
 from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from east.config import Config
 from east.data.splits import TextData
@@ -129,7 +129,7 @@ class East(Task):
         return dict(to_dict(self.spec))
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
-        self.spec = from_dict(ModelSpec, settings, "The run's model")
+        self.spec = overlay(self.spec, settings, "The run's model")
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)

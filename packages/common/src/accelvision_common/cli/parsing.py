@@ -13,7 +13,8 @@ from accelvision_common.cli.original_flags import Argument, Rule, split_argument
 from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.settings import overlay, read_yaml
+from accelvision_common.settings import overlay
+from accelvision_common.storage.config_file import continued_config, read_settings
 
 Settings = TypeVar("Settings")
 Config = TypeVar("Config", bound=TrainConfig)
@@ -44,7 +45,7 @@ def parse_config(
     arguments = translate(split_arguments(argv), table)
     file = _last_value(arguments, "config")
     arguments = [argument for argument in arguments if argument.name != "config"]
-    values = read_yaml(Path(file).expanduser(), template.task) if file else {}
+    values = read_settings(Path(file).expanduser(), type(template)) if file else {}
     tokens = _tokens(type(template), arguments, ["config", *table])
 
     named = _last_value(arguments, "preset") or values.get("preset")
@@ -64,9 +65,13 @@ def parse_config(
         return _in_trial_folder(given)
 
     config = resolve(replace(presets[name], preset=name))
-    stored = _stored_settings(config) if resume else None
-    if stored is not None and named in (None, stored.preset):
-        config = resolve(stored)
+    stored = continued_config(config) if resume else None
+    if stored is not None and named in (None, stored.config.preset):
+        is_fork = stored.path.parent == config.resume_from
+        config = resolve(replace(stored.config, output=config.output if is_fork else config.run_folder))
+        # Training takes these from the run, so only here can a flag that contradicts one be told from a default.
+        if (implied := stored.implied()) and overlay(config, implied, stored.path) != config:
+            stored.require_unchanged(config)
     elif "batch_size" not in values and all(argument.name != "batch_size" for argument in arguments):
         config = _with_a_sample_per_process(config)
     config.validate()
@@ -79,17 +84,6 @@ def _in_trial_folder(config: Config) -> Config:
     if trial is None or config.run_folder.name == f"trial-{trial}":
         return config
     return replace(config, output=config.run_folder / f"trial-{trial}")
-
-
-def _stored_settings(config: Config) -> Config | None:
-    """The settings of the run that `config` would continue, if there is one."""
-    own = config.run_folder
-    resumes = not config.restart and any((own / "checkpoints").glob("step-*"))
-    source = own if resumes else config.resume_from
-    if source is None or not (file := source / "config.yaml").is_file():
-        return None
-    values = read_yaml(file, config.task) | {"output": config.output if not resumes else own}
-    return overlay(config, values, file)
 
 
 def _with_a_sample_per_process(config: Config) -> Config:

@@ -8,7 +8,6 @@ from accelvision_common.console import say
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.state import ResumableState, require_finite
 from accelvision_common.errors import UserError
-from accelvision_common.settings import to_yaml
 from accelvision_common.storage.checkpoint import Checkpoint, write_checkpoint
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.run import RunFolder
@@ -53,5 +52,5 @@ class CheckpointManager:
         require_finite(checkpoint.model.weights | checkpoint.tensors, step)
         if not self.best:  # nothing has been validated, so the last weights are the ones to use
             write_model(self.run.model, checkpoint.model)
-        write_checkpoint(self.run.checkpoints.path(step), checkpoint, to_yaml(self._config))
+        write_checkpoint(self.run.checkpoints.path(step), checkpoint, self.run.config_text(self._config))
         self.run.checkpoints.prune(self._config.keep, self._config.keep_every)

@@ -27,7 +27,7 @@ from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
 from accelvision_common.errors import Interrupted, require
 from accelvision_common.fast.layers import to_device
-from accelvision_common.settings import to_yaml, with_absolute_paths
+from accelvision_common.settings import overlay, with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.run import RunFolder
@@ -58,6 +58,8 @@ def train(
         runtime.on_main(lambda: stack.enter_context(run.locked()))
         stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
         stack.enter_context(explaining_out_of_memory(runtime.device))
+        if implied := runtime.on_main(lambda: run.implied_settings(config)):
+            config = overlay(config, implied, run.config)
         checkpoint = runtime.on_main(lambda: run.open(config))
         data = read_data(config if config.data else replace(config, data=_demo_data(run, runtime, write_demo_data)))
         data.findings.raise_on_errors(config.skip_bad, config.task)
@@ -136,7 +138,7 @@ def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState) -> 
         run.begin(config, trainer_state.step)
     rewind(run, trainer_state.step if trainer_state.reported else trainer_state.step - 1)
     run.results.unlink(missing_ok=True)
-    write_text(run.config, to_yaml(config))
+    write_text(run.config, run.config_text(config))
 
 
 def _summary(runtime: Runtime, data: Data, state: ResumableState, plan: Sequence[Phase]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The version of each stored format. Raise one only together with a migration from every earlier version."""
+"""The version of each stored format. Settings of an earlier one are read through `migrations`."""
 
 from pathlib import Path
 from typing import Literal
@@ -7,7 +7,7 @@ from accelvision_common.errors import require
 
 Format = Literal["config", "model", "checkpoint", "results"]
 
-_VERSIONS: dict[Format, int] = {"config": 1, "model": 1, "checkpoint": 1, "results": 1}
+_VERSIONS: dict[Format, int] = {"config": 2, "model": 2, "checkpoint": 1, "results": 1}
 
 
 def version_of(name: Format) -> int:

@@ -27,11 +27,13 @@ class ModelFile:
     """The training step of these weights; None for converted ones."""
     scores: dict[str, float] = field(default_factory=dict)
     """Their validation scores, if they were validated."""
+    format: int = version_of("model")
+    """The format that `settings` are in."""
 
 
 def write_model(path: Path, model: ModelFile) -> None:
     header = {
-        "format": version_of("model"),
+        "format": model.format,
         "task": model.task,
         "step": model.step,
         "scores": model.scores,
@@ -57,7 +59,7 @@ def read_model(source: str | Path, task: str) -> ModelFile:
         raise UserError(f"{path} holds tensors, but is not an accelvision model file.") from None
     check_version("model", header.get("format"), path)
     require(header["task"] == task, f"{path} is a model of {header['task']}, not of {task}.")
-    return ModelFile(task, header["settings"], weights, header["step"], header["scores"])
+    return ModelFile(task, header["settings"], weights, header["step"], header["scores"], header["format"])
 
 
 def _locate(path: Path, task: str) -> Path:

@@ -10,11 +10,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from accelvision_common.atomic import PARTIAL, remove, replacing, to_json, write_text
-from accelvision_common.config import TrainConfig, changed_maths
+from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.settings import from_dict, read_yaml
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint, unused_name
+from accelvision_common.storage.config_file import StoredConfig, continued_config, to_yaml
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.model_file import RUN_MODEL, read_model
 
@@ -34,6 +34,7 @@ class RunFolder:
         self.card = path / "README.md"
         self.profile = path / "profile"
         self.demo_data = path / "demo-data"
+        self._started_in = version_of("config")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -56,11 +57,21 @@ class RunFolder:
             if is_new and {entry.name for entry in self.path.iterdir()} <= {_LOCK}:  # it never began
                 shutil.rmtree(self.path, ignore_errors=True)
 
+    def implied_settings(self, config: TrainConfig) -> dict[str, Any]:
+        """What the run that `config` continues has for the settings that were added after it started."""
+        stored = continued_config(config)
+        return stored.implied() if stored else {}
+
+    def config_text(self, config: TrainConfig) -> str:
+        return to_yaml(config, self._started_in)
+
     def open(self, config: TrainConfig) -> Checkpoint | None:
         """The checkpoint that training under `config` continues from, if there is one."""
         for folder in (self.path, self.checkpoints.folder, self.samples, self.profile):
             for leftover in list(folder.glob(f"{PARTIAL}*")):
                 remove(leftover)
+        if stored := continued_config(config):
+            self._started_in = stored.started_in
         if config.restart:
             return _fork_point(config)
         if not self.checkpoints.steps():
@@ -70,8 +81,8 @@ class RunFolder:
                 f"{self.model} would be overwritten. Choose another --output, or pass --restart to move it aside.",
             )
             return _fork_point(config)
-        stored = self.config if self.config.exists() else self.checkpoints.path(self.checkpoints.steps()[-1])
-        _refuse_changes(stored, config, "Choose another --output, or pass --restart to move this run aside.")
+        if stored:
+            stored.require_unchanged(config)
         return self.checkpoints.newest(config.task)
 
     def begin(self, config: TrainConfig, step: int) -> None:
@@ -123,13 +134,5 @@ def _fork_point(config: TrainConfig) -> Checkpoint | None:
     )
     require(config.run_folder not in source.parents, "--resume-from continues into a new run: give a new --output.")
     checkpoint = read_checkpoint(source, config.task)
-    _refuse_changes(source, config, "To train on from these weights with other settings, use --init.", fork=True)
+    StoredConfig.read(source / "config.yaml", type(config)).require_unchanged(config)
     return checkpoint
-
-
-def _refuse_changes(stored_at: Path, config: TrainConfig, remedy: str, fork: bool = False) -> None:
-    file = stored_at / "config.yaml" if stored_at.is_dir() else stored_at
-    values = read_yaml(file, config.task) | ({"resume_from": config.resume_from} if fork else {})
-    if changes := changed_maths(from_dict(type(config), values, file), config):
-        lines = [f"{file.parent} was trained with other settings:", *(f"  {change}" for change in changes)]
-        raise UserError("\n".join([*lines, remedy]))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from accelvision_common.errors import UserError
+from accelvision_common.migrations import migrate
 from accelvision_common.settings import from_dict, to_dict
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.tensors import under
@@ -34,7 +35,8 @@ class Stored(Generic[Spec]):
     @classmethod
     def read(cls, source: str | Path) -> Self:
         model = read_model(source, cls.task)
-        return cls(from_dict(cls.spec_type, model.settings, source), model.weights, source)
+        settings = migrate(cls.spec_type, model.settings, model.format)
+        return cls(from_dict(cls.spec_type, settings, source), model.weights, source)
 
     def write(self, path: Path) -> None:
         write_model(path, ModelFile(self.task, to_dict(self.spec), self.weights))

@@ -14,7 +14,7 @@ from accelvision_common.cli.arguments import ReportArgs
 from accelvision_common.console import duration, number, say
 from accelvision_common.data.samples import spread
 from accelvision_common.errors import require
-from accelvision_common.settings import read_yaml
+from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
 from accelvision_common.tracking.record import STEP, find_pictures, read_rows

@@ -1,0 +1,30 @@
+"""Every setting that a stored run or model lacks is declared with `since`, so that no default stands in for it."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from accelvision_common.config import leaves
+from accelvision_common.migrations import migrate
+from accelvision_common.storage.config_file import read_settings
+from accelvision_common.storage.model_file import read_model
+
+RUNS = sorted(Path(__file__).parent.glob("format-?/*/run"))
+
+
+def has(values, name):
+    group, _, rest = name.partition(".")
+    return group in values and (not rest or values[group] is None or has(values[group], rest))
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.parent.name}-{run.parent.name}")
+def test_no_setting_is_left_to_a_default(run):
+    task = run.parent.name
+    kind = import_module(task).Config
+    values = read_settings(run / "config.yaml", kind)
+    assert [name for name, _, mark in leaves(kind()) if mark == "maths" and not has(values, name)] == []
+
+    spec, model = import_module(f"{task}.model.spec").StoredModel.read(run).spec, read_model(run, task)
+    values = migrate(type(spec), model.settings, model.format)
+    assert [name for name, _, _ in leaves(spec) if not has(values, name)] == []

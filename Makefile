@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Two workers share the cores, so a thread that waits must not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo lint format test test-slow benchmark wheels
+.PHONY: install demo lint format test test-slow benchmark check-device wheels
 
 install: $(INSTALLED)
 
@@ -34,6 +34,11 @@ test-slow: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks
+
+# It installs nothing: the build of torch that suits the device is the user's choice.
+check-device:
+	PYTHONPATH="$(subst $() ,:,$(wildcard packages/*/src))$${PYTHONPATH:+:$$PYTHONPATH}" \
+		$(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON)) -m benchmarks.device $(FLAGS)
 
 wheels: install
 	for package in packages/*; do $(BIN)/python -m build --wheel --no-isolation --outdir dist $$package || exit; done

@@ -24,8 +24,6 @@ from benchmarks.rasterizer import seconds_a_picture
 
 Part = Literal["train", "predict", "growth", "rasterizer"]
 
-_PEAK_SIDE = 2048
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -106,15 +104,20 @@ def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) ->
 
 def _peak(runtime: Runtime) -> float:
     """Operations per second. On a CPU, torch's two routes to a product go to different libraries."""
-    matrix = torch.randn(_PEAK_SIDE, _PEAK_SIDE, device=runtime.device)
+    # An accelerator needs a long queue of large products, or what is timed is their launch.
+    side, repeats = (2048, 1) if runtime.device.type == "cpu" else (8192, 10)
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(runtime.precision, torch.float32)
+    matrix = torch.randn(side, side, device=runtime.device, dtype=dtype)
     rows = matrix[None, :, None].permute(0, 3, 1, 2)
-    best = float("inf")
+    synchronize, best = torch.get_device_module(runtime.device).synchronize, float("inf")
     for product in 5 * [partial(torch.mm, matrix, matrix), partial(F.conv2d, rows, matrix[..., None, None])]:
-        with runtime.accelerator.autocast():
-            start = time.perf_counter()
-            product()[0, 0].cpu()
-            best = min(best, time.perf_counter() - start)
-    return 2 * _PEAK_SIDE**3 / best
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(repeats):
+            product()
+        synchronize()
+        best = min(best, time.perf_counter() - start)
+    return 2 * side**3 * repeats / best
 
 
 def _show(results: Mapping[str, Figures], seconds_at_peak: float | None = None) -> None:

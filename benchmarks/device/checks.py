@@ -1,0 +1,154 @@
+"""The checks of one task. Each returns its cell of the table, or raises."""
+
+import io
+import json
+import shutil
+import statistics
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.tracking.record import STEP, read_rows
+
+_TOLERANCE = 1e-2  # relative, of a loss or a gradient's norm in float32
+_SCORE_TOLERANCE = 2e-2  # one box or one pixel may fall on the other side of a threshold
+_MOST_SKIPPED_IN_FP16 = 20  # while the loss scale settles
+
+
+@dataclass(frozen=True)
+class Recipe:
+    offline: str
+    """Flags under which nothing is downloaded."""
+    repeatable: str
+    """Flags that turn the model's randomness off, since each device has its own generator."""
+    inputs: str
+    """What `predict` runs on, within the demo data."""
+
+
+RECIPES = {
+    "cyclegan": Recipe("--score.features builtin", "", "testA"),
+    "refinenet": Recipe("--encoder.no-pretrained", "--decoder.dropout 0", "test/images"),
+    "east": Recipe("--network.no-pretrained", "", "test"),
+    "c3dpo": Recipe("", "--augment.no-turn --augment.no-equivariance --canonical.angle 0", "test.npz"),
+    "face3d": Recipe("--network.no-pretrained", "", "test"),
+}
+
+
+class Failure(Exception):
+    """The commands ran, and their results are wrong."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: str
+    folder: Path
+    device: str
+    preset: str
+    steps: int
+
+    def precision(self, name: str) -> str:
+        """Train, stop half way, and resume to the end."""
+        self._train(name, "--precision", name, "--stop-after", self.steps // 2)
+        run = self._train(name, "--precision", name)
+        results, rows = json.loads((run / "results.json").read_text()), _rows(run)
+        skipped = results["skipped_updates"]
+        if not results["finished"] or [row[STEP] for row in rows] != list(range(1, self.steps + 1)):
+            raise Failure("the resumed run did not make each step once")
+        if skipped > (_MOST_SKIPPED_IN_FP16 if name == "fp16" else 0):
+            raise Failure(f"{skipped} updates were not finite")
+        losses = [row["train/loss"] for row in rows if "train/loss" in row]
+        trend = f"loss {losses[0]:.3g} to {losses[-1]:.3g}" if losses else "no update"
+        return trend + (f", {skipped} skipped" if skipped else "")
+
+    def against_cpu(self) -> str:
+        """The same step from the same checkpoint, on the CPU and on the device."""
+        return _agreement(self._next_step("cpu", "--device", "cpu"), self._plain_step, _TOLERANCE)
+
+    def compiled(self) -> str:
+        return _agreement(self._plain_step, self._next_step("compiled", "--compile"), _TOLERANCE)
+
+    def inference(self) -> str:
+        """`predict` writes the files that it writes on the CPU, and `evaluate` gives the same scores."""
+        model, scores, files = self.folder / "fp32", [], []
+        for device in ("cpu", self.device):
+            output, shared = self.folder / f"predicted-{len(files)}", ("--model", model, "--device", device)
+            self._run("predict", *shared, "--input", self._data / RECIPES[self.task].inputs, "--output", output)
+            files.append({path.relative_to(output) for path in output.rglob("*")})
+            scores.append(json.loads(self._run("evaluate", *shared, "--data", self._data)))
+        if files[0] != files[1] or not files[0]:
+            raise Failure(f"predict wrote {len(files[1])} files, and {len(files[0])} others on the CPU")
+        return _agreement(scores[0], scores[1], _SCORE_TOLERANCE, floor=1.0)
+
+    def speed(self) -> str:
+        """A warm step, with its loading, as it is by default and under --no-fast in float32."""
+        window = max(self.steps // 2, 1)
+        flags = ("--steps", 100 * self.steps, "--stop-after", 4 * window, "--log-every", window)
+        fast, plain = (
+            statistics.median(row["speed/step_seconds"] for row in _rows(self._train(name, *flags, *extra))[1:])
+            for name, extra in {"fast": (), "plain": ("--no-fast", "--precision", "fp32")}.items()
+        )
+        return f"{1000 * fast:.1f} / {1000 * plain:.1f}"
+
+    @cached_property
+    def _data(self) -> Path:
+        if not (folder := self.folder / "data").exists():
+            import_module(f"{self.task}.data.demo").write_demo_data(folder)
+        return folder
+
+    @cached_property
+    def _checkpoint(self) -> Path:
+        """A few steps in, since some heads start at zero and pass no gradient on."""
+        return self._train("start", *self._exact, "--stop-after", 3)
+
+    @property
+    def _exact(self) -> list[object]:
+        return [*RECIPES[self.task].repeatable.split(), "--precision", "fp32", "--no-fast", "--steps", 1000]
+
+    @cached_property
+    def _plain_step(self) -> dict[str, float]:
+        return self._next_step("eager")
+
+    def _next_step(self, name: str, *flags: object) -> dict[str, float]:
+        shutil.copytree(self._checkpoint, self.folder / name)
+        row = _rows(self._train(name, *self._exact, "--stop-after", 4, *flags))[-1]
+        return {key: value for key, value in row.items() if key == "train/loss" or "grad_norm" in key}
+
+    def _train(self, name: str, *flags: object) -> Path:
+        recipe = ("--preset", self.preset, *RECIPES[self.task].offline.split(), "--steps", self.steps)
+        quiet = ("--log-every", 1, "--eval-every", 10**6, "--save-every", 10**6, "--wandb.mode", "disabled")
+        paths = ("--data", self._data, "--output", self.folder / name)
+        self._run("train", *recipe, *quiet, *paths, "--device", self.device, *flags)
+        return self.folder / name
+
+    def _run(self, *arguments: object) -> str:
+        with redirect_stdout(io.StringIO()) as printed:
+            import_module(f"{self.task}.__main__").main(list(map(str, arguments)))
+        return printed.getvalue()
+
+
+CHECKS: dict[str, Callable[[Trial], str]] = {
+    **{name: partial(Trial.precision, name=name) for name in ("fp32", "bf16", "fp16")},
+    "cpu": Trial.against_cpu,
+    "inference": Trial.inference,
+    "compile": Trial.compiled,
+    "speed": Trial.speed,
+}
+
+
+def _rows(run: Path) -> list[dict[str, Any]]:
+    return read_rows(run / "metrics.jsonl")
+
+
+def _agreement(expected: Mapping[str, float], got: Mapping[str, float], tolerance: float, floor: float = 1e-6) -> str:
+    """The largest relative difference. Values below `floor` are compared as if they were that large."""
+    if not expected or expected.keys() != got.keys():
+        raise Failure(f"it gave {', '.join(got)} in place of {', '.join(expected)}")
+    differences = {name: abs(got[name] - value) / max(abs(value), floor) for name, value in expected.items()}
+    for name, difference in differences.items():
+        if not difference <= tolerance:
+            raise Failure(f"{name} is {got[name]:.5g} in place of {expected[name]:.5g}")
+    return f"within {max(differences.values()):.0e}"

@@ -1,0 +1,31 @@
+"""`python -m benchmarks.device.worker TASK FOLDER DEVICE PRESET STEPS CHECK...`
+
+Each task has a process of its own, since an error on a device can spoil all that follows it in that process.
+"""
+
+import sys
+import traceback
+from pathlib import Path
+
+from benchmarks.device.checks import CHECKS, Failure, Trial
+
+FAILED = "**failed**"
+
+
+def main(trial: Trial, checks: list[str]) -> None:
+    """Leaves each check's cell in FOLDER/CHECK.txt."""
+    for name in checks:
+        print(f"--- {trial.task}: {name}", file=sys.stderr)
+        try:
+            cell = CHECKS[name](trial)
+        except SystemExit as stop:  # the command has said why
+            cell = f"{FAILED}: exit status {stop.code}"
+        except Exception as error:
+            traceback.print_exc()
+            cell = f"{FAILED}: {error if isinstance(error, Failure) else type(error).__name__}"
+        (trial.folder / f"{name}.txt").write_text(cell)
+
+
+if __name__ == "__main__":
+    task, folder, device, preset, steps, *names = sys.argv[1:]
+    main(Trial(task, Path(folder), device, preset, int(steps)), names)

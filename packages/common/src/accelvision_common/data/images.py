@@ -78,6 +78,15 @@ class ImageFile:
             raise BadSample(f"{self.location}: cannot be decoded ({error})") from None
         return image
 
+    def peek_size(self) -> tuple[int, int] | None:
+        """Width and height as stored, from the header alone. None if that cannot be read: `open` then says why."""
+        try:
+            file = self.source if isinstance(self.source, Path) else io.BytesIO(self.read())
+            with Image.open(file, formats=_FORMATS) as image:
+                return image.size
+        except Exception:
+            return None
+
     def rgb(self) -> Image.Image:
         return to_rgb(self.open())
 

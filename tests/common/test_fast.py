@@ -1,15 +1,19 @@
 import copy
 import os
 import platform
+import subprocess
+import sys
 
 import pytest
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from accelvision_common.fast import compiler, layers, winograd
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import to_device
+from accelvision_common.fast.layers import fast_twin, to_device
 from accelvision_common.pretrained import create_encoder
+from tests.support import ROOT
 
 CPU = torch.device("cpu")
 
@@ -131,8 +135,102 @@ def test_a_cache_that_cannot_be_written_is_done_without(built_with, tmp_path):
     assert winograd.is_available()
 
 
+def test_a_truncated_library_is_built_again(built_with, tmp_path):
+    built_with(["-O0"], XDG_CACHE_HOME=str(tmp_path / "first"))
+    assert winograd.is_available()
+    [whole] = tmp_path.glob("first/*/*.so")
+    truncated = tmp_path / "second" / whole.relative_to(tmp_path / "first")  # the loader knows the first by name
+    truncated.parent.mkdir(parents=True)
+    truncated.write_bytes(whole.read_bytes()[:5000])
+    built_with(XDG_CACHE_HOME=str(tmp_path / "second"))
+    assert winograd.is_available()
+    assert [path.stat().st_size for path in truncated.parent.iterdir()] == [whole.stat().st_size]
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_noexec_cache_is_done_without_or_named(everywhere, built_with, monkeypatch, capsys):
+    def load(path, real=compiler.ctypes.CDLL):
+        if everywhere or path.startswith(str(compiler.cache_folder())):
+            raise OSError(f"{path}: failed to map segment from shared object")
+        return real(path)
+
+    built_with()
+    monkeypatch.setattr(compiler.ctypes, "CDLL", load)
+    assert winograd.is_available() != everywhere
+    said = capsys.readouterr().err
+    assert ("noexec" in said, "No C compiler" in said) == (everywhere, False)
+
+
+@pytest.mark.parametrize("default", [torch.float64, torch.bfloat16])
+def test_winograd_ignores_the_default_dtype(default, calls):
+    layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(2, 64, 32, 32, requires_grad=True)
+    torch.set_default_dtype(default)
+    try:
+        assert_same_maths(layer, x)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert calls
+
+
+@pytest.mark.parametrize("bias", [torch.arange(128.0)[::2], torch.ones(1).expand(64)])
+def test_winograd_follows_the_stride_of_a_bias(bias):
+    y = winograd.conv3x3(torch.zeros(1, 64, 12, 12), torch.zeros(64, 64, 3, 3), bias, reflect=False)
+    assert torch.equal(y[0, :, 5, 5], bias)
+
+
+def test_other_types_and_shapes_never_reach_the_kernel():
+    x, weight = torch.zeros(1, 64, 12, 12), torch.zeros(64, 64, 3, 3)
+    with pytest.raises(TypeError, match="float32"):
+        winograd.conv3x3(x, weight, torch.zeros(64).half(), reflect=False)
+    for arguments in ((weight, torch.zeros(8)), (weight[..., :1], None)):
+        with pytest.raises(ValueError, match="do not suit"):
+            winograd.conv3x3(x, *arguments, reflect=False)
+
+
+def test_a_twin_is_fast_and_leaves_its_network_plain(calls):
+    network = nn.Sequential(nn.Sequential(nn.Conv2d(64, 64, 3, padding=1), nn.Tanh()), nn.MaxPool2d(2))
+    twin, x = fast_twin(network, CPU), torch.randn(2, 64, 32, 32)
+    assert all(type(module).__module__.startswith("torch.") for module in network.modules())
+    torch.testing.assert_close(torch.vmap(network)(x[:, None])[:, 0], network(x))
+    gradient = torch.func.grad(lambda x: network(x).sum())(x)
+    [first] = torch.autograd.grad(network(x.requires_grad_()).sum(), x, create_graph=True)
+    torch.testing.assert_close(first, gradient)
+    assert torch.autograd.grad(first.square().sum(), x)[0].any()
+    with FlopCounterMode(display=False) as counter:
+        network(x)
+    assert (counter.get_total_flops(), calls) == (2 * x.numel() * 64 * 9, [])
+
+    seen = []
+    network[0][0].register_forward_hook(lambda *_: seen.append(1))
+    network.load_state_dict({name: -value for name, value in network.state_dict().items()}, assign=True)
+    torch.testing.assert_close(twin(x), network(x), rtol=0, atol=1e-4)
+    assert (calls, seen) == ([1], [1, 1])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
+def test_only_the_command_line_tunes_the_allocator():
+    script = """
+import dataclasses, psutil, torch, c3dpo.__main__, c3dpo.train
+
+def keeps_freed_memory():
+    block = torch.ones(2**26)
+    held = psutil.Process().memory_info().rss
+    del block
+    return held - psutil.Process().memory_info().rss < 2**27
+
+c3dpo.train.train(dataclasses.replace(c3dpo.PRESETS["demo"], steps=2, device="cpu"))
+print(keeps_freed_memory())
+c3dpo.__main__.main(["train", "--steps", "3", "--device", "cpu"])
+print(keeps_freed_memory())
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "WANDB_MODE": "disabled"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "True"], done.stderr
+
+
 def test_a_linear_layer_as_a_convolution(monkeypatch):
-    monkeypatch.setattr(layers, "_products_are_slow", lambda: True)
+    monkeypatch.setattr(layers, "_matmul_is_slow", lambda: True)
     layer, x = nn.Linear(300, 250), torch.randn(333, 300, requires_grad=True)
     assert "Addmm" not in to_device(copy.deepcopy(layer), CPU)(x).grad_fn.name()
     assert_same_maths(layer, x)

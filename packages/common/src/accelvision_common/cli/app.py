@@ -17,6 +17,7 @@ from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
+from accelvision_common.fast.allocator import allow_tuning
 from accelvision_common.lazy import collector_paused
 from accelvision_common.tracking.panels import Panels
 
@@ -63,6 +64,7 @@ class App:
 
     def main(self, argv: Sequence[str] | None = None) -> None:
         """Run a command line, by default this process's. Exits with 2 for a user's mistake, 1 for a failure."""
+        allow_tuning()
         try:
             self._dispatch(sys.argv[1:] if argv is None else argv)
         except UserError as error:

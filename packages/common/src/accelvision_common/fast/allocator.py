@@ -2,6 +2,8 @@
 
 glibc maps each large block afresh and hands it back when it is freed. A training step frees and asks for the same
 activations every time, so on a CPU it would pay for a page fault on every 4 kB of them, step after step.
+
+None of this can be undone, so it is done only in a process that one of our commands has to itself.
 """
 
 import atexit
@@ -13,16 +15,26 @@ from functools import cache
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -2, -4, -8  # from <malloc.h>
 _RESERVED = 1900 * 2**20  # bytes of address space; under the threshold for trimming, so the heap keeps them
 
+_may_tune = False
+
+
+def allow_tuning() -> None:
+    """Declare that this process is ours. Until then, and under other C libraries, the functions below do nothing."""
+    global _may_tune
+    _may_tune = platform.libc_ver()[0] == "glibc"
+
+
+def keep_freed_memory() -> None:
+    if _may_tune:
+        _keep_freed_memory()
+
 
 @cache
-def keep_freed_memory() -> None:
-    """Lasts for the life of the process. Other C libraries are left as they are."""
-    if platform.libc_ver()[0] != "glibc":
-        return
+def _keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     mallopt = libc.mallopt
     mallopt(_M_MMAP_MAX, 0)
-    mallopt(_M_MXFAST, 0)  # or the splinters that aligning leaves would keep large holes from merging
+    mallopt(_M_MXFAST, 0)  # or the fragments that aligning leaves would keep large holes from merging
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 16 * 2**20)
     _ask_for_huge_pages(libc)
@@ -31,7 +43,7 @@ def keep_freed_memory() -> None:
 
 def share_the_heap() -> None:
     """Give new threads the heap that keeps its memory, rather than one each that does not."""
-    if platform.libc_ver()[0] == "glibc":
+    if _may_tune:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 

@@ -34,12 +34,12 @@ typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 typedef int Indices __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
-    long count, height, width, in, out; /* of the input; then the channels */
+    long batch, height, width, in, out; /* of the input; then the channels */
     long reflect;                       /* whether the border of one pixel is a mirror image, or zeros */
     long threads;
 } Layer;
 
-/* 36 matrices, one for each place in a transformed tile. */
+/* 36 matrices, one for each position in a transformed tile. */
 typedef struct {
     float *data;
     long columns, stride;
@@ -49,8 +49,8 @@ typedef struct {
 
 #define P 0.625f
 #define Q 1.5f
-#define OF_P (1 / (2 * P * P * (P * P - Q * Q)))
-#define OF_Q (1 / (2 * Q * Q * (Q * Q - P * P)))
+#define SCALE_P (1 / (2 * P * P * (P * P - Q * Q)))
+#define SCALE_Q (1 / (2 * Q * Q * (Q * Q - P * P)))
 
 static const float INPUT[6][6] = {
     {P * P * Q * Q, 0, -(P * P + Q * Q), 0, 1, 0},
@@ -62,10 +62,10 @@ static const float INPUT[6][6] = {
 };
 static const float FILTER[6][6] = {
     {1 / (P * P * Q * Q), 0, 0},
-    {OF_P, OF_P * P, OF_P * P * P},
-    {OF_P, -OF_P * P, OF_P * P * P},
-    {OF_Q, OF_Q * Q, OF_Q * Q * Q},
-    {OF_Q, -OF_Q * Q, OF_Q * Q * Q},
+    {SCALE_P, SCALE_P * P, SCALE_P * P * P},
+    {SCALE_P, -SCALE_P * P, SCALE_P * P * P},
+    {SCALE_Q, SCALE_Q * Q, SCALE_Q * Q * Q},
+    {SCALE_Q, -SCALE_Q * Q, SCALE_Q * Q * Q},
     {0, 0, 1},
 };
 static const float OUTPUT[6][6] = {
@@ -98,32 +98,32 @@ INLINE void transform(Vector tile[6][6], const float matrix[6][6], int back, int
 }
 
 INLINE void store_tile(Planes planes, long row, long column, Vector tile[6][6]) {
-    float *place = planes.data + row * planes.columns + column;
+    float *pointer = planes.data + row * planes.columns + column;
     UNROLLED for (int i = 0; i < 6; i++)
-        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) {
-            AT(place) = tile[i][j];
-            __builtin_prefetch(place + AHEAD, 1);
+        UNROLLED for (int j = 0; j < 6; j++, pointer += planes.stride) {
+            AT(pointer) = tile[i][j];
+            __builtin_prefetch(pointer + AHEAD, 1);
         }
 }
 
 INLINE void load_tile(Planes planes, long row, long column, Vector tile[6][6]) {
-    const float *place = planes.data + row * planes.columns + column;
+    const float *pointer = planes.data + row * planes.columns + column;
     UNROLLED for (int i = 0; i < 6; i++)
-        UNROLLED for (int j = 0; j < 6; j++, place += planes.stride) {
-            tile[i][j] = AT(place);
-            __builtin_prefetch(place + AHEAD);
+        UNROLLED for (int j = 0; j < 6; j++, pointer += planes.stride) {
+            tile[i][j] = AT(pointer);
+            __builtin_prefetch(pointer + AHEAD);
         }
 }
 
 /* ---- Between maps and planes. A strip is a row of tiles, and strips are counted through all the pictures. */
 
-static long least(long a, long b) { return a < b ? a : b; }
+static long min(long a, long b) { return a < b ? a : b; }
 
 static long tiles_along(long side) { return (side + 3) / 4; }
 
-static long within(long place, long side, long reflect) {
-    if (reflect && (place == -1 || place == side)) return place < 0 ? 1 : side - 2;
-    return place < side ? place : -1;
+static long source_index(long index, long side, long reflect) {
+    if (reflect && (index == -1 || index == side)) return index < 0 ? 1 : side - 2;
+    return index < side ? index : -1;
 }
 
 /* Where each pixel of a tile starts in its map, or -1 outside. An input's tile has a `border`; an output's none. */
@@ -131,8 +131,8 @@ static void locate(const Layer *layer, long strip, long column, int border, long
     long strips = tiles_along(layer->height), reflect = border && layer->reflect;
     for (int i = 0; i < 4 + 2 * border; i++)
         for (int j = 0; j < 4 + 2 * border; j++) {
-            long y = within(strip % strips * 4 + i - border, layer->height, reflect);
-            long x = within(column * 4 + j - border, layer->width, reflect);
+            long y = source_index(strip % strips * 4 + i - border, layer->height, reflect);
+            long x = source_index(column * 4 + j - border, layer->width, reflect);
             pixels[i][j] = y < 0 || x < 0 ? -1 : ((strip / strips * layer->height + y) * layer->width + x) * channels;
         }
 }
@@ -272,21 +272,21 @@ static void to_weight(const Layer *layer, Planes planes, float *weight) {
 INLINE void multiply_block(const float *a, long down, long along, const Vector *panel, long depth, float *result,
                            long columns, long rows, int add) {
     Vector sums[BLOCK_ROWS][BLOCK_VECTORS] = {0};
-    const float *of_row[BLOCK_ROWS];
+    const float *row_start[BLOCK_ROWS];
     UNROLLED for (int i = 0; i < BLOCK_ROWS; i++) {
-        of_row[i] = a + (i < rows ? i : 0) * down;
+        row_start[i] = a + (i < rows ? i : 0) * down;
         UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++) __builtin_prefetch(result + i * columns + j * LANES, 1);
     }
     for (long k = 0; k < depth; k++)
         UNROLLED for (int i = 0; i < BLOCK_ROWS; i++)
             UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++)
-                sums[i][j] += of_row[i][k * along] * panel[k * BLOCK_VECTORS + j];
+                sums[i][j] += row_start[i][k * along] * panel[k * BLOCK_VECTORS + j];
     UNROLLED for (int i = 0; i < BLOCK_ROWS; i++)
         UNROLLED for (int j = 0; j < BLOCK_VECTORS; j++)
             if (i < rows) {
-                float *place = result + i * columns + j * LANES;
-                if (add) sums[i][j] += AT(place);
-                AT(place) = sums[i][j];
+                float *pointer = result + i * columns + j * LANES;
+                if (add) sums[i][j] += AT(pointer);
+                AT(pointer) = sums[i][j];
             }
 }
 
@@ -312,14 +312,14 @@ static void multiply_by_filters(Planes a, long rows, Planes filters, Planes resu
         for (long column = 0; column < result.columns; column += BLOCK_COLUMNS)
             for (long top = 0; top < a.columns; top += PANEL_DEPTH) {
                 const float *panel = filters.data + plane * filters.stride + column * a.columns + top * BLOCK_COLUMNS;
-                multiply_panel(a, plane, rows, top, panel, least(a.columns - top, PANEL_DEPTH), result, column);
+                multiply_panel(a, plane, rows, top, panel, min(a.columns - top, PANEL_DEPTH), result, column);
             }
 }
 
-/* The same from the weights, whose transforms never leave the cache. Each thread has its own rows of `room`. */
-static void multiply_by_weights(const Layer *layer, Planes a, long rows, const float *weight, int forward, Planes room,
-                                Planes result) {
-    Planes panels = {room.data + omp_get_thread_num() * FILTER_DEPTH * BLOCK_COLUMNS, BLOCK_COLUMNS, room.stride};
+/* The same from the weights, whose transforms never leave the cache. Each thread has its own rows of `scratch`. */
+static void multiply_by_weights(const Layer *layer, Planes a, long rows, const float *weight, int forward,
+                                Planes scratch, Planes result) {
+    Planes panels = {scratch.data + omp_get_thread_num() * FILTER_DEPTH * BLOCK_COLUMNS, BLOCK_COLUMNS, scratch.stride};
 #pragma omp for schedule(guided)
     for (long column = 0; column < result.columns; column += BLOCK_COLUMNS)
         for (long top = 0; top < a.columns; top += FILTER_DEPTH) {
@@ -336,7 +336,7 @@ static void multiply_transposed(Planes a, Planes b, long depth, Planes result, i
     for (int plane = 0; plane < 36; plane++)
         for (long column = 0; column < b.columns; column += BLOCK_COLUMNS)
             for (long top = 0; top < depth; top += PANEL_DEPTH) {
-                long part = least(depth - top, PANEL_DEPTH);
+                long part = min(depth - top, PANEL_DEPTH);
                 for (long k = 0; k < part; k++)
                     memcpy(panel + k * BLOCK_VECTORS, b.data + plane * b.stride + (top + k) * b.columns + column,
                            BLOCK_COLUMNS * sizeof(float));
@@ -381,15 +381,15 @@ static Planes allocate(long rows, long columns) {
 }
 
 /* Enough tiles to repay the reading of the filters, and few enough to stay in the cache. */
-static long strips_at_once(const Layer *layer) {
-    long strips = layer->count * tiles_along(layer->height), tiles = strips * tiles_along(layer->width);
+static long strips_per_round(const Layer *layer) {
+    long strips = layer->batch * tiles_along(layer->height), tiles = strips * tiles_along(layer->width);
     long wanted = layer->in + layer->out < 256 ? 128 : (layer->in + layer->out) / 2;
     long parts = (tiles + wanted - 1) / wanted;
     return (strips + parts - 1) / parts;
 }
 
 static int has_few_tiles(const Layer *layer) {
-    return layer->count * tiles_along(layer->height) * tiles_along(layer->width) <= FEW_TILES;
+    return layer->batch * tiles_along(layer->height) * tiles_along(layer->width) <= FEW_TILES;
 }
 
 static Planes allocate_filters(const Layer *layer) {
@@ -409,8 +409,8 @@ static void apply(const Layer *layer, const float *weight, int forward, Planes f
 }
 
 int forward(const Layer *layer, const float *x, const float *weight, const float *bias, float *y) {
-    long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
-    long step = strips_at_once(layer);
+    long across = tiles_along(layer->width), strips = layer->batch * tiles_along(layer->height);
+    long step = strips_per_round(layer);
     merge_holes();
     Planes filters = allocate_filters(layer);
     Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
@@ -421,7 +421,7 @@ int forward(const Layer *layer, const float *x, const float *weight, const float
         unsigned mode = get_mode();
         set_mode(mode | DENORMALS_AS_ZERO);
         for (long first = 0; first < strips; first += step) {
-            long last = least(first + step, strips);
+            long last = min(first + step, strips);
             to_planes(layer, x, 1, first, last, inputs);
             apply(layer, weight, 1, filters, first, inputs, (last - first) * across, outputs);
             to_output(layer, outputs, first, last, bias, y);
@@ -433,40 +433,40 @@ int forward(const Layer *layer, const float *x, const float *weight, const float
     return has_memory;
 }
 
-/* Gradients from that of y. Either may be NULL, and `of_x` must hold zeros. */
-int backward(const Layer *layer, const float *x, const float *weight, const float *of_y, float *of_x,
-             float *of_weight) {
-    long across = tiles_along(layer->width), strips = layer->count * tiles_along(layer->height);
-    long step = strips_at_once(layer);
+/* Either gradient may be NULL, and `grad_input` must hold zeros. */
+int backward(const Layer *layer, const float *x, const float *weight, const float *grad_output, float *grad_input,
+             float *grad_weight) {
+    long across = tiles_along(layer->width), strips = layer->batch * tiles_along(layer->height);
+    long step = strips_per_round(layer);
     merge_holes();
-    Planes of_filters = allocate(of_weight ? layer->out : 0, layer->in);
+    Planes grad_filters = allocate(grad_weight ? layer->out : 0, layer->in);
     /* In a single round, the filters are done with before their gradient is begun. */
-    int shares = of_weight && step == strips && !has_few_tiles(layer);
-    Planes filters = shares ? of_filters : allocate_filters(layer);
+    int shares = grad_weight && step == strips && !has_few_tiles(layer);
+    Planes filters = shares ? grad_filters : allocate_filters(layer);
     Planes inputs = allocate(step * across, layer->in), outputs = allocate(step * across, layer->out);
-    int has_memory = filters.data && of_filters.data && inputs.data && outputs.data;
+    int has_memory = filters.data && grad_filters.data && inputs.data && outputs.data;
     if (has_memory)
 #pragma omp parallel num_threads(layer->threads)
     {
         unsigned mode = get_mode();
         set_mode(mode | DENORMALS_AS_ZERO);
         for (long first = 0; first < strips; first += step) {
-            long last = least(first + step, strips), tiles = (last - first) * across;
-            to_planes(layer, of_y, 0, first, last, outputs);
-            if (of_x) {
+            long last = min(first + step, strips), tiles = (last - first) * across;
+            to_planes(layer, grad_output, 0, first, last, outputs);
+            if (grad_input) {
                 apply(layer, weight, 0, filters, first, outputs, tiles, inputs);
-                add_to_input(layer, inputs, first, last, of_x);
+                add_to_input(layer, inputs, first, last, grad_input);
             }
-            if (of_weight) {
+            if (grad_weight) {
                 to_planes(layer, x, 1, first, last, inputs);
-                multiply_transposed(outputs, inputs, tiles, of_filters, first > 0);
+                multiply_transposed(outputs, inputs, tiles, grad_filters, first > 0);
             }
         }
-        if (of_weight) to_weight(layer, of_filters, of_weight);
+        if (grad_weight) to_weight(layer, grad_filters, grad_weight);
         set_mode(mode);
     }
     if (!shares) free(filters.data);
-    free(of_filters.data), free(inputs.data), free(outputs.data);
+    free(grad_filters.data), free(inputs.data), free(outputs.data);
     merge_holes();
     return has_memory;
 }

@@ -23,8 +23,11 @@ def tile_count(x: Tensor) -> int:
 def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None, reflect: bool) -> Tensor:
     """`F.conv2d` at stride 1 and padding 1, for float32 on the CPU. It has a first derivative, and no second."""
     # The kernel trusts its arguments.
-    if x.shape[1] != weight.shape[1] or any(channels % CHANNEL_MULTIPLE for channels in weight.shape[:2]):
+    if weight.shape[1:] != (x.shape[1], 3, 3) or any(channels % CHANNEL_MULTIPLE for channels in weight.shape[:2]):
         raise ValueError(f"Weights {tuple(weight.shape)} do not suit an input {tuple(x.shape)}.")
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ValueError(f"Weights {tuple(weight.shape)} do not suit a bias {tuple(bias.shape)}.")
+    bias = None if bias is None else bias.contiguous()
     result: Tensor = _Convolution.apply(_channels_last(x), _channels_last(weight), bias, reflect)
     return result
 
@@ -35,7 +38,8 @@ class _Convolution(torch.autograd.Function):
         # The transforms are 2.25 and 4 times the size of these, so they are made again rather than kept.
         ctx.save_for_backward(x, weight)
         ctx.reflect = reflect
-        y = torch.empty((len(x), len(weight), *x.shape[2:]), memory_format=torch.channels_last, device=x.device)
+        shape = (len(x), len(weight), *x.shape[2:])
+        y = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
         _call("forward", reflect, x, weight, bias, y)
         return y
 
@@ -50,8 +54,10 @@ class _Convolution(torch.autograd.Function):
 
 
 def _call(function: str, reflect: bool, x: Tensor, weight: Tensor, *others: Tensor | None) -> None:
-    count, channels, height, width = x.shape
-    layer = (count, height, width, channels, len(weight), reflect, torch.get_num_threads())
+    if not all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in (x, weight, *others)):
+        raise TypeError("The Winograd kernel takes float32 on the CPU.")
+    batch, channels, height, width = x.shape
+    layer = (batch, height, width, channels, len(weight), reflect, torch.get_num_threads())
     pointers = (ctypes.c_void_p(None if tensor is None else tensor.data_ptr()) for tensor in (x, weight, *others))
     if not getattr(load_library("winograd"), function)((ctypes.c_long * len(layer))(*layer), *pointers):
         raise MemoryError

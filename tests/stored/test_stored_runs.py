@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from tests.support import refused, results, rows
 
-STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/*/run"))
+STORED = sorted(path.parent for path in Path(__file__).parent.glob("format-*/*/run"))
 
 
 @pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}-{path.name}")

@@ -1,0 +1,158 @@
+"""Released runs that have learnt something score, predict and resume as they did. See `write_trained.py`."""
+
+import json
+import shutil
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from scipy.io import loadmat
+
+from tests.support import results, rows
+
+TRAINED = Path(__file__).parent / "trained-0.1.0"
+TASKS = sorted(path.name for path in TRAINED.iterdir())
+
+
+def expected(task):
+    return json.loads((TRAINED / task / "expected.json").read_text())
+
+
+def predicted(task, name):
+    return read(TRAINED / task / "predicted" / name)
+
+
+def read(path):
+    """The content of one of `predict`'s files."""
+    match path.suffix:
+        case ".json":
+            return json.loads(path.read_text())
+        case ".png":
+            return {"mode": Image.open(path).mode, "pixels": np.array(Image.open(path))}
+        case ".npz":
+            return dict(np.load(path))
+        case ".mat":
+            return {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
+        case ".obj" | ".glb":
+            mesh = trimesh.load(path, force="mesh", process=False)
+            colours = mesh.visual.vertex_colors / 255 if mesh.visual.kind == "vertex" else mesh.visual.uv
+            return {"vertices": np.array(mesh.vertices), "faces": np.array(mesh.faces), "colours": colours.round(6)}
+        case ".zip":
+            return sorted(zipfile.ZipFile(path).namelist())
+        case ".txt":
+            return {"corners": np.array([line.split(",") for line in path.read_text().splitlines()], np.int16)}
+    return path.read_text()
+
+
+def assert_holds(found, released, where=""):
+    """Keys may be added. Numbers may differ as they do between processors, which can tip one that is rounded."""
+    if isinstance(released, dict):
+        assert not released.keys() - found.keys(), where
+        for key, value in released.items():
+            assert_holds(found[key], value, f"{where}/{key}")
+    elif isinstance(released, list):
+        assert len(found) == len(released), where
+        for index, value in enumerate(released):
+            assert_holds(found[index], value, f"{where}/{index}")
+    elif isinstance(released, np.ndarray):
+        assert (found.shape, found.dtype.kind) == (released.shape, released.dtype.kind), where
+        if where.endswith(("pixels", "corners")):
+            assert (found != released).sum() <= 1 + 0.01 * released.size, where
+        elif released.dtype.kind == "f":
+            atol = 1.1 / 255 if where.endswith("colours") else 1e-3
+            np.testing.assert_allclose(found, released, rtol=1e-3, atol=atol, err_msg=where)
+        else:
+            np.testing.assert_array_equal(found, released, err_msg=where)
+    else:
+        assert found == (pytest.approx(released, rel=2e-3, abs=1e-3) if type(released) is float else released), where
+
+
+@pytest.fixture(params=TASKS)
+def task(request):
+    shutil.copytree(TRAINED / request.param, ".", dirs_exist_ok=True)
+    return request.param
+
+
+def run(task, command):
+    import_module(f"{task}.__main__").main(command.split())
+
+
+def test_it_scores_as_it_did(task, capsys):
+    run(task, "evaluate --model run --data data --device cpu")
+    assert_holds(json.loads(capsys.readouterr().out), expected(task)["scores"])
+
+
+def test_it_predicts_as_it_did(task):
+    run(task, f"predict --model run --output now --device cpu {expected(task)['predict']}")
+    for file in Path("predicted").rglob("*"):
+        if file.is_file():
+            assert_holds(read("now" / file.relative_to("predicted")), read(file), str(file))
+    for name, size in expected(task)["drawings"].items():
+        assert list(Image.open(Path("now", name)).size) == size
+
+
+def test_it_resumes_on_the_same_samples(task):
+    """The last steps cover the training samples, and the last validation those that were held out."""
+    before, released = rows("run"), expected(task)
+    run(task, "train --output run --log-every 1")
+    assert rows("run")[: len(before)] == before
+    assert_holds(rows("run")[len(before) :], released["next_rows"])
+    # After so few steps, rounding may decide which validation was the best.
+    for key in ("seconds", "best", "best_step", "test"):
+        assert key in results("run")
+        del released["results"][key]
+    assert_holds(results("run"), released["results"])
+
+
+def test_python_gives_what_the_released_command_wrote(task):
+    predictor = import_module(task).load("run")
+    if task == "c3dpo":
+        return assert_holds(predictor(np.load("poses.npz")["points"]), predicted(task, "poses.npz")["points"])
+    for index in range(4):
+        if task == "cyclegan":
+            found = {"pixels": np.array(predictor(f"data/testA/{index}.png")), "mode": "RGB"}
+            assert_holds(found, predicted(task, f"{index}.png"))
+        elif task == "refinenet":
+            classes = predictor(f"data/test/images/{index}.png")
+            assert classes.dtype == np.int64
+            assert_holds(classes, predicted(task, f"{index}.png")["pixels"].astype(np.int64), "pixels")
+        elif task == "east":
+            found = predictor(f"data/test/img_{index}.png")
+            pairs = zip(found.quads.round(2).tolist(), found.confidences.tolist(), strict=True)
+            detections = [{"quad": quad, "confidence": confidence} for quad, confidence in pairs]
+            assert_holds(detections, predicted(task, f"img_{index}.json")["detections"])
+        else:
+            [face] = predictor(f"data/test/{index}.png", points=np.loadtxt(f"data/test/detections/{index}.txt"))
+            assert_holds(face.to_json(), predicted(task, f"{index}.json")["faces"][0])
+    return None
+
+
+def test_the_stored_predictions_are_not_trivial():
+    """Or a broken decoder could give the same."""
+    assert expected("east")["scores"]["f"] > 0.8
+    assert all(predicted("east", f"img_{index}.json")["detections"] for index in range(4))
+
+    assert expected("refinenet")["scores"]["mean_iou"] > 0.6
+    assert len(np.unique(predicted("refinenet", "0.png")["pixels"])) >= 3
+
+    original = read(TRAINED / "cyclegan/data/testA/0.png")["pixels"].astype(int)
+    translated = predicted("cyclegan", "0.png")["pixels"]
+    assert np.abs(translated - original).max() > 60
+    assert np.corrcoef(translated.ravel(), original.ravel())[0, 1] > 0.5
+
+    scores = expected("c3dpo")["scores"]
+    assert scores["mpjpe_one_sign"] < 0.5 * scores["mpjpe_flat"]
+
+    turns = [predicted("face3d", f"{index}.face0.mat")["angle"] for index in range(4)]
+    assert np.ptp(turns, axis=0).max() > 0.05
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_stored_run_is_unfinished_and_holds_samples_out(name):
+    assert not results(TRAINED / name / "run")["finished"]
+    assert not list((TRAINED / name / "data").glob("val*"))
+    assert expected(name)["results"]["final"]

@@ -1,0 +1,85 @@
+format: 1
+task: cyclegan
+preset: demo
+data: data
+val_data: null
+columns: []
+val_fraction: 0.25
+skip_bad: false
+output: run
+steps: 400
+epochs: null
+batch_size: 4
+micro_batch_size: null
+clip_norm: null
+ema: 0.9
+sync_bn: false
+seed: 3
+device: cpu
+precision: auto
+threads: 1
+workers: 0
+deterministic: false
+fast: true
+compile: false
+log_every: 99
+eval_every: 396
+save_every: 396
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+layout: auto
+direction: AtoB
+channels_a: 3
+channels_b: 3
+preprocess: resize_and_crop
+load_size: 36
+crop_size: 32
+flip: true
+shuffle: true
+max_samples: null
+lr: 0.003
+discriminator_lr: null
+beta1: 0.5
+pool_size: 0
+init_type: kaiming
+init_gain: 0.02
+generator:
+  arch: guided
+  width: 4
+  blocks: 1
+  levels: 8
+  norm: instance
+  dropout: false
+  padding: reflect
+  upsampling: transposed
+discriminator:
+  arch: patch
+  width: 4
+  layers: 2
+  norm: none
+loss:
+  gan: lsgan
+  cycle_a: 2.0
+  cycle_b: 2.0
+  identity: 0.0
+  change: 0.5
+  gradient_penalty: 10.0
+schedule:
+  policy: linear
+  constant_epochs: 100
+  decay_epochs: 100
+  step_epochs: 50
+  first_epoch: 1
+  scale: 1.0
+score:
+  features: builtin
+  weights: null
+  size: 32

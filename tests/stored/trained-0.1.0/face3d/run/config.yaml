@@ -1,0 +1,86 @@
+format: 1
+task: face3d
+preset: demo
+data: data
+val_data: null
+columns: []
+val_fraction: 0.25
+skip_bad: false
+output: run
+steps: 160
+epochs: null
+batch_size: 4
+micro_batch_size: null
+clip_norm: null
+ema: null
+sync_bn: false
+seed: 3
+device: cpu
+precision: auto
+threads: 1
+workers: 0
+deterministic: false
+fast: true
+compile: false
+log_every: 39
+eval_every: 156
+save_every: 156
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+face_model: data/face_model.safetensors
+arcface: null
+data_root: null
+y_axis: auto
+shuffle: true
+max_samples: null
+lr: 0.002
+network:
+  encoder: test_efficientnet
+  pretrained: false
+  weights: null
+  levels: 1
+  shrink: 14
+  normalize: true
+  head: spatial
+  freeze_bn: false
+camera:
+  size: 224
+  focal: 1015.0
+  distance: 10.0
+  near: 5.0
+  far: 15.0
+loss:
+  color: 3.0
+  feat: 0.2
+  lm: 0.003
+  reg: 0.0003
+  reg_id: 0.5
+  reg_exp: 2.0
+  reg_tex: 0.017
+  centring: 0.0
+  gamma: 10.0
+  reflc: 1.0
+  lm_emphasis: 1.0
+  inner_face: true
+  align_by_labels: false
+augment:
+  shift: 6
+  scale: 0.05
+  rotation: 8.0
+  flip: true
+  exposure: 0.0
+  margin: 32
+  resample: nearest
+schedule:
+  policy: warmup
+  epochs: 20
+  step_epochs: 10
+  first_epoch: 1

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from accelvision_common.devices.capabilities import capabilities
+
 _LEAST_AREA = 1e-6  # gives a triangle of no area equal weights
 
 
@@ -13,7 +15,7 @@ def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tens
     """
     batch, height, width = nearest.shape
     seen = nearest.flatten()
-    if nearest.device.type == "cpu" and not torch.compiler.is_compiling():
+    if capabilities(nearest.device).is_host and not torch.compiler.is_compiling():
         pixels = (seen >= 0).nonzero()[:, 0]
         shaded = _shade(values, points, triangles, pixels, seen.index_select(0, pixels), height, width)
         flat = shaded.new_zeros(len(shaded), len(seen)).scatter(1, pixels.expand_as(shaded), shaded)

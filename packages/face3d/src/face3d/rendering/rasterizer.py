@@ -7,6 +7,7 @@ clipped, because it crosses the near plane or is not finite, takes four waits.
 import torch
 from torch import Tensor
 
+from accelvision_common.devices.capabilities import capabilities
 from face3d.rendering.fragments import BoxScan, Scan, SpanScan, take
 
 _INDEX_RANGE = 2**32  # a z-buffer key holds the inverse depth above this, and the triangle below
@@ -67,7 +68,8 @@ def _shapes(
 
 def _method(device: torch.device) -> tuple[type[Scan], bool]:
     """How to find the fragments, and whether to find the nearest by sorting."""
-    return SpanScan if device.type == "cpu" else BoxScan, device.type == "npu"
+    able = capabilities(device)
+    return SpanScan if able.is_host else BoxScan, not able.scatter_reduce
 
 
 def _clipped(vertices: Tensor, corners: Tensor, near: float) -> tuple[Tensor, Tensor, Tensor]:

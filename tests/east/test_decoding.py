@@ -1,22 +1,25 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from east.config import PRESETS, DecodeConfig
+from east.decoding import quads as decoding
 from east.decoding.quads import decode
 from east.detection import Maps
 from east.geometry import is_convex, reading_order, signed_area
 from east.labels import END, INSIDE, OFFSETS, SIDE
+from east.metrics import threshold_grid
 from tests.east.support import box, iou, perfect_output
 
-PLAIN, MENDING = DecodeConfig(recover=False, split=False), DecodeConfig()
+PLAIN, FULL = DecodeConfig(recover=False, split=False), DecodeConfig()
 
 
-def found(output, config=MENDING, shrink=0.2):
+def found(output, config=FULL, shrink=0.2):
     return reading_order(decode(output, config, shrink)[0])
 
 
 @pytest.mark.parametrize("preset", ["paper", "quick"])
-@pytest.mark.parametrize("config", [PLAIN, MENDING])
+@pytest.mark.parametrize("config", [PLAIN, FULL])
 def test_decoding_the_labels_returns_the_quads(preset, config):
     rng, settings = np.random.default_rng(0), PRESETS[preset].labels
     for _ in range(100):
@@ -74,7 +77,7 @@ def test_confidence_is_the_mean_text_score_and_orders_the_detections():
     output = perfect_output([box(60, 30, 100, 24), box(160, 90, 40, 24)])
     output[INSIDE, :16] = np.minimum(output[INSIDE, :16], np.log(0.92 / 0.08))
     maps = Maps(output, size=(128, 256), seen=(256, 128), shrink=0.2)
-    both = maps.detections(MENDING)
+    both = maps.detections(FULL)
     np.testing.assert_allclose(both.confidences, [0.9975, 0.92], atol=1e-4)
     np.testing.assert_allclose(both.quads, [box(80, 180, 20, 48), box(30, 60, 50, 48)], atol=1e-3)
     assert len(maps.detections(DecodeConfig(min_confidence=0.95))) == 1
@@ -83,9 +86,24 @@ def test_confidence_is_the_mean_text_score_and_orders_the_detections():
 @pytest.mark.parametrize("bias", [-50, -1, 2, 50])
 def test_noise_gives_only_quads_that_the_icdar_server_accepts(bias):
     output = np.random.default_rng(0).normal(bias, 4, (7, 184, 184)).astype(np.float32)
-    detections = Maps(output, (500, 300), (736, 736), 0.2).detections(MENDING)
+    detections = Maps(output, (500, 300), (736, 736), 0.2).detections(FULL)
     corners = np.rint(detections.quads)
     assert (len(detections) > 0) == (bias > -50)
     assert (is_convex(corners) & (signed_area(corners) > 0)).all()
     assert ((corners >= 0) & (corners <= (500, 300))).all()
     assert ((detections.confidences >= 0.9) & (detections.confidences <= 1)).all()
+
+
+@pytest.mark.parametrize("max_cells", [2**20, 3 * 32 * 64])
+def test_decoding_under_many_thresholds_at_once_gives_what_each_gives_alone(max_cells, monkeypatch):
+    monkeypatch.setattr(decoding, "_MAX_CELLS", max_cells)
+    output = perfect_output([box(70, 30, 100, 22), box(70, 54, 100, 22), box(190, 90, 90, 30, 20)])
+    output[INSIDE, 6:14, 17] = 0.5  # fuses the first two under the lower thresholds
+    output += ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 9, output.shape), (0, 1, 1))
+    maps, configs = Maps(output, (256, 128), (256, 128), 0.2), [PLAIN, *threshold_grid(FULL)[::5]]
+    together = maps.detections_under(configs)
+    assert len({len(detections) for detections in together}) > 2
+    for config, detections in zip(configs, together, strict=True):
+        alone = maps.detections(config)
+        np.testing.assert_array_equal(detections.quads, alone.quads)
+        np.testing.assert_array_equal(detections.confidences, alone.confidences)

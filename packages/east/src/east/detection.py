@@ -1,6 +1,7 @@
 """Running the network on one picture of any size, and reading quads from its output."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.inference.tiling import round_up, run_tiled
 from east.config import CELL, GRID, TILE, DecodeConfig
-from east.decoding.quads import decode
+from east.decoding.quads import decode_each
 from east.geometry import Floats, is_convex, reading_order, signed_area
 from east.model.spec import ModelSpec
 from east.resize import PADDING
@@ -46,12 +47,17 @@ class Maps:
     shrink: float
 
     def detections(self, config: DecodeConfig) -> Detections:
-        quads, confidences = decode(self.output, config, self.shrink)
+        return self.detections_under([config])[0]
+
+    def detections_under(self, configs: Sequence[DecodeConfig]) -> list[Detections]:
+        """The detections under each of several decodings, at a fraction of the cost of taking them one by one."""
+        quads, confidences, decoding = decode_each(self.output, configs, self.shrink)
         quads = reading_order((quads * np.divide(self.size, self.seen)).clip(0, self.size))
         # The ICDAR server refuses a whole submission over one quad whose integer corners are not clockwise.
         sound = np.flatnonzero(is_convex(quads) & is_convex(np.rint(quads)) & (signed_area(np.rint(quads)) > 0))
         order = sound[np.argsort(-confidences[sound], kind="stable")]
-        return Detections(quads[order], confidences[order])
+        groups = (order[decoding[order] == index] for index in range(len(configs)))
+        return [Detections(quads[group], confidences[group]) for group in groups]
 
 
 class Detector:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
+from itertools import accumulate, product
 from typing import Self
 
 import numpy as np
 import shapely
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from accelvision_common.data.pixels import to_image
@@ -16,9 +17,10 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.task import Measures, Sum
 from east.config import DecodeConfig
 from east.detection import Detector, Maps
-from east.geometry import Flags, Floats
+from east.geometry import Flags, Floats, Indices
 
 _IOU = 0.5
+_ROUNDING = 1e-6
 _PIXEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _VOTE_THRESHOLDS = ((0.5, 0.5), (0.9, 0.1), (1.0, 0.0))  # side and end; under the last, the regions' shapes decide
 _CONFIDENCE_MARGINS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6)  # shares of the way from the pixel threshold to 1
@@ -28,8 +30,10 @@ _CONFIDENCE_MARGINS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6)  # shares of the way from t
 class Overlaps:
     """How the detections of one picture, the most confident first, lie on its truths."""
 
+    pairs: Indices
+    """(n, 2), sorted: each truth and detection whose IoU is at least a half."""
     iou: Floats
-    """(truths, detections)."""
+    """(n,)."""
     ignored: Flags
     """(truths,): the don't-care regions."""
     excused: Flags
@@ -37,38 +41,54 @@ class Overlaps:
 
     @classmethod
     def of(cls, truths: Floats, ignored: Flags, detections: Floats) -> Self:
+        # Exact intersections are the cost, so equal detections are taken once, and only where their boxes allow a fit.
         ours, theirs = np.asarray(shapely.polygons(detections)), np.asarray(shapely.polygons(truths))
-        truth, found = shapely.STRtree(ours).query(theirs)  # the pairs whose bounding boxes meet
-        valid = shapely.is_valid(theirs)[truth] & shapely.is_valid(ours)[found]
-        truth, found = truth[valid], found[valid]
-        shared = np.zeros((len(theirs), len(ours)))
-        shared[truth, found] = shapely.area(shapely.intersection(theirs[truth], ours[found]))
-        union = shapely.area(theirs)[:, None] + shapely.area(ours) - shared
-        excused = np.asarray((shared[ignored] > shapely.area(ours) / 2).any(axis=0))
-        return cls(shared / np.maximum(union, 1e-12), ignored, excused)
+        our_areas, their_areas = shapely.area(ours), shapely.area(theirs)
+        found, truth = shapely.STRtree(theirs).query(ours)  # the pairs whose bounding boxes meet
+        a, b = shapely.bounds(ours)[found], shapely.bounds(theirs)[truth]
+        at_most = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(axis=1)
+        needed = np.maximum(our_areas[found], np.where(ignored, 0, their_areas)[truth]) * (_IOU - _ROUNDING)
+        found, truth = found[at_most >= needed], truth[at_most >= needed]
+        described = np.column_stack([truth, detections[found].reshape(-1, 8)])
+        _, distinct, inverse = np.unique(described, axis=0, return_index=True, return_inverse=True)
+        shared = _shared_areas(theirs[truth[distinct]], ours[found[distinct]])[inverse.ravel()]
 
-    def first(self, count: int) -> Self:
-        """With only so many of the detections."""
-        return replace(self, iou=self.iou[:, :count], excused=self.excused[:count])
+        excused = np.zeros(len(ours), bool)
+        excused[found[ignored[truth] & (shared > our_areas[found] / 2)]] = True
+        iou = shared / np.maximum(their_areas[truth] + our_areas[found] - shared, 1e-12)
+        order = np.lexsort((found, truth))
+        fits = order[iou[order] >= _IOU]
+        return cls(np.column_stack([truth, found])[fits], iou[fits], ignored, excused)
+
+    def between(self, start: int, stop: int) -> Self:
+        """With only the detections from `start` to below `stop`."""
+        kept = (self.pairs[:, 1] >= start) & (self.pairs[:, 1] < stop)
+        return type(self)(self.pairs[kept] - (0, start), self.iou[kept], self.ignored, self.excused[start:stop])
 
     def icdar_counts(self) -> tuple[int, int, int]:
         """Matches, truths and detections. Each truth takes the first free detection that fits, not the best."""
-        fits = self.iou[~self.ignored][:, ~self.excused] > _IOU
+        fits = (self.iou > _IOU) & ~self.ignored[self.pairs[:, 0]] & ~self.excused[self.pairs[:, 1]]
         taken: dict[int, int] = {}
         last = -1
-        for truth, detection in np.argwhere(fits).tolist():
+        for truth, detection in self.pairs[fits].tolist():
             if truth != last and detection not in taken:
                 taken[detection] = last = truth
-        return len(taken), fits.shape[0], fits.shape[1]
+        return len(taken), int(np.count_nonzero(~self.ignored)), int(np.count_nonzero(~self.excused))
 
     def original_scores(self) -> tuple[float, float, float]:
         """This picture's precision, recall and F. Each detection claims every free truth that it fits.
 
         Don't-care regions count as text. Without truths the recall is 0, where the original's is NaN.
         """
-        fits = self.iou >= _IOU
-        hits = len(set(fits[fits.any(axis=1)].argmax(axis=1).tolist())) if fits.size else 0
-        return rates(hits, *fits.shape)
+        first_claim = dict(self.pairs[::-1].tolist())  # by truth
+        return rates(len(set(first_claim.values())), len(self.ignored), len(self.excused))
+
+
+def _shared_areas(first: NDArray[np.object_], second: NDArray[np.object_]) -> Floats:
+    """The area common to each pair of polygons; 0 where one crosses itself."""
+    valid, areas = shapely.is_valid(first) & shapely.is_valid(second), np.zeros(len(first))
+    areas[valid] = shapely.area(shapely.intersection(first[valid], second[valid]))
+    return areas
 
 
 def rates(matches: float, truths: float, detections: float) -> tuple[float, float, float]:
@@ -95,6 +115,10 @@ class DetectionScorer:
 
     def __init__(self, detector: Detector, decodings: Sequence[DecodeConfig] = ()) -> None:
         self._detector, self._decodings = detector, list(decodings or [detector.spec.decode])
+        # A confidence threshold only cuts the list of detections short, so it needs no decoding of its own.
+        unfiltered = [replace(decoding, min_confidence=0.0) for decoding in self._decodings]
+        numbers = {decoding: number for number, decoding in enumerate(dict.fromkeys(unfiltered))}
+        self._distinct, self._sources = list(numbers), [numbers[decoding] for decoding in unfiltered]
 
     def evaluate(self, batch: Batch) -> Measures:
         return self.measure([self._detector.maps(to_image(picture)) for picture in batch["picture"]], batch)
@@ -107,18 +131,20 @@ class DetectionScorer:
         return {"icdar": Sum(icdar), "original": Sum(original), "pictures": Sum(torch.tensor(len(outputs)))}
 
     def _score(self, maps: Maps, truths: Floats, ignored: Flags) -> list[tuple[float, ...]]:
-        @cache
-        def decoded(decoding: DecodeConfig) -> tuple[Overlaps, Floats]:
-            found = maps.detections(decoding)
-            # In whole pixels, so that the score is that of the files which `predict` writes.
-            return Overlaps.of(truths, ignored, np.rint(found.quads)), found.confidences
+        found = maps.detections_under(self._distinct)
+        starts = list(accumulate(map(len, found), initial=0))
+        # In whole pixels, so that the score is that of the files which `predict` writes.
+        overlaps = Overlaps.of(truths, ignored, np.rint(np.concatenate([detections.quads for detections in found])))
 
-        rows: list[tuple[float, ...]] = []
-        for decoding in self._decodings:
-            overlaps, confidences = decoded(replace(decoding, min_confidence=0.0))
-            confident = overlaps.first(int((confidences >= decoding.min_confidence).sum()))
-            rows.append((*confident.icdar_counts(), *confident.original_scores()))
-        return rows
+        @cache
+        def scores(source: int, count: int) -> tuple[float, ...]:
+            confident = overlaps.between(starts[source], starts[source] + count)
+            return (*confident.icdar_counts(), *confident.original_scores())
+
+        return [
+            scores(source, np.count_nonzero(found[source].confidences >= decoding.min_confidence))
+            for decoding, source in zip(self._decodings, self._sources, strict=True)
+        ]
 
     def best_decoding(self, gathered: Mapping[str, Tensor]) -> DecodeConfig:
         return self._decodings[int(np.argmax([rates(*counts)[2] for counts in gathered["icdar"].tolist()]))]

@@ -1,5 +1,7 @@
 """The whole decoding."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,18 +9,42 @@ from east.config import DecodeConfig
 from east.decoding.recovery import recover
 from east.decoding.regions import Regions
 from east.decoding.splitting import split_fused
-from east.geometry import Floats
+from east.geometry import Floats, Indices
+
+_MAX_CELLS = 2**20  # decoded at once, over all decodings, which bounds the memory
 
 
 def decode(output: NDArray[np.float32], config: DecodeConfig, shrink: float) -> tuple[Floats, Floats]:
     """Quads (n, 4, 2) and their confidences, the mean text score of their cells, from a raw output (7, h, w)."""
-    regions = Regions.find(output, config)
-    if config.split:
-        regions = split_fused(regions)
+    return decode_each(output, [config], shrink)[:2]
+
+
+def decode_each(
+    output: NDArray[np.float32], configs: Sequence[DecodeConfig], shrink: float
+) -> tuple[Floats, Floats, Indices]:
+    """What `decode` gives under all of `configs` together, and the index of each quad's config."""
+    step = max(_MAX_CELLS // output[0].size, 1)
+    parts = []
+    for first in range(0, len(configs), step):
+        quads, confidences, decoding = _decode_together(output, configs[first : first + step], shrink)
+        parts.append((quads, confidences, first + decoding))
+    quads, confidences, decoding = map(np.concatenate, zip(*parts, strict=True))
+    return quads, confidences, decoding
+
+
+def _decode_together(
+    output: NDArray[np.float32], configs: Sequence[DecodeConfig], shrink: float
+) -> tuple[Floats, Floats, Indices]:
+    splits, recovers, min_confidences = np.array([(c.split, c.recover, c.min_confidence) for c in configs], float).T
+    regions = Regions.find(output, *configs)
+    if splits.any():
+        regions = split_fused(regions, among=splits[regions.decoding] > 0)
     quads, weights = regions.voted_quads()
     found = np.asarray((weights > 0).all(axis=1))
-    if config.recover:
-        quads, found = recover(regions, quads, weights, shrink)
-    confidences = regions.total(regions.scores) / regions.sizes
-    kept = found & (confidences >= config.min_confidence)
-    return quads[kept], confidences[kept]
+    if recovers.any():
+        wanted = recovers[regions.decoding] > 0
+        recovered, has_quad = recover(regions, quads, weights, shrink)
+        quads[wanted], found[wanted] = recovered[wanted], has_quad[wanted]
+    confidences = regions.total_scores / regions.sizes
+    kept = found & (confidences >= min_confidences[regions.decoding])
+    return quads[kept], confidences[kept], regions.decoding[kept]

@@ -18,7 +18,7 @@ def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> 
     It is the first that fits of: both voted ends; one end and its mirror image in the region's centre; the
     region's own shape, grown by the margin `shrink` that the labels took off.
     """
-    centre = regions.mean(regions.centres, regions.scores)
+    centre = regions.means(*regions.centres.T).T
     outline = _outline(regions, centre, shrink)
     head, tail = voted[:, :2], voted[:, 2:]
     has_head, has_tail = (weights > 0).T
@@ -27,17 +27,18 @@ def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> 
         (np.concatenate([head, 2 * centre[:, None] - head], axis=1), has_head),
         (np.concatenate([2 * centre[:, None] - tail, tail], axis=1), has_tail),
     ]
-    quads, found = outline, regions.sizes >= _LEAST_CELLS
+    quads, found = outline.copy(), regions.sizes >= _LEAST_CELLS
     for candidate, present in reversed(candidates):
-        good = present & _fits(candidate, outline)
-        quads, found = np.where(good[:, None, None], candidate, quads), found | good
+        tried = np.flatnonzero(present)
+        good = tried[_fits(candidate[tried], outline[tried])]
+        quads[good], found[good] = candidate[good], True
     return quads, found
 
 
 def _outline(regions: Regions, centre: Floats, shrink: float) -> Floats:
     """The rectangle with each region's second moments, plus the margin."""
-    x, y = (regions.centres - centre[regions.owner]).T
-    xx, yy, xy = regions.mean(np.stack([x * x, y * y, x * y], axis=1), regions.scores).T
+    x, y = (regions.centres - centre.take(regions.owner, axis=0)).T
+    xx, yy, xy = regions.means(x * x, y * y, x * y)
 
     def sides(angle: Floats) -> tuple[Floats, Floats]:
         variance = (xx + yy) / 2 + (xx - yy) / 2 * np.cos(2 * angle) + xy * np.sin(2 * angle)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from east.decoding.regions import Regions
-from east.geometry import Floats, Indices, cross, length
+from east.decoding.regions import Regions, Votes
+from east.geometry import Flags, Floats, Indices, cross, length
 
 _LEAST_CELLS = 12  # of a region that may hold two lines
 _LEAST_HEIGHT = 6.0  # pixels between the corners of a believable end
@@ -16,42 +16,56 @@ _SCATTER = 0.3  # the standard deviation above which an end's votes may mean sev
 _DRIFT = 0.5  # how far a tail may lie to the side of its head's line
 
 
-def split_fused(regions: Regions) -> Regions:
-    """Each region with several matching pairs of head and tail becomes one region for each pair."""
-    middles = regions.corners.mean(axis=1)
-    heights = length(regions.corners[:, 1] - regions.corners[:, 0])
-    suspect = regions.sizes >= _LEAST_CELLS
-    for weights in regions.votes.T:
-        strays = length(middles - regions.mean(middles, weights)[regions.owner])
-        height = regions.mean(heights, weights)
-        suspect &= (np.sqrt(regions.mean(strays**2, weights)) > _SCATTER * height) & (height >= _LEAST_HEIGHT)
+def split_fused(regions: Regions, among: Flags) -> Regions:
+    """Each region `among` (count,) with several matching pairs of head and tail becomes one region for each pair."""
+    ends = regions.heads, regions.tails
+    suspect = among & (regions.sizes >= _LEAST_CELLS)
+    for votes in ends:
+        middles, heights = _middles(votes.corners), _heights(votes.corners)
+        strays = length(middles - regions.mean_vote(votes, middles).take(regions.owner[votes.cells], axis=0))
+        height = regions.mean_vote(votes, heights)
+        suspect &= (np.sqrt(regions.mean_vote(votes, strays**2)) > _SCATTER * height) & (height >= _LEAST_HEIGHT)
+    if not suspect.any():
+        return regions
 
-    owner, count = regions.owner.copy(), regions.count
-    by_region, starts = np.argsort(owner, kind="stable"), np.cumsum([0, *regions.sizes])
-    for region in np.flatnonzero(suspect):
-        cells = by_region[starts[region] : starts[region + 1]]
-        heads, tails = (_distinct_ends(regions.corners[cells], weights) for weights in regions.votes[cells].T)
-        lines = _pair(heads, tails)
+    owner, decoding = regions.owner.copy(), regions.decoding.tolist()
+    members = [_members(owner[cells], suspect) for cells in (slice(None), regions.heads.cells, regions.tails.cells)]
+    for region, cells, heads, tails in zip(np.flatnonzero(suspect), *members, strict=True):
+        lines = _pair(_distinct_ends(regions.heads, heads), _distinct_ends(regions.tails, tails))
         if len(lines) > 1:
             parts = np.unique(_nearest(regions.centres[cells], lines), return_inverse=True)[1]
-            owner[cells] = np.where(parts == 0, region, count + parts - 1)
-            count += int(parts.max())
-    return replace(regions, owner=owner, count=count)
+            owner[cells] = np.where(parts == 0, region, len(decoding) + parts - 1)
+            decoding += [decoding[region]] * int(parts.max())
+    return replace(regions, owner=owner, decoding=np.array(decoding))
 
 
-def _distinct_ends(corners: Floats, weights: Floats) -> Floats:
-    """(k, 2, 2): the votes, gathered round the strongest that is left."""
-    ends = []
-    corners, weights = corners[weights > 0], weights[weights > 0]
-    for _ in range(_MOST_ENDS):
-        if not len(weights):
-            break
-        leader = corners[weights.argmax()]
-        reach = _SAME_END * max(float(length(leader[1] - leader[0])), _LEAST_HEIGHT)
-        agree = length((corners - leader).mean(axis=1)) <= reach
-        ends.append(np.average(corners[agree], axis=0, weights=weights[agree]))
-        corners, weights = corners[~agree], weights[~agree]
-    return np.reshape(ends, (-1, 2, 2))
+def _members(owner: Indices, chosen: Flags) -> list[Indices]:
+    """For each chosen region, the indices at which `owner` names it."""
+    indices = np.flatnonzero(chosen[owner])
+    indices = indices[np.argsort(owner[indices], kind="stable")]
+    return np.split(indices, np.searchsorted(owner[indices], np.flatnonzero(chosen)[1:]))
+
+
+def _middles(corners: Floats) -> Floats:
+    return (corners[:, 0] + corners[:, 1]) / 2
+
+
+def _heights(corners: Floats) -> Floats:
+    return length(corners[:, 1] - corners[:, 0])
+
+
+def _distinct_ends(votes: Votes, voters: Indices) -> Floats:
+    """(k, 2, 2): the votes of `voters`, each clustered round the strongest that is left."""
+    voters = voters[np.argsort(-votes.weights[voters], kind="stable")]
+    corners, weights = votes.corners[voters], votes.weights[voters]
+    (x, y), reach = _middles(corners).T, _SAME_END * np.maximum(_heights(corners), _LEAST_HEIGHT)
+    clusters: list[Flags] = []
+    free = np.ones(len(voters), bool)
+    while len(clusters) < _MOST_ENDS and free[leader := free.argmax()]:
+        clusters.append(free & (np.hypot(x - x[leader], y - y[leader]) <= reach[leader]))
+        free ^= clusters[-1]
+    shares = np.array(clusters) * weights
+    return np.asarray(shares @ corners.reshape(-1, 4) / shares.sum(axis=1, keepdims=True)).reshape(-1, 2, 2)
 
 
 def _pair(heads: Floats, tails: Floats) -> Floats:
@@ -74,6 +88,6 @@ def _pair(heads: Floats, tails: Floats) -> Floats:
 
 def _nearest(points: Floats, lines: Floats) -> Indices:
     """The line segment that each point is nearest to."""
-    offsets, runs = points[:, None] - lines[:, 0], lines[:, 1] - lines[:, 0]
-    along = ((offsets * runs).sum(axis=2) / (runs**2).sum(axis=1)).clip(0, 1)
-    return np.asarray(length(offsets - along[..., None] * runs).argmin(axis=1))
+    (x, y), (dx, dy) = points.T[:, None] - lines[:, 0].T[..., None], (lines[:, 1] - lines[:, 0]).T[..., None]
+    along = ((x * dx + y * dy) / (dx**2 + dy**2)).clip(0, 1)  # (lines, points)
+    return np.asarray(np.hypot(x - along * dx, y - along * dy).argmin(axis=0))

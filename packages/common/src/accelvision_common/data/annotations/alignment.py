@@ -1,0 +1,68 @@
+"""Holding labels against their picture: its size, and the EXIF tag that turns it upright."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from accelvision_common.data.annotations.records import Annotation, Floats, Shape, Size
+from accelvision_common.data.images import BadSample, ImageFile
+
+_OVERHANG = 0.02  # how far a label may pass the picture's edge and still fit, as a share of the side
+
+
+class Frame(NamedTuple):
+    """How a picture is stored: its width and height, and the EXIF orientation that turns it upright."""
+
+    size: Size
+    orientation: int = 1
+
+    @classmethod
+    def of(cls, picture: Image.Image) -> Self:
+        orientation = picture.getexif().get(ExifTags.Base.Orientation)
+        return cls(picture.size, orientation if isinstance(orientation, int) else 1)
+
+    @classmethod
+    def examine(cls, file: ImageFile) -> tuple[Self, str]:
+        """With the file's digest. The picture is decoded whole, once: the answer is kept between runs."""
+        ((width, height), orientation), digest = file.examine("frame", lambda: cls.of(file.open()))
+        return cls((width, height), orientation), digest
+
+    @property
+    def upright_size(self) -> Size:
+        return (self.size[1], self.size[0]) if self.orientation in (5, 6, 7, 8) else self.size
+
+
+def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
+    """Whether labels describe the picture upright, which they do unless they fit it only as stored.
+
+    The size that their file states decides; without one, where the points lie. Any other stated size is refused.
+    """
+    if stated is None:
+        reach = np.max([part.max(axis=0) for part in points if len(part)] or [(0, 0)], axis=0) / (1 + _OVERHANG)
+        return bool((reach <= frame.upright_size).all() or not (reach <= frame.size).all())
+    if stated not in (frame.upright_size, frame.size):
+        (width, height), turned = frame.upright_size, stated[::-1] == frame.size
+        cause = "rotated, or lost its EXIF tag," if turned else "resized or replaced"
+        raise BadSample(
+            f"{location}: describes a picture of {stated[0]}x{stated[1]}, and its picture is {width}x{height}. "
+            f"If that was {cause} after labelling, use the original"
+        )
+    return stated == frame.upright_size
+
+
+def align(annotation: Annotation, frame: Frame) -> tuple[Annotation, bool]:
+    """The annotation in pixels, with the size of the picture that it describes; and whether that is upright."""
+    if annotation.normalized:
+        shapes = tuple(_scaled(shape, frame.upright_size) for shape in annotation.shapes)
+        return Annotation(annotation.location, shapes, frame.upright_size), True
+    points = (part for shape in annotation.shapes for part in shape.parts)
+    upright = is_upright(frame, annotation.size, points, annotation.location)
+    return replace(annotation, size=frame.upright_size if upright else frame.size), upright
+
+
+def _scaled(shape: Shape, size: Size) -> Shape:
+    keypoints = None if shape.keypoints is None else shape.keypoints * (*size, 1)
+    return replace(shape, parts=tuple(part * size for part in shape.parts), keypoints=keypoints)

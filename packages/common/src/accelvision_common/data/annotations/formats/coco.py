@@ -1,0 +1,234 @@
+"""COCO's JSON: polygons, run-length masks, boxes and keypoints, as COCO, CVAT, Roboflow and Label Studio write them."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as rle
+
+from accelvision_common.data.annotations.folder import Folder, Format
+from accelvision_common.data.annotations.parsing import (
+    corners,
+    from_runs,
+    identifier,
+    load_json,
+    numbers,
+    points,
+    reading,
+    stated_size,
+)
+from accelvision_common.data.annotations.records import (
+    AnnotatedImage,
+    Annotation,
+    AnnotationSet,
+    Bitmap,
+    Category,
+    Floats,
+    Shape,
+    Size,
+)
+from accelvision_common.data.images import BadSample
+from accelvision_common.errors import UserError, require
+
+_Entry = Mapping[str, Any]
+
+# The files of a stock annotations/ folder, and of CVAT's export, that label the same pictures for different tasks.
+_TASK = re.compile(r"(instances|person_keypoints|stuff|panoptic|captions|image_info|labels)_", re.IGNORECASE)
+_TASKS_FOR = {"regions": ("instances", "stuff", "person_keypoints"), "keypoints": ("person_keypoints", "instances")}
+_GEOMETRY = {"segmentation", "bbox", "keypoints", "attributes"}
+_COMPRESSED_RUNS = re.compile(r"(?:[P-o]{0,5}[0-O])++")  # five bits to a character, from P on if more follow
+
+warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
+
+
+def find(folder: Folder) -> AnnotationSet | None:
+    files = _for_task(folder.files(".json", mark=rb'"(images|annotations|categories)"\s*:\s*\['), folder)
+    sets = {file: found for file in files if (found := read_coco(load_json(file), file, folder))}
+    if not sets:
+        return None
+    notes = [note for found in sets.values() for note in found.warnings]
+    images: list[AnnotatedImage] = []
+    owners: dict[tuple[str, object], Path] = {}
+    # A file of all pictures often lies beside the splits that were made of it.
+    in_splits = {one.image.source for found in sets.values() for one in found.images if one.split != "unsplit"}
+    for file, found in sets.items():
+        own = [one for one in found.images if one.split != "unsplit" or one.image.source not in in_splits]
+        if repeated := len(found.images) - len(own):
+            notes.append(f"{file}: {repeated} of its pictures are skipped, since the files of the splits have them")
+        for one in own:
+            if isinstance(one.image.source, Path):
+                owner = owners.setdefault((one.split, one.image.source), file)
+                require(owner == file, f"{owner} and {file} both label {one.image.name}. Give one of them as the data.")
+        images += own
+    categories = {category.name: category for found in sets.values() for category in found.categories}
+    unlabelled = folder.beside([one.image for one in images])
+    return AnnotationSet(FORMAT.name, images, tuple(categories.values()), unlabelled, notes)
+
+
+def _for_task(files: Sequence[Path], folder: Folder) -> Sequence[Path]:
+    """Chosen by name, since the files of the other tasks run to gigabytes."""
+    tasks = {file: match[1].lower() if (match := _TASK.match(file.name)) else None for file in files}
+    task = next((task for task in _TASKS_FOR[folder.wanted] if task in tasks.values()), None)
+    return [file for file in files if task is None or tasks[file] in (task, None)]
+
+
+def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None:
+    """None for a document that is not COCO's, or only lists pictures."""
+    if not isinstance(document, dict) or not document.get("images") or "annotations" not in document:
+        return None
+    with reading(file):
+        listed, labelled = read_entries(document, "images"), read_entries(document, "annotations")
+        if any("segments_info" in entry for entry in labelled):
+            raise UserError(f"{file} is a panoptic file, whose regions are PNG files of ids. Use instances_*.json.")
+        if labelled and all("caption" in entry for entry in labelled):
+            return None
+        categories = read_categories(read_entries(document, "categories"), labelled)
+        by_image = defaultdict(list)
+        for entry in labelled:
+            by_image[identifier(entry["image_id"])].append(entry)
+        ids = [identifier(entry["id"]) for entry in listed]
+        if len(set(ids)) < len(ids):
+            raise ValueError("several images have the same id, so it is unclear which an annotation belongs to")
+        names = [str(entry.get("coco_url") if "file_name" not in entry else entry["file_name"]) for entry in listed]
+        split = folder.split(file, by_name=True)
+        pictures = folder.resolver.images(names, file.parent, split=split)
+        labels = {key: category.name for key, category in categories.items()}
+        images = [
+            AnnotatedImage(
+                picture,
+                partial(_annotation, f"{file}, image {name}", entry, by_image.pop(key, []), labels),
+                split,
+                id=key,
+                video=identifier(entry.get("video_id", entry.get("vid_id"))),
+                frame=frame if isinstance(frame := entry.get("frame_id"), int) else None,
+            )
+            for entry, key, name, picture in zip(listed, ids, names, pictures, strict=True)
+        ]
+    if split == "unsplit":  # then the pictures' folders may say
+        images = [
+            replace(one, split=folder.split(one.image.source)) if isinstance(one.image.source, Path) else one
+            for one in images
+        ]
+    strays = sum(map(len, by_image.values()))
+    notes = [f"{file}: {strays} annotations are of images that it does not list"] if strays else []
+    return AnnotationSet(FORMAT.name, images, tuple(categories.values()), warnings=notes)
+
+
+def read_entries(document: _Entry, name: str) -> list[_Entry]:
+    entries = document.get(name) or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise ValueError(f"`{name}` must be a list of objects")
+    return entries
+
+
+def read_categories(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> dict[str | None, Category]:
+    """By id, in the order of the ids."""
+    used = {identifier(entry.get("category_id")) for entry in labelled}
+    parents = {entry.get("supercategory") for entry in entries}
+    categories = {}
+    for entry in sorted(entries, key=lambda entry: (len(key := str(identifier(entry["id"]))), key)):
+        key, name = identifier(entry["id"]), str(entry["name"]).strip()
+        # Roboflow lists the project's own name first, as the parent of the real categories.
+        if key not in used and entry.get("supercategory") == "none" and entry["name"] in parents:
+            continue
+        if key in categories:
+            raise ValueError(f"several categories have the id {key}")
+        keypoints = tuple(map(str, entry.get("keypoints") or ()))
+        categories[key] = Category(name, keypoints=keypoints, skeleton=_skeleton(entry.get("skeleton"), len(keypoints)))
+    return categories
+
+
+def _skeleton(pairs: Any, count: int) -> tuple[tuple[int, int], ...]:
+    """COCO counts from 1, and some tools from 0. One that does not fit its keypoints is left out."""
+    try:
+        ends = np.array(pairs, np.int64).reshape(-1, 2)
+        ends -= min(ends.min(), 1)
+    except (TypeError, ValueError, OverflowError):
+        return ()
+    return tuple((first, second) for first, second in ends.tolist()) if ends.max() < count else ()
+
+
+def _annotation(
+    location: str, image: _Entry, entries: Sequence[_Entry], labels: Mapping[str | None, str]
+) -> Annotation:
+    with reading(location):
+        size = stated_size(image.get("width"), image.get("height"))
+    shapes = []
+    for entry in entries:
+        place = f"{location}, annotation {entry.get('id', len(shapes) + 1)}"
+        shapes.append(shape := read_shape(entry, labels, size, place))
+        if shape.kind == "mask" and size is None:
+            size = int(shape.parts[0][2, 0]), int(shape.parts[0][2, 1])
+    return Annotation(location, tuple(shapes), size)
+
+
+def read_shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, place: str) -> Shape:
+    """One of `annotations`, or of a detector's results. `labels` has the categories' names by id, if there are any."""
+    with reading(place):
+        return _shape(entry, labels, size, place)
+
+
+def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, place: str) -> Shape:
+    key = identifier(entry.get("category_id", next(iter(labels)) if len(labels) == 1 else None))
+    if labels and key not in labels:
+        raise ValueError(f"its category_id, {key}, is not in `categories`")
+    attributes = {name: value for name, value in entry.items() if name not in _GEOMETRY}
+    if isinstance(entry.get("attributes"), dict):
+        attributes |= entry["attributes"]
+    keypoints = _keypoints(entry["keypoints"]) if entry.get("keypoints") else None
+    shape = partial(
+        Shape,
+        labels.get(key, str(key or "object")),
+        keypoints=keypoints,
+        attributes=attributes,
+        id=identifier(entry.get("id")),
+        track_id=identifier(attributes.get("track_id", attributes.get("instance_id"))),
+    )
+    region = entry.get("segmentation")
+    if isinstance(region, dict):
+        own = stated_size(*region["size"][::-1])
+        if own is None or own != (size or own):
+            raise ValueError(f"its mask's height and width, {region['size']}, are not those of its image")
+        return shape("mask", (corners(0, 0, *own),), partial(_decode, region["counts"], own, place))
+    if region and any(region):
+        polygons = region if isinstance(region[0], list) else [region]
+        if all(len(polygon) == 2 for polygon in polygons):  # one polygon, as pairs
+            polygons = [polygons]
+        return shape("polygon", tuple(points(polygon) for polygon in polygons if polygon))
+    if entry.get("bbox"):
+        x, y, width, height = numbers(entry["bbox"])
+        radians = np.radians(numbers(attributes.get("rotation") or 0).item())  # CVAT's
+        return shape("box", (corners(x, y, x + width, y + height, radians),))
+    if keypoints is None:
+        raise ValueError("has no segmentation, bbox or keypoints")
+    return shape("points", (keypoints[keypoints[:, 2] > 0, :2],))
+
+
+def _keypoints(values: Any) -> Floats:
+    flat = numbers(values)
+    if len(flat) % 3:
+        raise ValueError(f"its keypoints are {len(flat)} numbers, which are not triples of x, y and visibility")
+    return flat.reshape(-1, 3)
+
+
+def _decode(counts: Any, size: Size, place: str) -> Bitmap:
+    """COCO's runs go down the columns."""
+    width, height = size
+    with reading(place):
+        if not isinstance(counts, str):
+            return from_runs(counts, width, height).T
+        # pycocotools reads past the end of a string that is cut short, and leaves unset what the runs do not cover.
+        if _COMPRESSED_RUNS.fullmatch(counts):
+            bitmap = rle.decode({"counts": counts, "size": [height, width]})
+            if rle.encode(bitmap)["counts"] == counts.encode() and bitmap.max() <= 1:
+                return np.asarray(bitmap, bool)
+    raise BadSample(f"{place}: its `counts` are not the run lengths of a mask of {width}x{height}")
+
+
+FORMAT = Format("COCO", "a .json file with `images`, `annotations` and `categories`", find, rank=10)

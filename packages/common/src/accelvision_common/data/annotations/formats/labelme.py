@@ -1,0 +1,121 @@
+"""LabelMe's JSON, one file to a picture, which AnyLabeling and X-AnyLabeling also write."""
+
+import base64
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accelvision_common.data import limits
+from accelvision_common.data.annotations.folder import Folder, Format
+from accelvision_common.data.annotations.parsing import (
+    corners,
+    ellipse,
+    identifier,
+    load_json,
+    points,
+    reading,
+    stated_size,
+)
+from accelvision_common.data.annotations.records import Annotation, AnnotationSet, Bitmap, Shape
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.paths import Missing
+
+_BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its picture
+_THICKNESS = 10  # of lines and points in LabelMe's own masks
+
+
+def find(folder: Folder) -> AnnotationSet | None:
+    files = folder.files(".json", mark=rb'"(shapes|imagePath)"\s*:')
+    return folder.one_file_each(FORMAT.name, files, read_labelme, partial(_picture, folder)) if files else None
+
+
+def read_labelme(path: Path) -> Annotation:
+    document = load_json(path, _BYTES)
+    if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
+        raise BadSample(f"{path}: not a LabelMe file, since it has no list of `shapes`")
+    shapes = []
+    for number, entry in enumerate(document["shapes"], 1):
+        with reading(place := f"{path}, shape {number}"):
+            shapes.append(_shape(entry, place))
+    with reading(path):
+        return Annotation(
+            str(path), tuple(shapes), stated_size(document.get("imageWidth"), document.get("imageHeight"))
+        )
+
+
+def _shape(entry: Mapping[str, Any], place: str) -> Shape:
+    attributes = {name: value for name, value in entry.items() if name not in ("points", "mask")}
+    for name in ("flags", "attributes"):
+        if isinstance(entry.get(name), dict):
+            attributes |= entry[name]
+    label = "" if entry.get("label") is None else str(entry["label"]).strip()
+    shape = partial(Shape, label, attributes=attributes, track_id=identifier(entry.get("group_id")))
+    kind, outline = str(entry.get("shape_type") or "polygon").strip().lower(), points(entry["points"])
+    match kind, len(outline):
+        case "polygon", _:
+            return shape("polygon", (outline,))
+        case "rectangle", 2:
+            return shape("rectangle", (corners(*outline.ravel()),))
+        case "rectangle" | "rotation" | "oriented_rectangle", 4:
+            return shape("rectangle", (outline,))
+        case "circle", 2:
+            (x, y), radius = outline[0], math.dist(*outline)
+            return shape("polygon", (ellipse(x, y, radius, radius),))
+        case "line" | "linestrip", _:
+            return shape("line", (outline,), thickness=_THICKNESS)
+        case "point" | "points", _:
+            return shape("points", (outline,), thickness=_THICKNESS, keypoints=np.insert(outline, 2, 2, axis=1))
+        case "mask", 2:  # the points are its first and last pixel
+            left, top, right, bottom = outline.round().ravel()
+            return shape("mask", (corners(left, top, right + 1, bottom + 1),), partial(_decode, entry["mask"], place))
+    raise ValueError(f"LabelMe has no shape_type {kind!r} of {len(outline)} points")
+
+
+def _decode(text: str, place: str) -> Bitmap:
+    with reading(place):
+        return np.asarray(ImageFile("mask", _Decoded(base64.b64decode(text), place)).open().convert("L")) > 0
+
+
+def _picture(folder: Folder, path: Path) -> ImageFile:
+    """The embedded picture comes second only to one that is exactly where the file says."""
+    document = load_json(path, _BYTES)
+    with reading(path):
+        written, is_embedded = str(document.get("imagePath")), bool(document.get("imageData"))
+    (file,) = folder.resolver.resolve([written], path.parent, split=folder.split(path))
+    if is_embedded and (isinstance(file, Missing) or file != path.parent / written.replace("\\", "/")):
+        return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, _Embedded(path))
+    if isinstance(file, Missing):
+        file()
+    return folder.resolver.image(file)
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    path: Path
+
+    def __call__(self) -> bytes:
+        with reading(self):
+            return base64.b64decode(load_json(self.path, _BYTES)["imageData"])
+
+    def __str__(self) -> str:
+        return f"{self.path}, imageData"
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    content: bytes
+    place: str
+
+    def __call__(self) -> bytes:
+        return self.content
+
+    def __str__(self) -> str:
+        return self.place
+
+
+FORMAT = Format("LabelMe", "NAME.json with `shapes` for each picture", find, rank=40)

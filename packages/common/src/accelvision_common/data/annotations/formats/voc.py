@@ -1,0 +1,92 @@
+"""PASCAL VOC's XML, one file to a picture, with the turned boxes and polygons that other tools have added to it."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from accelvision_common.data import limits
+from accelvision_common.data.annotations.folder import Folder, Format
+from accelvision_common.data.annotations.parsing import (
+    corners,
+    load_text,
+    load_xml,
+    numbers,
+    points,
+    reading,
+    stated_size,
+)
+from accelvision_common.data.annotations.records import Annotation, AnnotationSet, Shape
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.paths import Missing
+from accelvision_common.data.splits import SPLIT_OF
+
+
+def find(folder: Folder) -> AnnotationSet | None:
+    files = folder.files(".xml", mark=rb"<annotation[\s>]")
+    if not files:
+        return None
+    found = folder.one_file_each(FORMAT.name, files, read_voc, partial(_picture, folder))
+    splits = {
+        line.strip(): SPLIT_OF[file.stem.lower()]
+        for file in folder.files(".txt")
+        if file.parent.parts[-2:] == ("ImageSets", "Main") and file.stem.lower() in SPLIT_OF
+        for line in load_text(file).split("\n")
+    }
+    images = [replace(one, split=splits.get(Path(one.image.name).stem, one.split)) for one in found.images]
+    return replace(found, images=images)
+
+
+def read_voc(path: Path) -> Annotation:
+    root = load_xml(path, limits.ANNOTATION_BYTES)
+    if root.tag != "annotation":
+        raise BadSample(f"{path}: not a VOC file, since it is no <annotation>")
+    shapes = []
+    for number, element in enumerate(root.findall("object"), 1):
+        if element.findtext("deleted", "").strip() != "1":
+            with reading(f"{path}, object {number}"):
+                shapes.append(_shape(element))
+    with reading(path):
+        width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
+        return Annotation(str(path), tuple(shapes), stated_size(width, height))
+
+
+def _shape(element: Element) -> Shape:
+    attributes = _fields(element)
+    attributes |= {entry.findtext("name", ""): entry.findtext("value", "") for entry in element.iter("attribute")}
+    shape = partial(Shape, attributes["name"], attributes=attributes, track_id=attributes.get("track_id"))
+    if (polygon := element.find("polygon")) is not None:
+        if pairs := [(point.findtext("x"), point.findtext("y")) for point in polygon.findall("pt")]:
+            return shape("polygon", (points(pairs),))
+        fields = _fields(polygon)  # Roboflow's x1, y1, x2 and so on
+        outline = [(fields[f"x{index}"], fields[f"y{index}"]) for index in range(1, len(fields) // 2 + 1)]
+        return shape("polygon", (points(outline),))
+    if (turned := element.find("robndbox")) is not None:
+        x, y, width, height, radians = _values(turned, "cx", "cy", "w", "h", "angle")
+        return shape("box", (corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2, radians),))
+    if (box := element.find("bndbox")) is not None:
+        left, top, right, bottom = _values(box, "xmin", "ymin", "xmax", "ymax")
+        radians = math.radians(numbers(attributes.get("rotation") or 0).item())  # CVAT's
+        return shape("box", (corners(left, top, right, bottom, radians),))
+    raise ValueError("has no <bndbox>, <robndbox> or <polygon>")
+
+
+def _fields(element: Element) -> dict[str, str]:
+    return {child.tag: (child.text or "").strip() for child in element if not len(child)}
+
+
+def _values(element: Element, *names: str) -> list[float]:
+    fields = _fields(element)
+    return list(numbers([fields[name] for name in names]))
+
+
+def _picture(folder: Folder, path: Path) -> ImageFile:
+    written = load_xml(path, limits.ANNOTATION_BYTES).findtext("filename", "")
+    (file,) = folder.resolver.resolve([written], path.parent, split=folder.split(path))
+    if isinstance(file, Missing):
+        file()
+    return folder.resolver.image(file)
+
+
+FORMAT = Format("VOC", "NAME.xml with <object> elements for each picture", find, rank=50)

@@ -1,0 +1,114 @@
+"""What the formats' readers share: documents, numbers and geometry, each refused with its place when damaged."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from accelvision_common.data import limits
+from accelvision_common.data.annotations.records import Bitmap, Floats, Size
+from accelvision_common.data.images import BadSample
+from accelvision_common.data.text import read_text
+from accelvision_common.errors import UserError
+
+_FARTHEST = 1e6  # pixels
+_ELLIPSE_POINTS = 128
+
+
+def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES) -> str:
+    try:
+        return read_text(path, limit)
+    except UserError as error:
+        raise BadSample(str(error)) from None
+
+
+def load_json(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
+    try:
+        return json.loads(load_text(path, limit))
+    except (ValueError, RecursionError) as error:
+        raise BadSample(f"{path}: not valid JSON ({error})") from None
+
+
+def load_xml(path: Path, limit: int = limits.TEXT_BYTES) -> ElementTree.Element:
+    text = load_text(path, limit)
+    if "<!ENTITY" in text:
+        raise BadSample(f"{path}: declares XML entities, which could expand without limit")
+    try:
+        return ElementTree.fromstring(text.strip())
+    except (ElementTree.ParseError, ValueError) as error:
+        raise BadSample(f"{path}: not valid XML ({error})") from None
+
+
+@contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Within this, a field that is absent or of the wrong type is a `BadSample` at `place`, as is a `ValueError`."""
+    try:
+        yield
+    except KeyError as error:
+        raise BadSample(f"{place}: has no {error}") from None
+    except ValueError as error:
+        raise BadSample(f"{place}: {str(error)[:200]}") from None
+    except (TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        raise BadSample(f"{place}: a field is not of the type that the format gives it ({error})") from None
+
+
+def numbers(values: Any) -> Floats:
+    """Flat, from numbers or their text."""
+    array = np.array(values, np.float64).ravel()
+    if not (np.abs(array) < _FARTHEST).all():
+        raise ValueError("needs finite coordinates")
+    return array
+
+
+def points(values: Any, least: int = 1) -> Floats:
+    """(k, 2), from coordinates that are flat or in pairs."""
+    flat = numbers(values)
+    if len(flat) % 2 or np.shape(values)[1:] not in ((), (2,)):
+        raise ValueError(f"its {len(flat)} coordinates are not pairs of x and y")
+    if len(flat) < 2 * least:
+        raise ValueError(f"has {len(flat) // 2} points, and needs at least {least}")
+    return flat.reshape(-1, 2)
+
+
+def corners(left: float, top: float, right: float, bottom: float, radians: float = 0) -> Floats:
+    """Of a rectangle, turned clockwise about its centre."""
+    (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
+    return _turned(np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64), radians)
+
+
+def ellipse(x: float, y: float, x_radius: float, y_radius: float, radians: float = 0) -> Floats:
+    angles = np.linspace(0, 2 * math.pi, _ELLIPSE_POINTS, endpoint=False)
+    return _turned(np.stack([x + x_radius * np.cos(angles), y + y_radius * np.sin(angles)], axis=1), radians)
+
+
+def _turned(outline: Floats, radians: float) -> Floats:
+    if not radians:
+        return outline
+    centre, cos, sin = outline.mean(axis=0), math.cos(radians), math.sin(radians)
+    return np.asarray((outline - centre) @ np.array([(cos, sin), (-sin, cos)]) + centre)
+
+
+def stated_size(width: Any, height: Any) -> Size | None:
+    """None where a tool left it out, or wrote 0 or -1 for a picture that it had not opened."""
+    size = round(float(width or 0)), round(float(height or 0))
+    if min(size) > 0 and size[0] * size[1] > limits.PIXELS:
+        raise ValueError(f"states a size of more than the limit of {limits.PIXELS:,} pixels")
+    return size if min(size) > 0 else None
+
+
+def from_runs(runs: Sequence[Any], rows: int, columns: int) -> Bitmap:
+    """A mask from the lengths of its runs along the rows, which alternate and begin with background."""
+    lengths = [int(run) for run in runs]
+    if min(lengths, default=0) < 0 or sum(lengths) != rows * columns:
+        raise ValueError(f"its run lengths add up to {sum(lengths)}, and the mask has {rows * columns} pixels")
+    return (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(rows, columns)
+
+
+def identifier(value: object) -> str | None:
+    """An id, the same whether it was written as 1, 1.0 or "1"."""
+    return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)

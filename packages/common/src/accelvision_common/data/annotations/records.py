@@ -1,0 +1,116 @@
+"""What every annotation format is read into.
+
+Coordinates are (x, y) in pixels, y down, with (0, 0) at the top left corner of the top left pixel.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelvision_common.data.images import ImageFile
+
+Floats = NDArray[np.float64]
+Bitmap = NDArray[np.bool_]
+Size = tuple[int, int]
+"""Width and height."""
+Kind = Literal["polygon", "rectangle", "box", "mask", "line", "points"]
+"""A rectangle was drawn as such, and may be the region itself. A box only bounds an object."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """One labelled object."""
+
+    label: str
+    kind: Kind
+    parts: tuple[Floats, ...]
+    """Each (k, 2): the polygons of an object in pieces, a line's points, or the four corners of a rectangle, a box or
+    a mask's `bitmap`, clockwise from the top left."""
+    bitmap: Callable[[], Bitmap] | None = None
+    """Decodes a mask, (h, w)."""
+    thickness: float = 0
+    """How wide a line or point is in its tool's own masks."""
+    keypoints: Floats | None = None
+    """(K, 3): x, y and visibility as the file has it: 0 for a missing point, else 1, 2 or a confidence."""
+    attributes: Mapping[str, object] = field(default_factory=dict)
+    """What else the file says of the object, such as `text`, `difficult`, `iscrowd` or `score`."""
+    id: str | None = None
+    track_id: str | None = None
+    """Shared by the shapes of one object: over frames or, as LabelMe's group, within a picture."""
+
+    def flag(self, name: str) -> bool:
+        """Whether an attribute is set, which tools write as 1, true or "True"."""
+        return str(self.attributes.get(name)).strip().lower() in ("1", "1.0", "true")
+
+    def outlines(self) -> tuple[Floats, ...]:
+        """Polygons around the object; none for lines and points. A mask's runs along the ends of its rows."""
+        if self.bitmap is None:
+            return () if self.kind in ("line", "points") else self.parts
+        bitmap = self.bitmap()
+        rows = np.flatnonzero(bitmap.any(axis=1))
+        if not len(rows):
+            return ()
+        left, right = bitmap[rows].argmax(axis=1), bitmap.shape[1] - bitmap[rows, ::-1].argmax(axis=1)
+        ys = np.stack([rows, rows + 1], axis=1).ravel()
+        down, up = (np.stack([xs.repeat(2), ys], axis=1) for xs in (right, left))
+        return (np.concatenate([down, up[::-1]]) + self.parts[0][0],)
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """The labels of one picture."""
+
+    location: str
+    """The file, and the place in it, for messages."""
+    shapes: tuple[Shape, ...]
+    """From back to front."""
+    size: Size | None = None
+    """Of the picture, if the file states it."""
+    normalized: bool = False
+    """Whether coordinates are still shares of the picture's width and height. `align` makes them pixels."""
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedImage:
+    image: ImageFile
+    """If it was not found, reading it raises `BadSample` with the reason."""
+    read: Callable[[], Annotation]
+    """Raises `BadSample`, so that one damaged annotation costs no other."""
+    split: str = "unsplit"
+    id: str | None = None
+    video: str | None = None
+    frame: int | None = None
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    colour: tuple[int, int, int] | None = None
+    keypoints: tuple[str, ...] = ()
+    """Their names."""
+    skeleton: tuple[tuple[int, int], ...] = ()
+    """Pairs of keypoints, counted from 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotationSet:
+    """A data set in one format."""
+
+    format: str
+    images: list[AnnotatedImage]
+    categories: tuple[Category, ...] = ()
+    """In the format's own order. Empty if it declares none."""
+    unlabelled: list[Path] = field(default_factory=list)
+    """Pictures that lie among the others and have no annotation file. They are not in `images`."""
+    warnings: list[str] = field(default_factory=list)
+
+    def splits(self) -> dict[str, list[AnnotatedImage]]:
+        """What there is of train, val, test and unsplit."""
+        splits: dict[str, list[AnnotatedImage]] = {}
+        for image in self.images:
+            splits.setdefault(image.split, []).append(image)
+        return splits

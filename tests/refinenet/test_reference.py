@@ -113,7 +113,7 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
     }
     for case, parameter in watched.items():
         parameter.register_post_accumulate_grad_hook(lambda p, case=case: first.update({case: p.grad.clone()} | first))
-    monkeypatch.setattr("accelvision_common.engine.checkpointing.Keeper.save", lambda *_: None)  # a gigabyte
+    monkeypatch.setattr("accelvision_common.engine.checkpointing.CheckpointManager.save", lambda *_: None)  # a gigabyte
     monkeypatch.setattr(task, "visualize", lambda _: {})
 
     session.train(config, lambda _: data, lambda *_: task, write_demo_data=None)

@@ -5,18 +5,19 @@ import numpy as np
 import pytest
 import torch
 
+from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from c3dpo.__main__ import main
 from c3dpo.config import AugmentConfig, Config
+from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
 from c3dpo.data.samples import ScoredViews, TrainingViews
-from c3dpo.data.splits import read_data
 from tests.c3dpo.support import cli, coco, entries, read, write_json, write_npz
 from tests.support import refused
 
 
 def data_of(path, **settings):
-    return read_data(Config(data=str(path), **settings))
+    return read_data(KeypointDataset, Config(data=str(path), **settings))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -56,7 +57,9 @@ def test_a_folder_is_split_by_names_and_its_files_matched_by_point_names():
     data = data_of("set")
     assert [len(split.keypoints) for split in (data.train, data.val, data.test)] == [20, 5, 10]
     assert np.array_equal(*data.train.keypoints.points.reshape(2, 10, 13, 2))
-    assert data.findings.warnings == ["10 of the test samples are also training samples"]
+    copies, overlap = data.findings.warnings
+    assert copies.startswith("10 of the training samples are copies of others: set/train/b.npz, sample 1 = ")
+    assert overlap.startswith("10 of the test samples are also training samples: set/test.npz, sample 1 = ")
 
 
 def test_the_scale_is_fixed_only_for_the_originals_format():

@@ -17,8 +17,8 @@ from accelvision_common.task import Mean
 from c3dpo import losses
 from c3dpo.__main__ import main
 from c3dpo.config import NetworkConfig
+from c3dpo.data.dataset import KeypointData
 from c3dpo.data.samples import ScoredViews
-from c3dpo.data.splits import KeypointData
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.geometry import exponential_map, to_calibrated, unproject
 from c3dpo.model.spec import ModelSpec

@@ -11,7 +11,6 @@ from PIL import Image
 from accelvision_common import UserError
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, PixelCache, load_image
-from accelvision_common.data.samples import hold_out
 from accelvision_common.inference.tiling import run_tiled
 from accelvision_common.pretrained import create_pretrained
 from accelvision_common.storage.originals import read_pickle
@@ -72,13 +71,6 @@ def test_the_cache_stops_at_its_limit():
     for key in "abab":
         cache.get(key, lambda key=key: decoded.append(key) or Image.new("RGB", (10, 10)))
     assert decoded == ["a", "b", "b"]
-
-
-def test_holding_out_is_seeded_and_disjoint():
-    train, val = hold_out(50, 0.1, seed=0, most=200)
-    assert (len(val), sorted(train + val)) == (5, list(range(50)))
-    assert hold_out(50, 0.1, seed=0, most=200)[1] == val != hold_out(50, 0.1, seed=1, most=200)[1]
-    assert hold_out(50, 0, seed=0, most=200)[1] == hold_out(3, 0.1, seed=0, most=200)[1] == []
 
 
 @pytest.mark.parametrize("size", [(8, 200), (100, 68), (64, 64)])

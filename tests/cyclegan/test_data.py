@@ -8,10 +8,11 @@ import pytest
 import torch
 from PIL import Image
 
+from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from cyclegan.__main__ import main
 from cyclegan.config import Config, GeneratorConfig
-from cyclegan.data.splits import read_data
+from cyclegan.data.dataset import TranslationDataset
 from cyclegan.data.transforms import Preprocess
 from tests.cyclegan.support import TINY, cli, picture, train, write_pictures
 from tests.hub import serving
@@ -19,7 +20,7 @@ from tests.support import refused
 
 
 def read(data, **settings):
-    return read_data(replace(Config(data=str(data), load_size=36, crop_size=32), **settings))
+    return read_data(TranslationDataset, replace(Config(data=str(data), load_size=36, crop_size=32), **settings))
 
 
 def everything(samples):

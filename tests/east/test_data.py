@@ -11,16 +11,15 @@ import torch
 from PIL import ExifTags, Image, ImageDraw
 
 from accelvision_common.data import limits
-from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from east.__main__ import main
-from east.config import PRESETS, AugmentConfig, DecodeConfig
+from east.config import PRESETS, AugmentConfig, Config, DecodeConfig
 from east.data.annotations import parse_lines
+from east.data.dataset import TextDataset
 from east.data.pages import read_page
-from east.data.sources import find_splits
-from east.data.splits import read_data
 from east.data.transforms import random_view
 from east.detection import Maps
 from east.geometry import cell_centres, contains, is_convex
@@ -49,12 +48,12 @@ def write(files, root="data"):
 
 
 def read(source):
-    splits = find_splits(source, (), Findings())
+    splits = TextDataset(Config()).find(str(source))
     return {split: [read_page(entry) for entry in entries] for split, entries in splits.items()}
 
 
 def data(source, preset="quick", **settings):
-    return read_data(replace(PRESETS[preset], data=str(source), **settings))
+    return read_data(TextDataset, replace(PRESETS[preset], data=str(source), **settings))
 
 
 def paddle(name, **marks):
@@ -183,7 +182,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.png": None, "a.txt": ICDAR.replace("word", "###")}, "All 2 boxes of the training data are marked"),
+        ({"a.png": None, "a.txt": ICDAR.replace("word", "###")}, "training data has 2 boxes, and all are marked"),
         ({"a.png": None, "a.txt": ""}, "has no text"),
         ({"a.png": None}, "holds no annotated pictures"),
         ({"test/a.png": None, "test/a.txt": ICDAR}, "no training pictures"),
@@ -227,7 +226,7 @@ def test_a_table_with_columns_of_other_names():
 
     row = {"photo": encoded(), "boxes": [[10, 10, 50, 30], [50, 40, 90, 50]], "texts": ["word", "###"]}
     datasets.Dataset.from_list([row]).to_parquet("pages.parquet")
-    (source,) = find_splits("pages.parquet", ("image=photo", "quads=boxes"), Findings())["train"]
+    (source,) = TextDataset(Config(columns=("image=photo", "quads=boxes"))).find("pages.parquet")["train"]
     np.testing.assert_array_equal(read_page(source).quads, [WORD, OTHER])
     assert read_page(source).ignored.tolist() == [False, True]
 

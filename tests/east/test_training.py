@@ -9,12 +9,13 @@ from torch import nn
 
 import east
 from accelvision_common.config import WandbConfig
+from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.engine.plan import make_plan
 from accelvision_common.task import Progress
 from east.__main__ import main
 from east.config import PRESETS, DecodeConfig, NetworkConfig
-from east.data.splits import read_data
+from east.data.dataset import TextDataset
 from east.detection import Detector, Maps
 from east.labels import INSIDE
 from east.metrics import DetectionScorer, threshold_grid
@@ -30,7 +31,7 @@ CHAIN = ["--preset", "paper", "--sizes", "64", "96", "128", *NARROW]
 
 def task(pages, preset, **settings):
     config = replace(PRESETS[preset], data=str(pages), **settings)
-    return East(config, read_data(config))
+    return East(config, read_data(TextDataset, config))
 
 
 def scores(capsys, *arguments):

@@ -7,13 +7,14 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.loading import build_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from face3d.__main__ import main
 from face3d.config import AugmentConfig, CameraConfig, Config
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
+from face3d.data.dataset import FaceDataset
 from face3d.data.points import format_points, read_points
-from face3d.data.splits import read_data
 from face3d.landmarks import MIRRORED, TYPICAL, five_points, flaw, flip_y
 from face3d.rendering.geometry import rotation_matrices
 from tests.face3d.support import cli, pixels, write_photos
@@ -21,7 +22,7 @@ from tests.support import refused
 
 
 def read(data, **settings):
-    return read_data(Config(data=str(data), **{"val_fraction": 0, **settings}), needs_face_model=False)
+    return build_data(FaceDataset(Config(data=str(data), **{"val_fraction": 0, **settings}), "check"))
 
 
 def batch(samples):
@@ -218,7 +219,7 @@ def test_splits_and_their_overlap(photos, folder):
     data = read(photos, val_data=str(folder))
     assert (len(data.train), len(data.val), data.test) == (7, 4, None)
     assert read(folder, val_data=str(folder)).findings.warnings == [
-        "4 of the validation photos are also training photos"
+        "4 of the validation photos are also training photos: photos/0.png; photos/1.png; photos/2.png; ..."
     ]
     held = read(photos / "train", val_fraction=0.3)
     assert (len(held.train), len(held.val)) == (5, 2)

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
 from refinenet import PRESETS
 from refinenet.__main__ import main
-from refinenet.data.splits import read_data
+from refinenet.data.dataset import SegmentationDataset
 
 TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
 TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]
@@ -48,7 +49,7 @@ def write_pairs(root, count=6, classes=3, encode=Image.fromarray, first=0):
 
 
 def read(data, preset="demo", **settings):
-    return read_data(replace(PRESETS[preset], data=str(data), **settings))
+    return read_data(SegmentationDataset, replace(PRESETS[preset], data=str(data), **settings))
 
 
 def whole(samples):

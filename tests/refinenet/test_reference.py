@@ -13,8 +13,8 @@ from accelvision_common.engine import session
 from accelvision_common.fast.layers import to_device
 from accelvision_common.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
+from refinenet.data.dataset import SegmentationData
 from refinenet.data.labels import VOID, Labels, numbered_names
-from refinenet.data.splits import SegmentationData
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import confusion_matrix, scores
 from refinenet.model.spec import ModelSpec

@@ -1,27 +1,29 @@
+from functools import partial
+
 from accelvision_common.atomic import write_text
 from accelvision_common.cli.check import check_data
+from accelvision_common.data.loading import read_data, read_scored
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine import session
 from accelvision_common.engine.evaluation import score
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.storage.model_file import read_model
 from tests.tint.config import CLASSES, Config
-from tests.tint.data import pixels, read_data, table_rows, write_demo_data
-from tests.tint.task import Tint, sheet
+from tests.tint.data import TintDataset, pixels, write_demo_data
+from tests.tint.task import Tint
 
 
 def train(config):
-    return session.train(config, read_data, Tint, write_demo_data)
+    return session.train(config, partial(read_data, TintDataset), Tint, write_demo_data)
 
 
 def check(config):
-    check_data(config, read_data, lambda data, batch: sheet(batch), write_demo_data, table_rows)
+    check_data(TintDataset, config)
 
 
 def evaluate(args):
-    runtime, data = Runtime(args.device, "fp32"), read_data(Config(data=args.data, columns=args.columns))
-    data.findings.raise_on_errors(args.skip_bad, Config.task)
-    return score(runtime, _load(args.model).to(runtime.device), data.val)
+    runtime = Runtime(args.device, "fp32")
+    return score(runtime, _load(args.model).to(runtime.device), read_scored(TintDataset, args, None, Config.task))
 
 
 def predict(args):

@@ -1,17 +1,19 @@
 """SPLIT/CLASS/NAME.png, or a table with the columns image and label."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.dataset import Dataset, Record
 from accelvision_common.data.images import find_images
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Data, Samples
-from accelvision_common.data.tables import is_table, local_path, read_tables
+from accelvision_common.data.samples import Samples
+from accelvision_common.data.splits import split_folders
 from tests.tint.config import CLASSES
+from tests.tint.task import sheet
 
 
 def pixels(file):
@@ -39,27 +41,37 @@ class Pictures(Samples):
         }
 
 
-def find_splits(source, columns):
-    if is_table(source):
-        tables = read_tables(source, columns)
-        return {name: list(zip(one.images("image"), one.values("label"), strict=True)) for name, one in tables.items()}
-    folders = {name: local_path(source) / name for name in ("train", "val")}
-    return {name: [(file, file.name.split("/")[0]) for file in find_images(path)] for name, path in folders.items()}
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Swatch(Record):
+    label: str
+
+    def content(self):
+        return self.digest, self.label
 
 
-def read_data(config):
-    findings, splits = Findings(), {}
-    for name, pairs in find_splits(config.data, config.columns).items():
-        checked = findings.inspect(pairs, lambda pair: pair[0].facts(), name)
-        findings.remember(*(facts.digest + label for (_, label), facts in checked))
-        findings.counts[name] = f"{len(checked)} pictures"
-        splits[name] = Pictures([pair for pair, _ in checked], flip=name == "train")
-    return Data(train=splits["train"], val=splits.get("val"), test=None, findings=findings)
+class TintDataset(Dataset):
+    def discover(self, source):
+        folders = split_folders(source.path) or {"train": source.path}
+        return {split: [(one, one.name.split("/")[0]) for one in find_images(path)] for split, path in folders.items()}
 
+    def from_table(self, table):
+        return list(zip(table.images("image"), table.values("label"), strict=True))
 
-def table_rows(config):
-    for split, pairs in find_splits(config.data, config.columns).items():
-        yield from ({"split": split, "image": file, "label": label} for file, label in pairs)
+    def inspect(self, entry):
+        file, label = entry
+        return Swatch(file=file, digest=file.facts().digest, label=label)
+
+    def samples(self, records, split):
+        return Pictures([(record.file, record.label) for record in records], flip=split == "train")
+
+    def row(self, record):
+        return {"image": record.file, "label": record.label}
+
+    def draw(self, batch):
+        return sheet(batch)
+
+    def write_demo(self, folder):
+        write_demo_data(folder)
 
 
 def write_demo_data(folder):

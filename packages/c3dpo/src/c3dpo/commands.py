@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from accelvision_common.atomic import replacing
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.config import HUB_PREFIX
 from accelvision_common.console import say
-from accelvision_common.data.samples import Batch, spread
+from accelvision_common.data.loading import read_scored
+from accelvision_common.data.samples import spread
 from accelvision_common.data.tables import is_table
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import score
@@ -24,11 +24,10 @@ from accelvision_common.inference.folders import predict_files
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.originals import converts_to_ours
 from c3dpo.config import Config, ConvertArgs, EvaluateArgs, PredictArgs, require_readable
-from c3dpo.data.demo import write_demo_data
+from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.keypoints import Reading
 from c3dpo.data.sources import SUFFIXES, Split, find_splits, read_file
-from c3dpo.data.splits import KeypointData, read_data, read_scored_split, table_rows
-from c3dpo.drawing import draw_shapes, draw_views
+from c3dpo.drawing import draw_shapes
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.spec import StoredModel
 from c3dpo.original.checkpoints import read_any, write_original
@@ -39,11 +38,7 @@ _OUTPUTS = ("{}.npz", "{}.png")
 
 
 def check(config: Config) -> None:
-    def draw(data: KeypointData, batch: Batch) -> Image.Image:
-        points = torch.where(batch["visible"][:, None], batch.get("observed", batch["points"]), torch.nan)
-        return draw_views(points.mT.numpy(), batch.get("shown", batch["visible"]).numpy(), data.spec.bones)
-
-    check_data(config, read_data, draw, partial(write_demo_data, perspective=config.camera.is_perspective), table_rows)
+    check_data(KeypointDataset, config)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -51,7 +46,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
     scorer = ShapeScorer(to_device(model.lifter(), runtime.device, args.fast))
-    return score(runtime, scorer, read_scored_split(args, model.spec))
+    return score(runtime, scorer, read_scored(KeypointDataset, args, model.spec, Config.task))
 
 
 def predict(args: PredictArgs) -> None:

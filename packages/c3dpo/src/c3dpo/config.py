@@ -182,10 +182,8 @@ class Config(TrainConfig):
     """Samples with fewer visible points are not trained on."""
     skeleton: str | None = None
     """h36m, or a YAML or JSON file of pairs of points. Default: the data's own, else one inferred from it."""
-    max_samples: int | None = None
-    """Train on only so many samples, chosen at random."""
     max_val_samples: int | None = None
-    """The same for validation data."""
+    """Validate on only so many samples. As with --max-samples, they are chosen at random."""
     protocol: Protocol | None = field(default=None, metadata=FREE)
     """How 3D labels of validation and test data are scored. Default: as the data suggests."""
 
@@ -200,7 +198,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
-        self.at_least(1, "network.basis", "canonical.samples", "min_points", "max_samples", "max_val_samples")
+        self.at_least(1, "network.basis", "canonical.samples", "min_points", "max_val_samples")
         self.at_least(1, "schedule.epochs", "schedule.epoch_samples")
         self.at_least(0, "network.blocks", "canonical.blocks", "canonical.angle", "normalize.root", "schedule.gamma")
         self.at_least(0, "schedule.rigid_epochs")

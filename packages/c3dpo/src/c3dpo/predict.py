@@ -15,8 +15,8 @@ from accelvision_common.errors import require
 from accelvision_common.fast.layers import to_device
 from c3dpo.config import Bones, Intrinsics
 from c3dpo.data.arrays import Arrays, read_arrays
+from c3dpo.data.fitting import fitted, liftable, warn_of_scale
 from c3dpo.data.keypoints import Floats, Keypoints, Reading, screened
-from c3dpo.data.splits import fitted, liftable, warn_of_scale
 from c3dpo.model.geometry import masked_mean, unproject
 from c3dpo.model.spec import StoredModel
 

@@ -15,7 +15,7 @@ from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from c3dpo import losses
 from c3dpo.config import Config, OptimizerConfig
-from c3dpo.data.splits import KeypointData
+from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.frame import Frame

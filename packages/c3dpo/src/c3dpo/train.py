@@ -10,12 +10,14 @@ from c3dpo.config import Config
 def train(config: Config) -> dict[str, Any]:
     """Train, or resume, the run that `config` names. Returns what its results.json holds."""
     # Imported here because they bring torch, which `--help` must not wait for.
+    from accelvision_common.data.loading import read_data, write_demo
     from accelvision_common.engine import session
-    from c3dpo.data.demo import write_demo_data
-    from c3dpo.data.splits import read_data
+    from c3dpo.data.dataset import KeypointDataset
     from c3dpo.task import C3DPO
 
-    return session.train(config, read_data, C3DPO, partial(write_demo_data, perspective=config.camera.is_perspective))
+    return session.train(
+        config, partial(read_data, KeypointDataset), C3DPO, partial(write_demo, KeypointDataset, config)
+    )
 
 
 if __name__ == "__main__":

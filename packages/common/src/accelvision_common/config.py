@@ -18,10 +18,19 @@ DeviceLike: TypeAlias = "str | int | torch.device"
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 HUB_PREFIX = "hf:"
+DATA_VERSION = 2
 
 # A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
 FREE: dict[str, Any] = {"kind": "free"}  # may change on resume
 ONCE: dict[str, Any] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
+
+
+def since(version: int, *, before: Any) -> dict[str, Any]:
+    """Field metadata for a setting that was added in format `version`. Combine it with a mark as `FREE | since(...)`.
+
+    `before` is its value in older files, or a function that derives that from the stored values of its dataclass.
+    """
+    return {"since": version, "before": before}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +65,10 @@ class TrainConfig:
     """Where a table's columns have other names than ours: pairs such as image=photo."""
     val_fraction: float = 0.1
     """Share of the training data held out when there is no validation data; 0 trains on all of it."""
+    max_samples: int | None = field(default=None, metadata=since(2, before=None))
+    """Train on only so many samples."""
+    data_version: Literal[1, 2] = field(default=2, metadata=since(2, before=1))
+    """The rules by which data is found, read and held out. A run keeps those that it began with."""
     skip_bad: bool = field(default=False, metadata=FREE)
     """Leave out the samples that `check` rejects, and count them, instead of stopping."""
     output: Path | None = field(default=None, metadata=FREE)
@@ -126,7 +139,7 @@ class TrainConfig:
     def validate(self) -> None:
         """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""
         self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
-        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every")
+        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples")
         self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")

@@ -11,15 +11,10 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, get_args, get_type_hints
 
+from accelvision_common.config import since
 from accelvision_common.settings import to_dict
 
-
-def since(version: int, *, before: Any) -> dict[str, Any]:
-    """Field metadata for a setting that was added in format `version`. Combine it with a mark as `FREE | since(...)`.
-
-    `before` is its value in older files, or a function that derives that from the stored values of its dataclass.
-    """
-    return {"since": version, "before": before}
+__all__ = ["migrate", "newer_than", "since"]
 
 
 def migrate(kind: Any, values: Mapping[str, Any], version: int) -> dict[str, Any]:

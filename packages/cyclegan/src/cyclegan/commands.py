@@ -10,18 +10,15 @@ from accelvision_common.atomic import replacing
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.pixels import to_image
-from accelvision_common.data.samples import Batch, Data
+from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.errors import require
 from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_pictures
 from accelvision_common.storage.originals import converts_to_ours
 from cyclegan.config import Config, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
-from cyclegan.data.demo import write_demo_data
-from cyclegan.data.splits import read_data, read_scored_split, table_rows
+from cyclegan.data.dataset import TranslationDataset
 from cyclegan.metrics import FeatureNetwork, TranslationScorer
 from cyclegan.model.spec import GENERATORS, StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
@@ -30,17 +27,14 @@ from cyclegan.translation import Translator
 
 
 def check(config: Config) -> None:
-    def draw(data: Data, batch: Batch) -> Image.Image:
-        return contact_sheet({f"domain {side}": [to_image(picture) for picture in batch[side]] for side in "AB"})
-
-    check_data(config, read_data, draw, write_demo_data, table_rows)
+    check_data(TranslationDataset, config)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     require(args.size is None or args.size >= 16, "--size must be at least 16.")
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
-    samples = read_scored_split(args, model.spec)
+    samples = read_scored(TranslationDataset, args, model.spec, Config.task)
     translators = {
         str(direction): Translator(to_device(model.network(name), runtime.device, args.fast), model.spec)
         for direction, name in GENERATORS.items()

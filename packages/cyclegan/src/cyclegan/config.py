@@ -141,8 +141,6 @@ class Config(TrainConfig):
     """Mirror half of the training pictures."""
     shuffle: bool = True
     """Without it, pictures come in order of their names, each A with the B in the same place."""
-    max_samples: int | None = None
-    """Use only the first so many training pictures of each domain."""
 
     lr: float = 2e-4
     """Learning rate of Adam."""
@@ -169,7 +167,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
-        self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers", "max_samples")
+        self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")
         self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(2, "generator.levels")
         self.at_least(16, "load_size", "crop_size", "score.size")

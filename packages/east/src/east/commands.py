@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.pixels import to_image
-from accelvision_common.data.samples import Batch, Data
+from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.engine.evaluation import score
 from accelvision_common.errors import require
 from accelvision_common.fast.folding import fold_norms
@@ -23,10 +20,8 @@ from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from east.config import CELL, GRID, Config, ConvertArgs, EvaluateArgs, PredictArgs
-from east.data.demo import write_demo_data
-from east.data.splits import read_data, read_scored_split, table_rows
+from east.data.dataset import TextDataset
 from east.detection import Detector
-from east.drawing import MAP_LEGEND, draw_maps
 from east.metrics import DetectionScorer
 from east.model.spec import StoredModel
 from east.original.checkpoints import read_any, write_original
@@ -35,18 +30,13 @@ from east.results import PATTERNS, write_results, write_submission
 
 
 def check(config: Config) -> None:
-    def draw(data: Data, batch: Batch) -> Image.Image:
-        inputs = [to_image(pixels) for pixels in batch["input"]]
-        labelled = list(map(draw_maps, inputs, batch["target"].numpy(), batch["weight"].numpy() == 0))
-        return contact_sheet({"inputs": inputs, f"{MAP_LEGEND}, blue masked": labelled}, cell=320)
-
-    check_data(config, read_data, draw, write_demo_data, table_rows)
+    check_data(TextDataset, config)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     scorer = DetectionScorer(_detector(args, runtime))
-    samples = read_scored_split(args)
+    samples = read_scored(TextDataset, args, None, Config.task)
     say("precision, recall and f follow the ICDAR 2015 protocol; original_* are AdvancedEAST's own measure.")
     return score(runtime, scorer, samples)
 

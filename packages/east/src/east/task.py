@@ -18,7 +18,7 @@ from accelvision_common.errors import require
 from accelvision_common.settings import overlay, to_dict
 from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from east.config import Config
-from east.data.splits import TextData
+from east.data.dataset import TextData
 from east.detection import Detector, Maps
 from east.drawing import IGNORED, MAP_LEGEND, TRUTH, draw_maps, draw_quads
 from east.losses import counted, logits_loss, original_loss

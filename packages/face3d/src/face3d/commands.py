@@ -12,6 +12,7 @@ from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
+from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import score
 from accelvision_common.errors import require
@@ -23,11 +24,9 @@ from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from face3d.config import Config, ConvertArgs, EvaluateArgs, PredictArgs
-from face3d.data.demo import write_demo_data
+from face3d.data.dataset import FaceDataset
 from face3d.data.sources import Companions
-from face3d.data.splits import read_data, read_scored_split, table_rows
 from face3d.detection import given_points
-from face3d.drawing import sample_sheet
 from face3d.metrics import FaceScorer
 from face3d.model.coefficients import Coefficients
 from face3d.model.spec import FaceModelRecord, StoredModel, embedded
@@ -37,8 +36,7 @@ from face3d.predict import Predictor
 
 
 def check(config: Config) -> None:
-    read = partial(read_data, needs_face_model=False)
-    check_data(config, read, lambda data, batch: sample_sheet(batch), write_demo_data, table_rows)
+    check_data(FaceDataset, config)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -46,7 +44,7 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     model = StoredModel.read(args.model)
     network = to_device(model.network(), runtime.device, args.fast)
     scorer = FaceScorer(network, model.scene(args.face_model).to(runtime.device))
-    return score(runtime, scorer, read_scored_split(args, model.spec.camera))
+    return score(runtime, scorer, read_scored(FaceDataset, args, model.spec, Config.task))
 
 
 def predict(args: PredictArgs) -> None:

@@ -152,8 +152,6 @@ class Config(TrainConfig):
     """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
     shuffle: bool = True
     """Without it, photos come in order of their names."""
-    max_samples: int | None = None
-    """Use only the first so many training photos."""
     lr: float = 1e-4
     """Learning rate of Adam."""
 
@@ -166,7 +164,7 @@ class Config(TrainConfig):
     def validate(self) -> None:
         super().validate()
         self.camera.validate()
-        self.at_least(1, "max_samples", "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
+        self.at_least(1, "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(0, "lr", "augment.shift", "augment.rotation", "augment.margin", "loss.lm_emphasis")
         self.at_least(0, "loss.color", "loss.feat", "loss.lm", "loss.gamma", "loss.reflc")
         self.at_least(0, "loss.reg", "loss.reg_id", "loss.reg_exp", "loss.reg_tex", "loss.centring")

@@ -13,7 +13,7 @@ from accelvision_common.precision import float32
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from face3d.config import Config
-from face3d.data.splits import FaceData
+from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet
 from face3d.losses import centring_prior, fitting_losses, identity_loss, landmark_loss
 from face3d.meshes.files import coloured_glb

@@ -5,15 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from accelvision_common.atomic import replacing, to_json, write_text
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
 from accelvision_common.console import say
 from accelvision_common.data.images import ImageFile
-from accelvision_common.data.pixels import to_image
-from accelvision_common.data.samples import Batch
+from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.errors import require
@@ -24,10 +22,9 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import converts_to_ours
 from refinenet.config import COARSEST_STRIDE, Config, ConvertArgs, EvaluateArgs, PredictArgs
 from refinenet.data.classes import named
-from refinenet.data.demo import write_demo_data
+from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.labels import Labels
-from refinenet.data.splits import SegmentationData, read_data, read_scored_split, table_rows
-from refinenet.drawing import confusion_picture, label_image, overlay, sample_sheet
+from refinenet.drawing import confusion_picture, label_image, overlay
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.spec import StoredModel
 from refinenet.original.checkpoints import read_any, write_original
@@ -36,11 +33,7 @@ from refinenet.segmentation import Segmenter
 
 
 def check(config: Config) -> None:
-    def draw(data: SegmentationData, batch: Batch) -> Image.Image:
-        photos = [to_image(image) for image in batch["image"]]
-        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, data.labels)
-
-    check_data(config, read_data, draw, write_demo_data, table_rows)
+    check_data(SegmentationDataset, config)
 
 
 def evaluate(args: EvaluateArgs) -> dict[str, float]:
@@ -48,7 +41,8 @@ def evaluate(args: EvaluateArgs) -> dict[str, float]:
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     model = StoredModel.read(args.model)
     segmenter = Segmenter(to_device(model.network(), runtime.device, args.fast), model.spec, args)
-    samples, labels = read_scored_split(args, model.spec.labels)
+    samples = read_scored(SegmentationDataset, args, model.spec, Config.task)
+    labels = samples.labels
     scorer = SegmentationScorer(segmenter, labels)
     gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
     if (folder := args.output) is not None:

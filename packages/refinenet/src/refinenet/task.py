@@ -17,7 +17,7 @@ from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from refinenet.config import Config, OptimizerConfig
-from refinenet.data.splits import SegmentationData
+from refinenet.data.dataset import SegmentationData
 from refinenet.drawing import confusion_picture, sample_sheet
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer

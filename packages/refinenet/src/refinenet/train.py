@@ -1,6 +1,7 @@
 """`accelerate launch -m refinenet.train`, and the same from Python."""
 
 import sys
+from functools import partial
 from typing import Any
 
 from refinenet.config import Config
@@ -9,12 +10,14 @@ from refinenet.config import Config
 def train(config: Config) -> dict[str, Any]:
     """Train, or resume, the run that `config` names. Returns what its results.json holds."""
     # Imported here because they bring torch, which `--help` must not wait for.
+    from accelvision_common.data.loading import read_data, write_demo
     from accelvision_common.engine import session
-    from refinenet.data.demo import write_demo_data
-    from refinenet.data.splits import read_data
+    from refinenet.data.dataset import SegmentationDataset
     from refinenet.task import Segmentation
 
-    return session.train(config, read_data, Segmentation, write_demo_data)
+    return session.train(
+        config, partial(read_data, SegmentationDataset), Segmentation, partial(write_demo, SegmentationDataset, config)
+    )
 
 
 if __name__ == "__main__":

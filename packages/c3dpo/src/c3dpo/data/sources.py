@@ -1,7 +1,6 @@
 """Finding keypoint files and tables, and telling their formats apart."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.data.files import find_files
-from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.splits import split_named_in
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
@@ -33,14 +32,16 @@ _LABEL_FIELDS = ("kp_loc_3d", "kp_defined")
 def find_splits(source: str, columns: Sequence[str] = ()) -> dict[str, Split]:
     """`train`, `val` and `test`, as far as a source has them. A single file is `train`, whatever its name."""
     if is_table(source):
-        return {name: partial(_read_table, table) for name, table in read_tables(source, columns).items()}
-    root = local_path(source)
+        return {name: partial(read_table, table) for name, table in read_tables(source, columns).items()}
+    return find_files_by_split(local_path(source))
+
+
+def find_files_by_split(root: Path) -> dict[str, Split]:
     if root.is_file():
         return {"train": partial(read_file, root)}
     files = defaultdict(list)
     for path in find_files(root, SUFFIXES):
-        words = re.split(r"[^a-z]+", path.relative_to(root).as_posix().lower())
-        files[next((SPLIT_OF[word] for word in words if word in SPLIT_OF), "train")].append(path)
+        files[split_named_in(path.relative_to(root).parts)].append(path)
     require(files, f"There are no keypoint files (.json, .csv, .npz or .parquet) in {root}.")
     return {name: partial(_read_files, paths, root) for name, paths in files.items()}
 
@@ -112,7 +113,7 @@ def _read_json(path: Path, reading: Reading) -> Keypoints:
     return read_coco({"annotations": entries}, path, reading)
 
 
-def _read_table(table: Table, reading: Reading) -> Keypoints:
+def read_table(table: Table, reading: Reading) -> Keypoints:
     require(len(table), f"{table.location} has no rows.")
     if "kp_loc" in table.columns:
         wanted = (*_ENTRY_FIELDS, *(_LABEL_FIELDS if reading.labels else ()))

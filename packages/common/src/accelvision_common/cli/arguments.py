@@ -14,6 +14,8 @@ class EvaluateArgs:
     """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
     columns: tuple[str, ...] = ()
     """Where a table's columns have other names than ours: pairs such as image=photo."""
+    max_samples: int | None = None
+    """Score only so many samples."""
     skip_bad: bool = False
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"

@@ -1,7 +1,7 @@
 """Reading all the data once before it is used, so that nothing fails in the middle of a run."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -54,14 +54,8 @@ class Findings:
         """Add to the fingerprint."""
         digest = hashlib.sha256(self.fingerprint.encode())
         for content in contents:
-            digest.update(content.encode() if isinstance(content, str) else content)
+            digest.update(content.encode(errors="surrogatepass") if isinstance(content, str) else content)
         self.fingerprint = digest.hexdigest()
-
-    def note_repeats(self, training: Iterable[Hashable], scored: Iterable[Hashable], what: str) -> None:
-        """Warn of scored samples that are also trained on. `what` is a split and a noun, such as `test photos`."""
-        seen = set(training)
-        if shared := sum(digest in seen for digest in scored):
-            self.warnings.append(f"{shared} of the {what} are also training {what.split()[-1]}")
 
     def raise_on_errors(self, skip_bad: bool, task: str) -> None:
         """Stop at bad samples or, with `skip_bad`, say how many are left out."""

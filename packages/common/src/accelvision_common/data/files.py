@@ -1,35 +1,115 @@
 """Finding a user's files."""
 
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 
-
-def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Files with these suffixes, in any letter case and at any depth, sorted by path."""
-    found = (path for path in _walk(folder, set()) if path.suffix.lower() in suffixes)
-    return sorted(found, key=Path.as_posix)
+_RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
+_RUN_OUTPUTS = ("checkpoints", "profile", "results.json", "samples", "wandb")
+_IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 
 
-def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
-    real = folder.resolve()
+@dataclass
+class Scan:
+    """What the calls of `find_files` within `scanning` have met."""
+
+    data_version: int = 2
+    seen: set[Path] = field(default_factory=set)
+    taken: set[Path] = field(default_factory=set)
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """Folders and links, each with the reason."""
+
+
+_SCAN: ContextVar[Scan | None] = ContextVar("scan", default=None)
+
+
+@contextmanager
+def scanning(data_version: int) -> Iterator[Scan]:
+    """Keep account of what a task's readers leave out, which they then need not report themselves."""
+    token = _SCAN.set(scan := Scan(data_version))
+    try:
+        yield scan
+    finally:
+        _SCAN.reset(token)
+
+
+def find_files(
+    folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, on_error: Callable[[Path, str], object] | None = None
+) -> list[Path]:
+    """Files with these suffixes, in any letter case and at any depth, sorted by path.
+
+    Hidden files and runs are left out. `on_error` gets each folder that cannot be read, and the reason.
+    """
+    scan = _SCAN.get() or Scan()
+    if scan.data_version == 1:  # a picture that a run could not read when it began does not join it later
+        suffixes = set(suffixes) - (IMAGE_SUFFIXES - _IMAGE_SUFFIXES_1)
+    files = list(_walk(folder, set(), scan, on_error or scan.skipped.__setitem__))
+    found = sorted((path for path in files if path.suffix.lower() in suffixes), key=Path.as_posix)
+    scan.seen.update(files)
+    scan.taken.update(found)
+    return found
+
+
+def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Path, str], object]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
     if real in ancestors:  # a link back to a folder above
         return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
-                continue
-            if entry.is_dir():
-                yield from _walk(Path(entry.path), ancestors | {real})
-            elif entry.is_file() or entry.is_symlink():  # a broken link is named later; a pipe would never be read
-                yield Path(entry.path)
+    try:
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+    except OSError as error:
+        on_error(folder, error.strerror or str(error))
+        return
+    left_out: tuple[str, ...] = ("__MACOSX",)
+    if _is_run(folder):
+        if ancestors:
+            return
+        left_out += _RUN_OUTPUTS  # of a run whose --output is its --data
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name in left_out:
+            continue
+        path = Path(entry.path)
+        try:
+            is_folder, is_file = entry.is_dir(), entry.is_file() or entry.is_symlink()  # a pipe would never be read
+        except OSError as error:  # such as a link to itself
+            is_folder, is_file = False, bool(path.suffix)  # a broken link is named by whatever reads it
+            if not is_file:
+                on_error(path, error.strerror or str(error))
+        if is_folder and not _holds_results(path, scan):
+            yield from _walk(path, ancestors | {real}, scan, on_error)
+        elif is_file and not is_folder:
+            yield path
+
+
+def _is_run(folder: Path) -> bool:
+    try:
+        with (folder / "config.yaml").open("rb") as file:
+            return bool(_RUN_CONFIG.match(file.read(64)))
+    except OSError:
+        return False
+
+
+def _holds_results(folder: Path, scan: Scan) -> bool:
+    """`runs` is where we write by default, as other tools do. One without a run of ours may be meant as data."""
+    if folder.name != "runs":
+        return False
+    if any(folder.glob("*/.lock")) or any(map(_is_run, folder.glob("*/"))):
+        return True
+    if scan.data_version > 1:
+        scan.skipped[folder] = "a folder of this name is taken to hold results. Rename it if it holds data"
+    return scan.data_version > 1
 
 
 def subfolder(parent: Path, *names: str) -> Path | None:
     """The first of these folders that `parent` has, in any letter case."""
-    if not parent.is_dir():
+    try:
+        present = {path.name.lower(): path for path in sorted(parent.iterdir()) if os.path.isdir(path)}  # noqa: PTH112
+    except OSError:
         return None
-    present = {path.name.lower(): path for path in sorted(parent.iterdir()) if path.is_dir()}
     return next((present[name.lower()] for name in names if name.lower() in present), None)

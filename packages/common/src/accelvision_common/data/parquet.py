@@ -1,6 +1,7 @@
 """Writing a data set as one parquet file, which `tables` reads back."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from accelvision_common.data.images import ImageFile
 from accelvision_common.errors import require
 
 Row = Mapping[str, Any]
-"""One sample by column: an `ImageFile`, an array, or JSON types. Every row has the same columns."""
+"""One sample by column: an `ImageFile`, an array, or JSON types. A column that it lacks is null."""
 
 _GROUP_BYTES = 64 * 2**20  # of pictures, which are all that is held at once
 
@@ -25,7 +26,7 @@ def write_parquet(path: Path, rows: Iterable[Row]) -> int:
     require(not path.exists(), f"{path} exists, and is not overwritten. Choose another --output.")
     rows = list(rows)
     require(rows, "There are no samples to write.")
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
     pictures = [name for name, cells in columns.items() if any(isinstance(cell, ImageFile) for cell in cells)]
     plain = pa.table({name: list(map(_plain, cells)) for name, cells in columns.items() if name not in pictures})
     features = datasets.Features.from_arrow_schema(plain.schema) | dict.fromkeys(pictures, datasets.Image())
@@ -35,7 +36,7 @@ def write_parquet(path: Path, rows: Iterable[Row]) -> int:
         held: list[dict[str, Any]] = []
         size = 0
         for end, row in enumerate(rows, start=1):
-            held.append({name: row[name] and {"bytes": row[name].read(), "path": None} for name in pictures})
+            held.append({name: row.get(name) and {"bytes": row[name].read(), "path": None} for name in pictures})
             size += sum(len(cell["bytes"]) for cell in held[-1].values() if cell)
             if size >= _GROUP_BYTES or end == len(rows):
                 encoded = [pa.array([cells[name] for cells in held], schema.field(name).type) for name in pictures]
@@ -46,4 +47,6 @@ def write_parquet(path: Path, rows: Iterable[Row]) -> int:
 
 
 def _plain(cell: Any) -> Any:
+    if isinstance(cell, str):  # Parquet holds only UTF-8, so other bytes in a file's name are written as \xNN
+        return cell.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell

@@ -41,6 +41,8 @@ class Samples(ABC):
     """Updates to load in a row where there is no worker. A step leaves cold caches and spinning threads."""
     eval_batch_size: int = 8
     """Fixed, so that scores do not depend on the number of devices."""
+    ids: Sequence[str] = ()
+    """Of a scored split, the name of each sample. Rows of scores are gathered in this order."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -73,13 +75,6 @@ def spread(count: int, most: int) -> list[int]:
     """Up to `most` indices, evenly spread over `count` samples."""
     chosen = min(count, most)
     return [position * count // chosen for position in range(chosen)]
-
-
-def hold_out(count: int, fraction: float, seed: int, most: int, least: int = 1) -> tuple[list[int], list[int]]:
-    """Indices for (training, validation). Nothing is held out of fewer than `4 * least` samples."""
-    held = min(max(round(count * fraction), least), most, count - 1) if fraction and count >= 4 * least else 0
-    order = np.random.default_rng([seed, count]).permutation(count).tolist()
-    return sorted(order[held:]), sorted(order[:held])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,19 +1,34 @@
 """What splits are called, and which of several a command takes."""
 
-from collections.abc import Mapping
-from typing import TypeVar
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-Split = TypeVar("Split")
+from accelvision_common.data.files import subfolder
 
 SPELLINGS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
 SPLIT_OF = {spelling: split for split, spellings in SPELLINGS.items() for spelling in spellings}
+UNSPLIT = "unsplit"
+"""Samples that name no split, beside others that do. They are trained on."""
+TITLES = {"train": "training", "val": "validation", "test": "test", UNSPLIT: "unsplit"}
 
 
-def to_score(splits: Mapping[str, Split]) -> tuple[str, Split]:
-    """The split that `evaluate` takes, with its name."""
-    return next((name, splits[name]) for name in ("test", "val", "unsplit", "train") if name in splits)
+def split_named_in(parts: Iterable[str], default: str = "train") -> str:
+    """By the first word of a path that names a split, as in train/images or ch4_test_images."""
+    words = re.findall(r"[a-z]+", " ".join(parts).lower())
+    return next((SPLIT_OF[word] for word in words if word in SPLIT_OF), default)
 
 
-def to_validate(splits: Mapping[str, Split]) -> Split:
+def split_folders(root: Path) -> dict[str, Path]:
+    """The sub-folders that are named after a split, in any spelling."""
+    return {split: folder for split, names in SPELLINGS.items() if (folder := subfolder(root, *names))}
+
+
+def to_score(splits: Mapping[str, object]) -> str:
+    """The split that `evaluate` takes."""
+    return next(name for name in ("test", "val", UNSPLIT, "train") if name in splits)
+
+
+def to_validate(splits: Mapping[str, object]) -> str:
     """The split that --val-data means."""
-    return next(splits[name] for name in ("val", "unsplit", "test", "train") if name in splits)
+    return next(name for name in ("val", UNSPLIT, "test", "train") if name in splits)

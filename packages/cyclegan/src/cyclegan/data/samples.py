@@ -1,20 +1,49 @@
 """Batches. `A` and `B` are uint8 (N, C, H, W), sized for the losses."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, Literal
 
 import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.images import PixelCache
+from accelvision_common.data.images import ImageFile, PixelCache
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
-from cyclegan.data.sources import Domains, Photo
 from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.pixels import in_channels
 
 _LONGEST_SCORED_SIDE = 512  # pixels; scoring huge photos whole would take longer than training
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A picture of one domain: a file, or one half of it."""
+
+    file: ImageFile
+    half: Literal["left", "right"] | None = None
+
+    def rgb(self) -> Image.Image:
+        image = self.file.rgb()
+        if self.half is None:
+            return image
+        width = image.width // 2
+        left = 0 if self.half == "left" else image.width - width
+        return image.crop((left, 0, left + width, image.height))
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The pictures of one split."""
+
+    a: Sequence[Photo]
+    b: Sequence[Photo]
+    aligned: bool = False
+    """Whether each A shares a file, and in training a crop and a flip, with the B in its place."""
+    paired: bool = False
+    """Whether each B is the true translation of the A in its place, which gives an L1 score."""
 
 
 class TrainingPairs(Samples):
@@ -59,6 +88,9 @@ class ScoredPairs(Samples):
         self._sides = {"A": (domains.a, channels[0]), "B": (domains.b, channels[1])}
         self._paired, self._preprocess = domains.paired, preprocess
         self.max_batch_size = None if preprocess is None or preprocess.crops else 1
+        # Sample i is the i-th picture of each domain that has so many.
+        names = ([f"{side}/{photo.file.name}" for photo in photos] for side, (photos, _) in self._sides.items())
+        self.ids = [" + ".join(filter(None, pair)) for pair in zip_longest(*names)]
 
     def __len__(self) -> int:
         return max(len(photos) for photos, _ in self._sides.values())

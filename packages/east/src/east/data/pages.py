@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from PIL import ExifTags, Image
 
+from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile, PictureFacts, to_rgb
 from east.data.annotations import Outline
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
@@ -25,44 +26,53 @@ class Annotation:
 
 
 @dataclass(frozen=True)
-class Source:
+class Entry:
     """A picture that was found, and how to get its annotation."""
 
     file: ImageFile
     annotation: Callable[[], Annotation]
 
 
-@dataclass(frozen=True)
-class Page:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Page(Record):
     """A picture that decodes, with the quads on it."""
 
-    file: ImageFile
     annotation: Annotation
     size: tuple[int, int]
-    digest: str
     quads: Floats
     """(n, 4, 2), in file order. Those that are not ignored are convex."""
     ignored: Flags
     flat: int
     """How many of the ignored ones are so only because they have no area."""
 
+    def content(self) -> Sequence[str | bytes]:
+        return self.digest, self.quads.round(3).tobytes(), self.ignored.tobytes()
+
     def rgb(self) -> Image.Image:
         return _decode(self.file, self.annotation.upright)
 
 
-def read_page(source: Source) -> Page:
-    annotation = source.annotation()
-    facts = _facts(source.file, annotation.upright)
+def read_page(entry: Entry) -> Page:
+    annotation = entry.annotation()
+    facts = _facts(entry.file, annotation.upright)
     size = facts.size
     quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
     marked = np.array([outline.ignored for outline in annotation.outlines], bool)
     if len(quads) and ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1).all():
         raise BadSample(
-            f"{source.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
+            f"{entry.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
             "Was it resized after it was annotated?"
         )
     flat = ~is_convex(quads) | (np.abs(signed_area(quads)) < _THINNEST * extents(quads)[0])
-    return Page(source.file, annotation, size, facts.digest, quads, marked | flat, int((flat & ~marked).sum()))
+    return Page(
+        file=entry.file,
+        digest=facts.digest,
+        annotation=annotation,
+        size=size,
+        quads=quads,
+        ignored=marked | flat,
+        flat=int((flat & ~marked).sum()),
+    )
 
 
 def _facts(file: ImageFile, upright: bool) -> PictureFacts:

@@ -65,6 +65,7 @@ class ScoredPages(Samples):
 
     def __init__(self, pages: Sequence[Page], inputs: LabelledInputs | None = None) -> None:
         self._pages, self._inputs = pages, inputs
+        self.sizes = [page.size for page in pages]
 
     def __len__(self) -> int:
         return len(self._pages)

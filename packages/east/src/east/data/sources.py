@@ -13,12 +13,12 @@ from typing import Any
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.splits import SPLIT_OF
-from accelvision_common.data.tables import Table, is_table, local_path, read_tables
+from accelvision_common.data.splits import UNSPLIT, split_named_in
+from accelvision_common.data.tables import Table
 from accelvision_common.errors import require
 from east.data import annotations
 from east.data.annotations import read_annotation
-from east.data.pages import Annotation, Source
+from east.data.pages import Annotation, Entry
 
 _ANNOTATION_SUFFIXES = (".txt", ".json", ".gt")
 # Words that tell a folder of pictures from its twin with the annotations.
@@ -26,14 +26,10 @@ _ROLES = re.compile(r"(?<![a-z])(images?|imgs?|pictures?|gts?|txts?|labels?|anno
 _PREPROCESSED = re.compile(r"_3T\d+(\.txt)?$")  # what the original's preprocessing leaves beside the data
 _PADDLE_LINE = re.compile(r"\s*([^\t\n]+?\.[A-Za-z]+)[\t ]+(\[\s*[{\]].*)")
 
-Splits = dict[str, list[Source]]
+Splits = dict[str, list[Entry]]
 
 
-def find_splits(source: str, columns: Sequence[str], findings: Findings) -> Splits:
-    """What `source` has of train, val, test and unsplit. Files that lack their other half go into `findings`."""
-    if is_table(source):
-        return {name: _from_table(table) for name, table in read_tables(source, columns).items()}
-    path = local_path(source)
+def find_splits(path: Path, findings: Findings) -> Splits:
     root = path if path.is_dir() else path.parent
     found = find_files(root, {*IMAGE_SUFFIXES, *_ANNOTATION_SUFFIXES}) if path.is_dir() else [path]
     files = [file for file in found if not any(map(_PREPROCESSED.search, file.relative_to(root).parts))]
@@ -60,7 +56,7 @@ def find_splits(source: str, columns: Sequence[str], findings: Findings) -> Spli
             unlisted += 1
             continue
         name = picture.relative_to(root)
-        entry = Source(ImageFile(name.as_posix(), picture), partial(_read_file, picture, pairs[picture]))
+        entry = Entry(ImageFile(name.as_posix(), picture), partial(_read_file, picture, pairs[picture]))
         splits[_split_of(name.parts[:-1])].append(entry)
     if unlisted:
         findings.warnings.append(f"{unlisted} pictures in {root} are in no label list, and are skipped")
@@ -73,9 +69,7 @@ def find_splits(source: str, columns: Sequence[str], findings: Findings) -> Spli
 
 
 def _split_of(parts: Sequence[str]) -> str:
-    """By the first word in a path that names one, as in train/images or ch4_test_images."""
-    words = re.findall(r"[a-z]+", " ".join(parts).lower())
-    return next((SPLIT_OF[word] for word in words if word in SPLIT_OF), "unsplit")
+    return split_named_in(parts, UNSPLIT)
 
 
 def _pair(root: Path, pictures: Sequence[Path], notes: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
@@ -139,7 +133,7 @@ def _is_paddle_list(note: Path) -> bool:
         return False
 
 
-def _from_paddle(note: Path) -> Iterator[Source]:
+def _from_paddle(note: Path) -> Iterator[Entry]:
     def read(text: str, place: str) -> Annotation:
         if not text:
             raise BadSample(f"{place}: expected a picture's path, a tab, and a JSON list of boxes")
@@ -149,10 +143,10 @@ def _from_paddle(note: Path) -> Iterator[Source]:
         if line.strip():
             match = _PADDLE_LINE.match(line)
             name, boxes = match.groups() if match else (line.split("\t")[0], "")
-            yield Source(_picture_near(note, name), partial(read, boxes, f"{note}, line {number}"))
+            yield Entry(_picture_near(note, name), partial(read, boxes, f"{note}, line {number}"))
 
 
-def _from_labelme(note: Path) -> Iterator[Source]:
+def _from_labelme(note: Path) -> Iterator[Entry]:
     """A LabelMe file that is not named after its picture, but points to it or embeds it."""
     if note.suffix.lower() != ".json":
         return
@@ -165,7 +159,7 @@ def _from_labelme(note: Path) -> Iterator[Source]:
         if not Path(file.location).is_file() and document.get("imageData"):
             file = ImageFile(file.name, _Embedded(note))
         if isinstance(file.source, _Embedded) or Path(file.location).is_file():
-            yield Source(file, partial(_read_file, note, [note]))
+            yield Entry(file, partial(_read_file, note, [note]))
 
 
 def _picture_near(note: Path, written: str) -> ImageFile:
@@ -189,7 +183,7 @@ class _Embedded:
         return f"{self.note}, imageData"
 
 
-def _from_table(table: Table) -> list[Source]:
+def from_table(table: Table) -> list[Entry]:
     """Columns: image; quads, a list of outlines; and perhaps texts and ignored, lists of the same length.
 
     An `upright` that is false says that the row's coordinates ignore its picture's EXIF rotation.
@@ -209,6 +203,6 @@ def _from_table(table: Table) -> list[Source]:
     names = ("quads", "texts", "ignored", "upright")
     columns = [table.values(name) if name in table.columns else [None] * len(table) for name in names]
     return [
-        Source(file, partial(read, f"{table.location}, row {row}", *values))
+        Entry(file, partial(read, f"{table.location}, row {row}", *values))
         for row, (file, *values) in enumerate(zip(table.images("image"), *columns, strict=True), 1)
     ]

@@ -8,11 +8,13 @@ import torch
 from accelvision_common.data.pixels import to_image
 from face3d.config import CameraConfig
 from face3d.data.points import format_points
-from face3d.data.splits import OWN_FACE_MODEL
 from face3d.landmarks import five_points, flip_y
 from face3d.model.coefficients import Coefficients, Modes
 from face3d.morphable.generated import generate_head
 from face3d.rendering.scene import Scene
+
+OWN_FACE_MODEL = "face_model.safetensors"
+"""A data folder's own, which serves without --face-model."""
 
 _COUNTS = {"train": 192, "val": 24, "test": 24}
 _CAMERA = CameraConfig(size=256, focal=900.0)

@@ -1,32 +1,18 @@
 """Batches: `image` (B, 3, S, S) and `attention` (B, 1, S, S) in uint8, and `landmarks` (B, 68, 2) in the crop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.images import ImageFile, PixelCache
+from accelvision_common.data.images import PixelCache
 from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
+from face3d.data.photos import LabelledPhoto
 from face3d.data.skin import skin_attention
 from face3d.landmarks import Points
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledPhoto:
-    """A photo that has passed the check."""
-
-    file: ImageFile
-    size: tuple[int, int]
-    landmarks: Points
-    mask: ImageFile | None
-    """Its skin attention, where that is given rather than computed."""
-    digest: str
-    """Of the photo's file."""
-    mask_digest: str = ""
 
 
 class Crops(Samples):

@@ -2,37 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
-from accelvision_common.data.images import ImageFile
-from accelvision_common.data.splits import SPELLINGS
-from accelvision_common.data.tables import Table, is_table, local_path, read_tables
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.splits import split_folders
+from accelvision_common.data.tables import Table
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import require
+from face3d.data.photos import Entry
 
 LANDMARKS, DETECTIONS = ("landmarks",), ("detections",)
 MASKS = ("mask", "masks")
 
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A photo and its labels, none of them read yet."""
-
-    file: ImageFile
-    landmarks: Path | Any
-    """A file, or the cell of a table."""
-    mask: ImageFile | None = None
-
-
-@dataclass
-class Listing:
-    entries: list[Entry] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    """Photos and labels that lack each other."""
+Listing = list[Entry | BadSample]
 
 
 class Companions:
@@ -64,21 +48,18 @@ class Companions:
         return {key: path for spell in (str.lower, str) for path in files for key in map(spell, (path.stem, path.name))}
 
 
-def find_splits(source: str, columns: Sequence[str], root: Path | None) -> dict[str, Listing]:
-    """What `source` has of train, val and test. Data that names no split is `train`."""
-    if is_table(source):
-        return {name: _from_table(table) for name, table in read_tables(source, columns).items()}
-    path = local_path(source)
+def find_splits(path: Path, root: Path | None) -> dict[str, Listing]:
+    """`root` is where the paths in a list start from."""
     if path.is_file():
         require(
             path.suffix.lower() not in IMAGE_SUFFIXES,
             f"{path} is one photo. Give its folder, which needs the labels in landmarks/.",
         )
         return {"train": _from_list(path, root)}
-    folders = {split: subfolder(path, *names) for split, names in SPELLINGS.items()}
-    splits = {split: _from_folder(folder) for split, folder in folders.items() if folder}
+    folders = split_folders(path)
+    splits = {split: _from_folder(folder) for split, folder in folders.items()}
     if "train" not in splits and (not splits or subfolder(path, *LANDMARKS)):
-        splits["train"] = _from_folder(path, without=[folder for folder in folders.values() if folder])
+        splits["train"] = _from_folder(path, without=list(folders.values()))
     return splits
 
 
@@ -94,8 +75,7 @@ def _from_folder(root: Path, without: Sequence[Path] = ()) -> Listing:
     photos = [path for path in files if path.suffix.lower() != ".txt" and path.parent.name.lower() not in MASKS]
     listing = _paired([(photo.relative_to(root).as_posix(), photo) for photo in photos], companions)
     claimed = {companions.find(photo, LANDMARKS) for photo in photos}
-    listing.errors += [f"{path}: has no photo" for path in labels if path not in claimed]
-    return listing
+    return listing + [BadSample(f"{path}: has no photo") for path in labels if path not in claimed]
 
 
 def _from_list(path: Path, root: Path | None) -> Listing:
@@ -121,8 +101,7 @@ def _from_list(path: Path, root: Path | None) -> Listing:
     named = [(_name_of(names[number], photo), photo) for number, photo in photos.items() if photo]
     listing = _paired(named, companions)
     lost = (number for number, photo in photos.items() if photo is None)
-    listing.errors += [f"{path}, line {number}: there is no photo for {names[number]}" for number in lost]
-    return listing
+    return listing + [BadSample(f"{path}, line {number}: there is no photo for {names[number]}") for number in lost]
 
 
 def _name_of(listed: str, photo: Path) -> str:
@@ -132,22 +111,23 @@ def _name_of(listed: str, photo: Path) -> str:
 
 def _paired(photos: Sequence[tuple[str, Path]], companions: Companions) -> Listing:
     labels = {photo: companions.find(photo, LANDMARKS) for _, photo in photos}
-    claims, listing = Counter(labels.values()), Listing()
+    claims = Counter(labels.values())
+    listing: Listing = []
     for name, photo in photos:
         label, mask = labels[photo], companions.find(photo, MASKS, IMAGE_SUFFIXES)
         if label is None:
-            listing.errors.append(f"{photo}: has no landmarks/{photo.stem}.txt")
+            listing.append(BadSample(f"{photo}: has no landmarks/{photo.stem}.txt"))
         elif claims[label] > 1:
-            listing.errors.append(f"{photo}: shares {label.name} with another photo. Name its own {photo.name}.txt")
+            listing.append(BadSample(f"{photo}: shares {label.name} with another photo. Name its own {photo.name}.txt"))
         else:
-            listing.entries.append(Entry(ImageFile(name, photo), label, ImageFile(name, mask) if mask else None))
+            listing.append(Entry(ImageFile(name, photo), label, ImageFile(name, mask) if mask else None))
     return listing
 
 
-def _from_table(table: Table) -> Listing:
+def from_table(table: Table) -> list[Entry]:
     table.require_columns("image", "landmarks")
     masks: Sequence[ImageFile | None] = [None] * len(table)
     if "mask" in table.columns:
         given = table.rows.with_format("arrow")[:]["mask"].is_valid().to_pylist()
         masks = [mask if present else None for mask, present in zip(table.images("mask"), given, strict=True)]
-    return Listing([Entry(*row) for row in zip(table.images("image"), table.values("landmarks"), masks, strict=True)])
+    return [Entry(*row) for row in zip(table.images("image"), table.values("landmarks"), masks, strict=True)]

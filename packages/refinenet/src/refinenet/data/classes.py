@@ -1,6 +1,7 @@
 """Settling what the classes are, from the settings, classes.txt and what the masks hold."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,14 @@ from accelvision_common.errors import require
 from refinenet.config import MOST_CLASSES, Config, EvaluateArgs
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, numbered_names, read_classes
 from refinenet.data.masks import LabelHistogram
-from refinenet.data.sources import Source
+from refinenet.data.sources import Layout, Pair
 
 _WHITE = 255
+_MOST_LISTED = 24  # classes in the summary
 _MOST_INFERRED = 200  # classes; more are likelier the grey levels of a soft-edged mask
 
 
-def training_labels(config: Config, source: Source, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
+def training_labels(config: Config, source: Layout, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
     file = config.classes or source.classes
     names, colours = read_classes(file) if file else ((), ())
     labels = _with_colours(Labels(colours=colours, ignore=config.ignore_label, label_map=config.label_map), masks)
@@ -107,3 +109,40 @@ def _infer_count(found: set[int]) -> int:
         f"If they are, pass --num-classes {count}; if not, renumber them with --label-map.",
     )
     return count
+
+
+def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings: Findings) -> dict[Pair, Counter[int]]:
+    """The pixels of each class, for the pairs whose labels are all in range."""
+    pixels = {}
+    for pair, histogram in masks.items():
+        try:
+            pixels[pair] = histogram.class_pixels(labels)
+        except BadSample as error:
+            findings.errors.append(str(error))
+            continue
+        if stray := histogram.stray(labels).total():
+            findings.warnings.append(f"{histogram.location}: {stray:,} pixels of no class's colour are left out")
+        if pixels[pair].keys() == {VOID}:
+            findings.warnings.append(f"{histogram.location}: has no labelled pixel")
+    return pixels
+
+
+def class_balance(pixels: Sequence[Counter[int]], labels: Labels, findings: Findings) -> list[int]:
+    """The training pixels of each class, which also go into the summary."""
+    totals: Counter[int] = Counter()
+    for counts in pixels:
+        totals.update(counts)
+    present = sorted(totals.keys() - {VOID})
+    if len(present) < 2:
+        raise findings.unusable(
+            f"Apart from the ignored label {labels.ignore}, the training masks hold fewer than two classes, so a "
+            "model would score perfectly and learn nothing. See --ignore-label and --label-map."
+        )
+    shares = [f"{labels.names[label]} {totals[label] / totals.total():.1%}" for label in present[:_MOST_LISTED]]
+    more = ["..."] if len(present) > _MOST_LISTED else []
+    findings.counts["classes"] = f"{labels.count}: {', '.join(shares + more)}"
+    findings.counts["not labelled"] = f"{totals[VOID] / totals.total():.1%} of the training pixels"
+    if absent := [name for label, name in enumerate(labels.names) if label not in totals and label != labels.ignore]:
+        rest = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+        findings.warnings.append(f"no training pixel has the class {', '.join(absent[:5])}{rest}")
+    return [totals[label] for label in range(labels.count)]

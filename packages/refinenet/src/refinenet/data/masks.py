@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from accelvision_common.data import limits
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.images import BadSample, ImageFile, PictureFacts
 from refinenet.data.labels import VOID, Labels, Rgb
 
 _MOST_STRAY = 0.02  # the share of a mask that may have unknown colours, as blended edges do
@@ -97,10 +97,27 @@ class Frame(NamedTuple):
     size: tuple[int, int]
     orientation: int
 
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.size[::-1] if self.orientation in (5, 6, 7, 8) else self.size
+
     @classmethod
     def of(cls, picture: Image.Image) -> Self:
         orientation = picture.getexif().get(ExifTags.Base.Orientation)
         return cls(picture.size, orientation if isinstance(orientation, int) else 1)
+
+
+def survey(picture: ImageFile, mask: ImageFile) -> tuple[PictureFacts, LabelHistogram, str]:
+    """Proof that both decode and fit each other: the picture's facts, and the mask's histogram and digest."""
+    (size, orientation), digest = picture.examine("frame", lambda: Frame.of(picture.open()))
+    frame = Frame(tuple(size), orientation)
+
+    def count() -> tuple[list[tuple[int, int]], bool]:
+        histogram = read_mask(mask, frame).histogram()
+        return list(histogram.pixels.items()), histogram.is_rgb
+
+    (pixels, is_rgb), mask_digest = mask.examine(f"census in {frame}", count)
+    return PictureFacts(frame.upright_size, digest), LabelHistogram(mask.location, dict(pixels), is_rgb), mask_digest
 
 
 def read_mask(file: ImageFile, picture: Frame) -> Mask:
@@ -113,7 +130,7 @@ def read_mask(file: ImageFile, picture: Frame) -> Mask:
     if mask.format in ("JPEG", "MPO"):
         raise BadSample(f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source")
     mask = ImageOps.exif_transpose(mask)
-    upright_size = picture.size[::-1] if picture.orientation in (5, 6, 7, 8) else picture.size
+    upright_size = picture.upright_size
     if upright_size != mask.size == picture.size:
         mask.getexif()[ExifTags.Base.Orientation] = picture.orientation
         mask = ImageOps.exif_transpose(mask)

@@ -20,14 +20,14 @@ class Loader:
     """Decodes pairs, through one cache for all splits and stages."""
 
     def __init__(self, labels: Labels) -> None:
-        self._labels, self._cache = labels, PixelCache()
+        self.labels, self._cache = labels, PixelCache()
 
     def __call__(self, pair: Pair) -> tuple[Image.Image, Image.Image]:
         """The upright picture, and its classes as a 32-bit image."""
         stored = cache(pair.image.open)  # decoded once, and only if it is needed
 
         def classes() -> Image.Image:
-            return Image.fromarray(read_mask(pair.mask, Frame.of(stored())).classes(self._labels))
+            return Image.fromarray(read_mask(pair.mask, Frame.of(stored())).classes(self.labels))
 
         return self._cache.get(pair.image, lambda: to_rgb(stored())), self._cache.get(pair, classes)
 
@@ -86,8 +86,8 @@ class _RareClasses:
 class WholePictures(Samples):
     """Pictures at their own sizes: `image` is a list of (3, H, W), and `labels` of (H, W)."""
 
-    def __init__(self, pairs: Sequence[Pair], load: Loader) -> None:
-        self._pairs, self._load = pairs, load
+    def __init__(self, pairs: Sequence[Pair], sizes: Sequence[tuple[int, int]], load: Loader) -> None:
+        self._pairs, self._load, self.sizes, self.labels = pairs, load, sizes, load.labels
 
     def __len__(self) -> int:
         return len(self._pairs)

@@ -1,15 +1,15 @@
 """Finding the pictures and masks of each split: in lists, folders, VOC and SBD, or tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
-from accelvision_common.data.images import ImageFile
+from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.splits import SPELLINGS
-from accelvision_common.data.tables import Table, is_table, local_path, read_tables
+from accelvision_common.data.tables import Table, local_path
 from accelvision_common.errors import require
 from refinenet.data.lists import MASK_SUFFIXES, numbered_lines, read_list
 
@@ -28,35 +28,35 @@ class Pair:
         return cls(ImageFile(image.name, image), ImageFile(mask.name, mask))
 
 
+Entries = Sequence[Pair | BadSample]
+
+
 @dataclass(frozen=True)
-class Source:
-    splits: dict[str, list[Pair]]
+class Layout:
+    splits: Mapping[str, Entries]
     """What it has of train, val and test. Data without splits is train."""
     subsets: dict[str, list[Pair]] = field(default_factory=dict)
     """Of PASCAL data, the training pairs of sbd and of voc."""
     classes: Path | None = None
 
 
-def find_source(source: str, root: str | None, columns: Sequence[str], findings: Findings) -> Source:
-    """`root` is where the paths in a list start from. Files without their partner are added to the errors."""
-    if is_table(source):
-        splits = {name: _from_table(table) for name, table in read_tables(source, columns).items()}
-        return Source(splits, classes=_classes_file(Path(source)))
-    path, start = local_path(source), local_path(root) if root else None
-    classes = _classes_file(path) or (_classes_file(start) if start else None)
+def find_layout(path: Path, root: str | None, findings: Findings) -> Layout:
+    """`root` is where the paths in a list start from."""
+    start = local_path(root) if root else None
+    classes = classes_file(path) or (classes_file(start) if start else None)
     if path.is_file():
-        return Source({"train": _from_list(path, start, findings)}, classes=classes)
+        return Layout({"train": _from_list(path, start)}, classes=classes)
     if pascal := _from_pascal(path, classes, findings):
         return pascal
     lists = {split: file for split, names in SPELLINGS.items() if (file := _text_file(path, *names))}
-    splits = {split: _from_list(file, start, findings) for split, file in lists.items()}
+    splits = {split: _from_list(file, start) for split, file in lists.items()}
     splits = splits or _from_folders(path, findings)
     require(
         splits,
         f"{path} is not segmentation data. Give a list file, a folder with train.txt or with images/ and masks/, "
         "or the root of VOC or SBD.",
     )
-    return Source(splits, classes=classes)
+    return Layout(splits, classes=classes)
 
 
 def _text_file(folder: Path, *stems: str) -> Path | None:
@@ -64,21 +64,23 @@ def _text_file(folder: Path, *stems: str) -> Path | None:
     return next((present[f"{stem}.txt"] for stem in stems if f"{stem}.txt" in present), None)
 
 
-def _classes_file(path: Path) -> Path | None:
+def classes_file(path: Path) -> Path | None:
     return _text_file(path.parent if path.is_file() else path, "classes")
 
 
-def _from_list(path: Path, root: Path | None, findings: Findings) -> list[Pair]:
-    return [Pair.of(image, mask) for image, mask in read_list(path, root, findings)]
+def _from_list(path: Path, root: Path | None) -> Entries:
+    findings = Findings()
+    pairs = [Pair.of(image, mask) for image, mask in read_list(path, root, findings)]
+    return [*pairs, *map(BadSample, findings.errors)]
 
 
-def _from_table(table: Table) -> list[Pair]:
+def from_table(table: Table) -> list[Pair]:
     column = next((name for name in _MASK_COLUMNS if name in table.columns), _MASK_COLUMNS[0])
     table.require_columns("image", column)
     return [Pair(image, mask) for image, mask in zip(table.images("image"), table.images(column), strict=True)]
 
 
-def _from_folders(root: Path, findings: Findings) -> dict[str, list[Pair]]:
+def _from_folders(root: Path, findings: Findings) -> dict[str, Entries]:
     """train/images with train/masks; images/train with masks/train; or plain images with masks."""
     images, masks = subfolder(root, *_IMAGE_FOLDERS), subfolder(root, *_MASK_FOLDERS)
     folders = {}
@@ -96,20 +98,21 @@ def _from_folders(root: Path, findings: Findings) -> dict[str, list[Pair]]:
     return splits
 
 
-def _matched(images: Path, masks: Path, findings: Findings) -> list[Pair]:
+def _matched(images: Path, masks: Path, findings: Findings) -> Entries:
     """Pairs by their path less its suffix. A mask's name may also end in one of `_MASK_ENDINGS`."""
     pictures, labels = _by_stem(images, IMAGE_SUFFIXES), _by_stem(masks, MASK_SUFFIXES)
-    pairs, used = [], set()
+    pairs: list[Pair | BadSample] = []
+    used = set()
     for stem, files in pictures.items():
         for file in files:
             names = (stem + file.suffix.lower(), stem, *(stem + ending.lower() for ending in _MASK_ENDINGS))
             name = next((name for name in names if name in labels), None)
             used.add(name)
             if name is None:
-                findings.errors.append(f"{file}: has no mask of the same name in {masks}")
+                pairs.append(BadSample(f"{file}: has no mask of the same name in {masks}"))
             elif len(labels[name]) > 1 or (len(files) > 1 and name != names[0]):
                 rivals = ", ".join(rival.name for rival in (*files, *labels[name]))
-                findings.errors.append(f"{file}: which mask is its own is unclear among {rivals}. Rename them")
+                pairs.append(BadSample(f"{file}: which mask is its own is unclear among {rivals}. Rename them"))
             else:
                 pairs.append(Pair.of(file, labels[name][0]))
     findings.warnings += [f"{files[0]}: has no picture" for name, files in labels.items() if name not in used]
@@ -123,7 +126,7 @@ def _by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, list[Path]]:
     return dict(files)
 
 
-def _from_pascal(root: Path, classes: Path | None, findings: Findings) -> Source | None:
+def _from_pascal(root: Path, classes: Path | None, findings: Findings) -> Layout | None:
     """VOC, SBD, or both under one root."""
 
     def listed(ids: Path | None, image: str, mask: str, folder: Path) -> dict[str, Pair]:
@@ -153,4 +156,4 @@ def _from_pascal(root: Path, classes: Path | None, findings: Findings) -> Source
     train = subsets.get("sbd", {}) | subsets.get("voc", {})  # where both have a picture, VOC's mask is the finer
     splits = {split: list(pairs.values()) for split, pairs in (("train", train), ("val", val)) if pairs}
     require(splits, f"{root} has no list of ids: ImageSets/Segmentation/train.txt for VOC, or train.txt for SBD.")
-    return Source(splits, {name: list(pairs.values()) for name, pairs in subsets.items() if pairs}, classes)
+    return Layout(splits, {name: list(pairs.values()) for name, pairs in subsets.items() if pairs}, classes)

@@ -1,0 +1,149 @@
+"""Views of a shape. A split is one `Keypoints`, since there may be millions of samples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from accelvision_common.console import say
+from accelvision_common.data.dataset import BaseDataset, Source
+from accelvision_common.data.holdout import MIN_GROUPS, Rows, SampleIndex
+from accelvision_common.data.parquet import Row
+from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.splits import TITLES
+from accelvision_common.data.tables import Table
+from c3dpo.config import Config, EvaluateArgs
+from c3dpo.data.arrays import to_rows
+from c3dpo.data.demo import write_demo_data
+from c3dpo.data.fitting import fitted, spec_for, usable
+from c3dpo.data.keypoints import Keypoints, Reading
+from c3dpo.data.samples import ScoredViews, TrainingViews
+from c3dpo.data.skeletons import infer_bones
+from c3dpo.data.sources import Split, find_files_by_split, matched, read_table
+from c3dpo.drawing import draw_views
+from c3dpo.model.spec import ModelSpec
+
+_STRETCHES = 20  # that stand in for clips where there are too few
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeypointData(Data):
+    spec: ModelSpec
+    """The model that the settings and this data call for."""
+
+
+class KeypointDataset(BaseDataset[Config | EvaluateArgs, Split, Keypoints]):
+    """Each split has one entry, which reads all its files."""
+
+    noun = "samples"
+    max_held_out = 5000  # though a clip is never cut to stay below it
+    v1_fingerprint_precedes_hold_out = True
+
+    def discover(self, source: Source) -> Mapping[str, Sequence[Split]]:
+        return {split: [read] for split, read in find_files_by_split(source.path).items()}
+
+    def from_table(self, table: Table) -> Sequence[Split]:
+        return [partial(read_table, table)]
+
+    def read(self, entries: Sequence[Split], split: str, limit: int | None) -> Keypoints:
+        (read,), settings = entries, self.settings
+        threshold = self.model.min_confidence if settings.min_confidence is None else settings.min_confidence
+        # Training never sees 3D labels.
+        keypoints = read(
+            Reading(threshold, labels=split != "train" or self.purpose == "export", findings=self.findings)
+        )
+        if self.purpose == "export":
+            return keypoints
+        if isinstance(settings, EvaluateArgs):
+            keypoints, title, least = fitted(keypoints, self.model, "the model", settings.intrinsics)[0], "scored", 1
+        elif split == "train":
+            self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
+        else:
+            keypoints, title, least = fitted(keypoints, self.model, "the training data")[0], TITLES[split], 1
+            limit = settings.max_val_samples if split == "val" else None
+        keypoints = usable(keypoints, self.model, self.findings, title, least)
+        # The same choice as the original's `limit_to` makes.
+        return keypoints.select(np.random.RandomState(0).permutation(len(keypoints))[:limit]) if limit else keypoints
+
+    def index(self, records: Keypoints) -> SampleIndex:
+        """Neighbouring rows may be neighbouring frames, so data without clips is grouped into stretches."""
+        count, (names, clips) = len(records), np.unique(records.clips, return_inverse=True)
+        if len(names) < MIN_GROUPS:
+            clips = np.arange(count) * min(_STRETCHES, count) // count
+        ids = records.ids if len(set(records.ids)) == count else records.places
+        digests = [hash(points.tobytes()) for points in records.points]
+        return SampleIndex(ids, records.places, digests, groups=clips, strata=records.classes[1])
+
+    def select(self, records: Keypoints, rows: Rows) -> Keypoints:
+        return records.select(rows)
+
+    def v1_hold_out(self, records: Keypoints, fraction: float, seed: int) -> tuple[Keypoints, Keypoints | None]:
+        index, count = self.index(records), len(records)
+        wanted = min(fraction * count, self.max_held_out)
+        left, held, size = np.bincount(index.strata), np.zeros(count, bool), 0
+        rows_of = np.split(np.argsort(index.groups, kind="stable"), np.bincount(index.groups).cumsum()[:-1])
+        for clip in np.random.default_rng([seed, count]).permutation(len(rows_of)):
+            rows = rows_of[clip]
+            taken = np.bincount(index.strata[rows], minlength=len(left))
+            if size + len(rows) / 2 < wanted and (taken < left).all():  # every class stays in training
+                held[rows], left, size = True, left - taken, size + len(rows)
+        if not size and len(set(records.clips)) >= MIN_GROUPS and wanted >= 1 and len(left) == 1:
+            held[min(rows_of, key=len)] = True  # every clip is too long
+        return self.divide(records, held)
+
+    def fingerprint(self, records: Keypoints, split: str) -> None:
+        clips = np.unique(records.clips, return_inverse=True)[1]
+        arrays = (records.points, records.visible, records.class_mask, records.intrinsics, clips)
+        self.findings.remember(*(array.tobytes() for array in arrays))
+
+    def describe(self, records: Keypoints) -> str:
+        clips = len(set(records.clips))
+        within = f" in {clips:,} clips" if clips > 1 else ""
+        return f"{len(records):,} samples{within}, {records.visible.sum() / records.class_mask.sum():.0%} visible"
+
+    def samples(self, records: Keypoints, split: str) -> Samples:
+        settings, perspective = self.settings, self.model.camera.is_perspective
+        if isinstance(settings, Config) and split == "train":
+            return TrainingViews(records, perspective, settings.augment, settings.schedule.epoch_samples)
+        views = ScoredViews(records, perspective, settings.protocol or records.protocol)
+        if self.purpose == "evaluate":
+            say(
+                "There are no 3D labels."
+                if records.truth is None
+                else f"3D errors follow the {views.protocol} protocol."
+            )
+        return views
+
+    def build(self, splits: Mapping[str, Keypoints]) -> KeypointData:
+        train, counts = splits["train"], self.findings.counts
+        masks, members = train.classes
+        classes = tuple(tuple(np.flatnonzero(mask).tolist()) for mask in masks) if not masks.all() else ()
+        self.model = spec = replace(self.model, bones=self.model.bones or infer_bones(train), classes=classes)
+        counts["points"] = f"{spec.points}, joined by {len(spec.bones)} bones"
+        counts["scale"] = "each sample's own" if spec.normalize.scale == "sample" else "as in the data"
+        if len(masks) > 1:
+            counts["samples by class"] = ", ".join(f"{size:,}" for size in np.bincount(members))
+        if unseen := np.flatnonzero(train.class_mask.any(0) & ~train.visible.any(0)).tolist():
+            listing = ", ".join(spec.names[slot] if spec.names else str(slot) for slot in unseen)
+            self.findings.warnings.append(f"no training sample shows these points, so they cannot be learnt: {listing}")
+        return KeypointData(**vars(super().build(splits)), spec=spec)
+
+    def table(self, splits: Mapping[str, Keypoints]) -> Iterator[Row]:
+        train, *others = splits.values()
+        others = [matched(part, train.names, train.point_count, "the training data")[0] for part in others]
+        names = np.repeat(list(splits), [len(part) for part in splits.values()])
+        whole = train.followed_by(others)
+        for split, row in zip(names[~whole.broken], to_rows(whole.select(~whole.broken)), strict=True):
+            yield {"split": str(split), **row}
+
+    def draw(self, batch: Batch) -> Image.Image:
+        points = torch.where(batch["visible"][:, None], batch.get("observed", batch["points"]), torch.nan)
+        return draw_views(points.mT.numpy(), batch.get("shown", batch["visible"]).numpy(), self.model.bones)
+
+    def write_demo(self, folder: Path) -> None:
+        assert isinstance(self.settings, Config)
+        write_demo_data(folder, perspective=self.settings.camera.is_perspective)

@@ -1,0 +1,128 @@
+"""Pages with the outlines of their text, for each stage of training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from accelvision_common.data.dataset import Dataset, Source
+from accelvision_common.data.images import BadSample, PixelCache
+from accelvision_common.data.parquet import Row
+from accelvision_common.data.pixels import to_image
+from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.tables import Table
+from accelvision_common.drawing import contact_sheet
+from east.config import AugmentConfig, Config, EvaluateArgs
+from east.data.demo import write_demo_data
+from east.data.pages import Entry, Page, read_page
+from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
+from east.data.sources import find_splits, from_table
+from east.drawing import MAP_LEGEND, draw_maps
+from east.geometry import extents
+from east.resize import ResizeRule
+
+_SCALE_RANGE = (0.1, 4.0)
+
+
+@dataclass(frozen=True)
+class StageData:
+    rule: ResizeRule
+    train: LabelledInputs
+    val: ScoredPages | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextData(Data):
+    """`train` and `val` are those of the last stage."""
+
+    stages: Sequence[StageData]
+
+
+class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
+    def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+        return find_splits(source.path, self.findings)
+
+    def from_table(self, table: Table) -> Sequence[Entry]:
+        return from_table(table)
+
+    def inspect(self, entry: Entry) -> Page:
+        return read_page(entry)
+
+    def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[Page]:
+        pages = super().read(entries, split, limit)
+        oddities = {
+            "boxes have no area, and count as don't-care": [page.flat for page in pages],
+            "shapes are neither rectangles nor polygons, and are skipped": [p.annotation.other_shapes for p in pages],
+        }
+        for oddity, counts in oddities.items():
+            if any(counts):
+                first = pages[np.flatnonzero(counts)[0]].file.location
+                self.findings.warnings.append(f"{sum(counts)} {oddity}; the first is on {first}")
+        return pages
+
+    def shortfall(self, records: list[Page], split: str) -> str | None:
+        if split == "test" or not records or any(not page.ignored.all() for page in records):
+            return super().shortfall(records, split)
+        if marked := sum(len(page.quads) - page.flat for page in records):
+            return (
+                f"has {marked} boxes, and all are marked don't-care (###). Such regions are masked out, so no text is "
+                "left to learn or to score. If they are text without a transcription, write any other word in place "
+                "of ###"
+            )
+        return "has no text: none of its annotations holds a box with an area"
+
+    def describe(self, records: list[Page]) -> str:
+        boxes, ignored = sum(len(page.quads) for page in records), sum(int(page.ignored.sum()) for page in records)
+        dont_care = f" and {ignored:,} don't-care" if ignored else ""
+        return f"{len(records):,} pictures, {boxes - ignored:,} boxes{dont_care}"
+
+    def samples(self, records: list[Page], split: str) -> Samples:
+        """Whole pages. What training takes of them depends on the stage, and is made in `build`."""
+        return ScoredPages(records)
+
+    def build(self, splits: Mapping[str, list[Page]]) -> TextData:
+        config, train, val = self.settings, splits["train"], splits.get("val")
+        assert isinstance(config, Config)
+        resize, augment, cache = config.resize, config.augment, PixelCache()
+        scale = (resize.scale or _scale_for(train, resize.text_height)) if resize.mode == "scale" else 1.0
+        epoch = by_amount_of_text(train) if augment.crop else train
+        stages = []
+        for size in config.stage_sizes:
+            rule = ResizeRule(mode=resize.mode, size=size, scale=scale, resampling=resize.resampling)
+            scored = None
+            if val:
+                scored = ScoredPages(
+                    val, LabelledInputs(val, rule, AugmentConfig(crop=augment.crop), config.labels, cache)
+                )
+                scored.ids = list(self.index(val).ids)
+            stages.append(StageData(rule, LabelledInputs(epoch, rule, augment, config.labels, cache), scored))
+
+        last = stages[-1]
+        self.findings.counts["annotations"] = ", ".join(sorted({page.annotation.format for page in train}))
+        self.findings.counts["pictures"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
+        test = self.samples(splits["test"], "test") if "test" in splits else None
+        return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages)
+
+    def row(self, record: Page) -> Row:
+        outlines = record.annotation.outlines
+        return {
+            "image": record.file,
+            "quads": [outline.points.tolist() for outline in outlines],
+            "ignored": [outline.ignored for outline in outlines],
+            "upright": record.annotation.upright,
+        }
+
+    def draw(self, batch: Batch) -> Image.Image:
+        inputs = [to_image(pixels) for pixels in batch["input"]]
+        labelled = list(map(draw_maps, inputs, batch["target"].numpy(), batch["weight"].numpy() == 0))
+        return contact_sheet({"inputs": inputs, f"{MAP_LEGEND}, blue masked": labelled}, cell=320)
+
+    def write_demo(self, folder: Path) -> None:
+        write_demo_data(folder)
+
+
+def _scale_for(pages: Sequence[Page], text_height: float) -> float:
+    heights = np.concatenate([extents(page.quads[~page.ignored])[1] for page in pages])
+    return round(float(np.clip(text_height / np.median(heights), *_SCALE_RANGE)), 2)

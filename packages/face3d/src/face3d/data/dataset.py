@@ -1,0 +1,104 @@
+"""Photos with landmarks, and the face model that goes with them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+from accelvision_common.data.dataset import Dataset, Purpose, Source
+from accelvision_common.data.images import BadSample
+from accelvision_common.data.parquet import Row
+from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.tables import Table, local_path
+from accelvision_common.errors import require
+from face3d.config import Config, EvaluateArgs
+from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
+from face3d.data.photos import Entry, LabelledPhoto, read_photo
+from face3d.data.samples import Crops
+from face3d.data.sources import find_splits, from_table
+from face3d.drawing import sample_sheet
+from face3d.model.spec import embedded
+from face3d.morphable.face_model import FaceModel
+from face3d.morphable.generated import generate_head
+from face3d.morphable.sources import KINDS, read_face_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceData(Data):
+    face_model: FaceModel | None
+    """`check` can do without one."""
+
+    @cached_property
+    def embedded_face_model(self) -> dict[str, Tensor]:
+        """Its entries in a model file. They are only ever saved, so they stay on the CPU."""
+        return embedded(self.face_model) if self.face_model else {}
+
+
+class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
+    noun = "photos"
+    min_groups = 10  # fewer folders are likelier sources, such as 300-W's four, than people
+    v1_fingerprint_precedes_hold_out = True
+
+    def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
+        super().__init__(settings, purpose, model)
+        if isinstance(settings, Config) and settings.data is not None and purpose != "export":
+            self._face_model = _face_model(settings, local_path(settings.data))
+            require(self._face_model or purpose == "check", f"Training needs --face-model: {KINDS}.")
+            self._identity_loss = self._note_identity_loss(settings)
+
+    def _note_identity_loss(self, config: Config) -> str:
+        """Its line in the summary. Its weights join the fingerprint, since they change the maths as the data does."""
+        if not config.loss.feat:
+            return "off: --loss.feat is 0"
+        if config.arcface is None:
+            return "off: it needs ArcFace weights, given with --arcface"
+        require(config.arcface.is_file(), f"The ArcFace weights {config.arcface} do not exist.")
+        with config.arcface.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self.findings.remember(digest)
+        return f"on, with {config.arcface} (SHA-256 {digest[:12]})"
+
+    def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+        return find_splits(source.path, self.settings.data_root)
+
+    def from_table(self, table: Table) -> Sequence[Entry]:
+        return from_table(table)
+
+    def inspect(self, entry: Entry) -> LabelledPhoto:
+        return read_photo(entry, self.settings.y_axis)
+
+    def describe(self, records: list[LabelledPhoto]) -> str:
+        masked = sum(photo.mask is not None for photo in records)
+        return super().describe(records) + (f", {masked:,} with their own masks" if masked else "")
+
+    def samples(self, records: list[LabelledPhoto], split: str) -> Samples:
+        if isinstance(self.settings, EvaluateArgs):
+            return Crops(records, self.model.camera)
+        return Crops(records, self.settings.camera, self.settings.augment if split == "train" else None)
+
+    def build(self, splits: Mapping[str, list[LabelledPhoto]]) -> FaceData:
+        if self._face_model is not None:
+            self.findings.remember(self._face_model.digest)
+            self.findings.counts["face model"] = self._face_model.describe()
+        self.findings.counts["identity loss"] = self._identity_loss
+        return FaceData(**vars(super().build(splits)), face_model=self._face_model)
+
+    def row(self, record: LabelledPhoto) -> Row:
+        return {"image": record.file, "landmarks": record.landmarks} | ({"mask": record.mask} if record.mask else {})
+
+    def draw(self, batch: Batch) -> Image.Image:
+        return sample_sheet(batch)
+
+    def write_demo(self, folder: Path) -> None:
+        write_demo_data(folder)
+
+
+def _face_model(config: Config, data: Path) -> FaceModel | None:
+    if config.face_model is not None or (data / OWN_FACE_MODEL).is_file():
+        return read_face_model(config.face_model or data / OWN_FACE_MODEL)
+    return generate_head() if config.preset == "demo" else None

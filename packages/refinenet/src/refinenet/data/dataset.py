@@ -1,0 +1,173 @@
+"""Pictures with masks, for each stage of training."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress
+from pathlib import Path
+
+from PIL import Image
+
+from accelvision_common.data.dataset import Dataset, Record, Source
+from accelvision_common.data.holdout import hold_out_singly
+from accelvision_common.data.images import BadSample
+from accelvision_common.data.parquet import Row
+from accelvision_common.data.pixels import to_image
+from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.tables import Table, is_table, local_path
+from refinenet.config import Config, EvaluateArgs
+from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
+from refinenet.data.demo import write_demo_data
+from refinenet.data.labels import VOID, Labels
+from refinenet.data.masks import LabelHistogram, survey
+from refinenet.data.samples import Crops, Loader, WholePictures
+from refinenet.data.sources import Entries, Layout, Pair, classes_file, find_layout, from_table
+from refinenet.data.transforms import Augmentation
+from refinenet.drawing import sample_sheet
+from refinenet.model.encoders import input_statistics
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentationData(Data):
+    """`train` is the first of `stages`."""
+
+    stages: Sequence[Samples]
+    labels: Labels
+    pixels: Sequence[int]
+    """The training pixels of each class."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Example(Record):
+    pair: Pair
+    size: tuple[int, int]
+    histogram: LabelHistogram
+    mask_digest: str
+
+
+class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
+    max_held_out = 500
+
+    labels: Labels
+    _layout: Layout  # of --data
+    _stages: Sequence[Entries] = ()
+    _pixels: dict[Pair, Counter[int]]  # of each class
+
+    @property
+    def config(self) -> Config:
+        assert isinstance(self.settings, Config)
+        return self.settings
+
+    def find(self, name: str, is_val_data: bool = False) -> Mapping[str, Entries]:
+        """The training split is that of all stages together."""
+        self._layout = self._layout if is_val_data else Layout({}, classes=classes_file(Path(name)))
+        splits = super().find(name, is_val_data)
+        if is_val_data or self.purpose == "evaluate":
+            return splits
+        each, stages = self.config.stages.each, []
+        layouts = {(name, each("root")[0]): replace(self._layout, splits=dict(splits))}
+        for data, root, subset in zip(each("data"), each("root"), each("subset"), strict=True):
+            if (place := (data or name, root)) not in layouts:
+                layouts[place] = self._stage_layout(*place)
+            stages.append(layouts[place].subsets.get(subset) or layouts[place].splits.get("train", []))
+        self._stages = stages
+        return {**splits, "train": list(dict.fromkeys(chain(*stages)))} if any(stages) else splits
+
+    def _stage_layout(self, name: str, root: str | None) -> Layout:
+        if is_table(name):
+            return Layout(dict(super().find(name)))
+        return find_layout(local_path(name), root, self.findings)
+
+    def discover(self, source: Source) -> Mapping[str, Entries]:
+        if source.is_val_data:
+            return find_layout(source.path, self.config.val_root, self.findings).splits
+        root = self.settings.root if isinstance(self.settings, EvaluateArgs) else self.config.stages.each("root")[0]
+        self._layout = find_layout(source.path, root, self.findings)
+        return self._layout.splits
+
+    def from_table(self, table: Table) -> Sequence[Pair]:
+        return from_table(table)
+
+    def inspect(self, entry: Pair) -> Example:
+        facts, histogram, mask_digest = survey(entry.image, entry.mask)
+        return Example(
+            file=entry.image,
+            digest=facts.digest,
+            size=facts.size,
+            pair=entry,
+            histogram=histogram,
+            mask_digest=mask_digest,
+        )
+
+    def prepare(self, splits: dict[str, list[Example]]) -> dict[str, list[Example]]:
+        if isinstance(self.settings, EvaluateArgs):
+            self.labels = scoring_labels(self.settings, self.model.labels, [one.histogram for one in splits["test"]])
+        else:  # the test split has no say in the classes
+            masks = {one.pair: one.histogram for one in (*splits["train"], *splits.get("val", ()))}
+            self.labels = training_labels(self.settings, self._layout, masks.values(), self.findings)
+            last = set(self._stages[-1])  # which alone gives samples to validation
+            splits["train"] = [one if one.pair in last else replace(one, stratum=-1) for one in splits["train"]]
+        masks = {one.pair: one.histogram for one in chain(*splits.values())}
+        self._pixels = class_pixels(masks, self.labels, self.findings)
+        return {split: [one for one in records if one.pair in self._pixels] for split, records in splits.items()}
+
+    def _by_stage(self, records: list[Example]) -> list[list[Example]]:
+        kept: dict[Pair | BadSample, Example] = {one.pair: one for one in records}
+        return [[kept[pair] for pair in stage if pair in kept] for stage in self._stages]
+
+    def shortfall(self, records: list[Example], split: str) -> str | None:
+        parts = self._by_stage(records) if split == "train" else [records]
+        is_labelled = all(any(self._pixels[one.pair].keys() - {VOID} for one in part) for part in parts)
+        return None if is_labelled else "has no usable picture with a labelled pixel"
+
+    def v1_hold_out(
+        self, records: list[Example], fraction: float, seed: int
+    ) -> tuple[list[Example], list[Example] | None]:
+        distinct = list({one.digest: one for one in self._by_stage(records)[-1]}.values())
+        held = hold_out_singly(len(distinct), fraction, seed, self.max_held_out)
+        val = {one.digest: one for one in compress(distinct, held)}
+        train = [one for one in records if one.digest not in val]
+        return (train, list(val.values())) if val and all(self._by_stage(train)) else (records, None)
+
+    def fingerprint(self, records: list[Example], split: str) -> None:
+        for part in self._by_stage(records) if split == "train" else [records]:
+            self.findings.remember("split", *(one.digest + one.mask_digest for one in part))
+
+    @cached_property
+    def _load(self) -> Loader:
+        return Loader(self.labels)
+
+    def samples(self, records: list[Example], split: str, stage: int = 0) -> Samples:
+        pairs = [one.pair for one in records]
+        if split != "train":
+            return WholePictures(pairs, [one.size for one in records], self._load)
+        mean, _ = input_statistics(self.config.encoder)
+        return Crops(self._pixels, pairs, self._load, Augmentation.of(self.config, stage, mean))
+
+    def build(self, splits: Mapping[str, list[Example]]) -> SegmentationData:
+        if "val" not in splits:
+            self.fingerprint([], "val")
+        self.findings.remember(repr(self.labels.colours))
+        pixels = class_balance([self._pixels[one.pair] for one in splits["train"]], self.labels, self.findings)
+        stages = [self.samples(part, "train", stage) for stage, part in enumerate(self._by_stage(splits["train"]))]
+        val, test = (self.samples(splits[split], split) if split in splits else None for split in ("val", "test"))
+        return SegmentationData(
+            train=stages[0],
+            stages=stages,
+            val=val,
+            test=test,
+            labels=self.labels,
+            pixels=pixels,
+            findings=self.findings,
+        )
+
+    def row(self, record: Example) -> Row:
+        return {"image": record.file, "mask": record.pair.mask}
+
+    def draw(self, batch: Batch) -> Image.Image:
+        photos = [to_image(image) for image in batch["image"]]
+        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, self.labels)
+
+    def write_demo(self, folder: Path) -> None:
+        write_demo_data(folder)

@@ -27,7 +27,7 @@ class Folder:
         self.path, self.wanted = path, wanted
         folder = path if path.is_dir() else path.parent
         # The pictures of an annotations/ folder lie beside it.
-        is_inner = _LABEL_FOLDER.fullmatch(folder.absolute().name)
+        is_inner = _LABEL_FOLDER.fullmatch(folder.absolute().name) and not find_files(folder)
         self.root = Path(os.path.normpath(folder / "..")) if is_inner else folder
         self.resolver = PathResolver(self.root)
         self._files: dict[tuple[str, ...], list[Path]] = {}

@@ -106,7 +106,7 @@ def from_runs(runs: Sequence[Any], rows: int, columns: int) -> Bitmap:
     lengths = [int(run) for run in runs]
     if min(lengths, default=0) < 0 or sum(lengths) != rows * columns:
         raise ValueError(f"its run lengths add up to {sum(lengths)}, and the mask has {rows * columns} pixels")
-    return (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(rows, columns)
+    return np.resize(np.array([False, True], np.bool_), len(lengths)).repeat(lengths).reshape(rows, columns)
 
 
 def identifier(value: object) -> str | None:

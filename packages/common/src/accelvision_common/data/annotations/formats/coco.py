@@ -159,7 +159,7 @@ def _annotation(
 ) -> Annotation:
     with reading(location):
         size = stated_size(image.get("width"), image.get("height"))
-    shapes = []
+    shapes: list[Shape] = []
     for entry in entries:
         place = f"{location}, annotation {entry.get('id', len(shapes) + 1)}"
         shapes.append(shape := read_shape(entry, labels, size, place))
@@ -181,7 +181,7 @@ def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, p
     attributes = {name: value for name, value in entry.items() if name not in _GEOMETRY}
     if isinstance(entry.get("attributes"), dict):
         attributes |= entry["attributes"]
-    keypoints = _keypoints(entry["keypoints"]) if entry.get("keypoints") else None
+    keypoints = read_keypoints(entry["keypoints"]) if entry.get("keypoints") else None
     shape = partial(
         Shape,
         labels.get(key, str(key or "object")),
@@ -207,12 +207,13 @@ def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, p
         return shape("box", (corners(x, y, x + width, y + height, radians),))
     if keypoints is None:
         raise ValueError("has no segmentation, bbox or keypoints")
-    return shape("points", (keypoints[keypoints[:, 2] > 0, :2],))
+    return shape("points", (keypoints[(keypoints[:, 2] > 0) & np.isfinite(keypoints).all(axis=1), :2],))
 
 
-def _keypoints(values: Any) -> Floats:
-    flat = numbers(values)
-    if len(flat) % 3:
+def read_keypoints(values: Any) -> Floats:
+    """(K, 3), with NaN where a tool wrote null for a hidden point."""
+    flat = np.array(values, np.float64).ravel()
+    if len(flat) % 3 or np.shape(values)[1:] not in ((), (3,)):
         raise ValueError(f"its keypoints are {len(flat)} numbers, which are not triples of x, y and visibility")
     return flat.reshape(-1, 3)
 

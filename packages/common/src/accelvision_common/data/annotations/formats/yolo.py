@@ -32,8 +32,8 @@ from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
 
 _SHARE = rb"(?:-?0?\.\d+|[01](?:\.\d*)?|-?\d\.?\d*e-\d+)"
-_FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
+NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _OVERHANG = 0.5  # turned boxes and keypoints may leave the picture, but pixels must not pass for shares
 _MOST_KEYPOINTS = 10_000
 
@@ -61,9 +61,9 @@ def find(folder: Folder) -> AnnotationSet | None:
         settings = usual
     if settings:
         return _from_settings(settings[0], folder)
-    if not folder.path.is_dir() or not folder.files(".txt", mark=_FIRST_ROW):
+    if not folder.path.is_dir() or not folder.files(".txt", mark=FIRST_ROW):
         return None
-    lists = [file for file in find_files(folder.root, (".txt", ".names", ".labels")) if file.name in _NAME_FILES]
+    lists = [file for file in find_files(folder.root, (".txt", ".names", ".labels")) if file.name in NAME_FILES]
     names = [line.strip() for line in load_text(lists[0]).strip().split("\n")] if lists else []
     return _labelled(_all_pictures(folder), Legend(dict(enumerate(names))), folder.root)
 
@@ -73,10 +73,8 @@ def _all_pictures(folder: Folder) -> list[tuple[ImageFile, str]]:
 
 
 def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
-    # Every value as text: to YAML a class called `no` is false, and one called 010 is 8.
-    settings = load_yaml(file, _TextLoader)
+    settings, legend = load_yaml(file, _TextLoader), read_legend(file)
     with reading(file):
-        legend = _legend(settings)
         entries = [
             (SPLIT_OF[key], str(entry))
             for key, value in settings.items()
@@ -102,7 +100,14 @@ def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
 
 
 class _TextLoader(yaml.SafeLoader):
+    """Leaves every value as text: to YAML a class called `no` is false, and one called 010 is 8."""
+
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 - PyYAML's own attribute
+
+
+def read_legend(file: Path) -> Legend:
+    with reading(file):
+        return _legend(load_yaml(file, _TextLoader))
 
 
 def _legend(settings: Mapping[str, Any]) -> Legend:
@@ -151,7 +156,9 @@ def _labelled(pictures: Sequence[tuple[ImageFile, str]], legend: Legend, root: P
     labelled = {split for image, split in pictures if image.source in labels}
     if not labelled:
         raise UserError(f"No picture in {root} has a YOLO label file: images/NAME.jpg needs labels/NAME.txt.")
-    images, unlabelled, empty = [], [], []
+    images: list[AnnotatedImage] = []
+    unlabelled: list[Path] = []
+    empty: list[Path] = []
     for image, split in pictures:
         label = labels.get(image.source)
         if label is None and isinstance(image.source, Path):
@@ -172,12 +179,14 @@ def _label_files(pictures: Sequence[Path], root: Path) -> tuple[dict[object, Pat
         if found := next(filter(os.path.isfile, (twin.with_suffix(".txt"), picture.with_suffix(".txt"))), None):
             labels[picture] = found
     used = set(labels.values())
-    spare = [file for file in find_files(root, (".txt",)) if file not in used and file.name not in _NAME_FILES]
+    spare = [file for file in find_files(root, (".txt",)) if file not in used and file.name not in NAME_FILES]
     waiting = [picture for picture in pictures if picture not in labels and picture.is_relative_to(root)]
     pairing = pair_by_name(root, list(dict.fromkeys(waiting)), spare)
     labels |= {picture: files[0] for picture, files in pairing.candidates.items() if len(files) == 1}
     folders = {file.parent for file in labels.values()} - {root}
-    return labels, [file for file in pairing.orphans if file.parent in folders]
+    orphans = [file for file in pairing.orphans if file.parent in folders]
+    unlisted = sorted(set(find_files(root)) - set(pictures)) if orphans else []
+    return labels, pair_by_name(root, unlisted, orphans).orphans
 
 
 def read_yolo(path: Path, legend: Legend) -> Annotation:

@@ -51,7 +51,7 @@ class Factorizer(nn.Module):
         """
         flags = shown[:, None].to(points.dtype)
         views = [torch.cat([view, flags], 1).flatten(1) for view in (points, twin) if view is not None]
-        if self._separate:
+        if self._separate or twin is None:  # the ONNX exporter fails on a split into one chunk
             features = [self.trunk(view) for view in views]
         else:
             features = self.trunk(torch.cat(views)).chunk(len(views))

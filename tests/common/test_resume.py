@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 
 from accelvision_common import RunError, UserError
 from accelvision_common.storage import formats, tensors
+from accelvision_common.storage.lock import locked
 from accelvision_common.storage.model_file import read_model
-from accelvision_common.storage.run import RunFolder
 from tests.common import toy
 from tests.support import assert_same_run, last_checkpoint, last_weights, refused, results, rows
 
@@ -168,7 +168,7 @@ def test_without_validation_the_model_is_the_last_weights():
 
 
 def test_two_jobs_cannot_share_a_folder():
-    with RunFolder(Path("run")).locked(), pytest.raises(UserError, match="Another process"):
+    with locked(Path("run")), pytest.raises(UserError, match="Another process"):
         toy.train(replace(toy.BASE, output=Path("run")))
 
 

@@ -11,7 +11,6 @@ import torch
 from accelvision_common.atomic import replacing
 from accelvision_common.cli.arguments import ExportArgs
 from accelvision_common.cli.check import check_data
-from accelvision_common.config import HUB_PREFIX
 from accelvision_common.console import say
 from accelvision_common.data.loading import read_scored
 from accelvision_common.data.samples import spread
@@ -21,6 +20,7 @@ from accelvision_common.engine.evaluation import score
 from accelvision_common.errors import UserError, require
 from accelvision_common.fast.layers import to_device
 from accelvision_common.inference.folders import predict_files
+from accelvision_common.paths import HUB_PREFIX
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.originals import converts_to_ours
 from c3dpo.config import Config, ConvertArgs, EvaluateArgs, PredictArgs, require_readable

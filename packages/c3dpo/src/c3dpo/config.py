@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from accelvision_common.cli import arguments
 from accelvision_common.config import FREE, TrainConfig, flag
 from accelvision_common.errors import require
+from accelvision_common.paths import FILE_OR_NAME
 
 Bones = tuple[tuple[int, int], ...]
 Intrinsics = tuple[float, float, float, float]
@@ -180,7 +181,7 @@ class Config(TrainConfig):
     """Points with a lower confidence or likelihood are hidden."""
     min_points: int = 1
     """Samples with fewer visible points are not trained on."""
-    skeleton: str | None = None
+    skeleton: str | None = field(default=None, metadata=FILE_OR_NAME)
     """h36m, or a YAML or JSON file of pairs of points. Default: the data's own, else one inferred from it."""
     max_val_samples: int | None = None
     """Validate on only so many samples. As with --max-samples, they are chosen at random."""

@@ -42,7 +42,8 @@ def write_error(path: Path, error: OSError) -> RunError:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        # A file name that is not UTF-8 holds surrogates, which only an escape can spell.
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -59,7 +60,7 @@ def _finite(value: Any) -> Any:
 
 
 def remove(path: Path) -> None:
-    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, these never raise
+    if os.path.isdir(path) and not os.path.islink(path):  # noqa: PTH112, PTH114 - unlike Path's, these never raise
         shutil.rmtree(path)
     elif os.path.lexists(path):
         path.unlink()

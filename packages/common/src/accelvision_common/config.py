@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from accelvision_common.errors import require
+from accelvision_common.paths import HUB_PREFIX, PATH, has_moved, typed_paths
 
 if TYPE_CHECKING:
     import torch
@@ -17,7 +18,6 @@ Device = str
 DeviceLike: TypeAlias = "str | int | torch.device"
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
-HUB_PREFIX = "hf:"
 DATA_VERSION = 2
 
 # A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
@@ -57,9 +57,9 @@ class TrainConfig:
     preset: str = "paper"
     """The recipe that the other settings start from."""
     # The data may move between invocations: a resumed run compares its content, not its path.
-    data: str | None = field(default=None, metadata=FREE)
+    data: str | None = field(default=None, metadata=FREE | PATH)
     """Training data: a path, or hf:OWNER/NAME. Without it, demo data is generated."""
-    val_data: str | None = field(default=None, metadata=FREE)
+    val_data: str | None = field(default=None, metadata=FREE | PATH)
     """Validation data. Default: the validation split of --data, else a seeded part of the training data."""
     columns: tuple[str, ...] = field(default=(), metadata=FREE)
     """Where a table's columns have other names than ours: pairs such as image=photo."""
@@ -130,11 +130,15 @@ class TrainConfig:
     """Continue from this checkpoint of another run, into a new run folder."""
     restart: bool = field(default=False, metadata=ONCE)
     """Start afresh, moving an existing run aside."""
+    overwrite: bool = field(default=False, metadata=ONCE)
+    """Replace files that are in the way, instead of moving them aside. With --restart, that is the earlier run."""
 
     wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", str(self.device))  # a torch.device is stored by its name
+        for name, value in typed_paths(self).items():
+            object.__setattr__(self, name, value)
 
     def validate(self) -> None:
         """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""
@@ -155,7 +159,7 @@ class TrainConfig:
     @property
     def run_folder(self) -> Path:
         if self.output is not None:
-            return self.output
+            return self.output.expanduser()
         parts = [self.task, self.preset]
         if self.data is not None:
             path = Path(self.data.removeprefix(HUB_PREFIX)).resolve()
@@ -189,5 +193,12 @@ def changed_maths(stored: TrainConfig, given: TrainConfig) -> list[str]:
     return [
         f"{flag(name)} was {before[name]}, and is now {value}"
         for name, value, kind in leaves(given)
-        if kind == "maths" and value != before[name]
+        if kind == "maths" and value != before[name] and not _is_same_file(name, before[name], value)
     ]
+
+
+def _is_same_file(name: str, before: object, now: object) -> bool:
+    if name in ("init", "resume_from"):  # every run's model has the same file name
+        return False
+    is_path = isinstance(now, str | Path) and Path(now).is_absolute()
+    return is_path and isinstance(before, str | Path) and has_moved(before, str(now))

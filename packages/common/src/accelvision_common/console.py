@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -13,8 +15,22 @@ def is_main_process() -> bool:
 
 def say(message: str) -> None:
     """Print once per job, above any progress bar."""
-    if is_main_process():
+    if not is_main_process():
+        return
+    ensure_stderr()
+    try:
         tqdm.write(message, file=sys.stderr)
+        sys.stderr.flush()
+    except OSError:
+        # A closed pipe, a lost terminal or a full log must stop no work, nor fail the flush at exit.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+def ensure_stderr() -> None:
+    """Python has none after `2>&-`."""
+    if sys.stderr is None or sys.stderr.closed:
+        sys.stderr = Path(os.devnull).open("w", errors="backslashreplace")  # noqa: SIM115
 
 
 def table(rows: Mapping[str, object]) -> str:

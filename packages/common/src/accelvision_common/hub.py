@@ -4,8 +4,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from accelvision_common.config import HUB_PREFIX
 from accelvision_common.errors import UserError, require
+from accelvision_common.paths import HUB_PREFIX
 
 
 def is_on_hub(source: str | Path) -> bool:

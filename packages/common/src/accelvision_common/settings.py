@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from accelvision_common.config import ONCE, TrainConfig, leaves
 from accelvision_common.errors import UserError
-from accelvision_common.hub import is_on_hub
+from accelvision_common.paths import absolute_paths
 
 Settings = TypeVar("Settings")
 Config = TypeVar("Config", bound=TrainConfig)
@@ -69,13 +69,5 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 def with_absolute_paths(config: Config) -> Config:
     """The same settings, valid from any working directory."""
-    changes: dict[str, Any] = {"output": config.run_folder.resolve()}
-    for spec in fields(config):
-        value = getattr(config, spec.name)
-        if is_on_hub(str(value)):
-            continue
-        if isinstance(value, Path):
-            changes[spec.name] = value.expanduser().resolve()
-        elif spec.name in ("data", "val_data") and value:
-            changes[spec.name] = str(Path(value).expanduser().resolve())
-    return replace(config, **changes)
+    config = replace(config, output=config.run_folder)
+    return replace(config, **absolute_paths(config))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import TrainConfig
+from accelvision_common.config import FREE, TrainConfig
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -110,7 +110,7 @@ class ScoreConfig:
 
     features: str = "resnet18.a1_in1k"
     """A pretrained timm model; or builtin, a small fixed network that needs no download."""
-    weights: Path | None = None
+    weights: Path | None = field(default=None, metadata=FREE)
     """A local file with that model's weights."""
     size: int = 256
     """Pictures are brought to this many pixels square before their features are taken."""

@@ -28,7 +28,7 @@ from cyclegan.pixels import to_bytes, to_signed
 from cyclegan.schedules import rate_factor
 from cyclegan.translation import Translator
 
-_NO_FEATURES = "Give a local copy with --score.weights FILE, or score without it with --score.features builtin."
+_NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 
 
 class CycleGAN(Task):

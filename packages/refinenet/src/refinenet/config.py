@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from accelvision_common.cli import arguments
 from accelvision_common.config import FREE, TrainConfig, flag
 from accelvision_common.errors import require
+from accelvision_common.paths import PATH
 
 Architecture = Literal["full", "light", "mobile", "compact"]
 BatchNorm = Literal["frozen", "train"]
@@ -81,9 +82,9 @@ class StagesConfig:
 
     epochs: int | tuple[int, ...] = (100, 100)
     """The length of each stage, and thereby their number."""
-    data: str | tuple[str, ...] | None = field(default=None, metadata=FREE)
+    data: str | tuple[str, ...] | None = field(default=None, metadata=FREE | PATH)
     """Training data, where it is not --data."""
-    root: str | tuple[str, ...] | None = field(default=None, metadata=FREE)
+    root: str | tuple[str, ...] | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a training list start from. Default: the list's own."""
     subset: Subset | tuple[Subset, ...] = "all"
     """Which part to read of a folder that holds both SBD and VOC. Other data is read whole."""
@@ -172,7 +173,7 @@ class Config(TrainConfig):
     """A file with a class name, and perhaps its R G B, on each line. Default: classes.txt beside the data."""
     label_map: tuple[str, ...] = ()
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
-    val_root: str | None = field(default=None, metadata=FREE)
+    val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""
     size: int = 0
     """Bring each picture's shorter side to this many pixels, in training and in use; 0 keeps its size."""

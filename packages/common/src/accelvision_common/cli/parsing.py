@@ -14,7 +14,8 @@ from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.settings import overlay
-from accelvision_common.storage.config_file import continued_config, read_settings
+from accelvision_common.storage.config_file import continued_config, read_settings, standing_config
+from accelvision_common.storage.layout import RunLayout
 
 Settings = TypeVar("Settings")
 Config = TypeVar("Config", bound=TrainConfig)
@@ -65,17 +66,28 @@ def parse_config(
         return _in_trial_folder(given)
 
     config = resolve(replace(presets[name], preset=name))
-    stored = continued_config(config) if resume else None
+    stored = standing_config(config) if resume else None
     if stored is not None and named in (None, stored.config.preset):
         is_fork = stored.path.parent == config.resume_from
         config = resolve(replace(stored.config, output=config.output if is_fork else config.run_folder))
         # Training takes these from the run, so only here can a flag that contradicts one be told from a default.
-        if (implied := stored.implied()) and overlay(config, implied, stored.path) != config:
+        implied = stored.implied() if continued_config(config) else {}
+        if implied and overlay(config, implied, stored.path) != config:
             stored.require_unchanged(config)
     elif "batch_size" not in values and all(argument.name != "batch_size" for argument in arguments):
         config = _with_a_sample_per_process(config)
     config.validate()
+    if file and resume:
+        _require_out_of_the_way(Path(file).expanduser(), RunLayout(config.run_folder))
     return config
+
+
+def _require_out_of_the_way(file: Path, run: RunLayout) -> None:
+    require(
+        run.is_run() or not (run.config.exists() and run.config.samefile(file)),
+        f"{file} is the --config file, and the run would store its own settings over it. "
+        "Rename it, or choose another --output.",
+    )
 
 
 def _in_trial_folder(config: Config) -> Config:

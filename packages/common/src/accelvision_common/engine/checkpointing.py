@@ -27,7 +27,10 @@ class CheckpointManager:
         try:
             model = read_model(self.run.model, self._config.task)
         except UserError as error:
-            say(f"{error} The next validation will replace it.")
+            say(f"{error} The next validation will write a new one.")
+            model = None
+        if model is None or model.step is None:  # damaged, or put there by someone else
+            self.run.move_aside(self.run.model)
             return {}
         return {"step": model.step, "scores": model.scores} if model.scores else {}
 

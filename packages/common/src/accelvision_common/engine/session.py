@@ -3,8 +3,8 @@
 import importlib.metadata
 import math
 import platform
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from accelvision_common import __version__
 from accelvision_common.atomic import replacing, write_text
 from accelvision_common.config import TrainConfig
-from accelvision_common.console import say, table
+from accelvision_common.console import ensure_stderr, say, table
 from accelvision_common.data.samples import Data
 from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.memory import explaining_out_of_memory
@@ -25,10 +25,11 @@ from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import initialize, swapped
-from accelvision_common.errors import Interrupted, require
+from accelvision_common.errors import Interrupted, RunError, UserError, require
 from accelvision_common.fast.layers import to_device
 from accelvision_common.settings import overlay, with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.lock import locked
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Task
@@ -49,13 +50,14 @@ def train(
 
     Without `config.data`, `read_data` is pointed at a folder that `write_demo_data` has filled.
     """
+    ensure_stderr()
     config.validate()
     config = with_absolute_paths(config)
     stop = StopRequest(config.max_minutes)
     runtime = Runtime(config.device, config.precision, config.threads, config.fast)
     run = RunFolder(config.run_folder)
     with ExitStack() as stack:
-        runtime.on_main(lambda: stack.enter_context(run.locked()))
+        runtime.on_main(lambda: stack.enter_context(locked(run.path)))
         stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
         stack.enter_context(explaining_out_of_memory(runtime.device))
         if implied := runtime.on_main(lambda: run.implied_settings(config)):
@@ -65,13 +67,17 @@ def train(
         data.findings.raise_on_errors(config.skip_bad, config.task)
         runtime.seed(config.seed)
         state, plan = _prepare(config, runtime, data, build_task(config, data), checkpoint)
+        ended_at = sum(checkpoint.state["tally"]["stage_steps"]) if checkpoint else None
+        is_lengthened = state.trainer_state.step == ended_at != plan[-1].end
         del checkpoint  # the size of several models
 
         results = {} if config.restart else runtime.on_main(run.read_results)
         if results.get("finished") and results["step"] == state.trainer_state.step == plan[-1].end:
             say(f"{run.path} is finished. A larger --steps lengthens it, and --restart begins it again.")
             return results
-        runtime.on_main(lambda: _claim(run, config, state.trainer_state))
+        runtime.on_main(lambda: _claim(run, config, state.trainer_state, is_lengthened))
+        if config.restart:
+            stack.enter_context(_advising_against_restart())
         checkpoints = CheckpointManager(run, config, runtime)
         summary = _summary(runtime, data, state, plan)
         say(f"Training {config.task} with the {config.preset} preset in {run.path}\n{table(summary)}")
@@ -92,6 +98,16 @@ def train(
         if signals := [number for number in runtime.gather(stop.signal_number) if number]:
             raise Interrupted(signals[0])
         return results
+
+
+@contextmanager
+def _advising_against_restart() -> Iterator[None]:
+    """Failures end in "run the same command again", which would now throw the new run's progress aside."""
+    try:
+        yield
+    except (RunError, UserError) as error:
+        error.args = (f"{error} Leave out --restart, to continue from the last checkpoint.",)
+        raise
 
 
 def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) -> str:
@@ -132,10 +148,11 @@ def _prepare(
     return state, plan
 
 
-def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState) -> None:
+def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState, is_lengthened: bool) -> None:
     """The first change to the folder, made only once all is known to be in order."""
-    if config.restart or not run.checkpoints.steps():
-        run.begin(config, trainer_state.step)
+    run.clear(config, trainer_state.step)
+    if is_lengthened and run.resumes(config):
+        run.keep_finished(trainer_state.step)
     rewind(run, trainer_state.step if trainer_state.reported else trainer_state.step - 1)
     run.results.unlink(missing_ok=True)
     write_text(run.config, run.config_text(config))

@@ -7,6 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+# A dropped ssh session, schedulers' warnings before a time limit, and Ctrl-\. Windows has none of them.
+_FATAL_BY_DEFAULT = ("SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGQUIT")
+_OTHERS = tuple(signal.Signals[name] for name in _FATAL_BY_DEFAULT if hasattr(signal, name))
+SIGNALS = (signal.SIGINT, signal.SIGTERM, *_OTHERS)
+"""Those that make training save and exit."""
+
 
 class StopRequest:
     def __init__(self, max_minutes: float | None) -> None:
@@ -21,7 +27,9 @@ class StopRequest:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        # `nohup`, and a program with a handler of its own, keep their say over the others.
+        taken = [number for number in SIGNALS if number not in _OTHERS or signal.getsignal(number) == signal.SIG_DFL]
+        numbers = taken if threading.current_thread() is threading.main_thread() else []
         previous = {number: signal.signal(number, self._note) for number in numbers}
         try:
             yield

@@ -12,10 +12,10 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.migrations import migrate, newer_than
 from accelvision_common.settings import from_dict, to_dict
 from accelvision_common.storage.formats import check_version, version_of
+from accelvision_common.storage.layout import CONFIG, RunLayout
 
 Config = TypeVar("Config", bound=TrainConfig)
 
-CONFIG = "config.yaml"
 _STARTED_IN = "started_in_format"
 
 
@@ -33,12 +33,12 @@ def read_settings(path: Path, kind: type[TrainConfig]) -> dict[str, Any]:
     return migrate(kind, values, version)
 
 
-def read_yaml(path: Path, task: str) -> dict[str, Any]:
-    """The settings in a file as they were written, for display."""
+def read_yaml(path: Path, task: str | None) -> dict[str, Any]:
+    """The settings in a file as they were written. Without `task`, they may be those of any."""
     return _read(path, task)[0]
 
 
-def _read(path: Path, task: str) -> tuple[dict[str, Any], int, int]:
+def _read(path: Path, task: str | None) -> tuple[dict[str, Any], int, int]:
     values = load_yaml(path)
     values = {} if values is None else values
     require(isinstance(values, dict), f"{path} must hold settings as `name: value` lines.")
@@ -47,7 +47,7 @@ def _read(path: Path, task: str) -> tuple[dict[str, Any], int, int]:
     for found in (version, started_in):
         check_version("config", found, path)
     owner = values.pop("task", task)
-    require(owner == task, f"{path} holds settings of {owner}, not of {task}.")
+    require(task in (owner, None), f"{path} holds settings of {owner}, not of {task}.")
     return values, version, started_in
 
 
@@ -83,7 +83,23 @@ class StoredConfig(Generic[Config]):
 
 def continued_config(config: Config) -> StoredConfig[Config] | None:
     """The settings of the run that `config` resumes, or of the checkpoint that it branches from."""
-    checkpoints = [] if config.restart else sorted(config.run_folder.glob("checkpoints/step-*"), reverse=True)
+    checkpoints = [] if config.restart else RunLayout(config.run_folder).checkpoint_paths()[::-1]
     folders = [config.run_folder, *checkpoints] if checkpoints else [config.resume_from]
     files = (folder / CONFIG for folder in folders if folder is not None)
     return next((StoredConfig.read(file, type(config)) for file in files if file.is_file()), None)
+
+
+def standing_config(config: Config) -> StoredConfig[Config] | None:
+    """The stored settings that stand in for the preset on a command line.
+
+    Without data, also a run that begins again keeps its settings: the preset would be the demo.
+    """
+    run, stored = RunLayout(config.run_folder), continued_config(config)
+    if stored is None and config.data is None and data_of(run):
+        return StoredConfig.read(run.config, type(config))
+    return stored
+
+
+def data_of(run: RunLayout) -> str | None:
+    """None for a demo, and for a folder that is no run."""
+    return read_yaml(run.config, task=None).get("data") if run.is_run() and run.config.is_file() else None

@@ -11,9 +11,9 @@ from accelvision_common.atomic import replacing, to_json
 from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
 from accelvision_common.storage.formats import check_version, version_of
+from accelvision_common.storage.layout import RUN_MODEL
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 
-RUN_MODEL = "model.safetensors"
 CHECKPOINT_MODEL = "weights.safetensors"
 _HEADER = "accelvision"
 

@@ -74,8 +74,10 @@ class Outputs:
 
     def _vacate(self, path: Path) -> None:
         self._refuse(path, written_with=None)  # some names, such as a photo's second face, are not known up front
-        if self._overwrite or _is_own(path):
-            return
+        if not (self._overwrite or _is_own(path)):
+            self.move_aside(path)
+
+    def move_aside(self, path: Path) -> None:
         if self._folder is None or not path.is_relative_to(self._folder):
             target = next(name for name in _numbered(path.with_name(f"{path.name}.old")) if not os.path.lexists(name))
             _announce(f"Moved the earlier {path} to {target}. --overwrite replaces it instead.")

@@ -13,6 +13,7 @@ _RUN_ENTRIES = {
     "config.yaml",
     "model.safetensors",
     "checkpoints",
+    "finished",
     "metrics.jsonl",
     "results.json",
     "samples",

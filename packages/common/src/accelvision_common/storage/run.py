@@ -1,61 +1,32 @@
-"""The run folder: its layout, its lock, and the rules for starting in one."""
+"""The rules for starting, resuming and restarting in a run folder."""
 
 import json
+import os
+import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from accelvision_common.atomic import PARTIAL, remove, replacing, to_json, write_text
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint, unused_name
-from accelvision_common.storage.config_file import StoredConfig, continued_config, to_yaml
+from accelvision_common.storage.config_file import StoredConfig, continued_config, data_of, to_yaml
 from accelvision_common.storage.formats import check_version, version_of
-from accelvision_common.storage.model_file import RUN_MODEL, read_model
+from accelvision_common.storage.layout import CONFIG, RunLayout, are_results
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.outputs import Outputs
 
-_LOCK = ".lock"
+_LEFTOVER = re.compile(re.escape(PARTIAL) + r"(\d+|step)-\d+(\..*)?")
 
 
-class RunFolder:
+class RunFolder(RunLayout):
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.yaml"
-        self.model = path / RUN_MODEL
-        self.checkpoints = Checkpoints(path / "checkpoints")
-        self.metrics = path / "metrics.jsonl"
-        self.results = path / "results.json"
-        self.samples = path / "samples"
-        self.report = path / "report.html"
-        self.card = path / "README.md"
-        self.profile = path / "profile"
-        self.demo_data = path / "demo-data"
+        super().__init__(path)
+        self.checkpoints = Checkpoints(self.checkpoint_folder)
+        self._outputs = Outputs(path)
         self._started_in = version_of("config")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other jobs out. The system frees the lock when this process dies, so it never goes stale."""
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            is_new = not self.path.exists()
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"Another process is training in {self.path}. Wait for it, or choose another --output."
-            ) from None
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another --output.") from None
-        try:
-            yield
-        finally:
-            lock.release()
-            if is_new and {entry.name for entry in self.path.iterdir()} <= {_LOCK}:  # it never began
-                shutil.rmtree(self.path, ignore_errors=True)
 
     def implied_settings(self, config: TrainConfig) -> dict[str, Any]:
         """What the run that `config` continues has for the settings that were added after it started."""
@@ -66,44 +37,67 @@ class RunFolder:
         return to_yaml(config, self._started_in)
 
     def open(self, config: TrainConfig) -> Checkpoint | None:
-        """The checkpoint that training under `config` continues from, if there is one."""
-        for folder in (self.path, self.checkpoints.folder, self.samples, self.profile):
-            for leftover in list(folder.glob(f"{PARTIAL}*")):
+        """Refuse what would harm the folder, and return the checkpoint that `config` continues from, if any."""
+        for folder in (self.path, self.checkpoint_folder, self.finished, self.samples, self.profile):
+            for leftover in [path for path in folder.glob(f"{PARTIAL}*") if _LEFTOVER.fullmatch(path.name)]:
                 remove(leftover)
+        if config.data is None and (data := data_of(self)):
+            raise UserError(
+                f"{self.path} is a run on {data}, and without --data the demo would be trained in it. "
+                "Give --data, or choose another --output."
+            )
         if stored := continued_config(config):
             self._started_in = stored.started_in
-        if config.restart:
-            return _fork_point(config)
-        if not self.checkpoints.steps():
-            # An attempt that ended before its first checkpoint left nothing to protect, but a model is work.
+        if self.resumes(config):
+            if stored:
+                stored.require_unchanged(config)
+            return self.checkpoints.newest(config.task)
+        if self.model.exists() and not self.is_run():
             require(
-                self.config.exists() or not self.model.exists(),
+                config.restart or config.overwrite,
                 f"{self.model} would be overwritten. Choose another --output, or pass --restart to move it aside.",
             )
-            return _fork_point(config)
-        if stored:
-            stored.require_unchanged(config)
-        return self.checkpoints.newest(config.task)
+        return _fork_point(config)
 
-    def begin(self, config: TrainConfig, step: int) -> None:
-        """Make the folder ready for a run that has no checkpoint of its own yet, and starts at `step`."""
-        if config.restart or self.model.exists():
-            self._move_aside()
-        if config.resume_from is not None:
-            self._inherit(RunFolder(config.resume_from.parent.parent), config.task, step)
+    def resumes(self, config: TrainConfig) -> bool:
+        return not config.restart and bool(self.checkpoint_paths())
 
-    def _move_aside(self) -> None:
-        # Only what a run writes is moved: the folder may also hold the user's data.
-        names = ("wandb", self.checkpoints.folder, self.model, self.metrics, self.results, self.samples)
-        entries = [self.path / name for name in (*names, self.report, self.profile, self.config)]
-        if entries := [entry for entry in entries if entry.exists()]:
-            aside = unused_name(self.path.with_name(f"{self.path.name}.old"))
-            aside.mkdir()
+    def clear(self, config: TrainConfig, step: int) -> None:
+        """Take away what training from `step` would write over."""
+        # What --init or --resume-from names may be among the earlier run's files, and an input is never deleted.
+        sources = (source for source in (config.init, config.resume_from) if source is not None)
+        deletes = config.overwrite and not any(source.is_relative_to(self.path) for source in sources)
+        is_new = not self.resumes(config)
+        foreign = self.foreign_entries()
+        # An attempt that ended before its first checkpoint and model left nothing to keep.
+        if is_new and (config.restart or self.model.exists()):
+            self._retire(self.own_entries() or list(filter(os.path.lexists, [self.model])), deletes)
+        for path in filter(os.path.lexists, foreign):
+            if deletes and not path.is_dir():
+                path.unlink()
+            else:
+                self.move_aside(path)
+        if is_new and config.resume_from is not None:
+            self._inherit(RunLayout(config.resume_from.parent.parent), config.task, step)
+
+    def move_aside(self, path: Path) -> None:
+        self._outputs.move_aside(path)
+
+    def _retire(self, entries: list[Path], deletes: bool) -> None:
+        if deletes:
             for entry in entries:
-                shutil.move(entry, aside)
+                if entry != self.wandb:  # it may hold offline runs that were never synced
+                    remove(entry)
+            remove(self.wandb / "id")
+        elif entries:
+            aside = unused_name(self.path.with_name(f"{self.path.name}.old"))
+            for entry in entries:
+                target = aside / entry.relative_to(self.path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(entry, target)
             say(f"Moved the earlier run to {aside}")
 
-    def _inherit(self, parent: "RunFolder", task: str, step: int) -> None:
+    def _inherit(self, parent: RunLayout, task: str, step: int) -> None:
         """Copy the parent's curves, and its best model if that dates from before the fork."""
         inherited = [(parent.metrics, self.metrics)] if parent.metrics.is_file() else []
         if parent.model.is_file() and (read_model(parent.model, task).step or 0) <= step:
@@ -112,13 +106,27 @@ class RunFolder:
             with replacing(target) as scratch:
                 shutil.copyfile(source, scratch)
 
+    def keep_finished(self, step: int) -> None:
+        """Copy the model and the results of the run as it ended at `step`, before it is lengthened."""
+        kept = self.finished / self.checkpoints.path(step).name
+        if kept.exists() or not self.model.exists():  # if so, the model may already be that of a later step
+            return
+        with replacing(kept) as scratch:
+            scratch.mkdir()
+            for source in filter(Path.exists, (self.model, self.results)):
+                shutil.copyfile(source, scratch / source.name)
+        say(f"Lengthening a finished run. Its model is kept in {kept}")
+
     def read_results(self) -> dict[str, Any]:
+        """Empty if there are none of ours. They are made again from the last checkpoint."""
         try:
-            results: dict[str, Any] = json.loads(self.results.read_text(encoding="utf-8"))
-        except (FileNotFoundError, ValueError):  # they are made again from the last checkpoint
+            results = json.loads(self.results.read_bytes())
+        except (OSError, ValueError):
             return {}
-        check_version("results", results.pop("format", None), self.results)
-        return results
+        if not are_results(results):
+            return {}
+        check_version("results", results.pop("format"), self.results)
+        return dict(results)
 
     def write_results(self, results: dict[str, Any]) -> None:
         write_text(self.results, to_json({"format": version_of("results"), **results}, indent=2) + "\n")
@@ -134,5 +142,5 @@ def _fork_point(config: TrainConfig) -> Checkpoint | None:
     )
     require(config.run_folder not in source.parents, "--resume-from continues into a new run: give a new --output.")
     checkpoint = read_checkpoint(source, config.task)
-    StoredConfig.read(source / "config.yaml", type(config)).require_unchanged(config)
+    StoredConfig.read(source / CONFIG, type(config)).require_unchanged(config)
     return checkpoint

@@ -1,5 +1,6 @@
 """Tensors in safetensors files."""
 
+import re
 import stat
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,12 +31,17 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The tensors, on the CPU, and the metadata."""
     try:
-        with safe_open(path, "pt") as file:
+        with path.open("rb") as opened, safe_open(_as_utf8(path, opened.fileno()), "pt") as file:
             # Cloned, since a tensor that maps the file would hold it open and be aligned differently.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             return tensors, file.metadata() or {}
     except (SafetensorError, OSError) as error:
         raise UserError(f"{path} is not a whole safetensors file ({error}). Copy it again.") from None
+
+
+def _as_utf8(path: Path, descriptor: int) -> str:
+    """safetensors opens only paths that are valid UTF-8."""
+    return f"/dev/fd/{descriptor}" if re.search("[\udc80-\udcff]", str(path)) else str(path)
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

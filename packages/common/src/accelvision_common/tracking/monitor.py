@@ -102,7 +102,7 @@ class RunMonitor(Monitor):
         with _only_a_view("model card"):
             write_model_card(self._run, results)
         if not results["finished"]:
-            say(f"Stopped at step {results['step']} of {self._total}. The same command continues from there.")
+            self._say_stopped(results["step"], results["best_step"])
             return
         if self._config.wandb.artifact:
             self._wandb.upload(self._run.model, scores)
@@ -111,6 +111,18 @@ class RunMonitor(Monitor):
         chosen = f"step {results['best_step']}, the best on validation" if results["best"] else "the last weights"
         paths = {"model": f"{self._run.model} ({chosen})", "report": self._run.report}
         say(f"Finished in {duration(results['seconds'])}\n{table(paths)}")
+
+    def _say_stopped(self, step: int, best_step: int | None) -> None:
+        config, run = self._config, self._run
+        spent = {"--restart": config.restart, "--stop-after": (config.stop_after or step + 1) <= step}
+        without = " and ".join(name for name, is_spent in spent.items() if is_spent)
+        advice = f"To go on, run it again without {without}." if without else "The same command continues from there."
+        say(f"Stopped at step {step} of {self._total}. {advice}")
+        if best_step not in (None, step):
+            say(
+                f"{run.model} holds step {best_step}, the best on validation so far. "
+                f"For the weights of step {step}, use {run.checkpoints.path(step)}"
+            )
 
     def _write_report(self) -> None:
         with _only_a_view("report"):

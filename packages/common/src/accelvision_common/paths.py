@@ -1,0 +1,59 @@
+"""Settings that name files. They take strings, and are stored absolute, so that a run resumes from any directory."""
+
+import filecmp
+from collections.abc import Callable
+from dataclasses import Field, fields, is_dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+HUB_PREFIX = "hf:"
+
+# Marks for a setting that is typed as a string. One that is typed as a Path needs none.
+PATH: dict[str, Any] = {"path": "always"}
+FILE_OR_NAME: dict[str, Any] = {"path": "if a file"}  # may also be the name of something built in
+
+_type_hints = cache(get_type_hints)
+
+
+def typed_paths(settings: Any) -> dict[str, Any]:
+    """The fields of `settings` that change when each path, as a string or a Path, takes its declared type."""
+    return _convert_paths(settings, lambda value, spec: value)
+
+
+def absolute_paths(settings: Any) -> dict[str, Any]:
+    """The fields of `settings` that change when each path is made absolute."""
+    return _convert_paths(settings, _absolute)
+
+
+def _absolute(value: str | Path, spec: Field[Any]) -> str | Path:
+    if not value or str(value).startswith(HUB_PREFIX):
+        return value
+    path = Path(value).expanduser()
+    is_name = FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file()
+    return value if is_name else path.resolve()
+
+
+def _convert_paths(settings: Any, convert: Callable[[Any, Field[Any]], str | Path]) -> dict[str, Any]:
+    changes = {}
+    for spec in fields(settings):
+        value = converted = getattr(settings, spec.name)
+        annotation = _type_hints(type(settings))[spec.name]
+        kind = str if "path" in spec.metadata else Path if Path in (annotation, *get_args(annotation)) else None
+        if is_dataclass(value) and (group := _convert_paths(value, convert)):
+            converted = replace(value, **group)  # type: ignore[type-var]
+        elif kind and isinstance(value, tuple | list):
+            converted = tuple(kind(convert(item, spec)) for item in value)
+        elif kind and value is not None:
+            converted = kind(convert(value, spec))
+        if converted != value:
+            changes[spec.name] = converted
+    return changes
+
+
+def has_moved(before: str | Path, now: str | Path) -> bool:
+    """Whether `now` is the file that a run knew as `before`: a copy of it, or its namesake once it is gone."""
+    before, now = Path(before).expanduser(), Path(now)
+    if before.is_file() and now.is_file():
+        return filecmp.cmp(before, now, shallow=False)
+    return not before.exists() and before.name == now.name

@@ -1,0 +1,107 @@
+"""The files of a run folder, and how they are told from a user's files of the same names."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import yaml
+
+CONFIG, RUN_MODEL = "config.yaml", "model.safetensors"
+
+_CHECKPOINT = r"step-\d{7,}"
+_CONFIG_HEADER = re.compile(rb"format: \d+\r?\ntask: \w+\r?\n.*\noutput: ", re.DOTALL)
+_REPORT_MARK = b"color-scheme: light dark; --faint"  # from its style sheet
+
+
+class RunLayout:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / CONFIG
+        self.model = path / RUN_MODEL
+        self.checkpoint_folder = path / "checkpoints"
+        self.finished = path / "finished"
+        self.metrics = path / "metrics.jsonl"
+        self.results = path / "results.json"
+        self.samples = path / "samples"
+        self.report = path / "report.html"
+        self.card = path / "README.md"
+        self.profile = path / "profile"
+        self.wandb = path / "wandb"
+        self.demo_data = path / "demo-data"
+
+    def checkpoint_paths(self) -> list[Path]:
+        """From the oldest to the newest."""
+        return sorted(_matching(self.checkpoint_folder, _CHECKPOINT), key=lambda path: (len(path.name), path.name))
+
+    def is_run(self) -> bool:
+        """Whether training has begun here. A config.yaml alone may be a copy that the user means to start from."""
+        has_begun = _holds(self.metrics, _are_rows) or self.model.exists()
+        return bool(self.checkpoint_paths()) or (has_begun and _holds(self.config, _CONFIG_HEADER.match))
+
+    def own_entries(self) -> list[Path]:
+        """What training wrote, as whole folders where they hold nothing else: the user's data may be there too."""
+        if not self.is_run():
+            return []
+        entries = [self.wandb]
+        for folder, pattern in self._folders().items():
+            own = list(_matching(folder, pattern))
+            entries += [folder] if own and len(own) == len(list(folder.iterdir())) else own
+        entries += [self.model, *(path for path, is_ours in self._files().items() if _holds(path, is_ours))]
+        if self.config not in entries and _holds(self.config, _CONFIG_HEADER.match):  # edited, and still this run's
+            entries.append(self.config)
+        return [entry for entry in entries if entry.exists()]
+
+    def foreign_entries(self) -> list[Path]:
+        """What training would write over or delete, and did not write."""
+        is_run = self.is_run()
+        entries = [path for path, is_ours in self._files().items() if not (is_run and _holds(path, is_ours))]
+        for folder, pattern in self._folders().items():
+            if not folder.is_dir():
+                entries.append(folder)
+            elif not is_run:
+                entries += _matching(folder, pattern)
+        return [entry for entry in entries if os.path.lexists(entry)]
+
+    def _files(self) -> dict[Path, Callable[[bytes], object]]:
+        return {
+            self.metrics: _are_rows,
+            self.results: lambda content: are_results(json.loads(content)),
+            self.report: lambda content: _REPORT_MARK in content,
+            self.config: _is_as_dumped,
+        }
+
+    def _folders(self) -> dict[Path, str]:
+        return {
+            self.checkpoint_folder: rf"(damaged-)?{_CHECKPOINT}(-\d+)?",
+            self.finished: _CHECKPOINT,
+            self.samples: r"step-\d+-.+\.jpg",
+            self.profile: r"trace\.json|operators\.txt",
+        }
+
+
+def _matching(folder: Path, pattern: str) -> Iterator[Path]:
+    return (path for path in folder.glob("*") if re.fullmatch(pattern, path.name))
+
+
+def _holds(path: Path, is_ours: Callable[[bytes], object]) -> bool:
+    try:
+        return path.is_file() and bool(is_ours(path.read_bytes()))
+    except (OSError, ValueError, RecursionError, yaml.YAMLError):
+        return False
+
+
+def _is_as_dumped(content: bytes) -> bool:
+    """False once someone has added a comment, which would not survive the next write."""
+    dumped = yaml.safe_dump(yaml.safe_load(content), sort_keys=False, allow_unicode=True)
+    return dumped.splitlines() == content.decode().splitlines()
+
+
+def _are_rows(content: bytes) -> bool:
+    """Judged by the first row, since a kill can cut any later one short."""
+    return b'{"global_step": '.startswith(content[:16])
+
+
+def are_results(contents: object) -> bool:
+    return isinstance(contents, dict) and {"format", "task", "finished"} <= contents.keys()

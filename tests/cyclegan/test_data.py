@@ -135,7 +135,11 @@ def test_check_counts_warns_and_draws(pictures, capsys):
 
 @pytest.mark.parametrize(
     ("folders", "message"),
-    [([], "does not exist"), (["photos"], "needs the folders trainA"), (["trainA"], "no counterpart for domain B")],
+    [
+        ([], "does not exist"),
+        (["photos"], "the folders trainA/ and trainB/"),
+        (["trainA"], "no counterpart for domain B"),
+    ],
 )
 def test_a_wrong_layout_is_explained(folders, message, capsys):
     for folder in folders:

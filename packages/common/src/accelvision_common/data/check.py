@@ -72,7 +72,8 @@ class Findings:
 
     def unusable(self, message: str) -> UserError:
         """The error for data of which nothing is left, with the reasons found so far."""
-        return UserError(f"{message}\n{_listing(self.errors)}" if self.errors else message)
+        reasons = [*self.errors, *self.warnings]
+        return UserError(f"{message}\n{_listing(reasons)}" if reasons else message)
 
 
 def _listing(lines: Sequence[str]) -> str:

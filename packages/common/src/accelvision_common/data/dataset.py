@@ -1,5 +1,6 @@
 """What a task says about its data. `loading` does the rest: splits, hold-out, overlap, counts and fingerprint."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -186,7 +187,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
             ids=names if len(set(names)) == len(set(locations)) else locations,
             locations=locations,
             digests=[record.digest for record in records],
-            groups=numbered([(has_groups and record.group) or row for row, record in enumerate(records)]),
+            groups=numbered([(has_groups and one.group) or _original(one) or row for row, one in enumerate(records)]),
             strata=np.array([record.stratum for record in records], np.intp),
         )
 
@@ -200,6 +201,12 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
     def table(self, splits: Mapping[str, list[TaskRecord]]) -> Iterator[Row]:
         for split, records in splits.items():
             yield from ({"split": split, "name": record.file.name, **self.row(record)} for record in records)
+
+
+def _original(record: Record) -> str | None:
+    """The name that Roboflow's augmented copies of a picture share."""
+    match = re.fullmatch(r"(.+)\.rf\.\w{20,}\.\w+", record.file.name)
+    return match[1] if match else None
 
 
 AnyDataset = BaseDataset[Any, Any, Any]

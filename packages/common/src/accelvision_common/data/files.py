@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +13,9 @@ IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".p
 
 _RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
 _RUN_OUTPUTS = ("checkpoints", "profile", "results.json", "samples", "wandb")
+# What lies beside the samples of a data set, or is read by name rather than found.
+_PAPERWORK = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle", ".py"}
+_PAPERWORK |= {".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml"}
 _IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 
 
@@ -24,6 +28,17 @@ class Scan:
     taken: set[Path] = field(default_factory=set)
     skipped: dict[Path, str] = field(default_factory=dict)
     """Folders and links, each with the reason."""
+
+    def warnings(self) -> list[str]:
+        lines = [f"{path} is skipped: {reason}" for path, reason in sorted(self.skipped.items())]
+        known = _PAPERWORK | (_IMAGE_SUFFIXES_1 if self.data_version == 1 else IMAGE_SUFFIXES)
+        if unread := sorted(path for path in self.seen - self.taken if path.suffix.lower() not in known):
+            kinds = Counter(path.suffix.lower() for path in unread).most_common(5)
+            counts = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds)
+            lines.append(
+                f"{len(unread):,} files are skipped, as types that are not read ({counts}), such as {unread[0]}"
+            )
+        return lines
 
 
 _SCAN: ContextVar[Scan | None] = ContextVar("scan", default=None)
@@ -47,13 +62,13 @@ def find_files(
     Hidden files and runs are left out. `on_error` gets each folder that cannot be read, and the reason.
     """
     scan = _SCAN.get() or Scan()
-    if scan.data_version == 1:  # a picture that a run could not read when it began does not join it later
-        suffixes = set(suffixes) - (IMAGE_SUFFIXES - _IMAGE_SUFFIXES_1)
+    # A picture that a run could not read when it began does not join it later.
+    newer = IMAGE_SUFFIXES - _IMAGE_SUFFIXES_1 if scan.data_version == 1 else frozenset()
     files = list(_walk(folder, set(), scan, on_error or scan.skipped.__setitem__))
-    found = sorted((path for path in files if path.suffix.lower() in suffixes), key=Path.as_posix)
+    found = [path for path in files if (suffix := path.suffix.lower()) in suffixes and suffix not in newer]
     scan.seen.update(files)
     scan.taken.update(found)
-    return found
+    return sorted(found, key=Path.as_posix)
 
 
 def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Path, str], object]) -> Iterator[Path]:

@@ -107,7 +107,7 @@ def _find(dataset: AnyDataset, name: str | None, is_val_data: bool = False) -> M
     assert name is not None
     with scanning(dataset.data_version) as scan:
         found = dataset.find(name, is_val_data)
-    dataset.findings.warnings += [f"{path} is skipped: {reason}" for path, reason in sorted(scan.skipped.items())]
+    dataset.findings.warnings += scan.warnings()
     require(found, f"{name} holds no {dataset.noun}.")
     return found
 

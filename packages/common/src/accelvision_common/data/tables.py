@@ -1,6 +1,7 @@
 """Data in tables: parquet, a saved `datasets` folder, or hf:OWNER/NAME."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from accelvision_common.data.archives import require_unpacks
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.zips import unpacked
 from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
 
@@ -79,12 +81,10 @@ class _Cell:
 
 
 def local_path(source: str) -> Path:
-    """The path that --data names. Without the prefix, nothing is taken for a Hub id."""
-    if is_on_hub(source):
-        return download(source, "dataset")
-    path = Path(source).expanduser()
-    require(path.exists(), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")
-    return path
+    """The file or folder that --data names. Without the prefix, nothing is taken for a Hub id."""
+    path = download(source, "dataset") if is_on_hub(source) else Path(source).expanduser()
+    require(os.path.exists(path), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")  # noqa: PTH110 - never raises
+    return unpacked(path) if path.suffix.lower() == ".zip" and path.is_file() else path
 
 
 def is_table(source: str) -> bool:

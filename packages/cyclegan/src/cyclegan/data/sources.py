@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 from accelvision_common.data.files import subfolder
 from accelvision_common.data.images import ImageFile, find_images
+from accelvision_common.data.layouts import unknown_layout
 from accelvision_common.data.splits import SPELLINGS, UNSPLIT
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError, require
 from cyclegan.config import Layout
 
+_LAYOUTS = {
+    "unaligned": "the folders trainA/ and trainB/, and testA and testB to evaluate",
+    "aligned": "a folder train/ whose pictures hold A and B side by side",
+}
 _SPELLINGS_1 = SPELLINGS | {"train": ("train",), "val": ("val", "valid", "validation")}  # of data version 1
 
 
@@ -31,11 +36,8 @@ def from_folders(root: Path, layout: Layout, data_version: int) -> dict[str, lis
             splits[split] = _of("A", find_images(a)) + _of("B", find_images(b))
         elif together and layout != "unaligned":
             splits[split] = _of("AB", find_images(together))
-    require(
-        splits,
-        f"{root} is not CycleGAN data. It needs the folders trainA and trainB (testA and testB to evaluate), "
-        "or a folder train whose pictures hold A and B side by side.",
-    )
+    if not splits:
+        raise unknown_layout(root, "CycleGAN data", _LAYOUTS)
     return splits
 
 

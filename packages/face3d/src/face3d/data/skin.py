@@ -1,6 +1,7 @@
 """Skin attention: how likely each pixel is to be skin, by its colour. It spares the photometric loss hair and glasses.
 
-The two Gaussian mixtures over YCbCr are those that Deng et al. fitted.
+The two Gaussian mixtures over YCbCr are those that Deng et al. fitted. Their constants are from
+Deep3DFaceRecon_pytorch, Copyright (c) 2022 Sicheng Xu, under the MIT licence: see NOTICE.
 """
 
 import numpy as np

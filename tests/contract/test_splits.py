@@ -1,0 +1,168 @@
+"""One split policy, whatever the task."""
+
+import os
+import shutil
+import zipfile
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from accelvision_common.data.loading import build_data, read_scored, table_rows
+from accelvision_common.data.parquet import write_parquet
+from accelvision_common.data.samples import fixed_keys
+from tests.c3dpo.support import write_npz
+from tests.contract.subjects import TASKS
+from tests.cyclegan.support import write_pictures
+from tests.east.support import write_pages
+from tests.face3d.support import write_photos
+from tests.refinenet.support import write_pairs
+from tests.support import results
+
+SIZES = {"train": 8, "val": 4, "testing": 3}
+DATASETS = {
+    "cyclegan": "TranslationDataset",
+    "refinenet": "SegmentationDataset",
+    "east": "TextDataset",
+    "c3dpo": "KeypointDataset",
+    "face3d": "FaceDataset",
+}
+
+
+def write_split(task, folder, count, seed):
+    match task:
+        case "cyclegan":
+            write_pictures(folder / "A", count, 2 * seed)
+            write_pictures(folder / "B", count, 2 * seed + 1)
+        case "refinenet":
+            write_pairs(folder, count, first=10 * seed)
+        case "east":
+            write_pages(folder, count, seed)
+        case "face3d":
+            write_photos(folder, count, seed)
+        case "c3dpo":
+            folder.mkdir(parents=True)
+            write_npz(folder / "poses.npz", count, seed)
+
+
+@pytest.fixture(scope="module", params=TASKS)
+def task(request, tmp_path_factory):
+    name, root = request.param, tmp_path_factory.mktemp("splits")
+    for seed, (split, count) in enumerate(SIZES.items()):
+        write_split(name, root / split, count, seed)
+    kind = getattr(import_module(f"{name}.data.dataset"), DATASETS[name])
+    settings = import_module(f"{name}.config")
+    return SimpleNamespace(name=name, root=root, kind=kind, preset=settings.PRESETS["demo"], args=settings.EvaluateArgs)
+
+
+def read(task, data, **settings):
+    """The data, and the digests of each split's samples."""
+    dataset, digests = task.kind(replace(task.preset, data=str(data), **settings), "check"), {}
+    build = dataset.build
+
+    def spy(splits):
+        digests.update({split: list(dataset.index(records).digests) for split, records in splits.items()})
+        return build(splits)
+
+    dataset.build = spy
+    return build_data(dataset), digests
+
+
+def copy_with_each_file_thrice(task):
+    for copy in "abc":
+        for file in (path for path in (task.root / "train").rglob("*") if path.is_file()):
+            name = file.relative_to(task.root)
+            target = "copies" / name.with_name(f"{name.stem}{copy}{name.suffix}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target)
+    return "copies"
+
+
+def test_each_split_is_found_under_any_spelling(task):
+    data, _ = read(task, task.root)
+    assert (len(data.val), len(data.test)) == (4, 3)
+    assert not [line for line in data.findings.warnings if "also" in line or "skipped" in line]
+
+
+def test_what_chooses_the_model_is_no_test_of_it(task):
+    shutil.copytree(task.root / "testing", "elsewhere")
+    for val_data in (task.root / "testing", "elsewhere"):
+        data, _ = read(task, task.root, val_data=str(val_data))
+        assert (len(data.val), data.test) == (3, None)
+        assert any("the test split is the validation data" in line for line in data.findings.warnings)
+
+
+def test_a_real_test_split_stays_when_the_data_is_also_the_validation_data(task):
+    assert read(task, task.root, val_data=str(task.root))[1] == read(task, task.root)[1]
+
+
+def test_copies_are_held_out_together(task):
+    folder = copy_with_each_file_thrice(task)
+    for seed in range(3):
+        _, digests = read(task, folder, val_fraction=0.25, seed=seed)
+        assert len(digests["train"]) == 3 * len(digests["val"])
+        assert set(digests["train"]).isdisjoint(digests["val"])
+
+
+def test_a_warning_of_overlap_names_the_files(task):
+    shutil.copytree(task.root / "train", "leaked")
+    data, _ = read(task, task.root, val_data="leaked")
+    (warning,) = (line for line in data.findings.warnings if "also training" in line)
+    assert f"leaked{os.sep}" in warning
+    assert f"= {task.root / 'train'}" in warning
+
+
+def test_max_samples_limits_training_and_evaluate_and_ids_name_the_scored_rows(task):
+    _, digests = read(task, task.root, max_samples=2)
+    domains = 2 if task.name == "cyclegan" else 1
+    assert [len(split) / domains for split in digests.values()] == [2, 4, 3]
+
+    data, _ = read(task, task.root)
+    spec = getattr(data, "spec", None) or SimpleNamespace(**vars(task.preset) | vars(data), swapped=False)
+    for limit, count in ((None, 3), (2, 2)):
+        samples = read_scored(task.kind, task.args(model="", data=str(task.root), max_samples=limit), spec, task.name)
+        assert len(samples) == len(set(samples.ids)) == count
+    assert read_scored(task.kind, task.args(model="", data=str(task.root)), spec, task.name).ids == data.test.ids
+    if task.name != "c3dpo":  # whose ids are row numbers
+        for name, key in zip(data.test.ids, fixed_keys(range(3)), strict=True):
+            assert all(part in data.test.describe(key) for part in name.split(" + "))
+
+
+@pytest.mark.parametrize("wrapper", ["", "export/v1/"])
+def test_a_zip_file_is_read_as_its_folder(task, wrapper):
+    with zipfile.ZipFile("data.zip", "w") as archive:
+        archive.writestr("__MACOSX/._litter", "")
+        for file in task.root.rglob("*"):
+            archive.write(file, wrapper + file.relative_to(task.root).as_posix())
+    (packed, digests), (plain, expected) = read(task, "data.zip"), read(task, task.root)
+    assert (packed.findings.fingerprint, digests) == (plain.findings.fingerprint, expected)
+
+
+def test_files_of_an_unknown_type_are_counted(task):
+    shutil.copytree(task.root, "data")
+    beside = min(path for path in Path("data/train").rglob("*") if path.suffix in (".png", ".npz")).parent
+    for name in ("a.cr2", "b.CR2", "Thumbs.db"):
+        (beside / name).touch()
+    assert any(
+        line.startswith("2 files are skipped") and "a.cr2" in line for line in read(task, "data")[0].findings.warnings
+    )
+
+
+def test_names_that_are_not_utf8_survive_a_table(task):
+    shutil.copytree(task.root, "data")
+    for file in [path for path in Path("data").rglob("*") if path.is_file()]:
+        try:
+            file.rename(file.with_stem(file.stem + os.fsdecode(b"\xe9")))
+        except OSError:
+            pytest.skip("this file system takes only UTF-8 names")
+    write_parquet(Path("data.parquet"), table_rows(task.kind, replace(task.preset, data="data")))
+    assert read(task, "data.parquet")[0].findings.fingerprint == read(task, "data")[0].findings.fingerprint
+
+
+def test_a_run_inside_its_data_resumes(subject, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(subject.data, "data"))
+    subject.train("runs/first", "--data", ".", "--stop-after", 3)
+    shutil.copytree("runs/first", "train/kept")
+    assert results(subject.train("runs/first", "--data", ".", "--stop-after", 4))["step"] == 4

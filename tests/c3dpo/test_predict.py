@@ -35,7 +35,8 @@ def test_predict_keeps_the_order_of_the_inputs_points_and_samples(trained, capsy
     points[1], points[2, 1:] = np.nan, np.nan
     np.savez("reversed.npz", points=points[:, ::-1], names=ARRAYS["names"][::-1])
     written = predict(trained, "reversed.npz", "--mirror")
-    np.testing.assert_array_equal(written["points"][:, ::-1], c3dpo.load(trained)(points, mirror=True))
+    with pytest.warns(UserWarning, match="2 samples have too few"):
+        np.testing.assert_array_equal(written["points"][:, ::-1], c3dpo.load(trained)(points, mirror=True))
     assert np.isnan(written["points"]).all((1, 2)).nonzero()[0].tolist() == [1, 2]
     assert "2 samples have too few" in capsys.readouterr().err
     assert written["names"][written["skeleton"][0]].tolist() == ["back", "withers"]

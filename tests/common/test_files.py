@@ -11,7 +11,7 @@ from PIL import Image
 from accelvision_common import UserError
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, PixelCache, load_image
-from accelvision_common.inference.tiling import run_tiled
+from accelvision_common.inference.tiling import Tiling
 from accelvision_common.pretrained import create_pretrained
 from accelvision_common.storage.originals import read_pickle
 
@@ -76,7 +76,7 @@ def test_the_cache_stops_at_its_limit():
 @pytest.mark.parametrize("size", [(8, 200), (100, 68), (64, 64)])
 def test_tiles_of_a_local_function_join_exactly(size):
     picture = torch.rand(1, 3, *size)
-    torch.testing.assert_close(run_tiled(torch.sin, picture, tile=64, overlap=16, align=4), picture.sin())
+    torch.testing.assert_close(Tiling(tile=64, overlap=16, align=4).run(torch.sin, picture), picture.sin())
 
 
 def test_a_hostile_pickle_is_not_executed():

@@ -12,8 +12,9 @@ from accelvision_common import UserError
 from accelvision_common.data import parquet
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.tables import is_table, local_path, read_tables
-from accelvision_common.devices.runtime import Runtime
-from accelvision_common.inference.folders import predict_pictures
+from accelvision_common.inference.sinks import open_sinks
+from accelvision_common.inference.sources import find_pictures
+from accelvision_common.storage.outputs import Outputs
 from tests.hub import serving
 
 
@@ -94,9 +95,10 @@ def test_the_check_works_with_a_broken_cache(monkeypatch):
 def test_names_in_a_table_cannot_lead_outside_the_output():
     names = ["../../up.png", "/root.png", "C:\\dir\\..\\x.png", "same.png", "same.png", "", "n" * 300]
     write("t.parquet", name=names, image=[b""] * len(names))
-    outputs = predict_pictures(Runtime("cpu"), Path("t.parquet"), Path("out"), ["{}.txt"], lambda *_: None)
-    assert len({path for (path,) in outputs}) == len(names)
-    assert all(Path("out").resolve() in path.resolve().parents and len(path.name) < 255 for (path,) in outputs)
+    sources = find_pictures(Path("t.parquet"), Path("out")).sources
+    outputs = [sink.path("{}.txt") for sink in open_sinks(sources, Path("out"), Outputs())]
+    assert len(set(outputs)) == len(names)
+    assert all(Path("out").resolve() in path.resolve().parents and len(path.name) < 255 for path in outputs)
 
 
 def test_the_hub_serves_folders_and_parts_of_a_data_set():

@@ -69,7 +69,7 @@ def test_tiles_share_their_statistics(monkeypatch):
     predictor, image = cyclegan.load(random_model("resnet")), picture(700, 500)
     whole = np.asarray(predictor(image), float)
     shared = np.abs(np.asarray(predictor(image, tile=256)) - whole).mean()
-    monkeypatch.setattr("cyclegan.translation.statistics_of", lambda *_: torch.no_grad())
+    monkeypatch.setattr("cyclegan.predict.statistics_of", lambda *_: torch.no_grad())
     separate = np.abs(np.asarray(predictor(image, tile=256)) - whole).mean()
     assert shared < separate / 2
 
@@ -135,7 +135,7 @@ def test_what_cannot_be_converted_or_loaded_is_explained(capsys):
     assert "must end in" in convert("other.pth", "out.bin")
 
     predict = ["predict", "--input", ".", "--output", "out", "--model"]
-    assert "cyclegan convert" in refused(main, [*predict, "other.pth"], capsys)
+    assert "not a CycleGAN generator" in refused(main, [*predict, "other.pth"], capsys)
     assert "and not G_B" in refused(main, [*predict, "model.safetensors", "--direction", "BtoA"], capsys)
 
 

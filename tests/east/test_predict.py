@@ -15,10 +15,11 @@ import east
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
-from east.detection import Detector
+from east.config import PredictOptions
 from east.drawing import rectify
 from east.geometry import signed_area
 from east.model.spec import ModelSpec, StoredModel
+from east.predict import TextDetector
 from east.resize import ResizeRule
 from tests.east.support import box, cli, iou
 from tests.support import refused, results
@@ -110,8 +111,8 @@ def test_a_banner_predicts_and_keeps_its_shape(finder):
 @pytest.mark.parametrize("mode", ["squash", "fit", "scale"])
 @pytest.mark.parametrize("size", [(1200, 40), (40, 1200), (1, 1), (33, 17)])
 def test_pictures_of_any_size_under_every_rule(mode, size):
-    detector = Detector(InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode=mode, size=256)))
-    maps = detector.maps(Image.new("RGB", size))
+    detector = TextDetector(InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode=mode, size=256)))
+    [maps] = detector.maps([Image.new("RGB", size)])
     assert max(maps.seen) == (max(*size, 256) if mode == "scale" else 256)
     assert_finds(maps.detections(detector.spec.decode).quads, [box(size[0] / 2, size[1] / 2, *size)])
 
@@ -129,7 +130,8 @@ def test_tiles_give_a_real_network_the_maps_of_the_whole(trained):
     model = StoredModel.read(trained)
     spec = ModelSpec(resize=ResizeRule(mode="scale", size=0))
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 1500, 3), dtype=np.uint8))
-    whole, tiled = (Detector(model.network(), spec, tile).maps(picture).output for tile in (2048, 768))
+    detectors = (TextDetector(model.network(), spec, PredictOptions(tile=tile)) for tile in (2048, 768))
+    whole, tiled = (detector.maps([picture])[0].output for detector in detectors)
     assert 0 < np.abs(whole - tiled).max() < 0.05 * np.abs(whole).max()
 
 

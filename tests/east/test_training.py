@@ -16,11 +16,12 @@ from accelvision_common.task import Progress
 from east.__main__ import main
 from east.config import PRESETS, DecodeConfig, NetworkConfig
 from east.data.dataset import TextDataset
-from east.detection import Detector, Maps
+from east.detection import Maps
 from east.labels import INSIDE
 from east.metrics import DetectionScorer, threshold_grid
 from east.model.network import Network
 from east.model.spec import ModelSpec, StoredModel
+from east.predict import TextDetector
 from east.schedules import rate_factor
 from east.task import East
 from tests.east.support import NARROW, QUIET, TINY, box, cli, perfect_output, train, write_pages
@@ -122,9 +123,9 @@ def test_tuning_chooses_the_thresholds_with_the_best_f():
     output[INSIDE] = np.minimum(output[INSIDE], 1.1)  # 0.75, and 0.55 for the stray
     output[INSIDE, :16, 36:] = np.minimum(output[INSIDE, :16, 36:], 0.2)
 
-    class Fixed(Detector):
-        def maps(self, picture):
-            return Maps(output, picture.size, picture.size, 0.2)
+    class Fixed(TextDetector):
+        def maps(self, pictures):
+            return [Maps(output, picture.size, picture.size, 0.2) for picture in pictures]
 
     grid = threshold_grid(DecodeConfig())
     scorer = DetectionScorer(Fixed(nn.Identity(), ModelSpec()), grid)

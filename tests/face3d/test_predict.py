@@ -154,7 +154,7 @@ def test_a_bad_file_does_not_cost_the_others_and_no_input_is_touched(trained, ph
 def test_photos_taken_two_at_once_get_the_plain_results(trained, photos, monkeypatch, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr("accelvision_common.inference.lanes._LEAST_ITEMS", 1)
+    monkeypatch.setattr("accelvision_common.inference.threads._MIN_INPUTS_PER_REPLICA", 1)
     for folder, flag in (("fast", "--fast"), ("plain", "--no-fast")):
         cli("predict", "--model", trained, "--input", photos / "train", "--output", folder, flag)
     meshes = list(Path("plain").glob("*.obj"))

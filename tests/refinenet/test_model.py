@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -12,7 +13,6 @@ from torch import nn
 
 from accelvision_common.errors import UserError
 from accelvision_common.task import Progress
-from refinenet import segmentation
 from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig, ViewArgs
 from refinenet.data.labels import VOID, Labels, numbered_names
 from refinenet.losses import SegmentationLoss, class_weights, resize_logits
@@ -20,8 +20,9 @@ from refinenet.metrics import confusion_matrix, scores
 from refinenet.model.encoders import build_encoder, parameters_above
 from refinenet.model.network import RefineNet
 from refinenet.model.spec import ModelSpec
+from refinenet.predict import Segmenter
 from refinenet.schedules import rate_factor
-from refinenet.segmentation import Segmenter, decide
+from refinenet.segmentation import decide
 
 
 @pytest.fixture(autouse=True)
@@ -151,25 +152,26 @@ def test_warm_up_then_linear_decay_runs_through_the_stages():
     assert factors == pytest.approx([0.5, 7 / 8, 6 / 8, 5 / 8, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
 
 
-def test_classes_taking_turns_decide_alike(monkeypatch):
-    logits = torch.randn(1, 7, 5, 6)
-    monkeypatch.setattr(segmentation, "_MOST_SCORES", 2 * 20 * 23)
-    assert torch.equal(decide([logits], (20, 23)), resize_logits(logits, (20, 23))[0].argmax(dim=0))
+def test_strips_decide_as_the_whole_picture_does(monkeypatch):
+    logits = torch.randn(1, 7, 5, 6, generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 3 * 7 * 23)
+    assert torch.equal(decide([logits], (20, 23)).long(), resize_logits(logits, (20, 23))[0].argmax(dim=0))
 
 
 def test_tiles_give_what_the_whole_picture_gives():
     network, seen = nn.Conv2d(3, 4, 1, stride=4), []
     network.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape[-2:]))
     picture = torch.randint(256, (3, 203, 333), dtype=torch.uint8)
-    (tiled,) = Segmenter(network, ModelSpec(), ViewArgs(tile=128)).views(picture)
+    [[tiled]] = Segmenter(network, ModelSpec(), ViewArgs(tile=128)).logits([picture])
     assert set(seen) == {(128, 128)}
-    torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).views(picture)[0])
+    torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).logits([picture])[0][0])
 
 
 def test_flip_and_scales():
     network, spec = nn.Conv2d(3, 4, 5, stride=4, padding=2), replace(ModelSpec(), size=64)
     picture = torch.randint(256, (3, 32, 48), dtype=torch.uint8)
-    segmenter = Segmenter(network, spec, ViewArgs(scales=(0.5, 1), flip=True))
-    assert [view.shape[-2:] for view in segmenter.views(picture)] == [(8, 12), (8, 12), (16, 24), (16, 24)]
-    assert torch.equal(segmenter(picture.flip(-1)), segmenter(picture).flip(-1))
-    assert not torch.equal(Segmenter(network, spec)(picture.flip(-1)), Segmenter(network, spec)(picture).flip(-1))
+    [views] = Segmenter(network, spec, ViewArgs(scales=(0.5, 1), flip=True)).logits([picture])
+    assert [view.shape[-2:] for view in views] == [(8, 12), (8, 12), (16, 24), (16, 24)]
+    segmenter, options = Segmenter(network, spec), {"scales": (0.5, 1), "flip": True}
+    assert np.array_equal(segmenter(picture.flip(-1), **options), segmenter(picture, **options)[:, ::-1])
+    assert not np.array_equal(segmenter(picture.flip(-1)), segmenter(picture)[:, ::-1])

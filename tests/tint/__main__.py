@@ -1,5 +1,5 @@
 from accelvision_common.cli.app import App, Command
-from accelvision_common.cli.arguments import EvaluateArgs, PredictArgs
+from accelvision_common.cli.arguments import EvaluateArgs, ExportArgs, PredictArgs
 from accelvision_common.tracking.panels import Panels
 from tests.tint.config import PRESETS
 
@@ -12,6 +12,7 @@ main = App(
         "check": Command("tests.tint.commands:check"),
         "evaluate": Command("tests.tint.commands:evaluate", EvaluateArgs),
         "predict": Command("tests.tint.commands:predict", PredictArgs),
+        "export": Command("tests.tint.commands:export", ExportArgs),
     },
     panels=Panels(scores=["accuracy"], losses=["cross_entropy"], optimizers=["network"], media=["samples/inputs"]),
 ).main

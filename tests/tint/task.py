@@ -1,11 +1,10 @@
 import torch
 import torch.nn.functional as F
-from torch import nn
 
 from accelvision_common.data.pixels import to_image
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.task import Goal, Optimizer, Picture, Stage, Task
-from tests.tint.config import CLASSES
+from tests.tint.predict import Accuracy, Classifier, Spec
 
 
 class Tint(Task):
@@ -14,8 +13,8 @@ class Tint(Task):
     def __init__(self, config, data):
         super().__init__()
         self.config, self.data = config, data
-        hidden = [nn.Flatten(), nn.Linear(3 * 8 * 8, config.width), nn.ReLU()]
-        self.network = nn.Sequential(*hidden, nn.Linear(config.width, len(CLASSES)))
+        self.network = Spec(config.width).build()
+        self.scorer = Accuracy(Classifier(self.network, Spec(config.width)))
 
     def stages(self):
         adam = Optimizer(list(self.parameters()), torch.optim.Adam, self.config.lr)
@@ -25,10 +24,10 @@ class Tint(Task):
         return {"cross_entropy": F.cross_entropy(self.network(batch["image"] / 255).float(), batch["label"])}
 
     def evaluate(self, batch):
-        return {"right": self.network(batch["image"] / 255).argmax(1) == batch["label"]}
+        return self.scorer.evaluate(batch)
 
     def summarize(self, gathered):
-        return {"accuracy": gathered["right"].float().mean().item()}
+        return self.scorer.summarize(gathered)
 
     def visualize(self, batch):
         return {"inputs": Picture(sheet(batch))}

@@ -295,11 +295,23 @@ class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
     protocol: Protocol | None = None
     """How 3D labels are scored. Default: h36m or pascal3d for entries with their info, else up3d."""
 
+    def validate(self) -> None:
+        require_readable(self.min_confidence, self.intrinsics)
+
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(_ReadingArgs, arguments.PredictArgs):
+class PredictOptions(_ReadingArgs):
     mirror: bool = False
     """Mirror depth. An orthographic model may have learnt every shape's mirror image: the views are the same."""
+    max_samples: int | None = None
+    """Take only the first so many samples of each file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, arguments.PredictArgs):
+    @property
+    def max_inputs(self) -> None:
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,48 +1,79 @@
 """A trained model, ready for keypoints."""
 
+import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from torch import Tensor
 
-from accelvision_common.config import Device
-from accelvision_common.devices.selection import choose_device
+from accelvision_common.console import say
+from accelvision_common.data.check import Findings
+from accelvision_common.data.samples import Batch, Samples, spread
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import to_device
-from c3dpo.config import Bones, Intrinsics
+from accelvision_common.inference import predictor
+from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Inputs, Source, find_input_files, names_a_table
+from accelvision_common.settings import to_dict
+from c3dpo.config import EvaluateArgs, PredictOptions, require_readable
 from c3dpo.data.arrays import Arrays, read_arrays
 from c3dpo.data.fitting import fitted, liftable, warn_of_scale
 from c3dpo.data.keypoints import Floats, Keypoints, Reading, screened
+from c3dpo.data.sources import SUFFIXES, find_splits, read_file
+from c3dpo.drawing import draw_shapes
+from c3dpo.metrics import ShapeScorer
 from c3dpo.model.geometry import masked_mean, unproject
-from c3dpo.model.spec import StoredModel
+from c3dpo.model.lifter import Lifter
+from c3dpo.model.spec import ModelSpec, StoredModel
+from c3dpo.original.converter import C3DPOConverter
 
 _BATCH_SIZE = 2048
+_DRAWN = 8  # samples
+
+Lifted = dict[str, NDArray[Any]]
+"""The arrays that `predict` writes, with the points in the input's order."""
 
 
-class Predictor:
-    """Gives 2D keypoints their depth, and finds the hidden ones. Get one from `c3dpo.load`."""
+class Poses(NamedTuple):
+    """The samples of one input, and what is wrong with them."""
 
-    network: nn.Module
-    """In eval mode. It maps points (S, N, 2) and a boolean mask (S, N) to (S, N, 3); `export` writes it as ONNX."""
-    names: Sequence[str]
-    """The points, in the order that the model takes them. Empty if its data had no names."""
-    bones: Bones
+    keypoints: Keypoints
+    findings: Findings
 
-    def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
-        self.network, self.names, self.bones = (
-            to_device(model.lifter(), device, fast),
-            model.spec.names,
-            model.spec.bones,
-        )
-        self._spec, self._device = model.spec, device
+
+class _Fitted(NamedTuple):
+    given: Keypoints
+    slots: list[int]
+    """The model's index of each of the given points."""
+    rows: NDArray[np.intp]
+    """The samples that can be lifted."""
+
+
+class PoseLifter(predictor.Predictor[Poses, Lifted]):
+    """Gives 2D keypoints their depth, and finds the hidden ones. Get one from `c3dpo.load`.
+
+    `network` maps points (S, N, 2) and a boolean mask (S, N) to (S, N, 3). `names` are the points in the order that
+    it takes them, and empty if its data had none. `bones` are pairs of their indices.
+    """
+
+    converter = C3DPOConverter(StoredModel)
+    options_type = PredictOptions
+    output_patterns = ("{}.npz", "{}.png")
+    spec: ModelSpec
 
     @classmethod
-    def load(cls, model: str | Path, device: Device) -> Self:
-        return cls(StoredModel.read(model), torch.device(choose_device(device)))
+    def build(cls, model: StoredModel, options: PredictOptions) -> Self:
+        return cls(model.lifter(), model.spec, options)
+
+    def configure(self, options: PredictOptions) -> None:
+        require_readable(options.min_confidence, options.intrinsics)
+        self.options, self.names, self.bones = options, self.spec.names, self.spec.bones
 
     def __call__(
         self,
@@ -57,56 +88,127 @@ class Predictor:
 
         `visible` (S, N) holds flags or confidences, and a point that is NaN is hidden too. A perspective model needs
         `K`, (3, 3) or (S, 3, 3). The result is NaN for the points of other classes, and for samples with too few.
+        Each argument is an array, a tensor, or a list of the samples'.
         """
         given = {"points": points, "visible": visible, "class_mask": class_mask, "K": K}
-        arrays = {
-            name: value.detach().cpu().float() if isinstance(value, Tensor) else value
-            for name, value in given.items()
-            if value is not None
-        }
-        reading = Reading(self._spec.min_confidence)
+        arrays = {name: _on_host(value) for name, value in given.items() if value is not None}
+        reading = self._reading()
         keypoints = screened(read_arrays(Arrays(arrays, arrays.__getitem__, "The input"), reading), reading.findings)
         require(not reading.findings.errors, "\n".join(reading.findings.errors[:10]))
-        return np.asarray(self.lift(keypoints, reading, mirror=mirror)["points"])
+        (lifted,) = self.with_options(mirror=mirror).predict([Poses(keypoints, reading.findings)])
+        for warning in reading.findings.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return lifted["points"]
 
-    def lift(
-        self, keypoints: Keypoints, reading: Reading, intrinsics: Intrinsics | None = None, mirror: bool = False
-    ) -> dict[str, Any]:
-        """The arrays that the `predict` command writes, with the points in the order of `keypoints`."""
-        own, slots = fitted(keypoints, self._spec, "the model", intrinsics)
-        warn_of_scale(own, self._spec, reading.findings)
-        usable = liftable(own, self._spec)
+    def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
+        """A source's content is a file, or a function that reads a split of a table."""
+        if not names_a_table(path):
+            return find_input_files(path, output, SUFFIXES, "keypoint files")
+        splits = find_splits(str(path), columns)
+        names = {split: path.stem + (f"-{split}" if len(splits) > 1 else "") for split in splits}
+        return Inputs([Source(f"{names[split]}.parquet", str(path), read) for split, read in splits.items()], "tables")
+
+    def read(self, source: Source) -> Poses:
+        read = partial(read_file, source.content) if isinstance(source.content, Path) else source.content
+        keypoints = read(reading := self._reading())
+        if (most := self.options.max_samples) is not None:
+            keypoints = keypoints.select(np.arange(min(most, len(keypoints))))
+        return Poses(keypoints, reading.findings)
+
+    def _reading(self) -> Reading:
+        given = self.options.min_confidence
+        return Reading(self.spec.min_confidence if given is None else given)
+
+    def preprocess(self, item: Poses) -> Prepared[_Fitted]:
+        own, slots = fitted(item.keypoints, self.spec, "the model", self.options.intrinsics)
+        warn_of_scale(own, self.spec, item.findings)
+        usable = liftable(own, self.spec)
         if sparse := int((~usable & ~own.broken).sum()):
-            reading.findings.warnings.append(
-                f"{sparse} samples have too few distinct visible points, and come out as NaN"
-            )
-        names = ("points", "camera_points") if self._spec.camera.is_perspective else ("points",)
-        results = {name: np.full((len(own), self._spec.points, 3), np.nan, np.float32) for name in names}
+            item.findings.warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
         rows = np.flatnonzero(usable)
-        for start in range(0, len(rows), _BATCH_SIZE):
-            chosen = rows[start : start + _BATCH_SIZE]
-            for name, found in zip(names, self._run(own.select(chosen), mirror), strict=True):
-                results[name][chosen] = np.where(own.class_mask[chosen, :, None], found.mT.cpu().numpy(), np.nan)
+        names = ("points", "visible", "class_mask", "intrinsics")
+        batch = {name: torch.from_numpy(getattr(own, name)[rows]) for name in names}
+        return Prepared([batch] if len(rows) else [], _Fitted(item.keypoints, slots, rows))
 
+    def batch_size(self, inputs: Batch) -> int:
+        return _BATCH_SIZE
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(B, N, 3), and NaN for the points of other classes. Under perspective, then the same in the camera's axes."""
+        found: Tensor = self.fast_network(batch["points"], batch["visible"], batch.get("intrinsics")).mT
+        perspective = self.spec.camera.is_perspective
+        if self.options.mirror:
+            found[:, 2:] = (2 * masked_mean(found[:, 2:], batch["class_mask"]) if perspective else 0) - found[:, 2:]
+        if perspective:
+            found = torch.cat([found, unproject(found, batch["intrinsics"])], dim=1)
+        return torch.where(batch["class_mask"][:, None], found, torch.nan).mT
+
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[_Fitted]) -> Lifted:
+        keypoints, slots, rows = prepared.context
+        names = ("points", "camera_points") if self.spec.camera.is_perspective else ("points",)
+        found = np.full((len(keypoints), self.spec.points, 3 * len(names)), np.nan, np.float32)
+        if outputs:
+            found[rows] = outputs[0].cpu().numpy()
         position = {slot: index for index, slot in enumerate(slots)}
         bones = [(position[a], position[b]) for a, b in self.bones if a in position and b in position]
         return {
-            **{name: found[:, slots] for name, found in results.items()},
+            **dict(zip(names, np.split(found[:, slots], len(names), axis=2), strict=True)),
             "visible": keypoints.visible,
             "ids": keypoints.ids.astype(str),
             "names": np.array(keypoints.names or self.names, str),
             "skeleton": np.array(bones or keypoints.bones, np.int64).reshape(-1, 2),
         }
 
-    @torch.inference_mode()
-    def _run(self, keypoints: Keypoints, mirror: bool) -> list[Tensor]:
-        """The points (B, 3, N) and, under perspective, the same in the camera's axes."""
-        points, visible, own, intrinsics = (
-            torch.from_numpy(array).to(self._device)
-            for array in (keypoints.points, keypoints.visible, keypoints.class_mask, keypoints.intrinsics)
+    def render(self, item: Poses, result: Lifted) -> Image.Image:
+        shapes = result.get("camera_points", result["points"])
+        rows = np.flatnonzero(np.isfinite(shapes).any((1, 2)))
+        drawn = rows[spread(len(rows), _DRAWN)] if len(rows) else [0]
+        return draw_shapes(shapes[drawn], result["visible"][drawn], result["skeleton"].tolist())
+
+    def write(self, item: Poses, result: Lifted, sink: Sink) -> None:
+        with sink.file("{}.npz") as scratch:
+            np.savez(scratch, allow_pickle=False, **result)
+        sink.image("{}.png", self.render(item, result))
+        path, errors = sink.path("{}.npz"), item.findings.errors
+        for warning in item.findings.warnings:
+            say(f"{path.name}: {warning}")
+        require(not errors, "\n  ".join([f"{path} has NaN for the samples that could not be read:", *errors]))
+
+    @classmethod
+    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> ShapeScorer:
+        return ShapeScorer(cast(Lifter, cls.for_command(model, args, device).fast_network))
+
+    def onnx_spec(self) -> OnnxSpec:
+        spec, random = self.spec, torch.Generator().manual_seed(0)
+
+        def example(count: int) -> dict[str, Tensor]:
+            visible = torch.rand(count, spec.points, generator=random) > 0.2
+            visible[:, :2] = True
+            points = torch.randn(count, spec.points, 2, generator=random) / spec.normalize.rescale
+            camera = {"intrinsics": torch.tensor([[9.0, 8.0, 0.2, 0.1]]).repeat(count, 1)}
+            return {"points": points, "visible": visible} | (camera if spec.camera.is_perspective else {})
+
+        examples = [example(3), example(1), example(8)]
+        return OnnxSpec(
+            examples=examples,
+            free_axes={name: {0: "batch"} for name in examples[0]},
+            outputs=["points_3d"],
+            metadata={
+                "points": "float32 (batch, N, 2), x right and y down, in the data's own units: the graph normalises "
+                "them",
+                "visible": "bool (batch, N)",
+                **({"intrinsics": "float32 (batch, 4): fx, fy, cx, cy"} if spec.camera.is_perspective else {}),
+                "points_3d": "float32 (batch, N, 3): x, y and depth. Only the points of a sample's own class mean "
+                "anything",
+                **{name: to_dict(getattr(spec, name)) for name in ("names", "bones", "classes", "normalize")},
+            },
         )
-        found: Tensor = self.network(points, visible, intrinsics).mT
-        perspective = self._spec.camera.is_perspective
-        if mirror:
-            found[:, 2:] = (2 * masked_mean(found[:, 2:], own) if perspective else 0) - found[:, 2:]
-        return [found, unproject(found, intrinsics)] if perspective else [found]
+
+
+def _on_host(value: Any) -> Any:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+        return [_on_host(sample).numpy() for sample in value]
+    return value.detach().cpu().float() if isinstance(value, Tensor) else value
+
+
+Predictor = PoseLifter  # its name in 0.1

@@ -19,10 +19,11 @@ from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.frame import Frame
-from c3dpo.model.geometry import random_rotations, random_turns, transform, unproject
+from c3dpo.model.geometry import random_rotations, random_turns, transform
 from c3dpo.model.rigid_shape import rigid_shape
 from c3dpo.model.spec import ModelSpec
 from c3dpo.original.checkpoints import read_any
+from c3dpo.predict import PoseLifter
 from c3dpo.schedules import rate_factor
 
 _CLOUDS = 4
@@ -137,10 +138,8 @@ class C3DPO(Task):
         return ShapeScorer(self.lifter).summarize(gathered)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
-        found = self.lifter(batch["points"].mT, batch["visible"], batch.get("intrinsics")).mT
-        if "intrinsics" in batch:
-            found = unproject(found, batch["intrinsics"])
-        shapes = torch.where(batch["class_mask"][:, None], found, torch.nan).mT.cpu().numpy()
+        found = PoseLifter(self.lifter, self.spec).forward({**batch, "points": batch["points"].mT})
+        shapes = found[..., -3:].cpu().numpy()  # in the camera's axes, if the model has any
         image = draw_shapes(shapes, batch["visible"].cpu().numpy(), self.spec.bones)
         return {
             "shapes": Picture(image, point_clouds=[point_cloud(shape, self.spec.bones) for shape in shapes[:_CLOUDS]])

@@ -1,10 +1,10 @@
 """Writes that either happen whole or not at all, also across a power cut."""
 
+import itertools
 import json
 import math
 import os
 import shutil
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +13,13 @@ from typing import Any
 from accelvision_common.errors import RunError
 
 PARTIAL = ".partial-"
+_SERIAL = itertools.count()  # threads write at once, and one write may be part of another
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path at which to write a file or folder, which then takes the place of `path`."""
-    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{threading.get_native_id()}{path.suffix}")
+    scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{next(_SERIAL)}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         remove(scratch)

@@ -14,6 +14,7 @@ Layout = Literal["auto", "unaligned", "aligned"]
 GanMode = Literal["lsgan", "vanilla", "wgangp"]
 Initialization = Literal["normal", "xavier", "kaiming", "orthogonal"]
 
+TILE = 1024
 BUILTIN_FEATURES = "builtin"
 
 
@@ -252,19 +253,34 @@ class EvaluateArgs(arguments.EvaluateArgs):
     size: int | None = None
     """The side at which pictures are compared. Default: as in the model's validation."""
 
+    def validate(self) -> None:
+        require(self.size is None or self.size >= 16, "--size must be at least 16.")
+
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(arguments.PredictArgs):
+class PredictOptions:
     direction: Direction | None = None
     """Default: AtoB, unless the model was converted from a B-to-A generator."""
     size: int | None = None
     """Translate with the shorter side at this many pixels, then return to the input's size."""
-    tile: int = 1024
+    tile: int = TILE
     """Pictures with more pixels than a square of this side are translated in tiles."""
     aspect_ratio: float = 1.0
     """Stretch the results: their width is multiplied by this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, arguments.PredictArgs):
     limit: int | None = None
-    """Stop after this many pictures."""
+    """Another name for --max-samples."""
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.limit is None or self.limit >= 1, "--limit must be at least 1.")
+
+    @property
+    def max_inputs(self) -> int | None:
+        return self.max_samples or self.limit
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """KID, FID, cycle error and paired L1."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,9 @@ from accelvision_common.pretrained import Normalize, create_pretrained
 from accelvision_common.task import Measures
 from cyclegan.config import BUILTIN_FEATURES
 from cyclegan.pixels import to_bytes, to_signed
-from cyclegan.translation import Translator
+
+Translate = Callable[[Sequence[Tensor]], list[Tensor]]
+"""A predictor's `translate`."""
 
 _SOURCES = {"AtoB": ("A", "B"), "BtoA": ("B", "A")}
 
@@ -84,7 +86,7 @@ def _random_network() -> nn.Module:
 class TranslationScorer:
     """Scores the pictures that `predict` would write, in each direction that there is a generator for."""
 
-    def __init__(self, translators: Mapping[str, Translator], features: FeatureNetwork) -> None:
+    def __init__(self, translators: Mapping[str, Translate], features: FeatureNetwork) -> None:
         self._translators, self._features = translators, features
 
     def evaluate(self, batch: Batch) -> Measures:
@@ -93,10 +95,10 @@ class TranslationScorer:
             source, target = _SOURCES[direction]
             if not (inputs := batch[f"whole_{source}"]):
                 continue
-            fakes = [translate(picture) for picture in inputs]
+            fakes = translate(inputs)
             measures[f"fake_{direction}"] = self._features([to_bytes(fake) for fake in fakes])
             if back := self._translators.get(f"{target}to{source}"):
-                measures[f"cycle_l1_{source}"] = _l1([back(fake) for fake in fakes], inputs)
+                measures[f"cycle_l1_{source}"] = _l1(back(fakes), inputs)
             if batch["paired"]:
                 measures[f"l1_{direction}"] = _l1(fakes, batch[f"whole_{target}"])
         return measures

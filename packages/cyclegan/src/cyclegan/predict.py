@@ -1,56 +1,138 @@
 """A trained generator, ready for pictures."""
 
-from pathlib import Path
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import torch
 from PIL import Image
-from torch import nn
+from torch import Tensor
 
-from accelvision_common.config import Device
-from accelvision_common.data.images import ImageInput, load_image
+from accelvision_common.console import say
 from accelvision_common.data.pixels import to_image, to_tensor
-from accelvision_common.devices.selection import choose_device
+from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import to_device
-from cyclegan.config import Direction
-from cyclegan.model.spec import GENERATORS, StoredModel
-from cyclegan.pixels import in_channels, to_bytes
-from cyclegan.translation import Translator
+from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.tiling import Tiling, scale_to_shorter_side
+from cyclegan.config import TILE, Direction, EvaluateArgs, PredictOptions
+from cyclegan.metrics import FeatureNetwork, TranslationScorer
+from cyclegan.model.guided import GuidedGenerator
+from cyclegan.model.layers import statistics_of
+from cyclegan.model.spec import GENERATORS, ModelSpec, StoredModel
+from cyclegan.original.converter import CycleGANConverter
+from cyclegan.pixels import MIN_SIDE, in_channels, padded, patches, to_bytes, to_signed
+
+_REACH = 128  # pixels, about that of a generator with nine blocks
+_NO_FEATURES = "Give a local copy with --feature-weights FILE, or score without it with --features builtin."
+
+Sizes = tuple[tuple[int, int], tuple[int, int]]
+"""A picture's width and height, and the same as the generator sees it."""
 
 
-class Predictor:
-    """Translates pictures in one direction. Get one from `cyclegan.load`."""
+class Translator(PicturePredictor[Image.Image]):
+    """Translates pictures in one direction. Get one from `cyclegan.load`.
 
-    network: nn.Module
-    """The generator, in eval mode. It maps (N, C, H, W) in [-1, 1] to the same."""
-    direction: Direction
+    `network` is the generator, which maps (N, C, H, W) in [-1, 1] to the same.
+    """
 
-    def __init__(
-        self, model: StoredModel, direction: Direction | None, device: torch.device, fast: bool = True
-    ) -> None:
-        require(direction in (None, *GENERATORS), f"The direction is AtoB or BtoA, not {direction!r}.")
-        self.direction = direction or model.spec.default_direction
-        self.network = to_device(model.network(GENERATORS[self.direction]), device, fast)
-        self._spec, self._channels = model.spec, model.spec.channels(GENERATORS[self.direction])[0]
+    converter = CycleGANConverter(StoredModel)
+    options_type = PredictOptions
+    output_patterns = ("{}.png",)
+    spec: ModelSpec
 
     @classmethod
-    def load(cls, model: str | Path, direction: Direction | None, device: Device) -> Self:
-        return cls(StoredModel.read(model), direction, torch.device(choose_device(device)))
+    def build(cls, model: StoredModel, options: PredictOptions) -> Self:
+        direction = options.direction or model.spec.default_direction
+        require(direction in GENERATORS, f"The direction is AtoB or BtoA, not {direction!r}.")
+        return cls(model.network(GENERATORS[direction]), model.spec, options)
 
-    def __call__(self, image: ImageInput, *, size: int | None = None, tile: int = 1024) -> Image.Image:
-        """The translation of a path, PIL image or array, at exactly its size.
+    def configure(self, options: PredictOptions) -> None:
+        require(options.size is None or options.size >= 1, f"The size must be at least 1, not {options.size}.")
+        require(options.aspect_ratio > 0, "--aspect-ratio must be above 0.")
+        self.options, stride = options, self.spec.generator.stride
+        self.direction: Direction = options.direction or self.spec.default_direction
+        self.tiling = Tiling.of(max(options.tile, 2 * stride, 4 * MIN_SIDE), _REACH, align=stride)
+        # Such a generator shrinks its input itself, and needs to see all of it.
+        self._sees_whole = self.spec.generator.arch == "guided" and self.spec.working_size is not None
+
+    def __call__(self, image: PictureInput | PictureList, *, size: int | None = None, tile: int = TILE) -> Any:
+        """The translation of a path, PIL image, array or tensor, as a PIL image of its size; or a list of them.
 
         With `size`, the generator sees the picture with its shorter side at that many pixels. A picture with
         more pixels than a square of side `tile` is translated in tiles.
         """
-        require(size is None or size >= 1, f"The size must be at least 1, not {size}.")
-        picture = seen = in_channels(load_image(image), self._channels)
-        if size is not None:
-            scale = size / min(picture.size)
-            seen = picture.resize(
-                (round(picture.width * scale), round(picture.height * scale)), Image.Resampling.BICUBIC
-            )
-        pixels = to_tensor(seen).to(next(self.network.parameters()).device)
-        translated = to_image(to_bytes(Translator(self.network, self._spec, tile)(pixels)))
-        return translated.resize(picture.size, Image.Resampling.BICUBIC)
+        return self.with_options(size=size, tile=tile).map_pictures(image)
+
+    def preprocess(self, item: Image.Image) -> Prepared[Sizes]:
+        seen = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
+        if self.options.size is not None:
+            scale = scale_to_shorter_side(item.size, self.options.size)
+            seen = seen.resize((round(item.width * scale), round(item.height * scale)), Image.Resampling.BICUBIC)
+        return Prepared([self._input(to_tensor(seen))], (item.size, seen.size))
+
+    def _input(self, picture: Tensor) -> Batch:
+        return {"picture": picture[None] if self._sees_whole else padded(picture[None], self.spec.generator.stride)}
+
+    def forward(self, batch: Batch) -> Tensor:
+        translated: Tensor = self.fast_network(to_signed(batch["picture"]))
+        return translated
+
+    def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:
+        """In bytes, a quarter of the memory."""
+        network = self.fast_network
+        if self._sees_whole:
+            assert isinstance(network, GuidedGenerator)
+            return network.edit_in_strips(picture, tiling.tile**2)
+        with statistics_of(network, to_signed(patches(picture, tiling.tile, tiling.align))):
+            return tiling.run(lambda tile: network(to_signed(tile)), picture, to_bytes)
+
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Sizes]) -> Image.Image:
+        size, (width, height) = prepared.context
+        translated = to_image(to_bytes(outputs[0][0, :, :height, :width]))
+        return translated if translated.size == size else translated.resize(size, Image.Resampling.BICUBIC)
+
+    def translate(self, pictures: Sequence[Tensor]) -> list[Tensor]:
+        """Each (C, H, W), uint8 or in [-1, 1], to (C', H, W) in [-1, 1]: not rounded, so that it can be taken back."""
+        outputs = self.run([Prepared([self._input(picture)], None) for picture in pictures])
+        return [to_signed(y[0, :, : x.shape[1], : x.shape[2]]) for x, (y,) in zip(pictures, outputs, strict=True)]
+
+    def render(self, item: Image.Image, result: Image.Image) -> Image.Image:
+        width = max(round(result.width * self.options.aspect_ratio), 1)
+        return result if width == result.width else result.resize((width, result.height), Image.Resampling.BICUBIC)
+
+    def write(self, item: Image.Image, result: Image.Image, sink: Sink) -> None:
+        sink.image("{}.png", self.render(item, result), compress_level=1)
+
+    @classmethod
+    def scorer(
+        cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device
+    ) -> TranslationScorer:
+        translators = {
+            str(direction): cls.build(model, PredictOptions(direction=direction)).to(device, args.fast).translate
+            for direction, name in GENERATORS.items()
+            if name in model.networks
+        }
+        name, size = args.features or model.spec.score_features, args.size or model.spec.score_size
+        features = FeatureNetwork(name, size, args.feature_weights, _NO_FEATURES).to(device)
+        say(f"KID and FID on the features of {name}, at {size} px")
+        return TranslationScorer(translators, features)
+
+    def onnx_spec(self) -> OnnxSpec:
+        channels, stride = self.spec.channels(GENERATORS[self.direction])[0], self.spec.generator.stride
+        side, random = max(2 * stride, 32), torch.Generator().manual_seed(0)
+        shapes = [(2, channels, side, side + stride), (1, channels, side + 2 * stride, side)]
+        return OnnxSpec(
+            examples=[{"picture": 2 * torch.rand(shape, generator=random) - 1} for shape in shapes],
+            free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
+            outputs=["translation"],
+            metadata={
+                "direction": self.direction,
+                "picture": "float32 NCHW, RGB or grey, value / 127.5 - 1",
+                "side_multiple": stride,
+                "translation": "float32 NCHW in [-1, 1]; round((value + 1) * 127.5) gives 8 bits",
+            },
+        )
+
+
+Predictor = Translator  # its name in 0.1

@@ -19,14 +19,14 @@ from accelvision_common.storage.tensors import under
 from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task
 from cyclegan.config import Config
 from cyclegan.losses import gan_loss, gradient_penalty
-from cyclegan.metrics import FeatureNetwork, TranslationScorer
+from cyclegan.metrics import FeatureNetwork, Translate, TranslationScorer
 from cyclegan.model.layers import initialize, trainable
 from cyclegan.model.pool import ImagePool
 from cyclegan.model.spec import NETWORKS, ModelSpec
 from cyclegan.original.checkpoints import read_any
 from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.predict import Translator
 from cyclegan.schedules import rate_factor
-from cyclegan.translation import Translator
 
 _NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 
@@ -121,15 +121,15 @@ class CycleGAN(Task):
         assert self.features is not None
         return TranslationScorer(self._translators(), self.features)
 
-    def _translators(self) -> dict[str, Translator]:
-        return {"AtoB": Translator(self.G_A, self.spec), "BtoA": Translator(self.G_B, self.spec)}
+    def _translators(self) -> dict[str, Translate]:
+        return {"AtoB": Translator(self.G_A, self.spec).translate, "BtoA": Translator(self.G_B, self.spec).translate}
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         translators, pictures = self._translators(), {}
         for source, target in ("AB", "BA"):
             inputs = list(batch.get(f"whole_{source}") or batch[source])
-            fakes = [translators[f"{source}to{target}"](picture) for picture in inputs]
-            returned = [translators[f"{target}to{source}"](fake) for fake in fakes]
+            fakes = translators[f"{source}to{target}"](inputs)
+            returned = translators[f"{target}to{source}"](fakes)
             rows = {
                 f"real {source}": [to_image(picture) for picture in inputs],
                 f"translated to {target}": [to_image(to_bytes(fake)) for fake in fakes],

@@ -275,11 +275,16 @@ class EvaluateArgs(DetectArgs, arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(DetectArgs, arguments.PredictArgs):
+class PredictOptions(DetectArgs):
     crops: bool = False
     """Also write each line, rectified, into the folder NAME.crops."""
     zip: bool = False
     """Also write submission.zip, which holds the res_NAME.txt files as the ICDAR server takes them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, arguments.PredictArgs):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)

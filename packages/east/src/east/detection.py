@@ -1,24 +1,14 @@
-"""Running the network on one picture of any size, and reading quads from its output."""
+"""The network's output for one picture, and the quads that are read from it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from PIL import Image
-from torch import Tensor, nn
 
-from accelvision_common.data.pixels import to_tensor
-from accelvision_common.inference.tiling import round_up, run_tiled
-from east.config import CELL, GRID, TILE, DecodeConfig
+from east.config import DecodeConfig
 from east.decoding.quads import decode_each
 from east.geometry import Floats, is_convex, reading_order, signed_area
-from east.model.spec import ModelSpec
-from east.resize import PADDING
-
-_OVERLAP = 192  # pixels, about what the network needs to see of a line's end
 
 
 @dataclass(frozen=True)
@@ -58,30 +48,3 @@ class Maps:
         order = sound[np.argsort(-confidences[sound], kind="stable")]
         groups = (order[decoding[order] == index] for index in range(len(configs)))
         return [Detections(quads[group], confidences[group]) for group in groups]
-
-
-class Detector:
-    def __init__(self, network: nn.Module, spec: ModelSpec, tile: int = TILE) -> None:
-        self.network, self.spec = network, spec
-        self._tile = round_up(max(tile, 4 * GRID), GRID)
-        self._overlap = round_up(min(_OVERLAP, self._tile // 4), GRID)
-
-    def __call__(self, picture: Image.Image) -> Detections:
-        return self.maps(picture).detections(self.spec.decode)
-
-    @torch.no_grad()
-    def maps(self, picture: Image.Image) -> Maps:
-        seen = self.spec.resize.apply(picture)
-        canvas = Image.new("RGB", (round_up(seen.width, GRID), round_up(seen.height, GRID)), PADDING)
-        canvas.paste(seen)
-        pixels = to_tensor(canvas)[None].to(next(self.network.parameters()).device)
-        if canvas.width * canvas.height <= self._tile**2:
-            output = self._run(pixels)
-        else:  # the tiles' maps are joined before they are decoded, so a line may cross any number of them
-            output = run_tiled(self._run, pixels, self._tile, self._overlap, align=GRID, reduction=CELL)
-        on_picture = output[0, :, : math.ceil(seen.height / CELL), : math.ceil(seen.width / CELL)]
-        return Maps(on_picture.float().cpu().numpy(), picture.size, seen.size, self.spec.shrink)
-
-    def _run(self, pixels: Tensor) -> Tensor:
-        output: Tensor = self.network(pixels / 255)
-        return output

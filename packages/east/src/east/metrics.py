@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, product
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import shapely
@@ -16,8 +16,11 @@ from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.task import Measures, Sum
 from east.config import DecodeConfig
-from east.detection import Detector, Maps
+from east.detection import Maps
 from east.geometry import Flags, Floats, Indices
+
+if TYPE_CHECKING:
+    from east.predict import TextDetector
 
 _IOU = 0.5
 _ROUNDING = 1e-6
@@ -113,7 +116,7 @@ def threshold_grid(base: DecodeConfig) -> list[DecodeConfig]:
 class DetectionScorer:
     """Scores a detector under each of several decodings, of which its own must be one."""
 
-    def __init__(self, detector: Detector, decodings: Sequence[DecodeConfig] = ()) -> None:
+    def __init__(self, detector: "TextDetector", decodings: Sequence[DecodeConfig] = ()) -> None:
         self._detector, self._decodings = detector, list(decodings or [detector.spec.decode])
         # A confidence threshold only cuts the list of detections short, so it needs no decoding of its own.
         unfiltered = [replace(decoding, min_confidence=0.0) for decoding in self._decodings]
@@ -121,7 +124,7 @@ class DetectionScorer:
         self._distinct, self._sources = list(numbers), [numbers[decoding] for decoding in unfiltered]
 
     def evaluate(self, batch: Batch) -> Measures:
-        return self.measure([self._detector.maps(to_image(picture)) for picture in batch["picture"]], batch)
+        return self.measure(self._detector.maps([to_image(picture) for picture in batch["picture"]]), batch)
 
     def measure(self, outputs: Sequence[Maps], batch: Batch) -> Measures:
         sums = np.zeros((len(self._decodings), 6))

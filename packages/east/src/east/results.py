@@ -1,6 +1,6 @@
 """The files that `predict` writes."""
 
-import json
+import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,50 +8,52 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accelvision_common.atomic import remove, replacing, to_json, write_text
-from accelvision_common.errors import require
+from accelvision_common.atomic import to_json
+from accelvision_common.console import say
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.storage.outputs import Outputs
 from east.detection import Detections
-from east.drawing import draw_quads, rectify
+from east.drawing import rectify
 
-PATTERNS = ("res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.crops")
+PATTERNS = ICDAR, RECORD, OVERLAY = ("res_{}.txt", "{}.json", "{}.overlay.jpg")
+SUBMISSION = "submission.zip"
+_CROPS = "{}.crops"
 _JSON_FORMAT = 1
 
 
-def write_results(picture: Image.Image, found: Detections, paths: Sequence[Path], crops: bool) -> None:
-    """`paths` follow `PATTERNS`. A picture without text gets its files too."""
-    icdar, record, overlay, folder = paths
-    require(
-        not record.exists() or _is_result(record),
-        f"{record} is not a result, perhaps an annotation, and would be overwritten. Choose another --output.",
-    )
+def write_detections(picture: Image.Image, found: Detections, sink: Sink) -> None:
+    """A picture without text gets its files too."""
     rows = np.rint(found.quads).astype(int).reshape(-1, 8).tolist()
-    write_text(icdar, "".join(",".join(map(str, row)) + "\n" for row in rows))
+    sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
     detections = [
         {"quad": quad, "confidence": confidence}
         for quad, confidence in zip(found.quads.round(2).tolist(), found.confidences.round(4).tolist(), strict=True)
     ]
     contents = {"format": _JSON_FORMAT, "width": picture.width, "height": picture.height, "detections": detections}
-    write_text(record, to_json(contents) + "\n")
-    with replacing(overlay) as scratch:
-        draw_quads(picture, found.quads).save(scratch, quality=90, subsampling=0)
-    if crops:
-        for stale in folder.glob("[0-9][0-9][0-9][0-9].png"):
-            remove(stale)
-        for number, quad in enumerate(found.quads):
-            with replacing(folder / f"{number:04d}.png") as scratch:
-                rectify(picture, quad).save(scratch)
+    sink.text(RECORD, to_json(contents) + "\n")
 
 
-def _is_result(path: Path) -> bool:
-    try:
-        return {"format", "detections"} <= set(json.loads(path.read_bytes()).keys())
-    except (ValueError, AttributeError):
-        return False
+def write_crops(picture: Image.Image, found: Detections, sink: Sink) -> None:
+    for number, quad in enumerate(found.quads):
+        sink.image(f"{_CROPS}/{number:04d}.png", rectify(picture, quad))
+    for earlier in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
+        if int(earlier.stem) >= len(found):
+            sink.outputs.discard(earlier)
 
 
-def write_submission(path: Path, files: Sequence[Path]) -> None:
+def write_submission(sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
     """The server takes a flat archive, so sub-folders are kept only where names would clash."""
+    files = [sink.path(ICDAR) for sink in sinks]
     flat = len({file.name for file in files}) == len(files)
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+    with (
+        outputs.writing(folder / SUBMISSION) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
         for file in files:
-            archive.write(file, file.name if flat else file.relative_to(path.parent))
+            archive.write(file, _in_utf8(file.name if flat else file.relative_to(folder).as_posix()))
+    say(f"Wrote {folder / SUBMISSION}")
+
+
+def _in_utf8(name: str) -> str:
+    """A zip file's names are UTF-8. Other bytes become %XX, which keeps names apart."""
+    return os.fsencode(name).decode(errors="backslashreplace").replace("\\x", "%")

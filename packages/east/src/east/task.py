@@ -19,13 +19,14 @@ from accelvision_common.settings import overlay, to_dict
 from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task, batch_norms
 from east.config import Config
 from east.data.dataset import TextData
-from east.detection import Detector, Maps
+from east.detection import Maps
 from east.drawing import IGNORED, MAP_LEGEND, TRUTH, draw_maps, draw_quads
 from east.losses import counted, logits_loss, original_loss
 from east.metrics import DetectionScorer, threshold_grid
 from east.model.network import Network
 from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
+from east.predict import TextDetector
 from east.resize import ResizeRule
 from east.schedules import rate_factor
 
@@ -104,16 +105,16 @@ class East(Task):
         return self._scorer().summarize(gathered)
 
     def _scorer(self) -> DetectionScorer:
-        return DetectionScorer(Detector(self.network, self.spec), self._decodings)
+        return DetectionScorer(TextDetector(self.network, self.spec), self._decodings)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         # A run without validation data draws training inputs, which have their size already.
         whole = "picture" in batch
         rule = self.spec.resize if whole else replace(self.spec.resize, mode="scale", scale=1.0, size=0)
-        detector = Detector(self.network, replace(self.spec, resize=rule))
+        detector = TextDetector(self.network, replace(self.spec, resize=rule))
         outlined, tinted = [], []
         for index, pixels in enumerate(batch["picture" if whole else "input"]):
-            maps = detector.maps(picture := to_image(pixels))
+            [maps] = detector.maps([picture := to_image(pixels)])
             seen = rule.apply(picture)
             tinted.append(draw_maps(seen, expit(maps.output)))
             seen = _TO_SHEET.apply(seen)  # before drawing, or thin outlines would vanish

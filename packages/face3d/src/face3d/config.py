@@ -219,7 +219,7 @@ class EvaluateArgs(arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(arguments.PredictArgs):
+class PredictOptions:
     face_model: Path | None = None
     """Where the model's licence-gated face model is, if it has moved."""
     cropped: bool = False
@@ -230,6 +230,11 @@ class PredictArgs(arguments.PredictArgs):
     """Files for each face. The first three are the original's; photo is the mesh in the photo's coordinates."""
     texture_size: int = 512
     """The height, in pixels, of the texture of textured and glb."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, arguments.PredictArgs):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,16 @@
 """Where a photo's faces are: by its `detections/` file, or by the cascades that OpenCV carries in its package."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from torch import Tensor
 
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.errors import UserError
+from accelvision_common.errors import UserError, require
 from face3d.data.points import read_points
 from face3d.data.sources import DETECTIONS, Companions
 from face3d.landmarks import COUNT, FIVE, Points, flaw
@@ -18,6 +20,7 @@ _LEAST_FACE = 32  # pixels
 _BORDER = 0.15  # of the shorter side, added because a cascade's window must fit around a face
 _LEAST_VOTES = 12  # windows that see a face. In studio photos, true faces had at least 24, and other things under 10
 _FIVE_IN_BOX = np.array([(0.33, 0.41), (0.67, 0.41), (0.5, 0.6), (0.36, 0.81), (0.64, 0.81)])
+_PER_THREAD = threading.local()
 _MISSING = (
     "Finding faces needs OpenCV with its cascades: install the extra `detect`, or opencv-contrib-python-headless. "
     "Or give each photo its five points in detections/, or pass --cropped."
@@ -33,6 +36,26 @@ def given_points(file: ImageFile, photo_size: tuple[int, int], companions: Compa
     if reason := flaw(points, photo_size):
         raise BadSample(f"{path}: {reason}")
     return points
+
+
+def checked_points(given: Any, photo_size: tuple[int, int]) -> Points:
+    """The 5 or 68 points of a face, as a program gave them."""
+    points = np.asarray(given.detach().cpu().double() if isinstance(given, Tensor) else given, np.float64)
+    require(
+        points.shape in ((len(FIVE), 2), (COUNT, 2)) and np.isfinite(points).all(),
+        f"A face's points are finite numbers of shape (5, 2) or (68, 2), not {points.shape}.",
+    )
+    reason = flaw(points, photo_size)
+    require(not reason, f"These are not a face's points: {reason}.")
+    return points
+
+
+def detect(photo: Image.Image) -> list[Points]:
+    """With this thread's own `Detector`, since a cascade keeps the picture that it is searching."""
+    if not hasattr(_PER_THREAD, "detector"):
+        _PER_THREAD.detector = Detector()
+    found: list[Points] = _PER_THREAD.detector(photo)
+    return found
 
 
 class Detector:

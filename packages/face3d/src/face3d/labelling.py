@@ -7,19 +7,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.atomic import replacing, write_text
 from accelvision_common.console import say
-from accelvision_common.data.images import ImageFile
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import UserError, require
-from accelvision_common.inference.folders import predict_pictures
+from accelvision_common.inference.pipeline import process, report
+from accelvision_common.inference.sinks import Sink, open_sinks
+from accelvision_common.storage.outputs import Outputs
 from face3d.config import LabelArgs
 from face3d.data.points import format_points
 from face3d.data.sources import LANDMARKS, Companions
 from face3d.detection import given_points
 from face3d.landmarks import COUNT, Points, flaw, flip_y
-from face3d.model.spec import StoredModel
-from face3d.predict import Predictor
+from face3d.predict import FaceReconstructor, find_photos
 
 Labeller = Callable[[Image.Image, Points | None], Points | None]
 """From a photo, and its detection if it has one, to the 68 landmarks of its largest face."""
@@ -31,11 +30,13 @@ def label(args: LabelArgs) -> None:
     runtime = Runtime(args.device, "fp32")
     model = Path(args.model).expanduser()
     labeller = _dlib(model) if model.suffix == ".dat" else _own(args, runtime.device)
-    companions, unlabelled = Companions(), list[str]()
+    inputs, companions, unlabelled = find_photos(args.input, args.output), Companions(), list[str]()
+    outputs = Outputs(args.output, inputs=[source.path for source in inputs.sources if source.path])
 
-    def label_photo(file: ImageFile, outputs: Sequence[Path]) -> None:
-        copy = outputs[0].parent.parent / Path(file.name).name
-        if companions.is_mask(Path(file.location)) or (copy.exists() and companions.find(copy, LANDMARKS)):
+    def label_photo(sink: Sink) -> None:
+        file, labels = sink.source.content, sink.path("landmarks/{}.txt")
+        copy = sink.folder / Path(file.name).name
+        if copy.exists() and companions.find(copy, LANDMARKS):
             return
         photo = file.rgb()
         points = labeller(photo, given_points(file, photo.size, companions))
@@ -45,20 +46,27 @@ def label(args: LabelArgs) -> None:
         if copy.exists():
             require(copy.read_bytes() == file.read(), f"{copy} exists, and is another photo. Choose another --output.")
         else:
-            with replacing(copy) as scratch:
+            with outputs.writing(copy) as scratch:
                 scratch.write_bytes(file.read())
-        write_text(outputs[0], format_points(flip_y(points, photo.height)))
-        if not (note := outputs[0].with_name("MODEL-LABELLED.md")).exists():
-            write_text(note, f"`face3d label` wrote landmarks here. They are model-labelled, by {model.name}.\n")
+        outputs.write_text(labels, format_points(flip_y(points, photo.height)))
+        if not (note := labels.with_name("MODEL-LABELLED.md")).exists():
+            text = f"`face3d label` wrote landmarks here. They are model-labelled, by {model.name!r}.\n"
+            outputs.write_text(note, text)
 
-    predict_pictures(runtime, args.input, args.output, ["landmarks/{}.txt"], label_photo)
-    if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in names]:
+    def label_photos(sinks: Sequence[Sink]) -> None:
+        for sink in sinks:
+            label_photo(sink)
+
+    # No patterns are checked: labels that exist are kept, and are no reason to refuse.
+    failures = process(runtime, [label_photos], open_sinks(inputs.sources, args.output, outputs), patterns=())
+    report(inputs, len(inputs.sources), failures, args.output)
+    if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in dict.fromkeys(names)]:
         say("\n".join(["No face was found in these, so they have no labels:", *missed]))
     say(f"The labels are model-labelled. `face3d check --data {args.output} --output DIR` draws some.")
 
 
 def _own(args: LabelArgs, device: torch.device) -> Labeller:
-    predictor = Predictor(StoredModel.read(args.model), args.face_model, device)
+    predictor = FaceReconstructor.load(args.model, device, face_model=args.face_model)
     return lambda photo, given: next((face.landmarks for face in predictor(photo, points=given)), None)
 
 

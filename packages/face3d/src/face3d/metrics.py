@@ -1,9 +1,9 @@
 """Scores, all taken in the aligned crop."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.task import Measures, Sum
@@ -13,12 +13,16 @@ from face3d.rendering.scene import Mesh, Render, Scene
 
 
 class FaceScorer:
-    def __init__(self, network: nn.Module, scene: Scene) -> None:
-        self._network, self._scene = network, scene
+    def __init__(self, forward: Callable[[Batch], Tensor], scene: Scene) -> None:
+        """`forward` is the predictor's."""
+        self._forward, self._scene = forward, scene
 
     def evaluate(self, batch: Batch) -> Measures:
-        mesh = self._scene.build(self._scene.split(self._network(batch["image"] / 255)))
-        return self.measure(batch, mesh, self._scene.render(mesh))
+        return self.measure(batch, *self.reconstruct(batch))
+
+    def reconstruct(self, batch: Batch) -> tuple[Mesh, Render]:
+        mesh = self._scene.build(self._scene.split(self._forward(batch)))
+        return mesh, self._scene.render(mesh)
 
     @staticmethod
     def measure(batch: Batch, mesh: Mesh, render: Render) -> Measures:

@@ -1,8 +1,10 @@
 """A trained network with its face model, ready for photos."""
 
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,102 +12,195 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor, nn
 
-from accelvision_common.config import Device
-from accelvision_common.data.images import ImageInput, load_image
+from accelvision_common.console import say
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.devices.selection import choose_device
+from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.fast.layers import to_device
+from accelvision_common.inference import predictor
+from accelvision_common.inference.pictures import PictureInput, PictureList, is_several, load_picture, picture_size
+from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Inputs, Source, find_pictures
+from accelvision_common.settings import to_dict
 from face3d import refinement
+from face3d.config import EvaluateArgs, PredictOptions
 from face3d.data.alignment import Alignment
 from face3d.data.skin import skin_attention
-from face3d.detection import Detector
-from face3d.drawing import cut_outs
-from face3d.landmarks import COUNT, FIVE, Points, flaw
-from face3d.model.spec import StoredModel
+from face3d.data.sources import Companions
+from face3d.detection import checked_points, detect, given_points
+from face3d.drawing import cut_outs, overlay
+from face3d.landmarks import Points, flaw
+from face3d.metrics import FaceScorer
+from face3d.model.coefficients import Coefficients
+from face3d.model.spec import ModelSpec, StoredModel
+from face3d.original.converter import Face3DConverter
+from face3d.outputs import OVERLAY, PATTERNS, Writer
 from face3d.reconstruction import Face
 from face3d.rendering.scene import Scene
 
 _REALIGNMENTS = 2
 
 
-class Predictor:
-    """Reconstructs the faces in a photo. Get one from `face3d.load`."""
+class Photo(NamedTuple):
+    image: Image.Image
+    points: Points | None
+    """The 5 or 68 points of its one face, if they are given."""
 
-    network: nn.Module
-    """In eval mode. It maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients."""
 
-    def __init__(self, model: StoredModel, face_model: Path | None, device: torch.device, fast: bool = True) -> None:
-        self.network = to_device(model.network(), device, fast)
-        self._model = model.without_network()
-        self._face_model, self._device, self._camera = face_model, device, model.spec.camera
+class _Crops(NamedTuple):
+    photo: Photo
+    alignments: list[Alignment]
+    crops: list[Image.Image]
+
+
+class FaceReconstructor(predictor.Predictor[Photo, list[Face]]):
+    """Reconstructs the faces in a photo. Get one from `face3d.load`.
+
+    `network` maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients.
+    """
+
+    converter = Face3DConverter(StoredModel)
+    options_type = PredictOptions
+    output_patterns = PATTERNS
+    replicate_on_cpu = True
+    spec: ModelSpec
+
+    def __init__(
+        self, network: nn.Module, spec: ModelSpec, scene: Callable[[], Scene], options: PredictOptions | None = None
+    ) -> None:
+        super().__init__(network, spec, options)
+        self._read_scene = scene
 
     @classmethod
-    def load(cls, model: str | Path, face_model: str | Path | None, device: Device) -> Self:
-        path = None if face_model is None else Path(face_model)
-        return cls(StoredModel.read(model), path, torch.device(choose_device(device)))
+    def build(cls, model: StoredModel, options: PredictOptions) -> Self:
+        return cls(model.network(), model.spec, partial(model.without_network().scene, options.face_model), options)
+
+    def configure(self, options: PredictOptions) -> None:
+        require(options.refine >= 0, f"The steps of --refine must be at least 0, not {options.refine}.")
+        require(32 <= options.texture_size <= 4096, "--texture-size must be from 32 to 4096.")
+        self.options = options
 
     @cached_property
     def scene(self) -> Scene:
         """Read at first use, since `network` is of use without a licence-gated face model."""
-        return self._model.scene(self._face_model).to(self._device)
+        return self._read_scene().to(self.device)
 
     @cached_property
-    def _detector(self) -> Detector:
-        return Detector()
+    def _companions(self) -> Companions:
+        return Companions()
 
-    @torch.no_grad()
+    def setup(self) -> None:
+        self._writer = Writer(self.scene.model, self.options.formats, self.options.texture_size)
+
     def __call__(
-        self, image: ImageInput, *, points: ArrayLike | None = None, cropped: bool = False, refine: int = 0
-    ) -> list[Face]:
-        """The faces in a path, PIL image or array, from the largest down.
+        self,
+        image: PictureInput | PictureList,
+        *,
+        points: ArrayLike | Tensor | Sequence[Any] | None = None,
+        cropped: bool = False,
+        refine: int = 0,
+    ) -> Any:
+        """The faces in a path, PIL image, array or tensor, from the largest down; for several, a list for each.
 
         None is searched for if `points` gives one face's 5 or 68 points (pixels, y down), or if the picture is
-        `cropped` already. `refine` is a number of steps of fitting each face to the photo.
+        `cropped` already. Several pictures take an entry of `points` each, which may be None. `refine` is a number
+        of steps of fitting each face to the photo.
         """
-        require(refine >= 0, f"The steps of refinement must be at least 0, not {refine}.")
-        photo = load_image(image)
-        given = None if points is None else _checked(np.asarray(points, np.float64), photo.size)
-        if cropped:
-            alignments = [Alignment.whole(photo.size, self._camera)]
-        elif given is not None:
-            alignments = [Alignment.of(given, photo.size, self._camera)]
-        else:
-            alignments = [self._settled(photo, guess) for guess in self._detector(photo)]
-        return [self._reconstruct(photo, alignment, given, refine) for alignment in alignments]
+        self.setup()
+        several, reconstructor = is_several(image), self.with_options(cropped=cropped, refine=refine)
+        images: list[Any] = list(image) if several else [image]  # type: ignore[arg-type]
+        each: list[Any] = list(points) if several and points is not None else [points] * len(images)  # type: ignore[arg-type]
+        require(len(each) == len(images), f"There are {len(images)} pictures, and points for {len(each)}.")
 
-    def _settled(self, photo: Image.Image, guess: Points) -> Alignment:
-        """The alignment by the network's own landmarks, which are far better than a detector's box."""
-        alignment = Alignment.of(guess, photo.size, self._camera)
+        def read(index: int) -> Photo:
+            photo = load_picture(images[index])
+            return Photo(photo, None if each[index] is None else checked_points(each[index], photo.size))
+
+        found = reconstructor.predict_many(read, map(picture_size, images))
+        return found if several else found[0]
+
+    def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
+        return find_photos(path, output, columns)
+
+    def read(self, source: Source) -> Photo:
+        photo = load_picture(source.content)
+        return Photo(photo, given_points(source.content, photo.size, self._companions))
+
+    def preprocess(self, item: Photo) -> Prepared[_Crops]:
+        size, camera = item.image.size, self.spec.camera
+        if self.options.cropped:
+            alignments = [Alignment.whole(size, camera)]
+        elif item.points is not None:
+            alignments = [Alignment.of(item.points, size, camera)]
+        else:
+            alignments = [self._realigned(item, Alignment.of(guess, size, camera)) for guess in detect(item.image)]
+        return self._cut(item, alignments)
+
+    def _cut(self, photo: Photo, alignments: list[Alignment]) -> Prepared[_Crops]:
+        crops = [alignment.cut(photo.image) for alignment in alignments]
+        return Prepared([{"image": to_tensor(crop)[None]} for crop in crops], _Crops(photo, alignments, crops))
+
+    def _realigned(self, photo: Photo, alignment: Alignment) -> Alignment:
+        """By the network's own landmarks, which are far better than a detector's box."""
         for _ in range(_REALIGNMENTS):
-            mesh = self.scene.build(self.scene.split(self.network(self._tensor(alignment.cut(photo)))))
-            landmarks = alignment.to_photo(mesh.landmarks[0].cpu().numpy())
-            if not np.isfinite(landmarks).all() or flaw(landmarks, photo.size):
+            [[output]] = self.run([self._cut(photo, [alignment])])
+            landmarks = alignment.to_photo(self.scene.build(self.scene.split(output)).landmarks[0].cpu().numpy())
+            if not np.isfinite(landmarks).all() or flaw(landmarks, photo.image.size):
                 break
-            alignment = Alignment.of(landmarks, photo.size, self._camera)
+            alignment = Alignment.of(landmarks, photo.image.size, self.spec.camera)
         return alignment
 
-    def _reconstruct(self, photo: Image.Image, alignment: Alignment, given: Points | None, steps: int) -> Face:
-        scene, crop = self.scene, alignment.cut(photo)
-        pixels = self._tensor(crop)
-        output = self.network(pixels)
-        if steps:
+    def forward(self, batch: Batch) -> Tensor:
+        coefficients: Tensor = self.fast_network(batch["image"] / 255)
+        return coefficients
+
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[_Crops]) -> list[Face]:
+        photo, alignments, crops = prepared.context
+        return [self._face(photo.points, *each) for each in zip(outputs, alignments, crops, strict=True)]
+
+    def _face(self, given: Points | None, output: Tensor, alignment: Alignment, crop: Image.Image) -> Face:
+        scene = self.scene
+        if steps := self.options.refine:
             points = None if given is None else output.new_tensor(alignment.to_crop(given))[None]
-            attention = self._tensor(skin_attention(crop))
-            output = refinement.refine(scene, self._model.spec.loss, output, pixels, attention, points, steps)
+            pixels, attention = (to_tensor(one)[None].to(output.device) / 255 for one in (crop, skin_attention(crop)))
+            output = refinement.refine(scene, self.spec.loss, output, pixels, attention, points, steps)
         mesh = scene.build(scene.split(output))
         return Face.of(scene, mesh, alignment, crop, cut_outs(scene.render(mesh))[0])
 
-    def _tensor(self, picture: Image.Image) -> Tensor:
-        """(1, C, H, W) in [0, 1]."""
-        return to_tensor(picture)[None].to(self._device) / 255
+    def render(self, item: Photo, result: list[Face]) -> Image.Image:
+        return overlay(item.image, result)
+
+    def write(self, item: Photo, result: list[Face], sink: Sink) -> None:
+        if not result:
+            say(f"No face was found in {sink.source.location}")
+        sink.image(OVERLAY, self.render(item, result), quality=90)
+        self._writer.write(item.image, result, item.points, sink)
+
+    @classmethod
+    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> FaceScorer:
+        reconstructor = cls.for_command(model, args, device)
+        return FaceScorer(reconstructor.forward, reconstructor.scene)
+
+    def onnx_spec(self) -> OnnxSpec:
+        spec, size, random = self.spec, self.spec.camera.size, torch.Generator().manual_seed(0)
+        return OnnxSpec(
+            examples=[{"crop": torch.rand(batch, 3, size, size, generator=random)} for batch in (2, 1)],
+            free_axes={"crop": {0: "batch"}},
+            outputs=["coefficients"],
+            metadata={
+                "crop": f"float32 NCHW, RGB, value / 255; {size} px square, aligned by five points",
+                "coefficients": dict(zip(Coefficients._fields, spec.modes.widths, strict=True)),
+                "expression_names": spec.face_model.expression_names if spec.face_model else (),
+                "expression_range": "clamp exp to [0, 1] where the expressions have names",
+                "camera": to_dict(spec.camera),
+            },
+        )
 
 
-def _checked(points: Points, photo_size: tuple[int, int]) -> Points:
-    require(
-        points.shape in ((len(FIVE), 2), (COUNT, 2)) and np.isfinite(points).all(),
-        f"A face's points are finite numbers of shape (5, 2) or (68, 2), not {points.shape}.",
-    )
-    reason = flaw(points, photo_size)
-    require(not reason, f"These are not a face's points: {reason}.")
-    return points
+def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
+    """The pictures that are not another's skin mask."""
+    found, companions = find_pictures(path, output, columns), Companions()
+    return replace(found, sources=[one for one in found.sources if not (one.path and companions.is_mask(one.path))])
+
+
+Predictor = FaceReconstructor  # its name in 0.1

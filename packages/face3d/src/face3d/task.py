@@ -22,6 +22,7 @@ from face3d.model.arcface import ArcFace
 from face3d.model.network import CoefficientNetwork
 from face3d.model.spec import FACE_MODEL, ModelSpec
 from face3d.original.checkpoints import read_any
+from face3d.predict import FaceReconstructor
 from face3d.rendering.scene import Mesh, Render, Scene
 from face3d.schedules import rate_factor
 
@@ -61,9 +62,8 @@ class Face3D(Task):
         return self._losses(batch, photos, *self._reconstruct(photos))
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
-        photos = batch["image"] / 255
-        mesh, render = self._reconstruct(photos)
-        return FaceScorer.measure(batch, mesh, render), self._losses(batch, photos, mesh, render)
+        mesh, render = FaceScorer(self._predictor().forward, self.scene).reconstruct(batch)
+        return FaceScorer.measure(batch, mesh, render), self._losses(batch, batch["image"] / 255, mesh, render)
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
         photos = batch["image"] / 255
@@ -90,7 +90,10 @@ class Face3D(Task):
         return losses | priors
 
     def evaluate(self, batch: Batch) -> Measures:
-        return FaceScorer(self.network, self.scene).evaluate(batch)
+        return FaceScorer(self._predictor().forward, self.scene).evaluate(batch)
+
+    def _predictor(self) -> FaceReconstructor:
+        return FaceReconstructor(self.network, self.spec, lambda: self.scene)
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return FaceScorer.summarize(gathered)

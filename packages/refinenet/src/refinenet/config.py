@@ -321,7 +321,7 @@ class EvaluateArgs(ViewArgs, arguments.EvaluateArgs):
     classes: Path | None = None
     """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
     output: Path | None = None
-    """A folder for the confusion matrix, as confusion.png and confusion.json."""
+    """A folder for scores.json, and for the confusion matrix as confusion.png and confusion.json."""
 
 
 @dataclass(frozen=True, kw_only=True)

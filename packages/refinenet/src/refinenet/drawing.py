@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from accelvision_common.drawing import contact_sheet
+from accelvision_common.inference.tiling import strips
 from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
@@ -39,7 +40,11 @@ def label_image(classes: NDArray[Any], labels: Labels) -> Image.Image:
 
 
 def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels) -> Image.Image:
-    return Image.blend(photo, Image.fromarray(palette(labels)[classes]), 0.55)
+    drawn, colours = Image.new("RGB", photo.size), palette(labels)
+    for rows in strips(photo.height, 8 * photo.width):  # each pixel is copied several times on the way
+        strip = photo.crop((0, rows.start, photo.width, rows.stop))
+        drawn.paste(Image.blend(strip, Image.fromarray(colours[classes[rows]]), 0.55), (0, rows.start))
+    return drawn
 
 
 def sample_sheet(

@@ -1,20 +1,34 @@
 """Scores, all from one confusion matrix over the whole split."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from accelvision_common.atomic import to_json
 from accelvision_common.data.samples import Batch
+from accelvision_common.inference.tiling import strips
+from accelvision_common.storage.outputs import Outputs
 from accelvision_common.task import Measures, Sum
 from refinenet.data.labels import VOID, Labels
-from refinenet.segmentation import Segmenter
+from refinenet.drawing import confusion_picture
+from refinenet.segmentation import decide
+
+if TYPE_CHECKING:
+    from refinenet.predict import Segmenter
 
 
 def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
     """Pixels by label (row) and prediction (column). Unlike `bincount`, it does not wait for the device."""
-    cells = torch.where(labels == VOID, count * count, labels.long() * count + predicted).flatten()
-    return cells.new_zeros(count * count + 1).scatter_add_(0, cells, torch.ones_like(cells))[:-1].view(count, count)
+    counts = labels.new_zeros(count * count + 1, dtype=torch.int64)
+    for rows in strips(len(labels), 4 * labels[0].numel()):  # each pixel takes several int64s on the way
+        cells = torch.where(
+            labels[rows] == VOID, count * count, labels[rows].long() * count + predicted[rows]
+        ).flatten()
+        counts.scatter_add_(0, cells, torch.ones_like(cells))
+    return counts[:-1].view(count, count)
 
 
 def scores(confusion: Tensor, labels: Labels) -> dict[str, float]:
@@ -38,15 +52,27 @@ def _mean(values: Sequence[float]) -> float:
 
 
 class SegmentationScorer:
-    def __init__(self, segmenter: Segmenter, labels: Labels) -> None:
+    report_files: Sequence[str] = ("confusion.json", "confusion.png")
+
+    def __init__(self, segmenter: "Segmenter", labels: Labels) -> None:
         self._segmenter, self._labels = segmenter, labels
 
     def evaluate(self, batch: Batch) -> Measures:
-        return self.compare([self._segmenter(image) for image in batch["image"]], batch["labels"])
+        return self.compare(self._segmenter.logits(batch["image"]), batch["labels"])
 
-    def compare(self, predicted: Sequence[Tensor], labels: Sequence[Tensor]) -> Measures:
-        guesses, truths = (torch.cat([one.flatten() for one in maps]) for maps in (predicted, labels))
-        return {"confusion": Sum(confusion_matrix(guesses, truths, self._labels.count))}
+    def compare(self, logits: Sequence[Sequence[Tensor]], labels: Sequence[Tensor]) -> Measures:
+        """From the logits of each picture's views."""
+        pairs = zip(logits, labels, strict=True)
+        each = [confusion_matrix(decide(views, truth.shape), truth, self._labels.count) for views, truth in pairs]
+        return {"confusion": Sum(torch.stack(each).sum(dim=0))}
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return scores(gathered["confusion"], self._labels)
+
+    def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:
+        confusion, (table, picture) = gathered["confusion"], self.report_files
+        outputs.write_text(
+            folder / table, to_json({"classes": self._labels.names, "pixels": confusion.tolist()}) + "\n"
+        )
+        with outputs.writing(folder / picture) as scratch:
+            confusion_picture(confusion, self._labels).save(scratch)

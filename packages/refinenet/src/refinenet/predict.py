@@ -1,53 +1,123 @@
 """A trained network, ready for pictures."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from PIL import Image
+from torch import Tensor
 
-from accelvision_common.config import Device
-from accelvision_common.data.images import ImageInput, load_image
-from accelvision_common.devices.selection import choose_device
-from accelvision_common.fast.layers import to_device
-from refinenet.config import TILE, ViewArgs
-from refinenet.model.spec import StoredModel
-from refinenet.segmentation import Segmenter
+from accelvision_common.data.pixels import to_tensor
+from accelvision_common.data.samples import Batch
+from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.tiling import Tiling
+from accelvision_common.pretrained import Normalize
+from refinenet.config import COARSEST_STRIDE, TILE, EvaluateArgs, ViewArgs, validate_view
+from refinenet.drawing import label_image, overlay
+from refinenet.metrics import SegmentationScorer
+from refinenet.model.network import OUTPUT_STRIDE
+from refinenet.model.spec import ModelSpec, StoredModel
+from refinenet.original.converter import RefineNetConverter
+from refinenet.segmentation import Views, decide
+
+_REACH = 256  # pixels
+
+Classes = NDArray[np.int16]
+"""(H, W)."""
 
 
-class Predictor:
-    """Gives each pixel of a picture a class. Get one from `refinenet.load`."""
+class Segmenter(PicturePredictor[Classes]):
+    """Gives each pixel of a picture a class. Get one from `refinenet.load`.
 
-    network: nn.Module
-    """In eval mode. It maps normalised RGB (N, 3, H, W) to logits (N, classes, H / 4, W / 4)."""
-    class_names: tuple[str, ...]
+    `network` maps normalised RGB (N, 3, H, W) to logits (N, classes, H / 4, W / 4).
+    """
 
-    def __init__(self, model: StoredModel, device: torch.device, fast: bool = True) -> None:
-        self.network, self.class_names = to_device(model.network(), device, fast), model.spec.labels.names
-        self._spec = model.spec
+    converter = RefineNetConverter(StoredModel)
+    options_type = ViewArgs
+    output_patterns = ("{}.png", "{}.overlay.jpg")
+    spec: ModelSpec
+    tiling: Tiling
 
     @classmethod
-    def load(cls, model: str | Path, device: Device) -> Self:
-        return cls(StoredModel.read(model), torch.device(choose_device(device)))
+    def build(cls, model: StoredModel, options: ViewArgs) -> Self:
+        return cls(model.network(), model.spec, options)
+
+    def configure(self, options: ViewArgs) -> None:
+        self.options, self.class_names, score = options, self.spec.labels.names, self.spec.score
+        self._size = self.spec.size if options.size is None else options.size
+        self._scales = score.scales if options.scales is None else options.scales
+        self._flip, self._normalize = options.flip or score.flip, Normalize(self.spec.mean, self.spec.std)
+        validate_view(self._size, self._scales, options.tile)
+        self.tiling = Tiling.of(options.tile, _REACH, align=COARSEST_STRIDE, reduction=OUTPUT_STRIDE)
 
     def __call__(
         self,
-        image: ImageInput,
+        image: PictureInput | PictureList,
         *,
         size: int | None = None,
         scales: Sequence[float] | None = None,
         flip: bool = False,
         tile: int = TILE,
-    ) -> NDArray[np.int64]:
-        """The classes (H, W) of a path, PIL image or array, at exactly its size.
+    ) -> Any:
+        """The int64 classes (H, W) of a path, PIL image, array or tensor; or a list of them, for a list or a batch.
 
         The network sees the picture with its shorter side at `size` pixels: by default as in training, and with 0
         as it is. Predictions are averaged over `scales` and, with `flip`, the mirror image. A picture with more
         pixels than a square of side `tile` is taken in tiles.
         """
-        view = ViewArgs(size=size, scales=None if scales is None else tuple(scales), flip=flip, tile=tile)
-        pixels = torch.from_numpy(np.array(load_image(image))).to(next(self.network.parameters()).device)
-        return Segmenter(self.network, self._spec, view)(pixels.permute(2, 0, 1)).cpu().numpy()
+        segmenter = self.with_options(size=size, scales=None if scales is None else tuple(scales), flip=flip, tile=tile)
+        return segmenter.map_pictures(image, lambda classes: classes.astype(np.int64))
+
+    def preprocess(self, item: Image.Image) -> Prepared[Views]:
+        return self._prepare(to_tensor(item))
+
+    def _prepare(self, picture: Tensor) -> Prepared[Views]:
+        views = Views.of(picture, self._size, self._scales, self._flip)
+        return Prepared([{"picture": view} for view in views.cut(picture, self.spec.mean, self.tiling)], views)
+
+    def forward(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.fast_network(self._normalize.to(self.device)(batch["picture"] / 255))
+        return logits
+
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Classes:
+        return decide(prepared.context.aligned(outputs), prepared.context.picture).cpu().numpy()
+
+    def logits(self, pictures: Sequence[Tensor]) -> list[list[Tensor]]:
+        """For each uint8 picture (3, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
+        prepared = [self._prepare(picture) for picture in pictures]
+        return [one.context.aligned(outputs) for one, outputs in zip(prepared, self.run(prepared), strict=True)]
+
+    def render(self, item: Image.Image, result: Classes) -> Image.Image:
+        return overlay(item, result, self.spec.labels)
+
+    def write(self, item: Image.Image, result: Classes, sink: Sink) -> None:
+        sink.image("{}.png", label_image(result, self.spec.labels))
+        sink.image("{}.overlay.jpg", self.render(item, result), quality=90)
+
+    @classmethod
+    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Any, device: torch.device) -> SegmentationScorer:
+        return SegmentationScorer(cls.for_command(model, args, device), samples.labels)
+
+    def onnx_spec(self) -> OnnxSpec:
+        random = torch.Generator().manual_seed(0)
+        shapes = [(2, 3, 4 * COARSEST_STRIDE, 5 * COARSEST_STRIDE), (1, 3, 105, 75)]
+        return OnnxSpec(
+            examples=[{"picture": torch.randn(shape, generator=random)} for shape in shapes],
+            free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
+            outputs=["logits"],
+            metadata={
+                "picture": "float32 NCHW, RGB, (value / 255 - mean) / std",
+                "mean": self.spec.mean,
+                "std": self.spec.std,
+                "shorter_side": self.spec.size or None,
+                "logits": "float32 NCHW at stride 4; resize bilinearly without aligning corners, then take the argmax",
+                "classes": self.class_names,
+            },
+        )
+
+
+Predictor = Segmenter  # its name in 0.1

@@ -1,78 +1,84 @@
-"""Running the network on one picture of any size."""
+"""From a picture of any size to the network's inputs, and from their logits to a class for each pixel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from accelvision_common.inference.tiling import round_up, run_tiled
-from accelvision_common.pretrained import Normalize
-from refinenet.config import COARSEST_STRIDE, ViewArgs, validate_view
-from refinenet.data.transforms import working_size
-from refinenet.losses import resize_logits
+from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
+from refinenet.config import COARSEST_STRIDE
 from refinenet.model.network import OUTPUT_STRIDE
-from refinenet.model.spec import ModelSpec
 
-_OVERLAP = 256  # pixels
-_MOST_SCORES = 2**26  # held at the picture's size at once: 256 MB
+Shape = tuple[int, int]
+"""Height and width."""
 
 
-class Segmenter:
-    def __init__(self, network: nn.Module, spec: ModelSpec, view: ViewArgs | None = None) -> None:
-        view = view or ViewArgs()
-        self._network, self._normalize = network, Normalize(spec.mean, spec.std)
-        self._size = spec.size if view.size is None else view.size
-        self._scales = spec.score.scales if view.scales is None else view.scales
-        self._flip = view.flip or spec.score.flip
-        validate_view(self._size, self._scales, view.tile)
-        self._tile = round_up(view.tile, COARSEST_STRIDE)
+@dataclass(frozen=True)
+class Views:
+    """The ways in which the network looks at one picture."""
 
-    def __call__(self, picture: Tensor) -> Tensor:
-        """uint8 (3, H, W) to the class of each pixel (H, W)."""
-        return decide(self.views(picture), picture.shape[-2:])
+    picture: Shape
+    each: Sequence[tuple[Shape, bool]]
+    """A size, and whether it is the mirror image."""
 
-    @torch.no_grad()
-    def views(self, picture: Tensor) -> list[Tensor]:
-        """Logits (1, classes, h, w) that span the picture, for each scale and mirror image."""
-        x = self._normalize.to(picture.device)(picture[None] / 255)
+    @classmethod
+    def of(cls, picture: Tensor, shorter_side: int, scales: Sequence[float], flip: bool) -> Self:
+        height, width = picture.shape[-2:]
+        factor = scale_to_shorter_side((height, width), shorter_side) if shorter_side else 1
+        working = round(height * factor), round(width * factor)
+        sizes = [(max(round(working[0] * scale), 1), max(round(working[1] * scale), 1)) for scale in scales]
+        return cls((height, width), [(size, mirrored) for size in sizes for mirrored in (False, True)[: 1 + flip]])
+
+    def cut(self, picture: Tensor, mean: Sequence[float], tiling: Tiling) -> Iterator[Tensor]:
+        """Each view (1, 3, h, w) of uint8 (3, H, W), from 0 to 255, padded with the `mean` colour."""
+        scaled = picture
+        for size, mirrored in self.each:
+            tiled = tiling.applies(size)
+            if not mirrored:
+                scaled = _resized(picture, size, torch.uint8 if tiled else torch.float32)
+            # Some encoders need a whole cell of their coarsest map.
+            padded = [round_up(side, COARSEST_STRIDE) if tiled else max(side, COARSEST_STRIDE) for side in size]
+            yield _padded(scaled.flip(-1) if mirrored else scaled, padded, mean)[None]
+
+    def aligned(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """The logits of each view, without its padding and the right way round."""
         views = []
-        for scale in self._scales:
-            height, width = (max(round(side * scale), 1) for side in working_size(x.shape[-2:], self._size))
-            scaled = x
-            if (height, width) != x.shape[-2:]:
-                scaled = F.interpolate(x, (height, width), mode="bilinear", antialias=height < x.shape[-2])
-            views.append(self._logits(scaled))
-            if self._flip:
-                views.append(self._logits(scaled.flip(-1)).flip(-1))
+        for logits, ((height, width), mirrored) in zip(outputs, self.each, strict=True):
+            on_picture = logits[..., : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
+            views.append(on_picture.flip(-1) if mirrored else on_picture)
         return views
 
-    def _logits(self, x: Tensor) -> Tensor:
-        height, width = x.shape[-2:]
-        logits: Tensor
-        if height * width > self._tile**2:
-            x = F.pad(x, (0, round_up(width, COARSEST_STRIDE) - width, 0, round_up(height, COARSEST_STRIDE) - height))
-            overlap = round_up(min(_OVERLAP, self._tile // 4), COARSEST_STRIDE)
-            logits = run_tiled(self._network, x, self._tile, overlap, COARSEST_STRIDE, OUTPUT_STRIDE)
-        else:  # some encoders need a whole cell of their coarsest map
-            logits = self._network(F.pad(x, (0, max(COARSEST_STRIDE - width, 0), 0, max(COARSEST_STRIDE - height, 0))))
-        return logits[..., : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
+
+def _resized(picture: Tensor, size: Shape, dtype: torch.dtype) -> Tensor:
+    """Channel by channel, since all three of a large photo would take 12 bytes a pixel."""
+    if picture.shape[1:] == size:
+        return picture
+    resized = picture.new_empty((len(picture), *size), dtype=dtype)
+    for channel, target in zip(picture, resized, strict=True):
+        values = F.interpolate(channel.float()[None, None], size, mode="bilinear", antialias=size[0] < len(channel))
+        target.copy_(values[0, 0] if dtype.is_floating_point else values[0, 0].round_())
+    return resized
+
+
+def _padded(view: Tensor, size: Sequence[int], mean: Sequence[float]) -> Tensor:
+    if list(view.shape[1:]) == size:
+        return view
+    colour = 255 * torch.tensor(mean)
+    canvas = (colour if view.is_floating_point() else colour.round()).to(view)[:, None, None].repeat(1, *size)
+    canvas[:, : view.shape[1], : view.shape[2]] = view
+    return canvas
 
 
 def decide(views: Sequence[Tensor], size: Sequence[int]) -> Tensor:
-    """The likeliest class of each pixel at `size`. Classes take turns, so that a huge picture fits in memory."""
-    if len(views) > 1:
-        views = [logits.softmax(dim=1) for logits in views]
-    at_once = max(_MOST_SCORES // math.prod(size), 1)
-
-    def best_from(first: int) -> tuple[Tensor, Tensor]:
-        total, *others = (resize_logits(view[:, first : first + at_once], size)[0] for view in views)
-        top, classes = sum(others, total).max(dim=0)
-        return top, classes + first
-
-    best, classes = best_from(0)
-    for first in range(at_once, views[0].shape[1], at_once):
-        top, candidates = best_from(first)
-        best, classes = torch.maximum(best, top), torch.where(top > best, candidates, classes)
+    """The likeliest class (H, W) of each pixel at `size`, as int16. In strips, which bounds the memory."""
+    views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
+    classes = views[0].new_empty(tuple(size), dtype=torch.int16)
+    views = [view.contiguous() for view in views]
+    for rows in strips(size[0], views[0].shape[1] * size[1]):
+        total, *others = (resize_strip(view, size, rows)[0] for view in views)
+        classes[rows] = sum(others, total).max(dim=0).indices
     return classes

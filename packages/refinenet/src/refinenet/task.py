@@ -1,5 +1,6 @@
 """Segmentation as a task for the engine."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,11 +26,14 @@ from refinenet.model.encoders import parameters_above
 from refinenet.model.network import RefineNet
 from refinenet.model.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
+from refinenet.predict import Segmenter
 from refinenet.schedules import rate_factor
-from refinenet.segmentation import Segmenter, decide
+from refinenet.segmentation import decide
 
 _ALGORITHMS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 _DRAWN = 6  # pictures
+_MAX_DRAWN_PIXELS = 2**21
+_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of a picture in validation; the latter counts each class
 _WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's masks have
 
 
@@ -90,23 +94,27 @@ class Segmentation(Task):
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
         """Scores and losses of whole pictures, from one pass. The losses are those of the first scale."""
-        predicted, losses = [], []
-        for image, labels in zip(batch["image"], batch["labels"], strict=True):
-            views = self.segmenter.views(image)
-            predicted.append(decide(views, labels.shape))
-            losses.append(self.loss(views[0], labels[None]))
+        logits, losses = self.segmenter.logits(batch["image"]), []
+        most = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
+        for views, labels in zip(logits, batch["labels"], strict=True):
+            sampled = _subsampled(labels, most)  # the loss of a huge picture is estimated; its scores are exact
+            share = sampled.numel() / labels.numel()
+            named = self.loss(views[0], sampled[None])
+            losses.append({name: Mean(loss.total / share, loss.weight / share) for name, loss in named.items()})
         sums = {name: Mean(*torch.stack([torch.stack(one[name]) for one in losses]).sum(0)) for name in losses[0]}
-        return self.scorer.compare(predicted, batch["labels"]), sums
+        return self.scorer.compare(logits, batch["labels"]), sums
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return self.scorer.summarize(gathered)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         labels, images = self.spec.labels, batch["image"][:_DRAWN]
-        photos = [to_image(image) for image in images]
+        truths = [_subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
+        photos = [to_image(_subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
+        pairs = zip(self.segmenter.logits(images), truths, strict=True)
         layers = {
-            "labels": [classes.cpu().numpy() for classes in batch["labels"][:_DRAWN]],
-            "prediction": [self.segmenter(image).cpu().numpy() for image in images],
+            "labels": [classes.cpu().numpy() for classes in truths],
+            "prediction": [decide(views, classes.shape).cpu().numpy() for views, classes in pairs],
         }
         names = dict(enumerate(labels.names)) | {_WANDB_VOID: "not labelled"}
         masks = [
@@ -138,3 +146,10 @@ class Segmentation(Task):
             f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
         )
         return model.weights
+
+
+def _subsampled(maps: Tensor, most: int) -> Tensor:
+    """Every n-th row and column of (..., H, W), which leaves about `most` pixels at most."""
+    step = math.ceil(math.sqrt(maps.shape[-2:].numel() / most))
+    top, left = (min(step, side) // 2 for side in maps.shape[-2:])
+    return maps[..., top::step, left::step]

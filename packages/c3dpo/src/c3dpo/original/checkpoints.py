@@ -64,7 +64,7 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
     return StoredModel(spec, _renamed(state, spec, path, source), path)
 
 
-def write_original(model: StoredModel, path: Path) -> None:
+def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> None:
     spec, beside = model.spec, path.with_name(_SETTINGS_FILE)
     require(
         spec.camera.projection != "perspective",
@@ -84,7 +84,9 @@ def write_original(model: StoredModel, path: Path) -> None:
         )
     else:
         write_text(beside, yaml.safe_dump(nested(settings)))
-    write_pickle(path, {original_name(name): _as_convolution(value) for name, value in model.weights.items()})
+    write_pickle(
+        path, {original_name(name): _as_convolution(value) for name, value in model.weights.items()}, overwrite
+    )
     say(f"Wrote {path}, with its settings in {beside}")
     if spec.normalize.scale == "sample":
         say(

@@ -4,18 +4,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelvision_common.config import Device
+from accelvision_common.errors import require
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs:
+class _WritingArgs:
+    overwrite: bool = False
+    """Replace a file that is in the way, instead of moving it aside or refusing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(_WritingArgs):
     model: str
-    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
+    """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     data: str
     """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
     columns: tuple[str, ...] = ()
     """Where a table's columns have other names than ours: pairs such as image=photo."""
     max_samples: int | None = None
     """Score only so many samples."""
+    output: Path | None = None
+    """A folder for scores.json, and for what else the task reports."""
     skip_bad: bool = False
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"
@@ -23,25 +32,38 @@ class EvaluateArgs:
     fast: bool = True
     """Take faster ways to the same numbers, to rounding."""
 
+    def validate(self) -> None:
+        """Refuse, before the data is read, what cannot work."""
+
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs:
+class PredictArgs(_WritingArgs):
     model: str
-    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
+    """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     input: Path
     """A file, a folder that is searched at every depth, or a table."""
     columns: tuple[str, ...] = ()
     """Where a table's columns have other names than ours: pairs such as image=photo."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
+    max_samples: int | None = None
+    """Take only the first so many pictures."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""
     fast: bool = True
     """Take faster ways to the same numbers, to rounding."""
 
+    def validate(self) -> None:
+        require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
+
+    @property
+    def max_inputs(self) -> int | None:
+        """How many of the files, or of a table's pictures, are taken."""
+        return self.max_samples
+
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertArgs:
+class ConvertArgs(_WritingArgs):
     input: Path
     """An original's checkpoint, or a model of ours."""
     output: Path
@@ -49,9 +71,9 @@ class ConvertArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportArgs:
+class ExportArgs(_WritingArgs):
     model: str
-    """A run folder, one of its checkpoints, a .safetensors file, or hf:OWNER/NAME."""
+    """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     output: Path
     """The .onnx file to write."""
 

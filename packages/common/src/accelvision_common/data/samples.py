@@ -1,7 +1,7 @@
 """Samples and batches. All randomness comes in through a `SampleKey`, so data loading has no state to save."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ from torch import Tensor
 from accelvision_common.data.check import Findings
 
 Loaded = TypeVar("Loaded")
+
+_MAX_BATCH_PIXELS = 2**24
 
 Batch = Mapping[str, Any]
 """Tensors whose first axis is the sample, or lists with a tensor for each sample."""
@@ -60,6 +62,12 @@ def in_threads(load: Callable[[SampleKey], Loaded], keys: Sequence[SampleKey]) -
     """For work that is mostly Pillow's, which lets other threads run. A loading process has only one."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(load, keys))
+
+
+def whole_pictures_per_batch(sizes: Iterable[tuple[int, int]]) -> int | None:
+    """The `max_batch_size` of a split whose batches hold pictures at their own sizes. None where all are small."""
+    count = _MAX_BATCH_PIXELS // max((width * height for width, height in sizes), default=1)
+    return max(count, 1) if count < Samples.eval_batch_size else None
 
 
 def stack(arrays: Sequence[Any]) -> Tensor:

@@ -1,1 +1,1 @@
-"""Using a trained model: over a folder, in tiles, or as ONNX."""
+"""Using a trained model: on single inputs, over a folder, or as ONNX."""

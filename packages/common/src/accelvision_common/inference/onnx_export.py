@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +13,17 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.atomic import replacing
 from accelvision_common.console import say
-from accelvision_common.errors import RunError, require
+from accelvision_common.errors import RunError
+from accelvision_common.inference.predictor import OnnxSpec
+from accelvision_common.storage.outputs import Outputs
 
 _TOLERANCE = 2e-3  # of an output's largest magnitude
 
 
-def export_onnx(
-    network: nn.Module,
-    path: Path,
-    examples: Sequence[Mapping[str, Tensor]],
-    free_axes: Mapping[str, Mapping[int, str]],
-    outputs: Sequence[str],
-    metadata: Mapping[str, Any],
-) -> None:
-    """Trace `network` on the first example of its named inputs, and compare onnxruntime with it on all.
-
-    The examples should differ along each of `free_axes`, and the first must exceed 1 along them.
-    `metadata` says how to prepare inputs and read outputs; it is stored as JSON under `accelvision`.
-    """
-    require(path.suffix == ".onnx", f"--output must end in .onnx, unlike {path.name}.")
+def export_onnx(network: nn.Module, spec: OnnxSpec, task: str, path: Path, outputs: Outputs) -> None:
+    """Trace `network` on the first of the examples, and compare onnxruntime with it on all."""
+    examples = spec.examples
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's notices about its own internals
@@ -41,16 +31,16 @@ def export_onnx(
             network,
             tuple(examples[0].values()),
             input_names=list(examples[0]),
-            output_names=list(outputs),
-            dynamic_shapes=tuple(dict(free_axes[name]) for name in examples[0]),
+            output_names=list(spec.outputs),
+            dynamic_shapes=tuple(dict(spec.free_axes[name]) for name in examples[0]),
             verbose=False,
         )
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
-    onnx.helper.set_model_props(model, {"accelvision": json.dumps(metadata)})
-    with replacing(path) as scratch:
+    onnx.helper.set_model_props(model, {"accelvision": json.dumps({"task": task, **spec.metadata})})
+    with outputs.writing(path) as scratch:
         onnx.save(model, scratch)
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         error = max(_disagreement(network, session, example) for example in examples)

@@ -1,54 +1,99 @@
-"""Running a network over a picture that is too large to take at once."""
+"""Working on a picture that is too large to take at once: in tiles for a network, and in strips after it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+_MAX_STRIP_VALUES = 2**24  # 64 MB of float32
+_MAX_ENLARGED_ASPECT = 32
 
 
 def round_up(side: int, multiple: int) -> int:
     return math.ceil(side / multiple) * multiple
 
 
-def tile_starts(length: int, tile: int, overlap: int, align: int = 1) -> list[int]:
-    """Where tiles begin along one side, so that they cover it and overlap by at least `overlap`.
-
-    Starts are multiples of `align`, as `length`, `tile` and `overlap` must be.
-    """
-    if length <= tile:
-        return [0]
-    gaps = math.ceil((length - tile) / (tile - overlap))
-    return [align * round(index * (length - tile) / gaps / align) for index in range(gaps + 1)]
+def scale_to_shorter_side(sides: Sequence[int], shorter: int) -> float:
+    """The factor that brings the shorter side to `shorter`. A sliver is enlarged less, or it would fill the memory."""
+    by_area = shorter * math.sqrt(_MAX_ENLARGED_ASPECT / math.prod(sides))
+    return min(shorter / min(sides), max(by_area, 1))
 
 
-def run_tiled(
-    network: Callable[[Tensor], Tensor], picture: Tensor, tile: int, overlap: int, align: int = 1, reduction: int = 1
-) -> Tensor:
-    """`network` over (1, C, H, W) in square tiles, cross-faded where they overlap.
+@dataclass(frozen=True)
+class Tiling:
+    """Square tiles, cross-faded where they overlap. The picture's sides and all these are multiples of `align`."""
 
-    `align` is the network's stride: all tiles then see the same pixel grid. Its output, and so the result, is
-    smaller than its input by `reduction`, which must divide `align`.
-    """
-    height, width = picture.shape[-2:]
-    total: Tensor | None = None
-    weights = picture.new_zeros(height // reduction, width // reduction, dtype=torch.float32)
-    for top in tile_starts(height, tile, overlap, align):
-        for left in tile_starts(width, tile, overlap, align):
-            result = network(picture[..., top : top + tile, left : left + tile]).float()
-            down, across = (_fade(length, overlap // reduction, result) for length in result.shape[-2:])
-            weight = down[:, None] * across
-            if total is None:
-                total = result.new_zeros(*result.shape[:-2], *weights.shape)
-            row, column = top // reduction, left // reduction
-            window = (..., slice(row, row + len(down)), slice(column, column + len(across)))
-            total[window] += result * weight
-            weights[window] += weight
-    assert total is not None
-    return total.div_(weights)
+    tile: int
+    overlap: int
+    align: int = 1
+    """The network's stride: all tiles then see the same pixel grid."""
+    reduction: int = 1
+    """How much smaller the network's output is than its input. It must divide `align`."""
+
+    @classmethod
+    def of(cls, tile: int, reach: int, align: int, reduction: int = 1) -> "Tiling":
+        """Tiles of about this side, for a network that needs `reach` pixels of context."""
+        tile = round_up(tile, align)
+        return cls(tile, round_up(min(reach, tile // 4), align), align, reduction)
+
+    def applies(self, sides: Sequence[int]) -> bool:
+        return math.prod(sides) > self.tile**2
+
+    def run(
+        self, network: Callable[[Tensor], Tensor], picture: Tensor, finish: Callable[[Tensor], Tensor] = lambda x: x
+    ) -> Tensor:
+        """`network` over (1, C, H, W). Finished rows go through `finish`, so that only a row of tiles is in float32."""
+        height, width = (side // self.reduction for side in picture.shape[-2:])
+        tops, lefts = (self._starts(side) for side in picture.shape[-2:])
+        whole = sums = None
+        for top, end in zip(tops, [*tops[1:], picture.shape[-2]], strict=True):
+            for left in lefts:
+                output = network(picture[..., top : top + self.tile, left : left + self.tile]).float()
+                if sums is None:  # of the weighted outputs and, in a last channel, of the weights
+                    sums = output.new_zeros(1, output.shape[1] + 1, output.shape[2], width)
+                weight = self._fade(output.shape[2], output)[:, None] * self._fade(output.shape[3], output)
+                window = sums.narrow(-1, left // self.reduction, output.shape[3])
+                window[:, :-1] += output * weight
+                window[:, -1] += weight
+            assert sums is not None
+            first, count = top // self.reduction, (end - top) // self.reduction
+            for rows in strips(count, 4 * sums[:, :, 0].numel()):  # `finish` may make several copies
+                finished = finish(sums[:, :-1, rows] / sums[:, -1:, rows])
+                if whole is None:
+                    whole = finished.new_empty(*finished.shape[:2], height, width)
+                whole[:, :, first + rows.start : first + rows.stop] = finished
+            shared = sums[:, :, count:].clone()  # with the next row of tiles
+            sums.zero_()[:, :, : shared.shape[2]] = shared
+        assert whole is not None
+        return whole
+
+    def _starts(self, length: int) -> list[int]:
+        """Where tiles begin along one side, so that they cover it and overlap by at least `overlap`."""
+        gaps = math.ceil((length - self.tile) / (self.tile - self.overlap))
+        return [0, *(self.align * round(i * (length - self.tile) / gaps / self.align) for i in range(1, gaps + 1))]
+
+    def _fade(self, length: int, like: Tensor) -> Tensor:
+        """Near 0 at a tile's edges, where the network saw padding, and 1 from `overlap` pixels in."""
+        ramp = torch.arange(1, length + 1, device=like.device, dtype=like.dtype)
+        return (torch.minimum(ramp, ramp.flip(0)) / max(self.overlap // self.reduction, 1)).clamp(max=1).square()
 
 
-def _fade(length: int, overlap: int, like: Tensor) -> Tensor:
-    """Near 0 at a tile's edges, where the network saw padding, and 1 from `overlap` pixels in."""
-    from_start = torch.arange(1, length + 1, device=like.device, dtype=like.dtype)
-    return (torch.minimum(from_start, from_start.flip(0)) / max(overlap, 1)).clamp(max=1).square()
+def strips(height: int, values_per_row: int) -> Iterator[slice]:
+    """Runs of rows that each take little memory. An ordinary picture is one strip."""
+    rows = max(_MAX_STRIP_VALUES // values_per_row, 1)
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
+
+
+def resize_strip(maps: Tensor, size: Sequence[int], rows: slice) -> Tensor:
+    """These rows of `maps` (N, C, h, w), once resized bilinearly to `size` (H, W) without aligning corners."""
+    (height, width), count = size, rows.stop - rows.start
+    if count < height:
+        centres = torch.arange(rows.start, rows.stop, dtype=torch.float64) + 0.5
+        places = (centres * (maps.shape[-2] / height) - 0.5).clamp(0, maps.shape[-2] - 1)
+        above, below = (maps[..., index.long().to(maps.device), :] for index in (places.floor(), places.ceil()))
+        maps = torch.lerp(above, below, places.frac().to(maps.dtype).to(maps.device)[:, None])
+    resized: Tensor = F.interpolate(maps, (count, width), mode="bilinear")
+    return resized

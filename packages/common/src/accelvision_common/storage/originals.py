@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accelvision_common.atomic import replacing
 from accelvision_common.errors import UserError, require
+from accelvision_common.storage.outputs import Outputs
 
 SUFFIXES = (".pth", ".pt", ".tar")
 
@@ -57,9 +57,9 @@ def _unwrapped(key: str) -> str:
     return key
 
 
-def write_pickle(path: Path, contents: Any) -> None:
+def write_pickle(path: Path, contents: Any, overwrite: bool = False) -> None:
     """Write a checkpoint for an original to load."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with Outputs(overwrite=overwrite).writing(path) as scratch, scratch.open("wb") as file:
         torch.save(contents, file)
 
 

@@ -101,11 +101,16 @@ class ScoredPairs(Samples):
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         batch: dict[str, Any] = {"paired": self._paired}
         for side, (photos, channels) in self._sides.items():
-            images = {key.index: in_channels(photos[key.index % len(photos)].rgb(), channels) for key in keys}
-            batch[f"whole_{side}"] = [_reduced(image) for index, image in images.items() if index < len(photos)]
-            if preprocess := self._preprocess:
-                centred = (preprocess.finish(preprocess.scale(image), Placement()) for image in images.values())
-                batch[side] = torch.stack([to_tensor(image) for image in centred])
+            whole, centred = [], []
+            for key in keys:  # one at a time, since photos may be huge
+                image = in_channels(photos[key.index % len(photos)].rgb(), channels)
+                if key.index < len(photos):
+                    whole.append(_reduced(image))
+                if preprocess := self._preprocess:
+                    centred.append(to_tensor(preprocess.finish(preprocess.scale(image), Placement())))
+            batch[f"whole_{side}"] = whole
+            if centred:
+                batch[side] = torch.stack(centred)
         return batch
 
 

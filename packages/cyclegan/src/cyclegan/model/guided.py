@@ -4,8 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from accelvision_common.inference.tiling import resize_strip
 from cyclegan.config import GeneratorConfig
 from cyclegan.model.layers import ZeroConv, at_least_float32, norm_layer
+from cyclegan.pixels import to_bytes, to_signed
 
 _GATE_START = 2.0  # a logit: 88% open
 _SHARPNESS = 3.0  # lets flat colours and hard edges form within a short run
@@ -46,18 +48,42 @@ class GuidedGenerator(nn.Module):
         self.paint = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(narrow, out_channels + 1, 3, 1, 1))
 
     def forward(self, picture: Tensor) -> Tensor:
-        seen = picture
-        if self.working_size is not None and not self.training:
-            seen = F.interpolate(picture, (self.working_size, self.working_size), mode="bilinear", antialias=True)
+        if self.working_size is None or self.training:
+            colour, logits = self._edit(picture)
+            return self._applied(picture, _resized(colour, picture), logits)
+        colour, logits = self._edit(self._shrunk(picture))
+        return self._applied(picture, _resized(colour, picture), _resized(logits, picture))
+
+    def edit_in_strips(self, picture: Tensor, pixels: int) -> Tensor:
+        """`forward` with a `working_size`, from uint8 (1, C, H, W) to the same, so many `pixels` at a time."""
+        # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
+        maps = self._edit(
+            torch.cat([self._shrunk(channel.float()) for channel in picture.split(1, dim=1)], 1) / 127.5 - 1
+        )
+        height, width = size = picture.shape[2:]
+        edited, step = picture.new_empty(1, self.out_channels, *size), max(pixels // width, 1)
+        for rows in (slice(top, min(top + step, height)) for top in range(0, height, step)):
+            colour, logits = (resize_strip(one, size, rows) for one in maps)
+            edited[:, :, rows] = to_bytes(self._applied(to_signed(picture[:, :, rows]), colour, logits))
+        return edited
+
+    def _shrunk(self, picture: Tensor) -> Tensor:
+        seen: Tensor = F.interpolate(picture, self.working_size, mode="bilinear", antialias=True)
+        return seen
+
+    def _edit(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        """The affine change of colour, at half of the size; and the logits of the gate and of the new colour."""
         features = self._features(seen)  # (N, width, h / 2, w / 2)
-        *gains, offset = at_least_float32(_resized(self.colour(features), picture)).split(self.out_channels, dim=1)
+        logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), seen) + self.paint_pixels(seen))
+        return self.colour(features), logits
+
+    def _applied(self, picture: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
+        *gains, offset = at_least_float32(colour).split(self.out_channels, dim=1)
         unchanged = picture if picture.shape[1] <= self.out_channels else picture.mean(dim=1, keepdim=True)
         recoloured: Tensor = unchanged + offset
         for gain, channel in zip(gains, picture.split(1, dim=1), strict=True):
             recoloured = torch.addcmul(recoloured, gain, channel)
-
-        logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), seen) + self.paint_pixels(seen))
-        logits = at_least_float32(logits if seen is picture else _resized(logits, picture))
+        logits = at_least_float32(logits)
         edited = torch.lerp(logits[:, 1:].tanh(), recoloured, (logits[:, :1] + _GATE_START).sigmoid())
         # In training a clamp would stop the gradient that brings a stray pixel back into range.
         return edited if self.training else edited.clamp(-1, 1)

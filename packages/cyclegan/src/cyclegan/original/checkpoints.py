@@ -44,7 +44,9 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
     return StoredModel(spec, weights, path)
 
 
-def write_original(model: StoredModel, path: Path, network: str | None, module_prefix: bool) -> None:
+def write_original(
+    model: StoredModel, path: Path, network: str | None, module_prefix: bool, overwrite: bool = False
+) -> None:
     name = network or _network_in(path) or ("G_A" if model.spec.default_direction == "AtoB" else "G_B")
     generator = model.spec.generator
     require(
@@ -54,7 +56,7 @@ def write_original(model: StoredModel, path: Path, network: str | None, module_p
     )
     keys = original_keys(model.network(name), generator if name.startswith("G") else model.spec.discriminator)
     weights, prefix = under(f"{name}.", model.weights), "module." if module_prefix else ""
-    write_pickle(path, {prefix + theirs: weights[ours] for ours, theirs in keys.items()})
+    write_pickle(path, {prefix + theirs: weights[ours] for ours, theirs in keys.items()}, overwrite)
     say(f"Wrote {name} to {path}: {_describe(name, model.spec)}")
 
 

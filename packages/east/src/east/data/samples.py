@@ -9,7 +9,7 @@ from PIL import Image
 
 from accelvision_common.data.images import PixelCache
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Batch, SampleKey, Samples, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
 from east.config import AugmentConfig, LabelConfig
 from east.data.pages import Page
 from east.data.transforms import random_view, recolour
@@ -65,7 +65,7 @@ class ScoredPages(Samples):
 
     def __init__(self, pages: Sequence[Page], inputs: LabelledInputs | None = None) -> None:
         self._pages, self._inputs = pages, inputs
-        self.sizes = [page.size for page in pages]
+        self.max_batch_size = whole_pictures_per_batch(page.size for page in pages)
 
     def __len__(self) -> int:
         return len(self._pages)

@@ -50,12 +50,12 @@ def read_any(path: Path, size: int | None = None) -> StoredModel:
     return StoredModel(spec, {PREFIX + ours: state[key] for key, ours in keys.items()}, path)
 
 
-def write_original(model: StoredModel, path: Path, module_prefix: bool) -> None:
+def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrite: bool = False) -> None:
     require(
         model.spec.architecture == ModelSpec().architecture,
         f"The original has only the VGG encoder, whole, so it could not load this model ({model.spec.network_flags}). "
         "`east export` writes it as ONNX.",
     )
     prefix, state = "module." if module_prefix else "", model.network().state_dict()
-    write_pickle(path, {prefix + original_key(key): value for key, value in state.items()})
+    write_pickle(path, {prefix + original_key(key): value for key, value in state.items()}, overwrite)
     say(f"Wrote {path}. It holds neither the thresholds nor the resize rule ({model.spec.resize}).")

@@ -63,7 +63,7 @@ def _translated(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tenso
     return ModelSpec(network=network, modes=Modes(*map(len, biases[:3]))), backbone | head
 
 
-def write_original(model: StoredModel, path: Path) -> None:
+def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> None:
     """The weights alone, which is what the original's test.py reads."""
     network, modes, theirs = model.spec.network, model.spec.modes, Modes()
     backbone = network.encoder.partition(".")[0]
@@ -90,5 +90,5 @@ def write_original(model: StoredModel, path: Path) -> None:
             weights[f"final_layers.{layer}.{kind}"] = (
                 part[:, :, None, None] if kind == "weight" else part[:, 0]
             ).clone()
-    write_pickle(path, {"net_recon": weights})
+    write_pickle(path, {"net_recon": weights}, overwrite)
     say(f"Wrote {path}, for --net_recon {backbone}" + (" --use_last_fc true" if network.head == "random" else ""))

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.images import PixelCache, to_rgb
-from accelvision_common.data.samples import Batch, SampleKey, Samples, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import Frame, read_mask
 from refinenet.data.sources import Pair
@@ -87,7 +87,8 @@ class WholePictures(Samples):
     """Pictures at their own sizes: `image` is a list of (3, H, W), and `labels` of (H, W)."""
 
     def __init__(self, pairs: Sequence[Pair], sizes: Sequence[tuple[int, int]], load: Loader) -> None:
-        self._pairs, self._load, self.sizes, self.labels = pairs, load, sizes, load.labels
+        self._pairs, self._load, self.labels = pairs, load, load.labels
+        self.max_batch_size = whole_pictures_per_batch(sizes)
 
     def __len__(self) -> int:
         return len(self._pairs)

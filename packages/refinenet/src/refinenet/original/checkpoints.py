@@ -44,7 +44,7 @@ def read_any(path: Path, origin: Origin | None = None) -> StoredModel:
     return StoredModel(spec, prefixed(PREFIX, weights), path)
 
 
-def write_original(model: StoredModel, path: Path, module_prefix: bool) -> None:
+def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrite: bool = False) -> None:
     """A bare state dict or, to a .tar file, what the port's and the newer trainer's --ckpt-path loads."""
     spec = model.spec
     encoder, mobile = spec.encoder.partition(".")[0], spec.decoder.arch == "mobile"
@@ -64,7 +64,7 @@ def write_original(model: StoredModel, path: Path, module_prefix: bool) -> None:
         parts = weights[ours].tensor_split([MOBILE_FIRST_CHANNELS[names[0]]], dim=1) if names[1:] else [weights[ours]]
         state |= {name: part.clone() for name, part in zip(names, parts, strict=True)}
     state = prefixed("module." if module_prefix else "", state)
-    write_pickle(path, {"model": state, "epoch": 0, "best_val": [0.0]} if path.suffix == ".tar" else state)
+    write_pickle(path, {"model": state, "epoch": 0, "best_val": [0.0]} if path.suffix == ".tar" else state, overwrite)
     say(f"Wrote {_describe(spec)} to {path}")
     if (spec.mean, spec.std, spec.size) != (ModelSpec.mean, ModelSpec.std, 0):
         say(f"The file does not record that it needs mean {spec.mean}, std {spec.std} and --size {spec.size}.")

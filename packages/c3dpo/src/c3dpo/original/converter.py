@@ -1,0 +1,29 @@
+"""The `convert` command's flags."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from accelvision_common.errors import require
+from accelvision_common.inference.conversion import Converter
+from c3dpo.config import ConvertArgs
+from c3dpo.model.spec import StoredModel
+from c3dpo.original.checkpoints import read_any, write_original
+
+
+class C3DPOConverter(Converter[StoredModel]):
+    def read_original(self, path: Path) -> StoredModel:
+        return read_any(path)
+
+    def read(self, args: ConvertArgs) -> StoredModel:
+        require(args.radius is None or args.radius > 0, "--radius must be above 0.")
+        model = read_any(args.input, args.settings)
+        if args.radius is None:
+            return model
+        normalize = replace(model.spec.normalize, scale="sample", radius=args.radius)
+        return StoredModel(replace(model.spec, normalize=normalize), model.weights, model.source)
+
+    def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
+        write_original(model, args.output, args.overwrite)
+
+    def describe(self, model: StoredModel, path: Path) -> str:
+        return f"Wrote a model of {model.spec.points} points to {path}"

@@ -1,0 +1,117 @@
+"""The commands that use a trained model, for any task: `predict`, `evaluate`, `export` and `convert`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+
+from accelvision_common.atomic import to_json
+from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from accelvision_common.console import say
+from accelvision_common.data.dataset import AnyDataset
+from accelvision_common.data.loading import read_scored
+from accelvision_common.devices.numerics import numerics
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.engine.evaluation import measure
+from accelvision_common.errors import require
+from accelvision_common.fast.folding import fold_norms
+from accelvision_common.inference.pipeline import predict_all, report
+from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.sinks import open_sinks
+from accelvision_common.storage.layout import RUN_MODEL
+from accelvision_common.storage.model_file import CHECKPOINT_MODEL
+from accelvision_common.storage.originals import converts_to_ours
+from accelvision_common.storage.outputs import Outputs
+
+PredictorType = type[Predictor[Any, Any]]
+
+_SCORES = "scores.json"
+
+
+@runtime_checkable
+class Reporter(Protocol):
+    """A scorer that has more than its scores to put into `evaluate --output`."""
+
+    report_files: Sequence[str]
+
+    def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None: ...
+
+
+def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
+    with _job(args) as runtime:
+        predictor = predictor_type.for_command(predictor_type.converter.read_model(args.model), args, runtime.device)
+        if args.fast:
+            fold_norms(predictor.network)
+        inputs = predictor.find_inputs(args.input, args.output, args.columns)
+        files = [source.path for source in inputs.sources if source.path]
+        outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*files, args.input, *_files_of(args.model)])
+        outputs.check([args.output / name for name in predictor.summary_files()])
+        sinks = open_sinks(inputs.sources, args.output, outputs)[: args.max_inputs]
+        failures = predict_all(runtime, predictor, sinks, args.fast)
+        if written := [sink for index, sink in enumerate(sinks) if index not in failures]:
+            runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
+        report(inputs, len(sinks), failures, args.output)
+
+
+def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args: EvaluateArgs) -> dict[str, float]:
+    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[Path(args.data), *_files_of(args.model)])
+    with _job(args) as runtime:
+        model = predictor_type.converter.read_model(args.model)
+        samples = read_scored(dataset_type, args, model.spec, model.task)
+        scorer = predictor_type.scorer(model, args, samples, runtime.device)
+        reporter = scorer if isinstance(scorer, Reporter) else None
+        if args.output is not None:
+            outputs.check([args.output / name for name in (_SCORES, *(reporter.report_files if reporter else ()))])
+        gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
+        scores = scorer.summarize(gathered)
+
+    def write(folder: Path) -> None:
+        outputs.write_text(folder / _SCORES, to_json(scores, indent=2) + "\n")
+        if reporter:
+            reporter.write_report(gathered, folder, outputs)
+        say(f"Wrote the scores to {folder}")
+
+    if (folder := args.output) is not None:
+        runtime.on_main(lambda: write(folder))
+    return scores
+
+
+def export(predictor_type: PredictorType, args: ExportArgs) -> None:
+    from accelvision_common.inference.onnx_export import export_onnx  # the other commands need no ONNX
+
+    require(args.output.suffix == ".onnx", f"--output must end in .onnx, unlike {args.output.name}.")
+    outputs = Outputs(overwrite=args.overwrite, inputs=_files_of(args.model))
+    outputs.check([args.output])
+    model = predictor_type.converter.read_model(args.model)
+    predictor = predictor_type.for_command(model, args, torch.device("cpu"))
+    export_onnx(predictor.network, predictor.onnx_spec(), model.task, args.output, outputs)
+
+
+def convert(predictor_type: PredictorType, args: ConvertArgs) -> None:
+    converter, to_ours = predictor_type.converter, converts_to_ours(args.input, args.output)
+    outputs = Outputs(overwrite=args.overwrite, inputs=_files_of(args.input))
+    outputs.check([args.output])
+    model = converter.read(args)
+    if to_ours:
+        with outputs.writing(args.output) as scratch:
+            model.write(scratch)
+        say(converter.describe(model, args.output))
+    else:
+        converter.write_original(model, args)
+
+
+@contextmanager
+def _job(args: PredictArgs | EvaluateArgs) -> Iterator[Runtime]:
+    args.validate()
+    runtime = Runtime(args.device, "fp32", fast=args.fast)
+    # torch's own defaults are the fast ones here: they keep TF32 out of the matrix products that geometry uses.
+    with nullcontext() if args.fast else numerics(runtime.device, "fp32", fast=False):
+        yield runtime
+
+
+def _files_of(model: str | Path) -> list[Path]:
+    path = Path(model).expanduser()
+    return [path, path / RUN_MODEL, path / CHECKPOINT_MODEL]

@@ -1,0 +1,42 @@
+"""How a task's models are read from the original's checkpoints, and written as those."""
+
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from accelvision_common.errors import UserError
+from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage.originals import SUFFIXES
+from accelvision_common.storage.stored_model import Stored
+
+Model = TypeVar("Model", bound=Stored[Any])
+
+
+class Converter(Generic[Model]):
+    """As it is, for a task that has no original. The others override `read_original` and `write_original`."""
+
+    def __init__(self, model_type: type[Model]) -> None:
+        self.model_type = model_type
+
+    def read_model(self, source: str | Path) -> Model:
+        """What --model names: a model of ours, an original's checkpoint, or an original's folder of them."""
+        path = Path(source).expanduser()
+        files = path.glob("*") if path.is_dir() else [path]
+        if is_ours(path) or not any(file.suffix.lower() in SUFFIXES for file in files):
+            return self.model_type.read(source)
+        return self.read_original(path)
+
+    def read_original(self, path: Path) -> Model:
+        """With the usual values for what the file does not record."""
+        raise UserError(f"{self.model_type.task} reads only its own models, and {path} is not one.")
+
+    def read(self, args: Any) -> Model:
+        """The --input of `convert`. Override it to apply that command's other flags."""
+        return self.read_model(args.input)
+
+    def write_original(self, model: Model, args: Any) -> None:
+        """To the --output of `convert`."""
+        raise UserError(f"{self.model_type.task} writes only its own models: --output must end in .safetensors.")
+
+    def describe(self, model: Model, path: Path) -> str:
+        """What is said once a model of ours has been written."""
+        return f"Wrote {path}"

@@ -1,0 +1,112 @@
+"""From the inputs of a command to their files. A bad input costs no other."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from accelvision_common.console import is_main_process, say
+from accelvision_common.devices.memory import is_out_of_memory
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.errors import RunError, UserError
+from accelvision_common.fast.allocator import share_the_heap
+from accelvision_common.inference.batching import Job, plan_jobs
+from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Inputs
+from accelvision_common.inference.threads import map_in_threads, replica_count, worker_count
+
+Worker = Callable[[Sequence[Sink]], None]
+"""Reads, predicts and writes a few inputs."""
+Failures = dict[int, str]
+"""A message for each input that failed, by its index."""
+
+
+def predict_all(runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], fast: bool = True) -> Failures:
+    """Fill the sinks, of which each process takes its share."""
+    predictor.setup()
+    share = len(sinks) // runtime.world_size
+    replicas = replica_count(share) if fast and predictor.replicate_on_cpu and runtime.capabilities.is_host else 1
+    if replicas > 1:
+        predictors = predictor.for_threads(replicas, replicas=True)
+    else:
+        predictors = predictor.for_threads(worker_count(runtime.device) if fast and share > 1 else 1)
+    workers = [partial(_predict_and_write, one) for one in predictors]
+    return process(runtime, workers, sinks, predictor.output_patterns, split_threads=replicas > 1)
+
+
+def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:
+    items = [predictor.read(sink.source) for sink in sinks]
+    for item, result, sink in zip(items, predictor.predict(items), sinks, strict=True):
+        predictor.write(item, result, sink)
+
+
+def process(
+    runtime: Runtime,
+    workers: Sequence[Worker],
+    sinks: Sequence[Sink],
+    patterns: Sequence[str],
+    split_threads: bool = False,
+) -> Failures:
+    """Check the files that `patterns` name, then have the workers write them. Every process gets all the failures."""
+    unnamed: Failures = {}
+    for index, sink in enumerate(sinks):
+        try:
+            paths = [sink.path(pattern) for pattern in patterns]
+        except UserError as error:
+            unnamed[index] = str(error)
+        else:
+            sink.outputs.check(paths)
+    share = [index for index in range(len(sinks)) if index not in unnamed][runtime.rank :: runtime.world_size]
+    own = _process_share(runtime, workers, [sinks[index] for index in share], split_threads)
+    ranks = runtime.gather({share[index]: message for index, message in own.items()})
+    return unnamed | {index: message for failures in ranks for index, message in failures.items()}
+
+
+def _process_share(runtime: Runtime, workers: Sequence[Worker], sinks: Sequence[Sink], split_threads: bool) -> Failures:
+    failures: Failures = {}
+    short_of_memory: list[int] = []
+
+    def attempt(worker: Worker, job: Job) -> int:
+        try:
+            worker([sinks[index] for index in job.indices])
+            return len(job.indices)
+        except Exception as error:
+            if is_out_of_memory(error):
+                short_of_memory.extend(job.indices)
+                return 0
+            if not isinstance(error, UserError):
+                raise
+            message = str(error)
+        if len(job.indices) > 1:  # to find out whose fault it is
+            return sum(attempt(worker, Job([index])) for index in job.indices)
+        failures[job.indices[0]] = message
+        return 1
+
+    if len(workers) > 1:
+        share_the_heap()
+    jobs = plan_jobs((sink.source.size() for sink in sinks), runtime.device)
+    finished = map_in_threads([partial(attempt, worker) for worker in workers], jobs, runtime.device, split_threads)
+    hidden = None if is_main_process() else True
+    with tqdm(desc="predicting", total=len(sinks), leave=False, disable=hidden) as bar, closing(finished):
+        for count in finished:
+            bar.update(count)
+        # The memory may have gone to the rest of a batch, or to another thread's. So each gets a turn alone.
+        again, short_of_memory[:] = sorted(short_of_memory), []
+        for index in again:
+            bar.update(attempt(workers[0], Job([index])))
+    remedy = f"too large for the memory of the {runtime.device.type}. Reduce it, or lower --tile if there is that flag"
+    return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
+
+
+def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
+    """Say how many of the `count` inputs that were taken have results, and fail if anything could not be read."""
+    lines = [*inputs.unreadable, *(failures[index] for index in sorted(failures))]
+    if len(failures) == count and len(set(lines)) == 1:  # the only input, or a setting that suits none
+        raise UserError(lines[0])
+    say(f"Wrote the results for {count - len(failures)} of {len(inputs.sources)} {inputs.noun} to {folder}")
+    if lines:
+        raise RunError("\n  ".join(["These failed:", *lines]))

@@ -1,0 +1,35 @@
+"""The `convert` command's flags."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from accelvision_common.console import say
+from accelvision_common.inference.conversion import Converter
+from accelvision_common.storage.model_file import is_ours
+from face3d.config import ConvertArgs
+from face3d.model.spec import FaceModelRecord, StoredModel, embedded
+from face3d.original.checkpoints import read_any, write_original
+
+
+class Face3DConverter(Converter[StoredModel]):
+    def read_original(self, path: Path) -> StoredModel:
+        return read_any(path)
+
+    def read(self, args: ConvertArgs) -> StoredModel:
+        args.camera.validate()
+        model = read_any(args.input)
+        if args.output.suffix != ".safetensors":  # the original's file holds neither a camera nor a face model
+            return model
+        spec, weights = model.spec if is_ours(args.input) else replace(model.spec, camera=args.camera), model.weights
+        if args.face_model is not None:
+            face_model = model.scene(args.face_model).model
+            spec, weights = replace(spec, face_model=FaceModelRecord.of(face_model)), weights | embedded(face_model)
+            say(f"Face model: {face_model.describe()}")
+        return StoredModel(spec, weights, model.source)
+
+    def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
+        write_original(model, args.output, args.overwrite)
+
+    def describe(self, model: StoredModel, path: Path) -> str:
+        remark = "" if model.spec.face_model else ". It has no face model, so predict needs --face-model."
+        return f"Wrote {path}{remark}"

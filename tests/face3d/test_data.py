@@ -103,6 +103,24 @@ def test_spoilt_labels_are_caught(spoil, message, yaw):
     assert message in flaw(spoil(view(yaw)), (300, 300))
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda points: points[[45, 42, 36, 39, 33]],  # dlib's five: the corners of the eyes, and under the nose
+        lambda points: five_points(points).T.reshape(5, 2),
+        lambda points: five_points(points).reshape(2, 5).T,
+        lambda points: five_points(points)[[2, 0, 1, 3, 4]],
+        lambda points: five_points(points)[[0, 1, 3, 4, 2]],
+        lambda points: five_points(points)[[0, 1, 2, 4, 3]],
+    ],
+    ids=["dlib", "all x then all y", "transposed", "nose first", "nose last", "crossed mouth"],
+)
+def test_five_points_in_another_order_are_caught(spoil):
+    for yaw, roll in ((0, 0), (25, 10), (-25, -10)):
+        assert "order of eyes, nose and mouth" in flaw(spoil(view(yaw, roll)), (300, 300))
+    assert "wrong way up" in flaw(flip_y(five_points(view()), 300), (300, 300))
+
+
 def test_real_labels_pass(london):
     findings = read(london).findings
     assert (findings.counts["train"], findings.counts["validation"], findings.errors) == (

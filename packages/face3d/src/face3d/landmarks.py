@@ -3,6 +3,7 @@
 Every position in a picture, throughout this package, is (x, y) in pixels with y down and centres at whole numbers.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ TYPICAL = np.array([_LEFT_HALF.get(k) or np.multiply(_LEFT_HALF[_TWIN_OF[k]], (-
 UPSIDE_DOWN = "y is the wrong way up"
 
 _MOST_MEAN_MISFIT, _MOST_MISFIT = 0.16, 0.5  # decimetres; an open mouth or a hidden jaw line stays well inside
+# As a share of the points' spread. Of 1,092 real faces the worst had 0.28, and in six other orders 99% had over 0.38.
+_MOST_FIVE_POINT_MISFIT = 0.33
 
 
 def five_points(points: Points) -> Points:
@@ -73,14 +76,41 @@ def flaw(points: Points, photo_size: tuple[int, int]) -> str | None:
         return "the points span under two pixels: they must be in pixels, not in shares of the photo"
     if len(points) == COUNT and (misplaced := _misplaced(points)) is not None:
         return f"the points are not in iBUG's order: point {misplaced}, counting from 0, is far from its place"
-    if np.linalg.norm(down) < 0.2 * np.linalg.norm(across) or not down.any():
-        return "the points are not in the order of eyes, nose and mouth"
+    unlike_a_face = len(points) == len(FIVE) and _five_point_misfit(points) > _MOST_FIVE_POINT_MISFIT
+    if unlike_a_face or np.linalg.norm(down) < 0.2 * np.linalg.norm(across) or not down.any():
+        return (
+            "the points are not in the order of eyes, nose and mouth: two eye centres, the nose tip, two mouth corners"
+        )
     # A face may be turned any way, but never mirrored. In profile its eyes coincide, and the sign says nothing.
     if across[0] * down[1] - across[1] * down[0] < -0.15 * down @ down:
         if abs(down[0]) > abs(down[1]):
             return "x and y are swapped, or the photo is turned by its EXIF tag and the points are not"
         return UPSIDE_DOWN if down[1] < 0 else "the points are in mirrored order: the left ones come first"
     return None
+
+
+def _five_point_misfit(points: Points) -> float:
+    """The distance from the nearest rigid view of a face, or of its mirror image, which `flaw` tells apart itself.
+
+    An affine view would not do: it has eight parameters for these ten numbers, and fits nearly any order.
+    """
+    shape = _unit_shapes(points @ (1, 1j))
+    likeness = np.abs(_five_point_views() @ np.stack([shape, shape.conj()], axis=1)).max()
+    return float(np.sqrt(max(1 - likeness**2, 0)))
+
+
+@cache
+def _five_point_views() -> NDArray[np.complex128]:
+    """(V, 5) as x + iy, in which a dot product fits roll and scale. Yaw runs to 90 degrees either way, pitch to 45."""
+    yaw, pitch = np.deg2rad(np.mgrid[-90:91:5, -45:46:5].reshape(2, -1, 1))
+    x, y, z = five_points(TYPICAL).T
+    y, z = y * np.cos(pitch) - z * np.sin(pitch), y * np.sin(pitch) + z * np.cos(pitch)
+    return _unit_shapes(x * np.cos(yaw) + z * np.sin(yaw) + 1j * y)
+
+
+def _unit_shapes(shapes: NDArray[Any]) -> NDArray[np.complex128]:
+    centred = shapes - shapes.mean(axis=-1, keepdims=True)
+    return np.asarray(centred / np.linalg.norm(centred, axis=-1, keepdims=True), np.complex128)
 
 
 def _misplaced(points: Points) -> int | None:

@@ -34,12 +34,16 @@ def _array_bytes(file: IO[bytes], name: str) -> int:
 
 
 def read_gzip(path: Path) -> bytes:
+    require_whole_gzip(path)
+    with gzip.open(path) as file:
+        return file.read()
+
+
+def require_whole_gzip(path: Path) -> None:
     try:
         with gzip.open(path) as file:
-            # Measured first, in pieces: the length that the file states is not to be trusted.
+            # Measured in pieces: the length that the file states is not to be trusted.
             require_unpacks(path, file.seek(limits.UNPACKED_BYTES + 1))
-            file.rewind()
-            return file.read()
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole gzip file ({error}).") from None
 

@@ -1,21 +1,23 @@
 """Text files, as editors and spreadsheets really save them."""
 
 import codecs
+import gzip
+import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from accelvision_common.data import limits
-from accelvision_common.data.archives import read_gzip
+from accelvision_common.data.archives import read_gzip, require_whole_gzip
 from accelvision_common.errors import UserError, require
 
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
     """UTF-8 or UTF-16, perhaps in a .gz file. A byte order mark is dropped, and every line ends in \\n."""
     try:
-        size = path.stat().st_size
-        require(size <= limit, f"{path} is {limits.size_text(size)}, and the limit is {limits.size_text(limit)}.")
+        _require_within(path, limit)
         raw = read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
         text = raw.decode(_encoding(raw))
     except OSError as error:
@@ -24,6 +26,28 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of `read_text`, with their ends, without holding the file in memory."""
+    packed = path.suffix.lower() == ".gz"
+    try:
+        _require_within(path, limits.TEXT_BYTES)
+        if packed:
+            require_whole_gzip(path)
+        with gzip.open(path) if packed else path.open("rb") as file:
+            encoding = _encoding(file.read(2))
+            file.seek(0)
+            with io.TextIOWrapper(file, encoding) as lines:
+                yield from lines
+    except (OSError, UnicodeError):
+        read_text(path)  # which names the cause, and its line
+        raise UserError(f"Cannot read {path}: it changed meanwhile.") from None
+
+
+def _require_within(path: Path, limit: int) -> None:
+    size = path.stat().st_size
+    require(size <= limit, f"{path} is {limits.size_text(size)}, and the limit is {limits.size_text(limit)}.")
 
 
 def _encoding(raw: bytes) -> str:

@@ -5,10 +5,13 @@ import numpy as np
 import torch
 import yaml
 
+from accelvision_common.data.loading import read_data
 from c3dpo.__main__ import main
+from c3dpo.config import Config
+from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
+from c3dpo.data.formats.files import read_file
 from c3dpo.data.keypoints import Reading
-from c3dpo.data.sources import read_file
 from c3dpo.original.settings import nested
 from tests.reference import state_dict
 
@@ -121,6 +124,10 @@ def coco(sizes=(4, 3), count=24):
 def read(path, min_confidence=0.5):
     reading = Reading(min_confidence, labels=True)
     return read_file(Path(path), reading), reading.findings
+
+
+def data_of(path, **settings):
+    return read_data(KeypointDataset, Config(data=str(path), **settings))
 
 
 def cli(*arguments):

@@ -5,19 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from c3dpo.__main__ import main
 from c3dpo.config import AugmentConfig, Config
-from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
 from c3dpo.data.samples import ScoredViews, TrainingViews
-from tests.c3dpo.support import cli, coco, entries, read, write_json, write_npz
+from tests.c3dpo.support import cli, coco, data_of, entries, read, write_json, write_npz
 from tests.support import refused
-
-
-def data_of(path, **settings):
-    return read_data(KeypointDataset, Config(data=str(path), **settings))
 
 
 @pytest.mark.parametrize("seed", range(3))

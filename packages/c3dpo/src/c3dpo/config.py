@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, TrainConfig, flag
+from accelvision_common.config import FREE, TrainConfig, flag, since
 from accelvision_common.errors import require
 from accelvision_common.paths import FILE_OR_NAME
 
@@ -14,6 +14,7 @@ Bones = tuple[tuple[int, int], ...]
 Intrinsics = tuple[float, float, float, float]
 Projection = Literal["orthographic", "perspective", "original_perspective"]
 Protocol = Literal["h36m", "pascal3d", "up3d"]
+Zeros = Literal["auto", "missing", "valid"]
 
 _SHIPPED_ANGLE = 0.3925  # not quite pi / 8
 
@@ -179,10 +180,14 @@ class Config(TrainConfig):
 
     min_confidence: float = 0.5
     """Points with a lower confidence or likelihood are hidden."""
+    zeros: Zeros = field(default="auto", metadata=since(2, before="valid"))
+    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
+    image_size: tuple[int, int] | None = field(default=None, metadata=since(2, before=None))
+    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
     min_points: int = 1
     """Samples with fewer visible points are not trained on."""
     skeleton: str | None = field(default=None, metadata=FILE_OR_NAME)
-    """h36m, or a YAML or JSON file of pairs of points. Default: the data's own, else one inferred from it."""
+    """h36m, coco17, body25, body25b, or a YAML or JSON file of pairs. Default: the data's own, else an inferred one."""
     max_val_samples: int | None = None
     """Validate on only so many samples. As with --max-samples, they are chosen at random."""
     protocol: Protocol | None = field(default=None, metadata=FREE)
@@ -286,6 +291,10 @@ PRESETS: dict[str, Config] = {
 class _ReadingArgs:
     min_confidence: float | None = None
     """Points with a lower confidence or likelihood are hidden. Default: as in training."""
+    zeros: Zeros = "auto"
+    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
+    image_size: tuple[int, int] | None = None
+    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
     intrinsics: Intrinsics | None = None
     """FX FY CX CY in pixels, for a perspective model and samples that have no camera matrix K."""
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -15,17 +16,21 @@ from torch import Tensor
 from accelvision_common.console import say
 from accelvision_common.data.check import Findings
 from accelvision_common.data.samples import Batch, Samples, spread
+from accelvision_common.data.tables import local_path, read_tables
 from accelvision_common.errors import require
+from accelvision_common.hub import is_on_hub
 from accelvision_common.inference import predictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_input_files, names_a_table
 from accelvision_common.settings import to_dict
 from c3dpo.config import EvaluateArgs, PredictOptions, require_readable
-from c3dpo.data.arrays import Arrays, read_arrays
 from c3dpo.data.fitting import fitted, liftable, warn_of_scale
-from c3dpo.data.keypoints import Floats, Keypoints, Reading, screened
-from c3dpo.data.sources import SUFFIXES, find_splits, read_file
+from c3dpo.data.formats.arrays import Arrays, read_arrays
+from c3dpo.data.inputs import ALL_SUFFIXES, list_inputs
+from c3dpo.data.keypoints import Floats, Keypoints, Reading
+from c3dpo.data.screening import screened
+from c3dpo.data.sources import read_table
 from c3dpo.drawing import draw_shapes
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.geometry import masked_mean, unproject
@@ -93,7 +98,11 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         given = {"points": points, "visible": visible, "class_mask": class_mask, "K": K}
         arrays = {name: _on_host(value) for name, value in given.items() if value is not None}
         reading = self._reading()
-        keypoints = screened(read_arrays(Arrays(arrays, arrays.__getitem__, "The input"), reading), reading.findings)
+        if str(getattr(visible, "dtype", "")).endswith("bool"):  # the caller has said which points there are
+            reading = replace(reading, zeros="valid")
+        keypoints = screened(
+            read_arrays(Arrays(arrays, arrays.__getitem__, "The input"), reading), "The input", reading
+        )
         require(not reading.findings.errors, "\n".join(reading.findings.errors[:10]))
         (lifted,) = self.with_options(mirror=mirror).predict([Poses(keypoints, reading.findings)])
         for warning in reading.findings.warnings:
@@ -101,26 +110,36 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         return lifted["points"]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        """A source's content is a file, or a function that reads a split of a table."""
-        if not names_a_table(path):
-            return find_input_files(path, output, SUFFIXES, "keypoint files")
-        splits = find_splits(str(path), columns)
-        names = {split: path.stem + (f"-{split}" if len(splits) > 1 else "") for split in splits}
-        return Inputs([Source(f"{names[split]}.parquet", str(path), read) for split, read in splits.items()], "tables")
+        """A source's content is a function that reads it: a file, the frames of a video, or a split of a table."""
+        if names_a_table(path):
+            tables = read_tables(str(path), columns)
+            names = {split: path.stem + (f"-{split}" if len(tables) > 1 else "") for split in tables}
+            sources = [
+                Source(f"{names[split]}.parquet", str(path), partial(read_table, tables[split])) for split in tables
+            ]
+            return Inputs(sources, "tables")
+        root = local_path(str(path)) if path.exists() or is_on_hub(path) else path
+        found = find_input_files(root, output, ALL_SUFFIXES, "keypoint files")
+        listing = list_inputs(root, files=[source.content for source in found.sources])
+        require(listing.inputs, "\n  ".join([f"There are no keypoint files in {root}.", *listing.warnings]))
+        for warning in listing.warnings:
+            say(warning)
+        return replace(found, sources=[Source(one.name, str(one.path), one.read, one.path) for one in listing.inputs])
 
     def read(self, source: Source) -> Poses:
-        read = partial(read_file, source.content) if isinstance(source.content, Path) else source.content
-        keypoints = read(reading := self._reading())
+        keypoints = source.content(reading := self._reading())
         if (most := self.options.max_samples) is not None:
             keypoints = keypoints.select(np.arange(min(most, len(keypoints))))
         return Poses(keypoints, reading.findings)
 
     def _reading(self) -> Reading:
-        given = self.options.min_confidence
-        return Reading(self.spec.min_confidence if given is None else given)
+        options = self.options
+        threshold = self.spec.min_confidence if options.min_confidence is None else options.min_confidence
+        return Reading(threshold, zeros=options.zeros, image_size=options.image_size)
 
     def preprocess(self, item: Poses) -> Prepared[_Fitted]:
-        own, slots = fitted(item.keypoints, self.spec, "the model", self.options.intrinsics)
+        reading = replace(self._reading(), findings=item.findings)
+        own, slots = fitted(item.keypoints, self.spec, "the model", reading, self.options.intrinsics)
         warn_of_scale(own, self.spec, item.findings)
         usable = liftable(own, self.spec)
         if sparse := int((~usable & ~own.broken).sum()):
@@ -154,7 +173,7 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         return {
             **dict(zip(names, np.split(found[:, slots], len(names), axis=2), strict=True)),
             "visible": keypoints.visible,
-            "ids": keypoints.ids.astype(str),
+            **keypoints.identifiers(),
             "names": np.array(keypoints.names or self.names, str),
             "skeleton": np.array(bones or keypoints.bones, np.int64).reshape(-1, 2),
         }

@@ -17,13 +17,15 @@ from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits import TITLES
 from accelvision_common.data.tables import Table
 from c3dpo.config import Config, EvaluateArgs
-from c3dpo.data.arrays import to_rows
 from c3dpo.data.demo import write_demo_data
 from c3dpo.data.fitting import fitted, spec_for, usable
+from c3dpo.data.formats.arrays import to_rows
+from c3dpo.data.inputs import Read
 from c3dpo.data.keypoints import Keypoints, Reading
+from c3dpo.data.matching import joints_of, matched, require_same_order
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from c3dpo.data.skeletons import infer_bones
-from c3dpo.data.sources import Split, find_files_by_split, matched, read_table
+from c3dpo.data.sources import find_files_by_split, read_table
 from c3dpo.drawing import draw_views
 from c3dpo.model.spec import ModelSpec
 
@@ -36,34 +38,38 @@ class KeypointData(Data):
     """The model that the settings and this data call for."""
 
 
-class KeypointDataset(BaseDataset[Config | EvaluateArgs, Split, Keypoints]):
+class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
     """Each split has one entry, which reads all its files."""
 
     noun = "samples"
     max_held_out = 5000  # though a clip is never cut to stay below it
     v1_fingerprint_precedes_hold_out = True
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Split]]:
-        return {split: [read] for split, read in find_files_by_split(source.path).items()}
+    def discover(self, source: Source) -> Mapping[str, Sequence[Read]]:
+        found = find_files_by_split(source.path, self.findings, self.data_version)
+        return {split: [read] for split, read in found.items()}
 
-    def from_table(self, table: Table) -> Sequence[Split]:
+    def from_table(self, table: Table) -> Sequence[Read]:
         return [partial(read_table, table)]
 
-    def read(self, entries: Sequence[Split], split: str, limit: int | None) -> Keypoints:
+    def read(self, entries: Sequence[Read], split: str, limit: int | None) -> Keypoints:
         (read,), settings = entries, self.settings
         threshold = self.model.min_confidence if settings.min_confidence is None else settings.min_confidence
         # Training never sees 3D labels.
-        keypoints = read(
-            Reading(threshold, labels=split != "train" or self.purpose == "export", findings=self.findings)
-        )
+        labels = split != "train" or self.purpose == "export"
+        reading = Reading(threshold, labels, self.findings, settings.zeros, settings.image_size, self.data_version)
+        keypoints = read(reading)
         if self.purpose == "export":
             return keypoints
         if isinstance(settings, EvaluateArgs):
-            keypoints, title, least = fitted(keypoints, self.model, "the model", settings.intrinsics)[0], "scored", 1
+            keypoints = fitted(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
+            title, least = "scored", 1
         elif split == "train":
             self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
+            self._joints = joints_of(keypoints) if self.data_version > 1 and not keypoints.names else ()
         else:
-            keypoints, title, least = fitted(keypoints, self.model, "the training data")[0], TITLES[split], 1
+            require_same_order(keypoints, self._joints, "the training data")  # whose bones are not yet inferred
+            keypoints, title, least = fitted(keypoints, self.model, "the training data", reading)[0], TITLES[split], 1
             limit = settings.max_val_samples if split == "val" else None
         keypoints = usable(keypoints, self.model, self.findings, title, least)
         # The same choice as the original's `limit_to` makes.

@@ -7,18 +7,26 @@ import numpy as np
 from accelvision_common.data.check import Findings
 from accelvision_common.errors import require
 from c3dpo.config import Config, Intrinsics
-from c3dpo.data.keypoints import Keypoints, Mask
+from c3dpo.data.keypoints import Keypoints, Mask, Reading
+from c3dpo.data.known_skeletons import SKELETONS, skeleton_with_bones
+from c3dpo.data.matching import matched, require_same_order
 from c3dpo.data.skeletons import read_skeleton
-from c3dpo.data.sources import matched
 from c3dpo.model.spec import ModelSpec
 
 _USUAL_RADII = (0.05, 10)  # of samples as the network sees them
 
 
 def fitted(
-    keypoints: Keypoints, spec: ModelSpec, owner: str, intrinsics: Intrinsics | None = None
+    keypoints: Keypoints, spec: ModelSpec, owner: str, reading: Reading, intrinsics: Intrinsics | None = None
 ) -> tuple[Keypoints, list[int]]:
     """The samples as a model takes them, and the model's slot for each of the file's points."""
+    if reading.data_version > 1 and not (keypoints.names and spec.names):
+        skeleton = skeleton_with_bones(spec.bones, spec.points)
+        require_same_order(keypoints, spec.names or (skeleton.joints if skeleton else ()), owner)
+        if keypoints.names and not skeleton:
+            reading.findings.warnings.append(
+                f"{keypoints.source} names its points and {owner} does not, so they are taken to be in the same order"
+            )
     keypoints, slots = matched(keypoints, spec.names, spec.points, owner)
     if spec.classes and keypoints.class_mask.all():
         masks = np.array([np.isin(np.arange(spec.points), points) for points in spec.classes])
@@ -48,6 +56,8 @@ def warn_of_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> 
 def spec_for(config: Config, train: Keypoints) -> ModelSpec:
     count, normalize = train.point_count, config.normalize
     require(normalize.root < count, f"--normalize.root counts from 0, and the data has {count} points.")
+    if config.data_version > 1 and config.skeleton in SKELETONS:
+        require_same_order(train, SKELETONS[config.skeleton].joints, f"--skeleton {config.skeleton}")
     if normalize.scale == "auto":
         as_given = train.prescaled and config.camera.projection != "perspective"
         as_given |= config.camera.projection == "original_perspective"  # where size is what shows distance
@@ -69,11 +79,11 @@ def _with_camera(keypoints: Keypoints, spec: ModelSpec, intrinsics: Intrinsics |
     if not spec.camera.is_perspective or not unknown.any():
         return keypoints
     intrinsics = intrinsics or spec.camera.intrinsics
-    lacking = keypoints.places[unknown & ~keypoints.broken]
+    lacking = unknown & ~keypoints.broken
     require(
-        intrinsics or not len(lacking),
-        f"{next(iter(lacking), '')} has no camera matrix K, which perspective needs. Give FX FY CX CY, in pixels, "
-        "as --camera.intrinsics for training, or as --intrinsics for a trained model.",
+        intrinsics or not lacking.any(),
+        f"{keypoints.places[lacking.argmax()]} has no camera matrix K, which perspective needs. "
+        "Give FX FY CX CY, in pixels, as --camera.intrinsics for training, or as --intrinsics for a trained model.",
     )
     filled = np.where(unknown[:, None], intrinsics or (1, 1, 0, 0), keypoints.intrinsics)
     return replace(keypoints, intrinsics=filled.astype(np.float32))
@@ -86,10 +96,11 @@ def usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str
             f"None of the {len(keypoints)} {title} samples has {max(least, 2)} distinct visible points. "
             "See --min-confidence."
         )
-    if sparse := keypoints.places[~usable & ~keypoints.broken].tolist():
+    if len(sparse := np.flatnonzero(~usable & ~keypoints.broken)):
         findings.warnings.append(
             f"{len(sparse)} {title} samples have too few distinct visible points, and are skipped; "
-            f"the first is {sparse[0]}"
+            f"the first is {keypoints.places[sparse[0]]}"
         )
     warn_of_scale(keypoints, spec, findings)
-    return _with_camera(keypoints, spec).select(usable)
+    keypoints = _with_camera(keypoints, spec)
+    return keypoints if usable.all() else keypoints.select(usable)

@@ -10,14 +10,21 @@ from numpy.typing import NDArray
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
-from c3dpo.config import Bones, Protocol
+from accelvision_common.errors import UserError, require
+from c3dpo.config import Bones, Protocol, Zeros
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 Texts = NDArray[np.object_]
+Integers = NDArray[np.int64]
 Item = TypeVar("Item")
 
-_LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
+UNKNOWN = -1
+"""In place of a frame number."""
+
+
+class NotKeypoints(UserError):
+    """A file of some other kind, as opposed to a keypoint file with a fault. In a folder it is skipped and counted."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,14 @@ class Reading:
     labels: bool = False
     """Whether to look at 3D labels at all."""
     findings: Findings = field(default_factory=Findings)
+    zeros: Zeros = "auto"
+    image_size: tuple[int, int] | None = None
+    """Width and height, for coordinates that are normalised by them."""
+    data_version: int = 2
+    """Under 1, a run that began with those rules gets the samples that it began with."""
+
+    def __post_init__(self) -> None:
+        require(min(self.image_size or [1]) > 0, "--image-size is a width and a height in pixels, both above 0.")
 
     def confident(self, scores: NDArray[Any]) -> Mask:
         """Which points count as visible. Flags of 0, 1 and 2 pass as scores do, and NaN does not."""
@@ -47,8 +62,16 @@ class Keypoints:
     """(S, 4): fx, fy, cx and cy, or NaN."""
     ids: Texts
     """(S,): what the file calls the sample."""
-    places: Texts
-    """(S,): its file and line, for messages."""
+    frames: Integers
+    """(S,): its frame in its clip, or `UNKNOWN`."""
+    tracks: Texts
+    """(S,): the individual that it shows. Empty where unknown."""
+    images: Texts
+    """(S,): the id or name of its picture. Empty where unknown."""
+    origins: Texts
+    """(S,): its place, for messages. The rows of a large file share one, such as `mice.csv, line`."""
+    positions: Integers
+    """(S,): the number that completes such an origin, or `UNKNOWN`."""
     clips: Texts
     """(S,): samples of one clip are alike, and are held out together. Empty where unknown."""
     broken: Mask
@@ -68,20 +91,25 @@ class Keypoints:
     """Whether this is the original's format, whose samples come in the size that the network is to see."""
 
     @classmethod
-    def of(cls, points: NDArray[Any], visible: Mask, places: Sequence[str], **given: Any) -> Self:
+    def of(cls, points: NDArray[Any], visible: Mask, origins: Texts, **given: Any) -> Self:
         """With defaults for all that is not given."""
         count = len(points)
         defaults: dict[str, Any] = {
             "class_mask": np.ones_like(visible),
             "intrinsics": np.full((count, 4), np.nan, np.float32),
-            "ids": texts(range(count)),
-            "clips": texts([""] * count),
+            "frames": np.full(count, UNKNOWN),
+            "tracks": repeated("", count),
+            "images": repeated("", count),
+            "positions": np.full(count, UNKNOWN),
+            "clips": repeated("", count),
             "broken": np.zeros(count, bool),
             "truth": None,
             "unit": np.ones(count, np.float32),
-            "groups": texts([""] * count),
+            "groups": repeated("", count),
         }
-        return cls(points=points, visible=visible, places=texts(places), **defaults | given)
+        if "ids" not in given:
+            defaults["ids"] = texts(range(count))
+        return cls(points=points, visible=visible, origins=origins, **defaults | given)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -89,6 +117,20 @@ class Keypoints:
     @property
     def point_count(self) -> int:
         return int(self.points.shape[1])
+
+    @property
+    def source(self) -> str:
+        """The file of the first sample."""
+        return str(self.origins[0]).rpartition(", ")[0]
+
+    @property
+    def places(self) -> "Places":
+        return Places(self)
+
+    def identifiers(self) -> dict[str, NDArray[Any]]:
+        """What ties each sample to its source, under the names that `predict` writes and `read_arrays` reads."""
+        labels = {"ids": self.ids, "track_ids": self.tracks, "image_ids": self.images, "clips": self.clips}
+        return {name: column.astype(str) for name, column in labels.items()} | {"frame_ids": self.frames}
 
     @property
     def radii(self) -> Floats:
@@ -130,6 +172,8 @@ class Keypoints:
         )
 
     def followed_by(self, others: Sequence[Self]) -> Self:
+        if not others:
+            return self
         parts = [self, *others]
         if any(part.truth is not None for part in parts):
             parts = [replace(part, truth=part._truth_or_nan()) for part in parts]
@@ -146,6 +190,21 @@ class Keypoints:
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 
+class Places(Sequence[str]):
+    """Where each sample is written, for messages. Spelt out on demand: a path for each would outweigh the points."""
+
+    def __init__(self, keypoints: Keypoints) -> None:
+        self._keypoints = keypoints
+
+    def __len__(self) -> int:
+        return len(self._keypoints)
+
+    def __getitem__(self, row: Any) -> Any:
+        keypoints = self._keypoints
+        origin, position, track = keypoints.origins[row], keypoints.positions[row], keypoints.tracks[row]
+        return origin if position == UNKNOWN else f"{origin} {position}" + (f", {track}" if track else "")
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
     """One row of `Keypoints`, for formats that are read a sample at a time."""
@@ -155,6 +214,9 @@ class Sample:
     class_mask: Mask | None = None
     intrinsics: NDArray[np.float64] | None = None
     truth: NDArray[np.float64] | None = None
+    frame: int = UNKNOWN
+    track: str = ""
+    image: str = ""
     clip: str = ""
     unit: float = 1.0
     group: str = ""
@@ -190,7 +252,10 @@ def collect(
     return Keypoints.of(
         column("points", (count, 2), 0, np.float32),
         column("visible", (count,), False, bool),
-        places,
+        texts(places),
+        frames=column("frame", (), UNKNOWN, np.int64),
+        tracks=column("track", (), "", object),
+        images=column("image", (), "", object),
         class_mask=column("class_mask", (count,), True, bool),
         intrinsics=column("intrinsics", (4,), np.nan, np.float32),
         truth=column("truth", (count, 3), np.nan, np.float32) if labelled else None,
@@ -201,28 +266,26 @@ def collect(
     )
 
 
-def screened(keypoints: Keypoints, findings: Findings) -> Keypoints:
-    """With impossible numbers reported, and 0 in place of whatever the hidden points held."""
-    visible = keypoints.visible & keypoints.class_mask
-    focal, known = keypoints.intrinsics[:, :2], ~np.isnan(keypoints.intrinsics).all(1)
-    is_sane = (abs(keypoints.points) < _LARGEST).all(-1)
-    is_camera = (focal > 0).all(1) & np.isfinite(keypoints.intrinsics).all(1)
-    faults = {
-        "a visible point is infinite, NaN or beyond 1e9": (visible & ~is_sane).any(1),
-        "K needs finite values, and focal lengths above 0": known & ~is_camera,
-    }
-    broken = keypoints.broken
-    for reason, rows in faults.items():
-        findings.errors += [f"{place}: {reason}" for place in keypoints.places[rows & ~broken]]
-        broken = broken | rows
-    visible &= ~broken[:, None]
-    # One memory layout, whichever the file had: it sets the order of sums, and so the last bits of the results.
-    points = np.ascontiguousarray(np.where(visible[..., None], keypoints.points, 0), np.float32)
-    return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken)
-
-
 def texts(values: Iterable[object]) -> Texts:
     return np.array([str(value) for value in values], dtype=object)
+
+
+def repeated(text: str, count: int) -> Texts:
+    """All rows refer to the one string. `np.full` would copy it for each."""
+    return np.array([text], dtype=object).repeat(count)
+
+
+def track_name(value: object) -> str:
+    """Trackers write -1 for what they do not follow. OpenPose and AlphaPose put the id in a list."""
+    while isinstance(value, list):
+        value = next(iter(value), None)
+    name = str(value).removesuffix(".0")
+    return "" if name.lower() in ("-1", "nan", "none") else name
+
+
+def frame_number(value: object) -> int:
+    digits = str(value).removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else UNKNOWN
 
 
 def numbers(value: object, name: str, *shape: int) -> NDArray[np.float64]:

@@ -1,32 +1,44 @@
 """Which points are joined by bones: as a file says, or as the data suggests."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from accelvision_common.data.annotations.parsing import identifier
 from accelvision_common.data.text import load_yaml
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from c3dpo.config import Bones
-from c3dpo.data.keypoints import Keypoints
+from c3dpo.data.keypoints import Keypoints, Reading
+from c3dpo.data.known_skeletons import SKELETONS
 
-_H36M_CHAINS = ((0, 1, 2, 3), (0, 4, 5, 6), (0, 7, 8, 9, 10), (8, 11, 12, 13), (8, 14, 15, 16))
-H36M_BONES: Bones = tuple(bone for chain in _H36M_CHAINS for bone in pairwise(chain))
+H36M_BONES = SKELETONS["h36m"].bones
 
 _MOST_SAMPLES = 10_000
 _FULL_LENGTH = 0.998  # the quantile of a distance at which a bone is taken to lie across the view
 
 
 def read_skeleton(skeleton: str, names: Sequence[str], count: int) -> Bones:
-    """What --skeleton names: h36m, or a YAML or JSON file of pairs, such as DeepLabCut's config.yaml."""
-    if skeleton == "h36m":
-        require(count == 17, f"The h36m skeleton joins 17 points, and the data has {count}.")
-        return H36M_BONES
+    """What --skeleton names: a known one, or a YAML or JSON file of pairs, such as DeepLabCut's config.yaml."""
+    if known := SKELETONS.get(skeleton):
+        size = len(known.joints)
+        require(count == size, f"The {skeleton} skeleton joins {size} points, and the data has {count}.")
+        return known.bones
     pairs = load_yaml(Path(skeleton).expanduser())
     return bones_from_pairs(pairs.get("skeleton") if isinstance(pairs, Mapping) else pairs, names, count, skeleton)
+
+
+def declared_bones(
+    pairs: Any, names: Sequence[str], count: int, source: object, reading: Reading, first: int = 0
+) -> Bones:
+    """A keypoint file's own skeleton. A stale one is dropped whole, since its other numbers may have shifted too."""
+    try:
+        return bones_from_pairs(pairs, names, count, source, first)
+    except UserError as error:
+        reading.findings.warnings.append(f"{error} The file's skeleton is not used")
+        return ()
 
 
 def bones_from_pairs(pairs: Any, names: Sequence[str], count: int, source: object, first: int = 0) -> Bones:
@@ -35,7 +47,7 @@ def bones_from_pairs(pairs: Any, names: Sequence[str], count: int, source: objec
         isinstance(pairs, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in pairs),
         f"{source}: the skeleton must be a list of pairs of points.",
     )
-    ends = [str(int(end) if isinstance(end, float) and end.is_integer() else end) for pair in pairs for end in pair]
+    ends = [str(identifier(end)) for pair in pairs for end in pair]
     if "0" in ends:  # some tools write COCO's from 0
         first = 0
     slots = {name: slot for slot, name in enumerate(names)} | {str(slot + first): slot for slot in range(count)}

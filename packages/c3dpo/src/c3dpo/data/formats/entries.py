@@ -8,7 +8,7 @@ import numpy as np
 
 from accelvision_common.data.images import BadSample
 from c3dpo.config import Protocol
-from c3dpo.data.keypoints import Keypoints, Reading, Sample, collect, focal_and_center, numbers
+from c3dpo.data.keypoints import Keypoints, Reading, Sample, collect, focal_and_center, frame_number, numbers
 
 _BOX_MARGIN = 0.1  # of a PASCAL3D+ box's size, on each side
 
@@ -49,6 +49,7 @@ def _sample(entry: Any, reading: Reading) -> Sample:
         class_mask=None if mask is None else mask > 0,
         intrinsics=None if camera is None else focal_and_center(camera),
         truth=truth,
+        frame=frame_number(entry.get("frame")),
         clip=str(entry.get("clip") or human.get("action_name") or ""),
         unit=unit,
         group=str(human.get("action_name", thing.get("p3d_class", ""))),

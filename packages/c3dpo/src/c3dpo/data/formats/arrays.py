@@ -10,8 +10,18 @@ from numpy.typing import NDArray
 from accelvision_common.data.archives import read_npz
 from accelvision_common.errors import UserError, require
 from c3dpo.config import Protocol
-from c3dpo.data.keypoints import Keypoints, Reading, focal_and_center, texts
-from c3dpo.data.skeletons import bones_from_pairs
+from c3dpo.data.keypoints import (
+    UNKNOWN,
+    Keypoints,
+    NotKeypoints,
+    Reading,
+    focal_and_center,
+    frame_number,
+    repeated,
+    texts,
+    track_name,
+)
+from c3dpo.data.skeletons import declared_bones
 
 # Each role, and the names that it goes by.
 _POINTS = ("points", "keypoints", "points_2d", "positions_2d", "kp_loc")
@@ -49,6 +59,14 @@ class Arrays:
         )
         return np.broadcast_to(array, shape)
 
+    def labels(self, count: int, *names: str) -> list[Any] | None:
+        """One number or string for each sample. A name such as `frames` may hold other things, which are left."""
+        name = self.find(*names)
+        values = None if name is None else self._fetch(name)
+        values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
+        is_column = isinstance(values, list) and len(values) == count
+        return values if is_column and all(isinstance(value, int | float | str | None) for value in values) else None
+
 
 def read_npz_keypoints(path: Path, reading: Reading) -> Keypoints:
     contents = read_npz(path)
@@ -81,6 +99,12 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
         given["clips"] = texts(arrays.shaped(name, str, count))
     if name := arrays.find("ids", "id", "name"):
         given["ids"] = texts(arrays.shaped(name, str, count))
+    if frames := arrays.labels(count, "frame_ids", "frame_id", "frames", "frame"):
+        given["frames"] = np.array([frame_number(frame) for frame in frames])
+    if tracks := arrays.labels(count, "track_ids", "track_id", "tracks", "track"):
+        given["tracks"] = texts(map(track_name, tracks))
+    if images := arrays.labels(count, "image_ids", "image_id"):
+        given["images"] = texts("" if image is None else image for image in images)
     if name := arrays.find("groups", "group"):
         given["groups"] = texts(arrays.shaped(name, str, count))
     if name := arrays.find("unit"):
@@ -95,12 +119,12 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
     if name := arrays.find(*_BONES):
         pairs = arrays.get(name, object)
         pairs = pairs[0] if pairs.ndim == 3 else pairs  # a table repeats them in every row
-        given["bones"] = bones_from_pairs(pairs.tolist(), given.get("names", ()), size, source)
+        given["bones"] = declared_bones(pairs.tolist(), given.get("names", ()), size, source, reading)
     if reading.labels and (name := arrays.find(*_TRUTH)):
         by_axis = name.lower() == "kp_loc_3d"
         truth = arrays.shaped(name, np.float32, count, *((3, size) if by_axis else (size, 3)))
         given["truth"] = truth.swapaxes(1, 2) if by_axis else truth
-    return Keypoints.of(points, visible, [f"{source}, sample {row + 1}" for row in range(count)], **given)
+    return Keypoints.of(points, visible, repeated(f"{source}, sample", count), positions=np.arange(count) + 1, **given)
 
 
 def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
@@ -112,6 +136,9 @@ def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
         "visible": keypoints.visible,
         "class_mask": keypoints.class_mask,
     }
+    if (keypoints.frames != UNKNOWN).any():
+        columns["frame_id"] = keypoints.frames
+    columns |= {name: ids for name, ids in (("track_id", keypoints.tracks), ("image_id", keypoints.images)) if any(ids)}
     if not np.isnan(keypoints.intrinsics).all():
         columns["K"] = np.tile(np.eye(3, dtype=np.float32), (len(keypoints), 1, 1))
         columns["K"][:, [0, 1, 0, 1], [0, 1, 2, 2]] = keypoints.intrinsics
@@ -127,7 +154,7 @@ def _points(arrays: Arrays) -> NDArray[np.float32]:
     """(S, N, 2), or (S, N, 3) with a confidence."""
     name = arrays.find(*_POINTS) or (arrays.names[0] if len(arrays.names) == 1 else None)
     if name is None:
-        raise UserError(f"{arrays.source} needs an array named points, and has {', '.join(arrays.names) or 'none'}.")
+        raise NotKeypoints(f"{arrays.source} needs an array named points, and has {', '.join(arrays.names) or 'none'}.")
     values = arrays.get(name, np.float32)
     shape = values.shape
     if values.ndim == 2:

@@ -1,0 +1,98 @@
+"""Telling JSON files apart by their content."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.data import limits
+from accelvision_common.data.text import read_text
+from accelvision_common.errors import UserError
+from c3dpo.data.formats import mmpose, openpose, ultralytics
+from c3dpo.data.formats.coco import read_coco
+from c3dpo.data.formats.detections import Detector, Frame, read_frames
+from c3dpo.data.formats.entries import read_entries
+from c3dpo.data.formats.numbered import frame_numbers
+from c3dpo.data.keypoints import UNKNOWN, Keypoints, NotKeypoints, Reading, frame_number
+
+_DETECTORS = (openpose.DETECTOR, mmpose.DETECTOR, ultralytics.DETECTOR)
+_FRAME_BYTES = 2**20  # a larger file is not opened to see whether it holds one frame
+
+
+def read_json(path: Path, reading: Reading) -> Keypoints:
+    document = _load(path)
+    named = document if isinstance(document, Mapping) else {}
+    if "annotations" in named:
+        return read_coco(named, path, reading)
+    entries = named.get("data") if named else document
+    fields = _fields(entries)
+    if "kp_loc" in fields:
+        return read_entries(entries, path, reading)
+    if reading.data_version > 1 and (keypoints := _read_results(named.get("instance_info", document), path, reading)):
+        return mmpose.described(keypoints, named.get("meta_info"), path, reading)
+    if "keypoints" in fields:
+        return read_coco({"annotations": entries}, path, reading)
+    found = ", ".join(sorted(map(str, named or fields))[:8])
+    raise NotKeypoints(
+        f"{path} holds no keypoints{f', only {found}' if found else ''}. It needs COCO's `annotations`, OpenPose's "
+        "`people`, or a list of results with `keypoints` or of entries with `kp_loc`."
+    )
+
+
+def detector_of(files: Sequence[Path]) -> Detector | None:
+    """The detector that wrote a series of files, if they hold a frame each."""
+    for file in files:
+        try:
+            document = _load(file, _FRAME_BYTES)
+        except UserError:
+            continue
+        if document != []:
+            return next((detector for detector in _DETECTORS if detector.instances(document) is not None), None)
+    return None
+
+
+def read_frame_files(files: Sequence[Path], detector: Detector, source: Path, reading: Reading) -> Keypoints:
+    """A file that is damaged, as the last is when a detector was stopped, costs no other."""
+    numbers, frames = frame_numbers(files), []
+    for file in files:
+        try:
+            document = _load(file, limits.ANNOTATION_BYTES)
+        except UserError as error:
+            reading.findings.errors.append(str(error))
+            continue
+        if (instances := detector.instances(document)) is None and document != []:
+            reading.findings.errors.append(f"{file}: is not a frame of {detector.name}, as the files beside it are")
+        image = file.stem.removesuffix("_keypoints")
+        frames.append(Frame(str(file), instances or (), numbers.get(file, UNKNOWN), image))
+    return read_frames(frames, detector, source, reading)
+
+
+def _read_results(document: Any, path: Path, reading: Reading) -> Keypoints | None:
+    """A detector's results for one picture, or a list of them for a video."""
+    for detector in _DETECTORS:
+        if (instances := detector.instances(document)) is not None:
+            return read_frames([Frame(str(path), instances)], detector, path, reading)
+        listed = [detector.instances(entry) for entry in document] if isinstance(document, list) else []
+        if any(instances is not None for instances in listed):
+            frames = []
+            for index, (entry, instances) in enumerate(zip(document, listed, strict=True)):
+                number = frame_number(entry.get("frame_id", index) if isinstance(entry, Mapping) else index)
+                if instances is None and entry:
+                    reading.findings.errors.append(f"{path}, entry {index + 1}: is not a frame of {detector.name}")
+                frames.append(Frame(f"{path}, frame {number}", instances or (), number))
+            return read_frames(frames, detector, path, reading)
+    return None
+
+
+def _fields(entries: Any) -> set[str]:
+    listed = entries if isinstance(entries, list) else ()
+    return {key for entry in listed if isinstance(entry, Mapping) for key in entry}
+
+
+def _load(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
+    try:
+        return json.loads(read_text(path, limit))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}, column {error.colno}, is not valid JSON: {error.msg}.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path} is nested too deeply, or has a number too long, to be keypoints.") from None

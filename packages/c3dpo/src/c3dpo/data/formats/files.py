@@ -1,0 +1,85 @@
+"""Choosing the reader for a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from accelvision_common.errors import UserError
+from c3dpo.data.formats import hdf5
+from c3dpo.data.formats.arrays import read_npz_keypoints
+from c3dpo.data.formats.deeplabcut import read_deeplabcut_csv, read_deeplabcut_hdf5
+from c3dpo.data.formats.delimited import head
+from c3dpo.data.formats.documents import read_json
+from c3dpo.data.formats.sleap import read_sleap_analysis
+from c3dpo.data.formats.ultralytics import read_ultralytics_csv
+from c3dpo.data.formats.wide import read_wide_csv
+from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading
+from c3dpo.data.screening import screened
+
+HDF5_SUFFIXES = frozenset({".h5", ".hdf5"})
+
+REMEDIES = {
+    ".slp": "That is a SLEAP project: export it as Analysis HDF5 or CSV.",
+    ".npy": "Save the array with numpy.savez(FILE, points=array).",
+    ".pkl": "Loading a pickle could run code: save its contents as JSON.",
+    ".pickle": "Loading a pickle could run code: DeepLabCut writes the same tracks as .h5 and CSV.",
+    ".xlsx": "Save the sheet as CSV.",
+}
+
+
+def read_file(path: Path, reading: Reading) -> Keypoints:
+    suffix = suffix_of(path)
+    if suffix not in _READERS:
+        remedy = REMEDIES.get(suffix, "Those end in .json, .csv, .h5, .npz or .parquet.")
+        raise NotKeypoints(f"{path} is not a keypoint file. {remedy}")
+    return screened(_READERS[suffix](path, reading), path, reading)
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_other_hdf5(path: Path) -> bool:
+    """Whether it is sound, and holds something else, such as a network's weights."""
+    try:
+        with hdf5.opened(path) as file:
+            return "node_names" not in file and not _pandas_groups(file)
+    except UserError:
+        return False
+
+
+def _read_csv(path: Path, reading: Reading) -> Keypoints:
+    for read in (read_deeplabcut_csv, read_wide_csv, read_ultralytics_csv):
+        if (keypoints := read(path, reading)) is not None:
+            return keypoints
+    first = next((line.strip() for line in head(path) if line.strip()), "")
+    raise NotKeypoints(
+        f"{path} is not a DeepLabCut file, which has rows that start with bodyparts and coords, nor a wide table, "
+        "which has a row for each pose and columns such as nose.x and nose.y for at least 3 points. "
+        f"It begins {first[:80]!r}."
+    )
+
+
+def _read_hdf5(path: Path, reading: Reading) -> Keypoints:
+    with hdf5.opened(path) as file:
+        if "node_names" in file:
+            return read_sleap_analysis(file, path, reading)
+        if frames := _pandas_groups(file):
+            name = "df_with_missing" if "df_with_missing" in frames else frames[0]
+            if others := [other for other in frames if other != name]:
+                reading.findings.warnings.append(f"{path}: the table {name} is read, and not {', '.join(others)}")
+            return read_deeplabcut_hdf5(file[name], path, reading)
+        remedy = REMEDIES[".slp"] if "pred_points" in file else f"It holds {', '.join(list(file)[:8]) or 'nothing'}."
+        raise NotKeypoints(f"{path} has neither DeepLabCut's table nor SLEAP's tracks and node_names. {remedy}")
+
+
+def _pandas_groups(file: object) -> list[str]:
+    return [name for name, group in hdf5.groups(file).items() if "pandas_type" in group.attrs]
+
+
+_READERS: dict[str, Callable[[Path, Reading], Keypoints]] = {
+    ".json": read_json,
+    ".csv": _read_csv,
+    ".tsv": _read_csv,
+    ".npz": read_npz_keypoints,
+    **dict.fromkeys(HDF5_SUFFIXES, _read_hdf5),
+}

@@ -1,0 +1,26 @@
+"""Files of one picture each, whose names may number the frames of a video: `run_000012_keypoints.json`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+_NUMBERED = re.compile(r"(.*?)(\d{1,18})(\D*)")
+
+
+def series(files: Iterable[Path]) -> dict[Path, list[Path]]:
+    """The files whose names differ only in their last number, in its order, by their name without it."""
+    groups: dict[Path, list[tuple[int, Path]]] = defaultdict(list)
+    for file in files:
+        if found := _NUMBERED.fullmatch(file.stem):
+            name = (found[1].rstrip("._- ") + found[3].removesuffix("_keypoints")).strip("._- ")
+            groups[file.with_name((name or file.absolute().parent.name) + file.suffix)].append((int(found[2]), file))
+    return {name: [file for _, file in sorted(group)] for name, group in groups.items() if len(group) > 1}
+
+
+def frame_numbers(files: Sequence[Path]) -> dict[Path, int]:
+    """Those of a series. Empty unless most are evenly spaced, since the ids of unrelated photos are numbers too."""
+    numbers = {file: int(found[2]) for file in files if (found := _NUMBERED.fullmatch(file.stem))}
+    steps = Counter(later - earlier for earlier, later in pairwise(numbers.values()))
+    return numbers if steps and 2 * max(steps.values()) >= steps.total() else {}

@@ -1,0 +1,72 @@
+"""dlib's XML, as its labelling tool imglab writes it: boxes, each perhaps with named parts."""
+
+from collections.abc import Sequence
+from functools import partial
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from accelvision_common.data import limits
+from accelvision_common.data.annotations.folder import Folder, Format
+from accelvision_common.data.annotations.parsing import corners, load_xml, numbers, reading, stated_size
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category, Shape
+
+_LABEL = "object"  # of a box without one
+
+
+def find(folder: Folder) -> AnnotationSet | None:
+    roots = {file: load_xml(file) for file in folder.files(".xml", mark=rb"(?s)<dataset[\s>].*<images[\s>]")}
+    # dlib's own examples have a file of boxes beside each file of landmarks.
+    with_parts = {file: root for file, root in roots.items() if root.find("images/image/box/part") is not None}
+    roots = with_parts or roots
+    parts = _part_names({part.get("name", "") for root in roots.values() for part in root.iter("part")})
+    images: list[AnnotatedImage] = []
+    seen, notes = set[object](), []
+    # A file of all pictures often lies beside the splits that were made of it, which come first.
+    for file in sorted(roots, key=lambda file: folder.split(file, by_name=True) == "unsplit"):
+        listed, split = roots[file].findall("images/image"), folder.split(file, by_name=True)
+        pictures = folder.resolver.images([image.get("file", "") for image in listed], file.parent, split=split)
+        own = [
+            AnnotatedImage(picture, partial(_annotation, f"{file}, image {image.get('file')}", image, parts), split)
+            for image, picture in zip(listed, pictures, strict=True)
+            if split != "unsplit" or picture.source not in seen
+        ]
+        if len(own) < len(listed):
+            notes.append(f"{file}: {len(listed) - len(own)} of its pictures are skipped, since other files have them")
+        seen.update(picture.source for picture in pictures)
+        images += own
+    if not images:
+        return None
+    labels = dict.fromkeys(_label(box) for root in roots.values() for box in root.iterfind("images/image/box"))
+    categories = tuple(Category(label, keypoints=parts) for label in labels)
+    return AnnotationSet(FORMAT.name, images, categories, folder.beside([one.image for one in images]), notes)
+
+
+def _part_names(names: set[str]) -> tuple[str, ...]:
+    """In dlib's own order, which is by name, except that 2 comes before 10."""
+    return tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
+
+
+def _label(box: Element) -> str:
+    return (box.findtext("label") or "").strip() or _LABEL
+
+
+def _annotation(location: str, image: Element, parts: Sequence[str]) -> Annotation:
+    with reading(location):
+        size, boxes = stated_size(image.get("width"), image.get("height")), image.findall("box")
+        if len(boxes) * len(parts) > limits.ANNOTATION_BYTES // 24:
+            raise ValueError(f"has {len(boxes):,} boxes of {len(parts):,} parts, which is more than can be read")
+        return Annotation(location, tuple(_shape(box, parts) for box in boxes), size)
+
+
+def _shape(box: Element, parts: Sequence[str]) -> Shape:
+    left, top, width, height = numbers([box.attrib[name] for name in ("left", "top", "width", "height")])
+    given = {part.get("name", ""): numbers([part.attrib["x"], part.attrib["y"], 2]) for part in box.iterfind("part")}
+    if len(given) < len(box.findall("part")):
+        raise ValueError("a box has several parts of one name")
+    keypoints = np.array([given.get(name, (0, 0, 0)) for name in parts], np.float64) if given else None
+    outline = corners(left, top, left + width, top + height)
+    return Shape(_label(box), "box", (outline,), keypoints=keypoints, attributes=box.attrib)
+
+
+FORMAT = Format("dlib", "an .xml file of imglab, with <dataset>, <images> and <box>", find, rank=70)

@@ -236,9 +236,29 @@ def sleap_csv(folder):
 
 
 @writer("frames", "tracks", "names")
+def sleap_csv_by_frame(folder):
+    own = ["track", *(f"{name}.{axis}" for name in NAMES for axis in ("x", "y", "score"))]
+    header = ["frame_idx", *(f"inst{slot}.{title}" for slot in range(2) for title in own)]
+    rows = _by_frame(lambda track, pose: [track, *pose.ravel()])
+    return _csv(folder / "run.csv", [header, *([frame, *first, *second] for frame, (first, second) in rows.items())])
+
+
+@writer("frames", "tracks", "names")
 def wide_with_gaps(folder):
-    header = ["Frame", "Track ID", "bbox_x", "bbox_y", *(f"{axis}_{name}" for axis in "XY" for name in NAMES)]
-    rows = [[f, t, 1, 2, *np.where(pose[:, 2] > 0.5, pose[:, :2].T.astype(str), "").ravel()] for f, t, pose in POSES]
+    header = [
+        "Frame",
+        "Track ID",
+        "x_min",
+        "y_min",
+        "x1",
+        "y1",
+        "x2",
+        "y2",
+        *(f"{axis}_{name}" for axis in "XY" for name in NAMES),
+    ]
+    rows = [
+        [f, t, *range(6), *np.where(pose[:, 2] > 0.5, pose[:, :2].T.astype(str), "").ravel()] for f, t, pose in POSES
+    ]
     return _csv(folder / "run.csv", [["Rats, day 1"], header, *rows])
 
 

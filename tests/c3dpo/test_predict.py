@@ -12,6 +12,7 @@ from accelvision_common.errors import UserError
 from c3dpo.__main__ import main
 from c3dpo.data.demo import generate
 from c3dpo.drawing import draw_shapes, point_cloud
+from tests.c3dpo import exports
 from tests.c3dpo.support import cli, coco, evaluate, predict, train, write_experiment, write_json, write_npz
 from tests.support import refused
 
@@ -77,6 +78,23 @@ def test_a_bad_file_or_sample_does_not_cost_the_others(trained, capsys):
     assert "partly.npz, sample 5" in errors
     assert np.isfinite(np.load("out/deep/good.npz")["points"]).all()
     assert np.isnan(np.load("out/partly.npz")["points"]).any((1, 2)).nonzero()[0].tolist() == [4]
+
+
+def test_a_folder_of_frames_gives_one_result_with_its_ids():
+    Path("frames").mkdir()
+    cli("predict", "--model", train(exports.openpose(Path("frames")), "run"), "--input", "frames", "--output", "out")
+    written = np.load("out/run.npz")
+    assert sorted(path.name for path in Path("out").iterdir()) == ["run.npz", "run.png"]
+    assert [*zip(written["frame_ids"], written["track_ids"], strict=True)] == [pose[:2] for pose in exports.POSES]
+    assert written["image_ids"][0] == "run_000000000008"
+    assert np.array_equal(written["points"][written["visible"]][:, :2], exports.POINTS[exports.SHOWN])
+
+
+def test_zeros_are_missing_points_unless_a_mask_says_otherwise(trained):
+    lift, zeroed = c3dpo.load(trained), np.nan_to_num(POINTS)
+    with pytest.warns(UserWarning, match="taken as missing"):
+        assert np.array_equal(lift(zeroed), lift(POINTS))
+    assert not lift(zeroed, np.ones_like(VISIBLE))[~VISIBLE][:, :2].any()
 
 
 def test_input_that_does_not_suit_the_model(trained, animals, capsys):

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from accelvision_common.data.annotations import Frame
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.errors import UserError, require
-from face3d.data.points import read_points
-from face3d.data.sources import DETECTIONS, Companions
+from face3d.data.companions import DETECTIONS, Companions
+from face3d.data.orientation import is_level
+from face3d.data.photos import Label, placed
+from face3d.data.points import PTS, read_points
 from face3d.landmarks import COUNT, FIVE, Points, flaw
 
 _LONGEST_SIDE = 1024  # a larger photo is searched at this size
@@ -29,10 +32,12 @@ _MISSING = (
 
 def given_points(file: ImageFile, photo_size: tuple[int, int], companions: Companions) -> Points | None:
     """The 5 or 68 points, y down, in a photo's `detections/` file, if it has one."""
-    path = companions.find(file.source, DETECTIONS) if isinstance(file.source, Path) else None
+    path = companions.find(file.source, DETECTIONS, (".txt", PTS)) if isinstance(file.source, Path) else None
     if path is None:
         return None
     points = read_points(path, (len(FIVE), COUNT))
+    if flaw(points, photo_size) or not is_level(points):  # perhaps found without the photo's EXIF rotation
+        points = placed(Label(points, str(path), y_up=False), Frame.examine(file)[0])
     if reason := flaw(points, photo_size):
         raise BadSample(f"{path}: {reason}")
     return points

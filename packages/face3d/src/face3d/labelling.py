@@ -14,8 +14,8 @@ from accelvision_common.inference.pipeline import process, report
 from accelvision_common.inference.sinks import Sink, open_sinks
 from accelvision_common.storage.outputs import Outputs
 from face3d.config import LabelArgs
+from face3d.data.companions import LANDMARKS, Companions
 from face3d.data.points import format_points
-from face3d.data.sources import LANDMARKS, Companions
 from face3d.detection import given_points
 from face3d.landmarks import COUNT, Points, flaw, flip_y
 from face3d.predict import FaceReconstructor, find_photos

@@ -25,8 +25,8 @@ from accelvision_common.settings import to_dict
 from face3d import refinement
 from face3d.config import EvaluateArgs, PredictOptions
 from face3d.data.alignment import Alignment
+from face3d.data.companions import Companions
 from face3d.data.skin import skin_attention
-from face3d.data.sources import Companions
 from face3d.detection import checked_points, detect, given_points
 from face3d.drawing import cut_outs, overlay
 from face3d.landmarks import Points, flaw

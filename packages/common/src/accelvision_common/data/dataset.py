@@ -184,7 +184,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
         names, locations = [record.file.name for record in records], [record.file.location for record in records]
         has_groups = len({record.group for record in records} - {""}) >= self.min_groups
         return SampleIndex(
-            ids=names if len(set(names)) == len(set(locations)) else locations,
+            ids=names if len(set(names)) >= len(set(locations)) else locations,
             locations=locations,
             digests=[record.digest for record in records],
             groups=numbered([(has_groups and one.group) or _original(one) or row for row, one in enumerate(records)]),

@@ -20,7 +20,7 @@ from face3d.config import Config, EvaluateArgs
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
 from face3d.data.photos import Entry, LabelledPhoto, read_photo
 from face3d.data.samples import Crops
-from face3d.data.sources import find_splits, from_table
+from face3d.data.sources import MIN_PEOPLE, find_splits, from_table
 from face3d.drawing import sample_sheet
 from face3d.model.spec import embedded
 from face3d.morphable.face_model import FaceModel
@@ -41,7 +41,7 @@ class FaceData(Data):
 
 class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
     noun = "photos"
-    min_groups = 10  # fewer folders are likelier sources, such as 300-W's four, than people
+    min_groups = MIN_PEOPLE
     v1_fingerprint_precedes_hold_out = True
 
     def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
@@ -64,13 +64,13 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
         return f"on, with {config.arcface} (SHA-256 {digest[:12]})"
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
-        return find_splits(source.path, self.settings.data_root)
+        return find_splits(source.path, self.settings.data_root, self.findings, self.data_version)
 
     def from_table(self, table: Table) -> Sequence[Entry]:
         return from_table(table)
 
     def inspect(self, entry: Entry) -> LabelledPhoto:
-        return read_photo(entry, self.settings.y_axis)
+        return read_photo(entry, self.settings.y_axis, self.data_version)
 
     def describe(self, records: list[LabelledPhoto]) -> str:
         masked = sum(photo.mask is not None for photo in records)

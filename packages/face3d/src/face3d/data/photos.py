@@ -1,27 +1,45 @@
 """A photo with its landmarks, before and after both are read and checked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from accelvision_common.data.annotations import Frame, is_upright
 from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile
 from face3d.config import YAxis
-from face3d.data.points import read_points
+from face3d.data.orientation import fits_only_as_stored, to_upright
+from face3d.data.points import read_point_file
 from face3d.landmarks import COUNT, UPSIDE_DOWN, Points, flaw, flip_y
 
 
 @dataclass(frozen=True, eq=False)
+class Label:
+    """A face's points as their file has them."""
+
+    points: Points
+    place: str
+    y_up: bool
+    """By the custom of their format."""
+    size: tuple[int, int] | None = None
+    """Of the photo, if the file states it."""
+    normalized: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Entry:
-    """A photo and its labels, none of them read yet."""
+    """A face in a photo, and its labels, none of them read yet."""
 
     file: ImageFile
-    landmarks: Path | Any
-    """A file, or the cell of a table."""
+    label: Callable[[], Label]
     mask: ImageFile | None = None
+    group: str | None = None
+    """Default: its folder, since LFW and 300-VW have one for each person or clip."""
+
+
+Listing = list[Entry | BadSample]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,44 +49,66 @@ class LabelledPhoto(Record):
     mask: ImageFile | None = None
     """Its skin attention, where that is given rather than computed."""
     mask_digest: str = ""
+    mask_orientation: int = 1
+    """The photo's EXIF tag, for a mask that was made of the photo as stored."""
 
     def content(self) -> Sequence[str | bytes]:
         return self.digest, self.mask_digest, self.landmarks.astype(np.float32).tobytes()
 
 
-def read_photo(entry: Entry, y_axis: YAxis) -> LabelledPhoto:
-    facts = entry.file.facts()
-    in_file = isinstance(entry.landmarks, Path)
-    place = str(entry.landmarks) if in_file else f"the landmarks of {entry.file.location}"
-    points = read_points(entry.landmarks, [COUNT]) if in_file else _from_cell(entry.landmarks, place)
-    y_up = y_axis == "up" or (y_axis == "auto" and in_file)
-    landmarks = flip_y(points, facts.size[1]) if y_up else points
+def read_photo(entry: Entry, y_axis: YAxis, data_version: int) -> LabelledPhoto:
+    facts, label = entry.file.facts(), entry.label()
+    # Data version 1 takes all labels to describe the photo upright.
+    frame = Frame.examine(entry.file)[0] if data_version > 1 else Frame(facts.size)
+    y_up = y_axis == "up" or (y_axis == "auto" and label.y_up)
+    landmarks = placed(replace(label, y_up=y_up), frame)
     if reason := flaw(landmarks, facts.size):
         remedy = f". If all labels have y {'down' if y_up else 'up'}, pass --y-axis {'down' if y_up else 'up'}"
-        raise BadSample(f"{place}: {reason}{remedy if reason == UPSIDE_DOWN else ''}")
-    mask_digest = ""
+        raise BadSample(f"{label.place}: {reason}{remedy if reason == UPSIDE_DOWN else ''}")
+    mask_digest, mask_orientation = "", 1
     if entry.mask is not None:
         mask = entry.mask.facts()
-        if mask.size != facts.size:
+        if mask.size not in (facts.size, frame.size):
             sizes = ["{} x {}".format(*size) for size in (mask.size, facts.size)]
             raise BadSample(f"{entry.mask.location}: is {sizes[0]}, and its photo is {sizes[1]}")
-        mask_digest = mask.digest
+        mask_digest, mask_orientation = mask.digest, 1 if mask.size == facts.size else frame.orientation
     return LabelledPhoto(
         file=entry.file,
         digest=facts.digest,
-        group=entry.file.name.rpartition("/")[0],  # a folder for each person or clip, as in LFW and 300-VW
+        group=entry.file.name.rpartition("/")[0] if entry.group is None else entry.group,
         size=facts.size,
         landmarks=landmarks,
         mask=entry.mask,
         mask_digest=mask_digest,
+        mask_orientation=mask_orientation,
     )
 
 
-def _from_cell(cell: object, place: str) -> Points:
+def placed(label: Label, frame: Frame) -> Points:
+    """In the upright photo, with y down."""
+
+    def within(size: tuple[int, int]) -> Points:
+        points = label.points * size if label.normalized else label.points
+        return flip_y(points, size[1]) if label.y_up else points
+
+    upright, as_stored = within(frame.upright_size), to_upright(within(frame.size), frame)
+    if label.size is not None and not label.size == frame.size == frame.upright_size:
+        return upright if is_upright(frame, label.size, (), label.place) else as_stored
+    return as_stored if fits_only_as_stored(upright, as_stored, frame) else upright
+
+
+def label_in_file(path: Path, reads_pts: bool = True) -> Label:
+    points, is_ibug = read_point_file(path, [COUNT])
+    if is_ibug and not reads_pts:
+        raise BadSample(f"{path}: is a .pts file, which this run did not read when it began")
+    return Label(points, str(path), y_up=not is_ibug)
+
+
+def label_in_cell(cell: object, place: str) -> Label:
     try:
         points = np.array(cell, np.float64)
     except (ValueError, TypeError):
         points = np.empty(0)
     if points.shape not in ((COUNT, 2), (2 * COUNT,)) or not np.isfinite(points).all():
         raise BadSample(f"{place}: must be {COUNT} pairs of finite numbers")
-    return points.reshape(COUNT, 2)
+    return Label(points.reshape(COUNT, 2), place, y_up=False)

@@ -1,4 +1,4 @@
-"""Text files of points, one `x y` to a line."""
+"""Text files of points, one `x y` to a line: plain, or between the braces of iBUG's .pts."""
 
 import math
 import re
@@ -8,21 +8,35 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data import limits
+from accelvision_common.data.annotations.parsing import load_text
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.text import read_text
-from accelvision_common.errors import UserError
 from face3d.landmarks import Points
 
+PTS = ".pts"
+
+_CLOSING = re.compile(r"^[ \t]*\}[ \t]*$", re.MULTILINE)
+_STATED_COUNT = re.compile(r"n_points:\s*(\d+)")
 _PUNCTUATION = str.maketrans({"\u2212": "-", **dict.fromkeys("\"'()[]\ufeff\x1a", " ")})
 
 
 def read_points(path: Path, counts: Collection[int]) -> Points:
-    """(N, 2), with N among `counts`. Comments, a heading and a column of line numbers are skipped."""
-    try:
-        text = read_text(path, limits.ANNOTATION_BYTES)
-    except UserError as error:
-        raise BadSample(str(error)) from None
+    """(N, 2), with N among `counts`, counted from 0."""
+    return read_point_file(path, counts)[0]
+
+
+def read_point_file(path: Path, counts: Collection[int]) -> tuple[Points, bool]:
+    """The points, and whether the file is iBUG's, whatever its name. Those count from 1, and always have y down."""
+    text = load_text(path)
+    body, closings = _CLOSING.subn("", text)
+    is_ibug = bool(closings) or path.suffix.lower() == PTS
+    points = _parse(body, path, counts)
+    if is_ibug and (stated := _STATED_COUNT.search(text)) and stated[1] != str(len(points)):
+        raise BadSample(f"{path}: has {len(points)} points, and its n_points is {stated[1][:20]}")
+    return points - is_ibug, is_ibug
+
+
+def _parse(text: str, path: Path, counts: Collection[int]) -> Points:
+    """Comments, a heading and a column of line numbers are skipped."""
     rows: dict[int, list[float]] = {}
     swapped, heading = False, ""
     for number, line in enumerate(text.split("\n"), start=1):

@@ -10,6 +10,7 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples, in_thread
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
+from face3d.data.orientation import picture_to_upright
 from face3d.data.photos import LabelledPhoto
 from face3d.data.skin import skin_attention
 from face3d.landmarks import Points
@@ -59,5 +60,6 @@ class Crops(Samples):
 def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
     """The crop, with its attention as a fourth channel. Not as alpha, by which Pillow would weigh the colours."""
     crop = alignment.cut(photo.file.rgb())
-    attention = alignment.cut(photo.mask.rgb().getchannel(0)) if photo.mask else skin_attention(crop)
+    mask = photo.mask and picture_to_upright(photo.mask.rgb().getchannel(0), photo.mask_orientation)
+    attention = alignment.cut(mask) if mask else skin_attention(crop)
     return Image.merge("RGBX", [*crop.split(), attention])

@@ -1,127 +1,118 @@
-"""Finding the photos of each split and their labels: in folders, in the original's lists, or in tables."""
+"""Finding the photos of each split and their labels: in folders, lists, annotation files or tables."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cache
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.splits import split_folders
+from accelvision_common.data.layouts import unknown_layout
+from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data.splits import split_folders, split_named_in
 from accelvision_common.data.tables import Table
-from accelvision_common.data.text import read_text
-from accelvision_common.errors import require
-from face3d.data.photos import Entry
+from accelvision_common.errors import UserError, require
+from face3d.data.annotated import find_annotated
+from face3d.data.companions import LANDMARKS, MASKS, Companions, paired
+from face3d.data.lists import from_list
+from face3d.data.photos import Entry, Listing, label_in_cell, label_in_file
+from face3d.data.points import PTS
 
-LANDMARKS, DETECTIONS = ("landmarks",), ("detections",)
-MASKS = ("mask", "masks")
+MIN_PEOPLE = 10
+"""Fewer folders are likelier sources, such as 300-W's four, than people."""
 
-Listing = list[Entry | BadSample]
-
-
-class Companions:
-    """Finds the files that go with a photo `x.jpg`, such as `landmarks/x.txt`, in any letter case."""
-
-    def __init__(self) -> None:
-        self._files = cache(self._list)  # each folder is listed once
-
-    def find(self, photo: Path, folders: tuple[str, ...], suffixes: Iterable[str] = (".txt",)) -> Path | None:
-        """`x.jpg.txt` comes before `x.txt`, so that photos which share a stem can each have their own."""
-        named = self._files(photo.parent, folders, frozenset(suffixes))
-        keys = (photo.name, photo.name.lower(), photo.stem, photo.stem.lower())
-        return next((named[key] for key in keys if key in named), None)
-
-    def photo_of(self, companion: Path) -> Path | None:
-        named = self._files(companion.parent.parent, (), IMAGE_SUFFIXES)
-        keys = (companion.name, companion.stem, companion.stem.lower())
-        return next((named[key] for key in keys if key in named), None)
-
-    def is_mask(self, picture: Path) -> bool:
-        return picture.parent.name.lower() in MASKS and self.photo_of(picture) is not None
-
-    @staticmethod
-    def _list(parent: Path, folders: tuple[str, ...], suffixes: frozenset[str]) -> dict[str, Path]:
-        folder = subfolder(parent, *folders) if folders else parent
-        if folder is None or not folder.is_dir():
-            return {}
-        files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in suffixes]
-        return {key: path for spell in (str.lower, str) for path in files for key in map(spell, (path.stem, path.name))}
+_ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")
+_FURTHER_FACE = re.compile(r"(?:(?<=\d)_\d\d?)?(?:_mirror)?$")  # 300-W's 1602308_2.jpg is of the photo 1602308
+_LAYOUTS = {
+    "the original's": "NAME.jpg with landmarks/NAME.txt, of 68 lines `x y`. `face3d label` writes model-labelled ones",
+    "300-W": "NAME.jpg with NAME.pts",
+    "dlib": "an .xml file with 68 parts in each box, and the NAME.jpg that it lists",
+    "COCO": "a .json file with 68 `keypoints` or `face_kpts` in each annotation, and the NAME.jpg that it lists",
+}
 
 
-def find_splits(path: Path, root: Path | None) -> dict[str, Listing]:
+def find_splits(path: Path, root: Path | None, findings: Findings, data_version: int) -> dict[str, Listing]:
     """`root` is where the paths in a list start from."""
+    companions = Companions(reads_pts=data_version > 1)
     if path.is_file():
         require(
-            path.suffix.lower() not in IMAGE_SUFFIXES,
-            f"{path} is one photo. Give its folder, which needs the labels in landmarks/.",
+            path.suffix.lower() not in {*IMAGE_SUFFIXES, PTS},
+            f"{path} is one photo or its label. Give its folder, with the labels in landmarks/ or in .pts files.",
         )
-        return {"train": _from_list(path, root)}
+        if path.suffix.lower() not in _ANNOTATION_SUFFIXES or data_version == 1:
+            return {"train": from_list(path, root, companions)}
+        if found := find_annotated(path, findings):
+            return found
+        raise unknown_layout(path, "photos with landmarks", _LAYOUTS)
+    if data_version > 1 and not any(map(_is_landmark_file, find_files(path, [".txt"]))):
+        return _from_export(path, findings)
     folders = split_folders(path)
-    splits = {split: _from_folder(folder) for split, folder in folders.items()}
+    splits = {split: _from_folder(folder, companions) for split, folder in folders.items()}
     if "train" not in splits and (not splits or subfolder(path, *LANDMARKS)):
-        splits["train"] = _from_folder(path, without=list(folders.values()))
+        splits["train"] = _from_folder(path, companions, without=list(folders.values()))
     return splits
 
 
-def _from_folder(root: Path, without: Sequence[Path] = ()) -> Listing:
-    files = [path for path in find_files(root, {*IMAGE_SUFFIXES, ".txt"}) if not set(without) & set(path.parents)]
-    labels = [path for path in files if path.suffix.lower() == ".txt" and path.parent.name.lower() in LANDMARKS]
+def _from_export(root: Path, findings: Findings) -> dict[str, Listing]:
+    """An annotation file comes before .pts files: in dlib's copy of 300-W, only it labels the mirrored photos."""
+    labels = find_files(root, [PTS])
+    try:
+        if found := find_annotated(root, findings):
+            if labels:
+                findings.warnings.append(f"{len(labels)} .pts files are not read, since {root} has an annotation file")
+            return found
+    except UserError as error:
+        if not labels:
+            raise
+        findings.warnings.append(f"the .pts files are read, and not the annotation file: {error}")
+    if not labels:
+        raise unknown_layout(root, "photos with landmarks", _LAYOUTS)
+    photos = [path for path in find_files(root) if path.parent.name.lower() not in MASKS]
+    pairing, companions = pair_by_name(root, photos, labels), Companions()
+    by_folder = len({photo.parent for photo in photos}) >= MIN_PEOPLE
+    splits = defaultdict[str, Listing](list)
+    for photo in photos:
+        name, mask = photo.relative_to(root).as_posix(), companions.find(photo, MASKS, IMAGE_SUFFIXES)
+        try:
+            entry: Entry | BadSample = Entry(
+                ImageFile(name, photo),
+                partial(label_in_file, pairing.label_of(photo)),
+                ImageFile(name, mask) if mask else None,
+                group=None if by_folder else _FURTHER_FACE.sub("", name.rpartition(".")[0]),
+            )
+        except BadSample as error:
+            entry = error
+        splits[_split_of(photo, root)].append(entry)
+    for label in pairing.orphans:
+        splits[_split_of(label, root)].append(BadSample(f"{label}: has no photo"))
+    return splits
+
+
+def _split_of(file: Path, root: Path) -> str:
+    """HELEN and LFPW have a trainset and a testset."""
+    return split_named_in(part.lower().removesuffix("set") for part in file.relative_to(root).parts[:-1])
+
+
+def _is_landmark_file(path: Path) -> bool:
+    return path.suffix.lower() != PTS and path.parent.name.lower() in LANDMARKS
+
+
+def _from_folder(root: Path, companions: Companions, without: Sequence[Path] = ()) -> Listing:
+    suffixes = {*IMAGE_SUFFIXES, *companions.label_suffixes}
+    files = [path for path in find_files(root, suffixes) if not set(without) & set(path.parents)]
+    texts = [path for path in files if path.suffix.lower() not in IMAGE_SUFFIXES]
+    labels = [path for path in texts if path.parent.name.lower() in LANDMARKS]
     require(
-        labels,
+        labels or any(path.suffix.lower() == PTS for path in texts),
         f"{root} has no landmarks: each photo x.jpg needs its 68 points in landmarks/x.txt beside it. "
         "`face3d label` writes model-labelled ones.",
     )
-    companions = Companions()
-    photos = [path for path in files if path.suffix.lower() != ".txt" and path.parent.name.lower() not in MASKS]
-    listing = _paired([(photo.relative_to(root).as_posix(), photo) for photo in photos], companions)
-    claimed = {companions.find(photo, LANDMARKS) for photo in photos}
+    photos = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES and path.parent.name.lower() not in MASKS]
+    listing = paired([(photo.relative_to(root).as_posix(), photo) for photo in photos], companions)
+    claimed = {companions.find(photo, LANDMARKS, [suffix]) for photo in photos for suffix in companions.label_suffixes}
     return listing + [BadSample(f"{path}: has no photo") for path in labels if path not in claimed]
-
-
-def _from_list(path: Path, root: Path | None) -> Listing:
-    """Each line names a mask, as in the original's masks.txt; or a photo, or a landmark file."""
-    lines = [line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n")]
-    names = {number: line for number, line in enumerate(lines, start=1) if line and not line.startswith("#")}
-    suffixes = {*IMAGE_SUFFIXES, ".txt"}
-    first = next((number for number, name in names.items() if Path(name).suffix.lower() in suffixes), None)
-    require(first, f"{path} lists no photos or masks.")
-    names = {number: name for number, name in names.items() if number >= (first or 0)}  # less a heading
-    companions = Companions()
-
-    def photo_at(listed: Path) -> Path | None:
-        if listed.parent.name.lower() in (*MASKS, *LANDMARKS):
-            return companions.photo_of(listed)
-        return listed if listed.is_file() else None
-
-    if root is None:
-        candidates, sample = [*path.absolute().parents, Path()], list(names.values())[:20]
-        root = next((base for base in candidates if any(photo_at(base / name) for name in sample)), None)
-    require(root, f"The files that {path} lists were not found. Give the folder that they start from as --data-root.")
-    photos = {number: photo_at(Path(root or "", name)) for number, name in names.items()}
-    named = [(_name_of(names[number], photo), photo) for number, photo in photos.items() if photo]
-    listing = _paired(named, companions)
-    lost = (number for number, photo in photos.items() if photo is None)
-    return listing + [BadSample(f"{path}, line {number}: there is no photo for {names[number]}") for number in lost]
-
-
-def _name_of(listed: str, photo: Path) -> str:
-    folder = Path(listed).parent
-    return ((folder.parent if folder.name.lower() in (*MASKS, *LANDMARKS) else folder) / photo.name).as_posix()
-
-
-def _paired(photos: Sequence[tuple[str, Path]], companions: Companions) -> Listing:
-    labels = {photo: companions.find(photo, LANDMARKS) for _, photo in photos}
-    claims = Counter(labels.values())
-    listing: Listing = []
-    for name, photo in photos:
-        label, mask = labels[photo], companions.find(photo, MASKS, IMAGE_SUFFIXES)
-        if label is None:
-            listing.append(BadSample(f"{photo}: has no landmarks/{photo.stem}.txt"))
-        elif claims[label] > 1:
-            listing.append(BadSample(f"{photo}: shares {label.name} with another photo. Name its own {photo.name}.txt"))
-        else:
-            listing.append(Entry(ImageFile(name, photo), label, ImageFile(name, mask) if mask else None))
-    return listing
 
 
 def from_table(table: Table) -> list[Entry]:
@@ -130,4 +121,7 @@ def from_table(table: Table) -> list[Entry]:
     if "mask" in table.columns:
         given = table.rows.with_format("arrow")[:]["mask"].is_valid().to_pylist()
         masks = [mask if present else None for mask, present in zip(table.images("mask"), given, strict=True)]
-    return [Entry(*row) for row in zip(table.images("image"), table.values("landmarks"), masks, strict=True)]
+    return [
+        Entry(file, partial(label_in_cell, cell, f"the landmarks of {file.location}"), mask)
+        for file, cell, mask in zip(table.images("image"), table.values("landmarks"), masks, strict=True)
+    ]

@@ -64,8 +64,9 @@ class Arrays:
         name = self.find(*names)
         values = None if name is None else self._fetch(name)
         values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
-        is_column = isinstance(values, list) and len(values) == count
-        return values if is_column and all(isinstance(value, int | float | str | None) for value in values) else None
+        if not isinstance(values, list) or len(values) != count:
+            return None
+        return values if all(isinstance(value, int | float | str | None) for value in values) else None
 
 
 def read_npz_keypoints(path: Path, reading: Reading) -> Keypoints:

@@ -28,7 +28,8 @@ class RowIds(NamedTuple):
 
     name: str
     frame: int = UNKNOWN
-    track: str = ""
+    tracks: tuple[str, ...] = ()
+    """One for each individual. Default: their names."""
     image: str = ""
     clip: str = ""
 

@@ -56,12 +56,12 @@ class Sheet:
     """Those below the header, from the start at each call."""
     identify: Callable[[list[str]], RowIds]
 
-    def read(self, reading: Reading, unscored_is_visible: bool = False) -> Keypoints:
+    def read(self, reading: Reading) -> Keypoints:
         skips_summaries = reading.data_version > 1
         rows = self._without_summaries(reading) if skips_summaries else self.rows()
         size = max(BLOCK_VALUES // self.width, 1)
         blocks = map(self._block, iter(lambda: list(islice(rows, size)), []))
-        keypoints = to_samples(blocks, self.layout, f"{self.path}, line", reading, unscored_is_visible)
+        keypoints = to_samples(blocks, self.layout, f"{self.path}, line", reading)
         if keypoints is None:
             raise UserError(f"{self.path} has a header, but no frames.")
         last = len(keypoints) - len(self.layout.individuals)

@@ -24,7 +24,7 @@ def read_json(path: Path, reading: Reading) -> Keypoints:
     named = document if isinstance(document, Mapping) else {}
     if "annotations" in named:
         return read_coco(named, path, reading)
-    entries = named.get("data") if named else document
+    entries: Any = named.get("data") if named else document
     fields = _fields(entries)
     if "kp_loc" in fields:
         return read_entries(entries, path, reading)

@@ -23,11 +23,9 @@ class Block:
     """Why a sample cannot be read, by its index among the block's R * I."""
 
 
-def to_samples(
-    blocks: Iterable[Block], layout: Layout, origin: str, reading: Reading, unscored_is_visible: bool = False
-) -> Keypoints | None:
+def to_samples(blocks: Iterable[Block], layout: Layout, origin: str, reading: Reading) -> Keypoints | None:
     """One sample for each row and individual, in that order. None without rows."""
-    parts = [_samples(block, layout, origin, reading, unscored_is_visible) for block in blocks]
+    parts = [_samples(block, layout, origin, reading) for block in blocks]
     if not parts:
         return None
     keypoints = parts[0].followed_by(parts[1:])
@@ -36,7 +34,7 @@ def to_samples(
     return replace(keypoints, names=layout.parts)
 
 
-def _samples(block: Block, layout: Layout, origin: str, reading: Reading, unscored_is_visible: bool) -> Keypoints:
+def _samples(block: Block, layout: Layout, origin: str, reading: Reading) -> Keypoints:
     triples, individuals = layout.triples(block.values), layout.individuals
     absent, scores = np.isnan(triples[..., :2]), triples[..., 2]
     halves = absent[..., 0] != absent[..., 1]
@@ -44,7 +42,8 @@ def _samples(block: Block, layout: Layout, origin: str, reading: Reading, unscor
         int(row): f"{layout.parts[halves[row].argmax()]} has only one of x and y" for row in halves.any(1).nonzero()[0]
     } | dict(block.faults)
     broken = np.isin(np.arange(len(triples)), list(faults))
-    confident = reading.confident(scores) | (np.isnan(scores) & unscored_is_visible)
+    # The points that a person placed have no score. Data version 1 hid them.
+    confident = reading.confident(scores) | (np.isnan(scores) & (reading.data_version > 1))
     with np.errstate(over="ignore"):  # what overflows is infinite, and is reported as such
         points = triples[..., :2].astype(np.float32)
     samples = [(row, individual) for row in block.ids for individual in individuals]
@@ -55,7 +54,7 @@ def _samples(block: Block, layout: Layout, origin: str, reading: Reading, unscor
         positions=np.repeat(block.positions, len(individuals)),
         ids=texts(f"{row.name}:{individual}" if individual else row.name for row, individual in samples),
         frames=np.array([row.frame for row, _ in samples]),
-        tracks=texts(individual or row.track for row, individual in samples),
+        tracks=texts(track for row in block.ids for track in row.tracks or individuals),
         images=texts(row.image for row, _ in samples),
         clips=texts(row.clip for row, _ in samples),
         broken=broken,

@@ -26,7 +26,7 @@ def read_sleap_analysis(file: Any, path: Path, reading: Reading) -> Keypoints:
         f"{len(names)} nodes are needed.",
     )
     placed = np.asarray(~np.isnan(located).any(-1))
-    frames, tracks = placed.any(-1).nonzero()
+    frames, tracks = np.nonzero(placed.any(-1))
     require(len(frames), f"{path} has no instances.")
     visible = placed[frames, tracks]
     if "point_scores" in file:

@@ -52,6 +52,10 @@ def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
     layout = Layout.of(_in_order([column for column in columns if column.axis != "z"]), path)
     titles = [re.sub(_GAP, "", title.lower()) for title in header]
     roles = {role: next((titles.index(t) for t in known.split() if t in titles), None) for role, known in _IDS.items()}
+    track_columns = [
+        (header.index(f"{name}.track") if f"{name}.track" in header else None) if name else roles["track"]
+        for name in layout.individuals
+    ]
 
     def rows() -> Iterator[Row]:
         for line, cells in read_rows(path, delimiter):
@@ -68,10 +72,10 @@ def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
         if Path(frame).suffix.lower() in IMAGE_SUFFIXES:
             image = image or frame
         name = ":".join(filter(None, (frame or image, track))) if frame or image else given.get("name", "")
-        return RowIds(name, frame_number(frame), sys.intern(track), image, sys.intern(given.get("clip", "")))
+        tracks = tuple("" if own is None else sys.intern(track_name(cell_at(cells, own))) for own in track_columns)
+        return RowIds(name, frame_number(frame), tracks, image, sys.intern(given.get("clip", "")))
 
-    # SLEAP gives no score to the points that a person placed.
-    keypoints = Sheet(path, layout, len(header), rows, identify).read(reading, unscored_is_visible=True)
+    keypoints = Sheet(path, layout, len(header), rows, identify).read(reading)
     if not any(keypoints.ids):
         keypoints = replace(keypoints, ids=texts(range(len(keypoints))))
     if all(map(_NUMBERED.fullmatch, keypoints.names)):  # numbers are no names, and are matched by position
@@ -108,7 +112,12 @@ def _spelt(header: Sequence[str], spelling: re.Pattern[str]) -> list[Column]:
             individual, part = instance.groups() if instance else ("", found["part"])
             columns.append(Column(number, individual, part, found["axis"].lower()))
             axes[part].add(columns[-1].axis)
-    return [column for column in columns if axes[column.part] & {"x", "y"}]  # not `instance.score`
+    points = {part for part, own in axes.items() if own & {"x", "y"}}  # not `instance.score`
+    if {part for part in points if part.isdecimal()} == {"1", "2"}:  # a box's corners, beside points with names
+        points -= {"1", "2"}
+    if {"width", "height"} <= {title.lower() for title in header}:
+        points -= {"center", "centre"}
+    return [column for column in columns if column.part in points]
 
 
 def _in_order(columns: list[Column]) -> list[Column]:

@@ -79,15 +79,12 @@ def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object,
         numbers = frame_numbers(files)
         frames |= numbers
         clips |= dict.fromkeys(numbers, name.stem)
-    items: list[tuple[Path, str, int, Shape]] = []
-    for one in sorted(labels, key=lambda one: (clips.get(one.file, ""), frames.get(one.file, UNKNOWN))):
-        try:
-            annotation = one.read()
-            shapes = align(annotation, _frame(one, reading))[0].shapes if annotation.shapes else ()
-        except BadSample as error:
-            reading.findings.errors.append(str(error))
-            continue
-        items += [(one.file, annotation.location, index, shape) for index, shape in enumerate(shapes)]
+    ordered = sorted(labels, key=lambda one: (clips.get(one.file, ""), frames.get(one.file, UNKNOWN)))
+    items = [
+        (one.file, annotation.location, index, shape)
+        for one, annotation in reading.findings.inspect(ordered, partial(_in_pixels, reading=reading), "labels")
+        for index, shape in enumerate(annotation.shapes)
+    ]
     if not items:
         raise reading.findings.unusable(f"{source} has no poses that can be read.")
 
@@ -104,12 +101,15 @@ def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object,
     return replace(keypoints, ids=ids, names=names)
 
 
-def _frame(labels: Labels, reading: Reading) -> Frame:
+def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
+    annotation = labels.read()
+    if not annotation.shapes:
+        return annotation
     if labels.picture is not None:
-        return Frame.examine(labels.picture)[0]
+        return align(annotation, Frame.examine(labels.picture)[0])[0]
     if reading.image_size is None:
         raise BadSample(f"{labels.file}: has no picture to take its size from. Add it, or pass --image-size")
-    return Frame(reading.image_size)
+    return align(annotation, Frame(reading.image_size))[0]
 
 
 def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:

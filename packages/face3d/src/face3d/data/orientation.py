@@ -1,0 +1,48 @@
+"""Labels that were made on a photo as it is stored, by a tool that ignores the EXIF tag, as dlib and Pillow do."""
+
+import numpy as np
+from PIL import Image
+
+from accelvision_common.data.annotations import Frame
+from face3d.landmarks import COUNT, MIRRORED, Points, five_points, flaw
+
+# For each EXIF orientation: whether the stored picture is flipped in x, flipped in y, and then transposed.
+_STEPS = {
+    2: (True, False, False),
+    3: (True, True, False),
+    4: (False, True, False),
+    5: (False, False, True),
+    6: (False, True, True),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+_FIVE_MIRRORED = (1, 0, 2, 4, 3)
+
+
+def to_upright(points: Points, frame: Frame) -> Points:
+    """From the picture as stored. In one that the tag mirrors, left and right change their numbers."""
+    steps = _STEPS.get(frame.orientation, (False, False, False))
+    points = np.where(steps[:2], np.subtract(frame.size, 1) - points, points)
+    points = points[:, ::-1] if steps[2] else points
+    return points[MIRRORED if len(points) == COUNT else list(_FIVE_MIRRORED)] if sum(steps) % 2 else points
+
+
+def picture_to_upright(picture: Image.Image, orientation: int) -> Image.Image:
+    methods = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.TRANSPOSE)
+    for method, applies in zip(methods, _STEPS.get(orientation, ()), strict=False):
+        picture = picture.transpose(method) if applies else picture
+    return picture
+
+
+def fits_only_as_stored(upright: Points, as_stored: Points, frame: Frame) -> bool:
+    """Given both readings of a label, each in the upright photo. If both lie within it, the face's own tilt decides."""
+    if frame.orientation not in _STEPS or flaw(as_stored, frame.upright_size):
+        return False
+    return bool(flaw(upright, frame.upright_size)) or (is_level(as_stored) and not is_level(upright))
+
+
+def is_level(points: Points) -> bool:
+    """Whether the mouth is below the eyes, to within 45 degrees."""
+    five = five_points(points)
+    x, y = five[3:].mean(axis=0) - five[:2].mean(axis=0)
+    return bool(y > abs(x))

@@ -16,6 +16,7 @@ from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.tensors import prefixed
 from cyclegan.__main__ import main
 from cyclegan.config import GeneratorConfig
+from cyclegan.model.guided import GuidedGenerator
 from cyclegan.model.layers import initialize
 from cyclegan.model.spec import ModelSpec
 from cyclegan.pixels import to_bytes, to_signed
@@ -147,3 +148,15 @@ def test_onnx_takes_any_batch_and_size(name):
     (output,) = session.run(None, {"picture": x.numpy()})
     np.testing.assert_allclose(output, cyclegan.load("model.safetensors").network(x).detach(), atol=1e-3)
     assert json.loads(session.get_modelmeta().custom_metadata_map["accelvision"])["direction"] == "AtoB"
+
+
+@pytest.mark.parametrize("size", [(150, 257), (1920, 3)])
+def test_the_guided_generator_edits_a_large_picture_in_strips(size, monkeypatch):
+    predictor, image, seen = cyclegan.load(random_model("guided")), picture(*size), []
+    whole, apply = np.asarray(predictor(image), int), GuidedGenerator._applied
+    monkeypatch.setattr(
+        GuidedGenerator, "_applied", lambda *given: seen.append(given[1][0, 0].numel()) or apply(*given)
+    )
+    differences = np.abs(np.asarray(predictor(image, tile=64)) - whole)
+    assert (differences.max() <= 1, differences.mean() < 0.01) == (True, True)
+    assert max(seen) <= 64**2 < sum(seen) == size[0] * size[1]

@@ -18,6 +18,7 @@ import refinenet
 from refinenet.__main__ import main
 from refinenet.data.labels import Labels, numbered_names
 from refinenet.drawing import label_image
+from refinenet.predict import Segmenter
 from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
 from tests.support import last_checkpoint, last_weights, refused, results, rows
 
@@ -97,6 +98,21 @@ def test_a_large_picture_is_predicted_in_tiles(trained):
     predictor.network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
     np.testing.assert_array_equal(predictor(photo, size=0, tile=192), whole)
     assert (whole.shape, max(sides), len(np.unique(whole))) == ((301, 397), 192, 3)
+
+
+def test_large_pictures_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):
+    train = ["train", *TINY, "--data", data, "--output"]
+    run(*train, "whole")
+    for limit in ("accelvision_common.data.samples._MAX_BATCH_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
+        monkeypatch.setattr(limit, 600)
+    monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 2000)
+    logits, counts = Segmenter.logits, set()
+    monkeypatch.setattr(Segmenter, "logits", lambda self, images: counts.add(len(images)) or logits(self, images))
+    run(*train, "parts")
+    whole, parts = (results(name)["final"] for name in ("whole", "parts"))
+    assert counts == {1}
+    assert parts["pixel_accuracy"] == pytest.approx(whole["pixel_accuracy"], abs=1e-4)
+    assert whole["loss"] != parts["loss"] == pytest.approx(whole["loss"], rel=0.02)
 
 
 def test_more_classes_than_a_palette_holds_are_written_in_16_bits():

@@ -8,6 +8,7 @@ import pytest
 import timm
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 
@@ -175,3 +176,10 @@ def test_flip_and_scales():
     segmenter, options = Segmenter(network, spec), {"scales": (0.5, 1), "flip": True}
     assert np.array_equal(segmenter(picture.flip(-1), **options), segmenter(picture, **options)[:, ::-1])
     assert not np.array_equal(segmenter(picture.flip(-1)), segmenter(picture)[:, ::-1])
+
+
+def test_a_sliver_is_not_enlarged_to_the_working_size():
+    segmenter = Segmenter(nn.Conv2d(3, 2, 1, stride=4), replace(ModelSpec(), size=288))
+    [view] = segmenter.preprocess(sliver := Image.new("RGB", (1920, 1))).inputs
+    assert view["picture"].shape[2:].numel() < 5_000_000
+    assert segmenter(sliver).shape == (1, 1920)

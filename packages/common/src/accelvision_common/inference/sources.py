@@ -42,7 +42,7 @@ class Inputs:
 
 
 def names_a_table(path: Path) -> bool:
-    return (path.exists() or is_on_hub(path)) and is_table(str(path))
+    return (os.path.exists(path) or is_on_hub(path)) and is_table(str(path))  # noqa: PTH110 - never raises
 
 
 def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
@@ -55,8 +55,8 @@ def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inpu
 
 def find_input_files(path: Path, output: Path, suffixes: Collection[str], noun: str) -> Inputs:
     """Sources whose content is their path. Earlier results, in an `output` within the input, are left out."""
-    root = local_path(str(path)) if is_on_hub(path) else path
-    require(root.exists(), f"The input {root} does not exist.")
+    require(is_on_hub(path) or os.path.exists(path), f"The input {path} does not exist.")  # noqa: PTH110 - never raises
+    root = local_path(str(path))
     if root.is_file():
         return Inputs([Source(root.name, str(root), root, root)], noun)
     unreadable: list[str] = []

@@ -1,0 +1,203 @@
+"""Batches, worker threads, tiles and strips, with the sixth task's predictor where one is needed."""
+
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import nn
+
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.errors import RunError
+from accelvision_common.inference import tiling
+from accelvision_common.inference.batching import Job, plan_jobs, run_batched
+from accelvision_common.inference.pipeline import predict_all
+from accelvision_common.inference.sinks import open_sinks
+from accelvision_common.inference.threads import map_in_threads, replica_count, replicate
+from accelvision_common.inference.tiling import Tiling, resize_strip, scale_to_shorter_side
+from accelvision_common.storage.outputs import Outputs
+from tests.tint.predict import Classifier, Spec
+
+CPU, ACCELERATOR = torch.device("cpu"), torch.device("cuda")
+
+
+@pytest.fixture
+def runtime():
+    before = torch.get_num_threads()
+    yield Runtime("cpu", threads=2)
+    torch.set_num_threads(before)
+
+
+def jobs(count, pixels=1):
+    return [Job([index], pixels) for index in range(count)]
+
+
+def predict(runtime, kind, widths):
+    """The failures, and the names of what was written, for a picture of each width."""
+    Path("in").mkdir()
+    for index, width in enumerate(widths):
+        Image.new("RGB", (width, 4)).save(f"in/{index}.png")
+    predictor, folder = kind(Spec(2).build(), Spec(2)), Path("out")
+    sinks = open_sinks(predictor.find_inputs(Path("in"), folder, ()).sources, folder, Outputs(folder))
+    return predict_all(runtime, predictor, sinks), sorted(path.stem for path in folder.iterdir())
+
+
+def test_pictures_of_one_size_go_together():
+    small, other, large = (8, 8), (8, 9), (4000, 3000)
+    planned = plan_jobs([small, other, large, None, small, large, other, None], CPU)
+    assert sorted((job.indices, job.pixels) for job in planned) == [
+        *(([0, 4], 128), ([1, 6], 144), ([2], 12_000_000), ([3], None), ([5], 12_000_000), ([7], None))
+    ]
+
+
+def test_an_accelerator_takes_larger_batches_than_a_cpu():
+    assert [len(job.indices) for job in plan_jobs([(512, 512)] * 20, ACCELERATOR)] == [16, 4]
+    assert len(list(plan_jobs([(512, 512)] * 20, CPU))) == 20
+
+
+def test_inputs_share_batches_by_shape_and_get_their_own_outputs_back():
+    inputs, seen = [torch.rand(*shape) for shape in ((1, 2), (2, 3), (4, 2), (1, 3))], []
+    outputs = run_batched(
+        lambda batch: seen.append(batch["x"].shape) or -batch["x"], [{"x": x} for x in inputs], lambda _: 3
+    )
+    assert seen == [(3, 2), (2, 2), (3, 3)]
+    torch.testing.assert_close(outputs, [-x for x in inputs])
+
+
+def test_one_picture_is_written_while_the_network_has_the_next(runtime):
+    both, in_network = threading.Barrier(2, timeout=60), threading.Lock()
+
+    class Overlapping(Classifier):
+        calls = iter(range(99))
+
+        def forward(self, batch):
+            assert in_network.acquire(blocking=False)
+            if next(self.calls) == 1:
+                both.wait()
+            time.sleep(0.01)
+            in_network.release()
+            return super().forward(batch)
+
+        def write(self, item, result, sink):
+            if not Path("out").exists() and not both.broken:
+                both.wait()
+                both.abort()
+            super().write(item, result, sink)
+
+    assert predict(runtime, Overlapping, [1, 2, 3, 4]) == ({}, ["0", "1", "2", "3"])
+
+
+def test_replicas_run_at_once_each_on_its_part_of_the_threads(runtime):
+    both, seen = threading.Barrier(2, timeout=60), set()
+
+    class Small(Classifier):
+        replicate_on_cpu = True
+
+        def forward(self, batch):
+            seen.add((id(self.network), torch.get_num_threads()))
+            both.wait()
+            return super().forward(batch)
+
+    assert len(predict(runtime, Small, range(1, 9))[1]) == 8
+    assert [threads for _, threads in seen] == [1, 1]
+    assert torch.get_num_threads() == 2
+
+
+def test_a_batch_that_lacks_memory_is_taken_one_by_one(runtime):
+    sizes = []
+
+    class Cramped(Classifier):
+        def forward(self, batch):
+            sizes.append(len(batch["picture"]))
+            if len(batch["picture"]) > 1:
+                raise torch.OutOfMemoryError
+            return super().forward(batch)
+
+    assert predict(runtime, Cramped, [4, 4, 4]) == ({}, ["0", "1", "2"])
+    assert sizes == [3, 1, 1, 1]
+
+
+def test_results_keep_their_order_and_no_worker_has_two_jobs():
+    def worker():
+        busy = threading.Lock()
+
+        def work(job):
+            assert busy.acquire(blocking=False)
+            time.sleep(job.indices[0] % 3 / 200)
+            busy.release()
+            return job
+
+        return work
+
+    assert list(map_in_threads([worker(), worker()], jobs(30), CPU)) == jobs(30)
+
+
+def test_huge_pictures_are_never_in_memory_together():
+    held, most = [], []
+
+    def work(job):
+        held.append(job)
+        time.sleep(0.01)
+        most.append((job.pixels, sum(one.pixels for one in list(held))))
+        held.remove(job)
+
+    sizes = [12, 12, 12, 12, 48, 12, 30, 30, 48, 48]
+    list(map_in_threads([work] * 4, [Job([index], size * 10**6) for index, size in enumerate(sizes)], CPU))
+    assert len(most) == len(sizes)
+    assert all(total <= max(own, 40 * 10**6) for own, total in most)
+
+
+def test_a_failure_ends_the_work(runtime):
+    seen = []
+
+    def work(job):
+        seen.append(job)
+        if job.indices == [3]:
+            raise RunError("the disk is full")
+
+    with pytest.raises(RunError, match="full"):
+        list(map_in_threads([work, work], jobs(1000), CPU, split_threads=True))
+    assert (len(seen) < 10, torch.get_num_threads()) == (True, 2)
+
+
+@pytest.mark.parametrize(("threads", "inputs", "count"), [(1, 99, 1), (2, 7, 1), (2, 8, 2), (6, 99, 3), (32, 99, 4)])
+def test_replicas_leave_no_thread_over(threads, inputs, count, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    assert replica_count(inputs) == count
+
+
+def test_a_replica_shares_only_the_weights():
+    network = nn.Sequential(nn.BatchNorm2d(3))
+    other = replicate(network)
+    assert other[0] is not network[0]
+    assert other[0].weight is network[0].weight
+    assert other[0].running_mean is network[0].running_mean
+
+
+def test_tiles_are_finished_in_strips(monkeypatch):
+    monkeypatch.setattr(tiling, "_MAX_STRIP_VALUES", 10_000)
+    picture, heights = torch.rand(1, 3, 200, 120), []
+
+    def finish(rows):
+        heights.append(rows.shape[2])
+        return rows.double()
+
+    joined = Tiling(tile=64, overlap=16, align=4, reduction=2).run(lambda x: F.avg_pool2d(x, 2), picture, finish)
+    torch.testing.assert_close(joined.float(), F.avg_pool2d(picture, 2))
+    assert (joined.dtype, sum(heights), max(heights)) == (torch.float64, 100, 10)
+
+
+@pytest.mark.parametrize("size", [(41, 30), (5, 90)])
+def test_strips_make_up_the_resized_whole(size):
+    maps, cuts = torch.rand(1, 2, 9, 7), (slice(0, 1), slice(1, 3), slice(3, size[0]))
+    joined = torch.cat([resize_strip(maps, size, rows) for rows in cuts], dim=2)
+    torch.testing.assert_close(joined, F.interpolate(maps, size, mode="bilinear"))
+
+
+def test_only_a_sliver_is_enlarged_less_than_was_asked():
+    assert scale_to_shorter_side((40, 1200), 288) == 7.2
+    assert scale_to_shorter_side((576, 50_000), 288) == 0.5
+    assert 1920 * scale_to_shorter_side((1, 1920), 288) ** 2 == pytest.approx(32 * 288**2)

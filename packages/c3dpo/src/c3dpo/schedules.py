@@ -1,5 +1,6 @@
 """Learning rate policies."""
 
+from accelvision_common.optim import linear, multistep, step_warmup
 from accelvision_common.task import Progress
 from c3dpo.config import ScheduleConfig
 
@@ -8,6 +9,5 @@ _WARMUP, _DECAY = 0.02, 0.5  # shares of the length, under linear
 
 def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
     if schedule.policy == "linear":
-        return min((progress.step + 1) / (_WARMUP * progress.steps), 1, (1 - progress.fraction) / _DECAY)
-    epoch = progress.epoch(schedule.epochs)
-    return schedule.gamma ** sum(epoch >= milestone for milestone in schedule.milestones)
+        return min(step_warmup(progress, _WARMUP), linear(progress.fraction) / _DECAY)
+    return multistep(progress.epoch(schedule.epochs), schedule.milestones, schedule.gamma)

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch, fixed_keys, spread
 from accelvision_common.errors import require
+from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
+from accelvision_common.task import Goal, Losses, Mean, Measures, Picture, Stage, Task, batch_norms
 from c3dpo import losses
-from c3dpo.config import Config, OptimizerConfig
+from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer
@@ -80,8 +81,16 @@ class C3DPO(Task):
             mean_shape[:, mask] = torch.from_numpy(shape).float()
 
     def _stage(self, name: str, parameters: list[nn.Parameter], epochs: int) -> Stage:
-        schedule, (algorithm, options) = self.config.schedule, _algorithm(self.config.optimizer)
-        optimizer = Optimizer(parameters, algorithm, self.config.optimizer.lr, partial(rate_factor, schedule), options)
+        schedule, config = self.config.schedule, self.config.optimizer
+        optimizer = build_optimizer(
+            parameters,
+            config.kind,
+            config.lr,
+            partial(rate_factor, schedule),
+            weight_decay=config.weight_decay,
+            momentum=config.momentum,
+            betas=config.betas,
+        )
         return Stage(
             name=name,
             samples=self.data.train,
@@ -148,6 +157,13 @@ class C3DPO(Task):
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
 
+    def load_model_settings(self, settings: Mapping[str, Any]) -> None:
+        require(
+            self.config.skeleton is None or settings["bones"] == to_dict(self.spec.bones),
+            f"The skeleton {self.config.skeleton} has changed since this run began. Put it back as it was; or train "
+            "on from the weights with --init and another --output; or pass --restart.",
+        )
+
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)
         theirs, ours = model.spec.names, self.spec.names
@@ -157,17 +173,6 @@ class C3DPO(Task):
             "Its weights mean nothing for other points, or for another order.",
         )
         return model.weights
-
-
-def _algorithm(config: OptimizerConfig) -> tuple[type[torch.optim.Optimizer], dict[str, Any]]:
-    algorithms: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
-        "sgd": (torch.optim.SGD, {"momentum": config.momentum}),
-        "adagrad": (torch.optim.Adagrad, {}),
-        "adam": (torch.optim.Adam, {"betas": config.betas}),
-        "adamw": (torch.optim.AdamW, {"betas": config.betas}),
-    }
-    algorithm, options = algorithms[config.kind]
-    return algorithm, {**options, "weight_decay": config.weight_decay}
 
 
 def _incidence(spec: ModelSpec) -> Tensor:

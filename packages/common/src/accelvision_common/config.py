@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 from accelvision_common.errors import require
 from accelvision_common.paths import HUB_PREFIX, PATH, has_moved, typed_paths
@@ -53,6 +53,8 @@ class WandbConfig:
 class TrainConfig:
     task: ClassVar[str]
     """The name of the package that these settings train."""
+    lr_groups: ClassVar[tuple[str, ...]] = ()
+    """For a task with no `lr` of its own: the groups of settings that have one, the main one first."""
 
     preset: str = "paper"
     """The recipe that the other settings start from."""
@@ -149,6 +151,15 @@ class TrainConfig:
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")
         require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")
         require(self.data or not self.val_data, "--val-data needs --data as well.")
+
+    def with_lr(self, lr: float) -> Self:
+        """What --lr does: set the main learning rate, and keep those of other `lr_groups` in proportion."""
+        changes: dict[str, Any] = {} if self.lr_groups else {"lr": lr}
+        for name in self.lr_groups:
+            group, main = getattr(self, name), getattr(self, self.lr_groups[0]).lr
+            if lr != main and (main or name == self.lr_groups[0]):
+                changes[name] = replace(group, lr=lr if group.lr == main else float(f"{group.lr * lr / main:.12g}"))
+        return replace(self, **changes)
 
     def at_least(self, least: float, *names: str) -> None:
         """Require each of these dotted settings to be unset or at least `least`."""

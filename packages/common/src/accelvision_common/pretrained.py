@@ -22,6 +22,11 @@ def _timm() -> Any:
     return timm
 
 
+def local_weights_remedy(group: str) -> str:
+    """For a settings group that has the fields `weights` and `pretrained`."""
+    return f"Give a local copy with --{group}.weights FILE, or start from random weights with --{group}.no-pretrained."
+
+
 def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
     """The timm model `name` with its published weights, or with those in the file `weights`.
 

@@ -193,7 +193,7 @@ class Task(nn.Module, ABC):
         """Tune settings of the model, such as thresholds. Called before `summarize`, for validation only."""
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
-        """Take back what `calibrate` tuned, from what `model_settings` gave."""
+        """Take back what `calibrate` tuned, from what `model_settings` gave. Refuse what must not have changed."""
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
         """Pictures of a whole validation, such as a confusion matrix."""
@@ -212,6 +212,13 @@ class Task(nn.Module, ABC):
 
     def load_local_state(self, state: Mapping[str, Tensor]) -> None:
         """Take back what `local_state` gave: on resume, and to undo a skipped update."""
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        """For each submodule that starts from published weights, by name: what builds a copy that has them.
+
+        Build the submodule itself with random weights. The engine fetches only on a fresh start.
+        """
+        return {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         """The weights that --init names, under this module's names. Override it to accept an original's."""

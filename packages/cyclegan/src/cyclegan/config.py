@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, TrainConfig
+from accelvision_common.config import FREE, TrainConfig, since
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -95,6 +95,8 @@ class ScheduleConfig:
     """Epochs between the tenfold drops of step."""
     first_epoch: int = 1
     """Enter the schedule at this epoch, to carry on an original's run with --init."""
+    last_epoch: int | None = field(default=None, metadata=FREE | since(2, before=None))
+    """End after this epoch, without stretching the schedule. A run never goes on at a learning rate of 0."""
     scale: float = 1.0
     """A factor on the rate throughout."""
 
@@ -102,6 +104,8 @@ class ScheduleConfig:
     def epochs(self) -> int:
         # Cosine has reached 0 after the first part. The original goes on, and its rate climbs back.
         last = self.constant_epochs + (0 if self.policy == "cosine" else self.decay_epochs)
+        if self.last_epoch is not None:
+            last = self.last_epoch if self.policy in ("step", "plateau") else min(self.last_epoch, last)
         return last - self.first_epoch + 1
 
 

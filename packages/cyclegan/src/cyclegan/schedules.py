@@ -1,12 +1,10 @@
 """Learning rate policies. As in the original, the rate changes once an epoch."""
 
-import math
-
+from accelvision_common.optim import cosine, linear, on_plateau, step_decay, warmup
 from accelvision_common.task import Progress
 from cyclegan.config import ScheduleConfig
 
 _WARMUP_EPOCHS = 21
-_PLATEAU_FACTOR = 0.2
 
 
 def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
@@ -16,11 +14,11 @@ def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
 
 def _shape(schedule: ScheduleConfig, epoch: int, progress: Progress) -> float:
     if schedule.policy == "step":
-        return 0.1 ** ((epoch - 1) // schedule.step_epochs)
+        return step_decay(epoch - 1, schedule.step_epochs, 0.1)
     if schedule.policy == "cosine":
-        return (1 + math.cos(math.pi * (epoch - 1) / schedule.constant_epochs)) / 2
+        return cosine(epoch - 1, schedule.constant_epochs)
     if schedule.policy == "plateau":
-        return _PLATEAU_FACTOR ** progress.plateaus()
+        return on_plateau(progress)
     if schedule.policy == "warmup" and epoch <= _WARMUP_EPOCHS:
-        return epoch / _WARMUP_EPOCHS
-    return 1 - max(0, epoch - schedule.constant_epochs) / (schedule.decay_epochs + 1)
+        return warmup(epoch, _WARMUP_EPOCHS)
+    return linear(max(0, epoch - schedule.constant_epochs), schedule.decay_epochs + 1)

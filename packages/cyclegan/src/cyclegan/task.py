@@ -14,6 +14,7 @@ from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
+from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.tensors import under
 from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task
@@ -51,7 +52,7 @@ class CycleGAN(Task):
         def adam(lr: float, *networks: nn.Module) -> Optimizer:
             parameters = [parameter for network in networks for parameter in trainable(network)]
             schedule = partial(rate_factor, config.schedule)
-            return Optimizer(parameters, torch.optim.Adam, lr, schedule, {"betas": (config.beta1, 0.999)})
+            return build_optimizer(parameters, "adam", lr, schedule, betas=(config.beta1, 0.999))
 
         discriminator_lr = config.lr if config.discriminator_lr is None else config.discriminator_lr
         optimizers = {

@@ -1,28 +1,29 @@
 """AdvancedEAST as a task for the engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import expit
-from torch import Tensor
+from torch import Tensor, nn
 
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
+from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import overlay, to_dict
-from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task, batch_norms
-from east.config import Config
+from accelvision_common.task import Goal, Losses, Measures, Picture, Stage, Task, batch_norms
+from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.detection import Maps
 from east.drawing import IGNORED, MAP_LEGEND, TRUTH, draw_maps, draw_quads
 from east.losses import counted, logits_loss, original_loss
 from east.metrics import DetectionScorer, threshold_grid
+from east.model.encoders import TimmEncoder
 from east.model.network import Network
 from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
@@ -42,18 +43,18 @@ class East(Task):
         super().__init__()
         self.config, self.data = config, data
         self.spec = ModelSpec.of(config, data.stages[0].rule)
-        self.network = Network(replace(config.network, pretrained=config.network.pretrained and config.init is None))
+        self.network = Network(replace(config.network, pretrained=False))
         self._decodings = threshold_grid(config.decode) if config.tune_thresholds else [config.decode]
 
     def stages(self) -> list[Stage]:
         config = self.config
         frozen = set(self.network.stem() if config.network.freeze_stem else ())
-        optimizer = Optimizer(
+        optimizer = build_optimizer(
             [parameter for parameter in self.network.parameters() if parameter not in frozen],
-            torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam,
+            config.optimizer,
             config.lr,
             partial(rate_factor, config),
-            {"weight_decay": config.weight_decay},
+            weight_decay=config.weight_decay,
         )
         return [
             Stage(
@@ -131,6 +132,11 @@ class East(Task):
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
         self.spec = overlay(self.spec, settings, "The run's model")
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        network = self.config.network
+        is_pretrained = network.pretrained and network.encoder != VGG
+        return {"network.encoder": partial(TimmEncoder, network)} if is_pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)

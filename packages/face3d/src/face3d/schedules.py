@@ -1,7 +1,6 @@
 """Learning rate policies. As in the original, all but warmup change the rate once an epoch."""
 
-import math
-
+from accelvision_common.optim import cosine, linear, on_plateau, step_decay, step_warmup
 from accelvision_common.task import Progress
 from face3d.config import ScheduleConfig
 
@@ -11,12 +10,12 @@ _WARMUP_SHARE = 0.05
 
 def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
     if schedule.policy == "warmup":
-        return min((progress.step + 1) / max(_WARMUP_SHARE * progress.steps, 1), 1) * (1 - progress.fraction)
+        return step_warmup(progress, _WARMUP_SHARE) * linear(progress.fraction)
     if schedule.policy == "plateau":
-        return _DROP ** progress.plateaus()
+        return on_plateau(progress)
     finished = schedule.first_epoch - 1 + progress.epoch(schedule.remaining_epochs)
     if schedule.policy == "step":
-        return _DROP ** (finished // schedule.step_epochs)
+        return step_decay(finished, schedule.step_epochs, _DROP)
     if schedule.policy == "cosine":
-        return (1 + math.cos(math.pi * finished / schedule.epochs)) / 2
-    return 1 - finished / schedule.epochs
+        return cosine(finished, schedule.epochs)
+    return linear(finished, schedule.epochs)

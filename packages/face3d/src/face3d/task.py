@@ -1,17 +1,18 @@
 """Face reconstruction as a task for the engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch
+from accelvision_common.optim import build_optimizer
 from accelvision_common.precision import float32
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
+from accelvision_common.task import Goal, Losses, Mean, Measures, Picture, Stage, Task, batch_norms
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet
@@ -19,7 +20,7 @@ from face3d.losses import centring_prior, fitting_losses, identity_loss, landmar
 from face3d.meshes.files import coloured_glb
 from face3d.metrics import FaceScorer
 from face3d.model.arcface import ArcFace
-from face3d.model.network import CoefficientNetwork
+from face3d.model.network import CoefficientNetwork, build_backbone
 from face3d.model.spec import FACE_MODEL, ModelSpec
 from face3d.original.checkpoints import read_any
 from face3d.predict import FaceReconstructor
@@ -37,7 +38,9 @@ class Face3D(Task):
         super().__init__()
         assert data.face_model is not None
         self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.face_model)
-        self.network = CoefficientNetwork(config.network, self.spec.modes, config.camera.size)
+        self.network = CoefficientNetwork(
+            replace(config.network, pretrained=False), self.spec.modes, config.camera.size
+        )
         self.scene = Scene(data.face_model, self.spec.modes, config.camera)
         self.arcface = ArcFace.read(config.arcface) if config.arcface and config.loss.feat else None
         if self.arcface is not None and config.fast:
@@ -50,7 +53,7 @@ class Face3D(Task):
         stage = Stage(
             name="main",
             samples=self.data.train,
-            optimizers={"network": Optimizer(list(self.network.parameters()), torch.optim.Adam, config.lr, schedule)},
+            optimizers={"network": build_optimizer(self.network.parameters(), "adam", config.lr, schedule)},
             epochs=config.schedule.remaining_epochs,
             eval_modules=batch_norms(self.network) if config.network.freeze_bn else (),
             shuffle=config.shuffle,
@@ -114,6 +117,10 @@ class Face3D(Task):
         return [
             buffer for buffer in super().statistics() if buffer is not self.data.embedded_face_model.get(FACE_MODEL)
         ]
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        network = self.config.network
+        return {"network.backbone": lambda: build_backbone(network)[0]} if network.pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         """The face model stays this run's own, whichever the weights were trained with."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, TrainConfig, flag
+from accelvision_common.config import FREE, TrainConfig, flag, since
 from accelvision_common.errors import require
 from accelvision_common.paths import PATH
 
@@ -63,7 +63,7 @@ class OptimizerConfig:
     algorithm: Literal["sgd", "adam", "adamw"] = "sgd"
     """adam adds the weight decay to the gradient, and adamw keeps it apart."""
     lr: float = 5e-3
-    """The starting rate."""
+    """The starting learning rate."""
     momentum: float = 0.9
     """Momentum of sgd."""
     weight_decay: float = 1e-5
@@ -72,8 +72,10 @@ class OptimizerConfig:
     """multistep falls after each stage, poly after each epoch, and linear at each step."""
     gamma: float = 0.5
     """The factor of multistep, and the exponent of poly."""
+    factors: tuple[float, ...] = field(default=(), metadata=since(2, before=()))
+    """Under multistep, the factor on the learning rate in each stage, instead of the powers of gamma."""
     warmup: float = 0.0
-    """The share of the run over which the rate first rises from 0."""
+    """The share of the run over which the learning rate first rises from 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +166,7 @@ class ScoreConfig:
 @dataclass(frozen=True, kw_only=True)
 class Config(TrainConfig):
     task: ClassVar[str] = "refinenet"
+    lr_groups: ClassVar[tuple[str, ...]] = ("decoder_optimizer", "encoder_optimizer")
 
     num_classes: int | None = None
     """Labels run from 0 to below this. Default: as many as there are names, else as the masks show."""
@@ -195,6 +198,11 @@ class Config(TrainConfig):
         for name in ("encoder_optimizer", "decoder_optimizer"):
             self.at_least(0, *(f"{name}.{setting}" for setting in ("lr", "momentum", "weight_decay", "gamma")))
             require(0 <= getattr(self, name).warmup < 1, f"{flag(name)}.warmup is a share from 0 to below 1.")
+            factors = getattr(self, name).factors
+            require(
+                not factors or (len(factors) == len(self.stages) and min(factors) >= 0),
+                f"{flag(name)}.factors takes a factor of 0 or more for each of the {len(self.stages)} stages.",
+            )
         require((self.num_classes or 0) <= MOST_CLASSES, f"--num-classes can be at most {MOST_CLASSES}.")
         require(0 <= self.decoder.dropout < 1, "--decoder.dropout must be from 0 to below 1.")
         require(0 <= self.augment.scale_chance <= 0.6, "--augment.scale-chance must be from 0 to 0.6.")

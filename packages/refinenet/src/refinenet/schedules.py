@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from accelvision_common.optim import linear, polynomial, step_decay, warmup
 from accelvision_common.task import Progress
 from refinenet.config import OptimizerConfig
 
@@ -11,9 +12,9 @@ def rate_factor(config: OptimizerConfig, epochs: Sequence[int], stage: int, prog
     before, total = sum(epochs[:stage]), sum(epochs)
     share_of_step = epochs[stage] / total / progress.steps
     done = before / total + progress.step * share_of_step
-    warmup = min((done + share_of_step) / config.warmup, 1) if config.warmup else 1
+    rise = warmup(done + share_of_step, config.warmup)
     if config.schedule == "multistep":
-        return warmup * config.gamma**stage
+        return rise * (config.factors[stage] if config.factors else step_decay(stage, 1, config.gamma))
     if config.schedule == "poly":
-        return warmup * float((1 - (before + progress.epoch(epochs[stage])) / total) ** config.gamma)
-    return warmup * (1 - done)
+        return rise * polynomial(before + progress.epoch(epochs[stage]), total, config.gamma)
+    return rise * linear(done)

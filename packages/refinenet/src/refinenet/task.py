@@ -1,7 +1,7 @@
 """Segmentation as a task for the engine."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
+from accelvision_common.optim import build_optimizer
 from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
@@ -22,7 +23,7 @@ from refinenet.data.dataset import SegmentationData
 from refinenet.drawing import confusion_picture, sample_sheet
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
-from refinenet.model.encoders import parameters_above
+from refinenet.model.encoders import build_encoder, parameters_above
 from refinenet.model.network import RefineNet
 from refinenet.model.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
@@ -30,7 +31,6 @@ from refinenet.predict import Segmenter
 from refinenet.schedules import rate_factor
 from refinenet.segmentation import decide
 
-_ALGORITHMS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 _DRAWN = 6  # pictures
 _MAX_DRAWN_PIXELS = 2**21
 _MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of a picture in validation; the latter counts each class
@@ -43,9 +43,7 @@ class Segmentation(Task):
     def __init__(self, config: Config, data: SegmentationData) -> None:
         super().__init__()
         self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels)
-        # --init brings a whole encoder, so then there is nothing to fetch.
-        encoder = replace(config.encoder, pretrained=False) if config.init else config.encoder
-        self.network = RefineNet(encoder, config.decoder, data.labels.count)
+        self.network = RefineNet(replace(config.encoder, pretrained=False), config.decoder, data.labels.count)
         self.normalize = Normalize(self.spec.mean, self.spec.std)
         self.loss = SegmentationLoss(config.loss, data.pixels)
         self.segmenter = Segmenter(self.network, self.spec)
@@ -77,10 +75,14 @@ class Segmentation(Task):
 
     def _optimizer(self, parameters: Sequence[nn.Parameter], config: OptimizerConfig, stage: int) -> Optimizer:
         schedule = partial(rate_factor, config, self.config.stages.each("epochs"), stage)
-        options = {"weight_decay": config.weight_decay}
-        if config.algorithm == "sgd":
-            options["momentum"] = config.momentum
-        return Optimizer(parameters, _ALGORITHMS[config.algorithm], config.lr, schedule, options)
+        return build_optimizer(
+            parameters,
+            config.algorithm,
+            config.lr,
+            schedule,
+            weight_decay=config.weight_decay,
+            momentum=config.momentum,
+        )
 
     def forward(self, batch: Batch) -> Losses:
         losses: Losses = self.loss(self.network(self.normalize(batch["image"] / 255)), batch["labels"])
@@ -129,6 +131,18 @@ class Segmentation(Task):
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
+
+    def load_model_settings(self, settings: Mapping[str, Any]) -> None:
+        before, now = settings["labels"]["colours"], to_dict(self.spec.labels.colours)
+        require(
+            before == now or sorted(before) != sorted(now),
+            "The list of classes has changed its order since this run began, and the masks' colours with it. "
+            "Put it back as it was, or pass --restart.",
+        )
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        encoder = self.config.encoder
+        return {"network.encoder": lambda: build_encoder(encoder)[0]} if encoder.pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         ours = self.spec.decoder

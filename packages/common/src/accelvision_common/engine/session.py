@@ -21,11 +21,12 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.evaluation import CutShort, score
 from accelvision_common.engine.plan import Phase, make_plan
+from accelvision_common.engine.starting import require_resumable, start_afresh
 from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
-from accelvision_common.engine.weights import initialize, swapped
-from accelvision_common.errors import Interrupted, RunError, UserError, require
+from accelvision_common.engine.weights import swapped
+from accelvision_common.errors import Interrupted, RunError, UserError
 from accelvision_common.fast.layers import to_device
 from accelvision_common.settings import overlay, with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
@@ -127,19 +128,16 @@ def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) 
 def _prepare(
     config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
 ) -> tuple[ResumableState, list[Phase]]:
-    if config.init is not None and checkpoint is None:
-        initialize(task, task.initial_weights(config.init, config.task), config.init)
+    if checkpoint is None:
+        start_afresh(task, config)
+    else:
+        require_resumable(task, data.findings.fingerprint, checkpoint)
     if config.sync_bn:
         synchronize_batch_norm(task, runtime)
     to_device(task, runtime.device, config.fast)
 
     state = ResumableState(task, TrainerState(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
-        require(
-            checkpoint.state["tally"]["data_fingerprint"] == data.findings.fingerprint,
-            "The data is not what this run was trained on, so it cannot be resumed. Put the data back as it was; "
-            "or train on from its weights with --init and another --output; or pass --restart.",
-        )
         state.restore(checkpoint)
     stages = task.stages()
     plan = make_plan(stages, config, runtime.world_size, state.trainer_state.stage_steps)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from accelvision_common.pretrained import Normalize, create_encoder, pretraining_statistics
+from accelvision_common.pretrained import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
 from east.config import NetworkConfig
 
 _VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 _LEAST_WIDTH = 4
-_NO_WEIGHTS = "Give a local copy with --network.weights FILE, or start from random ones with --network.no-pretrained."
 
 
 def scaled(widths: Sequence[int], factor: float) -> list[int]:
@@ -47,7 +46,7 @@ class TimmEncoder(nn.Module):
         self.body, self.channels = create_encoder(
             config.encoder,
             pretrained=config.pretrained,
-            remedy=_NO_WEIGHTS,
+            remedy=local_weights_remedy("network"),
             weights=config.weights,
             levels=config.levels,
         )

@@ -8,14 +8,17 @@ from timm.models._efficientnet_blocks import InvertedResidual
 from torch import Tensor, nn
 
 from accelvision_common.errors import require
-from accelvision_common.pretrained import Colour, create_encoder, create_pretrained, pretraining_statistics
+from accelvision_common.pretrained import (
+    Colour,
+    create_encoder,
+    create_pretrained,
+    local_weights_remedy,
+    pretraining_statistics,
+)
 from refinenet.config import COARSEST_STRIDE, MOBILENET, TINY, EncoderConfig
 
 _TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}
-_NO_WEIGHTS = (
-    "Give a local copy with --encoder.weights FILE, choose another --encoder.name, "
-    "or start from random weights with --encoder.no-pretrained."
-)
+_NO_WEIGHTS = local_weights_remedy("encoder")
 
 
 def build_encoder(config: EncoderConfig) -> tuple[nn.Module, list[int]]:

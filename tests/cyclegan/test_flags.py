@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,7 +10,7 @@ from accelvision_common.cli.parsing import parse_config
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
 from cyclegan.original.flags import TRAIN_FLAGS
-from tests.support import refused
+from tests.support import ROOT, refused
 
 
 def parse(line):
@@ -71,3 +72,22 @@ def test_help_does_not_import_torch(command):
     )
     assert "usage: cyclegan" in done.stdout
     assert "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_the_names_of_2018():
+    old = "--which_model_netG unet_128 --niter 3 --niter_decay 4 --loadSize 140 --fineSize 128 --batchSize 2 --no_lsgan"
+    new = "--netG unet_128 --n_epochs 3 --n_epochs_decay 4 --load_size 140 --crop_size 128 --batch_size 2"
+    assert parse(f"--dataroot d {old} --lr_policy lambda") == parse(f"--dataroot d {new} --gan_mode vanilla")
+
+
+def test_the_ascend_ports_flags_select_its_network_and_length():
+    config = parse("--dataroot d --npu 0 --num_epoch 120 --pu_ids 0,1")
+    assert (config.generator.padding, config.schedule.policy, config.schedule.scale) == ("zeros", "warmup", 2)
+    assert (config.schedule.epochs, config.schedule.decay_epochs) == (120, 100)
+    assert parse("--dataroot d --num_epoch 240").schedule.epochs == 200
+    assert parse("--dataroot d --npu 0 --generator.padding reflect").generator.padding == "reflect"
+
+
+def test_a_run_that_an_earlier_release_began_with_the_ports_flags_resumes():
+    shutil.copytree(ROOT / "tests/stored/format-1/cyclegan/run", "run")
+    assert parse("--output run --npu 0 --num_epoch 2") == parse("--output run")

@@ -174,6 +174,7 @@ class ScheduleConfig:
 @dataclass(frozen=True, kw_only=True)
 class Config(TrainConfig):
     task: ClassVar[str] = "c3dpo"
+    lr_groups: ClassVar[tuple[str, ...]] = ("optimizer",)
 
     batch_size: int | None = 1024
     """Samples per update over all devices."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from accelvision_common.config import ONCE, TrainConfig, leaves
-from accelvision_common.errors import UserError
+from accelvision_common.errors import UserError, require
 from accelvision_common.paths import absolute_paths
 
 Settings = TypeVar("Settings")
@@ -62,6 +62,7 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     merged = dict(base)
     for key, value in changes.items():
         name = str(key).replace("-", "_")
+        require(name == str(key) or name not in changes, f"{name} is set twice, once as {key}. Remove one of them.")
         is_group = isinstance(value, Mapping) and isinstance(base.get(name), Mapping) and base[name]
         merged[name] = _merge(base[name], value) if is_group else value
     return merged

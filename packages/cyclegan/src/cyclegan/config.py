@@ -277,6 +277,8 @@ class PredictOptions:
 class PredictArgs(PredictOptions, arguments.PredictArgs):
     limit: int | None = None
     """Another name for --max-samples."""
+    phase: str | None = None
+    """Take --input as a data set. With test, testA is translated from A to B and testB back; BtoA swaps them."""
 
     def validate(self) -> None:
         super().validate()

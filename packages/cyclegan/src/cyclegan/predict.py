@@ -1,7 +1,8 @@
 """A trained generator, ready for pictures."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, get_args
 
 import torch
 from PIL import Image
@@ -15,7 +16,7 @@ from accelvision_common.inference.pictures import PictureInput, PictureList, Pic
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling, scale_to_shorter_side
-from cyclegan.config import TILE, Direction, EvaluateArgs, PredictOptions
+from cyclegan.config import TILE, Direction, EvaluateArgs, PredictArgs, PredictOptions
 from cyclegan.metrics import FeatureNetwork, TranslationScorer
 from cyclegan.model.guided import GuidedGenerator
 from cyclegan.model.layers import statistics_of
@@ -46,6 +47,19 @@ class Translator(PicturePredictor[Image.Image]):
         direction = options.direction or model.spec.default_direction
         require(direction in GENERATORS, f"The direction is AtoB or BtoA, not {direction!r}.")
         return cls(model.network(GENERATORS[direction]), model.spec, options)
+
+    @classmethod
+    def split_command(cls, args: PredictArgs) -> list[PredictArgs]:
+        if args.phase is None:
+            return [args]
+        names = [args.phase + side for side in ("BA" if args.direction == "BtoA" else "AB")]
+        parts = [
+            replace(args, input=args.input / name, output=args.output / name, direction=direction, phase=None)
+            for name, direction in zip(names, get_args(Direction), strict=True)
+            if (args.input / name).expanduser().is_dir()
+        ]
+        require(parts, f"{args.input} has neither {names[0]} nor {names[1]}. Give another --phase, such as train.")
+        return parts
 
     def configure(self, options: PredictOptions) -> None:
         require(options.size is None or options.size >= 1, f"The size must be at least 1, not {options.size}.")

@@ -132,14 +132,6 @@ class Segmentation(Task):
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
 
-    def load_model_settings(self, settings: Mapping[str, Any]) -> None:
-        before, now = settings["labels"]["colours"], to_dict(self.spec.labels.colours)
-        require(
-            before == now or sorted(before) != sorted(now),
-            "The list of classes has changed its order since this run began, and the masks' colours with it. "
-            "Put it back as it was, or pass --restart.",
-        )
-
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         encoder = self.config.encoder
         return {"network.encoder": lambda: build_encoder(encoder)[0]} if encoder.pretrained else {}

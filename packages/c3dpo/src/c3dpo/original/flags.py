@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import Given, Rule, renamed, retired, value_of
+from accelvision_common.cli.original_flags import FlagTable, Given, Rule, renamed, retired, value_of
 from accelvision_common.config import flag
 from accelvision_common.errors import UserError, require
 from c3dpo.original.settings import RENAMED, WORDS, read_settings
@@ -32,6 +32,11 @@ def _dataset(name: str, given: Given) -> list[str]:
     dataset = value_of(name, given)
     train, val = (f"{dataset}_{split}.json" for split in ("train", "test" if dataset == "up3d_79kp" else "val"))
     return ["--data", str(_DATA_FOLDER / train), "--val-data", str(_DATA_FOLDER / val)]
+
+
+def _default_data(given: Given) -> list[str]:
+    name = "DATASET.dataset_name"
+    return _dataset(name, {name: ["h36m"]}) if (_DATA_FOLDER / "h36m_train.json").is_file() else []
 
 
 def _resume(name: str, given: Given) -> list[str]:
@@ -97,10 +102,15 @@ _RETIRED: dict[str, str] = {
     "MODEL.log_vars": "every loss is logged",
 }
 
-# The original's seed and batch_size are flags of ours already.
-TRAIN_FLAGS: dict[str, Rule] = {
-    **{name: rule for name, rule in _FILE_RULES.items() if name not in ("seed", "batch_size")},
-    **{name: retired(replacement) for name, replacement in _RETIRED.items()},
-    "cfg_file": _config_file,
-    "config": _either_config,
-}
+_SHARED = ("seed", "batch_size")
+
+TRAIN_FLAGS = FlagTable(
+    {
+        **{name: rule for name, rule in _FILE_RULES.items() if name not in _SHARED},
+        **{name: retired(replacement) for name, replacement in _RETIRED.items()},
+        "cfg_file": _config_file,
+        "config": _either_config,
+    },
+    shared=_SHARED,
+    default_data=_default_data,
+)

@@ -1,9 +1,10 @@
 """The originals' own flags, rewritten into ours by one table for each task."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
@@ -52,6 +53,7 @@ def value_of(name: str, given: Given, default: str | None = None) -> str:
 
 LAUNCHER = retired("`accelerate launch` chooses the devices and starts the processes; see accelerate_configs/")
 SAMPLES = retired("samples are drawn at each validation, into report.html and W&B; see --eval-every")
+OWN_CHECKPOINT = "the run continues from its last checkpoint; --resume-from takes an earlier one"
 
 
 def gpu_ids(name: str, given: Given) -> Sequence[str]:
@@ -81,6 +83,8 @@ class Argument:
 
     name: str
     values: tuple[str, ...] = ()
+    origin: str | None = None
+    """The original's flag that this one stands for."""
 
 
 def split_arguments(argv: Sequence[str]) -> list[Argument]:
@@ -97,8 +101,80 @@ def split_arguments(argv: Sequence[str]) -> list[Argument]:
     return arguments
 
 
-def translate(arguments: Sequence[Argument], table: Mapping[str, Rule]) -> list[Argument]:
-    """Replace the flags that `table` knows. Ours come last, so they win where both set one thing."""
-    given = {argument.name: argument.values for argument in arguments}
-    translated = split_arguments([token for name in given if name in table for token in table[name](name, given)])
-    return [*translated, *(argument for argument in arguments if argument.name not in table)]
+class FlagTable(dict[str, Rule]):
+    """The rules for a command, with what else an original's command line means.
+
+    Args:
+        rules: By the original's flag.
+        aliases: Earlier spellings, each with the original's last one.
+        shared: The original's flags that are ours as well.
+        default_data: Arguments of ours for the original's default data, or none if that is not there.
+        recipe: Arguments of ours that the line implies for a new run on data. Whatever is given wins over them.
+        spent: From the flags and a stored `Config`, the flags that its resume skips, each with the reason to print.
+    """
+
+    def __init__(
+        self,
+        rules: Mapping[str, Rule],
+        *,
+        aliases: Mapping[str, str] | None = None,
+        shared: Collection[str] = (),
+        default_data: Callable[[Given], Sequence[str]] | None = None,
+        recipe: Callable[[Given], Sequence[str]] = lambda given: (),
+        spent: Callable[[Given, Any], Mapping[str, str]] = lambda given, stored: {},
+    ) -> None:
+        super().__init__(rules)
+        self.aliases, self.shared = dict(aliases or {}), frozenset(shared)
+        self.default_data, self.recipe, self.spent = default_data, recipe, spent
+
+
+class CommandLine:
+    """A command line in which the original's flags and ours may be mixed."""
+
+    def __init__(self, argv: Sequence[str], table: Mapping[str, Rule]) -> None:
+        self.table = table if isinstance(table, FlagTable) else FlagTable(table)
+        typed = split_arguments(argv)
+        current = [replace(argument, name=self.table.aliases.get(argument.name, argument.name)) for argument in typed]
+        self._typed = {argument.name for argument in typed}
+        self._given = {argument.name: argument.values for argument in (*typed, *current)}
+        translated = [
+            replace(argument, origin=name)
+            for name in self._given
+            if name in table
+            for argument in split_arguments(table[name](name, self._given))
+        ]
+        self.arguments = [*translated, *(argument for argument in current if argument.name not in table)]
+        """All as flags of ours. Those that were typed as ours come last, so they win where two set one thing."""
+
+    @property
+    def original_names(self) -> set[str]:
+        return {*self.table, *self.table.aliases, *self.table.shared} - {"config"}
+
+    def default_data(self) -> list[Argument]:
+        """For a line that names no data. To the original that meant its default folder, and never a demo."""
+        theirs = self._typed & self.original_names
+        if not theirs or self.table.default_data is None:
+            return []
+        if found := split_arguments(self.table.default_data(self._given)):
+            data = next(argument.values[0] for argument in found if argument.name == "data")
+            say(f"No data was given: using the original's default, {data}. For the demo, pass --preset demo.")
+            return found
+        only_theirs = sorted(theirs - self.table.shared)
+        if only_theirs and theirs == self._typed:
+            raise UserError(
+                f"--{only_theirs[0]} is a flag of the original, but no data was given, and the original's default data "
+                "is not in this folder. Give --data PATH, or pass --preset demo for generated data."
+            )
+        return []
+
+    def recipe(self) -> list[Argument]:
+        return split_arguments(self.table.recipe(self._given))
+
+    def spent(self, stored: Any) -> Collection[str]:
+        """The flags that resuming the run of the settings `stored` skips."""
+        spent = self.table.spent(self._given, stored)
+        reasons = {name: spent[name] for name in spent if name in self._given}
+        for name, reason in reasons.items():
+            if reason:
+                retired(reason)(name, self._given)
+        return reasons

@@ -1,15 +1,15 @@
 """From a command line to typed settings: the preset, then the YAML file, then the flags."""
 
-import difflib
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 import tyro
 
-from accelvision_common.cli.original_flags import Argument, Rule, split_arguments, translate
+from accelvision_common.cli.original_flags import Argument, CommandLine, Rule
+from accelvision_common.cli.tokens import to_tokens
 from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
@@ -20,14 +20,13 @@ from accelvision_common.storage.layout import RunLayout
 Settings = TypeVar("Settings")
 Config = TypeVar("Config", bound=TrainConfig)
 
-_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
 
 def parse_arguments(
     kind: type[Settings], argv: Sequence[str], table: Mapping[str, Rule], program: str, description: str
 ) -> Settings:
-    arguments = translate(split_arguments(argv), table)
-    return tyro.cli(kind, args=_tokens(kind, arguments, table), prog=program, description=description)
+    line = CommandLine(argv, table)
+    tokens = to_tokens(kind, line.arguments, line.original_names)
+    return tyro.cli(kind, args=tokens, prog=program, description=description)
 
 
 def parse_config(
@@ -42,44 +41,75 @@ def parse_config(
 
     With `resume`, a run that exists stands in for its preset, so that only what is given again can differ.
     """
-    template = presets["paper"]
-    arguments = translate(split_arguments(argv), table)
-    file = _last_value(arguments, "config")
-    arguments = [argument for argument in arguments if argument.name != "config"]
-    values = read_settings(Path(file).expanduser(), type(template)) if file else {}
-    tokens = _tokens(type(template), arguments, ["config", *table])
+    kind, line = type(presets["paper"]), CommandLine(argv, table)
+    file = _last_value(line.arguments, "config")
+    values = read_settings(Path(file).expanduser(), kind) if file else {}
+    arguments = [argument for argument in line.arguments if argument.name != "config"]
 
-    named = _last_value(arguments, "preset") or values.get("preset")
-    has_data = _last_value(arguments, "data") or values.get("data")
-    name = str(named or ("paper" if has_data else "demo"))
+    def given(name: str) -> Any:
+        return _last_value(arguments, name) or values.get(name)
+
+    named = given("preset")
+    output = given("output")
+    names_a_run = given("resume_from") or (output and RunLayout(Path(str(output)).expanduser()).is_run())
+    if not (given("data") or named == "demo" or (resume and names_a_run)):
+        arguments = [*line.default_data(), *arguments]
+    recipe = line.recipe() if given("data") and not file else []
+    name = str(given("preset") or _last_value(recipe, "preset") or ("paper" if given("data") else "demo"))
     require(name in presets, f"There is no preset named {name}. Choose from {', '.join(presets)}.")
     description += (
         f"\n\nSettings come from --preset ({', '.join(presets)}), then from --config FILE.yaml, then from flags. "
-        f"The defaults below are those of {name}."
+        f"The defaults below are those of {name}.{_describe_lr(kind)}"
     )
 
-    def resolve(base: Config) -> Config:
-        base = overlay(base, values, file) if values else base
+    def resolve(base: Config, arguments: Sequence[Argument]) -> Config:
+        base, arguments = _with_file_and_lr(base, values, file, arguments)
         if any(argument.name in ("steps", "epochs") for argument in arguments):
             base = replace(base, steps=None, epochs=None)
-        given = tyro.cli(type(base), args=tokens, default=base, prog=program, description=description)
-        return _in_trial_folder(given)
+        tokens = to_tokens(kind, arguments, ["config", *line.original_names])
+        return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))
 
-    config = resolve(replace(presets[name], preset=name))
+    config = resolve(replace(presets[name], preset=name), [*recipe, *arguments])
     stored = standing_config(config) if resume else None
     if stored is not None and named in (None, stored.config.preset):
-        is_fork = stored.path.parent == config.resume_from
-        config = resolve(replace(stored.config, output=config.output if is_fork else config.run_folder))
+        is_fork, continues = stored.path.parent == config.resume_from, continued_config(config) is not None
+        spent = line.spent(stored.config) if continues else ()
+        base = replace(stored.config, output=config.output if is_fork else config.run_folder)
+        config = resolve(base, [argument for argument in arguments if argument.origin not in spent])
         # Training takes these from the run, so only here can a flag that contradicts one be told from a default.
-        implied = stored.implied() if continued_config(config) else {}
-        if implied and overlay(config, implied, stored.path) != config:
+        if continues and (implied := stored.implied()) and overlay(config, implied, stored.path) != config:
             stored.require_unchanged(config)
-    elif "batch_size" not in values and all(argument.name != "batch_size" for argument in arguments):
+    elif not given("batch_size"):
         config = _with_a_sample_per_process(config)
     config.validate()
     if file and resume:
         _require_out_of_the_way(Path(file).expanduser(), RunLayout(config.run_folder))
     return config
+
+
+def _with_file_and_lr(
+    base: Config, values: Mapping[str, Any], file: str | None, arguments: Sequence[Argument]
+) -> tuple[Config, list[Argument]]:
+    """Apply the file. Where --lr stands for other settings, apply it first, so that any of those that is given wins."""
+    values, arguments = dict(values), list(arguments)
+    if base.lr_groups:
+        in_file, flagged = values.pop("lr", None), _last_value(arguments, "lr")
+        arguments = [argument for argument in arguments if argument.name != "lr"]
+        if flagged is not None:  # and it beats the file
+            arguments.insert(0, Argument(f"{base.lr_groups[0]}.lr", (flagged,)))
+        if (lr := in_file if flagged is None else flagged) is not None:
+            try:
+                base = base.with_lr(float(lr))
+            except (TypeError, ValueError):
+                raise UserError(f"--lr takes a number, such as 1e-3, not {lr}.") from None
+    return (overlay(base, values, file) if values else base), arguments
+
+
+def _describe_lr(kind: type[TrainConfig]) -> str:
+    if not kind.lr_groups:
+        return ""
+    main, *others = (flag(f"{group}.lr") for group in kind.lr_groups)
+    return f" --lr X sets {main}" + (f", and scales {' and '.join(others)} with it." if others else ".")
 
 
 def _require_out_of_the_way(file: Path, run: RunLayout) -> None:
@@ -110,49 +140,3 @@ def _last_value(arguments: Sequence[Argument], name: str) -> str | None:
     given = [argument.values for argument in arguments if argument.name == name]
     require(all(len(values) == 1 for values in given), f"{flag(name)} needs one value. Quote a path with spaces.")
     return given[-1][0] if given else None
-
-
-def _tokens(kind: type, arguments: Sequence[Argument], other_names: Collection[str]) -> list[str]:
-    """The arguments as tyro wants them. A switch may come with a value, as W&B's sweeps give it."""
-    types = dict(_field_types(kind))
-    switches = {name for name, annotation in types.items() if annotation is bool}
-    known = {"help", *types, *map(_negated, switches)}
-    chosen: dict[str, list[str]] = {}
-    for argument in arguments:
-        name, values = argument.name, argument.values
-        if name not in known and not _is_element(name, types):
-            raise _unknown(name, [*known, *other_names])
-        if name in switches and values:
-            truth = _TRUTH.get(" ".join(values).lower())
-            require(truth is not None, f"{flag(name)} is a switch: give it alone, or with true or false.")
-            chosen[name] = [flag(name if truth else _negated(name))]
-        else:
-            setting = next((switch for switch in switches if _negated(switch) == name), name)
-            chosen[setting] = [f"{flag(name)}={values[0]}"] if len(values) == 1 else [flag(name), *values]
-    return [token for tokens in chosen.values() for token in tokens]
-
-
-def _field_types(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    annotations = get_type_hints(kind)
-    for spec in fields(kind):
-        if is_dataclass(annotations[spec.name]):
-            yield from _field_types(annotations[spec.name], f"{prefix}{spec.name}.")
-        else:
-            yield prefix + spec.name, annotations[spec.name]
-
-
-def _is_element(name: str, types: Collection[str]) -> bool:
-    """Whether `name` reaches into a list of groups, as --stages.1.size does. tyro checks those."""
-    return any(name.startswith(f"{known}.") for known in types)
-
-
-def _negated(name: str) -> str:
-    group, dot, leaf = name.rpartition(".")
-    return f"{group}{dot}no_{leaf}"
-
-
-def _unknown(name: str, known: Sequence[str]) -> UserError:
-    in_a_group = [candidate for candidate in sorted(known) if candidate.endswith(f".{name}")]
-    nearest = in_a_group or difflib.get_close_matches(name, known, n=1, cutoff=0.5)
-    hint = f"Did you mean {' or '.join(map(flag, nearest))}?" if nearest else "See --help."
-    return UserError(f"There is no flag {flag(name)}. {hint}")

@@ -16,7 +16,7 @@ from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
-from accelvision_common.errors import require
+from accelvision_common.errors import RunError, require
 from accelvision_common.fast.folding import fold_norms
 from accelvision_common.inference.pipeline import predict_all, report
 from accelvision_common.inference.predictor import Predictor
@@ -41,6 +41,17 @@ class Reporter(Protocol):
 
 
 def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
+    failures = []
+    for part in predictor_type.split_command(args):
+        try:
+            _predict(predictor_type, part)
+        except RunError as error:  # a bad file costs no other its result
+            failures.append(str(error))
+    if failures:
+        raise RunError("\n".join(failures))
+
+
+def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
     with _job(args) as runtime:
         predictor = predictor_type.for_command(predictor_type.converter.read_model(args.model), args, runtime.device)
         if args.fast:

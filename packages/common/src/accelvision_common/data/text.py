@@ -62,9 +62,25 @@ def load_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> An
     text = read_text(path, limits.ANNOTATION_BYTES)
     try:
         _require_modest(text, path)
+        _require_unique_keys(yaml.compose(text, yaml.SafeLoader), path)
         return yaml.load(text, loader)
     except (yaml.YAMLError, ValueError) as error:  # the latter for a date such as 2024-13-01
         raise UserError(f"{path} is not plain, valid YAML: {error}") from None
+
+
+def _require_unique_keys(node: yaml.Node | None, path: Path) -> None:
+    """YAML forbids a repeated key, and PyYAML keeps the last without a word."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _require_unique_keys(item, path)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[tuple[str, str], int] = {}
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                line, earlier = key.start_mark.line + 1, lines.get((key.tag, key.value))
+                require(not earlier, f"{path} sets {key.value} twice, on lines {earlier} and {line}. Keep one of them.")
+                lines[key.tag, key.value] = line
+            _require_unique_keys(value, path)
 
 
 def _require_modest(text: str, path: Path) -> None:

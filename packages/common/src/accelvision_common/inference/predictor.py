@@ -147,6 +147,11 @@ class Predictor(ABC, Generic[Item, Result]):
         return cls.build(cls.converter.read_model(model), cls.options_type(**options)).to(choose_device(device))
 
     @classmethod
+    def split_command(cls, args: Any) -> list[Any]:
+        """The arguments of `predict`, once for each part of its input that needs other options than the rest."""
+        return [args]
+
+    @classmethod
     def for_command(cls, model: Stored[Any], args: Any, device: torch.device) -> Self:
         given = {
             field.name: getattr(args, field.name) for field in fields(cls.options_type) if hasattr(args, field.name)

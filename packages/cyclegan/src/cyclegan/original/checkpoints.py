@@ -13,6 +13,7 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import under
 from cyclegan.model.spec import NETWORKS, ModelSpec, StoredModel
+from cyclegan.original.files import find_generator
 from cyclegan.original.layouts import (
     State,
     infer_discriminator,
@@ -29,7 +30,7 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
     if is_ours(path):
         return StoredModel.read(path)
     if path.is_dir():
-        path /= "latest_net_G_A.pth"
+        path = _latest_in(path)
     named = _network_in(path)
     files = {network or named or "G_A": path}
     if named and network in (None, named):
@@ -42,6 +43,14 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
         weights |= _renamed(name, state, spec, files[name])
         say(f"Read {name} from {files[name]}: {_describe(name, spec)}")
     return StoredModel(spec, weights, path)
+
+
+def _latest_in(folder: Path) -> Path:
+    if (file := find_generator(folder)) is None:
+        others = ", ".join(sorted(path.name for path in folder.glob("*.pth"))[:8])
+        hint = f" Name one of its files instead: {others}." if others else ""
+        raise UserError(f"{folder} holds no model of ours, and no latest_net_G_A.pth or latest_net_G.pth.{hint}")
+    return file
 
 
 def write_original(

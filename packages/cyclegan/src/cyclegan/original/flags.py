@@ -5,7 +5,9 @@ from pathlib import Path
 
 from accelvision_common.cli.original_flags import (
     LAUNCHER,
+    OWN_CHECKPOINT,
     SAMPLES,
+    FlagTable,
     Given,
     Rule,
     count_or_all,
@@ -17,6 +19,31 @@ from accelvision_common.cli.original_flags import (
     value_of,
 )
 from accelvision_common.errors import require
+from cyclegan.config import Config
+from cyclegan.original.files import find_generator
+
+# Upstream's names until 2018, which many tutorials and forks still have.
+_ALIASES = {
+    "which_model_netG": "netG",
+    "which_model_netD": "netD",
+    "which_direction": "direction",
+    "which_epoch": "epoch",
+    "batchSize": "batch_size",
+    "loadSize": "load_size",
+    "fineSize": "crop_size",
+    "nThreads": "num_threads",
+    "resize_or_crop": "preprocess",
+}
+_TRAIN_ALIASES = {
+    "niter": "n_epochs",
+    "niter_decay": "n_epochs_decay",
+    "identity": "lambda_identity",
+    "display_single_pane_ncols": "display_ncols",
+}
+_SHARED = (
+    *("lr", "beta1", "pool_size", "init_type", "init_gain", "preprocess"),
+    *("load_size", "crop_size", "no_flip", "direction", "batch_size"),
+)
 
 
 def _generator(name: str, given: Given) -> list[str]:
@@ -55,8 +82,9 @@ def _run_folder(name: str, given: Given) -> list[str]:
 
 def _continue_train(name: str, given: Given) -> list[str]:
     """A run of ours resumes by itself. An original's has only weights to start from."""
-    weights = _experiment(given) / f"{_tag(given)}_net_G_A.pth"
-    is_ours = (_experiment(given) / "config.yaml").exists() and not weights.exists()
+    folder = _experiment(given)
+    weights = find_generator(folder, _tag(given)) or folder / f"{_tag(given)}_net_G_A.pth"
+    is_ours = (folder / "config.yaml").exists() and not weights.exists()
     return [*_run_folder(name, given), *([] if is_ours else ["--init", str(weights)])]
 
 
@@ -80,9 +108,7 @@ def _line_scale(name: str, given: Given) -> list[str]:
     return ["--schedule.policy", "warmup", "--schedule.scale", value_of(name, given)]
 
 
-# The original's lr, beta1, pool_size, init_type, init_gain, preprocess, load_size, crop_size, no_flip,
-# direction and batch_size are flags of ours already.
-TRAIN_FLAGS: dict[str, Rule] = {
+_UPSTREAM_RULES: dict[str, Rule] = {
     "dataroot": renamed("--data"),
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
     "model": _model,
@@ -103,10 +129,11 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "max_dataset_size": renamed("--max-samples", count_or_all),
     "n_epochs": renamed("--schedule.constant-epochs"),
     "n_epochs_decay": renamed("--schedule.decay-epochs"),
-    "lr_policy": renamed("--schedule.policy"),
+    "lr_policy": renamed("--schedule.policy", lambda policy: "linear" if policy == "lambda" else policy),
     "lr_decay_iters": renamed("--schedule.step-epochs"),
     "epoch_count": renamed("--schedule.first-epoch"),
     "gan_mode": renamed("--loss.gan"),
+    "no_lsgan": switch("--loss.gan", "vanilla"),
     "lambda_A": renamed("--loss.cycle-a"),
     "lambda_B": renamed("--loss.cycle-b"),
     "lambda_identity": renamed("--loss.identity"),
@@ -120,11 +147,13 @@ TRAIN_FLAGS: dict[str, Rule] = {
     **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), SAMPLES),
     "use_wandb": switch("--wandb.mode", "auto"),
     "wandb_project_name": renamed("--wandb.project"),
-    # The Ascend port's own.
+}
+
+_ASCEND_RULES: dict[str, Rule] = {
     "npu": _npu,
     **dict.fromkeys(("pu_ids", "distributed", "multiprocessing_distributed", "world_size", "rank", "gpu"), LAUNCHER),
     **dict.fromkeys(("isapex", "apex_type", "loss_scale"), retired("--precision fp16 scales the loss by itself")),
-    "num_epoch": retired("--n_epochs and --n_epochs_decay set the length, and --epochs stretches it"),
+    "num_epoch": renamed("--schedule.last-epoch"),
     "num_epoch_start": renamed("--schedule.first-epoch", lambda epoch: int(epoch) + 1),
     "line_scale": _line_scale,
     "prof": renamed("--profile"),
@@ -138,30 +167,111 @@ TRAIN_FLAGS: dict[str, Rule] = {
 }
 
 
+def _default_data(given: Given) -> list[str]:
+    """The Ascend port's. Upstream has none."""
+    return ["--data", "datasets/maps"] if Path("datasets/maps").is_dir() else []
+
+
+def _recipe(given: Given) -> list[str]:
+    """A flag that only the Ascend port has tells that the line is for its network."""
+    if given.keys().isdisjoint(_ASCEND_RULES):
+        return []
+    is_linear = value_of("lr_policy", given, default="linear") == "linear"
+    warms_up = is_linear and "," in value_of("pu_ids", given, default="0")
+    schedule = ["--schedule.policy", "warmup", "--schedule.scale", "2"] if warms_up and "preset" not in given else []
+    return ["--generator.padding", "zeros", *schedule]
+
+
+def _spent(given: Given, stored: Config) -> dict[str, str]:
+    spent = {}
+    if "continue_train" in given:
+        spent = dict.fromkeys(("epoch", "load_iter", "epoch_count", "num_epoch_start"), OWN_CHECKPOINT)
+        spent["continue_train"] = ""
+    if stored.schedule.last_epoch is None:
+        spent["num_epoch"] = "this run began without it; --epochs lengthens it"
+    return spent
+
+
+TRAIN_FLAGS = FlagTable(
+    _UPSTREAM_RULES | _ASCEND_RULES,
+    aliases=_ALIASES | _TRAIN_ALIASES,
+    shared=_SHARED,
+    default_data=_default_data,
+    recipe=_recipe,
+    spent=_spent,
+)
+
+
 def _model_folder(name: str, given: Given) -> list[str]:
-    return ["--model", str(_experiment(given))]
+    """An original's file that --epoch picks, or else the folder, which may be a run of ours."""
+    folder, tag = _experiment(given), _tag(given)
+    if tag == "latest":
+        return ["--model", str(folder)]
+    file = find_generator(folder, tag)
+    if file is None and (folder / "config.yaml").exists():
+        retired("--model takes a checkpoint folder of a run")("epoch" if "epoch" in given else "load_iter", given)
+        return ["--model", str(folder)]
+    return ["--model", str(file or folder / f"{tag}_net_G_A.pth")]
 
 
 def _model_to_run(name: str, given: Given) -> list[str]:
     """Ours names a model, where the original's names the kind of test."""
     value = value_of(name, given)
-    return [] if value in ("test", "cycle_gan") and "name" in given else ["--model", value]
+    if value in ("test", "cycle_gan") and ("name" in given or not Path(value).exists()):
+        return _model_folder(name, given)
+    if "epoch" in given or "load_iter" in given:
+        retired("--model takes a checkpoint")("epoch" if "epoch" in given else "load_iter", given)
+    return ["--model", value]
 
 
+def _part_of_model(name: str, given: Given) -> list[str]:
+    """All of these flags lead to one model, so only the first of them is read."""
+    if "model" in given:
+        return _model_to_run(name, given) if name == "model" else []
+    return _model_folder(name, given) if name == next(flag for flag in given if flag in _MODEL_FLAGS) else []
+
+
+def _pictures(name: str, given: Given) -> list[str]:
+    """Unless the line asks for one generator, a data set's two folders of the phase each go through their own."""
+    root, phase = Path(value_of(name, given)).expanduser(), value_of("phase", given, default="test")
+    mode = value_of("dataset_mode", given, default="unaligned")
+    require(
+        mode != "aligned",
+        "predict takes single pictures, not pairs side by side. `cyclegan evaluate --layout aligned` scores those.",
+    )
+    is_single = mode == "single" or "model_suffix" in given or given.get("model") == ("test",)
+    is_data_set = any((root / f"{split}{side}").is_dir() for split in (phase, "train", "test") for side in "AB")
+    results = [] if "results_dir" in given else ["--output", "results"]
+    return ["--input", str(root), *results, *(["--phase", phase] if is_data_set and not is_single else [])]
+
+
+def _with_dataroot(name: str, given: Given) -> list[str]:
+    if "dataroot" in given:
+        return []
+    root = Path(value_of("input", given, default="."))
+    is_data_set = name == "phase" and any((root / f"{value_of(name, given)}{side}").is_dir() for side in "AB")
+    return ["--phase", *given[name]] if is_data_set else list(retired("--input names the pictures")(name, given))
+
+
+_MODEL_FLAGS = ("model", "name", "checkpoints_dir", "suffix", "epoch", "load_iter")
 _STORED = retired("the model file records its architecture")
 _OWN_SIZE = retired("pictures keep their own size; see --size")
 
-PREDICT_FLAGS: dict[str, Rule] = {
-    "dataroot": renamed("--input"),
+_PREDICT_RULES: dict[str, Rule] = {
+    "dataroot": _pictures,
+    **dict.fromkeys(("phase", "dataset_mode"), _with_dataroot),
     "results_dir": renamed("--output"),
-    **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _model_folder),
-    "model": _model_to_run,
+    **dict.fromkeys(_MODEL_FLAGS, _part_of_model),
     "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
     "num_test": renamed("--limit", count_or_all),
+    "ntest": retired("--num_test limits the pictures"),
     "gpu_ids": gpu_ids,
     "eval": retired("prediction always runs in eval mode"),
-    **dict.fromkeys(("epoch", "load_iter"), retired("--model takes a checkpoint folder")),
-    **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the pictures")),
     **dict.fromkeys(("netG", "ngf", "norm", "no_dropout", "input_nc", "output_nc"), _STORED),
+    **dict.fromkeys(("netD", "ndf", "n_layers_D", "init_type", "init_gain"), _STORED),
     **dict.fromkeys(("preprocess", "load_size", "crop_size"), _OWN_SIZE),
+    **dict.fromkeys(("serial_batches", "no_flip"), retired("pictures are always taken in order, and as they are")),
+    **dict.fromkeys(("num_threads", "verbose", "display_winsize", "display_id"), retired("predict needs none")),
 }
+
+PREDICT_FLAGS = FlagTable(_PREDICT_RULES, aliases=_ALIASES | {"how_many": "num_test"})

@@ -1,9 +1,12 @@
 """The flags of the original's Ascend port, and the names in its settings file, as ours."""
 
 import re
+from pathlib import Path
 
 from accelvision_common.cli.original_flags import (
     LAUNCHER,
+    FlagTable,
+    Given,
     Rule,
     renamed,
     retired,
@@ -26,11 +29,19 @@ def _untuned(target: str) -> Rule:
     return lambda name, given: [target, value_of(name, given), "--no-tune-thresholds"]
 
 
+def _default_data(given: Given) -> list[str]:
+    return ["--data", "icpr"] if Path("icpr").is_dir() else []
+
+
+def _picture(name: str, given: Given) -> list[str]:
+    """The original writes beside the picture, and so has no flag for the results."""
+    return ["--input", value_of(name, given), "--output", "results"]
+
+
 _PREVIEWS = retired("nothing is prepared ahead; `east check --output DIR` draws samples with their labels")
 _UNUSED = retired("the original does not use it either")
 
-# The original's size, device, batch_size, lr and workers are flags of ours already.
-TRAIN_FLAGS: dict[str, Rule] = {
+_TRAIN_RULES: dict[str, Rule] = {
     **dict.fromkeys(("data_dir", "data_path"), renamed("--data")),
     "train_task_id": renamed("--size", _size_of_task),
     "max_train_img_size": renamed("--size"),
@@ -59,6 +70,10 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "model_summary": retired("the start-up summary counts the parameters"),
 }
 
+TRAIN_FLAGS = FlagTable(
+    _TRAIN_RULES, shared=("size", "device", "batch_size", "lr", "workers"), default_data=_default_data
+)
+
 EVALUATE_FLAGS: dict[str, Rule] = {
     "pth_path": renamed("--model"),
     "max_predict_img_size": renamed("--size"),
@@ -71,7 +86,7 @@ EVALUATE_FLAGS: dict[str, Rule] = {
 
 PREDICT_FLAGS: dict[str, Rule] = {
     **EVALUATE_FLAGS,
-    "img_path": renamed("--input"),
+    "img_path": _picture,
     "predict_cut_text_line": _switch_to("--crops"),
     "predict_write2txt": retired("res_NAME.txt is always written"),
     "quiet": retired("regions without an end are recovered, so there is nothing to report"),

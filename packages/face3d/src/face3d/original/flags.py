@@ -4,7 +4,9 @@ from pathlib import Path
 
 from accelvision_common.cli.original_flags import (
     LAUNCHER,
+    OWN_CHECKPOINT,
     SAMPLES,
+    FlagTable,
     Given,
     Rule,
     count_or_all,
@@ -17,6 +19,13 @@ from accelvision_common.cli.original_flags import (
 )
 from accelvision_common.errors import require
 
+_DEFAULT_FILES = {
+    "--data": "datalist/train/masks.txt",
+    "--val-data": "datalist/val/masks.txt",
+    "--face-model": "BFM",
+    "--arcface": "checkpoints/recog_model/ms1mv3_arcface_r50_fp16/backbone.pth",
+    "--network.weights": "checkpoints/init_model/resnet50-0676ba61.pth",
+}
 _AUGMENTATIONS = {
     "shift": ("shift_pixs", "--augment.shift"),
     "scale": ("scale_delta", "--augment.scale"),
@@ -70,6 +79,21 @@ def _data_root(name: str, given: Given) -> list[str]:
     return arguments
 
 
+def _default_data(given: Given) -> list[str]:
+    """The original's default lists, and those of its other default files that are there."""
+    if not Path(_DEFAULT_FILES["--data"]).is_file():
+        return []
+    present = {ours: path for ours, path in _DEFAULT_FILES.items() if Path(path).exists()}
+    if {"net_recon", "network.encoder", "preset"} & given.keys() and given.get("net_recon") != ("resnet50",):
+        present.pop("--network.weights", None)
+    return [token for pair in present.items() for token in pair]
+
+
+def _spent(given: Given, stored: object) -> dict[str, str]:
+    spent = {"continue_train": "", "pretrained_name": "", "epoch": OWN_CHECKPOINT, "epoch_count": OWN_CHECKPOINT}
+    return spent if "continue_train" in given else {}
+
+
 def _augmentation(name: str, given: Given) -> list[str]:
     words = value_of("preprocess", given, default="shift_scale_rot_flip") if _is_true("use_aug", given) else ""
     arguments = ["--augment.flip", str("flip" in words)]
@@ -107,8 +131,7 @@ def _only(allowed: str) -> Rule:
 _RENDERER = retired("the renderer is plain torch, and runs on any device")
 _WHOLE_VALIDATION = retired("every validation photo is scored once, in batches of a fixed size")
 
-# The original's lr and batch_size are flags of ours already.
-TRAIN_FLAGS: dict[str, Rule] = {
+_TRAIN_RULES: dict[str, Rule] = {
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
     "data_root": _data_root,
     "flist": renamed("--data"),
@@ -152,6 +175,8 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "dataset_mode": _only("flist"),
     "phase": _only("train"),
 }
+
+TRAIN_FLAGS = FlagTable(_TRAIN_RULES, shared=("lr", "batch_size"), default_data=_default_data, spent=_spent)
 
 
 def _model_and_results(name: str, given: Given) -> list[str]:

@@ -4,17 +4,27 @@ from pathlib import Path
 
 from accelvision_common.cli.original_flags import (
     LAUNCHER,
+    FlagTable,
     Given,
     Rule,
     renamed,
     retired,
     value_of,
 )
+from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
 from refinenet.config import MOBILENET
+from refinenet.original.first_trainer import (
+    FIRST_TRAINER_ALIASES,
+    FIRST_TRAINER_RULES,
+    first_trainer_recipe,
+    for_all_stages,
+)
 
 _IMAGENET = {"img_mean": ("0.485", "0.456", "0.406"), "img_std": ("0.229", "0.224", "0.225")}
 _ORIGINAL_STAGES = 3
+_NYUD, _VOC = "datasets/nyud", "datasets/voc"
+_DEFAULT_LISTS = {"train": "data/train.nyu", "val": "data/val.nyu"}
 _TRUTH = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -43,7 +53,8 @@ def _normalisation(name: str, given: Given) -> list[str]:
 
 def _stage_lengths(name: str, given: Given) -> list[str]:
     epochs = list(given.get("epochs_per_stage", ["100"]))
-    implied = len(epochs) if len(epochs) > 1 else len(given.get("stage_names", ())) or _ORIGINAL_STAGES
+    is_one_each = len(epochs) > 1 or "num_segm_epochs" in given  # the first trainer repeats no value
+    implied = len(epochs) if is_one_each else len(given.get("stage_names", ())) or _ORIGINAL_STAGES
     count = value_of("num_stages", given, default=str(implied))
     require(count.isdecimal() and 1 <= int(count) <= 100, f"--num-stages must be from 1 to 100, not {count}.")
     require(
@@ -70,7 +81,43 @@ def _paths(name: str, given: Given) -> list[str]:
     return [str(Path(value).expanduser().resolve()) for value in given[name]]
 
 
-def _training_data(name: str, given: Given) -> list[str]:
+def _lists_files_in(listing: str, root: str) -> bool:
+    """Light-Weight RefineNet ships its default lists, so that they exist says nothing of the data."""
+    entries = read_text(Path(listing)).split(maxsplit=1) if Path(listing).is_file() else []
+    return bool(entries) and not Path(entries[0]).is_absolute() and Path(root, entries[0]).is_file()
+
+
+def _with_defaults(given: Given) -> Given:
+    """The originals' default lists and roots in place of those that are not given, where they belong together."""
+    completed = dict(given)
+    for split, default in _DEFAULT_LISTS.items():
+        names = f"{split}_list_path", f"{split}_dir"
+        if split == "val" and completed.keys() == given.keys() and given.keys().isdisjoint(names):
+            break  # training data of the user's own is not validated on NYUD
+        listing, root = (given.get(names[0]) or [default])[0], (given.get(names[1]) or [_NYUD])[0]
+        if _lists_files_in(listing, root):
+            completed = {names[0]: [listing], names[1]: [root], **completed}
+    return completed
+
+
+def _default_data(given: Given) -> list[str]:
+    if value_of("dataset_type", given, default="densetorch") == "torchvision":
+        return ["--data", _VOC] if Path(_VOC).is_dir() else []
+    data = _data(given)
+    return [*data, *([] if "config" in given else ["--preset", "light-nyud"])] if data else []
+
+
+def _given_data(name: str, given: Given) -> list[str]:
+    return _data(given) if {"train_dir", "train_list_path"} & given.keys() else []
+
+
+def _data(given: Given) -> list[str]:
+    completed = _with_defaults(given)
+    training = _training_data(completed)
+    return [*training, *_validation_data(completed)] if training else []
+
+
+def _training_data(given: Given) -> list[str]:
     lists = _reads_lists(given, "train_list_path")
     if not lists and "train_dir" not in given:
         return []
@@ -79,11 +126,11 @@ def _training_data(name: str, given: Given) -> list[str]:
     return ["--data", data[0], *(["--stages.data", *data] if len(set(data)) > 1 else []), *roots]
 
 
-def _validation_data(name: str, given: Given) -> list[str]:
+def _validation_data(given: Given) -> list[str]:
     if not _reads_lists(given, "val_list_path"):
         return ["--val-data", value_of("val_dir", given)] if "val_dir" in given else []
     root = ["--val-root", *_paths("val_dir", given)] if "val_dir" in given else []
-    return ["--val-data", value_of("val_list_path", given), *root]
+    return ["--val-data", for_all_stages("val_list_path", given), *root]
 
 
 def _evaluate(name: str, given: Given) -> list[str]:
@@ -102,14 +149,13 @@ def _optimizer_flags(short: str, group: str) -> dict[str, Rule]:
     return {f"{short}_{theirs}": renamed(f"--{group}.{ours}") for theirs, ours in names.items()}
 
 
-# The originals' num_classes and ignore_label are flags of ours already.
-TRAIN_FLAGS: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     "enc_backbone": _backbone,
     "enc_pretrained": renamed("--encoder.pretrained", _truth),
     **dict.fromkeys(("img_scale", "img_mean", "img_std"), _normalisation),
     "augmentations_type": renamed("--augment.recipe"),
-    **dict.fromkeys(("dataset_type", "train_dir", "train_list_path"), _training_data),
-    **dict.fromkeys(("val_dir", "val_list_path"), _validation_data),
+    **dict.fromkeys(("dataset_type", "train_dir", "train_list_path"), _given_data),
+    **dict.fromkeys(("val_dir", "val_list_path"), lambda name, given: _validation_data(_with_defaults(given))),
     "val_batch_size": retired("validation takes each picture at its own size"),
     "stage_names": renamed("--stages.subset", str.lower),
     **dict.fromkeys(("train_download", "val_download"), retired("fetch the data once, and give its root as --data")),
@@ -135,3 +181,11 @@ TRAIN_FLAGS: dict[str, Rule] = {
     "num_workers": renamed("--workers"),
     "print_every": renamed("--log-every"),
 }
+
+TRAIN_FLAGS = FlagTable(
+    _RULES | FIRST_TRAINER_RULES,
+    aliases=FIRST_TRAINER_ALIASES,
+    shared=("num_classes", "ignore_label", "batch_size"),
+    default_data=_default_data,
+    recipe=first_trainer_recipe,
+)

@@ -13,7 +13,7 @@ HUB_PREFIX = "hf:"
 PATH: dict[str, Any] = {"path": "always"}
 FILE_OR_NAME: dict[str, Any] = {"path": "if a file"}  # may also be the name of something built in
 
-_type_hints = cache(get_type_hints)
+_type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def typed_paths(settings: Any) -> dict[str, Any]:

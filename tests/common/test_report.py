@@ -1,5 +1,6 @@
 """report.html, the comparison of runs, and the model card."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from accelvision_common.tracking import monitor
 from tests.common import toy
-from tests.support import refused
+from tests.support import refused, results
 
 
 def test_a_comparison_has_a_line_for_each_run_and_the_settings_that_differ():
@@ -25,6 +26,25 @@ def test_a_comparison_has_a_line_for_each_run_and_the_settings_that_differ():
 def test_report_refuses_what_is_no_run(capsys):
     assert "not a run folder" in refused(toy.main, ["report", "."], capsys)
     assert ".html" in refused(toy.main, ["report", toy.run("run"), "--output", "run/config.yaml"], capsys)
+
+
+def test_report_destroys_no_file_of_the_users():
+    toy.run("run", "--steps", 1)
+    mine = Path("mine.html")
+    mine.write_text("my page")
+    for _ in range(2):  # the second time, the file in the way is its own
+        toy.main(["report", "run", "--output", "mine.html"])
+    assert [path.read_text() for path in Path().glob("mine.html.*")] == ["my page"]
+
+    mine.write_text("edited")
+    toy.main(["report", "run", "--output", "mine.html", "--overwrite"])
+    assert ("<polyline" in mine.read_text(), len(list(Path().glob("mine.html.*")))) == (True, 1)
+
+
+def test_a_name_that_is_not_utf8_is_shown_escaped(capfd):
+    run = toy.run(os.fsdecode(b"caf\xe9"))
+    assert results(run)["finished"]
+    assert "<h1>caf\\udce9" in (run / "report.html").read_text()
 
 
 def test_the_report_is_refreshed_between_validations(monkeypatch):

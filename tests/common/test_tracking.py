@@ -1,11 +1,10 @@
+import io
 import json
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import wandb
 
 from accelvision_common.tracking.charts import line_chart
 from tests.common import toy
@@ -38,6 +37,20 @@ def test_on_a_terminal_progress_is_a_bar(capsys, monkeypatch):
     assert re.search(r"\r100%\|.*\| 10/10, .* left, .* samples/s", capsys.readouterr().err)
 
 
+def test_a_bar_whose_stream_fails_does_not_stop_training(monkeypatch):
+    class Broken(io.StringIO):
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            if "samples/s" in text:
+                raise BrokenPipeError
+            return super().write(text)
+
+    monkeypatch.setattr(sys, "stderr", Broken())
+    assert results(toy.run("run"))["finished"]
+
+
 def test_the_report_is_one_file_and_escapes_names():
     page = (toy.run("<b>run") / "report.html").read_text()
     assert page.count("data:image/jpeg;base64,") == 3
@@ -61,49 +74,3 @@ def test_profile_writes_a_table_and_a_trace():
     assert "aten::addmm" in Path("run/profile/operators.txt").read_text()
     events = json.loads(Path("run/profile/trace.json").read_text())["traceEvents"]
     assert sum(event["name"].startswith("ProfilerStep") for event in events) == 3
-
-
-def wandb_records(folder):
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def test_wandb_gets_settings_figures_and_pictures_under_one_id():
-    toy.run("run", "--wandb.mode", "auto", "--wandb.project", "a/b", "--stop-after", 5)
-    toy.run("run")
-    folders = sorted(Path("run/wandb").glob("offline-run-*"))
-    assert {folder.name.rpartition("-")[2] for folder in folders} == {Path("run/wandb/id").read_text()}
-    records = wandb_records(folders[-1])
-    for key in ("global_step", "train/fit", "val/error", "lr/head", "samples/swatch", "best/error", "clip_norm"):
-        assert key in records
-    assert list(folders[-1].glob("files/media/images/samples/swatch*.png"))
-
-
-def test_wandb_without_a_key_goes_offline(monkeypatch, capsys):
-    monkeypatch.setattr(wandb, "login", lambda prompt, verify: False)
-    toy.run("run", "--wandb.mode", "online", "--steps", 1)
-    assert "has no key" in capsys.readouterr().err
-    assert list(Path("run/wandb").glob("offline-run-*"))
-
-
-def test_wandb_out_of_reach_goes_offline(monkeypatch, capsys):
-    init = wandb.init
-
-    def offline_only(mode, **options):
-        if mode == "online":
-            raise wandb.errors.CommError("timed out")
-        return init(mode=mode, **options)
-
-    monkeypatch.setattr(wandb, "login", lambda prompt, verify: True)
-    monkeypatch.setattr(wandb, "init", offline_only)
-    toy.run("run", "--wandb.mode", "online", "--steps", 1)
-    assert "could not be reached (timed out)" in capsys.readouterr().err
-    assert list(Path("run/wandb").glob("offline-run-*"))
-
-
-@pytest.mark.parametrize("broken", ["init", "Image"])
-def test_a_failure_of_wandb_does_not_stop_training(broken, monkeypatch, capsys):
-    monkeypatch.setattr(wandb, broken, lambda *arguments, **options: 1 / 0)
-    toy.run("run", "--wandb.mode", "offline")
-    assert capsys.readouterr().err.count("W&B failed") == 1
-    assert results("run")["finished"]

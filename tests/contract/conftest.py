@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from tests.contract.subjects import SIXTH, TASKS, Subject
+from tests.wandb_server import wandb_server  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -1,60 +1,42 @@
-"""What W&B gets, read back from the real client's offline runs."""
+"""What W&B gets, from the real client, as a stand-in for its server receives it."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
+import re
 
 import pytest
-import wandb
 import yaml
-from wandb_workspaces.workspaces import Workspace
 
-from accelvision_common.tracking.dashboard import workspace
-from tests.support import ROOT, finish, refused, results, start
+from tests.support import ROOT, finish, results, rows, start
 
 
-def records(run):
-    [folder] = Path(run).glob("wandb/offline-run-*")
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(folder)]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    return list(map(json.loads, lines))
+def shown_keys(value):
+    """The logged keys that a saved workspace names."""
+    return set(re.findall(r'"((?:train|val|lr|speed|samples|masks|objects|tables)/[^"]+)"', value))
 
 
-def logged_keys(run):
-    """The summary gets the last value of each key. Media are spread over several, as in samples/faces.path."""
-    return {key.partition(".")[0] for record in records(run) for key in record.get("summary", {}).get("update", ())}
+def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server):
+    online = ("--wandb.mode", "online", "--wandb.artifact")
+    subject.train("run", *online, "--stop-after", 4)
+    folder = subject.train("run", *online)
 
+    run = wandb_server.only_run
+    assert (run.project, run.name, run.exit_codes) == (f"accelvision-{subject.name}", "run", [0, 0])
+    assert run.config["batch_size"]["value"] == 4
+    for received, recorded in zip(run.history, rows(folder), strict=True):
+        assert recorded.items() <= {key: None if value == "NaN" else value for key, value in received.items()}.items()
+    assert {f"best/{name}" for name in results(folder)["best"]} <= set(run.summary)
+    media = set(re.findall(r'"(media/[^"]+)"', json.dumps(run.history)))
+    assert media
+    assert media <= set(run.files)
 
-def shown_keys(panel):
-    table = [panel.table_name] if hasattr(panel, "table_name") else []
-    return [*getattr(panel, "y", ()), *getattr(panel, "media_keys", ()), *table]
+    [model] = (artifact for artifact in wandb_server.artifacts.values() if artifact.type == "model")
+    assert model.committed
+    assert model.files["model.safetensors"] == (folder / "model.safetensors").read_bytes()
 
-
-def test_every_panel_shows_a_key_that_is_logged(subject, monkeypatch):
-    monkeypatch.setenv("WANDB_DATA_DIR", str(Path("staged").resolve()))
-    run = subject.train("run", "--steps", 2, "--wandb.mode", "offline", "--wandb.artifact")
-    view = workspace(subject.name, subject.app.panels, "someone", "project")
-    panels = [panel for section in view.sections for panel in section.panels]
-    assert view._to_model().model_dump_json()
-    assert all(map(shown_keys, panels))
-    assert {key for panel in panels for key in shown_keys(panel)} | {"global_step"} <= logged_keys(run)
-    assert {f"best/{name}" for name in results(run)["best"]} <= logged_keys(run)
-
-    [model] = [record["artifact"] for record in records(run) if record.get("artifact", {}).get("type") == "model"]
-    assert [entry["path"] for entry in model["manifest"]["contents"]] == ["model.safetensors"]
-
-
-def test_dashboard_saves_the_workspace_or_says_why_not(subjects, monkeypatch, capsys):
-    main, saved = subjects("east").main, []
-    monkeypatch.setattr(wandb, "login", lambda prompt, verify: False)
-    assert "wandb login" in refused(main, ["dashboard"], capsys)
-
-    monkeypatch.setattr(wandb, "login", lambda prompt, verify: True)
-    monkeypatch.setattr(Workspace, "save", lambda view: saved.append((view.entity, view.project, view.name)))
-    monkeypatch.setattr(Workspace, "url", "the address")
-    main(["dashboard", "--entity", "lab"])
-    assert (saved, capsys.readouterr().out) == ([("lab", "accelvision-east", "east")], "the address\n")
+    subject.main(["dashboard"])
+    [workspace] = wandb_server.workspaces
+    shown = shown_keys(workspace["spec"])
+    assert {"train/loss", *subject.app.panels.media} <= shown <= {key for row in run.history for key in row}
 
 
 def sweep_of(name):
@@ -78,7 +60,7 @@ def test_each_trial_of_a_sweep_has_its_own_folder(product, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_trial_runs_through_the_launcher(subjects, monkeypatch):
+def test_a_trial_runs_through_the_launcher(subjects, wandb_server, monkeypatch):
     sweep, flags = sweep_of("cyclegan")
     assert sweep["command"] == ["accelerate", "launch", "-m", "${program}", "${args}"]
     monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
@@ -86,4 +68,4 @@ def test_a_trial_runs_through_the_launcher(subjects, monkeypatch):
     _, *settings = subjects("cyclegan").command("unused", *flags, "--wandb.mode=auto", "--sync_bn=False", "--ema=None")
     end = finish(start(sweep["program"], *settings))
     assert end.returncode == 0, end.stderr
-    assert sweep["metric"]["name"] in logged_keys("runs/cyclegan-sweep/trial-trial1")
+    assert sweep["metric"]["name"] in wandb_server.runs["trial1"].summary

@@ -48,8 +48,8 @@ class Command:
 
 # These need nothing of a task but its `App`, which they take before their arguments.
 _SHARED = {
-    "report": Command("accelvision_common.tracking.report:report", ReportArgs),
-    "dashboard": Command("accelvision_common.tracking.dashboard:dashboard", DashboardArgs),
+    "report": Command("accelvision_common.cli.views:report", ReportArgs),
+    "dashboard": Command("accelvision_common.cli.views:dashboard", DashboardArgs),
 }
 
 

@@ -84,6 +84,8 @@ class ReportArgs:
     """Run folders. They may also follow the command directly."""
     output: Path = Path("report.html")
     """The .html file to write."""
+    overwrite: bool = False
+    """Replace a file that is in the way, instead of moving it aside or refusing."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from accelvision_common.atomic import write_text
 from accelvision_common.storage.run import RunFolder
-from accelvision_common.tracking.report import render
+from accelvision_common.tracking.templating import render
 
 _MARKER = "<!-- Training rewrites this file. Delete this line to keep your own changes. -->"
 

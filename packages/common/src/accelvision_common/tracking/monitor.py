@@ -8,7 +8,6 @@ from typing import Any, Self, TypeVar
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import duration, say, table
-from accelvision_common.errors import RunError, UserError
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 from accelvision_common.tracking import record
@@ -135,5 +134,5 @@ def _only_a_view(name: str) -> Iterator[None]:
     """What it is made from is safe already, so failing to write it stops nothing."""
     try:
         yield
-    except (RunError, UserError, OSError) as error:
+    except Exception as error:
         say(f"The {name} was not refreshed. {error}")

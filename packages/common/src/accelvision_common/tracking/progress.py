@@ -1,8 +1,13 @@
 """Speed, and progress on the terminal."""
 
+import os
+import shutil
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -43,41 +48,61 @@ class Speedometer:
 
 
 class ProgressDisplay:
-    """A bar on a terminal; elsewhere, a plain line for each logged row."""
+    """A bar on a terminal; elsewhere, a plain line for each logged row. A stream that fails stops nothing."""
 
     def __init__(self, step: int, total: int) -> None:
-        self._total = total
-        layout = "{desc}{percentage:3.0f}%|{bar:16}| {n}/{total}{postfix}"
-        self._bar = tqdm(
-            initial=step, total=total, bar_format=layout, dynamic_ncols=True, disable=not sys.stderr.isatty()
-        )
-        self._drawn = 0.0
+        self._total, self._drawn = total, 0.0
+        self._bar: tqdm[NoReturn] | None = None
+        direct = sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
+        if direct or _launcher_is_on_a_terminal():
+            with suppress(OSError):
+                self._bar = tqdm(
+                    initial=step,
+                    total=total,
+                    bar_format="{desc}{percentage:3.0f}%|{bar:16}| {n}/{total}{postfix}",
+                    dynamic_ncols=direct,
+                    ncols=None if direct else shutil.get_terminal_size().columns - 1,
+                )
 
     def step(self, step: int, losses: Mapping[str, float], batch_size: int, step_seconds: float) -> None:
-        if self._bar.disable:
+        if self._bar is None:
             return
+        self._bar.n = step
         if time.monotonic() - self._drawn > 0.2:
             self._drawn = time.monotonic()
             self._bar.set_postfix_str(self._status(step, losses, batch_size / step_seconds, step_seconds), False)
-        self._bar.update()
+            with suppress(OSError), tqdm.get_lock():  # tqdm's own locking would not let go after a failed write
+                self._bar.refresh(nolock=True)
 
     def row(self, step: int, row: Mapping[str, float]) -> None:
         position = f"step {step}/{self._total}"
         losses = {k: v for k, v in _group("train/", row).items() if not k.startswith("grad_norm_")}
         if not losses.get("skipped_updates"):
             losses.pop("skipped_updates", None)
-        if self._bar.disable and "speed/step_seconds" in row:
+        if self._bar is None and "speed/step_seconds" in row:
             status = self._status(step, losses, row["speed/samples_per_second"], row["speed/step_seconds"])
             say(f"{position}, {status}")
         # Groups of scores, such as one for each class, would fill the screen.
         if scores := {k: v for k, v in _group("val/", row).items() if k not in losses and "/" not in k}:
             say(f"{position}, validation: {_figures(scores)}")
 
-    def _status(self, step: int, losses: Mapping[str, float], rate: float, step_seconds: float) -> str:
-        return f"{duration((self._total - step) * step_seconds)} left, {rate:.1f} samples/s, {_figures(losses)}"
+    def _status(self, step: int, losses: Mapping[str, float], speed: float, step_seconds: float) -> str:
+        return f"{duration((self._total - step) * step_seconds)} left, {speed:.1f} samples/s, {_figures(losses)}"
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            with suppress(OSError):
+                self._bar.close()
+
+
+def _launcher_is_on_a_terminal() -> bool:
+    """`accelerate launch` gives a single process a pipe for stderr, and copies that to its own as it comes."""
+    if "ACCELERATE_MIXED_PRECISION" not in os.environ or "LOCAL_RANK" in os.environ:
+        return False
+    try:
+        return str(Path(f"/proc/{os.getppid()}/fd/2").readlink()).startswith(("/dev/pts/", "/dev/tty"))
+    except OSError:  # only Linux tells
+        return False
 
 
 def _group(prefix: str, row: Mapping[str, float]) -> dict[str, float]:

@@ -1,11 +1,14 @@
 """A run's own record: metrics.jsonl and the sample pictures. W&B and the report are views of it."""
 
 import json
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from accelvision_common.atomic import replacing, to_json, write_error, write_text
 from accelvision_common.storage.run import RunFolder
@@ -47,6 +50,25 @@ def find_pictures(folder: Path) -> dict[str, dict[int, Path]]:
         if parts := re.fullmatch(r"step-(\d+)-(.+)", path.stem):
             found.setdefault(parts[2], {})[int(parts[1])] = path
     return found
+
+
+def replay(
+    run: RunFolder, after: float = 0, before: float = math.inf
+) -> Iterator[tuple[dict[str, float], dict[str, Picture]]]:
+    """The row and the pictures of each step that was recorded between the two."""
+    rows: dict[int, dict[str, float]] = {}
+    for row in read_rows(run.metrics):
+        rows.setdefault(row[STEP], {}).update({key: math.nan if value is None else value for key, value in row.items()})
+    saved = find_pictures(run.samples)
+    for step in sorted(set(rows).union(*saved.values())):
+        if after < step < before:
+            pictures = {name: Picture(_read_picture(paths[step])) for name, paths in saved.items() if step in paths}
+            yield rows.get(step, {STEP: step}), pictures
+
+
+def _read_picture(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        return image.copy()
 
 
 def rewind(run: RunFolder, step: int) -> None:

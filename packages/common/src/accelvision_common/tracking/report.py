@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from accelvision_common.atomic import write_text
-from accelvision_common.cli.app import App
-from accelvision_common.cli.arguments import ReportArgs
-from accelvision_common.console import duration, number, say
+from accelvision_common.console import duration
 from accelvision_common.data.samples import spread
-from accelvision_common.errors import require
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
 from accelvision_common.tracking.record import STEP, find_pictures, read_rows
+from accelvision_common.tracking.templating import render
 
 _SECTIONS = {"val": "Validation", "train": "Training", "lr": "Learning rates", "speed": "Speed"}
-_MOST_FRAMES = 12  # of each picture, which keeps the file to a few megabytes
+_MAX_FRAMES = 12  # of each picture, which keeps the file to a few megabytes
 
 
 @dataclass(frozen=True)
@@ -34,18 +30,11 @@ class _Run:
     settings: dict[str, Any]
 
 
-def report(app: App, args: ReportArgs) -> None:
-    """The `report` command."""
-    require(args.runs, f"Name at least one run folder, as in `{app.name} report runs/a runs/b`.")
-    require(args.output.suffix == ".html", f"--output must end in .html, unlike {args.output.name}.")
-    folders = [RunFolder(path) for path in args.runs]
-    for folder in folders:
-        require(folder.config.is_file(), f"{folder.path} is not a run folder: it has no {folder.config.name}.")
-    write_report(args.output, app.name, folders)
-    say(f"Wrote {args.output}")
-
-
 def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> None:
+    write_text(path, report_page(task, folders, summary))
+
+
+def report_page(task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> str:
     """`summary` is what a run said of itself when it started, which only the training process knows."""
     names = [folder.path.resolve().name for folder in folders]
     if len(set(names)) < len(names):
@@ -54,7 +43,7 @@ def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: M
     settings = _side_by_side([run.settings for run in runs])
     differing = {name: values for name, values in settings.items() if any(value != values[0] for value in values)}
     columns = [(index, title, scores) for index, run in enumerate(runs) for title, scores in run.scores.items()]
-    page = render(
+    return render(
         "report.html",
         task=task,
         runs=runs,
@@ -65,14 +54,6 @@ def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: M
         differing={name: values for name, values in differing.items() if name != "output"},
         settings={name: values[:1] for name, values in settings.items() if name not in differing},
     )
-    write_text(path, page)
-
-
-def render(template: str, **values: Any) -> str:
-    is_html = template.endswith(".html")
-    templates = Environment(loader=PackageLoader(__package__), autoescape=is_html, undefined=StrictUndefined)
-    templates.filters["number"] = number
-    return templates.get_template(template).render(values) + "\n"
 
 
 def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -> _Run:
@@ -123,5 +104,5 @@ def _charts(runs: Sequence[_Run]) -> dict[str, list[Chart]]:
 
 def _frames(paths: Mapping[int, Path]) -> list[tuple[int, str]]:
     steps = sorted(paths)
-    chosen = sorted({steps[index] for index in spread(len(steps), _MOST_FRAMES - 1)} | {steps[-1]})
+    chosen = sorted({steps[index] for index in spread(len(steps), _MAX_FRAMES - 1)} | {steps[-1]})
     return [(step, base64.b64encode(paths[step].read_bytes()).decode()) for step in chosen]

@@ -1,155 +1,132 @@
-"""Weights & Biases, as a view of the run that can fail without stopping it."""
+"""Weights & Biases, as a view of the run that can fail without stopping it, and catches up from the run's record.
 
+The client works through a helper process, its service. SLURM and Accelerate send SIGTERM to that too, and it cannot
+be shielded, so it is started again and given what it missed.
+"""
+
+import math
 import os
-import re
-import secrets
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from accelvision_common.atomic import write_text
-from accelvision_common.config import TrainConfig, sweep_trial
+from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
-from accelvision_common.settings import to_dict
-from accelvision_common.task import Masks, Picture
-from accelvision_common.tracking.record import STEP
+from accelvision_common.storage.run import RunFolder
+from accelvision_common.task import Picture
+from accelvision_common.tracking.record import STEP, replay
+from accelvision_common.tracking.wandb_client import first_line, open_run, run_id, stop_service, sync_command
+from accelvision_common.tracking.wandb_media import log_row
 
-# In seconds. Left alone, W&B waits 90 to start and for ever to finish.
-_START_TIMEOUT, _FINISH_TIMEOUT = 20, 30
+_MAX_RESTARTS = 3
+# An upload is given up only when it is slower than any working link, so that it cannot hold a job's devices for ever.
+_UPLOAD_SECONDS, _SLOWEST_BYTES_PER_SECOND = 600, 50_000
 
 
 class WandbRun:
     def __init__(self, config: TrainConfig, folder: Path) -> None:
+        self._config, self._folder = config, folder
         self._run: Any = None
-        mode: str = config.wandb.mode
-        if mode == "auto":
-            mode = os.environ.get("WANDB_MODE") or "auto"
+        self._restarts, self._service_died = 0, False
+        self._summary: dict[str, Any] = {}
+        self._model: tuple[Path, Mapping[str, float]] | None = None
+        # Offline there is no server to ask, so this file holds the last step that a client is known to have stored.
+        self._progress_file, self._last_step = folder / "wandb" / "step", 0
+        mode = (os.environ.get("WANDB_MODE") or "auto") if config.wandb.mode == "auto" else config.wandb.mode
+        self._online = mode not in ("offline", "dryrun")
         if mode != "disabled":
             with self._guarded():
-                self._start(config, folder, mode)
-
-    def _start(self, config: TrainConfig, folder: Path, mode: str) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        os.environ.setdefault("WANDB_SILENT", "true")
-        import wandb  # takes a second, so only the main process of a run that wants it pays
-
-        if mode not in ("offline", "dryrun"):
-            if not wandb.login(prompt=False, verify=False):
-                say("W&B has no key, so it logs offline. `wandb login` changes that.")
-            else:
-                try:
-                    self._run = _init(config, folder, "online")
-                    say(f"W&B: {self._run.url}")
-                except Exception as error:
-                    say(f"W&B could not be reached ({first_line(error)}), so it logs offline.")
-                    wandb.teardown()
-        if self._run is None:
-            self._run = _init(config, folder, "offline")
-            say(f"W&B: upload later with `wandb sync {Path(self._run.dir).parent}`")
-        # Our own axis, since W&B drops a row whose `step=` goes back, as it does after a resume.
-        self._run.define_metric(STEP)
-        self._run.define_metric("*", step_metric=STEP)
+                if not (folder / "wandb" / "id").exists():
+                    write_text(self._progress_file, "0")
+                self._id = run_id(folder)
+                self._connect()
 
     def log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
-        if self._run is None:
-            return
-        with self._guarded(), tempfile.TemporaryDirectory() as scratch:
-            self._run.log({**row, **_tables(row), **_media(pictures, Path(scratch))})
+        self._restart(before=row[STEP])
+        if self._run is not None:
+            with self._guarded():
+                self._log(row, pictures)
 
     def summarize(self, values: Mapping[str, Any]) -> None:
-        if self._run is not None:
-            with self._guarded():
-                self._run.summary.update(dict(values))
+        self._summary |= values
 
     def upload(self, model: Path, scores: Mapping[str, float]) -> None:
-        if self._run is not None:
-            import wandb
-
-            with self._guarded():
-                artifact = wandb.Artifact(f"model-{self._run.id}", type="model", metadata=dict(scores))
-                artifact.add_file(str(model))
-                self._run.log_artifact(artifact)
+        """Happens in `finish`, when no other process waits for this one, and signals end it as usual."""
+        self._model = model, scores
 
     def finish(self, failed: bool) -> None:
-        run, self._run = self._run, None
-        if run is not None:
+        try:
+            while self._run is not None or self._service_died:
+                self._restart()
+                if self._run is not None:
+                    with self._guarded():
+                        self._finish(failed)
+        finally:
+            if self._model is not None:
+                say(f"The model is not on W&B. `wandb artifact put --type model {self._model[0]}` uploads it.")
+
+    def _connect(self, before: float = math.inf) -> None:
+        """Open the run, and log what the record holds before that step and W&B lacks."""
+        self._run = open_run(self._config, self._folder, self._id, self._online)
+        self._online = not self._run.offline
+        if self._online:
+            self._last_step = self._run.summary.get(STEP, 0)
+        elif self._progress_file.exists():
+            self._last_step = int(self._progress_file.read_text(encoding="utf-8"))
+        else:  # begun by a version that kept no such file
+            self._last_step = max((int(row[STEP]) for row, _ in replay(RunFolder(self._folder))), default=0)
+            write_text(self._progress_file, str(self._last_step))
+        for row, pictures in replay(RunFolder(self._folder), after=self._last_step, before=before):
+            self._log(row, pictures)
+
+    def _restart(self, before: float = math.inf) -> None:
+        # Never at the moment of the failure: after a signal, the checkpoint comes first.
+        if self._service_died:
+            self._service_died, self._restarts = False, self._restarts + 1
             with self._guarded():
-                run.finish(exit_code=int(failed))
+                stop_service()
+                self._connect(before)
+
+    def _log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+        log_row(self._run, row, pictures)
+        self._last_step = int(row[STEP])
+
+    def _finish(self, failed: bool) -> None:
+        self._run.summary.update(self._summary)
+        if self._model is not None:
+            self._upload(*self._model)
+            self._model = None
+        try:
+            self._run.finish(exit_code=int(failed))
+        except TimeoutError:
+            say(f"W&B had not sent everything in time. {sync_command(self._run)} sends the rest.")
+        self._run = None
+        write_text(self._progress_file, str(self._last_step))
+
+    def _upload(self, model: Path, scores: Mapping[str, float]) -> None:
+        import wandb
+
+        artifact = wandb.Artifact(f"model-{self._id}", type="model", metadata=dict(scores))
+        artifact.add_file(str(model))
+        self._run.log_artifact(artifact)
+        if self._online:
+            size = model.stat().st_size
+            say(f"W&B: uploading the model ({size / 1e6:.1f} MB)")
+            artifact.wait(timeout=_UPLOAD_SECONDS + size // _SLOWEST_BYTES_PER_SECOND)
+            say(f"W&B: uploaded {artifact.name}")
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            say(f"W&B failed ({first_line(error)}). Training goes on, and metrics.jsonl has every row.")
-            self.finish(failed=True)
-
-
-def project_name(asked: str | None, task: str) -> str:
-    return re.sub(r"[/\\#?%:]", "-", asked or os.environ.get("WANDB_PROJECT") or f"accelvision-{task}")
-
-
-def _init(config: TrainConfig, folder: Path, mode: Any) -> Any:
-    import wandb
-
-    id_file = folder / "wandb" / "id"  # so that a resumed run continues the same W&B run
-    if not id_file.exists():
-        write_text(id_file, sweep_trial() or secrets.token_hex(6))
-    return wandb.init(
-        mode=mode,
-        dir=folder,
-        id=id_file.read_text().strip(),
-        resume="allow" if mode == "online" else None,
-        project=project_name(config.wandb.project, config.task),
-        entity=config.wandb.entity,
-        name=config.wandb.name or folder.name,
-        config=to_dict(config),
-        allow_val_change=True,
-        reinit="create_new",
-        settings=wandb.Settings(init_timeout=_START_TIMEOUT, finish_timeout=_FINISH_TIMEOUT, console="off"),
-    )
-
-
-def _tables(row: Mapping[str, float]) -> dict[str, Any]:
-    """Each group of scores named val/GROUP/NAME, such as one for each class, as a table."""
-    import wandb
-
-    groups: dict[str, list[list[Any]]] = {}
-    for key, value in row.items():
-        if parts := re.fullmatch(r"val/([^/]+)/(.+)", key):
-            groups.setdefault(parts[1], []).append([parts[2], value])
-    return {f"tables/{group}": wandb.Table(columns=["name", group], data=rows) for group, rows in groups.items()}
-
-
-def _media(pictures: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
-    import wandb
-
-    def overlaid(masks: Masks) -> Any:
-        names = dict(masks.class_names)
-        layers = {layer: {"mask_data": labels, "class_labels": names} for layer, labels in masks.labels.items()}
-        return wandb.Image(masks.photo, masks=layers)
-
-    media: dict[str, Any] = {}
-    for name, picture in pictures.items():
-        media[f"samples/{name}"] = wandb.Image(picture.image, caption=picture.caption or None)
-        if picture.masks:
-            media[f"masks/{name}"] = [overlaid(masks) for masks in picture.masks]
-        meshes = [_mesh(glb, scratch) for glb in picture.meshes]
-        if objects := [*map(wandb.Object3D, picture.point_clouds), *meshes]:
-            media[f"objects/{name}"] = objects
-    return media
-
-
-def _mesh(glb: bytes, folder: Path) -> Any:
-    """W&B takes a binary mesh only as a file, which it copies when the row is logged."""
-    import wandb
-
-    path = folder / f"{secrets.token_hex(6)}.glb"
-    path.write_bytes(glb)
-    return wandb.Object3D(str(path))
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+            run, self._run = self._run, None
+            if isinstance(error, ConnectionError) and self._restarts < _MAX_RESTARTS:
+                self._service_died = True
+                return
+            say(f"W&B failed ({first_line(error)}). The run is not affected, and metrics.jsonl has every row.")
+            if run is not None:
+                with suppress(Exception):
+                    run.finish(exit_code=1)

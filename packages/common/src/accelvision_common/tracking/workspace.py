@@ -1,22 +1,20 @@
-"""The `dashboard` command: a task's W&B workspace, as code."""
+"""A task's W&B workspace, as code."""
 
 from typing import Any
 
-from accelvision_common.cli.app import App
-from accelvision_common.cli.arguments import DashboardArgs
 from accelvision_common.errors import RunError, UserError, require
 from accelvision_common.tracking.panels import Panels
 from accelvision_common.tracking.record import STEP
-from accelvision_common.tracking.wandb_run import first_line, project_name
+from accelvision_common.tracking.wandb_client import first_line, project_name
 
 _SPEED = ("samples_per_second", "step_seconds", "data_wait_share")
 
 
-def dashboard(app: App, args: DashboardArgs) -> None:
+def save_workspace(task: str, panels: Panels, entity: str | None, project: str | None) -> str:
+    """Returns its address."""
     import wandb
 
-    assert app.panels is not None
-    view = workspace(app.name, app.panels, args.entity or "", project_name(args.project, app.name))
+    view = workspace(task, panels, entity or "", project_name(project, task))
     require(wandb.login(prompt=False, verify=False), "W&B has no key. Run `wandb login`, then this command again.")
     try:
         view.entity = view.entity or wandb.Api().default_entity
@@ -26,7 +24,7 @@ def dashboard(app: App, args: DashboardArgs) -> None:
             f"W&B did not save the dashboard: {first_line(error)} The project {view.project} must exist: "
             "train online once, or upload an offline run with `wandb sync`."
         ) from None
-    print(view.url)
+    return str(view.url)
 
 
 def workspace(task: str, panels: Panels, entity: str, project: str) -> Any:

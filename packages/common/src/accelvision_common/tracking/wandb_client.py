@@ -1,0 +1,97 @@
+"""Starting W&B's client: which run it continues, under which name, and whether online."""
+
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.atomic import write_text
+from accelvision_common.config import TrainConfig
+from accelvision_common.console import say
+from accelvision_common.settings import to_dict
+from accelvision_common.tracking.record import STEP
+
+# In seconds. Left alone, W&B waits 90 to start and for ever to finish.
+_START_TIMEOUT, _FINISH_TIMEOUT = 20, 30
+
+
+def project_name(asked: str | None, task: str) -> str:
+    return re.sub(r"[/\\#?%:]", "-", asked or os.environ.get("WANDB_PROJECT") or f"accelvision-{task}")
+
+
+def run_id(folder: Path) -> str:
+    """The id that is stored in the run folder, so that a resumed run continues the same W&B run."""
+    file, asked = folder / "wandb" / "id", os.environ.get("WANDB_RUN_ID")
+    if not file.exists():
+        write_text(file, asked or secrets.token_hex(6))
+    stored = file.read_text(encoding="utf-8").strip()
+    if asked and asked != stored:
+        say(f"W&B: this run continues as {stored}, not as WANDB_RUN_ID={asked}. To move it there, delete {file}.")
+    return stored
+
+
+def open_run(config: TrainConfig, folder: Path, id: str, online: bool) -> Any:
+    """A run of the client's. It is offline if it cannot be online."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    import wandb  # takes a second, so only the main process of a run that wants it pays
+
+    if online and not wandb.login(prompt=False, verify=False):
+        say("W&B has no key, so it logs offline. `wandb login` changes that.")
+    elif online:
+        try:
+            run = _init(config, folder, id, online=True)
+        except Exception as error:
+            say(f"W&B could not be reached ({first_line(error)}), so it logs offline.")
+            stop_service()
+        else:
+            say(f"W&B: {'continuing ' if run.resumed else ''}{run.url}")
+            return run
+    run = _init(config, folder, id, online=False)
+    say(f"W&B: upload later with {sync_command(run)}")
+    return run
+
+
+def _init(config: TrainConfig, folder: Path, id: str, online: bool) -> Any:
+    import wandb
+
+    name = config.wandb.name or os.environ.get("WANDB_NAME")
+    run = wandb.init(
+        mode="online" if online else "offline",
+        dir=folder,
+        id=id,
+        resume="allow" if online else None,
+        project=project_name(config.wandb.project, config.task),
+        entity=config.wandb.entity,
+        name=name or (None if online else folder.name),
+        config=to_dict(config),
+        allow_val_change=True,
+        reinit="create_new",
+        settings=wandb.Settings(
+            init_timeout=_START_TIMEOUT, finish_timeout=_FINISH_TIMEOUT, finish_timeout_raises=True, console="off"
+        ),
+    )
+    if online and not name and not run.resumed:  # a resumed run keeps its name, which its owner may have changed
+        run.name = folder.name
+    # Our own axis, since W&B drops a row whose `step=` goes back, as it does after a resume.
+    run.define_metric(STEP)
+    run.define_metric("*", step_metric=STEP)
+    return run
+
+
+def stop_service() -> None:
+    """End the client's helper process, or forget one that has died. The next run then starts another."""
+    import wandb
+
+    with suppress(ConnectionError, SystemExit):  # it passes on the exit status of a service that was killed
+        wandb.teardown()
+
+
+def sync_command(run: Any) -> str:
+    return f"`wandb sync {Path(run.dir).parent}`"
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,54 @@
+"""Scores and pictures as W&B's tables, images and 3D objects."""
+
+import re
+import secrets
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.task import Masks, Picture
+
+
+def log_row(run: Any, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        run.log({**row, **_tables(row), **_media(pictures, Path(scratch))})
+
+
+def _tables(row: Mapping[str, float]) -> dict[str, Any]:
+    """Each group of scores named val/GROUP/NAME, such as one for each class, as a table."""
+    import wandb
+
+    groups: dict[str, list[list[Any]]] = {}
+    for key, value in row.items():
+        if parts := re.fullmatch(r"val/([^/]+)/(.+)", key):
+            groups.setdefault(parts[1], []).append([parts[2], value])
+    return {f"tables/{group}": wandb.Table(columns=["name", group], data=rows) for group, rows in groups.items()}
+
+
+def _media(pictures: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
+    import wandb
+
+    def overlaid(masks: Masks) -> Any:
+        names = dict(masks.class_names)
+        layers = {layer: {"mask_data": labels, "class_labels": names} for layer, labels in masks.labels.items()}
+        return wandb.Image(masks.photo, masks=layers)
+
+    media: dict[str, Any] = {}
+    for name, picture in pictures.items():
+        media[f"samples/{name}"] = wandb.Image(picture.image, caption=picture.caption or None)
+        if picture.masks:
+            media[f"masks/{name}"] = [overlaid(masks) for masks in picture.masks]
+        meshes = [_mesh(glb, scratch) for glb in picture.meshes]
+        if objects := [*map(wandb.Object3D, picture.point_clouds), *meshes]:
+            media[f"objects/{name}"] = objects
+    return media
+
+
+def _mesh(glb: bytes, folder: Path) -> Any:
+    """W&B takes a binary mesh only as a file, which it copies when the row is logged."""
+    import wandb
+
+    path = folder / f"{secrets.token_hex(6)}.glb"
+    path.write_bytes(glb)
+    return wandb.Object3D(str(path))

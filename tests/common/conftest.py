@@ -1,0 +1,1 @@
+from tests.wandb_server import wandb_server  # noqa: F401

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -57,7 +58,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def start(*arguments, config=None, launcher=(), port=None):
+def start(*arguments, config=None, launcher=(), port=None, stderr=subprocess.PIPE):
     """Start `accelerate launch -m ...` on the CPU, with a file of accelerate_configs/ or with none."""
     command = [sys.executable, "-m", "accelerate.commands.launch", *launcher]
     if config:
@@ -68,7 +69,7 @@ def start(*arguments, config=None, launcher=(), port=None):
     command = [str(part) for part in (*command, "-m", *arguments)]
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on ignoring it
     try:
-        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True)
     finally:
         signal.signal(signal.SIGINT, before)
 
@@ -80,6 +81,15 @@ def finish(process, timeout=600):
         process.terminate()
         raise
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def wait_for(pattern, process):
+    deadline = time.monotonic() + 240
+    while not any(path.is_dir() or path.stat().st_size for path in Path().glob(pattern)):
+        if process.poll() is not None or time.monotonic() > deadline:
+            process.terminate()
+            pytest.fail(finish(process).stderr)
+        time.sleep(0.02)
 
 
 def launch(*arguments, **options):

@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import pty
+import re
 import signal
 import socket
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -14,21 +16,12 @@ import pytest
 
 from tests.contract.jobs import succeed
 from tests.contract.subjects import TASKS
-from tests.support import ROOT, finish, free_port, last_checkpoint, results, rows, start
+from tests.support import ROOT, finish, free_port, last_checkpoint, results, rows, start, wait_for
 
 pytestmark = pytest.mark.slow
 
 ONE_MACHINE = sorted(path.name for path in (ROOT / "accelerate_configs").glob("*.yaml") if "node" not in path.name)
 ENDLESS = ("--steps", 100_000, "--eval-every", 100_000, "--save-every", 100_000)
-
-
-def wait_for(pattern, process):
-    deadline = time.monotonic() + 240
-    while not any(path.is_dir() or path.stat().st_size for path in Path().glob(pattern)):
-        if process.poll() is not None or time.monotonic() > deadline:
-            process.terminate()
-            pytest.fail(finish(process).stderr)
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +34,9 @@ def test_each_config_trains_and_a_signal_saves(config, task, number, subjects):
     process = start(f"{task}.train", *flags, config=config, launcher=["--num_processes", 2] if several else [])
     wait_for("run/metrics.jsonl", process)
     process.send_signal(number)
-    assert "Stopped at step" in finish(process).stderr
+    log = finish(process).stderr
+    assert "Stopped at step" in log
+    assert "%|" not in log  # a bar is for a terminal
     assert last_checkpoint("run").name == f"step-{rows('run')[-1]['global_step']:07d}"
     assert results("run")["hardware"]["processes"] == 1 + several
 
@@ -66,6 +61,19 @@ def test_max_restarts_resumes_after_a_rank_dies(subjects):
     end = finish(process)
     assert (end.returncode, "from step" in end.stderr) == (0, True), end.stderr
     assert [row["global_step"] for row in rows("run")] == list(range(1, 101))
+
+
+def test_on_a_terminal_the_launcher_shows_a_bar():
+    screen, terminal = pty.openpty()
+    process = start("tests.common.toy", "train", "--output", "run", stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):  # how Linux says that the other side has closed
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+    os.close(screen)
+    assert finish(process).returncode == 0, shown
+    assert re.search(rb"\r100%\|.*\| 10/10, .* left", shown)
 
 
 def test_a_wandb_server_that_never_answers_stops_nothing(subjects, monkeypatch):

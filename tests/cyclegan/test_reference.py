@@ -9,6 +9,7 @@ from PIL import Image
 
 from accelvision_common.config import WandbConfig
 from accelvision_common.data.check import Findings
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Data, Samples
 from accelvision_common.engine import session
@@ -228,7 +229,7 @@ def test_preprocessing(name, preprocess, channels):
 
 
 def test_the_paper_preset_has_the_originals_networks():
-    spec = ModelSpec.of(PRESETS["paper"])
+    spec = ModelSpec.of(PRESETS["paper"], PixelMapping(), PixelMapping())
     with torch.device("meta"):
         sizes = [sum(parameter.numel() for parameter in spec.build(name).parameters()) for name in NETWORKS]
     assert sizes == [11_378_179, 11_378_179, 2_764_737, 2_764_737]

@@ -8,6 +8,7 @@ import torch
 
 from accelvision_common.config import WandbConfig
 from accelvision_common.data.check import Findings
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Samples
 from accelvision_common.engine import session
 from accelvision_common.fast.layers import to_device
@@ -172,7 +173,7 @@ def test_schedules(schedule):
     ],
 )
 def test_the_presets_have_the_originals_networks(preset, encoder, size):
-    spec = ModelSpec.of(PRESETS[preset], LABELS)
+    spec = ModelSpec.of(PRESETS[preset], LABELS, PixelMapping())
     with torch.device("meta"):
         network = replace(spec, encoder=encoder or spec.encoder).build()
     assert sum(parameter.numel() for parameter in network.parameters()) == size

@@ -108,6 +108,7 @@ def test_it_resumes_on_the_same_samples(task):
     assert_holds(results("run"), released["results"])
 
 
+@pytest.mark.filterwarnings("ignore:.*(nearly flat|no pixel is opaque)")
 def test_python_gives_what_the_released_command_wrote(task):
     predictor = import_module(task).load("run")
     if task == "c3dpo":

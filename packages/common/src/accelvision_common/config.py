@@ -1,5 +1,6 @@
 """The settings that every task shares. A task's `Config` extends `TrainConfig` with its own."""
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -47,6 +48,23 @@ class WandbConfig:
     """Default: the name of the run folder."""
     artifact: bool = False
     """Upload the model as an artifact when the run finishes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureSettings:
+    """For the settings and the arguments of a task that reads pictures."""
+
+    value_range: tuple[float, float] | Literal["auto"] | None = field(default=None, metadata=since(2, before=None))
+    """The stored values that become black and white; auto takes them from the pictures. Default: the model's. A new
+    model's is its pictures' type's, unless that would lose their contrast."""
+    bands: tuple[int, ...] | None = field(default=None, metadata=since(2, before=None))
+    """The bands to read, from 0, such as 3 2 1; none is then transparency. Default: the model's, or the data's."""
+
+    def validate_pictures(self) -> None:
+        if isinstance(self.value_range, tuple):
+            low, high = self.value_range
+            require(-math.inf < low < high < math.inf, "--value-range takes LOW HIGH, with LOW below HIGH; or auto.")
+        require(self.bands is None or min(self.bands, default=-1) >= 0, "--bands takes numbers from 0, such as 0 1 2.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,14 +45,14 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
 
 
 def create_encoder(
-    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4, in_channels: int = 3
 ) -> tuple[nn.Module, list[int]]:
     """A timm network that takes any size and returns maps (N, C, H, W), and the channel counts of those.
 
     The maps are the first `levels` of those at strides 4, 8, 16 and 32. Later layers are left out.
     """
     _require_known(name)
-    options: dict[str, Any] = {"features_only": True}
+    options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
     if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
         options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
     try:

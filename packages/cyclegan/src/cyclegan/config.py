@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, TrainConfig, since
+from accelvision_common.config import FREE, PictureSettings, TrainConfig, since
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -122,7 +122,7 @@ class ScoreConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TrainConfig):
+class Config(PictureSettings, TrainConfig):
     task: ClassVar[str] = "cyclegan"
 
     batch_size: int | None = 1
@@ -172,6 +172,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
+        self.validate_pictures()
         self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")
         self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(2, "generator.levels")
@@ -247,7 +248,7 @@ PRESETS: dict[str, Config] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(arguments.EvaluateArgs):
+class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
     layout: Layout = "auto"
     """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
     features: str | None = None
@@ -274,7 +275,7 @@ class PredictOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, arguments.PredictArgs):
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
     limit: int | None = None
     """Another name for --max-samples."""
     phase: str | None = None

@@ -9,6 +9,8 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.console import say
+from accelvision_common.data.multiband import MultibandImage
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
@@ -70,6 +72,10 @@ class Translator(PicturePredictor[Image.Image]):
         # Such a generator shrinks its input itself, and needs to see all of it.
         self._sees_whole = self.spec.generator.arch == "guided" and self.spec.working_size is not None
 
+    @property
+    def pixel_mapping(self) -> PixelMapping:
+        return self.spec.mapping_a if self.direction == "AtoB" else self.spec.mapping_b
+
     def __call__(self, image: PictureInput | PictureList, *, size: int | None = None, tile: int = TILE) -> Any:
         """The translation of a path, PIL image, array or tensor, as a PIL image of its size; or a list of them.
 
@@ -116,7 +122,10 @@ class Translator(PicturePredictor[Image.Image]):
         return result if width == result.width else result.resize((width, result.height), Image.Resampling.BICUBIC)
 
     def write(self, item: Image.Image, result: Image.Image, sink: Sink) -> None:
-        sink.image("{}.png", self.render(item, result), compress_level=1)
+        sink.image("{}.png", rendered := self.render(item, result), compress_level=1)
+        if isinstance(rendered, MultibandImage):
+            with sink.file("{}.tif") as scratch:
+                rendered.save_bands(scratch)
 
     @classmethod
     def scorer(
@@ -142,7 +151,7 @@ class Translator(PicturePredictor[Image.Image]):
             outputs=["translation"],
             metadata={
                 "direction": self.direction,
-                "picture": "float32 NCHW, RGB or grey, value / 127.5 - 1",
+                "picture": "float32 NCHW, RGB, grey or `bands`, value / 127.5 - 1",
                 "side_multiple": stride,
                 "translation": "float32 NCHW in [-1, 1]; round((value + 1) * 127.5) gives 8 bits",
             },

@@ -38,7 +38,7 @@ class CycleGAN(Task):
 
     def __init__(self, config: Config, data: Data) -> None:
         super().__init__()
-        self.config, self.data, self.spec = config, data, ModelSpec.of(config)
+        self.config, self.data, self.spec = config, data, ModelSpec.of(config, *data.pixel_mappings)
         self.G_A, self.G_B, self.D_A, self.D_B = (self.spec.build(name) for name in NETWORKS)
         initialize(self, config.init_type, config.init_gain)
         self.pools = {"A": ImagePool(config.pool_size), "B": ImagePool(config.pool_size)}

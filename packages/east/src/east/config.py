@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import TrainConfig, flag
+from accelvision_common.config import PictureSettings, TrainConfig, flag
 from accelvision_common.errors import require
 
 ResizeMode = Literal["squash", "fit", "scale"]
@@ -125,7 +125,7 @@ class DecodeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TrainConfig):
+class Config(PictureSettings, TrainConfig):
     task: ClassVar[str] = "east"
 
     batch_size: int | None = None
@@ -164,6 +164,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
+        self.validate_pictures()
         self.at_least(1, "stage_epochs", "augment.zoom", "augment.stretch")
         self.at_least(CELL, "resize.text_height")
         self.at_least(0, "lr", "weight_decay", "augment.rotation", "loss.inside", "loss.code", "loss.offsets")
@@ -270,7 +271,7 @@ class DetectArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(DetectArgs, arguments.EvaluateArgs):
+class EvaluateArgs(DetectArgs, PictureSettings, arguments.EvaluateArgs):
     pass
 
 
@@ -283,7 +284,7 @@ class PredictOptions(DetectArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, arguments.PredictArgs):
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
     pass
 
 

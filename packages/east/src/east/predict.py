@@ -13,7 +13,7 @@ from accelvision_common.console import say
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor, load_picture
+from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling, round_up
@@ -72,7 +72,7 @@ class TextDetector(PicturePredictor[Detections]):
 
     def crops(self, image: PictureInput, detections: Detections) -> list[Image.Image]:
         """Each detection cut out of the picture and rectified, as a text recogniser takes it."""
-        picture = load_picture(image)
+        picture = self.reader(image)
         return [rectify(picture, quad) for quad in detections.quads]
 
     def preprocess(self, item: Image.Image) -> Prepared[Sizes]:

@@ -42,7 +42,7 @@ class East(Task):
     def __init__(self, config: Config, data: TextData) -> None:
         super().__init__()
         self.config, self.data = config, data
-        self.spec = ModelSpec.of(config, data.stages[0].rule)
+        self.spec = ModelSpec.of(config, data.stages[0].rule, *data.pixel_mappings)
         self.network = Network(replace(config.network, pretrained=False))
         self._decodings = threshold_grid(config.decode) if config.tune_thresholds else [config.decode]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, Device, TrainConfig
+from accelvision_common.config import FREE, Device, PictureSettings, TrainConfig
 from accelvision_common.errors import require
 
 YAxis = Literal["auto", "up", "down"]
@@ -134,7 +134,7 @@ class ScheduleConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TrainConfig):
+class Config(PictureSettings, TrainConfig):
     task: ClassVar[str] = "face3d"
 
     batch_size: int | None = 32
@@ -163,6 +163,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
+        self.validate_pictures()
         self.camera.validate()
         self.at_least(1, "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(0, "lr", "augment.shift", "augment.rotation", "augment.margin", "loss.lm_emphasis")
@@ -209,7 +210,7 @@ PRESETS: dict[str, Config] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(arguments.EvaluateArgs):
+class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
     face_model: Path | None = None
     """Where the model's licence-gated face model is, if it has moved."""
     data_root: Path | None = None
@@ -233,7 +234,7 @@ class PredictOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, arguments.PredictArgs):
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
     pass
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from accelvision_common.console import say
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import UserError, require
+from accelvision_common.inference.picture_reader import with_own_contrast
 from accelvision_common.inference.pipeline import process, report
 from accelvision_common.inference.sinks import Sink, open_sinks
 from accelvision_common.storage.outputs import Outputs
@@ -38,7 +39,7 @@ def label(args: LabelArgs) -> None:
         copy = sink.folder / Path(file.name).name
         if copy.exists() and companions.find(copy, LANDMARKS):
             return
-        photo = file.rgb()
+        photo = with_own_contrast(file)
         points = labeller(photo, given_points(file, photo.size, companions))
         if points is None or flaw(points, photo.size):
             unlabelled.append(file.location)

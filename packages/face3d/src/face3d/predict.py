@@ -16,8 +16,7 @@ from accelvision_common.console import say
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference import predictor
-from accelvision_common.inference.pictures import PictureInput, PictureList, is_several, load_picture, picture_size
+from accelvision_common.inference.pictures import PictureInput, PictureList, ReadsPictures, is_several
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_pictures
@@ -53,7 +52,7 @@ class _Crops(NamedTuple):
     crops: list[Image.Image]
 
 
-class FaceReconstructor(predictor.Predictor[Photo, list[Face]]):
+class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
     """Reconstructs the faces in a photo. Get one from `face3d.load`.
 
     `network` maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients.
@@ -113,17 +112,17 @@ class FaceReconstructor(predictor.Predictor[Photo, list[Face]]):
         require(len(each) == len(images), f"There are {len(images)} pictures, and points for {len(each)}.")
 
         def read(index: int) -> Photo:
-            photo = load_picture(images[index])
+            photo = self.reader(images[index])
             return Photo(photo, None if each[index] is None else checked_points(each[index], photo.size))
 
-        found = reconstructor.predict_many(read, map(picture_size, images))
+        found = reconstructor.predict_many(read, map(self.reader.size, images))
         return found if several else found[0]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
         return find_photos(path, output, columns)
 
     def read(self, source: Source) -> Photo:
-        photo = load_picture(source.content)
+        photo = self.reader(source.content, say)
         return Photo(photo, given_points(source.content, photo.size, self._companions))
 
     def preprocess(self, item: Photo) -> Prepared[_Crops]:

@@ -37,7 +37,8 @@ class Face3D(Task):
     def __init__(self, config: Config, data: FaceData) -> None:
         super().__init__()
         assert data.face_model is not None
-        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.face_model)
+        self.config, self.data = config, data
+        self.spec = ModelSpec.of(config, data.face_model, *data.pixel_mappings)
         self.network = CoefficientNetwork(
             replace(config.network, pretrained=False), self.spec.modes, config.camera.size
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, TrainConfig, flag, since
+from accelvision_common.config import FREE, PictureSettings, TrainConfig, flag, since
 from accelvision_common.errors import require
 from accelvision_common.paths import PATH
 
@@ -164,7 +164,7 @@ class ScoreConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(TrainConfig):
+class Config(PictureSettings, TrainConfig):
     task: ClassVar[str] = "refinenet"
     lr_groups: ClassVar[tuple[str, ...]] = ("decoder_optimizer", "encoder_optimizer")
 
@@ -192,6 +192,7 @@ class Config(TrainConfig):
 
     def validate(self) -> None:
         super().validate()
+        self.validate_pictures()
         self.at_least(2, "num_classes")
         self.at_least(1, "decoder.width")
         self.at_least(0, "loss.balance", "loss.dice")
@@ -317,7 +318,7 @@ class ViewArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(ViewArgs, arguments.EvaluateArgs):
+class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
     root: str | None = None
     """The folder that the paths in a list start from. Default: the list's own."""
     num_classes: int | None = None
@@ -333,7 +334,7 @@ class EvaluateArgs(ViewArgs, arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(ViewArgs, arguments.PredictArgs):
+class PredictArgs(ViewArgs, PictureSettings, arguments.PredictArgs):
     pass
 
 

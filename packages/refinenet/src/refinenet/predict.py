@@ -33,7 +33,7 @@ Classes = NDArray[np.int16]
 class Segmenter(PicturePredictor[Classes]):
     """Gives each pixel of a picture a class. Get one from `refinenet.load`.
 
-    `network` maps normalised RGB (N, 3, H, W) to logits (N, classes, H / 4, W / 4).
+    `network` maps normalised pictures (N, C, H, W) to logits (N, classes, H / 4, W / 4).
     """
 
     converter = RefineNetConverter(StoredModel)
@@ -87,7 +87,7 @@ class Segmenter(PicturePredictor[Classes]):
         return decide(prepared.context.aligned(outputs), prepared.context.picture).cpu().numpy()
 
     def logits(self, pictures: Sequence[Tensor]) -> list[list[Tensor]]:
-        """For each uint8 picture (3, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
+        """For each uint8 picture (C, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
         prepared = [self._prepare(picture) for picture in pictures]
         return [one.context.aligned(outputs) for one, outputs in zip(prepared, self.run(prepared), strict=True)]
 
@@ -103,14 +103,14 @@ class Segmenter(PicturePredictor[Classes]):
         return SegmentationScorer(cls.for_command(model, args, device), samples.labels)
 
     def onnx_spec(self) -> OnnxSpec:
-        random = torch.Generator().manual_seed(0)
-        shapes = [(2, 3, 4 * COARSEST_STRIDE, 5 * COARSEST_STRIDE), (1, 3, 105, 75)]
+        channels, random = self.pixel_mapping.channels, torch.Generator().manual_seed(0)
+        shapes = [(2, channels, 4 * COARSEST_STRIDE, 5 * COARSEST_STRIDE), (1, channels, 105, 75)]
         return OnnxSpec(
             examples=[{"picture": torch.randn(shape, generator=random)} for shape in shapes],
             free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
             outputs=["logits"],
             metadata={
-                "picture": "float32 NCHW, RGB, (value / 255 - mean) / std",
+                "picture": "float32 NCHW, RGB or `bands`, (value / 255 - mean) / std",
                 "mean": self.spec.mean,
                 "std": self.spec.std,
                 "shorter_side": self.spec.size or None,

@@ -34,7 +34,7 @@ class Views:
         return cls((height, width), [(size, mirrored) for size in sizes for mirrored in (False, True)[: 1 + flip]])
 
     def cut(self, picture: Tensor, mean: Sequence[float], tiling: Tiling) -> Iterator[Tensor]:
-        """Each view (1, 3, h, w) of uint8 (3, H, W), from 0 to 255, padded with the `mean` colour."""
+        """Each view (1, C, h, w) of uint8 (C, H, W), from 0 to 255, padded with the `mean` colour."""
         scaled = picture
         for size, mirrored in self.each:
             tiled = tiling.applies(size)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from refinenet.drawing import confusion_picture, sample_sheet
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.encoders import build_encoder, parameters_above
-from refinenet.model.network import RefineNet
 from refinenet.model.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
 from refinenet.predict import Segmenter
@@ -42,8 +40,8 @@ class Segmentation(Task):
 
     def __init__(self, config: Config, data: SegmentationData) -> None:
         super().__init__()
-        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels)
-        self.network = RefineNet(replace(config.encoder, pretrained=False), config.decoder, data.labels.count)
+        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels, *data.pixel_mappings)
+        self.network = self.spec.build()
         self.normalize = Normalize(self.spec.mean, self.spec.std)
         self.loss = SegmentationLoss(config.loss, data.pixels)
         self.segmenter = Segmenter(self.network, self.spec)
@@ -52,7 +50,10 @@ class Segmentation(Task):
     def stages(self) -> list[Stage]:
         config, each = self.config, self.config.stages.each
         is_random = not (config.encoder.pretrained or config.init)
-        trained = parameters_above(self.network.encoder, 0 if is_random else config.encoder.frozen_levels)
+        channels = self.spec.pixel_mapping.channels
+        # A stem that was spread over other bands than RGB has to learn them.
+        frozen_levels = 0 if is_random or channels != 3 else config.encoder.frozen_levels
+        trained = parameters_above(self.network.encoder, frozen_levels, channels)
         parts = {
             "encoder": (trained, config.encoder_optimizer),
             "decoder": (list(self.network.decoder.parameters()), config.decoder_optimizer),
@@ -133,8 +134,8 @@ class Segmentation(Task):
         return dict(to_dict(self.spec))
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
-        encoder = self.config.encoder
-        return {"network.encoder": lambda: build_encoder(encoder)[0]} if encoder.pretrained else {}
+        encoder, channels = self.config.encoder, self.spec.pixel_mapping.channels
+        return {"network.encoder": lambda: build_encoder(encoder, channels)[0]} if encoder.pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         ours = self.spec.decoder

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -18,6 +19,7 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.errors import RunError, require
 from accelvision_common.fast.folding import fold_norms
+from accelvision_common.inference.pictures import ReadsPictures
 from accelvision_common.inference.pipeline import predict_all, report
 from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sinks import open_sinks
@@ -98,7 +100,10 @@ def export(predictor_type: PredictorType, args: ExportArgs) -> None:
     outputs.check([args.output])
     model = predictor_type.converter.read_model(args.model)
     predictor = predictor_type.for_command(model, args, torch.device("cpu"))
-    export_onnx(predictor.network, predictor.onnx_spec(), model.task, args.output, outputs)
+    spec = predictor.onnx_spec()
+    if isinstance(predictor, ReadsPictures):
+        spec = replace(spec, metadata={**spec.metadata, **predictor.reader.onnx_metadata()})
+    export_onnx(predictor.network, spec, model.task, args.output, outputs)
 
 
 def convert(predictor_type: PredictorType, args: ConvertArgs) -> None:

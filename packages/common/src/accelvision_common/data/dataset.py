@@ -15,6 +15,7 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.holdout import MIN_GROUPS, Rows, SampleIndex, hold_out_singly, numbered
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.parquet import Row
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, is_table, local_path, read_tables
 
@@ -86,6 +87,8 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         self.settings, self.purpose, self.model = settings, purpose, model
         self.data_version = settings.data_version if isinstance(settings, TrainConfig) else DATA_VERSION
         self.findings = Findings()
+        self.pixel_mappings: Sequence[PixelMapping] = ()
+        """How pictures are read, for each of `Dataset.domains`. Settled before `prepare`."""
 
     def find(self, name: str, is_val_data: bool = False) -> Mapping[str, Sequence[Entry | BadSample]]:
         """The splits of any source."""
@@ -168,6 +171,10 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
 
     min_groups: ClassVar[int] = MIN_GROUPS
     """With fewer named groups than this, only copies are held out together."""
+    any_bands: ClassVar[bool] = False
+    """Whether the task takes a `MultibandImage`, or only RGB."""
+    domains: ClassVar[Sequence[str]] = ("",)
+    """Kinds of picture that may differ in their bands. With several, a record's `stratum` says which it is of."""
 
     @abstractmethod
     def inspect(self, entry: Entry) -> TaskRecord:
@@ -179,6 +186,10 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[TaskRecord]:
         return [record for _, record in self.findings.inspect(entries[:limit], self.inspect, split)]
+
+    def model_mappings(self) -> Sequence[PixelMapping]:
+        """How the model that is evaluated reads each domain."""
+        return [getattr(self.model, "pixel_mapping", PixelMapping())]
 
     def index(self, records: list[TaskRecord]) -> SampleIndex:
         names, locations = [record.file.name for record in records], [record.file.location for record in records]

@@ -9,14 +9,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
+_IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = _IMAGE_SUFFIXES_1 | {".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm"}
 
 _RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
 _RUN_OUTPUTS = ("checkpoints", "profile", "results.json", "samples", "wandb")
 # What lies beside the samples of a data set, or is read by name rather than found.
 _PAPERWORK = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle", ".py"}
 _PAPERWORK |= {".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml"}
-_IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 
 
 @dataclass
@@ -52,6 +52,11 @@ def scanning(data_version: int) -> Iterator[Scan]:
         yield scan
     finally:
         _SCAN.reset(token)
+
+
+def scanned_version() -> int:
+    """The data version of the enclosing `scanning`, else the newest."""
+    return (_SCAN.get() or Scan()).data_version
 
 
 def find_files(

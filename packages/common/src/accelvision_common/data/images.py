@@ -1,29 +1,30 @@
-"""The one place where pixels are decoded."""
+"""Pictures in files, tables and memory. All decoding starts here."""
 
 import hashlib
 import io
-import struct
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from accelvision_common.data import limits
 from accelvision_common.data.cache import remembered
-from accelvision_common.data.files import find_files
+from accelvision_common.data.decoders import FORMATS, FORMATS_1, decode, open_image
+from accelvision_common.data.files import find_files, scanned_version
+from accelvision_common.data.multiband import MultibandImage
+from accelvision_common.data.pixel_mapping import PixelMapping, to_bytes
+from accelvision_common.data.pixel_stats import PixelStats
+from accelvision_common.data.raster import DecodeError, Raster
 from accelvision_common.errors import UserError, require
 
 ImageInput = str | Path | Image.Image | NDArray[Any]
 
-# Whatever its suffix, a file goes to none of Pillow's other readers, one of which starts Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits.PIXELS` takes its place
+_MAX_UNIT_RANGE = 16
 
 
 class BadSample(UserError):
@@ -32,10 +33,18 @@ class BadSample(UserError):
 
 @dataclass(frozen=True)
 class PictureFacts:
-    size: tuple[int, int]
-    """Width and height, once upright."""
+    stored_size: tuple[int, int]
+    """Width and height."""
+    orientation: int
+    """The EXIF tag that turns it upright."""
     digest: str
     """The SHA-256 of the encoded picture."""
+    stats: PixelStats
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Once upright."""
+        return self.stored_size[::-1] if self.orientation in (5, 6, 7, 8) else self.stored_size
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,8 @@ class ImageFile:
     """Its path relative to the folder that it was found in, with forward slashes."""
     source: Path | Callable[[], bytes]
     """The file, or a function that reads it from a table and prints as its place there."""
+    mapping: PixelMapping = field(default_factory=lambda: PixelMapping(version=scanned_version()), compare=False)
+    """How `rgb` reads it. A `Dataset` gives its records' files the data set's."""
 
     @property
     def location(self) -> str:
@@ -62,38 +73,44 @@ class ImageFile:
             raise BadSample(f"{self.location}: {error.strerror or error}") from None
 
     def open(self) -> Image.Image:
-        """The picture as stored: in its own mode, and not yet turned upright."""
-        encoded = self.read()
-        try:
-            image = Image.open(io.BytesIO(encoded), formats=_FORMATS)
-            if image.width * image.height > limits.PIXELS:
-                raise Image.DecompressionBombError
-            image.load()
-        except Image.DecompressionBombError:
-            raise BadSample(f"{self.location}: has more than the limit of {limits.PIXELS:,} pixels") from None
-        except UnidentifiedImageError:
-            reason = "not a picture in a known format" if encoded else "the file is empty"
-            raise BadSample(f"{self.location}: {reason}") from None
-        except (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error) as error:
-            raise BadSample(f"{self.location}: cannot be decoded ({error})") from None
-        return image
+        """As Pillow reads it: in its own mode, and not yet turned upright. For masks: pictures need `rgb`."""
+        with naming(self.location):
+            return open_image(self.read(), FORMATS_1 if self.mapping.version == 1 else FORMATS)
 
     def peek_size(self) -> tuple[int, int] | None:
-        """Width and height as stored, from the header alone. None if that cannot be read: `open` then says why."""
+        """Width and height as stored, from the header alone. None if that cannot be read."""
         try:
             file = self.source if isinstance(self.source, Path) else io.BytesIO(self.read())
-            with Image.open(file, formats=_FORMATS) as image:
+            with Image.open(file, formats=FORMATS) as image:
                 return image.size
         except Exception:
             return None
 
-    def rgb(self) -> Image.Image:
-        return to_rgb(self.open())
+    def raster(self) -> Raster:
+        if self.mapping.version == 1:
+            with suppress(BadSample):  # a model of that version still takes the formats that came later
+                return Raster.of_image(self.open(), keep=True)
+        with naming(self.location):
+            return decode(self.read())
 
-    def facts(self) -> PictureFacts:
-        """Proof that the picture decodes whole: one that is cut short has a sound header."""
-        size, digest = self.examine("size", lambda: self.rgb().size)
-        return PictureFacts((size[0], size[1]), digest)
+    def rgb(self, upright: bool = True) -> Image.Image:
+        """8-bit RGB or, where `mapping` has other bands, a `MultibandImage`."""
+        with naming(self.location):
+            return self.mapping.apply(self.raster(), upright)
+
+    def facts(self, digest: str | None = None) -> PictureFacts:
+        """Proof that the picture decodes whole: one that is cut short has a sound header.
+
+        With its `digest`, a file that has been examined before is not read again.
+        """
+
+        def survey() -> tuple[tuple[int, int], int, dict[str, Any]]:
+            raster = Raster.of_image(self.open()) if self.mapping.version == 1 else self.raster()
+            return raster.size, raster.orientation, asdict(PixelStats.of(raster))
+
+        digest = digest or hashlib.sha256(self.read()).hexdigest()
+        (width, height), orientation, stats = remembered(f"picture {self.mapping.version}/{digest}", survey)
+        return PictureFacts((width, height), orientation, digest, PixelStats(**stats))
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
         """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
@@ -104,45 +121,51 @@ class ImageFile:
         return remembered(f"{question}/{digest}", answer), digest
 
 
+@contextmanager
+def naming(location: str) -> Iterator[None]:
+    """Turn a decoder's complaint into a `BadSample`."""
+    try:
+        yield
+    except DecodeError as error:
+        raise BadSample(f"{location}: {error}") from None
+
+
 def find_images(folder: Path) -> list[ImageFile]:
     return [ImageFile(path.relative_to(folder).as_posix(), path) for path in find_files(folder)]
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
-    """8-bit RGB as a viewer shows it: upright by its EXIF tag, 16 bits scaled, transparency over white."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        image = Image.fromarray(_to_bytes(np.asarray(image), white=65535))
-    elif image.mode == "F":
-        values = np.nan_to_num(np.asarray(image))
-        image = Image.fromarray(_to_bytes(values, white=1 if values.max() <= 1 else 255))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.Image:
+    """What `ImageFile.rgb` gives, from a path, a PIL image, or an array (H, W[, bands]).
 
-
-def _to_bytes(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
-    return np.asarray(np.rint(values.astype(np.float32) * (255 / white)).clip(0, 255), np.uint8)
-
-
-def load_image(image: ImageInput) -> Image.Image:
-    """RGB from a path, a PIL image, or an array (H, W[, 1|3|4]) of uint8, uint16, or floats in [0, 1]."""
+    An array holds uint8, uint16, or floats in [0, 1]; or, under a value range, the values that a file would.
+    """
+    mapping = mapping or PixelMapping()
     if isinstance(image, str | Path):
-        return ImageFile(Path(image).name, Path(image)).rgb()
+        return ImageFile(Path(image).name, Path(image), mapping).rgb()
+    with naming("The picture"):
+        return mapping.apply(to_raster(image, mapping))
+
+
+def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raster:
     if isinstance(image, Image.Image):
-        return to_rgb(image)
+        return Raster.of_image(image, keep=mapping.version == 1)
     array = np.asarray(image)
     require(
-        array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))),
+        array.size and (array.ndim == 2 or (array.ndim == 3 and (array.shape[2] in (1, 3, 4) or mapping.bands))),
         f"A picture is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
     )
-    white = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    array, kind = np.atleast_3d(array), array.dtype.kind
+    has_alpha, white = array.shape[2] == 4, 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    is_in_range = array.min() >= 0 and array.max() <= white
+    # Floats within [0, 1] are stored values only where the range is of that order too.
+    is_scaled = kind in "fb" and is_in_range and max(map(abs, mapping.value_range or (0,))) > _MAX_UNIT_RANGE
+    if mapping.value_range and not is_scaled:
+        return Raster(pixels=array, bits=8 * array.itemsize, has_alpha=has_alpha)
     require(
-        array.min() >= 0 and array.max() <= white,
+        is_in_range,
         f"A picture of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
     )
-    pixels = _to_bytes(array, white)
-    return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+    return Raster(pixels=array if array.dtype == np.uint8 else to_bytes(array, white), has_alpha=has_alpha)
 
 
 class PixelCache:
@@ -159,7 +182,8 @@ class PixelCache:
         if key in self._kept:
             return self._kept[key]
         image = decode()
-        size = 4 * image.width * image.height  # Pillow pads RGB to four bytes a pixel
+        bands = len(image.bands) if isinstance(image, MultibandImage) else 0
+        size = (4 + bands) * image.width * image.height  # Pillow pads RGB to four bytes a pixel
         if size <= self._room:
             self._room -= size
             self._kept[key] = image

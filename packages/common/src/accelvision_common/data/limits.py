@@ -2,7 +2,9 @@
 
 PIXELS = 150_000_000
 """Of one picture."""
+BANDS = 1024
 PICTURE_BYTES = 2**30
+"""Of its file, and of its decoded values."""
 ANNOTATION_BYTES = 16 * 2**20
 """Of a text file that describes one picture, or holds settings."""
 TEXT_BYTES = 2 * 2**30

@@ -1,15 +1,17 @@
 """The split policy: from a task's `Dataset` and the settings to the data of `train`, `check` and `evaluate`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
-from accelvision_common.data.dataset import AnyDataset, DataSettings
+from accelvision_common.data.dataset import AnyDataset, Dataset, DataSettings
 from accelvision_common.data.files import scanning
 from accelvision_common.data.holdout import SampleIndex, hold_out
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.map_pixels import map_pixels
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, Samples
 from accelvision_common.data.splits import TITLES, UNSPLIT, to_score, to_validate
@@ -50,7 +52,7 @@ def build_data(dataset: AnyDataset) -> Data:
     for split, records in splits.items():
         findings.counts["validation" if split == "val" else split] = dataset.describe(records)
 
-    data = dataset.build(splits)
+    data = replace(dataset.build(splits), pixel_mappings=dataset.pixel_mappings)
     for split, samples in (("val", data.val), ("test", data.test)):
         if samples is not None:
             _name(samples, indices[split])
@@ -114,7 +116,8 @@ def _find(dataset: AnyDataset, name: str | None, is_val_data: bool = False) -> M
 
 def _read(dataset: AnyDataset, entries: Sequence[Any], split: str, limit: int | None) -> Any:
     dataset.findings.errors += [str(entry) for entry in entries if isinstance(entry, BadSample)]
-    return dataset.read([entry for entry in entries if not isinstance(entry, BadSample)], split, limit)
+    records = dataset.read([entry for entry in entries if not isinstance(entry, BadSample)], split, limit)
+    return map_pixels(dataset, records) if isinstance(dataset, Dataset) else records
 
 
 def _held_out(dataset: AnyDataset, records: Any) -> tuple[Any, Any]:

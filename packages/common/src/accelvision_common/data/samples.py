@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.data.check import Findings
+from accelvision_common.data.pixel_mapping import PixelMapping
 
 Loaded = TypeVar("Loaded")
 
@@ -94,3 +95,5 @@ class Data:
     test: Samples | None
     """Scored once, at the end. It never chooses a model."""
     findings: Findings
+    pixel_mappings: Sequence[PixelMapping] = ()
+    """How each domain's pictures were read. A model records that, to read its inputs alike."""

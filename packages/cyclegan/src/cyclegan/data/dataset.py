@@ -11,6 +11,7 @@ from accelvision_common.data.dataset import Dataset, Record, Source
 from accelvision_common.data.holdout import hold_out_singly
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.data.splits import UNSPLIT
@@ -21,7 +22,7 @@ from cyclegan.config import Config, EvaluateArgs
 from cyclegan.data.demo import write_demo_data
 from cyclegan.data.samples import Domains, Photo, ScoredPairs, TrainingPairs
 from cyclegan.data.sources import Entry, from_folders, from_table
-from cyclegan.data.transforms import Preprocess
+from cyclegan.data.transforms import Preprocess, domain_channels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +40,8 @@ class Picture(Record):
 
 class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     max_held_out = 200
+    any_bands = True
+    domains = ("A", "B")
     min_held_out = 2  # which KID and FID need
     v1_fingerprint_precedes_hold_out = True
 
@@ -70,6 +73,9 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             raise BadSample(f"{entry.file.location}: too narrow to hold two pictures side by side")
         stratum = int(entry.domain == ("A" if self._swapped else "B"))
         return Picture(file=entry.file, digest=facts.digest, stratum=stratum, domain=entry.domain, size=facts.size)
+
+    def model_mappings(self) -> Sequence[PixelMapping]:
+        return self.model.mapping_a, self.model.mapping_b
 
     def _domains(self, records: list[Picture]) -> Domains:
         if records and records[0].domain == "AB":
@@ -104,7 +110,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         domains, config = self._domains(records), self.settings
         if isinstance(config, EvaluateArgs):
             return ScoredPairs(domains, (self.model.channels_a, self.model.channels_b))
-        channels, preprocess = (config.channels_a, config.channels_b), Preprocess.of(config)
+        channels, preprocess = domain_channels(config, self.pixel_mappings), Preprocess.of(config)
         if split == "train":
             return TrainingPairs(domains, channels, preprocess, config.shuffle)
         return ScoredPairs(domains, channels, preprocess if split == "val" else None)

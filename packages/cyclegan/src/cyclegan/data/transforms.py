@@ -1,13 +1,30 @@
 """The original's five ways of sizing a picture, with its crop and flip."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.errors import require
 from cyclegan.config import Config
+
+
+def domain_channels(config: Config, mappings: Sequence[PixelMapping]) -> tuple[int, int]:
+    """Of A and B: 1 for a domain that is made grey, and else the bands that are read of it."""
+    a, b = (
+        1 if asked == 1 else mapping.channels
+        for asked, mapping in zip((config.channels_a, config.channels_b), mappings, strict=True)
+    )
+    require(
+        a == b or not (config.loss.identity or config.loss.change),
+        f"Domains of {a} and {b} bands cannot be compared pixel by pixel. Pass --loss.identity 0 --loss.change 0, "
+        "or choose the bands with --bands.",
+    )
+    return a, b
 
 
 @dataclass(frozen=True)

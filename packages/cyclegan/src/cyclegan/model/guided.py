@@ -79,7 +79,7 @@ class GuidedGenerator(nn.Module):
 
     def _applied(self, picture: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
         *gains, offset = at_least_float32(colour).split(self.out_channels, dim=1)
-        unchanged = picture if picture.shape[1] <= self.out_channels else picture.mean(dim=1, keepdim=True)
+        unchanged = picture if picture.shape[1] in (1, self.out_channels) else picture.mean(dim=1, keepdim=True)
         recoloured: Tensor = unchanged + offset
         for gain, channel in zip(gains, picture.split(1, dim=1), strict=True):
             recoloured = torch.addcmul(recoloured, gain, channel)

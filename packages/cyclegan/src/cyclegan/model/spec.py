@@ -5,10 +5,13 @@ from typing import Self
 
 from torch import nn
 
+from accelvision_common.config import since
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
 from accelvision_common.storage.stored_model import Stored
 from accelvision_common.storage.tensors import under
 from cyclegan.config import Config, Direction, DiscriminatorConfig, GeneratorConfig, ScoreConfig
+from cyclegan.data.transforms import domain_channels
 from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator
 from cyclegan.model.generators import ResnetGenerator, UnetGenerator
 from cyclegan.model.guided import GuidedGenerator
@@ -30,14 +33,20 @@ class ModelSpec:
     default_direction: Direction = "AtoB"
     score_features: str = ScoreConfig.features
     score_size: int = ScoreConfig.size
+    mapping_a: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    mapping_b: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    """How each domain's pictures are read."""
 
     @classmethod
-    def of(cls, config: Config) -> Self:
+    def of(cls, config: Config, mapping_a: PixelMapping, mapping_b: PixelMapping) -> Self:
+        channels_a, channels_b = domain_channels(config, (mapping_a, mapping_b))
         return cls(
+            mapping_a=mapping_a,
+            mapping_b=mapping_b,
             generator=config.generator,
             discriminator=config.discriminator,
-            channels_a=config.channels_a,
-            channels_b=config.channels_b,
+            channels_a=channels_a,
+            channels_b=channels_b,
             working_size=config.load_size if config.preprocess == "resize_and_crop" else None,
             swapped=config.direction == "BtoA",
             score_features=config.score.features,

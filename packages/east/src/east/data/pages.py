@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from PIL import ExifTags, Image
+from PIL import Image
 
 from accelvision_common.data.dataset import Record
-from accelvision_common.data.images import BadSample, ImageFile, PictureFacts, to_rgb
+from accelvision_common.data.images import BadSample, ImageFile
 from east.data.annotations import Outline
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
 
@@ -49,13 +49,13 @@ class Page(Record):
         return self.digest, self.quads.round(3).tobytes(), self.ignored.tobytes()
 
     def rgb(self) -> Image.Image:
-        return _decode(self.file, self.annotation.upright)
+        return self.file.rgb(self.annotation.upright)
 
 
 def read_page(entry: Entry) -> Page:
     annotation = entry.annotation()
-    facts = _facts(entry.file, annotation.upright)
-    size = facts.size
+    facts = entry.file.facts()
+    size = facts.size if annotation.upright else facts.stored_size
     quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
     marked = np.array([outline.ignored for outline in annotation.outlines], bool)
     if len(quads) and ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1).all():
@@ -73,20 +73,6 @@ def read_page(entry: Entry) -> Page:
         ignored=marked | flat,
         flat=int((flat & ~marked).sum()),
     )
-
-
-def _facts(file: ImageFile, upright: bool) -> PictureFacts:
-    if upright:
-        return file.facts()
-    (width, height), digest = file.examine("size as stored", lambda: _decode(file, upright).size)
-    return PictureFacts((width, height), digest)
-
-
-def _decode(file: ImageFile, upright: bool) -> Image.Image:
-    image = file.open()
-    if not upright:
-        image.getexif().pop(ExifTags.Base.Orientation, None)
-    return to_rgb(image)
 
 
 def _to_quad(points: Floats) -> Floats:

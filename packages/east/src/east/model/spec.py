@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from accelvision_common.config import since
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.storage.stored_model import Stored
 from east.config import VGG, Config, DecodeConfig, DetectArgs, LabelConfig, NetworkConfig, require_scale, require_side
 from east.model.network import Network
@@ -21,10 +23,12 @@ class ModelSpec:
     """The margin around the cores that the network was taught, which decoding adds back where it finds no ends."""
     resize: ResizeRule = field(default_factory=ResizeRule)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
+    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
 
     @classmethod
-    def of(cls, config: Config, resize: ResizeRule) -> Self:
+    def of(cls, config: Config, resize: ResizeRule, pixel_mapping: PixelMapping) -> Self:
         return cls(
+            pixel_mapping=pixel_mapping,
             encoder=config.network.encoder,
             levels=config.network.levels,
             width=config.network.width,

@@ -1,11 +1,13 @@
 """Batches: `image` (B, 3, S, S) and `attention` (B, 1, S, S) in uint8, and `landmarks` (B, 68, 2) in the crop."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
 from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
@@ -60,6 +62,7 @@ class Crops(Samples):
 def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
     """The crop, with its attention as a fourth channel. Not as alpha, by which Pillow would weigh the colours."""
     crop = alignment.cut(photo.file.rgb())
-    mask = photo.mask and picture_to_upright(photo.mask.rgb().getchannel(0), photo.mask_orientation)
+    file = photo.mask and replace(photo.mask, mapping=PixelMapping(version=1))  # weights, which have no colour profile
+    mask = file and picture_to_upright(file.rgb().getchannel(0), photo.mask_orientation)
     attention = alignment.cut(mask) if mask else skin_attention(crop)
     return Image.merge("RGBX", [*crop.split(), attention])

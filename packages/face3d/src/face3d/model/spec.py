@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from accelvision_common.config import since
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.stored_model import Stored
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
@@ -44,10 +46,12 @@ class ModelSpec:
     loss: LossConfig = field(default_factory=LossConfig)
     """What refinement goes on with."""
     face_model: FaceModelRecord | None = None
+    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
 
     @classmethod
-    def of(cls, config: Config, face_model: FaceModel) -> Self:
+    def of(cls, config: Config, face_model: FaceModel, pixel_mapping: PixelMapping) -> Self:
         return cls(
+            pixel_mapping=pixel_mapping,
             network=replace(config.network, weights=None),
             modes=Modes(*face_model.mode_counts),
             camera=config.camera,

@@ -48,6 +48,7 @@ class Example(Record):
 
 class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     max_held_out = 500
+    any_bands = True
 
     labels: Labels
     _layout: Layout  # of --data
@@ -136,13 +137,13 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
 
     @cached_property
     def _load(self) -> Loader:
-        return Loader(self.labels)
+        return Loader(self.labels, *self.pixel_mappings)
 
     def samples(self, records: list[Example], split: str, stage: int = 0) -> Samples:
         pairs = [one.pair for one in records]
         if split != "train":
             return WholePictures(pairs, [one.size for one in records], self._load)
-        mean, _ = input_statistics(self.config.encoder)
+        mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
         return Crops(self._pixels, pairs, self._load, Augmentation.of(self.config, stage, mean))
 
     def build(self, splits: Mapping[str, list[Example]]) -> SegmentationData:

@@ -109,15 +109,15 @@ class Frame(NamedTuple):
 
 def survey(picture: ImageFile, mask: ImageFile) -> tuple[PictureFacts, LabelHistogram, str]:
     """Proof that both decode and fit each other: the picture's facts, and the mask's histogram and digest."""
-    (size, orientation), digest = picture.examine("frame", lambda: Frame.of(picture.open()))
-    frame = Frame(tuple(size), orientation)
+    facts = picture.facts()
+    frame = Frame(facts.stored_size, facts.orientation)
 
     def count() -> tuple[list[tuple[int, int]], bool]:
         histogram = read_mask(mask, frame).histogram()
         return list(histogram.pixels.items()), histogram.is_rgb
 
     (pixels, is_rgb), mask_digest = mask.examine(f"census in {frame}", count)
-    return PictureFacts(frame.upright_size, digest), LabelHistogram(mask.location, dict(pixels), is_rgb), mask_digest
+    return facts, LabelHistogram(mask.location, dict(pixels), is_rgb), mask_digest
 
 
 def read_mask(file: ImageFile, picture: Frame) -> Mask:

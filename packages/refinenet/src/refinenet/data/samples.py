@@ -1,14 +1,16 @@
-"""Batches. `image` is uint8 RGB, and `labels` holds int16 classes with `VOID` for the pixels to leave out."""
+"""Batches. `image` is uint8, and `labels` holds int16 classes with `VOID` for the pixels to leave out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.data.images import PixelCache, to_rgb
+from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import Frame, read_mask
@@ -19,21 +21,24 @@ from refinenet.data.transforms import Augmentation
 class Loader:
     """Decodes pairs, through one cache for all splits and stages."""
 
-    def __init__(self, labels: Labels) -> None:
-        self.labels, self._cache = labels, PixelCache()
+    def __init__(self, labels: Labels, mapping: PixelMapping) -> None:
+        self.labels, self._mapping, self._cache = labels, mapping, PixelCache()
 
     def __call__(self, pair: Pair) -> tuple[Image.Image, Image.Image]:
         """The upright picture, and its classes as a 32-bit image."""
-        stored = cache(pair.image.open)  # decoded once, and only if it is needed
 
         def classes() -> Image.Image:
-            return Image.fromarray(read_mask(pair.mask, Frame.of(stored())).classes(self.labels))
+            facts = pair.image.facts()
+            frame = Frame(facts.stored_size, facts.orientation)
+            return Image.fromarray(read_mask(pair.mask, frame).classes(self.labels))
 
-        return self._cache.get(pair.image, lambda: to_rgb(stored())), self._cache.get(pair, classes)
+        return self._cache.get(pair.image, replace(pair.image, mapping=self._mapping).rgb), self._cache.get(
+            pair, classes
+        )
 
 
 class Crops(Samples):
-    """Augmented squares: `image` is (N, 3, S, S) and `labels` (N, S, S)."""
+    """Augmented squares: `image` is (N, C, S, S) and `labels` (N, S, S)."""
 
     def __init__(self, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation):
         self._pairs, self._load, self._augment = pairs, load, augment
@@ -47,7 +52,10 @@ class Crops(Samples):
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         images, labels = zip(*map(self._crop, keys), strict=True)
-        return {"image": stack(images).permute(0, 3, 1, 2).contiguous(), "labels": stack(labels).short()}
+        return {
+            "image": torch.stack([to_tensor(image) for image in images]).contiguous(),
+            "labels": stack(labels).short(),
+        }
 
     def _crop(self, key: SampleKey) -> tuple[Image.Image, Image.Image]:
         rng = key.rng()
@@ -84,7 +92,7 @@ class _RareClasses:
 
 
 class WholePictures(Samples):
-    """Pictures at their own sizes: `image` is a list of (3, H, W), and `labels` of (H, W)."""
+    """Pictures at their own sizes: `image` is a list of (C, H, W), and `labels` of (H, W)."""
 
     def __init__(self, pairs: Sequence[Pair], sizes: Sequence[tuple[int, int]], load: Loader) -> None:
         self._pairs, self._load, self.labels = pairs, load, load.labels
@@ -99,6 +107,6 @@ class WholePictures(Samples):
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         loaded = [self._load(self._pairs[key.index]) for key in keys]
         return {
-            "image": [torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous() for image, _ in loaded],
+            "image": [to_tensor(image).contiguous() for image, _ in loaded],
             "labels": [torch.from_numpy(np.array(classes)).short() for _, classes in loaded],
         }

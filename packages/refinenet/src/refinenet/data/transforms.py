@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
+from accelvision_common.data.multiband import MultibandImage
 from refinenet.config import AugmentConfig, Config
 from refinenet.data.labels import VOID
 
@@ -54,17 +55,18 @@ class Augmentation:
         smooth = Image.Resampling.BICUBIC if self.config.recipe == "densetorch" else Image.Resampling.BILINEAR
         shown = (right - left, bottom - top)
         # Pillow's nearest neighbour samples pixel centres, as its other filters do, so the two stay aligned.
-        parts = (
-            self._recolour(image.resize(shown, smooth, box), rng),
-            classes.resize(shown, Image.Resampling.NEAREST, box),
-        )
+        picture = self._recolour(image.resize(shown, smooth, box), rng)
+        labels = classes.resize(shown, Image.Resampling.NEAREST, box)
+        mirror = self.config.flip and rng.random() < 0.5
 
-        mirror, crops = self.config.flip and rng.random() < 0.5, []
-        for part in parts:
-            crop = Image.new(part.mode, (self.crop_size, self.crop_size), self.fill if part.mode == "RGB" else VOID)
+        def finish(part: Image.Image, fill: int | tuple[int, ...]) -> Image.Image:
+            crop = Image.new(part.mode, (self.crop_size, self.crop_size), fill)
             crop.paste(part, (pad_left, pad_top))
-            crops.append(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else crop)
-        return crops[0], crops[1]
+            return crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else crop
+
+        if isinstance(picture, MultibandImage):
+            return MultibandImage(list(map(finish, picture.bands, self.fill))), finish(labels, VOID)
+        return finish(picture, self.fill), finish(labels, VOID)
 
     def draw_scale(self, sides: tuple[int, int], rng: np.random.Generator) -> float:
         scale, choice = rng.uniform(self.low_scale, self.high_scale), rng.random()
@@ -92,6 +94,10 @@ class Augmentation:
 
 def recolour(image: Image.Image, brightness: float, contrast: float, saturation: float) -> Image.Image:
     """The factors of Pillow's three enhancers, as one affine map, so in one pass and clipped only at its end."""
+    if isinstance(image, MultibandImage):  # whose bands are no colours, and have no saturation
+        level = np.mean([np.mean(band) for band in map(np.asarray, image.bands)])
+        table = (brightness * (level + contrast * (np.arange(256) - level))).round().clip(0, 255).astype(int).tolist()
+        return MultibandImage([band.point(table) for band in image.bands])
     mean = _LUMA @ np.asarray(image.resize((1, 1), Image.Resampling.BOX))[0, 0]
     mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
     offset = brightness * (1 - contrast) * mean

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from accelvision_common.errors import require
 from accelvision_common.pretrained import (
-    Colour,
     create_encoder,
     create_pretrained,
     local_weights_remedy,
@@ -21,27 +20,41 @@ _TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}
 _NO_WEIGHTS = local_weights_remedy("encoder")
 
 
-def build_encoder(config: EncoderConfig) -> tuple[nn.Module, list[int]]:
+def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Module, list[int]]:
     """The encoder, and the channels of its four maps."""
     if config.name == TINY:
         require(not config.pretrained, f"The {TINY} encoder has no pretrained weights. Add --encoder.no-pretrained.")
         encoder: Any = timm.create_model(
-            _TIMM_NAMES[TINY], features_only=True, out_indices=(1, 2, 3, 4), stem_width=4, channels=(8, 8, 8, 8)
+            _TIMM_NAMES[TINY],
+            features_only=True,
+            out_indices=(1, 2, 3, 4),
+            stem_width=4,
+            channels=(8, 8, 8, 8),
+            in_chans=in_channels,
         )
         return encoder, encoder.feature_info.channels()
     if config.name != MOBILENET:
-        return create_encoder(config.name, pretrained=config.pretrained, remedy=_NO_WEIGHTS, weights=config.weights)
+        return create_encoder(
+            config.name,
+            pretrained=config.pretrained,
+            remedy=_NO_WEIGHTS,
+            weights=config.weights,
+            in_channels=in_channels,
+        )
     if config.pretrained:
-        source = create_pretrained(_TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights)
+        source = create_pretrained(
+            _TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights, in_chans=in_channels
+        )
     else:
-        source = timm.create_model(_TIMM_NAMES[MOBILENET])
+        source = timm.create_model(_TIMM_NAMES[MOBILENET], in_chans=in_channels)
     return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
 
 
-def input_statistics(config: EncoderConfig) -> tuple[Colour, Colour]:
-    """The mean and the deviation that pictures in [0, 1] are normalised with."""
+def input_statistics(config: EncoderConfig, bands: int = 3) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The mean and the deviation that pictures in [0, 1] are normalised with. Bands past RGB take the average."""
     mean, std = pretraining_statistics(_TIMM_NAMES.get(config.name, config.name))
-    return config.mean or mean, config.std or std
+    mean, std = config.mean or mean, config.std or std
+    return (*mean, *[sum(mean) / 3] * bands)[:bands], (*std, *[sum(std) / 3] * bands)[:bands]
 
 
 class MobileNetEncoder(nn.Module):
@@ -74,14 +87,14 @@ def _with_expansion(block: Any) -> nn.Module:
     return result
 
 
-def parameters_above(encoder: nn.Module, levels: int) -> list[nn.Parameter]:
+def parameters_above(encoder: nn.Module, levels: int, in_channels: int = 3) -> list[nn.Parameter]:
     """The parameters that shape the encoder's output, less those that its finest `levels` maps depend on.
 
     Found by autograd, since timm's models share no naming, and some keep weights that their maps never use.
     """
     parameters, was_training = list(encoder.parameters()), encoder.training
     with torch.enable_grad():
-        maps = encoder.eval()(parameters[0].new_zeros(1, 3, 2 * COARSEST_STRIDE, 2 * COARSEST_STRIDE))
+        maps = encoder.eval()(parameters[0].new_zeros(1, in_channels, 2 * COARSEST_STRIDE, 2 * COARSEST_STRIDE))
     encoder.train(was_training)
     trained = _leaves(maps) - _leaves(maps[:levels])
     return [parameter for parameter in parameters if parameter in trained]

@@ -10,11 +10,11 @@ OUTPUT_STRIDE = 4
 
 
 class RefineNet(nn.Module):
-    """Maps normalised RGB (N, 3, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
+    """Maps normalised pictures (N, C, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
 
-    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int) -> None:
+    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
         super().__init__()
-        self.encoder, channels = build_encoder(encoder)
+        self.encoder, channels = build_encoder(encoder, in_channels)
         self.decoder = Decoder(decoder, channels, num_classes)
 
     def forward(self, pictures: Tensor) -> Tensor:

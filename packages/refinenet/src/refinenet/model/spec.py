@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from accelvision_common.pretrained import Colour
+from accelvision_common.config import since
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.storage.stored_model import Stored
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.data.labels import Labels
@@ -19,16 +20,19 @@ class ModelSpec:
     encoder: str = EncoderConfig.name
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
     labels: Labels = field(default_factory=Labels)
-    mean: Colour = (0.485, 0.456, 0.406)
-    std: Colour = (0.229, 0.224, 0.225)
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    """Of each band that the network takes."""
     size: int = 0
     """The shorter side that pictures were brought to in training; 0 if they kept their size."""
     score: ScoreConfig = field(default_factory=ScoreConfig)
+    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
 
     @classmethod
-    def of(cls, config: Config, labels: Labels) -> Self:
-        mean, std = input_statistics(config.encoder)
+    def of(cls, config: Config, labels: Labels, pixel_mapping: PixelMapping) -> Self:
+        mean, std = input_statistics(config.encoder, pixel_mapping.channels)
         return cls(
+            pixel_mapping=pixel_mapping,
             encoder=config.encoder.name,
             decoder=config.decoder,
             labels=labels,
@@ -40,7 +44,8 @@ class ModelSpec:
 
     def build(self) -> RefineNet:
         """The network, with random weights."""
-        return RefineNet(EncoderConfig(name=self.encoder, pretrained=False), self.decoder, self.labels.count)
+        encoder = EncoderConfig(name=self.encoder, pretrained=False)
+        return RefineNet(encoder, self.decoder, self.labels.count, self.pixel_mapping.channels)
 
 
 class StoredModel(Stored[ModelSpec]):

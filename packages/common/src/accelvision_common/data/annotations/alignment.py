@@ -27,8 +27,8 @@ class Frame(NamedTuple):
     @classmethod
     def examine(cls, file: ImageFile) -> tuple[Self, str]:
         """With the file's digest. The picture is decoded whole, once: the answer is kept between runs."""
-        ((width, height), orientation), digest = file.examine("frame", lambda: cls.of(file.open()))
-        return cls((width, height), orientation), digest
+        facts = file.facts()
+        return cls(facts.stored_size, facts.orientation), facts.digest
 
     @property
     def upright_size(self) -> Size:

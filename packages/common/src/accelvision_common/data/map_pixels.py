@@ -1,0 +1,52 @@
+"""Gives the pictures of a `Dataset` their `PixelMapping`: the training split's, or that of the model to be scored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from accelvision_common.config import PictureSettings
+from accelvision_common.data.dataset import Dataset, TaskRecord
+from accelvision_common.data.images import BadSample, naming
+from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.data.pixel_stats import PixelStats
+from accelvision_common.data.pixel_survey import choose_mappings, describe, overridden, warnings_of
+
+
+def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]) -> list[TaskRecord]:
+    """A split, less the pictures that lack a band. The first split that it is given settles the mappings."""
+    settings = dataset.settings if isinstance(dataset.settings, PictureSettings) else PictureSettings()
+    domains: list[dict[TaskRecord, PixelStats]] = [{} for _ in dataset.domains]
+    for record in records:
+        domains[record.stratum if len(domains) > 1 else 0][record] = record.file.facts(record.digest).stats
+    if is_first := not dataset.pixel_mappings:
+        # Where one file holds all domains, it is the first's.
+        pictures = [list((domain or domains[0]).values()) for domain in domains]
+        dataset.pixel_mappings = _settle(dataset, settings, pictures)
+
+    findings, mapped = dataset.findings, {}
+    for name, domain, mapping in zip(dataset.domains, domains, dataset.pixel_mappings, strict=True):
+        usable = {}
+        for record, stats in domain.items():
+            try:
+                with naming(record.file.location):
+                    mapping.bands_in(len(stats.bands), stats.has_alpha)
+            except BadSample as error:
+                findings.errors.append(str(error))
+                continue
+            usable[record.file.location] = stats
+            mapped[record] = replace(record, file=replace(record.file, mapping=mapping))
+        findings.warnings += warnings_of(usable, mapping, settings)
+        if is_first and usable and (line := describe(list(usable.values()), mapping)):
+            findings.counts[f"pixel values of {name}" if name else "pixel values"] = line
+    return [mapped[record] for record in records if record in mapped]
+
+
+def _settle(
+    dataset: Dataset[Any, Any, Any], settings: PictureSettings, domains: Sequence[Sequence[PixelStats]]
+) -> list[PixelMapping]:
+    settings.validate_pictures()
+    if dataset.purpose == "evaluate":
+        return overridden(dataset.model_mappings(), settings, domains)
+    if dataset.data_version == 1 and settings.value_range is None and settings.bands is None:
+        return len(domains) * [PixelMapping(version=1)]
+    return choose_mappings(domains, settings, dataset.any_bands)

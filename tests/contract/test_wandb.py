@@ -2,10 +2,13 @@
 
 import json
 import re
+from importlib import import_module
+from operator import attrgetter
 
 import pytest
 import yaml
 
+from accelvision_common.cli.parsing import parse_config
 from tests.support import ROOT, finish, results, rows, start
 
 
@@ -57,6 +60,24 @@ def test_each_trial_of_a_sweep_has_its_own_folder(product, monkeypatch):
         product.main(product.command("unused", *flags, "--steps", 1))
         best = results(f"runs/{product.name}-sweep/trial-{trial}")["best"]
         assert sweep["metric"]["name"].removeprefix("val/") in best
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "value"),
+    [
+        ("east", "sizes", [256, 384]),
+        ("east", "sizes", [512]),
+        ("c3dpo", "optimizer.betas", [0.8, 0.99]),
+        ("refinenet", "stages.batch_norm", ["frozen", "train"]),
+        ("refinenet", "label_map", []),
+        ("refinenet", "wandb.name", "[1, 2]"),
+    ],
+)
+def test_a_trials_value_may_be_a_list(task, name, value):
+    config = parse_config(
+        import_module(task).PRESETS, ["--preset=paper", "--data=data", f"--{name}={value}"], {}, task, ""
+    )
+    assert attrgetter(name)(config) == (tuple(value) if isinstance(value, list) else value)
 
 
 @pytest.mark.slow

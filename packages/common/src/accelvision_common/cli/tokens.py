@@ -1,9 +1,11 @@
 """Flags in every spelling that users give them, as the tokens that tyro takes."""
 
+import ast
 import difflib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from accelvision_common.cli.original_flags import Argument
 from accelvision_common.config import flag
@@ -13,7 +15,7 @@ _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no"
 
 
 def to_tokens(kind: type, arguments: Sequence[Argument], other_names: Collection[str]) -> list[str]:
-    """The arguments as tyro wants them. A switch may come with a value, as W&B's sweeps give it."""
+    """The arguments as tyro wants them. W&B's sweeps give a switch with a value, and a list as Python prints it."""
     types = dict(_field_types(kind))
     switches = {name for name, annotation in types.items() if annotation is bool}
     known = {"help", *types, *map(_negated, switches)}
@@ -22,6 +24,8 @@ def to_tokens(kind: type, arguments: Sequence[Argument], other_names: Collection
         name, values = argument.name, argument.values
         if name not in known and not _is_element(name, types):
             raise _unknown(name, [*known, *other_names])
+        if len(values) == 1 and _takes_a_list(types.get(name)):
+            values = _list_items(values[0])
         if name in switches and values:
             truth = _TRUTH.get(" ".join(values).lower())
             require(truth is not None, f"{flag(name)} is a switch: give it alone, or with true or false.")
@@ -39,6 +43,18 @@ def _field_types(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _field_types(annotations[spec.name], f"{prefix}{spec.name}.")
         else:
             yield prefix + spec.name, annotations[spec.name]
+
+
+def _takes_a_list(annotation: Any) -> bool:
+    return any(get_origin(choice) is tuple for choice in (annotation, *get_args(annotation)))
+
+
+def _list_items(text: str) -> tuple[str, ...]:
+    """The items of "[256, 384]". Any other text is one item."""
+    with suppress(ValueError, SyntaxError):
+        if text.startswith("[") and isinstance(items := ast.literal_eval(text), list):
+            return tuple(map(str, items))
+    return (text,)
 
 
 def _is_element(name: str, types: Collection[str]) -> bool:

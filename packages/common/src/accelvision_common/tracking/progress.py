@@ -71,7 +71,8 @@ class ProgressDisplay:
         if time.monotonic() - self._drawn > 0.2:
             self._drawn = time.monotonic()
             self._bar.set_postfix_str(self._status(step, losses, batch_size / step_seconds, step_seconds), False)
-            with suppress(OSError), tqdm.get_lock():  # tqdm's own locking would not let go after a failed write
+            # tqdm's own locking would not let go after a failed write.
+            with suppress(OSError), tqdm.get_lock():  # type: ignore[no-untyped-call]
                 self._bar.refresh(nolock=True)
 
     def row(self, step: int, row: Mapping[str, float]) -> None:

@@ -1,14 +1,18 @@
 """Training destroys no file of the user's, and no work of its own."""
 
+import multiprocessing
 import os
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 from accelvision_common.engine.update import Updater
+from tests.contract.jobs import run_job
 from tests.contract.subjects import STEPS, Subject
-from tests.support import assert_same_run, refused, results
+from tests.support import assert_same_run, last_checkpoint, refused, results
 
 THEIRS = {
     "config.yaml": "# mine\nseed: 0\n",
@@ -77,3 +81,28 @@ def test_names_that_are_not_utf8(subject):
     subject.main(["train", "--output", f"{odd}-run"])
     assert results(f"{odd}-run")["finished"]
     assert "caf" in Path(f"{odd}-run/report.html").read_text(encoding="utf-8")
+
+
+def hang_up(patch):
+    """In the first update stderr goes away, and SIGHUP reaches the process and its workers."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    update = Updater.update
+
+    def hung_up(*arguments):
+        patch.setattr(Updater, "update", update)
+        reader, writer = os.pipe()
+        os.close(reader)
+        os.dup2(writer, sys.stderr.fileno())
+        for process in (*multiprocessing.active_children(), multiprocessing.current_process()):
+            os.kill(process.pid, signal.SIGHUP)
+        return update(*arguments)
+
+    patch.setattr(Updater, "update", hung_up)
+
+
+@pytest.mark.slow
+def test_a_dropped_session_saves_and_resumes_exactly(subject, unbroken):
+    [end] = run_job(subject.main, subject.command("run", "--workers", 1, "--save-every", 100), fault=hang_up)
+    assert end.returncode == 128 + signal.SIGHUP, end.stderr
+    assert last_checkpoint("run").name in ("step-0000001", "step-0000002")
+    assert_same_run(unbroken, subject.train("run", "--workers", 0))

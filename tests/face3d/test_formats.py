@@ -76,7 +76,7 @@ def dlib_text(images):
 
 def dlib(root):
     photos(root / "photos")
-    return write(root / "labels.xml", dlib_text({f"photos/{k}.png": [face] for k, face in enumerate(FACES)}))
+    return write(root / "test.xml", dlib_text({f"photos/{k}.png": [face] for k, face in enumerate(FACES)}))
 
 
 def coco(root, fields=lambda triples: {"keypoints": triples}):

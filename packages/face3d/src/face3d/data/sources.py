@@ -43,8 +43,8 @@ def find_splits(path: Path, root: Path | None, findings: Findings, data_version:
         )
         if path.suffix.lower() not in _ANNOTATION_SUFFIXES or data_version == 1:
             return {"train": from_list(path, root, companions)}
-        if found := find_annotated(path, findings):
-            return found
+        if found := find_annotated(path, findings):  # a single file is train, whatever its name
+            return found if len(found) > 1 else {"train": next(iter(found.values()))}
         raise unknown_layout(path, "photos with landmarks", _LAYOUTS)
     if data_version > 1 and not any(map(_is_landmark_file, find_files(path, [".txt"]))):
         return _from_export(path, findings)

@@ -84,6 +84,9 @@ def test_numbered_photos_are_no_frames():
         write_json(root / f"{number:012}.json", [instances[index]])
     keypoints, _ = read_all("data")
     assert (set(keypoints.frames), len(set(keypoints.clips)), keypoints.images[0]) == ({-1}, 4, "000000000139")
+    for path in list(root.iterdir()):
+        path.rename(root / f"run_frame_{path.name}")
+    assert read_all("data")[0].frames.tolist() == [139, 285, 632, 724]
 
 
 def test_normalised_coordinates_take_the_shape_of_their_picture():
@@ -91,6 +94,10 @@ def test_normalised_coordinates_take_the_shape_of_their_picture():
     with pytest.raises(UserError, match="--image-size WIDTH HEIGHT"):
         read_all("data")
     np.testing.assert_allclose(read_all("data/labels", image_size=(WIDTH, HEIGHT))[0].points, EXPECTED, atol=1e-4)
+
+    shutil.rmtree(exports.yolo(folder("bare")) / "images")
+    Image.new("L", (5, 5)).save("bare/results.png")
+    np.testing.assert_allclose(read_all("bare", image_size=(WIDTH, HEIGHT))[0].points, EXPECTED, atol=1e-4)
 
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -112,6 +119,8 @@ def test_yolo_labels_give_way_to_other_keypoints_and_not_to_other_files():
     assert len(keypoints) == 3
     assert "the YOLO labels in data are skipped" in findings.warnings[0]
     assert "1 files hold no keypoints" in findings.warnings[1]
+    (root / "data.yaml").write_text("kpt_shape: [5]")
+    assert len(read_all(root)[0]) == 3
 
 
 def test_points_that_a_person_placed_in_sleap_have_no_score():

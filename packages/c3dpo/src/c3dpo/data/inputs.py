@@ -138,7 +138,13 @@ def _add_frames(listing: Listing, files: Sequence[Path], root: Path) -> list[Pat
 
 
 def _add_yolo(listing: Listing, root: Path) -> None:
-    if (found := yolo.find_poses(root)) is None:
+    try:
+        found = yolo.find_poses(root)
+    except UserError:
+        if any(map(_holds_keypoints, listing.inputs)):
+            return
+        raise
+    if found is None:
         return
     if other := next(filter(_holds_keypoints, listing.inputs), None):  # as in a download with both kinds of labels
         listing.warnings.append(

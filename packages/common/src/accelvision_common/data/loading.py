@@ -134,9 +134,11 @@ def _overlaps(indices: Mapping[str, SampleIndex], noun: str) -> Iterator[str]:
         if split not in indices or other not in indices:
             continue
         ours, theirs = indices[split], indices[other]
-        first = dict(zip(reversed(theirs.digests), reversed(theirs.locations), strict=True))
-        pairs = zip(ours.locations, map(first.get, ours.digests), strict=True)
-        shared = [(copy, original) for copy, original in pairs if original and (split != other or copy != original)]
+        # By row, since a task may spell out its locations only on demand.
+        first = dict(zip(reversed(theirs.digests), reversed(range(len(theirs.digests))), strict=True))
+        rows = ((row, first[digest]) for row, digest in enumerate(ours.digests) if digest in first)
+        pairs = ((ours.locations[row], theirs.locations[twin]) for row, twin in rows if split != other or row != twin)
+        shared = [(copy, original) for copy, original in pairs if split != other or copy != original]
         if shared:
             named = "; ".join(
                 copy if copy == original else f"{copy} = {original}" for copy, original in shared[:_NAMED]

@@ -59,7 +59,7 @@ class LabelledPhoto(Record):
 def read_photo(entry: Entry, y_axis: YAxis, data_version: int) -> LabelledPhoto:
     facts, label = entry.file.facts(), entry.label()
     # Data version 1 takes all labels to describe the photo upright.
-    frame = Frame.examine(entry.file)[0] if data_version > 1 else Frame(facts.size)
+    frame = Frame(facts.stored_size, facts.orientation) if data_version > 1 else Frame(facts.size)
     y_up = y_axis == "up" or (y_axis == "auto" and label.y_up)
     landmarks = placed(replace(label, y_up=y_up), frame)
     if reason := flaw(landmarks, facts.size):

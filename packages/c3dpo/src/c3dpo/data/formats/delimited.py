@@ -15,7 +15,7 @@ from accelvision_common.data.text import read_lines
 from accelvision_common.errors import UserError
 from c3dpo.data.formats.columns import Layout, RowIds
 from c3dpo.data.formats.rows import BLOCK_VALUES, Block, to_samples
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading
+from c3dpo.data.keypoints import Keypoints, Reading
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -79,7 +79,7 @@ class Sheet:
                 skipped.append(line)
                 continue
             ids = self.identify(cells)
-            named = ids.frame != UNKNOWN or bool(ids.image)
+            named = ids.name[:1].isdigit() or bool(ids.image)
             is_named = named if is_named is None else is_named
             unnamed.append((line, cells))
             if len(unnamed) > _MOST_FOOTERS:

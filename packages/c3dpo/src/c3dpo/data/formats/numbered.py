@@ -20,7 +20,8 @@ def series(files: Iterable[Path]) -> dict[Path, list[Path]]:
 
 
 def frame_numbers(files: Sequence[Path]) -> dict[Path, int]:
-    """Those of a series. Empty unless most are evenly spaced, since the ids of unrelated photos are numbers too."""
+    """Those of a series. The ids of photos are numbers too, so most must be evenly spaced, or be called frames."""
     numbers = {file: int(found[2]) for file in files if (found := _NUMBERED.fullmatch(file.stem))}
     steps = Counter(later - earlier for earlier, later in pairwise(numbers.values()))
-    return numbers if steps and 2 * max(steps.values()) >= steps.total() else {}
+    is_even = 2 * max(steps.values(), default=0) >= steps.total()
+    return numbers if is_even or "frame" in files[0].stem.lower() else {}

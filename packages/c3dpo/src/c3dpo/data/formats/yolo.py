@@ -45,7 +45,12 @@ def find_poses(path: Path) -> PoseSet | None:
     """In a folder, a data.yaml or one label file. None if there are no poses."""
     folder, splits = Folder(path, "keypoints"), defaultdict(list)
     settings = folder.files(".yaml", ".yml", mark=rb"""(?m)^\W*kpt_shape["']?\s*:""")
-    if settings and folder.pictures and (found := yolo.find(folder)):
+    notes = []
+    try:
+        found = yolo.find(folder) if settings and folder.pictures else None
+    except UserError as error:  # the pictures that are here may be only a run's plots
+        found, notes = None, [f"the splits follow the names of the folders, and not {settings[0].name}: {error}"]
+    if found:
         for one in found.images:
             splits[one.split].append(Labels(Path(one.image.name), one.read, one.image))
         return PoseSet(splits, found.categories[0].keypoints if found.categories else (), found.warnings)
@@ -63,7 +68,7 @@ def find_poses(path: Path) -> PoseSet | None:
         if file.name not in yolo.NAME_FILES:
             read = partial(yolo.read_yolo, file, legend)
             splits[folder.split(file)].append(Labels(file.relative_to(folder.root), read, pictures.get(file)))
-    return PoseSet(splits, legend.keypoint_names)
+    return PoseSet(splits, legend.keypoint_names, notes)
 
 
 def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object, reading: Reading) -> Keypoints:
@@ -72,7 +77,7 @@ def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object,
     require(
         reading.image_size or len(unsized) < len(labels),
         f"{source}: YOLO's coordinates are normalised to the picture, and the pictures are not here to give its shape. "
-        "Pass --image-size WIDTH HEIGHT.",
+        "Give a folder that holds them too, or pass --image-size WIDTH HEIGHT.",
     )
     clips, frames = dict[Path, str](), dict[Path, int]()
     for name, files in series(one.file for one in labels).items():

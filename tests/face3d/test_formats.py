@@ -36,7 +36,7 @@ def write(path, text):
 def photos(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(len(FACES)):
-        Image.new("RGB", SIZE, (index, 0, 0)).save(folder / f"{index}.png")
+        Image.new("RGB", SIZE, (200 + index, 120, 40)).save(folder / f"{index}.png")
 
 
 def pts_text(points):
@@ -146,7 +146,7 @@ def test_the_faces_of_one_photo_are_samples_that_are_held_out_together():
     root = Path("data")
     photos(root)
     for index in range(3, 8):
-        Image.new("RGB", SIZE, (index, 0, 0)).save(root / f"{index}.png")
+        Image.new("RGB", SIZE, (200 + index, 120, 40)).save(root / f"{index}.png")
     write(root / "boxes.xml", dlib_text({"0.png": [[]]}))
     write(root / "faces.xml", dlib_text({f"{index}.png": [*FACES[:2], []] for index in range(8)}))
     data = read(root, val_fraction=0.25)

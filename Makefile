@@ -20,7 +20,8 @@ demo: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy packages/*/src packages/common/sibling_backend.py benchmarks
+	$(BIN)/mypy packages/*/src packages/common/sibling_backend.py benchmarks examples/*/src
+	$(BIN)/lint-imports --no-cache
 
 format: install
 	$(BIN)/ruff check --fix --select I .

@@ -73,7 +73,7 @@ class Trial:
 
     def inference(self) -> str:
         """`predict` writes the files that it writes on the CPU, and `evaluate` gives the same scores."""
-        model, scores, files = self.folder / "fp32", [], []
+        model, scores, files = self.folder / "fp32", list[dict[str, float]](), list[set[Path]]()
         for device in ("cpu", self.device):
             output, shared = self.folder / f"predicted-{len(files)}", ("--model", model, "--device", device)
             self._run("predict", *shared, "--input", self._data / RECIPES[self.task].inputs, "--output", output)

@@ -38,7 +38,7 @@ class Subject:
 
     @property
     def app(self):
-        return import_module(f"tests.{SIXTH}.__main__" if self.name == SIXTH else f"{self.name}.__main__").main.__self__
+        return import_module(f"{self.name}.definition").TASK.app
 
     def main(self, arguments):
         self.app.main([str(argument) for argument in arguments])

@@ -136,7 +136,7 @@ def _members(holder):
 
 
 def _record(task):
-    package, commands = import_module(task), import_module(f"{task}.__main__").main.__self__.commands
+    package, commands = import_module(task), import_module(f"{task}.definition").TASK.app.commands
     defaults = values(package.Config())
     kinds = {command: arguments_of(task, command) for command in (*commands, "report", "dashboard")}
     return {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.cli.parsing import _field_types, _negated
+from accelvision_common.cli.tokens import _field_types, _negated
 from tests.contract.subjects import TASKS, Subject
 from tests.support import ROOT
 

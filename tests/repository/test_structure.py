@@ -67,8 +67,5 @@ def test_the_root_depends_on_what_its_packages_do():
     assert "+" in root["version"]  # which no package on PyPI can have
 
 
-def test_the_tasks_have_the_same_roles_and_the_same_backend():
-    roles = {"config", "data", "model", "losses", "metrics", "schedules", "task", "predict", "original", "commands"}
-    for task in TASKS:
-        assert roles <= {path.stem for path in (ROOT / "packages" / task / "src" / task).iterdir()}
+def test_the_tasks_have_the_same_build_backend():
     assert len({(ROOT / "packages" / task / "_backend.py").read_text() for task in TASKS}) == 1

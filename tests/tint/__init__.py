@@ -1,1 +1,7 @@
-"""A sixth task, which tells warm pictures from cold ones. It keeps every promise with no change to common."""
+"""The contract suite's support for examples/tint, which is not installed."""
+
+import sys
+
+from tests.support import ROOT
+
+sys.path.append(str(ROOT / "examples" / "tint" / "src"))

@@ -1,4 +1,4 @@
-from tests.tint.data import write_demo_data
+from tint.data import write_demo_data
 
 EXACT = []
 

@@ -1,10 +1,18 @@
 """Imports that wait until they are needed."""
 
 import gc
+import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
+from typing import Any
+
+
+def resolve(name: str) -> Any:
+    """The object named MODULE:NAME."""
+    with collector_paused():
+        return pkgutil.resolve_name(name)
 
 
 def submodules(package: str, *names: str) -> Callable[[str], ModuleType]:

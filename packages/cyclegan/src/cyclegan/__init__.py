@@ -1,20 +1,23 @@
 """CycleGAN: translation between two kinds of picture, learnt without pairs.
 
-The public names are `load`, `Config`, `PRESETS` and `cyclegan.train.train`.
+The public names are `load`, `evaluate`, `Config`, `PRESETS` and `cyclegan.train.train`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from accelvision_common.config import DeviceLike
 from accelvision_common.lazy import submodules
 from cyclegan.config import PRESETS, Config, Direction
+from cyclegan.definition import TASK
 
 if TYPE_CHECKING:
     from cyclegan.predict import Translator
 
-__all__ = ["PRESETS", "Config", "load"]
+__all__ = ["PRESETS", "Config", "evaluate", "load"]
 __getattr__ = submodules(__name__, "train")
+
+evaluate = TASK.evaluate
 
 
 def load(model: str | Path, direction: Direction | None = None, device: DeviceLike = "cpu") -> "Translator":
@@ -22,6 +25,4 @@ def load(model: str | Path, direction: Direction | None = None, device: DeviceLi
 
     `direction` is AtoB unless given, or unless the model was converted from a B-to-A generator.
     """
-    from cyclegan.predict import Translator  # brings torch, which `--help` must not wait for
-
-    return Translator.load(model, device, direction=direction)
+    return cast("Translator", TASK.load(model, device, direction=direction))

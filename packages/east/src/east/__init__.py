@@ -1,24 +1,25 @@
 """AdvancedEAST: finds words or lines of text in pictures, as quadrilaterals.
 
-The public names are `load`, `Config`, `PRESETS` and `east.train.train`.
+The public names are `load`, `evaluate`, `Config`, `PRESETS` and `east.train.train`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from accelvision_common.config import DeviceLike
 from accelvision_common.lazy import submodules
 from east.config import PRESETS, Config
+from east.definition import TASK
 
 if TYPE_CHECKING:
     from east.predict import TextDetector
 
-__all__ = ["PRESETS", "Config", "load"]
+__all__ = ["PRESETS", "Config", "evaluate", "load"]
 __getattr__ = submodules(__name__, "train")
+
+evaluate = TASK.evaluate
 
 
 def load(model: str | Path, device: DeviceLike = "cpu") -> "TextDetector":
     """A predictor from a run folder, one of its checkpoints, a .safetensors file, or an original's checkpoint."""
-    from east.predict import TextDetector  # brings torch, which `--help` must not wait for
-
-    return TextDetector.load(model, device)
+    return cast("TextDetector", TASK.load(model, device))

@@ -1,20 +1,23 @@
 """A 3D face from one photo, learnt from photos and their landmarks alone.
 
-The public names are `load`, `Config`, `PRESETS` and `face3d.train.train`.
+The public names are `load`, `evaluate`, `Config`, `PRESETS` and `face3d.train.train`.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from accelvision_common.config import DeviceLike
 from accelvision_common.lazy import submodules
 from face3d.config import PRESETS, Config
+from face3d.definition import TASK
 
 if TYPE_CHECKING:
     from face3d.predict import FaceReconstructor
 
-__all__ = ["PRESETS", "Config", "load"]
+__all__ = ["PRESETS", "Config", "evaluate", "load"]
 __getattr__ = submodules(__name__, "train")
+
+evaluate = TASK.evaluate
 
 
 def load(model: str | Path, face_model: str | Path | None = None, device: DeviceLike = "cpu") -> "FaceReconstructor":
@@ -22,6 +25,6 @@ def load(model: str | Path, face_model: str | Path | None = None, device: Device
 
     `face_model` says where a licence-gated face model is, if it has moved since training or conversion.
     """
-    from face3d.predict import FaceReconstructor  # brings torch, which `--help` must not wait for
-
-    return FaceReconstructor.load(model, device, face_model=None if face_model is None else Path(face_model))
+    return cast(
+        "FaceReconstructor", TASK.load(model, device, face_model=None if face_model is None else Path(face_model))
+    )

@@ -1,26 +1,16 @@
 """`accelerate launch -m refinenet.train`, and the same from Python."""
 
 import sys
-from functools import partial
 from typing import Any
 
 from refinenet.config import Config
+from refinenet.definition import TASK
 
 
 def train(config: Config) -> dict[str, Any]:
     """Train, or resume, the run that `config` names. Returns what its results.json holds."""
-    # Imported here because they bring torch, which `--help` must not wait for.
-    from accelvision_common.data.loading import read_data, write_demo
-    from accelvision_common.engine import session
-    from refinenet.data.dataset import SegmentationDataset
-    from refinenet.task import Segmentation
-
-    return session.train(
-        config, partial(read_data, SegmentationDataset), Segmentation, partial(write_demo, SegmentationDataset, config)
-    )
+    return TASK.train(config)
 
 
 if __name__ == "__main__":
-    from refinenet.__main__ import main
-
-    main(["train", *sys.argv[1:]])
+    TASK.main(["train", *sys.argv[1:]])

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import json
-import pkgutil
 import signal
 import sys
 import time
@@ -18,7 +17,7 @@ from accelvision_common.config import TrainConfig
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
 from accelvision_common.fast.allocator import allow_tuning
-from accelvision_common.lazy import collector_paused
+from accelvision_common.lazy import collector_paused, resolve
 from accelvision_common.tracking.panels import Panels
 
 _MAIN_PROCESS_GRACE = 20  # seconds
@@ -37,8 +36,8 @@ _COMMANDS = {
 
 @dataclass(frozen=True)
 class Command:
-    function: str
-    """As MODULE:NAME. It is imported only once the arguments are understood, since it brings torch."""
+    function: Callable[..., Any] | str
+    """One that brings torch is named as MODULE:NAME, and imported only once the arguments are understood."""
     arguments: type | None = None
     """The dataclass that the function takes; None for the task's training settings."""
     original_flags: Mapping[str, Rule] = field(default_factory=dict)
@@ -104,7 +103,7 @@ class App:
             arguments = parse_arguments(command.arguments, rest, command.original_flags, program, descriptions[name])
         with collector_paused():
             _import_torch()
-            function: Callable[..., Any] = pkgutil.resolve_name(command.function)
+        function = resolve(command.function) if isinstance(command.function, str) else command.function
         atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
         result = function(self, arguments) if name in shared else function(arguments)
         if name == "evaluate" and is_main_process():

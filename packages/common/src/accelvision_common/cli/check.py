@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from accelvision_common.atomic import replacing
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.dataset import AnyDataset
@@ -12,6 +11,7 @@ from accelvision_common.data.loading import build_data, table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.data.samples import fixed_keys, spread
 from accelvision_common.errors import require
+from accelvision_common.storage.outputs import Outputs
 
 
 def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
@@ -27,26 +27,41 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
             check_data(kind, replace(config, data=folder))
         return
 
+    parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
+    sheet = config.output / "samples.jpg" if config.output and not parquet else None
+    outputs = Outputs(overwrite=config.overwrite, inputs=[Path(config.data)])
+    outputs.check([path for path in (parquet, sheet) if path])
+    if parquet is not None:
+        _require_safe_place(parquet, Path(config.data), config.overwrite)
+
     data = build_data(dataset)
     findings = data.findings
     print(table(findings.counts))
     for level, lines in (("warning", findings.warnings), ("error", findings.errors)):
         for line in lines:
-            print(f"{level}: {line}")
-    parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
-    if config.output is not None and parquet is None:
+            print(f"{level}: {line}".encode(errors="backslashreplace").decode())  # a file's name may not be UTF-8
+    if sheet is not None:
         batch = data.train.batch(fixed_keys(spread(len(data.train), data.train.max_batch_size or 8)))
-        with replacing(config.output / "samples.jpg") as scratch:
+        with outputs.writing(sheet) as scratch:
             dataset.draw(batch).save(scratch, quality=92)
-        say(f"Drew samples, as training sees them, in {config.output / 'samples.jpg'}")
+        say(f"Drew samples, as training sees them, in {sheet}")
     require(
         not findings.errors or config.skip_bad,
         f"{len(findings.errors)} of the samples cannot be used. Fix them, or train with --skip-bad.",
     )
     if parquet is not None:
-        require(
-            parquet.resolve().parent not in (Path(config.data).resolve(), Path(config.data, "data").resolve()),
-            f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
-        )
-        say(f"Wrote {write_parquet(parquet, table_rows(kind, config)):,} rows to {parquet}")
+        with outputs.writing(parquet) as scratch:
+            rows = write_parquet(scratch, table_rows(kind, config))
+        say(f"Wrote {rows:,} rows to {parquet}")
     say("The data can be trained on.")
+
+
+def _require_safe_place(parquet: Path, data: Path, overwrite: bool) -> None:
+    require(
+        parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()),
+        f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
+    )
+    require(
+        overwrite or not parquet.exists(),  # it is a data set, whoever wrote it
+        f"{parquet} exists, and is not overwritten. Choose another --output, or pass --overwrite.",
+    )

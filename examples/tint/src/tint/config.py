@@ -1,9 +1,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from accelvision_common.config import TrainConfig
+from accelvision_common.api import TrainConfig
 
 CLASSES = ("cold", "warm")
+SIZE = (8, 8)  # pixels that the network sees
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,12 @@
+from accelvision_common.api import Panels, TaskDefinition
+from tint.config import PRESETS
+
+TASK = TaskDefinition(
+    name="tint",
+    description="Tells warm pictures from cold ones.",
+    presets=PRESETS,
+    dataset="tint.data:TintDataset",
+    task="tint.task:Tint",
+    predictor="tint.predict:Classifier",
+    panels=Panels(scores=["accuracy"], losses=["cross_entropy"], optimizers=["network"], media=["samples/inputs"]),
+)

@@ -1,0 +1,23 @@
+"""The task's parts, from which `accelvision_common` makes its commands."""
+
+from accelvision_common.cli.definition import TaskDefinition
+from accelvision_common.tracking.panels import Panels
+from c3dpo.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from c3dpo.original.flags import TRAIN_FLAGS
+
+TASK = TaskDefinition(
+    name="c3dpo",
+    description="3D shape from the 2D keypoints of single views, learnt without 3D labels.",
+    presets=PRESETS,
+    dataset="c3dpo.data.dataset:KeypointDataset",
+    task="c3dpo.task:C3DPO",
+    predictor="c3dpo.predict:PoseLifter",
+    arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
+    legacy_flags={"train": TRAIN_FLAGS},
+    panels=Panels(
+        scores=("hidden_error", "reprojection_error"),
+        losses=("reprojection", "canonicalization"),
+        optimizers=("networks",),
+        media=("samples/shapes", "objects/shapes"),
+    ),
+)

@@ -1,0 +1,57 @@
+"""All that a task outside this repository imports. docs/extending.md describes it, and examples/tint uses it.
+
+Each name is imported at first use, so that a task's settings and definition can be read without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from accelvision_common.cli.definition import TaskDefinition as TaskDefinition
+    from accelvision_common.config import TrainConfig as TrainConfig
+    from accelvision_common.data.dataset import Dataset as Dataset
+    from accelvision_common.data.dataset import Record as Record
+    from accelvision_common.data.images import BadSample as BadSample
+    from accelvision_common.data.images import ImageFile as ImageFile
+    from accelvision_common.data.images import find_images as find_images
+    from accelvision_common.data.pixels import to_image as to_image
+    from accelvision_common.data.pixels import to_tensor as to_tensor
+    from accelvision_common.data.samples import Batch as Batch
+    from accelvision_common.data.samples import SampleKey as SampleKey
+    from accelvision_common.data.samples import Samples as Samples
+    from accelvision_common.data.splits import split_folders as split_folders
+    from accelvision_common.inference.conversion import Converter as Converter
+    from accelvision_common.inference.pictures import PicturePredictor as PicturePredictor
+    from accelvision_common.inference.predictor import OnnxSpec as OnnxSpec
+    from accelvision_common.inference.predictor import Prepared as Prepared
+    from accelvision_common.storage.stored_model import Stored as Stored
+    from accelvision_common.task import Goal as Goal
+    from accelvision_common.task import Mean as Mean
+    from accelvision_common.task import Optimizer as Optimizer
+    from accelvision_common.task import Picture as Picture
+    from accelvision_common.task import Stage as Stage
+    from accelvision_common.task import Task as Task
+    from accelvision_common.tracking.panels import Panels as Panels
+else:
+    _NAMES = {
+        "cli.definition": ["TaskDefinition"],
+        "config": ["TrainConfig"],
+        "data.dataset": ["Dataset", "Record"],
+        "data.images": ["BadSample", "ImageFile", "find_images"],
+        "data.pixels": ["to_image", "to_tensor"],
+        "data.samples": ["Batch", "SampleKey", "Samples"],
+        "data.splits": ["split_folders"],
+        "inference.conversion": ["Converter"],
+        "inference.pictures": ["PicturePredictor"],
+        "inference.predictor": ["OnnxSpec", "Prepared"],
+        "storage.stored_model": ["Stored"],
+        "task": ["Goal", "Mean", "Optimizer", "Picture", "Stage", "Task"],
+        "tracking.panels": ["Panels"],
+    }
+    _MODULES = {name: module for module, names in _NAMES.items() for name in names}
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"accelvision_common.{_MODULES[name]}"), name)

@@ -1,0 +1,23 @@
+"""The task's parts, from which `accelvision_common` makes its commands."""
+
+from accelvision_common.cli.definition import TaskDefinition
+from accelvision_common.tracking.panels import Panels
+from cyclegan.config import PRESETS, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from cyclegan.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
+
+TASK = TaskDefinition(
+    name="cyclegan",
+    description="Translation between two kinds of picture, learnt without pairs.",
+    presets=PRESETS,
+    dataset="cyclegan.data.dataset:TranslationDataset",
+    task="cyclegan.task:CycleGAN",
+    predictor="cyclegan.predict:Translator",
+    arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs, "export": ExportArgs},
+    legacy_flags={"train": TRAIN_FLAGS, "predict": PREDICT_FLAGS},
+    panels=Panels(
+        scores=("kid", "fid", "cycle_l1"),
+        losses=("G_A", "G_B", "D_A", "D_B", "cycle_A", "cycle_B"),
+        optimizers=("generators", "discriminators"),
+        media=("samples/AtoB", "samples/BtoA"),
+    ),
+)

@@ -1,0 +1,23 @@
+"""The task's parts, from which `accelvision_common` makes its commands."""
+
+from accelvision_common.cli.definition import TaskDefinition
+from accelvision_common.tracking.panels import Panels
+from east.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from east.original.flags import EVALUATE_FLAGS, PREDICT_FLAGS, TRAIN_FLAGS
+
+TASK = TaskDefinition(
+    name="east",
+    description="Finds words or lines of text in pictures, as quadrilaterals.",
+    presets=PRESETS,
+    dataset="east.data.dataset:TextDataset",
+    task="east.task:East",
+    predictor="east.predict:TextDetector",
+    arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
+    legacy_flags={"train": TRAIN_FLAGS, "evaluate": EVALUATE_FLAGS, "predict": PREDICT_FLAGS},
+    panels=Panels(
+        scores=("f", "precision", "recall", "original_f"),
+        losses=("inside", "offsets"),
+        optimizers=("network",),
+        media=("samples/detections",),
+    ),
+)

@@ -1,0 +1,29 @@
+"""The task's parts, from which `accelvision_common` makes its commands."""
+
+from accelvision_common.cli.app import Command
+from accelvision_common.cli.definition import TaskDefinition
+from accelvision_common.tracking.panels import Panels
+from face3d.config import PRESETS, ConvertArgs, EvaluateArgs, LabelArgs, PredictArgs
+from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
+
+TASK = TaskDefinition(
+    name="face3d",
+    description="A 3D face from one photo.",
+    presets=PRESETS,
+    dataset="face3d.data.dataset:FaceDataset",
+    task="face3d.task:Face3D",
+    predictor="face3d.predict:FaceReconstructor",
+    arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
+    legacy_flags={"train": TRAIN_FLAGS, "predict": PREDICT_FLAGS},
+    extra_commands={
+        "label": Command(
+            "face3d.labelling:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
+        ),
+    },
+    panels=Panels(
+        scores=("landmark_error", "nme", "photo_error"),
+        losses=("color", "lm", "reg", "gamma", "reflc"),
+        optimizers=("network",),
+        media=("samples/faces", "objects/faces"),
+    ),
+)

@@ -1,0 +1,24 @@
+"""The task's parts, from which `accelvision_common` makes its commands."""
+
+from accelvision_common.cli.definition import TaskDefinition
+from accelvision_common.tracking.panels import Panels
+from refinenet.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from refinenet.original.flags import TRAIN_FLAGS
+
+TASK = TaskDefinition(
+    name="refinenet",
+    description="Semantic segmentation: a class for every pixel.",
+    presets=PRESETS,
+    dataset="refinenet.data.dataset:SegmentationDataset",
+    task="refinenet.task:Segmentation",
+    predictor="refinenet.predict:Segmenter",
+    arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
+    legacy_flags={"train": TRAIN_FLAGS},
+    panels=Panels(
+        scores=("mean_iou", "pixel_accuracy", "mean_accuracy"),
+        losses=("cross_entropy",),
+        optimizers=("encoder", "decoder"),
+        media=("masks/segmentation", "samples/segmentation", "samples/confusion"),
+        tables=("iou",),
+    ),
+)

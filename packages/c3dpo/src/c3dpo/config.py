@@ -30,9 +30,9 @@ class NetworkConfig:
     basis: int = 10
     """Basis shapes. More fit more poses, but leave depth less constrained."""
     rotation: Literal["vector", "axes"] = "vector"
-    """How a rotation is predicted: as the original's rotation vector, or as two axes, which have no jump in a turn."""
+    """How a rotation is predicted: as the original's rotation vector, or as two axes (6D), which is continuous."""
     init_std: float = 0.01
-    """Deviation of the first weights of the heads and the basis."""
+    """Standard deviation of the initial weights of the heads and the basis."""
     separate_views: bool = True
     """Under equivariance, give each of the two views its own batch statistics."""
     freeze_bn: bool = False
@@ -41,7 +41,7 @@ class NetworkConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class CanonicalConfig:
-    """The canonicalisation network, which keeps a turn of the camera from passing for a change of shape."""
+    """The canonicalisation network, which keeps a rotation of the camera from being taken for a deformation."""
 
     use: bool = True
     """Train with it. Prediction never needs it."""
@@ -57,7 +57,7 @@ class CanonicalConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class NormalizeConfig:
-    """How a sample is brought to the network. The model stores this, and gives results in the input's units."""
+    """How a sample is normalised. The model stores this, and gives results in the input's units."""
 
     center: Literal["mean", "root"] = "mean"
     """What goes to the origin: the centroid of the visible points, or the root where it is visible."""
@@ -92,7 +92,7 @@ class CameraConfig:
     min_depth: float = 0.1
     """original_perspective clamps depths to this; 0 turns that off."""
     keep_visible: bool = True
-    """Visible points keep their given place in the result, and only gain a depth."""
+    """Visible points keep their input position in the result, and only gain a depth."""
 
     @property
     def is_perspective(self) -> bool:
@@ -101,22 +101,22 @@ class CameraConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """What is done to training samples."""
+    """Augmentation of training samples."""
 
     turn: bool = True
-    """Turn each in the image plane."""
+    """Rotate each sample in the image plane."""
     turn_angle: float = _SHIPPED_ANGLE
-    """By up to this many radians either way."""
+    """The largest such rotation, in radians either way."""
     equivariance: bool = True
-    """Read the shape from a second view, turned further, and the camera from the first."""
+    """Predict the shape from a second view, rotated further, and the camera from the first."""
     equivariance_angle: float = _SHIPPED_ANGLE
-    """By up to this many radians either way."""
+    """The largest such rotation, in radians either way."""
     occlusion: float = 0.0
-    """Hide points from the network, but not from the loss. A sample's chance per point is drawn from 0 to this."""
+    """Hide points from the network, but not from the loss. A sample's probability per point is drawn from 0 to this."""
     occluded_share: float = 0.7
     """The share of the samples that occlusion applies to."""
     noise: float = 0.0
-    """Deviation of Gaussian noise on the network's input, as a share of the sample's radius."""
+    """Standard deviation of Gaussian noise on the network's input, as a share of the sample's radius."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,9 +132,9 @@ class LossConfig:
     compactness: float = 0.0
     """Weight of the shape's radius. Of shapes that fit a view equally well, it prefers the shallower."""
     huber: float = 0.01
-    """The distance, in normalised units, at which a penalty turns from quadratic to linear."""
+    """The distance, in normalised units, at which the Huber penalty changes from quadratic to linear."""
     average: Literal["points", "samples"] = "points"
-    """What counts alike in the reprojection loss: every visible point, or every sample."""
+    """What has equal weight in the reprojection loss: every visible point, or every sample."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,11 +164,11 @@ class ScheduleConfig:
     rigid_epochs: int = 0
     """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
     milestones: tuple[int, ...] = (60, 80)
-    """Epochs, counted from 0, at whose start the rate drops."""
+    """Epochs, counted from 0, at whose start the learning rate drops."""
     gamma: float = 0.1
     """The factor of each drop."""
     epoch_samples: int | None = 1_249_280
-    """An epoch is this many draws, with every class equally likely. None makes it one shuffled pass."""
+    """An epoch is this many samples, with every class equally likely. None makes it one shuffled pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,7 +216,7 @@ class Config(TrainConfig):
         require_readable(self.min_confidence, self.camera.intrinsics)
         for name, width in {"network.width": self.network.width, "canonical.width": self.canonical.width}.items():
             require(width > 0 and width % 4 == 0, f"{flag(name)} must be a positive multiple of 4, not {width}.")
-        require(0 <= self.augment.occlusion <= 1, "--augment.occlusion is a chance from 0 to 1, such as 0.4.")
+        require(0 <= self.augment.occlusion <= 1, "--augment.occlusion is a probability from 0 to 1, such as 0.4.")
         require(0 <= self.augment.occluded_share <= 1, "--augment.occluded-share is a share from 0 to 1.")
         require(all(0 <= beta < 1 for beta in self.optimizer.betas), "--optimizer.betas must be from 0 to below 1.")
         camera = self.camera

@@ -15,7 +15,7 @@ _CELL, _OVERSAMPLING = 160, 2  # pixels
 _DOTS_A_BONE = 24
 _VIEWPOINTS = {
     "as the camera sees it (hollow points were hidden)": np.eye(3),
-    "turned by 45 degrees": Rotation.from_euler("y", 45, degrees=True).as_matrix(),
+    "rotated by 45 degrees": Rotation.from_euler("y", 45, degrees=True).as_matrix(),
     "from the side": Rotation.from_euler("y", 90, degrees=True).as_matrix(),
     "from above": Rotation.from_euler("x", 90, degrees=True).as_matrix(),
 }

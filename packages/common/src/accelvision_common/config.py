@@ -45,7 +45,7 @@ class WandbConfig:
     entity: str | None = None
     """Default: your own."""
     name: str | None = None
-    """Default: the name of the run folder."""
+    """Default: WANDB_NAME, else the name of the run folder."""
     artifact: bool = False
     """Upload the model as an artifact when the run finishes."""
 
@@ -82,7 +82,7 @@ class TrainConfig:
     val_data: str | None = field(default=None, metadata=FREE | PATH)
     """Validation data. Default: the validation split of --data, else a seeded part of the training data."""
     columns: tuple[str, ...] = field(default=(), metadata=FREE)
-    """Where a table's columns have other names than ours: pairs such as image=photo."""
+    """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     val_fraction: float = 0.1
     """Share of the training data held out when there is no validation data; 0 trains on all of it."""
     max_samples: int | None = field(default=None, metadata=since(2, before=None))
@@ -110,7 +110,7 @@ class TrainConfig:
     clip_norm: float | None = None
     """Clip gradients to this L2 norm; 0 turns a recipe's clipping off."""
     ema: float | None = None
-    """Decay of a moving average of the weights, which is then what is validated and saved."""
+    """Decay of an exponential moving average of the weights, which is then what is validated and saved."""
     sync_bn: bool = False
     """Take BatchNorm statistics over all accelerators."""
     seed: int = 0
@@ -127,7 +127,7 @@ class TrainConfig:
     deterministic: bool = field(default=False, metadata=FREE)
     """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
     fast: bool = field(default=True, metadata=FREE)
-    """Take faster ways to the same numbers, to rounding: Winograd, channels-last, fused optimisers, TF32."""
+    """Use fast paths, which give the same numbers to rounding: Winograd, channels-last, fused optimisers, TF32."""
     compile: bool = field(default=False, metadata=FREE)
     """Compile the training step with torch.compile."""
     profile: bool = field(default=False, metadata=ONCE)

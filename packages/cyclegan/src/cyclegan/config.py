@@ -29,7 +29,7 @@ class GeneratorConfig:
     blocks: int = 9
     """Residual blocks of resnet and guided."""
     levels: int = 8
-    """Halvings of unet: 7 suits 128 px, and 8 suits 256 px."""
+    """Downsampling layers of unet: 7 suits 128 px, and 8 suits 256 px."""
     norm: Norm = "instance"
     """Normalisation layers."""
     dropout: bool = False
@@ -37,11 +37,11 @@ class GeneratorConfig:
     padding: Literal["reflect", "zeros"] = "reflect"
     """Padding of resnet. The Ascend port's is zeros."""
     upsampling: Literal["transposed", "resize"] = "transposed"
-    """How resnet and unet enlarge. resize, followed by a convolution, avoids checkerboard patterns."""
+    """How resnet and unet upsample. resize, followed by a convolution, avoids checkerboard patterns."""
 
     @property
     def stride(self) -> int:
-        """Input pixels to each of the coarsest map's. The sides of an input should be multiples of it."""
+        """The stride of the coarsest feature map. The sides of an input should be multiples of it."""
         return {"resnet": 4, "unet": 1 << self.levels, "guided": 8}[self.arch]
 
 
@@ -50,11 +50,11 @@ class DiscriminatorConfig:
     """The two discriminators."""
 
     arch: Literal["patch", "pixel"] = "patch"
-    """patch judges overlapping patches, and pixel each pixel alone."""
+    """patch (PatchGAN) scores overlapping patches, and pixel each pixel alone."""
     width: int = 64
     """Channels of the first layer."""
     layers: int = 3
-    """Halvings of patch. With 3, a patch is 70 px square."""
+    """Downsampling layers of patch. With 3, a patch is 70 px square."""
     norm: Norm = "instance"
     """Normalisation layers."""
 
@@ -70,15 +70,15 @@ class LossConfig:
     gan: GanMode = "lsgan"
     """The adversarial loss."""
     cycle_a: float = 10.0
-    """Weight of the L1 error of A to B to A."""
+    """Weight of the cycle-consistency loss, the L1 error of A to B to A."""
     cycle_b: float = 10.0
-    """Weight of the L1 error of B to A to B."""
+    """Weight of the cycle-consistency loss, the L1 error of B to A to B."""
     identity: float = 0.5
-    """Weight, relative to the cycle's, of a generator's change to a picture that is in its target domain."""
+    """Weight of the identity loss, relative to the cycle's: a generator's change to a picture of its target domain."""
     change: float = 0.0
     """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
     gradient_penalty: float = 10.0
-    """Weight of the penalty under wgangp."""
+    """Weight of the gradient penalty under wgangp."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class ScheduleConfig:
     policy: Literal["linear", "step", "cosine", "plateau", "warmup"] = "linear"
     """warmup is the Ascend port's for several devices: 21 rising epochs, then linear."""
     constant_epochs: int = 100
-    """Epochs at the full rate. They are the whole length of cosine."""
+    """Epochs at the full learning rate. They are the whole length of cosine."""
     decay_epochs: int = 100
     """Further epochs, over which linear falls to 0."""
     step_epochs: int = 50
@@ -98,11 +98,11 @@ class ScheduleConfig:
     last_epoch: int | None = field(default=None, metadata=FREE | since(2, before=None))
     """End after this epoch, without stretching the schedule. A run never goes on at a learning rate of 0."""
     scale: float = 1.0
-    """A factor on the rate throughout."""
+    """A factor on the learning rate throughout."""
 
     @property
     def epochs(self) -> int:
-        # Cosine has reached 0 after the first part. The original goes on, and its rate climbs back.
+        # Cosine has reached 0 after the first part. The original goes on, and its learning rate climbs back.
         last = self.constant_epochs + (0 if self.policy == "cosine" else self.decay_epochs)
         if self.last_epoch is not None:
             last = self.last_epoch if self.policy in ("step", "plateau") else min(self.last_epoch, last)
@@ -118,7 +118,7 @@ class ScoreConfig:
     weights: Path | None = field(default=None, metadata=FREE)
     """A local file with that model's weights."""
     size: int = 256
-    """Pictures are brought to this many pixels square before their features are taken."""
+    """Pictures are resized to this many pixels square before their features are extracted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,9 +143,9 @@ class Config(PictureSettings, TrainConfig):
     crop_size: int = 256
     """The side of the random crop."""
     flip: bool = True
-    """Mirror half of the training pictures."""
+    """Flip half of the training pictures horizontally."""
     shuffle: bool = True
-    """Without it, pictures come in order of their names, each A with the B in the same place."""
+    """Without it, pictures come in order of their names, each A with the B at the same index."""
 
     lr: float = 2e-4
     """Learning rate of Adam."""
@@ -154,11 +154,11 @@ class Config(PictureSettings, TrainConfig):
     beta1: float = 0.5
     """Momentum of Adam."""
     pool_size: int = 50
-    """Past fakes that each process keeps for a discriminator; 0 shows it only the newest."""
+    """The image pool: past fakes that each process keeps for a discriminator; 0 shows it only the newest."""
     init_type: Initialization = "normal"
-    """How convolution weights are drawn."""
+    """How convolution weights are initialised."""
     init_gain: float = 0.02
-    """Their scale. kaiming has its own."""
+    """The gain of that initialisation. kaiming has its own."""
 
     generator: GeneratorConfig = field(default_factory=GeneratorConfig)
     discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)

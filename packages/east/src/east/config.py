@@ -34,9 +34,9 @@ class NetworkConfig:
     width: float = 1.0
     """A factor on the channels of the vgg network."""
     freeze_stem: bool = False
-    """Leave the first two convolutions as they are."""
+    """Freeze the first two convolutions."""
     freeze_bn: bool = False
-    """Leave BatchNorm's statistics as they are, as suits fine-tuning on very small batches."""
+    """Freeze BatchNorm's statistics, as suits fine-tuning on very small batches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class ResizeConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """Random changes to training pictures, after resizing. The defaults change nothing."""
+    """Augmentation of training pictures, after resizing. The defaults change nothing."""
 
     crop: int | None = None
     """Train on squares of this side, rather than on whole pictures."""
@@ -64,11 +64,11 @@ class AugmentConfig:
     zoom: float = 1.0
     """Enlarge or reduce by up to this factor."""
     stretch: float = 1.0
-    """Change the ratio of width to height by up to this factor."""
+    """Change the aspect ratio by up to this factor."""
     rotation: float = 0.0
-    """Turn by up to this many degrees either way."""
+    """Rotate by up to this many degrees either way."""
     rotated: float = 0.3
-    """Share of the samples that are turned."""
+    """Share of the samples that are rotated."""
     colour: float = 0.0
     """Share of the samples whose channels are shuffled and perhaps inverted, with new contrast and brightness."""
 
@@ -84,7 +84,7 @@ class LabelConfig:
     favour_small: bool = False
     """Weigh the cells of small quads more, give ends to near-square ones, and mask those too thin for a core."""
     as_original: bool = False
-    """Keep two slips of the original: margins measured one edge on, and stale ends where quads overlap."""
+    """Reproduce two labelling bugs of the original: margins from the wrong edge, and stale ends in overlaps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +116,7 @@ class DecodeConfig:
     recover: bool = True
     """Give a quad to regions whose head or tail was not found."""
     split: bool = True
-    """Divide regions that hold several heads and tails."""
+    """Split regions that hold several heads and tails."""
 
     def validate(self, prefix: str = "") -> None:
         for name in ("pixel_threshold", "side_threshold", "min_confidence"):
@@ -141,13 +141,13 @@ class Config(PictureSettings, TrainConfig):
     optimizer: Literal["adam", "adamw"] = "adam"
     """adam adds the weight decay to the gradient; adamw applies it to the weights."""
     lr: float = 5e-4
-    """The highest learning rate."""
+    """The peak learning rate."""
     weight_decay: float = 5e-4
     """Applies to all weights."""
     schedule: Literal["cosine_by_epoch", "cosine"] = "cosine_by_epoch"
-    """The rate falls to 0 over each stage: once an epoch, or at every step."""
+    """The learning rate falls to 0 over each stage: once an epoch, or at every step."""
     warmup: float = 0.0
-    """Share of each stage over which the rate rises from 0."""
+    """Share of each stage over which the learning rate rises from 0."""
     tune_thresholds: bool = True
     """Choose the thresholds of --decode anew at each validation, for the best F there."""
 
@@ -250,14 +250,14 @@ PRESETS: dict[str, Config] = {
 
 @dataclass(frozen=True, kw_only=True)
 class DetectArgs:
-    """Departures from what is stored with the model."""
+    """Overrides of what is stored with the model."""
 
     size: int | None = None
     """The size in the model's resize rule."""
     scale: float | None = None
     """Resize pictures by this factor, in place of the model's rule."""
     tile: int = TILE
-    """Pictures that, once resized, have more pixels than a square of this side are taken in tiles."""
+    """Pictures that, once resized, have more pixels than a square of this side are processed in tiles."""
     pixel_threshold: float | None = None
     """A cell is text from this score. Default: as tuned in training."""
     side_threshold: float | None = None

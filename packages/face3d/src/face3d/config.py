@@ -25,13 +25,13 @@ class NetworkConfig:
     levels: Literal[1, 2, 3, 4] = 4
     """How many of the encoder's four stages are used."""
     shrink: int = 1
-    """Average the crop over squares of this side first. 2 quarters the encoder's work."""
+    """Downsample the crop by this factor first. 2 quarters the encoder's work."""
     normalize: bool = False
-    """Scale colours as in the encoder's pretraining. The original does not."""
+    """Normalise colours as in the encoder's pretraining. The original does not."""
     head: Literal["pooled", "random", "spatial"] = "pooled"
     """pooled starts at the mean face, and random does not. spatial keeps where features lie, and learns sooner."""
     freeze_bn: bool = False
-    """Keep BatchNorm's statistics as they are, for batches too small to estimate them."""
+    """Freeze BatchNorm's statistics, for batches too small to estimate them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +45,9 @@ class CameraConfig:
     distance: float = 10.0
     """From the camera to the face model's origin."""
     near: float = 5.0
-    """Nothing nearer is drawn."""
+    """The near clipping plane."""
     far: float = 15.0
-    """Nothing further is drawn."""
+    """The far clipping plane."""
 
     @property
     def face_scale(self) -> float:
@@ -86,7 +86,7 @@ class LossConfig:
     gamma: float = 10.0
     """How far the light is from white."""
     reflc: float = 5.0
-    """How far the skin's albedo is from even."""
+    """How far the skin's albedo is from uniform."""
     lm_emphasis: float = 20.0
     """How much more the ridge of the nose and the inner lips count than other landmarks."""
     inner_face: bool = True
@@ -97,22 +97,22 @@ class LossConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """Random changes to the aligned crop."""
+    """Augmentation of the aligned crop."""
 
     shift: int = 10
-    """The most pixels by which it moves along each axis."""
+    """The largest shift along each axis, in pixels."""
     scale: float = 0.1
     """The largest relative change in size."""
     rotation: float = 10.0
-    """The largest turn, in degrees."""
+    """The largest rotation, in degrees."""
     flip: bool = True
-    """Mirror half of the crops."""
+    """Flip half of the crops horizontally."""
     exposure: float = 0.0
     """The largest relative change in brightness and in contrast. The tint changes by a quarter of it."""
     margin: int = 0
-    """Pixels of the photo around the crop that a change can bring into view, instead of black."""
+    """Pixels of the photo around the crop that augmentation can bring into view, instead of black."""
     resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
-    """The filter. bilinear takes half the time. nearest is the fastest, and suits a network that shrinks its input."""
+    """The resampling filter. bilinear takes half the time. nearest is the fastest, and suits a network that shrinks its input."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +149,7 @@ class Config(PictureSettings, TrainConfig):
     data_root: Path | None = field(default=None, metadata=FREE)
     """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
     y_axis: YAxis = "auto"
-    """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
+    """Which way the labels' y counts. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
     shuffle: bool = True
     """Without it, photos come in order of their names."""
     lr: float = 1e-4
@@ -216,7 +216,7 @@ class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
     data_root: Path | None = None
     """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
     y_axis: YAxis = "auto"
-    """Which way the labels' y counts. auto is up in files, as in the original, and down in tables."""
+    """Which way the labels' y counts. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
 
 
 @dataclass(frozen=True, kw_only=True)

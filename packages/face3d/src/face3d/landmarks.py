@@ -81,10 +81,10 @@ def flaw(points: Points, photo_size: tuple[int, int]) -> str | None:
         return (
             "the points are not in the order of eyes, nose and mouth: two eye centres, the nose tip, two mouth corners"
         )
-    # A face may be turned any way, but never mirrored. In profile its eyes coincide, and the sign says nothing.
+    # A face may be rotated any way, but never mirrored. In profile its eyes coincide, and the sign says nothing.
     if across[0] * down[1] - across[1] * down[0] < -0.15 * down @ down:
         if abs(down[0]) > abs(down[1]):
-            return "x and y are swapped, or the photo is turned by its EXIF tag and the points are not"
+            return "x and y are swapped, or the photo is rotated by its EXIF tag and the points are not"
         return UPSIDE_DOWN if down[1] < 0 else "the points are in mirrored order: the left ones come first"
     return None
 

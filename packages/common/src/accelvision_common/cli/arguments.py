@@ -20,7 +20,7 @@ class EvaluateArgs(_WritingArgs):
     data: str
     """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
     columns: tuple[str, ...] = ()
-    """Where a table's columns have other names than ours: pairs such as image=photo."""
+    """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     max_samples: int | None = None
     """Score only so many samples."""
     output: Path | None = None
@@ -30,7 +30,7 @@ class EvaluateArgs(_WritingArgs):
     device: Device = "auto"
     """auto follows Accelerate's config."""
     fast: bool = True
-    """Take faster ways to the same numbers, to rounding."""
+    """Use fast paths, which give the same numbers to rounding."""
 
     def validate(self) -> None:
         """Refuse, before the data is read, what cannot work."""
@@ -41,9 +41,9 @@ class PredictArgs(_WritingArgs):
     model: str
     """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     input: Path
-    """A file, a folder that is searched at every depth, or a table."""
+    """A file, a folder that is searched at every depth, or a Parquet or Hugging Face dataset."""
     columns: tuple[str, ...] = ()
-    """Where a table's columns have other names than ours: pairs such as image=photo."""
+    """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
     max_samples: int | None = None
@@ -51,7 +51,7 @@ class PredictArgs(_WritingArgs):
     device: Device = "auto"
     """auto takes an accelerator if there is one."""
     fast: bool = True
-    """Take faster ways to the same numbers, to rounding."""
+    """Use fast paths, which give the same numbers to rounding."""
 
     def validate(self) -> None:
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")

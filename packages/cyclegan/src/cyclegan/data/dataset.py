@@ -120,7 +120,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
 
     def table(self, splits: Mapping[str, list[Picture]]) -> Iterator[Row]:
         layouts = {one.domain == "AB" for records in splits.values() for one in records}
-        require(len(layouts) == 1, "One table cannot hold both layouts: pass --layout.")
+        require(len(layouts) == 1, "One Parquet file cannot hold both layouts: pass --layout.")
         return super().table(splits)
 
     def draw(self, batch: Batch) -> Image.Image:

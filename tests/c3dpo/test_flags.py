@@ -11,7 +11,7 @@ from accelvision_common.task import Progress
 from c3dpo.__main__ import main
 from c3dpo.config import PRESETS
 from c3dpo.original.flags import TRAIN_FLAGS
-from c3dpo.schedules import rate_factor
+from c3dpo.schedules import lr_factor
 from tests.support import refused
 
 
@@ -101,7 +101,7 @@ def test_settings_that_cannot_work(line, message, capsys):
 
 def test_the_rate_drops_at_the_start_of_each_milestone():
     steps = (0, 73_199, 73_200, 97_599, 97_600)
-    factors = [rate_factor(PRESETS["paper"].schedule, Progress(step, 109_800)) for step in steps]
+    factors = [lr_factor(PRESETS["paper"].schedule, Progress(step, 109_800)) for step in steps]
     assert factors == pytest.approx([1, 1, 0.1, 0.1, 0.01])
 
 

@@ -14,7 +14,7 @@ from c3dpo.model.geometry import (
     masked_mean,
     radius,
     random_rotations,
-    random_turns,
+    random_z_rotations,
     unproject,
 )
 from c3dpo.model.lifter import Lifter
@@ -79,7 +79,7 @@ def test_the_random_rotations_have_the_originals_distributions():
     torch.manual_seed(0)
     like = torch.zeros(1)
     torch.testing.assert_close(random_rotations(20_000, np.pi, like).mean(0), torch.eye(3) / 3, atol=0.02, rtol=0)
-    angles = Rotation.from_matrix(random_turns(20_000, 0.4, like).numpy()).as_rotvec()
+    angles = Rotation.from_matrix(random_z_rotations(20_000, 0.4, like).numpy()).as_rotvec()
     assert not angles[:, :2].any()
     assert np.quantile(angles[:, 2], [0, 0.25, 1]) == pytest.approx([-0.4, -0.2, 0.4], abs=0.01)
 

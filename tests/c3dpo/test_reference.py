@@ -60,10 +60,10 @@ def task_of(folder):
     return task
 
 
-def total_translation(found, turn=None):
+def total_translation(found, in_plane=None):
     """The original's T: all of the shape's place that is not its rotation and scale."""
     factors = found.factors
-    rotation = factors.rotation if turn is None else turn.mT @ factors.rotation
+    rotation = factors.rotation if in_plane is None else in_plane.mT @ factors.rotation
     shift = found.posed - rotation @ (found.shape * (1 if factors.scale is None else factors.scale))
     return rotation, shift.mean(-1)
 
@@ -122,7 +122,7 @@ def test_a_training_step(case, dtype, experiments, monkeypatch):
     sum(named.values()).backward()
 
     found, expected = seen["found"], under(f"{case}.train.", REFERENCE)
-    rotation, translation = total_translation(found, rotations.turn)
+    rotation, translation = total_translation(found, rotations.in_plane)
     gradients = {f"grad.{original_name(name)}": parameter.grad for name, parameter in task.named_parameters()}
     outputs = {
         "l_reprojection": named["reprojection"],

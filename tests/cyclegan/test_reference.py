@@ -22,7 +22,7 @@ from cyclegan.model.spec import NETWORKS, ModelSpec
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
 from cyclegan.pixels import in_channels, to_signed
-from cyclegan.schedules import rate_factor
+from cyclegan.schedules import lr_factor
 from cyclegan.task import CycleGAN
 from tests.reference import cases, fill, layout, noise, state_dict
 from tests.support import rows
@@ -187,7 +187,7 @@ def test_gan_losses(mode):
 def rates(lr, schedule):
     """At the last of seven steps in each epoch."""
     steps = 7 * schedule.epochs
-    factors = [rate_factor(schedule, Progress(step, steps)) for step in range(6, steps, 7)]
+    factors = [lr_factor(schedule, Progress(step, steps)) for step in range(6, steps, 7)]
     return lr * torch.tensor(factors, dtype=torch.float64)
 
 

@@ -14,7 +14,7 @@ from cyclegan.config import ScheduleConfig
 from cyclegan.losses import gradient_penalty
 from cyclegan.model.layers import initialize
 from cyclegan.model.pool import ImagePool
-from cyclegan.schedules import rate_factor
+from cyclegan.schedules import lr_factor
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.cyclegan.support import TINY, train
@@ -84,7 +84,7 @@ def test_plateau_follows_torchs_rule_on_the_validation_score():
     reference = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.2, threshold=0.01, patience=5)
     for count, score in enumerate(scores, start=1):
         reference.step(score)
-        factor = rate_factor(ScheduleConfig(policy="plateau"), Progress(0, 1, scores[:count]))
+        factor = lr_factor(ScheduleConfig(policy="plateau"), Progress(0, 1, scores[:count]))
         assert factor == pytest.approx(optimizer.param_groups[0]["lr"])
     assert factor == pytest.approx(0.2**3)
 

@@ -22,7 +22,7 @@ from east.metrics import DetectionScorer, threshold_grid
 from east.model.network import Network
 from east.model.spec import ModelSpec, StoredModel
 from east.predict import TextDetector
-from east.schedules import rate_factor
+from east.schedules import lr_factor
 from east.task import East
 from tests.east.support import NARROW, QUIET, TINY, box, cli, perfect_output, train, write_pages
 from tests.support import assert_same_run, last_checkpoint, last_weights, launch, refused, results, rows
@@ -62,7 +62,7 @@ def test_papers_schedule_is_torchs_cosine_stepped_once_an_epoch():
     optimizer = torch.optim.SGD([nn.Parameter(torch.zeros(1))], lr=1.0)
     reference = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 60)
     for epoch in range(60):
-        factors = [rate_factor(PRESETS["paper"], Progress(3 * epoch + step, 180)) for step in range(3)]
+        factors = [lr_factor(PRESETS["paper"], Progress(3 * epoch + step, 180)) for step in range(3)]
         assert factors == pytest.approx(3 * reference.get_last_lr())
         optimizer.step()
         reference.step()

@@ -11,7 +11,7 @@ from accelvision_common.task import Progress
 from face3d.__main__ import main
 from face3d.config import PRESETS, AugmentConfig, CameraConfig, PredictArgs, ScheduleConfig
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
-from face3d.schedules import rate_factor
+from face3d.schedules import lr_factor
 from tests.face3d.support import TINY, cli, tiny_model, train, write_basel
 from tests.reference import layout, state_dict
 from tests.support import last_weights, launch, refused, results, rows
@@ -117,13 +117,13 @@ def test_the_originals_flags():
     [("step", [1, 1, 0.2, 0.2]), ("cosine", [1, 0.5782, 0.5, 0.00616]), ("linear", [1, 0.55, 0.5, 0.05])],
 )
 def test_schedules(policy, expected):
-    factors = [rate_factor(ScheduleConfig(policy=policy), Progress(step, 200)) for step in (9, 99, 100, 199)]
+    factors = [lr_factor(ScheduleConfig(policy=policy), Progress(step, 200)) for step in (9, 99, 100, 199)]
     assert factors == pytest.approx(expected, rel=1e-3)
 
 
 def test_plateau_watches_the_validation_score():
     schedule = ScheduleConfig(policy="plateau")
-    assert [rate_factor(schedule, Progress(0, 1, [5.0] * count)) for count in (6, 7)] == [1, 0.2]
+    assert [lr_factor(schedule, Progress(0, 1, [5.0] * count)) for count in (6, 7)] == [1, 0.2]
 
 
 @pytest.mark.slow

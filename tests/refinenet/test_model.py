@@ -22,7 +22,7 @@ from refinenet.model.encoders import build_encoder, parameters_above
 from refinenet.model.network import RefineNet
 from refinenet.model.spec import ModelSpec
 from refinenet.predict import Segmenter
-from refinenet.schedules import rate_factor
+from refinenet.schedules import lr_factor
 from refinenet.segmentation import decide
 
 
@@ -149,7 +149,7 @@ def test_scores_leave_out_the_ignored_class_and_neither_wrap_nor_overflow():
 
 def test_warm_up_then_linear_decay_runs_through_the_stages():
     config = OptimizerConfig(schedule="linear", warmup=0.25)
-    factors = [rate_factor(config, (1, 1), stage, Progress(step, 4)) for stage in range(2) for step in range(4)]
+    factors = [lr_factor(config, (1, 1), stage, Progress(step, 4)) for stage in range(2) for step in range(4)]
     assert factors == pytest.approx([0.5, 7 / 8, 6 / 8, 5 / 8, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
 
 

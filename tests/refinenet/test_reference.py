@@ -20,7 +20,7 @@ from refinenet.losses import SegmentationLoss
 from refinenet.metrics import confusion_matrix, scores
 from refinenet.model.spec import ModelSpec
 from refinenet.original.checkpoints import read_any, write_original
-from refinenet.schedules import rate_factor
+from refinenet.schedules import lr_factor
 from refinenet.segmentation import decide
 from refinenet.task import Segmentation
 from tests.reference import cases, noise, state_dict
@@ -153,7 +153,7 @@ def test_schedules(schedule):
     epochs = CASES["lr.epochs_per_stage"].tolist()
     config = OptimizerConfig(schedule=schedule, gamma=CASES["lr.gamma"].item())
     factors = [
-        rate_factor(config, epochs, stage, Progress(step, 7 * length))
+        lr_factor(config, epochs, stage, Progress(step, 7 * length))
         for stage, length in enumerate(epochs)
         for step in range(6, 7 * length, 7)  # the last of seven steps in each epoch
     ]

@@ -12,7 +12,7 @@ from c3dpo.config import Bones
 from c3dpo.data.keypoints import Floats, Mask
 
 _CELL, _OVERSAMPLING = 160, 2  # pixels
-_DOTS_A_BONE = 24
+_DOTS_PER_BONE = 24
 _VIEWPOINTS = {
     "as the camera sees it (hollow points were hidden)": np.eye(3),
     "rotated by 45 degrees": Rotation.from_euler("y", 45, degrees=True).as_matrix(),
@@ -25,8 +25,8 @@ def draw_shapes(shapes: Floats, shown: Mask, bones: Bones) -> Image.Image:
     """A column for each of the shapes (S, N, 3), and a row for each viewpoint."""
     fitted = [_in_unit_ball(shape) for shape in shapes]
     rows = {
-        title: [_cell(shape @ turn.T, mask, bones) for shape, mask in zip(fitted, shown, strict=True)]
-        for title, turn in _VIEWPOINTS.items()
+        title: [_cell(shape @ rotation.T, mask, bones) for shape, mask in zip(fitted, shown, strict=True)]
+        for title, rotation in _VIEWPOINTS.items()
     }
     return contact_sheet(rows, _CELL)
 
@@ -43,8 +43,8 @@ def point_cloud(shape: Floats, bones: Bones) -> Floats:
     shape, colours = _in_unit_ball(shape), _colours(shape)
     dots = [np.concatenate([shape, colours], 1)]
     for a, b in bones:
-        along = np.linspace(shape[a], shape[b], _DOTS_A_BONE)
-        dots.append(np.concatenate([along, np.tile(colours[b], (_DOTS_A_BONE, 1))], 1))
+        along = np.linspace(shape[a], shape[b], _DOTS_PER_BONE)
+        dots.append(np.concatenate([along, np.tile(colours[b], (_DOTS_PER_BONE, 1))], 1))
     cloud = np.concatenate(dots)[:, [0, 2, 1, 3, 4, 5]] * (1, 1, -1, 1, 1, 1)
     return np.asarray(cloud[_present(cloud)], np.float32)
 
@@ -54,14 +54,14 @@ def _cell(shape: NDArray[np.floating], shown: Mask, bones: Bones) -> Image.Image
     side = _CELL * _OVERSAMPLING
     image = Image.new("RGB", (side, side), (248, 248, 248))
     pen, present = ImageDraw.Draw(image), _present(shape)
-    places = [tuple(place) for place in (side / 2 + 0.46 * side * shape[:, :2]).tolist()]
+    positions = [tuple(position) for position in (side / 2 + 0.46 * side * shape[:, :2]).tolist()]
     colours = [tuple(colour) for colour in _colours(shape).tolist()]
     whole = [(a, b) for a, b in bones if present[a] and present[b]]
     for a, b in sorted(whole, key=lambda bone: -shape[bone[0], 2] - shape[bone[1], 2]):  # the farthest first
-        pen.line([places[a], places[b]], colours[b], width=2 * _OVERSAMPLING)
+        pen.line([positions[a], positions[b]], colours[b], width=2 * _OVERSAMPLING)
     for slot in np.flatnonzero(present):
         fill = colours[slot] if shown[slot] else "white"
-        pen.circle(places[slot], 3 * _OVERSAMPLING, fill, colours[slot], _OVERSAMPLING)
+        pen.circle(positions[slot], 3 * _OVERSAMPLING, fill, colours[slot], _OVERSAMPLING)
     return image
 
 

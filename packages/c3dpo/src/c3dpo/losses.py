@@ -9,7 +9,7 @@ from c3dpo.config import LossConfig
 from c3dpo.model.geometry import masked_mean
 
 _FLOOR = 1e-4  # the original's, under the root
-_LEAST_LENGTH = 1e-3
+_MIN_LENGTH = 1e-3
 
 
 def pseudo_huber(squared: Tensor, scale: float) -> Tensor:
@@ -36,19 +36,19 @@ def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
     `incidence` (N, bones) holds 1 and -1 at each bone's ends.
     """
     with float32(shapes.device):
-        squares = (shapes @ incidence).square().sum(1, keepdim=True) + _LEAST_LENGTH**2  # (B, 1, bones)
+        squares = (shapes @ incidence).square().sum(1, keepdim=True) + _MIN_LENGTH**2  # (B, 1, bones)
         present = class_mask.to(incidence.dtype) @ incidence.abs() > 1.5
-    sizes = masked_mean(squares, present).clamp(min=_LEAST_LENGTH**2)
+    sizes = masked_mean(squares, present).clamp(min=_MIN_LENGTH**2)
     proportions = torch.where(present[:, None], squares / sizes, 0).sum(0) / present.sum(0).clamp(min=1)
     wanted = sizes * proportions
-    to_lengths = 0.5 / (wanted.detach() + _LEAST_LENGTH**2).sqrt()
+    to_lengths = 0.5 / (wanted.detach() + _MIN_LENGTH**2).sqrt()
     return masked_mean((squares - wanted).abs() * to_lengths, present).mean()
 
 
 def compactness(shapes: Tensor, class_mask: Tensor) -> Tensor:
     """The root mean square distance of the points from their centroid. The view fixes all of it but the depth."""
     squared = (shapes - masked_mean(shapes, class_mask)).square().sum(1, keepdim=True)
-    return (masked_mean(squared, class_mask) + _LEAST_LENGTH**2).sqrt().mean()
+    return (masked_mean(squared, class_mask) + _MIN_LENGTH**2).sqrt().mean()
 
 
 def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:

@@ -37,7 +37,7 @@ class ShapeScorer:
             return measures
         found, truth, defined = self._lifter.complete(whole, points, visible), batch["truth"], batch["defined"]
         if intrinsics is not None:
-            found = _at_size_of(truth, unproject(found, intrinsics), defined)
+            found = _scaled_like(truth, unproject(found, intrinsics), defined)
         errors = pose_errors(found, truth, defined, batch["on_root"])
         measures |= {name: values * batch["unit"] for name, values in errors.items()}
         return measures | {"group": batch["group"], "labelled": defined.any(1)}
@@ -86,7 +86,7 @@ def mean_of_groups(values: Tensor, groups: Tensor) -> float:
     return float((groups.bincount(values.double()) / sizes)[sizes > 0].mean())
 
 
-def _at_size_of(truth: Tensor, found: Tensor, defined: Tensor) -> Tensor:
+def _scaled_like(truth: Tensor, found: Tensor, defined: Tensor) -> Tensor:
     """A perspective view shows neither size nor distance. Both are taken from the truth's x and y."""
     scale = radius(truth[:, :2], defined) / radius(found[:, :2], defined)
     return (found - masked_mean(found, defined)) * scale + masked_mean(truth, defined)

@@ -20,12 +20,12 @@ from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.frame import Frame
-from c3dpo.model.geometry import random_rotations, random_turns, transform
+from c3dpo.model.geometry import random_rotations, random_z_rotations, transform
 from c3dpo.model.rigid_shape import rigid_shape
 from c3dpo.model.spec import ModelSpec
 from c3dpo.original.checkpoints import read_any
 from c3dpo.predict import PoseLifter
-from c3dpo.schedules import rate_factor
+from c3dpo.schedules import lr_factor
 
 _CLOUDS = 4
 _FACTORIZED = 10_000  # views
@@ -34,8 +34,8 @@ _FACTORIZED = 10_000  # views
 class Rotations(NamedTuple):
     """The random part of a step. Each is (B, 3, 3), but `canonical` has that many for each of its samples."""
 
-    turn: Tensor | None
-    twin_turn: Tensor | None
+    in_plane: Tensor | None
+    twin_in_plane: Tensor | None
     canonical: Tensor | None
 
 
@@ -86,7 +86,7 @@ class C3DPO(Task):
             parameters,
             config.kind,
             config.lr,
-            partial(rate_factor, schedule),
+            partial(lr_factor, schedule),
             weight_decay=config.weight_decay,
             momentum=config.momentum,
             betas=config.betas,
@@ -107,8 +107,8 @@ class C3DPO(Task):
         augment, canonical, like = self.config.augment, self.config.canonical, batch["points"]
         count, deforms = len(like), not self._rigid
         rotations = Rotations(
-            random_turns(count, augment.turn_angle, like) if self.training and augment.turn else None,
-            random_turns(count, augment.equivariance_angle, like)
+            random_z_rotations(count, augment.turn_angle, like) if self.training and augment.turn else None,
+            random_z_rotations(count, augment.equivariance_angle, like)
             if self.training and augment.equivariance and deforms
             else None,
             random_rotations(canonical.samples * count, canonical.angle, like) if canonical.use and deforms else None,
@@ -118,7 +118,9 @@ class C3DPO(Task):
     def losses(self, batch: Batch, rotations: Rotations) -> Losses:
         weights, points, visible = self.config.loss, batch["points"], batch["visible"]
         observed, shown = batch.get("observed", points), batch.get("shown", visible)
-        found = self.lifter.reconstruct(observed, shown, batch.get("intrinsics"), rotations.turn, rotations.twin_turn)
+        found = self.lifter.reconstruct(
+            observed, shown, batch.get("intrinsics"), rotations.in_plane, rotations.twin_in_plane
+        )
         target = found.frame.normalize(points, visible)
         fit = losses.reprojection(found.projected, target, visible, weights)
         named = {"reprojection": _weighted(fit, weights.reprojection)}

@@ -59,7 +59,7 @@ class DiscriminatorConfig:
     """Normalisation layers."""
 
     @property
-    def least_side(self) -> int:
+    def min_side(self) -> int:
         return 3 << self.layers if self.arch == "patch" else 2
 
 
@@ -197,8 +197,8 @@ class Config(PictureSettings, TrainConfig):
             f"This generator needs a --crop-size that is a multiple of {self.generator.stride}, not {self.crop_size}.",
         )
         require(
-            not self.crops or self.crop_size >= self.discriminator.least_side,
-            f"This discriminator needs a --crop-size of at least {self.discriminator.least_side}. "
+            not self.crops or self.crop_size >= self.discriminator.min_side,
+            f"This discriminator needs a --crop-size of at least {self.discriminator.min_side}. "
             "Raise that, or lower --discriminator.layers.",
         )
 

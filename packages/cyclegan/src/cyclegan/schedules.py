@@ -7,7 +7,7 @@ from cyclegan.config import ScheduleConfig
 _WARMUP_EPOCHS = 21
 
 
-def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
+def lr_factor(schedule: ScheduleConfig, progress: Progress) -> float:
     epoch = schedule.first_epoch + progress.epoch(schedule.epochs)  # counted from 1
     return schedule.scale * _shape(schedule, epoch, progress)
 

@@ -27,7 +27,7 @@ from cyclegan.model.spec import NETWORKS, ModelSpec
 from cyclegan.original.checkpoints import read_any
 from cyclegan.pixels import to_bytes, to_signed
 from cyclegan.predict import Translator
-from cyclegan.schedules import rate_factor
+from cyclegan.schedules import lr_factor
 
 _NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 
@@ -51,7 +51,7 @@ class CycleGAN(Task):
 
         def adam(lr: float, *networks: nn.Module) -> Optimizer:
             parameters = [parameter for network in networks for parameter in trainable(network)]
-            schedule = partial(rate_factor, config.schedule)
+            schedule = partial(lr_factor, config.schedule)
             return build_optimizer(parameters, "adam", lr, schedule, betas=(config.beta1, 0.999))
 
         discriminator_lr = config.lr if config.discriminator_lr is None else config.discriminator_lr
@@ -98,8 +98,8 @@ class CycleGAN(Task):
         self, name: str, discriminator: nn.Module, real: Tensor, fake: Tensor, pool: ImagePool
     ) -> dict[str, Tensor]:
         mode, penalty = self.config.loss.gan, self.config.loss.gradient_penalty
-        held_still = {key: parameter.detach() for key, parameter in discriminator.named_parameters()}
-        generator_loss = gan_loss(mode, functional_call(discriminator, held_still, (fake,)), real=True)
+        frozen_discriminator = {key: parameter.detach() for key, parameter in discriminator.named_parameters()}
+        generator_loss = gan_loss(mode, functional_call(discriminator, frozen_discriminator, (fake,)), real=True)
 
         shown = pool.exchange(fake.detach()) if self.training else fake.detach()
         on_real, on_fake = _each(discriminator, [real, shown], merge=self.config.discriminator.norm != "batch")

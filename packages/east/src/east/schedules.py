@@ -5,7 +5,7 @@ from accelvision_common.task import Progress
 from east.config import Config
 
 
-def rate_factor(config: Config, progress: Progress) -> float:
+def lr_factor(config: Config, progress: Progress) -> float:
     epochs = config.stage_epochs
     fraction = progress.epoch(epochs) / epochs if config.schedule == "cosine_by_epoch" else progress.fraction
     return step_warmup(progress, config.warmup) * cosine(fraction)

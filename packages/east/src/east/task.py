@@ -29,10 +29,10 @@ from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
 from east.predict import TextDetector
 from east.resize import ResizeRule
-from east.schedules import rate_factor
+from east.schedules import lr_factor
 
 _BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest picture size that each is for
-_LEAST_BATCH_SIZE = 4
+_MIN_BATCH_SIZE = 4
 _TO_SHEET = ResizeRule(mode="fit", size=384, resampling="bilinear")
 
 
@@ -53,7 +53,7 @@ class East(Task):
             [parameter for parameter in self.network.parameters() if parameter not in frozen],
             config.optimizer,
             config.lr,
-            partial(rate_factor, config),
+            partial(lr_factor, config),
             weight_decay=config.weight_decay,
         )
         return [
@@ -63,7 +63,7 @@ class East(Task):
                 val=stage.val,
                 optimizers={"network": optimizer},
                 epochs=config.stage_epochs,
-                batch_size=next((n for most, n in _BATCH_SIZES.items() if stage.rule.size <= most), _LEAST_BATCH_SIZE),
+                batch_size=next((n for most, n in _BATCH_SIZES.items() if stage.rule.size <= most), _MIN_BATCH_SIZE),
                 eval_modules=batch_norms(self.network) if config.network.freeze_bn else (),
             )
             for stage in self.data.stages

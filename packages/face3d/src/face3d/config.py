@@ -112,7 +112,7 @@ class AugmentConfig:
     margin: int = 0
     """Pixels of the photo around the crop that augmentation can bring into view, instead of black."""
     resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
-    """The resampling filter. bilinear takes half the time. nearest is the fastest, and suits a network that shrinks its input."""
+    """Interpolation. bilinear takes half the time. nearest is fastest, and suits a network that shrinks its input."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,7 +149,7 @@ class Config(PictureSettings, TrainConfig):
     data_root: Path | None = field(default=None, metadata=FREE)
     """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
     y_axis: YAxis = "auto"
-    """Which way the labels' y counts. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
+    """The labels' y axis. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
     shuffle: bool = True
     """Without it, photos come in order of their names."""
     lr: float = 1e-4
@@ -216,7 +216,7 @@ class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
     data_root: Path | None = None
     """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
     y_axis: YAxis = "auto"
-    """Which way the labels' y counts. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
+    """The labels' y axis. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,9 +19,9 @@ from face3d.data.points import PTS, read_points
 from face3d.landmarks import COUNT, FIVE, Points, flaw
 
 _LONGEST_SIDE = 1024  # a larger photo is searched at this size
-_LEAST_FACE = 32  # pixels
+_MIN_FACE = 32  # pixels
 _BORDER = 0.15  # of the shorter side, added because a cascade's window must fit around a face
-_LEAST_VOTES = 12  # windows that see a face. In studio photos, true faces had at least 24, and other things under 10
+_MIN_VOTES = 12  # windows that see a face. In studio photos, true faces had at least 24, and other things under 10
 _FIVE_IN_BOX = np.array([(0.33, 0.41), (0.67, 0.41), (0.5, 0.6), (0.36, 0.81), (0.64, 0.81)])
 _PER_THREAD = threading.local()
 _MISSING = (
@@ -64,7 +64,7 @@ def detect(photo: Image.Image) -> list[Points]:
 
 
 class Detector:
-    """One cascade for frontal faces and one for each profile vote together, which covers the turns between them."""
+    """One cascade for frontal faces and one for each profile vote together, which covers the poses between them."""
 
     def __init__(self) -> None:
         try:
@@ -79,7 +79,7 @@ class Detector:
     def __call__(self, photo: Image.Image) -> list[Points]:
         """A rough guess at the five points of each face, from the largest face down."""
         scale = min(_LONGEST_SIDE / max(photo.size), 1)
-        if min(photo.size) * scale < _LEAST_FACE:
+        if min(photo.size) * scale < _MIN_FACE:
             return []
         grey = ImageOps.scale(photo.convert("L"), scale)
         border = round(_BORDER * min(grey.size))
@@ -93,7 +93,7 @@ class Detector:
 
 def _search(cascade: Any, pixels: NDArray[np.uint8]) -> NDArray[np.float64]:
     """Rows of left, top, side and votes."""
-    boxes, votes = cascade.detectMultiScale2(pixels, scaleFactor=1.1, minNeighbors=1, minSize=(_LEAST_FACE,) * 2)
+    boxes, votes = cascade.detectMultiScale2(pixels, scaleFactor=1.1, minNeighbors=1, minSize=(_MIN_FACE,) * 2)
     return np.column_stack([np.reshape(boxes, (-1, 4))[:, :3], np.ravel(votes)]).astype(np.float64)
 
 
@@ -106,7 +106,7 @@ def _merged(found: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         ends = corners + sides[:, None]
         shared = (np.minimum(ends, ends[0]) - np.maximum(corners, corners[0])).clip(min=0).prod(axis=1)
         alike = shared > 0.35 * (sides**2 + sides[0] ** 2 - shared)
-        if votes[alike].sum() >= _LEAST_VOTES:
+        if votes[alike].sum() >= _MIN_VOTES:
             boxes.append(np.average(found[alike, :3], axis=0, weights=votes[alike]))
             alike |= shared > 0.5 * np.minimum(sides, sides[0]) ** 2
         found = found[~alike]

@@ -42,7 +42,7 @@ def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Im
     crops, labels = to_images(batch["image"]), batch["landmarks"].cpu().numpy()
     angle = torch.zeros_like(mesh.coefficients.angle)
     angle[:, 1] = _SIDE_VIEW
-    turned = scene.build(mesh.coefficients._replace(angle=angle, trans=torch.zeros_like(angle)))
+    side_view = scene.build(mesh.coefficients._replace(angle=angle, trans=torch.zeros_like(angle)))
 
     def in_clay(faces: Mesh) -> Render:
         return scene.render(faces._replace(colours=(0.15 + 0.7 * faces.normals[:, 2:].abs()).expand(-1, 3, -1)))
@@ -51,17 +51,17 @@ def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Im
         f"labels ({_GIVEN}) and prediction ({_PREDICTED})": list(
             map(_dotted, crops, labels, mesh.landmarks.cpu().numpy())
         ),
-        "render": list(map(_laid_over, crops, cut_outs(render))),
-        "shape": list(map(_laid_over, crops, cut_outs(in_clay(mesh)))),
-        "from the side": to_images(scene.render(turned._replace(colours=mesh.colours)).image),
-        "shape from the side": to_images(in_clay(turned).image),
+        "render": list(map(_composited, crops, cut_outs(render))),
+        "shape": list(map(_composited, crops, cut_outs(in_clay(mesh)))),
+        "from the side": to_images(scene.render(side_view._replace(colours=mesh.colours)).image),
+        "shape from the side": to_images(in_clay(side_view).image),
     }
     return contact_sheet(rows, cell=168)
 
 
 def comparison(face: Face, given: Points | None) -> Image.Image:
     """The original's picture: the crop, the render over it, and the same with given and predicted landmarks."""
-    covered, to_crop = _laid_over(face.crop, face.render), face.alignment.to_crop
+    covered, to_crop = _composited(face.crop, face.render), face.alignment.to_crop
     dotted = _dotted(covered, None if given is None else to_crop(given), to_crop(face.landmarks), radius=2)
     return Image.fromarray(np.concatenate([face.crop, covered, dotted], axis=1))
 
@@ -81,7 +81,7 @@ def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
     return picture
 
 
-def _laid_over(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
+def _composited(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
     return Image.composite(cut_out.convert("RGB"), crop, cut_out)
 
 

@@ -49,9 +49,9 @@ TYPICAL = np.array([_LEFT_HALF.get(k) or np.multiply(_LEFT_HALF[_TWIN_OF[k]], (-
 
 UPSIDE_DOWN = "y is the wrong way up"
 
-_MOST_MEAN_MISFIT, _MOST_MISFIT = 0.16, 0.5  # decimetres; an open mouth or a hidden jaw line stays well inside
+_MAX_MEAN_MISFIT, _MAX_MISFIT = 0.16, 0.5  # decimetres; an open mouth or a hidden jaw line stays well inside
 # As a share of the points' spread. Of 1,092 real faces the worst had 0.28, and in six other orders 99% had over 0.38.
-_MOST_FIVE_POINT_MISFIT = 0.33
+_MAX_FIVE_POINT_MISFIT = 0.33
 
 
 def five_points(points: Points) -> Points:
@@ -76,7 +76,7 @@ def flaw(points: Points, photo_size: tuple[int, int]) -> str | None:
         return "the points span under two pixels: they must be in pixels, not in shares of the photo"
     if len(points) == COUNT and (misplaced := _misplaced(points)) is not None:
         return f"the points are not in iBUG's order: point {misplaced}, counting from 0, is far from its place"
-    unlike_a_face = len(points) == len(FIVE) and _five_point_misfit(points) > _MOST_FIVE_POINT_MISFIT
+    unlike_a_face = len(points) == len(FIVE) and _five_point_misfit(points) > _MAX_FIVE_POINT_MISFIT
     if unlike_a_face or np.linalg.norm(down) < 0.2 * np.linalg.norm(across) or not down.any():
         return (
             "the points are not in the order of eyes, nose and mouth: two eye centres, the nose tip, two mouth corners"
@@ -119,7 +119,7 @@ def _misplaced(points: Points) -> int | None:
     view = np.linalg.lstsq(basis, points)[0]
     fitted, scale = basis @ view, np.linalg.norm(view[:3], axis=0).mean()
     misfit = np.linalg.norm(points - fitted, axis=1) / scale
-    if misfit.mean() > _MOST_MEAN_MISFIT or misfit.max() > _MOST_MISFIT:
+    if misfit.mean() > _MAX_MEAN_MISFIT or misfit.max() > _MAX_MISFIT:
         return int(misfit.argmax())
     # Small parts can run backwards, or change places with their neighbours, within those bounds.
     for first, last in ((17, 21), (22, 26), (27, 30), (36, 39), (42, 45), (48, 54), (19, 41), (24, 46), (51, 57)):

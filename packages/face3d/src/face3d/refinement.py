@@ -8,8 +8,8 @@ from face3d.landmarks import COUNT, FIVE
 from face3d.losses import fitting_losses, landmark_loss
 from face3d.rendering.scene import Scene
 
-# Adam's rate for id, exp, tex, angle, gamma and trans: each moves the picture by about as much.
-_RATES = (0.03, 0.01, 0.08, 0.002, 0.004, 0.002)
+# Adam's learning rate for id, exp, tex, angle, gamma and trans: each moves the picture by about as much.
+_LEARNING_RATES = (0.03, 0.01, 0.08, 0.002, 0.004, 0.002)
 _ANCHOR = 0.3  # how much the network's own landmarks count, beside given ones
 
 
@@ -29,20 +29,24 @@ def refine(
     the network's own landmarks hold it in place.
     """
     parts = [part.clone().requires_grad_() for part in output.split(scene.modes.widths, dim=1)]
-    optimizer = torch.optim.Adam([{"params": [part], "lr": rate} for part, rate in zip(parts, _RATES, strict=True)])
+    optimizer = torch.optim.Adam(
+        [{"params": [part], "lr": lr} for part, lr in zip(parts, _LEARNING_RATES, strict=True)]
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     anchors, pairs = scene.build(scene.split(output)).landmarks, torch.tensor(FIVE, device=output.device)
     for _ in range(steps):
         mesh = scene.build(scene.split(torch.cat(parts, dim=1)))
         color, priors = fitting_losses(weights, scene, mesh, scene.render(mesh), crop, attention)
         if points is not None and points.shape[1] == COUNT:
-            misfit = landmark_loss(mesh.landmarks, points, weights.lm_emphasis)
+            landmark_error = landmark_loss(mesh.landmarks, points, weights.lm_emphasis)
         else:
-            misfit = _ANCHOR * landmark_loss(mesh.landmarks, anchors, emphasis=1)
+            landmark_error = _ANCHOR * landmark_loss(mesh.landmarks, anchors, emphasis=1)
             if points is not None:
-                misfit = misfit + (mesh.landmarks[:, pairs].mean(dim=2) - points).square().sum(dim=2).mean()
+                landmark_error = (
+                    landmark_error + (mesh.landmarks[:, pairs].mean(dim=2) - points).square().sum(dim=2).mean()
+                )
         optimizer.zero_grad()
-        (color.total / color.weight.clamp(min=1) + weights.lm * misfit + sum(priors.values())).backward()
+        (color.total / color.weight.clamp(min=1) + weights.lm * landmark_error + sum(priors.values())).backward()
         optimizer.step()
         schedule.step()
     return torch.cat(parts, dim=1).detach()

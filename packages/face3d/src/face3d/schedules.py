@@ -8,7 +8,7 @@ _DROP = 0.2
 _WARMUP_SHARE = 0.05
 
 
-def rate_factor(schedule: ScheduleConfig, progress: Progress) -> float:
+def lr_factor(schedule: ScheduleConfig, progress: Progress) -> float:
     if schedule.policy == "warmup":
         return step_warmup(progress, _WARMUP_SHARE) * linear(progress.fraction)
     if schedule.policy == "plateau":

@@ -25,7 +25,7 @@ from face3d.model.spec import FACE_MODEL, ModelSpec
 from face3d.original.checkpoints import read_any
 from face3d.predict import FaceReconstructor
 from face3d.rendering.scene import Mesh, Render, Scene
-from face3d.schedules import rate_factor
+from face3d.schedules import lr_factor
 
 _LOGGED_MESHES = 2
 
@@ -49,7 +49,7 @@ class Face3D(Task):
 
     def stages(self) -> list[Stage]:
         config = self.config
-        schedule = partial(rate_factor, config.schedule)
+        schedule = partial(lr_factor, config.schedule)
 
         stage = Stage(
             name="main",

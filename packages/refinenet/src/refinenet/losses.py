@@ -11,7 +11,7 @@ from accelvision_common.task import Mean
 from refinenet.config import LossConfig
 from refinenet.data.labels import VOID
 
-_MOST_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot rule the loss
+_MAX_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot rule the loss
 
 
 def resize_logits(logits: Tensor, size: Sequence[int]) -> Tensor:
@@ -29,7 +29,7 @@ def class_weights(config: LossConfig, pixels: Sequence[int]) -> Tensor:
     if config.class_weights:
         weights = torch.tensor(config.class_weights, dtype=torch.float32)
     else:
-        weights = (counts.max() / counts.clamp(min=1)).pow(config.balance).clamp(max=_MOST_WEIGHT)
+        weights = (counts.max() / counts.clamp(min=1)).pow(config.balance).clamp(max=_MAX_WEIGHT)
     require(weights @ counts > 0, "--loss.class-weights gives 0 to every class that the training masks have.")
     return weights * (counts.sum() / (weights * counts).sum())
 

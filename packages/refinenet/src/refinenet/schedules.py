@@ -7,7 +7,7 @@ from accelvision_common.task import Progress
 from refinenet.config import OptimizerConfig
 
 
-def rate_factor(config: OptimizerConfig, epochs: Sequence[int], stage: int, progress: Progress) -> float:
+def lr_factor(config: OptimizerConfig, epochs: Sequence[int], stage: int, progress: Progress) -> float:
     """`epochs` holds the length of each stage, and `progress` is that of `stage`."""
     before, total = sum(epochs[:stage]), sum(epochs)
     share_of_step = epochs[stage] / total / progress.steps

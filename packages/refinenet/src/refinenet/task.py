@@ -26,7 +26,7 @@ from refinenet.model.encoders import build_encoder, parameters_above
 from refinenet.model.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
 from refinenet.predict import Segmenter
-from refinenet.schedules import rate_factor
+from refinenet.schedules import lr_factor
 from refinenet.segmentation import decide
 
 _DRAWN = 6  # pictures
@@ -75,7 +75,7 @@ class Segmentation(Task):
         ]
 
     def _optimizer(self, parameters: Sequence[nn.Parameter], config: OptimizerConfig, stage: int) -> Optimizer:
-        schedule = partial(rate_factor, config, self.config.stages.each("epochs"), stage)
+        schedule = partial(lr_factor, config, self.config.stages.each("epochs"), stage)
         return build_optimizer(
             parameters,
             config.algorithm,

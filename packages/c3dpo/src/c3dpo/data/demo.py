@@ -66,10 +66,10 @@ def generate(count: int, seed: int, perspective: bool = False) -> dict[str, Any]
 
 def _poses(count: int, random: np.random.Generator) -> NDArray[np.float64]:
     """(count, N, 3), about their centroids."""
-    places, turns = {"back": np.zeros((count, 3))}, {"back": Rotation.identity(count)}
+    positions, rotations = {"back": np.zeros((count, 3))}, {"back": Rotation.identity(count)}
     for name, (parent, offset, swing) in _JOINTS.items():
-        turns[name] = turns[parent] * Rotation.from_rotvec(random.uniform(-1, 1, (count, 3)) * swing)
-        places[name] = places[parent] + turns[name].apply(np.array(offset, float))
-    poses = np.stack(list(places.values()), 1)
+        rotations[name] = rotations[parent] * Rotation.from_rotvec(random.uniform(-1, 1, (count, 3)) * swing)
+        positions[name] = positions[parent] + rotations[name].apply(np.array(offset, float))
+    poses = np.stack(list(positions.values()), 1)
     centered: NDArray[np.float64] = poses - poses.mean(1, keepdims=True)
     return centered

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from c3dpo.config import Bones
 from c3dpo.data.keypoints import Keypoints
 
-_MOST_SAMPLES = 200
-_LEAST_SHARED_BONES = 0.4  # of bones that were inferred from few samples
+_MAX_SAMPLES = 200
+_MIN_SHARED_BONES = 0.4  # of bones that were inferred from few samples
 # Correlations. In real sets of poses, their own skeleton had at least 0.95, and the other one at most 0.4.
-_LEAST_LIKENESS, _LEAST_LEAD = 0.8, 0.3
+_MIN_LIKENESS, _MIN_LEAD = 0.8, 0.3
 
 # A person who stands with arms down: x to their left, y down and z to their front, in centimetres.
 # fmt: off
@@ -87,7 +87,7 @@ def skeleton_with_bones(bones: Bones, count: int) -> Skeleton | None:
         return None
     shared = [len(pairs & set(map(frozenset, skeleton.bones))) for skeleton in candidates]
     runner_up, best = sorted(shared)[-2:]
-    return candidates[shared.index(best)] if best >= max(_LEAST_SHARED_BONES * len(pairs), 2 * runner_up) else None
+    return candidates[shared.index(best)] if best >= max(_MIN_SHARED_BONES * len(pairs), 2 * runner_up) else None
 
 
 def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
@@ -95,7 +95,7 @@ def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
     candidates = _of_size(keypoints.point_count)
     if not candidates:
         return None
-    rows = np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MOST_SAMPLES)).astype(int)
+    rows = np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MAX_SAMPLES)).astype(int)
     a, b = np.triu_indices(keypoints.point_count, 1)
     points, visible = keypoints.points[rows].astype(np.float64), keypoints.visible[rows]
     seen = visible[:, a] & visible[:, b]  # (S, pairs)
@@ -108,7 +108,7 @@ def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
     typical = (np.linalg.norm(one.standing[a] - one.standing[b], axis=1)[known] for one in candidates)
     likeness = [np.corrcoef(np.sqrt(means), np.sqrt(own))[0, 1] for own in typical]
     runner_up, best = sorted(likeness)[-2:]
-    return candidates[likeness.index(best)] if best >= max(_LEAST_LIKENESS, runner_up + _LEAST_LEAD) else None
+    return candidates[likeness.index(best)] if best >= max(_MIN_LIKENESS, runner_up + _MIN_LEAD) else None
 
 
 def first_conflict(ours: Sequence[str], theirs: Sequence[str]) -> int | None:

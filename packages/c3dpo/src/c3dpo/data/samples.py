@@ -14,7 +14,7 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples
 from c3dpo.config import AugmentConfig, Protocol
 from c3dpo.data.keypoints import Keypoints, Mask
 
-_LEAST_SHOWN = 2  # points, which give a position and a size
+_MIN_SHOWN = 2  # points, which give a position and a size
 _PROBED = 0.2  # share of a scored sample's points
 _CHOICE, _RATE, _OCCLUSION, _NOISE, _PROBES = range(5)  # separate streams of random numbers
 
@@ -119,7 +119,7 @@ class ScoredViews(_Views):
 def _hidden(visible: Mask, lots: NDArray[np.float64], wanted: NDArray[Any]) -> Mask:
     """In each row the `wanted` number of visible points with the lowest lots, as far as enough others remain."""
     ranks = np.where(visible, lots, np.inf).argsort(1).argsort(1)
-    hidden: Mask = ranks < np.minimum(wanted, visible.sum(1) - _LEAST_SHOWN)[:, None]
+    hidden: Mask = ranks < np.minimum(wanted, visible.sum(1) - _MIN_SHOWN)[:, None]
     return hidden
 
 

@@ -10,8 +10,8 @@ from c3dpo.data.keypoints import Keypoints, Mask, Reading
 
 _LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
 _PLACEHOLDERS = (0, -1, -999, -9999)  # that tools write as both x and y of a point that they lack
-_LEAST_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the picture is negative
-_LEAST_AT_ORIGIN = 0.9  # share of the samples of a root joint
+_MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the picture is negative
+_MIN_AT_ORIGIN = 0.9  # share of the samples of a root joint
 
 
 def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
@@ -72,8 +72,8 @@ def _placeholders(keypoints: Keypoints, visible: Mask, reading: Reading) -> Mask
 def _roots(keypoints: Keypoints, at_origin: Mask, placed: Mask, visible: Mask) -> Mask:
     """In poses that are centred on a joint, that joint: it is always at the origin, and the others lie around it."""
     negative = np.count_nonzero((keypoints.points < 0) & placed[..., None])
-    if negative < _LEAST_NEGATIVE * 2 * placed.sum():
+    if negative < _MIN_NEGATIVE * 2 * placed.sum():
         return np.zeros_like(at_origin)
-    candidates = at_origin & (at_origin.sum(0) >= _LEAST_AT_ORIGIN * visible.sum(0))
+    candidates = at_origin & (at_origin.sum(0) >= _MIN_AT_ORIGIN * visible.sum(0))
     roots: Mask = candidates & (candidates.cumsum(1) == 1)  # any later one is a joint that was never found
     return roots

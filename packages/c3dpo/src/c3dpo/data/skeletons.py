@@ -16,7 +16,7 @@ from c3dpo.data.known_skeletons import SKELETONS
 
 H36M_BONES = SKELETONS["h36m"].bones
 
-_MOST_SAMPLES = 10_000
+_MAX_SAMPLES = 10_000
 _FULL_LENGTH = 0.998  # the quantile of a distance at which a bone is taken to lie across the view
 
 
@@ -59,7 +59,7 @@ def bones_from_pairs(pairs: Any, names: Sequence[str], count: int, source: objec
 
 def infer_bones(keypoints: Keypoints) -> Bones:
     """The tree that joins the points which never stray far from each other. Each class gets its own."""
-    sample = keypoints.select(np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MOST_SAMPLES)).astype(int))
+    sample = keypoints.select(np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MAX_SAMPLES)).astype(int))
     points = sample.points / sample.radii.clip(min=1e-9)[:, None, None]
     reach = np.zeros((sample.point_count, sample.point_count))  # 0 where two points are never seen together
     for a, b in zip(*np.triu_indices(sample.point_count, 1), strict=True):

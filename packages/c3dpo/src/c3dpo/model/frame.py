@@ -10,12 +10,12 @@ from torch import Tensor
 from c3dpo.config import NormalizeConfig, Projection
 from c3dpo.model.geometry import masked_mean, radius, rays, rotation_onto_z, to_calibrated, to_pixels, transform
 
-_LEAST_RADIUS = 1e-9
+_MIN_RADIUS = 1e-9
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Up to three steps: pixels to rays, a turn of the camera towards the sample, and a shift with a scale."""
+    """Up to three steps: pixels to rays, a rotation of the camera towards the sample, and a shift with a scale."""
 
     origin: Tensor
     """(B, 2, 1)"""
@@ -24,7 +24,7 @@ class Frame:
     intrinsics: Tensor | None = None
     """(B, 4), under perspective."""
     aim: Tensor | None = None
-    """(B, 3, 3). Shifting a perspective picture to centre it changes the shape that it shows, and turning does not."""
+    """(B, 3, 3). Shifting a perspective picture to centre it changes the shape that it shows, and rotating does not."""
 
     @classmethod
     def fit(
@@ -38,7 +38,7 @@ class Frame:
             frame = replace(frame, aim=rotation_onto_z(F.normalize(towards, dim=-1)))
         flat = frame._flatten(points)
         if rule.scale == "sample":
-            unit = radius(flat, shown).clamp(min=_LEAST_RADIUS) / rule.radius
+            unit = radius(flat, shown).clamp(min=_MIN_RADIUS) / rule.radius
         else:
             unit = frame.unit / rule.rescale
         return replace(frame, origin=_center(rule, flat, shown), unit=unit)
@@ -55,18 +55,18 @@ class Frame:
         if self.aim is not None:
             # Size and distance cannot be told apart. At one focal length away, a unit of depth is a pixel.
             distance = self.intrinsics[:, :2].mean(1)[:, None, None]
-            turned_back = transform(self.aim.mT, rays(flat))
-            flat, depth = turned_back[:, :2] / turned_back[:, 2:], turned_back[:, 2:] * depth * distance
+            rotated_back = transform(self.aim.mT, rays(flat))
+            flat, depth = rotated_back[:, :2] / rotated_back[:, 2:], rotated_back[:, 2:] * depth * distance
         return torch.cat([to_pixels(flat, self.intrinsics), depth], 1)
 
     def _flatten(self, points: Tensor) -> Tensor:
-        """Onto the image plane of the camera that the network is to imagine."""
+        """Onto the image plane of the camera that the network assumes."""
         if self.intrinsics is not None:
             points = to_calibrated(points, self.intrinsics)
         if self.aim is None:
             return points
-        turned = transform(self.aim, rays(points))
-        return turned[:, :2] / turned[:, 2:]
+        rotated = transform(self.aim, rays(points))
+        return rotated[:, :2] / rotated[:, 2:]
 
 
 def _center(rule: NormalizeConfig, points: Tensor, shown: Tensor) -> Tensor:

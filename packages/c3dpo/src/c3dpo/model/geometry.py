@@ -61,7 +61,7 @@ def exponential_map(vectors: Tensor) -> Tensor:
 def from_two_axes(axes: Tensor) -> Tensor:
     """Two vectors (B, 6) to the rotations (B, 3, 3) whose first columns they span, by Gram-Schmidt.
 
-    A rotation vector must jump somewhere in a full turn. Networks avoid that by turning half way and back, with a
+    A rotation vector must jump somewhere in 360 degrees. Networks avoid that by rotating half way and back, with a
     shape that is stretched in depth to make up for it.
     """
     first, second = F.normalize(axes[:, :3], dim=1), axes[:, 3:]
@@ -71,7 +71,7 @@ def from_two_axes(axes: Tensor) -> Tensor:
 
 
 def rotation_onto_z(directions: Tensor) -> Tensor:
-    """The smallest rotations (B, 3, 3) that turn unit vectors (B, 3) with positive z onto the z axis."""
+    """The smallest rotations (B, 3, 3) that map unit vectors (B, 3) with positive z onto the z axis."""
     x, y, z = directions.unbind(-1)
     return _rodrigues(torch.stack([y, -x, torch.zeros_like(z)], -1), 1.0, 1 / (1 + z[:, None, None]))
 
@@ -84,7 +84,7 @@ def _rodrigues(axes: Tensor, linear: Tensor | float, quadratic: Tensor) -> Tenso
         return torch.eye(3, dtype=axes.dtype, device=axes.device) + linear * cross + quadratic * (cross @ cross)
 
 
-def random_turns(count: int, angle: float, like: Tensor) -> Tensor:
+def random_z_rotations(count: int, angle: float, like: Tensor) -> Tensor:
     """Rotations (count, 3, 3) about the z axis, uniform within `angle` either way."""
     angles = like.new_empty(count).uniform_(-angle, angle)
     cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)

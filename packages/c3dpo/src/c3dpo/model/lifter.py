@@ -55,17 +55,17 @@ class Lifter(nn.Module):
         points: Tensor,
         shown: Tensor,
         intrinsics: Tensor | None = None,
-        turn: Tensor | None = None,
-        twin_turn: Tensor | None = None,
+        in_plane: Tensor | None = None,
+        twin_in_plane: Tensor | None = None,
     ) -> Reconstruction:
-        """From points (B, 2, N). The network sees them after `turn`, and their twin after `twin_turn` as well.
+        """From points (B, 2, N). The network sees them after `in_plane`, and their twin after `twin_in_plane` as well.
 
-        Both are rotations (B, 3, 3) about z. `turn` is undone in the result.
+        Both are rotations (B, 3, 3) about z. `in_plane` is undone in the result.
         """
         frame = Frame.fit(self.normalize, self.camera.projection, points, shown, intrinsics)
         normalized = frame.normalize(points, shown)
-        view = normalized if turn is None else transform(turn[:, :2, :2], normalized)
-        twin = None if twin_turn is None else transform(twin_turn[:, :2, :2], view)
+        view = normalized if in_plane is None else transform(in_plane[:, :2, :2], normalized)
+        twin = None if twin_in_plane is None else transform(twin_in_plane[:, :2, :2], view)
         factors: Factors = self.factorizer(view, shown, twin)
 
         shape = self.basis(factors.coefficients)
@@ -76,12 +76,12 @@ class Lifter(nn.Module):
             posed = posed + factors.translation
         if self.camera.depth_offset:
             posed = torch.cat([posed[:, :2], posed[:, 2:] + self.camera.depth_offset], 1)
-        if turn is not None:
-            posed = transform(turn.mT, posed)
+        if in_plane is not None:
+            posed = transform(in_plane.mT, posed)
         return Reconstruction(frame, factors, shape, *self._project(posed, normalized, shown, frame.unit))
 
     def complete(self, reconstruction: Reconstruction, points: Tensor, visible: Tensor) -> Tensor:
-        """The result (B, 3, N). Visible points keep their places, and only gain a depth."""
+        """The result (B, 3, N). Visible points keep their positions, and only gain a depth."""
         if not self.camera.keep_visible:
             return reconstruction.restored()
         frame, projected = reconstruction.frame, reconstruction.projected
@@ -91,7 +91,7 @@ class Lifter(nn.Module):
         return torch.cat([torch.where(visible[:, None], points, restored[:, :2]), restored[:, 2:]], 1)
 
     def _project(self, posed: Tensor, seen: Tensor, shown: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The shape in its final place, its image and its depth."""
+        """The shape in its final position, its image and its depth."""
         camera = self.camera
         if self.handedness is not None:
             # In normalised units the sample is 1 / unit away: the smaller it looks, the weaker its perspective.

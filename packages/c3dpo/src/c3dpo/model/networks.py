@@ -46,8 +46,8 @@ class Factorizer(nn.Module):
     def forward(self, points: Tensor, shown: Tensor, twin: Tensor | None = None) -> Factors:
         """From normalised points (B, 2, N), which are 0 where not shown.
 
-        `twin` is the same view turned in the image plane. The shape is then read from it, and the camera from
-        `points`, so that the two fit together only if the shape does not depend on the turn.
+        `twin` is the same view rotated in the image plane. The shape is then read from it, and the camera from
+        `points`, so that the two fit together only if the shape does not depend on that rotation.
         """
         flags = shown[:, None].to(points.dtype)
         views = [torch.cat([view, flags], 1).flatten(1) for view in (points, twin) if view is not None]

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-_FILLING_ROUNDS = 30
-_MOST_STRETCH = 2.0  # of the squared length of an axis, beyond what views from all sides would imply
+_IMPUTATION_ROUNDS = 30
+_MAX_STRETCH = 2.0  # of the squared length of an axis, beyond what views from all sides would imply
 
 
 def rigid_shape(views: Array, visible: NDArray[np.bool_]) -> Array:
     """(3, N) from normalised views (S, 2, N), of which the points that are not `visible` (S, N) are ignored."""
     known = visible.repeat(2, axis=0)
     rows = np.where(known, views.reshape(len(known), -1), 0)
-    for _ in range(1 if known.all() else _FILLING_ROUNDS):
+    for _ in range(1 if known.all() else _IMPUTATION_ROUNDS):
         centres = rows.mean(1, keepdims=True)
         axes = np.linalg.eigh((rows - centres).T @ (rows - centres)).eigenvectors[:, -3:]
         axes = np.pad(axes, ((0, 0), (3 - axes.shape[1], 0)))  # under three points have fewer
@@ -34,5 +34,5 @@ def _metric_upgrade(cameras: Array) -> Array:
     products = np.concatenate([a[:, :, None] * b[:, None] for a, b in ((x, x), (y, y), (x, y), (y, x))])
     wanted = np.repeat([1.0, 0.0], 2 * len(x))
     values, vectors = np.linalg.eigh(np.linalg.lstsq(products.reshape(-1, 9), wanted)[0].reshape(3, 3))
-    upgrade: Array = vectors.T / np.sqrt(values.clip(min=1 / _MOST_STRETCH))[:, None]
+    upgrade: Array = vectors.T / np.sqrt(values.clip(min=1 / _MAX_STRETCH))[:, None]
     return upgrade

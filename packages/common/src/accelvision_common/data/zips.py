@@ -19,7 +19,7 @@ from accelvision_common.data.cache import cache_folder
 from accelvision_common.data.splits import SPLIT_OF, split_folders
 from accelvision_common.errors import UserError, require
 
-_MOST_FILES = 1_000_000
+_MAX_FILES = 1_000_000
 _ENCRYPTED, _UTF8 = 1 << 0, 1 << 11  # a member's flags
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, ValueError, OSError)
 
@@ -80,7 +80,7 @@ def _members(archive: zipfile.ZipFile, path: Path) -> Members:
         require(not stat.S_ISLNK(info.external_attr >> 16), f"{path} holds a link, {name}. Pack the file itself.")
         require(members.setdefault(name, info) is info, f"{path} holds {name} twice.")
     require(members, f"{path} holds no files.")
-    require(len(members) <= _MOST_FILES, f"{path} holds more than the limit of {_MOST_FILES:,} files.")
+    require(len(members) <= _MAX_FILES, f"{path} holds more than the limit of {_MAX_FILES:,} files.")
     # zipfile reads no more of a member than its stated size.
     require_unpacks(path, sum(info.file_size for info in members.values()))
     return members

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-_MOST_POINTS = 400
+_MAX_POINTS = 400
 
 Series = Sequence[tuple[int, float]]
 """Steps, each with a value."""
@@ -30,7 +30,7 @@ class Chart:
 
 
 def line_chart(title: str, by_run: Mapping[int, Series], last_step: int) -> Chart:
-    thinned = {run: _thinned(series) for run, series in by_run.items()}
+    thinned = {run: _downsampled(series) for run, series in by_run.items()}
     values = [value for series in thinned.values() for _, value in series]
     low, high = min(values), max(values)
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
@@ -42,9 +42,9 @@ def line_chart(title: str, by_run: Mapping[int, Series], last_step: int) -> Char
     return Chart(title, lines, _ticks(0, last_step, least=1), _ticks(low, high))
 
 
-def _thinned(series: Series) -> Series:
+def _downsampled(series: Series) -> Series:
     """A long series is drawn as the means of short stretches of it."""
-    size = math.ceil(len(series) / _MOST_POINTS)
+    size = math.ceil(len(series) / _MAX_POINTS)
     stretches = [series[start : start + size] for start in range(0, len(series), size)]
     return [(stretch[-1][0], sum(value for _, value in stretch) / len(stretch)) for stretch in stretches]
 

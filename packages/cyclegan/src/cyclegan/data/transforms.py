@@ -44,14 +44,14 @@ class Preprocess:
     crop_size: int
     flip: bool = True
     multiple: int = 4
-    least_side: int = 4
+    min_side: int = 4
     """What the networks need of the sides of an uncropped picture."""
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        least_side = max(config.discriminator.least_side, 16)
+        min_side = max(config.discriminator.min_side, 16)
         return cls(
-            config.preprocess, config.load_size, config.crop_size, config.flip, config.generator.stride, least_side
+            config.preprocess, config.load_size, config.crop_size, config.flip, config.generator.stride, min_side
         )
 
     @property
@@ -85,4 +85,4 @@ class Preprocess:
         return ImageOps.mirror(image) if placement.flip else image
 
     def _fitted(self, side: int) -> int:
-        return self.multiple * max(round(side / self.multiple), math.ceil(self.least_side / self.multiple))
+        return self.multiple * max(round(side / self.multiple), math.ceil(self.min_side / self.multiple))

@@ -8,7 +8,7 @@ from cyclegan.model.layers import ResizeConv, at_least_float32, has_bias, norm_l
 
 
 class ResnetGenerator(nn.Module):
-    """Two halvings, residual blocks, two doublings. Each output side is the input's, rounded up to 4."""
+    """Downsamples twice, runs residual blocks, upsamples twice. Each output side is the input's, rounded up to 4."""
 
     def __init__(self, config: GeneratorConfig, in_channels: int, out_channels: int) -> None:
         super().__init__()
@@ -20,7 +20,7 @@ class ResnetGenerator(nn.Module):
         self.stem = activated(nn.Conv2d(in_channels, width, 7, padding=3, padding_mode=config.padding, bias=bias))
         self.down = nn.Sequential(*(activated(nn.Conv2d(w, 2 * w, 3, 2, 1, bias=bias)) for w in (width, 2 * width)))
         self.blocks = nn.Sequential(*(ResidualBlock(config, 4 * width) for _ in range(config.blocks)))
-        self.up = nn.Sequential(*(activated(_doubling(config, 2 * w, w, 3, bias)) for w in (2 * width, width)))
+        self.up = nn.Sequential(*(activated(_upsampling(config, 2 * w, w, 3, bias)) for w in (2 * width, width)))
         self.head = nn.Conv2d(width, out_channels, 7, padding=3, padding_mode=config.padding)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class ResidualBlock(nn.Module):
 
 
 class UnetGenerator(nn.Module):
-    """Halvings and doublings joined by skips. The input's sides must be multiples of 2 ** levels."""
+    """A U-Net with skip connections. The input's sides must be multiples of 2 ** levels."""
 
     def __init__(self, config: GeneratorConfig, in_channels: int, out_channels: int) -> None:
         super().__init__()
@@ -56,15 +56,15 @@ class UnetGenerator(nn.Module):
         self.up = nn.ModuleList()  # from the innermost level outwards
         for level in range(1, config.levels):
             outer, inner, is_innermost = widths[level - 1], widths[level], level == innermost
-            halving = nn.Conv2d(outer, inner, 4, 2, 1, bias=bias)
+            downsample = nn.Conv2d(outer, inner, 4, 2, 1, bias=bias)
             # The innermost map may be a single pixel, which cannot be normalised.
             self.down.append(
-                nn.Sequential(nn.LeakyReLU(0.2), halving, norm_layer("none" if is_innermost else config.norm, inner))
+                nn.Sequential(nn.LeakyReLU(0.2), downsample, norm_layer("none" if is_innermost else config.norm, inner))
             )
-            doubling = _doubling(config, inner if is_innermost else 2 * inner, outer, 4, bias)
+            upsample = _upsampling(config, inner if is_innermost else 2 * inner, outer, 4, bias)
             dropout = nn.Dropout(0.5) if config.dropout and 4 <= level < innermost else nn.Identity()
-            self.up.insert(0, nn.Sequential(nn.ReLU(), doubling, norm_layer(config.norm, outer), dropout))
-        self.head = nn.Sequential(nn.ReLU(), _doubling(config, 2 * widths[0], out_channels, 4, bias=True))
+            self.up.insert(0, nn.Sequential(nn.ReLU(), upsample, norm_layer(config.norm, outer), dropout))
+        self.head = nn.Sequential(nn.ReLU(), _upsampling(config, 2 * widths[0], out_channels, 4, bias=True))
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
@@ -76,7 +76,7 @@ class UnetGenerator(nn.Module):
         return _to_picture(self.head(x))
 
 
-def _doubling(
+def _upsampling(
     config: GeneratorConfig, in_channels: int, out_channels: int, kernel: int, bias: bool
 ) -> nn.Conv2d | nn.ConvTranspose2d:
     if config.upsampling == "resize":

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from cyclegan.config import Initialization, Norm
 
 _EPSILON = 1e-5
-_LEAST_PIXELS = 256  # that repay a call for each picture
+_MIN_PIXELS = 256  # that repay a call for each picture
 
 
 class InstanceNorm(nn.Module):
@@ -29,7 +29,7 @@ class InstanceNorm(nn.Module):
             return (x - mean) * (variance + _EPSILON).rsqrt()
         # Both are the same function as F.instance_norm, but faster, and they keep channels-last.
         is_eager_training = x.is_cpu and x.requires_grad and not torch.compiler.is_compiling()
-        if is_eager_training and x.shape[2] * x.shape[3] >= _LEAST_PIXELS:
+        if is_eager_training and x.shape[2] * x.shape[3] >= _MIN_PIXELS:
             # There, group_norm's backward pass is vectorised within a group, which is one channel.
             return torch.cat([F.batch_norm(one, None, None, training=True, eps=_EPSILON) for one in x.split(1)])
         return F.group_norm(x, self.channels, eps=_EPSILON)

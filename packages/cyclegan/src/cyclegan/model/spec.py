@@ -54,7 +54,7 @@ class ModelSpec:
         )
 
     def channels(self, name: str) -> tuple[int, int]:
-        """Channels in and out of G_A or G_B. A discriminator judges what its generator puts out."""
+        """Channels in and out of G_A or G_B. A discriminator takes its generator's output."""
         return (self.channels_a, self.channels_b) if name.endswith("A") else (self.channels_b, self.channels_a)
 
     def build(self, name: str) -> nn.Module:

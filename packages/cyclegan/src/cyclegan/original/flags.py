@@ -102,7 +102,7 @@ def _npu(name: str, given: Given) -> list[str]:
 
 
 def _line_scale(name: str, given: Given) -> list[str]:
-    """The port warms up, and scales its rate, only on several devices."""
+    """The port warms up, and scales its learning rate, only on several devices."""
     if "," not in value_of("pu_ids", given, default="0,1"):
         return list(retired("on one device the port ignores it too")(name, given))
     return ["--schedule.policy", "warmup", "--schedule.scale", value_of(name, given)]

@@ -31,7 +31,7 @@ def write_demo_data(folder: Path) -> None:
 def render_page(
     rng: np.random.Generator, side: int = _SIDE, degrees: tuple[float, float] = (-35, 35)
 ) -> tuple[Image.Image, list[tuple[Floats, str]]]:
-    """A picture, and each word on it with its quad. Words are turned anticlockwise within `degrees`."""
+    """A picture, and each word on it with its quad. Words are rotated anticlockwise within `degrees`."""
     light, dark = (150, 256), (0, 90)
     paper, ink = (light, dark) if rng.random() < 0.7 else (dark, light)
 
@@ -48,23 +48,23 @@ def render_page(
     slant = rng.uniform(*degrees)
     for _ in range(_ATTEMPTS):
         word = "".join(rng.choice(_SYLLABLES, rng.integers(2, 5))).capitalize()
-        stencil, corners = _stencil(word, int(rng.integers(16, 27)), slant + rng.uniform(-4, 4))
-        corner = rng.integers(0, np.maximum(side - np.array(stencil.size), 1))
+        mask, corners = _word_mask(word, int(rng.integers(16, 27)), slant + rng.uniform(-4, 4))
+        corner = rng.integers(0, np.maximum(side - np.array(mask.size), 1))
         quad = corners + corner
         is_clear = all(shapely.Polygon(quad).distance(shapely.Polygon(other)) > 5 for other, _ in words)
         if is_clear and quad.max() < side:
-            picture.paste(colour(ink), tuple(corner.tolist()), stencil)
+            picture.paste(colour(ink), tuple(corner.tolist()), mask)
             words.append((quad, word))
     return picture, words
 
 
-def _stencil(word: str, font_size: int, degrees: float) -> tuple[Image.Image, Floats]:
-    """A mask of the turned word, and its corners in that mask."""
+def _word_mask(word: str, font_size: int, degrees: float) -> tuple[Image.Image, Floats]:
+    """A mask of the rotated word, and its corners in that mask."""
     font = _font(font_size)
     left, top, right, bottom = (int(edge) for edge in font.getbbox(word))
     level = Image.new("L", (right - left + 2, bottom - top + 2))
     ImageDraw.Draw(level).text((1 - left, 1 - top), word, fill=255, font=font)
-    turned = level.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
+    rotated = level.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * np.array(level.size) / 2
-    return turned, corners @ np.array([(cos, -sin), (sin, cos)]) + np.array(turned.size) / 2
+    return rotated, corners @ np.array([(cos, -sin), (sin, cos)]) + np.array(rotated.size) / 2

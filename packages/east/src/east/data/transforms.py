@@ -37,8 +37,8 @@ def random_view(
 def _random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
     zoom, stretch = augment.zoom ** rng.uniform(-1, 1), augment.stretch ** rng.uniform(-0.5, 0.5)
     angle = math.radians(rng.uniform(-1, 1) * augment.rotation) if rng.random() < augment.rotated else 0.0
-    turn = np.array([(math.cos(angle), -math.sin(angle)), (math.sin(angle), math.cos(angle))])
-    return np.asarray(turn * (zoom * stretch, zoom / stretch))
+    rotation = np.array([(math.cos(angle), -math.sin(angle)), (math.sin(angle), math.cos(angle))])
+    return np.asarray(rotation * (zoom * stretch, zoom / stretch))
 
 
 def _crop_centre(

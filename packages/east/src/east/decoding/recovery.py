@@ -6,7 +6,7 @@ from east.config import CELL
 from east.decoding.regions import Regions
 from east.geometry import Flags, Floats, extents, is_convex, length, signed_area
 
-_LEAST_CELLS = 2  # of a region that gets a quad from its shape alone
+_MIN_CELLS = 2  # of a region that gets a quad from its shape alone
 _ROUND = 1.5  # below this ratio of length to height, a region's direction is mostly noise
 _SIZE_ERROR = 1.3  # the factor by which a quad's length or height may differ from what the region implies
 _OFF_CENTRE = 0.25  # how far from the region's centre the quad's may lie, in lengths
@@ -27,7 +27,7 @@ def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> 
         (np.concatenate([head, 2 * centre[:, None] - head], axis=1), has_head),
         (np.concatenate([2 * centre[:, None] - tail, tail], axis=1), has_tail),
     ]
-    quads, found = outline.copy(), regions.sizes >= _LEAST_CELLS
+    quads, found = outline.copy(), regions.sizes >= _MIN_CELLS
     for candidate, present in reversed(candidates):
         tried = np.flatnonzero(present)
         good = tried[_fits(candidate[tried], outline[tried])]

@@ -7,9 +7,9 @@ import numpy as np
 from east.decoding.regions import Regions, Votes
 from east.geometry import Flags, Floats, Indices, cross, length
 
-_LEAST_CELLS = 12  # of a region that may hold two lines
-_LEAST_HEIGHT = 6.0  # pixels between the corners of a believable end
-_MOST_ENDS = 48  # tried in one region, which bounds the time that noise can take
+_MIN_CELLS = 12  # of a region that may hold two lines
+_MIN_HEIGHT = 6.0  # pixels between the corners of a believable end
+_MAX_ENDS = 48  # tried in one region, which bounds the time that noise can take
 # In text heights:
 _SAME_END = 0.5  # how near two votes are that mean the same end
 _SCATTER = 0.3  # the standard deviation above which an end's votes may mean several
@@ -19,12 +19,12 @@ _DRIFT = 0.5  # how far a tail may lie to the side of its head's line
 def split_fused(regions: Regions, among: Flags) -> Regions:
     """Each region `among` (count,) with several matching pairs of head and tail becomes one region for each pair."""
     ends = regions.heads, regions.tails
-    suspect = among & (regions.sizes >= _LEAST_CELLS)
+    suspect = among & (regions.sizes >= _MIN_CELLS)
     for votes in ends:
         middles, heights = _middles(votes.corners), _heights(votes.corners)
         strays = length(middles - regions.mean_vote(votes, middles).take(regions.owner[votes.cells], axis=0))
         height = regions.mean_vote(votes, heights)
-        suspect &= (np.sqrt(regions.mean_vote(votes, strays**2)) > _SCATTER * height) & (height >= _LEAST_HEIGHT)
+        suspect &= (np.sqrt(regions.mean_vote(votes, strays**2)) > _SCATTER * height) & (height >= _MIN_HEIGHT)
     if not suspect.any():
         return regions
 
@@ -58,10 +58,10 @@ def _distinct_ends(votes: Votes, voters: Indices) -> Floats:
     """(k, 2, 2): the votes of `voters`, each clustered round the strongest that is left."""
     voters = voters[np.argsort(-votes.weights[voters], kind="stable")]
     corners, weights = votes.corners[voters], votes.weights[voters]
-    (x, y), reach = _middles(corners).T, _SAME_END * np.maximum(_heights(corners), _LEAST_HEIGHT)
+    (x, y), reach = _middles(corners).T, _SAME_END * np.maximum(_heights(corners), _MIN_HEIGHT)
     clusters: list[Flags] = []
     free = np.ones(len(voters), bool)
-    while len(clusters) < _MOST_ENDS and free[leader := free.argmax()]:
+    while len(clusters) < _MAX_ENDS and free[leader := free.argmax()]:
         clusters.append(free & (np.hypot(x - x[leader], y - y[leader]) <= reach[leader]))
         free ^= clusters[-1]
     shares = np.array(clusters) * weights
@@ -73,7 +73,7 @@ def _pair(heads: Floats, tails: Floats) -> Floats:
     across, back = (heads[:, 1] - heads[:, 0])[:, None], (tails[:, 0] - tails[:, 1])[None]
     starts, stops = heads.mean(axis=1), tails.mean(axis=1)
     run, mean_edge = stops[None] - starts[:, None], (across + back) / 2
-    height = np.maximum(length(mean_edge), _LEAST_HEIGHT)
+    height = np.maximum(length(mean_edge), _MIN_HEIGHT)
     ahead, aside = cross(run, mean_edge) / height**2, np.abs((run * mean_edge).sum(axis=2)) / height**2
     # The direction of an end is known to a few degrees, so a long line may drift further.
     fits = (ahead > 0.5) & (aside < _DRIFT + 0.05 * ahead) & (length(across - back) < 0.6 * height)

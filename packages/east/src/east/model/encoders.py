@@ -8,11 +8,11 @@ from accelvision_common.pretrained import Normalize, create_encoder, local_weigh
 from east.config import NetworkConfig
 
 _VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
-_LEAST_WIDTH = 4
+_MIN_WIDTH = 4
 
 
 def scaled(widths: Sequence[int], factor: float) -> list[int]:
-    return [max(round(width * factor), _LEAST_WIDTH) for width in widths]
+    return [max(round(width * factor), _MIN_WIDTH) for width in widths]
 
 
 class VggEncoder(nn.Module):

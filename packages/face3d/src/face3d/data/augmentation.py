@@ -1,4 +1,4 @@
-"""Random changes to an aligned crop, and to its labels with it."""
+"""Augmentation of an aligned crop, and of its labels with it."""
 
 import math
 from dataclasses import dataclass
@@ -26,11 +26,11 @@ class Change:
     @classmethod
     def sample(cls, config: AugmentConfig, rng: np.random.Generator) -> Self:
         across, down = rng.integers(-config.shift, config.shift, 2, endpoint=True).tolist()
-        scale, turn, side, brightness, contrast, *tint = rng.uniform(-1, 1, 8).tolist()
+        scale, rotation, side, brightness, contrast, *tint = rng.uniform(-1, 1, 8).tolist()
         return cls(
             shift=(across, down),
             scale=1 + config.scale * scale,
-            degrees=config.rotation * turn,
+            degrees=config.rotation * rotation,
             flip=config.flip and side < 0,
             gains=tuple((1 + config.exposure * brightness) * (1 + config.exposure * part / 4) for part in tint),
             contrast=1 + config.exposure * contrast,
@@ -39,10 +39,10 @@ class Change:
     def matrix(self, size: int) -> NDArray[np.float64]:
         """(3, 3) for a square of this side, in Pillow's coordinates, whose pixel centres lie at halves."""
         cos, sin = math.cos(math.radians(self.degrees)), math.sin(math.radians(self.degrees))
-        turn = self.scale * np.array([[cos, -sin], [sin, cos]])
+        rotation = self.scale * np.array([[cos, -sin], [sin, cos]])
         centre, matrix = np.full(2, size / 2), np.eye(3)
-        matrix[:2, :2] = turn * (-1 if self.flip else 1, 1)
-        matrix[:2, 2] = centre + turn @ self.shift - matrix[:2, :2] @ centre
+        matrix[:2, :2] = rotation * (-1 if self.flip else 1, 1)
+        matrix[:2, 2] = centre + rotation @ self.shift - matrix[:2, :2] @ centre
         return matrix
 
     def move(self, landmarks: Points, size: int) -> Points:

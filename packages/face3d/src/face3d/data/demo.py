@@ -18,7 +18,7 @@ OWN_FACE_MODEL = "face_model.safetensors"
 
 _COUNTS = {"train": 192, "val": 24, "test": 24}
 _CAMERA = CameraConfig(size=256, focal=900.0)
-_AT_ONCE = 8
+_BATCH_SIZE = 8
 
 
 def write_demo_data(folder: Path) -> None:
@@ -30,7 +30,7 @@ def write_demo_data(folder: Path) -> None:
         rng = np.random.default_rng(number)
         for labels in ("landmarks", "detections"):
             (folder / split / labels).mkdir(parents=True)
-        for start in range(0, count, _AT_ONCE):
+        for start in range(0, count, _BATCH_SIZE):
             mesh = scene.build(_random_faces(rng, scene.modes))
             render = scene.render(mesh)
             photos = torch.where(render.mask, render.image, _backdrops(rng)).clamp(0, 1).mul(255).round().byte()
@@ -44,20 +44,20 @@ def write_demo_data(folder: Path) -> None:
 
 
 def _random_faces(rng: np.random.Generator, modes: Modes) -> Coefficients:
-    light = np.zeros((_AT_ONCE, 9))
-    light[:, :4] = rng.uniform((-0.15, -0.12, 0.1, -0.15), (0.05, 0.0, 0.25, 0.15), (_AT_ONCE, 4))
+    light = np.zeros((_BATCH_SIZE, 9))
+    light[:, :4] = rng.uniform((-0.15, -0.12, 0.1, -0.15), (0.05, 0.0, 0.25, 0.15), (_BATCH_SIZE, 4))
     parts = (
-        rng.normal(size=(_AT_ONCE, modes.id)),
-        rng.uniform(-0.7, 1, (_AT_ONCE, modes.exp)).clip(min=0),
-        rng.normal(size=(_AT_ONCE, modes.tex)).clip(-2, 1.5),
-        rng.uniform(-1, 1, (_AT_ONCE, 3)) * (0.25, 0.7, 0.2),
+        rng.normal(size=(_BATCH_SIZE, modes.id)),
+        rng.uniform(-0.7, 1, (_BATCH_SIZE, modes.exp)).clip(min=0),
+        rng.normal(size=(_BATCH_SIZE, modes.tex)).clip(-2, 1.5),
+        rng.uniform(-1, 1, (_BATCH_SIZE, 3)) * (0.25, 0.7, 0.2),
         np.tile(light, 3),
-        rng.uniform(-1, 1, (_AT_ONCE, 3)) * (0.2, 0.1, 1.0),
+        rng.uniform(-1, 1, (_BATCH_SIZE, 3)) * (0.2, 0.1, 1.0),
     )
     return Coefficients(*(torch.tensor(part, dtype=torch.float32) for part in parts))
 
 
 def _backdrops(rng: np.random.Generator) -> torch.Tensor:
     """Cool gradients (B, 3, H, 1)."""
-    ends = rng.uniform((0.2, 0.35, 0.45), (0.55, 0.75, 0.9), (2, _AT_ONCE, 3))
+    ends = rng.uniform((0.2, 0.35, 0.45), (0.55, 0.75, 0.9), (2, _BATCH_SIZE, 3))
     return torch.tensor(np.linspace(ends[0], ends[1], _CAMERA.size, axis=2)[..., None], dtype=torch.float32)

@@ -26,7 +26,7 @@ class Atlas:
     """A face model laid flat, with no two parts on top of each other. It serves every face of that model."""
 
     def __init__(self, model: FaceModel, height: int) -> None:
-        uv = _unrolled(model) if model.uv is None else model.uv
+        uv = _unwrapped(model) if model.uv is None else model.uv
         self.uv_triangles = model.triangles if model.uv_triangles is None else model.uv_triangles
         self._vertex_of = np.zeros(len(uv), np.int64)
         self._vertex_of[self.uv_triangles] = model.triangles
@@ -65,7 +65,7 @@ def normals_of(vertices: Array, triangles: Array) -> Array:
 
 
 def _visibility(face: Face, in_box: Array, photo_size: tuple[int, int]) -> Array:
-    """From 0 to 1 for each vertex: whether it is in the photo, turned to the camera, and behind nothing."""
+    """From 0 to 1 for each vertex: whether it is in the photo, faces the camera, and is not occluded."""
     in_camera = face.shape @ face.camera.rotation.T + face.camera.translation
     depth, pixels = in_camera[:, 2:], in_box * (_DEPTH_MAP_SIDE - 1)
     points, triangles = _batch(np.column_stack([pixels * depth, depth])), torch.tensor(face.triangles).long()
@@ -89,7 +89,7 @@ def _batch(rows: Array) -> Tensor:
     return torch.tensor(rows.T, dtype=torch.float32).contiguous()[None]
 
 
-def _unrolled(model: FaceModel) -> Array:
+def _unwrapped(model: FaceModel) -> Array:
     """For a model with no layout of its own: bearing and height about an upright axis behind the face."""
     x, y, z = (model.mean_shape - model.mean_shape.mean(axis=0)).T
     return np.column_stack([np.arctan2(x, z - z.min() + 0.1), y])

@@ -104,7 +104,7 @@ class ArcFace(nn.Module):
         return F.normalize(self.network(2 * crops - 1), dim=1)
 
     def similarity(self, landmarks: Tensor) -> Tensor:
-        """The least-squares turn, scale and shift (B, 2, 3) from a face's five points to the template's."""
+        """The least-squares rotation, scale and shift (B, 2, 3) from a face's five points to the template's."""
         source = landmarks[:, self.pairs].mean(dim=2)
         source_centre, target_centre = source.mean(dim=1), self.template.mean(dim=0)
         (x, y), (u, v) = (source - source_centre[:, None]).unbind(2), (self.template - target_centre).unbind(1)

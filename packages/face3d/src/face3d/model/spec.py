@@ -74,7 +74,7 @@ class StoredModel(Stored[ModelSpec]):
         return self.loaded(lambda: CoefficientNetwork(config, self.spec.modes, self.spec.camera.size), "network.")
 
     def without_network(self) -> Self:
-        """Enough for `scene`. A placed network has its own copy of the weights."""
+        """Enough for `scene`. A network on a device has its own copy of the weights."""
         return replace(self, weights={name: tensor for name, tensor in self.weights.items() if name == FACE_MODEL})
 
     def scene(self, face_model: Path | None = None) -> Scene:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from accelvision_common.devices.capabilities import capabilities
 
-_LEAST_AREA = 1e-6  # gives a triangle of no area equal weights
+_MIN_AREA = 1e-6  # gives a triangle of no area equal weights
 
 
 def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def _shade(
     y0, y1, y2 = (yz - (rows - images * height).to(z.dtype) * z).unbind()
     areas = torch.stack([x1 * y2 - x2 * y1, x2 * y0 - x0 * y2, x0 * y1 - x1 * y0])
     # Rounding can put a pixel outside a sliver, where it would get a colour far outside those of the corners.
-    areas = (areas * areas.detach().sum(dim=0).sign()).relu() + _LEAST_AREA
+    areas = (areas * areas.detach().sum(dim=0).sign()).relu() + _MIN_AREA
     return (_at_corners(values, corners) * (areas / areas.sum(dim=0))).sum(dim=1)
 
 

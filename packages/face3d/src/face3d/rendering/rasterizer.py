@@ -14,7 +14,7 @@ _INDEX_RANGE = 2**32  # a z-buffer key holds the inverse depth above this, and t
 _EXACT_IN_FLOAT32 = 2**24
 
 
-# One opaque operator with fixed output shapes, so that the compiler and the meta device can pass over it.
+# One opaque operator with fixed output shapes, so that the compiler and the meta device can skip it.
 @torch.library.custom_op("face3d::rasterize", mutates_args=())
 def rasterize(
     points: Tensor, triangles: Tensor, marked: Tensor, height: int, width: int, near: float, far: float

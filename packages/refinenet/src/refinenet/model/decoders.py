@@ -64,7 +64,7 @@ class RefineLevel(nn.Module):
 
 
 class CompactLevel(nn.Module):
-    """A level for short runs. BatchNorm lets it take a high rate, and it pools only where that is cheap."""
+    """A level for short runs. BatchNorm lets it take a high learning rate, and it pools only where that is cheap."""
 
     def __init__(self, config: DecoderConfig, channels: int, stride: int) -> None:
         super().__init__()

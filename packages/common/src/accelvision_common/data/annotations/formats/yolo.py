@@ -35,7 +35,7 @@ _SHARE = rb"(?:-?0?\.\d+|[01](?:\.\d*)?|-?\d\.?\d*e-\d+)"
 FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _OVERHANG = 0.5  # turned boxes and keypoints may leave the picture, but pixels must not pass for shares
-_MOST_KEYPOINTS = 10_000
+_MAX_KEYPOINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _legend(settings: Mapping[str, Any]) -> Legend:
     if not settings.get("kpt_shape"):
         return Legend(names)
     count, values = map(int, settings["kpt_shape"])
-    if not 0 < count <= _MOST_KEYPOINTS or values not in (2, 3):
+    if not 0 < count <= _MAX_KEYPOINTS or values not in (2, 3):
         raise ValueError("`kpt_shape` is the number of keypoints, then 2 or 3")
     named = settings.get("kpt_names") or ()
     named = next(iter(named.values())) if isinstance(named, dict) else named

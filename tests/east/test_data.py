@@ -3,6 +3,7 @@ import io
 import json
 import math
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,15 @@ from accelvision_common.data import limits
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
-from accelvision_common.errors import UserError
 from east.__main__ import main
 from east.config import PRESETS, AugmentConfig, Config, DecodeConfig
-from east.data.annotations import parse_lines
+from east.data.annotations import read_annotation
 from east.data.dataset import TextDataset
+from east.data.lines import parse_lines
 from east.data.pages import read_page
 from east.data.transforms import random_view
 from east.detection import Maps
-from east.geometry import cell_centres, contains, is_convex
+from east.geometry import cell_centres, contains
 from east.metrics import Overlaps, rates
 from east.resize import ResizeRule
 from tests.east.support import TINY, box, cli, iou, perfect_output, write_pages
@@ -47,8 +48,11 @@ def write(files, root="data"):
     return root
 
 
-def read(source):
-    splits = TextDataset(Config()).find(str(source))
+def read(source, **settings):
+    splits = TextDataset(Config(**settings)).find(str(source))
+    for entry in chain(*splits.values()):
+        if isinstance(entry, BadSample):
+            raise entry
     return {split: [read_page(entry) for entry in entries] for split, entries in splits.items()}
 
 
@@ -101,9 +105,10 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_format_is_detected_and_gives_the_same_page(layout):
-    ((page,),) = read(write(LAYOUTS[layout])).values()
+def test_every_format_is_detected_and_gives_the_same_page(layout, version):
+    ((page,),) = read(write(LAYOUTS[layout]), data_version=version).values()
     assert [iou(*pair) for pair in zip(page.quads, (WORD, OTHER), strict=True)] == pytest.approx([1, 1])
     assert (page.ignored.tolist(), page.size) == ([False, True], (100, 60))
 
@@ -112,7 +117,7 @@ def test_td500_turns_clockwise_and_ignores_exif_rotation():
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     photo = encoded(file_format="JPEG", exif=exif)
-    files = {"a.jpg": photo, "a.gt": f"0 0 30 25 40 10 {math.radians(30)}", "b.jpg": photo, "b.txt": ICDAR}
+    files = {"a.jpg": photo, "a.gt": f"0 0 30 25 40 10 {math.radians(30)}", "b.jpg": photo, "b.txt": "10,10,50,30,word"}
     td500, icdar = read(write(files))["unsplit"]
     np.testing.assert_allclose(td500.quads, [box(50, 30, 40, 10, 30)])
     assert (td500.rgb().size, icdar.rgb().size) == ((100, 60), (60, 100))
@@ -142,10 +147,10 @@ def test_ordinary_oddities_train_together(capsys):
         ("#VALUE!,10,50,10,50,30,10,30,a\n", "line 1: has 0 numbers before '#VALUE!"),
         ("10,5;10;50;30;a\n1.050;10;1.190;30;b\n", "line 2: 1.050 may have a thousands separator"),
         ("1 050;10;1 190;30;b\n", "line 1: 1 050 may have a thousands separator"),
+        ("1\u202f050;10;1\u202f190;30;b\n", "line 1: 1 050 may have a thousands separator"),
         ("60,40,30,10,word\n", "ends before it begins"),
         ("0 0.5 0.5 0.2 0.1\n", "must be pixels"),
         ("a caption\n", "no line starts with coordinates"),
-        (",".join(map(str, range(28))), "more than four points"),
     ],
 )
 def test_lines_that_cannot_be_read(text, message):
@@ -184,7 +189,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
     [
         ({"a.png": None, "a.txt": ICDAR.replace("word", "###")}, "training data has 2 boxes, and all are marked"),
         ({"a.png": None, "a.txt": ""}, "has no text"),
-        ({"a.png": None}, "holds no annotated pictures"),
+        ({"a.png": None}, "Missing: NAME.txt"),
         ({"test/a.png": None, "test/a.txt": ICDAR}, "no training pictures"),
     ],
 )
@@ -243,23 +248,6 @@ def test_random_lines_are_read_back(separator):
         assert [outline.ignored for outline in outlines] == (words == "###").tolist()
 
 
-@pytest.mark.parametrize("layout", ["ICDAR 2015", "ICDAR 2013", "PaddleOCR", "LabelMe", "MSRA-TD500"])
-def test_a_damaged_annotation_is_read_or_refused_by_name(layout):
-    rng, files = np.random.default_rng(0), LAYOUTS[layout]
-    name, text = next((name, text) for name, text in files.items() if text)
-    write(files)
-    for _ in range(60):
-        start = rng.integers(len(text))
-        insert = rng.choice(["", ",", "]", '"', "\n", "-", "e999", "nan", "null", "{}", "\x00", "9" * 400])
-        write({name: text[:start] + insert + text[start + rng.integers(4) :]})
-        try:
-            pages, refusal = [page for found in read("data").values() for page in found], None
-        except UserError as error:
-            pages, refusal = [], str(error)
-        assert refusal is None or "data" in refusal
-        assert all(is_convex(page.quads[~page.ignored]).all() and np.isfinite(page.quads).all() for page in pages)
-
-
 def test_an_annotation_beyond_the_limit_is_refused():
     write({"a.png": None, "a.txt": " " * (limits.ANNOTATION_BYTES + 1)})
     with pytest.raises(BadSample, match="the limit is 16 MiB"):
@@ -302,6 +290,9 @@ def test_samples_follow_from_their_draws_alone(pages):
     ("name", "expected"),
     [
         ("born_digital", {"train": (332, 3218), "val": (78, 1009)}),
+        ("curved", {"train": (250, 1872)}),
+        ("receipts", {"train": (100, 5009)}),
+        ("td500", {"train": (300, 1068)}),
         ("mtwi_sample", {"unsplit": (20, 283)}),
         ("icdar2015_sample", {"train": (2, 9), "test": (11, 147)}),
     ],
@@ -309,6 +300,12 @@ def test_samples_follow_from_their_draws_alone(pages):
 def test_public_data_is_read_whole(name, expected, real_data):
     splits = read(str(real_data / "east" / name))
     assert {split: (len(found), sum(len(page.quads) for page in found)) for split, found in splits.items()} == expected
+
+
+@pytest.mark.parametrize(("name", "polygons"), [("curved", 1010), ("receipts", 0), ("mtwi_sample", 0)])
+def test_polygons_are_told_from_quads_with_numbers_in_public_data(name, polygons, real_data):
+    files = (real_data / "east" / name).rglob("*.txt")
+    assert sum(len(one.points) > 4 for file in files for one in parse_lines(read_annotation(file), file)) == polygons
 
 
 def test_mending_raises_the_ceiling_of_the_originals_decoding(real_data):

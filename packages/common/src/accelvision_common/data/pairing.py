@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.splits import UNSPLIT, split_named_in
 
 # Words that tell a folder of pictures from its twin with the labels.
 _ROLES = re.compile(
@@ -19,8 +19,7 @@ _ROLES = re.compile(
 
 def split_of(parts: Sequence[str]) -> str:
     """By the first word in a path that names one, as in train/images, val2017 or ch4_test_images."""
-    words = re.findall(r"[a-z]+", " ".join(parts).lower())
-    return next((SPLIT_OF[word] for word in words if word in SPLIT_OF), "unsplit")
+    return split_named_in(parts, UNSPLIT)
 
 
 @dataclass(frozen=True)

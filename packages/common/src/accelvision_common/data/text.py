@@ -14,12 +14,12 @@ from accelvision_common.data.archives import read_gzip, require_whole_gzip
 from accelvision_common.errors import UserError, require
 
 
-def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
+def read_text(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
     """UTF-8 or UTF-16, perhaps in a .gz file. A byte order mark is dropped, and every line ends in \\n."""
     try:
         _require_within(path, limit)
         raw = read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
-        text = raw.decode(_encoding(raw))
+        text = raw.decode(_encoding(raw), errors)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:

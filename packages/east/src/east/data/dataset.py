@@ -42,10 +42,10 @@ class TextData(Data):
 
 class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
-        return find_splits(source.path, self.findings)
+        return find_splits(source.path, self.findings, self.data_version)
 
     def from_table(self, table: Table) -> Sequence[Entry]:
-        return from_table(table)
+        return from_table(table, self.data_version)
 
     def inspect(self, entry: Entry) -> Page:
         return read_page(entry)
@@ -54,6 +54,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         pages = super().read(entries, split, limit)
         oddities = {
             "boxes have no area, and count as don't-care": [page.flat for page in pages],
+            "boxes lie outside their picture, which may have been resized": [page.outside for page in pages],
             "shapes are neither rectangles nor polygons, and are skipped": [p.annotation.other_shapes for p in pages],
         }
         for oddity, counts in oddities.items():
@@ -101,6 +102,8 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
 
         last = stages[-1]
         self.findings.counts["annotations"] = ", ".join(sorted({page.annotation.format for page in train}))
+        if polygons := sum(len(polygon) > 4 for page in train for polygon in page.polygons):
+            self.findings.counts["polygons"] = f"{polygons:,}, each trained on as the quad around it"
         self.findings.counts["pictures"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
         test = self.samples(splits["test"], "test") if "test" in splits else None
         return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages)

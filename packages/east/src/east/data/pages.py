@@ -7,30 +7,21 @@ import numpy as np
 import shapely
 from PIL import Image
 
+from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile
-from east.data.annotations import Outline
+from east.data.annotations import Annotation
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
 
 _THINNEST = 0.5  # pixels
 
 
 @dataclass(frozen=True)
-class Annotation:
-    outlines: Sequence[Outline]
-    format: str
-    other_shapes: int = 0
-    """Points, lines and circles, which are skipped."""
-    upright: bool = True
-    """Whether the coordinates refer to the picture as a viewer shows it, or ignore its EXIF rotation."""
-
-
-@dataclass(frozen=True)
 class Entry:
-    """A picture that was found, and how to get its annotation."""
+    """A picture that was found, and how to read its annotation against it."""
 
     file: ImageFile
-    annotation: Callable[[], Annotation]
+    annotation: Callable[[Frame], Annotation]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,6 +35,13 @@ class Page(Record):
     ignored: Flags
     flat: int
     """How many of the ignored ones are so only because they have no area."""
+    outside: int
+    """How many lie wholly outside the picture."""
+
+    @property
+    def polygons(self) -> list[Floats]:
+        """Each (k, 2): the whole outline that a quad encloses."""
+        return [outline.points for outline in self.annotation.outlines]
 
     def content(self) -> Sequence[str | bytes]:
         return self.digest, self.quads.round(3).tobytes(), self.ignored.tobytes()
@@ -53,12 +51,13 @@ class Page(Record):
 
 
 def read_page(entry: Entry) -> Page:
-    annotation = entry.annotation()
-    facts = entry.file.facts()
-    size = facts.size if annotation.upright else facts.stored_size
+    frame, digest = Frame.examine(entry.file)
+    annotation = entry.annotation(frame)
+    size = frame.upright_size if annotation.upright else frame.size
     quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
     marked = np.array([outline.ignored for outline in annotation.outlines], bool)
-    if len(quads) and ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1).all():
+    outside = ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1)
+    if len(quads) and outside.all():
         raise BadSample(
             f"{entry.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
             "Was it resized after it was annotated?"
@@ -66,12 +65,13 @@ def read_page(entry: Entry) -> Page:
     flat = ~is_convex(quads) | (np.abs(signed_area(quads)) < _THINNEST * extents(quads)[0])
     return Page(
         file=entry.file,
-        digest=facts.digest,
+        digest=digest,
         annotation=annotation,
         size=size,
         quads=quads,
         ignored=marked | flat,
         flat=int((flat & ~marked).sum()),
+        outside=int(outside.sum()),
     )
 
 

@@ -42,7 +42,7 @@ class Folder:
             given = self.root / os.path.relpath(self.path, self.root)
             found = find_files(given, suffixes) if given.is_dir() else [given]
             self._files[suffixes] = [file for file in found if file.suffix.lower() in suffixes]
-        return [file for file in self._files[suffixes] if not mark or re.search(mark, _ends(file))]
+        return [file for file in self._files[suffixes] if not mark or has_mark(file, mark)]
 
     def split(self, file: Path, by_name: bool = False) -> str:
         """As the folders that it lies in say or, for a file that describes many pictures, first its own name."""
@@ -93,6 +93,11 @@ def _read_only(read: Callable[[Path], Annotation], image: ImageFile, files: Sequ
     if len(files) > 1:
         raise BadSample(f"{image.location}: has several annotations ({', '.join(map(str, files))}). Keep one")
     return read(files[0])
+
+
+def has_mark(path: Path, pattern: bytes) -> bool:
+    """Whether `pattern` is found near the beginning or the end of a file."""
+    return re.search(pattern, _ends(path)) is not None
 
 
 def _ends(path: Path) -> bytes:

@@ -20,16 +20,16 @@ _FARTHEST = 1e6  # pixels
 _ELLIPSE_POINTS = 128
 
 
-def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES) -> str:
+def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES, errors: str = "strict") -> str:
     try:
-        return read_text(path, limit)
+        return read_text(path, limit, errors)
     except UserError as error:
         raise BadSample(str(error)) from None
 
 
-def load_json(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
+def load_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> Any:
     try:
-        return json.loads(load_text(path, limit))
+        return json.loads(load_text(path, limit, errors))
     except (ValueError, RecursionError) as error:
         raise BadSample(f"{path}: not valid JSON ({error})") from None
 

@@ -25,17 +25,20 @@ from accelvision_common.data.annotations.records import Annotation, AnnotationSe
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.paths import Missing
 
+MARK = rb'"(shapes|imagePath)"\s*:'
+
 _BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its picture
 _THICKNESS = 10  # of lines and points in LabelMe's own masks
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    files = folder.files(".json", mark=rb'"(shapes|imagePath)"\s*:')
-    return folder.one_file_each(FORMAT.name, files, read_labelme, partial(_picture, folder)) if files else None
+    files = folder.files(".json", mark=MARK)
+    return folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_picture, folder)) if files else None
 
 
-def read_labelme(path: Path) -> Annotation:
-    document = load_json(path, _BYTES)
+def read_labelme(path: Path, errors: str = "strict") -> Annotation:
+    """`errors` is how bytes that are not UTF-8 are decoded, for a caller to whom the labels' spelling is nothing."""
+    document = load_json(path, _BYTES, errors)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise BadSample(f"{path}: not a LabelMe file, since it has no list of `shapes`")
     shapes = []
@@ -81,21 +84,21 @@ def _decode(text: str, place: str) -> Bitmap:
         return np.asarray(ImageFile("mask", _Decoded(base64.b64decode(text), place)).open().convert("L")) > 0
 
 
-def _picture(folder: Folder, path: Path) -> ImageFile:
+def find_picture(folder: Folder, path: Path) -> ImageFile:
     """The embedded picture comes second only to one that is exactly where the file says."""
     document = load_json(path, _BYTES)
     with reading(path):
         written, is_embedded = str(document.get("imagePath")), bool(document.get("imageData"))
     (file,) = folder.resolver.resolve([written], path.parent, split=folder.split(path))
     if is_embedded and (isinstance(file, Missing) or file != path.parent / written.replace("\\", "/")):
-        return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, _Embedded(path))
+        return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, Embedded(path))
     if isinstance(file, Missing):
         file()
     return folder.resolver.image(file)
 
 
 @dataclass(frozen=True)
-class _Embedded:
+class Embedded:
     path: Path
 
     def __call__(self) -> bytes:

@@ -1,0 +1,66 @@
+"""The own formats of the data sets of curved text: Total-Text's .txt and .mat, and CTW1500's .xml."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from accelvision_common.data import limits
+from accelvision_common.data.annotations.parsing import load_xml, reading
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.matlab import read_matlab
+from east.data.annotations import Outline, is_dont_care, polygon
+
+TOTAL_TEXT = re.compile(r"^[ \t]*x: *\[", re.MULTILINE)
+"""The start of a region, which may run over several lines."""
+
+_REGION = re.compile(
+    r"\[([^\]]*)\]\],\s*y: *\[\[([^\]]*)\]\],\s*ornt: *\[[^\]]*\],\s*transcriptions: *\[(.*)\]\s*", re.DOTALL
+)
+_UNREADABLE = re.compile(r"""(?:u?(['"])#+\1)?""")
+
+
+def parse_total_text(text: str, source: object) -> list[Outline]:
+    """Regions such as `x: [[1 5 9]], y: [[2 1 7]], ornt: [u'c'], transcriptions: [u'word']`. # is don't-care."""
+    before, *regions = TOTAL_TEXT.split(text)
+    if before.strip():
+        raise BadSample(f"{source}: has {before.strip()[:20]!r} before its first region")
+    outlines = []
+    for number, region in enumerate(regions, 1):
+        with reading(place := f"{source}, region {number}"):
+            if not (match := _REGION.fullmatch(region)):
+                raise ValueError("needs x: [[...]], y: [[...]], ornt: [...], transcriptions: [...]")
+            xs, ys = (values.replace(",", " ").split() for values in match.group(1, 2))
+            outlines.append(polygon(_interleaved(xs, ys), bool(_UNREADABLE.fullmatch(match[3].strip())), place))
+    return outlines
+
+
+def read_total_text_mat(path: Path) -> list[Outline]:
+    """A row for each region: "x:", its xs, "y:", its ys, the transcription and the orientation."""
+    with reading(path):
+        variables = read_matlab(ImageFile(path.name, path).read(), limits.ANNOTATION_BYTES)
+        rows = variables["polygt" if "gt" not in variables else "gt"]
+        return [
+            polygon(
+                _interleaved(row[1].ravel(), row[3].ravel()),
+                not "".join(row[4].ravel()).strip("#"),
+                f"{path}, row {number}",
+            )
+            for number, row in enumerate(rows, 1)
+        ]
+
+
+def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
+    if len(xs) != len(ys):
+        raise ValueError(f"has {len(xs)} values of x, and {len(ys)} of y")
+    return list(np.array([xs, ys], np.float64).T.ravel())
+
+
+def read_ctw1500(path: Path) -> list[Outline]:
+    """A <box> for each line of text, with its <label> and its polygon in <segs>."""
+    outlines = []
+    for number, element in enumerate(load_xml(path, limits.ANNOTATION_BYTES).iter("box"), 1):
+        with reading(place := f"{path}, box {number}"):
+            coordinates = [float(value) for value in element.findtext("segs", "").split(",")]
+        outlines.append(polygon(coordinates, is_dont_care(element.findtext("label")), place))
+    return outlines

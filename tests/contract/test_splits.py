@@ -3,6 +3,7 @@
 import os
 import shutil
 import zipfile
+from collections import Counter
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -104,6 +105,23 @@ def test_copies_are_held_out_together(task):
         _, digests = read(task, folder, val_fraction=0.25, seed=seed)
         assert len(digests["train"]) == 3 * len(digests["val"])
         assert set(digests["train"]).isdisjoint(digests["val"])
+
+
+@pytest.mark.parametrize("task", ["face3d"], indirect=True)
+def test_a_folder_of_one_person_is_held_out_whole(task):
+    for person in range(10):
+        write_photos(Path("people", f"person {person}"), 2, seed=person)
+    data, _ = read(task, "people", val_fraction=0.2)
+    assert sorted(Counter(name.split("/")[0] for name in data.val.ids).values()) == [2, 2]
+
+
+@pytest.mark.parametrize("task", ["east"], indirect=True)
+def test_the_augmented_versions_of_a_picture_are_held_out_together(task):
+    for file in write_pages(Path("pages"), 12).iterdir():
+        number = int(file.stem.rpartition("_")[2])
+        file.rename(file.with_stem(f"scan{number // 3}_jpg.rf.{number:032x}"))
+    data, _ = read(task, "pages", val_fraction=0.25)
+    assert list(Counter(name.split(".")[0] for name in data.val.ids).values()) == [3]
 
 
 def test_a_warning_of_overlap_names_the_files(task):

@@ -19,8 +19,8 @@ _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #V
 _FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(\s*[,;|]|\s+|$)""")
 _CTW_NUMBERS = 32
 _CTW_DONT_CARE = "#######"  # it writes #### before each transcription
-_MOST_DOUBTFUL = 7  # points; a line of more is a polygon, since no transcription has so many numbers
-_MOST_SKEW = 0.15  # twice the distance between the middles of a quad's diagonals, over its width
+_MAX_DOUBTFUL = 7  # points; a line of more is a polygon, since no transcription has so many numbers
+_MAX_SKEW = 0.15  # twice the distance between the middles of a quad's diagonals, over its width
 
 
 class Line(NamedTuple):
@@ -90,12 +90,12 @@ def _is_quad_with_numbers(points: Floats, has_word: bool) -> bool:
     parallelogram, and its other points are not far off.
     """
     quad = points[:4]
-    if len(points) > _MOST_DOUBTFUL or not is_convex(quad[None])[0]:
+    if len(points) > _MAX_DOUBTFUL or not is_convex(quad[None])[0]:
         return False
     (width,), (height,) = extents(quad[None])
     distance = shapely.distance(shapely.Polygon(quad), shapely.points(points[4:])).max()
     skew = length(quad[0] + quad[2] - quad[1] - quad[3]) / width
-    is_whole = skew < _MOST_SKEW or (len(points) == 5 and not has_word)
+    is_whole = skew < _MAX_SKEW or (len(points) == 5 and not has_word)
     return bool(distance > (height / 2 if is_whole else 2 * width))
 
 

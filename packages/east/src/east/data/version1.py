@@ -14,7 +14,7 @@ from east.data.formats import Reader
 
 _OUTLINE_SHAPES = ("polygon", "rectangle", "rotation", "oriented_rectangle")
 _OTHER_SHAPES = ("point", "points", "line", "linestrip", "circle", "mask")
-_LEAST_POLYGON_NUMBERS = 14
+_MIN_POLYGON_NUMBERS = 14
 _LABELME_BYTES = 8 * limits.ANNOTATION_BYTES
 
 
@@ -34,7 +34,7 @@ class Version1Reader(Reader):
         if path.suffix.lower() == ".json" and text.strip():
             return _labelme(paddle.parse_json(text, path), path)
         rows = lines.split_lines(text, path)
-        if rows and all(len(row.numbers) >= _LEAST_POLYGON_NUMBERS for row in rows):
+        if rows and all(len(row.numbers) >= _MIN_POLYGON_NUMBERS for row in rows):
             raise BadSample(f"{path}: its lines hold more than four points, which only a new run reads")
         has_quads = any(len(row.numbers) >= 8 for row in rows)
         return Annotation([lines.box(row, has_quads) for row in rows], "ICDAR or MTWI")

@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Two workers share the cores, so a thread that waits must not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo lint format test test-slow benchmark check-device wheels
+.PHONY: install demo lint format test test-slow test-emulated benchmark check-device wheels
 
 install: $(INSTALLED)
 
@@ -32,6 +32,10 @@ test: install
 
 test-slow: install
 	$(PYTEST) -m slow
+
+# torch takes on the emulated accelerator for the life of a process, so its tests are a run of their own.
+test-emulated: install
+	PYTHONPATH="$(CURDIR)/tests/emulator" $(PYTEST) -m npu
 
 benchmark: install
 	$(BIN)/python -m benchmarks

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ def pytest_runtest_setup(item):
     for device in ("cuda", "npu"):
         if item.get_closest_marker(device) and present != device:
             pytest.skip(f"needs a {device} device")
+    if item.get_closest_marker("emulated") and not hasattr(sys.modules.get("torch_npu"), "IS_EMULATED"):
+        pytest.skip("needs the emulated device")
 
 
 @pytest.fixture(autouse=True, scope="session")

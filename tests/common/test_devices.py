@@ -1,13 +1,18 @@
 """Choosing a device and a precision, and the variables through which Accelerate is configured."""
 
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from timm.layers import BatchNormAct2d
+from torch import nn
 
 from accelvision_common import UserError
+from accelvision_common.devices import runtime
+from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.capabilities import BY_TYPE
 from accelvision_common.devices.selection import choose_device, choose_precision
 from tests.common import toy
@@ -100,3 +105,42 @@ def test_accelerates_variables_do_not_override_the_settings(variable, value, mon
 def test_model_parallelism_is_refused(monkeypatch, capsys):
     monkeypatch.setenv("ACCELERATE_USE_PARALLELISM_CONFIG", "true")
     assert "not supported" in refused(toy.main, ["train"], capsys)
+
+
+def test_sync_bn_keeps_the_activation_inside_timms_batch_norm():
+    network, x = nn.Sequential(BatchNormAct2d(3), nn.BatchNorm2d(3)).eval(), torch.randn(2, 3, 4, 4)
+    expected = network(x)
+    synchronize_batch_norm(network, SimpleNamespace(world_size=2, capabilities=BY_TYPE["cuda"]))
+    assert all(isinstance(layer, nn.SyncBatchNorm) for layer in network)
+    assert torch.equal(network(x), expected)
+
+
+def test_a_process_takes_its_own_device_or_the_one_named(monkeypatch):
+    current = []
+    module = SimpleNamespace(device_count=lambda: 4, current_device=lambda: 0, set_device=current.append)
+    monkeypatch.setattr(torch, "get_device_module", lambda _: module)
+    claimed = [runtime._claim(torch.device(name)) for name in ("cuda", "cuda:1")]
+    for name, value in {"LOCAL_RANK": "2", "LOCAL_WORLD_SIZE": "4", "WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    claimed.append(runtime._claim(torch.device("cuda")))
+    assert claimed == current == [torch.device("cuda", index) for index in range(3)]
+    for name, message in {"cuda:1": "one device for several processes", "mps": "only one process"}.items():
+        with pytest.raises(UserError, match=message):
+            runtime._claim(torch.device(name))
+
+
+def test_ranks_wait_hours_for_one_that_is_still_checking_data(monkeypatch):
+    class Joining(Exception):
+        pass
+
+    def join(**options):
+        raise Joining(options["timeout"])
+
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MASTER_PORT", "1")  # never opened; unset, Accelerate would leave one in the environment
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(torch.distributed, "init_process_group", join)
+    with pytest.raises(Joining) as joining:
+        runtime.Runtime("cpu")
+    assert joining.value.args[0] >= timedelta(hours=2)

@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 
 import torch
+from accelerate.utils import GradScalerKwargs
 from torch import nn
 
 from accelvision_common.devices import runtime
@@ -71,6 +72,16 @@ def loss_scaler(patch):
     patch.setattr(runtime, "Accelerator", scaled)
 
 
+def small_loss_scale(patch):
+    """Under fp16, start at a scale that does not overflow."""
+    create = runtime.Accelerator
+
+    def scaled(kwargs_handlers, **options):
+        return create(kwargs_handlers=[*kwargs_handlers, GradScalerKwargs(init_scale=16.0)], **options)
+
+    patch.setattr(runtime, "Accelerator", scaled)
+
+
 def note_samples(file, patch):
     """Append a line to `file` for each sample that an update is given."""
     keys = Stream._keys
@@ -87,8 +98,8 @@ def note_samples(file, patch):
 def score_in_batches_of(size, patch):
     measure = evaluation.measure
 
-    def resized(job, validate, samples, stop):
+    def resized(job, validate, samples, stop, **options):
         samples.eval_batch_size = size
-        return measure(job, validate, samples, stop)
+        return measure(job, validate, samples, stop, **options)
 
     patch.setattr(evaluation, "measure", resized)

@@ -19,7 +19,8 @@ def run_job(main, arguments, processes=1, fault=None, machines=False):
 
     With `machines`, each rank is alone on its machine, and works in a folder of its own named by its number.
     """
-    os.environ["PYTHONPATH"] = str(ROOT)  # for the server
+    paths = [str(ROOT), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))  # for the server
     port = free_port()
     with tempfile.TemporaryDirectory() as logs:
         ranks = []

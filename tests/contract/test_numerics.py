@@ -11,7 +11,6 @@ from torch._dynamo.utils import counters
 from accelvision_common.engine.update import Updater
 from tests.contract import faults
 from tests.contract.jobs import succeed
-from tests.contract.subjects import STEPS
 from tests.support import last_checkpoint, results, rows
 
 
@@ -83,14 +82,3 @@ def test_a_compiled_step_gives_the_same_loss_and_gradient(product):
 def test_running_out_of_memory_names_the_remedy(subject, monkeypatch, capsys):
     monkeypatch.setattr(Updater, "_backward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert "--micro-batch-size" in failure(subject, capsys)
-
-
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-@pytest.mark.parametrize("device", [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("cuda", "npu")])
-def test_on_an_accelerator(device, precision, subject, unbroken):
-    settings = ("--device", device, "--precision", precision, "--steps", 10 * STEPS)
-    subject.train("run", *settings, "--stop-after", 25)
-    run = subject.train("run", *settings)
-    assert results(run)["finished"]
-    assert results(run)["skipped_updates"] <= (20 if precision == "fp16" else 0)  # while the loss scale settles
-    subject.main(["predict", "--model", run, "--input", subject.inputs, "--output", "out", "--device", device])

@@ -1,12 +1,16 @@
 """The switches that torch keeps per process, and that trade exactness or repeatability for speed."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from accelvision_common.config import Precision
 from accelvision_common.devices.capabilities import capabilities
+
+_MOST_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, and a recipe may use a few crops
 
 
 @contextmanager
@@ -14,7 +18,7 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
     """Apply the switches, and undo them afterwards."""
     with ExitStack() as stack:
         if capabilities(device).cudnn:
-            stack.enter_context(_switched(torch.backends.cudnn, "benchmark", fast and not deterministic))
+            stack.enter_context(_switched(torch.backends.cudnn, "benchmark", False))  # see AlgorithmSearch
             stack.enter_context(_switched(torch.backends.cudnn, "allow_tf32", fast))
             # Under autocast, the products that are left in float32 are those that need all of it.
             stack.enter_context(_switched(torch.backends.cuda.matmul, "allow_tf32", fast and precision == "fp32"))
@@ -27,6 +31,22 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
             # Only a warning where a kernel has no such form, as for the backward pass of grid_sample on CUDA.
             torch.use_deterministic_algorithms(True, warn_only=True)
         yield
+
+
+class AlgorithmSearch:
+    """cuDNN's search for the fastest convolutions. It takes seconds for each new size, so it suits only fixed ones."""
+
+    def __init__(self, device: torch.device, enabled: bool) -> None:
+        self._enabled = enabled and capabilities(device).cudnn
+        self._sizes: set[frozenset[torch.Size]] = set()
+
+    def on(self, batch: object) -> AbstractContextManager[None]:
+        """Search while working on this batch, unless pictures have come in too many sizes."""
+        if self._enabled:
+            pictures = (leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor) and leaf.dtype == torch.uint8)
+            self._sizes.add(frozenset(picture.shape for picture in pictures))
+            self._enabled = len(self._sizes) <= _MOST_SEARCHED_SIZES
+        return _switched(torch.backends.cudnn, "benchmark", True) if self._enabled else nullcontext()
 
 
 @contextmanager

@@ -4,13 +4,18 @@ Accelerate pads the last batches with repeats, which it can take out of rows but
 batches are dealt out unpadded, so that the batches themselves are also those of a single process.
 """
 
+from collections import deque
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch, Samples, fixed_keys
 from accelvision_common.devices.runtime import Runtime
+from accelvision_common.devices.transfer import HostCopy
+from accelvision_common.engine.loading import load
 from accelvision_common.task import Losses, Mean, Measures, Scorer, Sum
 
 _LOSS = "loss/"
@@ -21,10 +26,24 @@ class CutShort(Exception):
 
 
 def score(
-    runtime: Runtime, scorer: Scorer, samples: Samples, stop: Callable[[], bool] = lambda: False
+    runtime: Runtime,
+    scorer: Scorer,
+    samples: Samples,
+    stop: Callable[[], bool] = lambda: False,
+    *,
+    max_batch_size: int | None = None,
+    workers: int | None = None,
 ) -> dict[str, float]:
     """The scorer's metrics. Its networks must be in eval mode."""
-    return scorer.summarize(measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop)[0])
+    gathered, _ = measure(
+        runtime,
+        lambda batch: (scorer.evaluate(batch), {}),
+        samples,
+        stop,
+        max_batch_size=max_batch_size,
+        workers=workers,
+    )
+    return scorer.summarize(gathered)
 
 
 @torch.no_grad()
@@ -33,21 +52,30 @@ def measure(
     validate: Callable[[Batch], tuple[Measures, Losses]],
     samples: Samples,
     stop: Callable[[], bool],
+    *,
+    max_batch_size: int | None = None,
+    workers: int | None = None,
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
     """On every process: all the measures that `validate` gave, and the mean of each of its losses."""
-    size = min(samples.eval_batch_size, samples.max_batch_size or samples.eval_batch_size)
+    size = min(limit for limit in (samples.eval_batch_size, samples.max_batch_size, max_batch_size) if limit)
     starts = range(0, len(samples), size)
     first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
+    own = starts[first:last]
     collected = _Collection()
-    for start in starts[first:last]:
-        if stop():
-            break
-        indices = range(start, min(start + size, len(samples)))
-        batch = runtime.to_device(samples.batch(fixed_keys(indices)))
-        runtime.seed(start)
-        # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
-        measures, losses = validate(batch)
-        collected.add({**measures, **_as_sums(losses, len(indices))})
+    in_flight: deque[_PendingMeasures] = deque()  # each is read once the next batch is queued behind it
+    with closing(load(partial(_batch, samples, size), own, samples, runtime, workers)) as batches:
+        for start, batch in zip(own, batches, strict=True):
+            if stop():
+                break
+            runtime.seed(start)
+            # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
+            measures, losses = validate(runtime.to_device(batch))
+            sums = _as_sums(losses, min(size, len(samples) - start))
+            in_flight.append(_PendingMeasures({**measures, **sums}, runtime.device))
+            if len(in_flight) > 1:
+                collected.add(in_flight.popleft().read())
+    if in_flight:
+        collected.add(in_flight.pop().read())
 
     ranks = runtime.gather(None if stop() else collected.combined())
     whole = _Collection()
@@ -61,12 +89,28 @@ def measure(
     return gathered, {"loss": sum(means.values()), **means} if means else {}
 
 
+def _batch(samples: Samples, size: int, start: int) -> Batch:
+    return samples.batch(fixed_keys(range(start, min(start + size, len(samples)))))
+
+
 def _as_sums(losses: Losses, size: int) -> Measures:
     pairs = {
         name: loss if isinstance(loss, Mean) else (loss * size, torch.full_like(loss, size))
         for name, loss in losses.items()
     }
     return {_LOSS + name: Sum(torch.stack([part.float() for part in pair])) for name, pair in pairs.items()}
+
+
+class _PendingMeasures:
+    """A batch's measures, on their way to the host."""
+
+    def __init__(self, measures: Measures, device: torch.device) -> None:
+        self._is_sum = {name: isinstance(result, Sum) for name, result in measures.items()}
+        self._copy = HostCopy([one.value if isinstance(one, Sum) else one for one in measures.values()], device)
+
+    def read(self) -> Measures:
+        results = zip(self._is_sum.items(), self._copy.result(), strict=True)
+        return {name: Sum(value) if is_sum else value for (name, is_sum), value in results}
 
 
 class _Collection:
@@ -79,11 +123,10 @@ class _Collection:
     def add(self, measures: Measures) -> None:
         for name, result in measures.items():
             if isinstance(result, Sum):
-                value = result.value.cpu()
-                value = value.double() if value.is_floating_point() else value.long()
+                value = result.value.double() if result.value.is_floating_point() else result.value.long()
                 self._sums[name] = self._sums[name] + value if name in self._sums else value
             else:
-                self._rows.setdefault(name, []).append(result.cpu())
+                self._rows.setdefault(name, []).append(result)
 
     def combined(self) -> Measures:
         rows = {name: torch.cat(parts) for name, parts in self._rows.items()}

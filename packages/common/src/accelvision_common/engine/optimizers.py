@@ -32,6 +32,9 @@ class Optimizers:
             if spec.algorithm in _FUSABLE and fuse:
                 options.setdefault("fused", True)
             self._optimizers[name] = spec.algorithm(spec.parameters, **options)
+        self.fused = all(optimizer.defaults.get("fused") for optimizer in self._optimizers.values())
+        self.has_stepped = False
+        """A first step makes the moments, even where its kernel skips. SGD's would be left uninitialised."""
 
     def set_rates(self, progress: Progress) -> dict[str, float]:
         rates = {name: spec.lr * spec.schedule(progress) for name, spec in self._specs.items()}
@@ -56,14 +59,38 @@ class Optimizers:
                 clip_grads_with_norm_(spec.parameters, self._phase.clip_norm, norm)
         return norms
 
-    def finish(self, apply: bool) -> None:
-        """Step all the optimisers or none, and clear the gradients."""
-        for optimizer in self._optimizers.values():
-            if apply:
+    def overflows(self) -> list[Tensor]:
+        """The loss scaler's verdicts, after unscaling: scalars that are not 0 where it met an overflow.
+
+        The gradients do not always tell. A first-generation Ascend 910 saturates instead of reaching infinity.
+        """
+        if self._scaler is None:
+            return []
+        verdicts = (self._scaler._found_inf_per_device(optimizer) for optimizer in self._optimizers.values())
+        return [found.reshape(()) for per_device in verdicts for found in per_device.values()]
+
+    def finish(self, apply: bool | Tensor) -> None:
+        """Step all the optimisers or none, and clear the gradients.
+
+        A boolean scalar on the device is not read. That needs `fused` and `has_stepped`.
+        """
+        if isinstance(apply, Tensor):
+            skip = (~apply).float()
+            for optimizer in self._optimizers.values():
+                vars(optimizer)["found_inf"] = skip  # as torch's loss scaler hands it to fused kernels
                 optimizer.step()
-            optimizer.zero_grad()
+                del vars(optimizer)["found_inf"]
+        elif apply:
+            for optimizer in self._optimizers.values():
+                optimizer.step()
+            self.has_stepped = True
+        self.clear_gradients()
         if self._scaler is not None:
             self._scaler.update()  # lowers the scale if `unscale_` met an overflow
+
+    def clear_gradients(self) -> None:
+        for optimizer in self._optimizers.values():
+            optimizer.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         """Moments and counters as OPTIMIZER/PARAMETER/NAME. Settings and rates are derived, not stored."""

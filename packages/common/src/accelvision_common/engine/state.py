@@ -8,7 +8,7 @@ from torch import Tensor
 from accelvision_common.config import TrainConfig
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.optimizers import Optimizers
-from accelvision_common.engine.update import Outcome
+from accelvision_common.engine.outcome import Outcome
 from accelvision_common.engine.weights import Average, copy_into
 from accelvision_common.errors import RunError
 from accelvision_common.storage.checkpoint import Checkpoint
@@ -35,6 +35,8 @@ class TrainerState:
     rates: dict[str, float] = field(default_factory=dict)
     goal_scores: list[float] = field(default_factory=list)
     last_scores: dict[str, float] = field(default_factory=dict)
+    micro_batch_sizes: dict[str, int] = field(default_factory=dict)
+    """By the index of a stage: the size that was found to fit, where the whole batch ran out of memory."""
 
     def count(self, outcome: Outcome) -> None:
         self.step += 1

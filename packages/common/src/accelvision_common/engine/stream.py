@@ -1,17 +1,10 @@
 """The endless stream of shuffled epochs. What an update sees follows from the seed, the stage and the step."""
 
 import math
-import signal
-from collections.abc import Generator, Iterator
-from itertools import islice
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, Dataset
 
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.samples import Batch, SampleKey
 from accelvision_common.engine.plan import Phase
 
@@ -19,12 +12,11 @@ MicroBatches = list[tuple[int, Batch]]
 """One process's part of an update: each micro-batch with its number of samples."""
 
 
-class Stream(Dataset[MicroBatches | BadSample]):
+class Stream:
     """One process's micro-batches, indexed by the step within a phase."""
 
     def __init__(self, phase: Phase, seed: int, rank: int, world_size: int) -> None:
         self._samples, self._shuffle = phase.stage.samples, phase.stage.shuffle
-        self.burst = phase.stage.samples.burst
         self._key = (seed, phase.index)
         self._batch_size = phase.batch_size
         self._order: tuple[int, NDArray[np.int64]] | None = None
@@ -37,12 +29,9 @@ class Stream(Dataset[MicroBatches | BadSample]):
         """The samples of a whole update, over all processes."""
         return self._keys(step, np.arange(self._batch_size))
 
-    def __getitem__(self, step: int) -> MicroBatches | BadSample:
+    def __getitem__(self, step: int) -> MicroBatches:
         groups = [self._keys(step, slots) for slots in self._slots]
-        try:
-            return [(len(keys), self._samples.batch(keys)) for keys in groups]
-        except BadSample as error:  # raised in a worker, it would come back with a traceback in its message
-            return error
+        return [(len(keys), self._samples.batch(keys)) for keys in groups]
 
     def _keys(self, step: int, slots: NDArray[np.int64]) -> list[SampleKey]:
         epochs, positions = np.divmod(step * self._batch_size + slots, len(self._samples))
@@ -59,36 +48,3 @@ class Stream(Dataset[MicroBatches | BadSample]):
             seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # apart from any sample's
             self._order = epoch, np.random.default_rng(seed).permutation(len(self._samples))
         return self._order[1]
-
-
-def load(stream: Stream, steps: range, workers: int, pin: bool) -> Generator[MicroBatches, None, None]:
-    """The stream's updates, loaded ahead. Closing the generator ends the workers."""
-    loader = DataLoader(
-        stream,
-        batch_size=None,
-        sampler=steps,
-        collate_fn=_unchanged,
-        num_workers=workers,
-        pin_memory=pin,
-        worker_init_fn=_ignore_signals,
-        generator=torch.Generator(),  # or starting the loader would advance the global one
-    )
-    for update in loader if workers else _in_bursts(iter(loader), stream.burst):
-        if isinstance(update, BadSample):
-            raise BadSample(f"{update}. It changed after it was checked: fix it, then run the same command again.")
-        yield update
-
-
-def _in_bursts(updates: Iterator[Any], size: int) -> Iterator[Any]:
-    while burst := list(islice(updates, size)):
-        yield from burst
-
-
-def _unchanged(update: object) -> object:
-    return update
-
-
-def _ignore_signals(_: int) -> None:
-    # Launchers signal the workers too, and a dead worker would end the run before it has saved.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

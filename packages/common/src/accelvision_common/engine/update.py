@@ -1,39 +1,37 @@
 """One update of the weights: forward and backward over the micro-batches, then a step that all ranks agree on."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.memory import is_out_of_memory
+from accelvision_common.devices.numerics import AlgorithmSearch
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.optimizers import Optimizers
+from accelvision_common.engine.outcome import PendingOutcome
 from accelvision_common.engine.plan import Phase
+from accelvision_common.engine.rollback import Rollback
 from accelvision_common.engine.stream import MicroBatches
+from accelvision_common.engine.weights import Average
 from accelvision_common.errors import require
 from accelvision_common.task import Losses, Mean, Progress, Task
 
 
-@dataclass(frozen=True)
-class Outcome:
-    losses: dict[str, float]
-    gradient_norms: dict[str, float]
-    rates: dict[str, float]
-    applied: bool
-    """False when something was not finite, and nothing was changed."""
-    stop: bool
-    """Whether any process has asked to stop."""
+class StepOutOfMemory(MemoryError):
+    """A forward or backward pass ran out of memory. On this process, all is as it was before the update."""
 
 
 class Updater:
     """Makes the updates of one phase."""
 
-    def __init__(self, task: Task, phase: Phase, runtime: Runtime, config: TrainConfig) -> None:
+    def __init__(
+        self, task: Task, phase: Phase, runtime: Runtime, config: TrainConfig, average: Average | None
+    ) -> None:
         self._task, self._phase, self._runtime, self._seed = task, phase, runtime, config.seed
         self._accumulates = phase.micro_batch_size * runtime.world_size < phase.batch_size
         require(
@@ -48,10 +46,12 @@ class Updater:
         if config.compile:
             objective.compile()
         self._objective = runtime.accelerator.prepare_model(objective)
-        self._statistics = task.statistics()
-        self._backup = [buffer.clone() for buffer in self._statistics]
-        self._local_state: dict[str, Tensor] = {}
-        runtime.broadcast(self._statistics)
+        runtime.broadcast(task.statistics())
+        self._rollback, self._average = Rollback(task), average
+        fixed_sizes = phase.stage.samples.max_batch_size != 1
+        self._search = AlgorithmSearch(runtime.device, config.fast and not config.deterministic and fixed_sizes)
+        self.runs_ahead = runtime.capabilities.pinned_memory and self.optimizers.fused
+        """Whether the device itself skips and undoes an update, so that the next can be queued before this is read."""
         self.enter_training_mode()
 
     def enter_training_mode(self) -> None:
@@ -59,27 +59,36 @@ class Updater:
         for module in self._phase.stage.eval_modules:
             module.eval()
 
-    def update(self, batches: MicroBatches, progress: Progress, stop: bool) -> Outcome:
+    def update(self, batches: MicroBatches, progress: Progress, stop: bool) -> PendingOutcome:
         rates = self.optimizers.set_rates(progress)
-        self._remember()
-        placed = [(size, self._runtime.to_device(batch)) for size, batch in batches]
-        losses = self._backward(placed, self._phase.start + progress.step)
+        self._rollback.remember()
+        try:
+            placed = [(size, self._runtime.to_device(batch)) for size, batch in batches]
+            losses = self._backward(placed, self._phase.start + progress.step)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self.optimizers.clear_gradients()
+            self._rollback.undo()
+            raise StepOutOfMemory from error
         norms = self.optimizers.unscale_and_clip()
+        outcome = PendingOutcome(self._runtime, losses, norms, self.optimizers.overflows(), rates, stop)
+        self._apply_or_undo(outcome)
+        return outcome
 
-        # The update's only read from the device. Being a sum over ranks, it also makes them decide alike.
-        readings = [*losses.values(), *(norm / self._runtime.world_size for norm in norms.values())]
-        *values, stops = self._runtime.sum(torch.stack([*readings, torch.full_like(readings[0], stop)])).tolist()
-        applied = all(map(math.isfinite, values))
-        self.optimizers.finish(applied)
-        if not applied:
-            self._roll_back()
-        return Outcome(
-            losses=dict(zip(losses, values, strict=False)),
-            gradient_norms=dict(zip(norms, values[len(losses) :], strict=True)),
-            rates=rates,
-            applied=applied,
-            stop=stops > 0,
-        )
+    def _apply_or_undo(self, outcome: PendingOutcome) -> None:
+        applied = outcome.applied_on_device() if self.runs_ahead else outcome.read().applied
+        if isinstance(applied, Tensor) and self.optimizers.has_stepped and self._rollback.can_undo_on_device():
+            self.optimizers.finish(applied)
+            self._rollback.undo_unless(applied)
+        elif outcome.read().applied:
+            self.optimizers.finish(True)
+        else:
+            self.optimizers.finish(False)
+            self._rollback.undo()
+        if self._average:
+            # One form for the whole run, since the two round differently and a resumed run must equal an unbroken one.
+            self._average.update(applied)
 
     def _backward(self, batches: MicroBatches, step: int) -> dict[str, Tensor]:
         """Accumulate gradients. Returns this rank's part of each loss: summed over ranks, it is the loss."""
@@ -88,7 +97,8 @@ class Updater:
         totals: dict[str, Tensor] = {}
         for index, (size, batch) in enumerate(batches):
             self._runtime.seed(self._seed, step, self._runtime.rank, index)
-            with nullcontext() if index == len(batches) - 1 else accelerator.no_sync(self._objective):
+            is_last = index == len(batches) - 1
+            with self._search.on(batch), nullcontext() if is_last else accelerator.no_sync(self._objective):
                 losses: Losses = self._objective(batch)
                 if divisors is None:
                     divisors = self._divisors({k: v.weight for k, v in losses.items() if isinstance(v, Mean)})
@@ -104,25 +114,14 @@ class Updater:
         weights: dict[str, list[Tensor]] = defaultdict(list)
         for index, (_, batch) in enumerate(batches):
             self._runtime.seed(self._seed, step, self._runtime.rank, index)
-            with self._runtime.accelerator.autocast():
+            with self._search.on(batch), self._runtime.accelerator.autocast():
                 for name, weight in self._task.loss_weights(batch).items():
                     weights[name].append(weight.float())
-        self._roll_back()
+        self._rollback.undo()
         return self._divisors({name: torch.stack(parts).sum() for name, parts in weights.items()})
 
     def _divisors(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: self._runtime.sum(weight.detach().float()).clamp(min=1) for name, weight in weights.items()}
-
-    def _remember(self) -> None:
-        """Note all that a forward pass changes."""
-        self._local_state = self._task.local_state()
-        if self._statistics:
-            torch._foreach_copy_(self._backup, self._statistics)
-
-    def _roll_back(self) -> None:
-        self._task.load_local_state(self._local_state)
-        if self._statistics:
-            torch._foreach_copy_(self._statistics, self._backup)
 
 
 class _Objective(nn.Module):

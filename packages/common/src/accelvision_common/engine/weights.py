@@ -17,17 +17,26 @@ class Average:
 
     def __init__(self, task: Task, decay: float) -> None:
         self._decay = decay
-        self.follow(task)
+        self.follow(task, updates=0)
         self.weights = {name: value.clone() for name, value in self._live.items()}
 
-    def follow(self, task: Task) -> None:
+    def follow(self, task: Task, updates: int) -> None:
         """Needed again once the task is wrapped for several processes, which can give its tensors new memory."""
         self._live = {name: value for name, value in task.weights().items() if value.is_floating_point()}
+        self._updates: int | Tensor = updates
 
-    def update(self, updates: int) -> None:
+    def update(self, applied: bool | Tensor) -> None:
+        """Take in an update if it was applied. A boolean scalar on the device is not read."""
+        self._updates = count = self._updates + applied
+        averages, live = list(self.weights.values()), list(self._live.values())
         # A short memory at first, or a short run's average would be mostly the random start.
-        decay = min(self._decay, updates / (updates + 9))
-        torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), 1 - decay)
+        if isinstance(count, Tensor):
+            # `_foreach_lerp_` has no single kernel for a weight that is on the device.
+            gaps = torch._foreach_sub(live, averages)
+            torch._foreach_mul_(gaps, (9 / (count + 9)).clamp(min=1 - self._decay) * applied)
+            torch._foreach_add_(averages, gaps)
+        elif applied:
+            torch._foreach_lerp_(averages, live, 1 - min(self._decay, count / (count + 9)))
 
 
 def copy_into(targets: Mapping[str, Tensor], sources: Mapping[str, Tensor]) -> None:

@@ -1,0 +1,57 @@
+"""A warm training step must not make the host wait for the device, which would then stand idle."""
+
+import itertools
+import warnings
+from collections import Counter
+
+import pytest
+import torch
+
+from accelvision_common.devices.capabilities import BY_TYPE
+from accelvision_common.engine.update import Updater
+from tests.contract import faults
+
+COLD, COUNTED = 2, 3  # steps
+QUIET = ("--steps", 100, "--log-every", 100, "--eval-every", 100, "--save-every", 100)
+# Of the task's own, in each step. A rasteriser must know how many fragments it makes.
+OWN_WAITS = {"face3d": 1}
+
+
+def waits_of_warm_steps(train, device, monkeypatch):
+    """Counted from the start of one update to that of a later one, so loading and reading are included."""
+    updates, update, marks = itertools.count(), Updater.update, []
+
+    def total():
+        if device == "npu":
+            return Counter(pytest.importorskip("torch_npu.hardware", reason="a real NPU counts no waits").waits)
+        return Counter(f"{one.filename}:{one.lineno}" for one in caught if "synchronizing" in str(one.message))
+
+    def counted(*arguments):
+        if next(updates) in (COLD, COLD + COUNTED):
+            marks.append(total())
+        return update(*arguments)
+
+    monkeypatch.setattr(Updater, "update", counted)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        watch = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda _: None
+        watch("warn")
+        try:
+            train("--device", device, *QUIET, "--stop-after", COLD + COUNTED + 1)
+        finally:
+            watch("default")
+    return marks[1] - marks[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["--precision bf16", "--precision fp16 --micro-batch-size 2 --clip-norm 1 --ema 0.9"],
+    ids=["plain", "all"],
+)
+def test_a_warm_step_waits_only_where_it_must(device, settings, subject, monkeypatch):
+    faults.small_loss_scale(monkeypatch)
+    waits = waits_of_warm_steps(lambda *flags: subject.train("run", *flags, *settings.split()), device, monkeypatch)
+    # Without fused optimisers, the host must read whether to step.
+    engine = 0 if BY_TYPE[device].fused_optimizers else 1
+    passes = 4 if "--micro-batch-size" in settings else 1  # two micro-batches, each counted ahead
+    assert engine * COUNTED <= waits.total() <= (engine + passes * OWN_WAITS.get(subject.name, 0)) * COUNTED, waits

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from accelvision_common.data.check import Findings
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
 from refinenet import PRESETS
 from refinenet.__main__ import main
+from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
+from refinenet.data.layouts.lists import read_list
 
 TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
 TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]
@@ -50,6 +53,17 @@ def write_pairs(root, count=6, classes=3, encode=Image.fromarray, first=0):
 
 def read(data, preset="demo", **settings):
     return read_data(SegmentationDataset, replace(PRESETS[preset], data=str(data), **settings))
+
+
+def read_classes(path):
+    listed = read_class_file(path)
+    return listed.names, listed.colours
+
+
+def read_pairs(path):
+    """The paths on each line of a list, or its error."""
+    entries = read_list(path, None, Findings())
+    return [one if isinstance(one, Exception) else (one.image.source, one.mask.source) for one in entries]
 
 
 def whole(samples):

@@ -11,16 +11,16 @@ import torch
 from PIL import ExifTags, Image, ImageEnhance
 from scipy.io import savemat
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.annotations import Frame
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from refinenet.config import PRESETS, AugmentConfig
-from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels, read_classes
-from refinenet.data.lists import read_list
-from refinenet.data.masks import Frame, read_mask
+from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
+from refinenet.data.masks import read_mask
+from refinenet.data.pairs import Pair
 from refinenet.data.transforms import Augmentation, recolour
-from tests.refinenet.support import blocks, photo_of, read, whole, write_pairs
+from tests.refinenet.support import blocks, photo_of, read, read_classes, read_pairs, whole, write_pairs
 
 COLOURS = np.array([(10, 20, 30), (200, 0, 90), (7, 7, 7)], np.uint8)
 
@@ -164,9 +164,7 @@ def test_list_files_as_people_save_them(text):
     for file in files:
         file.touch()
     Path("list.txt").write_bytes(text.encode())
-    findings = Findings()
-    assert read_list(Path("list.txt"), None, findings) == [tuple(files[:2]), tuple(files[2:])]
-    assert not findings.errors
+    assert read_pairs(Path("list.txt")) == [tuple(files[:2]), tuple(files[2:])]
 
 
 def test_every_bad_sample_is_named():
@@ -178,7 +176,13 @@ def test_every_bad_sample_is_named():
     with (root / "list.txt").open("a") as file:
         file.write("images/4.png\n")
     errors = "\n".join(read(root / "list.txt").findings.errors)
-    for cause in ("line 1: there is no", "line 8: needs", "1.png: the mask is 5x5", "2.png: cannot", "3.png: JPEG"):
+    for cause in (
+        "line 1: masks/0.png: there is no",
+        "line 8: needs",
+        "1.png: the mask is 5x5",
+        "2.png: cannot",
+        "3.png: JPEG",
+    ):
         assert cause in errors
     assert "0.png: has no mask" in read(root).findings.errors[0]
 
@@ -199,7 +203,7 @@ def test_a_mask_stays_on_a_picture_that_exif_turns(mask_is_upright):
     Image.fromarray(labels if mask_is_upright else np.rot90(labels)).save("mask.png")
     photo = ImageFile("photo.png", Path("photo.png"))
     np.testing.assert_array_equal(np.asarray(photo.rgb())[..., 0] // 40, labels)
-    mask = read_mask(ImageFile("mask.png", Path("mask.png")), Frame.of(photo.open()))
+    mask = read_mask(Pair.of(Path("photo.png"), Path("mask.png")), Frame.of(photo.open()))
     np.testing.assert_array_equal(mask.values, labels)
 
 
@@ -243,8 +247,8 @@ def test_a_second_check_decodes_nothing_and_notices_a_change(monkeypatch):
 
 def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
     savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
-    file, frame = ImageFile("mask.mat", Path("mask.mat")), Frame((700, 900), 1)
-    assert read_mask(file, frame).histogram().pixels == {0: 630_000}
+    file, frame = Pair.of(Path("photo.png"), Path("mask.mat")), Frame((700, 900), 1)
+    assert read_mask(file, frame).histogram.pixels == {0: 630_000}
     monkeypatch.setattr("accelvision_common.data.limits.PICTURE_BYTES", 600_000)
     with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):
         read_mask(file, frame)

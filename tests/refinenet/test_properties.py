@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.check import Findings
 from accelvision_common.errors import UserError
 from refinenet.config import AugmentConfig
-from refinenet.data.labels import VOID, Labels, read_classes
-from refinenet.data.lists import read_list
+from refinenet.data.labels import VOID, Labels
 from refinenet.data.transforms import Augmentation
+from tests.refinenet.support import read_classes, read_pairs
 
 
 def save(lines, rng):
@@ -28,13 +27,13 @@ def word(rng, letters):
 def test_any_list_reads_back():
     for seed in range(60):
         rng = random.Random(seed)
-        names = [word(rng, "ab1 ,;.()[]#é") + rng.choice([".png", ".JPG", ".tiff"]) for _ in range(6)]
+        suffixes = [*rng.choices([".png", ".JPG", ".tiff"], k=3), *rng.choices([".PNG", ".tiff"], k=3)]
+        names = [word(rng, "ab1 ,;.()[]#é") + suffix for suffix in suffixes]
         for name in names:
             Path(name).touch()
         pairs, gap, quote = list(zip(names[:3], names[3:], strict=True)), rng.choice("\t ,;"), rng.choice(["", '"'])
-        file, findings = save([gap.join(quote + name + quote for name in pair) for pair in pairs], rng), Findings()
-        assert read_list(file, None, findings) == [(Path(image), Path(mask)) for image, mask in pairs], seed
-        assert not findings.errors
+        file = save([gap.join(quote + name + quote for name in pair) for pair in pairs], rng)
+        assert read_pairs(file) == [(Path(image), Path(mask)) for image, mask in pairs], seed
 
 
 def test_any_classes_file_reads_back():
@@ -54,9 +53,8 @@ def test_noise_is_read_or_refused_and_never_crashes():
     for seed in range(400):
         text = "".join(random.Random(seed).choices(pieces, k=seed % 20))
         Path("file.txt").write_text(text)
-        findings = Findings()
         with suppress(UserError):
-            assert read_list(Path("file.txt"), None, findings) == []  # none of its files exists
+            assert not any(isinstance(entry, tuple) for entry in read_pairs(Path("file.txt")))  # no such files
         with suppress(UserError):
             assert all(read_classes(Path("file.txt"))[0])
         with suppress(UserError):

@@ -12,6 +12,7 @@ from accelvision_common.paths import PATH
 Architecture = Literal["full", "light", "mobile", "compact"]
 BatchNorm = Literal["frozen", "train"]
 Origin = Literal["ascend", "upstream"]
+Palette = Literal["auto", "indices", "colours"]
 Subset = Literal["all", "sbd", "voc"]
 
 MOBILENET = "mbv2"
@@ -176,6 +177,8 @@ class Config(PictureSettings, TrainConfig):
     """A file with a class name, and perhaps its R G B, on each line. Default: classes.txt beside the data."""
     label_map: tuple[str, ...] = ()
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
+    palette: Palette = field(default="auto", metadata=since(2, before="indices"))
+    """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
     val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""
     size: int = 0
@@ -327,6 +330,8 @@ class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
     """The label of pixels that are not scored. Default: as in training."""
     label_map: tuple[str, ...] | None = None
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Default: as in training."""
+    palette: Palette = "auto"
+    """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
     classes: Path | None = None
     """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
     output: Path | None = None

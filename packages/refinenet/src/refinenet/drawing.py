@@ -26,7 +26,7 @@ _DISTINCT = (
 
 def palette(labels: Labels, fallback: Sequence[Rgb] = _DISTINCT) -> NDArray[np.uint8]:
     """RGB for each class. The last row, which `VOID` indexes, is for unlabelled pixels."""
-    own = labels.colours if len(labels.colours) >= labels.count else fallback
+    own = labels.class_colours or fallback
     return np.array([*(own[index % len(own)] for index in range(labels.count)), VOC_COLOURS[VOC_VOID]], np.uint8)
 
 

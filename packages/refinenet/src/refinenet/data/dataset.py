@@ -3,26 +3,32 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress
 from pathlib import Path
 
 from PIL import Image
 
+from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Dataset, Record, Source
 from accelvision_common.data.holdout import hold_out_singly
-from accelvision_common.data.images import BadSample
+from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, is_table, local_path
+from accelvision_common.errors import UserError
+from accelvision_common.paths import HUB_PREFIX
 from refinenet.config import Config, EvaluateArgs
+from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data
 from refinenet.data.labels import VOID, Labels
-from refinenet.data.masks import LabelHistogram, survey
+from refinenet.data.layouts.shapes import note_shapes
+from refinenet.data.masks import MaskFacts, encode_labels, survey
+from refinenet.data.pairs import Entries, Layout, Pair
 from refinenet.data.samples import Crops, Loader, WholePictures
-from refinenet.data.sources import Entries, Layout, Pair, classes_file, find_layout, from_table
+from refinenet.data.sources import find_layout, from_table
 from refinenet.data.transforms import Augmentation
 from refinenet.drawing import sample_sheet
 from refinenet.model.encoders import input_statistics
@@ -41,9 +47,8 @@ class SegmentationData(Data):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example(Record):
     pair: Pair
-    size: tuple[int, int]
-    histogram: LabelHistogram
-    mask_digest: str
+    frame: Frame
+    mask: MaskFacts
 
 
 class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
@@ -62,54 +67,59 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
 
     def find(self, name: str, is_val_data: bool = False) -> Mapping[str, Entries]:
         """The training split is that of all stages together."""
-        self._layout = self._layout if is_val_data else Layout({}, classes=classes_file(Path(name)))
-        splits = super().find(name, is_val_data)
-        if is_val_data or self.purpose == "evaluate":
-            return splits
+        if isinstance(self.settings, EvaluateArgs):
+            return self._other_layout(name, self.settings.root).splits
+        if is_val_data:
+            return self._other_layout(name, self.config.val_root).splits
         each, stages = self.config.stages.each, []
-        layouts = {(name, each("root")[0]): replace(self._layout, splits=dict(splits))}
+        self._layout = self._find_layout(name, each("root")[0])
+        layouts, splits = {(name, each("root")[0]): self._layout}, self._layout.splits
         for data, root, subset in zip(each("data"), each("root"), each("subset"), strict=True):
             if (place := (data or name, root)) not in layouts:
-                layouts[place] = self._stage_layout(*place)
+                layouts[place] = self._other_layout(*place)
             stages.append(layouts[place].subsets.get(subset) or layouts[place].splits.get("train", []))
         self._stages = stages
         return {**splits, "train": list(dict.fromkeys(chain(*stages)))} if any(stages) else splits
 
-    def _stage_layout(self, name: str, root: str | None) -> Layout:
+    def _find_layout(self, name: str, root: str | None) -> Layout:
         if is_table(name):
-            return Layout(dict(super().find(name)))
-        return find_layout(local_path(name), root, self.findings)
+            path = Path(name) if self.data_version == 1 or name.startswith(HUB_PREFIX) else local_path(name)
+            return Layout(super().find(name), find_class_file(path, self.data_version))
+        return find_layout(local_path(name), root, self.findings, self.data_version)
+
+    def _other_layout(self, name: str, root: str | None) -> Layout:
+        """Data that has no say in the classes. Its masks keep their own list, unless a flag says how to read them."""
+        layout = self._find_layout(name, root)
+        if self.data_version == 1 or self.settings.classes or self.settings.label_map or layout.has_shapes:
+            return layout
+        try:
+            own = read_class_file(layout.classes) if isinstance(layout.classes, Path) else layout.classes
+        except UserError as error:
+            self.findings.warnings.append(f"the masks of {name} are read by their numbers alone: {error}")
+            return layout
+        return layout.with_own_classes(own) if own else layout
 
     def discover(self, source: Source) -> Mapping[str, Entries]:
-        if source.is_val_data:
-            return find_layout(source.path, self.config.val_root, self.findings).splits
-        root = self.settings.root if isinstance(self.settings, EvaluateArgs) else self.config.stages.each("root")[0]
-        self._layout = find_layout(source.path, root, self.findings)
-        return self._layout.splits
+        return find_layout(source.path, None, self.findings, self.data_version).splits
 
     def from_table(self, table: Table) -> Sequence[Pair]:
         return from_table(table)
 
     def inspect(self, entry: Pair) -> Example:
-        facts, histogram, mask_digest = survey(entry.image, entry.mask)
-        return Example(
-            file=entry.image,
-            digest=facts.digest,
-            size=facts.size,
-            pair=entry,
-            histogram=histogram,
-            mask_digest=mask_digest,
-        )
+        frame, digest = Frame.examine(entry.image)
+        return Example(file=entry.image, digest=digest, frame=frame, pair=entry, mask=survey(entry, frame))
 
     def prepare(self, splits: dict[str, list[Example]]) -> dict[str, list[Example]]:
+        examples = {one.pair: one.mask for one in chain(*splits.values())}
+        note_shapes({mask.histogram.location: mask.shapes for mask in examples.values() if mask.shapes}, self.findings)
+        masks = {pair: mask.histogram for pair, mask in examples.items()}
         if isinstance(self.settings, EvaluateArgs):
-            self.labels = scoring_labels(self.settings, self.model.labels, [one.histogram for one in splits["test"]])
+            self.labels = scoring_labels(self.settings, self.model.labels, masks.values(), self.findings)
         else:  # the test split has no say in the classes
-            masks = {one.pair: one.histogram for one in (*splits["train"], *splits.get("val", ()))}
-            self.labels = training_labels(self.settings, self._layout, masks.values(), self.findings)
+            deciding = {one.pair: one.mask.histogram for one in (*splits["train"], *splits.get("val", ()))}
+            self.labels = training_labels(self.settings, self._layout, deciding.values(), self.findings)
             last = set(self._stages[-1])  # which alone gives samples to validation
             splits["train"] = [one if one.pair in last else replace(one, stratum=-1) for one in splits["train"]]
-        masks = {one.pair: one.histogram for one in chain(*splits.values())}
         self._pixels = class_pixels(masks, self.labels, self.findings)
         return {split: [one for one in records if one.pair in self._pixels] for split, records in splits.items()}
 
@@ -133,7 +143,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
 
     def fingerprint(self, records: list[Example], split: str) -> None:
         for part in self._by_stage(records) if split == "train" else [records]:
-            self.findings.remember("split", *(one.digest + one.mask_digest for one in part))
+            self.findings.remember("split", *(one.digest + one.mask.digest for one in part))
 
     @cached_property
     def _load(self) -> Loader:
@@ -142,7 +152,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def samples(self, records: list[Example], split: str, stage: int = 0) -> Samples:
         pairs = [one.pair for one in records]
         if split != "train":
-            return WholePictures(pairs, [one.size for one in records], self._load)
+            return WholePictures(pairs, [one.frame.upright_size for one in records], self._load)
         mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
         return Crops(self._pixels, pairs, self._load, Augmentation.of(self.config, stage, mean))
 
@@ -150,6 +160,8 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         if "val" not in splits:
             self.fingerprint([], "val")
         self.findings.remember(repr(self.labels.colours))
+        if self.labels.label_names:  # whose order makes the labels
+            self.findings.remember(repr(self.labels.label_names))
         pixels = class_balance([self._pixels[one.pair] for one in splits["train"]], self.labels, self.findings)
         stages = [self.samples(part, "train", stage) for stage, part in enumerate(self._by_stage(splits["train"]))]
         val, test = (self.samples(splits[split], split) if split in splits else None for split in ("val", "test"))
@@ -164,7 +176,12 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         )
 
     def row(self, record: Example) -> Row:
-        return {"image": record.file, "mask": record.pair.mask}
+        """A mask as it is stored, unless its labels are settled by names that would be lost."""
+        pair, labels = record.pair, self.labels
+        if isinstance(pair.mask, ImageFile) and not labels.label_names and not labels.conflicting(pair.classes):
+            return {"image": record.file, "mask": pair.mask}
+        mask = ImageFile(pair.image.name, partial(encode_labels, pair, record.frame, labels))
+        return {"image": record.file, "mask": mask, "label_names": list(labels.label_names or labels.names)}
 
     def draw(self, batch: Batch) -> Image.Image:
         photos = [to_image(image) for image in batch["image"]]

@@ -1,26 +1,28 @@
 """The classes, and the rules by which the values in a mask become classes."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Self
 
-from accelvision_common.data import limits
-from accelvision_common.data.text import read_text
+from accelvision_common.config import since
 from accelvision_common.errors import UserError, require
 
 Rgb = tuple[int, int, int]
 
 VOID = -1
 """In tensors, the class of pixels that are left out, whatever their label in the mask."""
+IGNORE = "__ignore__"
+"""The name of a label that is no class, as in LabelMe."""
+BACKGROUND = "background"
+"""The class of the pixels that no shape covers."""
 VOC_VOID = 255
 VOC_NAMES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
 )
-_MOST_LABEL = 65535
+MAX_LABEL = 65535
 
 
 def _voc_colour(index: int) -> Rgb:
@@ -32,6 +34,36 @@ def _voc_colour(index: int) -> Rgb:
 VOC_COLOURS = tuple(_voc_colour(index) for index in range(256))
 
 
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() in (BACKGROUND, "bg")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """What a data set says its labels are."""
+
+    location: str = field(compare=False)
+    names: tuple[str, ...]
+    """Of each label from 0. Any may be `IGNORE`."""
+    colours: tuple[Rgb, ...] = ()
+    may_be_header: bool = False
+    """Whether the first name, such as `name`, could as well be the title of its column."""
+    is_standard: bool = False
+    """Whether it is a benchmark's, and so yields to any flag that speaks of other classes."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if name != IGNORE)
+
+    def without_header(self) -> Self:
+        return replace(self, names=self.names[1:], may_be_header=False)
+
+    def merged(self, others: Sequence[Self]) -> Self:
+        """With the classes that only the others have."""
+        more = dict.fromkeys(name for other in others for name in other.names if name not in self.names)
+        return replace(self, names=(*self.names, *more), colours=()) if more else self
+
+
 @dataclass(frozen=True, kw_only=True)
 class Labels:
     """Stored with a model, so that `evaluate` reads masks as its training did."""
@@ -41,6 +73,10 @@ class Labels:
     """The colour of each label in RGB masks. Without any, such masks are grey, and that is the label."""
     ignore: int = 255
     label_map: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = field(default=(), metadata=since(2, before=()))
+    """The name of each label, where `label_map` makes those other than the classes."""
+    by_palette_colour: bool = field(default=False, metadata=since(2, before=False))
+    """Whether a mask with a palette is read as RGB, and not by its indices."""
 
     @property
     def count(self) -> int:
@@ -50,6 +86,26 @@ class Labels:
         """`VOID` or a number, which may lie outside the classes."""
         label = self._changes.get(label, label)
         return VOID if label == self.ignore else label
+
+    def class_named(self, name: str) -> int | None:
+        """None if there is none. Background is void to a model without such a class."""
+        if name == IGNORE:
+            return VOID
+        if (index := self._classes_by_name.get(name)) is None and is_background(name):
+            return next((index for known, index in self._classes_by_name.items() if is_background(known)), VOID)
+        return index
+
+    def conflicting(self, own: ClassList | None) -> ClassList | None:
+        """A mask's own list of classes, if that numbers or colours ours otherwise. It is then read by their names."""
+        return _conflicting(self, own) if own else None
+
+    @property
+    def class_colours(self) -> tuple[Rgb, ...]:
+        """Empty unless every class has one."""
+        if not self.label_names:
+            return self.colours if len(self.colours) >= self.count else ()
+        found = {self.class_of(label): colour for label, colour in reversed(list(enumerate(self.colours)))}
+        return tuple(found[index] for index in range(self.count)) if found.keys() >= set(range(self.count)) else ()
 
     def label_of(self, colour: Rgb) -> int | None:
         if not self.colours:
@@ -64,12 +120,34 @@ class Labels:
     def _labels_by_colour(self) -> dict[Rgb, int]:
         return {colour: label for label, colour in enumerate(self.colours)}
 
+    @cached_property
+    def _classes_by_name(self) -> dict[str, int]:
+        classes = {name: VOID if index == self.ignore else index for index, name in enumerate(self.names)}
+        return classes | {name: self.class_of(label) for label, name in enumerate(self.label_names)}
+
+
+@lru_cache(maxsize=256)
+def _conflicting(labels: Labels, own: ClassList) -> ClassList | None:
+    if labels.label_map and not labels.label_names:  # then a list names the classes, and not the masks' labels
+        return None
+    own = own.without_header() if own.may_be_header and labels.class_named(own.names[0]) is None else own
+    known = {
+        label: labels.class_named(name)
+        for label, name in enumerate(own.names)
+        if name != IGNORE and not is_background(name) and labels.class_named(name) is not None
+    }
+    is_renumbered = any(labels.class_of(label) != index for label, index in known.items())
+    # A class of another name must not pass for ours of its number.
+    is_renamed = any(labels.class_named(name) is None for name in own.names[: labels.count])
+    is_recoloured = bool(own.colours) and own.colours != labels.colours
+    return own if known and (is_renumbered or is_renamed or is_recoloured) else None
+
 
 def _parse_label_map(entries: Sequence[str]) -> dict[int, int]:
     changes: dict[int, int] = {}
     for entry in " ".join(entries).replace(",", " ").split():
         parts = re.fullmatch(r"(\d+)(?:-(\d+))?[=:](\d+|void)", entry)
-        if not parts or not int(parts[1]) <= int(parts[2] or parts[1]) <= _MOST_LABEL:
+        if not parts or not int(parts[1]) <= int(parts[2] or parts[1]) <= MAX_LABEL:
             raise UserError(f"--label-map takes entries such as 255=1, 7=void or 20-33=0, not {entry}.")
         for label in range(int(parts[1]), int(parts[2] or parts[1]) + 1):
             require(label not in changes, f"--label-map changes the label {label} twice.")
@@ -79,58 +157,3 @@ def _parse_label_map(entries: Sequence[str]) -> dict[int, int]:
 
 def numbered_names(count: int) -> tuple[str, ...]:
     return tuple(f"class_{index}" for index in range(count))
-
-
-_GAP = r"[\s,;:]+"
-_COLOUR = rf"(?P<colour>\d{{1,3}}{_GAP}\d{{1,3}}{_GAP}\d{{1,3}}|#[0-9a-fA-F]{{6}})"
-_NUMBERED = re.compile(rf"(?!{_COLOUR}{_GAP}[^\d\s,;:])(?P<label>\d+){_GAP}(?P<rest>.+)")
-_LOOSE_NUMBERS = re.compile(rf"[\t,;]\s*\d[\d.]*(?:{_GAP}|$)|\s\d[\d.]*{_GAP}\d")  # further columns, or half a colour
-_COLUMNS = {"class", "classes", "label", "labels", "name", "names", "id", "index", "colour", "color", "rgb"}
-_CHANNELS = {"r", "g", "b", "red", "green", "blue"}  # which may also be classes
-_CLASS_LINES = [
-    re.compile(pattern)
-    for pattern in (rf"(?P<name>.+?){_GAP}{_COLOUR}", rf"{_COLOUR}{_GAP}(?P<name>.+)", r"(?P<name>.+)(?P<colour>)")
-]
-
-
-def read_classes(path: Path) -> tuple[tuple[str, ...], tuple[Rgb, ...]]:
-    """The names in a file with one class on each line, perhaps numbered, and the colours before or after them."""
-    names: list[str] = []
-    colours: list[Rgb] = []
-    for number, line in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
-        line = line.replace('"', "").strip().strip(" \t,;")
-        if not line or (line.startswith("#") and not re.match(_COLOUR, line)):
-            continue
-        if not names and (columns := _header(line)):
-            order = "".join(column[0] for column in columns if column in _CHANNELS)
-            require(order in ("", "rgb"), f"{path}, line {number}: colours must be in the order red, green, blue.")
-            continue
-        if numbered := _NUMBERED.fullmatch(line):
-            require(
-                int(numbered["label"]) == len(names),
-                f"{path}, line {number}: this line is label {len(names)}, not {numbered['label']}. List the classes in "
-                "order from 0, and renumber the masks' labels with --label-map.",
-            )
-            line = numbered["rest"]
-        parts = next(match for pattern in _CLASS_LINES if (match := pattern.fullmatch(line)))
-        require(
-            not _LOOSE_NUMBERS.search(parts["name"]),
-            f"{path}, line {number}: needs a name, and perhaps a colour as three whole numbers or as #RRGGBB.",
-        )
-        names.append(parts["name"])
-        if text := parts["colour"]:
-            red, green, blue = bytes.fromhex(text[1:]) if text[0] == "#" else map(int, re.split(_GAP, text))
-            require(max(red, green, blue) <= 255, f"{path}, line {number}: colours run from 0 to 255.")
-            colours.append((red, green, blue))
-        require(len(colours) in (0, len(names)), f"{path}, line {number}: give every class a colour, or none.")
-    require(len(names) >= 2, f"{path} must name at least two classes, one on each line.")
-    for kind, values in (("name", names), ("colour", colours)):
-        for value, uses in Counter[object](values).items():
-            require(uses == 1, f"{path} gives the {kind} {value} to {uses} classes. Each needs its own.")
-    return tuple(names), tuple(colours)
-
-
-def _header(line: str) -> list[str]:
-    """The words of a line that only names columns. A lone `label` is taken for a class."""
-    words = re.split(r"[\s,;:_]+", line.lower())
-    return words if set(words) <= _COLUMNS | _CHANNELS and set(words) & _COLUMNS and words != ["label"] else []

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
+from accelvision_common.data.annotations import Frame
 from accelvision_common.data.images import PixelCache
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
 from refinenet.data.labels import VOID, Labels
-from refinenet.data.masks import Frame, read_mask
-from refinenet.data.sources import Pair
+from refinenet.data.masks import read_mask
+from refinenet.data.pairs import Pair
 from refinenet.data.transforms import Augmentation
 
 
@@ -28,13 +29,11 @@ class Loader:
         """The upright picture, and its classes as a 32-bit image."""
 
         def classes() -> Image.Image:
-            facts = pair.image.facts()
-            frame = Frame(facts.stored_size, facts.orientation)
-            return Image.fromarray(read_mask(pair.mask, frame).classes(self.labels))
+            frame, _ = Frame.examine(pair.image)
+            return Image.fromarray(read_mask(pair, frame).classes(self.labels))
 
-        return self._cache.get(pair.image, replace(pair.image, mapping=self._mapping).rgb), self._cache.get(
-            pair, classes
-        )
+        picture = replace(pair.image, mapping=self._mapping)
+        return self._cache.get(pair.image, picture.rgb), self._cache.get(pair, classes)
 
 
 class Crops(Samples):

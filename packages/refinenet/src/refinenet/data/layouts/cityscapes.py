@@ -1,0 +1,64 @@
+"""Cityscapes, whose masks number 34 labels, of which its benchmark scores 19."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from accelvision_common.data.files import find_files
+from accelvision_common.data.images import BadSample
+from accelvision_common.data.splits import split_named_in
+from refinenet.data.labels import IGNORE, ClassList
+from refinenet.data.pairs import Layout, Pair
+
+_SCORED = {
+    7: ("road", (128, 64, 128)),
+    8: ("sidewalk", (244, 35, 232)),
+    11: ("building", (70, 70, 70)),
+    12: ("wall", (102, 102, 156)),
+    13: ("fence", (190, 153, 153)),
+    17: ("pole", (153, 153, 153)),
+    19: ("traffic light", (250, 170, 30)),
+    20: ("traffic sign", (220, 220, 0)),
+    21: ("vegetation", (107, 142, 35)),
+    22: ("terrain", (152, 251, 152)),
+    23: ("sky", (70, 130, 180)),
+    24: ("person", (220, 20, 60)),
+    25: ("rider", (255, 0, 0)),
+    26: ("car", (0, 0, 142)),
+    27: ("truck", (0, 0, 70)),
+    28: ("bus", (0, 60, 100)),
+    31: ("train", (0, 80, 100)),
+    32: ("motorcycle", (0, 0, 230)),
+    33: ("bicycle", (119, 11, 32)),
+}
+_LABELS = {
+    "labelIds": [_SCORED.get(label, (IGNORE, (0, 0, 0))) for label in range(34)],
+    "labelTrainIds": list(_SCORED.values()),
+}
+_MASK = re.compile(r"(.+)_gtFine_(labelIds|labelTrainIds)")
+
+
+def from_cityscapes(root: Path) -> Layout | None:
+    """leftImg8bit and gtFine, also where each is still in the folder of its own download."""
+    if not any(root.glob("gtFine*/")):
+        return None
+    pictures, masks = {}, defaultdict[str, dict[tuple[str, str], Path]](dict)
+    for file in find_files(root):
+        # From the end, since a download's own folder is called gtFine_trainvaltest.
+        split = split_named_in(reversed(file.relative_to(root).parts[:-1]))
+        if mask := _MASK.fullmatch(file.stem):
+            masks[mask[2]][split, mask[1]] = file
+        elif file.stem.endswith("_leftImg8bit") and "train_extra" not in file.parts:  # which has only coarse masks
+            pictures[split, file.stem.removesuffix("_leftImg8bit")] = file
+    kind = next((kind for kind in _LABELS if masks[kind]), None)
+    if kind is None or not pictures:
+        return None
+    splits: dict[str, list[Pair | BadSample]] = defaultdict(list)
+    labelled = {split for split, _ in masks[kind]}
+    for (split, name), picture in pictures.items():
+        if own := masks[kind].get((split, name)):
+            splits[split].append(Pair.of(picture, own))
+        elif split in labelled:
+            splits[split].append(BadSample(f"{picture}: has no {name}_gtFine_{kind}.png"))
+    names, colours = zip(*_LABELS[kind], strict=True)
+    return Layout(dict(splits), ClassList("Cityscapes", names, colours, is_standard=True))

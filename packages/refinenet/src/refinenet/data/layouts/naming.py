@@ -1,0 +1,41 @@
+"""What the name of a file says of it."""
+
+import re
+from pathlib import Path, PurePath
+
+from accelvision_common.data.files import IMAGE_SUFFIXES
+
+ARRAY_SUFFIXES = frozenset({".mat", ".npy"})
+MASK_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES
+JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".jpe"})
+
+_PICTURE_WORD = re.compile(r"(jpeg)?images?|imgs?|pictures?|photos?|rgb|sat|inputs?|originals?|raw|dir")
+_MASK_WORD = re.compile(
+    r"masks?|labels?|lbls?|annotations?|annot|anns?|gts?|ground|truths?|groundtruths?|segs?|segmentations?|targets?"
+    r"|trimaps?|segmentationclass(aug)?"
+)
+
+
+def named_file(folder: Path, *names: str) -> Path | None:
+    """The first of these files that `folder` has, in any letter case."""
+    present = {path.name.lower(): path for path in sorted(folder.glob("*.*"))}
+    return next((present[name.lower()] for name in names if name.lower() in present), None)
+
+
+def _words(path: PurePath) -> list[str]:
+    text = path.as_posix().lower().removesuffix(path.suffix.lower())
+    text = re.sub(r"(train|val|test)annot", r"\1 annot", re.sub(r"_l$", " label", text))  # CamVid's two editions
+    text = re.sub(r"\.(png|jpe?g|tiff?|bmp)$", "", text)  # a.jpg.png
+    return re.findall(r"[^\W\d_]+|\d+", text)
+
+
+def shared_name(path: PurePath) -> tuple[str, ...]:
+    """What the paths of a picture and its mask have in common."""
+    return tuple(word for word in _words(path) if not _PICTURE_WORD.fullmatch(word) and not _MASK_WORD.fullmatch(word))
+
+
+def mask_likeness(path: PurePath) -> tuple[int, bool, bool]:
+    """Of two files that belong together, the mask has the greater. The picture too may have `mask` in its name."""
+    suffix = path.suffix.lower()
+    words = sum(bool(_MASK_WORD.fullmatch(word)) for word in _words(path))
+    return words, suffix in ARRAY_SUFFIXES, suffix not in JPEG_SUFFIXES

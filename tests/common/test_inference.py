@@ -10,6 +10,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import nn
 
+from accelvision_common.data import limits
+from accelvision_common.data.check import Findings
+from accelvision_common.data.images import ImageFile, PixelCache
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference import tiling
@@ -201,3 +204,25 @@ def test_only_a_sliver_is_enlarged_less_than_was_asked():
     assert scale_to_shorter_side((40, 1200), 288) == 7.2
     assert scale_to_shorter_side((576, 50_000), 288) == 0.5
     assert 1920 * scale_to_shorter_side((1, 1920), 288) ** 2 == pytest.approx(32 * 288**2)
+
+
+def test_a_huge_picture_gets_smaller_tiles():
+    usual, small = Tiling.of(1536, 256, align=32), Tiling.of(512, 256, align=32)
+    assert usual.fitted_to((3000, 4000)) == usual
+    assert usual.fitted_to((6000, 8000)) == Tiling(768, 192, align=32)
+    assert small.fitted_to((6000, 8000)) == small
+
+
+def test_huge_pictures_are_checked_in_turn_and_not_kept(monkeypatch):
+    monkeypatch.setattr(limits, "HUGE_PIXELS", 20)
+    Image.new("RGB", (5, 5)).save("huge.png")
+    file, alone = ImageFile("huge.png", Path("huge.png")), threading.Lock()
+
+    def answer():
+        assert alone.acquire(blocking=False)
+        time.sleep(0.01)
+        alone.release()
+
+    assert len(Findings().inspect(range(8), lambda index: file.examine(f"turn {index}", answer), "test")) == 8
+    cache = PixelCache()
+    assert cache.get("key", file.rgb) is not cache.get("key", file.rgb)

@@ -103,7 +103,7 @@ def test_a_large_picture_is_predicted_in_tiles(trained):
 def test_large_pictures_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):
     train = ["train", *TINY, "--data", data, "--output"]
     run(*train, "whole")
-    for limit in ("accelvision_common.data.samples._MAX_BATCH_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
+    for limit in ("accelvision_common.data.limits.HUGE_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
         monkeypatch.setattr(limit, 600)
     monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 2000)
     logits, counts = Segmenter.logits, set()

@@ -77,7 +77,6 @@ def decide(views: Sequence[Tensor], size: Sequence[int]) -> Tensor:
     """The likeliest class (H, W) of each pixel at `size`, as int16. In strips, which bounds the memory."""
     views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
     classes = views[0].new_empty(tuple(size), dtype=torch.int16)
-    views = [view.contiguous() for view in views]
     for rows in strips(size[0], views[0].shape[1] * size[1]):
         total, *others = (resize_strip(view, size, rows)[0] for view in views)
         classes[rows] = sum(others, total).max(dim=0).indices

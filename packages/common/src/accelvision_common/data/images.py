@@ -2,8 +2,10 @@
 
 import hashlib
 import io
+import math
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from accelvision_common.errors import UserError, require
 ImageInput = str | Path | Image.Image | NDArray[Any]
 
 _MAX_UNIT_RANGE = 16
+_HUGE_LOCK = threading.RLock()
 
 
 class BadSample(UserError):
@@ -109,7 +112,8 @@ class ImageFile:
             return raster.size, raster.orientation, asdict(PixelStats.of(raster))
 
         digest = digest or hashlib.sha256(self.read()).hexdigest()
-        (width, height), orientation, stats = remembered(f"picture {self.mapping.version}/{digest}", survey)
+        key = f"picture {self.mapping.version}/{digest}"
+        (width, height), orientation, stats = remembered(key, lambda: self.decoding(survey))
         return PictureFacts((width, height), orientation, digest, PixelStats(**stats))
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
@@ -118,7 +122,12 @@ class ImageFile:
         It must follow from the file's content and from `question` alone, so name in that any setting that it uses.
         """
         digest = hashlib.sha256(self.read()).hexdigest()
-        return remembered(f"{question}/{digest}", answer), digest
+        return remembered(f"{question}/{digest}", lambda: self.decoding(answer)), digest
+
+    def decoding(self, work: Callable[[], Any]) -> Any:
+        """What `work` gives, which decodes this picture. The check's threads take turns at huge ones."""
+        with _HUGE_LOCK if math.prod(self.peek_size() or (0,)) > limits.HUGE_PIXELS else nullcontext():
+            return work()
 
 
 @contextmanager
@@ -184,7 +193,8 @@ class PixelCache:
         image = decode()
         bands = len(image.bands) if isinstance(image, MultibandImage) else 0
         size = (4 + bands) * image.width * image.height  # Pillow pads RGB to four bytes a pixel
-        if size <= self._room:
+        # Whatever works on a huge picture needs the memory more.
+        if size <= self._room and image.width * image.height <= limits.HUGE_PIXELS:
             self._room -= size
             self._kept[key] = image
         return image

@@ -3,6 +3,8 @@
 PIXELS = 150_000_000
 """Of one picture."""
 BANDS = 1024
+HUGE_PIXELS = 2**24
+"""A larger picture is read, but is worked on alone, and in smaller tiles."""
 PICTURE_BYTES = 2**30
 """Of its file, and of its decoded values."""
 ANNOTATION_BYTES = 16 * 2**20

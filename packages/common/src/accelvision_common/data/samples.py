@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from accelvision_common.data import limits
 from accelvision_common.data.check import Findings
 from accelvision_common.data.pixel_mapping import PixelMapping
 
 Loaded = TypeVar("Loaded")
-
-_MAX_BATCH_PIXELS = 2**24
 
 Batch = Mapping[str, Any]
 """Tensors whose first axis is the sample, or lists with a tensor for each sample."""
@@ -67,7 +66,7 @@ def in_threads(load: Callable[[SampleKey], Loaded], keys: Sequence[SampleKey]) -
 
 def whole_pictures_per_batch(sizes: Iterable[tuple[int, int]]) -> int | None:
     """The `max_batch_size` of a split whose batches hold pictures at their own sizes. None where all are small."""
-    count = _MAX_BATCH_PIXELS // max((width * height for width, height in sizes), default=1)
+    count = limits.HUGE_PIXELS // max((width * height for width, height in sizes), default=1)
     return max(count, 1) if count < Samples.eval_batch_size else None
 
 

@@ -78,7 +78,8 @@ class PicturePredictor(ReadsPictures[Image.Image, Result]):
     def run_batch(self, batch: Batch) -> Tensor:
         if self.tiling is None or not self.tiling.applies(batch["picture"].shape[2:]):
             return super().run_batch(batch)
-        outputs = [self.run_tiled(picture.to(self.device), self.tiling) for picture in batch["picture"].split(1)]
+        tiling = self.tiling.fitted_to(batch["picture"].shape[2:])
+        outputs = [self.run_tiled(picture.to(self.device), tiling) for picture in batch["picture"].split(1)]
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
     def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:

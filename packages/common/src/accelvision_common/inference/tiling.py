@@ -8,8 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from accelvision_common.data import limits
+
 _MAX_STRIP_VALUES = 2**24  # 64 MB of float32
 _MAX_ENLARGED_ASPECT = 32
+_MIN_HALVED_TILE = 1024
 
 
 def round_up(side: int, multiple: int) -> int:
@@ -41,6 +44,12 @@ class Tiling:
 
     def applies(self, sides: Sequence[int]) -> bool:
         return math.prod(sides) > self.tile**2
+
+    def fitted_to(self, sides: Sequence[int]) -> "Tiling":
+        """Half the side for a huge picture, which leaves the network little of the memory."""
+        if math.prod(sides) <= limits.HUGE_PIXELS or self.tile < _MIN_HALVED_TILE:
+            return self
+        return self.of(max(self.tile // 2, 2 * self.align), self.overlap, self.align, self.reduction)
 
     def run(
         self, network: Callable[[Tensor], Tensor], picture: Tensor, finish: Callable[[Tensor], Tensor] = lambda x: x
@@ -95,5 +104,5 @@ def resize_strip(maps: Tensor, size: Sequence[int], rows: slice) -> Tensor:
         places = (centres * (maps.shape[-2] / height) - 0.5).clamp(0, maps.shape[-2] - 1)
         above, below = (maps[..., index.long().to(maps.device), :] for index in (places.floor(), places.ceil()))
         maps = torch.lerp(above, below, places.frac().to(maps.dtype).to(maps.device)[:, None])
-    resized: Tensor = F.interpolate(maps, (count, width), mode="bilinear")
+    resized: Tensor = F.interpolate(maps.contiguous(), (count, width), mode="bilinear")
     return resized

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from tint.predict import Classifier, Spec
 from torch import nn
 
 from accelvision_common.data import limits
@@ -22,7 +23,6 @@ from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.inference.threads import map_in_threads, replica_count, replicate
 from accelvision_common.inference.tiling import Tiling, resize_strip, scale_to_shorter_side
 from accelvision_common.storage.outputs import Outputs
-from tests.tint.predict import Classifier, Spec
 
 CPU, ACCELERATOR = torch.device("cpu"), torch.device("cuda")
 

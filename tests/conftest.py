@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from tests.support import ROOT
+from tests.wandb_server import KEEP_TO_ITSELF, wandb_server  # noqa: F401 - a fixture
 
-os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
+os.environ.update(KEEP_TO_ITSELF, WANDB_MODE="offline", ORT_DISABLE_TELEMETRY="1")
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
 
 

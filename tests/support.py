@@ -64,7 +64,8 @@ def start(*arguments, config=None, launcher=(), port=None, stderr=subprocess.PIP
     if config:
         port = port or free_port()
         command += ["--config_file", ROOT / "accelerate_configs" / config, "--main_process_port", port]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
     environment.pop("OMP_NUM_THREADS", None)
     command = [str(part) for part in (*command, "-m", *arguments)]
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on ignoring it

@@ -3,7 +3,6 @@ from functools import cache
 import pytest
 
 from tests.contract.subjects import SIXTH, TASKS, Subject
-from tests.wandb_server import wandb_server  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,0 @@
-from tests.wandb_server import wandb_server  # noqa: F401

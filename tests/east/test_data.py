@@ -24,7 +24,7 @@ from east.data.pages import read_page
 from east.data.transforms import random_view
 from east.detection import Maps
 from east.geometry import cell_centres, contains
-from east.metrics import Overlaps, rates
+from east.metrics import Overlaps, precision_recall_f
 from east.resize import ResizeRule
 from tests.east.support import TINY, box, cli, iou, perfect_output, write_pages
 from tests.support import refused
@@ -316,7 +316,7 @@ def test_mending_raises_the_ceiling_of_the_originals_decoding(real_data):
         maps = Maps(output, page.size, (256, 256), 0.2)
         for row, config in zip(counts, (DecodeConfig(recover=False, split=False), DecodeConfig()), strict=True):
             row += Overlaps.of(page.quads, page.ignored, maps.detections(config).quads).icdar_counts()
-    plain, mended = (rates(*row)[2] for row in counts)
+    plain, mended = (precision_recall_f(*row)[2] for row in counts)
     assert plain == pytest.approx(0.835, abs=0.01)
     assert mended > plain + 0.05
 

@@ -13,7 +13,7 @@ from east.decoding.regions import Regions
 from east.geometry import long_edge, reorder, shrink
 from east.labels import draw_labels
 from east.losses import original_loss
-from east.metrics import Overlaps, rates
+from east.metrics import Overlaps, precision_recall_f
 from east.original.checkpoints import original_key, read_any
 from tests.reference import FOLDER, cases, layout, noise
 
@@ -110,7 +110,9 @@ def test_icdar_2015_protocol(name):
     counts = np.sum([overlaps(image).icdar_counts() for image in SCORING[name]["images"]], axis=0).tolist()
     expected = SCORING[name]["icdar2015"]
     assert counts == [expected["matched"], expected["truths"], expected["detections"]]
-    assert rates(*counts) == pytest.approx((expected["precision"], expected["recall"], expected["hmean"]), abs=1e-9)
+    assert precision_recall_f(*counts) == pytest.approx(
+        (expected["precision"], expected["recall"], expected["hmean"]), abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("name", SCORING)

@@ -1,4 +1,4 @@
-"""Learning rate policies. As in the original, the rate changes once an epoch."""
+"""Learning rate policies. As in the original, it changes once an epoch."""
 
 from accelvision_common.optim import cosine, linear, on_plateau, step_decay, warmup
 from accelvision_common.task import Progress

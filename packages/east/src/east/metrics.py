@@ -84,7 +84,7 @@ class Overlaps:
         Don't-care regions count as text. Without truths the recall is 0, where the original's is NaN.
         """
         first_claim = dict(self.pairs[::-1].tolist())  # by truth
-        return rates(len(set(first_claim.values())), len(self.ignored), len(self.excused))
+        return precision_recall_f(len(set(first_claim.values())), len(self.ignored), len(self.excused))
 
 
 def _shared_areas(first: NDArray[np.object_], second: NDArray[np.object_]) -> Floats:
@@ -94,7 +94,7 @@ def _shared_areas(first: NDArray[np.object_], second: NDArray[np.object_]) -> Fl
     return areas
 
 
-def rates(matches: float, truths: float, detections: float) -> tuple[float, float, float]:
+def precision_recall_f(matches: float, truths: float, detections: float) -> tuple[float, float, float]:
     """Precision, recall and F. An empty denominator gives 0."""
     return matches / max(detections, 1), matches / max(truths, 1), 2 * matches / max(truths + detections, 1)
 
@@ -150,12 +150,14 @@ class DetectionScorer:
         ]
 
     def best_decoding(self, gathered: Mapping[str, Tensor]) -> DecodeConfig:
-        return self._decodings[int(np.argmax([rates(*counts)[2] for counts in gathered["icdar"].tolist()]))]
+        return self._decodings[
+            int(np.argmax([precision_recall_f(*counts)[2] for counts in gathered["icdar"].tolist()]))
+        ]
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         row, names = self._decodings.index(self._detector.spec.decode), ("precision", "recall", "f")
         original = (gathered["original"][row] / gathered["pictures"]).tolist()
         return {
-            **dict(zip(names, rates(*gathered["icdar"][row].tolist()), strict=True)),
+            **dict(zip(names, precision_recall_f(*gathered["icdar"][row].tolist()), strict=True)),
             **{f"original_{name}": value for name, value in zip(names, original, strict=True)},
         }

@@ -1,4 +1,4 @@
-"""Learning rate policies. As in the original, all but warmup change the rate once an epoch."""
+"""Learning rate policies. As in the original, all but warmup change it once an epoch."""
 
 from accelvision_common.optim import cosine, linear, on_plateau, step_decay, step_warmup
 from accelvision_common.task import Progress

@@ -47,7 +47,7 @@ def decode(encoded: bytes) -> Raster:
 
 
 def open_image(encoded: bytes, formats: tuple[str, ...] = FORMATS) -> Image.Image:
-    """The picture as Pillow reads it: in its own mode, and not yet turned upright."""
+    """The picture as Pillow reads it: in its own mode, and not yet rotated upright."""
     if formats != FORMATS_1 and _is_heic(encoded):
         formats = (_heic_format(),)
     try:

@@ -76,7 +76,7 @@ class ImageFile:
             raise BadSample(f"{self.location}: {error.strerror or error}") from None
 
     def open(self) -> Image.Image:
-        """As Pillow reads it: in its own mode, and not yet turned upright. For masks: pictures need `rgb`."""
+        """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: pictures need `rgb`."""
         with naming(self.location):
             return open_image(self.read(), FORMATS_1 if self.mapping.version == 1 else FORMATS)
 

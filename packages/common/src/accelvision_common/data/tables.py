@@ -1,4 +1,4 @@
-"""Data in tables: parquet, a saved `datasets` folder, or hf:OWNER/NAME."""
+"""Tabular datasets, called tables here: Parquet, a saved `datasets` folder, or hf:OWNER/NAME."""
 
 import hashlib
 import os

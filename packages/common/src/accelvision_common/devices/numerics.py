@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from accelvision_common.config import Precision
 from accelvision_common.devices.capabilities import capabilities
 
-_MOST_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, and a recipe may use a few crops
+_MAX_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, and a recipe may use a few crops
 
 
 @contextmanager
@@ -45,7 +45,7 @@ class AlgorithmSearch:
         if self._enabled:
             pictures = (leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor) and leaf.dtype == torch.uint8)
             self._sizes.add(frozenset(picture.shape for picture in pictures))
-            self._enabled = len(self._sizes) <= _MOST_SEARCHED_SIZES
+            self._enabled = len(self._sizes) <= _MAX_SEARCHED_SIZES
         return _switched(torch.backends.cudnn, "benchmark", True) if self._enabled else nullcontext()
 
 

@@ -31,12 +31,12 @@ from accelvision_common.errors import RunError
 
 Item = TypeVar("Item")
 
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 _PREFETCH = 2  # items for each worker
 _TRIALS = 3  # items loaded in this process, to see what one costs; the first also pays for imports
 _HANDOVER_SECONDS = 0.005  # what receiving an item from a worker costs the process that trains
 _FORK_SECONDS, _SPAWN_SECONDS = 0.5, 15.0  # to start workers; spawned ones import torch anew
-_LEAST_ITEMS_ON_HOST = 100
+_MIN_ITEMS_ON_HOST = 100
 _SHARED_MEMORY = Path("/dev/shm")
 _MORE_SHARED_MEMORY = "Give the container more, as with `docker run --shm-size 8g` or `--ipc host`"
 
@@ -74,7 +74,7 @@ def load(
         if not (rest := indices[trials:]):
             return
         if workers is None and runtime.capabilities.is_host:  # where a worker takes a core from the step
-            workers = int(samples.use_workers and _start_method() == "fork" and len(indices) >= _LEAST_ITEMS_ON_HOST)
+            workers = int(samples.use_workers and _start_method() == "fork" and len(indices) >= _MIN_ITEMS_ON_HOST)
         elif workers is None:
             workers = workers_for(min(costs, key=lambda cost: cost.seconds), len(rest))
         if workers := _within_shared_memory(min(workers, len(rest)), size):
@@ -92,7 +92,7 @@ def workers_for(cost: Cost, items: int) -> int:
     start_seconds = _FORK_SECONDS if _start_method() == "fork" else _SPAWN_SECONDS
     if (cost.seconds - _HANDOVER_SECONDS) * items <= start_seconds:
         return 0
-    return min(math.ceil(max(cost.seconds, cost.cpu_seconds) / _HANDOVER_SECONDS), cores_per_process(), _MOST_WORKERS)
+    return min(math.ceil(max(cost.seconds, cost.cpu_seconds) / _HANDOVER_SECONDS), cores_per_process(), _MAX_WORKERS)
 
 
 def _start_method() -> str:

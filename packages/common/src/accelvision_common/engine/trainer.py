@@ -31,7 +31,7 @@ from accelvision_common.task import Picture, Progress
 from accelvision_common.tracking.monitor import Monitor
 
 # A loss scaler starts at 2**16 and halves at each overflow, so this leaves it room to settle.
-_MOST_SKIPPED_IN_A_ROW = 25
+_MAX_SKIPPED_IN_A_ROW = 25
 _DRAWN_SAMPLES = 8
 
 
@@ -126,7 +126,7 @@ class Trainer:
             self.trainer_state.count(outcome)
             self._losses = outcome.losses
             self._stopping |= outcome.stop
-            if self.trainer_state.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
+            if self.trainer_state.skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
                 raise _diverged(outcome, self.trainer_state.step, phase, self.config.seed)
 
     def _fitted(self, phase: Phase) -> Phase:
@@ -234,7 +234,7 @@ def _diverged(outcome: Outcome, step: int, phase: Phase, seed: int) -> RunError:
     return RunError(
         "\n".join(
             [
-                f"{_MOST_SKIPPED_IN_A_ROW} updates in a row were not finite, and were skipped. "
+                f"{_MAX_SKIPPED_IN_A_ROW} updates in a row were not finite, and were skipped. "
                 f"At step {step} it was {', '.join(culprits or gradients) or 'an overflow of fp16'}, on these samples:",
                 *samples,
                 "The checkpoints are whole. Look at the data, or try --precision fp32 or a lower learning rate.",

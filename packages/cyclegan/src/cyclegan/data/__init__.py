@@ -1,1 +1,1 @@
-"""From folders or tables of pictures to batches."""
+"""From folders or Parquet files of pictures to batches."""

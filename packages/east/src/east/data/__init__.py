@@ -1,1 +1,1 @@
-"""Pictures with annotated text, from files or tables to batches."""
+"""Pictures with annotated text, from files or Parquet to batches."""

@@ -110,8 +110,8 @@ def parse_td500(text: str, source: object) -> list[Outline]:
         _, difficult, x, y, width, height, angle = numbers
         corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
         cos, sin = math.cos(angle), math.sin(angle)
-        turned = corners @ np.array([(cos, sin), (-sin, cos)])
-        outlines.append(outline(turned + np.array([x + width / 2, y + height / 2]), difficult != 0, place))
+        rotated = corners @ np.array([(cos, sin), (-sin, cos)])
+        outlines.append(outline(rotated + np.array([x + width / 2, y + height / 2]), difficult != 0, place))
     return outlines
 
 

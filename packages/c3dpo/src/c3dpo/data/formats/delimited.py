@@ -25,7 +25,7 @@ HEAD_LINES = 1000
 
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none"})
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std):?", re.IGNORECASE)
-_MOST_FOOTERS = 3  # rows
+_MAX_FOOTERS = 3  # rows
 
 
 def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
@@ -82,7 +82,7 @@ class Sheet:
             named = ids.name[:1].isdigit() or bool(ids.image)
             is_named = named if is_named is None else is_named
             unnamed.append((line, cells))
-            if len(unnamed) > _MOST_FOOTERS:
+            if len(unnamed) > _MAX_FOOTERS:
                 is_named = False
             if named or not is_named:
                 yield from unnamed

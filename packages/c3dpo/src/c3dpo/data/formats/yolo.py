@@ -21,7 +21,7 @@ from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, Sample, collect, t
 
 _PROBED_FILES = 20
 _BOX_MARGIN = 0.1  # of a box's size
-_LEAST_INSIDE = 0.75  # share of the visible points
+_MIN_INSIDE = 0.75  # share of the visible points
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
     # A confidence and a track's id may follow the keypoints.
     for count, each in ((length // 3, 3), (length // 2 - 1, 2), (length // 2, 2)):
         legend = yolo.Legend({}, (count, each))
-        if count >= 3 and _share_inside(files, legend) >= _LEAST_INSIDE:
+        if count >= 3 and _share_inside(files, legend) >= _MIN_INSIDE:
             return legend
     return None
 

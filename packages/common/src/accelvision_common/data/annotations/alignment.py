@@ -44,8 +44,8 @@ def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], loca
         reach = np.max([part.max(axis=0) for part in points if len(part)] or [(0, 0)], axis=0) / (1 + _OVERHANG)
         return bool((reach <= frame.upright_size).all() or not (reach <= frame.size).all())
     if stated not in (frame.upright_size, frame.size):
-        (width, height), turned = frame.upright_size, stated[::-1] == frame.size
-        cause = "rotated, or lost its EXIF tag," if turned else "resized or replaced"
+        (width, height), rotated = frame.upright_size, stated[::-1] == frame.size
+        cause = "rotated, or lost its EXIF tag," if rotated else "resized or replaced"
         raise BadSample(
             f"{location}: describes a picture of {stated[0]}x{stated[1]}, and its picture is {width}x{height}. "
             f"If that was {cause} after labelling, use the original"

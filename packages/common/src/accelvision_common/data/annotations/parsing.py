@@ -76,7 +76,7 @@ def points(values: Any, least: int = 1) -> Floats:
 
 
 def corners(left: float, top: float, right: float, bottom: float, radians: float = 0) -> Floats:
-    """Of a rectangle, turned clockwise about its centre."""
+    """Of a rectangle, rotated clockwise about its centre."""
     (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
     return _turned(np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64), radians)
 

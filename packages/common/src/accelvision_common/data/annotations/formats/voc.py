@@ -1,4 +1,4 @@
-"""PASCAL VOC's XML, one file to a picture, with the turned boxes and polygons that other tools have added to it."""
+"""PASCAL VOC's XML, one file to a picture, with the rotated boxes and polygons that other tools have added to it."""
 
 import math
 from dataclasses import replace
@@ -62,8 +62,8 @@ def _shape(element: Element) -> Shape:
         fields = _fields(polygon)  # Roboflow's x1, y1, x2 and so on
         outline = [(fields[f"x{index}"], fields[f"y{index}"]) for index in range(1, len(fields) // 2 + 1)]
         return shape("polygon", (points(outline),))
-    if (turned := element.find("robndbox")) is not None:
-        x, y, width, height, radians = _values(turned, "cx", "cy", "w", "h", "angle")
+    if (rotated := element.find("robndbox")) is not None:
+        x, y, width, height, radians = _values(rotated, "cx", "cy", "w", "h", "angle")
         return shape("box", (corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2, radians),))
     if (box := element.find("bndbox")) is not None:
         left, top, right, bottom = _values(box, "xmin", "ymin", "xmax", "ymax")

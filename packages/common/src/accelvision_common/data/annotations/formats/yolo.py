@@ -1,4 +1,4 @@
-"""YOLO's text files, one to a picture, of boxes, turned boxes, polygons or poses; and the data.yaml that lists them."""
+"""YOLO's text files, one to a picture, of boxes, rotated boxes, polygons or poses; and their data.yaml."""
 
 import os
 import re
@@ -34,7 +34,7 @@ from accelvision_common.errors import UserError, require
 _SHARE = rb"(?:-?0?\.\d+|[01](?:\.\d*)?|-?\d\.?\d*e-\d+)"
 FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_OVERHANG = 0.5  # turned boxes and keypoints may leave the picture, but pixels must not pass for shares
+_OVERHANG = 0.5  # rotated boxes and keypoints may leave the picture, but pixels must not pass for shares
 _MAX_KEYPOINTS = 10_000
 
 
@@ -194,7 +194,7 @@ def read_yolo(path: Path, legend: Legend) -> Annotation:
     for number, line in enumerate(load_text(path).split("\n"), 1):
         if cells := line.split("#")[0].split():
             with reading(f"{path}, line {number}"):
-                # YOLOv5's turned boxes are DOTA's: four corners in pixels, a name, and whether it is difficult.
+                # YOLOv5's rotated boxes are DOTA's: four corners in pixels, a name, and whether it is difficult.
                 in_pixels = len(cells) == 10 and path.parent.name == "labelTxt"
                 shapes[in_pixels].append(_dota(cells) if in_pixels else _shape(numbers(cells), legend))
     if len(shapes) > 1:

@@ -1,5 +1,6 @@
 """Choosing a device and a precision, and the variables through which Accelerate is configured."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -16,7 +17,7 @@ from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.capabilities import BY_TYPE
 from accelvision_common.devices.selection import choose_device, choose_precision
 from tests.common import toy
-from tests.support import assert_same_run, refused
+from tests.support import ROOT, assert_same_run, refused
 
 
 @pytest.fixture
@@ -144,3 +145,9 @@ def test_ranks_wait_hours_for_one_that_is_still_checking_data(monkeypatch):
     with pytest.raises(Joining) as joining:
         runtime.Runtime("cpu")
     assert joining.value.args[0] >= timedelta(hours=2)
+
+
+def test_no_code_compares_a_devices_name():
+    """A branch on the name is one that the emulated device cannot reach."""
+    comparison = re.compile(r"device\.type (==|!=|in|not in) |\.is_(cuda|npu|mps)\b")
+    assert [path.name for path in ROOT.glob("packages/*/src/**/*.py") if comparison.search(path.read_text())] == []

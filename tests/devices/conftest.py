@@ -7,7 +7,9 @@ import pytest
 from accelvision_common.devices.capabilities import BY_TYPE
 from tests.contract.conftest import product, subject, subjects, unbroken  # noqa: F401 - fixtures
 
-_AS_CUDA = "npu as cuda"
+CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
+NPU = pytest.param("npu", marks=pytest.mark.npu)
+AS_CUDA = pytest.param("as_cuda", marks=[pytest.mark.npu, pytest.mark.emulated])
 
 
 def act_as_cuda(patch):
@@ -16,15 +18,9 @@ def act_as_cuda(patch):
     patch.setitem(BY_TYPE, "npu", replace(BY_TYPE["cuda"], has_bf16=npu.has_bf16, prefers_bf16=npu.prefers_bf16))
 
 
-@pytest.fixture(
-    params=[
-        pytest.param("cuda", marks=pytest.mark.cuda),
-        pytest.param("npu", marks=pytest.mark.npu),
-        pytest.param(_AS_CUDA, marks=[pytest.mark.npu, pytest.mark.emulated], id="as_cuda"),
-    ]
-)
+@pytest.fixture(params=[CUDA, NPU, AS_CUDA])
 def device(request, monkeypatch):
-    if request.param != _AS_CUDA:
+    if request.param != "as_cuda":
         return request.param
     act_as_cuda(monkeypatch)
     return "npu"

@@ -35,25 +35,17 @@ def test_skipping_on_the_device_equals_skipping_on_the_host(device, updates):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self.head[0].p = 0.0  # a device has other random numbers
+            torch.backends.cuda.matmul.allow_tf32 = False  # for this run
 
     for where in (device, "cpu"):
         with pytest.MonkeyPatch.context() as patch:
             faults.poison(updates, patch)
             rarely = {"log_every": 10, "eval_every": 10, "save_every": 10}
             config = replace(toy.BASE, device=where, precision="fp32", ema=0.5, output=Path(where), **rarely)
-            patch.setattr(toy.Toy, "forward", _without_tf32(toy.Toy.forward))
             toy.train(config, Steady)
     assert results(device)["skipped_updates"] == len(updates)
     torch.testing.assert_close(state(device), state("cpu"), rtol=1e-4, atol=1e-5)
     assert rows(device) == [pytest.approx(row, rel=1e-4) for row in rows("cpu")]
-
-
-def _without_tf32(forward):
-    def exact(*arguments):
-        torch.backends.cuda.matmul.allow_tf32 = False
-        return forward(*arguments)
-
-    return exact
 
 
 def test_lasting_nans_stop_at_the_same_step_and_name_the_same_samples(device):
@@ -159,3 +151,19 @@ def test_cudnn_searches_only_in_training_and_for_a_few_sizes(sizes, settings, se
     expected = [True] * searched + [False] * (8 - searched + validation_batches)
     assert [searching for _, searching in hardware.convolutions] == expected
     assert not torch.backends.cudnn.benchmark
+
+
+@pytest.mark.npu
+@pytest.mark.emulated
+def test_tf32_products_serve_training_but_no_score(monkeypatch):
+    """`evaluate` does not use them, and validation must give its scores."""
+    allowed = set()
+
+    class Watched(toy.Toy):
+        def forward(self, batch):
+            allowed.add((self.training, torch.backends.cuda.matmul.allow_tf32))
+            return super().forward(batch)
+
+    act_as_cuda(monkeypatch)
+    toy.train(replace(toy.BASE, device="npu", precision="fp32", steps=2, eval_every=1, output=Path("run")), Watched)
+    assert allowed == {(True, True), (False, False)}

@@ -1,13 +1,20 @@
 """Every task on an accelerator, against the same task on the CPU."""
 
 import json
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+from accelvision_common.data.pixels import to_tensor
+from accelvision_common.devices.numerics import numerics
 from tests.contract import faults
+from tests.contract.predicting import place_input, predict_command
 from tests.contract.test_numerics import saved
+from tests.contract.test_prediction import values
 from tests.support import assert_same_run, results, rows
 
 # Of the first loss. A GPU's float32 convolutions round their inputs to 10 bits, as fp16 does.
@@ -70,7 +77,24 @@ def test_evaluate_gives_the_cpus_scores(device, subject, unbroken, capsys):
 
 def test_predict_writes_the_cpus_files(device, subject, unbroken):
     def written(where):
-        subject.main(["predict", "--model", unbroken, "--input", subject.inputs, "--output", where, "--device", where])
+        subject.main(predict_command(subject, unbroken, subject.inputs, where, "--device", where, "--no-fast"))
         return sorted(path.relative_to(where) for path in Path(where).rglob("*"))
 
     assert written(device) == written("cpu") != []
+
+
+def test_load_gives_the_cpus_results(device, product, unbroken):
+    def result(where):
+        predictor = import_module(product.name).load(unbroken, device=where)
+        assert predictor.device == torch.empty(0, device=where).device
+        if product.name == "c3dpo":
+            return predictor(torch.from_numpy(np.load(product.inputs)["points"]).float().to(where))
+        if product.name == "east":
+            predictor = predictor.with_options(pixel_threshold=0.0, min_confidence=0.0)
+        picture = to_tensor(Image.open(place_input(product, "in", "a")).convert("RGB")).to(where)
+        return values(predictor(picture, **({"cropped": True} if product.name == "face3d" else {})))
+
+    with numerics(torch.device(device), "fp32", fast=False):
+        found, expected = result(torch.device(device, 0)), result("cpu")
+    assert found.shape == expected.shape
+    assert (np.abs(found - expected) > 1e-2).mean() < 0.01  # a pixel's class or level may be a close call

@@ -33,6 +33,11 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
         yield
 
 
+def exact_products(device: torch.device) -> AbstractContextManager[None]:
+    """Keep TF32 out of matrix products, as torch does by default."""
+    return _switched(torch.backends.cuda.matmul, "allow_tf32", False) if capabilities(device).cudnn else nullcontext()
+
+
 class AlgorithmSearch:
     """cuDNN's search for the fastest convolutions. It takes seconds for each new size, so it suits only fixed ones."""
 

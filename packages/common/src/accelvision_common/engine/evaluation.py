@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch, Samples, fixed_keys
+from accelvision_common.devices.numerics import exact_products
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.devices.transfer import HostCopy
 from accelvision_common.engine.loading import load
@@ -63,7 +64,8 @@ def measure(
     own = starts[first:last]
     collected = _Collection()
     in_flight: deque[_PendingMeasures] = deque()  # each is read once the next batch is queued behind it
-    with closing(load(partial(_batch, samples, size), own, samples, runtime, workers)) as batches:
+    batches = load(partial(_batch, samples, size), own, samples, runtime, workers)
+    with closing(batches), exact_products(runtime.device):
         for start, batch in zip(own, batches, strict=True):
             if stop():
                 break

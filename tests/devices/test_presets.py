@@ -1,0 +1,29 @@
+"""Every preset's own network trains, validates and predicts on an accelerator. A new preset joins by itself."""
+
+import math
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from tests.contract.subjects import TASKS, Subject
+from tests.contract.test_presets import _CHEAP, _SHORT
+from tests.devices.conftest import AS_CUDA, CUDA
+from tests.support import results
+
+
+@pytest.mark.parametrize("device", [CUDA, AS_CUDA], indirect=True)
+@pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
+def test_a_preset_trains_scores_and_predicts(task, preset, device):
+    subject = Subject.create(task, Path("data"))
+    cheap = f"--data {subject.data} {_CHEAP[task]} {_SHORT}".split()
+    subject.main(["train", "--preset", preset, "--output", "run", *cheap, "--device", device, "--precision", "bf16"])
+    assert (results("run")["finished"], results("run")["skipped_updates"]) == (True, 0)
+    assert results("run")["final"]
+    assert all(map(math.isfinite, results("run")["final"].values()))
+
+    predict = ["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--max-samples", 1]
+    subject.main([*predict, "--device", device])
+    assert any(Path("out").iterdir())
+    shutil.rmtree("run")  # up to a gigabyte

@@ -194,7 +194,7 @@ def test_pictures_and_labels_without_their_partner_are_counted():
 def test_yolo_without_data_yaml_and_with_lists():
     exports.yolo(ROOT)
     write(ROOT / "train.txt", "data/images/train/2.png\n./images/train/0.png\n")
-    write(ROOT / "data.yaml", "path: .\ntrain: train.txt\nval: train.txt\ntest:\nnames:\n  0: weed\n  1: no\n")
+    write(ROOT / "data.yaml", "path: .\rtrain: train.txt\rval: train.txt\rtest:\rnames:\r  0: weed\r  1: no\r")
     found = find_annotations(ROOT)
     assert [one.image.name for one in found.images] == ["images/train/2.png", "images/train/0.png"]
     assert "also another split's" in found.warnings[0]

@@ -155,6 +155,11 @@ def test_a_zipped_export_trains_and_is_scored(capsys):
     assert "iou/weed" in capsys.readouterr().out
 
 
+def test_one_annotation_file_is_trained_on_whatever_its_name():
+    exports.stock_coco(ROOT)
+    assert len(read(ROOT / "annotations/instances_val2017.json").train) == 1
+
+
 def test_shapes_make_a_table_that_keeps_their_names():
     exports.cvat(ROOT)
     write_parquet(Path("data.parquet"), table_rows(SegmentationDataset, replace(PRESETS["demo"], data=str(ROOT))))
@@ -273,6 +278,8 @@ def test_palettes_that_disagree_are_refused_without_the_classes_colours():
         ("label\na\nb\nc", ("a", "b", "c")),
         ("Category\na\nb\nc", ("a", "b", "c")),
         ("class_name\na\nb\nc", ("a", "b", "c")),
+        ("sep=,\nSurvey 2024\nPixel Value, Class\n0.0, a\n1.0, b\n2.0, c", ("a", "b", "c")),
+        ("Pixel Value,Class\n,a\n1,b\n2,c", ("a", "b", "c")),
         ("Nr;Klasse\n0;a\n1;b\n2;c", ("a", "b", "c")),
         ("Klasse,Farbe\na,#010203\nb,#020304\nc,#030405", ("a", "b", "c")),
         ("__ignore__\n_background_\na\nb", ("_background_", "a", "b")),

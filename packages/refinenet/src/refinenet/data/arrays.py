@@ -2,8 +2,6 @@
 
 import io
 import math
-import struct
-import zlib
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,7 @@ from PIL import Image
 
 from accelvision_common.data import limits
 from accelvision_common.data.images import BadSample
-
-_MATLAB_COMPRESSED = 15  # the type of a data element
+from accelvision_common.data.matlab import read_matlab
 
 
 def is_array(encoded: bytes) -> bool:
@@ -23,7 +20,7 @@ def is_array(encoded: bytes) -> bool:
 def read_array(encoded: bytes, location: str) -> Image.Image:
     try:
         values = _from_matlab(encoded) if encoded.startswith(b"MATLAB") else _from_numpy(encoded)
-    except Exception as error:  # SciPy and NumPy raise many types for a damaged file
+    except Exception as error:  # NumPy raises many types for a damaged file
         raise BadSample(f"{location}: holds no mask ({error})") from None
     if values.ndim == 3 and values.shape[2] == 3 and values.dtype == np.uint8:
         return Image.fromarray(values)
@@ -49,14 +46,7 @@ def _from_numpy(encoded: bytes) -> NDArray[Any]:
 
 
 def _from_matlab(encoded: bytes) -> NDArray[Any]:
-    from scipy.io import loadmat  # slow to import, and few data sets need it
-
-    if encoded.startswith(b"MATLAB 7.3"):
-        raise ValueError("version 7.3 files are not read. Save it with -v7")
-    if _unpacks_beyond(encoded, limits.PICTURE_BYTES):
-        raise ValueError(f"it unpacks to more than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
-    stream: Any = io.BytesIO(encoded)
-    variables = {name: value for name, value in loadmat(stream).items() if isinstance(value, np.ndarray)}
+    variables = read_matlab(encoded, limits.PICTURE_BYTES)
     if "GTcls" in variables:
         return np.asarray(variables["GTcls"]["Segmentation"][0, 0])
     masks = [name for name, value in variables.items() if value.dtype.kind in "biuf" and min(value.shape[:2]) > 1]
@@ -64,16 +54,3 @@ def _from_matlab(encoded: bytes) -> NDArray[Any]:
         found = ", ".join(masks or variables) or "nothing"
         raise ValueError(f"it needs one matrix of labels, or SBD's GTcls.Segmentation, and has {found}")
     return variables[masks[0]]
-
-
-def _unpacks_beyond(matlab: bytes, limit: int) -> bool:
-    """Measured in pieces, since SciPy's `whosmat` does not see the arrays within a struct."""
-    tag, position = struct.Struct("<II" if matlab[126:128] == b"IM" else ">II"), 128
-    while position + tag.size <= len(matlab) and limit >= 0:
-        kind, length = tag.unpack_from(matlab, position)
-        position += tag.size + length
-        inflater, rest = zlib.decompressobj(), matlab[position - length : position]
-        while kind == _MATLAB_COMPRESSED and rest and not inflater.eof and limit >= 0:
-            limit -= len(inflater.decompress(rest, 2**24))
-            rest = inflater.unconsumed_tail
-    return limit < 0

@@ -46,6 +46,7 @@ def read_class_file(path: Path, data_version: int = DATA_VERSION, least: int = 2
         while lines and lines[0][1].lower() != "label" and _names_columns(path, lines[0], _COLUMNS_1, _CHANNELS):
             del lines[0]
     elif len(lines) > 1:
+        lines = _without_titles(lines)
         has_header, may_be_header = _header(path, lines)
         lines = lines[1:] if has_header or lines[0][1] == IGNORE else lines  # LabelMe counts its first line as -1
     names: list[str] = []
@@ -80,6 +81,7 @@ def _lines(path: Path, data_version: int) -> list[_Line]:
     for number, line in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
         line = line.replace('"', "") if data_version == 1 else _QUOTED.sub(r"\1", line)
         line = line.strip().strip(" \t,;")
+        line = line if data_version == 1 else re.sub(r"^(\d+)\.0+(?=[\t,;])", r"\1", line)  # as pandas writes it
         is_name = re.match(_COLOUR, line) or (data_version > 1 and re.match(r"#\d", line))  # such as #2 screw
         if line and (is_name or not line.startswith("#")):
             require(len(line) <= _LONGEST_LINE, f"{path}, line {number}: is too long to be a class.")
@@ -90,18 +92,26 @@ def _lines(path: Path, data_version: int) -> list[_Line]:
     return lines
 
 
+def _without_titles(lines: list[_Line]) -> list[_Line]:
+    """Of the lines above a table that is numbered from 0, only the last is kept, as its header."""
+    labels = [int(numbered["label"]) if (numbered := _NUMBERED.fullmatch(line)) else None for _, line in lines]
+    start = labels.index(0) if 0 in labels else 0
+    is_table = set(labels[:start]) == {None} and None not in labels[start:] and len(lines) - start > 1
+    return lines[start - 1 :] if is_table else lines
+
+
 def _header(path: Path, lines: Sequence[_Line]) -> tuple[bool, bool]:
     """Whether the first line surely is one; and whether it may be, as `name` may above a plain list of names."""
     (_, first), rest = lines[0], lines[1:]
     names_columns = _names_columns(path, lines[0], _COLUMNS, _CHANNELS | _QUALIFIERS)
-    if re.search(r"\d", first):
+    if _NUMBERED.fullmatch(first) or any(pattern.fullmatch(first) for pattern in _CLASS_LINES[:2]):
         return False, False
     has_cells = bool(re.search(r"[\t,;]", first))
     numbered = [_NUMBERED.fullmatch(line) for _, line in rest]
-    if all(numbered) and numbered[0] and (names_columns or has_cells or int(numbered[0]["label"]) == 0):
+    if all(numbered) and numbered[0] and (names_columns or int(numbered[0]["label"]) == 0):
         return True, False
     if all(any(pattern.fullmatch(line) for pattern in _CLASS_LINES[:2]) for _, line in rest):
-        return names_columns or has_cells, False
+        return names_columns or (has_cells and not re.search(r"\d", first)), False
     is_sure = has_cells or any(line == first for _, line in rest)
     return names_columns and is_sure, names_columns and not is_sure
 
@@ -120,6 +130,8 @@ def _is_numbered(lines: Sequence[_Line]) -> bool:
     found = [numbered for _, line in lines if (numbered := _NUMBERED.fullmatch(line))]
     if len({_parts(numbered["rest"])["name"] for numbered in found}) < len(found):
         return False
+    if any(re.match(r"\d+ *[\t,;]", numbered.string) for numbered in found):  # a column of their own
+        return True
     return len(found) == len(lines) or bool(found and found[0].string == lines[0][1] and int(found[0]["label"]) == 0)
 
 

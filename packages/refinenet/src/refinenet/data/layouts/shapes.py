@@ -33,6 +33,8 @@ def from_shapes(path: Path, findings: Findings) -> Layout | None:
     splits: dict[str, list[Pair]] = {}
     for one in found.images:
         splits.setdefault("train" if one.split == UNSPLIT else one.split, []).append(Pair(one.image, one))
+    if path.is_file() and len(splits) == 1:  # like a list file, it serves as whatever it is given as
+        splits = {"train": splits.popitem()[1]}
     names = tuple(dict.fromkeys(category.name for category in found.categories))
     labels = named_file(path, "labels.txt") or named_file(path.absolute().parent, "labels.txt")
     listed = labels if found.format == "LabelMe" else None  # which its examples keep above the annotations

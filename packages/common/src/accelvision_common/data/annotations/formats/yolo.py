@@ -54,7 +54,7 @@ class Legend:
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    settings = folder.files(".yaml", ".yml", mark=rb"""(?m)^\W*(names|nc|kpt_shape)["']?\s*:""")
+    settings = folder.files(".yaml", ".yml", mark=rb"""(?:\A|[\r\n])\W{0,8}(names|nc|kpt_shape)["']?\s*:""")
     if len(settings) > 1:
         usual = [file for file in settings if file.stem.lower() in ("data", "dataset") and file.parent == folder.root]
         require(len(usual) == 1, f"{settings[0]} and {settings[1]} both describe YOLO data. Give one of them.")

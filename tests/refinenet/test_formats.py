@@ -295,6 +295,13 @@ def test_a_released_run_reads_its_classes_as_it_did():
     assert read(ROOT, data_version=1).labels.names == ("__ignore__", "a", "b")
 
 
+def test_a_released_run_gains_no_listed_file():
+    listed("a/{split}/{row}.png gt/{split}/{row}.png")
+    np.save(ROOT / "mask.npy", label_map(0))
+    write(ROOT / "train.txt", "a/train/0.png mask.npy\na/train/1.png gt/train/1.png\na/train/2.png D:/gt/train/2.png")
+    assert [len(read(ROOT, data_version=version).train) for version in (1, 2)] == [1, 3]
+
+
 def labelme_file(shapes, size=(exports.WIDTH, exports.HEIGHT), name="a"):
     shapes = [{"label": label, "shape_type": kind, "points": points} for label, kind, points in shapes]
     write(ROOT / f"{name}.json", {"shapes": shapes, "imageWidth": size[0], "imageHeight": size[1]})

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
-IMAGE_SUFFIXES = _IMAGE_SUFFIXES_1 | {".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm"}
+IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = IMAGE_SUFFIXES_1 | {".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm"}
 
 _RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
 _RUN_OUTPUTS = ("checkpoints", "profile", "results.json", "samples", "wandb")
@@ -31,7 +31,7 @@ class Scan:
 
     def warnings(self) -> list[str]:
         lines = [f"{path} is skipped: {reason}" for path, reason in sorted(self.skipped.items())]
-        known = _PAPERWORK | (_IMAGE_SUFFIXES_1 if self.data_version == 1 else IMAGE_SUFFIXES)
+        known = _PAPERWORK | (IMAGE_SUFFIXES_1 if self.data_version == 1 else IMAGE_SUFFIXES)
         if unread := sorted(path for path in self.seen - self.taken if path.suffix.lower() not in known):
             kinds = Counter(path.suffix.lower() for path in unread).most_common(5)
             counts = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds)
@@ -68,7 +68,7 @@ def find_files(
     """
     scan = _SCAN.get() or Scan()
     # A picture that a run could not read when it began does not join it later.
-    newer = IMAGE_SUFFIXES - _IMAGE_SUFFIXES_1 if scan.data_version == 1 else frozenset()
+    newer = IMAGE_SUFFIXES - IMAGE_SUFFIXES_1 if scan.data_version == 1 else frozenset()
     files = list(_walk(folder, set(), scan, on_error or scan.skipped.__setitem__))
     found = [path for path in files if (suffix := path.suffix.lower()) in suffixes and suffix not in newer]
     scan.seen.update(files)

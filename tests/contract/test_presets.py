@@ -1,6 +1,7 @@
 """Every preset's own network, at its full width and depth, goes through `evaluate`, `predict` and `export`."""
 
 import json
+import logging
 import math
 import shutil
 from importlib import import_module
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import onnx
 import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from tests.contract.subjects import TASKS, Subject
 
@@ -16,20 +19,42 @@ pytestmark = pytest.mark.slow
 # Small inputs and random weights, which change no layer. The learning rates are the preset's.
 _CHEAP = {
     "cyclegan": "--load-size 32 --crop-size 32 --score.features builtin --score.size 32",
-    "refinenet": "--encoder.no-pretrained --stages.crop-size 48 --stages.shorter-side 40 --stages.epochs 1",
+    "refinenet": "--encoder.no-pretrained --stages.epochs 1 --stages.crop-size 48 --stages.shorter-side 40 "
+    "--stages.subset all --stages.batch-size 2 --stages.low-scale 1 --stages.high-scale 1 --stages.batch-norm train",
     "east": "--network.no-pretrained --sizes 64",
-    "c3dpo": "",
+    "c3dpo": "--batch-size 64",  # BatchNorm statistics of two samples would leave the network ill-conditioned
     "face3d": "--network.no-pretrained --face-model data/face_model.safetensors",
 }
-_ONE_STAGE = "--stages.subset all --stages.batch-size 2 --stages.low-scale 1 --stages.high-scale 1"
-_CHEAP["refinenet"] += f" {_ONE_STAGE} --stages.batch-norm train"
-_SHORT = "--steps 2 --batch-size 2 --val-fraction 0 --device cpu --threads 1 --workers 0 --wandb.mode disabled"
+_SHORT = "--steps 1 --batch-size 2 --val-fraction 0 --device cpu --threads 1 --workers 0 --wandb.mode disabled"
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return set()
+
+
+def assert_is_plain(predictor):
+    """Its network takes torch's transforms, which the fast layers do not."""
+    x, *others = predictor.onnx_spec().examples[1].values()
+
+    def energy(x):
+        return predictor.network(x, *others).square().mean()
+
+    with FlopCounterMode(display=False) as counter:
+        value = energy(x.requires_grad_())
+    [gradient] = torch.autograd.grad(value, x, create_graph=True)
+    assert counter.get_total_flops() > 0
+    assert torch.autograd.grad(gradient.square().sum(), x)[0].isfinite().all()
+    torch.testing.assert_close(torch.func.grad(energy)(x), gradient)
+    torch.testing.assert_close(torch.vmap(energy)(x[None])[0], value)
 
 
 @pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
-def test_a_preset_trains_scores_predicts_and_exports(task, preset, capsys):
+def test_a_preset_trains_scores_predicts_and_exports(task, preset, exported, capsys, monkeypatch):
+    # With pytest's handlers on it, the exporter would describe every tensor that it meets.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     subject = Subject.create(task, Path("data"))
-    subject.main(f"train --preset {preset} --data {subject.data} --output run {_CHEAP[task]} {_SHORT}".split())
+    subject.main(f"train --preset {preset} --data {subject.data} --output run {_SHORT} {_CHEAP[task]}".split())
     shutil.rmtree("run/checkpoints")  # up to a gigabyte
 
     capsys.readouterr()
@@ -41,7 +66,11 @@ def test_a_preset_trains_scores_predicts_and_exports(task, preset, capsys):
     subject.main(["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--device", "cpu"])
     assert any(Path("out").iterdir())
 
-    subject.main(["export", "--model", "run", "--output", "out/model.onnx"])  # which compares it with the network
-    assert json.loads(onnx.load("out/model.onnx").metadata_props[0].value)["task"] == task
+    predictor = import_module(task).load("run")
+    if repr(predictor.spec) not in exported:  # some presets differ only in how they train the same network
+        subject.main(["export", "--model", "run", "--output", "out/model.onnx"])  # which compares it with the network
+        assert json.loads(onnx.load("out/model.onnx").metadata_props[0].value)["task"] == task
+        assert_is_plain(predictor)
+        exported.add(repr(predictor.spec))
     for folder in ("run", "out"):
         shutil.rmtree(folder)

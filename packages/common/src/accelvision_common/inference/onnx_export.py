@@ -27,14 +27,18 @@ def export_onnx(network: nn.Module, spec: OnnxSpec, task: str, path: Path, outpu
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's notices about its own internals
-        program = torch.onnx.export(
-            network,
-            tuple(examples[0].values()),
-            input_names=list(examples[0]),
-            output_names=list(spec.outputs),
-            dynamic_shapes=tuple(dict(spec.free_axes[name]) for name in examples[0]),
-            verbose=False,
-        )
+        try:
+            program = torch.onnx.export(
+                network,
+                tuple(examples[0].values()),
+                input_names=list(examples[0]),
+                output_names=list(spec.outputs),
+                dynamic_shapes=tuple(dict(spec.free_axes[name]) for name in examples[0]),
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise RunError(f"torch {torch.__version__} cannot export this network to ONNX: {cause}") from None
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:
@@ -43,10 +47,10 @@ def export_onnx(network: nn.Module, spec: OnnxSpec, task: str, path: Path, outpu
     with outputs.writing(path) as scratch:
         onnx.save(model, scratch)
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
-        error = max(_disagreement(network, session, example) for example in examples)
-        if not error <= _TOLERANCE:
-            raise RunError(f"onnxruntime differs from the network by {error:.2g}, so {path} was not written.")
-    say(f"Wrote {path}. onnxruntime agrees with the network to {error:.1e}.")
+        gap = max(_disagreement(network, session, example) for example in examples)
+        if not gap <= _TOLERANCE:
+            raise RunError(f"onnxruntime differs from the network by {gap:.2g}, so {path} was not written.")
+    say(f"Wrote {path}. onnxruntime agrees with the network to {gap:.1e}.")
 
 
 @torch.no_grad()

@@ -167,6 +167,16 @@ def test_check_says_how_pictures_are_read(content, said, capsys):
     assert said in check_cyclegan({".tif": content}, capsys)
 
 
+def test_auto_stretches_dark_8_bit_pictures_and_survives_a_resume(capsys):
+    subject, short = create("refinenet"), ("--stop-after", 2, "--workers", 0)
+    rewrite("data", lambda pixels: (pixels // 17 * 17, {"photometric": "rgb"}))
+    subject.train("plain", *short)
+    rewrite("data", lambda pixels: (pixels // 17, {"photometric": "rgb"}))
+    subject.train("dark", "--value-range", "auto", "--stop-after", 1)
+    assert rows(subject.train("dark", *short)) == rows("plain")
+    assert "--value-range was auto" in refused(subject.main, subject.command("dark", "--value-range", 0, 9), capsys)
+
+
 def test_all_suffixes_are_read(capsys):
     pillow_heif.register_heif_opener()
     formats = {".jpg": "JPEG", ".jfif": "JPEG", ".JPE": "JPEG", ".avif": "AVIF", ".heic": "HEIF"}

@@ -1,0 +1,51 @@
+"""`make check-device`, as far as the emulated device can take it: it has no compiler."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.device import checks
+from tests.contract.subjects import TASKS
+from tests.support import ROOT
+
+ABSENT = ("wandb", "datasets", "playwright")
+
+
+def check_device(*flags):
+    """Where the packages that it promises not to need cannot be imported."""
+    Path("hidden").mkdir()
+    Path("hidden/sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({ABSENT}))\n")
+    paths = [str(Path("hidden").resolve()), str(ROOT), os.environ.get("PYTHONPATH", "")]
+    command = [sys.executable, "-m", "benchmarks.device", "--output", "out", *map(str, flags)]
+    return subprocess.run(command, env=os.environ | {"PYTHONPATH": ":".join(paths)}, capture_output=True, text=True)
+
+
+@pytest.mark.npu
+@pytest.mark.emulated
+@pytest.mark.parametrize("task", TASKS)
+def test_it_writes_a_row_for_each_task(task):
+    names = [name for name in checks.CHECKS if name != "compile"]
+    done = check_device("--tasks", task, "--preset", "demo", "--steps", 2, "--minutes", 20, "--checks", *names)
+    assert done.returncode == 0, "".join([done.stdout, done.stderr, *map(Path.read_text, Path().glob("out/*/*.log"))])
+    (report,) = Path("out").glob("*/report.md")
+    name, *cells = report.read_text().splitlines()[-1].strip("| ").split(" | ")
+    assert (name, len(cells)) == (task, len(names))
+    assert cells[0].startswith("loss ")
+    assert all(cell.startswith("within ") for cell in cells[3:5])
+
+
+@pytest.mark.slow
+def test_a_check_that_runs_out_of_time_fails():
+    done = check_device("--device", "cpu", "--tasks", "c3dpo", "--checks", "fp32", "fp16", "--minutes", 0.02)
+    assert done.returncode == 1
+    assert "| c3dpo | **failed**: not finished | not on this device |" in done.stdout
+
+
+@pytest.mark.parametrize("wrong", [{"loss": 1.1}, {"loss": float("nan")}, {}])
+def test_a_device_that_disagrees_fails(wrong):
+    assert checks._agreement({"loss": 1.0}, {"loss": 1.002}, tolerance=0.01) == "within 2e-03"
+    with pytest.raises(checks.Failure):
+        checks._agreement({"loss": 1.0}, wrong, tolerance=0.01)

@@ -138,7 +138,7 @@ def test_an_all_void_batch_gives_zero_loss_and_gradient(config):
 def test_scores_leave_out_the_ignored_class_and_neither_wrap_nor_overflow():
     labels, predicted = torch.tensor([VOID, 299, 299, 43], dtype=torch.int16), torch.tensor([5, 299, 0, 43])
     result = scores(confusion_matrix(predicted, labels, 300) * 2**33, Labels(names=numbered_names(300), ignore=0))
-    assert result == {
+    assert {name: value for name, value in result.items() if "iou" in name or "accuracy" in name} == {
         "mean_iou": 0.75,
         "pixel_accuracy": 2 / 3,
         "mean_accuracy": 0.75,

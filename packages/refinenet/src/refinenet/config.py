@@ -9,6 +9,7 @@ from accelvision_common.config import FREE, PictureSettings, TrainConfig, flag, 
 from accelvision_common.errors import require
 from accelvision_common.paths import PATH
 
+Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
 Architecture = Literal["full", "light", "mobile", "compact"]
 BatchNorm = Literal["frozen", "train"]
 Origin = Literal["ascend", "upstream"]
@@ -339,7 +340,17 @@ class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(ViewArgs, PictureSettings, arguments.PredictArgs):
+class PredictOptions(ViewArgs):
+    formats: tuple[Format, ...] = ("mask", "overlay")
+    """What to write. coco and labelme are folders of polygons and pictures, to be corrected and trained on."""
+    legend: bool = True
+    """Name the classes on each overlay."""
+    polygon_tolerance: float = 2.0
+    """Simplify polygons by dropping steps of about this many pixels; 0 follows every pixel's edge."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
     pass
 
 

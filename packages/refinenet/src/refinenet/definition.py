@@ -15,10 +15,10 @@ TASK = TaskDefinition(
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS},
     panels=Panels(
-        scores=("mean_iou", "pixel_accuracy", "mean_accuracy"),
+        scores=("mean_iou", "pixel_accuracy", "mean_accuracy", "mean_dice", "mean_boundary_iou"),
         losses=("cross_entropy",),
         optimizers=("encoder", "decoder"),
         media=("masks/segmentation", "samples/segmentation", "samples/confusion"),
-        tables=("iou",),
+        tables=("iou", "boundary_iou", "precision", "recall"),
     ),
 )

@@ -12,6 +12,8 @@ from torch import Tensor
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.inference.tiling import strips
 from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
+from refinenet.legend import draw_legend
+from refinenet.outputs.areas import class_pixels
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
 _MOST_NAMED = 60  # classes in a legend or along an axis
@@ -39,11 +41,15 @@ def label_image(classes: NDArray[Any], labels: Labels) -> Image.Image:
     return image
 
 
-def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels) -> Image.Image:
+def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels, legend: bool = False) -> Image.Image:
     drawn, colours = Image.new("RGB", photo.size), palette(labels)
     for rows in strips(photo.height, 8 * photo.width):  # each pixel is copied several times on the way
         strip = photo.crop((0, rows.start, photo.width, rows.stop))
         drawn.paste(Image.blend(strip, Image.fromarray(colours[classes[rows]]), 0.55), (0, rows.start))
+    if legend:
+        pixels = class_pixels(classes, labels.count)
+        by_area = np.argsort(-pixels, kind="stable")[: np.count_nonzero(pixels)]
+        draw_legend(drawn, by_area.tolist(), labels.names, colours)
     return drawn
 
 

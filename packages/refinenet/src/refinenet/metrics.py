@@ -1,4 +1,4 @@
-"""Scores, all from one confusion matrix over the whole split."""
+"""Scores, all from pixel counts over the whole split."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +12,7 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.inference.tiling import strips
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.task import Measures, Sum
+from refinenet.boundaries import boundary_counts
 from refinenet.data.labels import VOID, Labels
 from refinenet.drawing import confusion_picture
 from refinenet.segmentation import decide
@@ -31,20 +32,38 @@ def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
     return counts[:-1].view(count, count)
 
 
-def scores(confusion: Tensor, labels: Labels) -> dict[str, float]:
-    """A class that is neither labelled nor predicted has no IoU, and nor has the ignored one."""
+def scores(confusion: Tensor, labels: Labels, boundary: Tensor | None = None) -> dict[str, float]:
+    """A class that is neither labelled nor predicted has no scores, and nor has the ignored one.
+
+    One that is never predicted has precision 0, and one that is never labelled has no recall. `boundary` is the sum
+    of `boundary_counts`.
+    """
     correct, actual, predicted = confusion.diag().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
-    iou = {
-        name: correct[index] / (actual[index] + predicted[index] - correct[index])
-        for index, name in enumerate(labels.names)
-        if actual[index] or (predicted[index] and index != labels.ignore)
+    scored = [index for index in range(labels.count) if actual[index] or (predicted[index] and index != labels.ignore)]
+    by_class = {
+        "iou": {at: correct[at] / (actual[at] + predicted[at] - correct[at]) for at in scored},
+        "dice": {at: 2 * correct[at] / (actual[at] + predicted[at]) for at in scored},
+        "precision": {at: correct[at] / max(predicted[at], 1) for at in scored},
+        "recall": {at: correct[at] / actual[at] for at in scored if actual[at]},
     }
+    if boundary is not None:
+        both, labelled, found = boundary.tolist()
+        by_class["boundary_iou"] = {at: both[at] / (labelled[at] + found[at] - both[at]) for at in scored}
+    means = {f"mean_{metric}": _mean(list(values.values())) for metric, values in by_class.items()}
     return {
-        "mean_iou": _mean(list(iou.values())),
+        "mean_iou": means["mean_iou"],
         "pixel_accuracy": sum(correct) / max(sum(actual), 1),
-        "mean_accuracy": _mean([hits / total for hits, total in zip(correct, actual, strict=True) if total]),
-        **{f"iou/{name}": value for name, value in iou.items()},
+        "mean_accuracy": means["mean_recall"],
+        **means,
+        **{f"{metric}/{labels.names[at]}": values[at] for metric, values in by_class.items() for at in values},
     }
+
+
+def constant_mean_iou(confusion: Tensor, labels: Labels, answer: int) -> float:
+    """The mean IoU of giving every pixel the class `answer`."""
+    constant = torch.zeros_like(confusion)
+    constant[:, answer] = confusion.sum(dim=1)
+    return scores(constant, labels)["mean_iou"]
 
 
 def _mean(values: Sequence[float]) -> float:
@@ -62,12 +81,16 @@ class SegmentationScorer:
 
     def compare(self, logits: Sequence[Sequence[Tensor]], labels: Sequence[Tensor]) -> Measures:
         """From the logits of each picture's views."""
-        pairs = zip(logits, labels, strict=True)
-        each = [confusion_matrix(decide(views, truth.shape), truth, self._labels.count) for views, truth in pairs]
-        return {"confusion": Sum(torch.stack(each).sum(dim=0))}
+        count = self._labels.count
+        confusion, boundary = (labels[0].new_zeros((rows, count), dtype=torch.int64) for rows in (count, 3))
+        for views, truth in zip(logits, labels, strict=True):
+            predicted = decide(views, truth.shape)
+            confusion += confusion_matrix(predicted, truth, count)
+            boundary += boundary_counts(predicted, truth, count)
+        return {"confusion": Sum(confusion), "boundary": Sum(boundary)}
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        return scores(gathered["confusion"], self._labels)
+        return scores(gathered["confusion"], self._labels, gathered["boundary"])
 
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:
         confusion, (table, picture) = gathered["confusion"], self.report_files

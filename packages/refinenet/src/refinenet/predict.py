@@ -1,6 +1,8 @@
 """A trained network, ready for pictures."""
 
+import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,48 +13,51 @@ from torch import Tensor
 
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch
+from accelvision_common.errors import require
 from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.pretrained import Normalize
-from refinenet.config import COARSEST_STRIDE, TILE, EvaluateArgs, ViewArgs, validate_view
-from refinenet.drawing import label_image, overlay
+from accelvision_common.storage.outputs import Outputs
+from refinenet.config import COARSEST_STRIDE, TILE, EvaluateArgs, PredictOptions, validate_view
+from refinenet.drawing import overlay
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.network import OUTPUT_STRIDE
 from refinenet.model.spec import ModelSpec, StoredModel
 from refinenet.original.converter import RefineNetConverter
-from refinenet.segmentation import Views, decide
+from refinenet.outputs.writer import Writer
+from refinenet.segmentation import Prediction, Views, decide, probability_strips
 
 _REACH = 256  # pixels
 
-Classes = NDArray[np.int16]
-"""(H, W)."""
 
-
-class Segmenter(PicturePredictor[Classes]):
+class Segmenter(PicturePredictor[Prediction]):
     """Gives each pixel of a picture a class. Get one from `refinenet.load`.
 
     `network` maps normalised pictures (N, C, H, W) to logits (N, classes, H / 4, W / 4).
     """
 
     converter = RefineNetConverter(StoredModel)
-    options_type = ViewArgs
-    output_patterns = ("{}.png", "{}.overlay.jpg")
+    options_type = PredictOptions
     spec: ModelSpec
     tiling: Tiling
 
     @classmethod
-    def build(cls, model: StoredModel, options: ViewArgs) -> Self:
+    def build(cls, model: StoredModel, options: PredictOptions) -> Self:
         return cls(model.network(), model.spec, options)
 
-    def configure(self, options: ViewArgs) -> None:
+    def configure(self, options: PredictOptions) -> None:
         self.options, self.class_names, score = options, self.spec.labels.names, self.spec.score
         self._size = self.spec.size if options.size is None else options.size
         self._scales = score.scales if options.scales is None else options.scales
         self._flip, self._normalize = options.flip or score.flip, Normalize(self.spec.mean, self.spec.std)
         validate_view(self._size, self._scales, options.tile)
         self.tiling = Tiling.of(options.tile, _REACH, align=COARSEST_STRIDE, reduction=OUTPUT_STRIDE)
+        require(options.formats, "--formats needs at least one format, such as mask.")
+        require(0 <= options.polygon_tolerance < math.inf, "--polygon-tolerance is a number of pixels, from 0.")
+        self._writer = Writer(self.spec.labels, options.formats, options.polygon_tolerance)
+        self.output_patterns = self._writer.patterns
 
     def __call__(
         self,
@@ -70,7 +75,21 @@ class Segmenter(PicturePredictor[Classes]):
         pixels than a square of side `tile` is taken in tiles.
         """
         segmenter = self.with_options(size=size, scales=None if scales is None else tuple(scales), flip=flip, tile=tile)
-        return segmenter.map_pictures(image, lambda classes: classes.astype(np.int64))
+        return segmenter.map_pictures(image, lambda prediction: prediction.classes.astype(np.int64))
+
+    def probabilities(
+        self,
+        image: PictureInput | PictureList,
+        *,
+        size: int | None = None,
+        scales: Sequence[float] | None = None,
+        flip: bool = False,
+        tile: int = TILE,
+    ) -> Any:
+        """As a call, but giving each class's probability, as float32 (classes, H, W)."""
+        scales = None if scales is None else tuple(scales)
+        segmenter = self.with_options(size=size, scales=scales, flip=flip, tile=tile, formats=("probabilities",))
+        return segmenter.map_pictures(image, _probabilities)
 
     def preprocess(self, item: Image.Image) -> Prepared[Views]:
         return self._prepare(to_tensor(item))
@@ -83,20 +102,27 @@ class Segmenter(PicturePredictor[Classes]):
         logits: Tensor = self.fast_network(self._normalize.to(self.device)(batch["picture"] / 255))
         return logits
 
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Classes:
-        return decide(prepared.context.aligned(outputs), prepared.context.picture).cpu().numpy()
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Prediction:
+        views = prepared.context.aligned(outputs)
+        kept = [view.cpu() for view in views] if "probabilities" in self.options.formats else []
+        return Prediction(decide(views, prepared.context.picture).cpu().numpy(), kept)
 
     def logits(self, pictures: Sequence[Tensor]) -> list[list[Tensor]]:
         """For each uint8 picture (C, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
         prepared = [self._prepare(picture) for picture in pictures]
         return [one.context.aligned(outputs) for one, outputs in zip(prepared, self.run(prepared), strict=True)]
 
-    def render(self, item: Image.Image, result: Classes) -> Image.Image:
-        return overlay(item, result, self.spec.labels)
+    def render(self, item: Image.Image, result: Prediction) -> Image.Image:
+        return overlay(item, result.classes, self.spec.labels, self.options.legend)
 
-    def write(self, item: Image.Image, result: Classes, sink: Sink) -> None:
-        sink.image("{}.png", label_image(result, self.spec.labels))
-        sink.image("{}.overlay.jpg", self.render(item, result), quality=90)
+    def write(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
+        self._writer.write(result, self.render(item, result) if "overlay" in self.options.formats else None, sink)
+
+    def summary_files(self) -> Sequence[str]:
+        return self._writer.summary_files
+
+    def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
+        self._writer.write_summary(sinks, folder, outputs)
 
     @classmethod
     def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Any, device: torch.device) -> SegmentationScorer:
@@ -118,6 +144,14 @@ class Segmenter(PicturePredictor[Classes]):
                 "classes": self.class_names,
             },
         )
+
+
+def _probabilities(prediction: Prediction) -> NDArray[np.float32]:
+    size = prediction.classes.shape
+    whole = np.empty((prediction.views[0].shape[1], *size), np.float32)
+    for rows, strip in probability_strips(prediction.views, size):
+        whole[:, rows] = strip.numpy()
+    return whole
 
 
 Predictor = Segmenter  # its name in 0.1

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
@@ -15,6 +17,14 @@ from refinenet.model.network import OUTPUT_STRIDE
 
 Shape = tuple[int, int]
 """Height and width."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    classes: NDArray[np.int16]
+    """(H, W)."""
+    views: Sequence[Tensor] = ()
+    """Where probabilities are asked for: the logits (1, classes, h, w) of each view, which are far smaller."""
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,22 @@ def _padded(view: Tensor, size: Sequence[int], mean: Sequence[float]) -> Tensor:
 
 
 def decide(views: Sequence[Tensor], size: Sequence[int]) -> Tensor:
-    """The likeliest class (H, W) of each pixel at `size`, as int16. In strips, which bounds the memory."""
-    views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
+    """The likeliest class (H, W) of each pixel at `size`, as int16."""
     classes = views[0].new_empty(tuple(size), dtype=torch.int16)
+    for rows, strip in _combined(views, size):
+        classes[rows] = strip.max(dim=0).indices
+    return classes
+
+
+def probability_strips(views: Sequence[Tensor], size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
+    """Runs of rows at `size`, each with its probabilities (classes, rows, W). `decide` takes the greatest."""
+    for rows, strip in _combined(views, size):
+        yield rows, strip / len(views) if len(views) > 1 else strip.softmax(dim=0)
+
+
+def _combined(views: Sequence[Tensor], size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
+    """The logits of a single view, or the summed probabilities of several. In strips, which bounds the memory."""
+    views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
     for rows in strips(size[0], views[0].shape[1] * size[1]):
         total, *others = (resize_strip(view, size, rows)[0] for view in views)
-        classes[rows] = sum(others, total).max(dim=0).indices
-    return classes
+        yield rows, sum(others, total)

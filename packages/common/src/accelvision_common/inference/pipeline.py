@@ -35,7 +35,11 @@ def predict_all(runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequenc
     else:
         predictors = predictor.for_threads(worker_count(runtime.device) if fast and share > 1 else 1)
     workers = [partial(_predict_and_write, one) for one in predictors]
-    return process(runtime, workers, sinks, predictor.output_patterns, split_threads=replicas > 1)
+    failures = process(runtime, workers, sinks, predictor.output_patterns, split_threads=replicas > 1)
+    for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(sinks) if sink.summary}):
+        for index, summary in summaries.items():
+            sinks[index].summary.update(summary)
+    return failures
 
 
 def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:

@@ -71,7 +71,7 @@ class Predictor(ABC, Generic[Item, Result]):
     """Reads the task's models."""
     options_type: ClassVar[type[Any]] = NoOptions
     """A dataclass with defaults. Its fields are filled from the command's arguments of the same names."""
-    output_patterns: ClassVar[tuple[str, ...]] = ()
+    output_patterns: tuple[str, ...] = ()
     """The files that `write` makes for every input, such as "{}.png". They are checked before any work."""
     replicate_on_cpu: ClassVar[bool] = False
     """The network is so small that one input leaves cores idle, so each thread is to have a copy."""

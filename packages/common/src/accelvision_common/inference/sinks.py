@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,20 +19,34 @@ _MAX_NAME = 255  # bytes, on all common file systems
 
 @dataclass(frozen=True)
 class Sink:
-    """The files of one input. Each is named by a pattern such as "{}.png", in which {} stands for `stem`."""
+    """The files of one input. Each is named by a pattern such as "{}.png", in which {} stands for `stem`.
+
+    A pattern with a leading slash, such as "/json/{}.json", starts from `root`, and the sub-folder goes before `stem`.
+    """
 
     source: Source
-    folder: Path
+    root: Path
+    """The command's --output."""
+    subfolder: PurePosixPath
     stem: str
     outputs: Outputs
+    summary: dict[str, Any] = field(default_factory=dict)
+    """What `write` leaves for `write_summary`. It is pickled on its way to the main process."""
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.subfolder
 
     def path(self, pattern: str) -> Path:
-        relative = Path(pattern.replace("{}", self.stem, 1))
+        if pattern.startswith("/"):
+            relative = Path(pattern[1:].replace("{}", str(self.subfolder / self.stem), 1))
+        else:
+            relative = Path(self.subfolder, pattern.replace("{}", self.stem, 1))
         require(
             all(len(os.fsencode(part)) <= _MAX_NAME for part in relative.parts),
             f"{self.source.location}: its results would have names of more than {_MAX_NAME} bytes. Shorten its name",
         )
-        return self.folder / relative
+        return self.root / relative
 
     def file(self, pattern: str) -> AbstractContextManager[Path]:
         """Yields the path at which to write it. The file appears whole, or not at all."""
@@ -49,7 +63,7 @@ class Sink:
 def open_sinks(sources: Sequence[Source], folder: Path, outputs: Outputs) -> list[Sink]:
     """A sink for each source, within `folder`, which mirrors their sub-folders."""
     stems = _stems([source.name for source in sources])
-    return [Sink(source, folder / stem.parent, stem.name, outputs) for source, stem in zip(sources, stems, strict=True)]
+    return [Sink(source, folder, stem.parent, stem.name, outputs) for source, stem in zip(sources, stems, strict=True)]
 
 
 def _stems(names: Sequence[str]) -> list[PurePosixPath]:

@@ -1,0 +1,22 @@
+"""CSV files that a spreadsheet opens as they were meant."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+# What would be run as a formula, or turned into a number or a date. A plain whole number still reads the same.
+_NOT_TEXT = re.compile(r"\s*[=+\-@].*|[\t\r].*|(?!(0|[1-9]\d{0,10})$)\s*\.?\d[\d\s.,:/%eE+\-]*", re.DOTALL)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Strings stay text: one that a spreadsheet would take for something else gets a leading apostrophe."""
+    # Without a byte order mark, Excel assumes a legacy code page.
+    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.fullmatch(value) else value

@@ -1,0 +1,51 @@
+"""The pixel counts behind boundary IoU (Cheng et al., CVPR 2021), for all classes at once."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from accelvision_common.inference.tiling import strips
+from refinenet.data.labels import VOID
+
+_WIDTH = 0.02  # of the picture's diagonal, as in the paper
+_COPIES = 8  # of each pixel on the way, in units of 4 bytes
+
+
+def boundary_width(height: int, width: int) -> int:
+    return max(round(_WIDTH * math.hypot(height, width)), 1)
+
+
+def boundary_counts(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
+    """(3, count): each class's pixels in both boundary bands, in the labels' and in the prediction's.
+
+    Unlabelled pixels are taken out of the prediction too, so that what it says there has no effect.
+    """
+    width = boundary_width(*labels.shape)
+    predicted = predicted.masked_fill(labels == VOID, VOID)
+    inside_labels, inside_predicted = _eroded(labels, width), _eroded(predicted, width)
+    counts = labels.new_zeros((3, count + 1), dtype=torch.int64)  # column 0 takes VOID
+    for rows in strips(len(labels), _COPIES * labels.shape[1]):
+        actual = labels[rows].masked_fill(inside_labels[rows] != VOID, VOID)
+        found = predicted[rows].masked_fill(inside_predicted[rows] != VOID, VOID)
+        for row, band in zip(counts, (actual.masked_fill(actual != found, VOID), actual, found), strict=True):
+            cells = band.flatten().long() - VOID
+            row.scatter_add_(0, cells, cells.new_ones(1).expand_as(cells))
+    return counts[:, 1:]
+
+
+def _eroded(classes: Tensor, radius: int) -> Tensor:
+    """(H, W) with VOID wherever another class, or the picture's edge, is within a square of this radius."""
+    return _eroded_along_rows(_eroded_along_rows(classes, radius).T, radius).T
+
+
+def _eroded_along_rows(classes: Tensor, radius: int) -> Tensor:
+    """A window holds one class if both its ends are in the same run, so the cost does not grow with the radius."""
+    eroded, width = torch.full_like(classes, VOID), classes.shape[1]
+    if width > 2 * radius:
+        for rows in strips(len(classes), _COPIES * width):
+            strip = classes[rows]
+            runs = (strip != strip.roll(1, dims=1)).cumsum(dim=1, dtype=torch.int32)
+            is_mixed = runs[:, 2 * radius :] != runs[:, : -2 * radius]
+            eroded[rows, radius:-radius] = strip[:, radius:-radius].masked_fill(is_mixed, VOID)
+    return eroded

@@ -1,0 +1,269 @@
+"""What `predict --formats` writes."""
+
+import csv
+import json
+from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+import torch
+from PIL import ExifTags, Image
+from pycocotools.coco import COCO
+from pycocotools.mask import toBbox
+from scipy.ndimage import gaussian_filter
+
+import refinenet
+from accelvision_common.data.loading import read_scored
+from accelvision_common.data.pixels import to_tensor
+from accelvision_common.inference.predictor import Prepared
+from refinenet.__main__ import main
+from refinenet.config import EvaluateArgs, Format
+from refinenet.data.dataset import SegmentationDataset
+from refinenet.data.labels import Labels, numbered_names
+from refinenet.drawing import overlay, palette
+from refinenet.outputs.geotiff import Georeference
+from refinenet.outputs.polygons import trace
+from refinenet.predict import Segmenter
+from refinenet.segmentation import Prediction
+from tests.contract.jobs import succeed
+from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
+from tests.support import refused, results
+
+NAMES = {"objects": ("background", "leaf", "=1+1"), "scene": ("sky", "Straße", "007")}
+UTM = [
+    (33550, "d", 3, (0.5, 0.25, 0.0)),
+    (33922, "d", 6, (0, 0, 0, 500000.0, 4100000.0, 0)),
+    (34735, "H", 16, (1, 1, 0, 3, 1024, 0, 1, 1, 1026, 34737, 9, 0, 3072, 0, 1, 32633)),
+    (34737, "s", 0, " Zone é|".encode()),
+]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    root = write_pairs(tmp_path_factory.mktemp("models") / "data")
+    for kind, names in NAMES.items():
+        (root / "classes.txt").write_text("".join(f"{at} {name}\n" for at, name in enumerate(names)), encoding="utf-8")
+        run("train", *TINY, "--data", root, "--output", root.parent / kind)
+    return {kind: root.parent / kind for kind in NAMES}
+
+
+@pytest.fixture
+def predict(models, monkeypatch):
+    """The command, with a stand-in for the network that reads the classes of `photo_of` without a mistake."""
+    monkeypatch.setattr(Segmenter, "preprocess", lambda _, item: Prepared([], to_tensor(item)))
+    monkeypatch.setattr(Segmenter, "postprocess", lambda _, __, prepared: perfect(prepared.context))
+    monkeypatch.setattr(Segmenter, "logits", lambda _, pictures: [perfect(picture).views for picture in pictures])
+
+    def command(*flags, kind="objects"):
+        run("predict", "--model", models[kind], "--input", "photos", "--output", "out", *flags)
+
+    return command
+
+
+def perfect(picture):
+    classes = picture[0].long() // 40
+    return Prediction(classes.short().numpy(), [torch.eye(3)[classes].permute(2, 0, 1)[None]])
+
+
+def put(name, classes, **options):
+    path = Path("photos", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    photo_of(classes).save(path, **options)
+    return classes
+
+
+def rings():
+    """Holes within holes, a hole that touches its outline at a corner, and a single pixel."""
+    distance = np.hypot(*np.ogrid[-20:20, -22:34])
+    classes = np.array([1, 0, 2, 1, 0, 0, 0, 0, 0, 0, 0], np.uint8)[(distance // 4).astype(int)]
+    classes[2:5, 45:48], classes[3, 46], classes[2, 45], classes[30, 50] = 2, 0, 0, 1
+    return classes
+
+
+def noise(size=(40, 56), blur=0):
+    return gaussian_filter(np.random.default_rng(0).random((3, *size)), (0, blur, blur)).argmax(0).astype(np.uint8)
+
+
+def run_command(arguments):
+    """A process can be handed this, unlike `main`."""
+    run(*arguments)
+
+
+def files():
+    return sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("*") if path.is_file())
+
+
+def areas():
+    with Path("out/areas.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("kind", NAMES)
+def test_polygons_are_read_back_as_the_very_pixels(kind, predict):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    expected = [put("a.png", rings()), put("b.png", noise()), put("c.png", np.zeros((40, 56), np.uint8))]
+    expected += [np.rot90(put("d.png", blocks(0), exif=turned), -1), put("more/a.png", blocks(1))]
+    predict("--formats", "coco", "labelme", "--polygon-tolerance", 0, kind=kind)
+    for folder in ("out/coco", "out/labelme"):
+        data = read(folder, val_fraction=0)
+        # Shapes always come with a class for what they leave uncovered.
+        assert data.labels.names == tuple(dict.fromkeys(("background", *NAMES[kind])))
+        assert not [line for line in data.findings.warnings if "has the class background" not in line]
+        args = EvaluateArgs(model="", data=folder)
+        found = whole(read_scored(SegmentationDataset, args, SimpleNamespace(labels=data.labels), "refinenet"))
+        for ours, theirs in zip(expected, found["labels"], strict=True):
+            np.testing.assert_array_equal(np.array(data.labels.names)[theirs], np.array(NAMES[kind])[ours])
+
+
+def test_each_coco_polygon_leaves_its_holes_open_for_pycocotools(predict):
+    classes = put("a.png", rings())
+    predict("--formats", "coco", "--polygon-tolerance", 0)
+    coco = COCO("out/coco/annotations.json")
+    assert sorted(entry["category_id"] for entry in coco.anns.values()) == [2, 2, 2, 3, 3]
+    for entry in coco.anns.values():
+        mask = coco.annToMask(entry)
+        assert (set(classes[mask > 0]), mask.sum()) == ({entry["category_id"] - 1}, entry["area"])
+        assert toBbox(coco.annToRLE(entry)).tolist() == entry["bbox"]
+
+
+@pytest.mark.parametrize("blur", [0, 8])
+def test_simplified_polygons_leave_neither_gaps_nor_overlaps(blur):
+    classes = noise((120, 160) if blur else (20, 30), blur)
+    exact, simple = ([region.polygon for region in trace(classes, tolerance)] for tolerance in (0, 2))
+    assert len(simple) == len(exact)
+    assert shapely.is_valid(simple).all()
+    assert shapely.area(simple).sum() == shapely.union_all(simple).area == classes.size
+    assert shapely.count_coordinates(simple) < (0.3 if blur else 1) * shapely.count_coordinates(exact)
+
+
+def test_a_correction_is_trained_on_and_never_overwritten(predict, models, capsys):
+    for index in range(3):
+        put(f"{index}.png", noise((120 + index, 160), 8))
+    predict("--formats", "labelme")
+    capsys.readouterr()
+    run("evaluate", "--model", models["objects"], "--data", "out/labelme")
+    assert json.loads(capsys.readouterr().out)["pixel_accuracy"] > 0.97
+
+    file = Path("out/labelme/0.json")
+    file.write_text(corrected := file.read_text().replace("leaf", "=1+1"))
+    run("train", *TINY, "--data", "out/labelme", "--output", "run", "--init", models["objects"])
+    assert results("run")["finished"]
+    again = ["predict", "--model", models["objects"], "--input", "photos", "--output", "out", "--formats", "labelme"]
+    assert "0.json looks like a part of a data set" in refused(main, again, capsys)
+    assert file.read_text() == corrected
+
+
+def test_a_users_files_under_the_new_names_are_moved_aside(predict):
+    put("a.tif", rings())
+    tifffile.imwrite("photos/a.tif", np.asarray(photo_of(rings())), extratags=UTM)
+    predict("--formats", *get_args(Format))
+    written = ["a.mask.tif", "a.overlay.jpg", "a.png", "a.probabilities.npy", "areas.csv", "coco/a.tif"]
+    assert files() == [*written, "coco/annotations.json", "labelme/a.json", "labelme/a.tif", "labelme/labels.txt"]
+    for name in (names := files()):
+        Path("out", name).write_text("mine")
+    predict("--formats", *get_args(Format))
+    assert {Path("out/.replaced", name).read_text() for name in names} == {"mine"}
+
+
+def test_areas_have_a_row_for_each_picture_and_class_with_names_as_text(predict):
+    classes = np.zeros((40, 50), np.uint8)
+    classes[:10] = 2
+    put("-a.png", classes)
+    Path("photos/bad.png").write_text("no picture")
+    with pytest.raises(SystemExit):
+        predict("--formats", "areas", kind="scene")
+    assert files() == ["areas.csv"]
+    assert [list(row.values()) for row in areas()] == [
+        ["'-a.png", "0", "sky", "1500", "0.75", ""],
+        ["'-a.png", "1", "Straße", "0", "0.0", ""],
+        ["'-a.png", "2", "'007", "500", "0.25", ""],
+    ]
+
+
+@pytest.mark.parametrize("orientation", [1, 6, 7])
+def test_a_geotiffs_mask_lies_where_it_does(orientation, predict):
+    classes = put("plain.tif", rings())
+    tags = [*UTM, (274, "H", 1, orientation)]
+    tifffile.imwrite("photos/map.tif", np.asarray(photo_of(classes)), extratags=tags, byteorder=">")
+    predict("--formats", "mask", "areas")
+    assert files() == ["areas.csv", "map.mask.tif", "map.png", "plain.png"]
+    with tifffile.TiffFile("out/map.mask.tif") as mask, tifffile.TiffFile("photos/map.tif") as photo:
+        assert mask.geotiff_metadata == photo.geotiff_metadata
+        assert mask.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32633
+        np.testing.assert_array_equal(mask.asarray(), classes)
+    assert UTM[-1][-1] in Path("out/map.mask.tif").read_bytes()
+    assert [row["map_area"] for row in areas()] == [
+        *(str(count / 8) for count in np.bincount(classes.flat)),
+        "",
+        "",
+        "",
+    ]
+
+
+def test_pixels_that_are_measured_in_degrees_have_no_area():
+    keys = {34735: (3, [1, 1, 0, 1, 1024, 0, 1, 2])}
+    assert Georeference(keys | {33550: (12, [1e-4, 1e-4, 0])}, 1).pixel_area is None
+    rotated = {34735: (3, [1, 1, 0, 1, 1024, 0, 1, 1]), 34264: (12, [3, 4, 0, 9, 4, -3, 0, 9, *[0] * 7, 1])}
+    assert Georeference(rotated, 1).pixel_area == 25
+
+
+@pytest.mark.parametrize("views", [{}, {"flip": True, "scales": (1, 1.5)}], ids=["one", "four"])
+def test_probabilities_sum_to_one_and_the_greatest_is_the_class(views, models, monkeypatch):
+    monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 2000)
+    put("a.png", rings())
+    segmenter = refinenet.load(models["objects"])
+    found = segmenter.probabilities("photos/a.png", **views)
+    assert (found.shape, found.dtype) == ((3, 40, 56), np.float32)
+    np.testing.assert_allclose(found.sum(axis=0), 1, atol=1e-5)
+    np.testing.assert_array_equal(found.argmax(axis=0), segmenter("photos/a.png", **views))
+    assert [one.shape for one in segmenter.probabilities(torch.zeros(2, 3, 33, 35))] == [(3, 33, 35)] * 2
+
+    flags = ["--flip", "--scales", 1, 1.5] if views else []
+    run(
+        "predict",
+        "--model",
+        models["objects"],
+        "--input",
+        "photos",
+        "--output",
+        "out",
+        *flags,
+        "--formats",
+        "probabilities",
+    )
+    np.testing.assert_allclose(np.load("out/a.probabilities.npy"), found, atol=1e-3)
+
+
+@pytest.mark.parametrize(("count", "size"), [(3, (360, 480)), (300, (360, 480)), (3, (2000, 130))])
+def test_the_legend_has_the_colours_that_are_shown_and_keeps_to_the_bottom(count, size):
+    labels, photo = Labels(names=numbered_names(count + 1)), Image.new("RGB", size[::-1], "grey")
+    classes = np.arange(np.prod(size)).reshape(size) % count
+    plain, named = (np.asarray(overlay(photo, classes, labels, legend)) for legend in (False, True))
+    assert np.nonzero(plain != named)[0].min() >= 0.8 * size[0]
+    shown = [(named == colour).all(axis=2).sum() > 30 for colour in palette(labels)[:4]]
+    assert shown == [True, True, True, count > 3]
+
+
+def test_no_legend_hides_a_thumbnail_or_is_drawn_unwanted(predict):
+    put("large.png", np.ones((200, 300), np.uint8))
+    put("small.png", np.ones((40, 56), np.uint8))
+    for flags, has_legend in (([], True), (["--no-legend"], False)):
+        predict(*flags)
+        spreads = [np.ptp(Image.open(f"out/{name}.overlay.jpg").convert("L")) for name in ("large", "small")]
+        assert [spread > 0 for spread in spreads] == [has_legend, False]
+
+
+@pytest.mark.slow
+def test_two_processes_write_the_same_summaries_as_one(models):
+    for index in range(3):
+        put(f"{index}.png", blocks(index))
+    command = ["predict", "--model", models["objects"], "--input", "photos", "--formats", "areas", "coco", "--output"]
+    run(*command, "one")
+    succeed(run_command, [*command, "two"], processes=2)
+    for name in ("areas.csv", "coco/annotations.json"):
+        assert Path("one", name).read_bytes() == Path("two", name).read_bytes()

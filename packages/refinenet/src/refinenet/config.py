@@ -21,7 +21,7 @@ MOBILENET = "mbv2"
 TINY = "tiny"
 """A random ResNet of 8 channels, with which a whole pipeline can be tried in seconds."""
 COARSEST_STRIDE = 32
-MOST_CLASSES = 4096
+MAX_CLASSES = 4096
 """The confusion matrix grows with the square of this."""
 TILE = 1536
 
@@ -37,11 +37,11 @@ class EncoderConfig:
     weights: Path | None = None
     """A local file with those weights."""
     frozen_levels: Literal[0, 1, 2, 3, 4] = 0
-    """Leave this many levels untrained, from the finest, to save time. A random encoder is always trained whole."""
+    """Freeze this many levels, from the finest, to save time. A random encoder is always trained whole."""
     mean: tuple[float, float, float] | None = None
-    """Taken from RGB in [0, 1]. Default: as in the model's pretraining."""
+    """The mean that is subtracted from RGB in [0, 1]. Default: as in the model's pretraining."""
     std: tuple[float, float, float] | None = None
-    """What the result is divided by. Default: as in the model's pretraining."""
+    """The standard deviation that the result is divided by. Default: as in the model's pretraining."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,7 @@ class OptimizerConfig:
     """An optimiser and its schedule."""
 
     algorithm: Literal["sgd", "adam", "adamw"] = "sgd"
-    """adam adds the weight decay to the gradient, and adamw keeps it apart."""
+    """adam adds the weight decay to the gradient, and adamw decouples it."""
     lr: float = 5e-3
     """The starting learning rate."""
     momentum: float = 0.9
@@ -99,9 +99,9 @@ class StagesConfig:
     shorter_side: int | tuple[int, ...] = 350
     """Under densetorch, the least that scaling leaves of the shorter side; under albumentations, a target."""
     low_scale: float | tuple[float, ...] = 0.5
-    """The least random scale."""
+    """The smallest random scale."""
     high_scale: float | tuple[float, ...] = 2.0
-    """The greatest random scale."""
+    """The largest random scale."""
     batch_norm: BatchNorm | tuple[BatchNorm, ...] = "frozen"
     """frozen keeps the statistics of the encoder's BatchNorm. Its scale and shift learn either way."""
     clip_norm: float | tuple[float, ...] = 0.0
@@ -127,16 +127,16 @@ def _values(setting: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """How training pictures are varied. Sizes and scales belong to the stages."""
+    """Augmentation of training pictures. Sizes and scales belong to the stages."""
 
     recipe: Literal["densetorch", "albumentations"] = "albumentations"
     """densetorch scales each picture at random. albumentations fits two in five to the shorter-side setting."""
     scale_chance: float = 0.6
     """The share of pictures that albumentations scales at random, at most 0.6. The rest keep their size."""
     flip: bool = True
-    """Mirror half of the pictures."""
+    """Flip half of the pictures horizontally."""
     colour: float = 0.0
-    """Vary brightness, contrast and saturation by up to this share."""
+    """Colour jitter: vary brightness, contrast and saturation by up to this share."""
     rare_chance: float = 0.0
     """The share of crops that are taken around a rare class, from a picture that has much of it."""
 
@@ -150,14 +150,14 @@ class LossConfig:
     balance: float = 0.0
     """Without --loss.class-weights, weigh a class by its share of the pixels to the power of minus this."""
     hard_pixels: float = 1.0
-    """Learn from only this share of each picture's labelled pixels: those with the largest loss."""
+    """Hard example mining: learn from only this share of each picture's labelled pixels, those of largest loss."""
     dice: float = 0.0
     """Weight of a soft Dice loss."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreConfig:
-    """How the model looks at a picture in validation and, by default, in `evaluate` and `predict`."""
+    """Test-time augmentation in validation and, by default, in `evaluate` and `predict`."""
 
     scales: tuple[float, ...] = (1.0,)
     """Average the predictions at these scales."""
@@ -183,7 +183,7 @@ class Config(PictureSettings, TrainConfig):
     val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""
     size: int = 0
-    """Bring each picture's shorter side to this many pixels, in training and in use; 0 keeps its size."""
+    """Resize each picture's shorter side to this many pixels, in training and in prediction; 0 keeps its size."""
 
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
@@ -208,7 +208,7 @@ class Config(PictureSettings, TrainConfig):
                 not factors or (len(factors) == len(self.stages) and min(factors) >= 0),
                 f"{flag(name)}.factors takes a factor of 0 or more for each of the {len(self.stages)} stages.",
             )
-        require((self.num_classes or 0) <= MOST_CLASSES, f"--num-classes can be at most {MOST_CLASSES}.")
+        require((self.num_classes or 0) <= MAX_CLASSES, f"--num-classes can be at most {MAX_CLASSES}.")
         require(0 <= self.decoder.dropout < 1, "--decoder.dropout must be from 0 to below 1.")
         require(0 <= self.augment.scale_chance <= 0.6, "--augment.scale-chance must be from 0 to 0.6.")
         require(0 <= self.augment.colour < 1, "--augment.colour must be from 0 to below 1.")
@@ -312,13 +312,13 @@ PRESETS: dict[str, Config] = {
 @dataclass(frozen=True, kw_only=True)
 class ViewArgs:
     size: int | None = None
-    """Look at each picture with its shorter side at this many pixels; 0 at its own size. Default: as in training."""
+    """Resize each picture's shorter side to this many pixels; 0 keeps its size. Default: as in training."""
     scales: tuple[float, ...] | None = None
     """Average the predictions at these scales. Default: as in the model's validation."""
     flip: bool = False
     """Average with the prediction for the mirror image, also if the model's validation did not."""
     tile: int = TILE
-    """Pictures with more pixels than a square of this side are taken in tiles."""
+    """Pictures with more pixels than a square of this side are processed in tiles."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from refinenet.legend import draw_legend
 from refinenet.outputs.areas import class_pixels
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
-_MOST_NAMED = 60  # classes in a legend or along an axis
+_MAX_NAMED = 60  # classes in a legend or along an axis
 # For overlays. VOC's colours are dark, and too close to tell apart over a photo: three of its first ten are red.
 _DISTINCT = (
     *((40, 40, 60), (255, 140, 0), (255, 255, 0), (130, 60, 220), (0, 200, 255), (0, 170, 40), (255, 130, 210)),
@@ -70,7 +70,7 @@ def sample_sheet(
 
 def _legend(labels: Labels, width: int) -> Image.Image:
     colours, columns = palette(labels), width // _LEGEND_COLUMN
-    entries = [*zip(labels.names[:_MOST_NAMED], colours, strict=False), ("(not labelled)", colours[VOID])]
+    entries = [*zip(labels.names[:_MAX_NAMED], colours, strict=False), ("(not labelled)", colours[VOID])]
     legend = Image.new("RGB", (width, math.ceil(len(entries) / columns) * _LEGEND_ROW + 4), "white")
     pen, font = ImageDraw.Draw(legend), ImageFont.load_default(size=12)
     for index, (name, colour) in enumerate(entries):
@@ -91,7 +91,7 @@ def confusion_picture(confusion: Tensor, labels: Labels) -> Image.Image:
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
     axes.set(xlabel="predicted", ylabel="labelled", title="Percent of each class's pixels")
-    if labels.count <= _MOST_NAMED:
+    if labels.count <= _MAX_NAMED:
         names = [name[:24] for name in labels.names]
         axes.set_xticks(range(labels.count), names, rotation=90, parse_math=False)
         axes.set_yticks(range(labels.count), names, parse_math=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
-from refinenet.config import MOST_CLASSES, Config, EvaluateArgs
+from refinenet.config import MAX_CLASSES, Config, EvaluateArgs
 from refinenet.data.class_files import read_class_file
 from refinenet.data.colours import with_colours
 from refinenet.data.histograms import LabelHistogram
@@ -59,7 +59,7 @@ def training_labels(config: Config, layout: Layout, masks: Collection[LabelHisto
             for mask in masks
             if _found([mask], replace(labels, ignore=VOID)) == {0, _WHITE}
         ]
-    require(count <= MOST_CLASSES, f"There can be at most {MOST_CLASSES} classes, not {count}.")
+    require(count <= MAX_CLASSES, f"There can be at most {MAX_CLASSES} classes, not {count}.")
     return replace(labels, names=labels.names or numbered_names(count))
 
 
@@ -121,7 +121,7 @@ def _of_shapes(
     """The labels are the listed names, else the shapes' own in order; after background, unless that is among them."""
     used = sorted({name for mask in masks for name in mask.names[1:]} - {IGNORE, ""}, key=_naturally)
     names = listed.classes if listed else ()
-    if used and all(name.isdecimal() and int(name) < MOST_CLASSES for name in used) and not set(used) & set(names):
+    if used and all(name.isdecimal() and int(name) < MAX_CLASSES for name in used) and not set(used) & set(names):
         own = tuple(map(str, range(max(int(used[-1]) + 1, len(names)))))  # YOLO's numbers, which a list then names
     elif config.classes and config.label_map:  # the list names the classes that the map makes
         own = layout.classes.classes if isinstance(layout.classes, ClassList) else tuple(used)
@@ -140,7 +140,7 @@ def _of_shapes(
 
 
 def _naturally(name: str) -> tuple[bool, int, str]:
-    return not is_background(name), len(name) if name.isdecimal() else MOST_CLASSES, name
+    return not is_background(name), len(name) if name.isdecimal() else MAX_CLASSES, name
 
 
 def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[LabelHistogram], findings: Findings) -> Labels:

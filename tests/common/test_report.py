@@ -1,14 +1,18 @@
 """report.html, the comparison of runs, and the model card."""
 
+import html
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 
+from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking import monitor
+from accelvision_common.tracking.model_card import write_model_card
 from tests.common import toy
 from tests.support import refused, results
 
@@ -66,6 +70,23 @@ def test_the_model_card_has_the_scores_and_spares_a_users_file(tmp_path):
 
     Path("run/README.md").write_text("my own notes")
     assert (toy.run("run", "--steps", 12) / "README.md").read_text() == "my own notes"
+
+
+def test_a_class_name_is_plain_text_in_the_model_card():
+    names = [
+        "![x](https://example.org/a.png)",
+        "<b>a</b> & `b`",
+        "_a_ **b** ~~c~~",
+        "a|b\\|c",
+        "a\n# b",
+        "iou/stop_sign",
+    ]
+    run = toy.run("run", "--steps", 1)
+    write_model_card(RunFolder(run), results(run) | {"best": dict.fromkeys(names, 0.5), "test": {}})
+    card = (run / "README.md").read_text()
+    page = MarkdownIt().enable(["table", "strikethrough"]).render(card)
+    assert all(f"<td>{html.escape(name)}</td>" in page for name in names)
+    assert "| iou/stop_sign |" in card
 
 
 @pytest.mark.slow

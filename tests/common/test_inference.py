@@ -1,4 +1,4 @@
-"""Batches, worker threads, tiles and strips, with the sixth task's predictor where one is needed."""
+"""Batches, worker threads, tiles and strips, on a predictor that hardly computes."""
 
 import threading
 import time
@@ -8,23 +8,41 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from tint.predict import Classifier, Spec
 from torch import nn
 
 from accelvision_common.data import limits
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import ImageFile, PixelCache
+from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference import tiling
 from accelvision_common.inference.batching import Job, plan_jobs, run_batched
+from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.pipeline import predict_all
+from accelvision_common.inference.predictor import Prepared
 from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.inference.threads import map_in_threads, replica_count, replicate
 from accelvision_common.inference.tiling import Tiling, resize_strip, scale_to_shorter_side
 from accelvision_common.storage.outputs import Outputs
 
 CPU, ACCELERATOR = torch.device("cpu"), torch.device("cuda")
+
+
+class Brightness(PicturePredictor):
+    build = render = scorer = onnx_spec = None
+
+    def preprocess(self, item):
+        return Prepared([{"picture": to_tensor(item)[None]}], None)
+
+    def forward(self, batch):
+        return self.fast_network(batch["picture"] / 255).mean(dim=1)
+
+    def postprocess(self, outputs, prepared):
+        return outputs[0].item()
+
+    def write(self, item, result, sink):
+        sink.text("{}.txt", str(result))
 
 
 @pytest.fixture
@@ -43,7 +61,7 @@ def predict(runtime, kind, widths):
     Path("in").mkdir()
     for index, width in enumerate(widths):
         Image.new("RGB", (width, 4)).save(f"in/{index}.png")
-    predictor, folder = kind(Spec(2).build(), Spec(2)), Path("out")
+    predictor, folder = kind(nn.Flatten(), spec=None), Path("out")
     sinks = open_sinks(predictor.find_inputs(Path("in"), folder, ()).sources, folder, Outputs(folder))
     return predict_all(runtime, predictor, sinks), sorted(path.stem for path in folder.iterdir())
 
@@ -71,23 +89,23 @@ def test_inputs_share_batches_by_shape_and_get_their_own_outputs_back():
 
 
 def test_one_picture_is_written_while_the_network_has_the_next(runtime):
-    both, in_network = threading.Barrier(2, timeout=60), threading.Lock()
+    writing, predicting, in_network = threading.Event(), threading.Event(), threading.Lock()
 
-    class Overlapping(Classifier):
+    class Overlapping(Brightness):
         calls = iter(range(99))
 
         def forward(self, batch):
             assert in_network.acquire(blocking=False)
             if next(self.calls) == 1:
-                both.wait()
+                predicting.set()
+                assert writing.wait(60)
             time.sleep(0.01)
             in_network.release()
             return super().forward(batch)
 
         def write(self, item, result, sink):
-            if not Path("out").exists() and not both.broken:
-                both.wait()
-                both.abort()
+            writing.set()
+            assert predicting.wait(60)
             super().write(item, result, sink)
 
     assert predict(runtime, Overlapping, [1, 2, 3, 4]) == ({}, ["0", "1", "2", "3"])
@@ -96,7 +114,7 @@ def test_one_picture_is_written_while_the_network_has_the_next(runtime):
 def test_replicas_run_at_once_each_on_its_part_of_the_threads(runtime):
     both, seen = threading.Barrier(2, timeout=60), set()
 
-    class Small(Classifier):
+    class Small(Brightness):
         replicate_on_cpu = True
 
         def forward(self, batch):
@@ -112,7 +130,7 @@ def test_replicas_run_at_once_each_on_its_part_of_the_threads(runtime):
 def test_a_batch_that_lacks_memory_is_taken_one_by_one(runtime):
     sizes = []
 
-    class Cramped(Classifier):
+    class Cramped(Brightness):
         def forward(self, batch):
             sizes.append(len(batch["picture"]))
             if len(batch["picture"]) > 1:
@@ -226,3 +244,10 @@ def test_huge_pictures_are_checked_in_turn_and_not_kept(monkeypatch):
     assert len(Findings().inspect(range(8), lambda index: file.examine(f"turn {index}", answer), "test")) == 8
     cache = PixelCache()
     assert cache.get("key", file.rgb) is not cache.get("key", file.rgb)
+
+
+def test_a_huge_picture_becomes_the_same_tensor(monkeypatch):
+    picture = to_image(pixels := torch.randint(256, (3, 700, 9), dtype=torch.uint8))
+    monkeypatch.setattr(limits, "HUGE_PIXELS", 20)
+    assert torch.equal(to_tensor(picture), pixels)
+    assert torch.equal(to_tensor(picture.getchannel(1)), pixels[1:2])

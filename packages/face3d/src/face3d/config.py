@@ -255,5 +255,7 @@ class LabelArgs:
     """What labels them: a face3d model, or dlib's shape_predictor_68_face_landmarks.dat."""
     face_model: Path | None = None
     """Where the model's licence-gated face model is, if it has moved."""
+    overwrite: bool = False
+    """Replace a file that is in the way, instead of moving it aside. The labels of a photo in --output always stay."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""

@@ -32,7 +32,9 @@ def label(args: LabelArgs) -> None:
     model = Path(args.model).expanduser()
     labeller = _dlib(model) if model.suffix == ".dat" else _own(args, runtime.device)
     inputs, companions, unlabelled = find_photos(args.input, args.output), Companions(), list[str]()
-    outputs = Outputs(args.output, inputs=[source.path for source in inputs.sources if source.path])
+    outputs = Outputs(
+        args.output, overwrite=args.overwrite, inputs=[source.path for source in inputs.sources if source.path]
+    )
 
     def label_photo(sink: Sink) -> None:
         file, labels = sink.source.content, sink.path("landmarks/{}.txt")

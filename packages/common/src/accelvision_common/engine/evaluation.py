@@ -66,12 +66,14 @@ def measure(
     in_flight: deque[_PendingMeasures] = deque()  # each is read once the next batch is queued behind it
     batches = load(partial(_batch, samples, size), own, samples, runtime, workers)
     with closing(batches), exact_products(runtime.device):
-        for start, batch in zip(own, batches, strict=True):
+        for start in own:
             if stop():
                 break
+            batch = runtime.to_device(next(batches))
             runtime.seed(start)
             # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
-            measures, losses = validate(runtime.to_device(batch))
+            measures, losses = validate(batch)
+            del batch  # before the next is loaded: it may hold a huge picture
             sums = _as_sums(losses, min(size, len(samples) - start))
             in_flight.append(_PendingMeasures({**measures, **sums}, runtime.device))
             if len(in_flight) > 1:

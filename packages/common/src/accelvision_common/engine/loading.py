@@ -71,6 +71,7 @@ def load(
             costs.append(Cost(time.perf_counter() - started, time.process_time() - started_cpu))
             size = max(size, sum(tensor.nbytes for tensor in _tensors(item)))
             yield pinned(item)
+            del item
         if not (rest := indices[trials:]):
             return
         if workers is None and runtime.capabilities.is_host:  # where a worker takes a core from the step
@@ -83,6 +84,7 @@ def load(
             items = map(pinned, map(get, rest))
             while burst := list(islice(items, samples.burst)):
                 yield from burst
+                burst.clear()
     except BadSample as error:
         raise BadSample(f"{error}. It changed after it was checked: fix it, then run the same command again.") from None
 

@@ -14,6 +14,7 @@ from accelvision_common.data.annotations import Annotation, Frame, align
 from accelvision_common.data.annotations.raster import has_area, rasterize
 from accelvision_common.data.cache import remembered
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.inference.tiling import strips
 from refinenet.data.arrays import is_array, read_array, whole_numbers
 from refinenet.data.histograms import LabelHistogram
 from refinenet.data.labels import BACKGROUND, MAX_LABEL, VOID, Labels
@@ -33,7 +34,11 @@ class Mask:
     def classes(self, labels: Labels) -> NDArray[np.int32]:
         self.histogram.class_pixels(labels)  # refuses a file that has changed since it was checked
         table = self.histogram.class_table(labels)
-        return np.array(list(table.values()), np.int32)[np.searchsorted(list(table), self.values)]
+        values, classes = np.array(list(table)), np.array(list(table.values()), np.int32)
+        found = np.empty_like(self.values)
+        for rows in strips(len(found), 4 * found.shape[1]):  # the search takes two int64s for each pixel
+            found[rows] = classes[np.searchsorted(values, self.values[rows])]
+        return found
 
 
 @dataclass(frozen=True)
@@ -91,8 +96,10 @@ def _decode(file: ImageFile, picture: Frame) -> Mask:
         raise BadSample(f"{file.location}: the mask is {sizes[0]}, and its picture {sizes[1]}")
 
     if is_rgb := mask.mode in ("RGB", "RGBA"):
-        channels = np.asarray(mask).astype(np.int32)
-        values = channels[..., 0] << 16 | channels[..., 1] << 8 | channels[..., 2]
+        values = np.zeros(mask.size[::-1], np.int32)
+        for channel in "RGB":  # in place, since a mask may be huge
+            values <<= 8
+            values |= np.asarray(mask.getchannel(channel))
     else:  # of a palette, the indices
         values = whole_numbers(np.asarray(mask.getchannel(0) if mask.mode == "LA" else mask), file.location)
     pixels = _counted(values)

@@ -25,15 +25,18 @@ class Loader:
     def __init__(self, labels: Labels, mapping: PixelMapping) -> None:
         self.labels, self._mapping, self._cache = labels, mapping, PixelCache()
 
-    def __call__(self, pair: Pair) -> tuple[Image.Image, Image.Image]:
-        """The upright picture, and its classes as a 32-bit image."""
+    def picture(self, pair: Pair) -> Image.Image:
+        """Upright."""
+        return self._cache.get(pair.image, replace(pair.image, mapping=self._mapping).rgb)
 
-        def classes() -> Image.Image:
+    def classes(self, pair: Pair) -> Image.Image:
+        """As a 32-bit image."""
+
+        def decode() -> Image.Image:
             frame, _ = Frame.examine(pair.image)
             return Image.fromarray(read_mask(pair, frame).classes(self.labels))
 
-        picture = replace(pair.image, mapping=self._mapping)
-        return self._cache.get(pair.image, picture.rgb), self._cache.get(pair, classes)
+        return self._cache.get(pair, decode)
 
 
 class Crops(Samples):
@@ -59,7 +62,7 @@ class Crops(Samples):
     def _crop(self, key: SampleKey) -> tuple[Image.Image, Image.Image]:
         rng = key.rng()
         pair, around = self._choose(key, rng)
-        return self._augment(*self._load(pair), rng, around)
+        return self._augment(self._load.picture(pair), self._load.classes(pair), rng, around)
 
     def _choose(self, key: SampleKey, rng: np.random.Generator) -> tuple[Pair, int | None]:
         if self._rare is not None and rng.random() < self._augment.config.rare_chance:
@@ -104,8 +107,6 @@ class WholePictures(Samples):
         return self._pairs[key.index].image.location
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
-        loaded = [self._load(self._pairs[key.index]) for key in keys]
-        return {
-            "image": [to_tensor(image).contiguous() for image, _ in loaded],
-            "labels": [torch.from_numpy(np.array(classes)).short() for _, classes in loaded],
-        }
+        pairs = [self._pairs[key.index] for key in keys]
+        labels = [to_tensor(self._load.classes(pair))[0].short() for pair in pairs]  # first, as it takes most memory
+        return {"image": [to_tensor(self._load.picture(pair)) for pair in pairs], "labels": labels}

@@ -10,7 +10,8 @@ from PIL import Image
 
 from accelvision_common import UserError
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample, PixelCache, load_image
+from accelvision_common.data.images import BadSample, load_image
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.pretrained import create_pretrained
 from accelvision_common.storage.originals import read_pickle

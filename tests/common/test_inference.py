@@ -12,7 +12,8 @@ from torch import nn
 
 from accelvision_common.data import limits
 from accelvision_common.data.check import Findings
-from accelvision_common.data.images import ImageFile, PixelCache
+from accelvision_common.data.images import ImageFile
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError

@@ -9,8 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from PIL import Image
 
 from accelvision_common import RunError
+from accelvision_common.data import pixel_cache
 from accelvision_common.devices.capabilities import Capabilities
 from accelvision_common.engine import loading
 from accelvision_common.engine.loading import Cost, load, workers_for
@@ -81,6 +83,21 @@ def test_shared_memory_that_runs_out_later_is_one_message(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "share_memory_", full)
     with pytest.raises(RunError, match=r"^A loading process has no shared memory.*--shm-size"):
         list(load(noted, range(3), SAMPLES, ACCELERATOR, workers=1))
+
+
+def test_the_pixel_caches_of_all_workers_and_ranks_share_one_limit(monkeypatch):
+    picture_bytes = 4 * 10 * 10
+    monkeypatch.setattr(pixel_cache, "_MAX_MACHINE_BYTES", 12 * picture_bytes)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    cache = pixel_cache.PixelCache()
+
+    def pictures_kept(index):
+        decoded = []
+        for key in [*range(20)] * 2 if index else ():  # the first item is loaded in this process
+            cache.get(key, lambda key=key: decoded.append(key) or Image.new("RGB", (10, 10)))
+        return sum(decoded.count(key) == 1 for key in range(20))
+
+    assert list(load(pictures_kept, range(4), SAMPLES, ACCELERATOR, workers=3)) == [0, 2, 2, 2]
 
 
 @pytest.mark.slow

@@ -18,7 +18,6 @@ from accelvision_common.data import limits
 from accelvision_common.data.cache import remembered
 from accelvision_common.data.decoders import FORMATS, FORMATS_1, decode, open_image
 from accelvision_common.data.files import find_files, scanned_version
-from accelvision_common.data.multiband import MultibandImage
 from accelvision_common.data.pixel_mapping import PixelMapping, to_bytes
 from accelvision_common.data.pixel_stats import PixelStats
 from accelvision_common.data.raster import DecodeError, Raster
@@ -175,26 +174,3 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
         f"A picture of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
     )
     return Raster(pixels=array if array.dtype == np.uint8 else to_bytes(array, white), has_alpha=has_alpha)
-
-
-class PixelCache:
-    """Keeps decoded pictures until `limit` bytes are in use, and decodes the others each time.
-
-    Every picture is read once an epoch, so evicting one to admit another would gain nothing.
-    """
-
-    def __init__(self, limit: int = 512 * 2**20) -> None:
-        self._room = limit
-        self._kept: dict[object, Image.Image] = {}
-
-    def get(self, key: object, decode: Callable[[], Image.Image]) -> Image.Image:
-        if key in self._kept:
-            return self._kept[key]
-        image = decode()
-        bands = len(image.bands) if isinstance(image, MultibandImage) else 0
-        size = (4 + bands) * image.width * image.height  # Pillow pads RGB to four bytes a pixel
-        # Whatever works on a huge picture needs the memory more.
-        if size <= self._room and image.width * image.height <= limits.HUGE_PIXELS:
-            self._room -= size
-            self._kept[key] = image
-        return image

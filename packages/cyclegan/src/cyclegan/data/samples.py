@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.images import ImageFile, PixelCache
+from accelvision_common.data.images import ImageFile
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
 from cyclegan.data.transforms import Placement, Preprocess

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.dataset import Dataset, Source
-from accelvision_common.data.images import BadSample, PixelCache
+from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
 from east.config import AugmentConfig, LabelConfig

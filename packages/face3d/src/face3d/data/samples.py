@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
 from face3d.config import AugmentConfig, CameraConfig

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.images import PixelCache
+from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch

@@ -139,6 +139,8 @@ def test_max_samples_limits_training_and_evaluate_and_ids_name_the_scored_rows(t
 
     data, _ = read(task, task.root)
     spec = getattr(data, "spec", None) or SimpleNamespace(**vars(task.preset) | vars(data), swapped=False)
+    if task.name == "cyclegan":
+        spec.mapping_a, spec.mapping_b = data.pixel_mappings
     for limit, count in ((None, 3), (2, 2)):
         samples = read_scored(task.kind, task.args(model="", data=str(task.root), max_samples=limit), spec, task.name)
         assert len(samples) == len(set(samples.ids)) == count

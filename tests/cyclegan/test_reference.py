@@ -148,7 +148,8 @@ def test_three_optimisation_steps_through_the_engine(case, group, dtype, toleran
         wandb=WandbConfig(mode="disabled"),
         **other,
     )
-    data = Data(train=ReferenceBatches(config.channels_a, dtype), val=None, test=None, findings=Findings())
+    batches, mappings = ReferenceBatches(config.channels_a, dtype), 2 * [PixelMapping()]
+    data = Data(train=batches, val=None, test=None, findings=Findings(), pixel_mappings=mappings)
     task, first_gradients = CycleGAN(config, data), {}
     for name in NETWORKS:
         network = getattr(task, name)

@@ -53,7 +53,7 @@ def test_paper_is_the_originals_chain_of_five_runs(pages):
         assert (optimizer.algorithm, optimizer.lr, optimizer.options) == (
             torch.optim.Adam,
             5e-4,
-            {"weight_decay": 5e-4},
+            {"betas": (0.9, 0.999), "weight_decay": 5e-4},
         )
         assert (phase.stage.epochs, phase.stage.keep_optimizers, phase.clip_norm) == (60, False, None)
 

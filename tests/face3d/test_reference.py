@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 import face3d
+from accelvision_common.data.pixel_mapping import PixelMapping
 from face3d import losses
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.data.alignment import TEMPLATE, Alignment, locate
@@ -126,7 +127,7 @@ def test_arcface(arcface_r18, arcface_r50):
 
 def test_the_tasks_losses_and_their_gradients(scene, arcface_r50):
     network = NetworkConfig(encoder="test_resnet", pretrained=False, levels=1)
-    task = Face3D(Config(network=network), SimpleNamespace(face_model=scene.model))
+    task = Face3D(Config(network=network), SimpleNamespace(face_model=scene.model, pixel_mappings=[PixelMapping()]))
     coefficients = CASES["face.coeffs"].clone().requires_grad_()
     del task.network
     task.network = lambda _: coefficients

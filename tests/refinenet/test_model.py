@@ -43,7 +43,7 @@ def test_any_encoder_with_four_strides_takes_any_size(encoder, arch):
     spec = ModelSpec(encoder=encoder, decoder=DecoderConfig(arch=arch, width=8), labels=Labels(names=("a", "b")))
     network = spec.build().eval()
     for size in ((1, 1), (45, 70)):
-        assert Segmenter(network, spec)(torch.zeros(3, *size, dtype=torch.uint8)).shape == size
+        assert Segmenter(network, spec)(Image.new("RGB", size[::-1])).shape == size
     trained = parameters_above(network.encoder, 0)
     network(torch.randn(2, 3, 64, 64)).sum().backward()
     assert set(trained) == {parameter for parameter in network.encoder.parameters() if parameter.grad is not None}

@@ -103,7 +103,14 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
     )
     batch = ReferenceBatch()
     data = SegmentationData(
-        train=batch, stages=[batch], val=None, test=None, findings=Findings(), labels=LABELS, pixels=[1] * 21
+        train=batch,
+        stages=[batch],
+        val=None,
+        test=None,
+        findings=Findings(),
+        labels=LABELS,
+        pixels=[1] * 21,
+        pixel_mappings=[PixelMapping()],
     )
     task, first = Segmentation(config, data), {}
     stem, norm = (module for module in list(task.network.encoder.children())[:2])

@@ -23,7 +23,7 @@ def test_the_originals_defaults_are_the_paper_preset():
         "--shrink_ratio 0.2 --shrink_side_ratio 0.6 --pixel_threshold 0.9 --side_vertex_pixel_threshold 0.9 "
         "--trunc_threshold 0.1 --epsilon 1e-4 --pixel_size 4 --total_img 10000 --patience 5"
     )
-    assert parse(defaults) == replace(PRESETS["paper"], data="icpr", tune_thresholds=False)
+    assert parse(defaults) == replace(PRESETS["paper"], data="icpr", tune_thresholds=False, patience=5)
 
 
 def test_the_ascend_ports_launch_line(capsys):

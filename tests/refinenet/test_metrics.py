@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.ndimage import binary_erosion
 
+from accelvision_common.console import score_table
 from refinenet.boundaries import boundary_counts, boundary_width
 from refinenet.data.labels import VOID, Labels
 from refinenet.metrics import confusion_matrix, constant_mean_iou, scores
@@ -81,3 +82,13 @@ def test_the_bands_are_those_of_repeated_erosion_also_in_strips(size, monkeypatc
 def test_counting_never_reads_a_value_back_from_the_device():
     classes = square().to("meta")  # which has no values to read
     assert boundary_counts(classes, classes, 5).shape == (3, 5)
+
+
+def test_scores_by_class_are_printed_in_columns():
+    printed = score_table({"mean_iou": 0.5, "iou/a/b": 0.25, "iou/c": 0.75, "recall/c": 1.0}).splitlines()
+    assert [line.split() for line in printed] == [
+        ["mean_iou", "0.5"],
+        ["iou", "recall"],
+        ["a/b", "0.25"],
+        ["c", "0.75", "1"],
+    ]

@@ -10,7 +10,7 @@ from accelvision_common.task import Measures, Sum
 from c3dpo.model.geometry import masked_mean, radius, unproject
 from c3dpo.model.lifter import Lifter
 
-_ERRORS_2D = ("hidden_error", "reprojection_error")
+_ERRORS_2D = ("hidden_error", "reprojection_error", "baseline_hidden_error", "baseline_reprojection_error")
 _ERRORS_3D = ("mpjpe_best", "mpjpe_orig", "mpjpe_flip", "mpjpe_flat", "stress")
 
 
@@ -21,7 +21,8 @@ class ShapeScorer:
     def evaluate(self, batch: Batch) -> Measures:
         points, visible, intrinsics = batch["points"], batch["visible"], batch.get("intrinsics")
         whole = self._lifter.reconstruct(points, visible, intrinsics)
-        probed = self._lifter.reconstruct(points, visible & ~batch["probes"], intrinsics)
+        shown = visible & ~batch["probes"]
+        probed = self._lifter.reconstruct(points, shown, intrinsics)
         size = radius(points, visible)[:, 0]
 
         def error(found: Tensor, mask: Tensor) -> Sum:
@@ -32,6 +33,9 @@ class ShapeScorer:
         measures: dict[str, Tensor | Sum] = {
             "hidden_error": error(probed.restored(), batch["probes"]),
             "reprojection_error": error(whole.restored(), visible),
+            # Knowing no shape, one can only put each point at the centroid of those that were shown.
+            "baseline_hidden_error": error(masked_mean(points, shown), batch["probes"]),
+            "baseline_reprojection_error": error(masked_mean(points, visible), visible),
         }
         if "truth" not in batch:
             return measures

@@ -137,6 +137,8 @@ class TrainConfig:
     """Steps between rows of training losses."""
     eval_every: int = field(default=1000, metadata=FREE)
     """Steps between validations."""
+    patience: int | None = field(default=None, metadata=FREE | since(2, before=None))
+    """Finish the run early, after so many validations in a row without a better score."""
     save_every: int = field(default=1000, metadata=FREE)
     """Steps between checkpoints."""
     keep: int = field(default=3, metadata=FREE)
@@ -163,7 +165,7 @@ class TrainConfig:
     def validate(self) -> None:
         """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""
         self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
-        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples")
+        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples", "patience")
         self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +36,19 @@ def ensure_stderr() -> None:
 def table(rows: Mapping[str, object]) -> str:
     width = max(map(len, rows), default=0)
     return "\n".join(f"  {name:<{width}}  {number(value)}" for name, value in rows.items())
+
+
+def score_table(scores: Mapping[str, float]) -> str:
+    """Scores named GROUP/NAME, such as iou/sky, come last, with a column for each group and a row for each name."""
+    grouped = [key.split("/", 1) for key in scores if "/" in key]
+    groups, names = (dict.fromkeys(parts[index] for parts in grouped) for index in range(2))
+
+    def cells(values: Iterable[object]) -> str:
+        return "  ".join(f"{number(value):<{max(len(group), 9)}}" for group, value in zip(groups, values, strict=True))
+
+    rows = {name: cells(scores.get(f"{group}/{name}", "") for group in groups).rstrip() for name in names}
+    plain = table({key: value for key, value in scores.items() if "/" not in key})
+    return f"{plain}\n{table({'': cells(groups).rstrip(), **rows})}" if grouped else plain
 
 
 def number(value: object) -> str:

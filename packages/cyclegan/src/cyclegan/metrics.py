@@ -117,7 +117,8 @@ class TranslationScorer:
             if parts:
                 scores[metric] = sum(parts.values()) / len(parts)
                 scores |= {f"{metric}_{part}": value for part, value in parts.items()}
-        return scores
+        # Of returning the input unchanged, which is the same in both directions.
+        return scores | {"baseline_kid": kid(gathered["real_A"], gathered["real_B"])}
 
 
 def _l1(outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:

@@ -30,6 +30,7 @@ class FaceScorer:
         photometric = photometric_loss(render.image, batch["image"] / 255, render.inner_mask * batch["attention"] / 255)
         return {
             "distances": (mesh.landmarks - labels).norm(dim=2),
+            "landmarks": labels,
             "face_size": (labels.amax(dim=1) - labels.amin(dim=1)).prod(dim=1).sqrt(),
             "photometric": Sum(torch.stack(list(photometric))),
         }
@@ -42,4 +43,13 @@ class FaceScorer:
             "inner_landmark_error": distances[:, JAW.stop :].mean().item(),
             "nme": 100 * (distances.mean(dim=1) / gathered["face_size"]).mean().item(),
             "photo_error": total / max(weight, 1),
+            **_baseline(gathered["landmarks"]),
         }
+
+
+def _baseline(labels: Tensor) -> dict[str, float]:
+    """The error of not looking at the photo: each face of (N, 68, 2) gets the mean landmarks of the others."""
+    if len(labels) < 2:
+        return {}
+    others = (labels.double().sum(dim=0) - labels) / (len(labels) - 1)
+    return {"baseline_landmark_error": (others - labels).norm(dim=2).mean().item()}

@@ -90,7 +90,11 @@ class SegmentationScorer:
         return {"confusion": Sum(confusion), "boundary": Sum(boundary)}
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        return scores(gathered["confusion"], self._labels, gathered["boundary"])
+        confusion, labels = gathered["confusion"], self._labels
+        result = scores(confusion, labels, gathered["boundary"])
+        if labels.commonest is not None:  # a converted model does not know it
+            result["baseline_mean_iou"] = constant_mean_iou(confusion, labels, labels.commonest)
+        return result
 
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:
         confusion, (table, picture) = gathered["confusion"], self.report_files

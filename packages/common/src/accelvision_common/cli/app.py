@@ -14,7 +14,7 @@ from accelvision_common.cli.arguments import DashboardArgs, ReportArgs
 from accelvision_common.cli.original_flags import Rule
 from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.config import TrainConfig
-from accelvision_common.console import is_main_process, say, table
+from accelvision_common.console import is_main_process, say, score_table, table
 from accelvision_common.errors import Interrupted, RunError, UserError, require
 from accelvision_common.fast.allocator import allow_tuning
 from accelvision_common.lazy import collector_paused, resolve
@@ -107,7 +107,7 @@ class App:
         atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
         result = function(self, arguments) if name in shared else function(arguments)
         if name == "evaluate" and is_main_process():
-            say(table(result))
+            say(score_table(result))
             print(json.dumps(result))
 
 

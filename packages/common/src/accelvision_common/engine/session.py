@@ -19,6 +19,7 @@ from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
+from accelvision_common.engine.ending import baseline_warnings, describe_patience, finished_advice
 from accelvision_common.engine.evaluation import CutShort, score
 from accelvision_common.engine.plan import Phase, make_plan
 from accelvision_common.engine.starting import require_resumable, start_afresh
@@ -73,14 +74,16 @@ def train(
         del checkpoint  # the size of several models
 
         results = {} if config.restart else runtime.on_main(run.read_results)
-        if results.get("finished") and results["step"] == state.trainer_state.step == plan[-1].end:
-            say(f"{run.path} is finished. A larger --steps lengthens it, and --restart begins it again.")
-            return results
+        if results.get("finished") and results["step"] == state.trainer_state.step:
+            if advice := finished_advice(config, results, plan[-1].end):
+                say(f"{run.path} is finished. {advice}, and --restart begins it again.")
+                return results
+            is_lengthened = True
+        summary = _summary(config, runtime, data, state, plan)
         runtime.on_main(lambda: _claim(run, config, state.trainer_state, is_lengthened))
         if config.restart:
             stack.enter_context(_advising_against_restart())
         checkpoints = CheckpointManager(run, config, runtime)
-        summary = _summary(runtime, data, state, plan)
         say(f"Training {config.task} with the {config.preset} preset in {run.path}\n{table(summary)}")
         monitor = Monitor()
         if runtime.is_main:
@@ -94,6 +97,7 @@ def train(
             with suppress(CutShort):
                 if finished:
                     results |= {"test": _test(config, runtime, data, state.task, run, stop), "finished": True}
+                    results["warnings"] = baseline_warnings(state.task.goal, results)
             runtime.on_main(lambda: run.write_results(results))
             monitor.conclude(results)
         if signals := [number for number in runtime.gather(stop.signal_number) if number]:
@@ -156,7 +160,9 @@ def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState, is_
     write_text(run.config, run.config_text(config))
 
 
-def _summary(runtime: Runtime, data: Data, state: ResumableState, plan: Sequence[Phase]) -> dict[str, str]:
+def _summary(
+    config: TrainConfig, runtime: Runtime, data: Data, state: ResumableState, plan: Sequence[Phase]
+) -> dict[str, str]:
     hardware = runtime.hardware()
     trained = {p for phase in plan for spec in phase.stage.optimizers.values() for p in spec.parameters}
     summary = {
@@ -175,6 +181,9 @@ def _summary(runtime: Runtime, data: Data, state: ResumableState, plan: Sequence
             f"{phase.steps:,} steps ({phase.steps * phase.batch_size / len(phase.stage.samples):.1f} epochs), "
             f"batch {phase.batch_size} in all, {share} per device{pieces}"
         )
+    if config.patience is not None:
+        has_validation = any(phase.stage.val or data.val for phase in plan)
+        summary["patience"] = describe_patience(config, has_validation, plan[-1].end)
     if state.trainer_state.step:
         summary["resuming"] = f"from step {state.trainer_state.step:,}"
     return summary
@@ -207,7 +216,9 @@ def _results(
         "final": state.trainer_state.last_scores,
         "best": checkpoints.best.get("scores", {}),
         "best_step": checkpoints.best.get("step"),
+        "stale_validations": state.trainer_state.stale_validations,
         "test": {},
+        "warnings": [],
         "versions": {"accelvision": __version__, "python": platform.python_version(), **libraries},
         "hardware": runtime.hardware(),
     }

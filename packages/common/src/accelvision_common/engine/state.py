@@ -1,5 +1,6 @@
 """All of a run that cannot be derived from its settings and its step, to and from a checkpoint."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from accelvision_common.errors import RunError
 from accelvision_common.storage.checkpoint import Checkpoint
 from accelvision_common.storage.model_file import ModelFile
 from accelvision_common.storage.tensors import prefixed, under
-from accelvision_common.task import Task
+from accelvision_common.task import Goal, Task
 
 
 @dataclass
@@ -34,6 +35,8 @@ class TrainerState:
     """Sum and count of each training figure since the last logged row."""
     rates: dict[str, float] = field(default_factory=dict)
     goal_scores: list[float] = field(default_factory=list)
+    stale_validations: int = 0
+    """How many have passed since the last one that improved on all before it."""
     last_scores: dict[str, float] = field(default_factory=dict)
     micro_batch_sizes: dict[str, int] = field(default_factory=dict)
     """By the index of a stage: the size that was found to fit, where the whole batch ran out of memory."""
@@ -49,6 +52,13 @@ class TrainerState:
             for name, value in {"loss": sum(outcome.losses.values()), **outcome.losses, **norms}.items():
                 total, count = self.window.get(name, (0.0, 0))
                 self.window[name] = [total + value, count + 1]
+
+    def count_validation(self, scores: dict[str, float], goal: Goal) -> None:
+        score, self.last_scores = scores[goal.metric], scores
+        is_better = math.isfinite(score) and not any(goal.reached(earlier, score) for earlier in self.goal_scores)
+        self.stale_validations = 0 if is_better else self.stale_validations + 1
+        if math.isfinite(score):
+            self.goal_scores.append(score)
 
     def take_training_row(self) -> dict[str, float]:
         """Means since the last call, and the present rates."""

@@ -15,6 +15,7 @@ from accelvision_common.config import TrainConfig
 from accelvision_common.data.samples import Data, Samples, fixed_keys, spread
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
+from accelvision_common.engine.ending import is_out_of_patience
 from accelvision_common.engine.evaluation import CutShort, measure
 from accelvision_common.engine.loading import load
 from accelvision_common.engine.micro_batches import halve_micro_batch
@@ -58,7 +59,7 @@ class Trainer:
         self._stopping = False
 
     def run(self) -> bool:
-        """Train to the end, or until asked to stop. Returns whether the end was reached."""
+        """Train to the end, or until asked to stop. Returns whether it ended, which --patience can bring forward."""
         reached = next(phase for phase in self.plan if self.trainer_state.step <= phase.end)
         self.task.begin_stage(reached.index)
         if not self.trainer_state.reported:
@@ -68,7 +69,7 @@ class Trainer:
         with profiling(folder, self.runtime.device, last - self.trainer_state.step) as profile_step:
             for phase in self.plan:
                 while (
-                    not self._stopping
+                    not (self._stopping or self._is_out_of_patience)
                     and self.trainer_state.reported
                     and self.trainer_state.step < min(phase.end, last)
                 ):
@@ -77,7 +78,11 @@ class Trainer:
                         self._train(fitted, last, profile_step)
                     except StepOutOfMemory:
                         self._lower_micro_batch(fitted)
-        return self.trainer_state.step == self.total and self.trainer_state.reported
+        return (self.trainer_state.step == self.total or self._is_out_of_patience) and self.trainer_state.reported
+
+    @property
+    def _is_out_of_patience(self) -> bool:
+        return is_out_of_patience(self.config, self.trainer_state.stale_validations)
 
     def _train(self, phase: Phase, last: int, profile_step: Callable[[], None]) -> None:
         """Run a phase up to the run's step `last` at most, or until asked to stop."""
@@ -102,7 +107,7 @@ class Trainer:
                     continue
                 if self._report_or_save(phase):
                     updater.enter_training_mode()
-                self._stopping |= not self.trainer_state.reported
+                self._stopping |= not self.trainer_state.reported or self._is_out_of_patience
                 done = self.trainer_state.step
                 if self._stopping or done == last or self._due(done, config.save_every, config.keep_every):
                     self._save()
@@ -179,7 +184,7 @@ class Trainer:
         with suppress(CutShort):
             scores, pictures = self._validate(phase) if validating else ({}, {})
             row = {f"val/{name}": value for name, value in scores.items()}
-            if self._due(self.trainer_state.step, self.config.log_every):
+            if self._due(self.trainer_state.step, self.config.log_every) or self._is_out_of_patience:
                 row = self.trainer_state.take_training_row() | row
             if row or pictures:
                 self.monitor.log(self.trainer_state.step, row, pictures)
@@ -207,9 +212,9 @@ class Trainer:
                 scores = self.task.summarize(gathered) | losses
             pictures = self._draw(samples or self.data.train, gathered, limit) if self.runtime.is_main else {}
         if scores:
-            self.trainer_state.last_scores = scores
-            if math.isfinite(scores[self.task.goal.metric]):
-                self.trainer_state.goal_scores.append(scores[self.task.goal.metric])
+            # Machines may round differently, and all must take the same step for the best, and for the last.
+            scores = self.runtime.on_main(lambda: scores)
+            self.trainer_state.count_validation(scores, self.task.goal)
             self.checkpoints.offer(self.state, scores)
         return scores, pictures
 

@@ -27,19 +27,30 @@ class Chart:
     lines: list[Line]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
+    baselines: list[Line]
+
+    @property
+    def group(self) -> str:
+        """iou for iou/sky. Empty for a score that is not one of a group."""
+        return self.title.partition("/")[0] if "/" in self.title else ""
 
 
-def line_chart(title: str, by_run: Mapping[int, Series], last_step: int) -> Chart:
-    thinned = {run: _downsampled(series) for run, series in by_run.items()}
-    values = [value for series in thinned.values() for _, value in series]
+def line_chart(
+    title: str, by_run: Mapping[int, Series], last_step: int, baselines: Mapping[int, Series] | None = None
+) -> Chart:
+    baselines = baselines or {}
+    values = [value for series in (*by_run.values(), *baselines.values()) for _, value in _downsampled(series)]
     low, high = min(values), max(values)
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
     low, high = low - margin, high + margin
-    lines = [
-        Line(run, by_run[run][-1][1], [(step / last_step, (value - low) / (high - low)) for step, value in series])
-        for run, series in thinned.items()
-    ]
-    return Chart(title, lines, _ticks(0, last_step, least=1), _ticks(low, high))
+
+    def lines(each: Mapping[int, Series]) -> list[Line]:
+        return [
+            Line(run, series[-1][1], [(x / last_step, (y - low) / (high - low)) for x, y in _downsampled(series)])
+            for run, series in each.items()
+        ]
+
+    return Chart(title, lines(by_run), _ticks(0, last_step, least=1), _ticks(low, high), lines(baselines))
 
 
 def _downsampled(series: Series) -> Series:

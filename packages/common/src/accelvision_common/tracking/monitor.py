@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from accelvision_common.config import TrainConfig
-from accelvision_common.console import duration, say, table
+from accelvision_common.console import duration, say, score_table, table
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 from accelvision_common.tracking import record
@@ -106,10 +106,15 @@ class RunMonitor(Monitor):
         if self._config.wandb.artifact:
             self._wandb.upload(self._run.model, scores)
         if results["test"]:
-            say(f"Test scores\n{table(results['test'])}")
+            say(f"Test scores\n{score_table(results['test'])}")
+        if results["step"] < self._total:
+            stale, step = results["stale_validations"], results["step"]
+            say(f"No better score in {stale} validations, so --patience ends the run at step {step} of {self._total}.")
         chosen = f"step {results['best_step']}, the best on validation" if results["best"] else "the last weights"
         paths = {"model": f"{self._run.model} ({chosen})", "report": self._run.report}
         say(f"Finished in {duration(results['seconds'])}\n{table(paths)}")
+        for warning in results["warnings"]:
+            say(f"Warning: {warning}")
 
     def _say_stopped(self, step: int, best_step: int | None) -> None:
         config, run = self._config, self._run

@@ -12,6 +12,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from accelvision_common.console import duration, say
+from accelvision_common.tracking.record import baseline_of
 
 
 class Speedometer:
@@ -85,7 +86,7 @@ class ProgressDisplay:
             say(f"{position}, {status}")
         # Groups of scores, such as one for each class, would fill the screen.
         if scores := {k: v for k, v in _group("val/", row).items() if k not in losses and "/" not in k}:
-            say(f"{position}, validation: {_figures(scores)}")
+            say(f"{position}, validation: {_beside_baselines(scores)}")
 
     def _status(self, step: int, losses: Mapping[str, float], speed: float, step_seconds: float) -> str:
         return f"{duration((self._total - step) * step_seconds)} left, {speed:.1f} samples/s, {_figures(losses)}"
@@ -108,6 +109,15 @@ def _launcher_is_on_a_terminal() -> bool:
 
 def _group(prefix: str, row: Mapping[str, float]) -> dict[str, float]:
     return {name.removeprefix(prefix): value for name, value in row.items() if name.startswith(prefix)}
+
+
+def _beside_baselines(scores: Mapping[str, float]) -> str:
+    baselines = {name: scores[baseline_of(name)] for name in scores if baseline_of(name) in scores}
+    return "  ".join(
+        f"{name} {value:.3g}" + (f" (baseline {baselines[name]:.3g})" if name in baselines else "")
+        for name, value in scores.items()
+        if name not in map(baseline_of, baselines)
+    )
 
 
 def _figures(values: Mapping[str, float]) -> str:

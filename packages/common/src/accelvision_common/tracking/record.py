@@ -17,6 +17,12 @@ from accelvision_common.task import Picture
 STEP = "global_step"
 
 
+def baseline_of(key: str) -> str:
+    """The name under which a task reports what doing nothing would score: val/baseline_kid for val/kid."""
+    group, slash, name = key.rpartition("/")
+    return f"{group}{slash}baseline_{name}"
+
+
 def read_rows(path: Path) -> list[dict[str, Any]]:
     rows = []
     for line in path.read_bytes().splitlines() if path.exists() else []:

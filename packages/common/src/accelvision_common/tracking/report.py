@@ -12,7 +12,7 @@ from accelvision_common.data.samples import spread
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
-from accelvision_common.tracking.record import STEP, find_pictures, read_rows
+from accelvision_common.tracking.record import STEP, baseline_of, find_pictures, read_rows
 from accelvision_common.tracking.templating import render
 
 _SECTIONS = {"val": "Validation", "train": "Training", "lr": "Learning rates", "speed": "Speed"}
@@ -43,13 +43,15 @@ def report_page(task: str, folders: Sequence[RunFolder], summary: Mapping[str, s
     settings = _side_by_side([run.settings for run in runs])
     differing = {name: values for name, values in settings.items() if any(value != values[0] for value in values)}
     columns = [(index, title, scores) for index, run in enumerate(runs) for title, scores in run.scores.items()]
+    scores = _side_by_side([scores for _, _, scores in columns])
     return render(
         "report.html",
         task=task,
         runs=runs,
         facts=_side_by_side([run.facts for run in runs]),
         score_columns=columns,
-        scores=_side_by_side([scores for _, _, scores in columns]),
+        scores={name: values for name, values in scores.items() if "/" not in name},
+        grouped_scores={name: values for name, values in scores.items() if "/" in name},
         sections=_charts(runs),
         differing={name: values for name, values in differing.items() if name != "output"},
         settings={name: values[:1] for name, values in settings.items() if name not in differing},
@@ -66,6 +68,8 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
             "time": duration(results["seconds"]),
             "device": f"{hardware['processes']} x {hardware['device']} ({hardware['name']})",
         }
+        if results.get("warnings"):
+            facts["warning"] = " ".join(results["warnings"])
         titles = {"final": "validation, last", "best": f"best (step {results['best_step']})", "test": "test"}
         scores = {title: results[split] for split, title in titles.items() if results[split]}
     pictures = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
@@ -92,9 +96,10 @@ def _charts(runs: Sequence[_Run]) -> dict[str, list[Chart]]:
                 if value is not None:
                     series.setdefault(key, {}).setdefault(index, []).append((row[STEP], value))
     last_step = max((run.rows[-1][STEP] for run in runs if run.rows), default=0)
+    baselines = {key: series.pop(baseline_of(key)) for key in list(series) if baseline_of(key) in series}
     return {
         title: [
-            line_chart(key.partition("/")[2], by_run, last_step)
+            line_chart(key.partition("/")[2], by_run, last_step, baselines.get(key))
             for key, by_run in series.items()
             if key.startswith(f"{group}/")
         ]

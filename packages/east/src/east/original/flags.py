@@ -66,7 +66,7 @@ _TRAIN_RULES: dict[str, Rule] = {
     "total_img": retired("the pictures are counted"),
     "local_rank": LAUNCHER,
     **dict.fromkeys(("gen_origin_img", "draw_gt_quad", "draw_act_quad"), _PREVIEWS),
-    **dict.fromkeys(("patience", "initial_epoch", "load_weights", "num_channels"), _UNUSED),
+    **dict.fromkeys(("initial_epoch", "load_weights", "num_channels"), _UNUSED),
     "model_summary": retired("the start-up summary counts the parameters"),
 }
 

@@ -170,7 +170,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
             stages=stages,
             val=val,
             test=test,
-            labels=self.labels,
+            labels=replace(self.labels, commonest=pixels.index(max(pixels))),
             pixels=pixels,
             findings=self.findings,
         )

@@ -77,6 +77,8 @@ class Labels:
     """The name of each label, where `label_map` makes those other than the classes."""
     by_palette_colour: bool = field(default=False, metadata=since(2, before=False))
     """Whether a mask with a palette is read as RGB, and not by its indices."""
+    commonest: int | None = field(default=None, compare=False, metadata=since(2, before=None))
+    """The class with the most training pixels. Answering it everywhere is the baseline."""
 
     @property
     def count(self) -> int:

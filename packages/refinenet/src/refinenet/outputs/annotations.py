@@ -45,7 +45,7 @@ def write_labelme(regions: Sequence[Region], size: tuple[int, int], labels: Labe
         for region in regions
         if len(objects.query(region.polygon.point_on_surface(), "within"))
     ]
-    document = {
+    document: dict[str, Any] = {
         "version": _LABELME_VERSION,
         "flags": {},
         "shapes": shapes,

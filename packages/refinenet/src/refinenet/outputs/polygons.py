@@ -50,7 +50,7 @@ def trace(classes: NDArray[Any], tolerance: float) -> list[Region]:
     They follow the pixels' edges, less the steps of about `tolerance` pixels. Neighbours share their simplified
     border, so the regions cover the picture without gaps or overlaps.
     """
-    polygons = shapely.get_parts(shapely.polygonize(shapely.linestrings(_borders(classes))))
+    polygons = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(_borders(classes)))))
     x, y = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(np.intp).T
     if tolerance:
         polygons = np.asarray(shapely.coverage_simplify(polygons, tolerance, simplify_boundary=False))

@@ -54,7 +54,7 @@ class Subject:
         """The task and its data, as the engine would get them."""
         built = []
 
-        def capture(config, read_data, build_task, write_demo_data):
+        def capture(config, read_data, build_task, write_demo_data, **_):
             data = read_data(config)
             built.extend([build_task(config, data), data])
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests.contract.subjects import TASKS, Subject
@@ -20,7 +21,8 @@ pytestmark = pytest.mark.slow
 _CHEAP = {
     "cyclegan": "--load-size 32 --crop-size 32 --score.features builtin --score.size 32",
     "refinenet": "--encoder.no-pretrained --stages.epochs 1 --stages.crop-size 48 --stages.shorter-side 40 "
-    "--stages.subset all --stages.batch-size 2 --stages.low-scale 1 --stages.high-scale 1 --stages.batch-norm train",
+    "--stages.subset all --stages.batch-size 2 --stages.low-scale 1 --stages.high-scale 1 --stages.batch-norm train "
+    "--minutes 10",  # in which best takes its small encoder
     "east": "--network.no-pretrained --sizes 64",
     "c3dpo": "--batch-size 64",  # BatchNorm statistics of two samples would leave the network ill-conditioned
     "face3d": "--network.no-pretrained --face-model data/face_model.safetensors",
@@ -33,6 +35,7 @@ def exported():
     return set()
 
 
+@sdpa_kernel(SDPBackend.MATH)  # torch's fused attention has no second derivative, in any network
 def assert_is_plain(predictor):
     """Its network takes torch's transforms, which the fast layers do not."""
     x, *others = predictor.onnx_spec().examples[1].values()

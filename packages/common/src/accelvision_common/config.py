@@ -8,6 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
+from tyro.conf import Suppress
+
 from accelvision_common.errors import require
 from accelvision_common.paths import HUB_PREFIX, PATH, has_moved, typed_paths
 
@@ -87,6 +89,8 @@ class TrainConfig:
     """Share of the training data held out when there is no validation data; 0 trains on all of it."""
     max_samples: int | None = field(default=None, metadata=since(2, before=None))
     """Train on only so many samples."""
+    max_val_samples: int | None = field(default=None, metadata=since(2, before=None))
+    """Validate on only so many samples, evenly spread over the validation data."""
     data_version: Literal[1, 2] = field(default=2, metadata=since(2, before=1))
     """The rules by which data is found, read and held out. A run keeps those that it began with."""
     skip_bad: bool = field(default=False, metadata=FREE)
@@ -98,6 +102,9 @@ class TrainConfig:
     """Total length in updates. Schedules and stages are fitted to it."""
     epochs: int | None = field(default=None, metadata=FREE)
     """Total length in passes over the data, instead of --steps."""
+    minutes: float | None = field(default=None, metadata=since(2, before=None))
+    """Fit the length to this wall time, checking and validation included. It is measured once, and stored as --steps.
+    For best, it also sizes the model, and is 10 on a CPU and 60 on an accelerator unless given."""
     stop_after: int | None = field(default=None, metadata=ONCE)
     """Save a checkpoint and exit at this step. The schedule is unchanged."""
     max_minutes: float | None = field(default=None, metadata=ONCE)
@@ -155,6 +162,9 @@ class TrainConfig:
     overwrite: bool = field(default=False, metadata=ONCE)
     """Replace files that are in the way, instead of moving them aside. With --restart, that is the earlier run."""
 
+    given: Suppress[tuple[str, ...]] = field(default=(), metadata=ONCE)
+    """The dotted names that a command line set, since a value alone may be the preset's or the user's."""
+
     wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)
 
     def __post_init__(self) -> None:
@@ -167,6 +177,8 @@ class TrainConfig:
         self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
         self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples", "patience")
         self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
+        self.at_least(1, "max_val_samples")
+        require(self.minutes is None or 0 < self.minutes < math.inf, "--minutes must be above 0.")
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")
         require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")

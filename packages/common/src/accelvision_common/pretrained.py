@@ -4,15 +4,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from accelvision_common.errors import UserError, require
 from accelvision_common.lazy import collector_paused
+from accelvision_common.vision_transformer import DINOV2, FeaturePyramid, from_transformers_layout
 
 Colour = tuple[float, float, float]
 
 _STRIDES = (4, 8, 16, 32)
+_HUB_FILE = "model.safetensors"
 
 
 def _timm() -> Any:
@@ -35,13 +38,32 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
     _require_known(name)
     require(weights is None or weights.is_file(), f"The weights file {weights} does not exist.")
     try:
-        file = weights or _cached(name)
-        overlay = {"file": str(file)} if file else None
-        network: nn.Module = _timm().create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        source = _weights_source(name, weights)
+        network: nn.Module = _timm().create_model(
+            _timm_name(name), pretrained=True, pretrained_cfg_overlay=source, **options
+        )
     except Exception as error:  # the hub client, the file readers and timm share no exception type
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"The pretrained weights of {name} could not be loaded ({cause}). {remedy}") from None
     return network
+
+
+def create_transformer(
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, in_channels: int = 3
+) -> nn.Module:
+    """A plain vision transformer without a classifier, which takes any whole number of patches."""
+    require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
+    options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
+    if pretrained:
+        return create_pretrained(name, remedy=remedy, weights=weights, **options)
+    transformer: nn.Module = _timm().create_model(_timm_name(name), **options)
+    return transformer
+
+
+def is_plain_transformer(name: str) -> bool:
+    """Whether it keeps one grid of patches throughout, as ViT, DeiT, DINOv2 and EVA do."""
+    _require_known(name)
+    return bool(_timm().models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
 
 
 def create_encoder(
@@ -51,7 +73,12 @@ def create_encoder(
 
     The maps are the first `levels` of those at strides 4, 8, 16 and 32. Later layers are left out.
     """
-    _require_known(name)
+    if is_plain_transformer(name):
+        transformer = create_transformer(
+            name, pretrained=pretrained, remedy=remedy, weights=weights, in_channels=in_channels
+        )
+        pyramid = FeaturePyramid(transformer, _STRIDES[:levels])
+        return pyramid, levels * [pyramid.patches.channels]
     options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
     if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
         options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
@@ -86,11 +113,16 @@ def create_encoder(
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
     """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
     _require_known(name)
-    config: Any = _timm().models.get_pretrained_cfg(name) or _timm().models.PretrainedCfg()
+    config: Any = _timm().models.get_pretrained_cfg(_timm_name(name)) or _timm().models.PretrainedCfg()
     return config.mean, config.std
 
 
+def _timm_name(name: str) -> str:
+    return DINOV2.get(name, name)
+
+
 def _require_known(name: str) -> None:
+    name = _timm_name(name)
     require(_timm().is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
     architecture, dot, _ = name.partition(".")
     tagged = _timm().models.get_arch_pretrained_cfgs(architecture) if dot else {}
@@ -105,12 +137,20 @@ def _feature_info(encoder: Any) -> Any:
     return encoder.feature_info
 
 
-def _cached(name: str) -> str | None:
-    """Weights fetched earlier. Given only the name, timm would ask the Hub each time."""
-    config = _timm().models.get_pretrained_cfg(name)
-    if config is None or not config.hf_hub_id:
-        return None
-    file = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
+    """As timm's `pretrained_cfg_overlay`. None leaves the fetching to timm."""
+    architecture = _timm_name(name).partition(".")[0]
+    dinov2 = next((repository for repository, known in DINOV2.items() if known == architecture), None)
+    if dinov2 and (weights is None or weights.suffix == ".safetensors"):
+        file = weights or _cached(dinov2) or hf_hub_download(dinov2, _HUB_FILE)
+        return {"state_dict": from_transformers_layout(load_file(file))}
+    local = weights or _cached(getattr(_timm().models.get_pretrained_cfg(_timm_name(name)), "hf_hub_id", None))
+    return {"file": str(local)} if local else None
+
+
+def _cached(repository: str | None) -> str | None:
+    """Weights fetched earlier. Given only the name, the Hub would be asked each time."""
+    file = try_to_load_from_cache(repository, _HUB_FILE) if repository else None
     return file if isinstance(file, str) else None
 
 

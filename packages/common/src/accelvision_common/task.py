@@ -220,6 +220,9 @@ class Task(nn.Module, ABC):
         """
         return {}
 
+    def precompute(self) -> None:
+        """Fill the caches that training would fill as it goes. Called before a step is timed for --minutes."""
+
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         """The weights that --init names, under this module's names. Override it to accept an original's."""
         return read_model(path, task).weights

@@ -10,7 +10,7 @@ from accelvision_common.errors import require
 from accelvision_common.paths import PATH
 
 Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
-Architecture = Literal["full", "light", "mobile", "compact"]
+Architecture = Literal["full", "light", "mobile", "compact", "detail"]
 BatchNorm = Literal["frozen", "train"]
 Origin = Literal["ascend", "upstream"]
 Palette = Literal["auto", "indices", "colours"]
@@ -21,6 +21,7 @@ MOBILENET = "mbv2"
 TINY = "tiny"
 """A random ResNet of 8 channels, with which a whole pipeline can be tried in seconds."""
 COARSEST_STRIDE = 32
+OUTPUT_STRIDE = 4
 MAX_CLASSES = 4096
 """The confusion matrix grows with the square of this."""
 TILE = 1536
@@ -31,13 +32,16 @@ class EncoderConfig:
     """The network that turns a picture into features."""
 
     name: str = "resnet101.tv_in1k"
-    """A timm model with feature maps at strides 4 to 32; mbv2, the original's MobileNetV2; or tiny, for dry runs."""
+    """A timm model: one with feature maps at strides 4 to 32, or a plain vision transformer. Or facebook/dinov2-small,
+    -base or -large; mbv2, the original's MobileNetV2; or tiny, for dry runs."""
     pretrained: bool = True
     """Start from the model's published weights. Without them it is random."""
     weights: Path | None = None
     """A local file with those weights."""
     frozen_levels: Literal[0, 1, 2, 3, 4] = 0
     """Freeze this many levels, from the finest, to save time. A random encoder is always trained whole."""
+    cache_gib: float = field(default=4.0, metadata=FREE)
+    """The most memory that each process gives to the features of --augment.views. The rest are computed each time."""
     mean: tuple[float, float, float] | None = None
     """The mean that is subtracted from RGB in [0, 1]. Default: as in the model's pretraining."""
     std: tuple[float, float, float] | None = None
@@ -49,13 +53,16 @@ class DecoderConfig:
     """The network that refines the features, from coarse to fine, into classes."""
 
     arch: Architecture = "full"
-    """RefineNet; Light-Weight RefineNet; its form for MobileNetV2; or compact, which learns in minutes."""
+    """RefineNet; Light-Weight RefineNet; its form for MobileNetV2; compact, which learns in minutes; or detail,
+    which adds a path for edges to a transformer's patches."""
     width: int = 256
     """Channels. The coarsest level of full and light has twice as many."""
     dropout: float = 0.5
-    """Dropout of full and light."""
+    """Dropout of full, light and detail."""
     pool_at_stride_4: bool = True
     """Whether the finest level pools. The Ascend port's does not."""
+    patch_stride: int = field(default=16, metadata=since(2, before=16))
+    """Under detail, the pixels along the side of a patch, at --size. A multiple of 4."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +144,17 @@ class AugmentConfig:
     """Flip half of the pictures horizontally."""
     colour: float = 0.0
     """Colour jitter: vary brightness, contrast and saturation by up to this share."""
+    vertical_flip: bool = field(default=False, metadata=since(2, before=False))
+    """Flip half of the pictures upside down: for views from above, or through a microscope."""
+    rotation: float = field(default=0.0, metadata=since(2, before=0.0))
+    """Rotate half of the pictures by up to this many degrees."""
+    blur: float = field(default=0.0, metadata=since(2, before=0.0))
+    """Blur half of the pictures, with a deviation of up to this many pixels."""
+    noise: float = field(default=0.0, metadata=since(2, before=0.0))
+    """Add noise to half of the pictures, with a deviation of up to this share of white."""
+    views: int = field(default=0, metadata=since(2, before=0))
+    """Under the detail decoder, freeze the encoder, and cache its features of this many views of the pictures, in all.
+    0 passes every crop through the encoder."""
     rare_chance: float = 0.0
     """The share of crops that are taken around a rare class, from a picture that has much of it."""
 
@@ -199,7 +217,8 @@ class Config(PictureSettings, TrainConfig):
         self.validate_pictures()
         self.at_least(2, "num_classes")
         self.at_least(1, "decoder.width")
-        self.at_least(0, "loss.balance", "loss.dice")
+        self.at_least(0, "loss.balance", "loss.dice", "encoder.cache_gib")
+        self.at_least(0, "augment.rotation", "augment.blur", "augment.noise", "augment.views")
         for name in ("encoder_optimizer", "decoder_optimizer"):
             self.at_least(0, *(f"{name}.{setting}" for setting in ("lr", "momentum", "weight_decay", "gamma")))
             require(0 <= getattr(self, name).warmup < 1, f"{flag(name)}.warmup is a share from 0 to below 1.")
@@ -223,6 +242,7 @@ class Config(PictureSettings, TrainConfig):
         )
         validate_view(self.size, self.score.scales)
         self._validate_stages()
+        self._validate_views()
 
     def _validate_stages(self) -> None:
         stages = self.stages
@@ -236,6 +256,19 @@ class Config(PictureSettings, TrainConfig):
             "--stages.low-scale must be above 0, and at most --stages.high-scale.",
         )
         require(self.data or not stages.data, "--stages.data needs --data as well, which gives the validation split.")
+
+    def _validate_views(self) -> None:
+        stride = self.decoder.patch_stride
+        require(
+            stride > 0 and stride % OUTPUT_STRIDE == 0, "--decoder.patch-stride must be a multiple of 4, such as 16."
+        )
+        if self.augment.views:
+            require(self.decoder.arch == "detail", "--augment.views needs --decoder.arch detail.")
+            require(
+                not self.augment.rotation, "Cached features cannot follow --augment.rotation. Add --augment.views 0."
+            )
+            require(self.encoder.frozen_levels == 4, "--augment.views needs --encoder.frozen-levels 4.")
+            require(min(self.stages.each("crop_size")) >= 2 * stride, "--stages.crop-size must hold two patches.")
 
 
 def validate_view(size: int, scales: tuple[float, ...], tile: int = TILE) -> None:
@@ -273,6 +306,21 @@ _QUICK = Config(
     save_every=300,
 )
 
+# recipe.py derives the rest.
+_BEST = Config(
+    preset="best",
+    encoder=EncoderConfig(name="facebook/dinov2-small", frozen_levels=4),
+    decoder=DecoderConfig(arch="detail", width=32, dropout=0.2),
+    encoder_optimizer=replace(_ADAMW, lr=3e-5, warmup=0.1),
+    decoder_optimizer=replace(_ADAMW, lr=1e-2, weight_decay=0.02),
+    stages=StagesConfig(
+        epochs=40, batch_size=6, crop_size=192, shorter_side=192, low_scale=0.78, high_scale=1.25, batch_norm="train"
+    ),
+    augment=AugmentConfig(recipe="densetorch", colour=0.25, rare_chance=0.3),
+    loss=LossConfig(balance=0.3, dice=1.0),
+    log_every=100,
+)
+
 _PAPER = Config(decoder=DecoderConfig(pool_at_stride_4=False), stages=StagesConfig(subset=("sbd", "voc")))
 
 _LIGHT = Config(encoder=EncoderConfig(name="resnet50.tv_in1k"), decoder=DecoderConfig(arch="light"))
@@ -297,6 +345,7 @@ PRESETS: dict[str, Config] = {
         eval_every=100,
         save_every=100,
     ),
+    "best": _BEST,
     "quick": _QUICK,
     "paper": _PAPER,
     "light-voc": replace(_LIGHT, preset="light-voc", stages=replace(_PAPER.stages, batch_size=6)),

@@ -12,6 +12,7 @@ TASK = TaskDefinition(
     dataset="refinenet.data.dataset:SegmentationDataset",
     task="refinenet.task:Segmentation",
     predictor="refinenet.predict:Segmenter",
+    recipe="refinenet.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS},
     panels=Panels(

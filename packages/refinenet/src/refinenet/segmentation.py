@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
-from refinenet.config import COARSEST_STRIDE
-from refinenet.model.network import OUTPUT_STRIDE
+from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE
 
 Shape = tuple[int, int]
 """Height and width."""

@@ -17,12 +17,15 @@ from accelvision_common.optim import build_optimizer
 from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
 from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
+from refinenet.cached_encoder import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
+from refinenet.data.views import ViewCrops
 from refinenet.drawing import confusion_picture, sample_sheet
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
-from refinenet.model.encoders import build_encoder, parameters_above
+from refinenet.model.encoders import build_encoder, build_patch_encoder, parameters_above
+from refinenet.model.network import DetailNet
 from refinenet.model.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
 from refinenet.predict import Segmenter
@@ -41,18 +44,29 @@ class Segmentation(Task):
     def __init__(self, config: Config, data: SegmentationData) -> None:
         super().__init__()
         self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels, *data.pixel_mappings)
-        self.network = self.spec.build()
+        self.network, self._samples = self.spec.build(), data.train
         self.normalize = Normalize(self.spec.mean, self.spec.std)
         self.loss = SegmentationLoss(config.loss, data.pixels)
-        self.segmenter = Segmenter(self.network, self.spec)
+        cached = None
+        if config.augment.views and isinstance(self.network, DetailNet):
+            cached = CachedNetwork(self.network, self.normalize, round(config.encoder.cache_gib * 2**30))
+        self.segmenter = Segmenter(cached or self.network, self.spec)  # which is no module, so nothing is saved twice
         self.scorer = SegmentationScorer(self.segmenter, data.labels)
+
+    def begin_stage(self, index: int) -> None:
+        self._samples = self.data.stages[index]
+
+    def precompute(self) -> None:
+        for samples in self.data.stages:
+            if isinstance(cached := self.segmenter.network, CachedNetwork) and isinstance(samples, ViewCrops):
+                cached.fill(samples, self.segmenter.device)
 
     def stages(self) -> list[Stage]:
         config, each = self.config, self.config.stages.each
         is_random = not (config.encoder.pretrained or config.init)
         channels = self.spec.pixel_mapping.channels
         # A stem that was spread over other bands than RGB has to learn them.
-        frozen_levels = 0 if is_random or channels != 3 else config.encoder.frozen_levels
+        frozen_levels = 0 if (is_random or channels != 3) and not config.augment.views else config.encoder.frozen_levels
         trained = parameters_above(self.network.encoder, frozen_levels, channels)
         parts = {
             "encoder": (trained, config.encoder_optimizer),
@@ -86,7 +100,12 @@ class Segmentation(Task):
         )
 
     def forward(self, batch: Batch) -> Losses:
-        losses: Losses = self.loss(self.network(self.normalize(batch["image"] / 255)), batch["labels"])
+        crops, network = self.normalize(batch["image"] / 255), self.segmenter.network
+        if isinstance(network, CachedNetwork) and isinstance(self._samples, ViewCrops):
+            logits = network.on_crops(crops, self._samples, batch["windows"])
+        else:
+            logits = self.network(crops)
+        losses: Losses = self.loss(logits, batch["labels"])
         return losses
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
@@ -135,7 +154,13 @@ class Segmentation(Task):
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         encoder, channels = self.config.encoder, self.spec.pixel_mapping.channels
-        return {"network.encoder": lambda: build_encoder(encoder, channels)[0]} if encoder.pretrained else {}
+
+        def build() -> nn.Module:
+            if isinstance(self.network, DetailNet):
+                return build_patch_encoder(encoder, self.spec.decoder.patch_stride, channels)
+            return build_encoder(encoder, channels)[0]
+
+        return {"network.encoder": build} if encoder.pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         ours = self.spec.decoder
@@ -149,7 +174,9 @@ class Segmentation(Task):
         )
         # The setting shows in neither the weights' names nor their shapes, and with the wrong one they are useless.
         require(
-            theirs.arch != ours.arch or theirs.arch == "compact" or theirs.pool_at_stride_4 == ours.pool_at_stride_4,
+            theirs.arch != ours.arch
+            or theirs.arch in ("compact", "detail")
+            or theirs.pool_at_stride_4 == ours.pool_at_stride_4,
             f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
         )
         return model.weights

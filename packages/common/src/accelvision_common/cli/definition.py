@@ -10,8 +10,10 @@ from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from accelvision_common.cli.original_flags import Rule
 from accelvision_common.config import DeviceLike, TrainConfig
+from accelvision_common.console import say
 from accelvision_common.lazy import collector_paused, resolve
 from accelvision_common.paths import typed_paths
+from accelvision_common.recipes import BEST
 from accelvision_common.tracking.panels import Panels
 
 _ARGUMENTS = {"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs, "export": ExportArgs}
@@ -32,6 +34,8 @@ class TaskDefinition:
     """Its `Task`, which is built from the settings and the data."""
     predictor: str
     """Its `Predictor`."""
+    recipe: str | None = None
+    """The function that derives the settings of the preset `best` from the data and the budget."""
     panels: Panels | None = None
     """What the W&B workspace shows. Without them there is no `dashboard` command."""
     arguments: Mapping[str, type] = field(default_factory=dict)
@@ -51,8 +55,15 @@ class TaskDefinition:
             from accelvision_common.engine import session
 
         dataset = resolve(self.dataset)
+        if config.preset == "paper" and BEST in self.presets:
+            say(f"paper is the original's recipe, made for days on a GPU. --preset {BEST} fits your data and time.")
         return session.train(
-            config, partial(read_data, dataset), resolve(self.task), partial(write_demo, dataset, config)
+            config,
+            partial(read_data, dataset),
+            resolve(self.task),
+            partial(write_demo, dataset, config),
+            preset=self.presets.get(config.preset),
+            recipe=resolve(self.recipe) if self.recipe and config.preset == BEST else None,
         )
 
     def evaluate(self, model: str | Path, data: str | Path, **options: Any) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """From a command line to typed settings: the preset, then the YAML file, then the flags."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import tyro
 
 from accelvision_common.cli.original_flags import Argument, CommandLine, Rule
-from accelvision_common.cli.tokens import to_tokens
+from accelvision_common.cli.tokens import setting_names, to_tokens
 from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
@@ -64,8 +64,10 @@ def parse_config(
 
     def resolve(base: Config, arguments: Sequence[Argument]) -> Config:
         base, arguments = _with_file_and_lr(base, values, file, arguments)
-        if any(argument.name in ("steps", "epochs") for argument in arguments):
+        flagged = setting_names(kind, arguments)
+        if {"steps", "epochs", "minutes"}.intersection(flagged):  # one way to give the length displaces the others
             base = replace(base, steps=None, epochs=None)
+        base = replace(base, given=(*_dotted_names(values), *flagged))
         tokens = to_tokens(kind, arguments, ["config", *line.original_names])
         return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))
 
@@ -85,6 +87,12 @@ def parse_config(
     if file and resume:
         _require_out_of_the_way(Path(file).expanduser(), RunLayout(config.run_folder))
     return config
+
+
+def _dotted_names(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        name = prefix + str(key).replace("-", "_")
+        yield from _dotted_names(value, f"{name}.") if isinstance(value, Mapping) else [name]
 
 
 def _with_file_and_lr(

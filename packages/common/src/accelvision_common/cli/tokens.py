@@ -36,6 +36,12 @@ def to_tokens(kind: type, arguments: Sequence[Argument], other_names: Collection
     return [token for tokens in chosen.values() for token in tokens]
 
 
+def setting_names(kind: type, arguments: Sequence[Argument]) -> list[str]:
+    """The settings that these arguments set."""
+    flags = {argument.name for argument in arguments}
+    return [name for name, _ in _field_types(kind) if name in flags or _negated(name) in flags]
+
+
 def _field_types(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     annotations = get_type_hints(kind)
     for spec in fields(kind):

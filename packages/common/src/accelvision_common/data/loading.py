@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say
 from accelvision_common.data.dataset import AnyDataset, Dataset, DataSettings
@@ -13,7 +15,7 @@ from accelvision_common.data.holdout import SampleIndex, hold_out
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.map_pixels import map_pixels
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Data, Samples
+from accelvision_common.data.samples import Data, Samples, spread
 from accelvision_common.data.splits import TITLES, UNSPLIT, to_score, to_validate
 from accelvision_common.errors import require
 
@@ -44,6 +46,8 @@ def build_data(dataset: AnyDataset) -> Data:
         if split in hashed:
             dataset.fingerprint(hashed[split], split)
 
+    if "val" in splits and config.max_val_samples:
+        splits["val"] = dataset.select(splits["val"], np.array(spread(len(splits["val"]), config.max_val_samples)))
     indices = {split: dataset.index(records) for split, records in splits.items()}
     if "test" in splits and "val" in as_given and set(indices["test"].digests) <= set(indices["val"].digests):
         findings.warnings.append("the test split is the validation data, which chooses the model: it is no test of it")

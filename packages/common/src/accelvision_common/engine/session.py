@@ -3,6 +3,7 @@
 import importlib.metadata
 import math
 import platform
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -18,19 +19,22 @@ from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
+from accelvision_common.engine.budget import fit_steps
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.ending import baseline_warnings, describe_patience, finished_advice
 from accelvision_common.engine.evaluation import CutShort, score
 from accelvision_common.engine.plan import Phase, make_plan
-from accelvision_common.engine.starting import require_resumable, start_afresh
+from accelvision_common.engine.starting import derive_settings, require_resumable, start_afresh
 from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.engine.weights import swapped
 from accelvision_common.errors import Interrupted, RunError, UserError
 from accelvision_common.fast.layers import to_device
+from accelvision_common.recipes import Choices, Recipe
 from accelvision_common.settings import overlay, with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.config_file import continued_config
 from accelvision_common.storage.lock import locked
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.run import RunFolder
@@ -47,11 +51,15 @@ def train(
     read_data: Callable[[Config], TaskData],
     build_task: Callable[[Config, TaskData], Task],
     write_demo_data: Callable[[Path], None],
+    preset: Config | None = None,
+    recipe: Recipe | None = None,
 ) -> dict[str, Any]:
     """Train, or resume, the run that `config` names. Returns what its results.json holds.
 
-    Without `config.data`, `read_data` is pointed at a folder that `write_demo_data` has filled.
+    Without `config.data`, `read_data` is pointed at a folder that `write_demo_data` has filled. What `config`
+    leaves as `preset` has it is for `recipe` and --minutes to choose.
     """
+    started = time.monotonic()
     ensure_stderr()
     config.validate()
     config = with_absolute_paths(config)
@@ -64,11 +72,22 @@ def train(
         stack.enter_context(explaining_out_of_memory(runtime.device))
         if implied := runtime.on_main(lambda: run.implied_settings(config)):
             config = overlay(config, implied, run.config)
+        choices = Choices(config, preset or type(config)())
+        if (recipe or config.minutes) and (stored := runtime.on_main(lambda: continued_config(config))):
+            config = choices.continuing(stored.config)
         checkpoint = runtime.on_main(lambda: run.open(config))
-        data = read_data(config if config.data else replace(config, data=_demo_data(run, runtime, write_demo_data)))
+        source = config.data or _demo_data(run, runtime, write_demo_data)
+        if recipe and checkpoint is None:
+            config = derive_settings(choices, recipe, read_data(replace(config, data=source)), runtime)
+        data = read_data(replace(config, data=source))
         data.findings.raise_on_errors(config.skip_bad, config.task)
         runtime.seed(config.seed)
-        state, plan = _prepare(config, runtime, data, build_task(config, data), checkpoint)
+        task = _place(config, runtime, data, build_task(config, data), checkpoint)
+        if checkpoint is None and choices.is_timed:
+            config = replace(config, steps=fit_steps(config, runtime, data, task, started), epochs=None)
+        state, plan = _prepare(config, runtime, data, task, checkpoint)
+        if checkpoint is None and choices.is_timed:
+            state.trainer_state.seconds = time.monotonic() - started
         ended_at = sum(checkpoint.state["tally"]["stage_steps"]) if checkpoint else None
         is_lengthened = state.trainer_state.step == ended_at != plan[-1].end
         del checkpoint  # the size of several models
@@ -129,17 +148,20 @@ def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) 
     return str(run.demo_data)
 
 
-def _prepare(
-    config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
-) -> tuple[ResumableState, list[Phase]]:
+def _place(config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None) -> Task:
+    """The task on its device, with its starting weights unless the checkpoint is to give them."""
     if checkpoint is None:
         start_afresh(task, config)
     else:
         require_resumable(task, data.findings.fingerprint, checkpoint)
     if config.sync_bn:
         synchronize_batch_norm(task, runtime)
-    to_device(task, runtime.device, config.fast)
+    return to_device(task, runtime.device, config.fast)
 
+
+def _prepare(
+    config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
+) -> tuple[ResumableState, list[Phase]]:
     state = ResumableState(task, TrainerState(data.findings.fingerprint), runtime, config)
     if checkpoint is not None:
         state.restore(checkpoint)
@@ -198,7 +220,9 @@ def _test(
     model = runtime.on_main(lambda: read_model(run.model, config.task))
     task.load_model_settings(model.settings)
     with swapped(task.eval(), model.weights):
-        return score(runtime, task, data.test, stop.signalled)
+        return score(
+            runtime, task, data.test, stop.signalled, max_batch_size=config.micro_batch_size, workers=config.workers
+        )
 
 
 def _results(

@@ -1,12 +1,33 @@
-"""The weights that a task starts from: published ones, those of --init, or a checkpoint's."""
+"""What a run starts from: derived settings, and published weights, those of --init, or a checkpoint's."""
+
+import torch
 
 from accelvision_common.config import TrainConfig
+from accelvision_common.console import say, table
+from accelvision_common.data.samples import Data
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.weights import initialize
 from accelvision_common.errors import require
+from accelvision_common.recipes import ACCELERATOR_MINUTES, HOST_MINUTES, Budget, Choices, Config, Recipe
 from accelvision_common.storage.checkpoint import Checkpoint
 from accelvision_common.task import Task
 
 _REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
+
+
+def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
+    """The settings of `best`. The main process's budget holds for all, whose machines may differ."""
+    if not choices.config.skip_bad and data.findings.errors:
+        data.findings.raise_on_errors(False, choices.config.task)
+    on_host = runtime.capabilities.is_host
+    where, default = ("a CPU", HOST_MINUTES) if on_host else ("an accelerator", ACCELERATOR_MINUTES)
+    minutes = choices.choose("minutes", default, f"the default on {where}") or default
+    threads = runtime.on_main(torch.get_num_threads)
+    recipe(choices, data, Budget(minutes, on_host, runtime.world_size, threads))
+    choices.config.validate()
+    if choices.reasons:
+        say(f"Chosen for this data and time. A flag overrides each:\n{table(choices.reasons)}")
+    return choices.config
 
 
 def start_afresh(task: Task, config: TrainConfig) -> None:

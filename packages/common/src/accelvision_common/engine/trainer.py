@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.config import TrainConfig
-from accelvision_common.data.samples import Data, Samples, fixed_keys, spread
+from accelvision_common.data.samples import Batch, Data, Samples, fixed_keys, spread
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.ending import is_out_of_patience
@@ -219,16 +219,20 @@ class Trainer:
         return scores, pictures
 
     def _draw(self, samples: Samples, gathered: dict[str, Tensor], limit: int | None) -> dict[str, Picture]:
-        count = min(most for most in (samples.max_batch_size or _DRAWN_SAMPLES, limit) if most)
-        keys = fixed_keys(spread(len(samples), count))
         self.runtime.seed(0)
-        pictures = self.task.visualize(self.runtime.to_device(samples.batch(keys)))
+        pictures = self.task.visualize(self.runtime.to_device(drawn_batch(samples, limit)))
         return pictures | (self.task.visualize_scores(gathered) if gathered else {})
 
     def _save(self) -> None:
         self.trainer_state.seconds = time.monotonic() - self._started
         self.checkpoints.save(self.state)
         self._saved_step = self.trainer_state.step
+
+
+def drawn_batch(samples: Samples, limit: int | None) -> Batch:
+    """The samples that each validation draws."""
+    count = min(most for most in (samples.max_batch_size or _DRAWN_SAMPLES, limit) if most)
+    return samples.batch(fixed_keys(spread(len(samples), count)))
 
 
 def _diverged(outcome: Outcome, step: int, phase: Phase, seed: int) -> RunError:

@@ -30,6 +30,7 @@ from refinenet.data.pairs import Entries, Layout, Pair
 from refinenet.data.samples import Crops, Loader, WholePictures
 from refinenet.data.sources import find_layout, from_table
 from refinenet.data.transforms import Augmentation
+from refinenet.data.views import ViewCrops
 from refinenet.drawing import sample_sheet
 from refinenet.model.encoders import input_statistics
 
@@ -39,6 +40,8 @@ class SegmentationData(Data):
     """`train` is the first of `stages`."""
 
     stages: Sequence[Samples]
+    whole_train: Samples | None = None
+    """The training pictures, whole and unaugmented."""
     labels: Labels
     pixels: Sequence[int]
     """The training pixels of each class."""
@@ -154,7 +157,10 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         if split != "train":
             return WholePictures(pairs, [one.frame.upright_size for one in records], self._load)
         mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
-        return Crops(self._pixels, pairs, self._load, Augmentation.of(self.config, stage, mean))
+        config, augment = self.config, Augmentation.of(self.config, stage, mean)
+        if config.augment.views:
+            return ViewCrops(self._pixels, pairs, self._load, augment, config.decoder.patch_stride, config.seed)
+        return Crops(self._pixels, pairs, self._load, augment)
 
     def build(self, splits: Mapping[str, list[Example]]) -> SegmentationData:
         if "val" not in splits:
@@ -168,6 +174,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return SegmentationData(
             train=stages[0],
             stages=stages,
+            whole_train=self.samples(splits["train"], "val"),
             val=val,
             test=test,
             labels=replace(self.labels, commonest=pixels.index(max(pixels))),

@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
+from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_pictures_per_batch
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import read_mask
 from refinenet.data.pairs import Pair
@@ -44,7 +45,7 @@ class Crops(Samples):
 
     def __init__(self, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation):
         self._pairs, self._load, self._augment = pairs, load, augment
-        self._rare = _RareClasses([pixels[pair] for pair in pairs]) if augment.config.rare_chance else None
+        self._rare = RareClasses([pixels[pair] for pair in pairs]) if augment.config.rare_chance else None
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -54,15 +55,14 @@ class Crops(Samples):
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         images, labels = zip(*map(self._crop, keys), strict=True)
-        return {
-            "image": torch.stack([to_tensor(image) for image in images]).contiguous(),
-            "labels": stack(labels).short(),
-        }
+        return {"image": torch.stack(images).contiguous(), "labels": torch.stack(labels)}
 
-    def _crop(self, key: SampleKey) -> tuple[Image.Image, Image.Image]:
+    def _crop(self, key: SampleKey) -> tuple[Tensor, Tensor]:
         rng = key.rng()
         pair, around = self._choose(key, rng)
-        return self._augment(self._load.picture(pair), self._load.classes(pair), rng, around)
+        image, classes = self._augment(self._load.picture(pair), self._load.classes(pair), rng, around)
+        labels = torch.from_numpy(np.array(classes, np.int16))
+        return self._augment.distortions(to_tensor(image), labels, rng, self._augment.fill, VOID)
 
     def _choose(self, key: SampleKey, rng: np.random.Generator) -> tuple[Pair, int | None]:
         if self._rare is not None and rng.random() < self._augment.config.rare_chance:
@@ -71,7 +71,7 @@ class Crops(Samples):
         return self._pairs[key.index], None
 
 
-class _RareClasses:
+class RareClasses:
     """Draws a class, the rarer the likelier, and a picture of it, the more it shows the likelier.
 
     Both go by square roots, so that neither the rarest class nor its largest object takes all the draws.

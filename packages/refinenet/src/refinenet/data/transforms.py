@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
+from accelvision_common.data.augmentation import Distortions
 from accelvision_common.data.multiband import MultibandImage
 from refinenet.config import AugmentConfig, Config
 from refinenet.data.labels import VOID
@@ -39,6 +40,13 @@ class Augmentation:
         own = {name: config.stages.each(name)[stage] for name in names}
         return cls(config=config.augment, size=config.size, fill=tuple(round(255 * value) for value in mean), **own)
 
+    @property
+    def distortions(self) -> Distortions:
+        config = self.config
+        return Distortions(
+            vertical_flip=config.vertical_flip, rotation=config.rotation, blur=config.blur, noise=config.noise
+        )
+
     def __call__(
         self, image: Image.Image, classes: Image.Image, rng: np.random.Generator, around: int | None = None
     ) -> tuple[Image.Image, Image.Image]:
@@ -46,7 +54,7 @@ class Augmentation:
         sides = working_size(image.size, self.size)
         scale = self.draw_scale(sides, rng)
         width, height = (max(round(side * scale), 1) for side in sides)
-        x, y = (None, None) if around is None else _draw_pixel(classes, around, rng)
+        x, y = draw_pixel(classes, around, rng)
         (left, right, pad_left), (top, bottom, pad_top) = self._span(width, x, rng), self._span(height, y, rng)
         box = (
             *(left * image.width / width, top * image.height / height),
@@ -55,7 +63,7 @@ class Augmentation:
         smooth = Image.Resampling.BICUBIC if self.config.recipe == "densetorch" else Image.Resampling.BILINEAR
         shown = (right - left, bottom - top)
         # Pillow's nearest neighbour samples pixel centres, as its other filters do, so the two stay aligned.
-        picture = self._recolour(image.resize(shown, smooth, box), rng)
+        picture = self.recolour(image.resize(shown, smooth, box), rng)
         labels = classes.resize(shown, Image.Resampling.NEAREST, box)
         mirror = self.config.flip and rng.random() < 0.5
 
@@ -87,7 +95,7 @@ class Augmentation:
             start = min(max(math.floor(through * length - rng.uniform(0.15, 0.85) * self.crop_size), 0), spare)
         return start, start + self.crop_size, 0
 
-    def _recolour(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    def recolour(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
         strength = self.config.colour
         return recolour(image, *rng.uniform(1 - strength, 1 + strength, 3)) if strength else image
 
@@ -104,7 +112,9 @@ def recolour(image: Image.Image, brightness: float, contrast: float, saturation:
     return image.convert("RGB", tuple(value for row in mixing.tolist() for value in (*row, offset)))
 
 
-def _draw_pixel(classes: Image.Image, wanted: int, rng: np.random.Generator) -> tuple[float, float]:
+def draw_pixel(classes: Image.Image, wanted: int | None, rng: np.random.Generator) -> tuple[float | None, float | None]:
     """The centre of a random pixel of one class, as shares of the width and height."""
-    row, column = divmod(int(rng.choice(np.flatnonzero(np.asarray(classes) == wanted))), classes.width)
+    if wanted is None or not len(pixels := np.flatnonzero(np.asarray(classes) == wanted)):
+        return None, None
+    row, column = divmod(int(rng.choice(pixels)), classes.width)
     return (column + 0.5) / classes.width, (row + 0.5) / classes.height

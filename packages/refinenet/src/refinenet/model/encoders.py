@@ -11,9 +11,11 @@ from accelvision_common.errors import require
 from accelvision_common.pretrained import (
     create_encoder,
     create_pretrained,
+    create_transformer,
     local_weights_remedy,
     pretraining_statistics,
 )
+from accelvision_common.vision_transformer import PatchFeatures
 from refinenet.config import COARSEST_STRIDE, MOBILENET, TINY, EncoderConfig
 
 _TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}
@@ -48,6 +50,14 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
     else:
         source = timm.create_model(_TIMM_NAMES[MOBILENET], in_chans=in_channels)
     return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
+
+
+def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3) -> PatchFeatures:
+    """A transformer's patches from half way, which tell textures apart, and from its end, which tell objects."""
+    transformer = create_transformer(
+        config.name, pretrained=config.pretrained, remedy=_NO_WEIGHTS, weights=config.weights, in_channels=in_channels
+    )
+    return PatchFeatures(transformer, stride, count=2)
 
 
 def input_statistics(config: EncoderConfig, bands: int = 3) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -1,12 +1,12 @@
 """An encoder and a decoder, joined."""
 
+import torch
 from torch import Tensor, nn
 
 from refinenet.config import DecoderConfig, EncoderConfig
 from refinenet.model.decoders import Decoder
-from refinenet.model.encoders import build_encoder
-
-OUTPUT_STRIDE = 4
+from refinenet.model.detail import DetailDecoder
+from refinenet.model.encoders import build_encoder, build_patch_encoder
 
 
 class RefineNet(nn.Module):
@@ -20,3 +20,25 @@ class RefineNet(nn.Module):
     def forward(self, pictures: Tensor) -> Tensor:
         logits: Tensor = self.decoder(self.encoder(pictures))
         return logits
+
+
+class DetailNet(nn.Module):
+    """The network of `best`, with the input and output of `RefineNet`."""
+
+    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
+        super().__init__()
+        self.encoder = build_patch_encoder(encoder, decoder.patch_stride, in_channels)
+        self.decoder = DetailDecoder(decoder, in_channels, self.encoder.count * self.encoder.channels, num_classes)
+
+    def features(self, pictures: Tensor) -> Tensor:
+        return torch.cat(self.encoder(pictures), dim=1)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(pictures, self.features(pictures))
+        return logits
+
+
+def build_network(
+    encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int
+) -> RefineNet | DetailNet:
+    return (DetailNet if decoder.arch == "detail" else RefineNet)(encoder, decoder, num_classes, in_channels)

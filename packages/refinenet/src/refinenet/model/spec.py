@@ -9,7 +9,7 @@ from accelvision_common.storage.stored_model import Stored
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.data.labels import Labels
 from refinenet.model.encoders import input_statistics
-from refinenet.model.network import RefineNet
+from refinenet.model.network import DetailNet, RefineNet, build_network
 
 PREFIX = "network."
 """Of the weights' names in a model file."""
@@ -42,15 +42,15 @@ class ModelSpec:
             score=config.score,
         )
 
-    def build(self) -> RefineNet:
+    def build(self) -> RefineNet | DetailNet:
         """The network, with random weights."""
         encoder = EncoderConfig(name=self.encoder, pretrained=False)
-        return RefineNet(encoder, self.decoder, self.labels.count, self.pixel_mapping.channels)
+        return build_network(encoder, self.decoder, self.labels.count, self.pixel_mapping.channels)
 
 
 class StoredModel(Stored[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
-    def network(self) -> RefineNet:
+    def network(self) -> RefineNet | DetailNet:
         """The network with its weights, in eval mode."""
         return self.loaded(self.spec.build, PREFIX)

@@ -1,0 +1,51 @@
+"""A network whose frozen encoder sees each training view, and each validation picture, only once."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from accelvision_common.console import is_main_process
+from accelvision_common.feature_cache import FeatureCache, content_key
+from accelvision_common.pretrained import Normalize
+from refinenet.data.views import ViewCrops, Window
+from refinenet.model.network import DetailNet
+
+
+class CachedNetwork(nn.Module):
+    """Gives the logits of `network`, whose weights it shares."""
+
+    def __init__(self, network: DetailNet, normalize: Normalize, limit: int) -> None:
+        super().__init__()
+        self.network, self.normalize, self._cache = network, normalize, FeatureCache(limit)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """For whole pictures. Their features are kept unrounded, so that scores are those of `evaluate`."""
+        features = [
+            self._cache.get(content_key(picture), partial(self.network.features, picture), pictures.device)
+            for picture in pictures.split(1)
+        ]
+        logits: Tensor = self.network.decoder(pictures, torch.cat(features))
+        return logits
+
+    def on_crops(self, crops: Tensor, views: ViewCrops, windows: list[Window]) -> Tensor:
+        features = torch.stack([window.cut(self._of_view(views, window.view, crops.device)) for window in windows])
+        logits: Tensor = self.network.decoder(crops, features.float())
+        return logits
+
+    def fill(self, views: ViewCrops, device: torch.device) -> None:
+        for view in tqdm(
+            range(len(views)), "caching features", leave=False, disable=None if is_main_process() else True
+        ):
+            self._of_view(views, view, device)
+            if self._cache.is_full:
+                break
+
+    def _of_view(self, views: ViewCrops, view: int, device: torch.device) -> Tensor:
+        def compute() -> Tensor:
+            picture, mirrored = views.whole(view)
+            axes = [-1] * mirrored
+            return self.network.features(self.normalize(picture.to(device)[None] / 255).flip(axes))[0].flip(axes).half()
+
+        return self._cache.get((id(views), view), compute, device)

@@ -1,0 +1,154 @@
+"""How `best` derives its settings from the data and the budget. docs/refinenet.md gives the rules in words."""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelvision_common.data.samples import Samples, fixed_keys, spread
+from accelvision_common.recipes import Budget, Choices
+from refinenet.config import OUTPUT_STRIDE, Config
+from refinenet.data.dataset import SegmentationData
+from refinenet.data.labels import VOID
+
+_SMALL, _BASE = "facebook/dinov2-small", "facebook/dinov2-base"
+_WIDTHS = {_SMALL: 384, _BASE: 768}
+_DEPTH = 12
+
+_SURVEYED = 24  # masks
+_CELLS_ACROSS = 3  # of the logits, across a thin class
+_MAX_ENLARGEMENT = 2.2
+_PATCH_STRIDES = (16, 20, 24, 32)
+_PATCH_ROWS = range(16, 41)  # along a picture's shorter side
+
+_ENCODER_SHARE = 0.5  # of the budget, for all of a frozen encoder's passes
+_ENOUGH_PICTURES = 150  # beyond these, finer patches gain more than further pictures
+_MAX_VIEWS = 4  # of one picture
+_BASE_FLOPS = 4e14  # an hour of two cores. Whoever has less would also mind its fourfold cost in use
+_FINE_TUNED_CROPS = 24_000  # in fewer, a frozen encoder under a well-trained decoder does better
+_CROP_PATCHES = 32  # along the side of a crop, in fine-tuning
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Medians over some of the training pictures."""
+
+    shorter_side: float
+    aspect: float
+    thickness: float
+    """Of the thinner classes' objects, as a share of the shorter side."""
+
+    @classmethod
+    def of(cls, pictures: Samples, classes: int) -> Self:
+        shapes, areas, outlines = [], np.zeros(classes), np.zeros(classes)
+        for key in fixed_keys(spread(len(pictures), _SURVEYED)):
+            labels = pictures.batch([key])["labels"][0].numpy()
+            shapes.append(labels.shape)
+            area, outline = area_and_outline(labels, classes)
+            areas, outlines = areas + area / min(labels.shape) ** 2, outlines + outline / min(labels.shape)
+        thickness = 2 * areas[outlines > 0] / outlines[outlines > 0]  # which is a long strip's width
+        return cls(
+            shorter_side=median(min(shape) for shape in shapes),
+            aspect=median(max(shape) / min(shape) for shape in shapes),
+            thickness=float(np.quantile(thickness, 0.25, method="lower")) if len(thickness) else 1.0,
+        )
+
+
+def area_and_outline(labels: NDArray[np.int16], count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each class, its pixels, and the pixel edges at which it meets another label."""
+    sides = []
+    for first, second in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        differs = first != second
+        sides += [first[differs], second[differs]]
+    area, outline = (np.bincount(values[values != VOID], minlength=count) for values in (labels, np.concatenate(sides)))
+    return area, outline
+
+
+def encoder_flops(name: str, patches: float) -> float:
+    """Of one forward pass: the linear layers, and attention. Another encoder is taken for the small one's size."""
+    width = _WIDTHS.get(name, _WIDTHS[_SMALL])
+    return _DEPTH * (24 * width**2 * patches + 4 * width * patches**2)
+
+
+def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
+    assert data.whole_train is not None
+    survey = Survey.of(data.whole_train, data.labels.count)
+    finest = min(max(round(survey.shorter_side * _MAX_ENLARGEMENT / 16), _PATCH_ROWS[0]), _PATCH_ROWS[-1])
+    crops = budget.flops * budget.processes / (3 * encoder_flops(_SMALL, _CROP_PATCHES**2))
+    if choices.is_given("encoder.frozen_levels"):
+        fine_tunes = choices.config.encoder.frozen_levels < 4
+    else:
+        fine_tunes = crops >= _FINE_TUNED_CROPS
+    if fine_tunes:
+        _fine_tune(choices, survey, finest, crops, budget)
+    else:
+        _train_decoder(choices, survey, finest, data, budget)
+
+
+def _fine_tune(choices: Choices[Config], survey: Survey, rows: int, crops: float, budget: Budget) -> None:
+    enough = f"the time allows about {crops:,.0f} crops through the small encoder"
+    choices.choose("encoder.frozen_levels", 0, f"fine-tuning, as {enough}")
+    if crops >= 8 * _FINE_TUNED_CROPS and not choices.is_given("encoder.weights"):
+        choices.choose("encoder.name", _BASE, "four times the small one's cost, which that time allows")
+    size, stride = _working_size(choices, survey, rows)
+    crop = stride * min(_CROP_PATCHES, max(size // stride, 8))
+    choices.choose("stages.crop_size", crop, f"{crop // stride} patches a side")
+    choices.choose("stages.batch_size", max(8, 2 * budget.processes), "large crops, at least two on each device")
+    choices.choose("decoder.width", 64, "the encoder now takes most of a step")
+    choices.choose("decoder_optimizer.lr", 2e-3, "lower, since the features move under it")
+    choices.choose("ema", 0.998, "a fine-tuned model gains from averaging")
+    choices.choose("clip_norm", 1.0, "protects the pretrained weights from the first, large gradients")
+
+
+def _train_decoder(
+    choices: Choices[Config], survey: Survey, finest: int, data: SegmentationData, budget: Budget
+) -> None:
+    """The encoder is frozen and its features are cached, so its cost is by picture and not by step."""
+    count, passes = len(data.whole_train or ()), _ENCODER_SHARE * budget.flops
+    most_validated = max(round(4 * budget.minutes), 8)
+    validated = min(len(data.val or ()), choices.config.max_val_samples or most_validated)
+    if len(data.val or ()) > most_validated:
+        choices.choose("max_val_samples", most_validated, "each costs a pass through the encoder")
+    scored = (validated + len(data.test or ())) / budget.processes
+    needed = scored + min(count, _ENOUGH_PICTURES)
+
+    def cost(name: str, rows: float) -> float:
+        return encoder_flops(name, survey.aspect * rows**2)
+
+    is_long = budget.flops >= _BASE_FLOPS
+    if is_long and (scored + count) * cost(_BASE, finest) <= passes and not choices.is_given("encoder.weights"):
+        choices.choose("encoder.name", _BASE, "the time allows every picture through the larger encoder")
+    name = choices.config.encoder.name
+    rows = max((rows for rows in _PATCH_ROWS if rows <= finest and needed * cost(name, rows) <= passes), default=16)
+    size, stride = _working_size(choices, survey, rows)
+    choices.choose("stages.crop_size", stride * max(round(192 / stride), 8), "the patches have seen the whole picture")
+
+    rows = (size or round(survey.shorter_side)) // stride
+    view_bytes = survey.aspect * rows**2 * 2 * _WIDTHS.get(name, _WIDTHS[_SMALL]) * 2  # two blocks, in float16
+    room = choices.config.encoder.cache_gib * 2**30 / view_bytes - 2 * validated  # those are kept in float32
+    views = int(min(max(min(passes / cost(name, rows) - scored, room), min(count, 16)), _MAX_VIEWS * count))
+    if not choices.config.augment.rotation:
+        reason = f"the frozen encoder has time and memory to see {views / count:.2g} for each of {count:,} pictures"
+        choices.choose("augment.views", views, reason)
+    if budget.minutes * budget.threads >= 60:
+        choices.choose("decoder.width", 64, "there is time to train a wider one")
+    interval = max(100 * round(budget.minutes * min(budget.threads, 8) / 3), 100)
+    for setting in ("eval_every", "save_every"):
+        choices.choose(setting, interval, "a few times in the run")
+
+
+def _working_size(choices: Choices[Config], survey: Survey, rows: int) -> tuple[int, int]:
+    """The shorter side and the patch stride at which a picture has `rows` of patches, and thin objects stay whole."""
+    wanted = min(_CELLS_ACROSS * OUTPUT_STRIDE / survey.thickness, _MAX_ENLARGEMENT * survey.shorter_side)
+    if choices.is_given("size"):
+        wanted = choices.config.size or survey.shorter_side
+    nearest = min(_PATCH_STRIDES, key=lambda stride: abs(math.log(stride * rows / wanted)))
+    stride = choices.choose("decoder.patch_stride", nearest, f"for about {rows} patches along the shorter side")
+    thickness = survey.thickness * survey.shorter_side
+    reason = (
+        f"the thinner classes are about {thickness:.0f} px across, where the shorter side is {survey.shorter_side:.0f}"
+    )
+    return choices.choose("size", stride * rows, reason), stride

@@ -1,0 +1,175 @@
+"""The preset `best`: its rules, its cached features, and its runs."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import yaml
+from PIL import Image
+
+import refinenet
+from accelvision_common.data.loading import read_data
+from accelvision_common.data.samples import SampleKey
+from accelvision_common.engine import session
+from accelvision_common.recipes import Budget, Choices
+from accelvision_common.vision_transformer import PatchFeatures
+from refinenet.__main__ import main
+from refinenet.data.dataset import SegmentationDataset
+from refinenet.recipe import Survey, derive
+from tests.refinenet.support import write_pairs
+from tests.support import assert_same_run, refused, results
+
+BEST = refinenet.PRESETS["best"]
+LAPTOP, GPU = Budget(10, True, 1, 2), Budget(60, False, 1, 8)
+TINY = (
+    "--preset best --encoder.name test_vit --encoder.no-pretrained --size 64 --decoder.patch-stride 16 "
+    "--stages.crop-size 48 --decoder.width 4 --stages.batch-size 2 --steps 6 --eval-every 3 --log-every 1 "
+    "--device cpu --threads 1 --wandb.mode disabled"
+).split()
+
+
+class Stripes:
+    """Masks of upright stripes, whose classes take turns."""
+
+    def __init__(self, count, shape, thickness, classes):
+        self.count, self.labels = count, (torch.arange(shape[1]) // thickness % classes).short().expand(shape)
+
+    def __len__(self):
+        return self.count
+
+    def batch(self, keys):
+        return {"labels": [self.labels]}
+
+
+def derived(count=100, shape=(480, 640), thickness=40, classes=3, budget=LAPTOP, val=10, test=0, config=BEST):
+    data = SimpleNamespace(
+        whole_train=Stripes(count, shape, thickness, classes),
+        labels=SimpleNamespace(count=classes),
+        val=range(val),
+        test=range(test),
+    )
+    choices = Choices(config, BEST)
+    derive(choices, data, budget)
+    choices.config.validate()
+    return choices.config
+
+
+def rows_of(config):
+    return config.size // config.decoder.patch_stride
+
+
+def test_thickness_is_a_stripes_width():
+    survey = Survey.of(Stripes(1, (200, 600), thickness=10, classes=3), 3)
+    assert (survey.shorter_side, survey.aspect) == (200, 3)
+    assert survey.thickness * 200 == pytest.approx(10, rel=0.03)
+
+
+def test_thin_objects_keep_a_large_photo_large():
+    thin, broad = (derived(count=4, shape=(1000, 1300), thickness=width) for width in (8, 200))
+    assert thin.size >= 1000 > 700 > broad.size
+    assert rows_of(thin) == rows_of(broad)
+
+
+@pytest.mark.parametrize("classes", [2, 60])
+def test_a_small_picture_is_enlarged_to_hold_a_crop(classes):
+    config = derived(shape=(48, 120), thickness=2, classes=classes)
+    assert config.stages.crop_size <= config.size == 256
+
+
+def test_more_pictures_cost_patches_and_then_views():
+    few, many, vast = derived(count=20), derived(count=300, test=200), derived(count=20_000, val=500)
+    assert rows_of(few) > rows_of(many)
+    assert few.augment.views > 2 * 20
+    assert 150 <= vast.augment.views < 2000
+    assert (few.max_val_samples, vast.max_val_samples) == (None, 40)
+
+
+def test_time_grows_the_encoder_and_then_fine_tunes_it():
+    short, long, gpu = (derived(budget=budget) for budget in (LAPTOP, replace(LAPTOP, minutes=120), GPU))
+    kinds = [(one.encoder.name[-5:], one.encoder.frozen_levels, bool(one.augment.views)) for one in (short, long, gpu)]
+    assert kinds == [("small", 4, True), ("-base", 4, True), ("-base", 0, False)]
+
+
+def test_a_given_setting_stays_even_where_it_equals_the_presets():
+    assert derived(config=replace(BEST, size=320)).size == 320
+    assert derived(config=replace(BEST, given=("size",))).size == 0
+    frozen = derived(budget=GPU, config=replace(BEST, given=("encoder.frozen_levels",)))
+    assert frozen.encoder.frozen_levels == 4
+    assert frozen.augment.views
+    assert not derived(config=replace(BEST, augment=replace(BEST.augment, rotation=10.0))).augment.views
+
+
+@pytest.fixture
+def data():
+    write_pairs(Path("data/train"), 4)
+    write_pairs(Path("data/val"), 2, first=10)
+    return "data"
+
+
+def train(data, output, *flags):
+    main(["train", "--data", data, "--output", output, *TINY, *map(str, flags)])
+    return Path(output)
+
+
+def test_a_window_cuts_the_features_of_its_crop():
+    """With a picture's mean colours for features, and labels that follow its red band."""
+    for index in range(3):
+        coarse = np.random.default_rng(index).integers(0, 256, (5, 7, 3), np.uint8)
+        picture = Image.fromarray(coarse).resize((420, 300), Image.Resampling.BICUBIC)
+        for kind, image in (("images", picture), ("masks", picture.getchannel(0).point(lambda red: red > 127))):
+            Path("data", kind).mkdir(parents=True, exist_ok=True)
+            image.save(f"data/{kind}/{index}.png")
+    augment = replace(BEST.augment, views=8, colour=0.0, vertical_flip=True)
+    config = replace(BEST, data="data", val_fraction=0, size=128, augment=augment)
+    views = read_data(SegmentationDataset, replace(config, stages=replace(BEST.stages, crop_size=64))).train
+    batch = views.batch([SampleKey(index % 8, (0, 0, index)) for index in range(32)])
+    for crop, window in zip(batch["image"], batch["windows"], strict=True):
+        features = F.avg_pool2d(views.whole(window.view)[0].float(), 16)
+        torch.testing.assert_close(window.cut(features), F.avg_pool2d(crop.float(), 16), rtol=0, atol=1)
+    assert ((batch["image"][:, 0] > 127) == batch["labels"].bool()).float().mean() > 0.97
+    assert len({tuple(window.flips) for window in batch["windows"]}) == 4
+
+
+def test_each_view_and_validation_picture_is_encoded_once(data, monkeypatch, capsys):
+    passes, forward = [], PatchFeatures.forward
+    monkeypatch.setattr(PatchFeatures, "forward", lambda self, x: passes.append(len(x)) or forward(self, x))
+    run = train(data, "run", "--augment.views", 6, "--steps", 12)
+    assert sum(passes) == 1 + 6 + 2  # the first finds the trained parameters
+
+    capsys.readouterr()
+    main(["evaluate", "--model", "run", "--data", data, "--device", "cpu"])
+    assert json.loads(capsys.readouterr().out)["mean_iou"] == pytest.approx(results(run)["best"]["mean_iou"], abs=1e-4)
+
+
+def test_neither_a_resume_nor_a_full_cache_changes_the_run(data, monkeypatch, capsys):
+    whole = train(data, "whole")
+    assert "--augment.views 16" in capsys.readouterr().err
+    assert yaml.safe_load((whole / "config.yaml").read_text())["augment"]["views"] == 16
+    train(data, "run", "--stop-after", 2)
+    monkeypatch.setattr(session, "derive_settings", None)
+    assert_same_run(whole, train(data, "run", "--encoder.cache-gib", 1e-5))
+
+
+def test_a_repeat_derives_nothing(data, monkeypatch, capsys):
+    first = train(data, "first")
+    monkeypatch.setattr("refinenet.recipe._MAX_VIEWS", 1)  # as a later release might
+    capsys.readouterr()
+    main(["train", "--config", "first/config.yaml", "--output", "second"])
+    assert "Chosen" not in capsys.readouterr().err
+    assert_same_run(first, "second")
+
+
+def test_fine_tuning_moves_the_encoder(data):
+    runs = [train(data, f"run{levels}", "--encoder.frozen-levels", levels, "--steps", 2) for levels in (0, 4)]
+    tuned, frozen = (refinenet.load(run).network.encoder.transformer.blocks[0].mlp.fc1.weight for run in runs)
+    assert 0 < (tuned - frozen).abs().max() < 1e-3
+
+
+def test_views_need_the_detail_decoder(data, capsys):
+    said = refused(main, ["train", "--data", data, "--preset", "quick", "--augment.views", 4], capsys)
+    assert "--decoder.arch detail" in said

@@ -12,7 +12,7 @@ from accelvision_common.migrations import migrate, since
 from accelvision_common.storage import formats
 from accelvision_common.storage.config_file import StoredConfig
 from accelvision_common.storage.model_file import ModelFile, write_model
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from tests.common import toy
 from tests.support import results
 
@@ -76,7 +76,7 @@ class Spec:
     tail: Layer = field(default=Layer(), metadata=since(2, before=Layer(5, 5)))
 
 
-class StoredSpec(Stored[Spec]):
+class StoredSpec(BaseStoredModel[Spec]):
     task, spec_type = "toy", Spec
 
 

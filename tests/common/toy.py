@@ -18,7 +18,7 @@ from accelvision_common.config import TrainConfig, WandbConfig
 from accelvision_common.data.check import Findings
 from accelvision_common.data.samples import Data, Samples, stack
 from accelvision_common.engine import session
-from accelvision_common.task import Goal, Mean, Optimizer, Picture, Stage, Sum, Task
+from accelvision_common.task import Goal, Mean, OptimizerSpec, Picture, Stage, Sum, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Toy(Task):
     def stages(self):
         def sgd(module, lr):
             schedule = lambda progress: 1 - progress.fraction / 2  # noqa: E731
-            return Optimizer(list(module.parameters()), torch.optim.SGD, lr, schedule, {"momentum": 0.9})
+            return OptimizerSpec(list(module.parameters()), torch.optim.SGD, lr, schedule, {"momentum": 0.9})
 
         head = sgd(self.head, self.config.lr)
         shared = {"samples": self.data.train, "batch_size": 6}

@@ -7,13 +7,13 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 from accelvision_common.api import (
+    BaseStoredModel,
     Batch,
     Converter,
     OnnxSpec,
     PicturePredictor,
     Prepared,
     Samples,
-    Stored,
     to_tensor,
 )
 from tint.config import CLASSES, SIZE, Config
@@ -30,7 +30,7 @@ class Spec:
         return nn.Sequential(*hidden, nn.Linear(self.width, len(CLASSES)))
 
 
-class StoredModel(Stored[Spec]):
+class StoredModel(BaseStoredModel[Spec]):
     task, spec_type = Config.task, Spec
 
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.api import Batch, Goal, Optimizer, Picture, Stage, Task
+from accelvision_common.api import Batch, Goal, OptimizerSpec, Picture, Stage, Task
 from tint.config import Config
 from tint.data import side_by_side
 from tint.predict import Accuracy, Classifier, Spec
@@ -22,7 +22,7 @@ class Tint(Task):
         self.scorer = Accuracy(Classifier(self.network, self.spec))
 
     def stages(self) -> list[Stage]:
-        adam = Optimizer(list(self.parameters()), torch.optim.Adam, self.config.lr)
+        adam = OptimizerSpec(list(self.parameters()), torch.optim.Adam, self.config.lr)
         return [Stage(name="main", samples=self.data.train, optimizers={"network": adam}, epochs=10)]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

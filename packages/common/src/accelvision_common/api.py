@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from accelvision_common.inference.pictures import PicturePredictor as PicturePredictor
     from accelvision_common.inference.predictor import OnnxSpec as OnnxSpec
     from accelvision_common.inference.predictor import Prepared as Prepared
-    from accelvision_common.storage.stored_model import Stored as Stored
+    from accelvision_common.storage.stored_model import BaseStoredModel as BaseStoredModel
     from accelvision_common.task import Goal as Goal
     from accelvision_common.task import Mean as Mean
-    from accelvision_common.task import Optimizer as Optimizer
+    from accelvision_common.task import OptimizerSpec as OptimizerSpec
     from accelvision_common.task import Picture as Picture
     from accelvision_common.task import Stage as Stage
     from accelvision_common.task import Task as Task
@@ -44,8 +44,8 @@ else:
         "inference.conversion": ["Converter"],
         "inference.pictures": ["PicturePredictor"],
         "inference.predictor": ["OnnxSpec", "Prepared"],
-        "storage.stored_model": ["Stored"],
-        "task": ["Goal", "Mean", "Optimizer", "Picture", "Stage", "Task"],
+        "storage.stored_model": ["BaseStoredModel"],
+        "task": ["Goal", "Mean", "OptimizerSpec", "Picture", "Stage", "Task"],
         "tracking.panels": ["Panels"],
     }
     _MODULES = {name: module for module, names in _NAMES.items() for name in names}

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from accelvision_common.task import Optimizer, Progress
+from accelvision_common.task import OptimizerSpec, Progress
 
 Algorithm = Literal["sgd", "adagrad", "adam", "adamw"]
 
@@ -26,7 +26,7 @@ def build_optimizer(
     weight_decay: float = 0.0,
     momentum: float = 0.0,
     betas: tuple[float, float] = (0.9, 0.999),
-) -> Optimizer:
+) -> OptimizerSpec:
     """For a `Stage`. `momentum` applies to sgd only, and `betas` to adam and adamw."""
     choices: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
         "sgd": (torch.optim.SGD, {"momentum": momentum}),
@@ -35,7 +35,7 @@ def build_optimizer(
         "adamw": (torch.optim.AdamW, {"betas": betas}),
     }
     kind, options = choices[algorithm]
-    return Optimizer(list(parameters), kind, lr, schedule, {**options, "weight_decay": weight_decay})
+    return OptimizerSpec(list(parameters), kind, lr, schedule, {**options, "weight_decay": weight_decay})
 
 
 def warmup(position: float, length: float) -> float:

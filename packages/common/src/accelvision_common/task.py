@@ -101,7 +101,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Optimizer:
+class OptimizerSpec:
     """How some of the weights are trained. Weights that no optimiser of a stage names are frozen in it."""
 
     parameters: Sequence[nn.Parameter]
@@ -119,7 +119,7 @@ class Stage:
 
     name: str
     samples: Samples
-    optimizers: Mapping[str, Optimizer]
+    optimizers: Mapping[str, OptimizerSpec]
     val: Samples | None = None
     """What is validated during this stage, if not the data's own validation split."""
     epochs: int = 1

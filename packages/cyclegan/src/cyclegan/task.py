@@ -17,7 +17,7 @@ from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.tensors import under
-from accelvision_common.task import Goal, Losses, Measures, Optimizer, Picture, Stage, Task
+from accelvision_common.task import Goal, Losses, Measures, OptimizerSpec, Picture, Stage, Task
 from cyclegan.config import Config
 from cyclegan.losses import gan_loss, gradient_penalty
 from cyclegan.metrics import FeatureNetwork, Translate, TranslationScorer
@@ -49,7 +49,7 @@ class CycleGAN(Task):
     def stages(self) -> list[Stage]:
         config = self.config
 
-        def adam(lr: float, *networks: nn.Module) -> Optimizer:
+        def adam(lr: float, *networks: nn.Module) -> OptimizerSpec:
             parameters = [parameter for network in networks for parameter in trainable(network)]
             schedule = partial(lr_factor, config.schedule)
             return build_optimizer(parameters, "adam", lr, schedule, betas=(config.beta1, 0.999))

@@ -16,7 +16,18 @@ from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
 from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
-from accelvision_common.task import Goal, Losses, Masks, Mean, Measures, Optimizer, Picture, Stage, Task, batch_norms
+from accelvision_common.task import (
+    Goal,
+    Losses,
+    Masks,
+    Mean,
+    Measures,
+    OptimizerSpec,
+    Picture,
+    Stage,
+    Task,
+    batch_norms,
+)
 from refinenet.cached_encoder import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
@@ -88,7 +99,7 @@ class Segmentation(Task):
             for index, samples in enumerate(self.data.stages)
         ]
 
-    def _optimizer(self, parameters: Sequence[nn.Parameter], config: OptimizerConfig, stage: int) -> Optimizer:
+    def _optimizer(self, parameters: Sequence[nn.Parameter], config: OptimizerConfig, stage: int) -> OptimizerSpec:
         schedule = partial(lr_factor, config, self.config.stages.each("epochs"), stage)
         return build_optimizer(
             parameters,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from c3dpo.config import Bones, CameraConfig, CanonicalConfig, Config, NetworkConfig, NormalizeConfig
 from c3dpo.model.lifter import Lifter
 from c3dpo.model.networks import Canonicalizer
@@ -28,7 +28,7 @@ class ModelSpec:
         return Canonicalizer(self.points, self.network, self.canonical) if self.canonical.use else None
 
 
-class StoredModel(Stored[ModelSpec]):
+class StoredModel(BaseStoredModel[ModelSpec]):
     """A spec with its weights, which are named `lifter.` and `canonicalizer.`."""
 
     task, spec_type = Config.task, ModelSpec

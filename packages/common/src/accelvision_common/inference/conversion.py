@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 from accelvision_common.errors import UserError
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import SUFFIXES
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 
-Model = TypeVar("Model", bound=Stored[Any])
+Model = TypeVar("Model", bound=BaseStoredModel[Any])
 
 
 class Converter(Generic[Model]):

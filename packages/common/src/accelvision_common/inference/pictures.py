@@ -18,7 +18,7 @@ from accelvision_common.inference.picture_reader import PictureReader
 from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sources import Inputs, Source, find_pictures
 from accelvision_common.inference.tiling import Tiling
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +34,7 @@ class ReadsPictures(Predictor[Item, Result]):
     _flags = PictureSettings()
 
     @classmethod
-    def for_command(cls, model: Stored[Any], args: Any, device: torch.device) -> Self:
+    def for_command(cls, model: BaseStoredModel[Any], args: Any, device: torch.device) -> Self:
         predictor = super().for_command(model, args, device)
         if isinstance(args, PictureSettings):
             args.validate_pictures()

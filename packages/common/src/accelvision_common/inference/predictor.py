@@ -25,7 +25,7 @@ from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source
 from accelvision_common.inference.threads import map_in_threads, replicate, worker_count
 from accelvision_common.storage.outputs import Outputs
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from accelvision_common.task import Scorer
 
 Item = TypeVar("Item")
@@ -90,7 +90,7 @@ class Predictor(ABC, Generic[Item, Result]):
     @classmethod
     @abstractmethod
     def build(cls, model: Any, options: Any) -> Self:
-        """From the task's `Stored` model, on the CPU."""
+        """From the task's `BaseStoredModel` model, on the CPU."""
 
     def configure(self, options: Any) -> None:
         """Extend this to check the options, and to derive from them what the other methods need."""
@@ -152,7 +152,7 @@ class Predictor(ABC, Generic[Item, Result]):
         return [args]
 
     @classmethod
-    def for_command(cls, model: Stored[Any], args: Any, device: torch.device) -> Self:
+    def for_command(cls, model: BaseStoredModel[Any], args: Any, device: torch.device) -> Self:
         given = {
             field.name: getattr(args, field.name) for field in fields(cls.options_type) if hasattr(args, field.name)
         }

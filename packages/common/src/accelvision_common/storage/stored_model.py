@@ -21,7 +21,7 @@ _DRAWS = (Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn
 
 
 @dataclass(frozen=True)
-class Stored(Generic[Spec]):
+class BaseStoredModel(Generic[Spec]):
     """A task subclasses this, names itself and its spec, and adds methods that build its networks."""
 
     task: ClassVar[str]

@@ -8,7 +8,7 @@ from torch import nn
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from accelvision_common.storage.tensors import under
 from cyclegan.config import Config, Direction, DiscriminatorConfig, GeneratorConfig, ScoreConfig
 from cyclegan.data.transforms import domain_channels
@@ -70,7 +70,7 @@ class ModelSpec:
         return ResnetGenerator(self.generator, source, target)
 
 
-class StoredModel(Stored[ModelSpec]):
+class StoredModel(BaseStoredModel[ModelSpec]):
     """A spec with the weights of some or all of its networks."""
 
     task, spec_type = Config.task, ModelSpec

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from east.config import VGG, Config, DecodeConfig, DetectArgs, LabelConfig, NetworkConfig, require_scale, require_side
 from east.model.network import Network
 from east.resize import ResizeRule
@@ -62,7 +62,7 @@ class ModelSpec:
         return Network(NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False))
 
 
-class StoredModel(Stored[ModelSpec]):
+class StoredModel(BaseStoredModel[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
     def network(self) -> Network:

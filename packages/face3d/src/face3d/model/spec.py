@@ -11,7 +11,7 @@ from torch import Tensor
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.model.coefficients import Modes
 from face3d.model.network import CoefficientNetwork
@@ -65,7 +65,7 @@ def embedded(model: FaceModel) -> dict[str, Tensor]:
     return {} if model.gated_at else {FACE_MODEL: torch.tensor(np.frombuffer(model.to_bytes(), np.uint8))}
 
 
-class StoredModel(Stored[ModelSpec]):
+class StoredModel(BaseStoredModel[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
     def network(self) -> CoefficientNetwork:

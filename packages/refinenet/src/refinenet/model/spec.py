@@ -5,7 +5,7 @@ from typing import Self
 
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.storage.stored_model import Stored
+from accelvision_common.storage.stored_model import BaseStoredModel
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.data.labels import Labels
 from refinenet.model.encoders import input_statistics
@@ -48,7 +48,7 @@ class ModelSpec:
         return build_network(encoder, self.decoder, self.labels.count, self.pixel_mapping.channels)
 
 
-class StoredModel(Stored[ModelSpec]):
+class StoredModel(BaseStoredModel[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
     def network(self) -> RefineNet | DetailNet:

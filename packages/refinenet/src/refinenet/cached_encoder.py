@@ -48,4 +48,5 @@ class CachedNetwork(nn.Module):
             axes = [-1] * mirrored
             return self.network.features(self.normalize(picture.to(device)[None] / 255).flip(axes))[0].flip(axes).half()
 
-        return self._cache.get((id(views), view), compute, device)
+        features: Tensor = self._cache.get((id(views), view), compute, device)
+        return features

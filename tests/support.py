@@ -26,6 +26,14 @@ def results(run):
     return json.loads((Path(run) / "results.json").read_text())
 
 
+def begin_run(folder, data="/elsewhere"):
+    """The files by which a run is known, as they are before its first step."""
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.yaml").write_text(f"format: 1\ntask: tint\ndata: {Path(data).resolve()}\noutput: {folder}\n")
+    (folder / "metrics.jsonl").touch()
+
+
 def last_checkpoint(run):
     return max((Path(run) / "checkpoints").glob("step-*"))
 

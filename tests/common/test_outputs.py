@@ -7,6 +7,7 @@ import pytest
 
 from accelvision_common.errors import UserError
 from accelvision_common.storage.outputs import Outputs
+from tests.support import begin_run
 
 OUT = Path("out")
 
@@ -89,10 +90,11 @@ def test_not_even_overwrite_replaces_an_input():
 
 
 @pytest.mark.parametrize(
-    "name", ["model.safetensors", "results.json", "samples/a.jpg", "checkpoints/step-0000001/weights.safetensors"]
+    "name",
+    ["model.safetensors", "results.json", "samples/step-0000001-a.jpg", "checkpoints/step-0000001/weights.safetensors"],
 )
 def test_a_runs_files_are_refused(name):
-    put("run/config.yaml", "format: 1\ntask: tint\n")
+    begin_run("run")
     path = put(f"run/{name}")
     with pytest.raises(UserError, match=f"{name} belongs to the run"):
         Outputs().check([path])
@@ -101,6 +103,15 @@ def test_a_runs_files_are_refused(name):
     assert path.read_text() == "theirs"
     Outputs(overwrite=True).check([path])
     Outputs().check([put("run/model.onnx"), put("elsewhere/model.safetensors")])
+
+
+@pytest.mark.parametrize("name", ["samples/a.png", "checkpoints/exported.pth"])
+def test_a_command_can_be_repeated_into_a_folder_that_a_run_shares(name):
+    begin_run(".")
+    for text in ("first", "second"):
+        Outputs().check([Path(name)])
+        Outputs().write_text(Path(name), text)
+    assert Path(name).read_text() == "second"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from accelvision_common.data.holdout import SampleIndex, hold_out, hold_out_sing
 from accelvision_common.data.layouts import unknown_layout
 from accelvision_common.data.tables import local_path
 from accelvision_common.errors import UserError
+from tests.support import begin_run
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -87,6 +88,32 @@ def test_a_folder_called_runs_is_data_only_for_a_run_that_began_on_it():
     with scanning(2) as scan:
         assert len(find_files(Path("data"))) == 1
     assert "Rename it" in scan.warnings()[0]
+
+
+def found_in(folder):
+    return [path.relative_to(folder).as_posix() for path in find_files(Path(folder))]
+
+
+def test_a_run_is_no_data_even_with_a_comment_atop_its_settings():
+    touch("data/a.png", "data/out/samples/step-0000001-a.jpg", "data/out/predicted/a.png")
+    begin_run("data/out", data="data")
+    config = Path("data/out/config.yaml")
+    config.write_text(f"# the first try\n\n{config.read_text()}")
+    assert found_in("data") == ["a.png"]
+
+
+def test_data_that_shares_its_folder_with_a_run_stays_data():
+    touch("data/site/a.png", "data/site/samples/b.png", "data/site/samples/step-0000001-a.jpg")
+    begin_run("data/site", data="data/site")
+    assert found_in("data/site") == ["a.png", "samples/b.png"]
+    assert found_in("data") == ["site/a.png", "site/samples/b.png"]
+
+
+def test_a_copy_of_a_runs_settings_hides_no_data():
+    touch("data/site/a.png")
+    begin_run("run")
+    Path("run/config.yaml").rename("data/site/config.yaml")
+    assert found_in("data") == ["site/a.png"]
 
 
 def packed(members, method=zipfile.ZIP_DEFLATED):

@@ -1,7 +1,6 @@
 """Finding a user's files."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -9,11 +8,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from accelvision_common.storage.layout import CONFIG, LOCK, RunLayout
+
 IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 IMAGE_SUFFIXES = IMAGE_SUFFIXES_1 | {".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm"}
 
-_RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
-_RUN_OUTPUTS = ("checkpoints", "profile", "results.json", "samples", "wandb")
 # What lies beside the samples of a data set, or is read by name rather than found.
 _PAPERWORK = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle", ".py"}
 _PAPERWORK |= {".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml"}
@@ -86,15 +85,15 @@ def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Pat
     except OSError as error:
         on_error(folder, error.strerror or str(error))
         return
-    left_out: tuple[str, ...] = ("__MACOSX",)
-    if _is_run(folder):
-        if ancestors:
+    run, left_out = RunLayout(folder), {folder / "__MACOSX"}
+    if any(entry.name == CONFIG for entry in entries) and run.is_run():
+        if ancestors and not run.holds_its_data():
             return
-        left_out += _RUN_OUTPUTS  # of a run whose --output is its --data
+        left_out.update(run.own_entries())
     for entry in entries:
-        if entry.name.startswith(".") or entry.name in left_out:
-            continue
         path = Path(entry.path)
+        if entry.name.startswith(".") or path in left_out:
+            continue
         try:
             is_folder, is_file = entry.is_dir(), entry.is_file() or entry.is_symlink()  # a pipe would never be read
         except OSError as error:  # such as a link to itself
@@ -102,24 +101,16 @@ def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Pat
             if not is_file:
                 on_error(path, error.strerror or str(error))
         if is_folder and not _holds_results(path, scan):
-            yield from _walk(path, ancestors | {real}, scan, on_error)
+            yield from (file for file in _walk(path, ancestors | {real}, scan, on_error) if file not in left_out)
         elif is_file and not is_folder:
             yield path
-
-
-def _is_run(folder: Path) -> bool:
-    try:
-        with (folder / "config.yaml").open("rb") as file:
-            return bool(_RUN_CONFIG.match(file.read(64)))
-    except OSError:
-        return False
 
 
 def _holds_results(folder: Path, scan: Scan) -> bool:
     """`runs` is where we write by default, as other tools do. One without a run of ours may be meant as data."""
     if folder.name != "runs":
         return False
-    if any(folder.glob("*/.lock")) or any(map(_is_run, folder.glob("*/"))):
+    if any(folder.glob(f"*/{LOCK}")) or any(RunLayout(inner).is_run() for inner in folder.glob("*/")):
         return True
     if scan.data_version > 1:
         scan.skipped[folder] = "a folder of this name is taken to hold results. Rename it if it holds data"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import yaml
 
-CONFIG, RUN_MODEL = "config.yaml", "model.safetensors"
+CONFIG, RUN_MODEL, LOCK = "config.yaml", "model.safetensors", ".lock"
 
 _CHECKPOINT = r"step-\d{7,}"
-_CONFIG_HEADER = re.compile(rb"format: \d+\r?\ntask: \w+\r?\n.*\noutput: ", re.DOTALL)
+_CONFIG_HEADER = re.compile(rb"(#[^\n]*\n|\r?\n)*format: \d+\r?\ntask: \w+\r?\n.*\noutput: ", re.DOTALL)
 _REPORT_MARK = b"color-scheme: light dark; --faint"  # from its style sheet
 
 
@@ -37,8 +37,19 @@ class RunLayout:
 
     def is_run(self) -> bool:
         """Whether training has begun here. A config.yaml alone may be a copy that the user means to start from."""
-        has_begun = _holds(self.metrics, _are_rows) or self.model.exists()
+        has_begun = _holds(self.metrics, _are_rows) or os.path.lexists(self.model)
         return bool(self.checkpoint_paths()) or (has_begun and _holds(self.config, _CONFIG_HEADER.match))
+
+    def holds_its_data(self) -> bool:
+        """Whether --output was a folder with the data in it. Both may have moved since."""
+        return _holds(self.config, _is_around_its_data)
+
+    def claims(self, path: Path) -> bool:
+        """Whether a run keeps something at `path` that cannot be made again, as its report can."""
+        if path in (self.config, self.model, self.metrics, self.results, self.card):
+            return True
+        folders = self._folders()
+        return any(re.fullmatch(folders[at.parent], at.name) for at in (path, *path.parents) if at.parent in folders)
 
     def own_entries(self) -> list[Path]:
         """What training wrote, as whole folders where they hold nothing else: the user's data may be there too."""
@@ -81,6 +92,14 @@ class RunLayout:
         }
 
 
+def run_of(path: Path) -> Path | None:
+    """The run or checkpoint that the file `path` is a part of."""
+    path = path.parent.resolve() / path.name
+    if all((path.parent / name).is_file() for name in ("state.json", "checksums.json")):
+        return path.parent
+    return next((run.path for run in map(RunLayout, path.parents) if run.claims(path) and run.is_run()), None)
+
+
 def _matching(folder: Path, pattern: str) -> Iterator[Path]:
     return (path for path in folder.glob("*") if re.fullmatch(pattern, path.name))
 
@@ -96,6 +115,12 @@ def _is_as_dumped(content: bytes) -> bool:
     """False once someone has added a comment, which would not survive the next write."""
     dumped = yaml.safe_dump(yaml.safe_load(content), sort_keys=False, allow_unicode=True)
     return dumped.splitlines() == content.decode().splitlines()
+
+
+def _is_around_its_data(content: bytes) -> bool:
+    settings = yaml.safe_load(content)
+    data, output = (settings.get(name) if isinstance(settings, dict) else None for name in ("data", "output"))
+    return isinstance(data, str) and isinstance(output, str) and Path(data).is_relative_to(output)
 
 
 def _are_rows(content: bytes) -> bool:

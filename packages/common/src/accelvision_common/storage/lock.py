@@ -10,8 +10,9 @@ from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError
+from accelvision_common.storage.layout import LOCK
 
-_LOCK, _LEASE = ".lock", ".lease"
+_LEASE = ".lease"
 _LEASE_SECONDS = 20.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
@@ -31,7 +32,7 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if is_new and {entry.name for entry in folder.iterdir()} <= {_LOCK, _LEASE}:
+        if is_new and {entry.name for entry in folder.iterdir()} <= {LOCK, _LEASE}:
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -39,7 +40,7 @@ def _acquire(folder: Path) -> BaseFileLock:
     """flock, which the system frees when its process dies. Without it, as on Lustre, a lease that is renewed."""
     try:
         # filelock's own fallback is a marker file, which outlives a job that is killed on another machine.
-        lock: BaseFileLock = FileLock(folder / _LOCK, timeout=0, fallback_to_soft=False)
+        lock: BaseFileLock = FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)
         lock.acquire()
     except OSError as error:
         if error.errno not in _NO_FLOCK:

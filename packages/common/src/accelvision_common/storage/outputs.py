@@ -16,7 +16,8 @@ from pathlib import Path
 from accelvision_common.atomic import replacing
 from accelvision_common.data import cache
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.protected import is_label, run_of
+from accelvision_common.storage.layout import run_of
+from accelvision_common.storage.protected import is_label
 
 _MOVED = ".replaced"  # hidden, so that what it holds is never read as data
 

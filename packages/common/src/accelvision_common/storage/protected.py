@@ -1,4 +1,4 @@
-"""Recognising the files that a command refuses to write over: a run's, and a data set's labels."""
+"""Recognising a data set's labels, which a command refuses to write over."""
 
 import json
 import os
@@ -7,19 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accelvision_common.data import limits
-
-# report.html is not among them: `report` makes it again.
-_RUN_ENTRIES = {
-    "config.yaml",
-    "model.safetensors",
-    "checkpoints",
-    "finished",
-    "metrics.jsonl",
-    "results.json",
-    "samples",
-    "README.md",
-}
-_RUN_CONFIG = re.compile(rb"format: \d+\r?\ntask: \w+")
 
 _LABEL_FOLDER = re.compile(
     r"(.*[-_ ])?(masks?|labels?|ann(otations?|ots?)?|gt|ground[-_ ]?truth|landmarks|keypoints)([-_ ].*)?"
@@ -30,25 +17,6 @@ _PICTURE_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?)([-_ ].*)?|jpegimages|le
 _DOMAIN_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[-_ ]?[ab]", re.IGNORECASE)
 _LABEL_DEPTH = 3  # as in gtFine/val/CITY/FILE
 _ANNOTATION_KEYS = {"shapes", "annotations", "people", "instance_info"}  # LabelMe, COCO, OpenPose, MMPose
-
-
-def run_of(path: Path) -> Path | None:
-    """The run or checkpoint that the file `path` is a part of."""
-    path = path.parent.resolve() / path.name
-    if all((path.parent / name).is_file() for name in ("state.json", "checksums.json")):
-        return path.parent
-    for entry in (path, *path.parents):
-        if entry.name in _RUN_ENTRIES and _is_run(entry.parent):
-            return entry.parent
-    return None
-
-
-def _is_run(folder: Path) -> bool:
-    try:
-        with (folder / "config.yaml").open("rb") as file:
-            return bool(_RUN_CONFIG.match(file.read(64)))
-    except OSError:
-        return any(folder.glob("checkpoints/step-*/state.json"))
 
 
 def is_label(path: Path, written_with: Sequence[Path]) -> bool:

@@ -123,6 +123,14 @@ def test_a_copy_of_a_runs_config_is_no_run(capsys):
     assert "is the --config file" in refused(toy.main, arguments, capsys)
 
 
+@pytest.mark.parametrize("flags", [("--data", "data"), ("--data", "data/config.yaml", "--overwrite")])
+def test_the_settings_of_a_data_set_are_not_taken_from_it(flags, capsys):
+    toy.write_demo_data(Path("data"))
+    Path("data/config.yaml").write_text("train: images\nnames: [cat]\n")
+    assert "config.yaml is a part of the data" in refused(toy.main, ["train", "--output", "data", *flags], capsys)
+    assert "names" in Path("data/config.yaml").read_text()
+
+
 def test_the_demo_is_refused_over_a_run_on_data():
     toy.write_demo_data(Path("data"))
     toy.run("run", "--data", "data", "--stop-after", 1)

@@ -17,6 +17,7 @@ _PICTURE_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?)([-_ ].*)?|jpegimages|le
 _DOMAIN_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[-_ ]?[ab]", re.IGNORECASE)
 _LABEL_DEPTH = 3  # as in gtFine/val/CITY/FILE
 _ANNOTATION_KEYS = {"shapes", "annotations", "people", "instance_info"}  # LabelMe, COCO, OpenPose, MMPose
+_YOLO_KEY = re.compile(rb"(?m)^(\xef\xbb\xbf)?(names|nc|kpt_shape)\s*:")
 
 
 def is_label(path: Path, written_with: Sequence[Path]) -> bool:
@@ -24,7 +25,7 @@ def is_label(path: Path, written_with: Sequence[Path]) -> bool:
 
     People also call a folder of predictions `masks`. Where an input's other results are there too, it is one.
     """
-    if path.suffix.lower() == ".json" and _is_annotation(path):
+    if is_annotation(path):
         return True
     if written_with and all(other.exists() for other in written_with):
         return False
@@ -43,9 +44,15 @@ def _has_pictures_beside(folder: Path) -> bool:
     return any(_PICTURE_FOLDER.fullmatch(entry.name) for entry in folder.parent.glob("*/"))
 
 
-def _is_annotation(path: Path) -> bool:
+def is_annotation(path: Path) -> bool:
+    """By its content: the JSON of a labelling tool, or YOLO's YAML."""
+    suffix = path.suffix.lower()
     try:
-        contents = json.loads(path.read_bytes()) if path.stat().st_size <= limits.TEXT_BYTES else None
+        if suffix not in (".json", ".yaml", ".yml") or path.stat().st_size > limits.TEXT_BYTES:
+            return False
+        if suffix != ".json":
+            return bool(_YOLO_KEY.search(path.read_bytes()))
+        contents = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return False
     return isinstance(contents, dict) and not _ANNOTATION_KEYS.isdisjoint(contents)

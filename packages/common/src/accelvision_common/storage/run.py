@@ -17,6 +17,7 @@ from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.layout import CONFIG, RunLayout, are_results
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.outputs import Outputs
+from accelvision_common.storage.protected import is_annotation
 
 _LEFTOVER = re.compile(re.escape(PARTIAL) + r"(\d+|step)-\d+(\..*)?")
 
@@ -41,6 +42,7 @@ class RunFolder(RunLayout):
         for folder in (self.path, self.checkpoint_folder, self.finished, self.samples, self.profile):
             for leftover in [path for path in folder.glob(f"{PARTIAL}*") if _LEFTOVER.fullmatch(path.name)]:
                 remove(leftover)
+        self._require_data_out_of_the_way(config)
         if config.data is None and (data := data_of(self)):
             raise UserError(
                 f"{self.path} is a run on {data}, and without --data the demo would be trained in it. "
@@ -58,6 +60,15 @@ class RunFolder(RunLayout):
                 f"{self.model} would be overwritten. Choose another --output, or pass --restart to move it aside.",
             )
         return _fork_point(config)
+
+    def _require_data_out_of_the_way(self, config: TrainConfig) -> None:
+        """YOLO's settings are often called config.yaml. Moved aside, they would be missing on resume."""
+        sources = {Path(name) for name in (config.data, config.val_data) if name}
+        for path in self.foreign_entries():
+            require(
+                path not in sources and not (sources.intersection(path.parents) and is_annotation(path)),
+                f"{path} is a part of the data, and the run needs a file of that name. Choose another --output.",
+            )
 
     def resumes(self, config: TrainConfig) -> bool:
         return not config.restart and bool(self.checkpoint_paths())

@@ -243,3 +243,19 @@ def test_converting_back_keeps_another_models_settings(experiments, capsys):
     assert "describes another model" in message
     assert read_settings(other / "expconfig.yaml") == before
     assert not (other / "new.pth").exists()
+
+
+@pytest.mark.parametrize("theirs", ["MODEL: {root_joint: 5}", "not: [settings"])
+def test_overwrite_replaces_the_settings_too(theirs, experiments):
+    Path("expconfig.yaml").write_text(theirs)
+    cli("convert", "--input", experiments("root"), "--output", "new.pth", "--overwrite")
+    assert read_any(Path("new.pth")).spec == read_any(experiments("root")).spec
+
+
+def test_the_inputs_own_settings_are_never_replaced(capsys):
+    folder = write_experiment(Path("experiment"), "root")
+    settings = folder / "expconfig.yaml"
+    settings.write_text("MODEL: {keypoint_rescale: 2.0}")
+    command = ["convert", "--input", folder, "--output", folder / "new.pth", "--radius", 1, "--overwrite"]
+    assert "expconfig.yaml is an input" in refused(main, command, capsys)
+    assert settings.read_text() == "MODEL: {keypoint_rescale: 2.0}"

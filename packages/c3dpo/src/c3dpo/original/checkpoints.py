@@ -1,7 +1,7 @@
 """The original's experiment folders, each a state dict with an expconfig.yaml, to and from our model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,18 @@ import torch
 import yaml
 from torch import Tensor
 
-from accelvision_common.atomic import write_text
 from accelvision_common.console import say
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.settings import from_dict
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
+from accelvision_common.storage.outputs import Outputs
 from accelvision_common.storage.tensors import prefixed
 from c3dpo.data.skeletons import H36M_BONES
 from c3dpo.model.spec import ModelSpec, StoredModel
 from c3dpo.original.settings import RENAMED, WORDS, nested, read_settings
 
-_SETTINGS_FILE = "expconfig.yaml"
+SETTINGS_FILE = "expconfig.yaml"
 _CHECKPOINTS = "model_epoch_" + "[0-9]" * 8 + ".pth"
 _STORED = {
     name: (ours, default)
@@ -52,7 +52,7 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
         path = found[-1]
     state = plain_state_dict(read_pickle(path), path)
     settings = _sizes(state, path)
-    source = settings_file or path.with_name(_SETTINGS_FILE)
+    source = settings_file or path.with_name(SETTINGS_FILE)
     if settings_file or source.is_file():
         settings |= read_settings(source)
     else:
@@ -64,8 +64,9 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
     return StoredModel(spec, _renamed(state, spec, path, source), path)
 
 
-def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> None:
-    spec, beside = model.spec, path.with_name(_SETTINGS_FILE)
+def write_original(model: StoredModel, path: Path, overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
+    """`inputs` are the settings files that the model was read with, which not even `overwrite` replaces."""
+    spec, beside = model.spec, path.with_name(SETTINGS_FILE)
     require(
         spec.camera.projection != "perspective",
         "The original lacks this perspective camera, so it could not run this model. `c3dpo export` writes it as ONNX.",
@@ -75,15 +76,12 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> N
         "The original has only rotation vectors, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
     settings = _from_spec(spec)
-    if beside.exists():
-        present = {name: default for name, (_, default) in _STORED.items()} | read_settings(beside)
-        differing = [name for name in settings if name in present and present[name] != settings[name]]
-        require(
-            not set(differing) - {"MODEL.connectivity_setup"},
-            f"{beside} describes another model ({', '.join(differing[:3])}). Choose another folder.",
-        )
-    else:
-        write_text(beside, yaml.safe_dump(nested(settings)))
+    if conflict := _conflict(beside, settings):
+        require(overwrite, f"{conflict} Choose another folder, or pass --overwrite.")
+    if conflict or not beside.exists():  # one that fits stays: it may hold a whole experiment's settings
+        outputs = Outputs(overwrite=overwrite, inputs=inputs)
+        outputs.check([beside])
+        outputs.write_text(beside, yaml.safe_dump(nested(settings)))
     write_pickle(
         path, {original_name(name): _as_convolution(value) for name, value in model.weights.items()}, overwrite
     )
@@ -93,6 +91,19 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> N
             "The original does not scale its input. Scale each sample first, so that the root mean square distance "
             f"of its visible points from their centroid is {spec.normalize.radius:g}."
         )
+
+
+def _conflict(file: Path, settings: Mapping[str, Any]) -> str | None:
+    """Why `file` cannot serve a model with these settings. It is never moved aside: other checkpoints need it."""
+    if not file.exists():
+        return None
+    try:
+        present = {name: default for name, (_, default) in _STORED.items()} | read_settings(file)
+    except UserError:
+        return f"{file} is in the way, and does not hold the original's settings."
+    compared = (name for name in settings if name in present and name != "MODEL.connectivity_setup")
+    differing = [name for name in compared if present[name] != settings[name]]
+    return f"{file} describes another model ({', '.join(differing[:3])})." if differing else None
 
 
 def original_name(name: str) -> str:

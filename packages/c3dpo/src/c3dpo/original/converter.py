@@ -5,9 +5,10 @@ from pathlib import Path
 
 from accelvision_common.errors import require
 from accelvision_common.inference.conversion import Converter
+from accelvision_common.storage.model_file import is_ours
 from c3dpo.config import ConvertArgs
 from c3dpo.model.spec import StoredModel
-from c3dpo.original.checkpoints import read_any, write_original
+from c3dpo.original.checkpoints import SETTINGS_FILE, read_any, write_original
 
 
 class C3DPOConverter(Converter[StoredModel]):
@@ -23,7 +24,8 @@ class C3DPOConverter(Converter[StoredModel]):
         return StoredModel(replace(model.spec, normalize=normalize), model.weights, model.source)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
-        write_original(model, args.output, args.overwrite)
+        read_with = args.settings or Path(model.source).with_name(SETTINGS_FILE)
+        write_original(model, args.output, args.overwrite, () if is_ours(args.input) else [read_with])
 
     def describe(self, model: StoredModel, path: Path) -> str:
         return f"Wrote a model of {model.spec.points} points to {path}"

@@ -25,12 +25,14 @@ ENCODERS = {
 def test_pretrained_weights_are_read_only_on_a_fresh_start(task, subjects, monkeypatch):
     subject, (group, encoder) = subjects(task), ENCODERS[task]
     published = timm.create_model("test_resnet").state_dict()
-    save_file(published, "published.safetensors")
+    save_file(published, "blob")
+    Path("published.safetensors").symlink_to("blob")  # as in the Hub's cache
     flags = [*encoder.split(), f"--{group}.pretrained", f"--{group}.weights", "published.safetensors", "--lr", 0]
     run = subject.train("run", *flags, "--stop-after", 1).resolve()
     [first] = [value for name, value in last_weights(run).items() if name.endswith(".conv1.0.weight")]
     torch.testing.assert_close(first, published["conv1.0.weight"], rtol=0, atol=0)
 
+    Path("blob").unlink()
     Path("published.safetensors").unlink()
     subject.train("tuned", *flags, "--init", run, "--stop-after", 1)
     Path("elsewhere").mkdir()

@@ -18,7 +18,7 @@ _type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 def typed_paths(settings: Any) -> dict[str, Any]:
     """The fields of `settings` that change when each path, as a string or a Path, takes its declared type."""
-    return _convert_paths(settings, lambda value, spec: value)
+    return _convert_paths(settings, lambda value, spec, in_group: value)
 
 
 def absolute_paths(settings: Any) -> dict[str, Any]:
@@ -26,26 +26,31 @@ def absolute_paths(settings: Any) -> dict[str, Any]:
     return _convert_paths(settings, _absolute)
 
 
-def _absolute(value: str | Path, spec: Field[Any]) -> str | Path:
+def _absolute(value: str | Path, spec: Field[Any], in_group: bool) -> str | Path:
     if not value or str(value).startswith(HUB_PREFIX):
         return value
     path = Path(value).expanduser()
-    is_name = FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file()
-    return value if is_name else path.resolve()
+    if FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file():
+        return value
+    # Weights are told by their suffix, and the Hub's cache and DVC link them to files that have none. The other
+    # settings follow links, as in the stored runs that they are compared with.
+    return path.parent.resolve() / path.name if in_group and path.is_file() else path.resolve()
 
 
-def _convert_paths(settings: Any, convert: Callable[[Any, Field[Any]], str | Path]) -> dict[str, Any]:
+def _convert_paths(
+    settings: Any, convert: Callable[[Any, Field[Any], bool], str | Path], in_group: bool = False
+) -> dict[str, Any]:
     changes = {}
     for spec in fields(settings):
         value = converted = getattr(settings, spec.name)
         annotation = _type_hints(type(settings))[spec.name]
         kind = str if "path" in spec.metadata else Path if Path in (annotation, *get_args(annotation)) else None
-        if is_dataclass(value) and (group := _convert_paths(value, convert)):
+        if is_dataclass(value) and (group := _convert_paths(value, convert, in_group=True)):
             converted = replace(value, **group)  # type: ignore[type-var]
         elif kind and isinstance(value, tuple | list):
-            converted = tuple(kind(convert(item, spec)) for item in value)
+            converted = tuple(kind(convert(item, spec, in_group)) for item in value)
         elif kind and value is not None:
-            converted = kind(convert(value, spec))
+            converted = kind(convert(value, spec, in_group))
         if converted != value:
             changes[spec.name] = converted
     return changes

@@ -179,3 +179,13 @@ def test_a_device_that_is_missing_is_named(product, unbroken):
     for device in ("cuda:99", torch.device("cuda", 99)):
         with pytest.raises(UserError, match="cuda:99"):
             import_module(product.name).load(unbroken, device=device)
+
+
+def test_evaluate_says_that_it_ran_out_of_memory(subject, unbroken, monkeypatch, capsys):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("accelvision_common.devices.runtime.Runtime.to_device", exhausted)
+    with pytest.raises(SystemExit, match="1"):
+        subject.main(["evaluate", "--model", unbroken, "--data", subject.data])
+    assert "ran out of memory. Free some" in capsys.readouterr().err

@@ -14,6 +14,7 @@ from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportAr
 from accelvision_common.console import say
 from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.loading import read_scored
+from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
@@ -31,6 +32,7 @@ from accelvision_common.storage.outputs import Outputs
 PredictorType = type[Predictor[Any, Any]]
 
 _SCORES = "scores.json"
+_LESS_MEMORY = "Free some, or choose another --device; or lower --tile or --size, if there is such a flag."
 
 
 @runtime_checkable
@@ -124,7 +126,8 @@ def _job(args: PredictArgs | EvaluateArgs) -> Iterator[Runtime]:
     args.validate()
     runtime = Runtime(args.device, "fp32", fast=args.fast)
     # torch's own defaults are the fast ones here: they keep TF32 out of the matrix products that geometry uses.
-    with nullcontext() if args.fast else numerics(runtime.device, "fp32", fast=False):
+    switches = nullcontext() if args.fast else numerics(runtime.device, "fp32", fast=False)
+    with switches, explaining_out_of_memory(runtime.device, _LESS_MEMORY):
         yield runtime
 
 

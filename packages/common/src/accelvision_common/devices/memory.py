@@ -7,6 +7,8 @@ import torch
 
 from accelvision_common.errors import RunError
 
+_IN_TRAINING = "Lower --micro-batch-size, which keeps the update the same, then run the same command again."
+
 
 def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA's allocator has an exception type for it.
@@ -17,13 +19,10 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def explaining_out_of_memory(device: torch.device) -> Iterator[None]:
+def explaining_out_of_memory(device: torch.device, remedy: str = _IN_TRAINING) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        raise RunError(
-            f"The {device.type} device ran out of memory. Lower --micro-batch-size, which keeps the "
-            "update the same, then run the same command again."
-        ) from None
+        raise RunError(f"The {device.type} device ran out of memory. {remedy}") from None

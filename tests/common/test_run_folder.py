@@ -115,6 +115,16 @@ def test_what_a_user_puts_into_a_run_is_kept():
     assert {path.name: path.read_text() for path in Path("run/.replaced").iterdir()} == theirs
 
 
+def test_an_edited_model_card_is_kept_even_with_its_marker():
+    toy.run("run", "--stop-after", 1)
+    toy.run("run", "--stop-after", 2)
+    assert not Path("run/.replaced").exists()
+    edited = Path("run/README.md").read_text().replace("\n# ", "\n# My ")
+    Path("run/README.md").write_text(edited)
+    toy.run("run")
+    assert Path("run/.replaced/README.md").read_text() == edited
+
+
 def test_a_copy_of_a_runs_config_is_no_run(capsys):
     toy.run("first", "--stop-after", 1)
     Path("second").mkdir()

@@ -1,5 +1,6 @@
 """The README.md that makes a run folder a model repository of the Hugging Face Hub."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,5 +12,20 @@ _MARKER = "<!-- Training rewrites this file. Delete this line to keep your own c
 
 
 def write_model_card(run: RunFolder, results: Mapping[str, Any]) -> None:
-    if not run.card.exists() or _MARKER.encode() in run.card.read_bytes():
-        write_text(run.card, render("model_card.md", task=results["task"], results=results, marker=_MARKER))
+    if run.card.exists():
+        present = run.card.read_bytes()
+        if _MARKER.encode() not in present:
+            return
+        if not _is_unchanged(present):
+            run.move_aside(run.card)
+    text = render("model_card.md", task=results["task"], results=results, marker=_MARKER)
+    write_text(run.card, f"{text}\n{_checksum_line(text.encode(errors='backslashreplace').splitlines())}\n")
+
+
+def _checksum_line(lines: list[bytes]) -> str:
+    return f"<!-- {hashlib.sha256(b''.join(lines)).hexdigest()[:16]} -->"
+
+
+def _is_unchanged(card: bytes) -> bool:
+    *lines, last = card.splitlines()
+    return last == _checksum_line(lines).encode()

@@ -142,11 +142,14 @@ def test_boxes_of_yolo_voc_and_coco_and_turned_ones():
         ("0001001.txt", f"{joined(ARCH)},####word 9", False),
         ("0001001.txt", f"{joined(ARCH)},#######", True),
         ("1001.txt", joined(ARCH), False),
+        ("1001.txt", f'1\n{joined(ARCH)},"word, 9"', False),
+        ("1001.xml", ctw_xml([ARCH], "文字").encode("gbk"), False),
+        ("poly_gt_1001.txt", total_text([ARCH], "#").replace("'#']", "'#'"), True),
         ("1001.xml", ctw_xml([ARCH], "###"), True),
         ("poly_gt_1001.txt", total_text([ARCH], "#"), True),
         ("gt_1001.mat", total_text_mat([ARCH], "#"), True),
     ],
-    ids=["offsets", "test set", "its don't-care", "bare", "xml", "Total-Text", "mat"],
+    ids=["offsets", "test set", "its don't-care", "bare", "counted", "GBK", "unclosed", "xml", "Total-Text", "mat"],
 )
 def test_the_editions_of_the_curved_data_sets(name, content, ignored):
     page = only_page({"1001.jpg": None, name: content})

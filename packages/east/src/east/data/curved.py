@@ -15,7 +15,7 @@ TOTAL_TEXT = re.compile(r"^[ \t]*x: *\[", re.MULTILINE)
 """The start of a region, which may run over several lines."""
 
 _REGION = re.compile(
-    r"\[([^\]]*)\]\],\s*y: *\[\[([^\]]*)\]\],\s*ornt: *\[[^\]]*\],\s*transcriptions: *\[(.*)\]\s*", re.DOTALL
+    r"\[([^\]]*)\]\],\s*y: *\[\[([^\]]*)\]\],\s*ornt: *\[[^\]]*\],\s*transcriptions: *\[(.*)", re.DOTALL
 )
 _UNREADABLE = re.compile(r"""(?:u?(['"])#+\1)?""")
 
@@ -31,7 +31,8 @@ def parse_total_text(text: str, source: object) -> list[Outline]:
             if not (match := _REGION.fullmatch(region)):
                 raise ValueError("needs x: [[...]], y: [[...]], ornt: [...], transcriptions: [...]")
             xs, ys = (values.replace(",", " ").split() for values in match.group(1, 2))
-            outlines.append(polygon(_interleaved(xs, ys), bool(_UNREADABLE.fullmatch(match[3].strip())), place))
+            word = match[3].strip().removesuffix("]").strip()  # the published files do not always close it
+            outlines.append(polygon(_interleaved(xs, ys), bool(_UNREADABLE.fullmatch(word)), place))
     return outlines
 
 
@@ -59,7 +60,7 @@ def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
 def read_ctw1500(path: Path) -> list[Outline]:
     """A <box> for each line of text, with its <label> and its polygon in <segs>."""
     outlines = []
-    for number, element in enumerate(load_xml(path, limits.ANNOTATION_BYTES).iter("box"), 1):
+    for number, element in enumerate(load_xml(path, limits.ANNOTATION_BYTES, errors="replace").iter("box"), 1):
         with reading(place := f"{path}, box {number}"):
             coordinates = [float(value) for value in element.findtext("segs", "").split(",")]
         outlines.append(polygon(coordinates, is_dont_care(element.findtext("label")), place))

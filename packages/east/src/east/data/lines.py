@@ -35,6 +35,10 @@ class Line(NamedTuple):
 def parse_lines(text: str, source: object) -> list[Outline]:
     """Lines of x1,y1,...,xk,yk,text for any k from 4, or ICDAR 2013's (left, top, right, bottom, "text")."""
     lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # with which spreadsheets group thousands
+    if (
+        lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest
+    ):  # CTW1500's transcribed edition counts them
+        del lines[0]
     polygons = [_polygon(line) for line in lines]
     has_quads, has_polygons = any(len(line.numbers) >= 8 for line in lines), any(polygons)
     outlines = []

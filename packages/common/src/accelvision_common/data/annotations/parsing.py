@@ -34,8 +34,8 @@ def load_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict"
         raise BadSample(f"{path}: not valid JSON ({error})") from None
 
 
-def load_xml(path: Path, limit: int = limits.TEXT_BYTES) -> ElementTree.Element:
-    text = load_text(path, limit)
+def load_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> ElementTree.Element:
+    text = load_text(path, limit, errors)
     if "<!ENTITY" in text:
         raise BadSample(f"{path}: declares XML entities, which could expand without limit")
     try:

@@ -22,6 +22,7 @@ from face3d.data.points import format_points
 from face3d.detection import given_points
 from face3d.landmarks import MIRRORED, TYPICAL, five_points, flip_y
 from tests.common.test_annotations import FUZZ, damaged, retyped
+from tests.face3d.support import cli
 
 SIZE = (120, 110)
 FACES = [np.rint(TYPICAL[:, :2] * (30, -30) + (50 + 5 * index, 48)) for index in range(3)]
@@ -122,6 +123,24 @@ def landmarks(path, **settings):
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_format_gives_the_same_labels(writer):
     np.testing.assert_allclose(landmarks(writer(Path("data"))), FACES)
+
+
+def test_every_format_gets_the_same_scores(trained, capsys):
+    def scores(writer):
+        capsys.readouterr()
+        cli("evaluate", "--model", trained, "--data", writer(Path(writer.__name__)))
+        return json.loads(capsys.readouterr().out)
+
+    expected = scores(original)
+    assert expected["landmark_error"] > 0
+    for writer in (pts, dlib, coco):
+        assert scores(writer) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_folder_beside_the_splits_is_counted():
+    original(Path("data/train"))
+    original(Path("data/more"))
+    assert "3 pictures, such as data/more/0.png, are in no split's folder" in read("data").findings.warnings[0]
 
 
 def test_pts_files_have_y_down_whether_or_not_that_is_said():

@@ -113,6 +113,7 @@ LAYOUTS = {
     ".npy": lambda: pairs("images/{split}/{row}.png", "masks/{split}/{row}.npy", lambda x: x[..., None].astype("i8")),
     ".mat": lambda: pairs("images/{split}/{row}.png", "masks/{split}/{row}.mat", lambda x: x.astype(float)),
     "a list with masks first": lambda: listed("gt/{split}/{row}.png a/{split}/{row}.png"),
+    "a list from pandas": lambda: listed("{row},gt/{split}/{row}.png,a/{split}/{row}.png", "id,mask,image"),
     "a list from Windows": lambda: listed(
         "D:\\set\\a\\{split}\\{row}.png,D:\\set\\gt\\{split}\\{row}.png", "image,mask"
     ),
@@ -199,6 +200,19 @@ def test_cityscapes_has_its_19_classes():
     np.testing.assert_array_equal(scored(ROOT, data.labels), expected)
 
 
+def test_cityscapes_is_scored_on_validation_and_lends_no_other_data_its_classes():
+    def cityscapes(root, stem):
+        masks = f"gtFine/{stem}_gtFine_labelIds.png"
+        pairs(f"leftImg8bit/{stem}_leftImg8bit.png", masks, np.uint8([3, 7, 8]).take, None, root=root)
+
+    cityscapes(ROOT, "{split}/ulm/ulm_00000{row}_000019")
+    write(ROOT / "leftImg8bit/test/bonn/bonn_000000_000019_leftImg8bit.png", photo(4))
+    write(ROOT / "gtFine/test/bonn/bonn_000000_000019_gtFine_labelIds.png", np.ones_like(label_map(4)))
+    np.testing.assert_array_equal(scored(ROOT, read(ROOT).labels), np.array([VOID, 0, 1])[label_map(3)])
+    cityscapes(Path("own"), "{split}/field_{row}")
+    assert read("own").labels.names[7] == "class_7"
+
+
 def test_ade20k_leaves_out_its_0():
     info = "Idx\tRatio\tTrain\tVal\tName\n1\t0.1\t9\t9\twall\n2\t0.1\t9\t9\tbuilding, edifice\n"
     pairs("images/{split}/ADE_{split}_{row}.jpg", "annotations/{split}/ADE_{split}_{row}.png", classes=None)
@@ -282,12 +296,57 @@ def test_palettes_that_disagree_are_refused_without_the_classes_colours():
         ("Pixel Value,Class\n,a\n1,b\n2,c", ("a", "b", "c")),
         ("Nr;Klasse\n0;a\n1;b\n2;c", ("a", "b", "c")),
         ("Klasse,Farbe\na,#010203\nb,#020304\nc,#030405", ("a", "b", "c")),
+        ("Classes:\na\nb\nc", ("a", "b", "c")),
+        ("Field survey\n------\na\nb\nc", ("a", "b", "c")),
+        ("Field survey 2024\n\na\nb\nc", ("a", "b", "c")),
+        ("Field survey\n\nname\na\nb\nc", ("a", "b", "c")),
+        ("Labels of the survey\na\nb\nc", ("a", "b", "c")),
+        ("Field survey\n\na 1 2 3\nb 2 3 4\nc 3 4 5", ("a", "b", "c")),
+        ("bare soil\n\nb\nc", ("bare soil", "b", "c")),
+        ("name,id\na,0\nb,1\nc,2", ("a", "b", "c")),
+        ("c 2\na 0\nb 1", ("a", "b", "c")),
+        ("a: 0\n1 cent: 1\nc = 2", ("a", "1 cent", "c")),
+        ("name,id,r,g,b\nb,1,4,5,6\na,0,1,2,3\nc,2,7,8,9", ("a", "b", "c")),
+        ("id,name\n2,a\n0,b\n1,c", ("b", "c", "a")),
+        ("background\nzone 1\nzone 2", ("background", "zone 1", "zone 2")),
+        ("background\ngrade 1\ntype 2", ("background", "grade 1", "type 2")),
+        ("background\ngrade 0\ntype 1", ("background", "grade 0", "type 1")),
+        ("Boeing 737\nAirbus 320\nATR 72", ("Boeing 737", "Airbus 320", "ATR 72")),
         ("__ignore__\n_background_\na\nb", ("_background_", "a", "b")),
     ],
 )
 def test_class_names_are_kept_whole_and_a_header_is_none(text, names):
     pairs("images/{split}/{row}.png", "masks/{split}/{row}.png", text=text)
     assert read(ROOT).labels.names == names
+
+
+def test_a_title_that_could_be_a_class_is_pointed_out():
+    pairs("images/{split}/{row}.png", "masks/{split}/{row}.png", text="Survey\na\nb\nc")
+    assert "If 'Survey' is a title, every name is off by one" in read(ROOT).findings.warnings[0]
+
+
+def test_each_split_may_list_the_classes_in_its_own_order():
+    pairs("{split}/images/{row}.png", "{split}/masks/{row}.png", classes="{split}/classes.txt")
+    write(ROOT / "val/classes.txt", "background\nno\nweed")
+    write(ROOT / "val/masks/0.png", np.uint8([0, 2, 1])[label_map(3)])
+    assert_right(read(ROOT))
+    write(ROOT / "val/classes.txt", "background\ncar\nbus")
+    pairs("a/images/{row}.png", "a/masks/{row}.png", classes=None)
+    warnings = read(ROOT, classes=ROOT / "train/classes.txt").findings.warnings
+    assert "6 pictures, such as data/a/images/0.png, are in no split's folder" in warnings[0]
+    assert "val/classes.txt names none of the classes" in warnings[1]
+
+
+def test_yolos_folders_may_list_the_classes_in_their_own_order():
+    exports.yolo(ROOT)
+    write(ROOT / "data.yaml", "Train: images/train\nnames: [weed, no]")
+    assert "1 labelled pictures, such as data/images/val/0.png, are in no split" in read(ROOT).findings.warnings[0]
+    (ROOT / "data.yaml").unlink()
+    write(ROOT / "labels/train/classes.txt", "weed\nno")
+    write(ROOT / "labels/val/classes.txt", "no\nweed")
+    lines = (ROOT / "labels/val/0.txt").read_text().splitlines()
+    write(ROOT / "labels/val/0.txt", "\n".join(f"{1 - int(line[0])}{line[1:]}" for line in lines))
+    assert_right(read(ROOT))
 
 
 def test_a_released_run_reads_its_classes_as_it_did():
@@ -324,6 +383,15 @@ def test_yolos_numbers_take_the_names_of_a_classes_file():
     (ROOT / "data.yaml").unlink()
     assert read(ROOT).labels.names == ("background", "0", "1")
     assert_right(read(ROOT, classes=write("names.txt", "weed\nno")))
+
+
+@pytest.mark.parametrize("size", ['width="3" height="2"', 'width="2" height="1"'], ids=["now", "at first"])
+def test_cvats_masks_run_along_the_rows_of_their_box(size):
+    write(ROOT / "a.png", photo(0))
+    mask = f'<mask label="weed" rle="1, 3, 2" left="1" top="1" {size}/>'
+    write(ROOT / "annotations.xml", f'<annotations><image name="a.png">{mask}</image></annotations>')
+    labels = whole(read(ROOT, val_data=str(ROOT)).val)["labels"][0]
+    assert labels.nonzero().tolist() == [[1, 2], [1, 3], [2, 1]]
 
 
 def test_the_256th_category_is_not_taken_for_void():

@@ -11,7 +11,7 @@ from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.layouts import unknown_layout
 from accelvision_common.data.pairing import pair_by_name
-from accelvision_common.data.splits import split_folders, split_named_in
+from accelvision_common.data.splits import note_outside, split_folders, split_named_in
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError, require
 from face3d.data.annotated import find_annotated
@@ -52,6 +52,8 @@ def find_splits(path: Path, root: Path | None, findings: Findings, data_version:
     splits = {split: _from_folder(folder, companions) for split, folder in folders.items()}
     if "train" not in splits and (not splits or subfolder(path, *LANDMARKS)):
         splits["train"] = _from_folder(path, companions, without=list(folders.values()))
+    elif data_version > 1:
+        note_outside(path, folders.values(), findings)
     return splits
 
 

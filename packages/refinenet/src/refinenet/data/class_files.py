@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from accelvision_common.config import DATA_VERSION
@@ -24,6 +25,9 @@ _CLASS_LINES = [
     for pattern in (rf"(?P<name>.+?){_GAP}{_COLOUR}", rf"{_COLOUR}{_GAP}(?P<name>.+)", r"(?P<name>.+)(?P<colour>)")
 ]
 _CVAT_LINE = re.compile(r"(.+?):(\d+,\d+,\d+)?:[^:]*:[^:]*")  # name, colour, parts and actions
+_LABEL_LAST = re.compile(rf"(?P<name>.*?[^\d\s,;:=].*?)[\s,;:=]+(?P<label>\d{{1,5}})(?:{_GAP}{_COLOUR})?")
+_RULE = re.compile(r"[-=_*]{3,}")
+_TITLE_WORD = re.compile(r"\b(classes|labels|categories|legend|dataset|data set|(class|label) (list|map))\b", re.I)
 _QUOTED = re.compile(r'(?<![^\s,;:])"([^"]*)"(?![^\s,;:])')
 _COLUMNS_1 = {"class", "classes", "label", "labels", "name", "names", "id", "index", "colour", "color", "rgb"}
 _COLUMNS = _COLUMNS_1 | {"category", "categories", "classname", "classnames", "labelname", "idx", "value", "hex"}
@@ -39,14 +43,14 @@ def find_class_file(path: Path, data_version: int) -> Path | None:
 
 
 def read_class_file(path: Path, data_version: int = DATA_VERSION, least: int = 2) -> ClassList:
-    """One class on each line, perhaps numbered, with its colour before or after its name."""
+    """One class on each line, perhaps with its label and its colour, each before or after its name."""
     lines = _lines(path, data_version)
     has_header = may_be_header = False
     if data_version == 1:
         while lines and lines[0][1].lower() != "label" and _names_columns(path, lines[0], _COLUMNS_1, _CHANNELS):
             del lines[0]
     elif len(lines) > 1:
-        lines = _without_titles(lines)
+        lines = _in_label_order(_without_titles(_labels_first(_without_titles(lines))))
         has_header, may_be_header = _header(path, lines)
         lines = lines[1:] if has_header or lines[0][1] == IGNORE else lines  # LabelMe counts its first line as -1
     names: list[str] = []
@@ -93,11 +97,64 @@ def _lines(path: Path, data_version: int) -> list[_Line]:
 
 
 def _without_titles(lines: list[_Line]) -> list[_Line]:
-    """Of the lines above a table that is numbered from 0, only the last is kept, as its header."""
+    """Without those that are surely titles. Above a table that is numbered from 0, one line is kept, as its header."""
+    marked = [at for at, (_, line) in enumerate(lines[:3]) if _RULE.fullmatch(line) or _is_caption(line)]
+    lines = lines[marked[-1] + 1 :] if marked and len(lines) > marked[-1] + 2 else lines
+    if len(lines) > 3 and _may_be_title(lines):
+        rest = [line for _, line in lines[1:]]
+        is_coloured = all(_parts(line)["colour"] for line in rest[1:])
+        if is_coloured or _only_columns(rest[0]):
+            lines = lines[1:]
     labels = [int(numbered["label"]) if (numbered := _NUMBERED.fullmatch(line)) else None for _, line in lines]
     start = labels.index(0) if 0 in labels else 0
     is_table = set(labels[:start]) == {None} and None not in labels[start:] and len(lines) - start > 1
     return lines[start - 1 :] if is_table else lines
+
+
+def _only_columns(line: str) -> bool:
+    return set(re.split(r"[\s,;:_]+", line.lower())) <= _COLUMNS
+
+
+def _is_caption(line: str) -> bool:
+    return line.endswith(":") and not _NUMBERED.match(line) and not _CVAT_LINE.fullmatch(line)
+
+
+def _may_be_title(lines: Sequence[_Line]) -> bool:
+    """Whether the first line is a phrase that speaks of classes, or that alone is set apart by an empty line."""
+    first, gaps = lines[0][1], [below - above > 1 for (above, _), (below, _) in pairwise(lines)]
+    is_phrase = " " in first and not _NUMBERED.fullmatch(first) and not _parts(first)["colour"]
+    is_apart = len(gaps) > 1 and gaps[0] and not any(gaps[1:])
+    return is_phrase and (is_apart or bool(_TITLE_WORD.search(first)))
+
+
+def _labels_first(lines: list[_Line]) -> list[_Line]:
+    """Rows such as `sky, 0` as `0, sky`. In `zone 1` and `zone 2`, or `Boeing 737`, the numbers are in the names."""
+    start = next((at for at, (_, line) in enumerate(lines[:2]) if _label_last(line)), 0)
+    rows = [(number, row) for number, line in lines[start:] if (row := _label_last(line))]
+    if len(rows) < max(len(lines) - start, 2) or len({row["name"] for _, row in rows}) < len(rows):
+        return lines
+    has_cells = all(re.match(r" *[\t,;:=]", row.string[row.end("name") :]) for _, row in rows)
+    labels = sorted(int(row["label"]) for _, row in rows)
+    counts_lines = labels in (list(range(len(rows))), list(range(1, len(rows) + 1)))
+    if not has_cells and not (counts_lines and all(_only_columns(line) for _, line in lines[:start])):
+        return lines
+    rows.sort(key=lambda row: int(row[1]["label"]))
+    turned = [(number, f"{row['label']}, {row['name']} {row['colour'] or ''}".strip()) for number, row in rows]
+    return lines[:start] + turned
+
+
+def _label_last(line: str) -> re.Match[str] | None:
+    row = _LABEL_LAST.fullmatch(line)
+    is_other = not row or _LOOSE_NUMBERS.search(row["name"]) or re.match(r"\d+ *[\t,;:]", line)
+    return None if is_other or (row and not row["colour"] and _parts(line)["colour"]) else row
+
+
+def _in_label_order(lines: list[_Line]) -> list[_Line]:
+    """A table with a column of labels may be sorted by its names."""
+    rows = [(int(row["label"]), line) for line in lines[1:] if (row := _NUMBERED.fullmatch(line[1]))]
+    is_table = len(rows) == len(lines) - 1 and not _NUMBERED.fullmatch(lines[0][1])
+    is_table &= all(re.match(r"\d+ *[\t,;]", line) for _, (_, line) in rows)
+    return [lines[0], *(line for _, line in sorted(rows))] if is_table else lines
 
 
 def _header(path: Path, lines: Sequence[_Line]) -> tuple[bool, bool]:
@@ -113,7 +170,7 @@ def _header(path: Path, lines: Sequence[_Line]) -> tuple[bool, bool]:
     if all(any(pattern.fullmatch(line) for pattern in _CLASS_LINES[:2]) for _, line in rest):
         return names_columns or (has_cells and not re.search(r"\d", first)), False
     is_sure = has_cells or any(line == first for _, line in rest)
-    return names_columns and is_sure, names_columns and not is_sure
+    return names_columns and is_sure, (names_columns and not is_sure) or _may_be_title(lines)
 
 
 def _names_columns(path: Path, line: _Line, columns: set[str], others: set[str]) -> bool:

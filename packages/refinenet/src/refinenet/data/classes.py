@@ -214,6 +214,15 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
             f"{len(others)} masks are read by the names of their classes, since {others[0].location} lists those "
             "with other numbers or colours"
         )
+    lists = dict.fromkeys(pair.classes for pair in pixels if pair.classes)
+    if labels.names != numbered_names(labels.count):
+        findings.warnings += [
+            f"{own.location} names none of the classes, so its masks are read by their numbers: its "
+            f"{', '.join(own.classes[:3])} as {', '.join(labels.names[:3])}"
+            for own in lists
+            if (names := [name for name in own.classes if not is_background(name)])
+            and all(labels.class_named(name) is None for name in names)
+        ][:1]
     return pixels
 
 
@@ -234,5 +243,8 @@ def class_balance(pixels: Sequence[Counter[int]], labels: Labels, findings: Find
     findings.counts["not labelled"] = f"{totals[VOID] / totals.total():.1%} of the training pixels"
     if absent := [name for label, name in enumerate(labels.names) if label not in totals and label != labels.ignore]:
         rest = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-        findings.warnings.append(f"no training pixel has the class {', '.join(absent[:5])}{rest}")
+        may_be_shifted = absent == [labels.names[-1]] and not labels.label_names and not labels.label_map
+        hint = f". If {labels.names[0]!r} is a title, every name is off by one: start its line with #"
+        hint = hint if may_be_shifted and not is_background(labels.names[0]) else ""
+        findings.warnings.append(f"no training pixel has the class {', '.join(absent[:5])}{rest}{hint}")
     return [totals[label] for label in range(labels.count)]

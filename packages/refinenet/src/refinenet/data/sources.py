@@ -73,7 +73,7 @@ def _from_folder(root: Path, start: Path | None, findings: Findings, data_versio
     notes = Findings()  # which concern the data only if this is its layout
     layout = Layout(from_folders(root, notes, data_version))
     if data_version > 1 and not layout.pairs:
-        if other := from_cityscapes(root) or from_shapes(root, findings):
+        if other := from_cityscapes(root, findings) or from_shapes(root, findings):
             return other
         layout = from_twins(root, notes := Findings(), data_version)
         if not layout.pairs:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.splits import split_named_in
@@ -35,10 +36,12 @@ _LABELS = {
     "labelIds": [_SCORED.get(label, (IGNORE, (0, 0, 0))) for label in range(34)],
     "labelTrainIds": list(_SCORED.values()),
 }
+_OWN_NAME = re.compile(r"[a-z-]+_\d{6}_\d{6}")
+_WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}")  # whose masks are blank
 _MASK = re.compile(r"(.+)_gtFine_(labelIds|labelTrainIds)")
 
 
-def from_cityscapes(root: Path) -> Layout | None:
+def from_cityscapes(root: Path, findings: Findings) -> Layout | None:
     """leftImg8bit and gtFine, also where each is still in the folder of its own download."""
     if not any(root.glob("gtFine*/")):
         return None
@@ -53,6 +56,10 @@ def from_cityscapes(root: Path) -> Layout | None:
     kind = next((kind for kind in _LABELS if masks[kind]), None)
     if kind is None or not pictures:
         return None
+    if withheld := [(split, name) for split, name in pictures if split == "test" and _WITHHELD.fullmatch(name)]:
+        findings.warnings.append(f"{len(withheld)} test pictures are skipped: Cityscapes does not publish their labels")
+        for key in withheld:
+            del pictures[key]
     splits: dict[str, list[Pair | BadSample]] = defaultdict(list)
     labelled = {split for split, _ in masks[kind]}
     for (split, name), picture in pictures.items():
@@ -60,5 +67,11 @@ def from_cityscapes(root: Path) -> Layout | None:
             splits[split].append(Pair.of(picture, own))
         elif split in labelled:
             splits[split].append(BadSample(f"{picture}: has no {name}_gtFine_{kind}.png"))
+    # Users give their own data these folders, but not such names.
+    if not all(_OWN_NAME.match(name) for _, name in pictures):
+        findings.warnings.append(
+            f"the pictures of {root} are not named as Cityscapes' are, so its classes do not apply"
+        )
+        return Layout(dict(splits))
     names, colours = zip(*_LABELS[kind], strict=True)
     return Layout(dict(splits), ClassList("Cityscapes", names, colours, is_standard=True))

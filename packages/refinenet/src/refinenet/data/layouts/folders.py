@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from accelvision_common.config import DATA_VERSION
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import SPELLINGS
+from accelvision_common.data.splits import SPELLINGS, note_outside
+from refinenet.data.class_files import find_class_file, read_class_file
+from refinenet.data.labels import ClassList
 from refinenet.data.layouts.naming import MASK_SUFFIXES
 from refinenet.data.pairs import Entries, Pair
 
@@ -27,13 +30,22 @@ def from_folders(root: Path, findings: Findings, data_version: int) -> dict[str,
     splits = {}
     for split, (pictures, labels) in (folders or {"train": (images, masks)}).items():
         if pictures and labels:
-            splits[split] = matched(pictures, labels, findings, data_version)
+            own = _own_classes(labels, root) if data_version > 1 else None
+            splits[split] = matched(pictures, labels, findings, data_version, own)
         elif pictures:
             findings.warnings.append(f"{pictures} has no folder of masks, and is skipped")
+    if splits and folders and data_version > 1:
+        note_outside(root, [folder for pair in folders.values() for folder in pair if folder], findings)
     return splits
 
 
-def matched(images: Path, masks: Path, findings: Findings, data_version: int) -> Entries:
+def _own_classes(masks: Path, root: Path) -> ClassList | None:
+    """Splits that were exported one by one each have their list, and need not agree on the order."""
+    files = (find_class_file(folder, DATA_VERSION) for folder in (masks, masks.parent) if folder != root)
+    return next((read_class_file(file, least=1) for file in files if file), None)
+
+
+def matched(images: Path, masks: Path, findings: Findings, data_version: int, classes: ClassList | None) -> Entries:
     """Pairs by their path less its suffix. A mask's name may also end in one of `_MASK_ENDINGS`."""
     pictures, labels = by_stem(images, IMAGE_SUFFIXES), by_stem(masks, MASK_SUFFIXES - {".npy"})
     if data_version > 1:  # an array beside a picture file is a copy of it
@@ -51,7 +63,7 @@ def matched(images: Path, masks: Path, findings: Findings, data_version: int) ->
                 rivals = ", ".join(rival.name for rival in (*files, *labels[name]))
                 pairs.append(BadSample(f"{file}: which mask is its own is unclear among {rivals}. Rename them"))
             else:
-                pairs.append(Pair.of(file, labels[name][0]))
+                pairs.append(Pair.of(file, labels[name][0], classes))
     findings.warnings += [f"{files[0]}: has no picture" for name, files in labels.items() if name not in used]
     return pairs
 

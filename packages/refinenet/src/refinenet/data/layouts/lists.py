@@ -20,6 +20,7 @@ from refinenet.data.pairs import Entries, Pair
 _SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(MASK_SUFFIXES))
 # A path may hold spaces and commas, so it is its suffix that ends it.
 _TWO_PATHS = re.compile(rf"(.+?(?:{_SUFFIX}))[\s,;|]+(.+?(?:{_SUFFIX}))(?:[\s,;|].*)?", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"^\d+[\t,;]\s*")  # as pandas writes its index
 
 
 def split_lists(folder: Path) -> dict[str, Path]:
@@ -43,6 +44,9 @@ def read_list(path: Path, root: Path | None, findings: Findings, data_version: i
             errors.append(BadSample(f"{path}, line {number}: needs a picture and a mask, with a tab between them"))
         else:
             header = line
+    if data_version > 1 and header and all(_ROW_NUMBER.match(row[0]) for row in rows.values()):
+        rows = {number: (_ROW_NUMBER.sub("", row[0]), row[1]) for number, row in rows.items()}
+        header = re.sub(r"^(id|idx|index)[\t,;]\s*", "", header, flags=re.IGNORECASE)
     if data_version > 1 and _has_masks_first(header, list(rows.values())):
         findings.warnings.append(f"{path} lists each mask before its picture, and is read so")
         rows = {number: names[::-1] for number, names in rows.items()}

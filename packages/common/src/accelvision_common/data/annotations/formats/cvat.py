@@ -157,7 +157,10 @@ def _shape(element: Element, track: Element | None, categories: Mapping[str, Cat
             left, top, width, height = map(round, values("left", "top", "width", "height"))
             if stated_size(width, height) is None:
                 raise ValueError("a mask needs a width and a height")
-            decode = partial(_decode, element.attrib["rle"], width, height, place)
+            runs = [int(run) for run in element.attrib["rle"].split(",")]
+            if sum(runs) == (width + 1) * (height + 1):  # CVAT's first releases with masks stated one too few
+                width, height = width + 1, height + 1
+            decode = partial(_decode, runs, width, height, place)
             return shape("mask", (corners(left, top, left + width, top + height),), decode)
         case "skeleton":
             keypoints = _skeleton(element, categories[label].keypoints if label in categories else ())
@@ -179,9 +182,9 @@ def _skeleton(element: Element, names: Sequence[str]) -> Floats:
     return keypoints
 
 
-def _decode(runs: str, width: int, height: int, place: str) -> Bitmap:
+def _decode(runs: Sequence[int], width: int, height: int, place: str) -> Bitmap:
     with reading(place):
-        return from_runs(runs.split(","), height, width)
+        return from_runs(runs, height, width)
 
 
 FORMAT = Format("CVAT", "annotations.xml with <image> or <track> elements", find, rank=20)

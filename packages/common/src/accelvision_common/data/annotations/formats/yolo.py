@@ -64,8 +64,13 @@ def find(folder: Folder) -> AnnotationSet | None:
     if not folder.path.is_dir() or not folder.files(".txt", mark=FIRST_ROW):
         return None
     lists = [file for file in find_files(folder.root, (".txt", ".names", ".labels")) if file.name in NAME_FILES]
-    names = [line.strip() for line in load_text(lists[0]).strip().split("\n")] if lists else []
-    return _labelled(_all_pictures(folder), Legend(dict(enumerate(names))), folder.root)
+    # labelImg writes a list into each folder of labels, in the order in which it met the classes there.
+    legends = {file.parent: _listed_legend(file) for file in reversed(lists)}
+    return _labelled(_all_pictures(folder), legends[lists[0].parent] if lists else Legend({}), folder.root, legends)
+
+
+def _listed_legend(file: Path) -> Legend:
+    return Legend(dict(enumerate(line.strip() for line in load_text(file).strip().split("\n"))))
 
 
 def _all_pictures(folder: Folder) -> list[tuple[ImageFile, str]]:
@@ -76,9 +81,9 @@ def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
     settings, legend = load_yaml(file, _TextLoader), read_legend(file)
     with reading(file):
         entries = [
-            (SPLIT_OF[key], str(entry))
+            (SPLIT_OF[str(key).lower()], str(entry))
             for key, value in settings.items()
-            if key in SPLIT_OF
+            if str(key).lower() in SPLIT_OF
             for entry in (value if isinstance(value, list) else [value])
             if entry not in ("", "null", "~", "None")
         ]
@@ -94,7 +99,11 @@ def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
         else:
             seen.add(place.resolve())
             pictures += [(image, split) for image in _pictures_in(place, split, folder.resolver)]
-    found = _labelled(pictures if entries else _all_pictures(folder), legend, folder.root)
+    found = _labelled(pictures if entries else _all_pictures(folder), legend, folder.root, {})
+    listed = {os.path.realpath(image.location) for image, _ in pictures}
+    others = (one for one in folder.pictures if entries and os.path.realpath(one) not in listed)
+    if unlisted := [picture for picture in others if _usual_label(picture)]:
+        notes.append(f"{len(unlisted)} labelled pictures, such as {unlisted[0]}, are in no split of {file}: skipped")
     found.warnings.extend(notes)
     return found
 
@@ -149,8 +158,13 @@ def _pictures_in(place: Path, split: str, resolver: PathResolver) -> list[ImageF
     return resolver.images([line for line in lines if line], place.parent, split=split)
 
 
-def _labelled(pictures: Sequence[tuple[ImageFile, str]], legend: Legend, root: Path) -> AnnotationSet:
-    """As in YOLO, a picture without a label file shows nothing; but a split without any is not labelled."""
+def _labelled(
+    pictures: Sequence[tuple[ImageFile, str]], legend: Legend, root: Path, legends: Mapping[Path, Legend]
+) -> AnnotationSet:
+    """As in YOLO, a picture without a label file shows nothing; but a split without any is not labelled.
+
+    `legends` has the folders with a list of their own, which goes before `legend` for the labels within them.
+    """
     files = [image.source for image, _ in pictures if isinstance(image.source, Path)]
     labels, orphans = _label_files(files, root)
     labelled = {split for image, split in pictures if image.source in labels}
@@ -164,20 +178,24 @@ def _labelled(pictures: Sequence[tuple[ImageFile, str]], legend: Legend, root: P
         if label is None and isinstance(image.source, Path):
             (empty if split in labelled else unlabelled).append(image.source)
         if split in labelled:
-            read = partial(read_yolo, label, legend) if label else partial(Annotation, image.location, ())
+            own = next((legends[above] for above in (label.parents if label else ()) if above in legends), legend)
+            read = partial(read_yolo, label, own) if label else partial(Annotation, image.location, ())
             images.append(AnnotatedImage(image, read, split))
     notes = [f"{len(empty)} pictures, such as {empty[0]}, have no label file and count as empty"] if empty else []
     notes += [f"{len(orphans)} label files, such as {orphans[0]}, have no picture"] if orphans else []
-    return AnnotationSet(FORMAT.name, images, legend.categories, unlabelled, notes)
+    more = (one for own in legends.values() for one in own.categories if one.name not in legend.names.values())
+    return AnnotationSet(FORMAT.name, images, (*legend.categories, *dict.fromkeys(more)), unlabelled, notes)
+
+
+def _usual_label(picture: Path) -> Path | None:
+    """By YOLO's own rule, under which the last images/ becomes labels/; else beside the picture."""
+    twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", picture.as_posix(), count=1))
+    return next(filter(os.path.isfile, (twin.with_suffix(".txt"), picture.with_suffix(".txt"))), None)
 
 
 def _label_files(pictures: Sequence[Path], root: Path) -> tuple[dict[object, Path], list[Path]]:
-    """Each picture's, and those of no picture. YOLO's own rule comes first: the last images/ becomes labels/."""
-    labels: dict[object, Path] = {}
-    for picture in pictures:
-        twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", picture.as_posix(), count=1))
-        if found := next(filter(os.path.isfile, (twin.with_suffix(".txt"), picture.with_suffix(".txt"))), None):
-            labels[picture] = found
+    """Each picture's, and those of no picture."""
+    labels: dict[object, Path] = {picture: found for picture in pictures if (found := _usual_label(picture))}
     used = set(labels.values())
     spare = [file for file in find_files(root, (".txt",)) if file not in used and file.name not in NAME_FILES]
     waiting = [picture for picture in pictures if picture not in labels and picture.is_relative_to(root)]

@@ -20,7 +20,7 @@ from c3dpo.data.keypoints import Reading
 from c3dpo.data.sources import find_files_by_split
 from tests.c3dpo import exports
 from tests.c3dpo.exports import BONES, HEIGHT, NAMES, POINTS, POSES, SHOWN, WIDTH, WRITERS
-from tests.c3dpo.support import cli, data_of, read, write_json, write_npz
+from tests.c3dpo.support import cli, data_of, evaluate, read, train, write_json, write_npz
 from tests.common.test_annotations import FUZZ, damaged, retyped
 
 EXPECTED = (POINTS * SHOWN[..., None]).reshape(-1, len(NAMES), 2)
@@ -49,6 +49,13 @@ def test_every_format_gives_the_same_samples(name):
     assert list(map(list, keypoints.bones)) == (BONES if "bones" in kept else [])
     assert len(set(keypoints.ids)) == len(POSES)
     assert (findings.errors, len(findings.warnings)) == ([], name == "coco_folder")
+
+
+def test_every_format_gets_the_same_scores(capsys):
+    model = train(exports.sleap_h5(folder("train")), "run", "--network.init-std", 0.3)
+    first, *rest = (evaluate(model, write(folder(name)), capsys) for name, (write, _) in WRITERS.items())
+    assert first
+    assert rest == [pytest.approx(first, rel=1e-3)] * len(rest)
 
 
 def test_a_stock_coco_folder_keeps_its_splits_and_image_ids():
@@ -174,13 +181,14 @@ def test_a_totals_row_is_no_sample(write, label):
 def test_a_long_deeplabcut_file_takes_under_four_times_its_size():
     columns = [("net", f"part{part}", axis) for part in range(12) for axis in ("x", "y", "likelihood")]
     header = "\n".join(map(",".join, zip(("scorer", "bodyparts", "coords"), *columns, strict=True)))
-    values = np.random.default_rng(0).uniform(1, (900, 900, 1) * 12, (8000, 36))
-    np.savetxt("run.csv", np.insert(values, 0, range(8000), 1), ["%d", *["%.4f"] * 36], ",", header=header, comments="")
+    values = np.random.default_rng(0).uniform((1, 1, 0.7) * 12, (900, 900, 1) * 12, (30000, 36))
+    formats = ["%d", *["%d", "%d", "%.1f"] * 12]  # short numbers, which make the file smallest
+    np.savetxt("run.csv", np.insert(values, 0, range(30000), 1), formats, ",", header=header, comments="")
     tracemalloc.start()
     data = data_of("run.csv", skeleton=str(write_json("bones.json", [[0, 1]])))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(data.train.keypoints) + len(data.val.keypoints) == 8000
+    assert len(data.train.keypoints) + len(data.val.keypoints) == 30000
     assert peak < 4 * Path("run.csv").stat().st_size
 
 

@@ -104,7 +104,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
     def fingerprint(self, records: Keypoints, split: str) -> None:
         clips = np.unique(records.clips, return_inverse=True)[1]
         arrays = (records.points, records.visible, records.class_mask, records.intrinsics, clips)
-        self.findings.remember(*(array.tobytes() for array in arrays))
+        self.findings.remember(*(np.ascontiguousarray(array).data for array in arrays))
 
     def describe(self, records: Keypoints) -> str:
         clips = len(set(records.clips))

@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 UNKNOWN = -1
 """In place of a frame number."""
 
+_BLOCK_ROWS = 1024  # so that temporary arrays stay small beside a long video
+
 
 class NotKeypoints(UserError):
     """A file of some other kind, as opposed to a keypoint file with a fault. In a folder it is skipped and counted."""
@@ -96,7 +98,7 @@ class Keypoints:
         count = len(points)
         defaults: dict[str, Any] = {
             "class_mask": np.ones_like(visible),
-            "intrinsics": np.full((count, 4), np.nan, np.float32),
+            "intrinsics": _constant(np.full((1, 4), np.nan, np.float32), count),
             "frames": np.full(count, UNKNOWN),
             "tracks": repeated("", count),
             "images": repeated("", count),
@@ -104,7 +106,7 @@ class Keypoints:
             "clips": repeated("", count),
             "broken": np.zeros(count, bool),
             "truth": None,
-            "unit": np.ones(count, np.float32),
+            "unit": _constant(np.ones(1, np.float32), count),
             "groups": repeated("", count),
         }
         if "ids" not in given:
@@ -135,12 +137,8 @@ class Keypoints:
     @property
     def radii(self) -> Floats:
         """(S,): the root mean square distance of the visible points from their centroid."""
-        weights = (self.visible / self.visible.sum(1, keepdims=True).clip(min=1)).astype(np.float32)[..., None]
-        # From a visible point first, so that points which coincide give exactly 0.
-        offsets = self.points - self.points[np.arange(len(self)), self.visible.argmax(1), None]
-        offsets -= (weights * offsets).sum(1, keepdims=True)
-        radii: Floats = np.sqrt((weights * offsets**2).sum((1, 2)))
-        return radii
+        blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, max(len(self), 1), _BLOCK_ROWS))
+        return np.concatenate([_radii(self.points[rows], self.visible[rows]) for rows in blocks])
 
     @property
     def classes(self) -> tuple[Mask, NDArray[np.intp]]:
@@ -150,7 +148,11 @@ class Keypoints:
         return self.class_mask[first], members
 
     def select(self, rows: NDArray[Any]) -> Self:
-        chosen: dict[str, Any] = {name: array[rows] for name, array in self._arrays().items()}
+        count = len(self.broken[rows])
+        chosen: dict[str, Any] = {
+            name: _constant(array, count) if _is_constant(array) else array[rows]
+            for name, array in self._arrays().items()
+        }
         return replace(self, **chosen)
 
     def rearranged(self, names: Sequence[str], slots: Sequence[int]) -> Self:
@@ -177,9 +179,7 @@ class Keypoints:
         parts = [self, *others]
         if any(part.truth is not None for part in parts):
             parts = [replace(part, truth=part._truth_or_nan()) for part in parts]
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
-        }
+        joined: dict[str, Any] = {name: _joined([getattr(part, name) for part in parts]) for name in parts[0]._arrays()}
         return replace(self, **joined)
 
     def _truth_or_nan(self) -> Floats:
@@ -188,6 +188,15 @@ class Keypoints:
     def _arrays(self) -> dict[str, NDArray[Any]]:
         values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def _radii(points: Floats, visible: Mask) -> Floats:
+    weights = (visible / visible.sum(1, keepdims=True).clip(min=1)).astype(np.float32)[..., None]
+    # From a visible point first, so that points which coincide give exactly 0.
+    offsets = points - points[np.arange(len(points)), visible.argmax(1), None]
+    offsets -= (weights * offsets).sum(1, keepdims=True)
+    radii: Floats = np.sqrt((weights * offsets**2).sum((1, 2)))
+    return radii
 
 
 class Places(Sequence[str]):
@@ -267,12 +276,28 @@ def collect(
 
 
 def texts(values: Iterable[object]) -> Texts:
-    return np.array([str(value) for value in values], dtype=object)
+    column = np.array([str(value) for value in values], dtype=object)
+    return _constant(column, len(column)) if len(column) > 1 and (column == column[:1]).all() else column
 
 
 def repeated(text: str, count: int) -> Texts:
-    """All rows refer to the one string. `np.full` would copy it for each."""
-    return np.array([text], dtype=object).repeat(count)
+    return _constant(np.array([text], dtype=object), count)
+
+
+def _constant(column: NDArray[Any], count: int) -> NDArray[Any]:
+    """Its first row `count` times, read-only and stored once. A long video has one clip, origin and camera."""
+    return np.broadcast_to(column[:1].copy(), (count, *column.shape[1:]))
+
+
+def _is_constant(column: NDArray[Any]) -> bool:
+    return len(column) > 0 and column.strides[0] == 0
+
+
+def _joined(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    first = columns[0][:1]
+    if all(_is_constant(one) and np.array_equal(one[:1], first, equal_nan=first.dtype.kind == "f") for one in columns):
+        return _constant(first, sum(map(len, columns)))
+    return np.concatenate(columns)
 
 
 def track_name(value: object) -> str:

@@ -50,7 +50,7 @@ class Findings:
         pairs = zip(items, results, strict=True)
         return [(item, result) for item, result in pairs if not isinstance(result, BadSample)]
 
-    def remember(self, *contents: str | bytes) -> None:
+    def remember(self, *contents: str | bytes | memoryview) -> None:
         """Add to the fingerprint."""
         digest = hashlib.sha256(self.fingerprint.encode())
         for content in contents:

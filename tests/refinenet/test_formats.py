@@ -304,6 +304,7 @@ def test_palettes_that_disagree_are_refused_without_the_classes_colours():
         ("Field survey\n\na 1 2 3\nb 2 3 4\nc 3 4 5", ("a", "b", "c")),
         ("bare soil\n\nb\nc", ("bare soil", "b", "c")),
         ("name,id\na,0\nb,1\nc,2", ("a", "b", "c")),
+        ("sep=,\nname,id\na,0.0\nb,1.0\nc,2.0", ("a", "b", "c")),
         ("c 2\na 0\nb 1", ("a", "b", "c")),
         ("a: 0\n1 cent: 1\nc = 2", ("a", "1 cent", "c")),
         ("name,id,r,g,b\nb,1,4,5,6\na,0,1,2,3\nc,2,7,8,9", ("a", "b", "c")),

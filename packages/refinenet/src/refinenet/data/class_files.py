@@ -25,7 +25,7 @@ _CLASS_LINES = [
     for pattern in (rf"(?P<name>.+?){_GAP}{_COLOUR}", rf"{_COLOUR}{_GAP}(?P<name>.+)", r"(?P<name>.+)(?P<colour>)")
 ]
 _CVAT_LINE = re.compile(r"(.+?):(\d+,\d+,\d+)?:[^:]*:[^:]*")  # name, colour, parts and actions
-_LABEL_LAST = re.compile(rf"(?P<name>.*?[^\d\s,;:=].*?)[\s,;:=]+(?P<label>\d{{1,5}})(?:{_GAP}{_COLOUR})?")
+_LABEL_LAST = re.compile(rf"(?P<name>.*?[^\d\s,;:=].*?)[\s,;:=]+(?P<label>\d{{1,5}})(?:\.0+)?(?:{_GAP}{_COLOUR})?")
 _RULE = re.compile(r"[-=_*]{3,}")
 _TITLE_WORD = re.compile(r"\b(classes|labels|categories|legend|dataset|data set|(class|label) (list|map))\b", re.I)
 _QUOTED = re.compile(r'(?<![^\s,;:])"([^"]*)"(?![^\s,;:])')
@@ -129,7 +129,7 @@ def _may_be_title(lines: Sequence[_Line]) -> bool:
 
 def _labels_first(lines: list[_Line]) -> list[_Line]:
     """Rows such as `sky, 0` as `0, sky`. In `zone 1` and `zone 2`, or `Boeing 737`, the numbers are in the names."""
-    start = next((at for at, (_, line) in enumerate(lines[:2]) if _label_last(line)), 0)
+    start = next((at for at, (_, line) in enumerate(lines[:4]) if _label_last(line)), 0)
     rows = [(number, row) for number, line in lines[start:] if (row := _label_last(line))]
     if len(rows) < max(len(lines) - start, 2) or len({row["name"] for _, row in rows}) < len(rows):
         return lines

@@ -1,17 +1,20 @@
 """Where a run's weights and learning rate come from, and what may not change under it."""
 
+import shutil
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 import timm
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from accelvision_common.cli.parsing import parse_config
 from accelvision_common.config import leaves
+from accelvision_common.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.contract.subjects import TASKS
-from tests.support import last_weights, refused, rows
+from tests.support import assert_same_run, last_checkpoint, last_weights, refused, rows
 
 # The group of an encoder's settings, and the flags that make it timm's smallest ResNet.
 ENCODERS = {
@@ -39,6 +42,26 @@ def test_pretrained_weights_are_read_only_on_a_fresh_start(task, subjects, monke
     monkeypatch.chdir("elsewhere")
     subject.main(["train", "--output", run, "--stop-after", 2])
     assert rows(run)[-1]["global_step"] == 2
+
+
+def test_a_scoring_network_is_read_only_on_a_fresh_start(subjects):
+    subject, flags = subjects("cyclegan"), ["--score.features", "test_resnet", "--score.weights", "scorer.safetensors"]
+    published = timm.create_model("test_resnet").state_dict()
+    save_file(published, "scorer.safetensors")
+    subject.train("whole", *flags)
+    subject.train("run", *flags, "--stop-after", 2)
+    stored = load_file(last_checkpoint("run") / "state.safetensors")
+    assert torch.equal(stored["pretrained/features/network.conv1.0.weight"], published["conv1.0.weight"])
+
+    # As release 0.1.0 stored it, which needs the published weights once more.
+    checkpoint = read_checkpoint(older := last_checkpoint(shutil.copytree("run", "older")), "cyclegan")
+    tensors = {name: value for name, value in checkpoint.tensors.items() if not name.startswith("pretrained/")}
+    shutil.rmtree(older)
+    write_checkpoint(older, replace(checkpoint, tensors=tensors), Path("run/config.yaml").read_text())
+    assert_same_run("whole", subject.train("older", *flags))
+
+    Path("scorer.safetensors").unlink()
+    assert_same_run("whole", subject.train("run", *flags))
 
 
 def test_a_skeleton_may_be_left_behind_but_not_changed(subjects, monkeypatch, capsys):

@@ -66,6 +66,13 @@ def is_plain_transformer(name: str) -> bool:
     return bool(_timm().models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
 
 
+def create_untrained(name: str, **options: Any) -> nn.Module:
+    """What `create_pretrained` gives, but with random weights."""
+    _require_known(name)
+    network: nn.Module = _timm().create_model(_timm_name(name), **options)
+    return network
+
+
 def create_encoder(
     name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4, in_channels: int = 3
 ) -> tuple[nn.Module, list[int]]:

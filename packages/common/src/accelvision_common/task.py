@@ -155,7 +155,7 @@ class Task(nn.Module, ABC):
 
     goal: Goal
     helpers: ClassVar[tuple[str, ...]] = ()
-    """Names of fixed submodules, such as a pretrained scoring network: never trained and never saved."""
+    """Names of fixed submodules, such as a pretrained scoring network: never trained, and no part of the model."""
 
     @abstractmethod
     def stages(self) -> list[Stage]: ...
@@ -216,7 +216,8 @@ class Task(nn.Module, ABC):
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         """For each submodule that starts from published weights, by name: what builds a copy that has them.
 
-        Build the submodule itself with random weights. The engine fetches only on a fresh start.
+        Build the submodule itself with random weights. The engine fetches only on a fresh start. Those within
+        `helpers` are kept in checkpoints.
         """
         return {}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.data.samples import Batch
-from accelvision_common.pretrained import Normalize, create_pretrained
+from accelvision_common.pretrained import Normalize, create_pretrained, create_untrained
 from accelvision_common.task import Measures
 from cyclegan.config import BUILTIN_FEATURES
 from cyclegan.pixels import to_bytes, to_signed
@@ -51,13 +52,14 @@ def fid(x: Tensor, y: Tensor) -> float:
 class FeatureNetwork(nn.Module):
     """Maps pictures to the features that KID and FID compare."""
 
-    def __init__(self, name: str, size: int, weights: Path | None, remedy: str) -> None:
+    def __init__(self, name: str, size: int, weights: Path | None, remedy: str, pretrained: bool = True) -> None:
         super().__init__()
         self.size = size
         if name == BUILTIN_FEATURES:
             self.input_size, self.normalize, self.network = size, Normalize(), _random_network()
         else:
-            self.network = create_pretrained(name, weights=weights, remedy=remedy, num_classes=0)
+            create = partial(create_pretrained, weights=weights, remedy=remedy) if pretrained else create_untrained
+            self.network = create(name, num_classes=0)
             recipe = getattr(self.network, "pretrained_cfg")  # noqa: B009 - which nn.Module's type lacks
             self.input_size, self.normalize = (recipe["input_size"][-1], Normalize(recipe["mean"], recipe["std"]))
         self.eval()

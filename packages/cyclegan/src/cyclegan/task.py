@@ -1,6 +1,6 @@
 """CycleGAN as a task for the engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.tensors import under
 from accelvision_common.task import Goal, Losses, Measures, OptimizerSpec, Picture, Stage, Task
-from cyclegan.config import Config
+from cyclegan.config import BUILTIN_FEATURES, Config
 from cyclegan.losses import gan_loss, gradient_penalty
 from cyclegan.metrics import FeatureNetwork, Translate, TranslationScorer
 from cyclegan.model.layers import initialize, trainable
@@ -44,7 +44,15 @@ class CycleGAN(Task):
         self.pools = {"A": ImagePool(config.pool_size), "B": ImagePool(config.pool_size)}
         self.features: FeatureNetwork | None = None
         if data.val is not None or data.test is not None:
-            self.features = FeatureNetwork(config.score.features, config.score.size, config.score.weights, _NO_FEATURES)
+            self.features = self._feature_network(pretrained=False)
+
+    def _feature_network(self, pretrained: bool = True) -> FeatureNetwork:
+        score = self.config.score
+        return FeatureNetwork(score.features, score.size, score.weights, _NO_FEATURES, pretrained)
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        is_published = self.features is not None and self.config.score.features != BUILTIN_FEATURES
+        return {"features": self._feature_network} if is_published else {}
 
     def stages(self) -> list[Stage]:
         config = self.config

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.devices.runtime import Runtime
@@ -83,6 +83,11 @@ class ResumableState:
     def _optimizer_state(self) -> dict[str, Tensor]:
         return self._optimizers.state() if self._optimizers else self._resumed_optimizers
 
+    def _pretrained_helpers(self) -> dict[str, nn.Module]:
+        """Stored so that a resume needs no download, and its scores stay comparable with the earlier ones."""
+        names = (name for name in self.task.pretrained_parts() if name.partition(".")[0] in self.task.helpers)
+        return {name: self.task.get_submodule(name) for name in names}
+
     def model(self, scores: dict[str, float] | None = None) -> ModelFile:
         """The weights to use."""
         weights = self.task.weights() | (self.average.weights if self.average else {})
@@ -93,6 +98,8 @@ class ResumableState:
         tensors = prefixed("optimizer/", self._optimizer_state())
         if self.average:
             tensors |= prefixed("unaveraged/", self.task.weights())
+        for name, part in self._pretrained_helpers().items():
+            tensors |= prefixed(f"pretrained/{name}/", part.state_dict())
         local = {name: value.cpu() for name, value in self.task.local_state().items()}
         for rank, state in enumerate(self._runtime.gather(local)):
             tensors |= prefixed(f"rank{rank}/", state)
@@ -110,6 +117,9 @@ class ResumableState:
         self.task.load_model_settings(checkpoint.model.settings)
         if self.average:
             copy_into(self.average.weights, checkpoint.model.weights)
+        for name, part in self._pretrained_helpers().items():
+            stored = under(f"pretrained/{name}/", checkpoint.tensors)  # release 0.1.0 kept none
+            part.load_state_dict(stored or self.task.pretrained_parts()[name]().state_dict())
         self._resumed_optimizers = under("optimizer/", checkpoint.tensors)
         # A job that has grown gives its new processes copies of the old ones' states.
         local = under(f"rank{self._runtime.rank % checkpoint.state['processes']}/", checkpoint.tensors)

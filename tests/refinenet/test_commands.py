@@ -16,8 +16,10 @@ from scipy.io import savemat
 
 import refinenet
 from refinenet.__main__ import main
+from refinenet.config import DecoderConfig
 from refinenet.data.labels import Labels, numbered_names
 from refinenet.drawing import label_image
+from refinenet.model.spec import ModelSpec
 from refinenet.predict import Segmenter
 from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
 from tests.support import last_checkpoint, last_weights, refused, results, rows
@@ -98,6 +100,16 @@ def test_a_large_picture_is_predicted_in_tiles(trained):
     predictor.network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
     np.testing.assert_array_equal(predictor(photo, size=0, tile=192), whole)
     assert (whole.shape, max(sides), len(np.unique(whole))) == ((301, 397), 192, 3)
+
+
+@pytest.mark.parametrize(("arch", "side"), [("full", 512), ("light", 768)])
+def test_a_huge_picture_is_taken_in_smaller_tiles(arch, side, monkeypatch):
+    monkeypatch.setattr("accelvision_common.data.limits.HUGE_PIXELS", 1536**2)
+    network, sides = torch.nn.Conv2d(3, 2, 1, stride=4), []
+    network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
+    spec = ModelSpec(decoder=DecoderConfig(arch=arch), labels=Labels(names=numbered_names(2)))
+    assert Segmenter(network, spec)(np.zeros((1540, 1540, 3), np.uint8)).shape == (1540, 1540)
+    assert set(sides) == {side}
 
 
 def test_large_pictures_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):

@@ -101,6 +101,12 @@ class Segmenter(PicturePredictor[Prediction]):
         logits: Tensor = self.fast_network(self._normalize.to(self.device)(batch["picture"] / 255))
         return logits
 
+    def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:
+        # The full decoder's weights and maps are so large that a huge picture leaves no room even for halved tiles.
+        if self.spec.decoder.arch == "full" and tiling != self.tiling:
+            tiling = Tiling.of(self.tiling.tile // 3, _REACH, tiling.align, tiling.reduction)
+        return super().run_tiled(picture, tiling)
+
     def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Prediction:
         views = prepared.context.aligned(outputs)
         kept = [view.cpu() for view in views] if "probabilities" in self.options.formats else []

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from accelvision_common.data import limits
 from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE
 
@@ -99,6 +100,7 @@ def probability_strips(views: Sequence[Tensor], size: Sequence[int]) -> Iterator
 def _combined(views: Sequence[Tensor], size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
     """The logits of a single view, or the summed probabilities of several. In strips, which bounds the memory."""
     views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
-    for rows in strips(size[0], views[0].shape[1] * size[1]):
+    copies = 4 if math.prod(size) > limits.HUGE_PIXELS else 1  # of a strip on the way; only then do they matter
+    for rows in strips(size[0], copies * views[0].shape[1] * size[1]):
         total, *others = (resize_strip(view, size, rows)[0] for view in views)
         yield rows, sum(others, total)

@@ -10,6 +10,8 @@ import atexit
 import ctypes
 import mmap
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -2, -4, -8  # from <malloc.h>
@@ -45,6 +47,19 @@ def share_the_heap() -> None:
     """Give new threads the heap that keeps its memory, rather than one each that does not."""
     if _may_tune:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+@contextmanager
+def releasing_freed_memory() -> Iterator[None]:
+    """Hand the heap's holes back, before and after. They stay resident, and are too small for a huge picture."""
+    _trim()
+    yield
+    _trim()
+
+
+def _trim() -> None:
+    if _may_tune:
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 
 
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:

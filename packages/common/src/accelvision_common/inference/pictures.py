@@ -1,6 +1,7 @@
 """Predictors whose items are pictures, and the forms in which Python programs give those."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,9 +12,11 @@ from torch import Tensor
 
 from accelvision_common.config import PictureSettings
 from accelvision_common.console import say
+from accelvision_common.data import limits
 from accelvision_common.data.images import ImageInput
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch
+from accelvision_common.fast.allocator import releasing_freed_memory
 from accelvision_common.inference.picture_reader import PictureReader
 from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sources import Inputs, Source, find_pictures
@@ -79,7 +82,9 @@ class PicturePredictor(ReadsPictures[Image.Image, Result]):
         if self.tiling is None or not self.tiling.applies(batch["picture"].shape[2:]):
             return super().run_batch(batch)
         tiling = self.tiling.fitted_to(batch["picture"].shape[2:])
-        outputs = [self.run_tiled(picture.to(self.device), tiling) for picture in batch["picture"].split(1)]
+        is_huge = batch["picture"].shape[2:].numel() > limits.HUGE_PIXELS
+        with releasing_freed_memory() if is_huge else nullcontext():
+            outputs = [self.run_tiled(picture.to(self.device), tiling) for picture in batch["picture"].split(1)]
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
     def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:

@@ -115,7 +115,7 @@ def train(
             results = _results(config, runtime, state, checkpoints, total=plan[-1].end)
             with suppress(CutShort):
                 if finished:
-                    results |= {"test": _test(config, runtime, data, state.task, run, stop), "finished": True}
+                    results |= {"test": _test(config, runtime, data, state, run, stop), "finished": True}
                     results["warnings"] = baseline_warnings(state.task.goal, results)
             runtime.on_main(lambda: run.write_results(results))
             monitor.conclude(results)
@@ -212,17 +212,17 @@ def _summary(
 
 
 def _test(
-    config: TrainConfig, runtime: Runtime, data: Data, task: Task, run: RunFolder, stop: StopRequest
+    config: TrainConfig, runtime: Runtime, data: Data, state: ResumableState, run: RunFolder, stop: StopRequest
 ) -> dict[str, float]:
     """The test scores of the run's model."""
     if data.test is None:
         return {}
     model = runtime.on_main(lambda: read_model(run.model, config.task))
+    task, found = state.task, state.trainer_state.micro_batch_sizes.values()
+    limit = config.micro_batch_size or min(found, default=None)
     task.load_model_settings(model.settings)
     with swapped(task.eval(), model.weights):
-        return score(
-            runtime, task, data.test, stop.signalled, max_batch_size=config.micro_batch_size, workers=config.workers
-        )
+        return score(runtime, task, data.test, stop.signalled, max_batch_size=limit, workers=config.workers)
 
 
 def _results(

@@ -151,6 +151,7 @@ def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
     if not dist.is_initialized():
         # Accelerate keeps its first device and precision for the life of the process, a notebook's too.
         AcceleratorState._reset_state(reset_partial_state=True)
+        _rejoin_after_restart(device)
     if os.environ.get("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "1") != "1":
         say(
             "Accelerate's gradient_accumulation_steps is ignored: --batch-size is the whole update, and "
@@ -167,6 +168,24 @@ def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
                 InitProcessGroupKwargs(timeout=_COLLECTIVE_TIMEOUT),
             ],
         )
+
+
+def _rejoin_after_restart(device: torch.device) -> None:
+    """torchrun keeps its store over --max_restarts, so a rank could find a dead rank's address there, and hang.
+
+    Each attempt gets keys of its own. Only on one machine: several need not have counted the same restarts.
+    """
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+    if attempt == "0" or os.environ["WORLD_SIZE"] != os.environ["LOCAL_WORLD_SIZE"]:
+        return
+    store, rank, world_size = next(dist.rendezvous("env://", timeout=_COLLECTIVE_TIMEOUT))
+    dist.init_process_group(
+        dist.get_default_backend_for_device(device),
+        store=dist.PrefixStore(f"attempt-{attempt}", store),
+        rank=rank,
+        world_size=world_size,
+        timeout=_COLLECTIVE_TIMEOUT,
+    )
 
 
 def leave_job() -> None:

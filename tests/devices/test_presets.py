@@ -17,7 +17,7 @@ from tests.support import results
 @pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
 def test_a_preset_trains_scores_and_predicts(task, preset, device):
     subject = Subject.create(task, Path("data"))
-    cheap = f"--data {subject.data} {_CHEAP[task]} {_SHORT}".split()
+    cheap = f"--data {subject.data} {_SHORT} {_CHEAP[task]}".split()
     subject.main(["train", "--preset", preset, "--output", "run", *cheap, "--device", device, "--precision", "bf16"])
     assert (results("run")["finished"], results("run")["skipped_updates"]) == (True, 0)
     assert results("run")["final"]

@@ -17,7 +17,7 @@ def test_sync_bn_gives_the_update_of_one_whole_batch(subject, monkeypatch):
     settings = (*steady, "--batch-size", 5, "--stop-after", 1, "--eval-every", 1, "--precision", "fp32")
     # On channels-last input the CPU's BatchNorm sums in float32, which alone moves a gradient by up to 1%.
     batch_norm = F.batch_norm
-    monkeypatch.setattr(F, "batch_norm", lambda x, *others: batch_norm(x.contiguous(), *others))
+    monkeypatch.setattr(F, "batch_norm", lambda x, *args, **kwargs: batch_norm(x.contiguous(), *args, **kwargs))
     whole = subject.train("whole", *settings)
     succeed(subject.main, subject.command("run", *settings, "--device", "npu", "--sync-bn"), **TWO)
     assert results("0/run")["hardware"].items() >= {"device": "npu", "processes": 2}.items()

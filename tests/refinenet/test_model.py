@@ -14,7 +14,7 @@ from torch import nn
 
 from accelvision_common.errors import UserError
 from accelvision_common.task import Progress
-from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig, ViewArgs
+from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig, PredictOptions
 from refinenet.data.labels import VOID, Labels, numbered_names
 from refinenet.losses import SegmentationLoss, class_weights, resize_logits
 from refinenet.metrics import confusion_matrix, scores
@@ -51,7 +51,7 @@ def test_any_encoder_with_four_strides_takes_any_size(encoder, arch):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("resnet19", "no model named"), ("resnet18.a9", "resnet18.a1_in1k"), ("test_vit", "size|strides")],
+    [("resnet19", "no model named"), ("resnet18.a9", "resnet18.a1_in1k"), ("mixer_s32_224", "size|strides")],
 )
 def test_an_unsuitable_encoder_is_refused(name, cause):
     with pytest.raises(UserError, match=cause):
@@ -163,7 +163,7 @@ def test_tiles_give_what_the_whole_picture_gives():
     network, seen = nn.Conv2d(3, 4, 1, stride=4), []
     network.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape[-2:]))
     picture = torch.randint(256, (3, 203, 333), dtype=torch.uint8)
-    [[tiled]] = Segmenter(network, ModelSpec(), ViewArgs(tile=128)).logits([picture])
+    [[tiled]] = Segmenter(network, ModelSpec(), PredictOptions(tile=128)).logits([picture])
     assert set(seen) == {(128, 128)}
     torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).logits([picture])[0][0])
 
@@ -171,7 +171,7 @@ def test_tiles_give_what_the_whole_picture_gives():
 def test_flip_and_scales():
     network, spec = nn.Conv2d(3, 4, 5, stride=4, padding=2), replace(ModelSpec(), size=64)
     picture = torch.randint(256, (3, 32, 48), dtype=torch.uint8)
-    [views] = Segmenter(network, spec, ViewArgs(scales=(0.5, 1), flip=True)).logits([picture])
+    [views] = Segmenter(network, spec, PredictOptions(scales=(0.5, 1), flip=True)).logits([picture])
     assert [view.shape[-2:] for view in views] == [(8, 12), (8, 12), (16, 24), (16, 24)]
     segmenter, options = Segmenter(network, spec), {"scales": (0.5, 1), "flip": True}
     assert np.array_equal(segmenter(picture.flip(-1), **options), segmenter(picture, **options)[:, ::-1])

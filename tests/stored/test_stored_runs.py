@@ -3,6 +3,7 @@
 import json
 import shutil
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,8 @@ def main(request):
 def test_its_model_scores_as_it_did(main, capsys):
     main(["evaluate", "--model", "run", "--data", "data", "--device", "cpu"])
     scores, best = json.loads(capsys.readouterr().out), results("run")["best"]
-    assert scores == pytest.approx({name: best[name] for name in scores}, rel=1e-2, abs=1e-4)
+    stored = {name: best[name] for name in takewhile("loss".__ne__, best)}  # validation's losses follow its scores
+    assert {name: scores[name] for name in stored} == pytest.approx(stored, rel=1e-2, abs=1e-4)
 
 
 def test_it_resumes_as_it_would_have(main):

@@ -162,7 +162,7 @@ class TrainConfig:
     overwrite: bool = field(default=False, metadata=ONCE)
     """Replace files that are in the way, instead of moving them aside. With --restart, that is the earlier run."""
 
-    given: Suppress[tuple[str, ...]] = field(default=(), metadata=ONCE)
+    given: Suppress[tuple[str, ...]] = field(default=(), metadata=ONCE, compare=False, repr=False)
     """The dotted names that a command line set, since a value alone may be the preset's or the user's."""
 
     wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)

@@ -1,6 +1,7 @@
 """The preset `best`: its rules, its cached features, and its runs."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ from accelvision_common.recipes import Budget, Choices
 from accelvision_common.vision_transformer import PatchFeatures
 from refinenet.__main__ import main
 from refinenet.data.dataset import SegmentationDataset
+from refinenet.data.views import _most_telling
 from refinenet.recipe import Survey, derive
 from tests.refinenet.support import write_pairs
 from tests.support import assert_same_run, refused, results
@@ -135,6 +137,11 @@ def test_a_window_cuts_the_features_of_its_crop():
     assert len({tuple(window.flips) for window in batch["windows"]}) == 4
 
 
+def test_too_few_views_go_to_the_pictures_of_a_rare_class_first():
+    pixels = [Counter({0: 90, 1: 10}) if index % 25 == 3 else Counter({0: 100}) for index in range(100)]
+    assert all({3, 28, 53, 78} <= set(_most_telling(pixels, 10, seed)) for seed in range(5))
+
+
 def test_each_view_and_validation_picture_is_encoded_once(data, monkeypatch, capsys):
     passes, forward = [], PatchFeatures.forward
     monkeypatch.setattr(PatchFeatures, "forward", lambda self, x: passes.append(len(x)) or forward(self, x))
@@ -148,8 +155,8 @@ def test_each_view_and_validation_picture_is_encoded_once(data, monkeypatch, cap
 
 def test_neither_a_resume_nor_a_full_cache_changes_the_run(data, monkeypatch, capsys):
     whole = train(data, "whole")
-    assert "--augment.views 16" in capsys.readouterr().err
-    assert yaml.safe_load((whole / "config.yaml").read_text())["augment"]["views"] == 16
+    assert "--augment.views 12" in capsys.readouterr().err
+    assert yaml.safe_load((whole / "config.yaml").read_text())["augment"]["views"] == 12
     train(data, "run", "--stop-after", 2)
     monkeypatch.setattr(session, "derive_settings", None)
     assert_same_run(whole, train(data, "run", "--encoder.cache-gib", 1e-5))

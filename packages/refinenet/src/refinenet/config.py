@@ -317,7 +317,7 @@ _BEST = Config(
         epochs=40, batch_size=6, crop_size=192, shorter_side=192, low_scale=0.78, high_scale=1.25, batch_norm="train"
     ),
     augment=AugmentConfig(recipe="densetorch", colour=0.25, rare_chance=0.3),
-    loss=LossConfig(balance=0.3, dice=1.0),
+    loss=LossConfig(balance=0.1, dice=1.0),
     log_every=100,
 )
 

@@ -24,9 +24,9 @@ _MAX_ENLARGEMENT = 2.2
 _PATCH_STRIDES = (16, 20, 24, 32)
 _PATCH_ROWS = range(16, 41)  # along a picture's shorter side
 
-_ENCODER_SHARE = 0.5  # of the budget, for all of a frozen encoder's passes
-_ENOUGH_PICTURES = 150  # beyond these, finer patches gain more than further pictures
-_MAX_VIEWS = 4  # of one picture
+_ENCODER_SHARE = 0.6  # of the budget, for all of a frozen encoder's passes
+_ENOUGH_PICTURES = 240  # beyond these, finer patches gain more than further pictures
+_MAX_VIEWS = 3  # of one picture
 _BASE_FLOPS = 4e14  # an hour of two cores. Whoever has less would also mind its fourfold cost in use
 _FINE_TUNED_CROPS = 24_000  # in fewer, a frozen encoder under a well-trained decoder does better
 _CROP_PATCHES = 32  # along the side of a crop, in fine-tuning

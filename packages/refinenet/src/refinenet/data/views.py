@@ -17,8 +17,9 @@ from torch import Tensor
 
 from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_tensor
-from accelvision_common.data.samples import Batch, SampleKey, Samples, spread
+from accelvision_common.data.samples import Batch, SampleKey, Samples
 from accelvision_common.inference.tiling import scale_to_shorter_side
+from refinenet.data.labels import VOID
 from refinenet.data.pairs import Pair
 from refinenet.data.samples import Loader, RareClasses
 from refinenet.data.transforms import Augmentation, draw_pixel
@@ -53,8 +54,9 @@ class ViewCrops(Samples):
     ) -> None:
         self._load, self._augment, self._stride, self._seed = load, augment, stride, seed
         self._side, count = augment.crop_size // stride, augment.config.views
-        # Each picture is first seen as it is. Where the views do not go round, they are spread over the pictures.
-        rounds = [spread(len(pairs), count - start) for start in range(0, count, len(pairs))]
+        # Each picture is first seen as it is, and then once more in each further round.
+        whole_rounds, rest = divmod(count, len(pairs))
+        rounds = [*whole_rounds * [range(len(pairs))], _most_telling([pixels[pair] for pair in pairs], rest, seed)]
         self._views = [(pairs[index], variant) for variant, indices in enumerate(rounds) for index in indices]
         self._cache = PixelCache()
         self._rare = RareClasses([pixels[pair] for pair, _ in self._views])
@@ -136,3 +138,13 @@ class ViewCrops(Samples):
         else:
             start = math.floor(through * patches - rng.uniform(0.15, 0.85) * self._side)
         return min(max(start, 0), patches - self._side)
+
+
+def _most_telling(pixels: Sequence[Counter[int]], count: int, seed: int) -> Sequence[int]:
+    """A draw of `count` pictures, in which each class has an equal vote for the pictures that show much of it."""
+    totals: Counter[int] = Counter()
+    for counts in pixels:
+        totals.update(counts)
+    votes = np.array([sum(n / totals[label] for label, n in counts.items() if label != VOID) for counts in pixels])
+    odds = (votes + 0.1 * votes.mean()) ** 2
+    return sorted(np.random.default_rng(seed).choice(len(pixels), count, replace=False, p=odds / odds.sum()).tolist())

@@ -19,6 +19,7 @@ from accelerate.utils import (
     send_to_device,
 )
 from torch import Tensor
+from torch.distributed.rendezvous import rendezvous
 
 from accelvision_common.config import DeviceLike, Precision
 from accelvision_common.console import say
@@ -178,10 +179,10 @@ def _rejoin_after_restart(device: torch.device) -> None:
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     if attempt == "0" or os.environ["WORLD_SIZE"] != os.environ["LOCAL_WORLD_SIZE"]:
         return
-    store, rank, world_size = next(dist.rendezvous("env://", timeout=_COLLECTIVE_TIMEOUT))
+    store, rank, world_size = next(rendezvous("env://", timeout=_COLLECTIVE_TIMEOUT))
     dist.init_process_group(
         dist.get_default_backend_for_device(device),
-        store=dist.PrefixStore(f"attempt-{attempt}", store),
+        store=dist.PrefixStore(f"attempt-{attempt}", store),  # type: ignore[attr-defined]
         rank=rank,
         world_size=world_size,
         timeout=_COLLECTIVE_TIMEOUT,

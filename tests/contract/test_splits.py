@@ -54,8 +54,9 @@ def task(request, tmp_path_factory):
     for seed, (split, count) in enumerate(SIZES.items()):
         write_split(name, root / split, count, seed)
     kind = getattr(import_module(f"{name}.data.dataset"), DATASETS[name])
-    settings = import_module(f"{name}.config")
-    return SimpleNamespace(name=name, root=root, kind=kind, preset=settings.PRESETS["demo"], args=settings.EvaluateArgs)
+    definition = import_module(f"{name}.definition").TASK
+    preset, args = definition.presets["demo"], definition.arguments["evaluate"]
+    return SimpleNamespace(name=name, root=root, kind=kind, preset=preset, args=args)
 
 
 def read(task, data, **settings):

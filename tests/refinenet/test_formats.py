@@ -16,7 +16,8 @@ from accelvision_common.data.check import Findings
 from accelvision_common.data.loading import read_scored, table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.errors import UserError
-from refinenet.config import PRESETS, EvaluateArgs
+from refinenet.arguments import EvaluateArgs
+from refinenet.config import PRESETS
 from refinenet.data.arrays import read_array
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset

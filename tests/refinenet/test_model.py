@@ -14,7 +14,8 @@ from torch import nn
 
 from accelvision_common.errors import UserError
 from accelvision_common.task import Progress
-from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig, PredictOptions
+from refinenet.arguments import PredictOptions
+from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig
 from refinenet.data.labels import VOID, Labels, numbered_names
 from refinenet.losses import SegmentationLoss, class_weights, resize_logits
 from refinenet.metrics import confusion_matrix, scores

@@ -21,7 +21,8 @@ from accelvision_common.data.loading import read_scored
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.inference.predictor import Prepared
 from refinenet.__main__ import main
-from refinenet.config import EvaluateArgs, Format
+from refinenet.arguments import EvaluateArgs
+from refinenet.config import Format
 from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.labels import Labels, numbered_names
 from refinenet.drawing import overlay, palette

@@ -2,7 +2,8 @@
 
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
-from refinenet.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from refinenet.arguments import ConvertArgs, EvaluateArgs, PredictArgs
+from refinenet.config import PRESETS
 from refinenet.original.flags import TRAIN_FLAGS
 
 TASK = TaskDefinition(

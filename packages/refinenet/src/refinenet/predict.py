@@ -20,7 +20,8 @@ from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.pretrained import Normalize
 from accelvision_common.storage.outputs import Outputs
-from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE, TILE, EvaluateArgs, PredictOptions, validate_view
+from refinenet.arguments import EvaluateArgs, PredictOptions
+from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE, TILE, validate_view
 from refinenet.drawing import overlay
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.spec import ModelSpec, StoredModel

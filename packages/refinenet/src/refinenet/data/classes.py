@@ -10,7 +10,8 @@ from pathlib import Path
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
-from refinenet.config import MAX_CLASSES, Config, EvaluateArgs
+from refinenet.arguments import EvaluateArgs
+from refinenet.config import MAX_CLASSES, Config
 from refinenet.data.class_files import read_class_file
 from refinenet.data.colours import with_colours
 from refinenet.data.histograms import LabelHistogram

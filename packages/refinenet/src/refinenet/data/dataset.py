@@ -19,7 +19,8 @@ from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, is_table, local_path
 from accelvision_common.errors import UserError
 from accelvision_common.paths import HUB_PREFIX
-from refinenet.config import Config, EvaluateArgs
+from refinenet.arguments import EvaluateArgs
+from refinenet.config import Config
 from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data

@@ -6,7 +6,7 @@ from pathlib import Path
 from accelvision_common.console import say
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
-from refinenet.config import ConvertArgs
+from refinenet.arguments import ConvertArgs
 from refinenet.data.classes import named
 from refinenet.model.spec import StoredModel
 from refinenet.original.checkpoints import read_any, write_original

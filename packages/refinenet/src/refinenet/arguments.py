@@ -1,0 +1,63 @@
+"""The arguments of the commands other than `train` and `check`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import PictureSettings
+from refinenet.config import TILE, Format, Origin, Palette
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewArgs:
+    size: int | None = None
+    """Resize each picture's shorter side to this many pixels; 0 keeps its size. Default: as in training."""
+    scales: tuple[float, ...] | None = None
+    """Average the predictions at these scales. Default: as in the model's validation."""
+    flip: bool = False
+    """Average with the prediction for the mirror image, also if the model's validation did not."""
+    tile: int = TILE
+    """Pictures with more pixels than a square of this side are processed in tiles."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
+    root: str | None = None
+    """The folder that the paths in a list start from. Default: the list's own."""
+    num_classes: int | None = None
+    """If given, it must be the model's."""
+    ignore_label: int | None = None
+    """The label of pixels that are not scored. Default: as in training."""
+    label_map: tuple[str, ...] | None = None
+    """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Default: as in training."""
+    palette: Palette = "auto"
+    """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
+    classes: Path | None = None
+    """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
+    output: Path | None = None
+    """A folder for scores.json, and for the confusion matrix as confusion.png and confusion.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ViewArgs):
+    formats: tuple[Format, ...] = ("mask", "overlay")
+    """What to write. coco and labelme are folders of polygons and pictures, to be corrected and trained on."""
+    legend: bool = True
+    """Name the classes on each overlay."""
+    polygon_tolerance: float = 2.0
+    """Simplify polygons by dropping steps of about this many pixels; 0 follows every pixel's edge."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    origin: Origin | None = None
+    """What trained a full RefineNet, which its file does not show. Default: upstream, which pools at stride 4."""
+    classes: Path | None = None
+    """A file with a class name on each line, to be stored with the model."""
+    module_prefix: bool = False
+    """Start the names in a .pth file with `module.`, as a model under DataParallel has them."""

@@ -1,8 +1,6 @@
 """One invocation of training, from its settings to its results."""
 
-import importlib.metadata
 import math
-import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,33 +8,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from accelvision_common import __version__
 from accelvision_common.atomic import replacing, write_text
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import ensure_stderr, say, table
 from accelvision_common.data.samples import Data
-from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.budget import fit_steps
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.ending import baseline_warnings, describe_patience, finished_advice
-from accelvision_common.engine.evaluation import CutShort, score
+from accelvision_common.engine.evaluation import CutShort
 from accelvision_common.engine.plan import Phase, make_plan
-from accelvision_common.engine.starting import derive_settings, require_resumable, start_afresh
+from accelvision_common.engine.results import describe_run, score_test_split
+from accelvision_common.engine.starting import derive_settings, inherit_settings, initialize_task
 from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
-from accelvision_common.engine.weights import swapped
 from accelvision_common.errors import Interrupted, RunError, UserError
-from accelvision_common.fast.layers import to_device
-from accelvision_common.recipes import Choices, Recipe
-from accelvision_common.settings import overlay, with_absolute_paths
+from accelvision_common.recipes import Recipe
+from accelvision_common.settings import with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
-from accelvision_common.storage.config_file import continued_config
 from accelvision_common.storage.lock import locked
-from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Task
 from accelvision_common.tracking.monitor import Monitor, RunMonitor
@@ -70,19 +63,18 @@ def train(
         runtime.on_main(lambda: stack.enter_context(locked(run.path)))
         stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
         stack.enter_context(explaining_out_of_memory(runtime.device))
-        if implied := runtime.on_main(lambda: run.implied_settings(config)):
-            config = overlay(config, implied, run.config)
-        choices = Choices(config, preset or type(config)())
-        if (recipe or config.minutes) and (stored := runtime.on_main(lambda: continued_config(config))):
-            config = choices.continuing(stored.config)
+        config, choices = inherit_settings(
+            config, preset or type(config)(), run, runtime, has_recipe=recipe is not None
+        )
         checkpoint = runtime.on_main(lambda: run.open(config))
         source = config.data or _demo_data(run, runtime, write_demo_data)
         if recipe and checkpoint is None:
             config = derive_settings(choices, recipe, read_data(replace(config, data=source)), runtime)
+        # After a recipe too: its choices may change how the data reads, and a resume will read it under them.
         data = read_data(replace(config, data=source))
         data.findings.raise_on_errors(config.skip_bad, config.task)
         runtime.seed(config.seed)
-        task = _place(config, runtime, data, build_task(config, data), checkpoint)
+        task = initialize_task(config, runtime, data, build_task(config, data), checkpoint)
         if checkpoint is None and choices.is_timed:
             config = replace(config, steps=fit_steps(config, runtime, data, task, started), epochs=None)
         state, plan = _prepare(config, runtime, data, task, checkpoint)
@@ -112,10 +104,10 @@ def train(
             )
         with stop.catching_signals():
             finished = Trainer(config, runtime, data, plan, state, checkpoints, monitor, stop).run()
-            results = _results(config, runtime, state, checkpoints, total=plan[-1].end)
+            results = describe_run(config, runtime, state, checkpoints, total=plan[-1].end)
             with suppress(CutShort):
                 if finished:
-                    results |= {"test": _test(config, runtime, data, state, run, stop), "finished": True}
+                    results |= {"test": score_test_split(config, runtime, data, state, run, stop), "finished": True}
                     results["warnings"] = baseline_warnings(state.task.goal, results)
             runtime.on_main(lambda: run.write_results(results))
             monitor.conclude(results)
@@ -146,17 +138,6 @@ def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) 
     with runtime.accelerator.local_main_process_first():  # for machines that share no file system
         provide()
     return str(run.demo_data)
-
-
-def _place(config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None) -> Task:
-    """The task on its device, with its starting weights unless the checkpoint is to give them."""
-    if checkpoint is None:
-        start_afresh(task, config)
-    else:
-        require_resumable(task, data.findings.fingerprint, checkpoint)
-    if config.sync_bn:
-        synchronize_batch_norm(task, runtime)
-    return to_device(task, runtime.device, config.fast)
 
 
 def _prepare(
@@ -209,40 +190,3 @@ def _summary(
     if state.trainer_state.step:
         summary["resuming"] = f"from step {state.trainer_state.step:,}"
     return summary
-
-
-def _test(
-    config: TrainConfig, runtime: Runtime, data: Data, state: ResumableState, run: RunFolder, stop: StopRequest
-) -> dict[str, float]:
-    """The test scores of the run's model."""
-    if data.test is None:
-        return {}
-    model = runtime.on_main(lambda: read_model(run.model, config.task))
-    task, found = state.task, state.trainer_state.micro_batch_sizes.values()
-    limit = config.micro_batch_size or min(found, default=None)
-    task.load_model_settings(model.settings)
-    with swapped(task.eval(), model.weights):
-        return score(runtime, task, data.test, stop.signalled, max_batch_size=limit, workers=config.workers)
-
-
-def _results(
-    config: TrainConfig, runtime: Runtime, state: ResumableState, checkpoints: CheckpointManager, total: int
-) -> dict[str, Any]:
-    libraries = {name: importlib.metadata.version(name) for name in ("torch", "accelerate", "safetensors")}
-    return {
-        "task": config.task,
-        "preset": config.preset,
-        "finished": False,
-        "step": state.trainer_state.step,
-        "total_steps": total,
-        "skipped_updates": state.trainer_state.skipped,
-        "seconds": round(state.trainer_state.seconds, 1),
-        "final": state.trainer_state.last_scores,
-        "best": checkpoints.best.get("scores", {}),
-        "best_step": checkpoints.best.get("step"),
-        "stale_validations": state.trainer_state.stale_validations,
-        "test": {},
-        "warnings": [],
-        "versions": {"accelvision": __version__, "python": platform.python_version(), **libraries},
-        "hardware": runtime.hardware(),
-    }

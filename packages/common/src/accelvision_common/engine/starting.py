@@ -5,14 +5,31 @@ import torch
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
 from accelvision_common.data.samples import Data
+from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.weights import initialize
 from accelvision_common.errors import require
+from accelvision_common.fast.layers import to_device
 from accelvision_common.recipes import ACCELERATOR_MINUTES, HOST_MINUTES, Budget, Choices, Config, Recipe
+from accelvision_common.settings import overlay
 from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.config_file import continued_config
+from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Task
 
 _REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
+
+
+def inherit_settings(
+    config: Config, preset: Config, run: RunFolder, runtime: Runtime, has_recipe: bool
+) -> tuple[Config, Choices[Config]]:
+    """The settings, with what an earlier invocation of this run stored or derived; and what is left to choose."""
+    if implied := runtime.on_main(lambda: run.implied_settings(config)):
+        config = overlay(config, implied, run.config)
+    choices = Choices(config, preset)
+    if (has_recipe or config.minutes) and (stored := runtime.on_main(lambda: continued_config(config))):
+        config = choices.continuing(stored.config)
+    return config, choices
 
 
 def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
@@ -28,6 +45,19 @@ def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtim
     if choices.reasons:
         say(f"Chosen for this data and time. A flag overrides each:\n{table(choices.reasons)}")
     return choices.config
+
+
+def initialize_task(
+    config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
+) -> Task:
+    """The task on its device, with its starting weights unless the checkpoint is to give them."""
+    if checkpoint is None:
+        start_afresh(task, config)
+    else:
+        require_resumable(task, data.findings.fingerprint, checkpoint)
+    if config.sync_bn:
+        synchronize_batch_norm(task, runtime)
+    return to_device(task, runtime.device, config.fast)
 
 
 def start_afresh(task: Task, config: TrainConfig) -> None:

@@ -3,7 +3,6 @@
 Accelerate's `save_state` is none of these, and deletes old checkpoints before it writes the new one.
 """
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
-from accelvision_common.atomic import PARTIAL, remove, replacing, to_json
+from accelvision_common.atomic import PARTIAL, remove, replacing, sha256, to_json, unused_name
 from accelvision_common.console import say
 from accelvision_common.errors import UserError
 from accelvision_common.storage.formats import check_version, version_of
@@ -69,11 +68,6 @@ def _verify(path: Path, name: str) -> None:
         raise DamagedCheckpoint(f"The checkpoint {path} is damaged: {cause}.")
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class Checkpoints:
     """The checkpoints of one run."""
 
@@ -111,12 +105,3 @@ class Checkpoints:
             if not (keep_every and step % keep_every == 0):
                 # Renamed first, so that a kill cannot leave half a checkpoint under a real name.
                 remove(self.path(step).rename(self.folder / f"{PARTIAL}step-{step}"))
-
-
-def unused_name(path: Path) -> Path:
-    """`path`, or the first of `path`-2, `path`-3, ... that does not exist."""
-    candidate, count = path, 1
-    while candidate.exists():
-        count += 1
-        candidate = path.with_name(f"{path.name}-{count}")
-    return candidate

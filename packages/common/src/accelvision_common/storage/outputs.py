@@ -10,10 +10,9 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
-from accelvision_common.atomic import replacing
+from accelvision_common.atomic import replacing, sha256, unused_name
 from accelvision_common.data import cache
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.layout import run_of
@@ -47,8 +46,8 @@ class Outputs:
         with replacing(path) as scratch:
             yield scratch
             digest = _digest(scratch)
-            if os.path.lexists(path) and _digest(path) != digest:
-                self._vacate(path)
+            if os.path.lexists(path) and (present := _digest(path)) != digest:
+                self._vacate(path, present)
             # Before the file appears: a kill in between then costs a needless copy at most.
             cache.store(_key(path), digest or "")
 
@@ -58,7 +57,7 @@ class Outputs:
 
     def discard(self, path: Path) -> None:
         """Take away a file that would pass for a result, such as a crop that an earlier model found."""
-        self._vacate(path)
+        self._vacate(path, _digest(path))
         path.unlink(missing_ok=True)
 
     def _refuse(self, path: Path, written_with: Sequence[Path] | None) -> None:
@@ -70,17 +69,17 @@ class Outputs:
         remedy = "and would be overwritten. Choose another --output, or pass --overwrite."
         if run := run_of(path):
             raise UserError(f"{path} belongs to the run {run}, {remedy}")
-        if written_with is not None and not _is_own(path) and is_label(path, written_with):
+        if written_with is not None and not _is_own(path, _digest(path)) and is_label(path, written_with):
             raise UserError(f"{path} looks like a part of a data set, such as a label, {remedy}")
 
-    def _vacate(self, path: Path) -> None:
+    def _vacate(self, path: Path, digest: str | None) -> None:
         self._refuse(path, written_with=None)  # some names, such as a photo's second face, are not known up front
-        if not (self._overwrite or _is_own(path)):
+        if not (self._overwrite or _is_own(path, digest)):
             self.move_aside(path)
 
     def move_aside(self, path: Path) -> None:
         if self._folder is None or not path.is_relative_to(self._folder):
-            target = next(name for name in _numbered(path.with_name(f"{path.name}.old")) if not os.path.lexists(name))
+            target = unused_name(path.with_name(f"{path.name}.old"))
             _announce(f"Moved the earlier {path} to {target}. --overwrite replaces it instead.")
         else:
             target = self._aside_folder(self._folder) / path.relative_to(self._folder)
@@ -89,18 +88,12 @@ class Outputs:
 
     def _aside_folder(self, folder: Path) -> Path:
         with self._lock:
-            names = _numbered(folder / _MOVED)
             while self._aside is None:
-                with suppress(FileExistsError):  # an earlier command's, or another process's
-                    (name := next(names)).mkdir()
+                with suppress(FileExistsError):  # another process was quicker
+                    (name := unused_name(folder / _MOVED)).mkdir()
                     self._aside = name
                     _announce(f"Files that are in the way are moved to {name}. --overwrite replaces them instead.")
             return self._aside
-
-
-def _numbered(path: Path) -> Iterator[Path]:
-    yield path
-    yield from (path.with_name(f"{path.name}-{number}") for number in count(2))
 
 
 def _announce(message: str) -> None:
@@ -109,10 +102,9 @@ def _announce(message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def _is_own(path: Path) -> bool:
+def _is_own(path: Path, digest: str | None) -> bool:
     """Whether we wrote `path`, and nobody has changed it since."""
-    noted = cache.lookup(_key(path))
-    return noted is not None and noted == _digest(path)
+    return digest is not None and cache.lookup(_key(path)) == digest
 
 
 def _key(path: Path) -> str:
@@ -124,7 +116,6 @@ def _digest(path: Path) -> str | None:
     if path.is_symlink() or not path.is_file():
         return None
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256(path)
     except PermissionError:
         return None

@@ -1,0 +1,54 @@
+"""What a run's results.json holds."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+from accelvision_common import __version__
+from accelvision_common.config import TrainConfig
+from accelvision_common.data.samples import Data
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.engine.checkpointing import CheckpointManager
+from accelvision_common.engine.evaluation import score
+from accelvision_common.engine.state import ResumableState
+from accelvision_common.engine.stopping import StopRequest
+from accelvision_common.engine.weights import swapped
+from accelvision_common.storage.model_file import read_model
+from accelvision_common.storage.run import RunFolder
+
+
+def score_test_split(
+    config: TrainConfig, runtime: Runtime, data: Data, state: ResumableState, run: RunFolder, stop: StopRequest
+) -> dict[str, float]:
+    """The test scores of the run's model."""
+    if data.test is None:
+        return {}
+    model = runtime.on_main(lambda: read_model(run.model, config.task))
+    task, found = state.task, state.trainer_state.micro_batch_sizes.values()
+    limit = config.micro_batch_size or min(found, default=None)
+    task.load_model_settings(model.settings)
+    with swapped(task.eval(), model.weights):
+        return score(runtime, task, data.test, stop.signalled, max_batch_size=limit, workers=config.workers)
+
+
+def describe_run(
+    config: TrainConfig, runtime: Runtime, state: ResumableState, checkpoints: CheckpointManager, total: int
+) -> dict[str, Any]:
+    libraries = {name: importlib.metadata.version(name) for name in ("torch", "accelerate", "safetensors")}
+    return {
+        "task": config.task,
+        "preset": config.preset,
+        "finished": False,
+        "step": state.trainer_state.step,
+        "total_steps": total,
+        "skipped_updates": state.trainer_state.skipped,
+        "seconds": round(state.trainer_state.seconds, 1),
+        "final": state.trainer_state.last_scores,
+        "best": checkpoints.best.get("scores", {}),
+        "best_step": checkpoints.best.get("step"),
+        "stale_validations": state.trainer_state.stale_validations,
+        "test": {},
+        "warnings": [],
+        "versions": {"accelvision": __version__, "python": platform.python_version(), **libraries},
+        "hardware": runtime.hardware(),
+    }

@@ -124,6 +124,9 @@ class Segmenter(PicturePredictor[Prediction]):
     def write(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
         self._writer.write(result, self.render(item, result) if "overlay" in self.options.formats else None, sink)
 
+    def write_frame(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
+        self._writer.write(result, None, sink)  # the video is its overlay
+
     def summary_files(self) -> Sequence[str]:
         return self._writer.summary_files
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from accelvision_common.config import Device
 from accelvision_common.errors import require
@@ -24,7 +25,7 @@ class EvaluateArgs(_WritingArgs):
     max_samples: int | None = None
     """Score only so many samples."""
     output: Path | None = None
-    """A folder for scores.json, and for what else the task reports."""
+    """A folder for scores.json, samples.csv with each sample's scores, and report.html with the worst ones drawn."""
     skip_bad: bool = False
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"
@@ -41,7 +42,7 @@ class PredictArgs(_WritingArgs):
     model: str
     """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     input: Path
-    """A file, a folder that is searched at every depth, or a Parquet or Hugging Face dataset."""
+    """A file such as a picture or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
     columns: tuple[str, ...] = ()
     """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     output: Path
@@ -50,11 +51,16 @@ class PredictArgs(_WritingArgs):
     """Take only the first so many pictures."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""
+    batch_size: int | None = None
+    """How many inputs of one size the network takes at once. Default: what suits them and the device."""
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    """Of the network. The lower ones are faster on a device that has them, and change the results slightly."""
     fast: bool = True
     """Use fast paths, which give the same numbers to rounding."""
 
     def validate(self) -> None:
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
+        require(self.batch_size is None or self.batch_size >= 1, "--batch-size must be at least 1.")
 
     @property
     def max_inputs(self) -> int | None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
+from accelvision_common import __version__
 from accelvision_common.atomic import to_json
 from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from accelvision_common.config import Precision
 from accelvision_common.console import say
 from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.loading import read_scored
@@ -20,9 +22,10 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.evaluation import measure
 from accelvision_common.errors import RunError, require
 from accelvision_common.fast.folding import fold_norms
+from accelvision_common.inference.journal import Journal, stamp
 from accelvision_common.inference.pictures import ReadsPictures
 from accelvision_common.inference.pipeline import predict_all, report
-from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.predictor import Execution, Predictor
 from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.storage.layout import RUN_MODEL
 from accelvision_common.storage.model_file import CHECKPOINT_MODEL
@@ -31,6 +34,8 @@ from accelvision_common.storage.outputs import Outputs
 
 PredictorType = type[Predictor[Any, Any]]
 
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FREE_TO_CHANGE = ("input", "output", "overwrite", "device", "batch_size")  # when `predict` continues
 _SCORES = "scores.json"
 _LESS_MEMORY = "Free some, or choose another --device; or lower --tile or --size, if there is such a flag."
 
@@ -56,8 +61,9 @@ def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
 
 
 def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
-    with _job(args) as runtime:
+    with _job(args, args.precision) as runtime:
         predictor = predictor_type.for_command(predictor_type.converter.read_model(args.model), args, runtime.device)
+        predictor.execution = Execution(args.batch_size, _DTYPES[args.precision])
         if args.fast:
             fold_norms(predictor.network)
         inputs = predictor.find_inputs(args.input, args.output, args.columns)
@@ -65,10 +71,19 @@ def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
         outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*files, args.input, *_files_of(args.model)])
         outputs.check([args.output / name for name in predictor.summary_files()])
         sinks = open_sinks(inputs.sources, args.output, outputs)[: args.max_inputs]
-        failures = predict_all(runtime, predictor, sinks, args.fast)
-        if written := [sink for index, sink in enumerate(sinks) if index not in failures]:
+        journal = Journal(args.output, args.input, _identity(args), runtime.rank)
+        runtime.on_main(journal.forget_other_commands)
+        failures = predict_all(runtime, predictor, sinks, journal, args.fast)
+        if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
             runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
+        runtime.on_main(journal.close)
         report(inputs, len(sinks), failures, args.output)
+
+
+def _identity(args: PredictArgs) -> object:
+    """All that the results depend on, besides the inputs."""
+    settings = {name: value for name, value in asdict(args).items() if name not in _FREE_TO_CHANGE}
+    return __version__, settings, [stamp(path) for path in _files_of(args.model) if path.is_file()]
 
 
 def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args: EvaluateArgs) -> dict[str, float]:
@@ -122,9 +137,9 @@ def convert(predictor_type: PredictorType, args: ConvertArgs) -> None:
 
 
 @contextmanager
-def _job(args: PredictArgs | EvaluateArgs) -> Iterator[Runtime]:
+def _job(args: PredictArgs | EvaluateArgs, precision: Precision = "fp32") -> Iterator[Runtime]:
     args.validate()
-    runtime = Runtime(args.device, "fp32", fast=args.fast)
+    runtime = Runtime(args.device, precision, fast=args.fast)
     # torch's own defaults are the fast ones here: they keep TF32 out of the matrix products that geometry uses.
     switches = nullcontext() if args.fast else numerics(runtime.device, "fp32", fast=False)
     with switches, explaining_out_of_memory(runtime.device, _LESS_MEMORY):

@@ -14,8 +14,10 @@ from accelvision_common.data.raster import DecodeError, Raster, require_within_l
 FORMATS_1 = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 """Those of data version 1."""
 FORMATS = (*FORMATS_1, "AVIF")
+# The further pictures of a camera's JPEG or HEIC file are previews and depth maps.
+ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 _PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # the header's bit depth and colour type
 
@@ -24,7 +26,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `l
 
 def decode(encoded: bytes) -> Raster:
     """The first page or frame, with all its bands and bits."""
-    if encoded.startswith(_TIFF_SIGNATURES):
+    if encoded.startswith(TIFF_SIGNATURES):
         from accelvision_common.data.tiff import decode_tiff  # most data needs no tifffile
 
         return decode_tiff(encoded, lambda: open_image(encoded))
@@ -36,8 +38,7 @@ def decode(encoded: bytes) -> Raster:
 
             pixels = imagecodecs.png_decode(encoded)
             raster = replace(raster, pixels=pixels, bits=16, has_alpha=pixels.shape[2] != 3)
-        # The further pictures of a camera's JPEG or HEIC file are previews and depth maps.
-        if image.format in ("GIF", "PNG", "WEBP", "AVIF"):
+        if image.format in ANIMATED_FORMATS:
             raster = replace(raster, frames=_count_frames(encoded))
     except MemoryError:
         raise

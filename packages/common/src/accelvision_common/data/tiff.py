@@ -3,12 +3,14 @@
 import io
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
@@ -27,7 +29,7 @@ def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raste
         with tifffile.TiffFile(io.BytesIO(encoded)) as file:
             page = file.pages.first
             series = _bands_in_pages(file)
-            frames = sum(not getattr(other, "subfiletype", 0) & _PREVIEW_OR_MASK for other in file.pages)
+            frames = len(_full_pages(file))
             if series is not None:
                 return _read(page, series, series.axes.replace("QYX", "YXS"), max(frames // len(series.pages), 1))
             if _suits_pillow(page):
@@ -37,6 +39,61 @@ def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raste
         raise
     except Exception as error:  # tifffile and its codecs share no exception type
         raise DecodeError(f"cannot be decoded ({error})") from None
+
+
+def describe_stack(path: Path) -> tuple[int, float | None]:
+    """Its number of frames, and the seconds between them if ImageJ noted those."""
+    with tifffile.TiffFile(path) as file:
+        seconds = (file.imagej_metadata or {}).get("finterval")
+        if _bands_in_pages(file) is not None:
+            return 1, None
+        if (series := _hyperstack(file)) is None:
+            return len(_full_pages(file)), seconds
+        return math.prod(n for axis, n in zip(series.axes, series.shape, strict=True) if axis not in "YXCS"), seconds
+
+
+def decode_stack(path: Path, start: int) -> Iterator[Raster]:
+    """The frames from the index `start` on, one at a time."""
+    with tifffile.TiffFile(path) as file:
+        if (series := _hyperstack(file)) is not None:
+            yield from _planes(file.pages.first, series, start)
+            return
+        for number in _full_pages(file)[start:]:
+            page = file.pages[number].aspage()
+            yield (
+                Raster.of_image(_with_pillow(path, number), keep=True)
+                if _suits_pillow(page)
+                else _read(page, page, page.axes, 1)
+            )
+
+
+def _full_pages(file: tifffile.TiffFile) -> list[int]:
+    return [number for number, page in enumerate(file.pages) if not getattr(page, "subfiletype", 0) & _PREVIEW_OR_MASK]
+
+
+def _hyperstack(file: tifffile.TiffFile) -> Any:
+    """The series of a file in which a frame is not simply a page: its channels are pages, or it is all in one."""
+    first = file.pages.first
+    if (file.is_imagej or file.is_ome or first.imagedepth > 1) and first.photometric in _NUMERIC:
+        return file.series[0]
+    return None
+
+
+def _planes(page: Any, series: Any, start: int) -> Iterator[Raster]:
+    within = [series.axes.index(axis) for axis in "YXCS" if axis in series.axes]
+    across = [position for position in range(series.ndim) if position not in within]
+    height, width, *bands = (series.shape[position] for position in within)
+    require_within_limits(width, height, math.prod(bands), series.dtype.itemsize)
+    values = series.asarray(out="memmap", maxworkers=1).transpose(*across, *within)
+    for index in list(np.ndindex(values.shape[: len(across)]))[start:]:
+        yield _with_tags(page, np.array(values[index], series.dtype.newbyteorder("=")).reshape(height, width, -1), 1)
+
+
+def _with_pillow(path: Path, number: int) -> Image.Image:
+    with Image.open(path, formats=("TIFF",)) as image:
+        image.seek(number)
+        require_within_limits(*image.size)
+        return image.copy()
 
 
 def _suits_pillow(page: Any) -> bool:
@@ -72,20 +129,23 @@ def _read(page: Any, source: Any, axes: str, frames: int) -> Raster:
         require_within_limits(page.tilewidth, page.tilelength * page.tiledepth, page.samplesperpixel, itemsize)
     order = [list(lengths).index(axis) for axis in "ZYXS" if axis in lengths]
     pixels = source.asarray(maxworkers=1).transpose(order).reshape(depth, lengths["Y"], lengths["X"], -1)[0]
+    return _with_tags(page, pixels, frames * depth)
 
+
+def _with_tags(page: Any, pixels: NDArray[Any], frames: int) -> Raster:
     colours = 3 if page.photometric == PHOTOMETRIC.RGB else 1
     extra = page.extrasamples[0] if page.extrasamples and pixels.shape[2] == colours + 1 else None
     orientation, profile = page.tags.valueof("Orientation"), page.tags.valueof("InterColorProfile")
     return Raster(
         pixels=pixels,
-        bits=page.bitspersample if isinstance(page.bitspersample, int) else 8 * itemsize,
+        bits=page.bitspersample if isinstance(page.bitspersample, int) else 8 * pixels.itemsize,
         has_alpha=extra in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA),
         premultiplied=extra == EXTRASAMPLE.ASSOCALPHA,
         white_is_zero=page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE,
         nodata=_nodata(page),
         profile=profile if isinstance(profile, bytes) else None,
         orientation=int(orientation) if isinstance(orientation, int) else 1,
-        frames=frames * depth,
+        frames=frames,
     )
 
 

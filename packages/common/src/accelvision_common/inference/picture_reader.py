@@ -30,19 +30,26 @@ class PictureReader:
     flags: PictureSettings = _NO_FLAGS
     """Departures from it."""
 
-    def __call__(self, image: Any, warn: Callable[[str], object] = warnings.warn) -> Image.Image:
-        """What the network takes of an `ImageFile`, a path, a PIL image, an array or a tensor."""
+    def __call__(
+        self, image: Any, warn: Callable[[str], object] | None = warnings.warn, is_clip: bool = False
+    ) -> Image.Image:
+        """What the network takes of an `ImageFile`, a path, a PIL image, an array or a tensor.
+
+        `is_clip` says that the file's further frames get their turn, and so are not skipped.
+        """
         image = ImageFile(Path(image).name, Path(image)) if isinstance(image, str | Path) else image
         location = image.location if isinstance(image, ImageFile) else "The picture"
         has_flags = self.flags.value_range is not None or self.flags.bands is not None
         mapping = replace(self.mapping, version=2) if has_flags else self.mapping
         with naming(location):
             raster = self._raster(image, mapping)
+            raster = replace(raster, frames=1) if is_clip else raster
             if has_flags or raster.is_deep or raster.band_count not in (1, 3) or raster.frames > 1:
                 stats = PixelStats.of(raster)
                 [mapping] = overridden([mapping], self.flags, [[stats]])
                 for warning in warnings_of({location: stats}, mapping, PictureSettings(bands=mapping.bands)):
-                    warn(warning)
+                    if warn:
+                        warn(warning)
             return mapping.apply(raster)
 
     def size(self, image: Any) -> Size | None:

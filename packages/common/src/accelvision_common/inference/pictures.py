@@ -13,13 +13,14 @@ from torch import Tensor
 from accelvision_common.config import PictureSettings
 from accelvision_common.console import say
 from accelvision_common.data import limits
+from accelvision_common.data.clips import Frame
 from accelvision_common.data.images import ImageInput
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch
 from accelvision_common.fast.allocator import releasing_freed_memory
 from accelvision_common.inference.picture_reader import PictureReader
 from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sources import Inputs, Source, find_pictures
+from accelvision_common.inference.sources import Inputs, Source, find_pictures_and_clips
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.storage.stored_model import BaseStoredModel
 
@@ -53,6 +54,12 @@ class ReadsPictures(Predictor[Item, Result]):
     def reader(self) -> PictureReader:
         return PictureReader(self.pixel_mapping, self._flags)
 
+    def read_picture(self, source: Source) -> Image.Image:
+        """What is odd about a clip's pixels is said once, not for each frame."""
+        picture = source.content
+        is_later = isinstance(picture, Frame) and picture.index > 0
+        return self.reader(picture, warn=None if is_later else say, is_clip=source.is_clip)
+
 
 class PicturePredictor(ReadsPictures[Image.Image, Result]):
     """Takes RGB pictures, or those of the bands in `pixel_mapping`. Its network's input is named `picture`."""
@@ -73,10 +80,10 @@ class PicturePredictor(ReadsPictures[Image.Image, Result]):
         return [finish(result) for result in results]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return find_pictures(path, output, columns)
+        return find_pictures_and_clips(path, output, columns)
 
     def read(self, source: Source) -> Image.Image:
-        return self.reader(source.content, say)
+        return self.read_picture(source)
 
     def run_batch(self, batch: Batch) -> Tensor:
         if self.tiling is None or not self.tiling.applies(batch["picture"].shape[2:]):

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from accelvision_common.console import is_main_process, say
+from accelvision_common.console import say
 from accelvision_common.devices.memory import is_out_of_memory
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, UserError
 from accelvision_common.fast.allocator import share_the_heap
 from accelvision_common.inference.batching import Job, plan_jobs
-from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.journal import Journal
+from accelvision_common.inference.predictor import VIDEO, Predictor
+from accelvision_common.inference.progress import Progress
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs
 from accelvision_common.inference.threads import map_in_threads, replica_count, worker_count
@@ -24,27 +24,51 @@ Worker = Callable[[Sequence[Sink]], None]
 Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
+_FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 
-def predict_all(runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], fast: bool = True) -> Failures:
-    """Fill the sinks, of which each process takes its share."""
+
+def predict_all(
+    runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], journal: Journal, fast: bool = True
+) -> Failures:
+    """Fill the sinks that `journal` does not have, of which each process takes its share."""
     predictor.setup()
-    share = len(sinks) // runtime.world_size
-    replicas = replica_count(share) if fast and predictor.replicate_on_cpu and runtime.capabilities.is_host else 1
-    if replicas > 1:
-        predictors = predictor.for_threads(replicas, replicas=True)
-    else:
-        predictors = predictor.for_threads(worker_count(runtime.device) if fast and share > 1 else 1)
-    workers = [partial(_predict_and_write, one) for one in predictors]
-    failures = process(runtime, workers, sinks, predictor.output_patterns, split_threads=replicas > 1)
-    for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(sinks) if sink.summary}):
+    left = [index for index, sink in enumerate(sinks) if not journal.restore(sink)]
+    if len(left) < len(sinks):
+        say(f"Continuing: {len(sinks) - len(left):,} of {len(sinks):,} inputs were done before")
+    todo = [sinks[index] for index in left]
+    predictors, are_replicas = _for_threads(predictor, todo, runtime) if fast else (predictor.for_threads(1), False)
+
+    def work(own: Predictor[Any, Any], batch: Sequence[Sink]) -> None:
+        _predict_and_write(own, [sink for sink in batch if sink.source.is_still])
+        for sink in batch:
+            if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
+                from accelvision_common.inference.clips import predict_clip  # pictures need no PyAV
+
+                predict_clip(predictors, sink, journal, are_replicas)
+            journal.record(sink)
+
+    workers = [partial(work, one) for one in predictors]
+    batch_size, clip_patterns = predictor.execution.batch_size, (VIDEO, *predictor.clip_patterns)
+    failures = process(runtime, workers, todo, predictor.output_patterns, are_replicas, batch_size, clip_patterns)
+    for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
         for index, summary in summaries.items():
-            sinks[index].summary.update(summary)
-    return failures
+            todo[index].summary.update(summary)
+    return {left[index]: message for index, message in failures.items()}
+
+
+def _for_threads(
+    predictor: Predictor[Any, Any], sinks: Sequence[Sink], runtime: Runtime
+) -> tuple[list[Predictor[Any, Any]], bool]:
+    """A predictor for each worker, and whether they have replicas of the network."""
+    share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // runtime.world_size
+    if predictor.replicate_on_cpu and runtime.capabilities.is_host and (replicas := replica_count(share)) > 1:
+        return predictor.for_threads(replicas, replicas=True), True
+    return predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
 
 
 def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:
     items = [predictor.read(sink.source) for sink in sinks]
-    for item, result, sink in zip(items, predictor.predict(items), sinks, strict=True):
+    for item, result, sink in zip(items, predictor.predict(items) if items else [], sinks, strict=True):
         predictor.write(item, result, sink)
 
 
@@ -54,23 +78,28 @@ def process(
     sinks: Sequence[Sink],
     patterns: Sequence[str],
     split_threads: bool = False,
+    batch_size: int | None = None,
+    clip_patterns: Sequence[str] = (),
 ) -> Failures:
     """Check the files that `patterns` name, then have the workers write them. Every process gets all the failures."""
     unnamed: Failures = {}
     for index, sink in enumerate(sinks):
+        own = [*(patterns if sink.source.is_still else ()), *(clip_patterns if sink.source.is_clip else ())]
         try:
-            paths = [sink.path(pattern) for pattern in patterns]
+            paths = [sink.path(pattern) for pattern in own]
         except UserError as error:
             unnamed[index] = str(error)
         else:
             sink.outputs.check(paths)
     share = [index for index in range(len(sinks)) if index not in unnamed][runtime.rank :: runtime.world_size]
-    own = _process_share(runtime, workers, [sinks[index] for index in share], split_threads)
-    ranks = runtime.gather({share[index]: message for index, message in own.items()})
+    failed = _process_share(runtime, workers, [sinks[index] for index in share], split_threads, batch_size)
+    ranks = runtime.gather({share[index]: message for index, message in failed.items()})
     return unnamed | {index: message for failures in ranks for index, message in failures.items()}
 
 
-def _process_share(runtime: Runtime, workers: Sequence[Worker], sinks: Sequence[Sink], split_threads: bool) -> Failures:
+def _process_share(
+    runtime: Runtime, workers: Sequence[Worker], sinks: Sequence[Sink], split_threads: bool, batch_size: int | None
+) -> Failures:
     failures: Failures = {}
     short_of_memory: list[int] = []
 
@@ -92,16 +121,15 @@ def _process_share(runtime: Runtime, workers: Sequence[Worker], sinks: Sequence[
 
     if len(workers) > 1:
         share_the_heap()
-    jobs = plan_jobs((sink.source.size() for sink in sinks), runtime.device)
+    jobs = plan_jobs((sink.source.size() for sink in sinks), runtime.device, batch_size)
     finished = map_in_threads([partial(attempt, worker) for worker in workers], jobs, runtime.device, split_threads)
-    hidden = None if is_main_process() else True
-    with tqdm(desc="predicting", total=len(sinks), leave=False, disable=hidden) as bar, closing(finished):
+    with Progress("predicting", len(sinks)) as progress, closing(finished):
         for count in finished:
-            bar.update(count)
+            progress.advance(count)
         # The memory may have gone to the rest of a batch, or to another thread's. So each gets a turn alone.
         again, short_of_memory[:] = sorted(short_of_memory), []
         for index in again:
-            bar.update(attempt(workers[0], Job([index])))
+            progress.advance(attempt(workers[0], Job([index])))
     remedy = f"too large for the memory of the {runtime.device.type}. Reduce it, or lower --tile if there is that flag"
     return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
 

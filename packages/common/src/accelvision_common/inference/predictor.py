@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import torch
 from PIL import Image
@@ -31,6 +31,8 @@ from accelvision_common.task import Scorer
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Context = TypeVar("Context")
+
+VIDEO = "{}.mp4"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,23 @@ class OnnxSpec:
     """How to prepare inputs and read outputs. Stored as JSON under `accelvision`, with the task's name."""
 
 
+class FrameRecord(NamedTuple):
+    number: int
+    time: float
+    """Seconds from the start of the clip."""
+    data: Any
+    """What `write_frame` gave."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How the command runs the network. It changes the results by rounding only."""
+
+    batch_size: int | None = None
+    """Default: what suits the inputs and the device."""
+    dtype: torch.dtype = torch.float32
+
+
 @dataclass(frozen=True)
 class NoOptions:
     pass
@@ -73,6 +92,9 @@ class Predictor(ABC, Generic[Item, Result]):
     """A dataclass with defaults. Its fields are filled from the command's arguments of the same names."""
     output_patterns: tuple[str, ...] = ()
     """The files that `write` makes for every input, such as "{}.png". They are checked before any work."""
+    clip_patterns: tuple[str, ...] = ()
+    """The same for `write_clip`."""
+    execution = Execution()
     replicate_on_cpu: ClassVar[bool] = False
     """The network is so small that one input leaves cores idle, so each thread is to have a copy."""
 
@@ -123,6 +145,13 @@ class Predictor(ABC, Generic[Item, Result]):
 
     @abstractmethod
     def write(self, item: Item, result: Result, sink: Sink) -> None: ...
+
+    def write_frame(self, item: Item, result: Result, sink: Sink) -> Any:
+        """One frame's own files, by default a picture's. Returns plain values, which `write_clip` gets back."""
+        self.write(item, result, sink)
+
+    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        """Files about all the frames of a clip, besides the video of what `render` drew."""
 
     def summary_files(self) -> Sequence[str]:
         """The names of what `write_summary` makes."""
@@ -209,8 +238,11 @@ class Predictor(ABC, Generic[Item, Result]):
     def run(self, prepared: Sequence[Prepared[Any]]) -> list[list[Tensor]]:
         """The outputs for each of `prepared`, whose inputs share batches where their shapes agree."""
         inputs = [one for each in prepared for one in each.inputs]
-        with self._network_lock:
-            outputs = iter(run_batched(self.run_batch, inputs, self.batch_size))
+        size, dtype = self.execution.batch_size, self.execution.dtype
+        autocast = nullcontext() if dtype == torch.float32 else torch.autocast(self.device.type, dtype)
+        with self._network_lock, autocast:
+            found = run_batched(self.run_batch, inputs, lambda batch: size or self.batch_size(batch))
+        outputs = (output.float() if output.dtype == dtype else output for output in found)
         return [list(islice(outputs, len(each.inputs))) for each in prepared]
 
     @torch.no_grad()

@@ -2,18 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from PIL import Image
 
+from accelvision_common.data.images import ImageFile
 from accelvision_common.errors import require
 from accelvision_common.inference.sources import Source
 from accelvision_common.storage.outputs import Outputs
 
+FRAMES = "frames"
 _MAX_NAME = 255  # bytes, on all common file systems
 
 
@@ -31,7 +33,8 @@ class Sink:
     stem: str
     outputs: Outputs
     summary: dict[str, Any] = field(default_factory=dict)
-    """What `write` leaves for `write_summary`. It is pickled on its way to the main process."""
+    """What `write` leaves for `write_summary`. It is stored as JSON, so it must consist of plain values."""
+    written: list[Path] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -50,19 +53,37 @@ class Sink:
 
     def file(self, pattern: str) -> AbstractContextManager[Path]:
         """Yields the path at which to write it. The file appears whole, or not at all."""
-        return self.outputs.writing(self.path(pattern))
+        self.written.append(path := self.path(pattern))
+        return self.outputs.writing(path)
 
     def text(self, pattern: str, text: str) -> None:
-        self.outputs.write_text(self.path(pattern), text)
+        with self.file(pattern) as scratch:
+            scratch.write_text(text, encoding="utf-8")
 
     def image(self, pattern: str, picture: Image.Image, **options: Any) -> None:
         with self.file(pattern) as scratch:
             picture.save(scratch, **options)
 
+    def of_frame(self, index: int, frame: ImageFile | None = None) -> "Sink":
+        """For one frame of this clip, whose files are NAME.frames/000000.* and so on."""
+        name = f"{self.source.name}/{frame.name if frame else index}"
+        source = Source(name, f"{self.source.location}, frame {index}", frame)
+        return Sink(source, self.root, self.subfolder / f"{self.stem}.{FRAMES}", f"{index:06d}", self.outputs)
+
+    def summarized(self) -> Iterator["Sink"]:
+        """What `write_summary` gets of this input: the picture, and those of its frames that left a summary."""
+        if self.source.is_still:
+            yield self
+        for index, summary in self.summary.get(FRAMES, {}).items():
+            yield replace(self.of_frame(int(index)), summary=summary)
+
 
 def open_sinks(sources: Sequence[Source], folder: Path, outputs: Outputs) -> list[Sink]:
     """A sink for each source, within `folder`, which mirrors their sub-folders."""
-    stems = _stems([source.name for source in sources])
+    # A video beside a picture of the same name, as a phone's Live Photo has, does not rename the picture's results.
+    stills = iter(_stems([source.name for source in sources if source.is_still]))
+    among_all = zip(sources, _stems([source.name for source in sources]), strict=True)
+    stems = [next(stills) if source.is_still else stem for source, stem in among_all]
     return [Sink(source, folder, stem.parent, stem.name, outputs) for source, stem in zip(sources, stems, strict=True)]
 
 

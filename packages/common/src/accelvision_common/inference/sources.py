@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from accelvision_common.data import limits
+from accelvision_common.data.clips import VIDEO_SUFFIXES
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
 from accelvision_common.data.images import ImageFile
+from accelvision_common.data.stacks import has_frames
 from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.errors import require
 from accelvision_common.hub import is_on_hub
@@ -29,6 +32,10 @@ class Source:
     """The file, if it is one."""
     size: Callable[[], tuple[int, int] | None] = lambda: None
     """A picture's width and height, without decoding it. An input of unknown size is worked on alone."""
+    is_clip: bool = False
+    """Whether it has frames: a video, an animation or a stack."""
+    is_still: bool = True
+    """Whether it gets a picture's results. An animation or a stack gets those too, of its first frame."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,28 @@ def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inpu
         return Inputs(_pictures(_table_pictures(str(path), columns)), "pictures")
     files = find_input_files(path, output, IMAGE_SUFFIXES, "pictures")
     return Inputs(_pictures(ImageFile(one.name, one.content) for one in files.sources), "pictures", files.unreadable)
+
+
+def find_pictures_and_clips(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
+    """As `find_pictures`, followed by the videos."""
+    if names_a_table(path):
+        return find_pictures(path, output, columns)
+    files = find_input_files(path, output, IMAGE_SUFFIXES | VIDEO_SUFFIXES, "pictures or videos")
+    videos = [replace(one, is_clip=True, is_still=False) for one in files.sources if _is_video(one)]
+    pictures = _pictures(ImageFile(one.name, one.content) for one in files.sources if not _is_video(one))
+    noun = " and ".join(noun for noun, found in (("pictures", pictures), ("videos", videos)) if found)
+    return Inputs([*map(_with_frames, pictures), *videos], noun, files.unreadable)
+
+
+def _is_video(source: Source) -> bool:
+    return Path(source.name).suffix.lower() in VIDEO_SUFFIXES
+
+
+def _with_frames(picture: Source) -> Source:
+    if picture.path is None or not has_frames(picture.path):
+        return picture
+    fits = picture.path.stat().st_size <= limits.PICTURE_BYTES  # a picture's file is read whole
+    return replace(picture, size=lambda: None, is_clip=True, is_still=fits)
 
 
 def find_input_files(path: Path, output: Path, suffixes: Collection[str], noun: str) -> Inputs:

@@ -17,6 +17,7 @@ from accelvision_common.devices.capabilities import capabilities
 from accelvision_common.inference.batching import Job
 
 Result = TypeVar("Result")
+AnyJob = TypeVar("AnyJob", bound=Job)
 
 _MAX_PIXELS = 40_000_000  # of all the pictures that are being worked on; a larger one is taken alone
 _MAX_WORKERS = 8
@@ -41,7 +42,10 @@ def replicate(network: nn.Module) -> nn.Module:
 
 
 def map_in_threads(
-    workers: Sequence[Callable[[Job], Result]], jobs: Iterable[Job], device: torch.device, split_threads: bool = False
+    workers: Sequence[Callable[[AnyJob], Result]],
+    jobs: Iterable[AnyJob],
+    device: torch.device,
+    split_threads: bool = False,
 ) -> Generator[Result, None, None]:
     """The results in order. Each worker has one job at a time and, with `split_threads`, its part of torch's threads.
 
@@ -50,11 +54,11 @@ def map_in_threads(
     if len(workers) == 1:
         yield from map(workers[0], jobs)
         return
-    idle: SimpleQueue[Callable[[Job], Result]] = SimpleQueue()
+    idle: SimpleQueue[Callable[[AnyJob], Result]] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def run(job: Job) -> Result:
+    def run(job: AnyJob) -> Result:
         worker = idle.get()
         try:
             return worker(job)

@@ -18,14 +18,14 @@ _HEADER = ("picture", "class_index", "class", "pixels", "share", "map_area")
 @dataclass(frozen=True)
 class Areas:
     picture: str
-    pixels: NDArray[np.int64]
+    pixels: list[int]
     """Of each class."""
     pixel_area: float | None
     """On the map, for a GeoTIFF."""
 
     def rows(self, names: Sequence[str]) -> Iterator[tuple[object, ...]]:
-        total = int(self.pixels.sum())
-        for index, (name, pixels) in enumerate(zip(names, self.pixels.tolist(), strict=True)):
+        total = sum(self.pixels)
+        for index, (name, pixels) in enumerate(zip(names, self.pixels, strict=True)):
             on_map = None if self.pixel_area is None else float(f"{pixels * self.pixel_area:.12g}")
             yield self.picture, index, name, pixels, float(f"{pixels / total:.6g}"), on_map
 

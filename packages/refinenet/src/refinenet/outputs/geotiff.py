@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from accelvision_common.data.clips import Frame
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.raster import turned_upright
 
@@ -29,6 +30,8 @@ class Georeference:
     @classmethod
     def of(cls, picture: ImageFile) -> Self | None:
         """None for a picture that is no GeoTIFF."""
+        if isinstance(picture, Frame):
+            return None
         try:
             file = tifffile.TiffFile(picture.source if isinstance(picture.source, Path) else io.BytesIO(picture.read()))
         except tifffile.TiffFileError:

@@ -1,7 +1,7 @@
 """Which files `--formats` stands for."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from PIL import Image
@@ -62,20 +62,24 @@ class Writer:
                 write_probabilities(scratch, prediction.views, classes.shape)
         if "areas" in formats:
             pixel_area = place.pixel_area if place else None
-            sink.summary["areas"] = Areas(sink.source.name, class_pixels(classes, labels.count), pixel_area)
+            sink.summary["areas"] = asdict(
+                Areas(sink.source.name, class_pixels(classes, labels.count).tolist(), pixel_area)
+            )
         if "coco" in formats or "labelme" in formats:
             regions, size = trace(classes, self.polygon_tolerance), (classes.shape[1], classes.shape[0])
             if "coco" in formats:
-                sink.summary["coco"] = annotations.coco_image(regions, size, labels, sink)
+                sink.summary["coco"] = asdict(annotations.coco_image(regions, size, labels, sink))
             if "labelme" in formats:
                 annotations.write_labelme(regions, size, labels, sink)
 
     def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
         if "areas" in self.formats:
             with outputs.writing(folder / AREAS_FILE) as scratch:
-                write_areas(scratch, (sink.summary["areas"] for sink in sinks), self.labels.names)
+                write_areas(scratch, (Areas(**sink.summary["areas"]) for sink in sinks), self.labels.names)
         if "coco" in self.formats:
             with outputs.writing(folder / annotations.COCO_FILE) as scratch:
-                annotations.write_coco(scratch, [sink.summary["coco"] for sink in sinks], self.labels)
+                annotations.write_coco(
+                    scratch, [annotations.CocoImage(**sink.summary["coco"]) for sink in sinks], self.labels
+                )
         if "labelme" in self.formats:
             outputs.write_text(folder / annotations.LABELME_CLASSES, "".join(f"{name}\n" for name in self.labels.names))

@@ -1,0 +1,55 @@
+"""Writing and reading small videos, with PyAV alone."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+TICK = Fraction(1, 1000)
+
+
+def pattern(index, size=(64, 48)):
+    """A red corner shows which way is up, and the green level which frame it is."""
+    pixels = np.full((size[1], size[0], 3), (30, 20 + 10 * index % 220, 120), np.uint8)
+    pixels[:16, :16] = (230, 20, 20)
+    return pixels
+
+
+def write_video(path, frames, milliseconds=None, codec="libx264", sound=None, options=None, prepare=None):
+    """`sound` is a codec, which gets a tone of 440 Hz."""
+    times = milliseconds or [40 * index for index in range(len(frames))]
+    with av.open(str(path.absolute()), "w", options=options) as container:
+        stream = container.add_stream(codec, 25)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = {"ffv1": "bgr0", "mjpeg": "yuvj420p"}.get(codec, "yuv420p")
+        if milliseconds:
+            stream.time_base = stream.codec_context.time_base = TICK
+        if prepare:
+            prepare(stream)
+        audio = container.add_stream(sound, 48_000, layout="mono") if sound else None
+        for pixels, time in zip(frames, times, strict=True):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray16le")
+            frame.pts, frame.time_base = time, TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+        if audio:
+            tone = np.sin(2 * np.pi * 440 * np.arange(48 * (times[-1] + 40)) / 48_000, dtype=np.float32) / 2
+            frame = av.AudioFrame.from_ndarray(tone[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 48_000, 0
+            container.mux([*audio.encode(frame), *audio.encode()])
+    return path
+
+
+def read_video(path):
+    """The frames as stored, and their times in milliseconds."""
+    with av.open(str(path)) as container:
+        frames = list(container.decode(video=0))
+    return [frame.to_ndarray(format="rgb24") for frame in frames], [round(1000 * frame.time) for frame in frames]
+
+
+def read_sound(path):
+    """Its pitch in Hz, its start and its length in seconds."""
+    with av.open(str(path)) as container:
+        frames = list(container.decode(audio=0))
+    samples, rate = np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate
+    return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples), frames[0].time, len(samples) / rate

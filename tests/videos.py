@@ -4,8 +4,10 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 
 TICK = Fraction(1, 1000)
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 def pattern(index, size=(64, 48)):
@@ -19,7 +21,7 @@ def write_video(path, frames, milliseconds=None, codec="libx264", sound=None, op
     """`sound` is a codec, which gets a tone of 440 Hz."""
     times = milliseconds or [40 * index for index in range(len(frames))]
     with av.open(str(path.absolute()), "w", options=options) as container:
-        stream = container.add_stream(codec, 25)
+        stream = container.add_stream(codec, 25, {"crf": "10"} if codec.startswith("lib") else {"qmax": "2"})
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = {"ffv1": "bgr0", "mjpeg": "yuvj420p"}.get(codec, "yuv420p")
         if milliseconds:
@@ -44,7 +46,9 @@ def read_video(path):
     """The frames as stored, and their times in milliseconds."""
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
-    return [frame.to_ndarray(format="rgb24") for frame in frames], [round(1000 * frame.time) for frame in frames]
+    return [frame.to_ndarray(format="rgb24", interpolation=EXACT) for frame in frames], [
+        round(1000 * frame.time) for frame in frames
+    ]
 
 
 def read_sound(path):

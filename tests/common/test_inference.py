@@ -19,6 +19,7 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference import tiling
 from accelvision_common.inference.batching import Job, plan_jobs, run_batched
+from accelvision_common.inference.journal import Journal
 from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.pipeline import predict_all
 from accelvision_common.inference.predictor import Prepared
@@ -64,7 +65,8 @@ def predict(runtime, kind, widths):
         Image.new("RGB", (width, 4)).save(f"in/{index}.png")
     predictor, folder = kind(nn.Flatten(), spec=None), Path("out")
     sinks = open_sinks(predictor.find_inputs(Path("in"), folder, ()).sources, folder, Outputs(folder))
-    return predict_all(runtime, predictor, sinks), sorted(path.stem for path in folder.iterdir())
+    failures = predict_all(runtime, predictor, sinks, Journal(folder, Path("in"), command=None, rank=0))
+    return failures, sorted(path.stem for path in folder.glob("[!.]*"))
 
 
 def test_pictures_of_one_size_go_together():
@@ -116,8 +118,6 @@ def test_replicas_run_at_once_each_on_its_part_of_the_threads(runtime):
     both, seen = threading.Barrier(2, timeout=60), set()
 
     class Small(Brightness):
-        replicate_on_cpu = True
-
         def forward(self, batch):
             seen.add((id(self.network), torch.get_num_threads()))
             both.wait()

@@ -27,6 +27,13 @@ def test_a_comparison_has_a_line_for_each_run_and_the_settings_that_differ():
     assert all(words in page for words in ("finished at step 10", "stopped at step 5", '<g class="run1">', "b/run"))
 
 
+def test_a_report_opens_with_the_score_a_picture_and_the_next_commands():
+    run = toy.run("my run")
+    opening = html.unescape((run / "report.html").read_text().partition("<table>")[0])
+    assert f"<strong>{results(run)['best']['error']:.4g}</strong>error, validation" in opening
+    assert opening.index("<strong>") < opening.index("<img") < opening.index(f"toy predict --model '{run.resolve()}'")
+
+
 def test_report_refuses_what_is_no_run(capsys):
     assert "not a run folder" in refused(toy.main, ["report", "."], capsys)
     assert ".html" in refused(toy.main, ["report", toy.run("run"), "--output", "run/config.yaml"], capsys)

@@ -112,7 +112,7 @@ def test_a_video_keeps_its_frames_timing_and_sound(predict, name, codec, sound):
     assert_alike(frames, FRAMES)
     assert_alike(frame_files("a"), FRAMES)
     assert np.diff(times).tolist() == [40] * 11
-    assert sorted(os.listdir("out")) == ["a.frames", "a.mp4", "all.json"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["a.frames", "a.mp4", "all.json"]
     if sound:
         pitch, start, seconds = read_sound("out/a.mp4")
         assert (pitch, seconds) == (pytest.approx(440, abs=5), pytest.approx(0.48, abs=0.07))
@@ -216,7 +216,7 @@ def test_a_video_neither_replaces_itself_nor_renames_a_pictures_results(predict)
     assert Path("in/a.mp4").read_bytes() == before
     Image.fromarray(FRAMES[0]).save("in/a.jpg")
     predict("in")
-    assert {"a.png", "a.mp4.mp4"} < set(os.listdir("out"))
+    assert {"a.png", "a.mp4.mp4"} < {path.name for path in Path("out").iterdir()}
 
 
 def test_a_name_may_look_like_an_address_or_not_be_utf8(predict):

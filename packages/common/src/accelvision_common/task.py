@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import torch
@@ -148,6 +148,26 @@ class Scorer(Protocol):
     def evaluate(self, batch: Batch) -> Measures: ...
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class SampleScores:
+    columns: Mapping[str, Tensor]
+    """Each (rows,), with NaN where the score does not apply to a sample."""
+    goal: Goal
+    """The column that orders them."""
+    ids: Sequence[str] = ()
+    """Where the rows are not simply the split's samples, as when each holds a picture of either domain."""
+
+
+@runtime_checkable
+class SampleScorer(Protocol):
+    """A `Scorer` that can also say which samples are wrong, for `evaluate --output`."""
+
+    def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores: ...
+
+    def draw_sample(self, row: int, load: Callable[[int], Batch]) -> Mapping[str, Image.Image]:
+        """Titled pictures, such as the labels and the prediction. `load` gives one sample as a batch on the device."""
 
 
 class Task(nn.Module, ABC):

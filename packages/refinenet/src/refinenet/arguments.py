@@ -35,7 +35,7 @@ class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
     classes: Path | None = None
     """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
     output: Path | None = None
-    """A folder for scores.json, and for the confusion matrix as confusion.png and confusion.json."""
+    """A folder for scores.json, samples.csv, report.html with the worst samples, and the confusion matrix."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,6 +53,19 @@ def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels, legend: b
     return drawn
 
 
+def highlight(photo: Image.Image, where: NDArray[np.bool_]) -> Image.Image:
+    """Red on the photo in grey."""
+    grey = photo.convert("RGB").convert("L").convert("RGB")
+    return Image.composite(Image.blend(grey, Image.new("RGB", photo.size, "red"), 0.6), grey, Image.fromarray(where))
+
+
+def subsampled(maps: Tensor, most: int) -> Tensor:
+    """Every n-th row and column of (..., H, W), which leaves about `most` pixels at most."""
+    step = math.ceil(math.sqrt(maps.shape[-2:].numel() / most))
+    top, left = (min(step, side) // 2 for side in maps.shape[-2:])
+    return maps[..., top::step, left::step]
+
+
 def sample_sheet(
     photos: Sequence[Image.Image], layers: Mapping[str, Sequence[NDArray[Any]]], labels: Labels
 ) -> Image.Image:

@@ -1,24 +1,28 @@
 """Scores, all from pixel counts over the whole split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from accelvision_common.atomic import to_json
+from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.inference.tiling import strips
 from accelvision_common.storage.outputs import Outputs
-from accelvision_common.task import Measures, Sum
+from accelvision_common.task import Goal, Measures, SampleScores, Sum
 from refinenet.boundaries import boundary_counts
 from refinenet.data.labels import VOID, Labels
-from refinenet.drawing import confusion_picture
+from refinenet.drawing import confusion_picture, highlight, overlay, subsampled
 from refinenet.segmentation import decide
 
 if TYPE_CHECKING:
     from refinenet.predict import Segmenter
+
+_MAX_DRAWN_PIXELS = 2**21
 
 
 def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
@@ -83,11 +87,14 @@ class SegmentationScorer:
         """From the logits of each picture's views."""
         count = self._labels.count
         confusion, boundary = (labels[0].new_zeros((rows, count), dtype=torch.int64) for rows in (count, 3))
+        pixels = []
         for views, truth in zip(logits, labels, strict=True):
             predicted = decide(views, truth.shape)
-            confusion += confusion_matrix(predicted, truth, count)
+            own = confusion_matrix(predicted, truth, count)
+            pixels.append(torch.stack([own.diagonal(), own.sum(dim=1), own.sum(dim=0)]))
+            confusion += own
             boundary += boundary_counts(predicted, truth, count)
-        return {"confusion": Sum(confusion), "boundary": Sum(boundary)}
+        return {"confusion": Sum(confusion), "boundary": Sum(boundary), "pixels": torch.stack(pixels)}
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         confusion, labels = gathered["confusion"], self._labels
@@ -95,6 +102,28 @@ class SegmentationScorer:
         if labels.commonest is not None:  # a converted model does not know it
             result["baseline_mean_iou"] = constant_mean_iou(confusion, labels, labels.commonest)
         return result
+
+    def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
+        """A picture's mean is over the classes that it is labelled with, or each stray pixel would add a zero."""
+        correct, labelled, predicted = gathered["pixels"].double().unbind(dim=1)  # each (pictures, classes)
+        iou = (correct / (labelled + predicted - correct)).where(labelled > 0, torch.nan)
+        columns = {
+            "pixel_accuracy": correct.sum(dim=1) / labelled.sum(dim=1),
+            "mean_iou": iou.nanmean(dim=1),
+            **{f"iou/{name}": values for name, values in zip(self._labels.names, iou.T, strict=True)},
+        }
+        return SampleScores(columns, Goal("mean_iou", higher_is_better=True))
+
+    def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
+        batch = load(row)
+        [views], [image], [truth] = self._segmenter.logits(batch["image"]), batch["image"], batch["labels"]
+        truth, photo = subsampled(truth, _MAX_DRAWN_PIXELS), to_image(subsampled(image, _MAX_DRAWN_PIXELS))
+        labelled, predicted = truth.cpu().numpy(), decide(views, truth.shape).cpu().numpy()
+        return {
+            "labels": overlay(photo, labelled, self._labels, legend=True),
+            "prediction": overlay(photo, predicted, self._labels, legend=True),
+            "where they differ": highlight(photo, (labelled != predicted) & (labelled != VOID)),
+        }
 
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:
         confusion, (table, picture) = gathered["confusion"], self.report_files

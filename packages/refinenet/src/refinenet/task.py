@@ -1,6 +1,5 @@
 """Segmentation as a task for the engine."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -32,7 +31,7 @@ from refinenet.cached_encoder import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
 from refinenet.data.views import ViewCrops
-from refinenet.drawing import confusion_picture, sample_sheet
+from refinenet.drawing import confusion_picture, sample_sheet, subsampled
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.encoders import build_encoder, build_patch_encoder, parameters_above
@@ -130,7 +129,7 @@ class Segmentation(Task):
         logits, losses = self.segmenter.logits(batch["image"]), []
         most = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
         for views, labels in zip(logits, batch["labels"], strict=True):
-            sampled = _subsampled(labels, most)  # the loss of a huge picture is estimated; its scores are exact
+            sampled = subsampled(labels, most)  # the loss of a huge picture is estimated; its scores are exact
             share = sampled.numel() / labels.numel()
             named = self.loss(views[0], sampled[None])
             losses.append({name: Mean(loss.total / share, loss.weight / share) for name, loss in named.items()})
@@ -142,8 +141,8 @@ class Segmentation(Task):
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         labels, images = self.spec.labels, batch["image"][:_DRAWN]
-        truths = [_subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
-        photos = [to_image(_subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
+        truths = [subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
+        photos = [to_image(subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
         pairs = zip(self.segmenter.logits(images), truths, strict=True)
         layers = {
             "labels": [classes.cpu().numpy() for classes in truths],
@@ -191,10 +190,3 @@ class Segmentation(Task):
             f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
         )
         return model.weights
-
-
-def _subsampled(maps: Tensor, most: int) -> Tensor:
-    """Every n-th row and column of (..., H, W), which leaves about `most` pixels at most."""
-    step = math.ceil(math.sqrt(maps.shape[-2:].numel() / most))
-    top, left = (min(step, side) // 2 for side in maps.shape[-2:])
-    return maps[..., top::step, left::step]

@@ -1,17 +1,16 @@
 """The commands that use a trained model, for any task: `predict`, `evaluate`, `export` and `convert`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from accelvision_common import __version__
-from accelvision_common.atomic import to_json
 from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from accelvision_common.cli.evaluation_files import EvaluationFiles
 from accelvision_common.config import Precision
 from accelvision_common.console import say
 from accelvision_common.data.dataset import AnyDataset
@@ -36,17 +35,7 @@ PredictorType = type[Predictor[Any, Any]]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _FREE_TO_CHANGE = ("input", "output", "overwrite", "device", "batch_size")  # when `predict` continues
-_SCORES = "scores.json"
 _LESS_MEMORY = "Free some, or choose another --device; or lower --tile or --size, if there is such a flag."
-
-
-@runtime_checkable
-class Reporter(Protocol):
-    """A scorer that has more than its scores to put into `evaluate --output`."""
-
-    report_files: Sequence[str]
-
-    def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None: ...
 
 
 def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
@@ -92,20 +81,13 @@ def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args
         model = predictor_type.converter.read_model(args.model)
         samples = read_scored(dataset_type, args, model.spec, model.task)
         scorer = predictor_type.scorer(model, args, samples, runtime.device)
-        reporter = scorer if isinstance(scorer, Reporter) else None
-        if args.output is not None:
-            outputs.check([args.output / name for name in (_SCORES, *(reporter.report_files if reporter else ()))])
+        files = EvaluationFiles(args.output, outputs, scorer, samples, runtime) if args.output is not None else None
+        if files:
+            files.check()
         gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
         scores = scorer.summarize(gathered)
-
-    def write(folder: Path) -> None:
-        outputs.write_text(folder / _SCORES, to_json(scores, indent=2) + "\n")
-        if reporter:
-            reporter.write_report(gathered, folder, outputs)
-        say(f"Wrote the scores to {folder}")
-
-    if (folder := args.output) is not None:
-        runtime.on_main(lambda: write(folder))
+        if files:
+            runtime.on_main(lambda: files.write(gathered, scores, task=model.task, model=args.model, data=args.data))
     return scores
 
 

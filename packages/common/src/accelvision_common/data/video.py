@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import Interpolation
 from av.video.stream import VideoStream
 
 from accelvision_common.data.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
@@ -19,6 +20,8 @@ from accelvision_common.data.raster import DecodeError, Raster, require_within_l
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,mxf"
 _MAX_MISSING_SECONDS = 0.5  # by which a sound file's header may overstate its length
 _REMEDY = "To use what is left of it, save it anew: ffmpeg -i DAMAGED repaired.mp4"
+# FFmpeg's default conversion between RGB and YUV rounds down, which darkens every frame.
+EXACT_COLOURS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # The EXIF orientation, by the signs of a display matrix's upper left four entries.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -31,13 +34,17 @@ _ORIENTATIONS = {
 }
 
 
-@contextmanager
-def open_container(path: Path) -> Iterator[InputContainer]:
-    try:
+def open_container(path: Path) -> InputContainer:
+    with _reading():
         # Absolute, or FFmpeg would take a name with a colon for a protocol.
         options = {"format_whitelist": _CONTAINERS}
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            yield container
+        return av.open(str(path.absolute()), container_options=options, metadata_errors="replace")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except av.FFmpegError as error:
         raise DecodeError(f"cannot be read as a video ({error.strerror})") from None
 
@@ -49,7 +56,7 @@ def start_of(container: InputContainer) -> Fraction:
 
 def open_video(path: Path) -> Clip:
     """Reads through the file without decoding it, so that one which is cut short fails before hours of work."""
-    with open_container(path) as container:
+    with open_container(path) as container, _reading():
         stream = _picture_stream(container)
         require_within_limits(stream.width, stream.height)
         count = _count_frames(container, stream)
@@ -114,4 +121,4 @@ def _raster(frame: av.VideoFrame) -> Raster:
         orientation = _ORIENTATIONS.get(tuple(np.rint(entries / max(np.abs(entries).max(), 1)).astype(int)), 1)
     if frame.format.name.startswith("gray16"):  # a scientific camera's, which the model's value range is for
         return Raster(pixels=frame.to_ndarray()[..., None].copy(), bits=16, orientation=orientation)
-    return Raster(pixels=frame.to_image(), orientation=orientation)
+    return Raster(pixels=frame.to_image(interpolation=EXACT_COLOURS), orientation=orientation)

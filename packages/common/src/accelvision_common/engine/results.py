@@ -43,6 +43,7 @@ def describe_run(
         "total_steps": total,
         "skipped_updates": state.trainer_state.skipped,
         "seconds": round(state.trainer_state.seconds, 1),
+        "goal": state.task.goal.metric,
         "final": state.trainer_state.last_scores,
         "best": checkpoints.best.get("scores", {}),
         "best_step": checkpoints.best.get("step"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.console import say
+from accelvision_common.data.samples import spread
 from accelvision_common.devices.memory import is_out_of_memory
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, UserError
@@ -24,6 +25,7 @@ Worker = Callable[[Sequence[Sink]], None]
 Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
+_SAMPLED, _MAX_REPLICATED_PIXELS = 32, 2**21
 _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 
 
@@ -61,7 +63,10 @@ def _for_threads(
 ) -> tuple[list[Predictor[Any, Any]], bool]:
     """A predictor for each worker, and whether they have replicas of the network."""
     share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // runtime.world_size
-    if predictor.replicate_on_cpu and runtime.capabilities.is_host and (replicas := replica_count(share)) > 1:
+    # On a CPU, a core for each picture beats all cores on each layer. Large pictures would multiply their memory.
+    sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
+    are_small = predictor.replicate_on_cpu or all(width * height <= _MAX_REPLICATED_PIXELS for width, height in sizes)
+    if runtime.capabilities.is_host and are_small and (replicas := replica_count(share)) > 1:
         return predictor.for_threads(replicas, replicas=True), True
     return predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
 

@@ -96,7 +96,7 @@ class Predictor(ABC, Generic[Item, Result]):
     """The same for `write_clip`."""
     execution = Execution()
     replicate_on_cpu: ClassVar[bool] = False
-    """The network is so small that one input leaves cores idle, so each thread is to have a copy."""
+    """What the network takes is small whatever the picture, so each thread may always have a copy of it."""
 
     network: nn.Module
     """In eval mode. A plain module, to which `torch.func` and the like apply."""

@@ -12,6 +12,7 @@ from av.container import InputContainer, OutputContainer
 from av.video.stream import VideoStream
 
 from accelvision_common.data.clips import Clip
+from accelvision_common.data.raster import DecodeError
 from accelvision_common.data.video import open_container, start_of
 
 _COPIED_SOUND = ("aac", "mp3", "ac3", "eac3", "alac", "opus")  # what players take in an MP4; the rest becomes AAC
@@ -83,8 +84,13 @@ def _copied(container: InputContainer, source: AudioStream, stream: AudioStream)
 
 
 def _encoded(container: InputContainer, source: AudioStream, stream: AudioStream) -> Iterator["av.Packet"]:
-    for frame in container.decode(source):
-        if frame.pts is not None and frame.time_base:
-            frame.pts -= round(start_of(container) / frame.time_base)
-        yield from stream.encode(frame)
-    yield from stream.encode()
+    """Timed by the count of samples from the first one's time, as many containers' further times are rough."""
+    start = max((source.start_time or 0) * Fraction(source.time_base or 1) - start_of(container), Fraction(0))
+    try:
+        for frame in container.decode(source):
+            frame.pts, frame.time_base = round(start * frame.sample_rate), Fraction(1, frame.sample_rate)
+            start += frame.samples * frame.time_base
+            yield from stream.encode(frame)
+        yield from stream.encode()
+    except av.FFmpegError as error:
+        raise DecodeError(f"has damaged sound ({error.strerror})") from None

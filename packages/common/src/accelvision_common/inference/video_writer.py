@@ -10,6 +10,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image, ImageOps
 
+from accelvision_common.data.video import EXACT_COLOURS
+
 _MAX_SIDE = 8192  # of H.264's highest level
 # Without B-frames, packets come in the order of their frames, so that they can be joined and timed anew.
 _ENCODER_OPTIONS = {"crf": "18", "preset": "veryfast", "bf": "0"}
@@ -33,7 +35,10 @@ def writing_video(path: Path, size: tuple[int, int], fps: float | Fraction) -> I
             pixels = np.asarray(picture if picture.size == (width, height) else ImageOps.pad(picture, (width, height)))
             even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")  # 4:2:0 has no odd sides
             frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
-                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709,
+                dst_color_range=ColorRange.MPEG,
+                interpolation=EXACT_COLOURS,
             )
             container.mux(stream.encode(frame))
 

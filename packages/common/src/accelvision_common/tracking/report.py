@@ -1,6 +1,7 @@
 """report.html: the curves, samples and settings of one run or of several, in one file that needs no network."""
 
 import base64
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,9 @@ _MAX_FRAMES = 12  # of each picture, which keeps the file to a few megabytes
 @dataclass(frozen=True)
 class _Run:
     name: str
+    headline: dict[str, float]
+    """The score that chooses the model, and its baseline, by their captions."""
+    commands: str
     facts: dict[str, Any]
     scores: dict[str, Mapping[str, float]]
     """By the title of their column."""
@@ -73,7 +77,35 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
         titles = {"final": "validation, last", "best": f"best (step {results['best_step']})", "test": "test"}
         scores = {title: results[split] for split, title in titles.items() if results[split]}
     pictures = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
-    return _Run(name, facts | dict(summary), scores, rows, pictures, dict(_dotted(read_yaml(folder.config, task))))
+    settings = dict(_dotted(read_yaml(folder.config, task)))
+    commands = _next_commands(task, folder, settings.get("data"))
+    return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, pictures, settings)
+
+
+def _next_commands(task: str, folder: RunFolder, data: object) -> str:
+    model, source = shlex.quote(str(folder.path)), shlex.quote(str(data or folder.demo_data))
+    return (
+        f"{task} evaluate --model {model} --data {source} --output scores  # draws the worst samples\n"
+        f"{task} predict --model {model} --input INPUT --output results\n"
+        f"{task} export --model {model} --output model.onnx"
+    )
+
+
+def _headline(results: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """Until a run has results, the latest validation stands in, and the score that has a baseline for the goal."""
+    splits = {"test": results["test"], "validation": results["best"] or results["final"]} if results else {}
+    if not results:
+        logged = ({key[4:]: value for key, value in row.items() if key.startswith("val/")} for row in reversed(rows))
+        splits["validation so far"] = next(filter(None, logged), {})
+    headline = {}
+    for split, scores in splits.items():
+        metric = results.get("goal") or next((name for name in scores if baseline_of(name) in scores), None)
+        metric = metric or next(iter(scores), "")
+        if scores.get(metric) is not None:
+            headline[f"{metric}, {split}"] = scores[metric]
+        if scores.get(baseline_of(metric)) is not None:
+            headline[f"baseline without a model, {split}"] = scores[baseline_of(metric)]
+    return headline
 
 
 def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

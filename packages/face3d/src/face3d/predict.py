@@ -19,7 +19,7 @@ from accelvision_common.errors import require
 from accelvision_common.inference.pictures import PictureInput, PictureList, ReadsPictures, is_several
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
-from accelvision_common.inference.sources import Inputs, Source, find_pictures
+from accelvision_common.inference.sources import Inputs, Source, find_pictures, find_pictures_and_clips
 from accelvision_common.settings import to_dict
 from face3d import refinement
 from face3d.config import EvaluateArgs, PredictOptions
@@ -119,10 +119,10 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         return found if several else found[0]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return find_photos(path, output, columns)
+        return _without_masks(find_pictures_and_clips(path, output, columns))
 
     def read(self, source: Source) -> Photo:
-        photo = self.reader(source.content, say)
+        photo = self.read_picture(source)
         return Photo(photo, given_points(source.content, photo.size, self._companions))
 
     def preprocess(self, item: Photo) -> Prepared[_Crops]:
@@ -197,8 +197,12 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
 
 
 def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
+    return _without_masks(find_pictures(path, output, columns))
+
+
+def _without_masks(found: Inputs) -> Inputs:
     """The pictures that are not another's skin mask."""
-    found, companions = find_pictures(path, output, columns), Companions()
+    companions = Companions()
     return replace(found, sources=[one for one in found.sources if not (one.path and companions.is_mask(one.path))])
 
 

@@ -13,7 +13,7 @@ from accelvision_common.atomic import to_json
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples, fixed_keys
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.storage.layout import run_of
+from accelvision_common.storage.layout import RunLayout
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.task import SampleScorer, Scorer
 from accelvision_common.tracking.worst_samples import Ranking
@@ -40,8 +40,8 @@ class EvaluationFiles:
 
     @property
     def _page(self) -> Path:
-        page = self.folder / "report.html"
-        return page.with_name("worst-samples.html") if run_of(page) else page  # a run has a report of its own
+        is_run = RunLayout(self.folder).is_run()  # which has a report of its own
+        return self.folder / ("worst-samples.html" if is_run else "report.html")
 
     def check(self) -> None:
         paths = [self.folder / _SCORES]

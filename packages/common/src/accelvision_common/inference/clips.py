@@ -5,7 +5,8 @@ The video is encoded in short segments, each with a record of its frames, so tha
 
 import json
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,6 +15,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 
 from accelvision_common.atomic import remove, replacing, write_text
@@ -23,8 +25,8 @@ from accelvision_common.data.images import naming
 from accelvision_common.data.stacks import open_stack
 from accelvision_common.data.video import open_video
 from accelvision_common.inference.batching import Job, max_batch_size
-from accelvision_common.inference.journal import Journal
-from accelvision_common.inference.predictor import VIDEO, FrameRecord, Predictor
+from accelvision_common.inference.journal import Journal, are_unchanged, stamps
+from accelvision_common.inference.predictor import VIDEO, FrameRecord, Predictor, Tracker
 from accelvision_common.inference.progress import Progress
 from accelvision_common.inference.sinks import FRAMES, Sink
 from accelvision_common.inference.threads import map_in_threads
@@ -54,12 +56,15 @@ def predict_clip(
     """`predictors` may work at the same time."""
     path = sink.source.path
     assert path is not None
-    segments = _Segments(journal, sink)
+    segments = _Segments(journal.workspace(sink), sink)
     with naming(sink.source.location):
         clip = open_video(path) if path.suffix.lower() in VIDEO_SUFFIXES else open_stack(path)
         if segments.frames:
             say(f"Continuing {sink.source.name} from frame {segments.frames:,}")
-        drawn = _draw(predictors, clip.frames(segments.frames), sink, journal, split_threads)
+        if isinstance(predictors[0], Tracker):
+            drawn = _track_frames(predictors[0], clip.frames(segments.frames), sink, segments.last_record())
+        else:
+            drawn = _predict_frames(predictors, clip.frames(segments.frames), sink, split_threads)
         with Progress(sink.source.name, clip.count, segments.frames) as progress, closing(drawn):
             for first in drawn:
                 segments.append(chain([first], drawn), progress)
@@ -75,31 +80,54 @@ def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: "_Segment
             and earlier.is_file()
         ):
             sink.outputs.discard(earlier)
-    records = (FrameRecord(one["index"], float(Fraction(one["time"])), one["data"]) for one in segments.entries())
-    predictor.write_clip(records, sink)
+    predictor.write_clip(map(_record, segments.entries()), sink)
     sink.summary[FRAMES] = {str(entry["index"]): entry["summary"] for entry in segments.entries() if entry["summary"]}
     timings = ((Fraction(entry["time"]), Fraction(entry["duration"])) for entry in segments.entries())
     with sink.file(VIDEO) as scratch:
         join_segments(scratch, segments.videos, timings, clip)
 
 
-def _draw(
-    predictors: Sequence[Predictor[Any, Any]], frames: Iterator[Frame], sink: Sink, journal: Journal, split: bool
+def _predict_frames(
+    predictors: Sequence[Predictor[Any, Any]], frames: Iterator[Frame], sink: Sink, split_threads: bool
 ) -> Generator[_Drawn, None, None]:
     def work(predictor: Predictor[Any, Any], job: _FrameJob) -> list[_Drawn]:
         sinks = [sink.of_frame(frame.index, frame) for frame in job.frames]
         items = [predictor.read(one.source) for one in sinks]
-        return list(map(partial(finish, predictor), job.frames, sinks, items, predictor.predict(items)))
-
-    def finish(predictor: Predictor[Any, Any], frame: Frame, own: Sink, item: Any, result: Any) -> _Drawn:
-        data = predictor.write_frame(item, result, own)
-        timing = {"index": frame.index, "time": str(frame.time), "duration": str(frame.duration)}
-        kept = {"data": data, "summary": own.summary, "files": journal.stamps(own.written)}
-        return _Drawn(predictor.render(item, result), timing | kept)
+        return list(map(partial(_finish, predictor), sinks, items, predictor.predict(items)))
 
     workers, device = [partial(work, predictor) for predictor in predictors], predictors[0].device
-    with closing(map_in_threads(workers, _jobs(frames, predictors[0]), device, split)) as batches:
+    with closing(map_in_threads(workers, _jobs(frames, predictors[0]), device, split_threads)) as batches:
         yield from chain.from_iterable(batches)
+
+
+def _track_frames(
+    predictor: Predictor[Any, Any], frames: Iterator[Frame], sink: Sink, previous: FrameRecord | None
+) -> Generator[_Drawn, None, None]:
+    assert isinstance(predictor, Tracker)
+    for frame in frames:
+        own = sink.of_frame(frame.index, frame)
+        item = predictor.read(own.source)
+        with torch.no_grad():
+            drawn = _finish(predictor, own, item, predictor.track(item, float(frame.time), previous))
+        previous = _record(json.loads(json.dumps(drawn.entry)))  # as it would be read back after a stop
+        yield drawn
+
+
+def _finish(predictor: Predictor[Any, Any], sink: Sink, item: Any, result: Any) -> _Drawn:
+    frame, data = sink.source.content, predictor.write_frame(item, result, sink)
+    entry = {
+        "index": frame.index,
+        "time": str(frame.time),
+        "duration": str(frame.duration),
+        "data": data,
+        "summary": sink.summary,
+        "files": stamps(sink),
+    }
+    return _Drawn(predictor.render(item, result), entry)
+
+
+def _record(entry: Mapping[str, Any]) -> FrameRecord:
+    return FrameRecord(entry["index"], float(Fraction(entry["time"])), entry["data"])
 
 
 def _jobs(frames: Iterator[Frame], predictor: Predictor[Any, Any]) -> Iterator[_FrameJob]:
@@ -113,8 +141,8 @@ def _jobs(frames: Iterator[Frame], predictor: Predictor[Any, Any]) -> Iterator[_
 class _Segments:
     """The finished parts of one clip's video. It begins with those that an earlier command left, if they still hold."""
 
-    def __init__(self, journal: Journal, sink: Sink) -> None:
-        self._folder = journal.workspace(sink)
+    def __init__(self, folder: Path, sink: Sink) -> None:
+        self._folder = folder
         self.videos: list[Path] = []
         self.frames = 0
         self._size: tuple[int, int] | None = None
@@ -122,7 +150,7 @@ class _Segments:
             if not (video.exists() and video.with_suffix(".json").exists()):
                 break
             record = json.loads(video.with_suffix(".json").read_bytes())
-            if not all(journal.are_unchanged(entry["files"]) for entry in record["frames"]):
+            if not all(are_unchanged(entry["files"], sink) for entry in record["frames"]):
                 break
             self._add(video, tuple(record["size"]), len(record["frames"]))
         for later in self._folder.glob("[0-9]*.json"):
@@ -146,6 +174,9 @@ class _Segments:
     def entries(self) -> Iterable[dict[str, Any]]:
         for video in self.videos:
             yield from json.loads(video.with_suffix(".json").read_bytes())["frames"]
+
+    def last_record(self) -> FrameRecord | None:
+        return next(map(_record, deque(self.entries(), maxlen=1)), None)
 
     def _video(self, number: int) -> Path:
         return self._folder / f"{number:06d}.mp4"

@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ class Journal:
 
     def __init__(self, output: Path, source: Path, command: object, rank: int) -> None:
         """`source` is --input. `command` is all else that the results depend on."""
-        self._source, self._output = source, output
+        self._source = source
         self._root = output / f".unfinished-{_key(os.path.realpath(source))}"
         self._folder = self._root / _key(command)
         self._own, self._lock = self._folder / f"{rank}.jsonl", threading.Lock()
@@ -42,13 +42,13 @@ class Journal:
     def restore(self, sink: Sink) -> bool:
         """Whether this input is done, and both it and its results are unchanged. It then gets its summary back."""
         entry = self._entries.pop(self._name(sink), None)
-        if entry is None or not self.are_unchanged(entry["files"]):
+        if entry is None or not are_unchanged(entry["files"], sink):
             return False
         sink.summary.update(entry["summary"])
         return True
 
     def record(self, sink: Sink) -> None:
-        entry = {self._name(sink): {"files": self.stamps(sink.written), "summary": sink.summary}}
+        entry = {self._name(sink): {"files": stamps(sink), "summary": sink.summary}}
         sink.written.clear()
         try:
             with self._lock:
@@ -62,17 +62,20 @@ class Journal:
         """A folder for the finished parts of one input."""
         return self._folder / self._name(sink)
 
-    def stamps(self, paths: Iterable[Path]) -> dict[str, Stamp]:
-        return {str(path.relative_to(self._output)): stamp(path) for path in paths}
-
-    def are_unchanged(self, stamps: Mapping[str, Stamp]) -> bool:
-        return all(stamp(self._output / name) == before for name, before in stamps.items())
-
     def close(self) -> None:
         remove(self._root)
 
     def _name(self, sink: Sink) -> str:
         return _key((sink.source.name, sink.stem, stamp(sink.source.path or self._source)))
+
+
+def stamps(sink: Sink) -> dict[str, Stamp]:
+    """Of the files that it has written."""
+    return {str(path.relative_to(sink.root)): stamp(path) for path in sink.written}
+
+
+def are_unchanged(files: Mapping[str, Stamp], sink: Sink) -> bool:
+    return all(stamp(sink.root / name) == before for name, before in files.items())
 
 
 def stamp(path: Path) -> Stamp:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import torch
 from PIL import Image
@@ -63,6 +63,14 @@ class FrameRecord(NamedTuple):
     """Seconds from the start of the clip."""
     data: Any
     """What `write_frame` gave."""
+
+
+@runtime_checkable
+class Tracker(Protocol):
+    """A predictor whose result for a frame builds on that for the frame before."""
+
+    def track(self, item: Any, time: float, previous: FrameRecord | None) -> Any:
+        """Stands in for `predict`. All that is carried over is in `previous`, so that a stopped clip can continue."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.reformatter import Interpolation
 from av.video.stream import VideoStream
+from PIL import Image
 
 from accelvision_common.data.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
 from accelvision_common.data.raster import DecodeError, Raster, require_within_limits
@@ -85,7 +86,7 @@ def _count_frames(container: InputContainer, stream: VideoStream) -> int:
         end = max(end, ((stamp or 0) + (packet.duration or 0)) * packet.time_base - start_of(container))
         count += packet.stream is stream and not packet.is_discard
     # Some containers count their length from 0, and others from their first packet.
-    declared = Fraction(container.duration or 0, av.time_base) - max(start_of(container), 0)
+    declared = Fraction(container.duration or 0, av.time_base) - max(start_of(container), Fraction(0))
     if container.format.name == "avi":  # whose length FFmpeg scales to what is left of the file
         declared = stream.frames * Fraction(stream.time_base or 0)
     if declared - end > max(_MAX_MISSING_SECONDS, 2 * end / max(count, 1)):
@@ -106,7 +107,10 @@ def _decode(path: Path, start: int) -> Iterator[Frame]:
                 if frame.is_corrupt:
                     raise DecodeError(f"is damaged at frame {index}. {_REMEDY}")
                 time = frame.pts * tick - start_of(container) if has_times and frame.pts is not None else following
-                time, duration = max(time, 0) if time > previous else following, frame.duration * tick or nominal
+                time, duration = (
+                    max(time, Fraction(0)) if time > previous else following,
+                    frame.duration * tick or nominal,
+                )
                 if index >= start:
                     yield Frame.of(_raster(frame), path, index, Fraction(time), duration)
                 index, previous, following = index + 1, Fraction(time), time + duration
@@ -121,4 +125,6 @@ def _raster(frame: av.VideoFrame) -> Raster:
         orientation = _ORIENTATIONS.get(tuple(np.rint(entries / max(np.abs(entries).max(), 1)).astype(int)), 1)
     if frame.format.name.startswith("gray16"):  # a scientific camera's, which the model's value range is for
         return Raster(pixels=frame.to_ndarray()[..., None].copy(), bits=16, orientation=orientation)
-    return Raster(pixels=frame.to_image(interpolation=EXACT_COLOURS), orientation=orientation)
+    return Raster(
+        pixels=Image.fromarray(frame.to_ndarray(format="rgb24", interpolation=EXACT_COLOURS)), orientation=orientation
+    )

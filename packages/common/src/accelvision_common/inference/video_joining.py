@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 from av.audio.stream import AudioStream
@@ -19,6 +20,7 @@ _COPIED_SOUND = ("aac", "mp3", "ac3", "eac3", "alac", "opus")  # what players ta
 _AAC_RATE = 48_000  # Hz
 _MIN_TICKS = 10_000  # a second, as FFmpeg's MP4 writer would choose
 
+_Packets = Iterator["av.Packet[Any]"]
 Timing = tuple[Fraction, Fraction]
 """A frame's time and duration, in seconds."""
 
@@ -39,9 +41,7 @@ def join_segments(path: Path, segments: Sequence[Path], timings: Iterable[Timing
             output.mux(packet)
 
 
-def _pictures(
-    segments: Sequence[Path], timings: Iterable[Timing], stream: VideoStream, tick: Fraction
-) -> Iterator["av.Packet"]:
+def _pictures(segments: Sequence[Path], timings: Iterable[Timing], stream: VideoStream, tick: Fraction) -> _Packets:
     timing = iter(timings)
     for segment in segments:
         with open_container(segment) as container:
@@ -66,7 +66,7 @@ def _known_sound(container: InputContainer) -> list[AudioStream]:
     return [stream for stream in container.streams.audio if stream.codec_context is not None]
 
 
-def _sound(container: InputContainer, number: int, output: OutputContainer) -> Iterator["av.Packet"]:
+def _sound(container: InputContainer, number: int, output: OutputContainer) -> _Packets:
     """Adds the stream at once, as all must be there before the first packet."""
     source = _known_sound(container)[number]
     if source.codec_context.codec.canonical_name in _COPIED_SOUND and container.format.name != "avi":
@@ -75,7 +75,7 @@ def _sound(container: InputContainer, number: int, output: OutputContainer) -> I
     return _encoded(container, source, output.add_stream("aac", _AAC_RATE, layout=layout))
 
 
-def _copied(container: InputContainer, source: AudioStream, stream: AudioStream) -> Iterator["av.Packet"]:
+def _copied(container: InputContainer, source: AudioStream, stream: AudioStream) -> _Packets:
     for packet in container.demux(source):
         if packet.size and packet.pts is not None:
             packet.pts = packet.dts = packet.pts - round(start_of(container) / packet.time_base)
@@ -83,7 +83,7 @@ def _copied(container: InputContainer, source: AudioStream, stream: AudioStream)
             yield packet
 
 
-def _encoded(container: InputContainer, source: AudioStream, stream: AudioStream) -> Iterator["av.Packet"]:
+def _encoded(container: InputContainer, source: AudioStream, stream: AudioStream) -> _Packets:
     """Timed by the count of samples from the first one's time, as many containers' further times are rough."""
     start = max((source.start_time or 0) * Fraction(source.time_base or 1) - start_of(container), Fraction(0))
     try:

@@ -13,6 +13,12 @@ HUB_PREFIX = "hf:"
 PATH: dict[str, Any] = {"path": "always"}
 FILE_OR_NAME: dict[str, Any] = {"path": "if a file"}  # may also be the name of something built in
 
+
+def or_name(name: str) -> dict[str, Any]:
+    """The mark for a Path that may also be this name of something built in, where no file or folder has it."""
+    return {"name": name}
+
+
 _type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -30,6 +36,8 @@ def _absolute(value: str | Path, spec: Field[Any], in_group: bool) -> str | Path
     if not value or str(value).startswith(HUB_PREFIX):
         return value
     path = Path(value).expanduser()
+    if str(value) == spec.metadata.get("name") and not path.exists():
+        return value
     if FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file():
         return value
     # Weights are told by their suffix, and the Hub's cache and DVC link them to files that have none. The other

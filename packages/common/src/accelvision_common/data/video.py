@@ -19,7 +19,7 @@ from accelvision_common.data.raster import DecodeError, Raster, require_within_l
 
 # A file goes to none of FFmpeg's other readers: those of playlists open further files and addresses.
 _CONTAINERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,mxf"
-_MAX_MISSING_SECONDS = 0.5  # by which a sound file's header may overstate its length
+_MAX_MISSING_SECONDS = Fraction(1, 2)  # by which a sound file's header may overstate its length
 _REMEDY = "To use what is left of it, save it anew: ffmpeg -i DAMAGED repaired.mp4"
 # FFmpeg's default conversion between RGB and YUV rounds down, which darkens every frame.
 EXACT_COLOURS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT

@@ -1,5 +1,6 @@
 """The same data gives the same run by every route, and a bad file costs no other."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -76,3 +77,11 @@ def test_in_predict_a_bad_file_is_named_and_costs_no_other(subject, unbroken, ca
     assert written
     assert all("a.b c" in name for name in written)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_check_shows_the_pictures_sizes(subject, capsys):
+    subject.main(["check", *subject.flags])
+    shown = re.search(
+        r"picture sizes +(all \d+ x \d+|\d+ x \d+ to \d+ x \d+, median \d+ x \d+)\n", capsys.readouterr().out
+    )
+    assert bool(shown) == (subject.name != "c3dpo")

@@ -1,5 +1,7 @@
 """Gives the pictures of a `Dataset` their `PixelMapping`: the training split's, or that of the model to be scored."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,9 +18,14 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
     """A split, less the pictures that lack a band. The first split that it is given settles the mappings."""
     settings = dataset.settings if isinstance(dataset.settings, PictureSettings) else PictureSettings()
     domains: list[dict[TaskRecord, PixelStats]] = [{} for _ in dataset.domains]
+    sizes: Counter[tuple[int, int]] = Counter()
     for record in records:
-        domains[record.stratum if len(domains) > 1 else 0][record] = record.file.facts(record.digest).stats
+        facts = record.file.facts(record.digest)
+        domains[record.stratum if len(domains) > 1 else 0][record] = facts.stats
+        sizes[facts.size] += 1
     if is_first := not dataset.pixel_mappings:
+        if sizes:
+            dataset.findings.counts["picture sizes"] = describe_sizes(sizes)
         # Where one file holds all domains, it is the first's.
         pictures = [list((domain or domains[0]).values()) for domain in domains]
         dataset.pixel_mappings = _settle(dataset, settings, pictures)
@@ -39,6 +46,14 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
         if is_first and usable and (line := describe(list(usable.values()), mapping)):
             findings.counts[f"pixel values of {name}" if name else "pixel values"] = line
     return [mapped[record] for record in records if record in mapped]
+
+
+def describe_sizes(counts: Counter[tuple[int, int]]) -> str:
+    """Widths and heights, ordered by area."""
+    ordered = [f"{width} x {height}" for width, height in sorted(counts.elements(), key=math.prod)]
+    if len(counts) == 1:
+        return f"all {ordered[0]}"
+    return f"{ordered[0]} to {ordered[-1]}, median {ordered[len(ordered) // 2]}"
 
 
 def _settle(

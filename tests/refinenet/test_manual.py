@@ -1,0 +1,67 @@
+"""The examples of the manual that use refinenet, as they are written there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+from PIL import Image
+
+import refinenet
+from tests.documented import python_block, walk_through
+from tests.refinenet.support import blocks, photo_of, run, write_pairs
+from tests.refinenet.test_best import TINY
+from tests.videos import write_video
+
+
+@pytest.fixture(autouse=True)
+def files():
+    write_pairs("streets/train", 8), write_pairs("streets/val", 4, first=10)
+    photo = photo_of(blocks(99)).resize((140, 100), Image.Resampling.NEAREST)
+    Path("photos").mkdir()
+    for name in ("street.jpg", "square.jpg", "photos/street.jpg"):
+        photo.save(name)
+    write_video(Path("photos/drive.mp4"), [np.asarray(photo)] * 2)
+
+
+@pytest.mark.slow
+def test_from_labels_to_a_model_that_runs_without_torch():
+    walk_through("refinenet", [*TINY[2:], "--steps", 60, "--eval-every", 60, "--log-every", 60, "--decoder.width", 8])
+    made = ("checked/samples.jpg", "scores/report.html", "segmented/drive.mp4", "segmented/drive.frames/000001.png")
+    assert [name for name in made if not Path(name).exists()] == []
+
+    exec(python_block("refinenet.md", "onnxruntime"), deployed := {})
+    mask = np.asarray(Image.open("segmented/street.png"))
+    assert len(np.unique(mask)) == 3
+    assert (deployed["classes"] == mask).mean() > 0.99
+
+    exec(python_block("refinenet.md", "refinenet.load"), loaded := {})
+    assert loaded["probabilities"].shape == (3, 100, 140)
+    exec(python_block("prediction.md", "refinenet.load").replace("cuda:1", "cpu"), loaded)
+    assert (len(loaded["eight"]), loaded["second"].tolist()) == (8, mask.tolist())
+
+
+def test_a_wrong_label_comes_first():
+    run("train", "--data", "streets", *TINY, "--steps", 60, "--eval-every", 60, "--decoder.width", 8, "--output", "run")
+    shutil.copy("streets/val/masks/0.png", "streets/val/masks/2.png")
+    refinenet.evaluate("run", "streets", output="scores")
+    _, first, second, *_ = (line.split(",") for line in Path("scores/samples.csv").read_text().splitlines())
+    assert first[0].endswith("2.png")
+    assert float(first[1]) < float(second[1]) - 0.2
+
+
+@pytest.mark.slow
+def test_training_works_in_a_notebook():
+    shorter = (
+        "import dataclasses, refinenet\n"
+        "refinenet.PRESETS = {'best': dataclasses.replace(refinenet.PRESETS['demo'], steps=4, device='cpu')}"
+    )
+    cells = [shorter, python_block("training.md", "train("), "import json; print(json.dumps([results, scores]))"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.NotebookClient(notebook, timeout=300, kernel_name="python3").execute()
+    results, scores = json.loads(notebook.cells[-1].outputs[0].text)
+    assert results["finished"]
+    assert scores["mean_iou"] == pytest.approx(results["best"]["mean_iou"], abs=1e-4)

@@ -31,7 +31,7 @@ def test_a_report_opens_with_the_score_a_picture_and_the_next_commands():
     run = toy.run("my run")
     opening = html.unescape((run / "report.html").read_text().partition("<table>")[0])
     assert f"<strong>{results(run)['best']['error']:.4g}</strong>error, validation" in opening
-    assert opening.index("<strong>") < opening.index("<img") < opening.index(f"toy predict --model '{run.resolve()}'")
+    assert opening.index("<strong>") < opening.index(f"toy predict --model '{run.resolve()}'") < opening.index("<img")
 
 
 def test_report_refuses_what_is_no_run(capsys):

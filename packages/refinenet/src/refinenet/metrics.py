@@ -22,7 +22,7 @@ from refinenet.segmentation import decide
 if TYPE_CHECKING:
     from refinenet.predict import Segmenter
 
-_MAX_DRAWN_PIXELS = 2**21
+_MIN_DRAWN_SIDE, _MAX_DRAWN_PIXELS = 640, 2**21
 
 
 def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
@@ -118,6 +118,9 @@ class SegmentationScorer:
         batch = load(row)
         [views], [image], [truth] = self._segmenter.logits(batch["image"]), batch["image"], batch["labels"]
         truth, photo = subsampled(truth, _MAX_DRAWN_PIXELS), to_image(subsampled(image, _MAX_DRAWN_PIXELS))
+        if (factor := _MIN_DRAWN_SIDE // max(photo.size)) > 1:  # or the legend would not fit
+            truth = truth.repeat_interleave(factor, dim=0).repeat_interleave(factor, dim=1)
+            photo = photo.resize((factor * photo.width, factor * photo.height))
         labelled, predicted = truth.cpu().numpy(), decide(views, truth.shape).cpu().numpy()
         return {
             "labels": overlay(photo, labelled, self._labels, legend=True),

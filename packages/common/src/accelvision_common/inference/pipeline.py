@@ -25,7 +25,9 @@ Worker = Callable[[Sequence[Sink]], None]
 Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
-_SAMPLED, _MAX_REPLICATED_PIXELS = 32, 2**21
+_MAX_THREADED_PARAMETERS = 25_000_000
+_MAX_REPLICATED_PIXELS = 2**21  # in any of a few pictures: each replica needs the memory of one
+_SAMPLED = 32
 _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 
 
@@ -63,12 +65,18 @@ def _for_threads(
 ) -> tuple[list[Predictor[Any, Any]], bool]:
     """A predictor for each worker, and whether they have replicas of the network."""
     share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // runtime.world_size
-    # On a CPU, a core for each picture beats all cores on each layer. Large pictures would multiply their memory.
-    sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
-    are_small = predictor.replicate_on_cpu or all(width * height <= _MAX_REPLICATED_PIXELS for width, height in sizes)
-    if runtime.capabilities.is_host and are_small and (replicas := replica_count(share)) > 1:
-        return predictor.for_threads(replicas, replicas=True), True
-    return predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
+    shared = predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
+    if not runtime.capabilities.is_host:
+        return shared
+    if not predictor.replicate_on_cpu:
+        # Beside so large a network, reading and writing take no time, and a second thread only costs cache and memory.
+        if sum(parameter.numel() for parameter in predictor.network.parameters()) > _MAX_THREADED_PARAMETERS:
+            return predictor.for_threads(1), False
+        sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
+        if any(width * height > _MAX_REPLICATED_PIXELS for width, height in sizes):
+            return shared
+    replicas = replica_count(share)  # a core for each picture beats all cores on each layer
+    return (predictor.for_threads(replicas, replicas=True), True) if replicas > 1 else shared
 
 
 def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:

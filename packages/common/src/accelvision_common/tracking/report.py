@@ -76,7 +76,8 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
             facts["warning"] = " ".join(results["warnings"])
         titles = {"final": "validation, last", "best": f"best (step {results['best_step']})", "test": "test"}
         scores = {title: results[split] for split, title in titles.items() if results[split]}
-    pictures = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
+    drawn = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
+    pictures = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # photos before plain charts
     settings = dict(_dotted(read_yaml(folder.config, task)))
     commands = _next_commands(task, folder, settings.get("data"))
     return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, pictures, settings)

@@ -141,6 +141,14 @@ def test_stages_are_fitted_to_the_length(settings, lengths):
     assert [phase.steps for phase in make_plan(toy_task(config).stages(), config, 1)] == lengths
 
 
+@pytest.mark.parametrize(("steps", "lengths"), [(1000, [50, 950]), (200, [40, 160]), (20, [5, 15]), (1, [1])])
+def test_a_short_run_keeps_a_stages_least_steps(steps, lengths):
+    config = replace(toy.BASE, steps=steps, batch_size=4)
+    first = toy_task(config).stages()[0]
+    stages = [replace(first, epochs=1, min_steps=40), replace(first, epochs=19)]
+    assert [phase.steps for phase in make_plan(stages, config, 1)] == lengths
+
+
 @pytest.mark.parametrize(("world_size", "micro"), [(1, None), (1, 4), (4, None), (4, 1), (6, None)])
 def test_every_division_of_the_work_sees_the_same_samples(world_size, micro):
     config = replace(toy.BASE, steps=30, micro_batch_size=micro)

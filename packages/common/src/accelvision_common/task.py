@@ -124,6 +124,8 @@ class Stage:
     """What is validated during this stage, if not the data's own validation split."""
     epochs: int = 1
     """The recipe's length. Under --steps or --epochs it sets the stage's share of the run."""
+    min_steps: int = 0
+    """What a short run still gives this stage, at the cost of the last one, and up to a quarter of its length."""
     batch_size: int = 1
     """Applies unless --batch-size is set."""
     clip_norm: float | None = None
@@ -211,6 +213,10 @@ class Task(nn.Module, ABC):
 
     def calibrate(self, gathered: Mapping[str, Tensor]) -> None:
         """Tune settings of the model, such as thresholds. Called before `summarize`, for validation only."""
+
+    def warnings(self, scores: Mapping[str, float]) -> list[str]:
+        """What the finished model's validation scores, or else its test scores, show to be wrong with it."""
+        return []
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
         """Take back what `calibrate` tuned, from what `model_settings` gave. Refuse what must not have changed."""

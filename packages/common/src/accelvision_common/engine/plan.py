@@ -79,4 +79,9 @@ def _lengths(stages: Sequence[Stage], batch_sizes: Sequence[int], config: TrainC
     # Rounded down, so that in a very short run it is the early stages that are left empty.
     ends = [math.floor(end * scale) for end in accumulate(recipe)]
     ends[-1] = math.ceil(sum(recipe) * scale)
-    return [end - start for start, end in pairwise([0, *ends])]
+    lengths = [end - start for start, end in pairwise([0, *ends])]
+    for index, stage in enumerate(stages[:-1]):
+        missing = min(min(stage.min_steps, ends[-1] // 4) - lengths[index], lengths[-1] - 1)
+        if missing > 0:
+            lengths[index], lengths[-1] = lengths[index] + missing, lengths[-1] - missing
+    return lengths

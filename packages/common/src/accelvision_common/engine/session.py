@@ -109,6 +109,8 @@ def train(
                 if finished:
                     results |= {"test": score_test_split(config, runtime, data, state, run, stop), "finished": True}
                     results["warnings"] = baseline_warnings(state.task.goal, results)
+                    if scores := results["best"] or results["test"]:
+                        results["warnings"] += state.task.warnings(scores)
             runtime.on_main(lambda: run.write_results(results))
             monitor.conclude(results)
         if signals := [number for number in runtime.gather(stop.signal_number) if number]:

@@ -115,6 +115,7 @@ class Trainer:
                     return
 
     def _begin(self, phase: Phase) -> Updater:
+        self.runtime.broadcast(self.task.statistics())  # what a task derives from its networks is then alike for all
         self.task.begin_stage(phase.index)
         updater = Updater(self.task, phase, self.runtime, self.config, self.state.average)
         inherit = self.trainer_state.step > phase.start or phase.stage.keep_optimizers

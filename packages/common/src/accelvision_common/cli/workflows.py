@@ -1,6 +1,6 @@
 """The commands that use a trained model, for any task: `predict`, `evaluate`, `export` and `convert`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -55,24 +55,29 @@ def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
         predictor.execution = Execution(args.batch_size, _DTYPES[args.precision])
         if args.fast:
             fold_norms(predictor.network)
-        inputs = predictor.find_inputs(args.input, args.output, args.columns)
-        files = [source.path for source in inputs.sources if source.path]
-        outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*files, args.input, *_files_of(args.model)])
-        outputs.check([args.output / name for name in predictor.summary_files()])
-        sinks = open_sinks(inputs.sources, args.output, outputs)[: args.max_inputs]
-        journal = Journal(args.output, args.input, _identity(args), runtime.rank)
-        runtime.on_main(journal.forget_other_commands)
-        failures = predict_all(runtime, predictor, sinks, journal, args.fast)
-        if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
-            runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
-        runtime.on_main(journal.close)
-        report(inputs, len(sinks), failures, args.output)
+        write_results(runtime, predictor, args, _files_of(args.model))
 
 
-def _identity(args: PredictArgs) -> object:
+def write_results(runtime: Runtime, predictor: Predictor[Any, Any], args: Any, model_files: Sequence[Path]) -> None:
+    """What `predict` does once it has its predictor. `args` is a dataclass with its flags for inputs and outputs."""
+    inputs = predictor.find_inputs(args.input, args.output, args.columns)
+    files = [source.path for source in inputs.sources if source.path]
+    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*files, args.input, *model_files])
+    outputs.check([args.output / name for name in predictor.summary_files()])
+    sinks = open_sinks(inputs.sources, args.output, outputs)[: args.max_inputs]
+    journal = Journal(args.output, args.input, _identity(args, model_files), runtime.rank)
+    runtime.on_main(journal.forget_other_commands)
+    failures = predict_all(runtime, predictor, sinks, journal, args.fast)
+    if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
+        runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
+    runtime.on_main(journal.close)
+    report(inputs, len(sinks), failures, args.output)
+
+
+def _identity(args: Any, model_files: Sequence[Path]) -> object:
     """All that the results depend on, besides the inputs."""
     settings = {name: value for name, value in asdict(args).items() if name not in _FREE_TO_CHANGE}
-    return __version__, settings, [stamp(path) for path in _files_of(args.model) if path.is_file()]
+    return __version__, settings, [stamp(path) for path in model_files if path.is_file()]
 
 
 def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args: EvaluateArgs) -> dict[str, float]:

@@ -50,6 +50,10 @@ class _Drawn:
     """What its segment records of it."""
 
 
+def open_clip(path: Path) -> Clip:
+    return open_video(path) if path.suffix.lower() in VIDEO_SUFFIXES else open_stack(path)
+
+
 def predict_clip(
     predictors: Sequence[Predictor[Any, Any]], sink: Sink, journal: Journal, split_threads: bool = False
 ) -> None:
@@ -58,7 +62,7 @@ def predict_clip(
     assert path is not None
     segments = _Segments(journal.workspace(sink), sink)
     with naming(sink.source.location):
-        clip = open_video(path) if path.suffix.lower() in VIDEO_SUFFIXES else open_stack(path)
+        clip = open_clip(path)
         if segments.frames:
             say(f"Continuing {sink.source.name} from frame {segments.frames:,}")
         if isinstance(predictors[0], Tracker):

@@ -60,11 +60,11 @@ def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inpu
     return Inputs(_pictures(ImageFile(one.name, one.content) for one in files.sources), "pictures", files.unreadable)
 
 
-def find_pictures_and_clips(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
-    """As `find_pictures`, followed by the videos."""
+def find_pictures_and_clips(path: Path, output: Path, columns: Sequence[str] = (), also: Iterable[str] = ()) -> Inputs:
+    """As `find_pictures`, followed by the videos. Files with a suffix in `also` are listed among the pictures."""
     if names_a_table(path):
         return find_pictures(path, output, columns)
-    files = find_input_files(path, output, IMAGE_SUFFIXES | VIDEO_SUFFIXES, "pictures or videos")
+    files = find_input_files(path, output, {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *also}, "pictures or videos")
     videos = [replace(one, is_clip=True, is_still=False) for one in files.sources if _is_video(one)]
     pictures = _pictures(ImageFile(one.name, one.content) for one in files.sources if not _is_video(one))
     noun = " and ".join(noun for noun, found in (("pictures", pictures), ("videos", videos)) if found)

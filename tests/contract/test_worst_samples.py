@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-_BUILT = ("refinenet",)
+_BUILT = ("east", "refinenet")
 
 
 def rows_of(folder):

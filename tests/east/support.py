@@ -3,11 +3,18 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw
+from torch import nn
 
 from east.__main__ import main
 from east.config import LabelConfig
 from east.data.demo import render_page
+from east.kernels.decoding import KernelMaps
+from east.kernels.labels import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_labels
 from east.labels import draw_labels
+from east.polygons import length_and_thickness
 
 QUIET = ["--wandb.mode", "disabled", "--device", "cpu", "--threads", "1", "--log-every", "1"]
 NARROW = ["--network.encoder", "vgg", "--network.width", "0.03", "--network.levels", "3", "--batch-size", "2"]
@@ -71,3 +78,50 @@ def perfect_output(quads, *arguments, **settings):
     output = labels(quads, *arguments, **settings)[0]
     output[:3] = 12 * output[:3] - 6
     return output
+
+
+def arc(x, y, radius, height, start, stop, points=12):
+    """A ribbon about the centre (x, y), between two angles in degrees clockwise from 12 o'clock.
+
+    With `start` above `stop`, it runs along the bottom of the circle, and the text's top is its inner side.
+    """
+    angles, outwards = np.radians(np.linspace(start, stop, points)), np.sign(stop - start) * height / 2
+    spokes = np.column_stack([np.sin(angles), -np.cos(angles)])
+    return np.concatenate([(radius + outwards) * spokes, (radius - outwards) * spokes[::-1]]) + np.array([x, y])
+
+
+def perfect_kernels(polygons, height=256, width=320, shrink=0.3):
+    """The maps of a network that has learnt the labels of these polygons."""
+    target = kernel_labels(polygons, np.zeros(len(polygons), bool), height, width, shrink)[0]
+    return KernelMaps(target[KERNEL], UNIT_HEIGHT * 2 ** target[HEIGHT], (width, height), (width, height), shrink)
+
+
+def painted(polygons, size):
+    """For `PaintReader`: each text is green, and its kernel yellow."""
+    picture = Image.new("RGB", size)
+    for polygon in polygons:
+        kernel = shapely.Polygon(polygon).buffer(-0.3 * length_and_thickness(polygon)[1])
+        for outline, colour in ((polygon, (0, 255, 0)), (shapely.get_coordinates(kernel), (255, 255, 0))):
+            ImageDraw.Draw(picture).polygon((outline - 0.5).ravel().tolist(), colour)
+    return picture
+
+
+class PaintReader(nn.Module):
+    """A kernel network that needs no training. Like a trained one, it is sure only of text that is 7 to 70 px high.
+
+    It measures a text's height down the picture, so texts must be about level, and not close above one another.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(12.0))
+        self.shapes = []
+
+    def forward(self, pictures):
+        self.shapes.append(tuple(pictures.shape[2:]))
+        red, green, blue = F.avg_pool2d(pictures, 2).split(1, dim=1)
+        kernel, text = red - blue, green - blue  # which leaves out the grey padding
+        height = (2 * 61 * F.avg_pool2d(text, (61, 1), stride=1, padding=(30, 0))).clamp(min=1)
+        logits = self.gain * (kernel - 0.5)
+        logits = torch.where((height < 7) | (height > 70), logits.clamp(max=0.5), logits)
+        return torch.cat([logits, self.gain * (text - 0.5), torch.log2(height / UNIT_HEIGHT)], dim=1)

@@ -8,7 +8,7 @@ from east.decoding.quads import decode
 from east.detection import Maps
 from east.geometry import is_convex, reading_order, signed_area
 from east.labels import END, INSIDE, OFFSETS, SIDE
-from east.metrics import threshold_grid
+from east.scorer import threshold_grid
 from tests.east.support import box, iou, perfect_output
 
 PLAIN, FULL = DecodeConfig(recover=False, split=False), DecodeConfig()

@@ -15,7 +15,7 @@ import east
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
-from east.config import PredictOptions
+from east.arguments import PredictOptions
 from east.drawing import rectify
 from east.geometry import signed_area
 from east.model.spec import ModelSpec, StoredModel
@@ -175,7 +175,7 @@ def test_evaluate_pools_the_icdar_counts_and_averages_the_originals_measure(find
     cli("evaluate", "--model", "ink.safetensors", "--data", "in")
     icdar = {"precision": 1 / 3, "recall": 1 / 2, "f": 2 / 5}
     original = {"original_precision": 1 / 2, "original_recall": 1 / 3, "original_f": 2 / 5}
-    assert json.loads(capsys.readouterr().out) == pytest.approx(icdar | original)
+    assert json.loads(capsys.readouterr().out) == pytest.approx(icdar | original | {"baseline_f": 0})
 
 
 def test_evaluate_repeats_the_test_score_of_training(trained, pages, capsys):

@@ -18,11 +18,11 @@ from east.config import PRESETS, DecodeConfig, NetworkConfig
 from east.data.dataset import TextDataset
 from east.detection import Maps
 from east.labels import INSIDE
-from east.metrics import DetectionScorer, threshold_grid
 from east.model.network import Network
 from east.model.spec import ModelSpec, StoredModel
 from east.predict import TextDetector
 from east.schedules import lr_factor
+from east.scorer import DetectionScorer, threshold_grid
 from east.task import East
 from tests.east.support import NARROW, QUIET, TINY, box, cli, perfect_output, train, write_pages
 from tests.support import assert_same_run, last_checkpoint, last_weights, launch, refused, results, rows
@@ -99,7 +99,7 @@ def test_squashed_pictures_are_validated_in_one_pass_as_prediction_sees_them(pag
     model = task(pages, "paper", sizes=(64,), network=NetworkConfig(width=0.03)).eval()
     batch = model.data.val.batch(fixed_keys([0]))
     batch["picture"] = [batch["picture"][0].repeat_interleave(2, dim=2)]
-    batch["quads"] = [batch["quads"][0] * torch.tensor([2, 1])]
+    batch["polygons"] = [batch["polygons"][0] * torch.tensor([2, 1])]
     taught = batch["target"].clone()
     taught[:, :3] = 12 * taught[:, :3] - 6
     inputs = []
@@ -131,10 +131,10 @@ def test_tuning_chooses_the_thresholds_with_the_best_f():
     scorer = DetectionScorer(Fixed(nn.Identity(), ModelSpec()), grid)
     batch = {
         "picture": [torch.zeros(3, 128, 256, dtype=torch.uint8)],
-        "quads": [torch.from_numpy(truths)],
+        "polygons": [torch.from_numpy(truths)],
         "ignored": [torch.zeros(2, dtype=torch.bool)],
     }
-    gathered = {name: measure.value for name, measure in scorer.evaluate(batch).items()}
+    gathered = {name: getattr(measure, "value", measure) for name, measure in scorer.evaluate(batch).items()}
     tuned = DetectionScorer(Fixed(nn.Identity(), ModelSpec(decode=scorer.best_decoding(gathered))), grid)
     assert (scorer.summarize(gathered)["f"], tuned.summarize(gathered)["f"]) == (0, 1)
 

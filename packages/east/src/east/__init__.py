@@ -1,4 +1,4 @@
-"""AdvancedEAST: finds words or lines of text in pictures, as quadrilaterals.
+"""Finds words or lines of text in pictures, straight or curved.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `east.train.train`.
 """

@@ -1,14 +1,15 @@
-"""Every setting of EAST, its presets, and the arguments of its commands."""
+"""Every setting of training, and the presets."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import PictureSettings, TrainConfig, flag
+from accelvision_common.config import PictureSettings, TrainConfig, flag, since
 from accelvision_common.errors import require
 
-ResizeMode = Literal["squash", "fit", "scale"]
+ResizeMode = Literal["squash", "fit", "scale", "pyramid"]
+Head = Literal["ends", "kernel"]
+TextShape = Literal["upright", "rotated", "polygon"]
 Resampling = Literal["nearest", "bilinear"]
 
 VGG = "vgg"
@@ -16,13 +17,14 @@ CELL = 4
 """Input pixels along each side of an output cell."""
 GRID = 32
 """The sides of a network's input are multiples of this."""
-TILE = 1536
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
     """The network."""
 
+    head: Head = field(default="ends", metadata=since(2, before="ends"))
+    """ends is AdvancedEAST's: the ends of a line predict its corners. kernel grows shrunken regions of any shape."""
     encoder: str = VGG
     """vgg, the original's, which starts from random weights; or a timm model such as resnet18.a1_in1k."""
     pretrained: bool = True
@@ -34,7 +36,7 @@ class NetworkConfig:
     width: float = 1.0
     """A factor on the channels of the vgg network."""
     freeze_stem: bool = False
-    """Freeze the first two convolutions."""
+    """Freeze the first two convolutions; under the kernel head, the first and its norm."""
     freeze_bn: bool = False
     """Freeze BatchNorm's statistics, as suits fine-tuning on very small batches."""
 
@@ -44,13 +46,18 @@ class ResizeConfig:
     """How a picture gets its size, in training and in prediction alike."""
 
     mode: ResizeMode = "squash"
-    """squash: both sides become the size. fit: the longer one does. scale: by a factor, and to the size at least."""
+    """squash: both sides become the size. fit: the longer one does. scale: by a factor, and to the size at least.
+    pyramid: as scale, and then halved again and again, so that text of any size is seen near --resize.text-height."""
     scale: float | None = None
     """The factor of scale. Default: the one that brings the training data's median text to --resize.text-height."""
     text_height: float = 22.0
     """In pixels of the network's input."""
     resampling: Resampling = "nearest"
     """How pixels are interpolated."""
+    max_size: int | None = field(default=None, metadata=since(2, before=None))
+    """Under scale and pyramid, the factor is lowered until a picture has no more pixels than a square of this side."""
+    octaves: int = field(default=1, metadata=since(2, before=1))
+    """The levels of a pyramid. Prediction adds more for a picture whose text is too small or too large for these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +66,8 @@ class AugmentConfig:
 
     crop: int | None = None
     """Train on squares of this side, rather than on whole pictures."""
+    crop_height: int | None = field(default=None, metadata=since(2, before=None))
+    """For the kernel head: the crops' height, if they are not to be squares."""
     on_text: float = 0.8
     """Share of the crops that are placed on text. The others fall anywhere."""
     zoom: float = 1.0
@@ -71,14 +80,20 @@ class AugmentConfig:
     """Share of the samples that are rotated."""
     colour: float = 0.0
     """Share of the samples whose channels are shuffled and perhaps inverted, with new contrast and brightness."""
+    mirrored: float = field(default=0.0, metadata=since(2, before=0.0))
+    """For the kernel head: share of the samples that are flipped from left to right."""
+    rendered: float = field(default=0.0, metadata=since(2, before=0.0))
+    """For the kernel head: share of the samples that get rendered text, in their free space or on a rendered page."""
+    rendered_words: int = field(default=1, metadata=since(2, before=1))
+    """The most words in one rendered text: 1 where the data labels words, and more where it labels lines."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelConfig:
-    """How quads become the network's targets. Lengths are shares of the text's height."""
+    """How outlines become the network's targets. Lengths are shares of the text's height."""
 
     shrink: float = 0.2
-    """The margin between a quad and its core, the cells that count as text."""
+    """The margin between an outline and its core or kernel, the cells that count as text."""
     end_length: float = 0.6
     """How far from an end of a quad the cells reach that predict its corners."""
     favour_small: bool = False
@@ -98,7 +113,9 @@ class LossConfig:
     code: float = 1.0
     """Weight of the scores that mark the two ends."""
     offsets: float = 1.0
-    """Weight of the corner offsets."""
+    """Weight of the corner offsets, or of the kernel head's text height."""
+    dice: float = field(default=1.0, metadata=since(2, before=1.0))
+    """Weight of the kernel head's Dice loss."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +134,8 @@ class DecodeConfig:
     """Give a quad to regions whose head or tail was not found."""
     split: bool = True
     """Split regions that hold several heads and tails."""
+    shape: TextShape = field(default="rotated", metadata=since(2, before="rotated"))
+    """What is found: upright boxes, as suit scans; rotated quads; or, by the kernel head, polygons where text bends."""
 
     def validate(self, prefix: str = "") -> None:
         for name in ("pixel_threshold", "side_threshold", "min_confidence"):
@@ -165,17 +184,18 @@ class Config(PictureSettings, TrainConfig):
     def validate(self) -> None:
         super().validate()
         self.validate_pictures()
-        self.at_least(1, "stage_epochs", "augment.zoom", "augment.stretch")
+        self.at_least(1, "stage_epochs", "augment.zoom", "augment.stretch", "augment.rendered_words")
         self.at_least(CELL, "resize.text_height")
         self.at_least(0, "lr", "weight_decay", "augment.rotation", "loss.inside", "loss.code", "loss.offsets")
+        self.at_least(0, "loss.dice")
         require(0 < self.network.width <= 4, "--network.width is a factor above 0 and up to 4, such as 0.5.")
         require(self.network.width == 1 or self.network.encoder == VGG, "--network.width is for the vgg encoder alone.")
         require(self.stage_sizes, "--sizes needs at least one size.")
         for size in self.stage_sizes:
             require_side("--sizes" if self.size is None else "--size", size)
         require_side("--augment.crop", self.augment.crop)
-        require_scale("--resize.scale", self.resize.scale)
-        for name in ("on_text", "rotated", "colour"):
+        require_side("--augment.crop-height", self.augment.crop_height)
+        for name in ("on_text", "rotated", "colour", "mirrored", "rendered"):
             require(0 <= getattr(self.augment, name) <= 1, f"{flag('augment.' + name)} is a share from 0 to 1.")
         require(0 <= self.warmup < 1, "--warmup is a share from 0 to below 1, such as 0.05.")
         require(0 <= self.labels.shrink < 0.5, "--labels.shrink must be from 0 to below 0.5, or no core is left.")
@@ -183,15 +203,38 @@ class Config(PictureSettings, TrainConfig):
             self.labels.end_length > self.labels.shrink,
             "--labels.end-length must exceed --labels.shrink, or no cell of a core lies at an end.",
         )
-        require(
-            self.resize.mode != "scale" or self.augment.crop,
-            "Under --resize.mode scale, pictures differ in size. Give --augment.crop as well, such as 256.",
-        )
-        require(
-            self.resize.mode == "scale" or self.resize.scale is None,
-            f"--resize.scale has no meaning under --resize.mode {self.resize.mode}. Pass --resize.mode scale.",
-        )
+        self._validate_resize()
+        self._validate_head()
         self.decode.validate("decode.")
+
+    def _validate_resize(self) -> None:
+        resize, by_factor = self.resize, self.resize.mode in ("scale", "pyramid")
+        self.at_least(1, "resize.octaves")
+        self.at_least(2 * GRID, "resize.max_size")
+        require_scale("--resize.scale", resize.scale)
+        require(
+            not by_factor or self.augment.crop,
+            f"Under --resize.mode {resize.mode}, pictures differ in size. Give --augment.crop as well, such as 256.",
+        )
+        for name in ("scale", "max_size"):
+            require(
+                by_factor or getattr(resize, name) is None,
+                f"{flag('resize.' + name)} has no meaning under --resize.mode {resize.mode}. Pass --resize.mode scale.",
+            )
+        require(resize.mode == "pyramid" or resize.octaves == 1, "--resize.octaves needs --resize.mode pyramid.")
+
+    def _validate_head(self) -> None:
+        augment = self.augment
+        require(augment.crop or not augment.crop_height, "--augment.crop-height needs --augment.crop, the width.")
+        for_kernels = {
+            "--resize.mode pyramid": self.resize.mode == "pyramid",
+            "--decode.shape polygon": self.decode.shape == "polygon",
+            "--augment.crop-height": augment.crop_height,
+            "--augment.mirrored": augment.mirrored,
+            "--augment.rendered": augment.rendered,
+        }
+        for name, is_used in for_kernels.items():
+            require(self.network.head == "kernel" or not is_used, f"{name} needs --network.head kernel.")
 
 
 def require_side(name: str, side: int | None) -> None:
@@ -227,6 +270,22 @@ _QUICK = Config(
     save_every=550,
 )
 
+_BEST = replace(
+    _QUICK,
+    preset="best",
+    steps=None,
+    batch_size=8,
+    ema=0.995,
+    lr=2e-3,
+    network=NetworkConfig(head="kernel", encoder="resnet18.a1_in1k", levels=3),
+    resize=ResizeConfig(mode="pyramid", text_height=20.0, resampling="bilinear"),
+    augment=AugmentConfig(crop=192, zoom=1.5, stretch=1.3, colour=0.7),
+    labels=LabelConfig(shrink=0.3),
+    loss=LossConfig(kind="logits", inside=2.0, offsets=0.5),
+    decode=DecodeConfig(pixel_threshold=0.5, min_confidence=0.7),
+    log_every=100,
+)
+
 PRESETS: dict[str, Config] = {
     "demo": replace(
         _QUICK,
@@ -243,54 +302,7 @@ PRESETS: dict[str, Config] = {
         eval_every=20,
         save_every=60,
     ),
+    "best": _BEST,
     "quick": _QUICK,
     "paper": Config(),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class DetectArgs:
-    """Overrides of what is stored with the model."""
-
-    size: int | None = None
-    """The size in the model's resize rule."""
-    scale: float | None = None
-    """Resize pictures by this factor, in place of the model's rule."""
-    tile: int = TILE
-    """Pictures that, once resized, have more pixels than a square of this side are processed in tiles."""
-    pixel_threshold: float | None = None
-    """A cell is text from this score. Default: as tuned in training."""
-    side_threshold: float | None = None
-    """A text cell votes for corners from this score. Default: as tuned in training."""
-    end_threshold: float | None = None
-    """How near to 0 or 1 a voter's end score must be. Default: as tuned in training."""
-    min_confidence: float | None = None
-    """Quads of less confidence are dropped. Default: as tuned in training."""
-    plain_decoding: bool = False
-    """Neither recover nor split regions, as in the original."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(DetectArgs, PictureSettings, arguments.EvaluateArgs):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions(DetectArgs):
-    crops: bool = False
-    """Also write each line, rectified, into the folder NAME.crops."""
-    zip: bool = False
-    """Also write submission.zip, which holds the res_NAME.txt files as the ICDAR server takes them."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConvertArgs(arguments.ConvertArgs):
-    size: int | None = None
-    """The size that a .pth file was trained at. Default: the one in its name, as in 3T512_latest.pth, else 736."""
-    module_prefix: bool = False
-    """Start the names in a .pth file with `module.`, as a run of the original on several devices does."""

@@ -2,16 +2,18 @@
 
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
-from east.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from east.arguments import ConvertArgs, EvaluateArgs, PredictArgs
+from east.config import PRESETS
 from east.original.flags import EVALUATE_FLAGS, PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="east",
-    description="Finds words or lines of text in pictures, as quadrilaterals.",
+    description="Finds words or lines of text in pictures, straight or curved.",
     presets=PRESETS,
     dataset="east.data.dataset:TextDataset",
     task="east.task:East",
     predictor="east.predict:TextDetector",
+    recipe="east.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS, "evaluate": EVALUATE_FLAGS, "predict": PREDICT_FLAGS},
     panels=Panels(

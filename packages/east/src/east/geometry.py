@@ -109,3 +109,10 @@ def reading_order(quads: Floats) -> Floats:
     """Clockwise from the top left of the text, whose top is taken to be the edge that runs furthest rightwards."""
     clockwise = np.where((signed_area(quads) < 0)[:, None, None], quads[:, ::-1], quads)
     return start_at(clockwise, edges(clockwise)[..., 0].argmax(axis=1))
+
+
+def upright(quads: Floats) -> Floats:
+    """Upright boxes through the middles of the quads' edges. Their bounds would grow with every degree of tilt."""
+    middles = quads + edges(quads) / 2
+    (left, top), (right, bottom) = middles.min(axis=1).T, middles.max(axis=1).T
+    return np.stack([left, top, right, top, right, bottom, left, bottom], axis=1).reshape(-1, 4, 2)

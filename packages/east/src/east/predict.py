@@ -1,7 +1,7 @@
 """A trained detector, ready for pictures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,35 +14,49 @@ from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
 from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
-from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.predictor import FrameRecord, OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Inputs, find_pictures_and_clips
 from accelvision_common.inference.tiling import Tiling, round_up
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.outputs import Outputs
-from east import results
-from east.config import CELL, GRID, EvaluateArgs, PredictOptions
+from east import pdf, results
+from east.arguments import EvaluateArgs, PredictOptions
+from east.config import CELL, GRID, TextShape
 from east.detection import Detections, Maps
-from east.drawing import draw_quads, rectify
-from east.metrics import DetectionScorer
+from east.drawing import draw_outlines, rectify
+from east.kernels import labels as kernel_labels
+from east.kernels.decoding import KernelMaps
+from east.kernels.pyramid import Level, fuse
 from east.model.spec import ModelSpec, StoredModel
 from east.original.converter import EastConverter
-from east.resize import PADDING
+from east.resize import PADDING, coarser, finer
+from east.scorer import DetectionScorer
 
 _REACH = 192  # pixels, about what the network needs to see of a line's end
+_SUITED = (0.55, 2.0)  # heights of text that a pyramid's first and last level cope with, as shares of the favoured one
+_MAPS = {
+    "ends": f"float32 (N, 7, H/{CELL}, W/{CELL}): logits of inside, side and end (0 head, 1 tail), then x and y from "
+    "the cell's centre to that end's two corners, in input pixels",
+    "kernel": f"float32 (N, 3, H/{kernel_labels.CELL}, W/{kernel_labels.CELL}): logits of kernel and text, then "
+    f"log2 of the text's height over {kernel_labels.UNIT_HEIGHT:g} input pixels. Grow each kernel by "
+    "`shrink` of that height",
+}
 
-Sizes = tuple[tuple[int, int], tuple[int, int]]
-"""A picture's width and height, and the same once resized."""
+Views = tuple[Image.Image, list[tuple[int, int]]]
+"""A picture, and the sizes at which the network sees it."""
 
 
 class TextDetector(PicturePredictor[Detections]):
     """Finds text in pictures. Get one from `east.load`.
 
-    `network` maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4).
+    `network` maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4) or, with
+    a kernel head, to (N, 3, H/2, W/2).
     """
 
     converter = EastConverter(StoredModel)
     options_type = PredictOptions
-    output_patterns = results.PATTERNS
+    clip_patterns = (results.CLIP_RECORD,)
     spec: ModelSpec
 
     @classmethod
@@ -51,9 +65,15 @@ class TextDetector(PicturePredictor[Detections]):
 
     def configure(self, options: PredictOptions) -> None:
         require(options.tile >= 4 * GRID, f"--tile must be at least {4 * GRID}, not {options.tile}.")
+        require(options.dpi > 0, f"--dpi must be above 0, not {options.dpi}.")
+        require(options.formats, "--formats needs at least one format.")
+        require("icdar" in options.formats or not options.zip, "--zip packs the icdar files. Add icdar to --formats.")
         self.options, self.spec = options, self.spec.overridden(options)
+        self._writer = results.ResultWriter(options, self.spec.in_reading_order)
+        self.output_patterns = self._writer.patterns
         # The tiles' maps are joined before they are decoded, so a line may cross any number of them.
-        self.tiling = Tiling.of(options.tile, _REACH, align=GRID, reduction=CELL)
+        cell = kernel_labels.CELL if self.spec.head == "kernel" else CELL
+        self.tiling = Tiling.of(options.tile, _REACH, align=GRID, reduction=cell)
 
     def __call__(
         self,
@@ -62,57 +82,88 @@ class TextDetector(PicturePredictor[Detections]):
         size: int | None = None,
         scale: float | None = None,
         min_confidence: float | None = None,
+        shape: TextShape | None = None,
     ) -> Any:
         """The `Detections` of a path, PIL image, array or tensor; or a list of them, for a list or a batch.
 
         The model's own resize rule and thresholds apply, but for those given here, which mean what the flags of
         `east predict` do.
         """
-        return self.with_options(size=size, scale=scale, min_confidence=min_confidence).map_pictures(image)
+        return self.with_options(size=size, scale=scale, min_confidence=min_confidence, shape=shape).map_pictures(image)
 
     def crops(self, image: PictureInput, detections: Detections) -> list[Image.Image]:
-        """Each detection cut out of the picture and rectified, as a text recogniser takes it."""
+        """Each detection cut out of the picture and straightened, as a text recogniser takes it."""
         picture = self.reader(image)
-        return [rectify(picture, quad) for quad in detections.quads]
+        return [rectify(picture, polygon) for polygon in detections.polygons]
 
-    def preprocess(self, item: Image.Image) -> Prepared[Sizes]:
-        seen = self.spec.resize.resized(*item.size)
-        canvas = Image.new("RGB", (round_up(seen[0], GRID), round_up(seen[1], GRID)), PADDING)
-        canvas.paste(self.spec.resize.apply(item))
-        return Prepared([{"picture": to_tensor(canvas)[None]}], (item.size, seen))
+    def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
+        return pdf.with_pdf_pages(find_pictures_and_clips(path, output, columns, also={pdf.SUFFIX}), self.options.dpi)
+
+    def preprocess(self, item: Image.Image) -> Prepared[Views]:
+        return self._prepare(item, self.spec.resize.levels(*item.size))
+
+    def _prepare(self, picture: Image.Image, sizes: list[tuple[int, int]]) -> Prepared[Views]:
+        inputs = []
+        for width, height in sizes:
+            canvas = Image.new("RGB", (round_up(width, GRID), round_up(height, GRID)), PADDING)
+            canvas.paste(picture.resize((width, height), self.spec.resize.filter))
+            inputs.append({"picture": to_tensor(canvas)[None]})
+        return Prepared(inputs, (picture, sizes))
 
     def forward(self, batch: Batch) -> Tensor:
         output: Tensor = self.fast_network(batch["picture"] / 255)
         return output
 
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Sizes]) -> Detections:
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Detections:
         return self._maps(outputs, prepared).detections(self.spec.decode)
 
-    def maps(self, pictures: Sequence[Image.Image]) -> list[Maps]:
+    def maps(self, pictures: Sequence[Image.Image]) -> list[Maps | KernelMaps]:
         """The step before decoding, from which validation tries several thresholds."""
         prepared = [self.preprocess(picture) for picture in pictures]
         return list(map(self._maps, self.run(prepared), prepared))
 
-    def _maps(self, outputs: Sequence[Tensor], prepared: Prepared[Sizes]) -> Maps:
-        size, seen = prepared.context
+    def _maps(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Maps | KernelMaps:
+        picture, sizes = prepared.context
+        if self.spec.head == "kernel":
+            levels = [Level(output[0], size) for output, size in zip(outputs, sizes, strict=True)]
+            if self.spec.resize.mode == "pyramid":
+                levels = self._fitted_to_text(levels, picture)
+            scores, heights = (maps.cpu().numpy() for maps in fuse(levels, self.spec.resize.text_height))
+            return KernelMaps(scores, heights, picture.size, levels[0].seen, self.spec.shrink)
+        [seen] = sizes
         on_picture = outputs[0][0, :, : math.ceil(seen[1] / CELL), : math.ceil(seen[0] / CELL)]
-        return Maps(on_picture.float().cpu().numpy(), size, seen, self.spec.shrink)
+        return Maps(on_picture.float().cpu().numpy(), picture.size, seen, self.spec.shrink)
+
+    def _fitted_to_text(self, levels: list[Level], picture: Image.Image) -> list[Level]:
+        """The pyramid, with further levels for as long as the text at either end of it is too small or too large."""
+        smallest, largest = (share * self.spec.resize.text_height for share in _SUITED)
+
+        def level(size: tuple[int, int]) -> Level:
+            return Level(self.run([self._prepare(picture, [size])])[0][0][0], size)
+
+        while (levels[0].typical_height() or smallest) < smallest and (size := finer(levels[0].seen, picture.size)):
+            levels = [level(size), *levels]
+        while (levels[-1].typical_height() or largest) > largest and (size := coarser(levels[-1].seen)):
+            levels = [*levels, level(size)]
+        return levels
 
     def render(self, item: Image.Image, result: Detections) -> Image.Image:
-        return draw_quads(item, result.quads)
+        return draw_outlines(item, result.polygons)
 
     def write(self, item: Image.Image, result: Detections, sink: Sink) -> None:
-        sink.image(results.OVERLAY, self.render(item, result), quality=90, subsampling=0)
-        results.write_detections(item, result, sink)
-        if self.options.crops:
-            results.write_crops(item, result, sink)
+        self._writer.write_picture(item, result, sink)
+
+    def write_frame(self, item: Image.Image, result: Detections, sink: Sink) -> dict[str, Any]:
+        return self._writer.write_frame(item, result, sink)
+
+    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        self._writer.write_clip(frames, sink)
 
     def summary_files(self) -> Sequence[str]:
-        return [results.SUBMISSION] if self.options.zip else []
+        return self._writer.summary_files
 
     def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
-        if self.options.zip:
-            results.write_submission(sinks, folder, outputs)
+        self._writer.write_summary(sinks, folder, outputs)
 
     @classmethod
     def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> DetectionScorer:
@@ -129,8 +180,7 @@ class TextDetector(PicturePredictor[Detections]):
                 "picture": "float32 NCHW, RGB, value / 255; resized by `resize`, then padded to the right and below",
                 "side_multiple": GRID,
                 "padding": PADDING,
-                "maps": f"float32 (N, 7, H/{CELL}, W/{CELL}): logits of inside, side and end (0 head, 1 tail), then "
-                "x and y from the cell's centre to that end's two corners, in input pixels",
+                "maps": _MAPS[self.spec.head],
                 **to_dict(self.spec),
             },
         )

@@ -1,13 +1,20 @@
 """The rule that gives a picture its size. It is stored with a model, so that training and prediction agree."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
 
 from PIL import Image
 
-from east.config import Resampling, ResizeMode
+from accelvision_common.config import since
+from east.config import Resampling, ResizeConfig, ResizeMode
 
 PADDING = (128, 128, 128)
 """The colour that the network sees beyond a picture's edges."""
+MAX_ENLARGEMENT = 4.0
+
+_MIN_LEVEL_SIDE = 16
+_MAX_LEVEL_PIXELS = 4096**2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +23,36 @@ class ResizeRule:
     size: int = 736
     scale: float = 1.0
     resampling: Resampling = "nearest"
+    max_size: int | None = field(default=None, metadata=since(2, before=None))
+    octaves: int = field(default=1, metadata=since(2, before=1))
+    text_height: float = field(default=22.0, metadata=since(2, before=22.0))
+    """Under a pyramid: the height, in input pixels, at which the network knows text best."""
+
+    @classmethod
+    def of(cls, config: ResizeConfig, size: int, scale: float) -> Self:
+        return replace(cls(**asdict(config)), size=size, scale=scale)
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
+        """The size of a picture, or of its pyramid's finest level."""
         if self.mode == "squash":
             return self.size, self.size
         factor = self.size / max(width, height)
-        if self.mode == "scale":
+        if self.mode != "fit":
             factor = max(factor, self.scale)
+        if self.max_size:
+            factor = min(factor, self.max_size / math.sqrt(width * height))
         return max(round(width * factor), 1), max(round(height * factor), 1)
+
+    def levels(self, width: int, height: int) -> list[tuple[int, int]]:
+        """The sizes at which the network sees a picture, the finest first."""
+        sizes = [self.resized(width, height)]
+        while len(sizes) < self.octaves and (size := coarser(sizes[-1])):
+            sizes.append(size)
+        return sizes
+
+    def at_scale(self, scale: float) -> Self:
+        """The rule that takes every picture once, by exactly this factor."""
+        return replace(self, mode="scale", scale=scale, size=0, max_size=None, octaves=1)
 
     @property
     def filter(self) -> Image.Resampling:
@@ -33,8 +62,26 @@ class ResizeRule:
         return picture.resize(self.resized(*picture.size), self.filter)
 
     def __str__(self) -> str:
-        return {
-            "squash": f"squashed to {self.size} x {self.size} px",
-            "fit": f"longer side to {self.size} px",
-            "scale": f"scaled by {self.scale:g}" + (f", longer side at least {self.size} px" if self.size else ""),
-        }[self.mode]
+        if self.mode == "squash":
+            return f"squashed to {self.size} x {self.size} px"
+        if self.mode == "fit":
+            return f"longer side to {self.size} px"
+        parts = {
+            f"scaled by {self.scale:g}": True,
+            f"longer side at least {self.size} px": self.size,
+            f"at most the pixels of {self.max_size} x {self.max_size}": self.max_size,
+            f"then halved, for {self.octaves} levels": self.octaves > 1,
+        }
+        return ", ".join(part for part, applies in parts.items() if applies)
+
+
+def coarser(level: tuple[int, int]) -> tuple[int, int] | None:
+    """The next size down a pyramid, unless that has no room for text."""
+    width, height = (math.ceil(side / 2) for side in level)
+    return (width, height) if min(width, height) >= _MIN_LEVEL_SIDE else None
+
+
+def finer(level: tuple[int, int], picture: tuple[int, int]) -> tuple[int, int] | None:
+    """The next size up a pyramid, unless that would show nothing new or cost too much."""
+    width, height = (2 * side for side in level)
+    return (width, height) if width <= MAX_ENLARGEMENT * picture[0] and width * height <= _MAX_LEVEL_PIXELS else None

@@ -2,48 +2,106 @@
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from accelvision_common.atomic import to_json
 from accelvision_common.console import say
+from accelvision_common.inference.predictor import FrameRecord
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
+from east import label_export
+from east.arguments import PredictOptions
 from east.detection import Detections
-from east.drawing import rectify
+from east.drawing import draw_outlines, rectify
+from east.geometry import Floats, Indices
 
-PATTERNS = ICDAR, RECORD, OVERLAY = ("res_{}.txt", "{}.json", "{}.overlay.jpg")
+ICDAR, RECORD, OVERLAY, CLIP_RECORD = "res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.jsonl"
 SUBMISSION = "submission.zip"
+_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": label_export.LABELME_PATTERN}
 _CROPS = "{}.crops"
 _JSON_FORMAT = 1
 
 
-def write_detections(picture: Image.Image, found: Detections, sink: Sink) -> None:
-    """A picture without text gets its files too."""
-    rows = np.rint(found.quads).astype(int).reshape(-1, 8).tolist()
-    sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
-    detections = [
-        {"quad": quad, "confidence": confidence}
-        for quad, confidence in zip(found.quads.round(2).tolist(), found.confidences.round(4).tolist(), strict=True)
-    ]
-    contents = {"format": _JSON_FORMAT, "width": picture.width, "height": picture.height, "detections": detections}
-    sink.text(RECORD, to_json(contents) + "\n")
+@dataclass(frozen=True)
+class ResultWriter:
+    """An input without text gets its files too."""
+
+    options: PredictOptions
+    in_reading_order: bool
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return tuple(pattern for name, pattern in _PATTERNS.items() if name in self.options.formats)
+
+    @property
+    def summary_files(self) -> list[str]:
+        wanted = {SUBMISSION: self.options.zip, label_export.PADDLE_LIST: "paddleocr" in self.options.formats}
+        return [name for name, is_wanted in wanted.items() if is_wanted]
+
+    def write_picture(self, picture: Image.Image, found: Detections, sink: Sink) -> None:
+        formats, record = self.options.formats, self.write_frame(picture, found, sink)
+        if "overlay" in formats:
+            sink.image(OVERLAY, draw_outlines(picture, found.polygons), quality=90, subsampling=0)
+        if "icdar" in formats:
+            rows = np.rint(found.quads[self._listed(found)]).astype(int).reshape(-1, 8).tolist()
+            sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
+        if "json" in formats:
+            sink.text(RECORD, to_json(record) + "\n")
+        if self.options.zip:
+            sink.summary[SUBMISSION] = True  # which a clip's frames are no part of
+
+    def write_frame(self, picture: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
+        """The crops and labels that were asked for. Returns what NAME.json holds."""
+        listed = self._listed(found)
+        if self.options.crops:
+            _write_crops(picture, [found.polygons[index] for index in listed], sink)
+        if "labelme" in self.options.formats:
+            label_export.write_labelme(picture, found, sink)
+        if "paddleocr" in self.options.formats:
+            label_export.add_to_paddle_list(picture, found, sink)
+        detections = [_described(found, index) for index in listed]
+        return {"format": _JSON_FORMAT, "width": picture.width, "height": picture.height, "detections": detections}
+
+    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        with sink.file(CLIP_RECORD) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(to_json({"frame": one.number, "time": one.time, **one.data}) + "\n" for one in frames)
+
+    def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
+        if self.options.zip:
+            _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
+        if "paddleocr" in self.options.formats:
+            label_export.write_paddle_list(sinks, folder, outputs)
+
+    def _listed(self, found: Detections) -> Indices:
+        return found.order.argsort() if self.in_reading_order else np.arange(len(found))
 
 
-def write_crops(picture: Image.Image, found: Detections, sink: Sink) -> None:
-    for number, quad in enumerate(found.quads):
-        sink.image(f"{_CROPS}/{number:04d}.png", rectify(picture, quad))
+def _described(found: Detections, index: int) -> dict[str, Any]:
+    return {
+        "quad": found.quads[index].round(2).tolist(),
+        "polygon": found.polygons[index].round(2).tolist(),
+        "confidence": float(found.confidences[index].round(4)),
+        "line": int(found.lines[index]),
+        "order": int(found.order[index]),
+    }
+
+
+def _write_crops(picture: Image.Image, polygons: Sequence[Floats], sink: Sink) -> None:
+    for number, polygon in enumerate(polygons):
+        sink.image(f"{_CROPS}/{number:04d}.png", rectify(picture, polygon))
     for earlier in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
-        if int(earlier.stem) >= len(found):
+        if int(earlier.stem) >= len(polygons):
             sink.outputs.discard(earlier)
 
 
-def write_submission(sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
+def _write_submission(files: Sequence[Path], folder: Path, outputs: Outputs) -> None:
     """The server takes a flat archive, so sub-folders are kept only where names would clash."""
-    files = [sink.path(ICDAR) for sink in sinks]
     flat = len({file.name for file in files}) == len(files)
     with (
         outputs.writing(folder / SUBMISSION) as scratch,

@@ -1,4 +1,4 @@
-"""AdvancedEAST as a task for the engine."""
+"""Text detection as a task for the engine."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -20,16 +20,16 @@ from accelvision_common.task import Goal, Losses, Measures, Picture, Stage, Task
 from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.detection import Maps
-from east.drawing import IGNORED, MAP_LEGEND, TRUTH, draw_maps, draw_quads
+from east.drawing import KERNEL_LEGEND, MAP_LEGEND, draw_kernels, draw_maps, draw_outlines, draw_truths
+from east.kernels import loss as kernels
 from east.losses import counted, logits_loss, original_loss
-from east.metrics import DetectionScorer, threshold_grid
 from east.model.encoders import TimmEncoder
-from east.model.network import Network
 from east.model.spec import ModelSpec
 from east.original.checkpoints import read_any
 from east.predict import TextDetector
 from east.resize import ResizeRule
 from east.schedules import lr_factor
+from east.scorer import DetectionScorer, threshold_grid
 
 _BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest picture size that each is for
 _MIN_BATCH_SIZE = 4
@@ -43,8 +43,8 @@ class East(Task):
         super().__init__()
         self.config, self.data = config, data
         self.spec = ModelSpec.of(config, data.stages[0].rule, *data.pixel_mappings)
-        self.network = Network(replace(config.network, pretrained=False))
-        self._decodings = threshold_grid(config.decode) if config.tune_thresholds else [config.decode]
+        self.network = self.spec.build()
+        self._decodings = threshold_grid(config.decode, self.spec.head) if config.tune_thresholds else [config.decode]
 
     def stages(self) -> list[Stage]:
         config = self.config
@@ -76,20 +76,23 @@ class East(Task):
         return self._losses(self.network(batch["input"] / 255), batch)
 
     def _losses(self, output: Tensor, batch: Batch) -> Losses:
+        if self.spec.head == "kernel":
+            return kernels.kernel_loss(output, batch["target"], batch["weight"], self.config.loss)
         loss = original_loss if self.config.loss.kind == "original" else logits_loss
         return loss(output, batch["target"], batch["weight"], self.config.loss)
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
-        if self.config.loss.kind == "original":
+        if self.spec.head == "ends" and self.config.loss.kind == "original":
             return {}
-        return {name: cells.sum() for name, cells in counted(batch["target"], batch["weight"]).items()}
+        count = kernels.counted if self.spec.head == "kernel" else counted
+        return {name: cells.sum() for name, cells in count(batch["target"], batch["weight"]).items()}
 
     def evaluate(self, batch: Batch) -> Measures:
         return self._scorer().evaluate(batch)
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
         rule = self.spec.resize
-        if rule.mode != "squash" or self.config.augment.crop:
+        if rule.mode != "squash" or self.config.augment.crop or self.spec.head == "kernel":
             return super().validate(batch)
         # The inputs are just what prediction would see, so one pass serves the scores and the losses.
         output = self.network(batch["input"] / 255)
@@ -111,20 +114,23 @@ class East(Task):
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         # A run without validation data draws training inputs, which have their size already.
         whole = "picture" in batch
-        rule = self.spec.resize if whole else replace(self.spec.resize, mode="scale", scale=1.0, size=0)
+        rule = self.spec.resize if whole else self.spec.resize.at_scale(1.0)
         detector = TextDetector(self.network, replace(self.spec, resize=rule))
         outlined, tinted = [], []
         for index, pixels in enumerate(batch["picture" if whole else "input"]):
             [maps] = detector.maps([picture := to_image(pixels)])
-            seen = rule.apply(picture)
-            tinted.append(draw_maps(seen, expit(maps.output)))
+            seen = picture.resize(maps.seen, rule.filter)
+            tinted.append(
+                draw_maps(seen, expit(maps.output)) if isinstance(maps, Maps) else draw_kernels(seen, maps.scores)
+            )
             seen = _TO_SHEET.apply(seen)  # before drawing, or thin outlines would vanish
             factor = np.divide(seen.size, maps.size)
             if whole:
-                truths, ignored = batch["quads"][index].cpu().numpy() * factor, batch["ignored"][index].cpu().numpy()
-                seen = draw_quads(draw_quads(seen, truths[ignored], IGNORED), truths[~ignored], TRUTH)
-            outlined.append(draw_quads(seen, maps.detections(self.spec.decode).quads * factor))
-        rows = {"found (red) and true (green)": outlined, MAP_LEGEND: tinted}
+                truths, ignored = (batch[name][index].cpu().numpy() for name in ("polygons", "ignored"))
+                seen = draw_truths(seen, truths * factor, ignored)
+            outlined.append(draw_outlines(seen, [one * factor for one in maps.detections(self.spec.decode).polygons]))
+        legend = KERNEL_LEGEND if self.spec.head == "kernel" else MAP_LEGEND
+        rows = {"found (red) and true (green)": outlined, legend: tinted}
         return {"detections": Picture(contact_sheet(rows, cell=_TO_SHEET.size))}
 
     def model_settings(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Pages with the outlines of their text, for each stage of training."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +15,16 @@ from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table
 from accelvision_common.drawing import contact_sheet
-from east.config import AugmentConfig, Config, EvaluateArgs
+from east.arguments import EvaluateArgs
+from east.config import AugmentConfig, Config
 from east.data.demo import write_demo_data
+from east.data.kernel_crops import KernelCrops
 from east.data.pages import Entry, Page, read_page
 from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
 from east.data.sources import find_splits, from_table
-from east.drawing import MAP_LEGEND, draw_maps
+from east.drawing import KERNEL_LEGEND, MAP_LEGEND, draw_kernels, draw_maps
 from east.geometry import extents
+from east.kernels.labels import KERNEL
 from east.resize import ResizeRule
 
 _SCALE_RANGE = (0.1, 4.0)
@@ -39,6 +42,8 @@ class TextData(Data):
     """`train` and `val` are those of the last stage."""
 
     stages: Sequence[StageData]
+    pages: Sequence[Page]
+    """Those that are trained on."""
 
 
 class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
@@ -80,6 +85,11 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         dont_care = f" and {ignored:,} don't-care" if ignored else ""
         return f"{len(records):,} pictures, {boxes - ignored:,} boxes{dont_care}"
 
+    def fingerprint(self, records: list[Page], split: str) -> None:
+        super().fingerprint(records, split)
+        if isinstance(self.settings, Config) and self.settings.network.head == "kernel":
+            self.findings.remember(*(polygon.round(3).tobytes() for page in records for polygon in page.polygons))
+
     def samples(self, records: list[Page], split: str) -> Samples:
         """Whole pages. What training takes of them depends on the stage, and is made in `build`."""
         return ScoredPages(records)
@@ -88,26 +98,28 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         config, train, val = self.settings, splits["train"], splits.get("val")
         assert isinstance(config, Config)
         resize, augment, cache = config.resize, config.augment, PixelCache()
-        scale = (resize.scale or _scale_for(train, resize.text_height)) if resize.mode == "scale" else 1.0
-        epoch = by_amount_of_text(train) if augment.crop else train
+        by_factor, has_kernels = resize.mode in ("scale", "pyramid"), config.network.head == "kernel"
+        scale = (resize.scale or _scale_for(train, resize.text_height)) if by_factor else 1.0
+        inputs = KernelCrops if has_kernels else LabelledInputs
+        epoch = by_amount_of_text(train, inputs.texts_per_crop) if augment.crop else train
+        unaugmented = replace(config, augment=AugmentConfig(crop=augment.crop, crop_height=augment.crop_height))
         stages = []
         for size in config.stage_sizes:
-            rule = ResizeRule(mode=resize.mode, size=size, scale=scale, resampling=resize.resampling)
+            rule = ResizeRule.of(resize, size, scale)
             scored = None
             if val:
-                scored = ScoredPages(
-                    val, LabelledInputs(val, rule, AugmentConfig(crop=augment.crop), config.labels, cache)
-                )
+                scored = ScoredPages(val, inputs(val, rule, unaugmented, cache))
                 scored.ids = list(self.index(val).ids)
-            stages.append(StageData(rule, LabelledInputs(epoch, rule, augment, config.labels, cache), scored))
+            stages.append(StageData(rule, inputs(epoch, rule, config, cache), scored))
 
         last = stages[-1]
         self.findings.counts["annotations"] = ", ".join(sorted({page.annotation.format for page in train}))
         if polygons := sum(len(polygon) > 4 for page in train for polygon in page.polygons):
-            self.findings.counts["polygons"] = f"{polygons:,}, each trained on as the quad around it"
+            loss = "" if has_kernels else ", each trained on as the quad around it. --preset best learns their shape"
+            self.findings.counts["polygons"] = f"{polygons:,}{loss}"
         self.findings.counts["pictures"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
         test = self.samples(splits["test"], "test") if "test" in splits else None
-        return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages)
+        return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages, pages=train)
 
     def row(self, record: Page) -> Row:
         outlines = record.annotation.outlines
@@ -120,8 +132,13 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
 
     def draw(self, batch: Batch) -> Image.Image:
         inputs = [to_image(pixels) for pixels in batch["input"]]
-        labelled = list(map(draw_maps, inputs, batch["target"].numpy(), batch["weight"].numpy() == 0))
-        return contact_sheet({"inputs": inputs, f"{MAP_LEGEND}, blue masked": labelled}, cell=320)
+        assert isinstance(self.settings, Config)
+        targets, masked = batch["target"].numpy(), batch["weight"].numpy() == 0
+        if self.settings.network.head == "kernel":
+            legend, labelled = KERNEL_LEGEND, list(map(draw_kernels, inputs, targets[:, KERNEL], masked))
+        else:
+            legend, labelled = MAP_LEGEND, list(map(draw_maps, inputs, targets, masked))
+        return contact_sheet({"inputs": inputs, f"{legend}, blue masked": labelled}, cell=320)
 
     def write_demo(self, folder: Path) -> None:
         write_demo_data(folder)

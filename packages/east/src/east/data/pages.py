@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -12,6 +13,7 @@ from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile
 from east.data.annotations import Annotation
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
+from east.polygons import untangled
 
 _THINNEST = 0.5  # pixels
 
@@ -32,6 +34,8 @@ class Page(Record):
     size: tuple[int, int]
     quads: Floats
     """(n, 4, 2), in file order. Those that are not ignored are convex."""
+    polygons: list[Floats]
+    """Each (k, 2): the outline that a quad encloses. Those that are not ignored do not cross themselves."""
     ignored: Flags
     flat: int
     """How many of the ignored ones are so only because they have no area."""
@@ -39,9 +43,9 @@ class Page(Record):
     """How many lie wholly outside the picture."""
 
     @property
-    def polygons(self) -> list[Floats]:
-        """Each (k, 2): the whole outline that a quad encloses."""
-        return [outline.points for outline in self.annotation.outlines]
+    def texts(self) -> list[Floats]:
+        """The polygons that are not ignored."""
+        return list(compress(self.polygons, ~self.ignored))
 
     def content(self) -> Sequence[str | bytes]:
         return self.digest, self.quads.round(3).tobytes(), self.ignored.tobytes()
@@ -69,10 +73,19 @@ def read_page(entry: Entry) -> Page:
         annotation=annotation,
         size=size,
         quads=quads,
+        polygons=[_to_polygon(one.points, quad) for one, quad in zip(annotation.outlines, quads, strict=True)],
         ignored=marked | flat,
         flat=int((flat & ~marked).sum()),
         outside=int(outside.sum()),
     )
+
+
+def _to_polygon(points: Floats, quad: Floats) -> Floats:
+    """Four points that cross are a quad's corners in another order, and an outline without area is only its quad."""
+    if len(points) == 4 and np.array_equal(points, quad):
+        return quad
+    polygon = untangled(points) if len(points) > 4 else points
+    return polygon if shapely.Polygon(polygon).is_valid else quad
 
 
 def _to_quad(points: Floats) -> Floats:

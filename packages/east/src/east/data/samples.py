@@ -5,28 +5,34 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 
 from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
-from east.config import AugmentConfig, LabelConfig
+from east.config import Config
 from east.data.pages import Page
 from east.data.transforms import random_view, recolour
 from east.labels import draw_labels
+from east.polygons import padded
 from east.resize import ResizeRule
 
-_QUADS_PER_CROP = 8
+Sample = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
+"""An input (H, W, 3), its target and its cells' weights."""
 
 
 class LabelledInputs(Samples):
     """`input` (N, 3, S, S) in uint8, with its `target` (N, 7, S/4, S/4) and `weight` (N, S/4, S/4)."""
 
-    def __init__(
-        self, pages: Sequence[Page], rule: ResizeRule, augment: AugmentConfig, labels: LabelConfig, cache: PixelCache
-    ) -> None:
-        self._pages, self._rule, self._augment, self._labels, self._cache = pages, rule, augment, labels, cache
-        self.use_workers = augment.crop is not None  # many small samples, for a step that is short
+    texts_per_crop = 8
+
+    def __init__(self, pages: Sequence[Page], rule: ResizeRule, config: Config, cache: PixelCache) -> None:
+        self._pages, self._rule, self._config, self._augment, self._cache = pages, rule, config, config.augment, cache
+
+    @property
+    def use_workers(self) -> bool:  # type: ignore[override]
+        return self._augment.crop is not None  # many small samples, for a step that is short
 
     def __len__(self) -> int:
         return len(self._pages)
@@ -37,26 +43,28 @@ class LabelledInputs(Samples):
     def picture(self, page: Page) -> Image.Image:
         return self._cache.get((page.digest, page.annotation.upright), page.rgb)
 
+    def sample(self, page: Page, rng: np.random.Generator) -> Sample:
+        seen, quads = random_view(self.picture(page), page.quads, self._rule, self._augment, rng)
+        pixels = np.asarray(seen)
+        if rng.random() < self._augment.colour:
+            pixels = recolour(pixels, rng)
+        return pixels, *draw_labels(quads, page.ignored, seen.height, seen.width, self._config.labels)
+
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
-        samples = []
-        for key in keys:
-            page, rng = self._pages[key.index], key.rng()
-            seen, quads = random_view(self.picture(page), page.quads, self._rule, self._augment, rng)
-            pixels = np.asarray(seen)
-            if rng.random() < self._augment.colour:
-                pixels = recolour(pixels, rng)
-            samples.append((pixels, *draw_labels(quads, page.ignored, seen.height, seen.width, self._labels)))
+        samples = [self.sample(self._pages[key.index], key.rng()) for key in keys]
         inputs, targets, weights = map(stack, zip(*samples, strict=True))
         return {"input": inputs.permute(0, 3, 1, 2), "target": targets, "weight": weights}
 
 
-def by_amount_of_text(pages: Sequence[Page]) -> list[Page]:
+def by_amount_of_text(pages: Sequence[Page], per_crop: int) -> list[Page]:
     """An epoch of crops: a page comes once for every few quads, or words on full pages would rarely be seen."""
-    return [page for page in pages for _ in range(max(math.ceil((~page.ignored).sum() / _QUADS_PER_CROP), 1))]
+    return [page for page in pages for _ in range(max(math.ceil((~page.ignored).sum() / per_crop), 1))]
 
 
 class ScoredPages(Samples):
-    """Lists of each `picture` (3, H, W) at its own size, its `quads` and which are `ignored`.
+    """Lists of each `picture` (3, H, W) at its own size, its `polygons`, and which are `ignored`.
+
+    A picture's polygons are one tensor (n, k, 2), in which the shorter ones repeat their last point.
 
     With `inputs` of the same pages, a batch also has what the losses need.
     """
@@ -77,7 +85,7 @@ class ScoredPages(Samples):
         pages = [self._pages[key.index] for key in keys]
         return {
             "picture": [to_tensor(self._inputs.picture(page) if self._inputs else page.rgb()) for page in pages],
-            "quads": [torch.from_numpy(page.quads).float() for page in pages],
+            "polygons": [torch.from_numpy(padded(page.polygons)).float() for page in pages],
             "ignored": [torch.from_numpy(page.ignored) for page in pages],
             **(self._inputs.batch(keys) if self._inputs else {}),
         }

@@ -18,7 +18,7 @@ def random_view(
     size = np.array(rule.resized(*picture.size))
     quads = quads * size / picture.size
     side = augment.crop or rule.size
-    warp = _random_warp(augment, rng)
+    warp = random_warp(augment, rng)
     if augment.crop is None and np.array_equal(warp, np.eye(2)):
         canvas = Image.new("RGB", (side, side), PADDING)
         canvas.paste(rule.apply(picture))
@@ -34,7 +34,7 @@ def random_view(
     return seen, quads @ warp.T + shift
 
 
-def _random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
+def random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
     zoom, stretch = augment.zoom ** rng.uniform(-1, 1), augment.stretch ** rng.uniform(-0.5, 0.5)
     angle = math.radians(rng.uniform(-1, 1) * augment.rotation) if rng.random() < augment.rotated else 0.0
     rotation = np.array([(math.cos(angle), -math.sin(angle)), (math.sin(angle), math.cos(angle))])

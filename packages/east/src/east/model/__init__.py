@@ -1,4 +1,5 @@
-"""The network. It maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4).
+"""The networks. Each takes RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32.
 
-The output is raw: three logits and four offsets, in the channels that `east.labels` names.
+Outputs are raw. AdvancedEAST's is (N, 7, H/4, W/4), in the channels that `east.labels` names, and the kernel head's
+(N, 3, H/2, W/2), in those of `east.kernels.labels`.
 """

@@ -5,8 +5,20 @@ from typing import Literal, Self
 
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.errors import require
 from accelvision_common.storage.stored_model import BaseStoredModel
-from east.config import VGG, Config, DecodeConfig, DetectArgs, LabelConfig, NetworkConfig, require_scale, require_side
+from east.arguments import DetectArgs
+from east.config import (
+    VGG,
+    Config,
+    DecodeConfig,
+    Head,
+    LabelConfig,
+    NetworkConfig,
+    require_scale,
+    require_side,
+)
+from east.model.kernel_network import KernelNetwork
 from east.model.network import Network
 from east.resize import ResizeRule
 
@@ -16,6 +28,7 @@ PREFIX = "network."
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
+    head: Head = field(default="ends", metadata=since(2, before="ends"))
     encoder: str = VGG
     levels: Literal[3, 4] = 4
     width: float = 1.0
@@ -24,11 +37,14 @@ class ModelSpec:
     resize: ResizeRule = field(default_factory=ResizeRule)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    in_reading_order: bool = field(default=True, metadata=since(2, before=False))
+    """Whether files list detections, and number crops, as they are read. Else the most confident come first."""
 
     @classmethod
     def of(cls, config: Config, resize: ResizeRule, pixel_mapping: PixelMapping) -> Self:
         return cls(
             pixel_mapping=pixel_mapping,
+            head=config.network.head,
             encoder=config.network.encoder,
             levels=config.network.levels,
             width=config.network.width,
@@ -38,33 +54,38 @@ class ModelSpec:
         )
 
     @property
-    def architecture(self) -> tuple[str, int, float]:
+    def architecture(self) -> tuple[str, str, int, float]:
         """What two networks must share to exchange weights. After a dot, timm's names tell only the weights."""
-        return self.encoder.partition(".")[0], self.levels, self.width
+        return self.head, self.encoder.partition(".")[0], self.levels, self.width
 
     @property
     def network_flags(self) -> str:
-        return f"--network.encoder {self.encoder} --network.levels {self.levels} --network.width {self.width:g}"
+        encoder = f"--network.encoder {self.encoder} --network.levels {self.levels} --network.width {self.width:g}"
+        return f"{encoder} --network.head {self.head}"
 
     def overridden(self, args: DetectArgs) -> Self:
         require_side("--size", args.size)
         require_scale("--scale", args.scale)
-        resize = self.resize if args.scale is None else replace(self.resize, mode="scale", scale=args.scale, size=0)
-        names = ("pixel_threshold", "side_threshold", "end_threshold", "min_confidence")
+        require(self.head == "kernel" or args.shape != "polygon", "--shape polygon needs a model with a kernel head.")
+        resize = self.resize if args.scale is None else self.resize.at_scale(args.scale)
+        if args.size and resize.max_size:
+            resize = replace(resize, max_size=max(resize.max_size, args.size))
+        names = ("pixel_threshold", "side_threshold", "end_threshold", "min_confidence", "shape")
         decode = replace(self.decode, **{name: value for name in names if (value := getattr(args, name)) is not None})
         if args.plain_decoding:
             decode = replace(decode, recover=False, split=False)
         decode.validate()
         return replace(self, resize=replace(resize, size=args.size or resize.size), decode=decode)
 
-    def build(self) -> Network:
+    def build(self) -> Network | KernelNetwork:
         """With random weights."""
-        return Network(NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False))
+        config = NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False)
+        return KernelNetwork(config) if self.head == "kernel" else Network(config)
 
 
 class StoredModel(BaseStoredModel[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
-    def network(self) -> Network:
+    def network(self) -> Network | KernelNetwork:
         """The network with its weights, in eval mode."""
         return self.loaded(self.spec.build, PREFIX)

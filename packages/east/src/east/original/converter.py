@@ -5,7 +5,7 @@ from pathlib import Path
 from accelvision_common.errors import require
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
-from east.config import ConvertArgs
+from east.arguments import ConvertArgs
 from east.model.spec import StoredModel
 from east.original.checkpoints import read_any, write_original
 

@@ -1,0 +1,66 @@
+"""The arguments of the commands that use a trained model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import PictureSettings
+from east.config import TextShape
+
+Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]
+
+TILE = 1536
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectArgs:
+    """Overrides of what is stored with the model."""
+
+    size: int | None = None
+    """The size in the model's resize rule."""
+    scale: float | None = None
+    """Resize pictures by this factor, in place of the model's rule."""
+    tile: int = TILE
+    """Pictures that, once resized, have more pixels than a square of this side are processed in tiles."""
+    pixel_threshold: float | None = None
+    """A cell is text from this score. Default: as tuned in training."""
+    side_threshold: float | None = None
+    """A text cell votes for corners from this score. Default: as tuned in training."""
+    end_threshold: float | None = None
+    """How near to 0 or 1 a voter's end score must be. Default: as tuned in training."""
+    min_confidence: float | None = None
+    """Detections of less confidence are dropped. Default: as tuned in training."""
+    shape: TextShape | None = None
+    """upright boxes, as suit scans; rotated quads; or polygons where text bends. Default: as the labels were."""
+    plain_decoding: bool = False
+    """Neither recover nor split regions, as in the original."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(DetectArgs, PictureSettings, arguments.EvaluateArgs):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(DetectArgs):
+    formats: tuple[Format, ...] = ("icdar", "json", "overlay")
+    """What to write. paddleocr and labelme are folders of labels and pictures, to be corrected and trained on."""
+    dpi: int = 200
+    """The resolution at which the pages of a PDF are taken."""
+    crops: bool = False
+    """Also write each detection, straightened, into the folder NAME.crops."""
+    zip: bool = False
+    """Also write submission.zip, which holds the res_NAME.txt files as the ICDAR server takes them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    size: int | None = None
+    """The size that a .pth file was trained at. Default: the one in its name, as in 3T512_latest.pth, else 736."""
+    module_prefix: bool = False
+    """Start the names in a .pth file with `module.`, as a run of the original on several devices does."""

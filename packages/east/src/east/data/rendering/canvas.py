@@ -1,0 +1,91 @@
+"""A picture on which texts are laid, straight or along an arc, with the outline of each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from east.data.rendering.lettering import Mask
+from east.geometry import Floats
+from east.polygons import to_shapely
+
+_PADDING = 0.08  # of its height, around a text's ink: people draw their boxes about so
+_CLEARANCE = 0.15  # the same, to other texts
+_STATIONS = 7  # along each side of a curved outline
+_LUMA = np.array([0.3, 0.59, 0.11])
+
+
+@dataclass(frozen=True)
+class Placement:
+    centre: tuple[float, float]
+    width: float
+    height: float
+    angle: float = 0.0
+    """Clockwise, in radians."""
+    bend: float = 0.0
+    """The angle through which the text turns from its start to its end. An arch's is positive."""
+
+    @property
+    def _rotation(self) -> Floats:
+        return np.array([(math.cos(self.angle), math.sin(self.angle)), (-math.sin(self.angle), math.cos(self.angle))])
+
+    def outline(self, padding: float) -> Floats:
+        """A ribbon, `padding` of the height away from the ink."""
+        half_width, half_height = self.width / 2 + padding * self.height, (0.5 + padding) * self.height
+        along = np.linspace(-half_width, half_width, _STATIONS if self.bend else 2)
+        x, y = np.concatenate([along, along[::-1]]), np.repeat([-half_height, half_height], len(along))
+        if self.bend:
+            radius = self.width / self.bend
+            x, y = (radius - y) * np.sin(x / radius), radius - (radius - y) * np.cos(x / radius)
+        return np.asarray(np.column_stack([x, y]) @ self._rotation + self.centre)
+
+    def within_text(self, points: Floats) -> tuple[Floats, Floats]:
+        """Points (..., 2) of the picture, as x and y from the middle of the level, straight text."""
+        x, y = np.moveaxis((points - self.centre) @ self._rotation.T, -1, 0)
+        if not self.bend:
+            return x, y
+        radius = self.width / self.bend
+        return radius * np.arctan2(x / radius, 1 - y / radius), radius * (1 - np.hypot(x / radius, 1 - y / radius))
+
+
+class Canvas:
+    def __init__(self, pixels: NDArray[np.uint8], taken: Sequence[Floats], rng: np.random.Generator) -> None:
+        """`taken` are the outlines of the text that the picture has already."""
+        self.pixels, self.rng = pixels.astype(np.float32), rng
+        self.size = pixels.shape[1], pixels.shape[0]
+        self.outlines: list[Floats] = []
+        self._taken = list(to_shapely(taken))
+
+    def is_free(self, placement: Placement, padding: float = _CLEARANCE) -> bool:
+        return not shapely.intersects(shapely.Polygon(placement.outline(padding)), self._taken).any()
+
+    def write(self, mask: Mask, placement: Placement, colour: Floats) -> None:
+        self.stamp(mask, placement, colour)
+        self.outlines.append(outline := placement.outline(_PADDING))
+        self._taken.append(shapely.Polygon(outline))
+
+    def stamp(self, mask: Mask, placement: Placement, colour: Floats) -> None:
+        """Paint a mask, without a label."""
+        outline = placement.outline(_PADDING)
+        left, top = np.floor(outline.min(axis=0) - 1).clip(0, self.size).astype(int)
+        right, bottom = np.ceil(outline.max(axis=0) + 1).clip(0, self.size).astype(int)
+        size = max(round(placement.width), 1), max(round(placement.height), 1)
+        resized = np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.BILINEAR))
+        x, y = placement.within_text(np.dstack(np.meshgrid(np.arange(left, right), np.arange(top, bottom))) + 0.5)
+        places = [y + size[1] / 2 - 0.5, x + size[0] / 2 - 0.5]
+        ink = ndimage.map_coordinates(resized, places, order=1, mode="grid-constant")[..., None]
+        window = self.pixels[top:bottom, left:right]
+        window += ink * (colour.astype(np.float32) - window)
+
+    def ink_for(self, placement: Placement) -> Floats:
+        """A colour that can be read against what lies there."""
+        (x, y), reach = np.clip(placement.centre, 0, np.subtract(self.size, 1)).astype(int), int(placement.height)
+        patch = self.pixels[max(y - reach, 0) : y + reach + 1, max(x - 2 * reach, 0) : x + 2 * reach + 1]
+        behind, colour = float(patch.mean(axis=(0, 1)) @ _LUMA), self.rng.uniform(0, 255, 3)
+        wanted = behind + self.rng.uniform(70, 190) * (1 if behind < 128 else -1)
+        return np.asarray((wanted + (colour - colour @ _LUMA) * self.rng.random()).clip(0, 255))

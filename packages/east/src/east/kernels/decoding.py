@@ -1,0 +1,69 @@
+"""From a picture's map of kernels to its detections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from east.config import DecodeConfig, TextShape
+from east.detection import Detections, is_sound
+from east.geometry import Floats, reading_order
+from east.kernels.labels import CELL, margin
+from east.kernels.ribbons import fit_ribbon
+
+_MIN_CELLS = 2
+_MIN_FILL = 0.3  # of the kernel of a square as high as the text. Less is a crumb of some other kernel
+
+
+@dataclass(frozen=True)
+class KernelMaps:
+    scores: NDArray[np.float32]
+    """(h, w), from 0 to 1."""
+    heights: NDArray[np.float32]
+    """(h, w): of the text in each cell, in pixels of the resized picture."""
+    size: tuple[int, int]
+    """The picture's width and height."""
+    seen: tuple[int, int]
+    """The same once resized."""
+    shrink: float
+
+    def detections(self, config: DecodeConfig) -> Detections:
+        labels, _ = ndimage.label(self.scores >= config.pixel_threshold)
+        found = []
+        for label, window in enumerate(ndimage.find_objects(labels), 1):
+            rows, columns = np.nonzero(labels[window] == label)
+            rows, columns = rows + window[0].start, columns + window[1].start
+            confidence = float(self.scores[rows, columns].mean())
+            if confidence >= config.min_confidence and (outline := self._outline(rows, columns, config.shape)):
+                found.append((*outline, confidence))
+        found.sort(key=lambda one: -one[2])
+        quads = reading_order(np.reshape([quad for quad, _, _ in found], (-1, 4, 2)))
+        polygons = [quad if curve is None else curve for quad, (_, curve, _) in zip(quads, found, strict=True)]
+        sound = np.flatnonzero(is_sound(quads))
+        return Detections(quads[sound], np.array([found[i][2] for i in sound]), [polygons[i] for i in sound])
+
+    def detections_under(self, configs: Sequence[DecodeConfig]) -> list[Detections]:
+        return [self.detections(config) for config in configs]
+
+    def _outline(
+        self, rows: NDArray[np.intp], columns: NDArray[np.intp], shape: TextShape
+    ) -> tuple[Floats, Floats | None] | None:
+        """A kernel's quad and, if it is curved, its ribbon, in the picture's pixels."""
+        height = float(self.heights[rows, columns].mean())
+        growth = float(margin(height, self.shrink))
+        if len(rows) < max(_MIN_CELLS, _MIN_FILL * ((height - 2 * growth) / CELL) ** 2):
+            return None
+        cells = (np.column_stack([columns, rows]) + 0.5) * CELL
+        ribbon = self._on_picture(fit_ribbon(cells, growth, shape))
+        if len(ribbon) == 4:
+            return ribbon, None
+        polygon = shapely.Polygon(ribbon)
+        if not polygon.is_valid:  # a bend tighter than the text is high
+            return self._on_picture(fit_ribbon(cells, growth, "rotated")), None
+        return shapely.get_coordinates(shapely.oriented_envelope(polygon))[:4].clip(0, self.size), ribbon
+
+    def _on_picture(self, points: Floats) -> Floats:
+        return np.asarray((points * np.divide(self.size, self.seen)).clip(0, self.size))

@@ -1,0 +1,178 @@
+"""How `best` derives its settings from the data and the budget. docs/east.md gives the rules in words."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import shapely
+
+from accelvision_common.errors import require
+from accelvision_common.recipes import Budget, Choices
+from east.config import GRID, VGG, Config
+from east.data.dataset import TextData
+from east.data.pages import Page
+from east.geometry import Floats, edges, long_edge
+from east.polygons import length_and_thickness, to_shapely
+from east.resize import MAX_ENLARGEMENT
+
+_SMALL_TEXT = 0.7  # of the favoured height, which the smallest tenth of the text reaches at the finest level
+_LARGE_TEXT = 1.5  # the same for all but the largest fiftieth, at the coarsest
+_MAX_OCTAVES = 6
+_MAX_SIZE = 2560
+_CROP_RANGE = (128, 384)
+
+_UPRIGHT = 0.98  # of the outlines, since a few slips do not make a data set rotated
+_LEVEL = 1.0  # degrees
+_CURVED = 0.03  # of the outlines
+_BENT = 0.85  # of its quad, that a curved outline fills at most
+
+_LINE_ASPECT = 3.7  # the median word is shorter, for its height, and the median line longer
+_WORDS_IN_A_LINE = 3
+
+_WORN_OUT = 30  # crops for each labelled text, beyond which the network learns the texts by heart
+_RENDERED = 0.3
+
+# A budget is counted in the pixels that it can train a ResNet-18 on, to stride 16. Ten minutes of two cores are 4e8.
+_FLOPS_PER_PIXEL = 2e5
+_LONG_RUN, _VERY_LONG_RUN = 3e9, 5e10
+_LONG_RUN_CONTEXT = 1.5  # a factor on the crops' sides
+_LARGE_ENCODER = "resnet50.a1_in1k"
+_INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a share of the nominal steps, and steps
+_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a share of the budget's pixels, each at a third of the cost; and pictures
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the training labels show. Arrays have a value for each text, but for `sizes`."""
+
+    heights: Floats
+    aspects: Floats
+    tilts: Floats
+    """Of the long sides, in degrees from the horizontal: 0 to 90."""
+    fills: Floats
+    """The share of its quad that an outline fills."""
+    is_upright: Floats
+    sizes: Floats
+    """(pictures, 2)."""
+
+    @classmethod
+    def of(cls, pages: Sequence[Page]) -> Self:
+        polygons = [polygon for page in pages for polygon in page.texts]
+        quads = np.concatenate([page.quads[~page.ignored] for page in pages])
+        lengths, heights = np.array([length_and_thickness(polygon) for polygon in polygons]).T
+        sides = np.abs(edges(quads))
+        angles = np.degrees(np.arctan2(sides[..., 1], sides[..., 0]))
+        fills = shapely.area(to_shapely(polygons)) / shapely.area(to_shapely(quads))
+        return cls(
+            heights=heights,
+            aspects=lengths / heights,
+            tilts=angles[np.arange(len(quads)), long_edge(quads)],
+            fills=fills,
+            is_upright=(np.minimum(angles, 90 - angles).max(axis=1) <= _LEVEL) & (fills > _BENT),
+            sizes=np.array([page.size for page in pages], float),
+        )
+
+
+def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
+    survey = Survey.of(data.pages)
+    require(choices.config.network.head == "kernel", "best needs the kernel head. --preset quick has the other.")
+    pixels = budget.flops * budget.processes / _FLOPS_PER_PIXEL
+    _choose_network(choices, pixels)
+    _choose_scales(choices, survey)
+    _choose_shape(choices, survey)
+    crops = pixels / _choose_crops(choices, survey, pixels)
+    _choose_rendering(choices, survey, crops)
+    _choose_schedule(choices, pixels, crops, budget)
+    _limit_validation(choices, survey, data, pixels)
+
+
+def _choose_scales(choices: Choices[Config], survey: Survey) -> None:
+    resize = choices.config.resize
+    if resize.mode not in ("scale", "pyramid"):
+        return
+    small, large = np.quantile(survey.heights, [0.1, 0.98]).tolist()
+    wanted = round(min(_SMALL_TEXT * resize.text_height / small, MAX_ENLARGEMENT), 2)
+    scale = choices.choose("resize.scale", wanted, f"a tenth of the text is under {small:.0f} px high") or wanted
+    shortest = 0.5 * scale * np.quantile(survey.sizes.max(axis=1), 0.05)
+    if not choices.is_given("sizes"):
+        reason = "a picture far smaller than those of training is enlarged more"
+        choices.choose("size", _on_grid(shortest, 2 * GRID, _MAX_SIZE // 2), reason)
+    largest = 1.1 * scale * math.sqrt(np.quantile(survey.sizes.prod(axis=1), 0.95))
+    reason = "a picture far larger than those of training is enlarged less"
+    choices.choose("resize.max_size", _on_grid(largest, max(choices.config.stage_sizes), math.inf), reason)
+    if resize.mode == "pyramid":
+        octaves = 1 + math.ceil(math.log2(max(large * scale / (_LARGE_TEXT * resize.text_height), 1)))
+        choices.choose("resize.octaves", min(octaves, _MAX_OCTAVES), f"the largest text is about {large:.0f} px high")
+
+
+def _choose_shape(choices: Choices[Config], survey: Survey) -> None:
+    curved = float((survey.fills < _BENT).mean())
+    if survey.is_upright.mean() >= _UPRIGHT:
+        choices.choose("decode.shape", "upright", "the labels are upright boxes")
+    elif curved >= _CURVED:
+        choices.choose("decode.shape", "polygon", f"{curved:.0%} of the labels bend")
+    else:
+        choices.choose("decode.shape", "rotated", "the labels are quads, and not all upright")
+    if choices.config.decode.shape == "upright":  # a rotated box would no longer be one, so the defaults stay
+        return
+    tilt = float(np.quantile(survey.tilts, 0.9))
+    rotation = float(np.clip(5 * round(tilt / 5), 15, 90))
+    choices.choose("augment.rotation", rotation, f"a tenth of the text tilts by over {tilt:.0f} degrees")
+    choices.choose("augment.rotated", 0.6, "the others keep the angles that the data has")
+    choices.choose("augment.mirrored", 0.3, "no page layout depends on left and right")
+
+
+def _choose_crops(choices: Choices[Config], survey: Survey, pixels: float) -> int:
+    """Returns a crop's pixels."""
+    aspect = float(np.quantile(survey.aspects, 0.85))
+    context = 1 if pixels < _LONG_RUN else _LONG_RUN_CONTEXT
+    width = _on_grid(context * aspect * choices.config.resize.text_height, context * _CROP_RANGE[0], _CROP_RANGE[1])
+    width = choices.choose("augment.crop", width, f"most texts are up to {aspect:.0f} times as long as high")
+    if width and not choices.is_given("augment.crop") and np.quantile(survey.tilts, 0.75) < 45:
+        choices.choose("augment.crop_height", _on_grid(0.6 * width, 96, width), "most text runs across the picture")
+    width = width or max(choices.config.stage_sizes)
+    return int(width * (choices.config.augment.crop_height or width))
+
+
+def _choose_network(choices: Choices[Config], pixels: float) -> None:
+    network = choices.config.network
+    if pixels < _LONG_RUN and network.pretrained and network.encoder != VGG:
+        choices.choose("network.freeze_stem", True, "saves a fifth of each step, and the time is short")
+    if pixels >= _VERY_LONG_RUN and not choices.is_given("network.weights"):
+        choices.choose("network.encoder", _LARGE_ENCODER, "there is time for three times the cost")
+
+
+def _choose_rendering(choices: Choices[Config], survey: Survey, crops: float) -> None:
+    count = len(survey.heights)
+    if crops >= _WORN_OUT * count:
+        reason = f"each of the {count:,} labelled texts would get some {crops / count:,.0f} crops"
+        choices.choose("augment.rendered", _RENDERED, reason)
+    if choices.config.augment.rendered:
+        words = 1 if np.median(survey.aspects) < _LINE_ASPECT else _WORDS_IN_A_LINE
+        choices.choose("augment.rendered_words", words, f"the labels look like {'words' if words == 1 else 'lines'}")
+
+
+def _choose_schedule(choices: Choices[Config], pixels: float, crops: float, budget: Budget) -> None:
+    size = 8 if pixels < _LONG_RUN else 16 if pixels < _VERY_LONG_RUN else 32
+    reason = f"the time allows some {crops:,.0f} crops"
+    steps = crops / (choices.choose("batch_size", max(size, 4 * budget.processes), reason) or size)
+    if pixels >= _LONG_RUN:
+        choices.choose("lr", 1e-3, "a long run needs less, and keeps more of the pretrained weights")
+        choices.choose("ema", 0.999, "and can average over more steps")
+    interval = int(np.clip(100 * round(steps * _INTERVAL / 100), 100, _LONGEST_INTERVAL))
+    for setting in ("eval_every", "save_every"):
+        choices.choose(setting, interval, "a few times in the run")
+
+
+def _limit_validation(choices: Choices[Config], survey: Survey, data: TextData, pixels: float) -> None:
+    resize = choices.config.resize
+    each = min(survey.sizes.prod(axis=1).mean() * (resize.scale or 1) ** 2, (resize.max_size or math.inf) ** 2)
+    most = max(round(_VALIDATED * pixels / each), _MIN_VALIDATED)
+    if len(data.val or ()) > most:
+        choices.choose("max_val_samples", most, "more would take the time from training")
+
+
+def _on_grid(side: float, least: float, most: float) -> int:
+    return GRID * round(min(max(side, least), most) / GRID)

@@ -1,0 +1,144 @@
+"""The recipe of `best`, its crops and rendered text, and runs of it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+import east
+from accelvision_common.data.loading import read_data
+from accelvision_common.data.samples import SampleKey
+from accelvision_common.recipes import Budget, Choices
+from east.__main__ import main
+from east.data.dataset import TextDataset
+from east.data.rendering.canvas import Canvas, Placement
+from east.data.rendering.layouts import Style, add_to_scene, printed_page
+from east.data.rendering.lettering import Lettering
+from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
+from east.polygons import to_shapely
+from east.recipe import derive
+from tests.east.support import NARROW, QUIET, arc, box, cli, painted, write_pages
+from tests.support import refused, results
+
+BEST = replace(east.PRESETS["best"], data="data", val_fraction=0)
+TWO_CORES, GPU_HOUR = Budget(10, True, 1, 2), Budget(60, False, 1, 8)
+SMALL = ["--preset", "best", *NARROW, "--network.width", 0.1, "--augment.crop", 64, "--resize.scale", 1, *QUIET]
+
+
+def write_data(polygons, size=(640, 480), count=2):
+    Path("data").mkdir(exist_ok=True)
+    for index in range(count):
+        painted(polygons, (size[0] + index, size[1])).save(f"data/{index}.png")
+        lines = [",".join(map(str, [*polygon.ravel().round(1), "word"])) + "\n" for polygon in polygons]
+        Path(f"data/{index}.txt").write_text("".join(lines))
+
+
+def derived(polygons, budget=TWO_CORES, config=BEST, **options):
+    write_data(polygons, **options)
+    choices = Choices(config, BEST)
+    derive(choices, read_data(TextDataset, config), budget)
+    choices.config.validate()
+    return choices.config
+
+
+def test_the_scales_follow_the_text():
+    even = derived([box(200, 100, 60, 7), box(200, 200, 80, 8)]).resize
+    mixed = derived([box(200, 100, 90, 28), box(320, 300, 500, 200)]).resize
+    assert (even.scale, even.octaves, mixed.scale, mixed.octaves) == (2, 1, 0.5, 3)
+    assert even.max_size == pytest.approx(1.1 * 2 * (640 * 480) ** 0.5, abs=16)
+
+
+@pytest.mark.parametrize(
+    ("second", "shape"),
+    [
+        (box(300, 300, 90, 20), "upright"),
+        (box(300, 300, 90, 20, 8), "rotated"),
+        (arc(300, 400, 90, 20, -50, 50), "polygon"),
+    ],
+)
+def test_the_shape_follows_the_labels(second, shape):
+    config = derived([box(200, 100, 90, 20), second])
+    assert (config.decode.shape, config.augment.rotation > 0) == (shape, shape != "upright")
+
+
+def test_crops_hold_the_lines():
+    words, lines = derived([box(200, 100, 60, 20)]).augment, derived([box(320, 100, 560, 40)]).augment
+    assert (words.crop, words.rendered_words, lines.crop, lines.rendered_words) == (128, 1, 288, 3)
+
+
+def test_text_is_rendered_for_small_sets_only():
+    table = [box(20 + 30 * column, 10 + 15 * row, 24, 10) for row in range(30) for column in range(20)]
+    assert derived(table[:20]).augment.rendered > 0 == derived(table, count=4).augment.rendered
+
+
+def test_more_time_buys_a_larger_network_and_a_flag_wins():
+    short, long = (derived([box(200, 100, 60, 20)], budget) for budget in (TWO_CORES, GPU_HOUR))
+    assert (short.network.freeze_stem, long.network.freeze_stem) == (True, False)
+    assert (long.network.encoder, long.batch_size) == ("resnet50.a1_in1k", 32)
+    given = replace(BEST, resize=replace(BEST.resize, scale=3.0))
+    assert derived([box(200, 100, 60, 20)], config=given).resize.scale == 3
+
+
+def test_crops_show_large_and_small_text_at_a_size_that_suits_and_labels_follow_the_pixels():
+    config = derived([arc(900, 900, 600, 120, -45, 45), box(300, 1200, 200, 30, 20)], size=(1800, 1400))
+    augment = replace(config.augment, colour=0, rendered=0, on_text=1, mirrored=0.5)
+    samples = read_data(TextDataset, replace(config, augment=augment)).train
+    batch = samples.batch([SampleKey(0, (0, 0, epoch)) for epoch in range(24)])
+    green = torch.nn.functional.avg_pool2d(batch["input"][:, 1].float() - batch["input"][:, 2], 2) / 255
+    text = batch["target"][:, TEXT]
+    assert (green - text).abs().sum() < 0.1 * text.sum()
+    heights = UNIT_HEIGHT * 2 ** batch["target"][:, HEIGHT].where(text > 0.5, torch.inf).amin(dim=(1, 2))
+    assert heights.max() < 30 * 1.5 * 1.3**0.5  # the coarsest level, the zoom and the stretch
+    assert heights.median() > 0.6 * UNIT_HEIGHT
+
+
+@pytest.mark.parametrize("bend", [0, 2, -2])
+def test_a_rendered_outline_fits_its_ink(bend):
+    rng = np.random.default_rng(0)
+    canvas = Canvas(np.zeros((160, 224, 3), np.uint8), [], rng)
+    canvas.write(Lettering(rng).text(3), Placement((112, 80), 150, 24, 0.3, bend), np.full(3, 255.0))
+    ink = np.asarray(Image.fromarray(canvas.pixels[..., 0]).reduce(2))
+    inside = kernel_labels(canvas.outlines, np.zeros(1, bool), 160, 224, 0.3)[0][TEXT]
+    assert (ink * inside).sum() > 0.98 * ink.sum() > 0.1 * 255 * inside.sum()
+
+
+def test_rendered_text_keeps_clear_of_other_text():
+    style, taken, added = Style(20, 2, "polygon", 30), [box(96, 64, 120, 24)], 0
+    for seed in range(12):
+        pixels, outlines = add_to_scene(np.zeros((128, 192, 3), np.uint8), taken, style, np.random.default_rng(seed))
+        assert pixels[55:73, 40:152].max() < 30  # grain only
+        for shapes in map(
+            to_shapely, (taken + outlines, printed_page((192, 128), style, np.random.default_rng(seed))[1])
+        ):
+            assert all(one.intersection(other).area < 1 for i, one in enumerate(shapes) for other in shapes[:i])
+        added += len(outlines)
+    assert added > 12
+
+
+def test_a_run_resumes_exactly(pages):
+    line = ["train", "--data", pages, *SMALL, "--steps", 4, "--augment.rendered", 0.5, "--max-val-samples", 2]
+    cli(*line, "--output", "unbroken")
+    cli(*line, "--output", "resumed", "--stop-after", 2)
+    cli("train", "--output", "resumed")
+    torch.testing.assert_close(
+        *(load_file(f"{run}/model.safetensors") for run in ("unbroken", "resumed")), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("flags", ["--resize.mode pyramid", "--decode.shape polygon", "--augment.rendered 0.5"])
+def test_what_needs_kernels_says_so(flags, capsys):
+    assert "needs --network.head kernel" in refused(main, ["train", "--preset", "quick", *flags.split()], capsys)
+
+
+@pytest.mark.slow
+def test_it_learns():
+    for seed, (split, count) in enumerate({"train": 40, "val": 8, "test": 12}.items()):
+        write_pages(Path("data", split), count, seed)
+    network = ["--network.encoder", "resnet10t", "--network.no-pretrained", "--augment.crop", 64, "--lr", 4e-3]
+    length = ["--steps", 160, "--ema", 0.9, "--augment.rendered", 0, "--resize.scale", 1]
+    cli("train", "--preset", "best", "--data", "data", "--output", "run", *network, *length, *QUIET)
+    assert results("run")["test"]["f"] > 0.7

@@ -20,6 +20,7 @@ _NETWORK = (
     "--canonical.samples 2 --camera.fit-translation --augment.occlusion 0.4 --augment.noise 0.01"
 ).split()
 TINY = [*_NETWORK, *"--batch-size 16 --steps 4 --wandb.mode disabled --device cpu --threads 1 --log-every 1".split()]
+TINY_BEST = "--preset best --regressor.width 32 --regressor.blocks 1 --log-every 100".split()
 
 _SHIPPED = {"MODEL.independent_phi_for_aug": True, "MODEL.z_augment_rot_angle": 0.3925}
 _SHIPPED |= {"MODEL.z_equivariance_rot_angle": 0.3925}

@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from c3dpo import losses
-from c3dpo.config import CameraConfig, LossConfig, NetworkConfig, NormalizeConfig
+from c3dpo.config_groups import CameraConfig, LossConfig, NetworkConfig, NormalizeConfig
 from c3dpo.losses import rigidity
 from c3dpo.model.frame import Frame
 from c3dpo.model.geometry import (

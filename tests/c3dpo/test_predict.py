@@ -118,7 +118,7 @@ def test_evaluate_agrees_with_predict(trained, animals, capsys):
     offsets[..., 2] -= offsets[..., 2].mean(1, keepdims=True)
     assert scores["mpjpe_orig"] == pytest.approx(np.linalg.norm(offsets, axis=-1).mean(), rel=1e-4)
     unlabelled = evaluate(trained, write_npz("flat.npz", 60, points_3d=None), capsys)
-    names = ("hidden_error", "reprojection_error")
+    names = ("cycle_error", "hidden_error", "reprojection_error")
     assert unlabelled == {name: value for name, value in scores.items() if name.removeprefix("baseline_") in names}
     assert set(names) <= unlabelled.keys()
 

@@ -16,7 +16,7 @@ from accelvision_common.storage.tensors import under
 from accelvision_common.task import Mean
 from c3dpo import losses
 from c3dpo.__main__ import main
-from c3dpo.config import NetworkConfig
+from c3dpo.config_groups import NetworkConfig
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.samples import ScoredViews
 from c3dpo.metrics import ShapeScorer
@@ -25,6 +25,7 @@ from c3dpo.model.spec import ModelSpec
 from c3dpo.original.checkpoints import original_name, read_any
 from c3dpo.original.flags import TRAIN_FLAGS
 from c3dpo.original.settings import read_settings
+from c3dpo.predict import PoseLifter
 from c3dpo.task import C3DPO, Rotations
 from tests.c3dpo.support import CASES, cli, predict, read, write_experiment, write_json
 from tests.reference import cases, state_dict
@@ -168,12 +169,13 @@ def test_the_protocols(name, protocol):
     keypoints, _ = read(write_json("poses.json", entries))
     assert keypoints.protocol == protocol
 
-    lifter = ModelSpec(points=17, network=NetworkConfig(width=4, blocks=0)).lifter().eval()
+    spec = ModelSpec(points=17, network=NetworkConfig(width=4, blocks=0))
+    lifter = spec.lifter().eval()
     lifter.complete = lambda *_: given["pred"]
-    scorer = ShapeScorer(lifter)
+    scorer = ShapeScorer(PoseLifter(lifter, spec))
     with torch.no_grad():
         measures = scorer.evaluate(ScoredViews(keypoints, False, protocol).batch(fixed_keys(range(12))))
-    scores = scorer.summarize({key: getattr(value, "value", value) for key, value in measures.items()})
+    scores = scorer.summarize(measures)
     for key in ("MPJPE_orig", "MPJPE_flip", "MPJPE_best", "stress"):
         assert_matches(measures[key.lower()], expected[f"EVAL_{key}"], 1e-5, key)
         assert_matches(scores[key.lower()], expected[f"mean.EVAL_{key}"], 1e-5, key)

@@ -62,18 +62,18 @@ def test_skeletons_of_one_size_are_told_apart(name):
     assert skeleton_of_poses(read_points(np.random.default_rng(0).random(keypoints.points.shape))[0]) is None
 
 
-@pytest.mark.parametrize("named", ["data", "model", "neither"])
+@pytest.mark.parametrize("named", ["model", "neither"])
 @pytest.mark.parametrize(("ours", "theirs"), [("coco17", "h36m"), ("h36m", "coco17"), ("body25b", "body25")])
 def test_joints_never_go_into_another_skeletons_slots(ours, theirs, named):
     def fit(name):
-        keypoints, _ = read_points(people(name), **({"names": SKELETONS[name].joints} if named == "data" else {}))
+        keypoints, _ = read_points(people(name))
         return fitted(keypoints, spec, "the model", Reading(0.5))
 
     skeleton = SKELETONS[theirs]
     spec = ModelSpec(points=len(skeleton.joints), bones=skeleton.bones)
     spec = replace(spec, names=skeleton.joints, bones=()) if named == "model" else spec
     assert fit(theirs)[1] == list(range(spec.points))
-    with pytest.raises(UserError, match="joints in another order than the model"):
+    with pytest.raises(UserError, match=f"joints in another order than the model.*--skeleton {ours} maps it"):
         fit(ours)
 
 

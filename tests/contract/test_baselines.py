@@ -44,7 +44,7 @@ def test_c3dpo_puts_points_at_the_centroid_of_those_it_was_shown(subjects):
     points[0, :, :4] = torch.tensor([[5, 0, -5, 0], [0, 5, 0, -5]])
     order = torch.arange(points.shape[2])[None]
     measures = task.evaluate({"points": points, "visible": order < 4, "probes": order == 0})
-    scores = task.summarize({name: total.value for name, total in measures.items()})
+    scores = task.summarize(measures)
     assert (scores["baseline_hidden_error"], scores["baseline_reprojection_error"]) == pytest.approx((4 / 3, 1))
 
 

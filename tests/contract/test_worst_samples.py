@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-_BUILT = ("east", "refinenet")
+_BUILT = ("c3dpo", "east", "refinenet")
 
 
 def rows_of(folder):

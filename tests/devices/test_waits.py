@@ -9,6 +9,8 @@ import torch
 
 from accelvision_common.devices.capabilities import BY_TYPE
 from accelvision_common.engine.update import Updater
+from tests.c3dpo import support as c3dpo
+from tests.c3dpo.motions import from_all_sides, walker, write_poses
 from tests.contract import faults
 
 COLD, COUNTED = 2, 3  # steps
@@ -55,3 +57,12 @@ def test_a_warm_step_waits_only_where_it_must(device, settings, subject, monkeyp
     engine = 0 if BY_TYPE[device].fused_optimizers else 1
     passes = 4 if "--micro-batch-size" in settings else 1  # two micro-batches, each counted ahead
     assert engine * COUNTED <= waits.total() <= (engine + passes * OWN_WAITS.get(subject.name, 0)) * COUNTED, waits
+
+
+def test_c3dpos_regressor_draws_its_views_without_waiting(device, monkeypatch):
+    data = write_poses("walk.npz", from_all_sides(walker()), frame_ids=range(60))
+    last_stage = ("--schedule.rigid-epochs", 0, "--schedule.rigid-steps", 0, "--regressor.epochs", 10**6)
+    waits = waits_of_warm_steps(
+        lambda *flags: c3dpo.train(data, "run", *c3dpo.TINY_BEST, *last_stage, *flags), device, monkeypatch
+    )
+    assert waits.total() == (0 if BY_TYPE[device].fused_optimizers else COUNTED), waits

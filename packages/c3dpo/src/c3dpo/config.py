@@ -1,174 +1,29 @@
-"""Every setting of C3DPO, its presets, and the arguments of its commands."""
+"""The settings of training, and the presets."""
 
 import math
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.cli import arguments
 from accelvision_common.config import FREE, TrainConfig, flag, since
 from accelvision_common.errors import require
 from accelvision_common.paths import FILE_OR_NAME
+from c3dpo.config_groups import (
+    AugmentConfig,
+    CameraConfig,
+    CanonicalConfig,
+    Intrinsics,
+    LossConfig,
+    NetworkConfig,
+    NormalizeConfig,
+    OptimizerConfig,
+    RegressorConfig,
+    ScheduleConfig,
+    SynthesisConfig,
+)
 
 Bones = tuple[tuple[int, int], ...]
-Intrinsics = tuple[float, float, float, float]
-Projection = Literal["orthographic", "perspective", "original_perspective"]
 Protocol = Literal["h36m", "pascal3d", "up3d"]
 Zeros = Literal["auto", "missing", "valid"]
-
-_SHIPPED_ANGLE = 0.3925  # not quite pi / 8
-
-
-@dataclass(frozen=True, kw_only=True)
-class NetworkConfig:
-    """The factorisation network, which finds a shape and a camera."""
-
-    width: int = 1024
-    """Features of each block: a multiple of 4."""
-    blocks: int = 6
-    """Residual blocks."""
-    basis: int = 10
-    """Basis shapes. More fit more poses, but leave depth less constrained."""
-    rotation: Literal["vector", "axes"] = "vector"
-    """How a rotation is predicted: as the original's rotation vector, or as two axes (6D), which is continuous."""
-    init_std: float = 0.01
-    """Standard deviation of the initial weights of the heads and the basis."""
-    separate_views: bool = True
-    """Under equivariance, give each of the two views its own batch statistics."""
-    freeze_bn: bool = False
-    """Keep the BatchNorm statistics of both networks as they are: for --init with little data."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CanonicalConfig:
-    """The canonicalisation network, which keeps a rotation of the camera from being taken for a deformation."""
-
-    use: bool = True
-    """Train with it. Prediction never needs it."""
-    width: int = 1024
-    """Features of each block: a multiple of 4."""
-    blocks: int = 6
-    """Residual blocks."""
-    samples: int = 4
-    """Random rotations of each shape."""
-    angle: float = math.pi
-    """The largest of them, in radians."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class NormalizeConfig:
-    """How a sample is normalised. The model stores this, and gives results in the input's units."""
-
-    center: Literal["mean", "root"] = "mean"
-    """What goes to the origin: the centroid of the visible points, or the root where it is visible."""
-    root: int = 0
-    """The root point, counted from 0."""
-    scale: Literal["auto", "sample", "fixed"] = "auto"
-    """sample scales each to `radius`, and fixed all by `rescale`. auto is fixed only for the original's JSON."""
-    radius: float = 1.0
-    """Root mean square distance of a sample's visible points from their centroid, under sample."""
-    rescale: float = 1.0
-    """The factor on all coordinates, under fixed."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CameraConfig:
-    """How a shape becomes a view."""
-
-    projection: Projection = "orthographic"
-    """perspective needs the camera matrix. original_perspective is the original's approximation, for its models."""
-    intrinsics: Intrinsics | None = None
-    """FX FY CX CY in pixels, for samples that have no camera matrix K of their own."""
-    fit_translation: bool = False
-    """Shift an orthographic shape onto the visible points. Data with missing points needs this."""
-    translation: bool = False
-    """Let the network predict a translation."""
-    flat_translation: bool = False
-    """Keep that translation within the image plane."""
-    scale: bool = False
-    """Let the network predict a scale."""
-    depth_offset: float = 0.0
-    """The distance at which original_perspective puts a shape."""
-    min_depth: float = 0.1
-    """original_perspective clamps depths to this; 0 turns that off."""
-    keep_visible: bool = True
-    """Visible points keep their input position in the result, and only gain a depth."""
-
-    @property
-    def is_perspective(self) -> bool:
-        return self.projection != "orthographic"
-
-
-@dataclass(frozen=True, kw_only=True)
-class AugmentConfig:
-    """Augmentation of training samples."""
-
-    turn: bool = True
-    """Rotate each sample in the image plane."""
-    turn_angle: float = _SHIPPED_ANGLE
-    """The largest such rotation, in radians either way."""
-    equivariance: bool = True
-    """Predict the shape from a second view, rotated further, and the camera from the first."""
-    equivariance_angle: float = _SHIPPED_ANGLE
-    """The largest such rotation, in radians either way."""
-    occlusion: float = 0.0
-    """Hide points from the network, but not from the loss. A sample's probability per point is drawn from 0 to this."""
-    occluded_share: float = 0.7
-    """The share of the samples that occlusion applies to."""
-    noise: float = 0.0
-    """Standard deviation of Gaussian noise on the network's input, as a share of the sample's radius."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class LossConfig:
-    """The losses and their weights."""
-
-    reprojection: float = 1.0
-    """Weight of the distance from the projected shape to the visible points."""
-    canonicalization: float = 1.0
-    """Weight of the canonicalisation network's error."""
-    rigidity: float = 0.0
-    """Weight of the change in the skeleton's proportions from sample to sample."""
-    compactness: float = 0.0
-    """Weight of the shape's radius. Of shapes that fit a view equally well, it prefers the shallower."""
-    huber: float = 0.01
-    """The distance, in normalised units, at which the Huber penalty changes from quadratic to linear."""
-    average: Literal["points", "samples"] = "points"
-    """What has equal weight in the reprojection loss: every visible point, or every sample."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class OptimizerConfig:
-    """The optimiser."""
-
-    kind: Literal["sgd", "adagrad", "adam", "adamw"] = "sgd"
-    """The algorithm."""
-    lr: float = 0.001
-    """Learning rate."""
-    momentum: float = 0.9
-    """Of sgd."""
-    betas: tuple[float, float] = (0.9, 0.999)
-    """Of adam and adamw."""
-    weight_decay: float = 0.0005
-    """On every parameter."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScheduleConfig:
-    """The learning rate over the run. --steps and --epochs stretch all of these lengths alike."""
-
-    policy: Literal["multistep", "linear"] = "multistep"
-    """multistep drops at the milestones. linear warms up, holds, and falls to 0."""
-    epochs: int = 90
-    """The recipe's length."""
-    rigid_epochs: int = 0
-    """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
-    milestones: tuple[int, ...] = (60, 80)
-    """Epochs, counted from 0, at whose start the learning rate drops."""
-    gamma: float = 0.1
-    """The factor of each drop."""
-    epoch_samples: int | None = 1_249_280
-    """An epoch is this many samples, with every class equally likely. None makes it one shuffled pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +43,12 @@ class Config(TrainConfig):
     min_points: int = 1
     """Samples with fewer visible points are not trained on."""
     skeleton: str | None = field(default=None, metadata=FILE_OR_NAME)
-    """h36m, coco17, body25, body25b, or a YAML or JSON file of pairs. Default: the data's own, else an inferred one."""
+    """h36m, coco17, body25, body25b, halpe26, mediapipe33, or a YAML or JSON file of pairs. Default: the data's own,
+    else an inferred one."""
+    labels_3d: bool = field(default=False, metadata=since(2, before=False))
+    """Also learn from the training data's 3D labels, of the samples that have them. Otherwise they are never read."""
+    settle_mirror: bool = field(default=True, metadata=since(2, before=False))
+    """For a known human skeleton, tell the shape from its mirror image by how the knees, elbows and face point."""
     max_val_samples: int | None = None
     """Validate on only so many samples. As with --max-samples, they are chosen at random."""
     protocol: Protocol | None = field(default=None, metadata=FREE)
@@ -202,13 +62,15 @@ class Config(TrainConfig):
     loss: LossConfig = field(default_factory=LossConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    regressor: RegressorConfig = field(default_factory=RegressorConfig, metadata=since(2, before=RegressorConfig()))
+    synthesis: SynthesisConfig = field(default_factory=SynthesisConfig, metadata=since(2, before=SynthesisConfig()))
 
     def validate(self) -> None:
         super().validate()
         self.at_least(1, "network.basis", "canonical.samples", "min_points", "max_val_samples")
         self.at_least(1, "schedule.epochs", "schedule.epoch_samples")
         self.at_least(0, "network.blocks", "canonical.blocks", "canonical.angle", "normalize.root", "schedule.gamma")
-        self.at_least(0, "schedule.rigid_epochs")
+        self.at_least(0, "schedule.rigid_epochs", "schedule.rigid_steps", "loss.depth")
         self.at_least(0, "augment.turn_angle", "augment.equivariance_angle", "augment.noise")
         self.at_least(0, "loss.reprojection", "loss.canonicalization", "loss.rigidity", "loss.compactness")
         self.at_least(0, "optimizer.lr", "optimizer.momentum", "optimizer.weight_decay", "network.init_std")
@@ -228,6 +90,20 @@ class Config(TrainConfig):
         require(
             camera.projection != "perspective" or self.normalize.scale != "fixed",
             "The perspective camera takes a sample's distance from its size, so --normalize.scale cannot be fixed.",
+        )
+        self._validate_regressor()
+
+    def _validate_regressor(self) -> None:
+        self.at_least(1, "regressor.width", "regressor.epochs", "regressor.batch_size", "synthesis.max_shapes")
+        sizes = ("bone_lengths", "joint_shift", "swing", "bend", "tilt", "perspective", "noise")
+        self.at_least(0, "regressor.blocks", *(f"synthesis.{name}" for name in sizes))
+        for name, share in {"limb-swap": self.synthesis.limb_swap, "orbit": self.synthesis.orbit}.items():
+            require(0 <= share <= 1, f"--synthesis.{name} is a share from 0 to 1.")
+        require(
+            not self.regressor.use
+            or (self.normalize.scale != "fixed" and self.camera.projection != "original_perspective"),
+            "The regressor scales each sample, so it takes neither --normalize.scale fixed nor original_perspective. "
+            "Leave that out, or pass --regressor.no-use.",
         )
 
 
@@ -250,10 +126,20 @@ _QUICK = Config(
     augment=AugmentConfig(occlusion=0.4),
     loss=LossConfig(canonicalization=0.5, rigidity=3.0, compactness=0.05),
     optimizer=OptimizerConfig(kind="adamw", lr=0.003, weight_decay=0.02),
-    schedule=ScheduleConfig(policy="linear", rigid_epochs=2),
+    schedule=ScheduleConfig(policy="linear", rigid_epochs=2, rigid_steps=400),
     log_every=200,
     eval_every=2500,
     save_every=2500,
+)
+
+_BEST = replace(
+    _QUICK,
+    preset="best",
+    steps=None,
+    batch_size=None,
+    clip_norm=1.0,
+    normalize=NormalizeConfig(scale="sample"),
+    regressor=RegressorConfig(use=True),
 )
 
 PRESETS: dict[str, Config] = {
@@ -269,6 +155,7 @@ PRESETS: dict[str, Config] = {
         eval_every=500,
         save_every=500,
     ),
+    "best": _BEST,
     "quick": _QUICK,
     "paper": Config(),
     "pascal3d": Config(
@@ -286,47 +173,3 @@ PRESETS: dict[str, Config] = {
         schedule=ScheduleConfig(epochs=70, milestones=(50, 60), epoch_samples=2_700_032),  # 10,547 full batches
     ),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class _ReadingArgs:
-    min_confidence: float | None = None
-    """Points with a lower confidence or likelihood are hidden. Default: as in training."""
-    zeros: Zeros = "auto"
-    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
-    image_size: tuple[int, int] | None = None
-    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
-    intrinsics: Intrinsics | None = None
-    """FX FY CX CY in pixels, for a perspective model and samples that have no camera matrix K."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
-    protocol: Protocol | None = None
-    """How 3D labels are scored. Default: h36m or pascal3d for entries with their info, else up3d."""
-
-    def validate(self) -> None:
-        require_readable(self.min_confidence, self.intrinsics)
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions(_ReadingArgs):
-    mirror: bool = False
-    """Mirror depth. An orthographic model may have learnt every shape's mirror image: the views are the same."""
-    max_samples: int | None = None
-    """Take only the first so many samples of each file."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, arguments.PredictArgs):
-    @property
-    def max_inputs(self) -> None:
-        return None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConvertArgs(arguments.ConvertArgs):
-    settings: Path | None = None
-    """The original's YAML file for this checkpoint. Default: the expconfig.yaml beside it."""
-    radius: float | None = None
-    """Have the model scale each sample to this root mean square radius, so that it takes pixels."""

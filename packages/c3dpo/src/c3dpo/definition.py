@@ -2,7 +2,8 @@
 
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
-from c3dpo.config import PRESETS, ConvertArgs, EvaluateArgs, PredictArgs
+from c3dpo.arguments import ConvertArgs, EvaluateArgs, PredictArgs
+from c3dpo.config import PRESETS
 from c3dpo.original.flags import TRAIN_FLAGS
 
 TASK = TaskDefinition(
@@ -12,10 +13,11 @@ TASK = TaskDefinition(
     dataset="c3dpo.data.dataset:KeypointDataset",
     task="c3dpo.task:C3DPO",
     predictor="c3dpo.predict:PoseLifter",
+    recipe="c3dpo.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS},
     panels=Panels(
-        scores=("hidden_error", "reprojection_error"),
+        scores=("cycle_error", "hidden_error", "reprojection_error"),
         losses=("reprojection", "canonicalization"),
         optimizers=("networks",),
         media=("samples/shapes", "objects/shapes"),

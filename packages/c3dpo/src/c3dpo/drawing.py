@@ -31,6 +31,11 @@ def draw_shapes(shapes: Floats, shown: Mask, bones: Bones) -> Image.Image:
     return contact_sheet(rows, _CELL)
 
 
+def draw_from_all_sides(shape: Floats, shown: Mask, bones: Bones) -> Image.Image:
+    cells = [_cell(_in_unit_ball(shape) @ rotation.T, shown, bones) for rotation in _VIEWPOINTS.values()]
+    return contact_sheet({"as the camera sees it, rotated by 45 degrees, from the side, and from above": cells}, _CELL)
+
+
 def draw_views(points: Floats, shown: Mask, bones: Bones) -> Image.Image:
     """One row of 2D samples (S, N, 2)."""
     shapes = [_in_unit_ball(np.pad(sample, ((0, 0), (0, 1)))) for sample in points]

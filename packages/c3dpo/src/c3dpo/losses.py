@@ -5,8 +5,9 @@ from torch import Tensor
 
 from accelvision_common.precision import float32
 from accelvision_common.task import Mean
-from c3dpo.config import LossConfig
-from c3dpo.model.geometry import masked_mean
+from c3dpo.config_groups import LossConfig
+from c3dpo.model.geometry import masked_mean, scaled_like
+from c3dpo.model.graph import has_bones
 
 _FLOOR = 1e-4  # the original's, under the root
 _MIN_LENGTH = 1e-3
@@ -37,7 +38,7 @@ def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
     """
     with float32(shapes.device):
         squares = (shapes @ incidence).square().sum(1, keepdim=True) + _MIN_LENGTH**2  # (B, 1, bones)
-        present = class_mask.to(incidence.dtype) @ incidence.abs() > 1.5
+        present = has_bones(class_mask, incidence)
     sizes = masked_mean(squares, present).clamp(min=_MIN_LENGTH**2)
     proportions = torch.where(present[:, None], squares / sizes, 0).sum(0) / present.sum(0).clamp(min=1)
     wanted = sizes * proportions
@@ -49,6 +50,18 @@ def compactness(shapes: Tensor, class_mask: Tensor) -> Tensor:
     """The root mean square distance of the points from their centroid. The view fixes all of it but the depth."""
     squared = (shapes - masked_mean(shapes, class_mask)).square().sum(1, keepdim=True)
     return (masked_mean(squared, class_mask) + _MIN_LENGTH**2).sqrt().mean()
+
+
+def labelled_depth(depth: Tensor, target: Tensor, visible: Tensor, truth: Tensor, defined: Tensor) -> Mean:
+    """The distance of depths (B, 1, N) from those of `truth` (B, 3, N), at the scale of the 2D `target`."""
+    offsets = depth - scaled_like(target, truth, defined & visible)[:, 2:]
+    return Mean(torch.where(defined, (offsets - masked_mean(offsets, defined)).abs()[:, 0], 0).sum(), defined.sum())
+
+
+def regression(found: Tensor, shapes: Tensor, class_mask: Tensor) -> Tensor:
+    """The mean distance between points (B, 3, N). Unlike its square, it has the network take a side where two fit."""
+    squared = (found - shapes).square().sum(1, keepdim=True)
+    return masked_mean((squared + _FLOOR).sqrt(), class_mask).mean()
 
 
 def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:

@@ -1,50 +1,84 @@
 """Scores in 2D, which need no labels, and the original's scores in 3D."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Measures, Sum
-from c3dpo.model.geometry import masked_mean, radius, unproject
-from c3dpo.model.lifter import Lifter
+from accelvision_common.task import Goal, Measures, SampleScores
+from c3dpo.drawing import draw_from_all_sides
+from c3dpo.model.geometry import masked_mean, radius, scaled_like, to_pixels
 
-_ERRORS_2D = ("hidden_error", "reprojection_error", "baseline_hidden_error", "baseline_reprojection_error")
+if TYPE_CHECKING:
+    from c3dpo.predict import PoseLifter
+
+_LABEL_FREE = ("cycle_error", "hidden_error", "reprojection_error")
 _ERRORS_3D = ("mpjpe_best", "mpjpe_orig", "mpjpe_flip", "mpjpe_flat", "stress")
+_SOUND_CYCLE = 0.7  # of its baseline
 
 
 class ShapeScorer:
-    def __init__(self, lifter: Lifter) -> None:
-        self._lifter = lifter
+    def __init__(self, predictor: "PoseLifter") -> None:
+        self._predictor = predictor
 
     def evaluate(self, batch: Batch) -> Measures:
-        points, visible, intrinsics = batch["points"], batch["visible"], batch.get("intrinsics")
-        whole = self._lifter.reconstruct(points, visible, intrinsics)
-        shown = visible & ~batch["probes"]
-        probed = self._lifter.reconstruct(points, shown, intrinsics)
-        size = radius(points, visible)[:, 0]
-
-        def error(found: Tensor, mask: Tensor) -> Sum:
-            mask = mask & (size > 0)
-            distances = (found[:, :2] - points).norm(dim=1) / size
-            return Sum(torch.stack([torch.where(mask, distances, 0).sum(), mask.sum()]))
-
-        measures: dict[str, Tensor | Sum] = {
-            "hidden_error": error(probed.restored(), batch["probes"]),
-            "reprojection_error": error(whole.restored(), visible),
-            # Knowing no shape, one can only put each point at the centroid of those that were shown.
-            "baseline_hidden_error": error(masked_mean(points, shown), batch["probes"]),
-            "baseline_reprojection_error": error(masked_mean(points, visible), visible),
-        }
+        shapes = self.shapes(batch)
+        measures = self.label_free_errors(batch, shapes)
         if "truth" not in batch:
             return measures
-        found, truth, defined = self._lifter.complete(whole, points, visible), batch["truth"], batch["defined"]
-        if intrinsics is not None:
-            found = _scaled_like(truth, unproject(found, intrinsics), defined)
-        errors = pose_errors(found, truth, defined, batch["on_root"])
-        measures |= {name: values * batch["unit"] for name, values in errors.items()}
-        return measures | {"group": batch["group"], "labelled": defined.any(1)}
+        labelled = {"group": batch["group"], "labelled": batch["defined"].any(1)}
+        return measures | labelled_errors(batch, shapes) | labelled
+
+    def shapes(self, batch: Batch) -> Tensor:
+        """The predictor's results (B, 3, N), in the camera's axes."""
+        return self._lift(batch, batch["points"], batch["visible"])[:, -3:]
+
+    def label_free_errors(self, batch: Batch, shapes: Tensor) -> dict[str, Tensor]:
+        """For each score and its baseline, every pose's (B, 2): the sum over its points, and their number."""
+        points, visible, probes = batch["points"], batch["visible"], batch["probes"]
+        shown, size = visible & ~probes, radius(points, visible)[:, 0]
+
+        def total(errors: Tensor, mask: Tensor) -> Tensor:
+            mask = mask & (size > 0)
+            return torch.stack([torch.where(mask, errors, 0).sum(1), mask.sum(1)], 1)
+
+        def distances(found: Tensor) -> Tensor:
+            return torch.div((found[:, :2] - points).norm(dim=1), size)
+
+        (left, flat), (right, _) = (self._cycle(batch, shapes, way) for way in (1, -1))
+        return {
+            "cycle_error": total((left + right) / 2, visible),
+            "hidden_error": total(distances(self._lift(batch, points, shown)), probes),
+            "reprojection_error": total(distances(self._lift(batch, points, visible, reproject=True)), visible),
+            "baseline_cycle_error": total(flat, visible),
+            # Knowing no shape, one can only put each point at the centroid of those that were shown.
+            "baseline_hidden_error": total(distances(masked_mean(points, shown)), probes),
+            "baseline_reprojection_error": total(distances(masked_mean(points, visible)), visible),
+        }
+
+    def _cycle(self, batch: Batch, shapes: Tensor, way: int) -> tuple[Tensor, Tensor]:
+        """Each point's error in depth (B, N) when the shapes are lifted again from one side; and with no depth.
+
+        From the side, the depth to be found is the first view's x, which was measured. A model finds it only if the
+        depth that it first gave made a shape which it knows, and the same one from both directions.
+        """
+        visible = batch["visible"]
+        centroid = masked_mean(shapes, visible)
+        x, y, z = (shapes - centroid).unbind(1)
+        rotated = torch.stack([way * z, y, -way * x], 1) + centroid
+        view = rotated[:, :2]
+        if "intrinsics" in batch:
+            view = to_pixels(view / rotated[:, 2:].clamp(min=1e-6), batch["intrinsics"])
+        found = scaled_like(rotated, self._lift(batch, view, visible)[:, -3:], visible)
+        size = radius(shapes[:, :2], visible)[:, 0]
+        return (found - rotated)[:, 2].abs() / size, x.abs() / size
+
+    def _lift(self, batch: Batch, points: Tensor, visible: Tensor, reproject: bool = False) -> Tensor:
+        inputs = {**batch, "points": points.mT, "visible": visible, "class_mask": torch.ones_like(visible)}
+        return self._predictor.forward(inputs, reproject).mT
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         scores = {}
@@ -52,7 +86,51 @@ class ShapeScorer:
             rows = gathered["labelled"]
             means = {name: mean_of_groups(gathered[name][rows], gathered["group"][rows]) for name in _ERRORS_3D}
             scores = {"mpjpe_one_sign": min(means["mpjpe_orig"], means["mpjpe_flip"]), **means}
-        return scores | {name: float(gathered[name][0] / gathered[name][1]) for name in _ERRORS_2D}
+        names = (*_LABEL_FREE, *(f"baseline_{name}" for name in _LABEL_FREE))
+        totals = {name: gathered[name].double().sum(0) for name in names}
+        return scores | {name: float(total / count) for name, (total, count) in totals.items()}
+
+    def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
+        """`mpjpe` has the sign of depth that suits the whole split, so a pose that is mirrored stands out."""
+        columns = {name: gathered[name][:, 0] / gathered[name][:, 1] for name in _LABEL_FREE}
+        if "group" not in gathered:
+            metric = "cycle_error" if self._predictor.spec.regresses else "reprojection_error"
+            return SampleScores(columns, Goal(metric, higher_is_better=False))
+        scores = self.summarize(gathered)
+        sign = min(("mpjpe_orig", "mpjpe_flip"), key=scores.__getitem__)
+        names = {"mpjpe": sign, "mpjpe_best": "mpjpe_best", "mpjpe_flat": "mpjpe_flat", "stress": "stress"}
+        labelled = {name: gathered[key].where(gathered["labelled"], torch.nan) for name, key in names.items()}
+        return SampleScores(labelled | columns, Goal("mpjpe", higher_is_better=False))
+
+    def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
+        batch = load(row)
+
+        def drawn(shapes: Tensor, present: Tensor) -> Image.Image:
+            points = torch.where(present[:, None], shapes, torch.nan)[0].T.cpu().numpy()
+            return draw_from_all_sides(points, batch["visible"][0].cpu().numpy(), self._predictor.bones)
+
+        pictures = {"prediction": drawn(self.shapes(batch), batch["class_mask"])}
+        return {"labels": drawn(batch["truth"], batch["defined"]), **pictures} if "truth" in batch else pictures
+
+
+def depth_warnings(scores: Mapping[str, float]) -> list[str]:
+    error, flat = scores.get("cycle_error"), scores.get("baseline_cycle_error", 0)
+    if error is None or error < _SOUND_CYCLE * flat:
+        return []
+    return [
+        f"The model has not learnt sound depth: its cycle_error is {error:.3g}, where no depth gives {flat:.3g} and a "
+        "sound model half of that or less. It may mirror some views and not others, or be flat. Use --preset best, "
+        "train for longer or with another --seed, or add views from other sides."
+    ]
+
+
+def labelled_errors(batch: Batch, shapes: Tensor) -> dict[str, Tensor]:
+    """Each pose's errors (B,) in its labels' units, for shapes (B, 3, N) in the camera's axes."""
+    truth, defined = batch["truth"], batch["defined"]
+    if "intrinsics" in batch:  # a perspective view shows neither size nor distance
+        shapes = scaled_like(truth, shapes, defined)
+    errors = pose_errors(shapes, truth, defined, batch["on_root"])
+    return {name: values * batch["unit"] for name, values in errors.items()}
 
 
 def pose_errors(found: Tensor, truth: Tensor, defined: Tensor, on_root: Tensor) -> dict[str, Tensor]:
@@ -88,9 +166,3 @@ def mean_of_groups(values: Tensor, groups: Tensor) -> float:
     """Every group counts alike, whatever its size."""
     sizes = groups.bincount()
     return float((groups.bincount(values.double()) / sizes)[sizes > 0].mean())
-
-
-def _scaled_like(truth: Tensor, found: Tensor, defined: Tensor) -> Tensor:
-    """A perspective view shows neither size nor distance. Both are taken from the truth's x and y."""
-    scale = radius(truth[:, :2], defined) / radius(found[:, :2], defined)
-    return (found - masked_mean(found, defined)) * scale + masked_mean(truth, defined)

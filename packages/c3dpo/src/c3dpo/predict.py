@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
@@ -24,25 +24,22 @@ from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_input_files, names_a_table
 from accelvision_common.settings import to_dict
-from c3dpo.config import EvaluateArgs, PredictOptions, require_readable
-from c3dpo.data.fitting import fitted, liftable, warn_of_scale
+from c3dpo.arguments import ANIMATIONS, EvaluateArgs, PredictOptions, SkeletonName
 from c3dpo.data.formats.arrays import Arrays, read_arrays
 from c3dpo.data.inputs import ALL_SUFFIXES, list_inputs
-from c3dpo.data.keypoints import Floats, Keypoints, Reading
+from c3dpo.data.keypoints import Floats, Keypoints, Reading, repeated
 from c3dpo.data.screening import screened
 from c3dpo.data.sources import read_table
 from c3dpo.drawing import draw_shapes
+from c3dpo.lifting import Lifted, Lifting
 from c3dpo.metrics import ShapeScorer
 from c3dpo.model.geometry import masked_mean, unproject
-from c3dpo.model.lifter import Lifter
 from c3dpo.model.spec import ModelSpec, StoredModel
 from c3dpo.original.converter import C3DPOConverter
+from c3dpo.outputs.writer import write_animations, write_arrays
 
 _BATCH_SIZE = 2048
 _DRAWN = 8  # samples
-
-Lifted = dict[str, NDArray[Any]]
-"""The arrays that `predict` writes, with the points in the input's order."""
 
 
 class Poses(NamedTuple):
@@ -50,14 +47,6 @@ class Poses(NamedTuple):
 
     keypoints: Keypoints
     findings: Findings
-
-
-class _Fitted(NamedTuple):
-    given: Keypoints
-    slots: list[int]
-    """The model's index of each of the given points."""
-    rows: NDArray[np.intp]
-    """The samples that can be lifted."""
 
 
 class PoseLifter(predictor.Predictor[Poses, Lifted]):
@@ -69,7 +58,6 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
 
     converter = C3DPOConverter(StoredModel)
     options_type = PredictOptions
-    output_patterns = ("{}.npz", "{}.png")
     spec: ModelSpec
 
     @classmethod
@@ -77,8 +65,9 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         return cls(model.lifter(), model.spec, options)
 
     def configure(self, options: PredictOptions) -> None:
-        require_readable(options.min_confidence, options.intrinsics)
+        options.require_sensible()
         self.options, self.names, self.bones = options, self.spec.names, self.spec.bones
+        self.output_patterns = tuple(f"{{}}.{name}" for name in options.written if name not in ANIMATIONS)
 
     def __call__(
         self,
@@ -88,12 +77,15 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         class_mask: ArrayLike | Tensor | None = None,
         K: ArrayLike | Tensor | None = None,
         mirror: bool = False,
+        skeleton: SkeletonName | None = None,
+        fps: float | None = None,
     ) -> Floats:
         """Points (S, N, 2) as (S, N, 3): x and y as they were given, and depth in the same units.
 
         `visible` (S, N) holds flags or confidences, and a point that is NaN is hidden too. A perspective model needs
         `K`, (3, 3) or (S, 3, 3). The result is NaN for the points of other classes, and for samples with too few.
-        Each argument is an array, a tensor, or a list of the samples'.
+        Each argument is an array, a tensor, or a list of the samples'. `skeleton` names the order of the points, if
+        it is not the model's. With `fps`, the samples are one individual's frames, which are repaired and smoothed.
         """
         given = {"points": points, "visible": visible, "class_mask": class_mask, "K": K}
         arrays = {name: _on_host(value) for name, value in given.items() if value is not None}
@@ -104,7 +96,10 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
             read_arrays(Arrays(arrays, arrays.__getitem__, "The input"), reading), "The input", reading
         )
         require(not reading.findings.errors, "\n".join(reading.findings.errors[:10]))
-        (lifted,) = self.with_options(mirror=mirror).predict([Poses(keypoints, reading.findings)])
+        if fps is not None:
+            keypoints = replace(keypoints, tracks=repeated("0", len(keypoints)))
+        changed = self.with_options(mirror=mirror, skeleton=skeleton, fps=fps)
+        (lifted,) = changed.predict([Poses(keypoints, reading.findings)])
         for warning in reading.findings.warnings:
             warnings.warn(warning, stacklevel=2)
         return lifted["points"]
@@ -137,24 +132,16 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         threshold = self.spec.min_confidence if options.min_confidence is None else options.min_confidence
         return Reading(threshold, zeros=options.zeros, image_size=options.image_size)
 
-    def preprocess(self, item: Poses) -> Prepared[_Fitted]:
-        reading = replace(self._reading(), findings=item.findings)
-        own, slots = fitted(item.keypoints, self.spec, "the model", reading, self.options.intrinsics)
-        warn_of_scale(own, self.spec, item.findings)
-        usable = liftable(own, self.spec)
-        if sparse := int((~usable & ~own.broken).sum()):
-            item.findings.warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
-        rows = np.flatnonzero(usable)
-        names = ("points", "visible", "class_mask", "intrinsics")
-        batch = {name: torch.from_numpy(getattr(own, name)[rows]) for name in names}
-        return Prepared([batch] if len(rows) else [], _Fitted(item.keypoints, slots, rows))
+    def preprocess(self, item: Poses) -> Prepared[Lifting]:
+        lifting = Lifting.of(item.keypoints, self.spec, self.options, replace(self._reading(), findings=item.findings))
+        return Prepared([lifting.batch] if len(lifting.rows) else [], lifting)
 
     def batch_size(self, inputs: Batch) -> int:
         return _BATCH_SIZE
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, reproject: bool = False) -> Tensor:
         """(B, N, 3), and NaN for the points of other classes. Under perspective, then the same in the camera's axes."""
-        found: Tensor = self.fast_network(batch["points"], batch["visible"], batch.get("intrinsics")).mT
+        found: Tensor = self.fast_network(batch["points"], batch["visible"], batch.get("intrinsics"), reproject).mT
         perspective = self.spec.camera.is_perspective
         if self.options.mirror:
             found[:, 2:] = (2 * masked_mean(found[:, 2:], batch["class_mask"]) if perspective else 0) - found[:, 2:]
@@ -162,21 +149,8 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
             found = torch.cat([found, unproject(found, batch["intrinsics"])], dim=1)
         return torch.where(batch["class_mask"][:, None], found, torch.nan).mT
 
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[_Fitted]) -> Lifted:
-        keypoints, slots, rows = prepared.context
-        names = ("points", "camera_points") if self.spec.camera.is_perspective else ("points",)
-        found = np.full((len(keypoints), self.spec.points, 3 * len(names)), np.nan, np.float32)
-        if outputs:
-            found[rows] = outputs[0].cpu().numpy()
-        position = {slot: index for index, slot in enumerate(slots)}
-        bones = [(position[a], position[b]) for a, b in self.bones if a in position and b in position]
-        return {
-            **dict(zip(names, np.split(found[:, slots], len(names), axis=2), strict=True)),
-            "visible": keypoints.visible,
-            **keypoints.identifiers(),
-            "names": np.array(keypoints.names or self.names, str),
-            "skeleton": np.array(bones or keypoints.bones, np.int64).reshape(-1, 2),
-        }
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Lifting]) -> Lifted:
+        return prepared.context.result(outputs[0][..., :3].cpu().numpy() if outputs else None)
 
     def render(self, item: Poses, result: Lifted) -> Image.Image:
         shapes = result.get("camera_points", result["points"])
@@ -185,17 +159,19 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         return draw_shapes(shapes[drawn], result["visible"][drawn], result["skeleton"].tolist())
 
     def write(self, item: Poses, result: Lifted, sink: Sink) -> None:
-        with sink.file("{}.npz") as scratch:
-            np.savez(scratch, allow_pickle=False, **result)
-        sink.image("{}.png", self.render(item, result))
-        path, errors = sink.path("{}.npz"), item.findings.errors
+        write_arrays(result, sink, self.options)
+        if "png" in self.options.written:
+            sink.image("{}.png", self.render(item, result))
+        if "filled" in result:
+            write_animations(result, sink, self.options)
+        path, errors = sink.path(f"{{}}.{self.options.written[0]}"), item.findings.errors
         for warning in item.findings.warnings:
             say(f"{path.name}: {warning}")
         require(not errors, "\n  ".join([f"{path} has NaN for the samples that could not be read:", *errors]))
 
     @classmethod
     def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> ShapeScorer:
-        return ShapeScorer(cast(Lifter, cls.for_command(model, args, device).fast_network))
+        return ShapeScorer(cls.for_command(model, args, device))
 
     def onnx_spec(self) -> OnnxSpec:
         spec, random = self.spec, torch.Generator().manual_seed(0)
@@ -219,7 +195,7 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
                 **({"intrinsics": "float32 (batch, 4): fx, fy, cx, cy"} if spec.camera.is_perspective else {}),
                 "points_3d": "float32 (batch, N, 3): x, y and depth. Only the points of a sample's own class mean "
                 "anything",
-                **{name: to_dict(getattr(spec, name)) for name in ("names", "bones", "classes", "normalize")},
+                **{name: to_dict(getattr(spec, name)) for name in ("names", "joints", "bones", "classes", "normalize")},
             },
         )
 

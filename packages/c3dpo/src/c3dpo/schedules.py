@@ -2,7 +2,7 @@
 
 from accelvision_common.optim import linear, multistep, step_warmup
 from accelvision_common.task import Progress
-from c3dpo.config import ScheduleConfig
+from c3dpo.config_groups import ScheduleConfig
 
 _WARMUP, _DECAY = 0.02, 0.5  # shares of the length, under linear
 

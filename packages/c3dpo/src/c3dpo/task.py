@@ -1,6 +1,7 @@
 """C3DPO as a task for the engine."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch, fixed_keys, spread
+from accelvision_common.data.samples import Batch, Samples, fixed_keys, spread
 from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
@@ -18,17 +19,21 @@ from c3dpo import losses
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud
-from c3dpo.metrics import ShapeScorer
-from c3dpo.model.frame import Frame
+from c3dpo.metrics import ShapeScorer, depth_warnings
+from c3dpo.model import anatomy
 from c3dpo.model.geometry import random_rotations, random_z_rotations, transform
-from c3dpo.model.rigid_shape import rigid_shape
-from c3dpo.model.spec import ModelSpec
+from c3dpo.model.graph import incidence
+from c3dpo.model.rigid_start import start_from_rigid_shapes
 from c3dpo.original.checkpoints import read_any
 from c3dpo.predict import PoseLifter
 from c3dpo.schedules import lr_factor
+from c3dpo.synthesis.bank import ShapeBank
+from c3dpo.synthesis.shapes import build_bank
+from c3dpo.synthesis.variation import Synthesizer
 
 _CLOUDS = 4
 _FACTORIZED = 10_000  # views
+_BATCH_SIZE = 256  # of the factorisation, unless --batch-size is set
 
 
 class Rotations(NamedTuple):
@@ -44,43 +49,39 @@ class C3DPO(Task):
         super().__init__()
         self.config, self.data, self.spec = config, data, data.spec
         self.lifter, self.canonicalizer = self.spec.lifter(), self.spec.canonicalizer()
-        # Neither needs 3D labels. Hidden points test more, but only a model that was taught to find them.
-        self.goal = Goal("hidden_error" if config.augment.occlusion else "reprojection_error", higher_is_better=False)
+        # None needs 3D labels. Hidden points test more, but only a model that was taught to find them.
+        in_2d = "hidden_error" if config.augment.occlusion else "reprojection_error"
+        self.goal = Goal("cycle_error" if config.regressor.use else in_2d, higher_is_better=False)
         self.incidence: Tensor
-        self.register_buffer("incidence", _incidence(self.spec), persistent=False)
+        self.register_buffer("incidence", incidence(self.spec.bones, self.spec.points), persistent=False)
+        self.bank: ShapeBank | None = None
         self._rigid = False
         if self._begins_rigid:
-            self._start_from_rigid_shapes()
+            start_from_rigid_shapes(self.lifter, data.train.batch(fixed_keys(spread(len(data.train), _FACTORIZED))))
 
     def stages(self) -> list[Stage]:
         """A basis that is free from the start can explain a back view as a front view of the mirrored shape.
 
         Training never gets out of that. While the shape is held rigid, only the camera can explain the views.
         """
-        config, lifter = self.config, self.lifter
-        shaping = {*lifter.basis.parameters(), *lifter.factorizer.coefficients.parameters()}
-        rigid = [parameter for parameter in lifter.parameters() if parameter not in shaping]
-        main = self._stage("main", list(self.parameters()), config.schedule.epochs)
-        return [self._stage("rigid", rigid, config.schedule.rigid_epochs), main] if self._begins_rigid else [main]
+        schedule, lifter, train = self.config.schedule, self.lifter, self.data.train
+        regressing = list(lifter.regressor.parameters()) if lifter.regressor else []
+        shaping = [*lifter.basis.parameters(), *lifter.factorizer.coefficients.parameters()]
+        stages = [self._stage("main", train, _without(self, regressing), schedule.epochs)]
+        if self._begins_rigid:
+            rigid = self._stage("rigid", train, _without(lifter, shaping + regressing), schedule.rigid_epochs)
+            stages.insert(0, replace(rigid, min_steps=schedule.rigid_steps))
+        if self.data.synthesized is not None:
+            stages[-1] = replace(stages[-1], min_steps=2 * schedule.rigid_steps)
+            last = self._stage("regression", self.data.synthesized, regressing, self.config.regressor.epochs)
+            stages.append(replace(last, batch_size=self.config.regressor.batch_size))
+        return stages
 
     @property
     def _begins_rigid(self) -> bool:
         return self.config.schedule.rigid_epochs > 0 and self.config.init is None
 
-    @torch.no_grad()
-    def _start_from_rigid_shapes(self) -> None:
-        """Make the mean shape that of the training views, class by class."""
-        samples = self.data.train
-        batch = samples.batch(fixed_keys(spread(len(samples), _FACTORIZED)))
-        points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
-        frame = Frame.fit(self.spec.normalize, self.spec.camera.projection, points, visible, batch.get("intrinsics"))
-        views, mean_shape = frame.normalize(points, visible).double(), self.lifter.basis.bias.view(3, -1)
-        for mask in class_mask.unique(dim=0):
-            rows = (class_mask == mask).all(1)
-            shape = rigid_shape(views[rows][..., mask].numpy(), visible[rows][:, mask].numpy())
-            mean_shape[:, mask] = torch.from_numpy(shape).float()
-
-    def _stage(self, name: str, parameters: list[nn.Parameter], epochs: int) -> Stage:
+    def _stage(self, name: str, samples: Samples, parameters: list[nn.Parameter], epochs: int) -> Stage:
         schedule, config = self.config.schedule, self.config.optimizer
         optimizer = build_optimizer(
             parameters,
@@ -93,17 +94,26 @@ class C3DPO(Task):
         )
         return Stage(
             name=name,
-            samples=self.data.train,
+            samples=samples,
             optimizers={"networks": optimizer},
             epochs=epochs,
+            batch_size=_BATCH_SIZE if self.config.regressor.use else 1,
             eval_modules=batch_norms(self) if self.config.network.freeze_bn else (),
             shuffle=schedule.epoch_samples is None,  # draws with replacement are random already
         )
 
     def begin_stage(self, index: int) -> None:
         self._rigid = self._begins_rigid and index == 0
+        self.lifter.regresses = index == self._begins_rigid + 1
+        if not self.lifter.regresses:
+            self.bank = None
+        elif self.bank is None:
+            self.bank = build_bank(self.lifter.eval(), self.data, self.config).to(self.incidence.device)
+            self.lifter.mirror = False  # the bank has settled it
 
     def forward(self, batch: Batch) -> Losses:
+        if self.lifter.regresses:
+            return self._regression(batch) if self.training else {}
         augment, canonical, like = self.config.augment, self.config.canonical, batch["points"]
         count, deforms = len(like), not self._rigid
         rotations = Rotations(
@@ -137,27 +147,64 @@ class C3DPO(Task):
             named["rigidity"] = weights.rigidity * losses.rigidity(lifted, batch["class_mask"], self.incidence)
         if weights.compactness and not self._rigid:
             named["compactness"] = weights.compactness * losses.compactness(found.posed, batch["class_mask"])
+        if self.config.labels_3d and "truth" in batch:
+            aim = found.frame.aim
+            truth = batch["truth"] if aim is None else transform(aim, batch["truth"])
+            distance = losses.labelled_depth(found.posed[:, 2:], target, visible, truth, batch["defined"])
+            named["depth"] = _weighted(distance, weights.depth)
         return named
 
+    def _regression(self, batch: Batch) -> Losses:
+        """A sample lends a variation of its shape, and the points that it shows."""
+        assert self.bank is not None
+        synthesizer = Synthesizer(self.bank, self.config.synthesis)
+        shapes = synthesizer.shapes(batch["rows"])
+        found = self.lifter.regress(synthesizer.observed(shapes), batch.get("shown", batch["visible"]))
+        return {"regression": losses.regression(found.restored(), shapes, batch["class_mask"])}
+
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
-        return {"reprojection": batch["visible"].sum()} if self.config.loss.average == "points" else {}
+        if self.lifter.regresses:
+            return {}
+        counts = {"reprojection": batch["visible"].sum()} if self.config.loss.average == "points" else {}
+        return counts | ({"depth": batch["defined"].sum()} if self.config.labels_3d and "truth" in batch else {})
+
+    @property
+    def _scorer(self) -> ShapeScorer:
+        return ShapeScorer(PoseLifter(self.lifter, self.spec))
 
     def evaluate(self, batch: Batch) -> Measures:
-        return ShapeScorer(self.lifter).evaluate(batch)
+        return self._scorer.evaluate(batch)
+
+    def validate(self, batch: Batch) -> tuple[Measures, Losses]:
+        measures, named = super().validate(batch)
+        is_open = self.config.settle_mirror and not (self.lifter.regresses or self.spec.camera.is_perspective)
+        if is_open and self.spec.joints:
+            votes = anatomy.votes(self._scorer.shapes(batch), self.spec.joints)
+            measures = {**measures, "anatomy": votes, "mirror": torch.full_like(votes[:, 0], self.lifter.mirror)}
+        return measures, named
+
+    def calibrate(self, gathered: Mapping[str, Tensor]) -> None:
+        if "anatomy" in gathered:
+            self.lifter.mirror ^= anatomy.is_mirrored(gathered["anatomy"].mean(0))
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        return ShapeScorer(self.lifter).summarize(gathered)
+        scores = self._scorer.summarize(gathered)
+        if "mpjpe_orig" in scores and "mirror" in gathered and bool(gathered["mirror"][0]) != self.lifter.mirror:
+            scores["mpjpe_orig"], scores["mpjpe_flip"] = scores["mpjpe_flip"], scores["mpjpe_orig"]  # just calibrated
+        return scores
+
+    def warnings(self, scores: Mapping[str, float]) -> list[str]:
+        return depth_warnings(scores)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
-        found = PoseLifter(self.lifter, self.spec).forward({**batch, "points": batch["points"].mT})
-        shapes = found[..., -3:].cpu().numpy()  # in the camera's axes, if the model has any
+        shapes = torch.where(batch["class_mask"][:, None], self._scorer.shapes(batch), torch.nan).mT.cpu().numpy()
         image = draw_shapes(shapes, batch["visible"].cpu().numpy(), self.spec.bones)
         return {
             "shapes": Picture(image, point_clouds=[point_cloud(shape, self.spec.bones) for shape in shapes[:_CLOUDS]])
         }
 
     def model_settings(self) -> dict[str, Any]:
-        return dict(to_dict(self.spec))
+        return dict(to_dict(replace(self.spec, regresses=self.lifter.regresses, mirror=self.lifter.mirror)))
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
         require(
@@ -165,6 +212,7 @@ class C3DPO(Task):
             f"The skeleton {self.config.skeleton} has changed since this run began. Put it back as it was; or train "
             "on from the weights with --init and another --output; or pass --restart.",
         )
+        self.lifter.regresses, self.lifter.mirror = settings.get("regresses", False), settings.get("mirror", False)
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)
@@ -177,11 +225,9 @@ class C3DPO(Task):
         return model.weights
 
 
-def _incidence(spec: ModelSpec) -> Tensor:
-    matrix = torch.zeros(spec.points, len(spec.bones))
-    for bone, (start, end) in enumerate(spec.bones):
-        matrix[start, bone], matrix[end, bone] = -1, 1
-    return matrix
+def _without(module: nn.Module, excluded: list[nn.Parameter]) -> list[nn.Parameter]:
+    left_out = set(excluded)
+    return [parameter for parameter in module.parameters() if parameter not in left_out]
 
 
 def _weighted(loss: Tensor | Mean, weight: float) -> Tensor | Mean:

@@ -16,26 +16,37 @@ from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits import TITLES
 from accelvision_common.data.tables import Table
-from c3dpo.config import Config, EvaluateArgs
+from c3dpo.arguments import EvaluateArgs
+from c3dpo.config import Config
 from c3dpo.data.demo import write_demo_data
 from c3dpo.data.fitting import fitted, spec_for, usable
 from c3dpo.data.formats.arrays import to_rows
 from c3dpo.data.inputs import Read
 from c3dpo.data.keypoints import Keypoints, Reading
+from c3dpo.data.known_skeletons import name_of
+from c3dpo.data.labels import require_camera_axes
+from c3dpo.data.mapping import named
 from c3dpo.data.matching import joints_of, matched, require_same_order
+from c3dpo.data.neighbours import Neighbours, find_neighbours, in_stretches
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from c3dpo.data.skeletons import infer_bones
 from c3dpo.data.sources import find_files_by_split, read_table
+from c3dpo.data.viewpoints import survey_viewpoints
 from c3dpo.drawing import draw_views
 from c3dpo.model.spec import ModelSpec
 
 _STRETCHES = 20  # that stand in for clips where there are too few
+_ENOUGH_VIEWS = 40  # to say that none is from the side
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeypointData(Data):
     spec: ModelSpec
     """The model that the settings and this data call for."""
+    synthesized: TrainingViews | None = None
+    """The training samples whose shapes the regressor learns from."""
+    neighbours: Neighbours | None = None
+    """Among those."""
 
 
 class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
@@ -55,17 +66,20 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
     def read(self, entries: Sequence[Read], split: str, limit: int | None) -> Keypoints:
         (read,), settings = entries, self.settings
         threshold = self.model.min_confidence if settings.min_confidence is None else settings.min_confidence
-        # Training never sees 3D labels.
-        labels = split != "train" or self.purpose == "export"
+        learns_labels = isinstance(settings, Config) and settings.labels_3d
+        labels = split != "train" or self.purpose == "export" or learns_labels
         reading = Reading(threshold, labels, self.findings, settings.zeros, settings.image_size, self.data_version)
         keypoints = read(reading)
         if self.purpose == "export":
             return keypoints
         if isinstance(settings, EvaluateArgs):
+            keypoints = named(keypoints, settings.skeleton, self.model)
             keypoints = fitted(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
             title, least = "scored", 1
         elif split == "train":
             self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
+            if learns_labels:
+                require_camera_axes(keypoints)
             self._joints = joints_of(keypoints) if self.data_version > 1 and not keypoints.names else ()
         else:
             require_same_order(keypoints, self._joints, "the training data")  # whose bones are not yet inferred
@@ -105,6 +119,12 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
         clips = np.unique(records.clips, return_inverse=True)[1]
         arrays = (records.points, records.visible, records.class_mask, records.intrinsics, clips)
         self.findings.remember(*(np.ascontiguousarray(array).data for array in arrays))
+        if isinstance(settings := self.settings, Config) and split == "train":
+            if settings.regressor.use:
+                tracks = np.unique(records.tracks, return_inverse=True)[1]
+                self.findings.remember(np.ascontiguousarray(records.frames).data, tracks.data)
+            if settings.labels_3d and records.truth is not None:
+                self.findings.remember(np.ascontiguousarray(records.truth).data)
 
     def describe(self, records: Keypoints) -> str:
         clips = len(set(records.clips))
@@ -130,13 +150,39 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
         classes = tuple(tuple(np.flatnonzero(mask).tolist()) for mask in masks) if not masks.all() else ()
         self.model = spec = replace(self.model, bones=self.model.bones or infer_bones(train), classes=classes)
         counts["points"] = f"{spec.points}, joined by {len(spec.bones)} bones"
+        if spec.joints:
+            counts["skeleton"] = name_of(spec.joints) or "a person's"
         counts["scale"] = "each sample's own" if spec.normalize.scale == "sample" else "as in the data"
         if len(masks) > 1:
             counts["samples by class"] = ", ".join(f"{size:,}" for size in np.bincount(members))
         if unseen := np.flatnonzero(train.class_mask.any(0) & ~train.visible.any(0)).tolist():
             listing = ", ".join(spec.names[slot] if spec.names else str(slot) for slot in unseen)
             self.findings.warnings.append(f"no training sample shows these points, so they cannot be learnt: {listing}")
-        return KeypointData(**vars(super().build(splits)), spec=spec)
+        self._survey(train)
+        synthesized, neighbours = self._for_synthesis(train)
+        shared = vars(super().build(splits))
+        return KeypointData(**shared, spec=spec, synthesized=synthesized, neighbours=neighbours)
+
+    def _survey(self, train: Keypoints) -> None:
+        viewpoints = survey_viewpoints(train)
+        self.findings.counts["views"] = str(viewpoints)
+        if viewpoints.is_one_sided and len(train) >= _ENOUGH_VIEWS:
+            self.findings.warnings.append(
+                f"the samples are seen from one side only ({viewpoints}), so they say next to nothing of depth, and "
+                "the model's shapes will be flat or invented. Add views from the side, such as a second camera's"
+            )
+
+    def _for_synthesis(self, train: Keypoints) -> tuple[TrainingViews | None, Neighbours | None]:
+        settings, neighbours = self.settings, None
+        if not (isinstance(settings, Config) and settings.regressor.use):
+            return None, None
+        if settings.synthesis.neighbours:
+            train = in_stretches(train, settings.synthesis.max_shapes)
+            neighbours = find_neighbours(train)
+            self.findings.counts["neighbours"] = str(neighbours)
+        augment = replace(settings.augment, noise=0)  # its points are not the samples' own
+        views = TrainingViews(train, self.model.camera.is_perspective, augment, settings.schedule.epoch_samples)
+        return views, neighbours
 
     def table(self, splits: Mapping[str, Keypoints]) -> Iterator[Row]:
         train, *others = splits.values()

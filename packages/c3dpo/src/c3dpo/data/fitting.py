@@ -6,24 +6,33 @@ import numpy as np
 
 from accelvision_common.data.check import Findings
 from accelvision_common.errors import require
-from c3dpo.config import Config, Intrinsics
+from c3dpo.config import Config
+from c3dpo.config_groups import Intrinsics
+from c3dpo.data.joint_names import human_joints, opposites
 from c3dpo.data.keypoints import Keypoints, Mask, Reading
-from c3dpo.data.known_skeletons import SKELETONS, skeleton_with_bones
-from c3dpo.data.matching import matched, require_same_order
+from c3dpo.data.known_skeletons import SKELETONS
+from c3dpo.data.mapping import JointMapping, mapping_for, model_joints
+from c3dpo.data.matching import joints_of, matched, require_same_order
 from c3dpo.data.skeletons import read_skeleton
 from c3dpo.model.spec import ModelSpec
 
 _USUAL_RADII = (0.05, 10)  # of samples as the network sees them
+_SCALE_TOLERANCE = 1.6
 
 
 def fitted(
     keypoints: Keypoints, spec: ModelSpec, owner: str, reading: Reading, intrinsics: Intrinsics | None = None
-) -> tuple[Keypoints, list[int]]:
-    """The samples as a model takes them, and the model's slot for each of the file's points."""
+) -> tuple[Keypoints, list[int] | JointMapping]:
+    """The samples as a model takes them, and the way back: the model's slot for each point, or else a mapping."""
+    if reading.data_version > 1 and (mapping := mapping_for(keypoints, spec)):
+        if set(mapping.given) != set(mapping.own):
+            return _with_camera(mapping.to_model(keypoints, spec.names), spec, intrinsics), mapping
+        slots = [mapping.own.index(joint) for joint in mapping.given]
+        return _with_camera(keypoints.rearranged(spec.names or mapping.own, slots), spec, intrinsics), slots
     if reading.data_version > 1 and not (keypoints.names and spec.names):
-        skeleton = skeleton_with_bones(spec.bones, spec.points)
-        require_same_order(keypoints, spec.names or (skeleton.joints if skeleton else ()), owner)
-        if keypoints.names and not skeleton:
+        joints = model_joints(spec)
+        require_same_order(keypoints, spec.names or joints, owner, mappable=owner == "the model")
+        if keypoints.names and not joints:
             reading.findings.warnings.append(
                 f"{keypoints.source} names its points and {owner} does not, so they are taken to be in the same order"
             )
@@ -45,11 +54,18 @@ def warn_of_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> 
     radii = keypoints.radii
     if spec.normalize.scale == "sample" or spec.camera.is_perspective or not radii.any():
         return
-    seen = float(np.median(radii[radii > 0])) * spec.normalize.rescale
-    if not _USUAL_RADII[0] <= seen <= _USUAL_RADII[1]:
+    typical = float(np.median(radii[radii > 0]))
+    seen, remedy = typical * spec.normalize.rescale, "Train with --preset best or --normalize.scale sample"
+    if spec.usual_radius and not 1 / _SCALE_TOLERANCE <= typical / spec.usual_radius <= _SCALE_TOLERANCE:
         findings.warnings.append(
-            f"the network gets these samples at a radius of {seen:.3g}, and works near 1. To scale each sample, "
-            "train with --normalize.scale sample, or convert an original's model with --radius"
+            f"these samples have a radius of {typical:.3g}, and the model has a fixed scale, at which it was trained "
+            f"on {spec.usual_radius:.3g}: its depth will be wrong. {remedy}, or `convert --radius "
+            f"{spec.usual_radius * spec.normalize.rescale:.3g}` to make it scale each sample"
+        )
+    elif not _USUAL_RADII[0] <= seen <= _USUAL_RADII[1]:
+        findings.warnings.append(
+            f"the model has a fixed scale, so its network gets these samples at a radius of {seen:.3g}, and works "
+            f"near 1: its depth will be wrong. {remedy}, or `convert --radius` to make it scale each sample"
         )
 
 
@@ -59,9 +75,11 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
     if config.data_version > 1 and config.skeleton in SKELETONS:
         require_same_order(train, SKELETONS[config.skeleton].joints, f"--skeleton {config.skeleton}")
     if normalize.scale == "auto":
-        as_given = train.prescaled and config.camera.projection != "perspective"
+        as_given = train.prescaled and config.camera.projection != "perspective" and not config.regressor.use
         as_given |= config.camera.projection == "original_perspective"  # where size is what shows distance
         normalize = replace(normalize, scale="fixed" if as_given else "sample")
+    joints, radii = _joints(config, train), train.radii
+    is_symmetric = config.regressor.use and config.synthesis.symmetry and train.class_mask.all()
     return ModelSpec(
         points=count,
         names=train.names,
@@ -71,7 +89,19 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
         canonical=config.canonical,
         normalize=normalize,
         camera=config.camera,
+        regressor=config.regressor,
+        joints=joints,
+        opposites=opposites(joints or train.names) if is_symmetric else (),
+        usual_radius=float(np.median(radii[radii > 0])) if normalize.scale == "fixed" and radii.any() else None,
     )
+
+
+def _joints(config: Config, train: Keypoints) -> tuple[str, ...]:
+    """Of a person: by the data's names, else by --skeleton, else by what the poses clearly show."""
+    if config.data_version == 1 or not train.class_mask.all():
+        return ()
+    known = SKELETONS.get(config.skeleton or "")
+    return human_joints(train.names) or (known.joints if known else human_joints(joints_of(train)))
 
 
 def _with_camera(keypoints: Keypoints, spec: ModelSpec, intrinsics: Intrinsics | None = None) -> Keypoints:

@@ -1,6 +1,5 @@
-"""The human skeletons that share a number of joints, and how to tell which one some points are in."""
+"""The human skeletons that are known by name, and how to tell which one some points are in."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -26,10 +25,11 @@ _MIDDLE = {
 _LEFT = {
     "eye": (3, -70, 7), "ear": (7, -68, 0), "shoulder": (18, -48, 0), "elbow": (24, -20, 0), "wrist": (26, 5, 5),
     "hip": (10, 2, 0), "knee": (11, 44, 3), "ankle": (11, 86, 0), "big_toe": (9, 92, 16), "small_toe": (15, 92, 13),
-    "heel": (11, 92, -4),
+    "heel": (11, 92, -4), "eye_inner": (2, -70, 8), "eye_outer": (5, -70, 6), "mouth": (2, -62, 8),
+    "pinky": (27, 14, 3), "index": (26, 15, 8), "thumb": (24, 10, 9),
 }
 # fmt: on
-_STANDING = _MIDDLE | {
+STANDING = _MIDDLE | {
     f"{side}_{name}": (sign * x, y, z)
     for side, sign in (("left", 1), ("right", -1))
     for name, (x, y, z) in _LEFT.items()
@@ -48,7 +48,7 @@ class Skeleton:
     @property
     def standing(self) -> NDArray[np.float64]:
         """(N, 3)"""
-        return np.array([_STANDING[joint] for joint in self.joints], np.float64)
+        return np.array([STANDING[joint] for joint in self.joints], np.float64)
 
 
 _COCO = (
@@ -66,15 +66,29 @@ SKELETONS = {
         (0, 1, 2, 3), (0, 4, 5, 6), (0, 7, 8, 9, 10), (8, 11, 12, 13), (8, 14, 15, 16),
     ),
     "coco17": Skeleton.of(_COCO, *_COCO_CHAINS, (1, 2), (3, 5, 6, 4)),
+    # OpenPose calls the point between the shoulders the neck.
     "body25": Skeleton.of(
-        "nose neck right_shoulder right_elbow right_wrist left_shoulder left_elbow left_wrist pelvis right_hip "
+        "nose thorax right_shoulder right_elbow right_wrist left_shoulder left_elbow left_wrist pelvis right_hip "
         f"right_knee right_ankle left_hip left_knee left_ankle right_eye left_eye right_ear left_ear {_FEET}",
         (17, 15, 0, 16, 18), (0, 1, 8), (4, 3, 2, 1, 5, 6, 7), (11, 10, 9, 8, 12, 13, 14),
         (21, 14, 19, 20), (24, 11, 22, 23),
     ),
     "body25b": Skeleton.of(
         f"{_COCO} neck head {_FEET}",
-        *_COCO_CHAINS, (5, 17, 6), (17, 0, 18), (21, 15, 19, 20), (24, 16, 22, 23),
+        *_COCO_CHAINS, (5, 17, 6), (0, 17, 18), (21, 15, 19, 20), (24, 16, 22, 23),
+    ),
+    "halpe26": Skeleton.of(
+        f"{_COCO} head neck pelvis left_big_toe right_big_toe left_small_toe right_small_toe left_heel right_heel",
+        (3, 1, 0, 2, 4), (0, 17, 18, 19), (9, 7, 5, 18, 6, 8, 10), (15, 13, 11, 19, 12, 14, 16),
+        (24, 15, 20, 22), (25, 16, 21, 23),
+    ),
+    "mediapipe33": Skeleton.of(
+        "nose left_eye_inner left_eye left_eye_outer right_eye_inner right_eye right_eye_outer left_ear right_ear "
+        "left_mouth right_mouth left_shoulder right_shoulder left_elbow right_elbow left_wrist right_wrist left_pinky "
+        "right_pinky left_index right_index left_thumb right_thumb left_hip right_hip left_knee right_knee left_ankle "
+        "right_ankle left_heel right_heel left_big_toe right_big_toe",
+        (7, 3, 2, 1, 0, 4, 5, 6, 8), (9, 0, 10), (7, 11, 12, 8), (21, 15, 13, 11, 23, 25, 27, 29, 31),
+        (22, 16, 14, 12, 24, 26, 28, 30, 32), (23, 24), (17, 15, 19), (18, 16, 20),
     ),
 }
 # fmt: on
@@ -86,7 +100,7 @@ def skeleton_with_bones(bones: Bones, count: int) -> Skeleton | None:
     if not (pairs and candidates):
         return None
     shared = [len(pairs & set(map(frozenset, skeleton.bones))) for skeleton in candidates]
-    runner_up, best = sorted(shared)[-2:]
+    runner_up, best = sorted([0, *shared])[-2:]
     return candidates[shared.index(best)] if best >= max(_MIN_SHARED_BONES * len(pairs), 2 * runner_up) else None
 
 
@@ -107,25 +121,16 @@ def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
         return None
     typical = (np.linalg.norm(one.standing[a] - one.standing[b], axis=1)[known] for one in candidates)
     likeness = [np.corrcoef(np.sqrt(means), np.sqrt(own))[0, 1] for own in typical]
-    runner_up, best = sorted(likeness)[-2:]
+    runner_up, best = sorted([0, *likeness])[-2:]
     return candidates[likeness.index(best)] if best >= max(_MIN_LIKENESS, runner_up + _MIN_LEAD) else None
 
 
-def first_conflict(ours: Sequence[str], theirs: Sequence[str]) -> int | None:
-    """The first slot at which two orders of joints differ, if most of the joints that they share are elsewhere.
-
-    Sides are not compared: data sets of one skeleton disagree on which leg comes first.
-    """
-    our_parts, their_parts = ([_body_part(name) for name in names] for names in (ours, theirs))
-    shared = [slot for slot, part in enumerate(our_parts) if part in their_parts]
-    misplaced = [slot for slot in shared if our_parts[slot] != their_parts[slot]]
-    return misplaced[0] if len(misplaced) > max(len(shared) / 2, 3) else None
+def names_of_size(count: int) -> list[str]:
+    return [name for name, skeleton in SKELETONS.items() if len(skeleton.joints) == count]
 
 
-def _body_part(name: str) -> str:
-    """`hip` from left_hip, LHip, hip.R and the like."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return "".join(word for word in map(str.lower, words) if word not in ("left", "right", "l", "r"))
+def name_of(joints: Sequence[str]) -> str | None:
+    return next((name for name, skeleton in SKELETONS.items() if skeleton.joints == tuple(joints)), None)
 
 
 def _of_size(count: int) -> list[Skeleton]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from accelvision_common.errors import UserError, require
+from c3dpo.data.joint_names import first_conflict
 from c3dpo.data.keypoints import Keypoints
-from c3dpo.data.known_skeletons import first_conflict, skeleton_of_poses
+from c3dpo.data.known_skeletons import name_of, skeleton_of_poses
 
 
 def matched(keypoints: Keypoints, names: Sequence[str], count: int, owner: object) -> tuple[Keypoints, list[int]]:
@@ -38,14 +39,15 @@ def joints_of(keypoints: Keypoints) -> Sequence[str]:
     return skeleton.joints if skeleton else keypoints.names
 
 
-def require_same_order(keypoints: Keypoints, joints: Sequence[str], owner: object) -> None:
+def require_same_order(keypoints: Keypoints, joints: Sequence[str], owner: object, mappable: bool = False) -> None:
     """For points that are matched by position. COCO and Human3.6M both have 17, in orders that share no slot."""
     ours = joints_of(keypoints) if len(joints) == keypoints.point_count else ()
     if ours and (slot := first_conflict(ours, joints)) is not None:
         evidence = "" if keypoints.names else "by the look of its poses, "
+        remedy = f" If it is {name_of(ours)}, --skeleton {name_of(ours)} maps it." if mappable and name_of(ours) else ""
         raise UserError(
             f"{keypoints.source} has its {len(ours)} joints in another order than {owner}: {evidence}its point {slot} "
-            f"is {ours[slot]}, where {owner} has {joints[slot]}. The order there is {', '.join(joints)}."
+            f"is {ours[slot]}, where {owner} has {joints[slot]}. The order there is {', '.join(joints)}.{remedy}"
         )
 
 

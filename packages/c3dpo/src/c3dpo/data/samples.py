@@ -11,7 +11,8 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch, SampleKey, Samples
-from c3dpo.config import AugmentConfig, Protocol
+from c3dpo.config import Protocol
+from c3dpo.config_groups import AugmentConfig
 from c3dpo.data.keypoints import Keypoints, Mask
 
 _MIN_SHOWN = 2  # points, which give a position and a size
@@ -40,6 +41,15 @@ class _Views(Samples):
             "class_mask": torch.from_numpy(keypoints.class_mask[rows]),
         }
         return batch | ({"intrinsics": torch.from_numpy(keypoints.intrinsics[rows])} if self._perspective else {})
+
+    def unaugmented(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
+        """With the 3D labels, if they were read."""
+        batch, keypoints = self._plain(rows), self.keypoints
+        if keypoints.truth is None:
+            return batch
+        truth = keypoints.truth[rows]
+        defined = np.isfinite(truth).all(-1) & keypoints.class_mask[rows]
+        return batch | {"truth": _by_axis(np.where(defined[..., None], truth, 0)), "defined": torch.from_numpy(defined)}
 
 
 class TrainingViews(_Views):
@@ -70,7 +80,7 @@ class TrainingViews(_Views):
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         rows, augment = self._rows(keys), self._augment
-        batch, visible = self._plain(rows), self.keypoints.visible[rows]
+        batch, visible = self.unaugmented(rows) | {"rows": torch.from_numpy(rows)}, self.keypoints.visible[rows]
         seeds = _seeds(keys)
         if augment.occlusion:
             chosen, rate = _uniform(seeds, _RATE, 2).T
@@ -102,14 +112,12 @@ class ScoredViews(_Views):
         visible = keypoints.visible[rows]
         lots = _uniform(_seeds(keys), _PROBES, keypoints.point_count)
         probes = _hidden(visible, lots, np.rint(_PROBED * visible.sum(1)).clip(min=1))
-        batch = self._plain(rows) | {"probes": torch.from_numpy(probes)}
+        batch = self.unaugmented(rows) | {"probes": torch.from_numpy(probes)}
         if keypoints.truth is None:
             return batch
-        truth, on_root = keypoints.truth[rows], self.protocol == "h36m"
-        defined = np.isfinite(truth).all(-1) & keypoints.class_mask[rows]
+        defined, on_root = batch["defined"], self.protocol == "h36m"
         return batch | {
-            "truth": _by_axis(np.where(defined[..., None], truth, 0)),
-            "defined": torch.from_numpy(defined & defined[:, :1] if on_root else defined),
+            "defined": defined & defined[:, :1] if on_root else defined,
             "on_root": torch.full((len(rows),), on_root),
             "unit": torch.from_numpy(keypoints.unit[rows]) if on_root else torch.ones(len(rows)),
             "group": torch.from_numpy(self._groups[rows]),

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from c3dpo.config import NormalizeConfig, Projection
+from c3dpo.config_groups import NormalizeConfig, Projection
 from c3dpo.model.geometry import masked_mean, radius, rays, rotation_onto_z, to_calibrated, to_pixels, transform
 
 _MIN_RADIUS = 1e-9

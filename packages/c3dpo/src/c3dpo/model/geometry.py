@@ -30,6 +30,14 @@ def radius(points: Tensor, mask: Tensor) -> Tensor:
     return masked_mean((points - masked_mean(points, mask)).square(), mask).sum(1, keepdim=True).sqrt()
 
 
+def scaled_like(like: Tensor, points: Tensor, mask: Tensor) -> Tensor:
+    """Points (B, 3, N), scaled and shifted so that the marked ones have the radius in x and y, and the centroid, of
+    `like`'s. If `like` is (B, 2, N), their mean depth becomes 0."""
+    scale = radius(like[:, :2], mask) / radius(points[:, :2], mask).clamp(min=1e-12)
+    centroid = F.pad(masked_mean(like, mask), (0, 0, 0, 3 - like.shape[1]))
+    return (points - masked_mean(points, mask)) * scale + centroid
+
+
 def to_calibrated(pixels: Tensor, intrinsics: Tensor) -> Tensor:
     """Pixels (B, 2, N) on the plane z = 1 of cameras (B, 4), each fx, fy, cx and cy."""
     return (pixels - intrinsics[:, 2:, None]) / intrinsics[:, :2, None]

@@ -6,24 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from c3dpo.config import CameraConfig, NetworkConfig, NormalizeConfig
+from c3dpo.config_groups import CameraConfig, NetworkConfig, NormalizeConfig
 from c3dpo.model.frame import Frame
 from c3dpo.model.geometry import masked_mean, transform
 from c3dpo.model.networks import Basis, Factorizer, Factors
+from c3dpo.model.regressor import Regressor
 
 _NEAREST = 0.1  # share of a sample's distance, nearer than which none of its points can come
 
 
 @dataclass(frozen=True)
-class Reconstruction:
-    """Everything that is found for a batch, in normalised units."""
+class Estimate:
+    """Where a batch's points are found, in normalised units."""
 
     frame: Frame
-    factors: Factors
-    shape: Tensor
-    """(B, 3, N), in the canonical orientation."""
-    posed: Tensor
-    """(B, 3, N), in the camera's axes."""
     projected: Tensor
     """(B, 2, N)"""
     depth: Tensor
@@ -34,21 +30,62 @@ class Reconstruction:
         return self.frame.restore(self.projected, self.depth)
 
 
+@dataclass(frozen=True)
+class Reconstruction(Estimate):
+    """The same by factorisation, with the shape and the camera that it came from."""
+
+    factors: Factors
+    shape: Tensor
+    """(B, 3, N), in the canonical orientation."""
+    posed: Tensor
+    """(B, 3, N), in the camera's axes."""
+
+
 class Lifter(nn.Module):
     """All that prediction needs."""
 
-    def __init__(self, points: int, network: NetworkConfig, normalize: NormalizeConfig, camera: CameraConfig) -> None:
+    regresses = False
+    """Whether the results are the regressor's, and not the factorisation's."""
+    mirror = False
+    """Whether their depth is negated."""
+
+    def __init__(
+        self,
+        points: int,
+        network: NetworkConfig,
+        normalize: NormalizeConfig,
+        camera: CameraConfig,
+        regressor: Regressor | None = None,
+    ) -> None:
         super().__init__()
-        self.normalize, self.camera = normalize, camera
+        self.normalize, self.camera, self.regressor = normalize, camera, regressor
         self.factorizer = Factorizer(points, network, camera)
         self.basis = Basis(network.basis, 3 * points, network.init_std)
         # A shape and its mirror image differ only by perspective, and training cannot get from one to the other.
         # So it starts with none, and learns this factor on it: 1 if it has found the shape, and -1 if the image.
         self.handedness = nn.Parameter(torch.zeros(())) if camera.projection == "perspective" else None
 
-    def forward(self, points: Tensor, visible: Tensor, intrinsics: Tensor | None = None) -> Tensor:
-        """Points (B, N, 2) to (B, N, 3), in the input's units. `intrinsics` (B, 4) are fx, fy, cx and cy."""
-        return self.complete(self.reconstruct(points.mT, visible, intrinsics), points.mT, visible).mT
+    def forward(
+        self, points: Tensor, visible: Tensor, intrinsics: Tensor | None = None, reproject: bool = False
+    ) -> Tensor:
+        """Points (B, N, 2) to (B, N, 3), in the input's units. `intrinsics` (B, 4) are fx, fy, cx and cy.
+
+        With `reproject`, the visible points too are where the network puts them.
+        """
+        estimate = (self.regress if self.regresses else self.reconstruct)(points.mT, visible, intrinsics)
+        found = estimate.restored() if reproject else self.complete(estimate, points.mT, visible)
+        return (torch.cat([found[:, :2], -found[:, 2:]], 1) if self.mirror else found).mT
+
+    def regress(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
+        """From points (B, 2, N). Without `intrinsics`, they are taken as an orthographic view whatever the camera."""
+        assert self.regressor is not None
+        projection = "orthographic" if intrinsics is None else self.camera.projection
+        frame = Frame.fit(self.normalize, projection, points, shown, intrinsics)
+        found: Tensor = self.regressor(frame.normalize(points, shown), shown)
+        depth = found[:, 2:]
+        if frame.aim is not None:
+            depth = (1 + frame.unit * depth).clamp(min=_NEAREST) / frame.unit
+        return Estimate(frame, found[:, :2], depth)
 
     def reconstruct(
         self,
@@ -78,16 +115,17 @@ class Lifter(nn.Module):
             posed = torch.cat([posed[:, :2], posed[:, 2:] + self.camera.depth_offset], 1)
         if in_plane is not None:
             posed = transform(in_plane.mT, posed)
-        return Reconstruction(frame, factors, shape, *self._project(posed, normalized, shown, frame.unit))
+        posed, projected, depth = self._project(posed, normalized, shown, frame.unit)
+        return Reconstruction(frame, projected, depth, factors, shape, posed)
 
-    def complete(self, reconstruction: Reconstruction, points: Tensor, visible: Tensor) -> Tensor:
+    def complete(self, estimate: Estimate, points: Tensor, visible: Tensor) -> Tensor:
         """The result (B, 3, N). Visible points keep their positions, and only gain a depth."""
         if not self.camera.keep_visible:
-            return reconstruction.restored()
-        frame, projected = reconstruction.frame, reconstruction.projected
+            return estimate.restored()
+        frame, projected = estimate.frame, estimate.projected
         if frame.aim is not None:  # a depth then belongs to its own ray
             projected = torch.where(visible[:, None], frame.normalize(points, visible), projected)
-        restored = frame.restore(projected, reconstruction.depth)
+        restored = frame.restore(projected, estimate.depth)
         return torch.cat([torch.where(visible[:, None], points, restored[:, :2]), restored[:, 2:]], 1)
 
     def _project(self, posed: Tensor, seen: Tensor, shown: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:

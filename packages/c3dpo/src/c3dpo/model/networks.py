@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from c3dpo.config import CameraConfig, CanonicalConfig, NetworkConfig
+from c3dpo.config_groups import CameraConfig, CanonicalConfig, NetworkConfig
 from c3dpo.model.geometry import exponential_map, from_two_axes
 from c3dpo.model.layers import Head, Trunk
 

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from accelvision_common.config import since
 from accelvision_common.storage.stored_model import BaseStoredModel
-from c3dpo.config import Bones, CameraConfig, CanonicalConfig, Config, NetworkConfig, NormalizeConfig
+from c3dpo.config import Bones, Config
+from c3dpo.config_groups import CameraConfig, CanonicalConfig, NetworkConfig, NormalizeConfig, RegressorConfig
 from c3dpo.model.lifter import Lifter
 from c3dpo.model.networks import Canonicalizer
+from c3dpo.model.regressor import Regressor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +23,23 @@ class ModelSpec:
     canonical: CanonicalConfig = field(default_factory=CanonicalConfig)
     normalize: NormalizeConfig = field(default_factory=lambda: NormalizeConfig(scale="fixed"))
     camera: CameraConfig = field(default_factory=CameraConfig)
+    regressor: RegressorConfig = field(default_factory=RegressorConfig, metadata=since(2, before=RegressorConfig()))
+    regresses: bool = field(default=False, metadata=since(2, before=False))
+    """Whether training has reached the regressor, which then gives the results."""
+    mirror: bool = field(default=False, metadata=since(2, before=False))
+    """Whether the network has learnt the mirror image, so that its depth is negated."""
+    joints: tuple[str, ...] = field(default=(), metadata=since(2, before=()))
+    """What each point is, in the words of `known_skeletons`, if the points are a person's."""
+    opposites: tuple[int, ...] = field(default=(), metadata=since(2, before=()))
+    """Each point's twin on the other side of the body, if the regressor was trained as symmetric."""
+    usual_radius: float | None = field(default=None, metadata=since(2, before=None))
+    """The median radius of the training samples, under a fixed scale."""
 
     def lifter(self) -> Lifter:
-        return Lifter(self.points, self.network, self.normalize, self.camera)
+        regressor = Regressor(self.points, self.bones, self.opposites, self.regressor) if self.regressor.use else None
+        lifter = Lifter(self.points, self.network, self.normalize, self.camera, regressor)
+        lifter.regresses, lifter.mirror = self.regresses, self.mirror
+        return lifter
 
     def canonicalizer(self) -> Canonicalizer | None:
         return Canonicalizer(self.points, self.network, self.canonical) if self.canonical.use else None

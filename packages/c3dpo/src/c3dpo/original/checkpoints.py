@@ -72,6 +72,10 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
         "The original lacks this perspective camera, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
     require(
+        not spec.regressor.use,
+        "The original has no regressor, so it could not run this model. `c3dpo export` writes it as ONNX.",
+    )
+    require(
         spec.network.rotation == "vector",
         "The original has only rotation vectors, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
@@ -86,6 +90,8 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
         path, {original_name(name): _as_convolution(value) for name, value in model.weights.items()}, overwrite
     )
     say(f"Wrote {path}, with its settings in {beside}")
+    if spec.mirror:
+        say("This model mirrors its depth, which the original cannot be told. Negate the z of its results.")
     if spec.normalize.scale == "sample":
         say(
             "The original does not scale its input. Scale each sample first, so that the root mean square distance "

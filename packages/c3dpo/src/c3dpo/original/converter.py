@@ -6,7 +6,7 @@ from pathlib import Path
 from accelvision_common.errors import require
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
-from c3dpo.config import ConvertArgs
+from c3dpo.arguments import ConvertArgs
 from c3dpo.model.spec import StoredModel
 from c3dpo.original.checkpoints import SETTINGS_FILE, read_any, write_original
 
@@ -18,10 +18,14 @@ class C3DPOConverter(Converter[StoredModel]):
     def read(self, args: ConvertArgs) -> StoredModel:
         require(args.radius is None or args.radius > 0, "--radius must be above 0.")
         model = read_any(args.input, args.settings)
-        if args.radius is None:
-            return model
-        normalize = replace(model.spec.normalize, scale="sample", radius=args.radius)
-        return StoredModel(replace(model.spec, normalize=normalize), model.weights, model.source)
+        spec = model.spec
+        if args.radius is not None:
+            require(not spec.regresses, "This model scales each sample already, so --radius is not for it.")
+            spec = replace(spec, normalize=replace(spec.normalize, scale="sample", radius=args.radius))
+        if args.mirror:
+            require(not spec.camera.is_perspective, "A perspective model has learnt the true shape: omit --mirror.")
+            spec = replace(spec, mirror=not spec.mirror)
+        return StoredModel(spec, model.weights, model.source)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         read_with = args.settings or Path(model.source).with_name(SETTINGS_FILE)

@@ -1,0 +1,91 @@
+"""The arguments of the commands other than `train` and `check`."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.errors import require
+from c3dpo.config import Protocol, Zeros, require_readable
+from c3dpo.config_groups import Intrinsics
+
+Format = Literal["npz", "png", "csv", "trc", "glb", "mp4"]
+SkeletonName = Literal["h36m", "coco17", "body25", "body25b", "halpe26", "mediapipe33"]
+
+ANIMATIONS: tuple[Format, ...] = ("trc", "glb", "mp4")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadingArgs:
+    min_confidence: float | None = None
+    """Points with a lower confidence or likelihood are hidden. Default: as in training."""
+    zeros: Zeros = "auto"
+    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
+    image_size: tuple[int, int] | None = None
+    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
+    intrinsics: Intrinsics | None = None
+    """FX FY CX CY in pixels, for a perspective model and samples that have no camera matrix K."""
+    skeleton: SkeletonName | None = None
+    """The order of the input's joints, where it does not name them. They are then mapped to the model's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
+    protocol: Protocol | None = None
+    """How 3D labels are scored. Default: h36m or pascal3d for entries with their info, else up3d."""
+
+    def validate(self) -> None:
+        require_readable(self.min_confidence, self.intrinsics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(_ReadingArgs):
+    mirror: bool = False
+    """Mirror depth. An orthographic model may have learnt every shape's mirror image: the views are the same."""
+    max_samples: int | None = None
+    """Take only the first so many samples of each file."""
+    fps: float | None = None
+    """The video's frames a second. With it, individuals are followed over time, repaired and smoothed."""
+    smoothing: float = 6.0
+    """The frequency in Hz above which motion is taken for noise. For depth it is half of this. 0 smooths nothing."""
+    max_gap: float = 0.25
+    """Points and frames that are missing for up to so many seconds are interpolated."""
+    steady_bones: bool = True
+    """Keep each bone of a track at one length."""
+    subject_size: float | None = None
+    """For TRC and GLB, in metres: a person's height (1.7 by default), or another subject's length (1 by default)."""
+    formats: tuple[Format, ...] | None = None
+    """What to write. trc, glb and mp4 need --fps. Default: npz and png, and with --fps all."""
+
+    @property
+    def written(self) -> tuple[Format, ...]:
+        default: tuple[Format, ...] = ("npz", "png", "csv", *ANIMATIONS) if self.fps else ("npz", "png")
+        return default if self.formats is None else tuple(dict.fromkeys(self.formats))
+
+    def require_sensible(self) -> None:
+        require_readable(self.min_confidence, self.intrinsics)
+        require(self.fps is None or 0 < self.fps < math.inf, "--fps must be above 0.")
+        require(self.subject_size is None or 0 < self.subject_size < math.inf, "--subject-size must be above 0.")
+        require(0 <= self.smoothing < math.inf, "--smoothing is a frequency in Hz, or 0 for none.")
+        require(0 <= self.max_gap < math.inf, "--max-gap is a time in seconds, or 0 to fill no gaps.")
+        require(self.written, "--formats needs at least one of npz, png, csv, trc, glb and mp4.")
+        timed = [name for name in self.written if name in ANIMATIONS]
+        require(self.fps or not timed, f"--formats {' '.join(timed)} needs the video's frame rate: pass --fps.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, arguments.PredictArgs):
+    @property
+    def max_inputs(self) -> None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    settings: Path | None = None
+    """The original's YAML file for this checkpoint. Default: the expconfig.yaml beside it."""
+    radius: float | None = None
+    """Have the model scale each sample to this root mean square radius, so that it takes pixels."""
+    mirror: bool = False
+    """Store in the model that its depth is to be mirrored, as `predict --mirror` does once."""

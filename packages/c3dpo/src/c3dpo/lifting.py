@@ -1,0 +1,121 @@
+"""The samples of one input on their way to the network, and its outputs on their way back."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from accelvision_common.data.check import Findings
+from c3dpo.arguments import PredictOptions
+from c3dpo.config import Bones
+from c3dpo.data.fitting import fitted, liftable, warn_of_scale
+from c3dpo.data.keypoints import Floats, Keypoints, Reading
+from c3dpo.data.mapping import JointMapping, model_joints, named
+from c3dpo.model import anatomy
+from c3dpo.model.geometry import to_pixels, unproject
+from c3dpo.model.spec import ModelSpec
+from c3dpo.motion.sequences import Sequences, follow, steadied
+
+_ENOUGH_POSES = 20  # to judge the mirror by
+
+Lifted = dict[str, NDArray[Any]]
+"""The arrays that `predict` writes, with the points in the input's order."""
+
+
+@dataclass(frozen=True)
+class Lifting:
+    spec: ModelSpec
+    options: PredictOptions
+    findings: Findings
+    given: Keypoints
+    """With the input's own points, and the best names and bones that are known for them."""
+    own: Keypoints
+    """With the model's points."""
+    way_back: list[int] | JointMapping
+    sequences: Sequences | None
+    rows: NDArray[np.intp]
+    """The samples that can be lifted."""
+
+    @classmethod
+    def of(cls, keypoints: Keypoints, spec: ModelSpec, options: PredictOptions, reading: Reading) -> Self:
+        given, warnings = named(keypoints, options.skeleton, spec), reading.findings.warnings
+        own, way_back = fitted(given, spec, "the model", reading, options.intrinsics)
+        names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, way_back)
+        sequences = follow(given, names, bones, options) if options.fps else None
+        if sequences:
+            given = sequences.keypoints
+            own = fitted(given, spec, "the model", replace(reading, findings=Findings()), options.intrinsics)[0]
+        elif options.fps:
+            warnings.append(
+                "the samples are not the frames of a video, or their poses jump from each to the next. So nothing is "
+                "tracked or smoothed, and no animation is written"
+            )
+        if isinstance(way_back, JointMapping) and way_back.unknown:
+            warnings.append(f"the model lacks {', '.join(way_back.unknown)}, which take the depth of the nearest joint")
+        warn_of_scale(own, spec, reading.findings)
+        usable = liftable(own, spec)
+        if sparse := int((~usable & ~own.broken).sum()):
+            warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
+        given = replace(given, names=tuple(names), bones=bones)
+        return cls(spec, options, reading.findings, given, own, way_back, sequences, np.flatnonzero(usable))
+
+    @property
+    def batch(self) -> dict[str, torch.Tensor]:
+        names = ("points", "visible", "class_mask", "intrinsics")
+        return {name: torch.from_numpy(getattr(self.own, name)[self.rows]) for name in names}
+
+    def result(self, lifted: Floats | None) -> Lifted:
+        """From the points (rows, N, 3) of the samples that could be lifted."""
+        given, points = self.given, np.full((len(self.own), self.spec.points, 3), np.nan, np.float32)
+        if lifted is not None:
+            points[self.rows] = lifted
+            self._warn_of_mirror(lifted)
+        for run in self.sequences.runs if self.sequences else ():
+            points[run.rows] = self._steadied(points[run.rows], run.rows, run.rate)
+        back = self.way_back
+        points = back.from_model(points, given) if isinstance(back, JointMapping) else points[:, back]
+        result: Lifted = {"points": points, "visible": given.visible, **given.identifiers()}
+        if self.spec.camera.is_perspective:
+            result["camera_points"] = _in_camera_axes(points, self.own.intrinsics)
+        if self.sequences:
+            result |= {"visible": self.sequences.measured, "filled": given.visible & ~self.sequences.measured}
+        return result | {
+            "names": np.array(given.names, str),
+            "skeleton": np.array(given.bones, np.int64).reshape(-1, 2),
+        }
+
+    def _steadied(self, points: Floats, rows: NDArray[np.intp], rate: float) -> Floats:
+        visible, intrinsics = self.own.visible[rows], self.own.intrinsics[rows]
+        if not self.spec.camera.is_perspective:
+            return steadied(points, visible, self.spec.bones, rate, self.options)
+        if not np.isfinite(points).any():
+            return points
+        steady = steadied(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
+        steady[..., 2] += np.nanmean(points[..., 2])
+        steady[..., :2] = to_pixels(torch.from_numpy(steady[..., :2] / steady[..., 2:]).mT, torch.tensor(intrinsics)).mT
+        return steady
+
+    def _warn_of_mirror(self, lifted: Floats) -> None:
+        """Of models from before training settled the mirror, and of those that had no validation to do it by."""
+        joints = model_joints(self.spec)
+        if not joints or self.spec.camera.is_perspective or self.spec.regresses or len(lifted) < _ENOUGH_POSES:
+            return
+        if anatomy.is_mirrored(anatomy.votes(torch.from_numpy(lifted).mT, joints).mean(0)):
+            remedy = (
+                "Leave out --mirror" if self.options.mirror else "Pass --mirror, or store it with `convert --mirror`"
+            )
+            self.findings.warnings.append(f"by how the knees and elbows bend, the depth is mirrored. {remedy}")
+
+
+def _bones(given: Keypoints, spec: ModelSpec, way_back: list[int] | JointMapping) -> Bones:
+    """The model's, between the input's points; else the input's own."""
+    if isinstance(way_back, JointMapping):
+        return given.bones or way_back.bones(spec.bones)
+    position = {slot: index for index, slot in enumerate(way_back)}
+    return tuple((position[a], position[b]) for a, b in spec.bones if a in position and b in position) or given.bones
+
+
+def _in_camera_axes(points: Floats, intrinsics: Floats) -> Floats:
+    return unproject(torch.tensor(points).mT, torch.tensor(intrinsics)).mT.numpy()

@@ -1,0 +1,38 @@
+"""Telling a person from their mirror image: knees bend backwards, elbows forwards, and nose and toes point ahead."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_CLEAR = 0.03  # a mean vote of this size is a knee that is bent by two degrees
+
+
+def votes(shapes: Tensor, joints: Sequence[str]) -> Tensor:
+    """(B, 2): how far the legs, and the upper body, of shapes (B, 3, N) in a camera's axes are a real person's.
+
+    Each vote is from -1, for the mirror image, to 1. `joints` are in the words of `known_skeletons`.
+    """
+
+    def direction(start: str, end: str) -> Tensor:
+        return F.normalize(shapes[..., joints.index(end)] - shapes[..., joints.index(start)], dim=1)
+
+    def bend(axis: Tensor, chains: list[list[str]]) -> Tensor:
+        """The sine of the angle about `axis` at the middle joint, averaged over the chains that the skeleton has."""
+        present = [chain for chain in chains if set(chain) <= set(joints)]
+        crossed = [torch.linalg.cross(direction(a, b), direction(b, c)) for a, b, c in present]
+        return (sum(crossed, torch.zeros_like(axis)) * axis).sum(1) / max(len(present), 1)
+
+    def on_both_sides(*parts: str) -> list[list[str]]:
+        return [[part if part == "nose" else f"{side}_{part}" for part in parts] for side in ("left", "right")]
+
+    legs = on_both_sides("hip", "knee", "ankle") + on_both_sides("big_toe", "ankle", "knee")
+    above = on_both_sides("wrist", "elbow", "shoulder") + on_both_sides("shoulder", "ear", "nose")
+    hips, shoulders = direction("right_hip", "left_hip"), direction("right_shoulder", "left_shoulder")
+    return torch.stack([bend(hips, legs), bend(shoulders, above)], 1)
+
+
+def is_mirrored(mean_votes: Tensor) -> bool:
+    """From `votes` averaged over many poses (2,). Where the two halves disagree, the sides are mislabelled."""
+    return bool(mean_votes.sum() < -_CLEAR and mean_votes.max() < _CLEAR)

@@ -1,0 +1,106 @@
+"""What --fps does before the samples are lifted, and after."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import PurePath
+
+import numpy as np
+
+from c3dpo.arguments import PredictOptions
+from c3dpo.config import Bones
+from c3dpo.data.joint_names import opposites
+from c3dpo.data.keypoints import UNKNOWN, Floats, Keypoints, Mask, Texts, frame_number, repeated, texts
+from c3dpo.motion.bones import with_steady_bones
+from c3dpo.motion.flips import with_depth_repaired, with_sides_repaired
+from c3dpo.motion.runs import Run, continuous_runs, with_missing_frames
+from c3dpo.motion.smoothing import is_present, smoothed, stiffness, within_reach
+from c3dpo.motion.tracks import Rows, find_tracks
+
+_PATIENCE = 1.0  # seconds, for which a track without an id is looked for
+_IN_IMAGE = np.array([True, True, False])
+
+
+@dataclass(frozen=True)
+class Sequences:
+    keypoints: Keypoints
+    """The input's samples with their tracks and steadied points, and after them the frames that were missing."""
+    runs: list[Run]
+    measured: Mask
+    """(S, N): the visible points that were not interpolated."""
+
+
+def follow(keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: PredictOptions) -> Sequences | None:
+    """None for samples that are in no order of time. `names` and `bones` are those of the input's points."""
+    assert options.fps is not None
+    keypoints, max_gap = _in_clips(_numbered(keypoints)), round(options.max_gap * options.fps)
+    tracks = find_tracks(keypoints, max(round(_PATIENCE * options.fps), max_gap))
+    stretches = [rows for track in tracks for rows in continuous_runs(keypoints, track, max_gap)]
+    if 2 * sum(map(len, stretches)) <= sum(map(len, tracks)):
+        return None
+    keypoints, runs = with_missing_frames(keypoints, stretches, options.fps)
+    points, visible, measured = keypoints.points.copy(), keypoints.visible.copy(), keypoints.visible.copy()
+    twins, radii = opposites(names), keypoints.radii
+    for run in runs:
+        series = np.where(visible[run.rows, :, None], points[run.rows], np.nan).astype(np.float64)
+        if twins:
+            series = with_sides_repaired(series, twins, bones, float(np.median(radii[run.rows])) or 1, run.rate)
+        measured[run.rows] = np.isfinite(series[..., 0])
+        visible[run.rows] = within_reach(measured[run.rows], round(options.max_gap * run.rate))
+        steady = smoothed(series, stiffness(options.smoothing, run.rate), robust=True)
+        points[run.rows] = np.where(visible[run.rows, :, None], steady, 0)
+    keypoints = replace(keypoints, points=points, visible=visible, tracks=_track_names(keypoints, tracks, runs))
+    return Sequences(keypoints, runs, measured)
+
+
+def steadied(points: Floats, visible: Mask, bones: Bones, rate: float, options: PredictOptions) -> Floats:
+    """One run's lifted points (F, N, 3), with their depth about its mean. Those that are NaN stay so."""
+    series, present = points.astype(np.float64), is_present(points)
+    whole = np.asarray(present.all(0))
+    if not whole.any():
+        return points
+    series[..., 2] -= series[:, whole, 2].mean(1, keepdims=True)  # a single view says nothing of distance
+    radius = float(np.sqrt(np.median(series[:, whole, :2].var(1).sum(1))))
+    series[..., 2:] = with_depth_repaired(series[..., 2:], radius, rate)
+    # Points that the model had to find are as uncertain as depth. The others were smoothed before.
+    slow = stiffness(options.smoothing / 2, rate)
+    series = np.where(visible[..., None] & _IN_IMAGE, series, smoothed(series, slow))
+    if options.steady_bones:
+        slots = np.cumsum(whole) - 1
+        own = tuple((int(slots[a]), int(slots[b])) for a, b in bones if whole[a] and whole[b])
+        series[:, whole] += smoothed(with_steady_bones(series[:, whole], own, rate) - series[:, whole], slow)
+    return np.where(present[..., None], series, np.nan).astype(np.float32)
+
+
+def _numbered(keypoints: Keypoints) -> Keypoints:
+    """Without frame numbers, those in the pictures' names count; and without pictures, the order of a track's rows."""
+    if (keypoints.frames != UNKNOWN).any():
+        return keypoints
+    if any(keypoints.images):
+        numbers = (re.findall(r"\d+", PurePath(image).stem) or [""] for image in keypoints.images)
+        return replace(keypoints, frames=np.array([frame_number(found[-1]) for found in numbers]))
+    frames, counts = np.zeros(len(keypoints), np.int64), dict[tuple[str, str], int]()
+    for row, key in enumerate(zip(keypoints.clips, keypoints.tracks, strict=True)):
+        frames[row] = counts[key] = counts.get(key, -1) + 1
+    return replace(keypoints, frames=frames)
+
+
+def _in_clips(keypoints: Keypoints) -> Keypoints:
+    """COCO's format makes each picture a clip, unless it names a video."""
+    is_by_picture = len(set(zip(keypoints.clips, keypoints.frames, strict=True))) == len(set(keypoints.clips))
+    return replace(keypoints, clips=repeated("", len(keypoints))) if is_by_picture else keypoints
+
+
+def _track_names(keypoints: Keypoints, tracks: list[Rows], runs: list[Run]) -> Texts:
+    """A track keeps its id if it is the only one with it in its clip. The others are numbered, largest first."""
+    names, taken, kept = np.array(keypoints.tracks), set(keypoints.tracks), set()
+    numbers = (str(number) for number in count() if str(number) not in taken)
+    radii = keypoints.radii
+    for rows in sorted(tracks, key=lambda rows: -radii[rows].sum()):
+        key = (keypoints.clips[rows[0]], names[rows[0]])
+        if not key[1] or key in kept:
+            names[rows] = next(numbers)
+        kept.add(key)
+    for run in runs:
+        names[run.rows] = names[run.rows[0]]
+    return texts(names)

@@ -1,0 +1,75 @@
+"""Which samples show the same individual: by the data's ids, and else by nearness from frame to frame."""
+
+from collections import defaultdict
+from statistics import median_low
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from c3dpo.data.keypoints import UNKNOWN, Keypoints
+
+Rows = NDArray[np.intp]
+
+_REACH = 1.0  # radii, that an individual's points move on average before it is taken for another
+_FAR = 1e6
+
+
+def find_tracks(keypoints: Keypoints, max_gap: int, lone_is_one: bool = False) -> list[Rows]:
+    """The rows of each individual, in the order of their frames. Samples with no frame number or no size are in none.
+
+    A track without an id ends when it has been lost for more than `max_gap` frames. With `lone_is_one`, a clip that
+    never has two samples in a frame is one track, however they jump.
+    """
+    groups, radii, classes = defaultdict(list), keypoints.radii, keypoints.classes[1]
+    for row in np.flatnonzero((keypoints.frames != UNKNOWN) & (radii > 0)).tolist():
+        groups[keypoints.clips[row], keypoints.tracks[row], classes[row]].append(row)
+    tracks: list[Rows] = []
+    for (_, name, _), members in groups.items():
+        rows = np.array(members)[np.argsort(keypoints.frames[members], kind="stable")]
+        is_one = (name or lone_is_one) and np.diff(keypoints.frames[rows]).all()
+        tracks += [rows] if is_one else _by_nearness(keypoints, rows, radii, max_gap)
+    return tracks
+
+
+def frame_step(frames: NDArray[np.int64]) -> int:
+    """The usual distance between frame numbers: more than 1 where a detector saw only every so many."""
+    steps = np.diff(np.unique(frames))
+    return median_low(steps.tolist()) if len(steps) else 1
+
+
+def shuffled(rows: Rows) -> Rows:
+    """Partners at any distance in time. A fixed distance could be a whole number of strides."""
+    return np.random.default_rng(0).permutation(rows)
+
+
+def _by_nearness(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], max_gap: int) -> list[Rows]:
+    frames = keypoints.frames
+    patience = max_gap + frame_step(frames[rows])
+    tracks: list[list[int]] = []
+    alive: list[list[int]] = []
+    for present in np.split(rows, np.flatnonzero(np.diff(frames[rows])) + 1):
+        alive = [track for track in alive if frames[present[0]] - frames[track[-1]] <= patience]
+        last = np.array([track[-1] for track in alive], np.intp)
+        costs = _distances(keypoints, last, present) / np.maximum(radii[last, None], radii[present])
+        costs[costs > _REACH] = _FAR
+        pairs = zip(*linear_sum_assignment(costs), strict=True)
+        owners = {int(new): old for old, new in pairs if costs[old, new] < _FAR}
+        for index, row in enumerate(present.tolist()):
+            if index in owners:
+                alive[owners[index]].append(row)
+            else:
+                tracks.append([row])
+                alive.append(tracks[-1])
+    return [np.array(track) for track in tracks]
+
+
+def _distances(keypoints: Keypoints, first: Rows, second: Rows) -> NDArray[np.float64]:
+    """(first, second): the mean distance between the points that both show; else that between their centroids."""
+    points, visible = keypoints.points, keypoints.visible
+    shared = visible[first, None] & visible[second]
+    apart = np.linalg.norm(points[first, None] - points[second], axis=-1)
+    centroids = [points[rows].sum(1) / visible[rows].sum(1, keepdims=True) for rows in (first, second)]
+    of_centroids = np.linalg.norm(centroids[0][:, None] - centroids[1], axis=-1)
+    of_points = (apart * shared).sum(-1) / shared.sum(-1).clip(min=1)
+    return np.asarray(np.where(shared.any(-1), of_points, of_centroids))

@@ -1,0 +1,1 @@
+"""The files that `predict` writes, from the arrays of its result."""

@@ -1,0 +1,114 @@
+"""A result as the motions of its individuals, clip by clip."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from c3dpo.config import Bones
+from c3dpo.data.joint_names import human_joints
+from c3dpo.data.known_skeletons import STANDING
+from c3dpo.motion.bones import apparent_size
+from c3dpo.motion.smoothing import Array, is_present
+
+_MIN_FRAMES = 3
+_PERSON, _OTHER = 1.7, 1.0  # metres
+_STANDING_HEIGHT = 170  # centimetres, of the figure in `known_skeletons`
+_LIMBS = (("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"))
+
+
+@dataclass(frozen=True)
+class Motion:
+    track: str
+    frames: NDArray[np.int64]
+    """(F,), ascending."""
+    points: Array
+    """(F, N, 3), with NaN where absent."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    clip: str
+    motions: Sequence[Motion]
+    """The most prominent first."""
+    names: Sequence[str]
+    bones: Bones
+    fps: float
+
+    @property
+    def frames(self) -> NDArray[np.int64]:
+        """Every frame from the first to the last, at the spacing of those that there are."""
+        present = np.unique(np.concatenate([motion.frames for motion in self.motions]))
+        return np.arange(present[0], present[-1] + 1, np.gcd.reduce(np.diff(present)))
+
+    @property
+    def rate(self) -> float:
+        """Of `frames`, a second."""
+        return self.fps / int(np.diff(self.frames[:2])[0])
+
+    def in_metres(self, subject_size: float | None) -> Self:
+        """With y up and z towards the camera. The first individual has that size, and stands on y = 0 at the origin."""
+        motions = [replace(one, points=self._at_one_size(one.points) * (1, -1, -1)) for one in self.motions]
+        first = motions[0].points
+        height = _height(first, human_joints(self.names))
+        scale = (subject_size or _PERSON) / height if height else (subject_size or _OTHER) / _extent(first)
+        origin = np.nanmean(first, (0, 1))
+        origin[1] = np.quantile(np.nanmin(first[..., 1], 1), 0.05)
+        return replace(self, motions=[replace(one, points=scale * (one.points - origin)) for one in motions])
+
+    def _at_one_size(self, points: Array) -> Array:
+        """A body keeps its size as it comes nearer."""
+        whole = np.asarray(is_present(points).all(0))
+        bones = tuple((a, b) for a, b in self.bones if whole[a] and whole[b])
+        centroid = np.nanmean(points, 1, keepdims=True)
+        return np.asarray(centroid + (points - centroid) / apparent_size(points, bones, self.rate)[:, None, None])
+
+
+def scenes_of(result: Mapping[str, NDArray[Any]], fps: float) -> list[Scene]:
+    """One for each clip that has a track of a few frames."""
+    points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"]
+    members: dict[str, dict[str, list[int]]] = {}
+    for row in np.flatnonzero(np.isfinite(points).any((1, 2)) & (result["track_ids"] != "") & (frames >= 0)).tolist():
+        members.setdefault(result["clips"][row], {}).setdefault(result["track_ids"][row], []).append(row)
+    scenes, bones = [], tuple((a, b) for a, b in result["skeleton"].tolist())
+    for clip, tracks in members.items():
+        ordered = {track: np.array(rows)[np.argsort(frames[rows])] for track, rows in tracks.items()}
+        motions = [
+            Motion(track, frames[rows], points[rows]) for track, rows in ordered.items() if len(rows) >= _MIN_FRAMES
+        ]
+        motions.sort(key=lambda motion: -len(motion.frames) * _extent(motion.points))
+        if motions:
+            scenes.append(Scene(clip, motions, point_names(result), bones, fps))
+    return scenes
+
+
+def point_names(result: Mapping[str, NDArray[Any]]) -> list[str]:
+    return result["names"].tolist() or [f"point{slot}" for slot in range(result["points"].shape[1])]
+
+
+def file_labels(names: Sequence[str], prefix: str = "") -> list[str]:
+    """What tells the files of several clips or tracks apart, such as `.track2`. Nothing, if there is only one."""
+    safe = [re.sub(r"[^\w-]+", "_", name)[:60] for name in names]
+    if len(set(map(str.lower, safe))) < len(safe):
+        safe = [f"{name}~{number}" for number, name in enumerate(safe, 1)]
+    return [f".{prefix}{name}" for name in safe] if len(names) > 1 else [""]
+
+
+def _extent(points: Array) -> float:
+    """The usual diagonal of the box around the points."""
+    return float(np.median(np.linalg.norm(np.nanmax(points, 1) - np.nanmin(points, 1), axis=1))) or 1.0
+
+
+def _height(points: Array, joints: Sequence[str]) -> float | None:
+    """Of a person when standing, from the lengths of limbs and trunk."""
+    pairs = [(f"{side}_{a}", f"{side}_{b}") for side in ("left", "right") for a, b in _LIMBS]
+    found = usual = 0.0
+    for a, b in (pair for pair in pairs if set(pair) <= set(joints)):
+        lengths = np.linalg.norm(points[:, joints.index(a)] - points[:, joints.index(b)], axis=1)
+        if np.isfinite(lengths).any():
+            found += float(np.nanmedian(lengths))
+            usual += float(np.linalg.norm(np.subtract(STANDING[a], STANDING[b])))
+    return _STANDING_HEIGHT * found / usual if found else None

@@ -1,0 +1,56 @@
+"""Text: a CSV file of all samples, and OpenSim's TRC of one motion."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelvision_common.storage.spreadsheet import write_csv
+from c3dpo.outputs.scenes import Motion, Scene, point_names
+
+_LABELS = {"frame": "frame_ids", "track": "track_ids", "clip": "clips", "image": "image_ids", "id": "ids"}
+
+
+def write_points(path: Path, result: Mapping[str, NDArray[Any]], fps: float | None) -> None:
+    """A row for each sample, in the input's units. What is unknown is left empty."""
+
+    def rows() -> Iterator[list[object]]:
+        for row, points in enumerate(result["points"]):
+            frame, *labels = (result[key][row].item() for key in _LABELS.values())
+            time = round(frame / fps, 6) if fps and frame >= 0 else None
+            values = [None if np.isnan(value) else float(f"{value:.7g}") for value in points.ravel().tolist()]
+            yield [frame if frame >= 0 else None, time, *labels, *values]
+
+    frame, *labels = _LABELS
+    write_csv(
+        path, [frame, "time", *labels, *(f"{name}.{axis}" for name in point_names(result) for axis in "xyz")], rows()
+    )
+
+
+def trc(scene: Scene, motion: Motion, file_name: str) -> str:
+    """Of a scene in metres. Frames count from 1, and a marker that is absent from one has empty cells."""
+    grid = scene.frames
+    frames = grid[(grid >= motion.frames[0]) & (grid <= motion.frames[-1])]
+    markers = np.flatnonzero(np.isfinite(motion.points).any((0, 2))).tolist()
+    points = np.full((len(frames), len(markers), 3), np.nan)
+    points[np.searchsorted(frames, motion.frames)] = motion.points[:, markers]
+    rate, count = f"{scene.rate:.10g}", len(frames)
+    header = {"DataRate": rate, "CameraRate": rate, "NumFrames": count, "NumMarkers": len(markers), "Units": "m"}
+    header |= {"OrigDataRate": rate, "OrigDataStartFrame": 1, "OrigNumFrames": count}
+    names = [re.sub(r"\s+", "_", scene.names[marker]) for marker in markers]
+    lines: list[list[object]] = [
+        ["PathFileType", 4, "(X/Y/Z)", file_name],
+        [*header],
+        [*header.values()],
+        ["Frame#", "Time", *(cell for name in names for cell in (name, "", ""))],
+        ["", "", *(f"{axis}{number + 1}" for number in range(len(markers)) for axis in "XYZ")],
+        [],
+    ]
+    for number, (frame, row) in enumerate(zip(frames, points.reshape(count, -1).tolist(), strict=True), 1):
+        lines.append(
+            [number, f"{frame / scene.fps:.6f}", *("" if np.isnan(value) else f"{value:.6f}" for value in row)]
+        )
+    return "".join("\t".join(map(str, line)) + "\n" for line in lines)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-_BUILT = ("c3dpo", "east", "refinenet")
+_BUILT = ("face3d", "c3dpo", "east", "refinenet")
 
 
 def rows_of(folder):

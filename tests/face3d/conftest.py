@@ -1,6 +1,9 @@
 import pytest
 import torch
 
+from face3d.config import CameraConfig
+from face3d.morphable.generated import generate_head
+from face3d.rendering.scene import Scene
 from tests.face3d.support import tiny_run, train
 from tests.reference import state_dict
 
@@ -33,3 +36,9 @@ def london(real_data):
 @pytest.fixture(scope="session")
 def ict_file(real_data):
     return real_data / "face3d" / "ict_face.safetensors"
+
+
+@pytest.fixture(scope="session")
+def head():
+    """The demo's, as a scene."""
+    return Scene.of(generate_head(), CameraConfig())

@@ -1,6 +1,12 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from scipy.io import savemat
@@ -8,10 +14,10 @@ from scipy.spatial import Delaunay
 
 from face3d.__main__ import main
 from face3d.config import CameraConfig
-from face3d.data.points import format_points
+from face3d.data.points import format_points, read_points
 from face3d.drawing import to_images
 from face3d.landmarks import TYPICAL, five_points, flip_y
-from face3d.model.coefficients import Modes
+from face3d.model.coefficients import Coefficients, Modes
 from face3d.morphable.face_model import FaceModel
 from face3d.rendering.scene import Scene
 
@@ -19,6 +25,10 @@ NETWORK = (
     "--network.encoder test_efficientnet --network.no-pretrained --network.levels 1 --network.shrink 4 --no-sync-bn"
 ).split()
 TINY = [*NETWORK, *"--batch-size 2 --steps 3 --lr 1e-3 --wandb.mode disabled --device cpu --threads 1".split()]
+TINY_BEST = (
+    "--preset best --network.encoder test_resnet --network.no-pretrained --network.levels 2 --landmarks.size 32 "
+    "--landmarks.renders 4 --batch-size 4 --wandb.mode disabled --device cpu --threads 1"
+).split()
 EXACT = ["--network.freeze-bn"]
 
 
@@ -100,3 +110,61 @@ def cli(*arguments):
 def train(data, output, *arguments):
     cli("train", "--data", data, "--output", output, *TINY, *arguments)
     return Path(output)
+
+
+def labels_of(photo):
+    if photo.with_suffix(".pts").exists():
+        return read_points(photo.with_suffix(".pts"), [68])
+    return flip_y(read_points(photo.parent / "landmarks" / f"{photo.stem}.txt", [68]), Image.open(photo).height)
+
+
+def distance(first, second):
+    return np.linalg.norm(np.asarray(first, float) - np.asarray(second), axis=-1).mean()
+
+
+def coefficients(scene, count=1, **parts):
+    """Zeros, but for `parts`."""
+    zeros = Coefficients(*(torch.zeros(count, width) for width in scene.modes.widths))
+    return zeros._replace(
+        **{name: torch.tensor(np.array(value)).float().view(count, -1) for name, value in parts.items()}
+    )
+
+
+def table(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def faces_in(path):
+    return json.loads(Path(path).read_text())["faces"]
+
+
+def model_file(variable, default=""):
+    """Of another library, which tests never download."""
+    path = Path(os.environ.get(variable, default))
+    if not path.is_file():
+        pytest.skip(f"set {variable} to that model's file")
+    return path
+
+
+def dlib_predictor():
+    pytest.importorskip("dlib", reason="the extra `label` is not installed")
+    return model_file("DLIB_PREDICTOR", "/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
+
+
+def assert_valid_glb(path):
+    """No error and no warning of the Khronos validator: npm's gltf-validator, in NODE_PATH."""
+    script = (
+        "require('gltf-validator').validateBytes(new Uint8Array(require('fs').readFileSync(process.argv[1])))"
+        ".then(report => console.log(JSON.stringify(report.issues.messages.filter(one => one.severity < 2))))"
+    )
+    end = shutil.which("node") and subprocess.run(["node", "-e", script, path], capture_output=True, text=True)
+    if not end or "Cannot find module" in end.stderr:
+        pytest.skip("npm's gltf-validator is not in NODE_PATH")
+    assert json.loads(end.stdout) == []
+
+
+def accessor_values(glb, index):
+    accessor = glb.accessors[index]
+    view = glb.bufferViews[accessor.bufferView]
+    return np.frombuffer(glb.binary_blob(), "<f4", view.byteLength // 4, view.byteOffset).reshape(accessor.count, -1)

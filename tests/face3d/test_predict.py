@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import sys
 from functools import partial
@@ -16,24 +15,15 @@ from scipy.io import loadmat
 import face3d
 from accelvision_common.errors import UserError
 from face3d.__main__ import main
-from face3d.data.points import read_points
-from face3d.detection import Detector
+from face3d.detectors.cascades import Cascades
 from face3d.landmarks import five_points, flip_y
 from face3d.meshes.files import coloured_obj
 from face3d.meshes.texture import Atlas
 from face3d.morphable.sources import read_face_model
-from tests.face3d.support import cli, pixels, tiny_model, train, write_basel
+from tests.face3d.support import cli, distance, dlib_predictor, labels_of, pixels, tiny_model, train, write_basel
 from tests.support import refused, results
 
 NEEDS_OPENCV = "the extra `detect` is not installed"
-
-
-def labels_of(photo):
-    return flip_y(read_points(photo.parent / "landmarks" / f"{photo.stem}.txt", [68]), Image.open(photo).height)
-
-
-def distance(first, second):
-    return np.linalg.norm(np.subtract(first, second), axis=1).mean()
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +51,8 @@ def test_the_outputs_agree_with_each_other(predicted, photos):
     neutral = mesh_in(predicted / "0.face0.neutral.obj").vertices
     np.testing.assert_allclose(neutral, model.mean_shape + model.id_basis @ weights["id"], atol=1e-5)
     np.testing.assert_allclose(shape, neutral + model.exp_basis @ weights["exp"], atol=1e-5)
-    np.testing.assert_allclose(mesh_in(predicted / "0.face0.glb").bounds, [shape.min(0) / 10, shape.max(0) / 10], 1e-4)
+    unmorphed = mesh_in(predicted / "0.face0.glb").bounds  # as trimesh reads no morph targets
+    np.testing.assert_allclose(unmorphed, [neutral.min(0) / 10, neutral.max(0) / 10], 1e-4)
     for name in ("0.face0.glb", "0.face0.textured.obj"):
         assert len(np.unique(mesh_in(predicted / name).visual.to_color().vertex_colors, axis=0)) > 20
 
@@ -214,13 +205,13 @@ def test_a_photo_without_a_face_has_no_faces(trained, capsys):
     cli("predict", "--model", trained, "--input", "sky.png", "--output", "out")
     assert json.loads(Path("out/sky.json").read_text())["faces"] == []
     assert "No face was found in sky.png" in capsys.readouterr().err
-    assert Detector()(Image.new("RGB", (3000, 1))) == []
+    assert Cascades()(Image.new("RGB", (3000, 1))) == []
 
 
 def test_without_opencv_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2.data", None)
     with pytest.raises(UserError, match="the extra `detect`"):
-        Detector()
+        Cascades()
 
 
 @pytest.fixture
@@ -248,9 +239,5 @@ def test_label_makes_a_folder_to_train_on_and_keeps_existing_labels(trained, unl
 
 
 def test_label_with_dlib(unlabelled, london):
-    pytest.importorskip("dlib", reason="the extra `label` is not installed")
-    model = Path(os.environ.get("DLIB_PREDICTOR", "/usr/share/dlib/shape_predictor_68_face_landmarks.dat"))
-    if not model.is_file():
-        pytest.skip(f"no {model}; set DLIB_PREDICTOR")
-    cli("label", "--model", model, "--input", unlabelled, "--output", "labelled")
+    cli("label", "--model", dlib_predictor(), "--input", unlabelled, "--output", "labelled")
     assert distance(labels_of(Path("labelled/001_03.jpg")), labels_of(london / "train" / "001_03.jpg")) < 6

@@ -22,7 +22,7 @@ from face3d.model.coefficients import Coefficients, Modes
 from face3d.morphable.sources import read_face_model
 from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.scene import Scene
-from face3d.task import Face3D
+from face3d.tasks.coefficients import CoefficientTask
 from tests.face3d.support import cli, write_basel
 from tests.reference import cases, layout, noise, state_dict
 
@@ -127,7 +127,9 @@ def test_arcface(arcface_r18, arcface_r50):
 
 def test_the_tasks_losses_and_their_gradients(scene, arcface_r50):
     network = NetworkConfig(encoder="test_resnet", pretrained=False, levels=1)
-    task = Face3D(Config(network=network), SimpleNamespace(face_model=scene.model, pixel_mappings=[PixelMapping()]))
+    task = CoefficientTask(
+        Config(network=network), SimpleNamespace(face_model=scene.model, pixel_mappings=[PixelMapping()])
+    )
     coefficients = CASES["face.coeffs"].clone().requires_grad_()
     del task.network
     task.network = lambda _: coefficients

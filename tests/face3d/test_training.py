@@ -9,7 +9,8 @@ import face3d
 from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.task import Progress
 from face3d.__main__ import main
-from face3d.config import PRESETS, AugmentConfig, CameraConfig, PredictArgs, ScheduleConfig
+from face3d.arguments import PredictArgs
+from face3d.config import PRESETS, AugmentConfig, CameraConfig, ScheduleConfig
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 from face3d.schedules import lr_factor
 from tests.face3d.support import TINY, cli, tiny_model, train, write_basel

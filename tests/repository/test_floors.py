@@ -17,8 +17,8 @@ from packaging.version import Version
 from tests.repository.test_structure import project
 from tests.support import ROOT
 
-# Gigabytes with its CUDA libraries; tied to that; in need of Ascend's; compiled from source.
-LEFT_AS_INSTALLED = {"torch", "torchvision", "torch-npu", "dlib"}
+# Gigabytes with its CUDA libraries; tied to that; in need of Ascend's; compiled from source; brings a second OpenCV.
+LEFT_AS_INSTALLED = {"torch", "torchvision", "torch-npu", "dlib", "mediapipe"}
 # Between them they use every dependency.
 SELECTION = [
     "tests/common/test_annotations.py",

@@ -16,6 +16,7 @@ from tests.support import ROOT
 PACKAGES = ("common", *TASKS)
 # Imported under a name that no installed distribution gives, and needed by another library without being imported.
 DISTRIBUTIONS = {"accelvision_common": ["accelvision-common"], "dlib": ["dlib"], "torch_npu": ["torch-npu"]}
+DISTRIBUTIONS |= {"mediapipe": ["mediapipe"]}
 INDIRECT = {"onnxscript"}
 
 

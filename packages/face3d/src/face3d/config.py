@@ -1,20 +1,24 @@
-"""Every setting of face3d, its presets, and the arguments of its commands."""
+"""Every training setting of face3d, and its presets."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import FREE, Device, PictureSettings, TrainConfig
+from accelvision_common.config import FREE, PictureSettings, TrainConfig, since
 from accelvision_common.errors import require
+from accelvision_common.paths import or_name
 
 YAxis = Literal["auto", "up", "down"]
-Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "all"]
+Jaw = Literal["outline", "fixed"]
+"""Whether jaw landmarks follow the visible outline, as in 300-W, or stay at their places on the head."""
+
+ICT = Path("ict")
+"""As --face-model: ICT-FaceKit, fetched on first use."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
-    """The network that turns a crop into coefficients."""
+    """The network that turns a crop into coefficients, or into landmarks."""
 
     encoder: str = "resnet50.tv_in1k"
     """A timm model."""
@@ -28,8 +32,9 @@ class NetworkConfig:
     """Downsample the crop by this factor first. 2 quarters the encoder's work."""
     normalize: bool = False
     """Normalise colours as in the encoder's pretraining. The original does not."""
-    head: Literal["pooled", "random", "spatial"] = "pooled"
-    """pooled starts at the mean face, and random does not. spatial keeps where features lie, and learns sooner."""
+    head: Literal["pooled", "random", "spatial", "landmarks"] = "pooled"
+    """pooled starts at the mean face, and random does not. spatial keeps where features lie, and learns sooner.
+    landmarks gives no coefficients: it finds the 68 points, to which the face model is then fitted."""
     freeze_bn: bool = False
     """Freeze BatchNorm's statistics, for batches too small to estimate them."""
 
@@ -116,6 +121,42 @@ class AugmentConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LandmarkConfig:
+    """For --network.head landmarks. From occlusion on, each is the chance that a training crop gets or is that."""
+
+    size: int = 128
+    """The side of the network's crop, in pixels. It is 2 dm of the face, turned upright."""
+    frozen_levels: int = 0
+    """How many of the encoder's first stages are not trained."""
+    jaw: Jaw = "outline"
+    """Whether the jaw's labels follow the visible outline, as in 300-W, or are fixed places on the head."""
+    renders: int = 300
+    """How many different renders are made."""
+    occlusion: float = 0.3
+    """Something in front of the face. A third as many get glasses."""
+    background: float = 0.15
+    """Other surroundings."""
+    light: float = 0.4
+    """Uneven light and shadows."""
+    blur: float = 0.25
+    """Blur, low resolution or noise."""
+    border: float = 0.08
+    """The photo's edge, across the face."""
+    render: float = 0.2
+    """A render of the face model in the photo's colours, with another pose, expression and shape."""
+    loose: float = 0.2
+    """Placed as roughly as a detector places it."""
+    negative: float = 0.08
+    """No face, for the confidence to learn from."""
+
+    def validate(self) -> None:
+        require(self.size >= 32 and self.size % 32 == 0, "--landmarks.size must be a multiple of 32.")
+        require(self.renders >= 1, "--landmarks.renders must be at least 1.")
+        for name in ("occlusion", "background", "light", "blur", "border", "render", "loose", "negative"):
+            require(0 <= getattr(self, name) <= 1, f"--landmarks.{name} is a chance from 0 to 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScheduleConfig:
     """The learning rate over the run. --steps and --epochs stretch these lengths alike."""
 
@@ -141,8 +182,8 @@ class Config(PictureSettings, TrainConfig):
     """Photos per update over all devices."""
 
     # Like the data, these two may move: a resumed run compares their content.
-    face_model: Path | None = field(default=None, metadata=FREE)
-    """A face model of ours, BFM_model_front.mat, a folder of raw Basel files, or an ICT-FaceKit folder."""
+    face_model: Path | None = field(default=None, metadata=FREE | or_name(str(ICT)))
+    """ict, which is downloaded; an ICT-FaceKit folder; a face model of ours; BFM_model_front.mat; raw Basel files."""
     arcface: Path | None = field(default=None, metadata=FREE)
     """ArcFace weights (backbone.pth of an IResNet). They turn the identity loss on."""
 
@@ -159,10 +200,12 @@ class Config(PictureSettings, TrainConfig):
     camera: CameraConfig = field(default_factory=CameraConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
+    landmarks: LandmarkConfig = field(default=LandmarkConfig(), metadata=since(2, before=LandmarkConfig()))
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
 
     def validate(self) -> None:
         super().validate()
+        self._validate_landmarks()
         self.validate_pictures()
         self.camera.validate()
         self.at_least(1, "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
@@ -176,6 +219,17 @@ class Config(PictureSettings, TrainConfig):
             self.schedule.remaining_epochs >= 1,
             "--schedule.first-epoch lies past --schedule.epochs, so nothing would train.",
         )
+
+    def _validate_landmarks(self) -> None:
+        network, landmarks = self.network, self.landmarks
+        if network.head != "landmarks":
+            require(landmarks == LandmarkConfig(), "The --landmarks settings need --network.head landmarks.")
+            return
+        landmarks.validate()
+        require(network.levels >= 2, "--network.head landmarks needs --network.levels of at least 2.")
+        require(network.shrink == 1, "--network.head landmarks takes its size from --landmarks.size, and no shrink.")
+        require(0 <= landmarks.frozen_levels <= network.levels, "--landmarks.frozen-levels is from 0 to the levels.")
+        require(self.arcface is None, "--network.head landmarks has no identity loss, and so no use for --arcface.")
 
 
 _QUICK = Config(
@@ -191,6 +245,18 @@ _QUICK = Config(
     save_every=350,
 )
 
+# recipe.py derives the rest.
+_BEST = Config(
+    preset="best",
+    batch_size=16,
+    lr=2e-3,
+    network=NetworkConfig(encoder="resnet18.a1_in1k", levels=3, normalize=True, head="landmarks"),
+    loss=replace(_QUICK.loss, lm=3e-2, reg_exp=1.0, centring=0.0),  # for --refine, in which the landmarks must hold
+    augment=AugmentConfig(shift=9, scale=0.1, rotation=10.0, exposure=0.35, resample="bilinear"),
+    schedule=ScheduleConfig(policy="warmup", epochs=80),
+    log_every=100,
+)
+
 PRESETS: dict[str, Config] = {
     "demo": replace(
         _QUICK,
@@ -204,58 +270,7 @@ PRESETS: dict[str, Config] = {
         eval_every=50,
         save_every=50,
     ),
+    "best": _BEST,
     "quick": _QUICK,
     "paper": Config(sync_bn=True, log_every=100, eval_every=5000, save_every=5000),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
-    face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
-    data_root: Path | None = None
-    """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
-    y_axis: YAxis = "auto"
-    """The labels' y axis. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions:
-    face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
-    cropped: bool = False
-    """Each photo is already an aligned crop of one face, so none is searched for."""
-    refine: int = 0
-    """Steps of fitting each face to its photo, after the network. 50 is a good number."""
-    formats: tuple[Format, ...] = ("obj", "mat", "png")
-    """Files for each face. The first three are the original's; photo is the mesh in the photo's coordinates."""
-    texture_size: int = 512
-    """The height, in pixels, of the texture of textured and glb."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConvertArgs(arguments.ConvertArgs):
-    face_model: Path | None = None
-    """The face model that the original's checkpoint was trained with. Without it, predict must be given one."""
-    camera: CameraConfig = field(default_factory=CameraConfig)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LabelArgs:
-    input: Path
-    """A photo, or a folder that is searched at every depth."""
-    output: Path
-    """Gets copies of the photos, and landmarks/. If it is the input folder, only missing labels are added."""
-    model: str
-    """What labels them: a face3d model, or dlib's shape_predictor_68_face_landmarks.dat."""
-    face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
-    overwrite: bool = False
-    """Replace a file that is in the way, instead of moving it aside. The labels of a photo in --output always stay."""
-    device: Device = "auto"
-    """auto takes an accelerator if there is one."""

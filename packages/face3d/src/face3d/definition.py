@@ -3,7 +3,8 @@
 from accelvision_common.cli.app import Command
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
-from face3d.config import PRESETS, ConvertArgs, EvaluateArgs, LabelArgs, PredictArgs
+from face3d.arguments import ConvertArgs, EvaluateArgs, FitArgs, LabelArgs, PredictArgs
+from face3d.config import PRESETS
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
@@ -11,11 +12,17 @@ TASK = TaskDefinition(
     description="A 3D face from one photo.",
     presets=PRESETS,
     dataset="face3d.data.dataset:FaceDataset",
-    task="face3d.task:Face3D",
+    task="face3d.task:build_task",
     predictor="face3d.predict:FaceReconstructor",
+    recipe="face3d.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS, "predict": PREDICT_FLAGS},
     extra_commands={
+        "fit": Command(
+            "face3d.predictors.fitted:fit",
+            FitArgs,
+            description="Fit a face model to photos' landmarks, with no training.",
+        ),
         "label": Command(
             "face3d.labelling:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
         ),

@@ -14,7 +14,8 @@ from face3d.landmarks import Points
 from face3d.reconstruction import Face
 from face3d.rendering.scene import Mesh, Render, Scene
 
-_GIVEN, _PREDICTED = "blue", "red"
+_GIVEN, _PREDICTED, _DOUBTED = "blue", "red", "yellow"
+COMPARED = f"labels ({_GIVEN}) and prediction ({_PREDICTED})"
 _SIDE_VIEW = math.radians(70)
 
 
@@ -30,11 +31,12 @@ def cut_outs(render: Render) -> list[Image.Image]:
 
 
 def sample_sheet(batch: Batch) -> Image.Image:
-    crops = zip(to_images(batch["image"]), batch["landmarks"].numpy(), strict=True)
-    rows = {
-        "crops and their labels": [_dotted(crop, given=labels) for crop, labels in crops],
-        "skin attention": to_images(batch["attention"]),
-    }
+    is_face = batch.get("is_face", torch.ones(len(batch["image"]))).tolist()
+    shown = [labels if face else None for labels, face in zip(batch["landmarks"].numpy(), is_face, strict=True)]
+    crops = zip(to_images(batch["image"]), shown, strict=True)
+    rows = {"crops and their labels": [dotted(crop, given=labels) for crop, labels in crops]}
+    if "attention" in batch:
+        rows["skin attention"] = to_images(batch["attention"])
     return contact_sheet(rows, cell=batch["image"].shape[-1])
 
 
@@ -48,11 +50,9 @@ def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Im
         return scene.render(faces._replace(colours=(0.15 + 0.7 * faces.normals[:, 2:].abs()).expand(-1, 3, -1)))
 
     rows = {
-        f"labels ({_GIVEN}) and prediction ({_PREDICTED})": list(
-            map(_dotted, crops, labels, mesh.landmarks.cpu().numpy())
-        ),
-        "render": list(map(_composited, crops, cut_outs(render))),
-        "shape": list(map(_composited, crops, cut_outs(in_clay(mesh)))),
+        COMPARED: list(map(dotted, crops, labels, mesh.landmarks.cpu().numpy())),
+        "render": list(map(composited, crops, cut_outs(render))),
+        "shape": list(map(composited, crops, cut_outs(in_clay(mesh)))),
         "from the side": to_images(scene.render(side_view._replace(colours=mesh.colours)).image),
         "shape from the side": to_images(in_clay(side_view).image),
     }
@@ -61,13 +61,13 @@ def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Im
 
 def comparison(face: Face, given: Points | None) -> Image.Image:
     """The original's picture: the crop, the render over it, and the same with given and predicted landmarks."""
-    covered, to_crop = _composited(face.crop, face.render), face.alignment.to_crop
-    dotted = _dotted(covered, None if given is None else to_crop(given), to_crop(face.landmarks), radius=2)
-    return Image.fromarray(np.concatenate([face.crop, covered, dotted], axis=1))
+    covered, to_crop = composited(face.crop, face.render), face.alignment.to_crop
+    marked = dotted(covered, None if given is None else to_crop(given), to_crop(face.landmarks), radius=2)
+    return Image.fromarray(np.concatenate([face.crop, covered, marked], axis=1))
 
 
 def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
-    """The whole photo, with each face's render and landmarks in their place."""
+    """The whole photo, with each face's render and landmarks in their place. Those of a bad fit are yellow."""
     picture = photo.copy()
     for face in faces:
         edges = face.alignment.to_photo(np.array([[-0.5], [face.render.width - 0.5]]).repeat(2, axis=1)) + 0.5
@@ -77,15 +77,16 @@ def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
             size, bilinear = (right - left, bottom - top), Image.Resampling.BILINEAR
             placed = face.render.transform(size, Image.Transform.EXTENT, extent.ravel().tolist(), bilinear)
             picture.paste(placed, (left, top), placed)
-        _dots(picture, face.landmarks, _PREDICTED, radius=max(face.alignment.matrix[0, 0], 1))
+        colour = _DOUBTED if face.bad_fit else _PREDICTED
+        _dots(picture, face.landmarks, colour, radius=max(face.alignment.matrix[0, 0], 1))
     return picture
 
 
-def _composited(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
+def composited(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
     return Image.composite(cut_out.convert("RGB"), crop, cut_out)
 
 
-def _dotted(
+def dotted(
     picture: Image.Image, given: Points | None = None, predicted: Points | None = None, radius: float = 1.5
 ) -> Image.Image:
     picture = picture.copy()

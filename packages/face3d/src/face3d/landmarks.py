@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import ConvexHull
 
 Points = NDArray[np.floating[Any]]
 
@@ -57,6 +58,11 @@ _MAX_FIVE_POINT_MISFIT = 0.33
 def five_points(points: Points) -> Points:
     """(5, 2) from (68, 2). Five are returned as they are."""
     return points if len(points) == len(FIVE) else points[np.array(FIVE)].mean(axis=1)
+
+
+def convex_hull(points: Points) -> Points:
+    """Its corners, in order."""
+    return np.asarray(points[ConvexHull(points, qhull_options="QJ").vertices])  # QJ accepts points in a line
 
 
 def flip_y(points: Points, height: int) -> Points:

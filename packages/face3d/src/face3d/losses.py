@@ -1,12 +1,22 @@
-"""The six losses of Deng et al. (2019), and one more."""
+"""The six losses of Deng et al. (2019) and one more, and those of the landmark network."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from accelvision_common.task import Mean
 from face3d.config import LossConfig
+from face3d.landmarks import COUNT, JAW
 from face3d.model.coefficients import Coefficients
+from face3d.model.landmark_network import STRIDE, Votes
 from face3d.rendering.scene import Mesh, Render, Scene
+
+LANDMARK_LOSSES = ("lm", "heatmap", "votes", "uncertainty")
+"""Those of `vote_losses` that are means over the faces."""
+
+_HEATMAP_SPREAD = 0.6 * STRIDE  # pixels
+_HEATMAP_WEIGHT, _VOTES_WEIGHT, _UNCERTAINTY_WEIGHT, _FACE_WEIGHT = 0.25, 0.5, 0.1, 0.3
+_JAW_WEIGHT = 0.5  # its labels are the least certain
 
 
 def fitting_losses(
@@ -68,3 +78,24 @@ def reflectance_prior(skin_albedo: Tensor) -> Tensor:
 
 def _deviations(values: Tensor, dim: int) -> Tensor:
     return values - torch.mean(values, dim=dim, keepdim=True)
+
+
+def vote_losses(votes: Votes, cells: Tensor, labels: Tensor, is_face: Tensor) -> dict[str, Tensor | Mean]:
+    """Of the landmark network, whose `cells` are (2, cells). `labels` (B, 68, 2) count where `is_face` (B,)."""
+    targets = (-(cells - labels[..., None]).square().sum(dim=2) / (2 * _HEATMAP_SPREAD**2)).softmax(dim=2)
+    distances = _length(votes.landmarks - labels)
+    by_landmark = {
+        "lm": distances / STRIDE,
+        "heatmap": -_HEATMAP_WEIGHT * (targets * votes.log_weights).sum(dim=2),
+        "votes": _VOTES_WEIGHT * (targets * _length(votes.positions - labels[..., None])).sum(dim=2) / STRIDE,
+        # Least where the expected error is the mean of the true ones.
+        "uncertainty": _UNCERTAINTY_WEIGHT * (votes.errors.log() + distances.detach() / votes.errors),
+    }
+    weights = is_face[:, None] * torch.where(torch.arange(COUNT, device=labels.device) < JAW.stop, _JAW_WEIGHT, 1.0)
+    means = {name: Mean((loss * weights).sum() / COUNT, is_face.sum()) for name, loss in by_landmark.items()}
+    return {**means, "face": _FACE_WEIGHT * F.binary_cross_entropy_with_logits(votes.face_logits, is_face.float())}
+
+
+def _length(offsets: Tensor) -> Tensor:
+    """Of x and y along the third axis, in pixels. It is rounded off at 0, where it would have no gradient."""
+    return (offsets.square().sum(dim=2) + 0.01).sqrt()

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Mapping
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Measures, Sum
+from accelvision_common.task import Goal, Measures, SampleScores, Sum
+from face3d.drawing import COMPARED, composited, cut_outs, dotted, to_images
 from face3d.landmarks import JAW
 from face3d.losses import photometric_loss
 from face3d.rendering.scene import Mesh, Render, Scene
+
+GOAL = Goal("landmark_error", higher_is_better=False)
 
 
 class FaceScorer:
@@ -26,25 +30,42 @@ class FaceScorer:
 
     @staticmethod
     def measure(batch: Batch, mesh: Mesh, render: Render) -> Measures:
-        labels = batch["landmarks"]
         photometric = photometric_loss(render.image, batch["image"] / 255, render.inner_mask * batch["attention"] / 255)
-        return {
-            "distances": (mesh.landmarks - labels).norm(dim=2),
-            "landmarks": labels,
-            "face_size": (labels.amax(dim=1) - labels.amin(dim=1)).prod(dim=1).sqrt(),
-            "photometric": Sum(torch.stack(list(photometric))),
-        }
+        return {**landmark_measures(mesh.landmarks, batch["landmarks"]), "photometric": Sum(torch.stack(photometric))}
 
     @staticmethod
     def summarize(gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        distances, (total, weight) = gathered["distances"], gathered["photometric"].tolist()
+        total, weight = gathered["photometric"].tolist()
         return {
-            "landmark_error": distances.mean().item(),
-            "inner_landmark_error": distances[:, JAW.stop :].mean().item(),
-            "nme": 100 * (distances.mean(dim=1) / gathered["face_size"]).mean().item(),
+            **{name: values.mean().item() for name, values in FaceScorer.score_samples(gathered).columns.items()},
             "photo_error": total / max(weight, 1),
             **_baseline(gathered["landmarks"]),
         }
+
+    @staticmethod
+    def score_samples(gathered: Mapping[str, Tensor]) -> SampleScores:
+        distances = gathered["distances"]
+        columns = {
+            "landmark_error": distances.mean(dim=1),
+            "inner_landmark_error": distances[:, JAW.stop :].mean(dim=1),
+            "nme": 100 * distances.mean(dim=1) / gathered["face_size"],
+        }
+        return SampleScores(columns, GOAL)
+
+    def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
+        batch = load(row)
+        [crop], (mesh, render) = to_images(batch["image"]), self.reconstruct(batch)
+        labels, predicted = (points[0].cpu().numpy() for points in (batch["landmarks"], mesh.landmarks))
+        return {COMPARED: dotted(crop, labels, predicted), "render": composited(crop, cut_outs(render)[0])}
+
+
+def landmark_measures(predicted: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """A row for each face. Both are (B, 68, 2)."""
+    return {
+        "distances": (predicted - labels).norm(dim=2),
+        "landmarks": labels,
+        "face_size": (labels.amax(dim=1) - labels.amin(dim=1)).prod(dim=1).sqrt(),
+    }
 
 
 def _baseline(labels: Tensor) -> dict[str, float]:

@@ -14,11 +14,12 @@ from scipy.io import savemat
 
 from accelvision_common.atomic import to_json
 from accelvision_common.inference.sinks import Sink
-from face3d.config import Format
+from face3d.arguments import Format
 from face3d.drawing import comparison
 from face3d.landmarks import Points
-from face3d.meshes.files import coloured_obj, material, textured_glb, textured_obj
-from face3d.meshes.texture import Atlas, normals_of
+from face3d.meshes.files import coloured_obj, material, textured_obj
+from face3d.meshes.gltf import Animation, head_glb
+from face3d.meshes.texture import Atlas
 from face3d.morphable.face_model import FaceModel
 from face3d.reconstruction import Face
 
@@ -41,6 +42,9 @@ class Writer:
         contents = {"width": photo.width, "height": photo.height, "faces": [face.to_json() for face in faces]}
         sink.text(SUMMARY, to_json(contents))
 
+    def glb(self, face: Face, photo: Image.Image, animation: Animation) -> bytes:
+        return head_glb(face, self._model, self._atlas, self._atlas.paint(face, photo), animation)
+
     def _write_face(self, photo: Image.Image, face: Face, given: Points | None, sink: Sink) -> None:
         coloured: dict[Format, tuple[str, Points, Points]] = {
             "obj": ("{}.obj", face.posed, face.colours),
@@ -60,15 +64,14 @@ class Writer:
             self._write_textured(face, self._atlas.paint(face, photo), sink)
 
     def _write_textured(self, face: Face, texture: Image.Image, sink: Sink) -> None:
-        layout = (face.triangles, self._atlas.uv, self._atlas.uv_triangles)
         if "textured" in self._formats:
-            name = _plain(sink.stem)
+            name, layout = _plain(sink.stem), (face.triangles, self._atlas.uv, self._atlas.uv_triangles)
             sink.image(f"{name}.texture.png", texture, compress_level=1)
             sink.text(f"{name}.mtl", material(f"{name}.texture.png"))
             sink.text("{}.textured.obj", textured_obj(face.shape, *layout, f"{name}.mtl"))
         if "glb" in self._formats:
             with sink.file("{}.glb") as scratch:
-                scratch.write_bytes(textured_glb(face.shape, normals_of(face.shape, face.triangles), *layout, texture))
+                scratch.write_bytes(head_glb(face, self._model, self._atlas, texture))
 
 
 def _plain(name: str) -> str:

@@ -1,66 +1,57 @@
-"""A trained network with its face model, ready for photos."""
+"""Photos and videos in, faces out: what all of `face3d.predictors` share."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor, nn
 
 from accelvision_common.console import say
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
 from accelvision_common.inference.pictures import PictureInput, PictureList, ReadsPictures, is_several
-from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.inference.predictor import FrameRecord, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_pictures, find_pictures_and_clips
-from accelvision_common.settings import to_dict
-from face3d import refinement
-from face3d.config import EvaluateArgs, PredictOptions
-from face3d.data.alignment import Alignment
+from accelvision_common.lazy import resolve
+from accelvision_common.storage.outputs import Outputs
+from accelvision_common.task import Scorer
+from face3d.arguments import EvaluateArgs, PredictOptions
 from face3d.data.companions import Companions
-from face3d.data.skin import skin_attention
-from face3d.detection import checked_points, detect, given_points
-from face3d.drawing import cut_outs, overlay
-from face3d.landmarks import Points, flaw
-from face3d.metrics import FaceScorer
-from face3d.model.coefficients import Coefficients
+from face3d.detection import Detection, checked_points, given_points
+from face3d.drawing import overlay
+from face3d.fitting.faces import FaceFitter
+from face3d.landmarks import Points
 from face3d.model.spec import ModelSpec, StoredModel
 from face3d.original.converter import Face3DConverter
 from face3d.outputs import OVERLAY, PATTERNS, Writer
 from face3d.reconstruction import Face
 from face3d.rendering.scene import Scene
-
-_REALIGNMENTS = 2
+from face3d.tables import FACES, face_row, write_faces
+from face3d.video import clips
 
 
 class Photo(NamedTuple):
     image: Image.Image
-    points: Points | None
+    points: Points | None = None
     """The 5 or 68 points of its one face, if they are given."""
-
-
-class _Crops(NamedTuple):
-    photo: Photo
-    alignments: list[Alignment]
-    crops: list[Image.Image]
+    identity: Tensor | None = None
+    """Of its largest face, if other photos have told it."""
 
 
 class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
-    """Reconstructs the faces in a photo. Get one from `face3d.load`.
-
-    `network` maps aligned crops (N, 3, 224, 224), RGB in [0, 1], to coefficients.
-    """
+    """Reconstructs the faces in a photo. Get one from `face3d.load`."""
 
     converter = Face3DConverter(StoredModel)
     options_type = PredictOptions
     output_patterns = PATTERNS
+    clip_patterns = (clips.TABLE,)
     replicate_on_cpu = True
     spec: ModelSpec
 
@@ -72,7 +63,28 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
 
     @classmethod
     def build(cls, model: StoredModel, options: PredictOptions) -> Self:
-        return cls(model.network(), model.spec, partial(model.without_network().scene, options.face_model), options)
+        """Of the subclass that suits the model's network."""
+        name = "landmarks:LandmarkReconstructor" if model.spec.landmarks else "coefficients:CoefficientReconstructor"
+        scene = partial(model.without_network().scene, options.face_model)
+        return cast(Self, resolve(f"face3d.predictors.{name}")(model.network(), model.spec, scene, options))
+
+    @classmethod
+    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> Scorer:
+        return cls.for_command(model, args, device).own_scorer()
+
+    @abstractmethod
+    def own_scorer(self) -> Scorer: ...
+
+    @abstractmethod
+    def locate(self, photo: Photo) -> list[Detection]:
+        """The 68 landmarks of each of its faces, from the largest down."""
+
+    def follow(self, image: Image.Image, landmarks: Sequence[Points]) -> list[Detection]:
+        """Those of the faces that had these `landmarks` a moment ago which are still there, if that is quick to tell.
+
+        Where any is missing, the frame is searched.
+        """
+        return []
 
     def configure(self, options: PredictOptions) -> None:
         require(options.refine >= 0, f"The steps of --refine must be at least 0, not {options.refine}.")
@@ -85,11 +97,15 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         return self._read_scene().to(self.device)
 
     @cached_property
+    def fitter(self) -> FaceFitter:
+        return FaceFitter.of(self.scene, self.spec)
+
+    @cached_property
     def _companions(self) -> Companions:
         return Companions()
 
     def setup(self) -> None:
-        self._writer = Writer(self.scene.model, self.options.formats, self.options.texture_size)
+        self.writer = Writer(self.scene.model, self.options.formats, self.options.texture_size)
 
     def __call__(
         self,
@@ -125,46 +141,20 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         photo = self.read_picture(source)
         return Photo(photo, given_points(source.content, photo.size, self._companions))
 
-    def preprocess(self, item: Photo) -> Prepared[_Crops]:
-        size, camera = item.image.size, self.spec.camera
-        if self.options.cropped:
-            alignments = [Alignment.whole(size, camera)]
-        elif item.points is not None:
-            alignments = [Alignment.of(item.points, size, camera)]
-        else:
-            alignments = [self._realigned(item, Alignment.of(guess, size, camera)) for guess in detect(item.image)]
-        return self._cut(item, alignments)
+    def preprocess(self, item: Photo) -> Prepared[Any]:
+        """Each pass of a search depends on the one before, so all of them happen here."""
+        return Prepared([], (item, self.locate(item)))
 
-    def _cut(self, photo: Photo, alignments: list[Alignment]) -> Prepared[_Crops]:
-        crops = [alignment.cut(photo.image) for alignment in alignments]
-        return Prepared([{"image": to_tensor(crop)[None]} for crop in crops], _Crops(photo, alignments, crops))
-
-    def _realigned(self, photo: Photo, alignment: Alignment) -> Alignment:
-        """By the network's own landmarks, which are far better than a detector's box."""
-        for _ in range(_REALIGNMENTS):
-            [[output]] = self.run([self._cut(photo, [alignment])])
-            landmarks = alignment.to_photo(self.scene.build(self.scene.split(output)).landmarks[0].cpu().numpy())
-            if not np.isfinite(landmarks).all() or flaw(landmarks, photo.image.size):
-                break
-            alignment = Alignment.of(landmarks, photo.image.size, self.spec.camera)
-        return alignment
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Any]) -> list[Face]:
+        (image, _, identity), detections = prepared.context
+        return [
+            self.fitter.face(image, detection, None if place else identity, self.options.refine)
+            for place, detection in enumerate(detections)
+        ]
 
     def forward(self, batch: Batch) -> Tensor:
-        coefficients: Tensor = self.fast_network(batch["image"] / 255)
-        return coefficients
-
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[_Crops]) -> list[Face]:
-        photo, alignments, crops = prepared.context
-        return [self._face(photo.points, *each) for each in zip(outputs, alignments, crops, strict=True)]
-
-    def _face(self, given: Points | None, output: Tensor, alignment: Alignment, crop: Image.Image) -> Face:
-        scene = self.scene
-        if steps := self.options.refine:
-            points = None if given is None else output.new_tensor(alignment.to_crop(given))[None]
-            pixels, attention = (to_tensor(one)[None].to(output.device) / 255 for one in (crop, skin_attention(crop)))
-            output = refinement.refine(scene, self.spec.loss, output, pixels, attention, points, steps)
-        mesh = scene.build(scene.split(output))
-        return Face.of(scene, mesh, alignment, crop, cut_outs(scene.render(mesh))[0])
+        output: Tensor = self.fast_network(batch["image"] / 255)
+        return output
 
     def render(self, item: Photo, result: list[Face]) -> Image.Image:
         return overlay(item.image, result)
@@ -173,27 +163,24 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         if not result:
             say(f"No face was found in {sink.source.location}")
         sink.image(OVERLAY, self.render(item, result), quality=90)
-        self._writer.write(item.image, result, item.points, sink)
+        self.writer.write(item.image, result, item.points, sink)
+        sink.summary["faces"] = [face_row(face) for face in result]
 
-    @classmethod
-    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> FaceScorer:
-        reconstructor = cls.for_command(model, args, device)
-        return FaceScorer(reconstructor.forward, reconstructor.scene)
+    def track(self, item: Photo, time: float, previous: FrameRecord | None) -> list[Face]:
+        return clips.track(self, item, time, previous)
 
-    def onnx_spec(self) -> OnnxSpec:
-        spec, size, random = self.spec, self.spec.camera.size, torch.Generator().manual_seed(0)
-        return OnnxSpec(
-            examples=[{"crop": torch.rand(batch, 3, size, size, generator=random)} for batch in (2, 1)],
-            free_axes={"crop": {0: "batch"}},
-            outputs=["coefficients"],
-            metadata={
-                "crop": f"float32 NCHW, RGB, value / 255; {size} px square, aligned by five points",
-                "coefficients": dict(zip(Coefficients._fields, spec.modes.widths, strict=True)),
-                "expression_names": spec.face_model.expression_names if spec.face_model else (),
-                "expression_range": "clamp exp to [0, 1] where the expressions have names",
-                "camera": to_dict(spec.camera),
-            },
-        )
+    def write_frame(self, item: Photo, result: list[Face], sink: Sink) -> Any:
+        return cast(clips.TrackedFaces, result).state
+
+    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        clips.write_clip(self, frames, sink)
+
+    def summary_files(self) -> Sequence[str]:
+        return (FACES,)
+
+    def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
+        with outputs.writing(folder / FACES) as scratch:
+            write_faces(scratch, [(sink.source.name, sink.summary["faces"]) for sink in sinks], self.scene.model)
 
 
 def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:

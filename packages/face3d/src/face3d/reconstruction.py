@@ -1,7 +1,7 @@
 """One reconstructed face, as a predictor returns it."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from face3d.data.alignment import Alignment
-from face3d.landmarks import Points
+from face3d.detection import Detection
+from face3d.landmarks import COUNT, JAW, Points, five_points
 from face3d.rendering.geometry import to_pixels
 from face3d.rendering.scene import Mesh, Scene
 
 Array = NDArray[Any]
+
+_EYE_DISTANCE = 0.9  # decimetres between the outer corners
+_MAX_FIT_ERROR = 6.0
+_ROUGHNESS = 3  # how many times further off a detector's five points may be than good landmarks
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,23 @@ class Camera:
     matrix: Array
     rotation: Array
     translation: Array
+
+
+class HeadPose(NamedTuple):
+    """In degrees from looking straight at the camera."""
+
+    yaw: float
+    """Towards the picture's right."""
+    pitch: float
+    """Upwards."""
+    roll: float
+    """Clockwise in the picture."""
+
+    @classmethod
+    def of(cls, angle: Array) -> Self:
+        """From the coefficients of that name."""
+        about_x, about_y, about_z = np.degrees(angle).tolist()
+        return cls(about_y, -about_x, -about_z)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +69,10 @@ class Face:
     """id, exp, tex, angle, gamma and trans."""
     expressions: dict[str, float]
     """Weights from 0 to 1 by name, if the face model names its expressions."""
+    confidence: float
+    """From 0 to 1, that it is a face at all."""
+    fit_error: float
+    """An estimate of how far off the inner landmarks are, as a percentage of the distance across the eyes."""
     camera: Camera
     alignment: Alignment
     crop: Image.Image
@@ -54,8 +80,24 @@ class Face:
     render: Image.Image
     """The face drawn in the crop's frame, as RGBA."""
 
+    @property
+    def pose(self) -> HeadPose:
+        return HeadPose.of(self.coefficients["angle"])
+
+    @property
+    def bad_fit(self) -> bool:
+        return is_bad_fit(self.fit_error)
+
     @classmethod
-    def of(cls, scene: Scene, mesh: Mesh, alignment: Alignment, crop: Image.Image, render: Image.Image) -> Self:
+    def of(
+        cls,
+        scene: Scene,
+        mesh: Mesh,
+        detection: Detection,
+        alignment: Alignment,
+        crop: Image.Image,
+        render: Image.Image,
+    ) -> Self:
         """From a batch of one."""
         neutral = scene.shape(mesh.coefficients.id, torch.zeros_like(mesh.coefficients.exp))
         meshes = {"shape": mesh.shape, "neutral": neutral, "posed": mesh.world}
@@ -72,8 +114,11 @@ class Face:
         origin = camera.translation[2]
         depths = (mesh.points[0, 2].cpu().numpy() - origin) * camera.matrix[0, 0] / origin
         vertices = np.column_stack([alignment.to_photo(to_pixels(mesh.points)[0].cpu().numpy()), depths])
+        landmarks = alignment.to_photo(mesh.landmarks[0].cpu().numpy())
         return cls(
-            landmarks=vertices[scene.model.landmarks, :2],
+            landmarks=landmarks,
+            confidence=detection.confidence,
+            fit_error=fit_error(landmarks, detection, camera.matrix[0, 0] / origin),
             vertices=vertices,
             triangles=scene.model.triangles,
             coefficients=coefficients,
@@ -89,8 +134,26 @@ class Face:
         """All but the meshes and pictures."""
         return {
             "landmarks": self.landmarks.round(3).tolist(),
+            "confidence": round(self.confidence, 4),
+            "fit_error": round(self.fit_error, 2),
+            "bad_fit": self.bad_fit,
+            "pose": {name: round(degrees, 2) for name, degrees in self.pose._asdict().items()},
             "coefficients": {name: values.tolist() for name, values in self.coefficients.items()},
             "expressions": self.expressions,
             "camera": {name: values.tolist() for name, values in vars(self.camera).items()},
             "crop_to_photo": self.alignment.matrix.tolist(),
         }
+
+
+def fit_error(landmarks: Points, detection: Detection, scale: float) -> float:
+    """From how far a mesh's `landmarks` are from the detection's, and how sure that is. `scale` is pixels to a dm."""
+    if len(detection.points) == COUNT:
+        misses = np.linalg.norm(landmarks - detection.points, axis=1)
+        pixels = np.hypot(misses, 0 if detection.errors is None else detection.errors)[JAW.stop :].mean()
+    else:
+        pixels = np.linalg.norm(five_points(landmarks) - detection.points, axis=1).mean() / _ROUGHNESS
+    return float(100 * pixels / (_EYE_DISTANCE * scale))
+
+
+def is_bad_fit(error: float) -> bool:
+    return not error <= _MAX_FIT_ERROR  # which NaN is not, either

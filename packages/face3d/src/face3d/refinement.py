@@ -22,6 +22,7 @@ def refine(
     attention: Tensor,
     points: Tensor | None,
     steps: int,
+    keep_identity: bool = False,
 ) -> Tensor:
     """A better `output` (1, width) for `crop` (1, 3, S, S) and, if given, its 5 or 68 `points` (1, P, 2).
 
@@ -30,7 +31,7 @@ def refine(
     """
     parts = [part.clone().requires_grad_() for part in output.split(scene.modes.widths, dim=1)]
     optimizer = torch.optim.Adam(
-        [{"params": [part], "lr": lr} for part, lr in zip(parts, _LEARNING_RATES, strict=True)]
+        [{"params": [part], "lr": lr} for part, lr in zip(parts, _LEARNING_RATES, strict=True)][keep_identity:]
     )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     anchors, pairs = scene.build(scene.split(output)).landmarks, torch.tensor(FIVE, device=output.device)

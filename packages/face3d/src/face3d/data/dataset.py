@@ -16,8 +16,10 @@ from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, local_path
 from accelvision_common.errors import require
-from face3d.config import Config, EvaluateArgs
+from face3d.arguments import EvaluateArgs
+from face3d.config import Config
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
+from face3d.data.landmark_samples import ScoredPhotos, TrainingWindows
 from face3d.data.photos import Entry, LabelledPhoto, read_photo
 from face3d.data.samples import Crops
 from face3d.data.sources import MIN_PEOPLE, find_splits, from_table
@@ -78,14 +80,21 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
 
     def samples(self, records: list[LabelledPhoto], split: str) -> Samples:
         if isinstance(self.settings, EvaluateArgs):
-            return Crops(records, self.model.camera)
-        return Crops(records, self.settings.camera, self.settings.augment if split == "train" else None)
+            spec = self.model.landmarks
+            return ScoredPhotos(records, spec.size) if spec else Crops(records, self.model.camera)
+        config = self.settings
+        if config.network.head != "landmarks":
+            return Crops(records, config.camera, config.augment if split == "train" else None)
+        if split != "train":
+            return ScoredPhotos(records, config.landmarks.size)
+        return TrainingWindows(records, config, self._face_model)
 
     def build(self, splits: Mapping[str, list[LabelledPhoto]]) -> FaceData:
         if self._face_model is not None:
             self.findings.remember(self._face_model.digest)
             self.findings.counts["face model"] = self._face_model.describe()
-        self.findings.counts["identity loss"] = self._identity_loss
+        if isinstance(self.settings, Config) and self.settings.network.head != "landmarks":
+            self.findings.counts["identity loss"] = self._identity_loss
         return FaceData(**vars(super().build(splits)), face_model=self._face_model)
 
     def row(self, record: LabelledPhoto) -> Row:

@@ -1,15 +1,15 @@
-"""OBJ and GLB. Vertices are (N, 3), colours RGB in [0, 1], and triangles (T, 3) count from 0."""
+"""OBJ, and a plain GLB for W&B. Vertices are (N, 3), colours RGB in [0, 1], and triangles (T, 3) count from 0."""
 
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 Array = NDArray[Any]
 
-_METRES = 0.1  # in a decimetre; glTF fixes its unit
+METRES = 0.1
+"""In a decimetre. glTF fixes its unit."""
 
 
 def coloured_obj(vertices: Array, colours: Array, triangles: Array) -> str:
@@ -61,29 +61,5 @@ def coloured_glb(vertices: Array, colours: Array, triangles: Array) -> bytes:
 
     linear = colours.clip(0, 1) ** 2.2  # as glTF takes vertex colours
     levels = np.rint(255 * np.nan_to_num(linear)).astype(np.uint8)
-    return _glb(trimesh.Trimesh(_METRES * np.nan_to_num(vertices), triangles, vertex_colors=levels, process=False))
-
-
-def textured_glb(
-    vertices: Array, normals: Array, triangles: Array, uv: Array, uv_triangles: Array, texture: Image.Image
-) -> bytes:
-    import trimesh  # slow to import
-
-    # glTF has one index for a corner, so a vertex on a seam is there once for each side.
-    pairs, corners = np.unique(triangles.astype(np.int64) * len(uv) + uv_triangles, return_inverse=True)
-    of_vertex, of_uv = np.divmod(pairs, len(uv))
-    skin = trimesh.visual.material.PBRMaterial(
-        baseColorTexture=texture, metallicFactor=0.0, roughnessFactor=0.8, doubleSided=True
-    )
-    mesh = trimesh.Trimesh(
-        _METRES * vertices[of_vertex],
-        corners.reshape(-1, 3),
-        vertex_normals=normals[of_vertex],
-        visual=trimesh.visual.TextureVisuals(uv=uv[of_uv], material=skin),
-        process=False,
-    )
-    return _glb(mesh)
-
-
-def _glb(mesh: Any) -> bytes:
-    return bytes(mesh.export(file_type="glb"))
+    mesh = trimesh.Trimesh(METRES * np.nan_to_num(vertices), triangles, vertex_colors=levels, process=False)
+    return bytes(trimesh.exchange.gltf.export_glb(mesh.scene()))

@@ -5,8 +5,6 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from scipy.ndimage import distance_transform_edt
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from face3d.drawing import to_images
@@ -30,7 +28,7 @@ class Atlas:
         self.uv_triangles = model.triangles if model.uv_triangles is None else model.uv_triangles
         self._vertex_of = np.zeros(len(uv), np.int64)
         self._vertex_of[self.uv_triangles] = model.triangles
-        self.uv, aspect = _packed(uv, _parts(model)[self._vertex_of])
+        self.uv, aspect = _packed(uv, model.connected_parts()[self._vertex_of])
 
         self._triangles = torch.tensor(self.uv_triangles).long()
         width = round(aspect * height)
@@ -93,13 +91,6 @@ def _unwrapped(model: FaceModel) -> Array:
     """For a model with no layout of its own: bearing and height about an upright axis behind the face."""
     x, y, z = (model.mean_shape - model.mean_shape.mean(axis=0)).T
     return np.column_stack([np.arctan2(x, z - z.min() + 0.1), y])
-
-
-def _parts(model: FaceModel) -> Array:
-    """For each vertex, which connected part of the mesh it is in, such as the face or an eye."""
-    starts, ends = model.triangles.ravel(), np.roll(model.triangles, 1, axis=1).ravel()
-    edges = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(model.mean_shape),) * 2)
-    return np.asarray(connected_components(edges, directed=False)[1])
 
 
 def _packed(uv: Array, parts: Array) -> tuple[Array, float]:

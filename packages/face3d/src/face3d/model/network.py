@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.precision import float32
-from accelvision_common.pretrained import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
+from accelvision_common.pretrained import Normalize, create_encoder, pretraining_statistics
 from face3d.config import NetworkConfig
 from face3d.model.coefficients import Modes
 
@@ -14,13 +14,6 @@ _SPATIAL_WIDTH = 128
 # These factors on id, exp, tex, angle, gamma and trans let one learning rate suit them all.
 _GAINS = (0.25, 0.03, 0.25, 0.02, 0.015, 0.015)
 _DEPTH_GAIN = 0.1
-
-
-def build_backbone(config: NetworkConfig) -> tuple[nn.Module, list[int]]:
-    remedy = local_weights_remedy("network")
-    return create_encoder(
-        config.encoder, pretrained=config.pretrained, remedy=remedy, weights=config.weights, levels=config.levels
-    )
 
 
 class CoefficientNetwork(nn.Module):
@@ -32,7 +25,7 @@ class CoefficientNetwork(nn.Module):
         super().__init__()
         self.shrink = config.shrink
         self.normalize = Normalize(*pretraining_statistics(config.encoder)) if config.normalize else nn.Identity()
-        self.backbone, channels = build_backbone(config)
+        self.backbone, channels = create_encoder(config.encoder, pretrained=False, remedy="", levels=config.levels)
         if config.head == "spatial":
             # The norm comes last, since a linear layer learns far faster from centred features.
             convolution = nn.Conv2d(channels[-1], _SPATIAL_WIDTH, 3, stride=2, padding=1)

@@ -1,19 +1,21 @@
 """What a model file records besides its weights, and what is built from that."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.stored_model import BaseStoredModel
-from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
+from face3d.config import CameraConfig, Config, Jaw, LossConfig, NetworkConfig
 from face3d.model.coefficients import Modes
+from face3d.model.landmark_network import LandmarkNetwork
 from face3d.model.network import CoefficientNetwork
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.sources import read_face_model
@@ -39,6 +41,16 @@ class FaceModelRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LandmarkSpec:
+    """What a landmark network takes, and what the points that it has learnt mean on the face model."""
+
+    size: int
+    jaw: Jaw
+    offsets: tuple[tuple[float, ...], ...]
+    """(68, 3), in decimetres from the face model's own landmarks."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     modes: Modes = field(default_factory=Modes)
@@ -47,6 +59,8 @@ class ModelSpec:
     """What refinement goes on with."""
     face_model: FaceModelRecord | None = None
     pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    landmarks: LandmarkSpec | None = field(default=None, metadata=since(2, before=None))
+    """For a network with the head of that name."""
 
     @classmethod
     def of(cls, config: Config, face_model: FaceModel, pixel_mapping: PixelMapping) -> Self:
@@ -68,10 +82,12 @@ def embedded(model: FaceModel) -> dict[str, Tensor]:
 class StoredModel(BaseStoredModel[ModelSpec]):
     task, spec_type = Config.task, ModelSpec
 
-    def network(self) -> CoefficientNetwork:
+    def network(self) -> nn.Module:
         """With its weights, in eval mode."""
-        config = replace(self.spec.network, pretrained=False)
-        return self.loaded(lambda: CoefficientNetwork(config, self.spec.modes, self.spec.camera.size), "network.")
+        spec = self.spec
+        if spec.landmarks is not None:
+            return self.loaded(partial(LandmarkNetwork, spec.network, spec.landmarks.size), "network.")
+        return self.loaded(partial(CoefficientNetwork, spec.network, spec.modes, spec.camera.size), "network.")
 
     def without_network(self) -> Self:
         """Enough for `scene`. A network on a device has its own copy of the weights."""

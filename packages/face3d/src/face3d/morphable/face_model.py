@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from accelvision_common.errors import UserError, require
 from face3d import landmarks
@@ -138,6 +140,12 @@ class FaceModel:
     @property
     def mode_counts(self) -> tuple[int, int, int]:
         return self.id_basis.shape[2], self.exp_basis.shape[2], self.albedo_basis.shape[2]
+
+    def connected_parts(self) -> Array:
+        """For each vertex, which connected part of the mesh it is in, such as the face or an eye."""
+        starts, ends = self.triangles.ravel(), np.roll(self.triangles, 1, axis=1).ravel()
+        edges = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(self.mean_shape),) * 2)
+        return np.asarray(connected_components(edges, directed=False)[1])
 
     def describe(self) -> str:
         counts = "{} identity, {} expression and {} albedo modes".format(*self.mode_counts)

@@ -38,9 +38,7 @@ def read_any(path: Path) -> StoredModel:
     except (KeyError, RuntimeError, IndexError):
         raise UserError(f"{path} is not a checkpoint of Deep3DFaceRecon_pytorch: it has no net_recon.") from None
     with torch.device("meta"):
-        expected = CoefficientNetwork(
-            replace(spec.network, pretrained=False), spec.modes, spec.camera.size
-        ).state_dict()
+        expected = CoefficientNetwork(spec.network, spec.modes, spec.camera.size).state_dict()
     misfits = [name for name in expected if name not in weights or weights[name].shape != expected[name].shape]
     misfits += [name for name in weights if name not in expected]
     require(
@@ -69,7 +67,7 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> N
     backbone = network.encoder.partition(".")[0]
     require(
         backbone in _BACKBONES
-        and network.head != "spatial"
+        and network.head in ("pooled", "random")
         and (network.levels, network.shrink, network.normalize) == (4, 1, False),
         "The original has only whole ResNets with a pooled head, so it could not load this model. "
         "`face3d export` writes it as ONNX.",

@@ -22,6 +22,13 @@ def rotation_matrices(angles: Tensor) -> Tensor:
     return torch.stack([torch.stack(row, dim=1) for row in rows], dim=1)
 
 
+def euler_angles(rotations: Tensor) -> Tensor:
+    """The inverse of `rotation_matrices`, with the angle about y within a quarter turn."""
+    about_x = rotations[:, 2, 1].atan2(rotations[:, 2, 2])
+    about_z = rotations[:, 1, 0].atan2(rotations[:, 0, 0])
+    return torch.stack([about_x, -rotations[:, 2, 0].clamp(-1, 1).asin(), about_z], dim=1)
+
+
 def vertex_normals(shape: Tensor, triangles: Tensor) -> Tensor:
     """Unit vectors (B, 3, N). Each of a vertex's triangles counts alike, whatever its area."""
     corners = [corner.contiguous().expand(len(shape), 3, -1) for corner in triangles.unbind(1)]
@@ -40,12 +47,16 @@ def _unit(vectors: Tensor) -> Tensor:
 
 def irradiance(normals: Tensor, lighting: Tensor) -> Tensor:
     """RGB (B, 3, N) under nine spherical harmonics for each colour, `lighting` (B, 27)."""
+    return lighting.reshape(-1, 3, 9) @ harmonics(normals) + _AMBIENT * _BAND_0
+
+
+def harmonics(normals: Tensor) -> Tensor:
+    """(B, 9, N)."""
     x, y, z = normals.unbind(1)
     constant = torch.full_like(x, _BAND_0)
     linear = [-_BAND_1 * y, _BAND_1 * z, -_BAND_1 * x]
     quadratic = [x * y, -y * z, (3 * z * z - 1) / math.sqrt(12), -x * z, (x * x - y * y) / 2]
-    harmonics = torch.stack([constant, *linear, *(_BAND_2 * term for term in quadratic)], dim=1)
-    return lighting.reshape(-1, 3, 9) @ harmonics + _AMBIENT * _BAND_0
+    return torch.stack([constant, *linear, *(_BAND_2 * term for term in quadratic)], dim=1)
 
 
 def project(world: Tensor, camera: CameraConfig) -> Tensor:

@@ -1,6 +1,6 @@
 """A face model, a camera and a light: from coefficients to a mesh and its picture."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -70,6 +70,11 @@ class Scene(nn.Module):
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
+
+    @classmethod
+    def of(cls, model: FaceModel, camera: CameraConfig) -> Self:
+        """With all of the model's modes."""
+        return cls(model, Modes(*model.mode_counts), camera)
 
     def split(self, output: Tensor) -> Coefficients:
         """The network's output by its parts. Expressions that have names drive rigs, and so stay in [0, 1]."""

@@ -1,0 +1,1 @@
+"""Other libraries' ways to find faces and their landmarks. Each needs an extra."""

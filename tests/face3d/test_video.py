@@ -1,0 +1,73 @@
+"""Faces are followed through a clip, each with one identity."""
+
+from pathlib import Path
+
+import numpy as np
+import pygltflib
+import pytest
+from scipy.spatial.transform import Rotation
+
+from face3d.detection import Detection
+from face3d.predictors import fitted
+from face3d.video.tracking import advance
+from tests.face3d.support import accessor_values, assert_valid_glb, cli, coefficients, table
+from tests.face3d.test_best import upright
+from tests.videos import read_video, write_video
+
+
+def test_a_face_keeps_its_number_through_a_short_absence():
+    def numbers(tracks, time):
+        return {round(one.detection.points[30, 0], -2): one.number for one in tracks if one.time == time}
+
+    left, right = (Detection(upright(x + 100j, 80)) for x in (100, 300))
+    tracks = advance([], [left, right, right], 0.0, 0)
+    assert numbers(advance(tracks, [right, left], 0.1, 2), 0.1) == {100: 0, 300: 1}
+    tracks = advance(tracks, [right], 0.5, 2)
+    assert numbers(advance(tracks, [left, right], 0.9, 2), 0.9) == {100: 0, 300: 1}
+    assert numbers(advance(tracks, [left, right], 1.2, 2), 1.2) == {100: 2, 300: 1}
+
+
+def test_jitter_is_smoothed_and_a_blink_is_not():
+    random, still, tracks, seen = np.random.default_rng(0), upright(100 + 100j, 200), [], []
+    for frame in range(30):
+        tracks = advance(tracks, [Detection(still + random.normal(0, 0.7, (68, 2)))], frame / 30, 0)
+        seen.append(tracks[0].detection.points)
+    assert np.std(np.diff(seen, axis=0)) < 0.4 * 0.7 * np.sqrt(2)
+    still[37:39, 1] += 7
+    np.testing.assert_allclose(advance(tracks, [Detection(still)], 1, 1)[0].detection.points[37:39], still[37:39])
+
+
+def test_a_clip_gives_a_table_and_an_animated_head_for_each_face(head, monkeypatch):
+    yaws, jaws = np.linspace(-30, 30, 6), [0, 0, 0, 0.9, 0.9, 0.9]
+    talker = coefficients(head, 6, exp=np.outer(jaws, (1, 0, 0)), angle=np.outer(np.radians(yaws), (0, 1, 0)))
+    talking, listening = head.build(talker).landmarks.numpy(), head.build(coefficients(head)).landmarks[0].numpy()
+
+    def landmarker(photo):
+        frame = photo.getpixel((0, 0))[0] - 100
+        return [Detection(talking[frame]), *([Detection(listening + np.array([224, 0]))] if frame >= 2 else [])]
+
+    monkeypatch.setattr(fitted, "read_landmarker", lambda _: landmarker)
+    head.model.write(Path("head.safetensors"))
+    write_video(Path("clip.mkv"), [np.full((224, 448, 3), 100 + frame, np.uint8) for frame in range(6)], codec="ffv1")
+    cli(*"fit --input clip.mkv --output out --face-model head.safetensors --landmarks x.dat --texture-size 32".split())
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "clip.csv",
+        "clip.mp4",
+        "clip.track0.glb",
+        "clip.track1.glb",
+    ]
+    assert len(read_video("out/clip.mp4")[0]) == 6
+
+    first, second = ([row for row in table("out/clip.csv") if row["face"] == number] for number in "01")
+    assert [row["frame"] for row in second] == list("2345")
+    assert [float(row["yaw"]) for row in first] == pytest.approx(yaws, abs=2)
+    assert [float(row["jawOpen"]) for row in first] == pytest.approx(jaws, abs=0.12)
+
+    glb = pygltflib.GLTF2.load("out/clip.track0.glb")
+    turning, morphing = glb.animations[0].samplers
+    assert accessor_values(glb, turning.input).ravel() == pytest.approx(0.04 * np.arange(6))
+    assert Rotation.from_quat(accessor_values(glb, turning.output).copy()).as_rotvec(degrees=True)[
+        :, 1
+    ] == pytest.approx(yaws, abs=2)
+    assert accessor_values(glb, morphing.output).reshape(6, 3)[:, 0] == pytest.approx(jaws, abs=0.12)
+    assert_valid_glb("out/clip.track0.glb")

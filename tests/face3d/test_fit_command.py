@@ -171,12 +171,14 @@ def test_bare_photos_with_another_librarys_landmarks(library, pair, ict_file, ca
     assert_valid_glb("out/pair.face1.glb")
 
 
-@pytest.mark.parametrize("name", [None, "dlib", "YUNET"])
+@pytest.mark.parametrize("name", [None, "dlib", "YUNET", "DLIB_MMOD"])
 def test_each_detector_places_each_face(name, pair):
-    pytest.importorskip("dlib" if name == "dlib" else "cv2")
-    found = detector(str(model_file(name)) if name == "YUNET" else name)(pair[0])
+    pytest.importorskip("dlib" if name in ("dlib", "DLIB_MMOD") else "cv2")
+    found = detector(str(model_file(name)) if name and name.isupper() else name)(pair[0])
     for detection, labels in zip(found, pair[1], strict=True):
-        assert distance(detection.points, five_points(labels)) < 14
+        assert distance(detection.points, five_points(labels)) < (
+            20 if name == "DLIB_MMOD" else 14
+        )  # its boxes are coarse
         assert 0.5 < detection.confidence <= 1
 
 

@@ -72,7 +72,7 @@ def reduced_around(
     start = np.floor(centre - radius).clip(0, np.subtract(photo.size, 1))
     stop = np.ceil(centre + radius + 1).clip(start + 1, photo.size)
     reduced = np.ceil((stop - start) * min(OVERSAMPLING * size / window.side, 1))
-    part = photo.resize(tuple(reduced.astype(int).tolist()), Image.Resampling.BICUBIC, (*start, *stop))
+    part = photo.resize(tuple(reduced.astype(int).tolist()), Image.Resampling.BICUBIC, (*start, *stop), reducing_gap=3)
     scale = reduced / (stop - start)
     matrix = np.diag([*scale, 1.0])
     matrix[:2, 2] = scale * (0.5 - start) - 0.5

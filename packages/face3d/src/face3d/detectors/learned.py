@@ -14,7 +14,8 @@ _YUNET_SIDE = 640  # pixels along the longer side of a photo at most, since it k
 _YUNET_THRESHOLD, _LOOSE_YUNET_THRESHOLD = 0.8, 0.4
 _DLIB_SIDE = 800  # along the longer side of every photo, since it knows faces from 80 up
 _LOOSE_DLIB_THRESHOLD = -0.4
-_FIVE_IN_DLIB_BOX = np.array([(0.3, 0.29), (0.7, 0.29), (0.5, 0.52), (0.33, 0.72), (0.67, 0.72)])
+_FIVE_IN_HOG_BOX = np.array([(0.32, 0.32), (0.68, 0.32), (0.5, 0.53), (0.35, 0.75), (0.65, 0.75)])
+_FIVE_IN_MMOD_BOX = np.array([(0.31, 0.38), (0.69, 0.38), (0.5, 0.6), (0.34, 0.84), (0.66, 0.84)])
 
 
 class YuNet:
@@ -51,8 +52,9 @@ class DlibDetector:
 
     def __call__(self, photo: Image.Image) -> list[Detection]:
         pixels, scale = for_dlib(photo)
+        five = _FIVE_IN_MMOD_BOX if self._hog is None else _FIVE_IN_HOG_BOX
         return [
-            Detection(((box.left(), box.top()) + box.width() * _FIVE_IN_DLIB_BOX) * scale, confidence)
+            Detection(((box.left(), box.top()) + box.width() * five) * scale, confidence)
             for box, confidence in self.boxes(pixels)
         ]
 

@@ -12,11 +12,11 @@ _ROUNDS = 4
 _SAMPLED_VERTICES = 2500
 _INDEPENDENT = 300  # of those. Neighbours err alike
 _COLOUR_DEVIATION = 0.04  # of RGB in [0, 1]
-_ALBEDO_DEVIATION = 1.2
+_ALBEDO_DEVIATION = 0.9
 # Of each band of the light, and of a colour's light from that of the others. A tint is left to the albedo.
 _LIGHT_DEVIATIONS, _TINT_DEVIATION = (0.15, *3 * [0.08], *5 * [0.02]), 0.004
 _USUAL_LIGHT = (0.0, -0.03, 0.15, *6 * [0.0])  # from the front, and a little from above
-_OFF_SKIN = 0.2  # the weight of a colour that is unlike skin, such as an eye's, or all of a grey photo
+_OFF_SKIN = 0.1  # the weight of a colour that is unlike skin, such as an eye's, or all of a grey photo
 
 
 def fit_appearance(scene: Scene, mesh: Mesh, crop: Tensor, attention: Tensor) -> Coefficients:

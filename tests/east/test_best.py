@@ -19,7 +19,7 @@ from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.rendering.lettering import Lettering
 from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
-from east.polygons import to_shapely
+from east.polygons import length_and_thickness, to_shapely
 from east.recipe import derive
 from tests.east.support import NARROW, QUIET, arc, box, cli, painted, write_pages
 from tests.support import refused, results
@@ -63,6 +63,13 @@ def test_the_scales_follow_the_text():
 def test_the_shape_follows_the_labels(second, shape):
     config = derived([box(200, 100, 90, 20), second])
     assert (config.decode.shape, config.augment.rotation > 0) == (shape, shape != "upright")
+
+
+def test_an_outline_traced_from_a_mask_has_the_height_of_its_text():
+    steps = np.array([(x + 100, x + 100 + rise) for x in range(150) for rise in (0, 1)], float)
+    write_data([np.concatenate([steps, np.add(steps[::-1], (-20, 20))])])
+    [polygon] = read_data(TextDataset, BEST).pages[0].texts
+    assert length_and_thickness(polygon) == pytest.approx((150 * 2**0.5, 20 * 2**0.5), rel=0.05)
 
 
 def test_crops_hold_the_lines():

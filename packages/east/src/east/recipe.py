@@ -32,7 +32,7 @@ _LINE_ASPECT = 3.7  # the median word is shorter, for its height, and the median
 _WORDS_IN_A_LINE = 3
 
 _WORN_OUT = 30  # crops for each labelled text, beyond which the network learns the texts by heart
-_RENDERED = 0.3
+_FEW_TEXTS = 300  # below which half of the crops are rendered, and else a quarter
 
 # A budget is counted in the pixels that it can train a ResNet-18 on, to stride 16. Ten minutes of two cores are 4e8.
 _FLOPS_PER_PIXEL = 2e5
@@ -148,7 +148,7 @@ def _choose_rendering(choices: Choices[Config], survey: Survey, crops: float) ->
     count = len(survey.heights)
     if crops >= _WORN_OUT * count:
         reason = f"each of the {count:,} labelled texts would get some {crops / count:,.0f} crops"
-        choices.choose("augment.rendered", _RENDERED, reason)
+        choices.choose("augment.rendered", 0.5 if count < _FEW_TEXTS else 0.25, reason)
     if choices.config.augment.rendered:
         words = 1 if np.median(survey.aspects) < _LINE_ASPECT else _WORDS_IN_A_LINE
         choices.choose("augment.rendered_words", words, f"the labels look like {'words' if words == 1 else 'lines'}")

@@ -13,9 +13,11 @@ from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile
 from east.data.annotations import Annotation
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
-from east.polygons import untangled
+from east.polygons import length_and_thickness, untangled
 
 _THINNEST = 0.5  # pixels
+# An outline that was traced from a mask has a point for each pixel. Its steps would pass for length, and cost time.
+_MANY_POINTS, _TOLERANCE = 40, 0.06  # of the text's height
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,11 @@ def _to_polygon(points: Floats, quad: Floats) -> Floats:
     if len(points) == 4 and np.array_equal(points, quad):
         return quad
     polygon = untangled(points) if len(points) > 4 else points
-    return polygon if shapely.Polygon(polygon).is_valid else quad
+    if not (shape := shapely.Polygon(polygon)).is_valid:
+        return quad
+    if len(polygon) > _MANY_POINTS:
+        return shapely.get_coordinates(shape.simplify(_TOLERANCE * length_and_thickness(polygon)[1]))[:-1]
+    return polygon
 
 
 def _to_quad(points: Floats) -> Floats:

@@ -26,13 +26,12 @@ class LabelledInputs(Samples):
     """`input` (N, 3, S, S) in uint8, with its `target` (N, 7, S/4, S/4) and `weight` (N, S/4, S/4)."""
 
     texts_per_crop = 8
+    use_workers = True  # crops are many small samples, for a step that is short
 
     def __init__(self, pages: Sequence[Page], rule: ResizeRule, config: Config, cache: PixelCache) -> None:
         self._pages, self._rule, self._config, self._augment, self._cache = pages, rule, config, config.augment, cache
-
-    @property
-    def use_workers(self) -> bool:  # type: ignore[override]
-        return self._augment.crop is not None  # many small samples, for a step that is short
+        if config.augment.crop is None:
+            self.use_workers = False
 
     def __len__(self) -> int:
         return len(self._pages)

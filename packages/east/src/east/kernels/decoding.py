@@ -8,6 +8,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from accelvision_common.data.annotations.parsing import corners
 from east.config import DecodeConfig, TextShape
 from east.detection import Detections, is_sound
 from east.geometry import Floats, reading_order
@@ -36,14 +37,11 @@ class KernelMaps:
         for label, window in enumerate(ndimage.find_objects(labels), 1):
             rows, columns = np.nonzero(labels[window] == label)
             rows, columns = rows + window[0].start, columns + window[1].start
-            confidence = float(self.scores[rows, columns].mean())
+            # The upper quartile: a mean would favour large kernels, of which less is soft edge.
+            confidence = float(np.sort(self.scores[rows, columns])[3 * len(rows) // 4])
             if confidence >= config.min_confidence and (outline := self._outline(rows, columns, config.shape)):
                 found.append((*outline, confidence))
-        found.sort(key=lambda one: -one[2])
-        quads = reading_order(np.reshape([quad for quad, _, _ in found], (-1, 4, 2)))
-        polygons = [quad if curve is None else curve for quad, (_, curve, _) in zip(quads, found, strict=True)]
-        sound = np.flatnonzero(is_sound(quads))
-        return Detections(quads[sound], np.array([found[i][2] for i in sound]), [polygons[i] for i in sound])
+        return _as_detections(sorted(found, key=lambda one: -one[2]))
 
     def detections_under(self, configs: Sequence[DecodeConfig]) -> list[Detections]:
         return [self.detections(config) for config in configs]
@@ -67,3 +65,13 @@ class KernelMaps:
 
     def _on_picture(self, points: Floats) -> Floats:
         return np.asarray((points * np.divide(self.size, self.seen)).clip(0, self.size))
+
+
+def _as_detections(found: Sequence[tuple[Floats, Floats | None, float]]) -> Detections:
+    """From quads, the ribbons of those that bend, and confidences."""
+    quads = reading_order(np.reshape([quad for quad, _, _ in found], (-1, 4, 2)))
+    for index in np.flatnonzero(~is_sound(quads)):  # the picture's edge has cut a corner off
+        quads[index] = corners(*quads[index].min(axis=0), *quads[index].max(axis=0))
+    kept = np.flatnonzero(is_sound(quads)).tolist()
+    polygons = [quad if ribbon is None else ribbon for quad, (_, ribbon, _) in zip(quads, found, strict=True)]
+    return Detections(quads[kept], np.array([found[index][2] for index in kept]), [polygons[index] for index in kept])

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from east.kernels.labels import CELL, HEIGHT, KERNEL, UNIT_HEIGHT
 
-_TRUSTED_OCTAVES = 0.6  # the deviation of a bell around the height that training favours
+_TRUSTED_OCTAVES = 0.45  # the deviation of a bell around the height that training favours
 _FINER = 1.25  # a level is a little better at text above that height than at text below it
 _SURE = 0.6  # the score of cells that tell how large a picture's text is
 _MIN_CELLS = 8
+_HEIGHT_RANGE = (-5.0, 7.0)  # octaves. Outside text, nothing trains the height
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def fuse(levels: Sequence[Level], text_height: float) -> tuple[Tensor, Tensor]:
 
 def _resampled(level: Level, finest: tuple[int, int]) -> Tensor:
     """Its kernel logits and heights, in the cells that cover a picture of size `finest`."""
-    maps = torch.stack([level.output[KERNEL], level.output[HEIGHT]]).float()
+    maps = torch.stack([level.output[KERNEL], level.output[HEIGHT].clamp(*_HEIGHT_RANGE)]).float()
     columns, rows = (math.ceil(side / CELL) for side in finest)
     if level.seen != finest:
         factors = finest[1] / level.seen[1], finest[0] / level.seen[0]

@@ -284,7 +284,7 @@ def test_folding_norms_keeps_an_encoders_maps(name, folds):
         fold_norms(to_device(encoder, CPU))
         for found, maps in zip(encoder(x), expected, strict=True):
             assert (found - maps).abs().max() < 2e-5 * maps.abs().max()
-    assert len(norms()) == (1 if folds else before)
+    assert len(norms()) == (int(name == "resnet26d") if folds else before)  # a deep stem ends in a nested convolution
 
 
 def test_a_norm_is_folded_only_into_the_convolution_before_it():

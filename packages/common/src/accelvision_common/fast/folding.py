@@ -10,6 +10,7 @@ from torch.nn.utils import fuse_conv_bn_weights
 from accelvision_common.fast.layers import WinogradConv2d
 
 _RESNET_BLOCKS = ("timm.models.resnet.BasicBlock", "timm.models.resnet.Bottleneck")  # timm is slow to import
+_FEATURE_LIST = "timm.models._features.FeatureListNet"  # runs its children in turn, a ResNet's stem among them
 
 
 @torch.no_grad()
@@ -27,9 +28,12 @@ def fold_norms(network: nn.Module) -> None:
 def _chained(parent: nn.Module) -> Iterator[tuple[str, str]]:
     """Pairs of children of which the second alone takes the first's output."""
     names = [name for name, _ in parent.named_children()]
+    kind = f"{type(parent).__module__}.{type(parent).__name__}"
     if type(parent) is nn.Sequential and len(names) == len(parent):
         yield from pairwise(names)
-    elif f"{type(parent).__module__}.{type(parent).__name__}" in _RESNET_BLOCKS:
+    elif kind == _FEATURE_LIST:
+        yield from (pair for pair in pairwise(names) if pair[0] not in vars(parent)["return_layers"])
+    elif kind in _RESNET_BLOCKS:
         yield from ((name, name.replace("conv", "bn")) for name in names if name.startswith("conv"))
 
 

@@ -16,7 +16,13 @@ from tests.support import assert_same_run, last_checkpoint, results, rows
 
 PATIENT = ("--eval-every", 1, "--log-every", 5, "--save-every", 5, "--patience", 2)
 PLATEAU = (1, 2, 2, 1, 3, 4)  # a tie is no better, so patience runs out at step 4
-BASELINES = {"cyclegan": "kid", "refinenet": "mean_iou", "c3dpo": "hidden_error", "face3d": "landmark_error"}
+BASELINES = {
+    "east": "f",
+    "cyclegan": "kid",
+    "refinenet": "mean_iou",
+    "c3dpo": "hidden_error",
+    "face3d": "landmark_error",
+}
 
 
 def script(merits, patch, baseline=0):

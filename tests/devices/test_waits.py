@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from accelvision_common.engine.update import Updater
 from tests.c3dpo import support as c3dpo
 from tests.c3dpo.motions import from_all_sides, walker, write_poses
 from tests.contract import faults
+from tests.east import support as east
 
 COLD, COUNTED = 2, 3  # steps
 QUIET = ("--steps", 100, "--log-every", 100, "--eval-every", 100, "--save-every", 100)
@@ -65,4 +67,11 @@ def test_c3dpos_regressor_draws_its_views_without_waiting(device, monkeypatch):
     waits = waits_of_warm_steps(
         lambda *flags: c3dpo.train(data, "run", *c3dpo.TINY_BEST, *last_stage, *flags), device, monkeypatch
     )
+    assert waits.total() == (0 if BY_TYPE[device].fused_optimizers else COUNTED), waits
+
+
+def test_easts_kernel_head_trains_without_waiting(device, monkeypatch):
+    data = east.write_pages(Path("pages"), 4)
+    line = ("train", "--data", data, "--output", "run", *east.TINY_BEST, "--val-fraction", 0)
+    waits = waits_of_warm_steps(lambda *flags: east.cli(*line, *flags), device, monkeypatch)
     assert waits.total() == (0 if BY_TYPE[device].fused_optimizers else COUNTED), waits

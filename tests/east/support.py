@@ -20,6 +20,7 @@ QUIET = ["--wandb.mode", "disabled", "--device", "cpu", "--threads", "1", "--log
 NARROW = ["--network.encoder", "vgg", "--network.width", "0.03", "--network.levels", "3", "--batch-size", "2"]
 _CROPS = ["--preset", "demo", "--sizes", "96", "--augment.crop", "64", "--augment.colour", "0.5", *NARROW]
 TINY = [*_CROPS, "--steps", "4", *QUIET]
+TINY_BEST = ["--preset", "best", *NARROW, "--network.width", 0.1, "--augment.crop", 64, "--resize.scale", 1, *QUIET]
 # The original's loss would not do: it balances the classes within each micro-batch.
 EXACT = ["--network.freeze-bn", "--loss.kind", "logits"]
 

@@ -21,12 +21,13 @@ from east.data.rendering.lettering import Lettering
 from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
 from east.polygons import length_and_thickness, to_shapely
 from east.recipe import derive
-from tests.east.support import NARROW, QUIET, arc, box, cli, painted, write_pages
+from tests.contract.jobs import succeed
+from tests.contract.test_division import ONE_UPDATE, assert_same_update
+from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, write_pages
 from tests.support import refused, results
 
 BEST = replace(east.PRESETS["best"], data="data", val_fraction=0)
 TWO_CORES, GPU_HOUR = Budget(10, True, 1, 2), Budget(60, False, 1, 8)
-SMALL = ["--preset", "best", *NARROW, "--network.width", 0.1, "--augment.crop", 64, "--resize.scale", 1, *QUIET]
 
 
 def write_data(polygons, size=(640, 480), count=2):
@@ -127,13 +128,22 @@ def test_rendered_text_keeps_clear_of_other_text():
 
 
 def test_a_run_resumes_exactly(pages):
-    line = ["train", "--data", pages, *SMALL, "--steps", 4, "--augment.rendered", 0.5, "--max-val-samples", 2]
+    line = ["train", "--data", pages, *TINY_BEST, "--steps", 4, "--augment.rendered", 0.5, "--max-val-samples", 2]
     cli(*line, "--output", "unbroken")
     cli(*line, "--output", "resumed", "--stop-after", 2)
     cli("train", "--output", "resumed")
     torch.testing.assert_close(
         *(load_file(f"{run}/model.safetensors") for run in ("unbroken", "resumed")), rtol=0, atol=0
     )
+
+
+@pytest.mark.slow
+def test_two_processes_give_the_gradients_of_one(pages):
+    line = ["train", "--data", pages, *TINY_BEST, "--network.freeze-bn", "--steps", 4, "--max-val-samples", 2]
+    line += ["--eval-every", 100, "--save-every", 100, *ONE_UPDATE]
+    cli(*line, "--output", "one")
+    succeed(main, [str(word) for word in (*line, "--output", "two", "--micro-batch-size", 2)], processes=2)
+    assert_same_update("one", "two")
 
 
 @pytest.mark.parametrize("flags", ["--resize.mode pyramid", "--decode.shape polygon", "--augment.rendered 0.5"])

@@ -5,15 +5,18 @@ import pytest
 import shapely
 import torch
 from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.special import expit
 
 from east.config import DecodeConfig, LossConfig, NetworkConfig
 from east.drawing import rectify
 from east.geometry import signed_area
+from east.kernels.decoding import KernelMaps
 from east.kernels.labels import HEIGHT, KERNEL, TEXT, kernel_labels
 from east.kernels.loss import kernel_loss
 from east.metrics import icdar_counts
 from east.model.kernel_network import KernelNetwork
-from east.polygons import length_and_thickness, padded, signed_distance, untangled
+from east.polygons import length_and_thickness, padded, signed_distance, to_shapely, untangled
 from tests.east.support import arc, box, iou, perfect_kernels
 
 _XS = np.linspace(30, 290, 16)
@@ -144,3 +147,17 @@ def test_the_network_leaves_no_weight_unused(encoder, levels):
     output.sum().backward()
     assert output.shape == (2, 3, 32, 48)
     assert [name for name, parameter in network.named_parameters() if parameter.grad is None] == []
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", ["upright", "rotated", "polygon"])
+def test_any_blob_gives_a_sound_outline_and_a_crop(shape):
+    noise = np.random.default_rng(0).standard_normal((90, 120))
+    for blur, height in ((0.6, 2), (1.5, 6), (4, 20)):
+        scores = expit(8 * blur * ndimage.gaussian_filter(noise, blur)).astype(np.float32)
+        maps = KernelMaps(scores, np.full_like(scores, height), (480, 360), (240, 180), 0.3)
+        found = maps.detections(DecodeConfig(pixel_threshold=0.6, shape=shape))
+        assert len(found) > 3
+        assert shapely.is_valid(to_shapely(found.polygons)).all()
+        assert sorted(found.order) == list(range(len(found)))
+        assert all(min(rectify(Image.new("RGB", maps.size), polygon).size) > 0 for polygon in found.polygons)

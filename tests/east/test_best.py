@@ -22,6 +22,7 @@ from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
 from east.polygons import length_and_thickness, to_shapely
 from east.recipe import derive
 from tests.contract.jobs import succeed
+from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update
 from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, write_pages
 from tests.support import refused, results
@@ -142,7 +143,11 @@ def test_two_processes_give_the_gradients_of_one(pages):
     line = ["train", "--data", pages, *TINY_BEST, "--network.freeze-bn", "--steps", 4, "--max-val-samples", 2]
     line += ["--eval-every", 100, "--save-every", 100, *ONE_UPDATE]
     cli(*line, "--output", "one")
-    succeed(main, [str(word) for word in (*line, "--output", "two", "--micro-batch-size", 2)], processes=2)
+    succeed(
+        Subject("east", [], [], pages).main,
+        [str(word) for word in (*line, "--output", "two", "--micro-batch-size", 2)],
+        processes=2,
+    )
     assert_same_update("one", "two")
 
 

@@ -86,10 +86,15 @@ def test_a_trc_has_a_line_for_every_frame():
     header = dict(zip(lines[1], lines[2], strict=True))
     assert [header[key] for key in ("DataRate", "NumFrames", "NumMarkers", "Units")] == ["30", "4", "17", "m"]
     assert (lines[0][0], tuple(lines[3][2::3]), lines[4][-1]) == ("PathFileType", SKELETONS["h36m"].joints, "Z17")
-    table = np.array([[float(cell or "nan") for cell in line] for line in lines[6:]])
+    table = np.array([[float(cell) for cell in line] for line in lines[6:]])
     np.testing.assert_allclose(table[:, :2], [(1, 4 / 60), (2, 6 / 60), (3, 8 / 60), (4, 10 / 60)], atol=1e-6)
     np.testing.assert_allclose(table[[0, 1, 3], 2:].reshape(3, 17, 3), points, atol=1e-6)
     assert np.isnan(table[2, 2:]).all()
+
+
+def test_a_long_pause_is_cut_out():
+    scene = scene_of("h36m", walker(count=4), [0, 2, 10**9, 10**9 + 1])
+    assert (scene.frames.tolist(), scene.rate) == ([0, 1, 2, 10**9, 10**9 + 1], 60)
 
 
 def test_predict_writes_every_format(person_model):

@@ -22,6 +22,8 @@ class Armature:
     """The point that each joint is."""
     parents: list[int]
     """-1 for a root."""
+    bones: list[tuple[int, int]]
+    """To draw: each joint from its parent, a root from itself, and the bones that close loops."""
     rest: Array
     """(J, 3)"""
     translations: Array
@@ -43,7 +45,10 @@ class Armature:
             axes.append(_following(points[:, children] - points[:, joint, None], above))
             translations.append(np.einsum("fij,fi->fj", above, points[:, joint] - origin))
             rotations.append(_unbroken(Rotation.from_matrix(above.mT @ axes[joint]).as_quat()))
-        return cls(slots, parents, points[0], np.stack(translations, 1), np.stack(rotations, 1))
+        tree = [(parent if parent >= 0 else joint, joint) for joint, parent in enumerate(parents)]
+        own = [(slots.index(a), slots.index(b)) for a, b in bones if a in slots and b in slots]
+        loops = [(a, b) for a, b in own if a != parents[b] and b != parents[a]]
+        return cls(slots, parents, tree + loops, points[0], np.stack(translations, 1), np.stack(rotations, 1))
 
 
 def _tree(present: list[int], bones: Bones) -> tuple[list[int], list[int]]:

@@ -44,15 +44,14 @@ def _add_joints(builder: GlbBuilder, armature: Armature, scene: Scene, motion: M
 
 
 def _add_skin(builder: GlbBuilder, armature: Armature, nodes: list[int], name: str) -> None:
-    """Each bone's tip follows its own joint, and the rest of it the parent. A root is drawn as a small upright one."""
+    """Each bone's tip follows its own joint, and the rest of it the joint at its head."""
     document, rest = builder.document, armature.rest
     thickness = _THICKNESS * float(np.linalg.norm(np.ptp(rest, axis=0)))
     vertices, owners = [], []
-    for joint, parent in enumerate(armature.parents):
-        vertices.append(
-            _octahedron(rest[parent] if parent >= 0 else rest[joint] - (0, thickness, 0), rest[joint], thickness)
-        )
-        owners += [parent if parent >= 0 else joint] * 5 + [joint]
+    for head, tail in armature.bones:
+        start = rest[head] - (0, thickness * (head == tail), 0)
+        vertices.append(_octahedron(start, rest[tail], thickness))
+        owners += [head] * 5 + [tail]
     joints, weights = np.zeros((len(owners), 4), np.uint16), np.zeros((len(owners), 4), np.float32)
     joints[:, 0], weights[:, 0] = owners, 1
     attributes = gltf.Attributes(
@@ -60,7 +59,7 @@ def _add_skin(builder: GlbBuilder, armature: Armature, nodes: list[int], name: s
         JOINTS_0=builder.accessor(joints, gltf.ARRAY_BUFFER),
         WEIGHTS_0=builder.accessor(weights, gltf.ARRAY_BUFFER),
     )
-    corners = (_TRIANGLES + 6 * np.arange(len(nodes))[:, None, None]).ravel().astype(np.uint32)
+    corners = (_TRIANGLES + 6 * np.arange(len(vertices))[:, None, None]).ravel().astype(np.uint32)
     indices = builder.accessor(corners, gltf.ELEMENT_ARRAY_BUFFER)
     inverse_binds = np.tile(np.eye(4, dtype=np.float32), (len(nodes), 1, 1))
     inverse_binds[:, :3, 3] = -rest

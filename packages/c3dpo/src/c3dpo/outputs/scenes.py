@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from c3dpo.motion.bones import apparent_size
 from c3dpo.motion.smoothing import Array, is_present
 
 _MIN_FRAMES = 3
+_LONGEST_PAUSE = 60  # seconds in which nobody is seen
 _PERSON, _OTHER = 1.7, 1.0  # metres
 _STANDING_HEIGHT = 170  # centimetres, of the figure in `known_skeletons`
 _LIMBS = (("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"))
@@ -38,16 +40,17 @@ class Scene:
     bones: Bones
     fps: float
 
-    @property
+    @cached_property
     def frames(self) -> NDArray[np.int64]:
-        """Every frame from the first to the last, at the spacing of those that there are."""
+        """Every frame from the first to the last, at the spacing of those that there are. Long pauses are cut out."""
         present = np.unique(np.concatenate([motion.frames for motion in self.motions]))
-        return np.arange(present[0], present[-1] + 1, np.gcd.reduce(np.diff(present)))
+        step, pauses = np.gcd.reduce(np.diff(present)), np.flatnonzero(np.diff(present) > _LONGEST_PAUSE * self.fps)
+        return np.concatenate([np.arange(part[0], part[-1] + 1, step) for part in np.split(present, pauses + 1)])
 
     @property
     def rate(self) -> float:
         """Of `frames`, a second."""
-        return self.fps / int(np.diff(self.frames[:2])[0])
+        return self.fps / int(np.diff(self.frames).min())
 
     def in_metres(self, subject_size: float | None) -> Self:
         """With y up and z towards the camera. The first individual has that size, and stands on y = 0 at the origin."""

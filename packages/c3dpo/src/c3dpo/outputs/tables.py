@@ -31,7 +31,7 @@ def write_points(path: Path, result: Mapping[str, NDArray[Any]], fps: float | No
 
 
 def trc(scene: Scene, motion: Motion, file_name: str) -> str:
-    """Of a scene in metres. Frames count from 1, and a marker that is absent from one has empty cells."""
+    """Of a scene in metres. Frames count from 1. An absent marker is NaN: OpenSim refuses an empty last cell."""
     grid = scene.frames
     frames = grid[(grid >= motion.frames[0]) & (grid <= motion.frames[-1])]
     markers = np.flatnonzero(np.isfinite(motion.points).any((0, 2))).tolist()
@@ -50,7 +50,6 @@ def trc(scene: Scene, motion: Motion, file_name: str) -> str:
         [],
     ]
     for number, (frame, row) in enumerate(zip(frames, points.reshape(count, -1).tolist(), strict=True), 1):
-        lines.append(
-            [number, f"{frame / scene.fps:.6f}", *("" if np.isnan(value) else f"{value:.6f}" for value in row)]
-        )
+        cells = ("NaN" if np.isnan(value) else f"{value:.6f}" for value in row)
+        lines.append([number, f"{frame / scene.fps:.6f}", *cells])
     return "".join("\t".join(map(str, line)) + "\n" for line in lines)

@@ -19,10 +19,12 @@ from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.data.neighbours import find_neighbours, in_stretches
 from c3dpo.model import anatomy
 from c3dpo.model.graph import incidence
+from c3dpo.model.spec import ModelSpec
 from c3dpo.recipe import derive
 from c3dpo.synthesis.alignment import nearest_orthogonal, standardized
 from c3dpo.synthesis.bank import ShapeBank
 from c3dpo.synthesis.refinement import refined
+from c3dpo.synthesis.stereo import triangulated
 from c3dpo.synthesis.variation import Synthesizer
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import TINY, TINY_BEST, cli, coco, predict, read, train, write_json, write_npz
@@ -67,6 +69,16 @@ def test_simultaneous_cameras_are_found_among_other_clips():
     assert {row for row in found.rows[10] if row >= 60} == {70}
 
 
+@pytest.mark.parametrize("yaws", [(0.3, 1.4), (0.3, 2.2, 3.44, 5)])
+def test_fixed_cameras_give_depth_without_a_guess(yaws):
+    points = np.concatenate([seen_from(walker(), yaw) for yaw in yaws])
+    found = neighbours_of(points, frame_ids=[*range(60)] * len(yaws), clips=np.repeat(yaws, 60))
+    (truth, mask), spec = as_shapes(points), ModelSpec(points=17, bones=H36M.bones)
+    flat = standardized(truth * torch.tensor([1, 1, 0])[:, None], mask)
+    shapes = triangulated(flat, mask, mask, [torch.tensor(rows) for rows in found.stereo], spec)
+    assert min((sign * shapes - truth)[:, 2].abs().mean() for sign in (1, -1)) < 0.1 * truth[:, 2].abs().mean()
+
+
 def test_a_limit_keeps_whole_stretches_of_every_camera():
     frames, clips = [*range(1000)] * 2, np.repeat([*"ab"], 1000)
     keypoints, _ = read(write_poses("poses.npz", walker(count=2000), frame_ids=frames, clips=clips))
@@ -82,6 +94,15 @@ def test_a_still_camera_blurs_no_motion():
     (truth, mask), rows = as_shapes(points), neighbours_of(points, frame_ids=range(60)).rows
     assert (rows >= 0).any(1).all()
     assert (refined(truth, mask, mask, torch.tensor(rows)) - truth)[:, 2].abs().mean() < 0.03 * truth[:, 2].abs().mean()
+
+
+def test_neighbours_unite_a_factorisation_that_mirrors_half_of_the_views():
+    points = from_all_sides(walker(count=600, pace=0.3))
+    (truth, mask), rows = as_shapes(points), neighbours_of(points, frame_ids=range(600)).rows
+    guess = truth.clone()
+    guess[truth[:, 0, 1] > 0, 2] *= -1
+    depth = refined(guess, mask, mask, torch.tensor(rows))[:, 2]
+    assert abs((depth * truth[:, 2]).sum(1).sign().sum()) == 600
 
 
 def test_neighbours_correct_depth_hidden_points_and_single_mirrors():

@@ -25,7 +25,7 @@ _SURVEYED = 200  # pairs
 _MAX_CAMERAS = 32  # tracks of the same span that are compared with each other
 _MAX_MISFIT = 0.06  # of the radius
 _NEARER = 0.75  # the misfit of true neighbours, at most, over that of frames far apart
-_PARALLAX = 4.0  # times the misfit, from which a second view measures depth
+_PARALLAX = 3.0  # times the misfit, from which a second view measures depth
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Neighbours:
     """(S, K): each sample's neighbours, or -1."""
     cameras: int
     """The most that saw one individual at once."""
+    stereo: list[Rows]
+    """For each track that a second camera shows from another side: its rows and that camera's, (2, F)."""
     triangulated: float
     """The share of the samples that a neighbour shows from another side."""
 
@@ -43,6 +45,14 @@ class Neighbours:
             return "none: no sample has a like frame beside it, or a second camera"
         cameras = f", by up to {self.cameras} cameras at once" if self.cameras > 1 else ""
         return f"{linked:,} samples have some; {self.triangulated:.0%} are also seen from another side{cameras}"
+
+
+@dataclass(frozen=True)
+class _CameraPair:
+    tracks: tuple[int, int]
+    rows: Rows
+    """(2, F)"""
+    parallax: float
 
 
 def in_stretches(keypoints: Keypoints, most: int | None) -> Keypoints:
@@ -63,10 +73,15 @@ def find_neighbours(keypoints: Keypoints) -> Neighbours:
         if misfit < min(_NEARER * _of_single_frames(keypoints, rows, shuffled(rows))[0], _MAX_MISFIT):
             pairs += [_in_time(keypoints, rows, offset) for offset in _OFFSETS]
             other_side[rows] = parallax > max(_PARALLAX * misfit, _MAX_MISFIT)
-    simultaneous = _simultaneous(keypoints, tracks)
-    other_side[simultaneous] = True
+    cameras = _simultaneous(keypoints, tracks)
+    simultaneous = np.concatenate([pairs[0], *(pair.rows for pair in cameras)], 1)
+    stereo = _widest(cameras)
+    for rows in stereo:
+        other_side[rows[0]] = True
     table = _table(np.concatenate([*pairs, simultaneous], 1), len(keypoints))
-    return Neighbours(table, 1 + int(np.bincount(simultaneous.ravel()).max(initial=0)), float(other_side.mean()))
+    return Neighbours(
+        table, 1 + int(np.bincount(simultaneous.ravel()).max(initial=0)), stereo, float(other_side.mean())
+    )
 
 
 def _in_time(keypoints: Keypoints, rows: Rows, offset: int) -> Rows:
@@ -75,22 +90,30 @@ def _in_time(keypoints: Keypoints, rows: Rows, offset: int) -> Rows:
     return np.stack([rows[:-offset][near], rows[offset:][near]])
 
 
-def _simultaneous(keypoints: Keypoints, tracks: list[Rows]) -> Rows:
-    """(2, pairs), from tracks of different clips that begin and end together, and that one pair of cameras explains."""
-    frames, by_span = keypoints.frames, defaultdict(list)
-    for rows in tracks:
-        by_span[round(np.log1p(frames[rows[-1]]) * 4)].append(rows)
-    pairs = [np.zeros((2, 0), np.intp)]
-    for members in by_span.values():
-        for first, second in combinations(members[:_MAX_CAMERAS], 2):
-            _, ours, theirs = np.intersect1d(frames[first], frames[second], return_indices=True)
-            if keypoints.clips[first[0]] == keypoints.clips[second[0]] or len(ours) < _MIN_FRAMES:
-                continue
-            a, b = first[ours], second[theirs]
-            misfit = _of_fixed_cameras(keypoints, a, b)
-            if misfit < min(_NEARER * _of_fixed_cameras(keypoints, a, shuffled(b)), _MAX_MISFIT):
-                pairs.append(np.stack([a, b]))
-    return np.concatenate(pairs, 1)
+def _simultaneous(keypoints: Keypoints, tracks: list[Rows]) -> list[_CameraPair]:
+    """Tracks of different clips that end at about the same frame, and that one pair of cameras explains."""
+    frames, by_span, pairs = keypoints.frames, defaultdict(list), []
+    for track, rows in enumerate(tracks):
+        by_span[round(np.log1p(frames[rows[-1]]) * 4)].append(track)
+    for first, second in (two for members in by_span.values() for two in combinations(members[:_MAX_CAMERAS], 2)):
+        _, ours, theirs = np.intersect1d(frames[tracks[first]], frames[tracks[second]], return_indices=True)
+        a, b = tracks[first][ours], tracks[second][theirs]
+        if len(a) < _MIN_FRAMES or keypoints.clips[a[0]] == keypoints.clips[b[0]]:
+            continue
+        misfit, parallax = _of_fixed_cameras(keypoints, a, b)
+        if misfit < min(_NEARER * _of_fixed_cameras(keypoints, a, shuffled(b))[0], _MAX_MISFIT):
+            pairs.append(_CameraPair((first, second), np.stack([a, b]), parallax * (parallax > _MAX_MISFIT)))
+    return pairs
+
+
+def _widest(pairs: list[_CameraPair]) -> list[Rows]:
+    """Each track with the partner that shows the most of its depth. Cameras that face each other show none."""
+    chosen: dict[int, Rows] = {}
+    for pair in sorted(pairs, key=lambda pair: -pair.parallax * pair.rows.shape[1]):
+        if pair.parallax:
+            chosen.setdefault(pair.tracks[0], pair.rows)
+            chosen.setdefault(pair.tracks[1], pair.rows[::-1].copy())
+    return list(chosen.values())
 
 
 def _stacked(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -115,13 +138,14 @@ def _of_single_frames(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[
     return float(values[3]), float(values[2])
 
 
-def _of_fixed_cameras(keypoints: Keypoints, first: Rows, second: Rows) -> float:
-    """The median misfit of a point, in radii, where all pairs have the same two cameras."""
+def _of_fixed_cameras(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[float, float]:
+    """A point's median misfit and parallax, in radii, where all pairs have the same two cameras."""
     stacked, shared = _stacked(keypoints, first, second)
     if not len(stacked):
-        return np.inf
+        return np.inf, 0.0
     points = stacked[shared]
-    return float(np.median(abs(points @ np.linalg.eigh(points.T @ points).eigenvectors[:, 0])))
+    misfit, parallax = np.median(abs(points @ np.linalg.eigh(points.T @ points).eigenvectors[:, :2]), axis=0)
+    return float(misfit), float(parallax)
 
 
 def _table(pairs: Rows, count: int) -> Rows:

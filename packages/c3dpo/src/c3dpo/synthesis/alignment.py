@@ -1,5 +1,7 @@
 """Procrustes alignment of many shapes at once."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,32 @@ def standardized(shapes: Tensor, mask: Tensor) -> Tensor:
     """Shapes (S, 3, N) about their centroids and with a radius of 1. Points outside the mask (S, N) are 0."""
     scaled = (shapes - masked_mean(shapes, mask)) / radius(shapes, mask).clamp(min=_TINY)
     return torch.where(mask[:, None], scaled, 0)
+
+
+class Alignment(NamedTuple):
+    aligned: Tensor
+    """(S, 3, N)"""
+    matrices: Tensor
+    """(S, 3, 3)"""
+    signs: Tensor
+    """(S,): -1 where it took a reflection."""
+    misfits: Tensor
+    """(S,): the distance that is left, over the target's radius."""
+
+
+def align(sources: Tensor, targets: Tensor, weights: Tensor) -> Alignment:
+    """Shapes (S, 3, N) moved, scaled, and rotated or reflected onto others, by points of these weights (S, 1, N)."""
+    weights = weights / weights.sum(2, keepdim=True)
+    centroids = (weights * targets).sum(2, keepdim=True)
+    sources, targets = sources - (weights * sources).sum(2, keepdim=True), targets - centroids
+
+    def size(shapes: Tensor) -> Tensor:
+        return ((weights * shapes.square()).sum((1, 2), keepdim=True) + _TINY).sqrt()
+
+    matrices, signs = nearest_orthogonal((weights * targets) @ sources.mT)
+    radii = size(targets)
+    aligned = (matrices * radii / size(sources)) @ sources
+    return Alignment(aligned + centroids, matrices, signs, (size(aligned - targets) / radii).flatten())
 
 
 def nearest_rotations(covariances: Tensor) -> Tensor:

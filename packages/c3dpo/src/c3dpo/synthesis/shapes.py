@@ -12,6 +12,7 @@ from c3dpo.model.lifter import Lifter
 from c3dpo.synthesis.alignment import standardized
 from c3dpo.synthesis.bank import ShapeBank
 from c3dpo.synthesis.refinement import refined
+from c3dpo.synthesis.stereo import triangulated
 
 _BATCH_SIZE = 4096
 
@@ -30,6 +31,8 @@ def build_bank(lifter: Lifter, data: KeypointData, config: Config) -> ShapeBank:
 
     shapes = standardized(lifted["shapes"], class_mask)
     if data.neighbours is not None:
+        stereo = [torch.from_numpy(rows) for rows in data.neighbours.stereo]
+        shapes = triangulated(shapes, visible, class_mask, stereo, spec)
         shapes = refined(shapes, visible, class_mask, torch.from_numpy(data.neighbours.rows))
     if "truth" in lifted:
         shapes = _with_labels(shapes, lifted["truth"], lifted["defined"], visible, class_mask)

@@ -108,6 +108,12 @@ def test_unordered_samples_are_left_as_they_are(person_model, arrays, capsys, tm
     assert not list(tmp_path.glob("out/*.glb"))
 
 
+def test_frames_that_were_picked_far_apart_are_no_motion(person_model):
+    frames = np.cumsum(np.arange(90) % 7 + 15)
+    poses = write_poses("poses.npz", WALK, frame_ids=frames, track_ids=[1] * 90)
+    np.testing.assert_equal(predict(person_model, poses, *ARRAYS), predict(person_model, poses))
+
+
 def test_alphaposes_results_are_numbered_by_their_pictures(person_model):
     poses = np.pad(seen_from(walker("halpe26", 20), 0.8)[..., :2], ((0, 0), (0, 0), (0, 1)), constant_values=0.9)
     entries = [

@@ -32,7 +32,7 @@ def continuous_runs(keypoints: Keypoints, track: Rows, max_gap: int) -> list[Row
         return []
     frames = keypoints.frames[track]
     gaps, step = np.diff(frames), frame_step(frames)
-    is_cut = (gaps > max_gap + step) | (travel > (1 + 3 * np.median(travel)) * gaps / step)
+    is_cut = (gaps > max_gap + np.gcd.reduce(gaps)) | (travel > (1 + 3 * np.median(travel)) * gaps / step)
     return [rows for rows in np.split(track, np.flatnonzero(is_cut) + 1) if len(rows) >= _MIN_FRAMES]
 
 

@@ -31,7 +31,7 @@ def test_cyclegan_returns_the_input(subjects):
     def unchanged(pictures):
         return [to_signed(picture) if picture.dtype == torch.uint8 else picture for picture in pictures]
 
-    scorer = TranslationScorer({"AtoB": unchanged, "BtoA": unchanged}, task.features)
+    scorer = TranslationScorer({"AtoB": unchanged, "BtoA": unchanged}, task.features, task.spec)
     scores = scorer.summarize(scorer.evaluate(batch))
     assert 0 != scores["kid"] == pytest.approx(scores["baseline_kid"])
 

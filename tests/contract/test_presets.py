@@ -27,7 +27,12 @@ _CHEAP = {
     "c3dpo": "--batch-size 64",  # BatchNorm statistics of two samples would leave the network ill-conditioned
     "face3d": "--network.no-pretrained --face-model data/face_model.safetensors",
 }
+_OF_PRESET = {("cyclegan", "pix2pix"): "--layout aligned --generator.levels 5"}  # pairs, and all that 32 px allow
 _SHORT = "--steps 1 --batch-size 2 --val-fraction 0 --device cpu --threads 1 --workers 0 --wandb.mode disabled"
+
+
+def cheap_flags(task, preset):
+    return f"{_SHORT} {_CHEAP[task]} {_OF_PRESET.get((task, preset), '')}".split()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +62,7 @@ def test_a_preset_trains_scores_predicts_and_exports(task, preset, exported, cap
     # With pytest's handlers on it, the exporter would describe every tensor that it meets.
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     subject = Subject.create(task, Path("data"))
-    subject.main(f"train --preset {preset} --data {subject.data} --output run {_SHORT} {_CHEAP[task]}".split())
+    subject.main(["train", "--preset", preset, "--data", subject.data, "--output", "run", *cheap_flags(task, preset)])
     shutil.rmtree("run/checkpoints")  # up to a gigabyte
 
     capsys.readouterr()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-_BUILT = ("face3d", "c3dpo", "east", "refinenet")
+_BUILT = ("cyclegan", "face3d", "c3dpo", "east", "refinenet")
 
 
 def rows_of(folder):

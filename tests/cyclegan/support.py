@@ -23,6 +23,14 @@ def write_pictures(folder, count, seed=0):
         picture(40 + 3 * index, 45 - 2 * index, 100 * seed + index).save(folder / f"{seed}-{index}.png")
 
 
+def write_pairs(folder, count, size=(40, 36)):
+    """Side by side, each picture with its negative."""
+    folder.mkdir(parents=True)
+    for index in range(count):
+        half = np.asarray(picture(*size, seed=index + 50 * len(folder.name)))
+        Image.fromarray(np.hstack([half, 255 - half])).save(folder / f"{index}.png")
+
+
 def cli(*arguments):
     main([str(argument) for argument in arguments])
 
@@ -32,12 +40,26 @@ def train(data, output, *arguments):
     return Path(output)
 
 
+SMALL = (
+    "--load-size 32 --crop-size 32 --generator.width 6 --discriminator.width 4 --batch-size 2 --steps 4 "
+    "--score.features builtin --score.size 32 --wandb.mode disabled --device cpu --threads 1 --log-every 1"
+).split()
+RANDOM_ENCODER = ["--encoder.name", "test_resnet", "--encoder.no-pretrained"]
+
+
+def train_best(data, output, *arguments):
+    cli("train", "--preset", "best", "--data", data, "--output", output, *SMALL, *RANDOM_ENCODER, *arguments)
+    return Path(output)
+
+
 EXACT = ["--pool_size", "0"]
 
 
 def tiny_run(folder):
     for seed, (name, count) in enumerate({"trainA": 7, "trainB": 6, "valA": 5, "valB": 5}.items()):
         write_pictures(folder / name, count, seed)
+    for name, count in {"train": 6, "val": 3}.items():  # for --layout aligned
+        write_pairs(folder / name, count)
     network = "--ngf 2 --ndf 2 --netG resnet_1blocks --load_size 36 --crop_size 32 --pool_size 3"
     return ["--data", str(folder), *network.split(), "--score.features", "builtin", "--score.size", "32"]
 

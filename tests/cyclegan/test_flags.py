@@ -54,7 +54,12 @@ def test_the_ascend_ports_launch_line(capsys):
         ("--netG unet_256 --crop_size 128", "multiple of 256"),
         ("--crop_size 512", "less than --crop-size"),
         ("--crop_size 16", "at least 24"),
-        ("--model pix2pix", "Only --model cycle_gan"),
+        ("--model colorization", "Only --model cycle_gan and pix2pix"),
+        ("--only AtoB", "needs both directions"),
+        ("--generator.arch painter", "go together"),
+        ("--preset best --only AtoB --loss.cycle-a 1", "The cycle needs both directions"),
+        ("--preset best --score.features resnet18.a1_in1k", "cannot also score"),
+        ("--preset best --freedom 2", "from 0 to 1"),
         ("--lamda_A 3", "Did you mean --lambda"),
     ],
 )

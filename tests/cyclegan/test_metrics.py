@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from cyclegan.metrics import fid, kid
+from cyclegan.distances import compare_pair, fid, kid, scene_correlation
 from tests.cyclegan.support import cli
 from tests.support import results
 
@@ -37,6 +37,31 @@ def test_fid_equals_its_definition(count):
     root = np.sqrt(np.linalg.eigvals(first @ second).real.clip(0)).sum()
     expected = np.square(x.mean(0) - y.mean(0)).sum() + np.trace(first + second) - 2 * root
     assert fid(torch.from_numpy(x), torch.from_numpy(y)) == pytest.approx(expected, rel=1e-6)
+
+
+def test_paired_scores_equal_their_definitions():
+    rng = np.random.default_rng(0)
+    a = rng.random((2, 14, 12))
+    b = (0.7 * a + 0.2 * rng.random(a.shape)).clip(0, 1)
+    window = np.exp(-np.add.outer(*2 * [np.arange(-5, 6) ** 2]) / (2 * 1.5**2)).ravel()
+    similarities = []
+    for channel, top, left in np.ndindex(2, 4, 2):
+        x, y = (one[channel, top : top + 11, left : left + 11].ravel() for one in (a, b))
+        mx, my = (np.average(one, weights=window) for one in (x, y))
+        (vx, covariance), (_, vy) = np.cov(x, y, aweights=window, ddof=0)
+        similarities.append((2 * mx * my + 1e-4) * (2 * covariance + 9e-4) / (mx**2 + my**2 + 1e-4) / (vx + vy + 9e-4))
+    signed = [torch.from_numpy(2 * one - 1).float() for one in (a, b)]
+    expected = {"l1": 2 * np.abs(a - b).mean(), "psnr": -10 * np.log10(np.square(a - b).mean())}
+    scores = {name: score.item() for name, score in compare_pair(*signed).items()}
+    assert scores == pytest.approx(expected | {"ssim": np.mean(similarities)}, rel=1e-4)
+
+
+def test_the_scene_is_the_correlation_of_luma_at_32_px():
+    a, b = np.random.default_rng(0).random((2, 3, 64, 64))
+    small = [
+        np.tensordot([0.299, 0.587, 0.114], one, 1).reshape(32, 2, 32, 2).mean((1, 3)).ravel() for one in (a, a + b)
+    ]
+    assert scene_correlation(torch.from_numpy(a), torch.from_numpy(a + b)) == pytest.approx(np.corrcoef(*small)[0, 1])
 
 
 def evaluate(capsys, *arguments):

@@ -19,11 +19,11 @@ from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.losses import gan_loss
 from cyclegan.model.layers import trainable
 from cyclegan.model.spec import NETWORKS, ModelSpec
+from cyclegan.objectives.cycle import CycleGAN
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
 from cyclegan.pixels import in_channels, to_signed
 from cyclegan.schedules import lr_factor
-from cyclegan.task import CycleGAN
 from tests.reference import cases, fill, layout, noise, state_dict
 from tests.support import rows
 
@@ -110,10 +110,12 @@ LOSSES = ("D_A", "G_A", "cycle_A", "idt_A", "D_B", "G_B", "cycle_B", "idt_B")
 
 
 class ReferenceBatches(Samples):
-    def __init__(self, channels_a, dtype):
+    def __init__(self, channels_a, dtype, side=32):
         self.pictures = {
-            side: torch.cat([noise(f"steps.real_{side}.{step}", [2, channels, 32, 32]) for step in range(3)]).to(dtype)
-            for side, channels in (("A", channels_a), ("B", 3))
+            name: torch.cat([noise(f"steps.real_{name}.{step}", [2, channels, side, side]) for step in range(3)]).to(
+                dtype
+            )
+            for name, channels in (("A", channels_a), ("B", 3))
         }
 
     def __len__(self):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.contract.subjects import TASKS, Subject
-from tests.contract.test_presets import _CHEAP, _SHORT
+from tests.contract.test_presets import cheap_flags
 from tests.devices.conftest import AS_CUDA, CUDA
 from tests.support import results
 
@@ -17,7 +17,7 @@ from tests.support import results
 @pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
 def test_a_preset_trains_scores_and_predicts(task, preset, device):
     subject = Subject.create(task, Path("data"))
-    cheap = f"--data {subject.data} {_SHORT} {_CHEAP[task]}".split()
+    cheap = ["--data", subject.data, *cheap_flags(task, preset)]
     subject.main(["train", "--preset", preset, "--output", "run", *cheap, "--device", device, "--precision", "bf16"])
     assert (results("run")["finished"], results("run")["skipped_updates"]) == (True, 0)
     assert results("run")["final"]

@@ -1,4 +1,4 @@
-"""CycleGAN: translation between two kinds of picture, learnt without pairs.
+"""CycleGAN: translation between two kinds of picture, learnt with or without pairs.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `cyclegan.train.train`.
 """
@@ -23,6 +23,6 @@ evaluate = TASK.evaluate
 def load(model: str | Path, direction: Direction | None = None, device: DeviceLike = "cpu") -> "Translator":
     """A predictor from a run folder, one of its checkpoints, a .safetensors file, or an original's checkpoint.
 
-    `direction` is AtoB unless given, or unless the model was converted from a B-to-A generator.
+    `direction` is AtoB unless given, or unless the model was trained or converted for B to A.
     """
     return cast("Translator", TASK.load(model, device, direction=direction))

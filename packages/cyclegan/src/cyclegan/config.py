@@ -1,10 +1,9 @@
-"""Every setting of CycleGAN, its presets, and the arguments of its commands."""
+"""Every setting of CycleGAN and pix2pix, and its presets."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.cli import arguments
 from accelvision_common.config import FREE, PictureSettings, TrainConfig, since
 from accelvision_common.errors import require
 
@@ -13,27 +12,32 @@ Norm = Literal["instance", "batch", "none"]
 Layout = Literal["auto", "unaligned", "aligned"]
 GanMode = Literal["lsgan", "vanilla", "wgangp"]
 Initialization = Literal["normal", "xavier", "kaiming", "orthogonal"]
+Sizing = Literal["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "scale_shorter_and_crop", "none"]
+Half = Literal["left", "right"]
 
-TILE = 1024
 BUILTIN_FEATURES = "builtin"
+SCORING_TRANSFORMER = "facebook/dinov2-small"
+
+_NEEDS_ENCODER = "--loss.perceptual and --loss.structure need the painter's encoder. Use --preset best."
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratorConfig:
     """The two generators."""
 
-    arch: Literal["resnet", "unet", "guided"] = "resnet"
-    """resnet and unet draw the picture anew. guided edits its input, and so learns in minutes."""
+    arch: Literal["resnet", "unet", "guided", "painter"] = "resnet"
+    """resnet and unet draw the picture anew. guided edits its input, and so learns in minutes. painter also
+    adds texture, where a frozen pretrained encoder shows it the things to change."""
     width: int = 64
-    """Channels of the first layer."""
+    """Channels of the first layer; of painter, those at stride 4."""
     blocks: int = 9
-    """Residual blocks of resnet and guided."""
+    """Residual blocks of resnet and guided; of painter, those at each stride."""
     levels: int = 8
     """Downsampling layers of unet: 7 suits 128 px, and 8 suits 256 px."""
     norm: Norm = "instance"
     """Normalisation layers."""
     dropout: bool = False
-    """Dropout of 0.5 in the inner layers of resnet and unet."""
+    """Dropout of 0.5 in the inner layers of resnet and unet. painter drops channels of the encoder's maps."""
     padding: Literal["reflect", "zeros"] = "reflect"
     """Padding of resnet. The Ascend port's is zeros."""
     upsampling: Literal["transposed", "resize"] = "transposed"
@@ -42,15 +46,16 @@ class GeneratorConfig:
     @property
     def stride(self) -> int:
         """The stride of the coarsest feature map. The sides of an input should be multiples of it."""
-        return {"resnet": 4, "unet": 1 << self.levels, "guided": 8}[self.arch]
+        return {"resnet": 4, "unet": 1 << self.levels, "guided": 8, "painter": 32}[self.arch]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiscriminatorConfig:
     """The two discriminators."""
 
-    arch: Literal["patch", "pixel"] = "patch"
-    """patch (PatchGAN) scores overlapping patches, and pixel each pixel alone."""
+    arch: Literal["patch", "pixel", "projected"] = "patch"
+    """patch (PatchGAN) scores overlapping patches, and pixel each pixel alone. projected, which goes with the
+    painter, scores the frozen encoder's maps."""
     width: int = 64
     """Channels of the first layer."""
     layers: int = 3
@@ -61,6 +66,18 @@ class DiscriminatorConfig:
     @property
     def min_side(self) -> int:
         return 3 << self.layers if self.arch == "patch" else 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    """The frozen network that the painter and the projected discriminator share."""
+
+    name: str = "resnet18.a1_in1k"
+    """A timm model with maps at strides 4 to 32, or facebook/dinov2-small."""
+    pretrained: bool = True
+    """Start from its published weights."""
+    weights: Path | None = field(default=None, metadata=FREE)
+    """A local file with those weights."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +96,12 @@ class LossConfig:
     """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
     gradient_penalty: float = 10.0
     """Weight of the gradient penalty under wgangp."""
+    l1: float = field(default=100.0, metadata=since(2, before=100.0))
+    """With --paired: weight of the L1 distance from a translation to the other picture of its pair."""
+    perceptual: float = field(default=0.0, metadata=since(2, before=0.0))
+    """With --paired, for the painter: weight of the same distance between the encoder's maps."""
+    structure: float = field(default=0.0, metadata=since(2, before=0.0))
+    """For the painter: weight of keeping edges where the input has them. Unlike the cycle, it needs no way back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +137,7 @@ class ScoreConfig:
     """How KID and FID are measured. Scores can be compared only where these agree."""
 
     features: str = "resnet18.a1_in1k"
-    """A pretrained timm model; or builtin, a small fixed network that needs no download."""
+    """A pretrained timm model, facebook/dinov2-small, or builtin, a small fixed network that needs no download."""
     weights: Path | None = field(default=None, metadata=FREE)
     """A local file with that model's weights."""
     size: int = 256
@@ -132,16 +155,25 @@ class Config(PictureSettings, TrainConfig):
     """unaligned has trainA and trainB; aligned has train, with A and B side by side in each picture."""
     direction: Direction = "AtoB"
     """BtoA swaps the two domains."""
+    paired: bool = field(default=False, metadata=since(2, before=False))
+    """Learn from pairs: the halves of pictures side by side, or the files of equal name in A and B."""
+    only: Direction | None = field(default=None, metadata=since(2, before=None))
+    """Train one direction alone, which takes --paired or the painter."""
+    freedom: float = field(default=0.3, metadata=since(2, before=0.3))
+    """How much the painter may change without pairs. Below 0.5 it repaints things and leaves the rest, at 0.5 all
+    colours may change, and at 1 the whole picture is rebuilt."""
     channels_a: Literal[1, 3] = 3
     """1 makes domain A grey."""
     channels_b: Literal[1, 3] = 3
     """1 makes domain B grey."""
-    preprocess: Literal["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "none"] = "resize_and_crop"
-    """How a training picture gets its size."""
+    preprocess: Sizing = "resize_and_crop"
+    """How a training picture gets its size. scale_shorter_and_crop brings its shorter side to --load-size."""
     load_size: int = 286
     """The side, or the width, that pictures are resized to."""
     crop_size: int = 256
     """The side of the random crop."""
+    zoom: float = field(default=1.0, metadata=since(2, before=1.0))
+    """Enlarge or reduce each crop by a random factor of up to this."""
     flip: bool = True
     """Flip half of the training pictures horizontally."""
     shuffle: bool = True
@@ -162,6 +194,7 @@ class Config(PictureSettings, TrainConfig):
 
     generator: GeneratorConfig = field(default_factory=GeneratorConfig)
     discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
+    encoder: EncoderConfig = field(default_factory=EncoderConfig, metadata=since(2, before=EncoderConfig()))
     loss: LossConfig = field(default_factory=LossConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     score: ScoreConfig = field(default_factory=ScoreConfig)
@@ -170,8 +203,24 @@ class Config(PictureSettings, TrainConfig):
     def crops(self) -> bool:
         return self.preprocess.endswith("crop")
 
+    @property
+    def least_scene(self) -> float:
+        """The correlation with its input's layout that the painter's translation is to keep. 0 asks for none."""
+        return 0.0 if self.paired else round(min(1 - self.freedom / 4, 1.75 * (1 - self.freedom)), 4)
+
+    @property
+    def edits_locally(self) -> bool:
+        """Whether the painter is to find the things that differ, and leave the rest alone."""
+        return not self.paired and self.freedom < 0.5
+
+    @property
+    def compares_domains(self) -> bool:
+        """Whether a loss needs both domains to have the same channels."""
+        return bool(self.loss.identity or self.loss.change) and not self.paired and self.generator.arch != "painter"
+
     def validate(self) -> None:
         super().validate()
+        self._validate_objective()
         self.validate_pictures()
         self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")
         self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
@@ -185,7 +234,7 @@ class Config(PictureSettings, TrainConfig):
             self.schedule.epochs >= 1, "--schedule.first-epoch lies past the schedule's end, so nothing would train."
         )
         require(
-            self.channels_a == self.channels_b or not (self.loss.identity or self.loss.change),
+            self.channels_a == self.channels_b or not self.compares_domains,
             "A grey and a colour domain cannot be compared pixel by pixel. Pass --loss.identity 0 --loss.change 0.",
         )
         require(
@@ -201,6 +250,36 @@ class Config(PictureSettings, TrainConfig):
             f"This discriminator needs a --crop-size of at least {self.discriminator.min_side}. "
             "Raise that, or lower --discriminator.layers.",
         )
+
+    def _validate_objective(self) -> None:
+        paints = self.generator.arch == "painter"
+        self.at_least(0, "loss.l1", "loss.perceptual", "loss.structure")
+        self.at_least(1, "zoom")
+        require(0 <= self.freedom <= 1, "--freedom is from 0 to 1.")
+        require(
+            paints == (self.discriminator.arch == "projected"),
+            "--generator.arch painter and --discriminator.arch projected go together. --preset best has both.",
+        )
+        require(
+            self.only is None or self.paired or paints,
+            "This generator learns through the cycle, which needs both directions. For --only, use --preset best, "
+            "or --paired.",
+        )
+        require(paints or not (self.loss.perceptual or self.loss.structure), _NEEDS_ENCODER)
+        if paints:
+            require(
+                self.preprocess in ("scale_shorter_and_crop", "crop"),
+                "The painter takes --preprocess scale_shorter_and_crop, or crop to keep every picture's own scale.",
+            )
+            require(
+                self.only is None or self.paired or not (self.loss.cycle_a or self.loss.cycle_b),
+                "The cycle needs both directions. With --only, leave --loss.cycle-a and --loss.cycle-b at 0.",
+            )
+            require(self.loss.gan != "wgangp", "The painter takes --loss.gan vanilla or lsgan.")
+            require(
+                self.encoder.name != self.score.features,
+                f"{self.encoder.name} is trained against, so it cannot also score. Give other --score.features.",
+            )
 
 
 _QUICK = Config(
@@ -222,6 +301,35 @@ _QUICK = Config(
     save_every=500,
 )
 
+# recipe.py derives the rest.
+_BEST = Config(
+    preset="best",
+    batch_size=4,
+    ema=0.99,
+    preprocess="scale_shorter_and_crop",
+    load_size=128,
+    crop_size=96,
+    lr=1e-3,
+    discriminator_lr=2e-3,
+    pool_size=0,
+    generator=GeneratorConfig(arch="painter", width=48, blocks=0, norm="none"),
+    discriminator=DiscriminatorConfig(arch="projected", norm="none"),
+    loss=LossConfig(gan="vanilla", cycle_a=0.0, cycle_b=0.0, identity=0.0, l1=20.0),
+    schedule=ScheduleConfig(constant_epochs=50, decay_epochs=50),
+    score=ScoreConfig(features=SCORING_TRANSFORMER, size=128),
+    log_every=100,
+)
+
+_PIX2PIX = Config(
+    preset="pix2pix",
+    paired=True,
+    only="AtoB",
+    pool_size=0,
+    generator=GeneratorConfig(arch="unet", norm="batch", dropout=True),
+    discriminator=DiscriminatorConfig(norm="batch"),
+    loss=LossConfig(gan="vanilla", cycle_a=0.0, cycle_b=0.0, identity=0.0),
+)
+
 _ASCEND = Config(preset="ascend", lr=1e-4, generator=GeneratorConfig(padding="zeros"))
 
 PRESETS: dict[str, Config] = {
@@ -238,67 +346,12 @@ PRESETS: dict[str, Config] = {
         eval_every=100,
         save_every=100,
     ),
+    "best": _BEST,
     "quick": _QUICK,
     "paper": Config(),
+    "pix2pix": _PIX2PIX,
     "ascend": _ASCEND,
     "ascend-8p": replace(
         _ASCEND, preset="ascend-8p", batch_size=8, pool_size=16, schedule=ScheduleConfig(policy="warmup", scale=4.0)
     ),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
-    layout: Layout = "auto"
-    """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
-    features: str | None = None
-    """The timm model that KID and FID use, or builtin. Default: the one that the model was validated with."""
-    feature_weights: Path | None = None
-    """A local file with that model's weights."""
-    size: int | None = None
-    """The side at which pictures are compared. Default: as in the model's validation."""
-
-    def validate(self) -> None:
-        require(self.size is None or self.size >= 16, "--size must be at least 16.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions:
-    direction: Direction | None = None
-    """Default: AtoB, unless the model was converted from a B-to-A generator."""
-    size: int | None = None
-    """Translate with the shorter side at this many pixels, then return to the input's size."""
-    tile: int = TILE
-    """Pictures with more pixels than a square of this side are translated in tiles."""
-    aspect_ratio: float = 1.0
-    """Stretch the results: their width is multiplied by this."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
-    limit: int | None = None
-    """Another name for --max-samples."""
-    phase: str | None = None
-    """Take --input as a data set. With test, testA is translated from A to B and testB back; BtoA swaps them."""
-
-    def validate(self) -> None:
-        super().validate()
-        require(self.limit is None or self.limit >= 1, "--limit must be at least 1.")
-
-    @property
-    def max_inputs(self) -> int | None:
-        return self.max_samples or self.limit
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConvertArgs(arguments.ConvertArgs):
-    network: Literal["G_A", "G_B", "D_A", "D_B"] | None = None
-    """Which network a .pth file holds. Default: the one in its name, else G_A, the generator from A to B."""
-    module_prefix: bool = False
-    """Start the names in a .pth file with `module.`, as the Ascend port's loader needs."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExportArgs(arguments.ExportArgs):
-    direction: Direction | None = None
-    """Default: AtoB, unless the model was converted from a B-to-A generator."""

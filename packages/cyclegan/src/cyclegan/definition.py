@@ -2,20 +2,22 @@
 
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
-from cyclegan.config import PRESETS, ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from cyclegan.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from cyclegan.config import PRESETS
 from cyclegan.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="cyclegan",
-    description="Translation between two kinds of picture, learnt without pairs.",
+    description="Translation between two kinds of picture, learnt with or without pairs.",
     presets=PRESETS,
     dataset="cyclegan.data.dataset:TranslationDataset",
-    task="cyclegan.task:CycleGAN",
+    task="cyclegan.objectives:build_task",
     predictor="cyclegan.predict:Translator",
+    recipe="cyclegan.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs, "export": ExportArgs},
     legacy_flags={"train": TRAIN_FLAGS, "predict": PREDICT_FLAGS},
     panels=Panels(
-        scores=("kid", "fid", "cycle_l1"),
+        scores=("kid", "fid", "cycle_l1", "kid_ratio", "scene"),
         losses=("G_A", "G_B", "D_A", "D_B", "cycle_A", "cycle_B"),
         optimizers=("generators", "discriminators"),
         media=("samples/AtoB", "samples/BtoA"),

@@ -5,8 +5,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.inference.tiling import round_up
+from accelvision_common.data.pixels import to_image, to_tensor
+from accelvision_common.inference.tiling import round_up, strips
+from cyclegan.config import Half
 
+OTHER = {"A": "B", "B": "A"}
 MIN_SIDE = 16  # below it, reflect padding and instance norm run out of pixels
 _PATCHES_A_SIDE = 4
 
@@ -14,6 +17,49 @@ _PATCHES_A_SIDE = 4
 def in_channels(image: Image.Image, channels: int) -> Image.Image:
     mode = "L" if channels == 1 else "RGB"
     return image if image.mode == mode else image.convert(mode)
+
+
+def half_of(image: Image.Image, half: Half | None) -> Image.Image:
+    """One picture of a pair side by side, or without `half` all of it."""
+    if half is None:
+        return image
+    width = max(image.width // 2, 1)
+    left = 0 if half == "left" else image.width - width
+    return image.crop((left, 0, left + width, image.height))
+
+
+def luma(pictures: Tensor) -> Tensor:
+    """(..., C, H, W) to (..., 1, H, W): by Rec. 601 of RGB, and else the mean of the bands."""
+    if pictures.shape[-3] != 3:
+        return pictures.mean(dim=-3, keepdim=True)
+    red, green, blue = pictures.split(1, dim=-3)
+    grey: Tensor = 0.299 * red + 0.587 * green + 0.114 * blue
+    return grey
+
+
+def as_channels(pictures: Tensor, channels: int) -> Tensor:
+    """What "unchanged" means for (..., C, H, W) in a domain of so many channels: itself, or else its luma."""
+    if pictures.shape[-3] == channels:
+        return pictures
+    return luma(pictures).expand(*pictures.shape[:-3], channels, -1, -1)
+
+
+def as_rgb(pictures: Tensor) -> Tensor:
+    """(N, C, H, W) for a network that knows three channels: each is the mean of a third of the bands."""
+    if pictures.shape[1] == 3:
+        return pictures
+    count = pictures.shape[1]
+    thirds = [pictures[:, third * count // 3 : -(-(third + 1) * count // 3)] for third in range(3)]
+    return torch.stack([bands.mean(dim=1) for bands in thirds], dim=1)
+
+
+def blend(source: Image.Image, translated: Image.Image, strength: float) -> Image.Image:
+    """From the source at a `strength` of 0 to its translation at 1, in the translation's channels."""
+    before, after = to_tensor(source), to_tensor(translated)
+    for rows in strips(after.shape[1], after[:, 0].numel() + before[:, 0].numel()):
+        unchanged = as_channels(before[:, rows].float(), len(after))
+        after[:, rows] = torch.lerp(unchanged, after[:, rows].float(), strength).round()
+    return to_image(after)
 
 
 def to_signed(pixels: Tensor) -> Tensor:

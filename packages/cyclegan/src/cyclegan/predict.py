@@ -17,20 +17,25 @@ from accelvision_common.errors import require
 from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Source
 from accelvision_common.inference.tiling import Tiling, scale_to_shorter_side
-from cyclegan.config import TILE, Direction, EvaluateArgs, PredictArgs, PredictOptions
-from cyclegan.metrics import FeatureNetwork, TranslationScorer
+from cyclegan.arguments import TILE, EvaluateArgs, PredictArgs, PredictOptions
+from cyclegan.config import Direction, Half
+from cyclegan.data.samples import ScoredPairs
+from cyclegan.features import FeatureNetwork
+from cyclegan.metrics import SampleRanker
 from cyclegan.model.guided import GuidedGenerator
 from cyclegan.model.layers import statistics_of
+from cyclegan.model.painter import Painter
 from cyclegan.model.spec import GENERATORS, ModelSpec, StoredModel
 from cyclegan.original.converter import CycleGANConverter
-from cyclegan.pixels import MIN_SIDE, in_channels, padded, patches, to_bytes, to_signed
+from cyclegan.pixels import MIN_SIDE, blend, half_of, in_channels, padded, patches, to_bytes, to_signed
 
 _REACH = 128  # pixels, about that of a generator with nine blocks
 _NO_FEATURES = "Give a local copy with --feature-weights FILE, or score without it with --features builtin."
 
-Sizes = tuple[tuple[int, int], tuple[int, int]]
-"""A picture's width and height, and the same as the generator sees it."""
+Context = tuple[Image.Image, tuple[int, int]]
+"""A picture in its domain's channels, and its width and height as the generator sees it."""
 
 
 class Translator(PicturePredictor[Image.Image]):
@@ -48,7 +53,9 @@ class Translator(PicturePredictor[Image.Image]):
     def build(cls, model: StoredModel, options: PredictOptions) -> Self:
         direction = options.direction or model.spec.default_direction
         require(direction in GENERATORS, f"The direction is AtoB or BtoA, not {direction!r}.")
-        return cls(model.network(GENERATORS[direction]), model.spec, options)
+        if model.spec.swapped and direction == "BtoA" and "G_B" not in model.networks:
+            direction = "AtoB"  # its training's --direction BtoA, given again
+        return cls(model.network(GENERATORS[direction]), model.spec, replace(options, direction=direction))
 
     @classmethod
     def split_command(cls, args: PredictArgs) -> list[PredictArgs]:
@@ -60,36 +67,45 @@ class Translator(PicturePredictor[Image.Image]):
             for name, direction in zip(names, get_args(Direction), strict=True)
             if (args.input / name).expanduser().is_dir()
         ]
+        if not parts and (pairs := args.input / args.phase).expanduser().is_dir():
+            half: Half = "right" if args.direction == "BtoA" else "left"
+            return [replace(args, input=pairs, output=args.output / args.phase, half=half, direction=None, phase=None)]
         require(parts, f"{args.input} has neither {names[0]} nor {names[1]}. Give another --phase, such as train.")
         return parts
 
     def configure(self, options: PredictOptions) -> None:
         require(options.size is None or options.size >= 1, f"The size must be at least 1, not {options.size}.")
         require(options.aspect_ratio > 0, "--aspect-ratio must be above 0.")
+        require(0 <= options.strength <= 1, f"The strength is from 0 to 1, not {options.strength}.")
         self.options, stride = options, self.spec.generator.stride
         self.direction: Direction = options.direction or self.spec.default_direction
         self.tiling = Tiling.of(max(options.tile, 2 * stride, 4 * MIN_SIDE), _REACH, align=stride)
         # Such a generator shrinks its input itself, and needs to see all of it.
-        self._sees_whole = self.spec.generator.arch == "guided" and self.spec.working_size is not None
+        self._sees_whole = self.spec.generator.arch in ("guided", "painter") and self.spec.working_size is not None
 
     @property
     def pixel_mapping(self) -> PixelMapping:
         return self.spec.mapping_a if self.direction == "AtoB" else self.spec.mapping_b
 
-    def __call__(self, image: PictureInput | PictureList, *, size: int | None = None, tile: int = TILE) -> Any:
+    def __call__(
+        self, image: PictureInput | PictureList, *, size: int | None = None, tile: int = TILE, strength: float = 1.0
+    ) -> Any:
         """The translation of a path, PIL image, array or tensor, as a PIL image of its size; or a list of them.
 
         With `size`, the generator sees the picture with its shorter side at that many pixels. A picture with
-        more pixels than a square of side `tile` is translated in tiles.
+        more pixels than a square of side `tile` is translated in tiles. A `strength` below 1 blends in the input.
         """
-        return self.with_options(size=size, tile=tile).map_pictures(image)
+        return self.with_options(size=size, tile=tile, strength=strength).map_pictures(image)
 
-    def preprocess(self, item: Image.Image) -> Prepared[Sizes]:
-        seen = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
+    def read(self, source: Source) -> Image.Image:
+        return half_of(super().read(source), self.options.half)
+
+    def preprocess(self, item: Image.Image) -> Prepared[Context]:
+        seen = picture = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
         if self.options.size is not None:
             scale = scale_to_shorter_side(item.size, self.options.size)
             seen = seen.resize((round(item.width * scale), round(item.height * scale)), Image.Resampling.BICUBIC)
-        return Prepared([self._input(to_tensor(seen))], (item.size, seen.size))
+        return Prepared([self._input(to_tensor(seen))], (picture, seen.size))
 
     def _input(self, picture: Tensor) -> Batch:
         return {"picture": picture[None] if self._sees_whole else padded(picture[None], self.spec.generator.stride)}
@@ -102,15 +118,17 @@ class Translator(PicturePredictor[Image.Image]):
         """In bytes, a quarter of the memory."""
         network = self.fast_network
         if self._sees_whole:
-            assert isinstance(network, GuidedGenerator)
+            assert isinstance(network, GuidedGenerator | Painter)
             return network.edit_in_strips(picture, tiling.tile**2)
         with statistics_of(network, to_signed(patches(picture, tiling.tile, tiling.align))):
             return tiling.run(lambda tile: network(to_signed(tile)), picture, to_bytes)
 
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Sizes]) -> Image.Image:
-        size, (width, height) = prepared.context
+    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Context]) -> Image.Image:
+        picture, (width, height) = prepared.context
         translated = to_image(to_bytes(outputs[0][0, :, :height, :width]))
-        return translated if translated.size == size else translated.resize(size, Image.Resampling.BICUBIC)
+        if translated.size != picture.size:
+            translated = translated.resize(picture.size, Image.Resampling.BICUBIC)
+        return translated if self.options.strength == 1 else blend(picture, translated, self.options.strength)
 
     def translate(self, pictures: Sequence[Tensor]) -> list[Tensor]:
         """Each (C, H, W), uint8 or in [-1, 1], to (C', H, W) in [-1, 1]: not rounded, so that it can be taken back."""
@@ -127,10 +145,13 @@ class Translator(PicturePredictor[Image.Image]):
             with sink.file("{}.tif") as scratch:
                 rendered.save_bands(scratch)
 
+    def write_frame(self, item: Image.Image, result: Image.Image, sink: Sink) -> None:
+        if self.options.frames or isinstance(result, MultibandImage):  # of which a video shows three bands
+            self.write(item, result, sink)
+
     @classmethod
-    def scorer(
-        cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device
-    ) -> TranslationScorer:
+    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> SampleRanker:
+        assert isinstance(samples, ScoredPairs)
         translators = {
             str(direction): cls.build(model, PredictOptions(direction=direction)).to(device, args.fast).translate
             for direction, name in GENERATORS.items()
@@ -139,7 +160,7 @@ class Translator(PicturePredictor[Image.Image]):
         name, size = args.features or model.spec.score_features, args.size or model.spec.score_size
         features = FeatureNetwork(name, size, args.feature_weights, _NO_FEATURES).to(device)
         say(f"KID and FID on the features of {name}, at {size} px")
-        return TranslationScorer(translators, features)
+        return SampleRanker(translators, features, model.spec, samples.domains)
 
     def onnx_spec(self) -> OnnxSpec:
         channels, stride = self.spec.channels(GENERATORS[self.direction])[0], self.spec.generator.stride
@@ -152,7 +173,7 @@ class Translator(PicturePredictor[Image.Image]):
             metadata={
                 "direction": self.direction,
                 "picture": "float32 NCHW, RGB, grey or `bands`, value / 127.5 - 1",
-                "side_multiple": stride,
+                "side_multiple": 1 if self.spec.encoder and self._sees_whole else stride,
                 "translation": "float32 NCHW in [-1, 1]; round((value + 1) * 127.5) gives 8 bits",
             },
         )

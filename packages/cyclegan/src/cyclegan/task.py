@@ -1,14 +1,11 @@
-"""CycleGAN as a task for the engine."""
+"""What all ways of training a translation share: the networks, their optimisers, the scores and the samples."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data
@@ -16,32 +13,33 @@ from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
 from accelvision_common.settings import to_dict
-from accelvision_common.storage.tensors import under
-from accelvision_common.task import Goal, Losses, Measures, OptimizerSpec, Picture, Stage, Task
+from accelvision_common.task import Measures, OptimizerSpec, Picture, Progress, Stage, Task
 from cyclegan.config import BUILTIN_FEATURES, Config
-from cyclegan.losses import gan_loss, gradient_penalty
-from cyclegan.metrics import FeatureNetwork, Translate, TranslationScorer
+from cyclegan.features import FeatureNetwork
+from cyclegan.metrics import Translate, TranslationScorer, goal_of
 from cyclegan.model.layers import initialize, trainable
-from cyclegan.model.pool import ImagePool
-from cyclegan.model.spec import NETWORKS, ModelSpec
+from cyclegan.model.spec import ModelSpec
 from cyclegan.original.checkpoints import read_any
-from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.pixels import OTHER, to_bytes
 from cyclegan.predict import Translator
 from cyclegan.schedules import lr_factor
 
 _NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 
 
-class CycleGAN(Task):
-    goal = Goal("kid", higher_is_better=False)
+class Translation(Task):
+    """Has the networks G_A and D_A if it translates from A, and G_B and D_B if from B. A subclass gives `forward`."""
+
     helpers = ("features",)
 
     def __init__(self, config: Config, data: Data) -> None:
         super().__init__()
         self.config, self.data, self.spec = config, data, ModelSpec.of(config, *data.pixel_mappings)
-        self.G_A, self.G_B, self.D_A, self.D_B = (self.spec.build(name) for name in NETWORKS)
-        initialize(self, config.init_type, config.init_gain)
-        self.pools = {"A": ImagePool(config.pool_size), "B": ImagePool(config.pool_size)}
+        self.goal, self.sources = goal_of(self.spec), config.only[0] if config.only else "AB"
+        for name in (f"{kind}_{side}" for kind in "GD" for side in self.sources):
+            self.add_module(name, self.spec.build(name))
+        if config.generator.arch != "painter":  # whose layers each start in a way of their own
+            initialize(self, config.init_type, config.init_gain)
         self.features: FeatureNetwork | None = None
         if data.val is not None or data.test is not None:
             self.features = self._feature_network(pretrained=False)
@@ -55,67 +53,30 @@ class CycleGAN(Task):
         return {"features": self._feature_network} if is_published else {}
 
     def stages(self) -> list[Stage]:
+        return [self.stage("main", self.config.schedule.epochs, partial(lr_factor, self.config.schedule))]
+
+    def stage(self, name: str, epochs: int, schedule: Callable[[Progress], float], beta2: float = 0.999) -> Stage:
         config = self.config
 
-        def adam(lr: float, *networks: nn.Module) -> OptimizerSpec:
+        def adam(kind: str, lr: float) -> OptimizerSpec:
+            networks = (self.get_submodule(f"{kind}_{side}") for side in self.sources)
             parameters = [parameter for network in networks for parameter in trainable(network)]
-            schedule = partial(lr_factor, config.schedule)
-            return build_optimizer(parameters, "adam", lr, schedule, betas=(config.beta1, 0.999))
+            return build_optimizer(parameters, "adam", lr, schedule, betas=(config.beta1, beta2))
 
         discriminator_lr = config.lr if config.discriminator_lr is None else config.discriminator_lr
-        optimizers = {
-            "generators": adam(config.lr, self.G_A, self.G_B),
-            "discriminators": adam(discriminator_lr, self.D_A, self.D_B),
-        }
-        stage = Stage(
-            name="main",
+        return Stage(
+            name=name,
             samples=self.data.train,
-            optimizers=optimizers,
-            epochs=config.schedule.epochs,
+            optimizers={"generators": adam("G", config.lr), "discriminators": adam("D", discriminator_lr)},
+            epochs=epochs,
             clip_each=True,
+            keep_optimizers=True,
             shuffle=config.shuffle,
         )
-        return [stage]
 
-    def forward(self, batch: Batch) -> Losses:
-        """The losses of both sides.
-
-        The original steps the generators, then the discriminators, but each on what the other was before its
-        step. One backward pass over the sum gives the same update, as each side is detached from the other.
-        """
-        weights, merge = self.config.loss, self.config.generator.norm != "batch"
-        a, b = to_signed(batch["A"]), to_signed(batch["B"])
-        fake_b = self.G_A(a)
-        rec_a, fake_a, *same_a = _each(self.G_B, [fake_b, b, a] if weights.identity else [fake_b, b], merge)
-        rec_b, *same_b = _each(self.G_A, [fake_a, b] if weights.identity else [fake_a], merge)
-
-        losses = self._adversarial("A", self.D_A, real=b, fake=fake_b, pool=self.pools["B"])
-        losses["cycle_A"] = weights.cycle_a * F.l1_loss(rec_a, a)
-        if weights.identity:
-            losses["idt_A"] = weights.cycle_b * weights.identity * F.l1_loss(same_b[0], b)
-        losses |= self._adversarial("B", self.D_B, real=a, fake=fake_a, pool=self.pools["A"])
-        losses["cycle_B"] = weights.cycle_b * F.l1_loss(rec_b, b)
-        if weights.identity:
-            losses["idt_B"] = weights.cycle_a * weights.identity * F.l1_loss(same_a[0], a)
-        if weights.change:
-            losses["change_A"] = weights.change * F.l1_loss(fake_b, a)
-            losses["change_B"] = weights.change * F.l1_loss(fake_a, b)
-        return losses
-
-    def _adversarial(
-        self, name: str, discriminator: nn.Module, real: Tensor, fake: Tensor, pool: ImagePool
-    ) -> dict[str, Tensor]:
-        mode, penalty = self.config.loss.gan, self.config.loss.gradient_penalty
-        frozen_discriminator = {key: parameter.detach() for key, parameter in discriminator.named_parameters()}
-        generator_loss = gan_loss(mode, functional_call(discriminator, frozen_discriminator, (fake,)), real=True)
-
-        shown = pool.exchange(fake.detach()) if self.training else fake.detach()
-        on_real, on_fake = _each(discriminator, [real, shown], merge=self.config.discriminator.norm != "batch")
-        discriminator_loss = (gan_loss(mode, on_real, real=True) + gan_loss(mode, on_fake, real=False)) / 2
-        losses = {f"D_{name}": discriminator_loss, f"G_{name}": generator_loss}
-        if mode == "wgangp" and penalty:
-            losses[f"penalty_{name}"] = penalty * gradient_penalty(discriminator, real, shown)
-        return losses
+    def generator(self, source: str) -> nn.Module:
+        """From a picture of this domain to its translation."""
+        return self.get_submodule(f"G_{source}")
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
         return {}  # every loss is a plain mean
@@ -128,36 +89,30 @@ class CycleGAN(Task):
 
     def _scorer(self) -> TranslationScorer:
         assert self.features is not None
-        return TranslationScorer(self._translators(), self.features)
+        return TranslationScorer(self._translators(), self.features, self.spec)
 
     def _translators(self) -> dict[str, Translate]:
-        return {"AtoB": Translator(self.G_A, self.spec).translate, "BtoA": Translator(self.G_B, self.spec).translate}
+        return {
+            f"{side}to{OTHER[side]}": Translator(self.generator(side), self.spec).translate for side in self.sources
+        }
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         translators, pictures = self._translators(), {}
-        for source, target in ("AB", "BA"):
-            inputs = list(batch.get(f"whole_{source}") or batch[source])
-            fakes = translators[f"{source}to{target}"](inputs)
-            returned = translators[f"{target}to{source}"](fakes)
-            rows = {
-                f"real {source}": [to_image(picture) for picture in inputs],
-                f"translated to {target}": [to_image(to_bytes(fake)) for fake in fakes],
-                f"and back to {source}": [to_image(to_bytes(picture)) for picture in returned],
-            }
-            pictures[f"{source}to{target}"] = Picture(contact_sheet(rows))
+        for direction, translate in translators.items():
+            source, target = direction.split("to")
+            inputs, targets = (list(batch.get(f"whole_{side}") or batch[side]) for side in (source, target))
+            fakes = translate(inputs)
+            rows = {f"real {source}": inputs, f"translated to {target}": fakes}
+            if self.config.paired:
+                rows[f"real {target}"] = targets
+            elif back := translators.get(f"{target}to{source}"):
+                rows[f"and back to {source}"] = back(fakes)
+            images = {title: [to_image(to_bytes(picture)) for picture in row] for title, row in rows.items()}
+            pictures[direction] = Picture(contact_sheet(images))
         return pictures
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
-
-    def local_state(self) -> dict[str, Tensor]:
-        pools = self.pools.items()
-        return {f"pool_{side}/{slot}": fake for side, pool in pools for slot, fake in enumerate(pool.pictures)}
-
-    def load_local_state(self, state: Mapping[str, Tensor]) -> None:
-        for side, pool in self.pools.items():
-            slots = under(f"pool_{side}/", state)
-            pool.pictures = [slots[str(slot)] for slot in range(len(slots))]
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)
@@ -168,11 +123,8 @@ class CycleGAN(Task):
                 theirs.arch != ours.arch or getattr(theirs, setting) == getattr(ours, setting),
                 f"{path} was trained with other {setting}. Pass --generator.{setting} {getattr(theirs, setting)}.",
             )
+        require(
+            ours.arch != "painter" or theirs.arch != "painter" or model.spec.encoder == self.spec.encoder,
+            f"{path} was trained on another encoder. Pass --encoder.name {model.spec.encoder}.",
+        )
         return model.weights
-
-
-def _each(network: nn.Module, inputs: list[Tensor], merge: bool) -> list[Tensor]:
-    """`network` on each input: in one call if `merge`, which batch statistics forbid, and their shapes agree."""
-    if merge and all(x.shape == inputs[0].shape for x in inputs):
-        return list(network(torch.cat(inputs)).chunk(len(inputs)))
-    return [network(x) for x in inputs]

@@ -2,40 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from statistics import median
 
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, Record, Source
-from accelvision_common.data.holdout import hold_out_singly
+from accelvision_common.data.dataset import Dataset, Source
+from accelvision_common.data.holdout import Rows, hold_out_singly
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image
-from accelvision_common.data.samples import Batch, Samples
+from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits import UNSPLIT
 from accelvision_common.data.tables import Table
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
-from cyclegan.config import Config, EvaluateArgs
+from cyclegan.arguments import EvaluateArgs
+from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data
+from cyclegan.data.records import Picture, match_pairs, stem_of
 from cyclegan.data.samples import Domains, Photo, ScoredPairs, TrainingPairs
 from cyclegan.data.sources import Entry, from_folders, from_table
 from cyclegan.data.transforms import Preprocess, domain_channels
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Picture(Record):
-    """Its `stratum` is 0 for the model's domain A or for both, and 1 for B."""
-
-    domain: str
-    """A, B or AB, as the data has it."""
-    size: tuple[int, int]
-
-    @property
-    def stem(self) -> str:
-        return str(PurePosixPath(self.file.name).with_suffix("")).removesuffix("_A").removesuffix("_B")
+@dataclass(frozen=True, kw_only=True)
+class TranslationData(Data):
+    domains: Domains
+    """Of the training data."""
+    shorter_side: float
+    """The median in the domain whose pictures are smaller."""
 
 
 class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
@@ -47,9 +45,18 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
 
     @property
     def _swapped(self) -> bool:
+        if self.settings.direction is None:
+            return bool(self.model.swapped)
+        return self.settings.direction == "BtoA"
+
+    def _matches_files(self, items: Sequence[Entry] | Sequence[Picture]) -> bool:
+        """Whether these are single pictures that the user has said are pairs, now or in the model's training."""
+        if len({one.domain for one in items}) < 2:
+            return False
         if isinstance(self.settings, Config):
-            return self.settings.direction == "BtoA"
-        return bool(self.model.swapped)
+            return self.settings.paired
+        a, b = ({stem_of(one.file) for one in items if one.domain == side} for side in "AB")
+        return bool(self.model.paired and a & b)
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry]]:
         splits = from_folders(source.path, self.settings.layout, self.data_version)
@@ -62,10 +69,26 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[Picture]:
         """`limit` applies to each domain."""
+        if self._matches_files(entries):
+            entries = sorted(entries, key=lambda entry: stem_of(entry.file))
         order = ("AB", "B", "A") if self._swapped else ("AB", "A", "B")
         chosen = [entry for domain in order for entry in [one for one in entries if one.domain == domain][:limit]]
         records = super().read(chosen, split, None)
         return [replace(one, group=one.stem) for one in records] if self._domains(records).paired else records
+
+    def prepare(self, splits: dict[str, list[Picture]]) -> dict[str, list[Picture]]:
+        for split, records in splits.items():
+            if self._matches_files(records):
+                splits[split], faults = match_pairs(records)
+                self.findings.errors += faults
+        return splits
+
+    def select(self, records: list[Picture], rows: Rows) -> list[Picture]:
+        """A pair goes where its first picture goes, whatever its second is a copy of."""
+        if self._matches_files(records):
+            firsts = rows[rows < len(records) // 2]
+            rows = np.concatenate([firsts, firsts + len(records) // 2])
+        return super().select(records, rows)
 
     def inspect(self, entry: Entry) -> Picture:
         facts = entry.file.facts()
@@ -83,7 +106,8 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             return Domains(*((right, left) if self._swapped else (left, right)), aligned=True, paired=True)
         a, b = ([one for one in records if one.stratum == stratum] for stratum in (0, 1))
         paired = [(one.stem, one.size) for one in a] == [(one.stem, one.size) for one in b]
-        return Domains([Photo(one.file) for one in a], [Photo(one.file) for one in b], paired=paired)
+        first, second = ([Photo(one.file) for one in domain] for domain in (a, b))
+        return Domains(first, second, aligned=self._matches_files(records), paired=paired)
 
     def shortfall(self, records: list[Picture], split: str) -> str | None:
         domains, least = self._domains(records), 1 if split == "train" else self.min_held_out
@@ -114,6 +138,14 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         if split == "train":
             return TrainingPairs(domains, channels, preprocess, config.shuffle)
         return ScoredPairs(domains, channels, preprocess if split == "val" else None)
+
+    def build(self, splits: Mapping[str, list[Picture]]) -> TranslationData:
+        sides = [[one.shorter_side for one in splits["train"] if one.stratum == stratum] for stratum in (0, 1)]
+        return TranslationData(
+            **vars(super().build(splits)),
+            domains=self._domains(splits["train"]),
+            shorter_side=min(median(of_domain) for of_domain in sides if of_domain),
+        )
 
     def row(self, record: Picture) -> Row:
         return {"pair": record.file} if record.domain == "AB" else {"image": record.file, "domain": record.domain}

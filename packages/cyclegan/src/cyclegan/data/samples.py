@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from PIL import Image
@@ -13,8 +13,9 @@ from accelvision_common.data.images import ImageFile
 from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
+from cyclegan.config import Half
 from cyclegan.data.transforms import Placement, Preprocess
-from cyclegan.pixels import in_channels
+from cyclegan.pixels import half_of, in_channels
 
 _LONGEST_SCORED_SIDE = 512  # pixels; scoring huge photos whole would take longer than training
 
@@ -24,15 +25,10 @@ class Photo:
     """A picture of one domain: a file, or one half of it."""
 
     file: ImageFile
-    half: Literal["left", "right"] | None = None
+    half: Half | None = None
 
     def rgb(self) -> Image.Image:
-        image = self.file.rgb()
-        if self.half is None:
-            return image
-        width = image.width // 2
-        left = 0 if self.half == "left" else image.width - width
-        return image.crop((left, 0, left + width, image.height))
+        return half_of(self.file.rgb(), self.half)
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Domains:
     a: Sequence[Photo]
     b: Sequence[Photo]
     aligned: bool = False
-    """Whether each A shares a file, and in training a crop and a flip, with the B in its place."""
+    """Whether each A shares its crop and its flip, in training, with the B in its place."""
     paired: bool = False
     """Whether each B is the true translation of the A in its place, which gives an L1 score."""
 
@@ -87,7 +83,7 @@ class ScoredPairs(Samples):
 
     def __init__(self, domains: Domains, channels: tuple[int, int], preprocess: Preprocess | None = None) -> None:
         self._sides = {"A": (domains.a, channels[0]), "B": (domains.b, channels[1])}
-        self._paired, self._preprocess = domains.paired, preprocess
+        self.domains, self._preprocess = domains, preprocess
         self.max_batch_size = None if preprocess is None or preprocess.crops else 1
         # Sample i is the i-th picture of each domain that has so many.
         names = ([f"{side}/{photo.file.name}" for photo in photos] for side, (photos, _) in self._sides.items())
@@ -100,7 +96,7 @@ class ScoredPairs(Samples):
         return " with ".join(photos[key.index % len(photos)].file.location for photos, _ in self._sides.values())
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
-        batch: dict[str, Any] = {"paired": self._paired}
+        batch: dict[str, Any] = {"paired": self.domains.paired}
         for side, (photos, channels) in self._sides.items():
             whole, centred = [], []
             for key in keys:  # one at a time, since photos may be huge

@@ -1,4 +1,4 @@
-"""The original's five ways of sizing a picture, with its crop and flip."""
+"""The original's five ways of sizing a picture and one of ours, with the crop and the flip."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
+from accelvision_common.inference.tiling import scale_to_shorter_side
 from cyclegan.config import Config
 
 
@@ -20,7 +21,7 @@ def domain_channels(config: Config, mappings: Sequence[PixelMapping]) -> tuple[i
         for asked, mapping in zip((config.channels_a, config.channels_b), mappings, strict=True)
     )
     require(
-        a == b or not (config.loss.identity or config.loss.change),
+        a == b or not config.compares_domains,
         f"Domains of {a} and {b} bands cannot be compared pixel by pixel. Pass --loss.identity 0 --loss.change 0, "
         "or choose the bands with --bands.",
     )
@@ -35,6 +36,7 @@ class Placement:
     down: float = 0.5
     """Where the crop lies within its range, from 0 to below 1."""
     flip: bool = False
+    zoom: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,13 @@ class Preprocess:
     multiple: int = 4
     min_side: int = 4
     """What the networks need of the sides of an uncropped picture."""
+    zoom: float = 1.0
 
     @classmethod
     def of(cls, config: Config) -> Self:
         min_side = max(config.discriminator.min_side, 16)
-        return cls(
-            config.preprocess, config.load_size, config.crop_size, config.flip, config.generator.stride, min_side
-        )
+        sizes = (config.load_size, config.crop_size)
+        return cls(config.preprocess, *sizes, config.flip, config.generator.stride, min_side, config.zoom)
 
     @property
     def crops(self) -> bool:
@@ -60,7 +62,8 @@ class Preprocess:
 
     def sample(self, rng: np.random.Generator) -> Placement:
         across, down, flip = rng.random(3)
-        return Placement(across, down, self.flip and flip < 0.5)
+        zoom = self.zoom ** rng.uniform(-1, 1) if self.zoom > 1 else 1.0  # without it, nothing is drawn
+        return Placement(across, down, self.flip and flip < 0.5, zoom)
 
     def scale(self, image: Image.Image) -> Image.Image:
         """The step before the crop. It is the same in every epoch."""
@@ -69,6 +72,9 @@ class Preprocess:
             width = height = self.load_size
         elif self.mode.startswith("scale_width"):
             width, height = self.load_size, int(max(self.load_size * height / width, self.crop_size))
+        elif self.mode == "scale_shorter_and_crop":
+            scale = scale_to_shorter_side(image.size, self.load_size)
+            width, height = (max(round(side * scale), 1) for side in image.size)
         elif self.mode == "none":
             width, height = (max(4 * round(side / 4), 4) for side in image.size)
         if self.crops and min(width, height) < self.crop_size:  # too small to crop, so enlarged in proportion
@@ -77,9 +83,12 @@ class Preprocess:
 
     def finish(self, image: Image.Image, placement: Placement) -> Image.Image:
         if self.crops:
-            left = int(placement.across * (image.width - self.crop_size + 1))
-            top = int(placement.down * (image.height - self.crop_size + 1))
-            image = image.crop((left, top, left + self.crop_size, top + self.crop_size))
+            side = min(max(round(self.crop_size / placement.zoom), 1), *image.size)
+            left = int(placement.across * (image.width - side + 1))
+            top = int(placement.down * (image.height - side + 1))
+            image = image.crop((left, top, left + side, top + side))
+            if side != self.crop_size:
+                image = image.resize((self.crop_size, self.crop_size), Image.Resampling.BICUBIC)
         else:  # a generator returns any other size changed, which would break the L1 losses
             image = image.resize((self._fitted(image.width), self._fitted(image.height)), Image.Resampling.BICUBIC)
         return ImageOps.mirror(image) if placement.flip else image

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from cyclegan.config import Initialization, Norm
 
+LEAK = 0.2
 _EPSILON = 1e-5
 _MIN_PIXELS = 256  # that repay a call for each picture
 
@@ -103,6 +106,17 @@ class ZeroConv(nn.Conv2d):
     """A convolution that `initialize` sets to zero, so that its branch starts by changing nothing."""
 
 
+def convolution(in_channels: int, out_channels: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
+    """One that keeps the scale of what a leaky ReLU gave it, times `gain`."""
+    layer = nn.Conv2d(in_channels, out_channels, kernel, stride, padding=(kernel - stride) // 2)
+    nn.init.normal_(
+        layer.weight, std=gain * nn.init.calculate_gain("leaky_relu", LEAK) / layer.weight[0].numel() ** 0.5
+    )
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def trainable(network: nn.Module) -> list[nn.Parameter]:
     """The parameters, less the biases that an instance norm cancels.
 
@@ -111,6 +125,11 @@ def trainable(network: nn.Module) -> list[nn.Parameter]:
     sequences = (module for module in network.modules() if isinstance(module, nn.Sequential))
     inert = {first.bias for layers in sequences for first, then in pairwise(layers) if isinstance(then, InstanceNorm)}
     return [parameter for parameter in network.parameters() if parameter not in inert]
+
+
+def call_frozen(network: nn.Module, *inputs: Any) -> Any:
+    """Its output, with a gradient to the inputs and none to its weights."""
+    return functional_call(network, {key: value.detach() for key, value in network.named_parameters()}, inputs)
 
 
 def at_least_float32(x: Tensor) -> Tensor:

@@ -10,11 +10,13 @@ from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
 from accelvision_common.storage.stored_model import BaseStoredModel
 from accelvision_common.storage.tensors import under
-from cyclegan.config import Config, Direction, DiscriminatorConfig, GeneratorConfig, ScoreConfig
+from cyclegan.config import Config, Direction, DiscriminatorConfig, EncoderConfig, GeneratorConfig, ScoreConfig
 from cyclegan.data.transforms import domain_channels
-from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator
+from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator, ProjectedDiscriminator
+from cyclegan.model.encoder import Encoder, map_channels
 from cyclegan.model.generators import ResnetGenerator, UnetGenerator
 from cyclegan.model.guided import GuidedGenerator
+from cyclegan.model.painter import PaintDecoder, Painter
 
 GENERATORS: dict[Direction, str] = {"AtoB": "G_A", "BtoA": "G_B"}
 NETWORKS = ("G_A", "G_B", "D_A", "D_B")
@@ -27,7 +29,7 @@ class ModelSpec:
     channels_a: int = 3
     channels_b: int = 3
     working_size: int | None = None
-    """The side that whole pictures were squashed to in training, if they were."""
+    """The side that whole pictures were squashed to in training, if they were. For the painter, their shorter side."""
     swapped: bool = False
     """Whether domain A is the data's B."""
     default_direction: Direction = "AtoB"
@@ -36,10 +38,18 @@ class ModelSpec:
     mapping_a: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
     mapping_b: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
     """How each domain's pictures are read."""
+    paired: bool = field(default=False, metadata=since(2, before=False))
+    """Whether it learnt from pairs. The original's discriminators then see the input too."""
+    encoder: str | None = field(default=None, metadata=since(2, before=None))
+    """The painter's."""
+    least_scene: float = field(default=0.0, metadata=since(2, before=0.0))
+    """The score `scene` that the painter is to keep. 0 asks for none."""
 
     @classmethod
     def of(cls, config: Config, mapping_a: PixelMapping, mapping_b: PixelMapping) -> Self:
         channels_a, channels_b = domain_channels(config, (mapping_a, mapping_b))
+        paints = config.generator.arch == "painter"
+        scales = config.preprocess != "crop" if paints else config.preprocess == "resize_and_crop"
         return cls(
             mapping_a=mapping_a,
             mapping_b=mapping_b,
@@ -47,8 +57,12 @@ class ModelSpec:
             discriminator=config.discriminator,
             channels_a=channels_a,
             channels_b=channels_b,
-            working_size=config.load_size if config.preprocess == "resize_and_crop" else None,
+            working_size=config.load_size if scales else None,
             swapped=config.direction == "BtoA",
+            default_direction=config.only or "AtoB",
+            paired=config.paired,
+            encoder=config.encoder.name if paints else None,
+            least_scene=config.least_scene if paints else 0.0,
             score_features=config.score.features,
             score_size=config.score.size,
         )
@@ -58,11 +72,15 @@ class ModelSpec:
         return (self.channels_a, self.channels_b) if name.endswith("A") else (self.channels_b, self.channels_a)
 
     def build(self, name: str) -> nn.Module:
-        """One of `NETWORKS`, not yet initialised."""
+        """One of `NETWORKS`, not yet initialised. Of a painter, it is the part after the encoder."""
         source, target = self.channels(name)
+        if self.encoder is not None:
+            if name.startswith("D"):
+                return ProjectedDiscriminator(self.discriminator, map_channels(self.encoder), target)
+            return PaintDecoder(self.generator, map_channels(self.encoder), source, target, self.working_size)
         if name.startswith("D"):
             kind = PatchDiscriminator if self.discriminator.arch == "patch" else PixelDiscriminator
-            return kind(self.discriminator, target)
+            return kind(self.discriminator, source + target if self.paired else target)
         if self.generator.arch == "guided":
             return GuidedGenerator(self.generator, source, target, self.working_size)
         if self.generator.arch == "unet":
@@ -85,4 +103,8 @@ class StoredModel(BaseStoredModel[ModelSpec]):
             name in self.networks,
             f"{self.source} holds {', '.join(self.networks)}, and not {name}. G_A translates AtoB, and G_B BtoA.",
         )
-        return self.loaded(lambda: self.spec.build(name), f"{name}.")
+        network = self.loaded(lambda: self.spec.build(name), f"{name}.")
+        if not isinstance(network, PaintDecoder):
+            return network
+        settings = EncoderConfig(name=str(self.spec.encoder), pretrained=False)
+        return Painter(self.loaded(lambda: Encoder(settings), "encoder."), network).eval()

@@ -23,6 +23,7 @@ from cyclegan.original.layouts import (
 )
 
 _NETWORK_IN_NAME = re.compile(r"(?<![A-Za-z])[GD]_[AB](?![A-Za-z])")
+_PIX2PIX_NAME = re.compile(r"(?<=net_)[GD](?=\.pth$)")  # its only two networks
 
 
 def read_any(path: Path, network: str | None = None) -> StoredModel:
@@ -32,10 +33,9 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
     if path.is_dir():
         path = _latest_in(path)
     named = _network_in(path)
-    files = {network or named or "G_A": path}
-    if named and network in (None, named):
-        siblings = {name: path.with_name(path.name.replace(named, name)) for name in NETWORKS}
-        files |= {name: sibling for name, sibling in siblings.items() if sibling.is_file()}
+    files = {network or named or _pix2pix_network_in(path) or "G_A": path}
+    if network in (None, named):
+        files |= {name: sibling for name, sibling in _siblings(path).items() if sibling.is_file()}
     states = {name: without_stale_statistics(plain_state_dict(read_pickle(file), file)) for name, file in files.items()}
     spec = _infer_spec(states, files)
     weights: dict[str, Tensor] = {}
@@ -43,6 +43,15 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
         weights |= _renamed(name, state, spec, files[name])
         say(f"Read {name} from {files[name]}: {_describe(name, spec)}")
     return StoredModel(spec, weights, path)
+
+
+def _siblings(path: Path) -> dict[str, Path]:
+    """Where each network of the same checkpoint would be."""
+    if named := _network_in(path):
+        return {name: path.with_name(path.name.replace(named, name)) for name in NETWORKS}
+    if _pix2pix_network_in(path):
+        return {f"{kind}_A": path.with_name(_PIX2PIX_NAME.sub(kind, path.name)) for kind in "GD"}
+    return {}
 
 
 def _latest_in(folder: Path) -> Path:
@@ -56,11 +65,13 @@ def _latest_in(folder: Path) -> Path:
 def write_original(
     model: StoredModel, path: Path, network: str | None, module_prefix: bool, overwrite: bool = False
 ) -> None:
-    name = network or _network_in(path) or ("G_A" if model.spec.default_direction == "AtoB" else "G_B")
+    kind = (_pix2pix_network_in(path) or "G")[0]
+    name = network or _network_in(path) or f"{kind}_{model.spec.default_direction[0]}"
     generator = model.spec.generator
     require(
-        name.startswith("D") or (generator.arch != "guided" and generator.upsampling == "transposed"),
-        "The original has neither the guided generator nor resize upsampling, so it could not load this model. "
+        generator.arch != "painter"
+        and (name.startswith("D") or (generator.arch != "guided" and generator.upsampling == "transposed")),
+        "The original has no guided generator, painter or resize upsampling, so it could not load this model. "
         "`cyclegan export` writes it as ONNX.",
     )
     keys = original_keys(model.network(name), generator if name.startswith("G") else model.spec.discriminator)
@@ -72,6 +83,11 @@ def write_original(
 def _network_in(path: Path) -> str | None:
     found = _NETWORK_IN_NAME.findall(path.name)
     return str(found[-1]) if found else None
+
+
+def _pix2pix_network_in(path: Path) -> str | None:
+    found = _PIX2PIX_NAME.search(path.name)
+    return f"{found[0]}_A" if found else None
 
 
 def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) -> ModelSpec:
@@ -90,7 +106,7 @@ def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) ->
         spec = ModelSpec(generator=generator, channels_a=target, channels_b=source, default_direction="BtoA")
     for name in ("D_A", "D_B"):
         if name in states and (discriminator := infer_discriminator(states[name])):
-            spec = replace(spec, discriminator=discriminator[0])
+            spec = replace(spec, discriminator=discriminator[0], paired=discriminator[1] == source + target)
     return spec
 
 

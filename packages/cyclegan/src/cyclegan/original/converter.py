@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from accelvision_common.inference.conversion import Converter
-from cyclegan.config import ConvertArgs
+from cyclegan.arguments import ConvertArgs
 from cyclegan.model.spec import StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
 

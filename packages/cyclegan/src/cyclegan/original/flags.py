@@ -93,8 +93,10 @@ def _only_with_continue(name: str, given: Given) -> list[str]:
 
 
 def _model(name: str, given: Given) -> list[str]:
-    require(value_of(name, given) == "cycle_gan", "Only --model cycle_gan is trained here, not pix2pix or others.")
-    return []
+    """`_recipe` chooses the preset. Under another one, pix2pix still means learning from pairs."""
+    value = value_of(name, given)
+    require(value in ("cycle_gan", "pix2pix"), f"Only --model cycle_gan and pix2pix are trained here, not {value}.")
+    return ["--paired"] if value == "pix2pix" else []
 
 
 def _npu(name: str, given: Given) -> list[str]:
@@ -137,6 +139,7 @@ _UPSTREAM_RULES: dict[str, Rule] = {
     "lambda_A": renamed("--loss.cycle-a"),
     "lambda_B": renamed("--loss.cycle-b"),
     "lambda_identity": renamed("--loss.identity"),
+    "lambda_L1": renamed("--loss.l1"),
     "continue_train": _continue_train,
     **dict.fromkeys(("epoch", "load_iter"), _only_with_continue),
     # The original counts these in pictures, which at its batch size of 1 are steps.
@@ -173,7 +176,9 @@ def _default_data(given: Given) -> list[str]:
 
 
 def _recipe(given: Given) -> list[str]:
-    """A flag that only the Ascend port has tells that the line is for its network."""
+    """--model pix2pix has defaults of its own. A flag that only the Ascend port has asks for its network."""
+    if value_of("model", given, default="cycle_gan") == "pix2pix":
+        return [] if "preset" in given else ["--preset", "pix2pix"]
     if given.keys().isdisjoint(_ASCEND_RULES):
         return []
     is_linear = value_of("lr_policy", given, default="linear") == "linear"
@@ -217,7 +222,7 @@ def _model_folder(name: str, given: Given) -> list[str]:
 def _model_to_run(name: str, given: Given) -> list[str]:
     """Ours names a model, where the original's names the kind of test."""
     value = value_of(name, given)
-    if value in ("test", "cycle_gan") and ("name" in given or not Path(value).exists()):
+    if value in ("test", "cycle_gan", "pix2pix") and ("name" in given or not Path(value).exists()):
         return _model_folder(name, given)
     if "epoch" in given or "load_iter" in given:
         retired("--model takes a checkpoint")("epoch" if "epoch" in given else "load_iter", given)
@@ -235,12 +240,9 @@ def _pictures(name: str, given: Given) -> list[str]:
     """Unless the line asks for one generator, a data set's two folders of the phase each go through their own."""
     root, phase = Path(value_of(name, given)).expanduser(), value_of("phase", given, default="test")
     mode = value_of("dataset_mode", given, default="unaligned")
-    require(
-        mode != "aligned",
-        "predict takes single pictures, not pairs side by side. `cyclegan evaluate --layout aligned` scores those.",
-    )
     is_single = mode == "single" or "model_suffix" in given or given.get("model") == ("test",)
     is_data_set = any((root / f"{split}{side}").is_dir() for split in (phase, "train", "test") for side in "AB")
+    is_data_set |= mode == "aligned" or given.get("model") == ("pix2pix",)
     results = [] if "results_dir" in given else ["--output", "results"]
     return ["--input", str(root), *results, *(["--phase", phase] if is_data_set and not is_single else [])]
 
@@ -249,7 +251,7 @@ def _with_dataroot(name: str, given: Given) -> list[str]:
     if "dataroot" in given:
         return []
     root = Path(value_of("input", given, default="."))
-    is_data_set = name == "phase" and any((root / f"{value_of(name, given)}{side}").is_dir() for side in "AB")
+    is_data_set = name == "phase" and any((root / f"{value_of(name, given)}{end}").is_dir() for end in ("A", "B", ""))
     return ["--phase", *given[name]] if is_data_set else list(retired("--input names the pictures")(name, given))
 
 

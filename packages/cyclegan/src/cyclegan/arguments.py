@@ -1,0 +1,78 @@
+"""The arguments of the commands that use a trained model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from accelvision_common.cli import arguments
+from accelvision_common.config import PictureSettings
+from accelvision_common.errors import require
+from cyclegan.config import Direction, Half, Layout
+
+TILE = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
+    layout: Layout = "auto"
+    """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
+    direction: Direction | None = None
+    """BtoA swaps the data's two domains. Default: as in the model's training."""
+    features: str | None = None
+    """The timm model that KID and FID use, or builtin. Default: the one that the model was validated with."""
+    feature_weights: Path | None = None
+    """A local file with that model's weights."""
+    size: int | None = None
+    """The side at which pictures are compared. Default: as in the model's validation."""
+
+    def validate(self) -> None:
+        require(self.size is None or self.size >= 16, "--size must be at least 16.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions:
+    direction: Direction | None = None
+    """Default: AtoB, unless the model was converted from a B-to-A generator."""
+    size: int | None = None
+    """Translate with the shorter side at this many pixels, then return to the input's size."""
+    tile: int = TILE
+    """Pictures with more pixels than a square of this side are translated in tiles."""
+    aspect_ratio: float = 1.0
+    """Stretch the results: their width is multiplied by this."""
+    strength: float = 1.0
+    """Blend the translation with the input, from 0 (the input) to 1."""
+    half: Half | None = None
+    """The inputs are pairs side by side: translate this half of each."""
+    frames: bool = False
+    """Beside a translated video, write each frame as a picture. Frames of many bands are always written."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+    limit: int | None = None
+    """Another name for --max-samples."""
+    phase: str | None = None
+    """Take --input as a data set. With test, testA is translated from A to B and testB back; BtoA swaps them.
+    Of pairs side by side in test, the left half is translated, or under BtoA the right."""
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.limit is None or self.limit >= 1, "--limit must be at least 1.")
+
+    @property
+    def max_inputs(self) -> int | None:
+        return self.max_samples or self.limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertArgs(arguments.ConvertArgs):
+    network: Literal["G_A", "G_B", "D_A", "D_B"] | None = None
+    """Which network a .pth file holds. Default: the one in its name, else G_A, the generator from A to B."""
+    module_prefix: bool = False
+    """Start the names in a .pth file with `module.`, as the Ascend port's loader needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportArgs(arguments.ExportArgs):
+    direction: Direction | None = None
+    """Default: AtoB, unless the model was converted from a B-to-A generator."""

@@ -1,0 +1,69 @@
+"""Distances between two sets of features, and between two pictures. Pictures are (..., C, H, W) in [-1, 1]."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cyclegan.pixels import luma
+
+_RANGE = 2.0
+_LEAST_ERROR = 1e-10  # which is 100 dB: equal pictures must not make a mean infinite
+_WINDOW, _WINDOW_SIGMA = 11, 1.5  # pixels
+_SCENE_SIDE = 32  # pixels, at which texture has gone and the layout remains
+
+
+def kid(x: Tensor, y: Tensor) -> float:
+    """The unbiased squared MMD between two sets of features (n, D), with the kernel (x.y / D + 1)³."""
+
+    def kernel_mean(u: Tensor, v: Tensor) -> float:
+        # In strips, so that memory does not grow with the square of the count.
+        total = sum(float(((strip @ v.T / u.shape[1] + 1) ** 3).sum()) for strip in u.split(1024))
+        if u is not v:
+            return total / (len(u) * len(v))
+        own = float(((u.square().mean(dim=1) + 1) ** 3).sum())
+        return (total - own) / (len(u) * (len(u) - 1))
+
+    x, y = x.double(), y.to(torch.float64, copy=True)
+    return kernel_mean(x, x) + kernel_mean(y, y) - 2 * kernel_mean(x, y)
+
+
+def fid(x: Tensor, y: Tensor) -> float:
+    """The Fréchet distance between Gaussians fitted to two sets of features (n, D)."""
+    x, y = x.double(), y.double()
+    # Factors R with covariance R'R. The trace of the root of the covariances' product is then a nuclear norm,
+    # which stays exact when there are fewer samples than features.
+    a, b = (torch.linalg.qr((z - z.mean(dim=0)) / math.sqrt(len(z) - 1), mode="r").R for z in (x, y))
+    spread = a.square().sum() + b.square().sum() - 2 * torch.linalg.svdvals(a @ b.T).sum()
+    return float((x.mean(dim=0) - y.mean(dim=0)).square().sum() + spread)
+
+
+def compare_pair(output: Tensor, target: Tensor) -> dict[str, Tensor]:
+    """The scores of one translation (C, H, W) against its true one."""
+    return {"l1": F.l1_loss(output, target), "psnr": psnr(output, target), "ssim": ssim(output, target)}
+
+
+def psnr(a: Tensor, b: Tensor) -> Tensor:
+    return -10 * (F.mse_loss(a, b) / _RANGE**2).clamp(min=_LEAST_ERROR).log10()
+
+
+def ssim(a: Tensor, b: Tensor) -> Tensor:
+    """Of Wang et al. (2004), between two pictures (C, H, W): the mean over channels and whole Gaussian windows."""
+    side = min(_WINDOW, *a.shape[1:])
+    offsets = torch.arange(side, device=a.device) - (side - 1) / 2
+    window = (-0.5 * (offsets / _WINDOW_SIGMA) ** 2).softmax(0)
+    a, b = (a + 1) / _RANGE, (b + 1) / _RANGE
+    moments = torch.cat([a, b, a * a + b * b, a * b])[:, None]
+    moments = F.conv2d(F.conv2d(moments, window.view(1, 1, -1, 1)), window.view(1, 1, 1, -1))
+    mean_a, mean_b, squares, product = moments.chunk(4)
+    joint, separate = 2 * mean_a * mean_b, mean_a.square() + mean_b.square()
+    luminance = (joint + 0.01**2) / (separate + 0.01**2)
+    structure = (2 * product - joint + 0.03**2) / (squares - separate + 0.03**2)
+    return (luminance * structure).mean()
+
+
+def scene_correlation(a: Tensor, b: Tensor, side: int = _SCENE_SIDE) -> Tensor:
+    """How much of a scene stays: for each picture, the correlation of the two lumas at `side` pixels square."""
+    first, second = (F.adaptive_avg_pool2d(luma(pictures), side).flatten(-3) for pictures in (a, b))
+    return F.cosine_similarity(first - first.mean(-1, keepdim=True), second - second.mean(-1, keepdim=True), dim=-1)

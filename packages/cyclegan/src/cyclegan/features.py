@@ -1,0 +1,68 @@
+"""The network whose features KID and FID compare. Nothing is ever trained against it."""
+
+import math
+from collections.abc import Hashable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor, nn
+
+from accelvision_common.data.pixels import to_image, to_tensor
+from accelvision_common.feature_cache import content_key
+from accelvision_common.pretrained import Normalize, create_pretrained, create_transformer, create_untrained
+from accelvision_common.vision_transformer import DINOV2
+from cyclegan.config import BUILTIN_FEATURES
+
+_PATCH, _MIN_PATCHES = 14, 12  # DINOv2's pixels in a patch, and the patches along a side that show it an object
+
+
+class FeatureNetwork(nn.Module):
+    """Maps pictures to the features that KID and FID compare."""
+
+    def __init__(self, name: str, size: int, weights: Path | None, remedy: str, pretrained: bool = True) -> None:
+        super().__init__()
+        self.size, self.is_transformer = size, name in DINOV2
+        if name == BUILTIN_FEATURES:
+            self.input_size, self.normalize, self.network = size, Normalize(), _random_network()
+        elif self.is_transformer:
+            self.network = create_transformer(name, pretrained=pretrained, remedy=remedy, weights=weights)
+            self.input_size, self.normalize = _PATCH * max(round(size / _PATCH), _MIN_PATCHES), Normalize()
+        else:
+            create = partial(create_pretrained, weights=weights, remedy=remedy) if pretrained else create_untrained
+            self.network = create(name, num_classes=0)
+            recipe = getattr(self.network, "pretrained_cfg")  # noqa: B009 - which nn.Module's type lacks
+            self.input_size, self.normalize = (recipe["input_size"][-1], Normalize(recipe["mean"], recipe["std"]))
+        self._real: dict[Hashable, Tensor] = {}
+        self.eval()
+
+    def of_real(self, pictures: Sequence[Tensor]) -> Tensor:
+        """`forward`, remembered: every validation meets the same batches of real pictures."""
+        key = tuple(content_key(picture) for picture in pictures)
+        if key not in self._real:
+            self._real[key] = self(pictures)
+        return self._real[key]
+
+    def forward(self, pictures: Sequence[Tensor]) -> Tensor:
+        """Features (n, D) of uint8 pictures (C, H, W), which may differ in size."""
+        square = (self.size, self.size)
+        reduced = [to_image(picture).convert("RGB").resize(square, Image.Resampling.BICUBIC) for picture in pictures]
+        batch = torch.stack([to_tensor(image) for image in reduced]).to(pictures[0].device) / 255
+        batch = F.interpolate(batch, self.input_size, mode="bicubic" if self.is_transformer else "bilinear")
+        features: Tensor = self.network(self.normalize(batch))
+        return features[:, 0].clone() if self.is_transformer else features  # a view would keep all the tokens
+
+
+def _random_network() -> nn.Module:
+    """Random filters tell colours and textures apart well enough to follow a demo."""
+    random = np.random.RandomState(0)  # its stream is frozen across NumPy releases
+    layers: list[nn.Module] = []
+    for before, after in ((3, 32), (32, 64), (64, 128)):
+        convolution = nn.Conv2d(before, after, 3, 2, 1, bias=False)
+        weight = random.normal(0, math.sqrt(2 / (9 * before)), convolution.weight.shape)
+        convolution.weight.data.copy_(torch.from_numpy(weight))
+        layers += [convolution, nn.ReLU()]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())

@@ -1,0 +1,57 @@
+"""Ready-made texture, so that a generator need only learn which to put where.
+
+A decoder of smooth upsamplings takes long to learn to oscillate, and one that is quick about it, by transposed
+convolutions or pixel shuffles, ties its patterns to the pixel grid, where they show as checkers.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+_TILE = 128  # pixels, after which the waves repeat
+_ORIENTATIONS = 8
+_FINEST, _PERIOD_RATIO = 3.0, 1.52  # pixels, and from one scale to the next
+_FEWEST_PERIODS = 16  # of the coarsest wave, across a picture
+_BANDWIDTH = 0.11  # of a wave's frequency: it keeps its course for a few periods
+
+
+class Waves(nn.Module):
+    """Band-pass noise at several scales and orientations, of nearly even amplitude. It is the same in every model."""
+
+    tiles: Tensor
+
+    def __init__(self, picture_size: int) -> None:
+        super().__init__()
+        octaves = math.log(picture_size / _FEWEST_PERIODS / _FINEST, _PERIOD_RATIO)
+        self.register_buffer("tiles", torch.tensor(_tiles(max(math.floor(octaves) + 1, 3))), persistent=False)
+        self.count = self.tiles.shape[1]
+
+    def forward(self, weights: Tensor, phase: Tensor) -> Tensor:
+        """A mixture (N, 1, H, W), by `weights` (N, count, H / 2, W / 2), which a `phase` (N, 1, H, W) bends."""
+        batch, _, height, width = weights.shape
+        # Only training moves the waves about. A picture, and so a still scene in a video, always gets the same ones.
+        top, left = torch.randint(_TILE, (2,), device=weights.device) if self.training else (0, 0)
+        rows = (torch.arange(2 * height, device=weights.device) + top) % _TILE
+        columns = (torch.arange(2 * width, device=weights.device) + left) % _TILE
+        waves = self.tiles.index_select(2, rows).index_select(3, columns).reshape(2, self.count, height, 2, width, 2)
+        mixed = torch.einsum("nkhw,ckhywx->nchywx", weights, waves).reshape(batch, 2, 2 * height, 2 * width)
+        return mixed[:, :1] * phase.cos() + mixed[:, 1:] * phase.sin()
+
+
+@cache
+def _tiles(scales: int) -> NDArray[np.float32]:
+    """The real and the imaginary part of each wave: (2, count, side, side)."""
+    random = np.random.RandomState(0)  # its stream is frozen across NumPy releases, as stored models need
+    down, across = np.meshgrid(np.fft.fftfreq(_TILE), np.fft.fftfreq(_TILE), indexing="ij")
+    waves = []
+    for period in _FINEST * _PERIOD_RATIO ** np.arange(scales):
+        for angle in np.pi * np.arange(_ORIENTATIONS) / _ORIENTATIONS:
+            distance = np.hypot(period * across - np.cos(angle), period * down - np.sin(angle))
+            noise = random.normal(size=(_TILE, _TILE)) + 1j * random.normal(size=(_TILE, _TILE))
+            wave = np.fft.ifft2(noise * np.exp(-0.5 * (distance / _BANDWIDTH) ** 2))
+            waves.append(1.3 * wave / (np.abs(wave) + 0.3 * np.abs(wave).mean()))
+    return np.stack([np.real(waves), np.imag(waves)]).astype(np.float32)

@@ -1,0 +1,161 @@
+"""The painter against a projected discriminator, both on one frozen encoder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from accelvision_common.data.samples import Batch, Data, fixed_keys, spread
+from accelvision_common.optim import warmup
+from accelvision_common.precision import float32
+from accelvision_common.task import Losses, Progress, Stage
+from cyclegan.config import Config
+from cyclegan.losses import change_loss, gan_loss, gate_loss, scene_loss, structure_loss
+from cyclegan.model.edit import Edit
+from cyclegan.model.encoder import Encoder
+from cyclegan.model.layers import call_frozen
+from cyclegan.model.painter import PaintDecoder, Painter
+from cyclegan.pixels import OTHER, as_rgb, to_signed
+from cyclegan.prior import LEVEL, GatePrior, focus
+from cyclegan.schedules import lr_factor
+from cyclegan.task import Translation
+
+_CALIBRATED, _PROBED = 16, 96  # crops of each domain
+_FIRST_SHARE = 0.2  # of the main stage: first the prior leads, and paint costs nothing while it is learnt
+_PRIOR_WEIGHTS = (0.3, 0.05)  # in that stage, and after it
+_WARMUP_STEPS = 20
+_BETA2 = 0.99
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Pictures (N, C, H, W), with the encoder's maps of them."""
+
+    pictures: Tensor
+    maps: Sequence[Tensor]
+
+    def detached(self) -> "Encoded":
+        return Encoded(self.pictures.detach(), [one.detach() for one in self.maps])
+
+
+class Painting(Translation):
+    """Each picture passes through the encoder once in a step: those maps serve every network and every loss."""
+
+    def __init__(self, config: Config, data: Data) -> None:
+        super().__init__(config, data)
+        self.encoder = Encoder(replace(config.encoder, pretrained=False))
+        self._priors: dict[str, GatePrior] = {}
+        self._stage = 0
+
+    def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
+        return {"encoder": self._calibrated_encoder, **super().pretrained_parts()}
+
+    def _calibrated_encoder(self) -> Encoder:
+        encoder = Encoder(self.config.encoder)
+        encoder.calibrate(torch.cat([as_rgb(crops) for crops in self._fixed_crops(_CALIBRATED).values()]))
+        return encoder
+
+    def _fixed_crops(self, count: int) -> dict[str, Tensor]:
+        batch = self.data.train.batch(fixed_keys(spread(len(self.data.train), count)))
+        return {side: to_signed(batch[side]) for side in "AB"}
+
+    def generator(self, source: str) -> nn.Module:
+        decoder = self.get_submodule(f"G_{source}")
+        assert isinstance(decoder, PaintDecoder)
+        return Painter(self.encoder, decoder)
+
+    def stages(self) -> list[Stage]:
+        config = self.config
+        later = partial(lr_factor, config.schedule)
+
+        def first(progress: Progress) -> float:
+            return config.schedule.scale * warmup(progress.step + 1, _WARMUP_STEPS)
+
+        stages = [
+            self.stage("start", max(round(_FIRST_SHARE * config.schedule.epochs), 1), first, _BETA2),
+            self.stage("main", config.schedule.epochs, later, _BETA2),
+        ]
+        return [replace(stage, eval_modules=[self.encoder]) for stage in stages]
+
+    def begin_stage(self, index: int) -> None:
+        self._stage = index
+        if self.config.edits_locally and not self._priors:
+            self._priors = self._fit_priors()
+
+    @torch.no_grad()
+    def _fit_priors(self) -> dict[str, GatePrior]:
+        """They follow from the frozen encoder and the data, so a resumed run finds the same."""
+        device, probed = next(self.parameters()).device, {}
+        with float32(device):
+            for side, crops in self._fixed_crops(_PROBED).items():
+                probed[side] = torch.cat([self.encoder.eval()(part.to(device))[LEVEL] for part in crops.split(4)])
+        return {side: GatePrior.fit(probed[side], probed[OTHER[side]]) for side in "AB"}
+
+    def forward(self, batch: Batch) -> Losses:
+        with torch.no_grad():
+            real = self._encode({side: to_signed(batch[side]) for side in "AB"})
+            guesses = {side: prior(real[side].maps[LEVEL]) for side, prior in self._priors.items()}
+        edits = {side: self._edit(side, real[side]) for side in self.sources}
+        fake = self._encode({side: edit.apply(real[side].pictures, training=True) for side, edit in edits.items()})
+
+        losses: dict[str, Tensor] = {}
+        for side in self.sources:
+            source, target = real[side], real[OTHER[side]]
+            named = self._adversarial(side, target, fake[side], guesses)
+            if self.config.paired:
+                named |= self._supervised(fake[side], target)
+            else:
+                named |= self._preserving(side, fake[side], source)
+            named["gate"] = gate_loss(edits[side], source.pictures, guesses.get(side), _PRIOR_WEIGHTS[self._stage])
+            losses |= {f"{name}_{side}": loss for name, loss in named.items()}
+        return losses
+
+    def _encode(self, pictures: Mapping[str, Tensor]) -> dict[str, Encoded]:
+        """In one call, whatever channels each domain has."""
+        maps = self.encoder(torch.cat([as_rgb(batch) for batch in pictures.values()]))
+        parts = zip(*(level.chunk(len(pictures)) for level in maps), strict=True)
+        return {side: Encoded(batch, part) for (side, batch), part in zip(pictures.items(), parts, strict=True)}
+
+    def _edit(self, side: str, source: Encoded) -> Edit:
+        edit: Edit = self.get_submodule(f"G_{side}")(source.pictures, source.maps)
+        return edit
+
+    def _adversarial(self, side: str, real: Encoded, fake: Encoded, guesses: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """With a prior, the things are compared and not their backgrounds, which paint could only spoil."""
+        discriminator, mode, shown = self.get_submodule(f"D_{side}"), self.config.loss.gan, fake.detached()
+
+        def loss(heads: Sequence[Tensor], domain: str, real: bool) -> Tensor:
+            return torch.stack([gan_loss(mode, one, real, focus(guesses.get(domain), one)) for one in heads]).mean()
+
+        maps = [torch.cat(pair) for pair in zip(real.maps, shown.maps, strict=True)]
+        scores = discriminator(torch.cat([real.pictures, shown.pictures]), maps)
+        on_real, on_fake = zip(*(head.chunk(2) for head in scores), strict=True)
+        return {
+            "D": (loss(on_real, OTHER[side], real=True) + loss(on_fake, side, real=False)) / 2,
+            "G": loss(call_frozen(discriminator, fake.pictures, fake.maps), side, real=True),
+        }
+
+    def _supervised(self, fake: Encoded, target: Encoded) -> dict[str, Tensor]:
+        weights = self.config.loss
+        gaps = [F.l1_loss(a.float(), b.float()) for a, b in zip(fake.maps, target.maps, strict=True)]
+        return {
+            "l1": weights.l1 * F.l1_loss(fake.pictures, target.pictures),
+            "perceptual": weights.perceptual * torch.stack(gaps).mean(),
+        }
+
+    def _preserving(self, side: str, fake: Encoded, source: Encoded) -> dict[str, Tensor]:
+        """What ties a translation to its input, where there is no pair."""
+        weights, losses = self.config.loss, {}
+        if weights.change and self._stage:
+            losses["change"] = weights.change * change_loss(fake.pictures, source.pictures)
+        if self.spec.least_scene and self._stage:
+            losses["scene"] = scene_loss(fake.pictures, source.pictures, self.spec.least_scene)
+        if weights.structure:
+            losses["structure"] = weights.structure * structure_loss(fake.pictures, source.pictures)
+        if cycle := weights.cycle_a if side == "A" else weights.cycle_b:
+            returned = self._edit(OTHER[side], fake).apply(fake.pictures, training=True)
+            losses["cycle"] = cycle * F.l1_loss(returned, source.pictures)
+        return losses

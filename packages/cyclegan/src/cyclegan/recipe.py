@@ -1,0 +1,121 @@
+"""How `best` derives its settings from the data and the budget. docs/cyclegan.md gives the rules in words."""
+
+from typing import NamedTuple
+
+from accelvision_common.recipes import Budget, Choices
+from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
+from cyclegan.data.dataset import TranslationData
+from cyclegan.survey import Survey
+
+
+class _Scale(NamedTuple):
+    size: int
+    width: int
+    blocks: int
+    crops: int
+    """That each generator needs to see before this scale beats the one below it."""
+
+
+_SCALES = (
+    _Scale(128, 48, 0, 0),
+    _Scale(160, 48, 0, 20_000),
+    _Scale(192, 72, 0, 40_000),
+    _Scale(256, 96, 1, 80_000),
+    _Scale(384, 96, 2, 300_000),
+)
+_STRIDE, _LEAST_SIZE = 32, 64  # pixels
+_CROP_SHARE = 0.75  # of the shorter side
+_DISTINCT = 0.75  # of the patches, above which the domains share no scene
+_DISTINCT_IN_FORM = 0.15  # a mere change of colour or light leaves about 0.01
+_FEW_PICTURES = 300
+_VALIDATIONS = 4
+
+
+def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> None:
+    survey = Survey.of(data.train)
+    for side, is_grey in zip("ab", survey.is_grey, strict=True):
+        if is_grey:
+            choices.choose(f"channels_{side}", 1, f"the pictures of {side.upper()} that were looked at are all grey")
+    if _choose_paired(choices, data):
+        choices.choose("loss.perceptual", 2.0, "L1 alone would blur whatever the input does not settle")
+    else:
+        _choose_freedom(choices, survey)
+    crops = _choose_scale(choices, data, budget)
+    if (count := min(len(data.domains.a), len(data.domains.b))) < _FEW_PICTURES or choices.config.paired:
+        choices.choose("zoom", 1.3, f"{count:,} pictures of a domain would be learnt by heart")
+    if choices.config.paired:
+        choices.choose("generator.dropout", True, "so would the pairs")
+    _choose_validation(choices, data, budget, crops)
+
+
+def _choose_paired(choices: Choices[Config], data: TranslationData) -> bool:
+    if data.domains.aligned:
+        choices.choose("paired", True, "the pictures are pairs, side by side")
+    elif data.domains.paired:
+        choices.choose("paired", False, "A and B have equal file names. If those are pairs, say so with --paired")
+    return choices.config.paired
+
+
+def _choose_freedom(choices: Choices[Config], survey: Survey) -> None:
+    found = f"{survey.distinct:.0%} of the patches have no like in the other domain"
+    if survey.distinct < _DISTINCT:
+        choices.choose("freedom", 0.3, f"{found}, so things change and the scene stays")
+    elif survey.distinct_in_form < _DISTINCT_IN_FORM:
+        choices.choose("freedom", 0.5, f"{found}, but only by colour and tone, so those may change everywhere")
+    else:
+        choices.choose("freedom", 1.0, f"{found}, so all may be rebuilt")
+    config = choices.config
+    if config.edits_locally:
+        choices.choose("loss.change", round(0.75 - 1.5 * config.freedom, 3), "paint has to earn its place")
+    elif config.freedom > 0.5:
+        choices.choose("loss.structure", 2.0, "edges stay where they are, whatever lies between them")
+        for side in "ab" if config.only is None else "":
+            choices.choose(f"loss.cycle_{side}", 2.0, "little else ties a rebuilt picture to its input")
+
+
+def _crop_size(size: int) -> int:
+    return _STRIDE * max(round(_CROP_SHARE * size / _STRIDE), 1)
+
+
+def crop_flops(crop: int, width: int, blocks: int) -> float:
+    """To train one direction on one crop: three passes through the encoder, the discriminator, and the decoder."""
+    return crop**2 * (290e3 + 15 * width**2 * (1 + 2 * blocks))
+
+
+def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budget) -> float:
+    """Returns about how many crops each generator will see."""
+    flops = budget.flops * budget.processes / (1 if choices.config.only else 2)
+    own = max(_STRIDE * round(data.shorter_side / _STRIDE), _LEAST_SIZE)
+
+    def affordable(scale: _Scale) -> float:
+        return flops / crop_flops(_crop_size(min(scale.size, own)), scale.width, scale.blocks)
+
+    scale = [scale for scale in _SCALES if affordable(scale) >= scale.crops][-1]
+    allows = f"the time allows about {affordable(scale):,.0f} crops for each generator"
+    reason = allows if scale.size < own else f"the pictures' shorter side is {data.shorter_side:.0f} px"
+    size = choices.choose("load_size", min(scale.size, own), reason)
+    crop = choices.choose("crop_size", _crop_size(size), "most of a picture, at about half of its cost")
+    width = choices.choose("generator.width", scale.width, allows)
+    if scale.blocks:
+        choices.choose("generator.blocks", scale.blocks, "which also lets it see further, in larger pictures")
+        choices.choose("discriminator.width", 128, "to match")
+    if width > _SCALES[0].width:
+        choices.choose("lr", float(f"{choices.config.lr * _SCALES[0].width / width:.2g}"), "lower, for a wider network")
+    if not budget.on_host or budget.processes > 2:
+        least = 4 if budget.on_host else 16
+        choices.choose("batch_size", max(least, 2 * budget.processes), "enough to keep every device busy")
+    return flops / crop_flops(crop, width, choices.config.generator.blocks)
+
+
+def _choose_validation(choices: Choices[Config], data: TranslationData, budget: Budget, crops: float) -> None:
+    if choices.config.encoder.name == SCORING_TRANSFORMER:
+        choices.choose("score.features", ScoreConfig.features, "the usual one is trained against in this run")
+    most = 2 * max(round(10 * budget.minutes), 20)
+    if 2 * len(data.val or ()) > most:
+        choices.choose("max_val_samples", most, "each costs a pass through the scoring network")
+    steps = crops / (choices.config.batch_size or 1)
+    interval = min(max(100 * round(steps / _VALIDATIONS / 100), 200), 2000)
+    for setting in ("eval_every", "save_every"):
+        choices.choose(setting, interval, "a few times in the run")
+    if steps > 10_000:
+        choices.choose("ema", 0.999, "a long run can average over more steps")

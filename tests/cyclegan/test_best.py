@@ -149,6 +149,9 @@ def test_texture_grows_with_the_picture(painted):
     small, large = (predictor(Image.new("RGB", (side, side * 3 // 2), "grey")) for side in (32, 256))
     pair = [np.asarray(one.convert("L"), float).ravel() for one in (small, large.reduce(8))]
     assert np.corrcoef(*pair)[0, 1] > 0.95
+    image = Image.new("RGB", (256, 384), "grey")
+    usual, finer = (np.diff(np.asarray(predictor(image, size=size), float), 8, axis=1).std() for size in (32, 256))
+    assert finer > 2 * usual
 
 
 def test_enlarged_stripes_stay_sharp():

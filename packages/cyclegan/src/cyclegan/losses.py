@@ -12,7 +12,7 @@ from cyclegan.pixels import as_channels
 
 _SCENE_WEIGHT = 2.0
 _SCENE_SIDE = 24  # cells along a crop, which are about those of the score along a whole picture
-_SATURATION, _SMOOTHNESS = 0.002, 1.0  # weights in `gate_loss`
+_SATURATION, _SMOOTHNESS, _OUTSIDE = 0.002, 1.0, 0.2  # weights in `gate_loss`
 _EDGE_FALLOFF = 8.0
 
 
@@ -60,14 +60,17 @@ def structure_loss(fake: Tensor, source: Tensor) -> Tensor:
     return 1 - F.cosine_similarity(first, second).mean()
 
 
-def gate_loss(edit: Edit, source: Tensor, guess: Tensor | None, guess_weight: float) -> Tensor:
-    """Keeps a gate able to learn. With a prior's `guess`, it follows that and ends at edges; without, it opens."""
+def gate_loss(edit: Edit, source: Tensor, guess: Tensor | None, opening: float) -> Tensor:
+    """Keeps a gate able to learn. With a prior's `guess`, it follows that and ends at edges; without, it opens.
+
+    `opening` weighs the pull to open.
+    """
     loss = _SATURATION * edit.gate.square().mean()
     if guess is None:
-        return loss + guess_weight * F.softplus(-edit.gate).mean()
+        return loss + opening * F.softplus(-edit.gate).mean()
     # The guess is coarse, so between these two it has no say.
     outside, inside = (1 - 4 * guess).relu(), (4 * guess - 2).relu()
-    loss = loss + guess_weight * (outside * F.softplus(edit.gate) + inside * F.softplus(-edit.gate)).mean()
+    loss = loss + (_OUTSIDE * outside * F.softplus(edit.gate) + opening * inside * F.softplus(-edit.gate)).mean()
     for of_gate, of_picture in zip(_steps(F.avg_pool2d(edit.cover, 2)), _steps(F.avg_pool2d(source, 2)), strict=True):
         loss = loss + _SMOOTHNESS * (of_gate * (-_EDGE_FALLOFF * of_picture.mean(dim=1, keepdim=True)).exp()).mean()
     return loss

@@ -82,6 +82,8 @@ class Translator(PicturePredictor[Image.Image]):
         self.tiling = Tiling.of(max(options.tile, 2 * stride, 4 * MIN_SIDE), _REACH, align=stride)
         # Such a generator shrinks its input itself, and needs to see all of it.
         self._sees_whole = self.spec.generator.arch in ("guided", "painter") and self.spec.working_size is not None
+        # The painter takes --size itself, so that the picture keeps its own detail.
+        self._working_size = (options.size,) if self._sees_whole and self.spec.encoder else ()
 
     @property
     def pixel_mapping(self) -> PixelMapping:
@@ -102,7 +104,7 @@ class Translator(PicturePredictor[Image.Image]):
 
     def preprocess(self, item: Image.Image) -> Prepared[Context]:
         seen = picture = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
-        if self.options.size is not None:
+        if self.options.size is not None and not self._working_size:
             scale = scale_to_shorter_side(item.size, self.options.size)
             seen = seen.resize((round(item.width * scale), round(item.height * scale)), Image.Resampling.BICUBIC)
         return Prepared([self._input(to_tensor(seen))], (picture, seen.size))
@@ -111,7 +113,7 @@ class Translator(PicturePredictor[Image.Image]):
         return {"picture": picture[None] if self._sees_whole else padded(picture[None], self.spec.generator.stride)}
 
     def forward(self, batch: Batch) -> Tensor:
-        translated: Tensor = self.fast_network(to_signed(batch["picture"]))
+        translated: Tensor = self.fast_network(to_signed(batch["picture"]), *self._working_size)
         return translated
 
     def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:
@@ -119,7 +121,7 @@ class Translator(PicturePredictor[Image.Image]):
         network = self.fast_network
         if self._sees_whole:
             assert isinstance(network, GuidedGenerator | Painter)
-            return network.edit_in_strips(picture, tiling.tile**2)
+            return network.edit_in_strips(picture, tiling.tile**2, *self._working_size)
         with statistics_of(network, to_signed(patches(picture, tiling.tile, tiling.align))):
             return tiling.run(lambda tile: network(to_signed(tile)), picture, to_bytes)
 

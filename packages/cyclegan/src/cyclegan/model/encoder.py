@@ -1,12 +1,10 @@
 """The frozen pretrained network through which both the painter and its discriminator see pictures."""
 
 from functools import cache
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from accelvision_common.fast.folding import fold_norms
 from accelvision_common.pretrained import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
@@ -14,6 +12,7 @@ from cyclegan.config import EncoderConfig
 from cyclegan.pixels import as_rgb
 
 LEVELS, STRIDE = 4, 32
+_RESNET_STEM = ((7, 7), (2, 2), (3, 3))  # kernel, stride and padding
 _FLOOR = 0.1  # of a map's mean deviation, so that a channel which the data hardly stirs is not blown up
 
 
@@ -27,7 +26,9 @@ class Encoder(nn.Module):
             config.name, pretrained=config.pretrained, weights=config.weights, remedy=remedy, levels=LEVELS
         )
         fold_norms(self.network.eval())
-        _replace_stem(self.network)
+        for layer in self.network.children():
+            if type(layer) is nn.Conv2d and (layer.kernel_size, layer.stride, layer.padding) == _RESNET_STEM:
+                layer.__class__ = _UnshuffledStem
         self.normalize = Normalize(*pretraining_statistics(config.name))
         self.standardize = nn.ModuleList(_Standardize(count) for count in channels)
 
@@ -68,26 +69,12 @@ class _Standardize(nn.Module):
         return torch.addcmul(self.shift.to(maps.dtype), maps, self.scale.to(maps.dtype))
 
 
-def _replace_stem(network: Any) -> None:
-    stem, norm = getattr(network, "conv1", None), getattr(network, "bn1", None)
-    if type(stem) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
-        return
-    if (stem.kernel_size, stem.stride, stem.padding) == ((7, 7), (2, 2), (3, 3)):
-        network.conv1, network.bn1 = _UnshuffledStem(fuse_conv_bn_eval(stem, norm)), nn.Identity()
-
-
-class _UnshuffledStem(nn.Module):
+class _UnshuffledStem(nn.Conv2d):
     """A ResNet's first convolution, as one of stride 1 over blocks of 2 x 2 pixels.
 
     Its gradient to only three channels fills few vector lanes, and took a third of the encoder's backward pass.
     """
 
-    def __init__(self, stem: nn.Conv2d) -> None:
-        super().__init__()
-        self.convolution = nn.Conv2d(4 * stem.in_channels, stem.out_channels, 4)
-        weight = F.pixel_unshuffle(F.pad(stem.weight.detach(), (1, 0, 1, 0)), 2)
-        self.convolution.load_state_dict({"weight": weight, "bias": stem.bias})
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        maps: Tensor = self.convolution(F.pixel_unshuffle(F.pad(pictures, (4, 2, 4, 2)), 2))
-        return maps
+    def forward(self, input: Tensor) -> Tensor:
+        blocks = F.pixel_unshuffle(F.pad(input, (4, 2, 4, 2)), 2)
+        return F.conv2d(blocks, F.pixel_unshuffle(F.pad(self.weight, (1, 0, 1, 0)), 2), self.bias)

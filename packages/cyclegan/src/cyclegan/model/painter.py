@@ -103,17 +103,19 @@ class Painter(nn.Module):
         super().__init__()
         self.encoder, self.decoder = encoder, decoder
 
-    def forward(self, picture: Tensor) -> Tensor:
+    def forward(self, picture: Tensor, working_size: int | None = None) -> Tensor:
+        """A `working_size` other than the training's makes the texture finer or coarser."""
         if self.decoder.working_size is None:
             return self._edit(picture).apply(picture)
         size = picture.shape[2:]
-        maps = self._edit(self._shrunk(picture)).packed()
+        maps = self._edit(self._shrunk(picture, working_size)).packed()
         return unpacked(_resized(maps, size), _enlargement(maps, size)).apply(picture)
 
-    def edit_in_strips(self, picture: Tensor, pixels: int) -> Tensor:
+    def edit_in_strips(self, picture: Tensor, pixels: int, working_size: int | None = None) -> Tensor:
         """`forward` with a working size, from uint8 (1, C, H, W) to the same, in the memory of so many `pixels`."""
         # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
-        seen = torch.cat([self._shrunk(channel.float()) for channel in picture.split(1, dim=1)], dim=1) / 127.5 - 1
+        channels = [self._shrunk(channel.float(), working_size) for channel in picture.split(1, dim=1)]
+        seen = torch.cat(channels, dim=1) / 127.5 - 1
         maps, (height, width) = self._edit(seen).packed(), picture.shape[2:]
         enlargement, coarse = _enlargement(maps, (height, width)), maps.shape[2]
         vertical = _resized(torch.eye(coarse, device=maps.device)[None, None], (height, coarse))  # as a matrix
@@ -129,10 +131,11 @@ class Painter(nn.Module):
         edit: Edit = self.decoder(seen, self.encoder(seen))
         return edit
 
-    def _shrunk(self, picture: Tensor) -> Tensor:
+    def _shrunk(self, picture: Tensor, working_size: int | None) -> Tensor:
         """With the working size as its shorter side, and both sides rounded to the encoder's stride."""
         assert self.decoder.working_size is not None
-        cells, shorter = max(round(self.decoder.working_size / STRIDE), 1), torch.sym_min(*picture.shape[2:])
+        cells = max(round((working_size or self.decoder.working_size) / STRIDE), 1)
+        shorter = torch.sym_min(*picture.shape[2:])
         size: list[Any] = [
             STRIDE
             * torch.sym_max(torch.sym_min((2 * side * cells + shorter) // (2 * shorter), _MAX_ASPECT * cells), cells)

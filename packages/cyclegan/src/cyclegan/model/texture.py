@@ -28,7 +28,7 @@ class Waves(nn.Module):
         super().__init__()
         octaves = math.log(picture_size / _FEWEST_PERIODS / _FINEST, _PERIOD_RATIO)
         self.register_buffer("tiles", torch.tensor(_tiles(max(math.floor(octaves) + 1, 3))), persistent=False)
-        self.count = self.tiles.shape[1]
+        self.count = self.tiles.shape[-1]
 
     def forward(self, weights: Tensor, phase: Tensor) -> Tensor:
         """A mixture (N, 1, H, W), by `weights` (N, count, H / 2, W / 2), which a `phase` (N, 1, H, W) bends."""
@@ -37,14 +37,18 @@ class Waves(nn.Module):
         top, left = torch.randint(_TILE, (2,), device=weights.device) if self.training else (0, 0)
         rows = (torch.arange(2 * height, device=weights.device) + top) % _TILE
         columns = (torch.arange(2 * width, device=weights.device) + left) % _TILE
-        waves = self.tiles.index_select(2, rows).index_select(3, columns).reshape(2, self.count, height, 2, width, 2)
-        mixed = torch.einsum("nkhw,ckhywx->nchywx", weights, waves).reshape(batch, 2, 2 * height, 2 * width)
+        waves = self.tiles.index_select(0, rows).index_select(1, columns).reshape(height, 2, width, 4, self.count)
+        # Each weight serves a block of 2 x 2 pixels: one small product for each block, of contiguous matrices.
+        of_blocks = waves.transpose(1, 2).reshape(height * width, 8, self.count)
+        mixed = of_blocks @ weights.permute(2, 3, 1, 0).reshape(height * width, self.count, batch).contiguous()
+        mixed = mixed.reshape(height, width, 2, 2, 2, batch).permute(5, 4, 0, 2, 1, 3)
+        mixed = mixed.reshape(batch, 2, 2 * height, 2 * width)
         return mixed[:, :1] * phase.cos() + mixed[:, 1:] * phase.sin()
 
 
 @cache
 def _tiles(scales: int) -> NDArray[np.float32]:
-    """The real and the imaginary part of each wave: (2, count, side, side)."""
+    """The real and the imaginary part of each wave: (side, side, 2, count)."""
     random = np.random.RandomState(0)  # its stream is frozen across NumPy releases, as stored models need
     down, across = np.meshgrid(np.fft.fftfreq(_TILE), np.fft.fftfreq(_TILE), indexing="ij")
     waves = []
@@ -54,4 +58,4 @@ def _tiles(scales: int) -> NDArray[np.float32]:
             noise = random.normal(size=(_TILE, _TILE)) + 1j * random.normal(size=(_TILE, _TILE))
             wave = np.fft.ifft2(noise * np.exp(-0.5 * (distance / _BANDWIDTH) ** 2))
             waves.append(1.3 * wave / (np.abs(wave) + 0.3 * np.abs(wave).mean()))
-    return np.stack([np.real(waves), np.imag(waves)]).astype(np.float32)
+    return np.ascontiguousarray(np.stack([np.real(waves), np.imag(waves)]).transpose(2, 3, 0, 1), np.float32)

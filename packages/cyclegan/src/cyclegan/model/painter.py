@@ -25,7 +25,8 @@ _FIRST_KEEP, _FIRST_TINT = 0.5, 0.15
 class PaintDecoder(nn.Module):
     """From a picture and the encoder's maps of it to an `Edit` of the same size.
 
-    It upsamples only bilinearly, and normalises each pixel alone: it ties nothing to the pixel grid, nor to a crop's statistics.
+    It upsamples only bilinearly, and normalises each pixel alone: it ties nothing to the pixel grid, nor to a
+    crop's statistics.
     """
 
     def __init__(

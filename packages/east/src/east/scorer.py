@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _NAMES = ("precision", "recall", "f")
 _DRAWN_SIDE = 1024
 _PIXEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_KERNEL_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6)
+_KERNEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6)
 _KERNEL_MARGINS = tuple(0.05 * step for step in range(19))
 _SMOOTHING = (0.08, 0.07)  # deviations along the kernel thresholds and their margins
 _VOTE_THRESHOLDS = ((0.5, 0.5), (0.9, 0.1), (1.0, 0.0))  # side and end; under the last, the regions' shapes decide

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-_BUILT = ("cyclegan", "face3d", "c3dpo", "east", "refinenet")
-
 
 def rows_of(folder):
     with Path(folder, "samples.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -18,8 +16,6 @@ def rows_of(folder):
 
 @pytest.fixture
 def evaluate(product):
-    if product.name not in _BUILT:
-        pytest.skip("it has no scores by sample")
     return lambda model, output: product.main(
         ["evaluate", "--model", model, "--data", product.data, "--output", output]
     )

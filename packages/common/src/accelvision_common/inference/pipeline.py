@@ -36,7 +36,8 @@ def predict_all(
 ) -> Failures:
     """Fill the sinks that `journal` does not have, of which each process takes its share."""
     predictor.setup()
-    left = [index for index, sink in enumerate(sinks) if not journal.restore(sink)]
+    # The main process decides, as all must share out the same inputs, and it alone needs the restored summaries.
+    left = runtime.on_main(lambda: [index for index, sink in enumerate(sinks) if not journal.restore(sink)])
     if len(left) < len(sinks):
         say(f"Continuing: {len(sinks) - len(left):,} of {len(sinks):,} inputs were done before")
     todo = [sinks[index] for index in left]

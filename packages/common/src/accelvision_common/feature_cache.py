@@ -20,9 +20,10 @@ class FeatureCache:
         self._room = limit
         self._kept: dict[Hashable, Tensor] = {}
         self.is_full = False
+        # Not a decorator, which would have `predict` wait for the compiler's import.
+        self.get: Callable[[Hashable, Callable[[], Tensor], torch.device], Tensor] = torch.compiler.disable(self._get)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def get(self, key: Hashable, compute: Callable[[], Tensor], device: torch.device) -> Tensor:
+    def _get(self, key: Hashable, compute: Callable[[], Tensor], device: torch.device) -> Tensor:
         """What `compute` gives on `device`, in which it must depend on nothing but `key`."""
         if (features := self._kept.get(key)) is not None:
             return features

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from accelvision_common import backbones
 from accelvision_common.errors import UserError, require
 from accelvision_common.lazy import collector_paused
 from accelvision_common.vision_transformer import DINOV2, FeaturePyramid, from_transformers_layout
@@ -16,10 +17,12 @@ Colour = tuple[float, float, float]
 
 _STRIDES = (4, 8, 16, 32)
 _HUB_FILE = "model.safetensors"
+_IMAGENET: tuple[Colour, Colour] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_TAGS = ("", "a1_in1k", "tv_in1k")  # some of the others expect other statistics
 
 
 def _timm() -> Any:
-    """It takes as long to import as torch, and not every model needs it."""
+    """It takes longer to import than torch, and not every model needs it."""
     with collector_paused():
         import timm
     return timm
@@ -52,6 +55,8 @@ def create_transformer(
     name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, in_channels: int = 3
 ) -> nn.Module:
     """A plain vision transformer without a classifier, which takes any whole number of patches."""
+    if (architecture := _without_timm(name)) in backbones.TRANSFORMERS and not pretrained:
+        return backbones.DINOv2(architecture, in_channels)
     require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
     options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
     if pretrained:
@@ -62,6 +67,8 @@ def create_transformer(
 
 def is_plain_transformer(name: str) -> bool:
     """Whether it keeps one grid of patches throughout, as ViT, DeiT, DINOv2 and EVA do."""
+    if architecture := _without_timm(name):
+        return architecture in backbones.TRANSFORMERS
     _require_known(name)
     return bool(_timm().models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
 
@@ -86,6 +93,9 @@ def create_encoder(
         )
         pyramid = FeaturePyramid(transformer, _STRIDES[:levels])
         return pyramid, levels * [pyramid.patches.channels]
+    if (architecture := _without_timm(name)) and not pretrained:
+        resnet = backbones.ResNet(architecture, levels, in_channels)
+        return resnet, resnet.channels
     options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
     if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
         options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
@@ -119,9 +129,18 @@ def create_encoder(
 
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
     """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
+    if _without_timm(name):
+        return _IMAGENET
     _require_known(name)
     config: Any = _timm().models.get_pretrained_cfg(_timm_name(name)) or _timm().models.PretrainedCfg()
     return config.mean, config.std
+
+
+def _without_timm(name: str) -> str:
+    """The architecture in `backbones` that can stand in for `name` now, or an empty string."""
+    architecture, _, tag = _timm_name(name).partition(".")
+    is_known = tag in _IMAGENET_TAGS and (architecture in backbones.RESNETS or architecture in backbones.TRANSFORMERS)
+    return architecture if is_known and backbones.weights_follow() else ""
 
 
 def _timm_name(name: str) -> str:
@@ -149,7 +168,7 @@ def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
     architecture = _timm_name(name).partition(".")[0]
     dinov2 = next((repository for repository, known in DINOV2.items() if known == architecture), None)
     if dinov2 and (weights is None or weights.suffix == ".safetensors"):
-        file = weights or _cached(dinov2) or hf_hub_download(dinov2, _HUB_FILE)
+        file = weights or _cached(dinov2) or huggingface_hub.hf_hub_download(dinov2, _HUB_FILE)
         return {"state_dict": from_transformers_layout(load_file(file))}
     local = weights or _cached(getattr(_timm().models.get_pretrained_cfg(_timm_name(name)), "hf_hub_id", None))
     return {"file": str(local)} if local else None
@@ -157,7 +176,7 @@ def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
 
 def _cached(repository: str | None) -> str | None:
     """Weights fetched earlier. Given only the name, the Hub would be asked each time."""
-    file = try_to_load_from_cache(repository, _HUB_FILE) if repository else None
+    file = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE) if repository else None
     return file if isinstance(file, str) else None
 
 
@@ -167,9 +186,7 @@ class Normalize(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(
-        self, mean: tuple[float, ...] = (0.485, 0.456, 0.406), std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    ) -> None:
+    def __init__(self, mean: tuple[float, ...] = _IMAGENET[0], std: tuple[float, ...] = _IMAGENET[1]) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)

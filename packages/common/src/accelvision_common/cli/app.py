@@ -101,8 +101,10 @@ class App:
             arguments = parse_config(self.presets, rest, command.original_flags, program, descriptions[name], resume)
         else:
             arguments = parse_arguments(command.arguments, rest, command.original_flags, program, descriptions[name])
-        with collector_paused():
-            _import_torch()
+        if "torch" not in sys.modules:
+            with collector_paused():
+                _import_torch()
+                gc.freeze()  # or each later import searches torch's objects for garbage again
         function = resolve(command.function) if isinstance(command.function, str) else command.function
         atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
         result = function(self, arguments) if name in shared else function(arguments)

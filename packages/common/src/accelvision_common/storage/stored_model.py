@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from accelvision_common.backbones import for_stored_weights
 from accelvision_common.errors import UserError
 from accelvision_common.migrations import migrate
 from accelvision_common.settings import from_dict, to_dict
@@ -43,7 +44,7 @@ class BaseStoredModel(Generic[Spec]):
 
     def loaded(self, build: Callable[[], Network], prefix: str) -> Network:
         """What `build` gives, in eval mode, with the weights whose names start with `prefix`. It shares them."""
-        with _LeftUninitialized():
+        with _LeftUninitialized(), for_stored_weights():
             network = build()
         try:
             network.load_state_dict(under(prefix, self.weights), assign=True)

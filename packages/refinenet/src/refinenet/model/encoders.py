@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import timm
 import torch
-from timm.models._efficientnet_blocks import InvertedResidual
 from torch import Tensor, nn
 
 from accelvision_common.errors import require
@@ -12,6 +10,7 @@ from accelvision_common.pretrained import (
     create_encoder,
     create_pretrained,
     create_transformer,
+    create_untrained,
     local_weights_remedy,
     pretraining_statistics,
 )
@@ -26,7 +25,7 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
     """The encoder, and the channels of its four maps."""
     if config.name == TINY:
         require(not config.pretrained, f"The {TINY} encoder has no pretrained weights. Add --encoder.no-pretrained.")
-        encoder: Any = timm.create_model(
+        encoder: Any = create_untrained(
             _TIMM_NAMES[TINY],
             features_only=True,
             out_indices=(1, 2, 3, 4),
@@ -48,7 +47,7 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
             _TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights, in_chans=in_channels
         )
     else:
-        source = timm.create_model(_TIMM_NAMES[MOBILENET], in_chans=in_channels)
+        source = create_untrained(_TIMM_NAMES[MOBILENET], in_chans=in_channels)
     return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
 
 
@@ -89,6 +88,8 @@ class MobileNetEncoder(nn.Module):
 
 def _with_expansion(block: Any) -> nn.Module:
     """The first block with the 1x1 convolution that the original has and timm leaves out, set to do nothing."""
+    from timm.models._efficientnet_blocks import InvertedResidual  # timm is slow to import
+
     expanded: Any = InvertedResidual(32, 16, exp_ratio=1.0, act_layer=nn.ReLU6)
     nn.init.dirac_(expanded.conv_pw.weight)
     expanded.bn1.running_var.fill_(1 - expanded.bn1.eps)

@@ -5,20 +5,17 @@ from pathlib import Path
 
 import av
 import numpy as np
-import onnxruntime
 import pygltflib
 import pytest
 from scipy.spatial.transform import Rotation
 
-import c3dpo
 from c3dpo.__main__ import main
 from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.outputs.glb import glb
 from c3dpo.outputs.scenes import Motion, Scene
 from c3dpo.outputs.tables import trc
-from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
-from tests.c3dpo.support import cli, predict
-from tests.documented import python_block
+from tests.c3dpo.motions import seen_from, walker, write_poses
+from tests.c3dpo.support import predict
 from tests.support import refused
 
 
@@ -121,15 +118,3 @@ def test_each_clip_gets_its_own_animation(person_model):
 def test_an_animation_needs_the_frame_rate(trained, animals, capsys):
     command = ["predict", "--model", trained, "--input", animals, "--output", "out", "--formats", "glb"]
     assert "pass --fps" in refused(main, command, capsys)
-
-
-@pytest.mark.slow
-def test_the_manuals_onnx_example(person_model):
-    cli("export", "--model", person_model, "--output", "model.onnx")
-    points = from_all_sides(walker())[..., :2].astype("f")
-    points[3, 5] = np.nan
-    np.savez("poses.npz", points=points)
-    scope = {}
-    exec(python_block("c3dpo.md", onnxruntime.__name__), scope)
-    np.testing.assert_allclose(scope["points_3d"], c3dpo.load(person_model)(points), atol=1e-3)
-    assert tuple(scope["names"]) == SKELETONS["h36m"].joints

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference import tiling
-from accelvision_common.inference.batching import Job, plan_jobs, run_batched
+from accelvision_common.inference.batching import Job, max_batch_size, plan_jobs, run_batched
 from accelvision_common.inference.journal import Journal
 from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.pipeline import predict_all
@@ -71,15 +72,18 @@ def predict(runtime, kind, widths):
 
 def test_pictures_of_one_size_go_together():
     small, other, large = (8, 8), (8, 9), (4000, 3000)
-    planned = plan_jobs([small, other, large, None, small, large, other, None], CPU)
+    planned = plan_jobs([small, other, large, None, small, large, other, None], partial(max_batch_size, device=CPU))
     assert sorted((job.indices, job.pixels) for job in planned) == [
         *(([0, 4], 128), ([1, 6], 144), ([2], 12_000_000), ([3], None), ([5], 12_000_000), ([7], None))
     ]
 
 
 def test_an_accelerator_takes_larger_batches_than_a_cpu():
-    assert [len(job.indices) for job in plan_jobs([(512, 512)] * 20, ACCELERATOR)] == [16, 4]
-    assert len(list(plan_jobs([(512, 512)] * 20, CPU))) == 20
+    assert [len(job.indices) for job in plan_jobs([(512, 512)] * 20, partial(max_batch_size, device=ACCELERATOR))] == [
+        16,
+        4,
+    ]
+    assert len(list(plan_jobs([(512, 512)] * 20, partial(max_batch_size, device=CPU)))) == 20
 
 
 def test_inputs_share_batches_by_shape_and_get_their_own_outputs_back():

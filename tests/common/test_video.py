@@ -19,7 +19,7 @@ from accelvision_common.cli.arguments import PredictArgs
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.errors import RunError, UserError
-from accelvision_common.inference import clips, progress
+from accelvision_common.inference import progress, segments
 from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.predictor import Prepared
 from tests.videos import pattern, read_sound, read_video, write_video
@@ -120,7 +120,7 @@ def test_a_video_keeps_its_frames_timing_and_sound(predict, name, codec, sound):
 
 
 def test_a_varying_frame_rate_is_kept_across_segments(predict, monkeypatch):
-    monkeypatch.setattr(clips, "_SEGMENT_FRAMES", 5)
+    monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 5)
     times = [0, 33, 50, 400, 433, 434, 900, 1000, 1100, 1117, 1500, 1533]
     predict(write_video(Path("in/a.mp4"), FRAMES, times))
     frames, found = read_video("out/a.mp4")
@@ -236,7 +236,7 @@ def test_a_shorter_clip_leaves_no_frames_of_the_one_before(predict):
 @pytest.fixture
 def stopped(predict, witness, monkeypatch):
     """Runs `predict` on three pictures and a video of twelve frames, and stops it after so many."""
-    monkeypatch.setattr(clips, "_SEGMENT_FRAMES", 3)
+    monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 3)
     write_video(Path("in/v.mp4"), FRAMES, sound="aac")
     for index in range(3):
         Image.fromarray(FRAMES[index]).save(f"in/{index}.png")
@@ -279,6 +279,14 @@ def test_what_has_changed_since_is_done_again(predict, witness, stopped, change,
     change()
     predict("in", fast=False)
     assert sum(witness.batches) == left
+
+
+def test_a_finished_clip_is_done_again_if_a_frames_result_is_lost(predict, witness, stopped):
+    write_video(Path("in/w.mp4"), FRAMES)
+    stopped(3 + 12)
+    Path("out/v.frames/000004.png").unlink()
+    predict("in", fast=False)
+    assert (sum(witness.batches), len(frame_files("v"))) == (24, 12)
 
 
 def test_batch_size_sets_what_the_network_takes(predict, witness):

@@ -32,6 +32,7 @@ from cyclegan.original.converter import CycleGANConverter
 from cyclegan.pixels import MIN_SIDE, blend, half_of, in_channels, padded, patches, to_bytes, to_signed
 
 _REACH = 128  # pixels, about that of a generator with nine blocks
+_PAINTED_PIXELS, _PAINTED_PICTURES = 2**19, 16  # at once
 _NO_FEATURES = "Give a local copy with --feature-weights FILE, or score without it with --features builtin."
 
 Context = tuple[Image.Image, tuple[int, int]]
@@ -111,6 +112,13 @@ class Translator(PicturePredictor[Image.Image]):
 
     def _input(self, picture: Tensor) -> Batch:
         return {"picture": picture[None] if self._sees_whole else padded(picture[None], self.spec.generator.stride)}
+
+    def pictures_at_once(self, pixels: int) -> int:
+        """The painter's encoder has small maps and large weights, which a batch fetches from memory only once."""
+        usual = super().pictures_at_once(pixels)
+        if self.execution.batch_size or not self._working_size:
+            return usual
+        return max(usual, min(_PAINTED_PIXELS // pixels, _PAINTED_PICTURES))
 
     def forward(self, batch: Batch) -> Tensor:
         translated: Tensor = self.fast_network(to_signed(batch["picture"]), *self._working_size)

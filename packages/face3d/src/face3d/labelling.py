@@ -10,7 +10,7 @@ from accelvision_common.console import say
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import require
 from accelvision_common.inference.picture_reader import with_own_contrast
-from accelvision_common.inference.pipeline import process, report
+from accelvision_common.inference.pipeline import WorkerPool, process, report
 from accelvision_common.inference.sinks import Sink, open_sinks
 from accelvision_common.storage.outputs import Outputs
 from face3d.arguments import LabelArgs
@@ -61,7 +61,8 @@ def label(args: LabelArgs) -> None:
             label_photo(sink)
 
     # No patterns are checked: labels that exist are kept, and are no reason to refuse.
-    failures = process(runtime, [label_photos], open_sinks(inputs.sources, args.output, outputs), patterns=())
+    sinks = open_sinks(inputs.sources, args.output, outputs)
+    failures = process(runtime, WorkerPool([label_photos]), sinks, patterns=())
     report(inputs, len(inputs.sources), failures, args.output)
     if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in dict.fromkeys(names)]:
         say("\n".join(["No face was found in these, so they have no labels:", *missed]))

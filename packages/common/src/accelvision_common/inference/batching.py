@@ -32,16 +32,17 @@ def max_batch_size(pixels: int, device: torch.device) -> int:
     return min(max(most_pixels // max(pixels, 1), 1), most)
 
 
-def plan_jobs(sizes: Iterable[Size | None], device: torch.device, batch_size: int | None = None) -> Iterator[Job]:
+def plan_jobs(sizes: Iterable[Size | None], batch_size: Callable[[int], int]) -> Iterator[Job]:
     """Pictures of one size go together, since they will also reach the network in one shape.
 
-    Inputs of unknown size, such as videos, may be long, and so come after the pictures around them.
+    `batch_size` says how many, from the pixels of one. Inputs of unknown size, such as videos, may be long, and so
+    come after the pictures around them.
     """
     numbered = enumerate(size or (0, 0) for size in sizes)
     while window := sorted(islice(numbered, _WINDOW), key=lambda entry: (entry[1] == (0, 0), entry[1])):
         for (width, height), entries in groupby(window, key=lambda entry: entry[1]):
             indices, pixels = [index for index, _ in entries], width * height
-            count = (batch_size or max_batch_size(pixels, device)) if pixels else 1
+            count = batch_size(pixels) if pixels else 1
             for start in range(0, len(indices), count):
                 chosen = indices[start : start + count]
                 yield Job(chosen, len(chosen) * pixels or None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,14 @@ _SAMPLED = 32
 _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 
 
+@dataclass(frozen=True)
+class WorkerPool:
+    workers: Sequence[Worker]
+    split_threads: bool = False
+    """Each has its own share of torch's threads."""
+    batch_size: Callable[[int], int] = lambda pixels: 1
+
+
 def predict_all(
     runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], journal: Journal, fast: bool = True
 ) -> Failures:
@@ -52,9 +61,8 @@ def predict_all(
                 predict_clip(predictors, sink, journal, are_replicas)
             journal.record(sink)
 
-    workers = [partial(work, one) for one in predictors]
-    batch_size, clip_patterns = predictor.execution.batch_size, (VIDEO, *predictor.clip_patterns)
-    failures = process(runtime, workers, todo, predictor.output_patterns, are_replicas, batch_size, clip_patterns)
+    pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.pictures_at_once)
+    failures = process(runtime, pool, todo, predictor.output_patterns, (VIDEO, *predictor.clip_patterns))
     for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
         for index, summary in summaries.items():
             todo[index].summary.update(summary)
@@ -88,11 +96,9 @@ def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) ->
 
 def process(
     runtime: Runtime,
-    workers: Sequence[Worker],
+    pool: WorkerPool,
     sinks: Sequence[Sink],
     patterns: Sequence[str],
-    split_threads: bool = False,
-    batch_size: int | None = None,
     clip_patterns: Sequence[str] = (),
 ) -> Failures:
     """Check the files that `patterns` name, then have the workers write them. Every process gets all the failures."""
@@ -106,14 +112,12 @@ def process(
         else:
             sink.outputs.check(paths)
     share = [index for index in range(len(sinks)) if index not in unnamed][runtime.rank :: runtime.world_size]
-    failed = _process_share(runtime, workers, [sinks[index] for index in share], split_threads, batch_size)
+    failed = _process_share(runtime, pool, [sinks[index] for index in share])
     ranks = runtime.gather({share[index]: message for index, message in failed.items()})
     return unnamed | {index: message for failures in ranks for index, message in failures.items()}
 
 
-def _process_share(
-    runtime: Runtime, workers: Sequence[Worker], sinks: Sequence[Sink], split_threads: bool, batch_size: int | None
-) -> Failures:
+def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
     failures: Failures = {}
     short_of_memory: list[int] = []
 
@@ -133,17 +137,18 @@ def _process_share(
         failures[job.indices[0]] = message
         return 1
 
-    if len(workers) > 1:
+    if len(pool.workers) > 1:
         share_the_heap()
-    jobs = plan_jobs((sink.source.size() for sink in sinks), runtime.device, batch_size)
-    finished = map_in_threads([partial(attempt, worker) for worker in workers], jobs, runtime.device, split_threads)
+    jobs = plan_jobs((sink.source.size() for sink in sinks), pool.batch_size)
+    attempts = [partial(attempt, worker) for worker in pool.workers]
+    finished = map_in_threads(attempts, jobs, runtime.device, pool.split_threads)
     with Progress("predicting", len(sinks)) as progress, closing(finished):
         for count in finished:
             progress.advance(count)
         # The memory may have gone to the rest of a batch, or to another thread's. So each gets a turn alone.
         again, short_of_memory[:] = sorted(short_of_memory), []
         for index in again:
-            progress.advance(attempt(workers[0], Job([index])))
+            progress.advance(attempt(pool.workers[0], Job([index])))
     remedy = f"too large for the memory of the {runtime.device.type}. Reduce it, or lower --tile if there is that flag"
     return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
 

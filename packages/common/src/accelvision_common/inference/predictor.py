@@ -235,9 +235,13 @@ class Predictor(ABC, Generic[Item, Result]):
     def _layers(self) -> list[tuple[nn.Module, bool]]:
         return [(module, module.training) for module in self.network.modules()]
 
+    def pictures_at_once(self, pixels: int) -> int:
+        """How many of this size are read and predicted together."""
+        return self.execution.batch_size or max_batch_size(pixels, self.device)
+
     def batch_size(self, inputs: Batch) -> int:
         """How many like these the network takes at once. By default they are pictures (N, C, H, W)."""
-        return max_batch_size(next(iter(inputs.values())).shape[2:].numel(), self.device)
+        return self.pictures_at_once(next(iter(inputs.values())).shape[2:].numel())
 
     def run_batch(self, batch: Batch) -> Tensor:
         return self.forward({name: tensor.to(self.device) for name, tensor in batch.items()})
@@ -265,7 +269,7 @@ class Predictor(ABC, Generic[Item, Result]):
         def work(predictor: Self, job: Job) -> Iterable[tuple[int, Result]]:
             return zip(job.indices, predictor.predict([read(index) for index in job.indices]), strict=True)
 
-        jobs = list(plan_jobs(sizes, self.device))
+        jobs = list(plan_jobs(sizes, self.pictures_at_once))
         predictors = self.for_threads(worker_count(self.device)) if len(jobs) > 1 else [self]
         with closing(map_in_threads([partial(work, one) for one in predictors], jobs, self.device)) as done:
             results = dict(chain.from_iterable(done))

@@ -57,8 +57,8 @@ class Sink:
         return self.outputs.writing(path)
 
     def text(self, pattern: str, text: str) -> None:
-        with self.file(pattern) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        self.written.append(path := self.path(pattern))
+        self.outputs.write_text(path, text)
 
     def image(self, pattern: str, picture: Image.Image, **options: Any) -> None:
         with self.file(pattern) as scratch:

@@ -1,5 +1,6 @@
 """What the painter predicts, and how that is applied to a picture of any size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -40,8 +41,14 @@ class Edit(NamedTuple):
 
     def packed(self) -> Tensor:
         """All maps as one tensor to resize, with the least and the greatest of the layer around each pixel."""
-        low, high = (sign * F.max_pool2d(sign * self.layer, 3, 1, 1) for sign in (-1, 1))
-        return torch.cat([*self, low, high], dim=1)
+        return torch.cat([*self, _around(self.layer, torch.minimum), _around(self.layer, torch.maximum)], dim=1)
+
+
+def _around(maps: Tensor, extreme: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Over 3 x 3 pixels. With so few channels, `max_pool2d` takes ten times as long."""
+    x = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    x = extreme(extreme(x[:, :, :-2], x[:, :, 1:-1]), x[:, :, 2:])
+    return extreme(extreme(x[..., :-2], x[..., 1:-1]), x[..., 2:])
 
 
 def unpacked(maps: Tensor, enlargement: Tensor) -> Edit:

@@ -30,6 +30,30 @@ def test_rows_are_read_across_and_then_down_however_the_page_is_skewed(degrees):
     assert_read_as([[word @ np.array([(cos, sin), (-sin, cos)]) for word in line] for line in RECEIPT])
 
 
+def column(left, top, lines, width=240, words=1, pitch=16):
+    """Of text that is 12 px high. Its last line is short."""
+    step = (width + 4) / words
+    return [
+        [box(left + step * (word + 0.5) - 2, top + pitch * line, step - 4, 12) for word in range(words)]
+        for line in range(lines - 1)
+    ] + [[box(left + 20, top + pitch * (lines - 1), 40, 12)]]
+
+
+@pytest.mark.parametrize("words", [1, 5])
+@pytest.mark.parametrize("degrees", [0, 5])
+def test_columns_of_prose_are_read_one_after_the_other(words, degrees):
+    title, footer = [[box(380, 20, 600, 24)]], [[box(380, 300, 700, 12)]]
+    columns = [line for place in range(3) for line in column(258 * place, 60 + 5 * place, 9 - place, words=words)]
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turn = np.array([(cos, sin), (-sin, cos)])
+    assert_read_as([[word @ turn for word in line] for line in title + columns + footer])
+
+
+def test_a_table_of_long_items_and_short_prices_is_read_across():
+    items, prices = column(0, 60, 9, width=400), column(440, 60, 9, width=60)
+    assert_read_as([item + price for item, price in zip(items, prices, strict=True)])
+
+
 def test_words_along_a_curve_are_one_line():
     above = [arc(200, 200, 150, 24, start, start + 40) for start in (-66, -20, 26)]
     below = [arc(200, 200, 150, 24, start, start - 40) for start in (223, 177)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
+from east.columns import blocks
 from east.geometry import Floats, Indices, cross, length
 from east.polygons import sides
 
@@ -21,20 +22,21 @@ _MIN_ASPECT = 2.0  # a shorter text does not show its direction
 def lines_and_order(ribbons: Sequence[Floats]) -> tuple[Indices, Indices]:
     """For each text, the number of its line and its own place in reading order, both from 0.
 
-    A line is a whole row, so an item and its price are one. The page may be skewed, and words may follow a curve.
+    A line is a whole row, so an item and its price are one, but columns of prose are read one after the other.
+    The page may be skewed, and words may follow a curve.
     """
     count = len(ribbons)
     if count < 2:
         return np.zeros(count, np.intp), np.zeros(count, np.intp)
-    texts = _Texts(ribbons)
-    following = texts.links()
-    lines = []
-    for first in sorted(set(range(count)) - set(following.values())):
-        lines.append(line := [first])
-        while line[-1] in following:
-            line.append(following[line[-1]])
+    page = _Texts(ribbons)
+    height = np.median(page.heights)
+    spans = np.sort([page.starts[:, 0], page.ends[:, 0]], axis=0).T
+    parts = blocks(spans / height, page.centres[:, 1] / height)
+    if len(parts) == 1:
+        rows = page.read()
+    else:
+        rows = [part[row].tolist() for part in parts for row in _Texts([ribbons[index] for index in part]).read()]
     numbers, order = np.empty(count, np.intp), np.empty(count, np.intp)
-    rows = texts.rows(lines)
     order[np.concatenate(rows)] = np.arange(count)
     for number, row in enumerate(rows):
         numbers[row] = number
@@ -56,6 +58,15 @@ class _Texts:
         self.centres = (self.starts + self.ends) / 2
         directions = np.where(is_long[:, None, None], middles[:, [1, 3]] - middles[:, [0, 2]], (1.0, 0.0))
         self.entering, self.leaving = (directions / length(directions).clip(1e-6)[..., None]).swapaxes(0, 1)
+
+    def read(self) -> list[list[int]]:
+        """The texts of each line."""
+        following, phrases = self.links(), []
+        for first in sorted(set(range(len(self.starts))) - set(following.values())):
+            phrases.append(phrase := [first])
+            while phrase[-1] in following:
+                phrase.append(following[phrase[-1]])
+        return self.rows(phrases)
 
     def links(self) -> dict[int, int]:
         """The next word of each one that has a next, the closest pairs first."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from east.data.rendering.lettering import Lettering
 from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
 from east.polygons import length_and_thickness, to_shapely
 from east.recipe import derive
+from east.scorer import DetectionScorer, threshold_grid
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update
@@ -164,3 +166,19 @@ def test_it_learns():
     length = ["--steps", 160, "--ema", 0.9, "--augment.rendered", 0, "--resize.scale", 1]
     cli("train", "--preset", "best", "--data", "data", "--output", "run", *network, *length, *QUIET)
     assert results("run")["test"]["f"] > 0.7
+
+
+def test_a_short_run_is_validated_only_at_its_end():
+    words = [box(100, 100, 120, 20)]
+    assert derived(words).eval_every > 20 * derived(words).save_every
+    for config in (derived(words, GPU_HOUR), derived(words, config=replace(BEST, patience=3))):
+        assert config.eval_every == config.save_every
+
+
+@pytest.mark.parametrize(("texts", "chosen"), [(30, 0.5), (3000, 0.3)])
+def test_thresholds_move_as_far_as_the_validation_split_is_large(texts, chosen):
+    """At a pixel threshold of 0.3, 3% more of the texts are found."""
+    grid = threshold_grid(BEST.decode, "kernel")
+    counts = [(texts * (0.83 if one.pixel_threshold == 0.3 else 0.8), texts, texts) for one in grid]
+    scorer = DetectionScorer(SimpleNamespace(spec=SimpleNamespace(head="kernel")), grid)
+    assert scorer.best_decoding({"icdar": torch.tensor(counts)}).pixel_threshold == chosen

@@ -282,7 +282,7 @@ _BEST = replace(
     augment=AugmentConfig(crop=192, zoom=1.5, stretch=1.3, colour=0.7),
     labels=LabelConfig(shrink=0.3),
     loss=LossConfig(kind="logits", inside=2.0, offsets=0.5),
-    decode=DecodeConfig(pixel_threshold=0.45, min_confidence=0.8),
+    decode=DecodeConfig(pixel_threshold=0.5, min_confidence=0.8),
     log_every=100,
 )
 

@@ -40,6 +40,7 @@ _LONG_RUN, _VERY_LONG_RUN = 3e9, 5e10
 _LONG_RUN_CONTEXT = 1.5  # a factor on the crops' sides
 _LARGE_ENCODER = "resnet50.a1_in1k"
 _INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a share of the nominal steps, and steps
+_ONLY_AT_THE_END = 50_000  # steps, more than a short run has
 _VALIDATED, _MIN_VALIDATED = 0.08, 16  # a share of the budget's pixels, each at a third of the cost; and pictures
 
 
@@ -111,6 +112,10 @@ def _choose_shape(choices: Choices[Config], survey: Survey) -> None:
     curved = float((survey.fills < _BENT).mean())
     if survey.is_upright.mean() >= _UPRIGHT:
         choices.choose("decode.shape", "upright", "the labels are upright boxes")
+        choices.choose(
+            "decode.pixel_threshold", 0.35, "where tuning starts: on a page, lines break more than they merge"
+        )
+        choices.choose("decode.min_confidence", 0.65, "and little else looks like text")
     elif curved >= _CURVED:
         choices.choose("decode.shape", "polygon", f"{curved:.0%} of the labels bend")
     else:
@@ -162,8 +167,11 @@ def _choose_schedule(choices: Choices[Config], pixels: float, crops: float, budg
         choices.choose("lr", 1e-3, "a long run needs less, and keeps more of the pretrained weights")
         choices.choose("ema", 0.999, "and can average over more steps")
     interval = int(np.clip(100 * round(steps * _INTERVAL / 100), 100, _LONGEST_INTERVAL))
-    for setting in ("eval_every", "save_every"):
-        choices.choose(setting, interval, "a few times in the run")
+    choices.choose("save_every", interval, "a few times in the run")
+    if pixels < _LONG_RUN and choices.config.patience is None:
+        choices.choose("eval_every", _ONLY_AT_THE_END, "only at the end: before that, a better score would be luck")
+    else:
+        choices.choose("eval_every", interval, "a few times in the run")
 
 
 def _limit_validation(choices: Choices[Config], survey: Survey, data: TextData, pixels: float) -> None:

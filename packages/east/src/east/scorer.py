@@ -32,6 +32,7 @@ _PIXEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _KERNEL_THRESHOLDS = (0.3, 0.4, 0.5, 0.6)
 _KERNEL_MARGINS = tuple(0.05 * step for step in range(19))
 _SMOOTHING = (0.08, 0.07)  # deviations along the kernel thresholds and their margins
+_STEP_WORTH_A_TEXT = 0.1
 _VOTE_THRESHOLDS = ((0.5, 0.5), (0.9, 0.1), (1.0, 0.0))  # side and end; under the last, the regions' shapes decide
 _CONFIDENCE_MARGINS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6)  # shares of the way from the pixel threshold to 1
 
@@ -103,7 +104,8 @@ class DetectionScorer:
     def best_decoding(self, gathered: Mapping[str, Tensor]) -> DecodeConfig:
         scores = np.array([precision_recall_f(*counts)[2] for counts in gathered["icdar"].tolist()])
         if self._detector.spec.head == "kernel":
-            scores = _smoothed(scores, self._decodings)
+            texts = max(float(gathered["icdar"][0, 1]), 1)
+            scores = _smoothed(scores, self._decodings) - _departures(self._decodings) / texts
         return self._decodings[int(scores.argmax())]
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
@@ -145,6 +147,12 @@ def _smoothed(scores: Floats, decodings: Sequence[DecodeConfig]) -> Floats:
     places = np.column_stack([pixel, (confidence - pixel).clip(0) / (1 - pixel).clip(1e-6)]) / _SMOOTHING
     weights = np.exp(-0.5 * np.square(places[:, None] - places).sum(axis=2))
     return np.asarray(weights @ scores / weights.sum(axis=1))
+
+
+def _departures(decodings: Sequence[DecodeConfig]) -> Floats:
+    """From the first, in the texts that each must gain to be preferred. A small split then moves the thresholds less."""
+    thresholds = np.array([(one.pixel_threshold, one.min_confidence) for one in decodings])
+    return np.asarray(np.square((thresholds - thresholds[0]) / _STEP_WORTH_A_TEXT).sum(axis=1))
 
 
 def _labels(batch: Batch, index: int) -> tuple[Floats, Flags]:

@@ -1,4 +1,4 @@
-"""Times each task with and without its fast paths, in alternating runs, on whichever device is present."""
+"""Times each task beside its plain self and beside ONNX Runtime, in alternating runs."""
 
 import shlex
 import shutil
@@ -17,12 +17,13 @@ import tyro
 
 from accelvision_common.config import Device, Precision
 from accelvision_common.devices.runtime import Runtime
+from benchmarks.best import beside_onnx_runtime, task_of, train_on_demo_data
 from benchmarks.cases import CASES, write_inputs
-from benchmarks.growth import check_copies
+from benchmarks.growth import commands_on_copies
 from benchmarks.processes import Figures, alternate, measure
 from benchmarks.rasterizer import seconds_a_picture
 
-Part = Literal["train", "predict", "growth", "rasterizer"]
+Part = Literal["train", "predict", "best", "growth", "rasterizer"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Settings:
     cases: tuple[str, ...] = tuple(CASES)
     """Which of them to run."""
     parts: tuple[Part, ...] = get_args(Part)
-    """A training step; `predict` on a folder, start-up included; `check` at two sizes of data; face3d's renderer."""
+    """train and predict: the originals' networks, with and without the fast paths. best: its `predict` beside an
+    ONNX Runtime loop. growth: each command at ten times the data. rasterizer: face3d's."""
     rounds: int = 3
     """Runs of each contender. The median is shown."""
     plain: bool = True
@@ -44,27 +46,40 @@ class Settings:
     """Compile the fast training step."""
     face_model: Path | None = None
     """For face3d. Default: the demo's small head."""
-    files: int = 10_000
-    """The larger size of the data under growth. The smaller is a tenth of it."""
+    runs: tuple[Path, ...] = ()
+    """For best: runs of that preset. Default: one of each task is trained on its demo data."""
+    inputs: tuple[Path, ...] = ()
+    """For each of the runs, a folder of nothing but its inputs: pictures, or .npz files."""
+    minutes: float = 2.0
+    """For training each run that is not given."""
+    copies: int = 1
+    """Of the demo data, at the smaller size under growth."""
 
 
 def main(settings: Settings) -> None:
     if unknown := set(settings.cases) - set(CASES):
         sys.exit(f"There is no case {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
+    if len(settings.runs) != len(settings.inputs):
+        sys.exit("Give as many --inputs as --runs.")
     runtime = Runtime(settings.device, settings.precision)
     print(", ".join(f"{name} {value}" for name, value in runtime.hardware().items()))
     for batch in (1, 8) if "rasterizer" in settings.parts and "face3d" in settings.cases else ():
         seconds = seconds_a_picture(settings.face_model, batch, runtime.device)
         print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms a picture")
+    tasks = list(dict.fromkeys(CASES[name].task for name in settings.cases))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        write_inputs(scratch)
-        for name in settings.cases:
-            _run_case(name, settings, scratch, runtime)
-        for task in dict.fromkeys(CASES[name].task for name in settings.cases) if "growth" in settings.parts else ():
-            small, large = (check_copies(task, scratch, files) for files in (settings.files // 10, settings.files))
-            figures = [f"{one['files']:,} files in {one['seconds']:.1f} s, {_size(one)}" for one in (small, large)]
-            print(f"\n{task}, check: {'; '.join(figures)}", flush=True)
+        if {"train", "predict"} & set(settings.parts):
+            write_inputs(scratch)
+            for name in settings.cases:
+                _run_case(name, settings, scratch, runtime)
+        if "best" in settings.parts:
+            given = list(zip(settings.runs, settings.inputs, strict=True))
+            for run, inputs in given or (train_on_demo_data(task, scratch, settings.minutes) for task in tasks):
+                _show_best(run, inputs, beside_onnx_runtime(run, inputs, scratch, settings.rounds))
+        for task in tasks if "growth" in settings.parts else ():
+            sizes = settings.copies, 10 * settings.copies
+            _show_growth(task, *(commands_on_copies(task, scratch, copies, settings.device) for copies in sizes))
 
 
 def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) -> None:
@@ -89,8 +104,6 @@ def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) ->
             contenders["outside"] = partial(measure, [word.format(**fields) for word in shlex.split(settings.against)])
         return alternate(contenders, settings.rounds)
 
-    if not {"train", "predict"} & set(settings.parts):
-        return
     operations = train(1, "--no-fast", count=True)["operations"]  # which also leaves a model to predict with
     if "train" in settings.parts:
         steps = case.steps * (1 if runtime.device.type == "cpu" else 10)
@@ -132,6 +145,22 @@ def _show(results: Mapping[str, Figures], seconds_at_peak: float | None = None) 
         elif "engine" in figures:
             cells.append(f"engine {figures['engine']:.1%}")
         print("  ".join(cells), flush=True)
+
+
+def _show_best(run: Path, inputs: Path, results: Mapping[str, Figures]) -> None:
+    ours, loop = results["predict"], results["loop"]
+    print(f"\n{task_of(run)}, best on {len(list(inputs.iterdir())):,} inputs")
+    print(f"  predict {ours['seconds']:8.1f} s  {_size(ours):>9}  {loop['seconds'] / ours['seconds']:.2f}x as quick")
+    print(f"  loop    {loop['seconds']:8.1f} s  {_size(loop):>9}")
+    start_up, share = ours["seconds"] - ours["work"], ours["network"] / ours["work"]
+    print(f"  after {start_up:.1f} s of start-up, predict's network is busy {share:.0%} of the time", flush=True)
+
+
+def _show_growth(task: str, small: Mapping[str, Figures], large: Mapping[str, Figures]) -> None:
+    print(f"\n{task}, and with ten times the data")
+    for command in small:
+        cells = (f"{one[command]['seconds']:6.1f} s  {_size(one[command]):>9}" for one in (small, large))
+        print(f"  {command:9}{'   '.join(cells)}", flush=True)
 
 
 def _size(figures: Figures) -> str:

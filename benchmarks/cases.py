@@ -37,6 +37,9 @@ CASES = {
     ),
 }
 
+DEMO_INPUTS = {"cyclegan": "testA", "refinenet": "test/images", "east": "test", "c3dpo": ".", "face3d": "test"}
+"""What `predict` runs on, within each task's demo data."""
+
 
 def write_inputs(scratch: Path) -> None:
     random = np.random.default_rng(0)

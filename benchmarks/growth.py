@@ -1,22 +1,31 @@
-"""How `check` grows with the data."""
+"""How the time and the memory of each command grow with the data."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
+from benchmarks.cases import DEMO_INPUTS
 from benchmarks.processes import Figures, measure
 
+_STEPS = 10
 
-def check_copies(task: str, scratch: Path, files: int) -> Figures:
-    """A first check of the demo data, with its training part copied until it has about so many `files`."""
-    folder = scratch / f"{task}-{files}"
-    import_module(f"{task}.data.demo").write_demo_data(folder)
-    originals = [path for path in folder.rglob("*") if path.is_file() and "train" in str(path.relative_to(folder))]
-    copies = max(files // max(len(originals), 1000 if task == "c3dpo" else 0), 1)  # its one file has 6,000 samples
-    for path in originals:
+
+def commands_on_copies(task: str, scratch: Path, copies: int, device: str) -> dict[str, Figures]:
+    """`train` with its first check, `evaluate` and `predict`: the demo's network, on so many copies of its data."""
+    data, run, results = (scratch / f"{task}-{copies}" / name for name in ("data", "run", "results"))
+    import_module(f"{task}.data.demo").write_demo_data(data)
+    for path in [path for path in data.rglob("*") if path.is_file() and (path.parent != data or path.suffix == ".npz")]:
         content = path.read_bytes()
         for copy in range(1, copies):
             tail = str(copy).encode() if path.suffix in IMAGE_SUFFIXES else b""  # or the check's cache would know it
             path.with_stem(f"{path.stem}-{copy}").write_bytes(content + tail)
-    return measure([sys.executable, "-m", task, "check", "--data", folder]) | {"files": copies * len(originals)}
+    commands = {
+        "train": ["--preset", "demo", "--data", data, "--steps", _STEPS, "--output", run, "--wandb.mode", "disabled"],
+        "evaluate": ["--model", run, "--data", data],
+        "predict": ["--model", run, "--input", data / DEMO_INPUTS[task], "--output", results],
+    }
+    return {
+        name: measure([sys.executable, "-m", task, name, *flags, "--device", device], empty_cache=name == "train")
+        for name, flags in commands.items()
+    }

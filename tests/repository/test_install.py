@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+import accelvision_common
 from tests.contract.subjects import TASKS, Subject
 from tests.repository.test_structure import PACKAGES, names, project
 from tests.support import ROOT, results
@@ -50,7 +51,7 @@ def decoys(tmp_path_factory):
     """What strangers could publish."""
     folder = tmp_path_factory.mktemp("decoys")
     for name in ("accelvision_common", "common", "east", "refinenet"):
-        for version in ("0.1.0", "99"):
+        for version in (accelvision_common.__version__, "99"):
             with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
                 info = f"{name}-{version}.dist-info"
                 wheel.writestr(f"{name}/__init__.py", "raise SystemExit('a decoy was installed')")

@@ -11,9 +11,11 @@ import pytest
 from PIL import Image
 
 import refinenet
-from tests.documented import python_block, walk_through
+from tests.documented import blocks as examples
+from tests.documented import python_block, run_example, walk_through
 from tests.refinenet.support import blocks, photo_of, run, write_pairs
 from tests.refinenet.test_best import TINY
+from tests.support import results
 from tests.videos import write_video
 
 
@@ -42,6 +44,29 @@ def test_from_labels_to_a_model_that_runs_without_torch():
     assert loaded["probabilities"].shape == (3, 100, 140)
     exec(python_block("prediction.md", "refinenet.load").replace("cuda:1", "cpu"), loaded)
     assert (len(loaded["eight"]), loaded["second"].tolist()) == (8, mask.tolist())
+
+
+SMALL = "--encoder.name tiny --encoder.no-pretrained --decoder.width 4 --steps 2 --batch-size 2 --wandb.mode disabled"
+
+
+def test_drafts_can_be_trained_on():
+    short = [*SMALL.split(), "--stages.crop-size", 48, "--size", 64, "--val-fraction", 0]
+    run("train", "--preset", "quick", "--data", "streets", *short)
+    run_example("refinenet.md", "--formats labelme", short)
+    assert results("runs/refinenet-quick-labelme")["finished"]
+
+
+def test_stages_can_have_data_of_their_own():
+    write_pairs("own/train", 4), write_pairs("own/val", 2, first=10), write_pairs("synthetic", 4, first=20)
+    run_example("refinenet.md", "--stages.data", [*SMALL.split(), "--steps", 3, "--output", "run"])
+    assert results("run")["finished"]
+
+
+def test_settings_can_be_a_file():
+    Path("photos").rename("other"), Path("streets").rename("photos")
+    Path("mine.yaml").write_text(*examples("training.md", "yaml"))
+    run("train", "--config", "mine.yaml", *SMALL.split(), "--stages.crop-size", 48, "--size", 64)
+    assert "project: fruit" in Path("runs/refinenet-quick-photos/config.yaml").read_text()
 
 
 def test_a_wrong_label_comes_first():

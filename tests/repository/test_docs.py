@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from accelvision_common.cli.parsing import parse_arguments, parse_config
 from accelvision_common.cli.tokens import _field_types, _negated
-from tests.contract.subjects import TASKS, Subject
+from tests.contract.subjects import SIXTH, TASKS, Subject
+from tests.documented import blocks, commands
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("packages/*/README.md"))]
@@ -17,10 +19,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 @pytest.mark.slow
 def test_the_readmes_commands_run():
     """But for the first, which test_install.py has."""
-    install, *commands = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)).splitlines()
+    install, *lines = re.search(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1].splitlines()
     assert install == "pip install ."
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
-    ends = [subprocess.run(line.split(), env=environment, capture_output=True, text=True) for line in commands]
+    ends = [subprocess.run(line.split(), env=environment, capture_output=True, text=True) for line in lines]
     assert not any(end.returncode for end in ends), [end.stderr for end in ends]
     assert "kid" in json.loads(ends[1].stdout)
     assert all(any(Path().glob(made)) for made in ("runs/*/report.html", "translated/*.png", "cyclegan.onnx"))
@@ -30,6 +32,29 @@ def test_the_readmes_commands_run():
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+SHELL_EXAMPLES = [
+    words
+    for page in PAGES[1:]
+    if page.parent.name == "docs"
+    for block in blocks(page.name, "sh")
+    for words in commands(block)
+]
+
+
+@pytest.mark.parametrize("words", [words for words in SHELL_EXAMPLES if words[0] in (*TASKS, SIXTH)], ids=" ".join)
+def test_a_command_of_the_manual_is_understood(words):
+    """Each task's test_manual.py runs them, but for those that need a GPU, the Hub or another project's files."""
+    task, name, *flags = words
+    app = Subject(task, [], [], Path()).app
+    command = app.commands[name]
+    if command.arguments is None:
+        parsed = parse_config(app.presets, flags, command.original_flags, task, "", False)
+    else:
+        parsed = parse_arguments(command.arguments, flags, command.original_flags, task, "")
+    for flag in {"--data", "--output", "--model", "--input"} & set(flags):
+        assert str(getattr(parsed, flag[2:])).endswith(flags[flags.index(flag) + 1])
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -10,7 +10,7 @@ from accelvision_common.migrations import migrate
 from accelvision_common.storage.config_file import read_settings
 from accelvision_common.storage.model_file import read_model
 
-RUNS = sorted(Path(__file__).parent.glob("format-?/*/run"))
+RUNS = sorted(Path(__file__).parent.glob("format-*/*/run"))
 
 
 def has(values, name):

@@ -7,15 +7,21 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
+import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from tests.stored.write import PROBE, widened
 from tests.support import refused, results, rows
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("format-*/*/run"))
 
 
-@pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def name_of(folder):
+    return f"{folder.parent.name}-{folder.name}"
+
+
+@pytest.fixture(params=STORED, ids=name_of)
 def main(request):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)
     return import_module(f"{request.param.name}.__main__").main
@@ -26,6 +32,20 @@ def test_its_model_scores_as_it_did(main, capsys):
     scores, best = json.loads(capsys.readouterr().out), results("run")["best"]
     stored = {name: best[name] for name in takewhile("loss".__ne__, best)}  # validation's losses follow its scores
     assert {name: scores[name] for name in stored} == pytest.approx(stored, rel=1e-2, abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", [path for path in STORED if (path / PROBE).exists()], ids=name_of)
+@torch.no_grad()
+def test_its_network_computes_what_it_did(folder):
+    """The scores of so short a run would hardly notice."""
+    probe = load_file(folder / PROBE)
+    output = probe.pop("output")
+    network = import_module(folder.name).load(folder / "run").network
+    found = network(*(widened(probe[number]) for number in sorted(probe)))
+    assert output.std() > 0
+    torch.testing.assert_close(
+        found, output, rtol=0, atol=1e-3 * output.std().item() + 1e-5 * output.abs().max().item()
+    )
 
 
 def test_it_resumes_as_it_would_have(main):

@@ -35,7 +35,7 @@ RECIPES = {
         "face3d": "--network.encoder test_resnet --network.no-pretrained --network.levels 2 --landmarks.size 32 "
         "--landmarks.renders 4 --face-model data/face_model.safetensors",
     },
-    "pix2pix": {"cyclegan": f"{_SCORE} --layout aligned --netG unet_32 --ngf 4 --ndf 4"},
+    "pix2pix": {"cyclegan": f"{_SCORE} --layout aligned --generator.levels 5 --ngf 4 --ndf 4"},
 }
 
 

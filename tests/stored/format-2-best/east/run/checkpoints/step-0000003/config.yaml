@@ -1,0 +1,101 @@
+format: 2
+task: east
+preset: best
+data: data
+val_data: null
+columns: []
+val_fraction: 0.1
+max_samples: null
+max_val_samples: null
+data_version: 2
+skip_bad: false
+output: run
+steps: 6
+epochs: null
+minutes: 10.0
+batch_size: 4
+micro_batch_size: null
+clip_norm: 5.0
+ema: 0.995
+sync_bn: false
+seed: 0
+device: cpu
+precision: auto
+threads: 1
+workers: null
+deterministic: false
+fast: true
+compile: false
+log_every: 1
+eval_every: 3
+patience: null
+save_every: 2
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+value_range: null
+bands: null
+sizes:
+- 256
+size: 64
+stage_epochs: 60
+optimizer: adamw
+lr: 0.002
+weight_decay: 0.05
+schedule: cosine
+warmup: 0.04
+tune_thresholds: true
+network:
+  head: kernel
+  encoder: vgg
+  pretrained: true
+  weights: null
+  levels: 3
+  width: 0.1
+  freeze_stem: false
+  freeze_bn: false
+resize:
+  mode: pyramid
+  scale: 1.0
+  text_height: 20.0
+  resampling: bilinear
+  max_size: 192
+  octaves: 1
+augment:
+  crop: 64
+  crop_height: null
+  on_text: 0.8
+  zoom: 1.5
+  stretch: 1.3
+  rotation: 30.0
+  rotated: 0.6
+  colour: 0.7
+  mirrored: 0.3
+  rendered: 0.5
+  rendered_words: 1
+labels:
+  shrink: 0.3
+  end_length: 0.6
+  favour_small: false
+  as_original: false
+loss:
+  kind: logits
+  inside: 2.0
+  code: 1.0
+  offsets: 0.5
+  dice: 1.0
+decode:
+  pixel_threshold: 0.5
+  side_threshold: 0.9
+  end_threshold: 0.1
+  min_confidence: 0.8
+  recover: true
+  split: true
+  shape: rotated

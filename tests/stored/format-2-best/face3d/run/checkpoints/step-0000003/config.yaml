@@ -1,0 +1,105 @@
+format: 2
+task: face3d
+preset: best
+data: data
+val_data: null
+columns: []
+val_fraction: 0.1
+max_samples: null
+max_val_samples: null
+data_version: 2
+skip_bad: false
+output: run
+steps: 6
+epochs: null
+minutes: 10.0
+batch_size: 4
+micro_batch_size: null
+clip_norm: null
+ema: null
+sync_bn: false
+seed: 0
+device: cpu
+precision: auto
+threads: 1
+workers: null
+deterministic: false
+fast: true
+compile: false
+log_every: 1
+eval_every: 3
+patience: null
+save_every: 2
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+value_range: null
+bands: null
+face_model: data/face_model.safetensors
+arcface: null
+data_root: null
+y_axis: auto
+shuffle: true
+lr: 0.001
+network:
+  encoder: test_resnet
+  pretrained: false
+  weights: null
+  levels: 2
+  shrink: 1
+  normalize: true
+  head: landmarks
+  freeze_bn: false
+camera:
+  size: 224
+  focal: 1015.0
+  distance: 10.0
+  near: 5.0
+  far: 15.0
+loss:
+  color: 3.0
+  feat: 0.2
+  lm: 0.03
+  reg: 0.0003
+  reg_id: 0.5
+  reg_exp: 1.0
+  reg_tex: 0.017
+  centring: 0.0
+  gamma: 10.0
+  reflc: 1.0
+  lm_emphasis: 1.0
+  inner_face: true
+  align_by_labels: false
+augment:
+  shift: 9
+  scale: 0.1
+  rotation: 10.0
+  flip: true
+  exposure: 0.35
+  margin: 0
+  resample: bilinear
+landmarks:
+  size: 32
+  frozen_levels: 0
+  jaw: outline
+  renders: 4
+  occlusion: 0.3
+  background: 0.21
+  light: 0.4
+  blur: 0.25
+  border: 0.08
+  render: 0.25
+  loose: 0.2
+  negative: 0.08
+schedule:
+  policy: warmup
+  epochs: 80
+  step_epochs: 10
+  first_epoch: 1

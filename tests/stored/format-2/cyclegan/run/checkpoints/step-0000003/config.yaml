@@ -1,0 +1,103 @@
+format: 2
+task: cyclegan
+preset: paper
+data: data
+val_data: null
+columns: []
+val_fraction: 0.1
+max_samples: null
+max_val_samples: null
+data_version: 2
+skip_bad: false
+output: run
+steps: 6
+epochs: null
+minutes: null
+batch_size: 4
+micro_batch_size: null
+clip_norm: null
+ema: null
+sync_bn: false
+seed: 0
+device: cpu
+precision: auto
+threads: 1
+workers: null
+deterministic: false
+fast: true
+compile: false
+log_every: 1
+eval_every: 3
+patience: null
+save_every: 2
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+value_range: null
+bands: null
+layout: auto
+direction: AtoB
+paired: false
+only: null
+freedom: 0.3
+channels_a: 3
+channels_b: 3
+preprocess: resize_and_crop
+load_size: 36
+crop_size: 32
+zoom: 1.0
+flip: true
+shuffle: true
+lr: 0.0002
+discriminator_lr: null
+beta1: 0.5
+pool_size: 0
+init_type: normal
+init_gain: 0.02
+generator:
+  arch: resnet
+  width: 2
+  blocks: 1
+  levels: 8
+  norm: instance
+  dropout: false
+  padding: reflect
+  upsampling: transposed
+discriminator:
+  arch: patch
+  width: 2
+  layers: 3
+  norm: instance
+encoder:
+  name: resnet18.a1_in1k
+  pretrained: true
+  weights: null
+loss:
+  gan: lsgan
+  cycle_a: 10.0
+  cycle_b: 10.0
+  identity: 0.5
+  change: 0.0
+  gradient_penalty: 10.0
+  l1: 100.0
+  perceptual: 0.0
+  structure: 0.0
+schedule:
+  policy: linear
+  constant_epochs: 100
+  decay_epochs: 100
+  step_epochs: 50
+  first_epoch: 1
+  last_epoch: null
+  scale: 1.0
+score:
+  features: builtin
+  weights: null
+  size: 32

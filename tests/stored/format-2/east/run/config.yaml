@@ -1,0 +1,101 @@
+format: 2
+task: east
+preset: demo
+data: data
+val_data: null
+columns: []
+val_fraction: 0.1
+max_samples: null
+max_val_samples: null
+data_version: 2
+skip_bad: false
+output: run
+steps: 6
+epochs: null
+minutes: null
+batch_size: 4
+micro_batch_size: null
+clip_norm: 5.0
+ema: 0.9
+sync_bn: false
+seed: 0
+device: cpu
+precision: auto
+threads: 1
+workers: null
+deterministic: false
+fast: true
+compile: false
+log_every: 1
+eval_every: 3
+patience: null
+save_every: 2
+keep: 1
+keep_every: null
+init: null
+resume_from: null
+wandb:
+  mode: disabled
+  project: null
+  entity: null
+  name: null
+  artifact: false
+value_range: null
+bands: null
+sizes:
+- 96
+size: null
+stage_epochs: 60
+optimizer: adamw
+lr: 0.004
+weight_decay: 0.05
+schedule: cosine
+warmup: 0.04
+tune_thresholds: true
+network:
+  head: ends
+  encoder: vgg
+  pretrained: false
+  weights: null
+  levels: 3
+  width: 0.03
+  freeze_stem: false
+  freeze_bn: true
+resize:
+  mode: fit
+  scale: null
+  text_height: 22.0
+  resampling: bilinear
+  max_size: null
+  octaves: 1
+augment:
+  crop: 64
+  crop_height: null
+  on_text: 0.8
+  zoom: 1.15
+  stretch: 1.0
+  rotation: 0.0
+  rotated: 0.3
+  colour: 0.5
+  mirrored: 0.0
+  rendered: 0.0
+  rendered_words: 1
+labels:
+  shrink: 0.25
+  end_length: 0.8
+  favour_small: true
+  as_original: false
+loss:
+  kind: logits
+  inside: 6.0
+  code: 0.5
+  offsets: 1.0
+  dice: 1.0
+decode:
+  pixel_threshold: 0.5
+  side_threshold: 0.9
+  end_threshold: 0.1
+  min_confidence: 0.7
+  recover: true
+  split: true
+  shape: rotated

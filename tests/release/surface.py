@@ -19,11 +19,16 @@ import numpy as np
 import tyro
 import yaml
 
+from accelvision_common import api
+from accelvision_common.inference.predictor import Predictor
+
 TASKS = ("cyclegan", "refinenet", "east", "c3dpo", "face3d")
 TRAINED = Path(__file__).parent.parent / "stored" / "trained-0.1.0"
 REQUIRED = "<required>"
 
 _UNKNOWN = "--zzzz"
+_OF_PREDICTORS = ("__call__", "network", "direction", "class_names", "crops", "bones", "names")  # the rest is ours
+_FREE_TO_IMPROVE = "best"
 _EXAMPLES = {int: 2, float: 0.5, bool: True, str: "text", Path: "path", NoneType: None}
 
 
@@ -81,9 +86,16 @@ def takes(task, command, flag, given):
 def parameters(function):
     """As name: [whether it can be given by position, default]."""
     return {
-        name: [each.kind == each.POSITIONAL_OR_KEYWORD, REQUIRED if each.default is each.empty else each.default]
+        name: [each.kind == each.POSITIONAL_OR_KEYWORD, _default(each)]
         for name, each in inspect.signature(function).parameters.items()
     }
+
+
+def _default(parameter):
+    if parameter.default is parameter.empty:
+        return REQUIRED
+    is_plain = isinstance(parameter.default, int | float | str | tuple | NoneType)
+    return plain(parameter.default) if is_plain else "<object>"
 
 
 def public_objects(task):
@@ -127,12 +139,26 @@ def _value_for(task, command, flag):
 def _members(holder):
     if inspect.ismodule(holder):
         names = getattr(holder, "__all__", ["train"])
+    elif isinstance(holder, Predictor):
+        names = [name for name in _OF_PREDICTORS if hasattr(holder, name)]
     else:
         internal = ("lift", "load", "of", "scene", "whole")  # these take or give objects that are not public
         names = [name for name in dir(holder) if name[0] != "_" or name in ("__call__", "__len__")]
         names = [name for name in names if name not in internal]
     members = {name: getattr(holder, name) for name in names}
     return {name: parameters(member) if inspect.isroutine(member) else None for name, member in members.items()}
+
+
+def api_surface():
+    """What an outside task must give: a class's abstract methods, and the parameters of a call."""
+    members = {name: getattr(api, name) for name in api.__all__}
+    return {
+        name: {
+            "abstract": sorted(getattr(member, "__abstractmethods__", ())),
+            "parameters": parameters(member) if inspect.isfunction(member) or is_dataclass(member) else None,
+        }
+        for name, member in members.items()
+    }
 
 
 def _record(task):
@@ -144,6 +170,7 @@ def _record(task):
         "presets": {
             name: {key: value for key, value in values(preset).items() if value != defaults[key]}
             for name, preset in package.PRESETS.items()
+            if name != _FREE_TO_IMPROVE
         },
         "flags": {command: _fields(kind) for command, kind in kinds.items() if kind is not package.Config},
         "original_flags": {
@@ -163,7 +190,7 @@ if __name__ == "__main__":
     Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True))
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("empty.yaml").write_text("{}\n")
-        record = {task: _record(task) for task in TASKS}
+        record = {task: _record(task) for task in TASKS} | {"api": api_surface()}
     header = "# A setting is [default, values that it takes], and a parameter [can be given by position, default].\n"
     text = yaml.dump(record, Dumper=Dumper, sort_keys=False, default_flow_style=None, width=120)
     Path(sys.argv[1]).write_text(header + text)

@@ -8,11 +8,19 @@ import pytest
 import yaml
 
 import accelvision_common
+from accelvision_common import api
 from tests.release import surface
 
-RELEASED = yaml.safe_load(Path(__file__).with_name("0.1.0.yaml").read_text())
+RELEASES = {path.stem: yaml.safe_load(path.read_text()) for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
-pytestmark = pytest.mark.parametrize("task", surface.TASKS)
+in_each_release = pytest.mark.parametrize(
+    ("task", "released"),
+    [
+        pytest.param(task, record[task], id=f"{version}-{task}")
+        for version, record in RELEASES.items()
+        for task in surface.TASKS
+    ],
+)
 
 
 def assert_keeps_fields(kind, released):
@@ -39,27 +47,31 @@ def assert_keeps_parameters(function, released):
             assert default != surface.REQUIRED, f"{function}: {name}"
 
 
-def test_config_keeps_its_fields(task):
-    assert_keeps_fields(import_module(task).Config, RELEASED[task]["config"])
+@in_each_release
+def test_config_keeps_its_fields(task, released):
+    assert_keeps_fields(import_module(task).Config, released["config"])
 
 
-def test_presets_keep_their_values(task):
-    defaults = {name: default for name, (default, _) in RELEASED[task]["config"].items()}
-    for name, changes in RELEASED[task]["presets"].items():
+@in_each_release
+def test_presets_keep_their_values(task, released):
+    defaults = {name: default for name, (default, _) in released["config"].items()}
+    for name, changes in released["presets"].items():
         now = surface.values(import_module(task).PRESETS[name])
         assert {key: now[key] for key in defaults} == defaults | changes, name
 
 
-def test_commands_keep_their_flags(task):
+@in_each_release
+def test_commands_keep_their_flags(task, released):
     for command in ("train", "check"):
         assert surface.arguments_of(task, command) is import_module(task).Config
         assert surface.takes(task, command, "config", ["empty.yaml"])
-    for command, flags in RELEASED[task]["flags"].items():
+    for command, flags in released["flags"].items():
         assert_keeps_fields(surface.arguments_of(task, command), flags)
 
 
-def test_commands_keep_the_originals_flags(task):
-    tables = RELEASED[task]["original_flags"]
+@in_each_release
+def test_commands_keep_the_originals_flags(task, released):
+    tables = released["original_flags"]
     assert not surface.takes(task, "train", "never_released", ["1"])
     assert not surface.takes(task, "train", "never_released", None)
     for command, flags in (*tables.items(), ("check", tables["train"])):
@@ -67,15 +79,29 @@ def test_commands_keep_the_originals_flags(task):
         assert not [flag for flag, given in taken.items() if not surface.takes(task, command, flag, given)], command
 
 
-def test_python_keeps_its_names_and_signatures(task):
+@in_each_release
+def test_python_keeps_its_names_and_signatures(task, released):
     assert issubclass(accelvision_common.UserError, Exception)
     assert issubclass(accelvision_common.RunError, Exception)
     objects = surface.public_objects(task)
-    for holder, members in RELEASED[task]["python"].items():
+    for holder, members in released["python"].items():
         for name, parameters in members.items():
             member = getattr(objects[holder], name)
             if parameters is not None:
                 assert_keeps_parameters(member, parameters)
+
+
+@pytest.mark.parametrize("version", [version for version, record in RELEASES.items() if "api" in record])
+def test_an_outside_task_need_not_change(version):
+    now = surface.api_surface()
+    for name, released in RELEASES[version]["api"].items():
+        assert set(now[name]["abstract"]) <= set(released["abstract"]), name
+        if released["parameters"] is not None:
+            assert_keeps_parameters(getattr(api, name), released["parameters"])
+
+
+def test_this_version_is_recorded():
+    assert accelvision_common.__version__ in RELEASES
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def test_they_have_timms_weights_and_statistics(name):
 
 def test_weights_with_other_statistics_are_left_to_timm():
     with backbones.for_stored_weights():
-        assert pretraining_statistics("resnet50.ra4_e3600_r224_in1k")[0] == (0.5, 0.5, 0.5)
+        assert pretraining_statistics("resnet34.ra4_e3600_r224_in1k")[0] == (0.5, 0.5, 0.5)
 
 
 def test_the_networks_of_best_load_without_timm():

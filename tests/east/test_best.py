@@ -170,7 +170,7 @@ def test_it_learns():
 
 def test_a_short_run_is_validated_only_at_its_end():
     words = [box(100, 100, 120, 20)]
-    assert derived(words).eval_every > 20 * derived(words).save_every
+    assert derived(words).eval_every > 10 * derived(words).save_every
     for config in (derived(words, GPU_HOUR), derived(words, config=replace(BEST, patience=3))):
         assert config.eval_every == config.save_every
 

@@ -51,7 +51,7 @@ SMALL = "--encoder.name tiny --encoder.no-pretrained --decoder.width 4 --steps 2
 
 def test_drafts_can_be_trained_on():
     short = [*SMALL.split(), "--stages.crop-size", 48, "--size", 64, "--val-fraction", 0]
-    run("train", "--preset", "quick", "--data", "streets", *short)
+    run("train", "--preset", "quick", "--data", "streets", *short, "--steps", 60, "--ema", 0)
     run_example("refinenet.md", "--formats labelme", short)
     assert results("runs/refinenet-quick-labelme")["finished"]
 

@@ -49,6 +49,8 @@ def write(task, preset=None):
         subject = replace(
             subject, flags=["--data", "data", "--preset", preset, *RECIPES[preset][task].split()], exact=[]
         )
+    for unpaired in Path("data").glob("*[AB]") if preset == "pix2pix" else ():
+        shutil.rmtree(unpaired)
     with patch.object(session, "with_absolute_paths", lambda config: config):
         subject.train("run", "--stop-after", 3, "--keep", 1, *subject.exact)
         shutil.copytree("run", "resumed")

@@ -34,6 +34,7 @@ def test_from_keypoints_to_a_model_that_runs_without_torch():
     np.testing.assert_allclose(deployed["points_3d"], c3dpo.load("runs/c3dpo-best-poses")(points), atol=1e-3)
     assert tuple(deployed["names"]) == SKELETONS["h36m"].joints
 
-    exec(python_block("c3dpo.md", "c3dpo.load"), loaded := {"points": points, "visible": deployed["visible"]})
+    loaded = {"points": points, "visible": deployed["visible"]}
+    exec(python_block("c3dpo.md", "c3dpo.load").replace("coco17", "h36m"), loaded)
     np.testing.assert_allclose(loaded["shapes"], deployed["points_3d"], atol=1e-3)
     assert loaded["motion"].shape == (len(points), 17, 3)

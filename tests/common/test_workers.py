@@ -1,6 +1,7 @@
 """Loading in worker processes: how many, with how much memory, and however they are started."""
 
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from PIL import Image
+from torch.utils.data._utils import signal_handling
 
 from accelvision_common import RunError
 from accelvision_common.data import pixel_cache
@@ -53,6 +55,18 @@ def test_workers_follow_from_the_cost(cost, items, workers, monkeypatch):
 def test_beside_an_accelerator_the_first_items_decide(monkeypatch):
     monkeypatch.setattr(loading, "workers_for", lambda cost, items: 2 if items == 7 else 0)
     assert len(loaders(load(noted, range(10), SAMPLES, ACCELERATOR, workers=None))) == 2
+
+
+def test_a_worker_outlives_a_signal_that_comes_as_it_starts(monkeypatch):
+    install = signal_handling._set_worker_signal_handlers
+
+    def signalled():
+        install()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(signal_handling, "_set_worker_signal_handlers", signalled)
+    assert len(loaders(load(noted, range(4), SAMPLES, ACCELERATOR, workers=1))) == 1
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 def test_validation_is_loaded_in_workers_and_scores_the_same():

@@ -26,7 +26,7 @@ from accelvision_common.data.limits import size_text
 from accelvision_common.data.samples import Samples
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.devices.selection import cores_per_process
-from accelvision_common.engine.stopping import SIGNALS
+from accelvision_common.engine.stopping import SIGNALS, signals_held
 from accelvision_common.errors import RunError
 
 Item = TypeVar("Item")
@@ -129,7 +129,7 @@ def _in_workers(get: Callable[[int], Item], indices: range, samples: Samples, co
         worker_init_fn=_ignore_signals,
         generator=torch.Generator(),  # or starting the loader would advance the global one
     )
-    with _script_hidden(samples):
+    with _script_hidden(samples), signals_held():
         items = iter(loader)
     try:
         for item in items:

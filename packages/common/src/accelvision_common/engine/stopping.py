@@ -14,6 +14,19 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, *_OTHERS)
 """Those that make training save and exit."""
 
 
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """A process that is started meanwhile holds them too, so none can kill it before it ignores them."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class StopRequest:
     def __init__(self, max_minutes: float | None) -> None:
         self._deadline = float("inf") if max_minutes is None else time.monotonic() + 60 * max_minutes

@@ -150,7 +150,7 @@ def _smoothed(scores: Floats, decodings: Sequence[DecodeConfig]) -> Floats:
 
 
 def _departures(decodings: Sequence[DecodeConfig]) -> Floats:
-    """From the first, in the texts that each must gain to be preferred. A small split then moves the thresholds less."""
+    """The texts that each must gain over the first to be preferred, so that a small split moves thresholds less."""
     thresholds = np.array([(one.pixel_threshold, one.min_confidence) for one in decodings])
     return np.asarray(np.square((thresholds - thresholds[0]) / _STEP_WORTH_A_TEXT).sum(axis=1))
 

@@ -69,6 +69,17 @@ def test_settings_can_be_a_file():
     assert "project: fruit" in Path("runs/refinenet-quick-photos/config.yaml").read_text()
 
 
+@pytest.mark.parametrize("unlabelled", [np.s_[:8], np.s_[:]], ids=["a part", "all"])
+def test_the_worst_samples_may_have_unlabelled_pixels(unlabelled):
+    mask = blocks(10)
+    mask[unlabelled] = 255
+    Image.fromarray(mask).save("streets/val/masks/0.png")
+    run("train", "--data", "streets", *TINY, "--output", "run")
+    refinenet.evaluate("run", "streets", output="scores")
+    assert "0.png" in Path("scores/samples.csv").read_text()
+    assert "1.png" in Path("scores/report.html").read_text()
+
+
 def test_a_wrong_label_comes_first():
     run("train", "--data", "streets", *TINY, "--steps", 60, "--eval-every", 60, "--decoder.width", 8, "--output", "run")
     shutil.copy("streets/val/masks/0.png", "streets/val/masks/2.png")

@@ -33,7 +33,8 @@ class Areas:
 def class_pixels(classes: NDArray[Any], count: int) -> NDArray[np.int64]:
     pixels = np.zeros(count, np.int64)
     for rows in strips(len(classes), 2 * classes.shape[1]):  # `bincount` widens each pixel to 8 bytes
-        pixels += np.bincount(classes[rows].ravel(), minlength=count)
+        strip = classes[rows]
+        pixels += np.bincount(strip[strip >= 0], minlength=count)  # unlabelled pixels are of no class
     return pixels
 
 

@@ -26,7 +26,7 @@ from accelvision_common.inference.sources import Inputs, Source, find_input_file
 from accelvision_common.settings import to_dict
 from c3dpo.arguments import ANIMATIONS, EvaluateArgs, PredictOptions, SkeletonName
 from c3dpo.data.formats.arrays import Arrays, read_arrays
-from c3dpo.data.inputs import ALL_SUFFIXES, list_inputs
+from c3dpo.data.inputs import ALL_SUFFIXES, Input, list_inputs
 from c3dpo.data.keypoints import Floats, Keypoints, Reading, repeated
 from c3dpo.data.screening import screened
 from c3dpo.data.sources import read_table
@@ -119,7 +119,7 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         require(listing.inputs, "\n  ".join([f"There are no keypoint files in {root}.", *listing.warnings]))
         for warning in listing.warnings:
             say(warning)
-        return replace(found, sources=[Source(one.name, str(one.path), one.read, one.path) for one in listing.inputs])
+        return replace(found, sources=list(map(_source, listing.inputs)))
 
     def read(self, source: Source) -> Poses:
         keypoints = source.content(reading := self._reading())
@@ -135,6 +135,10 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
     def preprocess(self, item: Poses) -> Prepared[Lifting]:
         lifting = Lifting.of(item.keypoints, self.spec, self.options, replace(self._reading(), findings=item.findings))
         return Prepared([lifting.batch] if len(lifting.rows) else [], lifting)
+
+    def pictures_at_once(self, pixels: int) -> int:
+        """Each file fills batches of its own."""
+        return 1
 
     def batch_size(self, inputs: Batch) -> int:
         return _BATCH_SIZE
@@ -198,6 +202,15 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
                 **{name: to_dict(getattr(spec, name)) for name in ("names", "joints", "bones", "classes", "normalize")},
             },
         )
+
+
+def _source(one: Input) -> Source:
+    """An npz counts as a row of as many pixels as it has bytes, so that small ones are worked on side by side.
+
+    The other formats are parsed in Python, and would only queue for the GIL.
+    """
+    size = (one.path.stat().st_size, 1) if one.path.suffix == ".npz" else None
+    return Source(one.name, str(one.path), one.read, one.path, lambda: size)
 
 
 def _on_host(value: Any) -> Any:

@@ -21,17 +21,18 @@ _MASKED = (0, 80, 255, _OPACITY)
 
 
 def draw_outlines(
-    picture: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND
+    picture: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND, thinnest: int = 1
 ) -> Image.Image:
     drawn = picture.copy()
-    pen, width = ImageDraw.Draw(drawn), max(round(min(picture.size) / 400), 1)
+    pen, width = ImageDraw.Draw(drawn), max(round(min(picture.size) / 400), thinnest)
     for outline in outlines:
         pen.line([tuple(point) for point in (*outline.tolist(), outline[0].tolist())], colour, width)
     return drawn
 
 
-def draw_truths(picture: Image.Image, polygons: Floats, ignored: Flags) -> Image.Image:
-    return draw_outlines(draw_outlines(picture, polygons[ignored], IGNORED), polygons[~ignored], TRUTH)
+def draw_truths(picture: Image.Image, polygons: Floats, ignored: Flags, thinnest: int = 1) -> Image.Image:
+    picture = draw_outlines(picture, polygons[ignored], IGNORED, thinnest)
+    return draw_outlines(picture, polygons[~ignored], TRUTH, thinnest)
 
 
 def draw_maps(seen: Image.Image, scores: NDArray[np.float32], masked: NDArray[np.bool_] | None = None) -> Image.Image:

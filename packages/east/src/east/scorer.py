@@ -136,8 +136,8 @@ class DetectionScorer:
         shown = ImageOps.contain(picture, (_DRAWN_SIDE, _DRAWN_SIDE))  # before drawing, or thin outlines would vanish
         factor = np.divide(shown.size, picture.size)
         return {
-            "labels (grey: don't-care)": draw_truths(shown, truths * factor, ignored),
-            "detections": draw_outlines(shown, [polygon * factor for polygon in found.polygons]),
+            "labels (grey: don't-care)": draw_truths(shown, truths * factor, ignored, thinnest=2),
+            "detections": draw_outlines(shown, [polygon * factor for polygon in found.polygons], thinnest=2),
         }
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -209,7 +210,9 @@ def _source(one: Input) -> Source:
 
     The other formats are parsed in Python, and would only queue for the GIL.
     """
-    size = (one.path.stat().st_size, 1) if one.path.suffix == ".npz" else None
+    size = None
+    with suppress(OSError):  # which reading it will report
+        size = (one.path.stat().st_size, 1) if one.path.suffix == ".npz" else None
     return Source(one.name, str(one.path), one.read, one.path, lambda: size)
 
 

@@ -147,5 +147,5 @@ class _TransformerBlock(nn.Module):
         query, key, value = self.attn["qkv"](self.norm1(x)).unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         x = x + self.ls1["gamma"] * self.attn["proj"](attended)
-        change: Tensor = self.ls2["gamma"] * self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x))))
-        return x + change
+        output: Tensor = x + self.ls2["gamma"] * self.mlp["fc2"](F.gelu(self.mlp["fc1"](self.norm2(x))))
+        return output

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,10 @@ from tests.wandb_server import KEEP_TO_ITSELF, wandb_server  # noqa: F401 - a fi
 
 os.environ.update(KEEP_TO_ITSELF, WANDB_MODE="offline", ORT_DISABLE_TELEMETRY="1")
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # as the command line does, so that garbage collection does not scan the imported modules again
 
 
 def pytest_runtest_setup(item):

@@ -4,10 +4,14 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import yaml
 
 from accelvision_common.cli.parsing import parse_config
 from accelvision_common.errors import UserError
 from tests.contract.subjects import TASKS
+from tests.support import refused
+
+ORIGINAL_FLAGS = yaml.safe_load(Path(__file__).with_name("original_flags.yaml").read_text())
 
 _NYUD = {"datasets/nyud/a.png": "", "data/train.nyu": "a.png\tb.png\n", "data/val.nyu": "a.png\tb.png\n"}
 _H36M = "data/datasets/c3dpo/h36m_train.json"
@@ -31,6 +35,21 @@ def write(files):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_flag_of_the_original_is_accepted(task, capsys):
+    def accepts(command, flag, value):
+        """Whether parsing gets past the flag, to an unknown one that follows it."""
+        line = [command, f"--{flag}", *(value or "").split(), "--zzzz"]
+        message = refused(import_module(f"{task}.__main__").main, line, capsys)
+        return "--zzzz" in message or (value is None and "no flag" not in message)
+
+    Path("empty.yaml").write_text("{}\n")
+    assert not accepts("train", "never_existed", "1")
+    assert not accepts("train", "never_existed", None)
+    for command, flags in (ORIGINAL_FLAGS[task] | {"check": ORIGINAL_FLAGS[task]["train"]}).items():
+        assert [flag for flag, value in flags.items() if not accepts(command, flag, value)] == [], command
 
 
 @pytest.mark.parametrize("task", TASKS)

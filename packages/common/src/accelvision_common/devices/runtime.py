@@ -83,6 +83,14 @@ class Runtime:
         placed: Batch = send_to_device(batch, self.device, non_blocking=True)
         return placed
 
+    def release_models(self) -> None:
+        """Free the DDP wrappers and the device memory of earlier stages.
+
+        A single CPU process has neither, and skips the full garbage collection, which can take half a second.
+        """
+        if self.world_size > 1 or not self.capabilities.is_host:
+            self.accelerator.free_memory()
+
     def seed(self, *key: int) -> None:
         """Make torch's random numbers, on the host and on the device, a function of `key`."""
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])

@@ -41,7 +41,7 @@ class Updater:
         fuse = config.fast and runtime.capabilities.fused_optimizers
         self.optimizers = Optimizers(task, phase, fuse, runtime.accelerator.scaler)
         # Wrapped anew for each phase, because DDP fixes the set of trained weights when it wraps.
-        runtime.accelerator.free_memory()
+        runtime.release_models()
         objective = _Objective(task)
         if config.compile:
             objective.compile()

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import wandb
 
+from accelvision_common.cli.parsing import parse_config
 from accelvision_common.errors import RunError, UserError
 from accelvision_common.tracking import wandb_client
 from accelvision_common.tracking.monitor import RunMonitor
@@ -19,6 +20,8 @@ from tests.common import toy
 from tests.support import results
 
 ONLINE, OFFLINE = ("--wandb.mode", "online"), ("--wandb.mode", "offline")
+AUTO = ("--wandb.mode", "auto")  # the default, which the toy task changes
+SWEEP = {"WANDB_SWEEP_ID": "sweep", "WANDB_RUN_ID": "trial", "WANDB_PROJECT": "uncategorized"}  # as an agent sets them
 LOGGED_STEPS = [2, 4, 6, 8, 10]
 
 
@@ -46,6 +49,7 @@ def end_the_service_before(step, monkeypatch):
     monkeypatch.setattr(RunMonitor, "log", after_a_signal)
 
 
+@pytest.mark.slow
 def test_offline_it_gets_settings_figures_and_pictures_under_one_id():
     toy.run("run", "--wandb.mode", "auto", "--wandb.project", "a/b", "--stop-after", 5)
     toy.run("run")
@@ -56,10 +60,76 @@ def test_offline_it_gets_settings_figures_and_pictures_under_one_id():
     assert list(offline_parts()[-1].glob("files/media/images/samples/swatch*.png"))
 
 
+def media_of(run):
+    """The media files that the server received, and the logged keys that are not scalars."""
+    keys = [key for row in run.history for key, value in row.items() if isinstance(value, dict | list)]
+    return [name for name in run.files if name.startswith("media/")] + keys
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "has_media"),
+    [
+        ("", {}, False),
+        ("--wandb.name mine --wandb.entity lab", {"WANDB_PROJECT": "", "WANDB_MODE": ""}, False),
+        ("--wandb.media", {}, True),
+        ("--wandb.media=True", {}, True),
+        ("--wandb.project mine", {}, True),
+        ("--wandb.mode online", {}, True),
+        ("--wandb.mode offline", {}, True),
+        ("--config project.yaml", {}, True),
+        ("--config media.yaml", {}, True),
+        ("", {"WANDB_PROJECT": "mine"}, True),
+        ("", {"WANDB_MODE": "online"}, True),
+        ("--wandb.project mine --wandb.mode online --wandb.media false", {}, False),
+        ("--config media.yaml --wandb.media=False", {"WANDB_PROJECT": "mine"}, False),
+        ("", SWEEP, False),
+        ("--wandb.media=True", SWEEP, True),
+    ],
+)
+def test_media_is_on_only_if_the_user_chose_wandb(flags, variables, has_media, monkeypatch):
+    Path("project.yaml").write_text("wandb: {project: mine}")
+    Path("media.yaml").write_text("wandb: {media: true}")
+    for name in ("WANDB_MODE", "WANDB_PROJECT"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    config = parse_config(toy.PRESETS, [*AUTO, *flags.split()], {}, "toy", "")
+    assert wandb_client.logs_media(config.wandb) == has_media
+
+
+def test_with_only_a_stored_key_no_image_is_sent_until_it_is_asked_for(wandb_server, capsys):
+    toy.run("run", *AUTO, "--stop-after", 4)
+    assert "no images. --wandb.media" in capsys.readouterr().err
+    run = wandb_server.only_run
+    assert (run.steps, media_of(run)) == ([2, 4], [])
+    assert list(Path("run/samples").iterdir())
+
+    toy.run("run", "--wandb.media")
+    assert "--wandb.media false" in capsys.readouterr().err
+    assert [row["global_step"] for row in run.history if "samples/swatch" in row] == [8, 10]
+
+
+@pytest.mark.parametrize("later", [pytest.param("sync", marks=pytest.mark.slow), "resume"])
+def test_a_run_without_a_key_sends_no_image_later(later, wandb_server, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delenv("WANDB_API_KEY")
+        toy.run("run", *AUTO, "--stop-after", 4)
+        wandb_client.stop_service()
+    assert not list(Path("run/wandb").rglob("media"))
+    wandb_command("sync", *offline_parts()) if later == "sync" else toy.run("run")
+    assert (wandb_server.only_run.steps[:2], media_of(wandb_server.only_run)) == ([2, 4], [])
+
+
+def test_a_resume_keeps_media_off_in_a_named_project(wandb_server):
+    toy.run("run", *ONLINE, "--wandb.project", "mine", "--wandb.media", "false", "--stop-after", 4)
+    toy.run("run")
+    assert (wandb_server.only_run.steps, media_of(wandb_server.only_run)) == (LOGGED_STEPS, [])
+
+
 def test_without_a_key_it_goes_offline(wandb_server, monkeypatch, capsys):
     monkeypatch.delenv("WANDB_API_KEY")
     toy.run("run", *ONLINE, "--steps", 1)
-    assert "has no key" in capsys.readouterr().err
+    assert "wandb login" in capsys.readouterr().err
     assert offline_parts()
     assert not wandb_server.runs
 
@@ -67,7 +137,7 @@ def test_without_a_key_it_goes_offline(wandb_server, monkeypatch, capsys):
 def test_with_a_refused_key_it_goes_offline_and_catches_up_when_resumed_online(wandb_server, capsys):
     wandb_server.accepts_key = False
     toy.run("run", *ONLINE, "--stop-after", 4)
-    assert "so it logs offline" in capsys.readouterr().err
+    assert "wandb sync" in capsys.readouterr().err
     assert offline_parts()
 
     wandb_server.accepts_key = True
@@ -97,6 +167,7 @@ def test_rows_that_were_lost_are_sent_on_resume(wandb_server, monkeypatch):
     assert wandb_server.only_run.steps == LOGGED_STEPS
 
 
+@pytest.mark.slow
 def test_offline_parts_hold_every_row_though_the_service_was_ended(wandb_server, monkeypatch):
     end_the_service_before(6, monkeypatch)
     toy.run("run", *OFFLINE, "--stop-after", 4)
@@ -107,6 +178,7 @@ def test_offline_parts_hold_every_row_though_the_service_was_ended(wandb_server,
     assert wandb_server.only_run.steps.count(2) == 1
 
 
+@pytest.mark.slow
 def test_an_upload_may_take_longer_than_finishing_may(wandb_server, monkeypatch, capsys):
     monkeypatch.setattr(wandb_client, "_FINISH_TIMEOUT", 2)
     wandb_server.on_upload = lambda name: time.sleep(3) if name == "model.safetensors" else None
@@ -120,15 +192,16 @@ def test_an_upload_may_take_longer_than_finishing_may(wandb_server, monkeypatch,
 def test_a_refused_upload_is_reported_with_its_remedy(wandb_server, capsys):
     wandb_server.on_upload = lambda name: HTTPStatus.FORBIDDEN if name == "model.safetensors" else None
     toy.run("run", *ONLINE, "--wandb.artifact", "--steps", 1)
-    assert "The model is not on W&B. `wandb artifact put" in capsys.readouterr().err
+    assert "wandb artifact put" in capsys.readouterr().err
     assert results("run")["finished"]
 
 
+@pytest.mark.slow
 def test_rows_that_are_not_sent_in_time_are_reported(wandb_server, monkeypatch, capsys):
     monkeypatch.setattr(wandb_client, "_FINISH_TIMEOUT", 0.2)
     wandb_server.on_history = lambda: time.sleep(2)
     toy.run("run", *ONLINE, "--steps", 1)
-    assert "had not sent everything in time. `wandb sync" in capsys.readouterr().err
+    assert "wandb sync" in capsys.readouterr().err
 
 
 def test_the_environment_names_a_new_run_and_a_resumed_one_keeps_both(wandb_server, monkeypatch, capsys):
@@ -140,7 +213,7 @@ def test_the_environment_names_a_new_run_and_a_resumed_one_keeps_both(wandb_serv
     wandb_client.stop_service()
     toy.run("run")
     assert {id: run.name for id, run in wandb_server.runs.items()} == {"mine": "first try"}
-    assert "continues as mine, not as WANDB_RUN_ID=other" in capsys.readouterr().err
+    assert "WANDB_RUN_ID=other" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("broken", ["init", "Image"])

@@ -42,6 +42,15 @@ def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server
     assert {"train/loss", *subject.app.panels.media} <= shown <= {key for row in run.history for key in row}
 
 
+def test_by_default_only_scalars_are_sent(subject, wandb_server):
+    subject.train("run", "--wandb.mode", "auto", "--stop-after", 3)
+    run = wandb_server.only_run
+    assert "val/loss" in run.history[-1]
+    assert [key for row in run.history for key, value in row.items() if isinstance(value, dict | list)] == []
+    assert [name for name in run.files if name.startswith("media/")] == []
+    assert not wandb_server.artifacts
+
+
 def sweep_of(name):
     """The file, and the flags of one trial as an agent would spell them."""
     sweep = yaml.safe_load((ROOT / "packages" / name / "sweep.yaml").read_text())

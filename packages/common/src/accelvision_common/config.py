@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from tyro.conf import Suppress
+from tyro.constructors import PrimitiveConstructorSpec
 
 from accelvision_common.errors import require
 from accelvision_common.paths import HUB_PREFIX, PATH, has_moved, typed_paths
@@ -36,6 +37,17 @@ def since(version: int, *, before: Any) -> dict[str, Any]:
     return {"since": version, "before": before}
 
 
+# A switch that may also be left unset. Given alone, it is true.
+_OPTIONAL_SWITCH = PrimitiveConstructorSpec[bool | None](
+    nargs="*",
+    metavar="[true|false]",
+    choices=("true", "false", "True", "False"),
+    instance_from_str=lambda words: all(word.lower() == "true" for word in words),
+    is_instance=lambda value: value is None or isinstance(value, bool),
+    str_from_instance=lambda value: [str(value)],
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class WandbConfig:
     """Weights & Biases."""
@@ -48,6 +60,9 @@ class WandbConfig:
     """Default: your own."""
     name: str | None = None
     """Default: WANDB_NAME, else the name of the run folder."""
+    media: Annotated[bool | None, _OPTIONAL_SWITCH] = None
+    """Also log sample images, masks and 3D objects, which show your data. Default: only if you name a project or a
+    mode, here or in WANDB_PROJECT or WANDB_MODE."""
     artifact: bool = False
     """Upload the model as an artifact when the run finishes."""
 

@@ -1,4 +1,4 @@
-"""Starting W&B's client: which run it continues, under which name, and whether online."""
+"""Starting W&B's client: which run it continues, under which name, whether online, and whether with media."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.atomic import write_text
-from accelvision_common.config import TrainConfig
+from accelvision_common.config import TrainConfig, WandbConfig, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.settings import to_dict
 from accelvision_common.tracking.record import STEP
@@ -19,6 +19,23 @@ _START_TIMEOUT, _FINISH_TIMEOUT = 20, 30
 
 def project_name(asked: str | None, task: str) -> str:
     return re.sub(r"[/\\#?%:]", "-", asked or os.environ.get("WANDB_PROJECT") or f"accelvision-{task}")
+
+
+def requested_mode(settings: WandbConfig) -> str:
+    """The mode that the user named, or "auto"."""
+    return (os.environ.get("WANDB_MODE") or "auto") if settings.mode == "auto" else settings.mode
+
+
+def logs_media(settings: WandbConfig) -> bool:
+    """Whether the user chose to give W&B their data. A stored key is not such a choice.
+
+    The same rule holds offline, because `wandb sync` uploads everything that was logged.
+    """
+    if settings.media is not None:
+        return settings.media
+    # A sweep's agent sets WANDB_PROJECT for every trial, whether or not the user named a project.
+    project = settings.project or (None if sweep_trial() else os.environ.get("WANDB_PROJECT"))
+    return bool(project) or requested_mode(settings) != "auto"
 
 
 def run_id(folder: Path) -> str:

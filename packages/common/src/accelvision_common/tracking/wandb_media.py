@@ -10,7 +10,7 @@ from typing import Any
 from accelvision_common.task import Masks, Picture
 
 
-def log_row(run: Any, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+def log_with_media(run: Any, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run.log({**row, **_tables(row), **_media(pictures, Path(scratch))})
 

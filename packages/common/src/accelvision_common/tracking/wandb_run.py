@@ -5,7 +5,6 @@ be shielded, so it is started again and given what it missed.
 """
 
 import math
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,12 +16,22 @@ from accelvision_common.console import say
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 from accelvision_common.tracking.record import STEP, replay
-from accelvision_common.tracking.wandb_client import first_line, open_run, run_id, stop_service, sync_command
-from accelvision_common.tracking.wandb_media import log_row
+from accelvision_common.tracking.wandb_client import (
+    first_line,
+    logs_media,
+    open_run,
+    requested_mode,
+    run_id,
+    stop_service,
+    sync_command,
+)
+from accelvision_common.tracking.wandb_media import log_with_media
 
 _MAX_RESTARTS = 3
 # An upload is given up only when it is slower than any working link, so that it cannot hold a job's devices for ever.
 _UPLOAD_SECONDS, _SLOWEST_BYTES_PER_SECOND = 600, 50_000
+_WITH_MEDIA = "W&B gets scalars, settings and sample images of your data. `--wandb.media false` leaves the images out."
+_WITHOUT_MEDIA = "W&B gets scalars and settings, and no images. --wandb.media adds sample images of your data."
 
 
 class WandbRun:
@@ -34,9 +43,10 @@ class WandbRun:
         self._model: tuple[Path, Mapping[str, float]] | None = None
         # Offline there is no server to ask, so this file holds the last step that a client is known to have stored.
         self._progress_file, self._last_step = folder / "wandb" / "step", 0
-        mode = (os.environ.get("WANDB_MODE") or "auto") if config.wandb.mode == "auto" else config.wandb.mode
+        mode, self._logs_media = requested_mode(config.wandb), logs_media(config.wandb)
         self._online = mode not in ("offline", "dryrun")
         if mode != "disabled":
+            say(_WITH_MEDIA if self._logs_media else _WITHOUT_MEDIA)
             with self._guarded():
                 if not (folder / "wandb" / "id").exists():
                     write_text(self._progress_file, "0")
@@ -90,7 +100,10 @@ class WandbRun:
                 self._connect(before)
 
     def _log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
-        log_row(self._run, row, pictures)
+        if self._logs_media:
+            log_with_media(self._run, row, pictures)
+        else:
+            self._run.log(dict(row))
         self._last_step = int(row[STEP])
 
     def _finish(self, failed: bool) -> None:

@@ -177,7 +177,7 @@ def test_transparency_is_laid_over_white():
 def test_plain_pictures_read_as_under_version_1(mode):
     image = Image.fromarray(SMOOTH).convert(mode)
     file = ImageFile("", lambda: saved(image, "TIFF"))
-    assert np.array_equal(file.rgb(), replace(file, mapping=PixelMapping(version=1)).rgb())
+    assert np.array_equal(file.rgb(), replace(file, mapping=PixelMapping(apply_icc=False)).rgb())
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -194,7 +194,7 @@ def test_deep_pictures_are_turned_upright(orientation):
 def test_a_colour_profile_is_honoured_from_version_2(format):
     file = ImageFile("", lambda: saved(np.full((8, 8, 3), 55, np.uint8), format, icc_profile=linear_profile()))
     assert_shows(np.array(file.rgb()), np.array(128), atol=2)  # 55 / 255 of linear light, in sRGB
-    assert_shows(np.array(replace(file, mapping=PixelMapping(version=1)).rgb()), np.array(55))
+    assert_shows(np.array(replace(file, mapping=PixelMapping(apply_icc=False)).rgb()), np.array(55))
 
 
 @pytest.mark.parametrize("profile", [ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"junk"])

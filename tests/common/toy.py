@@ -119,7 +119,7 @@ def write_demo_data(folder, seed=0):
     np.save(folder / "points.npy", np.random.default_rng(seed).normal(size=(60, 4)))
 
 
-def read_data(config):
+def read_data(config, history=None):
     values = np.load(Path(config.data) / "points.npy")
     findings = Findings(counts={"train": "20 points"})
     findings.remember(values.tobytes())

@@ -1,4 +1,4 @@
-"""Every setting that a stored run or model lacks is declared with `since`, so that no default stands in for it."""
+"""Every setting that a stored run or model lacks is in a migration table, so that no default stands in for it."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from accelvision_common.config import leaves
-from accelvision_common.migrations import migrate
 from accelvision_common.storage.config_file import read_settings
 from accelvision_common.storage.model_file import read_model
 
@@ -26,5 +25,5 @@ def test_no_setting_is_left_to_a_default(run):
     assert [name for name, _, mark in leaves(kind()) if mark == "maths" and not has(values, name)] == []
 
     spec, model = import_module(f"{task}.model.spec").StoredModel.read(run).spec, read_model(run, task)
-    values = migrate(type(spec), model.settings, model.format)
+    values = model.settings
     assert [name for name, _, _ in leaves(spec) if not has(values, name)] == []

@@ -36,6 +36,7 @@ class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
     """How 3D labels are scored. Default: h36m or pascal3d for entries with their info, else up3d."""
 
     def validate(self) -> None:
+        super().validate()
         require_readable(self.min_confidence, self.intrinsics)
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, TrainConfig, flag, since
+from accelvision_common.config import FREE, TrainConfig, flag
 from accelvision_common.errors import require
 from accelvision_common.paths import FILE_OR_NAME
 from c3dpo.config_groups import (
@@ -36,18 +36,18 @@ class Config(TrainConfig):
 
     min_confidence: float = 0.5
     """Points with a lower confidence or likelihood are hidden."""
-    zeros: Zeros = field(default="auto", metadata=since(2, before="valid"))
+    zeros: Zeros = "auto"
     """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
-    image_size: tuple[int, int] | None = field(default=None, metadata=since(2, before=None))
+    image_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
     min_points: int = 1
     """Samples with fewer visible points are not trained on."""
     skeleton: str | None = field(default=None, metadata=FILE_OR_NAME)
     """h36m, coco17, body25, body25b, halpe26, mediapipe33, or a YAML or JSON file of pairs. Default: the data's own,
     else an inferred one."""
-    labels_3d: bool = field(default=False, metadata=since(2, before=False))
+    labels_3d: bool = False
     """Also learn from the training data's 3D labels, of the samples that have them. Otherwise they are never read."""
-    settle_mirror: bool = field(default=True, metadata=since(2, before=False))
+    settle_mirror: bool = True
     """For a known human skeleton, tell the shape from its mirror image by how the knees, elbows and face point."""
     max_val_samples: int | None = None
     """Validate on only so many samples. As with --max-samples, they are chosen at random."""
@@ -62,8 +62,8 @@ class Config(TrainConfig):
     loss: LossConfig = field(default_factory=LossConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
-    regressor: RegressorConfig = field(default_factory=RegressorConfig, metadata=since(2, before=RegressorConfig()))
-    synthesis: SynthesisConfig = field(default_factory=SynthesisConfig, metadata=since(2, before=SynthesisConfig()))
+    regressor: RegressorConfig = field(default_factory=RegressorConfig)
+    synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
 
     def validate(self) -> None:
         super().validate()

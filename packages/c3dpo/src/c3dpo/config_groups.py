@@ -1,10 +1,8 @@
 """The groups of settings that `Config` is made of."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
-
-from accelvision_common.config import since
 
 Intrinsics = tuple[float, float, float, float]
 Projection = Literal["orthographic", "perspective", "original_perspective"]
@@ -124,7 +122,7 @@ class LossConfig:
     """Weight of the change in the skeleton's proportions from sample to sample."""
     compactness: float = 0.0
     """Weight of the shape's radius. Of shapes that fit a view equally well, it prefers the shallower."""
-    depth: float = field(default=1.0, metadata=since(2, before=1.0))
+    depth: float = 1.0
     """Weight of the distance to the labelled depth, under --labels-3d."""
     huber: float = 0.01
     """The distance, in normalised units, at which the Huber penalty changes from quadratic to linear."""
@@ -158,7 +156,7 @@ class ScheduleConfig:
     """The recipe's length."""
     rigid_epochs: int = 0
     """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
-    rigid_steps: int = field(default=0, metadata=since(2, before=0))
+    rigid_steps: int = 0
     """The steps that this start keeps in a short run, of which it takes up to a quarter."""
     milestones: tuple[int, ...] = (60, 80)
     """Epochs, counted from 0, at whose start the learning rate drops."""

@@ -220,6 +220,3 @@ def _on_host(value: Any) -> Any:
     if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
         return [_on_host(sample).numpy() for sample in value]
     return value.detach().cpu().float() if isinstance(value, Tensor) else value
-
-
-Predictor = PoseLifter  # its name in 0.1

@@ -2,16 +2,18 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from tyro.conf import Suppress
 from tyro.constructors import PrimitiveConstructorSpec
 
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.paths import HUB_PREFIX, PATH, has_moved, typed_paths
 
 if TYPE_CHECKING:
@@ -22,19 +24,12 @@ Device = str
 DeviceLike: TypeAlias = "str | int | torch.device"
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
-DATA_VERSION = 2
+Sources: TypeAlias = str | tuple[str, ...] | None
+"""One or several paths, or data sets on the Hub."""
 
 # A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
 FREE: dict[str, Any] = {"kind": "free"}  # may change on resume
 ONCE: dict[str, Any] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
-
-
-def since(version: int, *, before: Any) -> dict[str, Any]:
-    """Field metadata for a setting that was added in format `version`. Combine it with a mark as `FREE | since(...)`.
-
-    `before` is its value in older files, or a function that derives that from the stored values of its dataclass.
-    """
-    return {"since": version, "before": before}
 
 
 # A switch that may also be left unset. Given alone, it is true.
@@ -71,10 +66,10 @@ class WandbConfig:
 class PictureSettings:
     """For the settings and the arguments of a task that reads pictures."""
 
-    value_range: tuple[float, float] | Literal["auto"] | None = field(default=None, metadata=since(2, before=None))
+    value_range: tuple[float, float] | Literal["auto"] | None = None
     """The stored values that become black and white; auto takes them from the pictures. Default: the model's. A new
     model's is its pictures' type's, unless that would lose their contrast."""
-    bands: tuple[int, ...] | None = field(default=None, metadata=since(2, before=None))
+    bands: tuple[int, ...] | None = None
     """The bands to read, from 0, such as 3 2 1; none is then transparency. Default: the model's, or the data's."""
 
     def validate_pictures(self) -> None:
@@ -85,29 +80,45 @@ class PictureSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NamedParts:
+    """For the settings and the arguments of a task whose data is images with annotations."""
+
+    part_flags: ClassVar[tuple[str, ...]] = ("images", "annotations")
+
+    images: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
+    """Folders of images, where the layout of the data is unknown or ambiguous. Each needs its --annotations."""
+    annotations: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
+    """For each folder of --images, the folder or the file with its labels."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainConfig:
     task: ClassVar[str]
     """The name of the package that these settings train."""
     lr_groups: ClassVar[tuple[str, ...]] = ()
     """For a task with no `lr` of its own: the groups of settings that have one, the main one first."""
+    part_flags: ClassVar[tuple[str, ...]] = ()
+    """The two settings, if any, that name the parts of the data in place of `data`."""
 
     preset: str = "paper"
     """The recipe that the other settings start from."""
     # The data may move between invocations: a resumed run compares its content, not its path.
-    data: str | None = field(default=None, metadata=FREE | PATH)
-    """Training data: a path, or hf:OWNER/NAME. Without it, demo data is generated."""
-    val_data: str | None = field(default=None, metadata=FREE | PATH)
+    data: Sources = field(default=None, metadata=FREE | PATH)
+    """Training data: one or several paths, or hf:OWNER/NAME. Without it, demo data is generated."""
+    val_data: Sources = field(default=None, metadata=FREE | PATH)
     """Validation data. Default: the validation split of --data, else a seeded part of the training data."""
+    test_data: Sources = field(default=None, metadata=FREE | PATH)
+    """Test data, which is scored once at the end. Default: the test split of --data."""
+    group_by: str | None = None
+    """A regular expression. Samples whose relative paths give the same first group are held out together."""
     columns: tuple[str, ...] = field(default=(), metadata=FREE)
     """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     val_fraction: float = 0.1
     """Share of the training data held out when there is no validation data; 0 trains on all of it."""
-    max_samples: int | None = field(default=None, metadata=since(2, before=None))
+    max_samples: int | None = None
     """Train on only so many samples."""
-    max_val_samples: int | None = field(default=None, metadata=since(2, before=None))
+    max_val_samples: int | None = None
     """Validate on only so many samples, evenly spread over the validation data."""
-    data_version: Literal[1, 2] = field(default=2, metadata=since(2, before=1))
-    """The rules by which data is found, read and held out. A run keeps those that it began with."""
     skip_bad: bool = field(default=False, metadata=FREE)
     """Leave out the samples that `check` rejects, and count them, instead of stopping."""
     output: Path | None = field(default=None, metadata=FREE)
@@ -117,7 +128,7 @@ class TrainConfig:
     """Total length in updates. Schedules and stages are fitted to it."""
     epochs: int | None = field(default=None, metadata=FREE)
     """Total length in passes over the data, instead of --steps."""
-    minutes: float | None = field(default=None, metadata=since(2, before=None))
+    minutes: float | None = None
     """Fit the length to this wall time, checking and validation included. It is measured once, and stored as --steps.
     For best, it also sizes the model, and is 10 on a CPU and 60 on an accelerator unless given."""
     stop_after: int | None = field(default=None, metadata=ONCE)
@@ -159,7 +170,7 @@ class TrainConfig:
     """Steps between rows of training losses."""
     eval_every: int = field(default=1000, metadata=FREE)
     """Steps between validations."""
-    patience: int | None = field(default=None, metadata=FREE | since(2, before=None))
+    patience: int | None = field(default=None, metadata=FREE)
     """Finish the run early, after so many validations in a row without a better score."""
     save_every: int = field(default=1000, metadata=FREE)
     """Steps between checkpoints."""
@@ -197,7 +208,8 @@ class TrainConfig:
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")
         require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")
-        require(self.data or not self.val_data, "--val-data needs --data as well.")
+        require(self.has_data or not (self.val_data or self.test_data), "--val-data and --test-data need --data too.")
+        validate_data_flags(self)
 
     def with_lr(self, lr: float) -> Self:
         """What --lr does: set the main learning rate, and keep those of other `lr_groups` in proportion."""
@@ -215,14 +227,55 @@ class TrainConfig:
             require(value is None or value >= least, f"{flag(name)} must be at least {least}, not {value}.")
 
     @property
+    def has_data(self) -> bool:
+        """False for a run on generated demo data."""
+        return any(getattr(self, name) for name in ("data", *self.part_flags))
+
+    @property
     def run_folder(self) -> Path:
         if self.output is not None:
             return self.output.expanduser()
         parts = [self.task, self.preset]
-        if self.data is not None:
-            path = Path(self.data.removeprefix(HUB_PREFIX)).resolve()
+        if self.has_data:
+            names = [name.removeprefix(HUB_PREFIX) for source in named_sources(self) for name in source if name]
+            path = Path(names[0]).resolve()
+            if self.data is None:  # the parts are called images and masks, and their folder has the data's name
+                path = Path(os.path.commonpath([Path(name).resolve() for name in names]))
             parts.append(path.stem if path.is_file() else path.name)
         return Path("runs", "-".join(parts))
+
+
+def as_tuple(sources: Sources) -> tuple[str, ...]:
+    return (sources,) if isinstance(sources, str) else tuple(sources or ())
+
+
+def named_sources(settings: Any) -> list[tuple[str, str | None]]:
+    """Each value of --data with None, then each pair of named parts. `settings` are those of `train` or `evaluate`."""
+    parts = [as_tuple(getattr(settings, name)) for name in settings.part_flags]
+    require(
+        len(set(map(len, parts))) <= 1,
+        f"{' and '.join(map(flag, settings.part_flags))} go in pairs, so give both the same number of values.",
+    )
+    return [*((name, None) for name in as_tuple(settings.data)), *zip(*parts, strict=True)]
+
+
+def source_paths(settings: Any) -> list[Path]:
+    """Every path that the data flags name."""
+    others = [name for split in ("val_data", "test_data") for name in as_tuple(getattr(settings, split, None))]
+    return [Path(name) for name in (*chain(*named_sources(settings)), *others) if name]
+
+
+def data_name(settings: Any) -> str:
+    """The data, for messages."""
+    return ", ".join(name for name, _ in named_sources(settings))
+
+
+def validate_data_flags(settings: Any) -> None:
+    named_sources(settings)
+    try:
+        re.compile(settings.group_by or "")
+    except re.error as error:
+        raise UserError(f"--group-by {settings.group_by} is not a regular expression: {error}.") from None
 
 
 def sweep_trial() -> str | None:
@@ -256,7 +309,9 @@ def changed_maths(stored: TrainConfig, given: TrainConfig) -> list[str]:
 
 
 def _is_same_file(name: str, before: object, now: object) -> bool:
-    if name in ("init", "resume_from"):  # every run's model has the same file name
+    if not (isinstance(before, str | Path) and isinstance(now, str | Path) and Path(now).is_absolute()):
         return False
-    is_path = isinstance(now, str | Path) and Path(now).is_absolute()
-    return is_path and isinstance(before, str | Path) and has_moved(before, str(now))
+    # Every run's model has the same file name, so a namesake proves nothing for those two settings.
+    return Path(before).resolve() == Path(now).resolve() or (
+        name not in ("init", "resume_from") and has_moved(before, now)
+    )

@@ -5,8 +5,12 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
+
+_WIDE_INTERVAL = 0.2  # as a share of the score, or of its baseline if that is larger
+_FEW_GROUPS = 5
 
 
 def is_main_process() -> bool:
@@ -38,7 +42,7 @@ def table(rows: Mapping[str, object]) -> str:
     return "\n".join(f"  {name:<{width}}  {number(value)}" for name, value in rows.items())
 
 
-def score_table(scores: Mapping[str, float]) -> str:
+def score_table(scores: Mapping[str, Any]) -> str:
     """Scores named GROUP/NAME, such as iou/sky, come last, with a column for each group and a row for each name."""
     grouped = [key.split("/", 1) for key in scores if "/" in key]
     groups, names = (dict.fromkeys(parts[index] for parts in grouped) for index in range(2))
@@ -47,8 +51,35 @@ def score_table(scores: Mapping[str, float]) -> str:
         return "  ".join(f"{number(value):<{max(len(group), 9)}}" for group, value in zip(groups, values, strict=True))
 
     rows = {name: cells(scores.get(f"{group}/{name}", "") for group in groups).rstrip() for name in names}
-    plain = table({key: value for key, value in scores.items() if "/" not in key})
-    return f"{plain}\n{table({'': cells(groups).rstrip(), **rows})}" if grouped else plain
+    plain = table({key: value for key, value in with_intervals(scores).items() if "/" not in key})
+    by_group = [table({"": cells(groups).rstrip(), **rows})] if grouped else []
+    return "\n".join([plain, *by_group, *filter(None, [uncertainty_note(scores)])])
+
+
+def with_intervals(scores: Mapping[str, Any]) -> dict[str, str]:
+    """Each score as text, with its interval in place of the entries NAME_low and NAME_high."""
+    bounded = [name for name in scores if f"{name}_low" in scores]
+    texts = {name: "not known" if value is None else number(value) for name, value in scores.items()}
+    for name in bounded:
+        texts[name] += f" (95% interval {texts.pop(f'{name}_low')} to {texts.pop(f'{name}_high')})"
+    return texts
+
+
+def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
+    """Says so if the main score rests on too little data to mean much."""
+    name = next((key.removesuffix("_low") for key in scores if key.endswith("_low")), None)
+    if name not in scores or None in (scores[name], scores[f"{name}_low"], scores[f"{name}_high"]):
+        return None
+    samples, groups = scores["samples"], scores["groups"]
+    basis = f"{samples:,} sample{'s' * (samples > 1)}" + (
+        f" in {groups:,} group{'s' * (groups > 1)}" * (groups < samples)
+    )
+    scale = max(abs(scores[name]), abs(scores.get(f"baseline_{name}") or 0))
+    if scores[f"{name}_high"] - scores[f"{name}_low"] > _WIDE_INTERVAL * scale:
+        return f"With {basis}, the interval of {name} is too wide for the score to mean much. Score more data."
+    if groups < _FEW_GROUPS:
+        return f"With only {basis}, {name} and its interval say little about other data. Score more data."
+    return None
 
 
 def number(value: object) -> str:

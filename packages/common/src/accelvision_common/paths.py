@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 HUB_PREFIX = "hf:"
 
@@ -24,7 +24,7 @@ _type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 def typed_paths(settings: Any) -> dict[str, Any]:
     """The fields of `settings` that change when each path, as a string or a Path, takes its declared type."""
-    return _convert_paths(settings, lambda value, spec, in_group: value)
+    return _convert_paths(settings, lambda value, spec: value)
 
 
 def absolute_paths(settings: Any) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def absolute_paths(settings: Any) -> dict[str, Any]:
     return _convert_paths(settings, _absolute)
 
 
-def _absolute(value: str | Path, spec: Field[Any], in_group: bool) -> str | Path:
+def _absolute(value: str | Path, spec: Field[Any]) -> str | Path:
     if not value or str(value).startswith(HUB_PREFIX):
         return value
     path = Path(value).expanduser()
@@ -40,25 +40,26 @@ def _absolute(value: str | Path, spec: Field[Any], in_group: bool) -> str | Path
         return value
     if FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file():
         return value
-    # Weights are told by their suffix, and the Hub's cache and DVC link them to files that have none. The other
-    # settings follow links, as in the stored runs that they are compared with.
-    return path.parent.resolve() / path.name if in_group and path.is_file() else path.resolve()
+    # A file's own link is not followed: its kind is told by its suffix, and the Hub's cache and DVC link to files
+    # that have none.
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
 
 
-def _convert_paths(
-    settings: Any, convert: Callable[[Any, Field[Any], bool], str | Path], in_group: bool = False
-) -> dict[str, Any]:
+def _convert_paths(settings: Any, convert: Callable[[Any, Field[Any]], str | Path]) -> dict[str, Any]:
     changes = {}
     for spec in fields(settings):
         value = converted = getattr(settings, spec.name)
         annotation = _type_hints(type(settings))[spec.name]
         kind = str if "path" in spec.metadata else Path if Path in (annotation, *get_args(annotation)) else None
-        if is_dataclass(value) and (group := _convert_paths(value, convert, in_group=True)):
+        if is_dataclass(value) and (group := _convert_paths(value, convert)):
             converted = replace(value, **group)  # type: ignore[type-var]
         elif kind and isinstance(value, tuple | list):
-            converted = tuple(kind(convert(item, spec, in_group)) for item in value)
+            converted = tuple(kind(convert(item, spec)) for item in value)
+            if len(converted) == 1 and str in get_args(annotation) and get_origin(annotation) is not tuple:
+                [converted] = converted  # a setting that takes one value or several
         elif kind and value is not None:
-            converted = kind(convert(value, spec, in_group))
+            converted = kind(convert(value, spec))
+            converted = (converted,) if get_origin(annotation) is tuple else converted
         if converted != value:
             changes[spec.name] = converted
     return changes

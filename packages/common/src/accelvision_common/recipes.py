@@ -62,10 +62,12 @@ class Choices(Generic[Config]):
         return self.config.minutes is not None and not self.has_length
 
     def continuing(self, stored: Config) -> Config:
-        """The settings, with what an earlier invocation derived or measured."""
+        """The stored settings of the run that continues, with those that the user has given again."""
         inherited = {name: value for name, value, kind in leaves(stored) if kind != "once" and not self.is_given(name)}
         length = self.config if self.has_length else stored
-        inherited |= {"steps": length.steps, "epochs": length.epochs}
+        inherited |= {"steps": length.steps, "epochs": length.epochs, "preset": self.config.preset}
+        if self.config.has_data:  # however the stored run named it
+            inherited |= {name: getattr(self.config, name) for name in ("data", *self.config.part_flags)}
         return reduce(lambda config, name: _with(config, name, inherited[name]), inherited, self.config)
 
 

@@ -55,6 +55,8 @@ def overlay(settings: Settings, values: Mapping[str, Any], source: object) -> Se
     merged = to_dict(settings) | {spec.name: getattr(settings, spec.name) for spec in specs if _is_once(spec)}
     if isinstance(settings, TrainConfig) and values.keys() & {"steps", "epochs"}:
         merged.update(steps=None, epochs=None)  # one way to give the length displaces the other
+    if isinstance(settings, TrainConfig) and values.keys() & {"data", *settings.part_flags}:
+        merged.update(dict.fromkeys(settings.part_flags, ()), data=None)  # and so does one way to name the data
     return from_dict(type(settings), _merge(merged, values), source)
 
 

@@ -69,6 +69,11 @@ class Goal:
     def reached(self, score: float, best: float) -> bool:
         return score >= best if self.higher_is_better else score <= best
 
+    def within_noise(self, scores: Mapping[str, float], best: float) -> bool:
+        """Whether the score, or the better end of its interval, reaches `best`."""
+        bound = scores.get(f"{self.metric}_{'high' if self.higher_is_better else 'low'}", math.nan)
+        return self.reached(scores[self.metric], best) or self.reached(bound, best)
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -145,7 +150,11 @@ def batch_norms(network: nn.Module) -> list[nn.Module]:
 
 
 class Scorer(Protocol):
-    """The part of a task that scores a model."""
+    """The part of a task that scores a model.
+
+    For the intervals, it may also have `weighted_scores(gathered, weights)`. `weights` (resamples, samples) says how
+    often each sample of the split is drawn, and the result holds the main scores (resamples,) by name, the goal first.
+    """
 
     def evaluate(self, batch: Batch) -> Measures: ...
 
@@ -160,6 +169,8 @@ class SampleScores:
     """The column that orders them."""
     ids: Sequence[str] = ()
     """Where the rows are not simply the split's samples, as when each holds a picture of either domain."""
+    records: Sequence[int] = ()
+    """With `ids`: the position of each row's image among the split's records."""
 
 
 @runtime_checkable

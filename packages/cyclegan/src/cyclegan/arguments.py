@@ -26,6 +26,7 @@ class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
     """The side at which pictures are compared. Default: as in the model's validation."""
 
     def validate(self) -> None:
+        super().validate()
         require(self.size is None or self.size >= 16, "--size must be at least 16.")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, PictureSettings, TrainConfig, since
+from accelvision_common.config import FREE, PictureSettings, TrainConfig
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -96,11 +96,11 @@ class LossConfig:
     """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
     gradient_penalty: float = 10.0
     """Weight of the gradient penalty under wgangp."""
-    l1: float = field(default=100.0, metadata=since(2, before=100.0))
+    l1: float = 100.0
     """With --paired: weight of the L1 distance from a translation to the other picture of its pair."""
-    perceptual: float = field(default=0.0, metadata=since(2, before=0.0))
+    perceptual: float = 0.0
     """With --paired, for the painter: weight of the same distance between the encoder's maps."""
-    structure: float = field(default=0.0, metadata=since(2, before=0.0))
+    structure: float = 0.0
     """For the painter: weight of keeping edges where the input has them. Unlike the cycle, it needs no way back."""
 
 
@@ -118,7 +118,7 @@ class ScheduleConfig:
     """Epochs between the tenfold drops of step."""
     first_epoch: int = 1
     """Enter the schedule at this epoch, to carry on an original's run with --init."""
-    last_epoch: int | None = field(default=None, metadata=FREE | since(2, before=None))
+    last_epoch: int | None = field(default=None, metadata=FREE)
     """End after this epoch, without stretching the schedule. A run never goes on at a learning rate of 0."""
     scale: float = 1.0
     """A factor on the learning rate throughout."""
@@ -155,11 +155,11 @@ class Config(PictureSettings, TrainConfig):
     """unaligned has trainA and trainB; aligned has train, with A and B side by side in each picture."""
     direction: Direction = "AtoB"
     """BtoA swaps the two domains."""
-    paired: bool = field(default=False, metadata=since(2, before=False))
+    paired: bool = False
     """Learn from pairs: the halves of pictures side by side, or the files of equal name in A and B."""
-    only: Direction | None = field(default=None, metadata=since(2, before=None))
+    only: Direction | None = None
     """Train one direction alone, which takes --paired or the painter."""
-    freedom: float = field(default=0.3, metadata=since(2, before=0.3))
+    freedom: float = 0.3
     """How much the painter may change without pairs. Below 0.5 it repaints things and leaves the rest, at 0.5 all
     colours may change, and at 1 the whole picture is rebuilt."""
     channels_a: Literal[1, 3] = 3
@@ -172,7 +172,7 @@ class Config(PictureSettings, TrainConfig):
     """The side, or the width, that pictures are resized to."""
     crop_size: int = 256
     """The side of the random crop."""
-    zoom: float = field(default=1.0, metadata=since(2, before=1.0))
+    zoom: float = 1.0
     """Enlarge or reduce each crop by a random factor of up to this."""
     flip: bool = True
     """Flip half of the training pictures horizontally."""
@@ -194,7 +194,7 @@ class Config(PictureSettings, TrainConfig):
 
     generator: GeneratorConfig = field(default_factory=GeneratorConfig)
     discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
-    encoder: EncoderConfig = field(default_factory=EncoderConfig, metadata=since(2, before=EncoderConfig()))
+    encoder: EncoderConfig = field(default_factory=EncoderConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     score: ScoreConfig = field(default_factory=ScoreConfig)

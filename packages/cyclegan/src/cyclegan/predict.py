@@ -187,6 +187,3 @@ class Translator(PicturePredictor[Image.Image]):
                 "translation": "float32 NCHW in [-1, 1]; round((value + 1) * 127.5) gives 8 bits",
             },
         )
-
-
-Predictor = Translator  # its name in 0.1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import PictureSettings
+from accelvision_common.config import NamedParts, PictureSettings
 from east.config import TextShape
 
 Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]
@@ -37,7 +37,7 @@ class DetectArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(DetectArgs, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, DetectArgs, PictureSettings, arguments.EvaluateArgs):
     pass
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import PictureSettings, TrainConfig, flag, since
+from accelvision_common.config import NamedParts, PictureSettings, TrainConfig, flag
 from accelvision_common.errors import require
 
 ResizeMode = Literal["squash", "fit", "scale", "pyramid"]
@@ -23,7 +23,7 @@ GRID = 32
 class NetworkConfig:
     """The network."""
 
-    head: Head = field(default="ends", metadata=since(2, before="ends"))
+    head: Head = "ends"
     """ends is AdvancedEAST's: the ends of a line predict its corners. kernel grows shrunken regions of any shape."""
     encoder: str = VGG
     """vgg, the original's, which starts from random weights; or a timm model such as resnet18.a1_in1k."""
@@ -54,9 +54,9 @@ class ResizeConfig:
     """In pixels of the network's input."""
     resampling: Resampling = "nearest"
     """How pixels are interpolated."""
-    max_size: int | None = field(default=None, metadata=since(2, before=None))
+    max_size: int | None = None
     """Under scale and pyramid, the factor is lowered until a picture has no more pixels than a square of this side."""
-    octaves: int = field(default=1, metadata=since(2, before=1))
+    octaves: int = 1
     """The levels of a pyramid. Prediction adds more for a picture whose text is too small or too large for these."""
 
 
@@ -66,7 +66,7 @@ class AugmentConfig:
 
     crop: int | None = None
     """Train on squares of this side, rather than on whole pictures."""
-    crop_height: int | None = field(default=None, metadata=since(2, before=None))
+    crop_height: int | None = None
     """For the kernel head: the crops' height, if they are not to be squares."""
     on_text: float = 0.8
     """Share of the crops that are placed on text. The others fall anywhere."""
@@ -80,11 +80,11 @@ class AugmentConfig:
     """Share of the samples that are rotated."""
     colour: float = 0.0
     """Share of the samples whose channels are shuffled and perhaps inverted, with new contrast and brightness."""
-    mirrored: float = field(default=0.0, metadata=since(2, before=0.0))
+    mirrored: float = 0.0
     """For the kernel head: share of the samples that are flipped from left to right."""
-    rendered: float = field(default=0.0, metadata=since(2, before=0.0))
+    rendered: float = 0.0
     """For the kernel head: share of the samples that get rendered text, in their free space or on a rendered page."""
-    rendered_words: int = field(default=1, metadata=since(2, before=1))
+    rendered_words: int = 1
     """The most words in one rendered text: 1 where the data labels words, and more where it labels lines."""
 
 
@@ -114,7 +114,7 @@ class LossConfig:
     """Weight of the scores that mark the two ends."""
     offsets: float = 1.0
     """Weight of the corner offsets, or of the kernel head's text height."""
-    dice: float = field(default=1.0, metadata=since(2, before=1.0))
+    dice: float = 1.0
     """Weight of the kernel head's Dice loss."""
 
 
@@ -134,7 +134,7 @@ class DecodeConfig:
     """Give a quad to regions whose head or tail was not found."""
     split: bool = True
     """Split regions that hold several heads and tails."""
-    shape: TextShape = field(default="rotated", metadata=since(2, before="rotated"))
+    shape: TextShape = "rotated"
     """What is found: upright boxes, as suit scans; rotated quads; or, by the kernel head, polygons where text bends."""
 
     def validate(self, prefix: str = "") -> None:
@@ -144,7 +144,7 @@ class DecodeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(PictureSettings, TrainConfig):
+class Config(NamedParts, PictureSettings, TrainConfig):
     task: ClassVar[str] = "east"
 
     batch_size: int | None = None

@@ -184,6 +184,3 @@ class TextDetector(PicturePredictor[Detections]):
                 **to_dict(self.spec),
             },
         )
-
-
-Predictor = TextDetector  # its name in 0.1

@@ -1,12 +1,11 @@
 """The rule that gives a picture its size. It is stored with a model, so that training and prediction agree."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from PIL import Image
 
-from accelvision_common.config import since
 from east.config import Resampling, ResizeConfig, ResizeMode
 
 PADDING = (128, 128, 128)
@@ -23,9 +22,9 @@ class ResizeRule:
     size: int = 736
     scale: float = 1.0
     resampling: Resampling = "nearest"
-    max_size: int | None = field(default=None, metadata=since(2, before=None))
-    octaves: int = field(default=1, metadata=since(2, before=1))
-    text_height: float = field(default=22.0, metadata=since(2, before=22.0))
+    max_size: int | None = None
+    octaves: int = 1
+    text_height: float = 22.0
     """Under a pyramid: the height, in input pixels, at which the network knows text best."""
 
     @classmethod

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import Device, PictureSettings
+from accelvision_common.config import Device, NamedParts, PictureSettings
 from accelvision_common.errors import require
 from face3d.config import CameraConfig, Jaw, YAxis
 
@@ -13,7 +13,7 @@ Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "al
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, PictureSettings, arguments.EvaluateArgs):
     face_model: Path | None = None
     """Where the model's licence-gated face model is, if it has moved."""
     data_root: Path | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, PictureSettings, TrainConfig, since
+from accelvision_common.config import FREE, NamedParts, PictureSettings, TrainConfig
 from accelvision_common.errors import require
 from accelvision_common.paths import or_name
 
@@ -175,7 +175,7 @@ class ScheduleConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(PictureSettings, TrainConfig):
+class Config(NamedParts, PictureSettings, TrainConfig):
     task: ClassVar[str] = "face3d"
 
     batch_size: int | None = 32
@@ -200,7 +200,7 @@ class Config(PictureSettings, TrainConfig):
     camera: CameraConfig = field(default_factory=CameraConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
-    landmarks: LandmarkConfig = field(default=LandmarkConfig(), metadata=since(2, before=LandmarkConfig()))
+    landmarks: LandmarkConfig = LandmarkConfig()
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
 
     def validate(self) -> None:

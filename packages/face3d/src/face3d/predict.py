@@ -191,6 +191,3 @@ def _without_masks(found: Inputs) -> Inputs:
     """The pictures that are not another's skin mask."""
     companions = Companions()
     return replace(found, sources=[one for one in found.sources if not (one.path and companions.is_mask(one.path))])
-
-
-Predictor = FaceReconstructor  # its name in 0.1

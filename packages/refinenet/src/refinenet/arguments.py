@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelvision_common.cli import arguments
-from accelvision_common.config import PictureSettings
+from accelvision_common.config import NamedParts, PictureSettings
 from refinenet.config import TILE, Format, Origin, Palette
 
 
@@ -21,7 +21,7 @@ class ViewArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(ViewArgs, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, ViewArgs, PictureSettings, arguments.EvaluateArgs):
     root: str | None = None
     """The folder that the paths in a list start from. Default: the list's own."""
     num_classes: int | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from accelvision_common.config import FREE, PictureSettings, TrainConfig, flag, since
+from accelvision_common.config import FREE, NamedParts, PictureSettings, TrainConfig, flag
 from accelvision_common.errors import require
 from accelvision_common.paths import PATH
 
@@ -60,7 +60,7 @@ class DecoderConfig:
     """Dropout of full, light and detail."""
     pool_at_stride_4: bool = True
     """Whether the finest level pools. The Ascend port's does not."""
-    patch_stride: int = field(default=16, metadata=since(2, before=16))
+    patch_stride: int = 16
     """Under detail, the pixels along the side of a patch, at --size. A multiple of 4."""
 
 
@@ -80,7 +80,7 @@ class OptimizerConfig:
     """multistep falls after each stage, poly after each epoch, and linear at each step."""
     gamma: float = 0.5
     """The factor of multistep, and the exponent of poly."""
-    factors: tuple[float, ...] = field(default=(), metadata=since(2, before=()))
+    factors: tuple[float, ...] = ()
     """Under multistep, the factor on the learning rate in each stage, instead of the powers of gamma."""
     warmup: float = 0.0
     """The share of the run over which the learning rate first rises from 0."""
@@ -143,15 +143,15 @@ class AugmentConfig:
     """Flip half of the pictures horizontally."""
     colour: float = 0.0
     """Colour jitter: vary brightness, contrast and saturation by up to this share."""
-    vertical_flip: bool = field(default=False, metadata=since(2, before=False))
+    vertical_flip: bool = False
     """Flip half of the pictures upside down: for views from above, or through a microscope."""
-    rotation: float = field(default=0.0, metadata=since(2, before=0.0))
+    rotation: float = 0.0
     """Rotate half of the pictures by up to this many degrees."""
-    blur: float = field(default=0.0, metadata=since(2, before=0.0))
+    blur: float = 0.0
     """Blur half of the pictures, with a deviation of up to this many pixels."""
-    noise: float = field(default=0.0, metadata=since(2, before=0.0))
+    noise: float = 0.0
     """Add noise to half of the pictures, with a deviation of up to this share of white."""
-    views: int = field(default=0, metadata=since(2, before=0))
+    views: int = 0
     """Under the detail decoder, freeze the encoder, and cache its features of this many views of the pictures, in all.
     0 passes every crop through the encoder."""
     rare_chance: float = 0.0
@@ -183,7 +183,7 @@ class ScoreConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(PictureSettings, TrainConfig):
+class Config(NamedParts, PictureSettings, TrainConfig):
     task: ClassVar[str] = "refinenet"
     lr_groups: ClassVar[tuple[str, ...]] = ("decoder_optimizer", "encoder_optimizer")
 
@@ -195,7 +195,7 @@ class Config(PictureSettings, TrainConfig):
     """A file with a class name, and perhaps its R G B, on each line. Default: classes.txt beside the data."""
     label_map: tuple[str, ...] = ()
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
-    palette: Palette = field(default="auto", metadata=since(2, before="indices"))
+    palette: Palette = "auto"
     """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
     val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""

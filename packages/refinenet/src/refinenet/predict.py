@@ -161,6 +161,3 @@ def _probabilities(prediction: Prediction) -> NDArray[np.float32]:
     for rows, strip in probability_strips(prediction.views, size):
         whole[:, rows] = strip.numpy()
     return whole
-
-
-Predictor = Segmenter  # its name in 0.1

@@ -1,5 +1,6 @@
 """Views of a shape. A split is one `Keypoints`, since there may be millions of samples."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,7 @@ from PIL import Image
 
 from accelvision_common.console import say
 from accelvision_common.data.dataset import BaseDataset, Source
-from accelvision_common.data.holdout import MIN_GROUPS, Rows, SampleIndex
+from accelvision_common.data.index import Rows, SampleIndex
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits import TITLES
@@ -35,7 +36,6 @@ from c3dpo.data.viewpoints import survey_viewpoints
 from c3dpo.drawing import draw_views
 from c3dpo.model.spec import ModelSpec
 
-_STRETCHES = 20  # that stand in for clips where there are too few
 _ENOUGH_VIEWS = 40  # to say that none is from the side
 
 
@@ -54,7 +54,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
 
     noun = "samples"
     max_held_out = 5000  # though a clip is never cut to stay below it
-    v1_fingerprint_precedes_hold_out = True
+    min_videos = 4
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Read]]:
         found = find_files_by_split(source.path, self.findings, self.data_version)
@@ -90,30 +90,19 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
         return keypoints.select(np.random.RandomState(0).permutation(len(keypoints))[:limit]) if limit else keypoints
 
     def index(self, records: Keypoints) -> SampleIndex:
-        """Neighbouring rows may be neighbouring frames, so data without clips is grouped into stretches."""
-        count, (names, clips) = len(records), np.unique(records.clips, return_inverse=True)
-        if len(names) < MIN_GROUPS:
-            clips = np.arange(count) * min(_STRETCHES, count) // count
-        ids = records.ids if len(set(records.ids)) == count else records.places
-        digests = [hash(points.tobytes()) for points in records.points]
-        return SampleIndex(ids, records.places, digests, groups=clips, strata=records.classes[1])
+        ids = records.ids if len(set(records.ids)) == len(records) else records.places
+        return SampleIndex(
+            ids=ids,
+            locations=records.places,
+            paths=records.ids.astype(str),
+            digests=[hashlib.blake2b(points.tobytes(), digest_size=8).hexdigest() for points in records.points],
+            strata=records.classes[1],
+            videos=np.char.add(records.clips.astype(str), "#"),
+            frames=np.arange(len(records)),
+        )
 
     def select(self, records: Keypoints, rows: Rows) -> Keypoints:
         return records.select(rows)
-
-    def v1_hold_out(self, records: Keypoints, fraction: float, seed: int) -> tuple[Keypoints, Keypoints | None]:
-        index, count = self.index(records), len(records)
-        wanted = min(fraction * count, self.max_held_out)
-        left, held, size = np.bincount(index.strata), np.zeros(count, bool), 0
-        rows_of = np.split(np.argsort(index.groups, kind="stable"), np.bincount(index.groups).cumsum()[:-1])
-        for clip in np.random.default_rng([seed, count]).permutation(len(rows_of)):
-            rows = rows_of[clip]
-            taken = np.bincount(index.strata[rows], minlength=len(left))
-            if size + len(rows) / 2 < wanted and (taken < left).all():  # every class stays in training
-                held[rows], left, size = True, left - taken, size + len(rows)
-        if not size and len(set(records.clips)) >= MIN_GROUPS and wanted >= 1 and len(left) == 1:
-            held[min(rows_of, key=len)] = True  # every clip is too long
-        return self.divide(records, held)
 
     def fingerprint(self, records: Keypoints, split: str) -> None:
         clips = np.unique(records.clips, return_inverse=True)[1]

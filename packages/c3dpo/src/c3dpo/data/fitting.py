@@ -72,7 +72,7 @@ def warn_of_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> 
 def spec_for(config: Config, train: Keypoints) -> ModelSpec:
     count, normalize = train.point_count, config.normalize
     require(normalize.root < count, f"--normalize.root counts from 0, and the data has {count} points.")
-    if config.data_version > 1 and config.skeleton in SKELETONS:
+    if config.skeleton in SKELETONS:
         require_same_order(train, SKELETONS[config.skeleton].joints, f"--skeleton {config.skeleton}")
     if normalize.scale == "auto":
         as_given = train.prescaled and config.camera.projection != "perspective" and not config.regressor.use

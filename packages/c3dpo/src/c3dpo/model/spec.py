@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from accelvision_common.config import since
 from accelvision_common.storage.stored_model import BaseStoredModel
 from c3dpo.config import Bones, Config
 from c3dpo.config_groups import CameraConfig, CanonicalConfig, NetworkConfig, NormalizeConfig, RegressorConfig
@@ -23,16 +22,16 @@ class ModelSpec:
     canonical: CanonicalConfig = field(default_factory=CanonicalConfig)
     normalize: NormalizeConfig = field(default_factory=lambda: NormalizeConfig(scale="fixed"))
     camera: CameraConfig = field(default_factory=CameraConfig)
-    regressor: RegressorConfig = field(default_factory=RegressorConfig, metadata=since(2, before=RegressorConfig()))
-    regresses: bool = field(default=False, metadata=since(2, before=False))
+    regressor: RegressorConfig = field(default_factory=RegressorConfig)
+    regresses: bool = False
     """Whether training has reached the regressor, which then gives the results."""
-    mirror: bool = field(default=False, metadata=since(2, before=False))
+    mirror: bool = False
     """Whether the network has learnt the mirror image, so that its depth is negated."""
-    joints: tuple[str, ...] = field(default=(), metadata=since(2, before=()))
+    joints: tuple[str, ...] = ()
     """What each point is, in the words of `known_skeletons`, if the points are a person's."""
-    opposites: tuple[int, ...] = field(default=(), metadata=since(2, before=()))
+    opposites: tuple[int, ...] = ()
     """Each point's twin on the other side of the body, if the regressor was trained as symmetric."""
-    usual_radius: float | None = field(default=None, metadata=since(2, before=None))
+    usual_radius: float | None = None
     """The median radius of the training samples, under a fixed scale."""
 
     def lifter(self) -> Lifter:

@@ -1,11 +1,12 @@
 """The arguments of the commands other than `train` and `check`. A task extends those it has more to add to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
-from accelvision_common.config import Device
+from accelvision_common.config import Device, Sources, named_sources, validate_data_flags
 from accelvision_common.errors import require
+from accelvision_common.paths import PATH
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,10 +17,14 @@ class _WritingArgs:
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateArgs(_WritingArgs):
+    part_flags: ClassVar[tuple[str, ...]] = ()
+
     model: str
     """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
-    data: str
-    """A path or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
+    data: Sources = field(default=None, metadata=PATH)
+    """One or several paths, or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
+    group_by: str | None = None
+    """A regular expression whose first group joins samples for the score's interval. Default: the model's."""
     columns: tuple[str, ...] = ()
     """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     max_samples: int | None = None
@@ -35,6 +40,9 @@ class EvaluateArgs(_WritingArgs):
 
     def validate(self) -> None:
         """Refuse, before the data is read, what cannot work."""
+        validate_data_flags(self)
+        require(named_sources(self), "Give the data to score with --data.")
+        require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from accelvision_common.config import TrainConfig
+from accelvision_common.config import TrainConfig, source_paths
 from accelvision_common.console import say, table
 from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.loading import build_data, table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.data.samples import fixed_keys, spread
+from accelvision_common.engine.starting import read_history
 from accelvision_common.errors import require
 from accelvision_common.storage.outputs import Outputs
 
@@ -20,7 +21,7 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     A `config.output` that ends in .parquet gets the samples as a table; any other is a folder for a picture of some.
     """
     dataset = kind(config, "check")
-    if config.data is None:
+    if not config.has_data:
         say("No --data was given: checking the generated demo data.")
         with tempfile.TemporaryDirectory() as folder:
             dataset.write_demo(Path(folder))
@@ -29,13 +30,15 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
 
     parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
     sheet = config.output / "samples.jpg" if config.output and not parquet else None
-    outputs = Outputs(overwrite=config.overwrite, inputs=[Path(config.data)])
+    outputs = Outputs(overwrite=config.overwrite, inputs=source_paths(config))
     outputs.check([path for path in (parquet, sheet) if path])
     if parquet is not None:
-        _require_safe_place(parquet, Path(config.data), config.overwrite)
+        _require_safe_place(parquet, source_paths(config), config.overwrite)
 
-    data = build_data(dataset)
+    data = build_data(dataset, read_history(config, None))
     findings = data.findings
+    if findings.readings:
+        print(f"Read as:\n{table(findings.readings)}\n".encode(errors="backslashreplace").decode())
     print(table(findings.counts))
     for level, lines in (("warning", findings.warnings), ("error", findings.errors)):
         for line in lines:
@@ -56,9 +59,9 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     say("The data can be trained on.")
 
 
-def _require_safe_place(parquet: Path, data: Path, overwrite: bool) -> None:
+def _require_safe_place(parquet: Path, sources: list[Path], overwrite: bool) -> None:
     require(
-        parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()),
+        all(parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()) for data in sources),
         f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
     )
     require(

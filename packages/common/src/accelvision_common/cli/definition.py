@@ -10,7 +10,6 @@ from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from accelvision_common.cli.original_flags import Rule
 from accelvision_common.config import DeviceLike, TrainConfig
-from accelvision_common.console import say
 from accelvision_common.lazy import collector_paused, resolve
 from accelvision_common.paths import typed_paths
 from accelvision_common.recipes import BEST
@@ -27,7 +26,7 @@ class TaskDefinition:
     name: str
     description: str
     presets: Mapping[str, TrainConfig]
-    """`demo` is the default without --data, and `paper` with it."""
+    """`demo` is the default without --data, and `best` with it, or else `paper`."""
     dataset: str
     """The task's `Dataset`."""
     task: str
@@ -55,8 +54,6 @@ class TaskDefinition:
             from accelvision_common.engine import session
 
         dataset = resolve(self.dataset)
-        if config.preset == "paper" and BEST in self.presets:
-            say(f"paper is the original's recipe, made for days on a GPU. --preset {BEST} fits your data and time.")
         return session.train(
             config,
             partial(read_data, dataset),
@@ -66,11 +63,13 @@ class TaskDefinition:
             recipe=resolve(self.recipe) if self.recipe and config.preset == BEST else None,
         )
 
-    def evaluate(self, model: str | Path, data: str | Path, **options: Any) -> dict[str, float]:
+    def evaluate(
+        self, model: str | Path, data: str | Path | Sequence[str | Path] | None = None, **options: Any
+    ) -> dict[str, Any]:
         """The scores that the `evaluate` command prints. `options` are its other flags, such as `device="cuda:1"`."""
         options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
         options["device"] = str(options.get("device", "auto"))
-        args = self._arguments["evaluate"](model=str(model), data=str(data), **options)
+        args = self._arguments["evaluate"](model=str(model), data=data, **options)
         torch = resolve("torch")
         threads = torch.get_num_threads()
         try:
@@ -104,9 +103,9 @@ class TaskDefinition:
     def _check(self, config: TrainConfig) -> None:
         resolve("accelvision_common.cli.check:check_data")(resolve(self.dataset), config)
 
-    def _evaluate(self, args: EvaluateArgs) -> dict[str, float]:
-        workflow = resolve(f"{_WORKFLOWS}:evaluate")
-        scores: dict[str, float] = workflow(resolve(self.predictor), resolve(self.dataset), args)
+    def _evaluate(self, args: EvaluateArgs) -> dict[str, Any]:
+        workflow = resolve("accelvision_common.cli.evaluation:evaluate")
+        scores: dict[str, Any] = workflow(resolve(self.predictor), resolve(self.dataset), args)
         return scores
 
     def _use_model(self, command: str, args: Any) -> None:

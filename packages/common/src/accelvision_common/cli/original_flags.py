@@ -150,6 +150,11 @@ class CommandLine:
     def original_names(self) -> set[str]:
         return {*self.table, *self.table.aliases, *self.table.shared} - {"config"}
 
+    @property
+    def has_original_flags(self) -> bool:
+        """Whether the line has a flag that only the original has."""
+        return bool(self._typed & (self.original_names - self.table.shared))
+
     def default_data(self) -> list[Argument]:
         """For a line that names no data. To the original that meant its default folder, and never a demo."""
         theirs = self._typed & self.original_names

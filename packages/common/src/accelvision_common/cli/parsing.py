@@ -13,6 +13,7 @@ from accelvision_common.cli.tokens import setting_names, to_tokens
 from accelvision_common.config import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
+from accelvision_common.recipes import BEST
 from accelvision_common.settings import overlay
 from accelvision_common.storage.config_file import continued_config, read_settings, standing_config
 from accelvision_common.storage.layout import RunLayout
@@ -49,13 +50,17 @@ def parse_config(
     def given(name: str) -> Any:
         return _last_value(arguments, name) or values.get(name)
 
-    named = given("preset")
-    output = given("output")
+    def has_data() -> bool:
+        return any(values.get(name) or any(one.name == name for one in arguments) for name in data_flags)
+
+    data_flags, named, output = ("data", *kind.part_flags), given("preset"), given("output")
     names_a_run = given("resume_from") or (output and RunLayout(Path(str(output)).expanduser()).is_run())
-    if not (given("data") or named == "demo" or (resume and names_a_run)):
+    if not (has_data() or named == "demo" or (resume and names_a_run)):
         arguments = [*line.default_data(), *arguments]
-    recipe = line.recipe() if given("data") and not file else []
-    name = str(given("preset") or _last_value(recipe, "preset") or ("paper" if given("data") else "demo"))
+    is_original = line.has_original_flags or BEST not in presets
+    default = "demo" if not has_data() else "paper" if is_original else BEST
+    recipe = line.recipe() if has_data() and not file else []
+    name = str(given("preset") or _last_value(recipe, "preset") or default)
     require(name in presets, f"There is no preset named {name}. Choose from {', '.join(presets)}.")
     description += (
         f"\n\nSettings come from --preset ({', '.join(presets)}), then from --config FILE.yaml, then from flags. "
@@ -67,20 +72,23 @@ def parse_config(
         flagged = setting_names(kind, arguments)
         if {"steps", "epochs", "minutes"}.intersection(flagged):  # one way to give the length displaces the others
             base = replace(base, steps=None, epochs=None)
+        if set(data_flags).intersection(flagged):  # and so does one way to name the data
+            base = replace(base, data=None, **dict.fromkeys(kind.part_flags, ()))
         base = replace(base, given=(*_dotted_names(values), *flagged))
         tokens = to_tokens(kind, arguments, ["config", *line.original_names])
         return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))
 
     config = resolve(replace(presets[name], preset=name), [*recipe, *arguments])
+    if resume and name == BEST and named is None and config.output is None and not config.restart:
+        # The default run folder is named after the preset, so an existing paper run has to be looked for.
+        paper = replace(config, preset="paper")
+        config = paper if continued_config(paper) and not continued_config(config) else config
     stored = standing_config(config) if resume else None
     if stored is not None and named in (None, stored.config.preset):
         is_fork, continues = stored.path.parent == config.resume_from, continued_config(config) is not None
         spent = line.spent(stored.config) if continues else ()
         base = replace(stored.config, output=config.output if is_fork else config.run_folder)
         config = resolve(base, [argument for argument in arguments if argument.origin not in spent])
-        # Training takes these from the run, so only here can a flag that contradicts one be told from a default.
-        if continues and (implied := stored.implied()) and overlay(config, implied, stored.path) != config:
-            stored.require_unchanged(config)
     elif not given("batch_size"):
         config = _with_a_sample_per_process(config)
     config.validate()

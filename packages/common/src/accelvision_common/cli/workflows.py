@@ -1,4 +1,4 @@
-"""The commands that use a trained model, for any task: `predict`, `evaluate`, `export` and `convert`."""
+"""The commands that use a trained model, for any task: `predict`, `export` and `convert`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -10,15 +10,11 @@ import torch
 
 from accelvision_common import __version__
 from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
-from accelvision_common.cli.evaluation_files import EvaluationFiles
 from accelvision_common.config import Precision
 from accelvision_common.console import say
-from accelvision_common.data.dataset import AnyDataset
-from accelvision_common.data.loading import read_scored
 from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.engine.evaluation import measure
 from accelvision_common.errors import RunError, require
 from accelvision_common.fast.folding import fold_norms
 from accelvision_common.inference.journal import Journal, stamp
@@ -50,12 +46,12 @@ def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
 
 
 def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
-    with _job(args, args.precision) as runtime:
+    with job(args, args.precision) as runtime:
         predictor = predictor_type.for_command(predictor_type.converter.read_model(args.model), args, runtime.device)
         predictor.execution = Execution(args.batch_size, _DTYPES[args.precision])
         if args.fast:
             fold_norms(predictor.network)
-        write_results(runtime, predictor, args, _files_of(args.model))
+        write_results(runtime, predictor, args, files_of(args.model))
 
 
 def write_results(runtime: Runtime, predictor: Predictor[Any, Any], args: Any, model_files: Sequence[Path]) -> None:
@@ -80,27 +76,11 @@ def _identity(args: Any, model_files: Sequence[Path]) -> object:
     return __version__, settings, [stamp(path) for path in model_files if path.is_file()]
 
 
-def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args: EvaluateArgs) -> dict[str, float]:
-    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[Path(args.data), *_files_of(args.model)])
-    with _job(args) as runtime:
-        model = predictor_type.converter.read_model(args.model)
-        samples = read_scored(dataset_type, args, model.spec, model.task)
-        scorer = predictor_type.scorer(model, args, samples, runtime.device)
-        files = EvaluationFiles(args.output, outputs, scorer, samples, runtime) if args.output is not None else None
-        if files:
-            files.check()
-        gathered, _ = measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop=lambda: False)
-        scores = scorer.summarize(gathered)
-        if files:
-            runtime.on_main(lambda: files.write(gathered, scores, task=model.task, model=args.model, data=args.data))
-    return scores
-
-
 def export(predictor_type: PredictorType, args: ExportArgs) -> None:
     from accelvision_common.inference.onnx_export import export_onnx  # the other commands need no ONNX
 
     require(args.output.suffix == ".onnx", f"--output must end in .onnx, unlike {args.output.name}.")
-    outputs = Outputs(overwrite=args.overwrite, inputs=_files_of(args.model))
+    outputs = Outputs(overwrite=args.overwrite, inputs=files_of(args.model))
     outputs.check([args.output])
     model = predictor_type.converter.read_model(args.model)
     predictor = predictor_type.for_command(model, args, torch.device("cpu"))
@@ -112,7 +92,7 @@ def export(predictor_type: PredictorType, args: ExportArgs) -> None:
 
 def convert(predictor_type: PredictorType, args: ConvertArgs) -> None:
     converter, to_ours = predictor_type.converter, converts_to_ours(args.input, args.output)
-    outputs = Outputs(overwrite=args.overwrite, inputs=_files_of(args.input))
+    outputs = Outputs(overwrite=args.overwrite, inputs=files_of(args.input))
     outputs.check([args.output])
     model = converter.read(args)
     if to_ours:
@@ -124,7 +104,7 @@ def convert(predictor_type: PredictorType, args: ConvertArgs) -> None:
 
 
 @contextmanager
-def _job(args: PredictArgs | EvaluateArgs, precision: Precision = "fp32") -> Iterator[Runtime]:
+def job(args: PredictArgs | EvaluateArgs, precision: Precision = "fp32") -> Iterator[Runtime]:
     args.validate()
     runtime = Runtime(args.device, precision, fast=args.fast)
     # torch's own defaults are the fast ones here: they keep TF32 out of the matrix products that geometry uses.
@@ -133,6 +113,6 @@ def _job(args: PredictArgs | EvaluateArgs, precision: Precision = "fp32") -> Ite
         yield runtime
 
 
-def _files_of(model: str | Path) -> list[Path]:
+def files_of(model: str | Path) -> list[Path]:
     path = Path(model).expanduser()
     return [path, path / RUN_MODEL, path / CHECKPOINT_MODEL]

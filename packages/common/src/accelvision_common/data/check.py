@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from accelvision_common.console import is_main_process, say
+from accelvision_common.console import is_main_process, say, table
 from accelvision_common.data.images import BadSample
 from accelvision_common.errors import UserError
 
@@ -24,6 +24,8 @@ class Findings:
 
     counts: dict[str, str] = field(default_factory=dict)
     """Lines of the summary, such as the size of each split."""
+    readings: dict[str, str] = field(default_factory=dict)
+    """What each folder or file was read as, such as `eval.json` as `test data`."""
     errors: list[str] = field(default_factory=list)
     """One line for each sample that was left out, with its file and the reason."""
     warnings: list[str] = field(default_factory=list)
@@ -59,6 +61,8 @@ class Findings:
 
     def raise_on_errors(self, skip_bad: bool, task: str) -> None:
         """Stop at bad samples or, with `skip_bad`, say how many are left out."""
+        if self.readings:
+            say(f"Read as:\n{table(self.readings)}")
         if self.errors and not skip_bad:
             raise UserError(
                 f"{len(self.errors)} of the samples cannot be used:\n{_listing(self.errors)}\n"

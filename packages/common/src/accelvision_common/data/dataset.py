@@ -1,6 +1,5 @@
 """What a task says about its data. `loading` does the rest: splits, hold-out, overlap, counts and fingerprint."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -10,14 +9,14 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from accelvision_common.config import DATA_VERSION, TrainConfig
 from accelvision_common.data.check import Findings
-from accelvision_common.data.holdout import MIN_GROUPS, Rows, SampleIndex, hold_out_singly, numbered
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.frames import find_frames
+from accelvision_common.data.images import BadSample, ImageFile, PictureFacts
+from accelvision_common.data.index import Mask, Rows, SampleIndex
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.tables import Table, is_table, local_path, read_tables
+from accelvision_common.data.tables import Table, is_table, read_tables
 
 Purpose = Literal["train", "check", "export", "evaluate"]
 
@@ -25,8 +24,6 @@ Purpose = Literal["train", "check", "export", "evaluate"]
 class DataSettings(Protocol):
     """What a task's `Config` and its `EvaluateArgs` have in common."""
 
-    @property
-    def data(self) -> str | None: ...
     @property
     def columns(self) -> tuple[str, ...]: ...
     @property
@@ -37,13 +34,16 @@ class DataSettings(Protocol):
 
 @dataclass(frozen=True)
 class Source:
-    """The value of --data or --val-data, on the local disk."""
+    """One value of --data, --val-data or --test-data, or one pair of named parts, on the local disk."""
 
     name: str
     """As the user gave it."""
     path: Path
     """A file or a folder: downloaded, if it is on the Hub, and unpacked, if it is a zip file."""
-    is_val_data: bool = False
+    split: str = "train"
+    """val for --val-data, and test for --test-data."""
+    second: Path | None = None
+    """With --images in `path`, this is its --annotations. With --domain-a, it is --domain-b."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +55,14 @@ class Record:
     digest: str
     """Of the picture. Samples that share it are copies."""
     group: str = ""
-    """The clip or the person, where the layout tells. A group is held out whole."""
+    """The person or the pair, where the layout tells. A group is held out whole."""
+    video: str = ""
+    video_frame: int = 0
+    """The video and the frame's number in it, where the annotations tell. Otherwise names and content are used."""
+    labels: frozenset[str] = frozenset()
+    """The names of the classes in the sample. The hold-out tries to have each class on both sides."""
+    image_facts: PictureFacts | None = None
+    """Filled in once the sample has been read."""
     stratum: int = 0
     """See `SampleIndex.strata`."""
 
@@ -80,21 +87,30 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     max_held_out: ClassVar[int] = 1000
     min_held_out: ClassVar[int] = 1
     """Both count the samples of one stratum."""
-    v1_fingerprint_precedes_hold_out: ClassVar[bool] = False
+    min_videos: ClassVar[int] = 2
+    """With fewer videos than this, a stretch of each is held out in place of a whole one."""
+    data_version = 2  # delete with the last use
 
     def __init__(self, settings: Settings, purpose: Purpose = "train", model: Any = None) -> None:
         """For `evaluate`, `settings` are its arguments and `model` the model's spec. Else they are a `Config`."""
         self.settings, self.purpose, self.model = settings, purpose, model
-        self.data_version = settings.data_version if isinstance(settings, TrainConfig) else DATA_VERSION
         self.findings = Findings()
         self.pixel_mappings: Sequence[PixelMapping] = ()
         """How pictures are read, for each of `Dataset.domains`. Settled before `prepare`."""
+        self.roots: dict[Path, str] = {}
+        """The folder of each source, with the prefix that tells its samples' paths from those of other sources."""
 
-    def find(self, name: str, is_val_data: bool = False) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
         """The splits of any source."""
-        if is_table(name):
-            return {split: self.from_table(table) for split, table in read_tables(name, self.settings.columns).items()}
-        return self.discover(Source(name, local_path(name), is_val_data))
+        if source.second is None and is_table(source.name):
+            tables = read_tables(source.name, self.settings.columns)
+            return {split: self.from_table(table) for split, table in tables.items()}
+        return self.discover(source)
+
+    def relative_path(self, file: Path) -> str | None:
+        """The path that --group-by sees, or None for a file outside every source."""
+        root = next((folder for folder in file.parents if folder in self.roots), None)
+        return None if root is None else self.roots[root] + file.relative_to(root).as_posix()
 
     @abstractmethod
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
@@ -128,17 +144,15 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     def fingerprint(self, records: Records, split: str) -> None:
         """Pass the content of the samples to `findings.remember`."""
 
-    def v1_hold_out(self, records: Records, fraction: float, seed: int) -> tuple[Records, Records | None]:
-        """Training and validation samples under data version 1. Stored runs depend on it, so it never changes."""
-        held = hold_out_singly(len(records), fraction, seed, self.max_held_out, self.min_held_out)
-        return self.divide(records, held)
-
-    def divide(self, records: Records, held: Any) -> tuple[Records, Records | None]:
-        """By a mask of the samples that validate. Nothing is held out if either side could then not serve."""
+    def divide(self, records: Records, held: Mask) -> dict[str, Records]:
+        """train and val, by a mask of the samples that validate. There is no val if either side could not serve."""
         if not held.any():
-            return records, None
-        train, val = (self.select(records, np.flatnonzero(mask)) for mask in (~held, held))
-        return (records, None) if self.shortfall(train, "train") or self.shortfall(val, "val") else (train, val)
+            return {"train": records}
+        splits = {
+            "train": self.select(records, np.flatnonzero(~held)),
+            "val": self.select(records, np.flatnonzero(held)),
+        }
+        return {"train": records} if any(self.shortfall(splits[split], split) for split in splits) else splits
 
     def describe(self, records: Records) -> str:
         """A split's line in the summary."""
@@ -169,8 +183,8 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
 class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
     """A task's data as a `Record` for each sample."""
 
-    min_groups: ClassVar[int] = MIN_GROUPS
-    """With fewer named groups than this, only copies are held out together."""
+    min_groups: ClassVar[int] = 2
+    """With fewer values of `Record.group` than this, they are not used."""
     any_bands: ClassVar[bool] = False
     """Whether the task takes a `MultibandImage`, or only RGB."""
     domains: ClassVar[Sequence[str]] = ("",)
@@ -193,13 +207,20 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
 
     def index(self, records: list[TaskRecord]) -> SampleIndex:
         names, locations = [record.file.name for record in records], [record.file.location for record in records]
+        files = (record.file for record in records)
+        paths = [(isinstance(file.source, Path) and self.relative_path(file.source)) or file.name for file in files]
+        videos, frames = find_frames(paths, [one.image_facts or one.file.facts(one.digest) for one in records])
         has_groups = len({record.group for record in records} - {""}) >= self.min_groups
         return SampleIndex(
-            ids=names if len(set(names)) >= len(set(locations)) else locations,
+            ids=next((ids for ids in (names, paths) if len(set(ids)) >= len(set(locations))), locations),
             locations=locations,
+            paths=paths,
             digests=[record.digest for record in records],
-            groups=numbered([(has_groups and one.group) or _original(one) or row for row, one in enumerate(records)]),
             strata=np.array([record.stratum for record in records], np.intp),
+            groups=[record.group for record in records] if has_groups else (),
+            videos=[record.video or video for record, video in zip(records, videos, strict=True)],
+            frames=np.where([bool(one.video) for one in records], [one.video_frame for one in records], frames),
+            labels=[record.labels for record in records],
         )
 
     def select(self, records: list[TaskRecord], rows: Rows) -> list[TaskRecord]:
@@ -212,12 +233,6 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
     def table(self, splits: Mapping[str, list[TaskRecord]]) -> Iterator[Row]:
         for split, records in splits.items():
             yield from ({"split": split, "name": record.file.name, **self.row(record)} for record in records)
-
-
-def _original(record: Record) -> str | None:
-    """The name that Roboflow's augmented copies of a picture share."""
-    match = re.fullmatch(r"(.+)\.rf\.\w{20,}\.\w+", record.file.name)
-    return match[1] if match else None
 
 
 AnyDataset = BaseDataset[Any, Any, Any]

@@ -11,9 +11,7 @@ from accelvision_common.data import limits
 from accelvision_common.data.raster import DecodeError, Raster, require_within_limits
 
 # A file goes to none of Pillow's other readers, one of which starts Ghostscript.
-FORMATS_1 = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-"""Those of data version 1."""
-FORMATS = (*FORMATS_1, "AVIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 # The further pictures of a camera's JPEG or HEIC file are previews and depth maps.
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 
@@ -47,10 +45,9 @@ def decode(encoded: bytes) -> Raster:
     return raster
 
 
-def open_image(encoded: bytes, formats: tuple[str, ...] = FORMATS) -> Image.Image:
+def open_image(encoded: bytes) -> Image.Image:
     """The picture as Pillow reads it: in its own mode, and not yet rotated upright."""
-    if formats != FORMATS_1 and _is_heic(encoded):
-        formats = (_heic_format(),)
+    formats = (_heic_format(),) if _is_heic(encoded) else FORMATS
     try:
         image = Image.open(io.BytesIO(encoded), formats=formats)
         require_within_limits(*image.size)

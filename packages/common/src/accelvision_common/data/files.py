@@ -10,8 +10,25 @@ from pathlib import Path
 
 from accelvision_common.storage.layout import CONFIG, LOCK, RunLayout
 
-IMAGE_SUFFIXES_1 = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
-IMAGE_SUFFIXES = IMAGE_SUFFIXES_1 | {".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm"}
+IMAGE_SUFFIXES = frozenset(
+    {
+        ".avif",
+        ".bmp",
+        ".gif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".jfif",
+        ".jpe",
+        ".jpeg",
+        ".jpg",
+        ".pbm",
+        ".pgm",
+        ".png",
+        ".pnm",
+    }
+    | {".ppm", ".tif", ".tiff", ".webp"}
+)
 
 # What lies beside the samples of a data set, or is read by name rather than found.
 _PAPERWORK = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle", ".py"}
@@ -22,7 +39,6 @@ _PAPERWORK |= {".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml"}
 class Scan:
     """What the calls of `find_files` within `scanning` have met."""
 
-    data_version: int = 2
     seen: set[Path] = field(default_factory=set)
     taken: set[Path] = field(default_factory=set)
     skipped: dict[Path, str] = field(default_factory=dict)
@@ -30,7 +46,7 @@ class Scan:
 
     def warnings(self) -> list[str]:
         lines = [f"{path} is skipped: {reason}" for path, reason in sorted(self.skipped.items())]
-        known = _PAPERWORK | (IMAGE_SUFFIXES_1 if self.data_version == 1 else IMAGE_SUFFIXES)
+        known = _PAPERWORK | IMAGE_SUFFIXES
         if unread := sorted(path for path in self.seen - self.taken if path.suffix.lower() not in known):
             kinds = Counter(path.suffix.lower() for path in unread).most_common(5)
             counts = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds)
@@ -44,18 +60,13 @@ _SCAN: ContextVar[Scan | None] = ContextVar("scan", default=None)
 
 
 @contextmanager
-def scanning(data_version: int) -> Iterator[Scan]:
+def scanning() -> Iterator[Scan]:
     """Keep account of what a task's readers leave out, which they then need not report themselves."""
-    token = _SCAN.set(scan := Scan(data_version))
+    token = _SCAN.set(scan := Scan())
     try:
         yield scan
     finally:
         _SCAN.reset(token)
-
-
-def scanned_version() -> int:
-    """The data version of the enclosing `scanning`, else the newest."""
-    return (_SCAN.get() or Scan()).data_version
 
 
 def find_files(
@@ -66,10 +77,8 @@ def find_files(
     Hidden files and runs are left out. `on_error` gets each folder that cannot be read, and the reason.
     """
     scan = _SCAN.get() or Scan()
-    # A picture that a run could not read when it began does not join it later.
-    newer = IMAGE_SUFFIXES - IMAGE_SUFFIXES_1 if scan.data_version == 1 else frozenset()
     files = list(_walk(folder, set(), scan, on_error or scan.skipped.__setitem__))
-    found = [path for path in files if (suffix := path.suffix.lower()) in suffixes and suffix not in newer]
+    found = [path for path in files if path.suffix.lower() in suffixes]
     scan.seen.update(files)
     scan.taken.update(found)
     return sorted(found, key=Path.as_posix)
@@ -112,9 +121,8 @@ def _holds_results(folder: Path, scan: Scan) -> bool:
         return False
     if any(folder.glob(f"*/{LOCK}")) or any(RunLayout(inner).is_run() for inner in folder.glob("*/")):
         return True
-    if scan.data_version > 1:
-        scan.skipped[folder] = "a folder of this name is taken to hold results. Rename it if it holds data"
-    return scan.data_version > 1
+    scan.skipped[folder] = "a folder of this name is taken to hold results. Rename it if it holds data"
+    return True
 
 
 def subfolder(parent: Path, *names: str) -> Path | None:

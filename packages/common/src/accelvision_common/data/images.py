@@ -5,7 +5,7 @@ import io
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ from PIL import Image
 
 from accelvision_common.data import limits
 from accelvision_common.data.cache import remembered
-from accelvision_common.data.decoders import FORMATS, FORMATS_1, decode, open_image
-from accelvision_common.data.files import find_files, scanned_version
+from accelvision_common.data.decoders import FORMATS, decode, open_image
+from accelvision_common.data.files import find_files
 from accelvision_common.data.pixel_mapping import PixelMapping, to_bytes
 from accelvision_common.data.pixel_stats import PixelStats
 from accelvision_common.data.raster import DecodeError, Raster
@@ -42,6 +42,8 @@ class PictureFacts:
     digest: str
     """The SHA-256 of the encoded picture."""
     stats: PixelStats
+    thumbnail: str
+    """`Raster.thumbnail`, in hexadecimal."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -57,7 +59,7 @@ class ImageFile:
     """Its path relative to the folder that it was found in, with forward slashes."""
     source: Path | Callable[[], bytes]
     """The file, or a function that reads it from a table and prints as its place there."""
-    mapping: PixelMapping = field(default_factory=lambda: PixelMapping(version=scanned_version()), compare=False)
+    mapping: PixelMapping = field(default=PixelMapping(), compare=False)
     """How `rgb` reads it. A `Dataset` gives its records' files the data set's."""
 
     @property
@@ -77,7 +79,7 @@ class ImageFile:
     def open(self) -> Image.Image:
         """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: pictures need `rgb`."""
         with naming(self.location):
-            return open_image(self.read(), FORMATS_1 if self.mapping.version == 1 else FORMATS)
+            return open_image(self.read())
 
     def peek_size(self) -> tuple[int, int] | None:
         """Width and height as stored, from the header alone. None if that cannot be read."""
@@ -89,9 +91,6 @@ class ImageFile:
             return None
 
     def raster(self) -> Raster:
-        if self.mapping.version == 1:
-            with suppress(BadSample):  # a model of that version still takes the formats that came later
-                return Raster.of_image(self.open(), keep=True)
         with naming(self.location):
             return decode(self.read())
 
@@ -106,14 +105,15 @@ class ImageFile:
         With its `digest`, a file that has been examined before is not read again.
         """
 
-        def survey() -> tuple[tuple[int, int], int, dict[str, Any]]:
-            raster = Raster.of_image(self.open()) if self.mapping.version == 1 else self.raster()
-            return raster.size, raster.orientation, asdict(PixelStats.of(raster))
+        def survey() -> tuple[tuple[int, int], int, dict[str, Any], str]:
+            raster = self.raster()
+            return raster.size, raster.orientation, asdict(PixelStats.of(raster)), raster.thumbnail().hex()
 
         digest = digest or hashlib.sha256(self.read()).hexdigest()
-        key = f"picture {self.mapping.version}/{digest}"
-        (width, height), orientation, stats = remembered(key, lambda: self.decoding(survey))
-        return PictureFacts((width, height), orientation, digest, PixelStats(**stats))
+        (width, height), orientation, stats, thumbnail = remembered(
+            f"image facts/{digest}", lambda: self.decoding(survey)
+        )
+        return PictureFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
         """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
@@ -156,7 +156,7 @@ def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.
 
 def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raster:
     if isinstance(image, Image.Image):
-        return Raster.of_image(image, keep=mapping.version == 1)
+        return Raster.of_image(image)
     array = np.asarray(image)
     require(
         array.size and (array.ndim == 2 or (array.ndim == 3 and (array.shape[2] in (1, 3, 4) or mapping.bands))),

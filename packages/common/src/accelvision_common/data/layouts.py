@@ -26,7 +26,7 @@ def unknown_layout(path: Path, what: str, layouts: Mapping[str, str]) -> UserErr
     `.json`, where NAME is any name, and a picture may have any format.
     """
     root = path if path.is_dir() else path.parent
-    with scanning(data_version=2):
+    with scanning():
         files = [file.relative_to(root) for file in (find_files(path, _AnySuffix()) if path.is_dir() else [path])]
     if not files:
         return UserError(f"{path} is not {what}: it holds no files.")

@@ -1,156 +1,198 @@
-"""The split policy: from a task's `Dataset` and the settings to the data of `train`, `check` and `evaluate`."""
+"""The split policy: from a task's `Dataset` and the settings to the data of `train` and `check`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from accelvision_common.config import TrainConfig
-from accelvision_common.console import say
-from accelvision_common.data.dataset import AnyDataset, Dataset, DataSettings
-from accelvision_common.data.files import scanning
-from accelvision_common.data.holdout import SampleIndex, hold_out
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.map_pixels import map_pixels
+from accelvision_common.data.dataset import AnyDataset
+from accelvision_common.data.groups import Groups, matches, provenance_of, trained_on, video_name
+from accelvision_common.data.history import History
+from accelvision_common.data.holdout import HoldOutSize, hold_out
+from accelvision_common.data.index import Mask, SampleIndex, numbered
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Data, Samples, spread
-from accelvision_common.data.splits import TITLES, UNSPLIT, to_score, to_validate
+from accelvision_common.data.samples import Data, Resampling, spread
+from accelvision_common.data.sources import read_splits
+from accelvision_common.data.splits import TITLES
 from accelvision_common.errors import require
+from accelvision_common.storage.migrations.split import migrate_split
+from accelvision_common.storage.provenance import Provenance
+from accelvision_common.storage.split_file import StoredSplit
 
-_NAMED = 3  # samples in one warning
+_NO_HISTORY = History()
 
 
-def read_data(kind: type[AnyDataset], config: TrainConfig) -> Any:
+def read_data(kind: type[AnyDataset], config: TrainConfig, history: History = _NO_HISTORY) -> Any:
     """The `Data` of a run, in the task's own subclass. Bad samples are left out, and listed in its `findings`."""
-    return build_data(kind(config))
+
+    def dataset() -> AnyDataset:
+        fresh = kind(config)
+        fresh.pixel_mappings = history.pixel_mappings
+        return fresh
+
+    if history.unsplit_config is None:
+        return build_data(dataset(), history)
+    history, is_exact = migrate_split(dataset(), history)
+    return replace(build_data(dataset(), history), is_split_exact=is_exact)
 
 
-def build_data(dataset: AnyDataset) -> Data:
+def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
     config, findings = dataset.settings, dataset.findings
-    splits = _read_splits(dataset, config.max_samples)
-    for split in list(splits):
-        if reason := dataset.shortfall(splits[split], split):
-            if split != "test":
-                raise findings.unusable(f"The {TITLES[split]} data {reason}.")
-            findings.warnings.append(f"the test split is not scored: it {reason}")
-            del splits[split]
-
-    as_given = dict(splits)
-    if "val" not in splits:
-        splits["train"], splits["val"] = _held_out(dataset, splits["train"])
-    splits = {split: splits[split] for split in ("train", "val", "test") if splits.get(split) is not None}
-    hashed = as_given if dataset.data_version == 1 and dataset.v1_fingerprint_precedes_hold_out else splits
+    given = read_splits(dataset)
+    splits = (
+        _new_splits(dataset, given, history) if history.fingerprint is None else _stored_splits(dataset, given, history)
+    )
+    indices = {split: dataset.index(records) for split, records in splits.items()}
+    provenance = history.provenance if history.fingerprint else None
+    if provenance is None:
+        scored = [*(dataset.index(given[split]) for split in given if split == "test"), *list(indices.values())[1:]]
+        provenance = provenance_of(indices["train"], scored, config.group_by, history.provenance)
+        if "val" in indices:
+            provenance = replace(provenance, validation=np.unique(indices["val"].short_digests))
+    if "test" in given and (test := _untrained(dataset, given["test"], "test", provenance)) is not None:
+        splits["test"], indices["test"] = test, dataset.index(test)
     for split in ("train", "val"):
-        if split in hashed:
-            dataset.fingerprint(hashed[split], split)
+        if split in splits:
+            dataset.fingerprint(splits[split], split)
+    stored = StoredSplit.of(indices)
+    findings.warnings += _split_warnings(indices, dataset.noun, is_given=splits["train"] is given["train"])
 
     if "val" in splits and config.max_val_samples:
         splits["val"] = dataset.select(splits["val"], np.array(spread(len(splits["val"]), config.max_val_samples)))
-    indices = {split: dataset.index(records) for split, records in splits.items()}
-    if "test" in splits and "val" in as_given and set(indices["test"].digests) <= set(indices["val"].digests):
-        findings.warnings.append("the test split is the validation data, which chooses the model: it is no test of it")
-        del splits["test"], indices["test"]
-    findings.warnings += _overlaps(indices, dataset.noun)
+        indices["val"] = dataset.index(splits["val"])
     for split, records in splits.items():
         findings.counts["validation" if split == "val" else split] = dataset.describe(records)
-
-    data = replace(dataset.build(splits), pixel_mappings=dataset.pixel_mappings)
+    data = dataset.build(splits)
     for split, samples in (("val", data.val), ("test", data.test)):
         if samples is not None:
-            _name(samples, indices[split])
-    return data
-
-
-def read_scored(kind: type[AnyDataset], args: DataSettings, model: Any, task: str) -> Any:
-    """The `Samples` that `evaluate` scores, in the task's own subclass. `model` is the model's spec."""
-    require(args.max_samples is None or args.max_samples >= 1, "--max-samples must be at least 1.")
-    dataset = kind(args, "evaluate", model)
-    found = _find(dataset, args.data)
-    name = to_score(found)
-    records = dataset.prepare({"test": _read(dataset, found[name], "test", args.max_samples)})["test"]
-    if reason := dataset.shortfall(records, "test"):
-        raise dataset.findings.unusable(f"The scored data {reason}.")
-    dataset.findings.raise_on_errors(args.skip_bad, task)
-    is_named = name != UNSPLIT and (len(found) > 1 or name != "train")
-    say(f"Scoring {dataset.describe(records)}" + (f" of the {name} split" if is_named else ""))
-    samples = dataset.samples(records, "test")
-    _name(samples, dataset.index(records))
-    return samples
+            samples.ids = samples.ids or [str(name) for name in indices[split].ids]
+    return replace(
+        data,
+        pixel_mappings=dataset.pixel_mappings,
+        split=stored,
+        provenance=provenance,
+        resampling={split: Resampling.of(indices[split], provenance.patterns) for split in indices if split != "train"},
+    )
 
 
 def table_rows(kind: type[AnyDataset], config: TrainConfig) -> Iterator[Row]:
     """Every usable sample, in the split that it was given in, so that the table trains as its source does."""
     dataset = kind(config, "export")
-    return dataset.table(_read_splits(dataset, limit=None))
+    return dataset.table(read_splits(dataset))
 
 
 def write_demo(kind: type[AnyDataset], config: TrainConfig, folder: Path) -> None:
     kind(config).write_demo(folder)
 
 
-def _read_splits(dataset: AnyDataset, limit: int | None) -> dict[str, Any]:
-    config = dataset.settings
-    found = _find(dataset, config.data)
-    require(
-        "train" in found or UNSPLIT in found,
-        f"{config.data} has no training {dataset.noun}, only {' and '.join(found)}.",
+def _new_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History) -> dict[str, Any]:
+    """The training and validation samples of a new run."""
+    config, index = dataset.settings, dataset.index(given["train"])
+    if config.group_by:
+        require(
+            matches(index.paths, config.group_by).any(),
+            f"--group-by {config.group_by} matches no sample's path. The first path is {index.paths[0]}.",
+        )
+    if "val" in given:
+        provenance = provenance_of(index, [dataset.index(given["val"])], config.group_by, history.provenance)
+        if (val := _untrained(dataset, given["val"], "val", provenance)) is not None:
+            return {"train": given["train"], "val": val}
+
+    groups = Groups.of(index, [config.group_by])
+    size = HoldOutSize(
+        fraction=config.val_fraction,
+        most=dataset.max_held_out,
+        least=dataset.min_held_out,
+        min_videos=dataset.min_videos,
     )
-    entries = {"train": [*found.get("train", ()), *found.get(UNSPLIT, ())]}
-    if config.val_data is not None:
-        others = _find(dataset, config.val_data, is_val_data=True)
-        found = {**found, "val": others[to_validate(others)]}
-    entries |= {split: list(found[split]) for split in ("val", "test") if split in found}
-    splits = {split: _read(dataset, entries[split], split, limit if split == "train" else None) for split in entries}
-    splits = dataset.prepare(splits)
-    for lines in (dataset.findings.errors, dataset.findings.warnings):  # a file may be in two splits
-        lines[:] = dict.fromkeys(lines)
+    held = hold_out(groups, size, config.seed, history.provenance)
+    splits = dataset.divide(given["train"], held)
+    if "val" in splits:
+        dataset.findings.counts["held out"] = _describe_hold_out(groups, held)
+    elif config.val_fraction:
+        is_inherited = history.provenance is not None and trained_on(index, history.provenance).any()
+        reason = "that the --init model was not trained on" if is_inherited else "or groups"
+        dataset.findings.warnings.append(
+            f"there are too few {dataset.noun} {reason} to hold any out, so training has no validation. "
+            "Give --val-data, or add data"
+        )
     return splits
 
 
-def _find(dataset: AnyDataset, name: str | None, is_val_data: bool = False) -> Mapping[str, Sequence[Any]]:
-    assert name is not None
-    with scanning(dataset.data_version) as scan:
-        found = dataset.find(name, is_val_data)
-    dataset.findings.warnings += scan.warnings()
-    require(found, f"{name} holds no {dataset.noun}.")
-    return found
+def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History) -> dict[str, Any]:
+    """The training and validation samples of a resumed run. Samples that are new stay in, and fail its fingerprint."""
+    provenance = history.provenance or Provenance()
+    train, val = (
+        (history.split.digests("train"), history.split.digests("val"))
+        if history.split
+        else (provenance.samples, provenance.validation)
+    )
+    digests = dataset.index(given["train"]).short_digests
+    held = np.isin(digests, val) & ~np.isin(digests, train)
+    if "val" in given:
+        index = dataset.index(given["val"])
+        kept = np.isin(index.short_digests, val) | ~trained_on(index, provenance)
+        records = dataset.select(given["val"], np.flatnonzero(kept & ~np.isin(index.short_digests, digests[held])))
+        if len(records) and not dataset.shortfall(records, "val"):
+            return {"train": given["train"], "val": records}
+    return dataset.divide(given["train"], held)
 
 
-def _read(dataset: AnyDataset, entries: Sequence[Any], split: str, limit: int | None) -> Any:
-    dataset.findings.errors += [str(entry) for entry in entries if isinstance(entry, BadSample)]
-    records = dataset.read([entry for entry in entries if not isinstance(entry, BadSample)], split, limit)
-    return map_pixels(dataset, records) if isinstance(dataset, Dataset) else records
-
-
-def _held_out(dataset: AnyDataset, records: Any) -> tuple[Any, Any]:
-    fraction, seed = dataset.settings.val_fraction, dataset.settings.seed
-    if dataset.data_version == 1:
-        return dataset.v1_hold_out(records, fraction, seed)
-    held = hold_out(dataset.index(records), fraction, seed, dataset.max_held_out, dataset.min_held_out)
-    return dataset.divide(records, held)
-
-
-def _overlaps(indices: Mapping[str, SampleIndex], noun: str) -> Iterator[str]:
-    """A warning for the copies within the training data, and one for each two splits that share samples."""
-    for split, other in (("train", "train"), ("val", "train"), ("test", "train"), ("test", "val")):
-        if split not in indices or other not in indices:
-            continue
-        ours, theirs = indices[split], indices[other]
-        # By row, since a task may spell out its locations only on demand.
-        first = dict(zip(reversed(theirs.digests), reversed(range(len(theirs.digests))), strict=True))
-        rows = ((row, first[digest]) for row, digest in enumerate(ours.digests) if digest in first)
-        pairs = ((ours.locations[row], theirs.locations[twin]) for row, twin in rows if split != other or row != twin)
-        shared = [(copy, original) for copy, original in pairs if split != other or copy != original]
-        if shared:
-            named = "; ".join(
-                copy if copy == original else f"{copy} = {original}" for copy, original in shared[:_NAMED]
+def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Provenance) -> Any:
+    """The samples of a given split that are neither trained on nor choose the model. None if too few are left."""
+    index, warnings = dataset.index(records), dataset.findings.warnings
+    reasons = {
+        "are trained on, as copies or through another sample of their group": trained_on(index, provenance),
+        "are also validation data, which chooses the model": np.isin(index.short_digests, provenance.validation),
+    }
+    for reason, rows in reasons.items():
+        if rows.any():
+            warnings.append(
+                f"{rows.sum():,} of the {len(rows):,} {TITLES[split]} {dataset.noun} {reason}, so they are not scored "
+                f"as {TITLES[split]} data. The first is {index.locations[rows.argmax()]}"
             )
-            are = "copies of others" if split == other else f"also {TITLES[other]} {noun}"
-            more = "; ..." if len(shared) > _NAMED else ""
-            yield f"{len(shared)} of the {TITLES[split]} {noun} are {are}: {named}{more}"
+    if not (left_out := np.logical_or(*reasons.values())).any():
+        return records
+    kept = dataset.select(records, np.flatnonzero(~left_out))
+    if len(kept) and not dataset.shortfall(kept, split):
+        return kept
+    warnings.append(f"too little is left of the given {TITLES[split]} data, so it is not used")
+    return None
 
 
-def _name(samples: Samples, index: SampleIndex) -> None:
-    samples.ids = samples.ids or [str(name) for name in index.ids]
+def _describe_hold_out(groups: Groups, held: Mask) -> str:
+    count, total = len(np.unique(groups.whole[held])), groups.whole.max() + 1
+    videos = len(np.unique(groups.videos[groups.videos > 0]))
+    if np.isin(groups.whole[held], groups.whole[~held]).any():
+        return f"a stretch of time from {'the video' if videos == 1 else f'{videos:,} videos'}"
+    if total == len(held):
+        return f"{count:,} of {total:,} samples"
+    return f"{count:,} of {total:,} groups" + (f" ({videos:,} of the groups are videos)" if videos else "")
+
+
+def _split_warnings(indices: Mapping[str, SampleIndex], noun: str, is_given: bool) -> Iterator[str]:
+    """Warns of copies in the training data, of videos that the user divided, and of classes that are not validated."""
+    train = indices["train"]
+    copies = numbered(train.digests)
+    first = np.unique(copies, return_index=True)[1][copies]
+    pairs = [
+        (train.locations[row], train.locations[first[row]]) for row in np.flatnonzero(first != np.arange(len(train)))
+    ]
+    if pairs := [f"{copy} = {original}" for copy, original in pairs if copy != original]:
+        yield f"{len(pairs):,} of the training {noun} are copies of others: {'; '.join(pairs[:3])}"
+
+    def names(index: SampleIndex) -> set[str]:
+        return {video_name(video) for video in set(index.videos)} - {""}
+
+    for split in ("val", "test") if is_given else ("test",):
+        if split in indices and (shared := sorted(names(train) & names(indices[split]))):
+            yield (
+                f"the training and {TITLES[split]} data share {len(shared):,} video names, such as {shared[0]}. "
+                "If they are the same videos, the score is higher than a new video's would be"
+            )
+    if "val" in indices and (absent := sorted(set(chain(*train.labels)) - set(chain(*indices["val"].labels)))):
+        yield f"validation cannot score these classes, since it has no sample of them: {', '.join(absent)}"

@@ -14,16 +14,16 @@ from accelvision_common.data.pixel_stats import PixelStats
 from accelvision_common.data.pixel_survey import choose_mappings, describe, overridden, warnings_of
 
 
-def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]) -> list[TaskRecord]:
+def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord], split: str) -> list[TaskRecord]:
     """A split, less the pictures that lack a band. The first split that it is given settles the mappings."""
     settings = dataset.settings if isinstance(dataset.settings, PictureSettings) else PictureSettings()
     domains: list[dict[TaskRecord, PixelStats]] = [{} for _ in dataset.domains]
     sizes: Counter[tuple[int, int]] = Counter()
-    for record in records:
-        facts = record.file.facts(record.digest)
+    known = {record: record.file.facts(record.digest) for record in records}
+    for record, facts in known.items():
         domains[record.stratum if len(domains) > 1 else 0][record] = facts.stats
         sizes[facts.size] += 1
-    if is_first := not dataset.pixel_mappings:
+    if is_first := split == "train" or not dataset.pixel_mappings:
         if sizes:
             dataset.findings.counts["picture sizes"] = describe_sizes(sizes)
         # Where one file holds all domains, it is the first's.
@@ -41,7 +41,7 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
                 findings.errors.append(str(error))
                 continue
             usable[record.file.location] = stats
-            mapped[record] = replace(record, file=replace(record.file, mapping=mapping))
+            mapped[record] = replace(record, file=replace(record.file, mapping=mapping), image_facts=known[record])
         findings.warnings += warnings_of(usable, mapping, settings)
         if is_first and usable and (line := describe(list(usable.values()), mapping)):
             findings.counts[f"pixel values of {name}" if name else "pixel values"] = line
@@ -62,6 +62,6 @@ def _settle(
     settings.validate_pictures()
     if dataset.purpose == "evaluate":
         return overridden(dataset.model_mappings(), settings, domains)
-    if dataset.data_version == 1 and settings.value_range is None and settings.bands is None:
-        return len(domains) * [PixelMapping(version=1)]
+    if len(dataset.pixel_mappings) == len(domains):  # those of the run that resumes
+        return list(dataset.pixel_mappings)
     return choose_mappings(domains, settings, dataset.any_bands)

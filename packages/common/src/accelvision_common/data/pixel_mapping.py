@@ -1,11 +1,11 @@
 """How a picture's stored values become the 8-bit bands that a network sees. A model records its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from accelvision_common.data.colour_profiles import to_srgb
 from accelvision_common.data.multiband import from_bands
@@ -19,8 +19,8 @@ _MAX_UNIT_FLOAT = 2.0  # resampling and tone mapping leave floats in [0, 1] with
 
 @dataclass(frozen=True, kw_only=True)
 class PixelMapping:
-    version: int = 2
-    """Version 1 is `_to_rgb_v1`, for every picture that Pillow reads."""
+    apply_icc: bool = True
+    """Whether an image with a colour profile is converted to sRGB."""
     value_range: Range | None = None
     """The stored values that become 0 and 255. Default: `nominal_range`."""
     is_window: bool = False
@@ -49,8 +49,8 @@ class PixelMapping:
 
     def apply(self, raster: Raster, upright: bool = True) -> Image.Image:
         """RGB or, with other than one or three `bands`, a `MultibandImage`."""
-        if self.version == 1 and raster.original is not None:
-            return _to_rgb_v1(raster.original, upright)
+        if not self.apply_icc:
+            raster = replace(raster, profile=None)
         value_range = self.range_of(raster.is_deep)
         if isinstance(raster.pixels, Image.Image) and not (value_range or self.bands or raster.has_alpha):
             image = to_srgb(raster.pixels, raster.profile)
@@ -99,17 +99,6 @@ def _to_8_bit(raster: Raster, band: NDArray[Any], low: float, high: float) -> Im
 
 def _over_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-
-
-def _to_rgb_v1(image: Image.Image, upright: bool) -> Image.Image:
-    """8-bit RGB as version 1 reads it. Stored runs and models depend on it, so it never changes."""
-    image = ImageOps.exif_transpose(image) if upright else image
-    if image.mode.startswith("I"):
-        image = Image.fromarray(to_bytes(np.asarray(image), white=65535))
-    elif image.mode == "F":
-        values = np.nan_to_num(np.asarray(image))
-        image = Image.fromarray(to_bytes(values, white=1 if values.max() <= 1 else 255))
-    return _over_white(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
 
 
 def to_bytes(values: NDArray[Any], white: int) -> NDArray[np.uint8]:

@@ -17,10 +17,7 @@ _NEARLY_BLACK = 16  # of 255: where 12 bits end up when they are converted as if
 def choose_mappings(
     domains: Sequence[Sequence[PixelStats]], settings: PictureSettings, any_bands: bool
 ) -> list[PixelMapping]:
-    """A mapping for each domain's training pictures. They share one range, and may differ in their bands.
-
-    Resumed runs choose again, so the rules here change only with the data version.
-    """
+    """A mapping for each domain's training pictures. They share one range, and may differ in their bands."""
     require(
         any_bands or settings.bands is None or len(settings.bands) in (1, 3),
         "This task takes grey or RGB pictures, so --bands needs one band or three.",
@@ -36,7 +33,7 @@ def overridden(
     """A model's mappings, with what the flags of `evaluate` or `predict` say of these pictures."""
     changed = []
     for own, bands in zip(mappings, _given_bands(domains, settings), strict=True):
-        changed.append(own if bands is None else replace(own, version=2, bands=bands))
+        changed.append(own if bands is None else replace(own, bands=bands))
         wanted = "one band or three" if own.channels == 3 else f"{own.channels} bands"
         require(changed[-1].channels == own.channels, f"--bands must list {wanted} for this model.")
     return changed if settings.value_range is None else _with_range(changed, domains, settings)
@@ -58,7 +55,7 @@ def _with_range(
     fits_8_bit = value_range is not None and value_range[0] >= 0 and 1 < value_range[1] <= 255
     scales_8_bit = fits_8_bit and not any(stats.is_deep for stats, _ in pictures)
     return [
-        replace(mapping, version=2, value_range=value_range, is_window=bool(window), scales_8_bit=scales_8_bit)
+        replace(mapping, value_range=value_range, is_window=bool(window), scales_8_bit=scales_8_bit)
         for mapping in mappings
     ]
 

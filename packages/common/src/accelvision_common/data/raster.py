@@ -41,17 +41,14 @@ class Raster:
     """The EXIF tag, which is still to be applied."""
     frames: int = 1
     """The file's pages or frames, of which this is the first."""
-    original: Image.Image | None = None
-    """As Pillow opened it, if it is to be read as in data version 1."""
 
     @classmethod
-    def of_image(cls, image: Image.Image, frames: int = 1, keep: bool = False) -> Self:
+    def of_image(cls, image: Image.Image, frames: int = 1) -> Self:
         orientation, profile = image.getexif().get(ExifTags.Base.Orientation), image.info.get("icc_profile")
         tags: dict[str, Any] = {
             "orientation": orientation if isinstance(orientation, int) else 1,
             "profile": profile if isinstance(profile, bytes) else None,
             "frames": frames,
-            "original": image if keep else None,
         }
         if image.mode.startswith(("I", "F")):
             # Pillow widens the 16 bits of some formats to 32.
@@ -93,6 +90,15 @@ class Raster:
             return self.pixels
         image = self.pixels.convert("RGB") if self.pixels.mode in ("CMYK", "LAB") else self.pixels
         return np.atleast_3d(np.asarray(image))
+
+    def thumbnail(self) -> bytes:
+        """The brightness of 8 x 8 cells, by which neighbouring frames of a video are recognised."""
+        if isinstance(self.pixels, Image.Image):
+            return self.pixels.resize((128, 128), Image.Resampling.NEAREST).getchannel(0).reduce(16).tobytes()
+        rows, columns = (np.arange(128) * side // 128 for side in self.pixels.shape[:2])
+        values = self.pixels[np.ix_(rows, columns)][..., 0]
+        cells = np.where(self.measured(values), values, 0).reshape(8, 16, 8, 16).mean(axis=(1, 3), dtype=np.float64)
+        return bytes((255 * (cells - cells.min()) / (np.ptp(cells) or 1)).astype(np.uint8).tobytes())
 
     def measured(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         """Which of these values of its own are neither NaN, infinite nor `nodata`."""

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,11 @@ from torch import Tensor
 
 from accelvision_common.data import limits
 from accelvision_common.data.check import Findings
+from accelvision_common.data.groups import Groups
+from accelvision_common.data.index import Rows, SampleIndex
 from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.storage.provenance import Provenance
+from accelvision_common.storage.split_file import StoredSplit
 
 Loaded = TypeVar("Loaded")
 
@@ -85,6 +89,22 @@ def spread(count: int, most: int) -> list[int]:
     return [position * count // chosen for position in range(chosen)]
 
 
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """What the bootstrap needs to know about each sample of a scored split."""
+
+    groups: Rows
+    strata: Rows
+    times: Rows
+    """Frame numbers, or else row numbers. They order the samples of a split that is a single group."""
+
+    @classmethod
+    def of(cls, index: SampleIndex, patterns: Sequence[str]) -> Self:
+        groups = Groups.of(index, patterns)
+        times = index.frames if index.frames is not None and groups.videos.all() else np.arange(len(index))
+        return cls(groups.whole, index.strata, times)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Data:
     """All that was read for a run. A task may extend it."""
@@ -96,3 +116,9 @@ class Data:
     findings: Findings
     pixel_mappings: Sequence[PixelMapping] = ()
     """How each domain's pictures were read. A model records that, to read its inputs alike."""
+    split: StoredSplit | None = None
+    is_split_exact: bool | None = None
+    """For a run whose split has just been migrated: whether that is provably the split that it began with."""
+    provenance: Provenance | None = None
+    resampling: Mapping[str, Resampling] = field(default_factory=dict)
+    """For val and test."""

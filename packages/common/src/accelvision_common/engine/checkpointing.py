@@ -9,6 +9,7 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.state import ResumableState, require_finite
 from accelvision_common.errors import UserError
 from accelvision_common.storage.checkpoint import Checkpoint, write_checkpoint
+from accelvision_common.storage.config_file import to_yaml
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.run import RunFolder
 
@@ -34,12 +35,19 @@ class CheckpointManager:
             return {}
         return {"step": model.step, "scores": model.scores} if model.scores else {}
 
-    def offer(self, state: ResumableState, scores: dict[str, float]) -> None:
-        """Make the present weights the run's model if they score best so far."""
+    def save_if_best(self, state: ResumableState, scores: dict[str, float]) -> None:
+        """Make the present weights the run's model, unless earlier ones lead by more than the score's interval."""
         goal = state.task.goal
         if not math.isfinite(scores[goal.metric]):
             return
-        if not self.best or goal.reached(scores[goal.metric], self.best["scores"][goal.metric]):
+        if (
+            not self.best
+            or all(
+                goal.within_noise(scores, earlier)
+                for earlier in (self.best["scores"][goal.metric], *state.trainer_state.goal_scores)
+            )
+            or goal.reached(scores[goal.metric], self.best["scores"][goal.metric])
+        ):
             self._runtime.on_main(lambda: self._write_model(state.model(scores)))
             self.best = {"step": state.trainer_state.step, "scores": scores}
 
@@ -55,5 +63,5 @@ class CheckpointManager:
         require_finite(checkpoint.model.weights | checkpoint.tensors, step)
         if not self.best:  # nothing has been validated, so the last weights are the ones to use
             write_model(self.run.model, checkpoint.model)
-        write_checkpoint(self.run.checkpoints.path(step), checkpoint, self.run.config_text(self._config))
+        write_checkpoint(self.run.checkpoints.path(step), checkpoint, to_yaml(self._config))
         self.run.checkpoints.prune(self._config.keep, self._config.keep_every)

@@ -26,7 +26,7 @@ class CutShort(Exception):
     """A request to stop arrived during an evaluation."""
 
 
-def score(
+def gather_measures(
     runtime: Runtime,
     scorer: Scorer,
     samples: Samples,
@@ -34,17 +34,10 @@ def score(
     *,
     max_batch_size: int | None = None,
     workers: int | None = None,
-) -> dict[str, float]:
-    """The scorer's metrics. Its networks must be in eval mode."""
-    gathered, _ = measure(
-        runtime,
-        lambda batch: (scorer.evaluate(batch), {}),
-        samples,
-        stop,
-        max_batch_size=max_batch_size,
-        workers=workers,
-    )
-    return scorer.summarize(gathered)
+) -> dict[str, Tensor]:
+    """What the scorer measures on a whole split. Its networks must be in eval mode."""
+    options = {"max_batch_size": max_batch_size, "workers": workers}
+    return measure(runtime, lambda batch: (scorer.evaluate(batch), {}), samples, stop, **options)[0]
 
 
 @torch.no_grad()

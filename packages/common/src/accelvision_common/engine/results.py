@@ -9,7 +9,8 @@ from accelvision_common.config import TrainConfig
 from accelvision_common.data.samples import Data
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
-from accelvision_common.engine.evaluation import score
+from accelvision_common.engine.evaluation import gather_measures
+from accelvision_common.engine.intervals import intervals
 from accelvision_common.engine.state import ResumableState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.weights import swapped
@@ -28,7 +29,10 @@ def score_test_split(
     limit = config.micro_batch_size or min(found, default=None)
     task.load_model_settings(model.settings)
     with swapped(task.eval(), model.weights):
-        return score(runtime, task, data.test, stop.signalled, max_batch_size=limit, workers=config.workers)
+        gathered = gather_measures(
+            runtime, task, data.test, stop.signalled, max_batch_size=limit, workers=config.workers
+        )
+        return task.summarize(gathered) | intervals(task, gathered, data.resampling.get("test"))
 
 
 def describe_run(

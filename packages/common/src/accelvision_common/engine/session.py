@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from accelvision_common.atomic import replacing, write_text
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import ensure_stderr, say, table
+from accelvision_common.data.history import History
 from accelvision_common.data.samples import Data
 from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
@@ -21,7 +23,13 @@ from accelvision_common.engine.ending import baseline_warnings, describe_patienc
 from accelvision_common.engine.evaluation import CutShort
 from accelvision_common.engine.plan import Phase, make_plan
 from accelvision_common.engine.results import describe_run, score_test_split
-from accelvision_common.engine.starting import derive_settings, inherit_settings, initialize_task
+from accelvision_common.engine.starting import (
+    derive_settings,
+    inherit_settings,
+    initialize_task,
+    read_history,
+    require_same_data,
+)
 from accelvision_common.engine.state import ResumableState, TrainerState
 from accelvision_common.engine.stopping import StopRequest
 from accelvision_common.engine.trainer import Trainer
@@ -29,6 +37,7 @@ from accelvision_common.errors import Interrupted, RunError, UserError
 from accelvision_common.recipes import Recipe
 from accelvision_common.settings import with_absolute_paths
 from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.config_file import to_yaml
 from accelvision_common.storage.lock import locked
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Task
@@ -41,7 +50,7 @@ TaskData = TypeVar("TaskData", bound=Data)
 
 def train(
     config: Config,
-    read_data: Callable[[Config], TaskData],
+    read_data: Callable[[Config, History], TaskData],
     build_task: Callable[[Config, TaskData], Task],
     write_demo_data: Callable[[Path], None],
     preset: Config | None = None,
@@ -63,18 +72,18 @@ def train(
         runtime.on_main(lambda: stack.enter_context(locked(run.path)))
         stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
         stack.enter_context(explaining_out_of_memory(runtime.device))
-        config, choices = inherit_settings(
-            config, preset or type(config)(), run, runtime, has_recipe=recipe is not None
-        )
+        config, choices = inherit_settings(config, preset or type(config)(), runtime)
         checkpoint = runtime.on_main(lambda: run.open(config))
-        source = config.data or _demo_data(run, runtime, write_demo_data)
+        history = runtime.on_main(partial(read_history, config, checkpoint))
+        source = config.data if config.has_data else _demo_data(run, runtime, write_demo_data)
         if recipe and checkpoint is None:
-            config = derive_settings(choices, recipe, read_data(replace(config, data=source)), runtime)
+            config = derive_settings(choices, recipe, read_data(replace(config, data=source), history), runtime)
         # After a recipe too: its choices may change how the data reads, and a resume will read it under them.
-        data = read_data(replace(config, data=source))
+        data = read_data(replace(config, data=source), history)
         data.findings.raise_on_errors(config.skip_bad, config.task)
+        require_same_data(data, history)
         runtime.seed(config.seed)
-        task = initialize_task(config, runtime, data, build_task(config, data), checkpoint)
+        task = initialize_task(config, runtime, build_task(config, data), checkpoint)
         if checkpoint is None and choices.is_timed:
             config = replace(config, steps=fit_steps(config, runtime, data, task, started), epochs=None)
         state, plan = _prepare(config, runtime, data, task, checkpoint)
@@ -91,7 +100,7 @@ def train(
                 return results
             is_lengthened = True
         summary = _summary(config, runtime, data, state, plan)
-        runtime.on_main(lambda: _claim(run, config, state.trainer_state, is_lengthened))
+        runtime.on_main(lambda: _claim(run, config, data, state.trainer_state, is_lengthened))
         if config.restart:
             stack.enter_context(_advising_against_restart())
         checkpoints = CheckpointManager(run, config, runtime)
@@ -145,9 +154,11 @@ def _demo_data(run: RunFolder, runtime: Runtime, write: Callable[[Path], None]) 
 def _prepare(
     config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
 ) -> tuple[ResumableState, list[Phase]]:
-    state = ResumableState(task, TrainerState(data.findings.fingerprint), runtime, config)
+    state = ResumableState(task, data, runtime, config)
     if checkpoint is not None:
         state.restore(checkpoint)
+    if data.is_split_exact is False:
+        state.trainer_state.goal_scores, state.trainer_state.stale_validations = [], 0
     stages = task.stages()
     plan = make_plan(stages, config, runtime.world_size, state.trainer_state.stage_steps)
     lengths = {phase.index: phase.steps for phase in plan}
@@ -155,14 +166,18 @@ def _prepare(
     return state, plan
 
 
-def _claim(run: RunFolder, config: TrainConfig, trainer_state: TrainerState, is_lengthened: bool) -> None:
+def _claim(run: RunFolder, config: TrainConfig, data: Data, trainer_state: TrainerState, is_lengthened: bool) -> None:
     """The first change to the folder, made only once all is known to be in order."""
     run.clear(config, trainer_state.step)
     if is_lengthened and run.resumes(config):
         run.keep_finished(trainer_state.step)
     rewind(run, trainer_state.step if trainer_state.reported else trainer_state.step - 1)
     run.results.unlink(missing_ok=True)
-    write_text(run.config, run.config_text(config))
+    if data.is_split_exact is False and run.model.exists():  # its score is of other validation samples
+        run.move_aside(run.model)
+    write_text(run.config, to_yaml(config))
+    if data.split:
+        data.split.write(run.split)
 
 
 def _summary(

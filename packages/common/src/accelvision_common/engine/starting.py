@@ -1,39 +1,78 @@
 """What a run starts from: derived settings, and published weights, those of --init, or a checkpoint's."""
 
+from dataclasses import replace
+
 import torch
 
 from accelvision_common.config import TrainConfig
 from accelvision_common.console import say, table
+from accelvision_common.data.history import History
+from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Data
 from accelvision_common.devices.batch_norm import synchronize_batch_norm
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.weights import initialize
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.fast.layers import to_device
 from accelvision_common.recipes import ACCELERATOR_MINUTES, HOST_MINUTES, Budget, Choices, Config, Recipe
-from accelvision_common.settings import overlay
+from accelvision_common.settings import from_dict
 from accelvision_common.storage.checkpoint import Checkpoint
 from accelvision_common.storage.config_file import continued_config
-from accelvision_common.storage.run import RunFolder
+from accelvision_common.storage.layout import CONFIG, RunLayout
+from accelvision_common.storage.model_file import is_ours, read_model
+from accelvision_common.storage.split_file import StoredSplit
 from accelvision_common.task import Task
 
 _REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
 
 
-def inherit_settings(
-    config: Config, preset: Config, run: RunFolder, runtime: Runtime, has_recipe: bool
-) -> tuple[Config, Choices[Config]]:
-    """The settings, with what an earlier invocation of this run stored or derived; and what is left to choose."""
-    if implied := runtime.on_main(lambda: run.implied_settings(config)):
-        config = overlay(config, implied, run.config)
+def inherit_settings(config: Config, preset: Config, runtime: Runtime) -> tuple[Config, Choices[Config]]:
+    """The settings, based on the stored ones if the run continues; and what is left to choose."""
     choices = Choices(config, preset)
-    if (has_recipe or config.minutes) and (stored := runtime.on_main(lambda: continued_config(config))):
-        config = choices.continuing(stored.config)
-    return config, choices
+    stored = runtime.on_main(lambda: continued_config(config))
+    return (choices.continuing(stored.config) if stored else config), choices
+
+
+def read_history(config: TrainConfig, checkpoint: Checkpoint | None) -> History:
+    """What the checkpoint, or else the --init model, says about the data."""
+    if checkpoint is None:
+        if config.init is None or not is_ours(config.init):
+            return History()
+        provenance = read_model(config.init, config.task).provenance
+        if provenance is None:
+            say(f"{config.init} does not record its training data, so validation may include samples that it has seen.")
+        return History(provenance=provenance)
+    assert checkpoint.path is not None
+    model, split = checkpoint.model, RunLayout(checkpoint.path.parent.parent).split
+    mappings = (value for value in model.settings.values() if isinstance(value, dict) and "apply_icc" in value)
+    return History(
+        provenance=model.provenance,
+        fingerprint=checkpoint.state["tally"]["data_fingerprint"],
+        split=StoredSplit.read(split) if checkpoint.path.parent.name == "checkpoints" and split.is_file() else None,
+        pixel_mappings=[from_dict(PixelMapping, mapping, checkpoint.path) for mapping in mappings],
+        unsplit_config=None if model.provenance else checkpoint.path / CONFIG,
+    )
+
+
+def require_same_data(data: Data, history: History) -> None:
+    """A run whose split has just been migrated continues in any case, since today's readers may differ from its own."""
+    if data.is_split_exact is False:
+        say(
+            "This run did not store its split, and its data now reads differently from when it began. It continues "
+            "with its weights, optimiser and step. Its best score is reset, and validation may include samples that "
+            "it has seen."
+        )
+    elif data.is_split_exact is None and history.fingerprint not in (None, data.findings.fingerprint):
+        changes = history.split.changes(data.split) if history.split and data.split else ""
+        raise UserError(
+            f"The data is not what this run was trained on{f' ({changes})' if changes else ''}, so it cannot be "
+            f"resumed. {_REMEDY}"
+        )
 
 
 def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
     """The settings of `best`. The main process's budget holds for all, whose machines may differ."""
+    data = replace(data, test=None)  # the test split must have no influence on the model
     if not choices.config.skip_bad and data.findings.errors:
         data.findings.raise_on_errors(False, choices.config.task)
     on_host = runtime.capabilities.is_host
@@ -47,14 +86,12 @@ def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtim
     return choices.config
 
 
-def initialize_task(
-    config: TrainConfig, runtime: Runtime, data: Data, task: Task, checkpoint: Checkpoint | None
-) -> Task:
+def initialize_task(config: TrainConfig, runtime: Runtime, task: Task, checkpoint: Checkpoint | None) -> Task:
     """The task on its device, with its starting weights unless the checkpoint is to give them."""
     if checkpoint is None:
         start_afresh(task, config)
     else:
-        require_resumable(task, data.findings.fingerprint, checkpoint)
+        require_resumable(task, checkpoint)
     if config.sync_bn:
         synchronize_batch_norm(task, runtime)
     return to_device(task, runtime.device, config.fast)
@@ -72,12 +109,8 @@ def start_afresh(task: Task, config: TrainConfig) -> None:
         initialize(task, initial, config.init)
 
 
-def require_resumable(task: Task, fingerprint: str, checkpoint: Checkpoint) -> None:
-    """The settings are known to be the same. What they name, the data or a list of classes, may have changed."""
-    require(
-        checkpoint.state["tally"]["data_fingerprint"] == fingerprint,
-        f"The data is not what this run was trained on, so it cannot be resumed. {_REMEDY}",
-    )
+def require_resumable(task: Task, checkpoint: Checkpoint) -> None:
+    """The settings are known to be the same. What they name, such as a list of classes, may have changed."""
     for name, value in task.weights().items():
         stored = checkpoint.model.weights.get(name)
         before = "absent" if stored is None else tuple(stored.shape)

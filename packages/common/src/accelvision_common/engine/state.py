@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from accelvision_common.config import TrainConfig
+from accelvision_common.data.samples import Data
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.optimizers import Optimizers
 from accelvision_common.engine.outcome import Outcome
@@ -68,8 +69,9 @@ class TrainerState:
 
 
 class ResumableState:
-    def __init__(self, task: Task, trainer_state: TrainerState, runtime: Runtime, config: TrainConfig) -> None:
-        self.task, self.trainer_state, self._runtime, self._task_name = task, trainer_state, runtime, config.task
+    def __init__(self, task: Task, data: Data, runtime: Runtime, config: TrainConfig) -> None:
+        self.task, self._runtime, self._task_name = task, runtime, config.task
+        self.trainer_state, self._provenance = TrainerState(data.findings.fingerprint), data.provenance
         self.average = Average(task, config.ema) if config.ema else None
         self._optimizers: Optimizers | None = None
         self._resumed_optimizers: dict[str, Tensor] = {}
@@ -91,7 +93,8 @@ class ResumableState:
     def model(self, scores: dict[str, float] | None = None) -> ModelFile:
         """The weights to use."""
         weights = self.task.weights() | (self.average.weights if self.average else {})
-        return ModelFile(self._task_name, self.task.model_settings(), weights, self.trainer_state.step, scores or {})
+        settings, step = self.task.model_settings(), self.trainer_state.step
+        return ModelFile(self._task_name, settings, weights, step, scores or {}, self._provenance)
 
     def capture(self) -> Checkpoint:
         """Every process must call this, since each has a state of its own to hand in."""
@@ -112,7 +115,8 @@ class ResumableState:
         return Checkpoint(self.model(), tensors, record)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.trainer_state = TrainerState(**checkpoint.state["tally"])
+        fingerprint = self.trainer_state.data_fingerprint  # which differs only where the split was migrated
+        self.trainer_state = TrainerState(**checkpoint.state["tally"] | {"data_fingerprint": fingerprint})
         copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
         self.task.load_model_settings(checkpoint.model.settings)
         if self.average:

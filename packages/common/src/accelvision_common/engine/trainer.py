@@ -17,6 +17,7 @@ from accelvision_common.devices.runtime import Runtime
 from accelvision_common.engine.checkpointing import CheckpointManager
 from accelvision_common.engine.ending import is_out_of_patience
 from accelvision_common.engine.evaluation import CutShort, measure
+from accelvision_common.engine.intervals import intervals
 from accelvision_common.engine.loading import load
 from accelvision_common.engine.micro_batches import halve_micro_batch
 from accelvision_common.engine.outcome import Outcome, PendingOutcome
@@ -90,7 +91,7 @@ class Trainer:
         stream = Stream(phase, self.config.seed, self.runtime.rank, self.runtime.world_size)
         steps = range(self.trainer_state.step - phase.start, min(phase.end, last) - phase.start)
         config = self.config
-        intervals = (config.log_every, config.eval_every, config.save_every, config.keep_every)
+        cadences = (config.log_every, config.eval_every, config.save_every, config.keep_every)
 
         with closing(load(stream.__getitem__, steps, phase.stage.samples, self.runtime, config.workers)) as updates:
             for step, batches in enumerate(self.monitor.timed(updates), steps.start):
@@ -98,7 +99,7 @@ class Trainer:
                 self._in_flight.append(updater.update(batches, progress, stop))
                 # An outcome is read one update late, so that the device always has work queued. All ranks must catch
                 # up at the same steps, so among several a request to stop counts only once it comes back in an outcome.
-                due = step == steps[-1] or self._due(phase.start + step + 1, *intervals)
+                due = step == steps[-1] or self._due(phase.start + step + 1, *cadences)
                 catch_up = due or not updater.runs_ahead or (stop and self.runtime.world_size == 1)
                 self._read_outcomes(phase, leave=0 if catch_up else 1)
                 self.monitor.step(self._losses)
@@ -155,8 +156,8 @@ class Trainer:
                 raise StepOutOfMemory
             self.trainer_state.micro_batch_sizes[str(phase.index)] = halve_micro_batch(self.task, phase)
 
-    def _due(self, step: int, *intervals: int | None) -> bool:
-        return step == self.total or any(every and step % every == 0 for every in intervals)
+    def _due(self, step: int, *cadences: int | None) -> bool:
+        return step == self.total or any(every and step % every == 0 for every in cadences)
 
     def _report_or_save(self, phase: Phase) -> bool:
         """`_report`, whose failure loses no update: the resumed run reports again."""
@@ -214,9 +215,10 @@ class Trainer:
             pictures = self._draw(samples or self.data.train, gathered, limit) if self.runtime.is_main else {}
         if scores:
             # Machines may round differently, and all must take the same step for the best, and for the last.
-            scores = self.runtime.on_main(lambda: scores)
-            self.trainer_state.count_validation(scores, self.task.goal)
-            self.checkpoints.offer(self.state, scores)
+            resampling = self.data.resampling.get("val")
+            scores, bounds = self.runtime.on_main(lambda: (scores, intervals(self.task, gathered, resampling)))
+            self.trainer_state.count_validation(scores | bounds, self.task.goal)
+            self.checkpoints.save_if_best(self.state, scores | bounds)
         return scores, pictures
 
     def _draw(self, samples: Samples, gathered: dict[str, Tensor], limit: int | None) -> dict[str, Picture]:

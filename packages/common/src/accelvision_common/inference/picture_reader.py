@@ -40,7 +40,7 @@ class PictureReader:
         image = ImageFile(Path(image).name, Path(image)) if isinstance(image, str | Path) else image
         location = image.location if isinstance(image, ImageFile) else "The picture"
         has_flags = self.flags.value_range is not None or self.flags.bands is not None
-        mapping = replace(self.mapping, version=2) if has_flags else self.mapping
+        mapping = self.mapping
         with naming(location):
             raster = self._raster(image, mapping)
             raster = replace(raster, frames=1) if is_clip else raster
@@ -67,12 +67,12 @@ class PictureReader:
             f"rounded and clipped, for {'all' if self.mapping.scales_8_bit else 'all but 8-bit'} pictures",
             "value_range": self.mapping.value_range,
             "bands": self.mapping.bands,
-            "icc_profile": "convert to sRGB" if self.mapping.version > 1 and not self.mapping.bands else "ignore",
+            "icc_profile": "convert to sRGB" if self.mapping.apply_icc and not self.mapping.bands else "ignore",
         }
 
     def _raster(self, image: Any, mapping: PixelMapping) -> Raster:
         if isinstance(image, ImageFile):
-            return replace(image, mapping=mapping).raster()
+            return image.raster()
         if isinstance(image, Tensor):
             pixels = self._channels_last(image.detach().cpu())
             require(

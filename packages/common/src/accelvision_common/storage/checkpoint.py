@@ -32,6 +32,8 @@ class Checkpoint:
     """The weights to use, which are the averaged ones when there is an average."""
     tensors: dict[str, Tensor]
     state: dict[str, Any]
+    path: Path | None = None
+    """The folder that it was read from."""
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint, config_yaml: str) -> None:
@@ -53,7 +55,7 @@ def read_checkpoint(path: Path, task: str) -> Checkpoint:
     check_version("checkpoint", state.pop("format", None), path)
     for name in _CONTENTS[1:]:
         _verify(path, name)
-    return Checkpoint(read_model(path, task), read_tensors(path / _TENSORS)[0], state)
+    return Checkpoint(read_model(path, task), read_tensors(path / _TENSORS)[0], state, path)
 
 
 def _verify(path: Path, name: str) -> None:

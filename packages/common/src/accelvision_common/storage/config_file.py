@@ -6,31 +6,26 @@ from typing import Any, Generic, TypeVar
 
 import yaml
 
-from accelvision_common.config import TrainConfig, changed_maths
+from accelvision_common.config import TrainConfig, as_tuple, changed_maths
 from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
-from accelvision_common.migrations import migrate, newer_than
 from accelvision_common.settings import from_dict, to_dict
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.layout import CONFIG, RunLayout
+from accelvision_common.storage.migrations.settings import migrate
 
 Config = TypeVar("Config", bound=TrainConfig)
 
-_STARTED_IN = "started_in_format"
 
-
-def to_yaml(config: TrainConfig, started_in: int) -> str:
-    """`started_in` is the format in which the run was first stored."""
+def to_yaml(config: TrainConfig) -> str:
     header = {"format": version_of("config"), "task": config.task}
-    if started_in != version_of("config"):
-        header[_STARTED_IN] = started_in
     return yaml.safe_dump(header | to_dict(config), sort_keys=False, allow_unicode=True)
 
 
 def read_settings(path: Path, kind: type[TrainConfig]) -> dict[str, Any]:
     """The settings in a file. One that names no `format` is a user's own, and leaves the rest to the preset."""
-    values, version, _ = _read(path, kind.task)
-    return migrate(kind, values, version)
+    values, version = _read(path, kind.task)
+    return migrate(values, kind.task, "config", version)
 
 
 def read_yaml(path: Path, task: str | None) -> dict[str, Any]:
@@ -38,17 +33,15 @@ def read_yaml(path: Path, task: str | None) -> dict[str, Any]:
     return _read(path, task)[0]
 
 
-def _read(path: Path, task: str | None) -> tuple[dict[str, Any], int, int]:
+def _read(path: Path, task: str | None) -> tuple[dict[str, Any], int]:
     values = load_yaml(path)
     values = {} if values is None else values
     require(isinstance(values, dict), f"{path} must hold settings as `name: value` lines.")
     version = values.pop("format", version_of("config"))
-    started_in = values.pop(_STARTED_IN, version)
-    for found in (version, started_in):
-        check_version("config", found, path)
+    check_version("config", version, path)
     owner = values.pop("task", task)
     require(task in (owner, None), f"{path} holds settings of {owner}, not of {task}.")
-    return values, version, started_in
+    return values, version
 
 
 @dataclass(frozen=True)
@@ -57,19 +50,10 @@ class StoredConfig(Generic[Config]):
 
     path: Path
     config: Config
-    started_in: int
 
     @classmethod
     def read(cls, path: Path, kind: type[Config]) -> "StoredConfig[Config]":
-        values, version, started_in = _read(path, kind.task)
-        return cls(path, from_dict(kind, migrate(kind, values, version), path), started_in)
-
-    def implied(self) -> dict[str, Any]:
-        """The settings that did not exist when the run started, as `overlay` takes them.
-
-        A script that started the run cannot name them, and so must resume it without.
-        """
-        return newer_than(self.config, self.started_in)
+        return cls(path, from_dict(kind, read_settings(path, kind), path))
 
     def require_unchanged(self, given: Config) -> None:
         remedy = "Choose another --output, or pass --restart to move this run aside."
@@ -95,11 +79,12 @@ def standing_config(config: Config) -> StoredConfig[Config] | None:
     Without data, also a run that begins again keeps its settings: the preset would be the demo.
     """
     run, stored = RunLayout(config.run_folder), continued_config(config)
-    if stored is None and config.data is None and data_of(run):
+    if stored is None and not config.has_data and data_of(run, type(config)):
         return StoredConfig.read(run.config, type(config))
     return stored
 
 
-def data_of(run: RunLayout) -> str | None:
-    """None for a demo, and for a folder that is no run."""
-    return read_yaml(run.config, task=None).get("data") if run.is_run() and run.config.is_file() else None
+def data_of(run: RunLayout, kind: type[TrainConfig]) -> str | None:
+    """The name of a run's data. None for a demo, and for a folder that is no run."""
+    values = read_yaml(run.config, task=None) if run.is_run() and run.config.is_file() else {}
+    return ", ".join(name for key in ("data", *kind.part_flags[:1]) for name in as_tuple(values.get(key))) or None

@@ -5,9 +5,9 @@ from typing import Literal
 
 from accelvision_common.errors import require
 
-Format = Literal["config", "model", "checkpoint", "results"]
+Format = Literal["config", "model", "checkpoint", "results", "split"]
 
-_VERSIONS: dict[Format, int] = {"config": 2, "model": 2, "checkpoint": 1, "results": 1}
+_VERSIONS: dict[Format, int] = {"config": 3, "model": 3, "checkpoint": 1, "results": 1, "split": 1}
 
 
 def version_of(name: Format) -> int:

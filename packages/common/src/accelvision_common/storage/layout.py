@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -11,6 +12,7 @@ import yaml
 CONFIG, RUN_MODEL, LOCK = "config.yaml", "model.safetensors", ".lock"
 
 _CHECKPOINT = r"step-\d{7,}"
+_SPLIT_HEADER = re.compile(rb'\{"format": \d+, "samples": \[')
 _CONFIG_HEADER = re.compile(rb"(#[^\n]*\n|\r?\n)*format: \d+\r?\ntask: \w+\r?\n.*\noutput: ", re.DOTALL)
 _REPORT_MARK = b"color-scheme: light dark; --faint"  # from its style sheet
 
@@ -24,6 +26,7 @@ class RunLayout:
         self.finished = path / "finished"
         self.metrics = path / "metrics.jsonl"
         self.results = path / "results.json"
+        self.split = path / "split.json"
         self.samples = path / "samples"
         self.report = path / "report.html"
         self.card = path / "README.md"
@@ -46,7 +49,7 @@ class RunLayout:
 
     def claims(self, path: Path) -> bool:
         """Whether a run keeps something at `path` that cannot be made again, as its report can."""
-        if path in (self.config, self.model, self.metrics, self.results, self.card):
+        if path in (self.config, self.model, self.metrics, self.results, self.split, self.card):
             return True
         folders = self._folders()
         return any(re.fullmatch(folders[at.parent], at.name) for at in (path, *path.parents) if at.parent in folders)
@@ -80,6 +83,7 @@ class RunLayout:
             self.metrics: _are_rows,
             self.results: lambda content: are_results(json.loads(content)),
             self.report: lambda content: _REPORT_MARK in content,
+            self.split: _SPLIT_HEADER.match,
             self.config: _is_as_dumped,
         }
 
@@ -119,8 +123,11 @@ def _is_as_dumped(content: bytes) -> bool:
 
 def _is_around_its_data(content: bytes) -> bool:
     settings = yaml.safe_load(content)
-    data, output = (settings.get(name) if isinstance(settings, dict) else None for name in ("data", "output"))
-    return isinstance(data, str) and isinstance(output, str) and Path(data).is_relative_to(output)
+    if not isinstance(settings, dict) or not isinstance(output := settings.get("output"), str):
+        return False
+    values = (value for name, value in settings.items() if name not in ("output", "init", "resume_from"))
+    paths = chain(*(value if isinstance(value, list) else [value] for value in values))
+    return any(isinstance(path, str) and Path(path).is_relative_to(output) for path in paths)
 
 
 def _are_rows(content: bytes) -> bool:

@@ -12,10 +12,12 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.layout import RUN_MODEL
+from accelvision_common.storage.migrations.settings import migrate
+from accelvision_common.storage.provenance import Provenance
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 
 CHECKPOINT_MODEL = "weights.safetensors"
-_HEADER = "accelvision"
+_HEADER, _PROVENANCE = "accelvision", "trained_on"
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,21 @@ class ModelFile:
     """The training step of these weights; None for converted ones."""
     scores: dict[str, float] = field(default_factory=dict)
     """Their validation scores, if they were validated."""
-    format: int = version_of("model")
-    """The format that `settings` are in."""
+    provenance: Provenance | None = None
+    """What they were trained on; None for converted weights and those of format 1 or 2."""
 
 
 def write_model(path: Path, model: ModelFile) -> None:
     header = {
-        "format": model.format,
+        "format": version_of("model"),
         "task": model.task,
         "step": model.step,
         "scores": model.scores,
         "settings": model.settings,
     }
+    metadata = {_HEADER: to_json(header)} | ({_PROVENANCE: model.provenance.text} if model.provenance else {})
     with replacing(path) as scratch:
-        write_tensors(scratch, model.weights, {_HEADER: to_json(header)})
+        write_tensors(scratch, model.weights, metadata)
 
 
 def is_ours(path: Path) -> bool:
@@ -55,11 +58,13 @@ def read_model(source: str | Path, task: str) -> ModelFile:
     weights, metadata = read_tensors(path)
     try:
         header = json.loads(metadata[_HEADER])
+        provenance = Provenance.parse(metadata[_PROVENANCE]) if _PROVENANCE in metadata else None
     except (KeyError, ValueError):
         raise UserError(f"{path} holds tensors, but is not an accelvision model file.") from None
     check_version("model", header.get("format"), path)
     require(header["task"] == task, f"{path} is a model of {header['task']}, not of {task}.")
-    return ModelFile(task, header["settings"], weights, header["step"], header["scores"], header["format"])
+    settings = migrate(header["settings"], task, "model", header["format"])
+    return ModelFile(task, settings, weights, header["step"], header["scores"], provenance)
 
 
 def _locate(path: Path, task: str) -> Path:

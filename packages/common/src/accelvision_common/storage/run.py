@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.atomic import PARTIAL, remove, replacing, to_json, unused_name, write_text
-from accelvision_common.config import TrainConfig
+from accelvision_common.config import TrainConfig, source_paths
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint
-from accelvision_common.storage.config_file import StoredConfig, continued_config, data_of, to_yaml
+from accelvision_common.storage.config_file import StoredConfig, continued_config, data_of
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.layout import CONFIG, RunLayout, are_results
 from accelvision_common.storage.model_file import read_model
@@ -27,15 +27,6 @@ class RunFolder(RunLayout):
         super().__init__(path)
         self.checkpoints = Checkpoints(self.checkpoint_folder)
         self._outputs = Outputs(path)
-        self._started_in = version_of("config")
-
-    def implied_settings(self, config: TrainConfig) -> dict[str, Any]:
-        """What the run that `config` continues has for the settings that were added after it started."""
-        stored = continued_config(config)
-        return stored.implied() if stored else {}
-
-    def config_text(self, config: TrainConfig) -> str:
-        return to_yaml(config, self._started_in)
 
     def open(self, config: TrainConfig) -> Checkpoint | None:
         """Refuse what would harm the folder, and return the checkpoint that `config` continues from, if any."""
@@ -43,15 +34,13 @@ class RunFolder(RunLayout):
             for leftover in [path for path in folder.glob(f"{PARTIAL}*") if _LEFTOVER.fullmatch(path.name)]:
                 remove(leftover)
         self._require_data_out_of_the_way(config)
-        if config.data is None and (data := data_of(self)):
+        if not config.has_data and (data := data_of(self, type(config))):
             raise UserError(
                 f"{self.path} is a run on {data}, and without --data the demo would be trained in it. "
                 "Give --data, or choose another --output."
             )
-        if stored := continued_config(config):
-            self._started_in = stored.started_in
         if self.resumes(config):
-            if stored:
+            if stored := continued_config(config):
                 stored.require_unchanged(config)
             return self.checkpoints.newest(config.task)
         if self.model.exists() and not self.is_run():
@@ -63,7 +52,7 @@ class RunFolder(RunLayout):
 
     def _require_data_out_of_the_way(self, config: TrainConfig) -> None:
         """YOLO's settings are often called config.yaml. Moved aside, they would be missing on resume."""
-        sources = {Path(name) for name in (config.data, config.val_data) if name}
+        sources = set(source_paths(config))
         for path in self.foreign_entries():
             require(
                 path not in sources and not (sources.intersection(path.parents) and is_annotation(path)),

@@ -1,7 +1,7 @@
 """A model file whose settings have been read into a task's own dataclass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -10,9 +10,9 @@ from torch.overrides import TorchFunctionMode
 
 from accelvision_common.backbones import for_stored_weights
 from accelvision_common.errors import UserError
-from accelvision_common.migrations import migrate
 from accelvision_common.settings import from_dict, to_dict
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
+from accelvision_common.storage.provenance import Provenance
 from accelvision_common.storage.tensors import under
 
 Spec = TypeVar("Spec")
@@ -32,15 +32,15 @@ class BaseStoredModel(Generic[Spec]):
     weights: dict[str, Tensor]
     source: str | Path
     """Where it came from, for messages."""
+    provenance: Provenance | None = field(default=None, kw_only=True)
 
     @classmethod
     def read(cls, source: str | Path) -> Self:
         model = read_model(source, cls.task)
-        settings = migrate(cls.spec_type, model.settings, model.format)
-        return cls(from_dict(cls.spec_type, settings, source), model.weights, source)
+        return cls(from_dict(cls.spec_type, model.settings, source), model.weights, source, provenance=model.provenance)
 
     def write(self, path: Path) -> None:
-        write_model(path, ModelFile(self.task, to_dict(self.spec), self.weights))
+        write_model(path, ModelFile(self.task, to_dict(self.spec), self.weights, provenance=self.provenance))
 
     def loaded(self, build: Callable[[], Network], prefix: str) -> Network:
         """What `build` gives, in eval mode, with the weights whose names start with `prefix`. It shares them."""

@@ -105,12 +105,17 @@ class RunMonitor(Monitor):
             return
         if self._config.wandb.artifact:
             self._wandb.upload(self._run.model, scores)
+        if best := results["best"]:
+            shown = [name for name in best if f"{name}_low" in best or name == results["goal"]]
+            keys = [*(name + end for name in shown for end in ("", "_low", "_high")), f"baseline_{results['goal']}"]
+            main = {key: best[key] for key in (*keys, "samples", "groups") if key in best}
+            say(f"Validation scores, on the samples that chose the model\n{score_table(main)}")
         if results["test"]:
             say(f"Test scores\n{score_table(results['test'])}")
         if results["step"] < self._total:
             stale, step = results["stale_validations"], results["step"]
             say(f"No better score in {stale} validations, so --patience ends the run at step {step} of {self._total}.")
-        chosen = f"step {results['best_step']}, the best on validation" if results["best"] else "the last weights"
+        chosen = f"step {results['best_step']}, chosen on validation" if results["best"] else "the last weights"
         paths = {"model": f"{self._run.model} ({chosen})", "report": self._run.report}
         say(f"Finished in {duration(results['seconds'])}\n{table(paths)}")
         for warning in results["warnings"]:

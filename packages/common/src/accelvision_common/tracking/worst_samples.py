@@ -10,6 +10,8 @@ from typing import Any
 
 from PIL import Image
 
+from accelvision_common.console import uncertainty_note, with_intervals
+from accelvision_common.data.index import Mask
 from accelvision_common.storage.spreadsheet import write_csv
 from accelvision_common.task import SampleScores
 from accelvision_common.tracking.templating import render
@@ -26,9 +28,11 @@ class Ranking:
     names: Sequence[str]
     columns: Mapping[str, Sequence[float]]
     order: Sequence[int]
+    trained: Sequence[bool | None]
+    """Whether the model was trained on each, or None if it does not record that."""
 
     @classmethod
-    def of(cls, scores: SampleScores, ids: Sequence[str]) -> "Ranking":
+    def of(cls, scores: SampleScores, ids: Sequence[str], trained: Mask | None) -> "Ranking":
         columns = {name: values.tolist() for name, values in scores.columns.items()}
         names, deciding = scores.ids or ids, columns[scores.goal.metric]
         assert all(len(values) == len(names) for values in columns.values())
@@ -36,26 +40,36 @@ class Ranking:
         order = sorted(
             range(len(names)), key=lambda row: math.inf if math.isnan(deciding[row]) else sign * deciding[row]
         )
-        return cls(scores.goal.metric, names, {scores.goal.metric: deciding, **columns}, order)
+        flags = [None] * len(names) if trained is None else trained[list(scores.records) or slice(None)].tolist()
+        return cls(scores.goal.metric, names, {scores.goal.metric: deciding, **columns}, order, flags)
 
     def scores_of(self, row: int) -> dict[str, float | None]:
         return {name: None if math.isnan(values[row]) else values[row] for name, values in self.columns.items()}
 
     def write_csv(self, path: Path) -> None:
-        rows = ((self.names[row], *map(_rounded, self.scores_of(row).values())) for row in self.order)
-        write_csv(path, ("sample", *self.columns), rows)
+        rows = (
+            (self.names[row], *map(_rounded, self.scores_of(row).values()), _as_int(self.trained[row]))
+            for row in self.order
+        )
+        write_csv(path, ("sample", *self.columns, "trained_on"), rows)
 
     def page(self, draw: Callable[[int], Mapping[str, Image.Image]], **facts: Any) -> str:
         """`facts` are the task, the model, the data and the scores of the whole split."""
         worst = [
             {
                 "name": self.names[row],
+                "trained_on": self.trained[row],
                 "scores": {name: value for name, value in self.scores_of(row).items() if value is not None},
                 "panels": {title: _embedded(picture) for title, picture in draw(row).items()},
             }
             for row in self.order[:_DRAWN]
         ]
+        facts |= {"scores": with_intervals(facts["scores"]), "note": uncertainty_note(facts["scores"])}
         return render("worst_samples.html", metric=self.metric, count=len(self.order), worst=worst, **facts)
+
+
+def _as_int(flag: bool | None) -> int | None:
+    return None if flag is None else int(flag)
 
 
 def _rounded(value: float | None) -> float | None:

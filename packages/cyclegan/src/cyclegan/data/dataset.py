@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.dataset import Dataset, Source
-from accelvision_common.data.holdout import Rows, hold_out_singly
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.index import Rows
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image
@@ -41,7 +41,6 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     any_bands = True
     domains = ("A", "B")
     min_held_out = 2  # which KID and FID need
-    v1_fingerprint_precedes_hold_out = True
 
     @property
     def _swapped(self) -> bool:
@@ -60,7 +59,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry]]:
         splits = from_folders(source.path, self.settings.layout, self.data_version)
-        if "train" in splits and not source.is_val_data and self.purpose != "evaluate":
+        if "train" in splits and source.split == "train" and self.purpose != "evaluate":
             splits.pop(UNSPLIT, None)  # A and B beside trainA and trainB are what those were made from
         return splits
 
@@ -115,13 +114,6 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         if len(photos) >= least:
             return None
         return f"has {len(photos)} usable pictures of domain {side}, and needs at least {least}"
-
-    def v1_hold_out(
-        self, records: list[Picture], fraction: float, seed: int
-    ) -> tuple[list[Picture], list[Picture] | None]:
-        counts = np.bincount([one.stratum for one in records]).tolist()
-        held = [hold_out_singly(count, fraction, seed, self.max_held_out, self.min_held_out) for count in counts]
-        return self.divide(records, np.concatenate(held))
 
     def fingerprint(self, records: list[Picture], split: str) -> None:
         self.findings.remember(*[one.digest for one in records] * len(records[0].domain))  # once for each half

@@ -5,7 +5,6 @@ from typing import Self
 
 from torch import nn
 
-from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
 from accelvision_common.storage.stored_model import BaseStoredModel
@@ -35,14 +34,14 @@ class ModelSpec:
     default_direction: Direction = "AtoB"
     score_features: str = ScoreConfig.features
     score_size: int = ScoreConfig.size
-    mapping_a: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
-    mapping_b: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    mapping_a: PixelMapping = field(default_factory=PixelMapping)
+    mapping_b: PixelMapping = field(default_factory=PixelMapping)
     """How each domain's pictures are read."""
-    paired: bool = field(default=False, metadata=since(2, before=False))
+    paired: bool = False
     """Whether it learnt from pairs. The original's discriminators then see the input too."""
-    encoder: str | None = field(default=None, metadata=since(2, before=None))
+    encoder: str | None = None
     """The painter's."""
-    least_scene: float = field(default=0.0, metadata=since(2, before=0.0))
+    least_scene: float = 0.0
     """The score `scene` that the painter is to keep. 0 asks for none."""
 
     @classmethod

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
 from accelvision_common.storage.stored_model import BaseStoredModel
@@ -28,7 +27,7 @@ PREFIX = "network."
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    head: Head = field(default="ends", metadata=since(2, before="ends"))
+    head: Head = "ends"
     encoder: str = VGG
     levels: Literal[3, 4] = 4
     width: float = 1.0
@@ -36,8 +35,8 @@ class ModelSpec:
     """The margin around the cores that the network was taught, which decoding adds back where it finds no ends."""
     resize: ResizeRule = field(default_factory=ResizeRule)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
-    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
-    in_reading_order: bool = field(default=True, metadata=since(2, before=False))
+    pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
+    in_reading_order: bool = True
     """Whether files list detections, and number crops, as they are read. Else the most confident come first."""
 
     @classmethod

@@ -10,6 +10,7 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
+from accelvision_common.config import named_sources
 from accelvision_common.data.dataset import Dataset, Purpose, Source
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
@@ -44,12 +45,11 @@ class FaceData(Data):
 class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
     noun = "photos"
     min_groups = MIN_PEOPLE
-    v1_fingerprint_precedes_hold_out = True
 
     def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
         super().__init__(settings, purpose, model)
-        if isinstance(settings, Config) and settings.data is not None and purpose != "export":
-            self._face_model = _face_model(settings, local_path(settings.data))
+        if isinstance(settings, Config) and settings.has_data and purpose != "export":
+            self._face_model = _face_model(settings, local_path(named_sources(settings)[0][0]))
             require(self._face_model or purpose == "check", f"Training needs --face-model: {KINDS}.")
             self._identity_loss = self._note_identity_loss(settings)
 

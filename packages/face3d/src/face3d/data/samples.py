@@ -62,7 +62,9 @@ class Crops(Samples):
 def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
     """The crop, with its attention as a fourth channel. Not as alpha, by which Pillow would weigh the colours."""
     crop = alignment.cut(photo.file.rgb())
-    file = photo.mask and replace(photo.mask, mapping=PixelMapping(version=1))  # weights, which have no colour profile
+    file = photo.mask and replace(
+        photo.mask, mapping=PixelMapping(apply_icc=False)
+    )  # weights, which have no colour profile
     mask = file and picture_to_upright(file.rgb().getchannel(0), photo.mask_orientation)
     attention = alignment.cut(mask) if mask else skin_attention(crop)
     return Image.merge("RGBX", [*crop.split(), attention])

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.stored_model import BaseStoredModel
@@ -58,8 +57,8 @@ class ModelSpec:
     loss: LossConfig = field(default_factory=LossConfig)
     """What refinement goes on with."""
     face_model: FaceModelRecord | None = None
-    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
-    landmarks: LandmarkSpec | None = field(default=None, metadata=since(2, before=None))
+    pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
+    landmarks: LandmarkSpec | None = None
     """For a network with the head of that name."""
 
     @classmethod

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from accelvision_common.cli.workflows import write_results
-from accelvision_common.config import DATA_VERSION
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.samples import spread
 from accelvision_common.devices.runtime import Runtime
@@ -87,9 +86,7 @@ class FittedReconstructor(FaceReconstructor):
         if self._landmarker is not None:
             return Photo(self.read_picture(source), None, identity)
         if source.path and (labels := self._companions.label_of(source.path)):
-            labelled = read_photo(
-                Entry(source.content, partial(label_in_file, labels)), self._args.y_axis, DATA_VERSION
-            )
+            labelled = read_photo(Entry(source.content, partial(label_in_file, labels)), self._args.y_axis, 2)
             return Photo(self.read_picture(source), labelled.landmarks, identity)
         image, points, _ = super().read(source)
         if points is None or len(points) != COUNT:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from accelvision_common.config import DATA_VERSION
 from accelvision_common.data import limits
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import require
@@ -42,7 +41,7 @@ def find_class_file(path: Path, data_version: int) -> Path | None:
     return named_file(folder, "classes.txt", *(_NAMES if data_version > 1 else ()))
 
 
-def read_class_file(path: Path, data_version: int = DATA_VERSION, least: int = 2) -> ClassList:
+def read_class_file(path: Path, data_version: int = 2, least: int = 2) -> ClassList:
     """One class on each line, perhaps with its label and its colour, each before or after its name."""
     lines = _lines(path, data_version)
     has_header = may_be_header = False

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, compress
+from itertools import chain
 from pathlib import Path
 
 from PIL import Image
 
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Dataset, Record, Source
-from accelvision_common.data.holdout import hold_out_singly
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixels import to_image
@@ -69,11 +68,12 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         assert isinstance(self.settings, Config)
         return self.settings
 
-    def find(self, name: str, is_val_data: bool = False) -> Mapping[str, Entries]:
+    def find(self, source: Source) -> Mapping[str, Entries]:
         """The training split is that of all stages together."""
+        name = source.name
         if isinstance(self.settings, EvaluateArgs):
             return self._other_layout(name, self.settings.root).splits
-        if is_val_data:
+        if source.split != "train":
             return self._other_layout(name, self.config.val_root).splits
         each, stages = self.config.stages.each, []
         self._layout = self._find_layout(name, each("root")[0])
@@ -88,7 +88,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def _find_layout(self, name: str, root: str | None) -> Layout:
         if is_table(name):
             path = Path(name) if self.data_version == 1 or name.startswith(HUB_PREFIX) else local_path(name)
-            return Layout(super().find(name), find_class_file(path, self.data_version))
+            return Layout(super().find(Source(name, local_path(name))), find_class_file(path, self.data_version))
         return find_layout(local_path(name), root, self.findings, self.data_version)
 
     def _other_layout(self, name: str, root: str | None) -> Layout:
@@ -135,15 +135,6 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         parts = self._by_stage(records) if split == "train" else [records]
         is_labelled = all(any(self._pixels[one.pair].keys() - {VOID} for one in part) for part in parts)
         return None if is_labelled else "has no usable picture with a labelled pixel"
-
-    def v1_hold_out(
-        self, records: list[Example], fraction: float, seed: int
-    ) -> tuple[list[Example], list[Example] | None]:
-        distinct = list({one.digest: one for one in self._by_stage(records)[-1]}.values())
-        held = hold_out_singly(len(distinct), fraction, seed, self.max_held_out)
-        val = {one.digest: one for one in compress(distinct, held)}
-        train = [one for one in records if one.digest not in val]
-        return (train, list(val.values())) if val and all(self._by_stage(train)) else (records, None)
 
     def fingerprint(self, records: list[Example], split: str) -> None:
         for part in self._by_stage(records) if split == "train" else [records]:

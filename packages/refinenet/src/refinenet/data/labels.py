@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
-from accelvision_common.config import since
 from accelvision_common.errors import UserError, require
 
 Rgb = tuple[int, int, int]
@@ -73,11 +72,11 @@ class Labels:
     """The colour of each label in RGB masks. Without any, such masks are grey, and that is the label."""
     ignore: int = 255
     label_map: tuple[str, ...] = ()
-    label_names: tuple[str, ...] = field(default=(), metadata=since(2, before=()))
+    label_names: tuple[str, ...] = ()
     """The name of each label, where `label_map` makes those other than the classes."""
-    by_palette_colour: bool = field(default=False, metadata=since(2, before=False))
+    by_palette_colour: bool = False
     """Whether a mask with a palette is read as RGB, and not by its indices."""
-    commonest: int | None = field(default=None, compare=False, metadata=since(2, before=None))
+    commonest: int | None = field(default=None, compare=False)
     """The class with the most training pixels. Answering it everywhere is the baseline."""
 
     @property

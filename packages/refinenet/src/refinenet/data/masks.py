@@ -65,7 +65,7 @@ def survey(pair: Pair, picture: Frame) -> MaskFacts:
         histogram = read_mask(pair, picture).histogram
         return list(histogram.pixels.items()), histogram.is_rgb, list(histogram.palette.items())
 
-    (pixels, is_rgb, palette), digest = pair.mask.examine(f"histogram {pair.mask.mapping.version} in {picture}", count)
+    (pixels, is_rgb, palette), digest = pair.mask.examine(f"histogram in {picture}", count)
     colours = {value: (red, green, blue) for value, (red, green, blue) in palette}
     return MaskFacts(LabelHistogram(pair.mask.location, dict(pixels), is_rgb, colours, classes=pair.classes), digest)
 
@@ -86,7 +86,7 @@ def _decode(file: ImageFile, picture: Frame) -> Mask:
     mask = read_array(encoded, file.location) if is_array(encoded) else file.open()
     if mask.format in ("JPEG", "MPO"):
         raise BadSample(f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source")
-    if file.mapping.version > 1 and getattr(mask, "is_animated", False):
+    if getattr(mask, "is_animated", False):
         raise BadSample(f"{file.location}: has several pages or frames. Save one mask, with a label for each pixel")
     mask = ImageOps.exif_transpose(mask)
     if picture.upright_size != mask.size == picture.size:

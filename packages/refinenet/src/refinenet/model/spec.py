@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from accelvision_common.config import since
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.storage.stored_model import BaseStoredModel
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
@@ -26,7 +25,7 @@ class ModelSpec:
     size: int = 0
     """The shorter side that pictures were brought to in training; 0 if they kept their size."""
     score: ScoreConfig = field(default_factory=ScoreConfig)
-    pixel_mapping: PixelMapping = field(default=PixelMapping(), metadata=since(2, before=PixelMapping(version=1)))
+    pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
 
     @classmethod
     def of(cls, config: Config, labels: Labels, pixel_mapping: PixelMapping) -> Self:

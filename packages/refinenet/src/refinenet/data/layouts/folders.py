@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from accelvision_common.config import DATA_VERSION
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
 from accelvision_common.data.images import BadSample
@@ -41,7 +40,7 @@ def from_folders(root: Path, findings: Findings, data_version: int) -> dict[str,
 
 def _own_classes(masks: Path, root: Path) -> ClassList | None:
     """Splits that were exported one by one each have their list, and need not agree on the order."""
-    files = (find_class_file(folder, DATA_VERSION) for folder in (masks, masks.parent) if folder != root)
+    files = (find_class_file(folder, 2) for folder in (masks, masks.parent) if folder != root)
     return next((read_class_file(file, least=1) for file in files if file), None)
 
 

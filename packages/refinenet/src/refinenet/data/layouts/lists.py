@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath, PureWindowsPath
 
-from accelvision_common.config import DATA_VERSION
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import IMAGE_SUFFIXES_1, subfolder
 from accelvision_common.data.images import BadSample
@@ -33,7 +32,7 @@ def lists_pairs(path: Path) -> bool:
     return any(_split(line) for _, line in numbered_lines(path))
 
 
-def read_list(path: Path, root: Path | None, findings: Findings, data_version: int = DATA_VERSION) -> Entries:
+def read_list(path: Path, root: Path | None, findings: Findings, data_version: int = 2) -> Entries:
     """The pairs whose files exist, then an error for every other line but a title or header on top."""
     rows: dict[int, Sequence[str]] = {}
     header, errors = "", []

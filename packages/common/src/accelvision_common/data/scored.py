@@ -1,0 +1,96 @@
+"""The samples that `evaluate` scores: those that the model was not trained on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from accelvision_common.console import say
+from accelvision_common.data.dataset import AnyDataset
+from accelvision_common.data.groups import trained_on
+from accelvision_common.data.index import Mask
+from accelvision_common.data.samples import Resampling, Samples
+from accelvision_common.data.sources import find_sources, read_entries
+from accelvision_common.data.splits import TITLES, UNSPLIT, to_score
+from accelvision_common.storage.provenance import Provenance
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredData:
+    scored: Samples
+    resampling: Resampling
+    """The groups of `scored`."""
+    trained_count: int | None
+    """How many of `scored` the model was trained on. None if the model does not record that."""
+    listed: Samples
+    """Every sample, for samples.csv and the report. It is `scored` itself if none was left out."""
+    trained: Mask | None
+    """Which of `listed` the model was trained on."""
+    description: str
+    """What is scored and what is left out."""
+
+
+def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provenance: Provenance | None) -> ScoredData:
+    """`args` are those of `evaluate`, and `spec` and `provenance` are the model's."""
+    dataset = kind(args, "evaluate", spec)
+    sources = find_sources(dataset)
+    split = to_score({name: None for found in sources for name in found})
+    taken = ("train", UNSPLIT) if split in ("train", UNSPLIT) else (split,)
+    entries = [entry for found in sources for name in taken for entry in found.get(name, ())]
+    # --max-samples counts the scored samples, so more is read while training samples leave too few of them.
+    for limit in dict.fromkeys([args.max_samples, None]):
+        dataset.findings.errors.clear()
+        records = dataset.prepare({"test": read_entries(dataset, entries, "test", limit)})["test"]
+        if reason := dataset.shortfall(records, "test"):
+            raise dataset.findings.unusable(f"The scored data {reason}.")
+        trained = trained_on(dataset.index(records), provenance or Provenance())
+        if not trained.any():
+            break
+    dataset.findings.raise_on_errors(args.skip_bad, task)
+
+    is_cut = args.max_samples is not None and limit is None
+    scored, left_out = _first(dataset, records, ~trained, args.max_samples) if trained.any() else records, trained.sum()
+    if not len(scored) or dataset.shortfall(scored, "test"):
+        scored, left_out = _first(dataset, records, np.ones_like(trained), args.max_samples), 0
+    listed = scored if is_cut or not left_out else records
+    index = dataset.index(scored)
+    trained_count = int(trained_on(index, provenance).sum()) if provenance and not left_out else 0
+
+    lines = [f"Scoring {dataset.describe(scored)}" + (f" of the {TITLES[split]} split." if len(taken) == 1 else ".")]
+    if provenance is None:
+        lines.append(
+            "This model does not record its training data, so samples that it was trained on may be among them."
+        )
+    elif trained_count:
+        which = "These are" if trained_count == len(index) else f"{trained_count:,} of them are"
+        lines.append(f"{which} training samples, so the scores say nothing about new data. Give other --data for that.")
+    elif validated := int(np.isin(index.short_digests, provenance.validation).sum()):
+        which = "These are the" if validated == len(index) else f"{validated:,} of them are"
+        lines.append(f"{which} validation samples that chose the model, so new data may score somewhat worse.")
+    if left_out:
+        lines.insert(1, f"Left out {left_out:,} {dataset.noun} that the model was trained on, or whose group it was.")
+    say("\n".join(lines))
+
+    samples = _samples(dataset, scored)
+    return ScoredData(
+        scored=samples,
+        resampling=Resampling.of(index, [args.group_by] if args.group_by else (provenance or Provenance()).patterns),
+        trained_count=trained_count if provenance else None,
+        listed=samples if listed is scored else _samples(dataset, listed),
+        trained=None if provenance is None else trained if listed is records else trained_on(index, provenance),
+        description=" ".join(lines),
+    )
+
+
+def _first(dataset: AnyDataset, records: Any, mask: Mask, limit: int | None) -> Any:
+    """The samples in `mask`, up to `limit` of each domain."""
+    rows = np.flatnonzero(mask)
+    domains = dataset.index(records).strata[rows] if len(getattr(dataset, "domains", ())) > 1 else np.zeros_like(rows)
+    kept = [rows[domains == domain][:limit] for domain in np.unique(domains)]
+    return dataset.select(records, np.sort(np.concatenate([rows[:0], *kept])))
+
+
+def _samples(dataset: AnyDataset, records: Any) -> Samples:
+    samples = dataset.samples(records, "test")
+    samples.ids = samples.ids or [str(name) for name in dataset.index(records).ids]
+    return samples

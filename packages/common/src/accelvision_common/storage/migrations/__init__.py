@@ -1,0 +1,1 @@
+"""The only code in this package that knows an earlier format. Each task has its own part in `TASK.migrations`."""

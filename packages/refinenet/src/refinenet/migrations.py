@@ -1,5 +1,11 @@
 """How runs and models of earlier formats are read. No other module of this package knows an old format."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from accelvision_common.data.index import Mask
 from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
@@ -27,3 +33,19 @@ MODEL: Steps = {
     },
     3: pixel_mapping_changes("pixel_mapping"),
 }
+
+
+def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Mask:
+    """Version 1 chose among distinct images, each represented by its last copy."""
+    from accelvision_common.storage.migrations import split  # which imports torch
+
+    if version == 2:
+        return split.hold_out(dataset, records, version)
+    distinct = np.array(list({one.digest: row for row, one in enumerate(records) if one.stratum >= 0}.values()))
+    return np.isin(np.arange(len(records)), distinct[split.hold_out(dataset, [records[row] for row in distinct], 1)])
+
+
+def dropped_with(records: Sequence[Any], held: Mask, version: int) -> Mask:
+    """Version 1 did not use the other copies of a held-out image."""
+    digests = np.array([one.digest for one in records])
+    return np.isin(digests, digests[held]) & ~held & (version == 1)

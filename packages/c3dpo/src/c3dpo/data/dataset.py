@@ -93,6 +93,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
         ids = records.ids if len(set(records.ids)) == len(records) else records.places
         return SampleIndex(
             ids=ids,
+            names=records.ids,
             locations=records.places,
             paths=records.ids.astype(str),
             digests=[hashlib.blake2b(points.tobytes(), digest_size=8).hexdigest() for points in records.points],

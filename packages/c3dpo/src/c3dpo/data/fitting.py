@@ -98,7 +98,7 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
 
 def _joints(config: Config, train: Keypoints) -> tuple[str, ...]:
     """Of a person: by the data's names, else by --skeleton, else by what the poses clearly show."""
-    if config.data_version == 1 or not train.class_mask.all():
+    if not train.class_mask.all():
         return ()
     known = SKELETONS.get(config.skeleton or "")
     return human_joints(train.names) or (known.joints if known else human_joints(joints_of(train)))

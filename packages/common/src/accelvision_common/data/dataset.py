@@ -213,6 +213,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
         has_groups = len({record.group for record in records} - {""}) >= self.min_groups
         return SampleIndex(
             ids=next((ids for ids in (names, paths) if len(set(ids)) >= len(set(locations))), locations),
+            names=paths,
             locations=locations,
             paths=paths,
             digests=[record.digest for record in records],

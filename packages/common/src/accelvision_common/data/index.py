@@ -20,7 +20,9 @@ DIGEST_BYTES = 6
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SampleIndex:
     ids: Names
-    """Short names, for split.json and tables of scores."""
+    """Short names, for tables of scores."""
+    names: Names
+    """Names for split.json, which do not depend on the other samples."""
     locations: Names
     """Where a user finds each sample, for messages."""
     paths: Names

@@ -21,7 +21,7 @@ from accelvision_common.data.splits import TITLES
 from accelvision_common.errors import require
 from accelvision_common.storage.migrations.split import migrate_split
 from accelvision_common.storage.provenance import Provenance
-from accelvision_common.storage.split_file import StoredSplit
+from accelvision_common.storage.split_file import UNUSED, StoredSplit
 
 _NO_HISTORY = History()
 
@@ -59,7 +59,10 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
         if split in splits:
             dataset.fingerprint(splits[split], split)
     stored = StoredSplit.of(indices)
-    findings.warnings += _split_warnings(indices, dataset.noun, is_given=splits["train"] is given["train"])
+    if unused := history.split and history.split.samples.get(UNUSED):
+        stored = StoredSplit({**stored.samples, UNUSED: unused})
+        findings.counts["not used"] = f"{len(unused):,} that this run began without, such as {unused[0][0]}"
+    findings.warnings += _split_warnings(indices, dataset.noun, is_given=len(splits["train"]) == len(given["train"]))
 
     if "val" in splits and config.max_val_samples:
         splits["val"] = dataset.select(splits["val"], np.array(spread(len(splits["val"]), config.max_val_samples)))
@@ -125,21 +128,24 @@ def _new_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History)
 
 def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History) -> dict[str, Any]:
     """The training and validation samples of a resumed run. Samples that are new stay in, and fail its fingerprint."""
-    provenance = history.provenance or Provenance()
-    train, val = (
-        (history.split.digests("train"), history.split.digests("val"))
-        if history.split
-        else (provenance.samples, provenance.validation)
-    )
-    digests = dataset.index(given["train"]).short_digests
-    held = np.isin(digests, val) & ~np.isin(digests, train)
+    provenance, index = history.provenance or Provenance(), dataset.index(given["train"])
+    if history.split:
+        stored, val, unused = (
+            history.split.splits_of(index),
+            history.split.digests("val"),
+            history.split.digests(UNUSED),
+        )
+    else:  # a checkpoint without its run
+        val, unused = provenance.validation, provenance.validation[:0]
+        stored = np.where(np.isin(index.short_digests, np.setdiff1d(val, provenance.samples)), "val", "train")
+    train, held = dataset.select(given["train"], np.flatnonzero(stored != UNUSED)), (stored == "val")
     if "val" in given:
-        index = dataset.index(given["val"])
-        kept = np.isin(index.short_digests, val) | ~trained_on(index, provenance)
-        records = dataset.select(given["val"], np.flatnonzero(kept & ~np.isin(index.short_digests, digests[held])))
-        if len(records) and not dataset.shortfall(records, "val"):
-            return {"train": given["train"], "val": records}
-    return dataset.divide(given["train"], held)
+        own = dataset.index(given["val"])
+        is_new = ~trained_on(own, provenance) & ~np.isin(own.short_digests, unused)
+        kept = (np.isin(own.short_digests, val) | is_new) & ~np.isin(own.short_digests, index.short_digests[held])
+        if len(records := dataset.select(given["val"], np.flatnonzero(kept))) and not dataset.shortfall(records, "val"):
+            return {"train": train, "val": records}
+    return dataset.divide(train, held[stored != UNUSED])
 
 
 def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Provenance) -> Any:

@@ -80,6 +80,8 @@ def train(
             config = derive_settings(choices, recipe, read_data(replace(config, data=source), history), runtime)
         # After a recipe too: its choices may change how the data reads, and a resume will read it under them.
         data = read_data(replace(config, data=source), history)
+        if data.is_split_exact and data.findings.errors:  # the run began without these samples
+            config = replace(config, skip_bad=True)
         data.findings.raise_on_errors(config.skip_bad, config.task)
         require_same_data(data, history)
         runtime.seed(config.seed)

@@ -6,25 +6,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from accelvision_common.atomic import write_text
 from accelvision_common.data.index import DIGEST_BYTES, Digests, SampleIndex, short_digests
 from accelvision_common.errors import UserError
 from accelvision_common.storage.formats import check_version, version_of
 
+UNUSED = "unused"
+"""Samples that a migrated run never read."""
+
 
 @dataclass(frozen=True)
 class StoredSplit:
     samples: Mapping[str, list[tuple[str, str]]]
-    """For train, val and test: the name and the short digest of each sample."""
+    """For train, val, test and `UNUSED`: the name and the short digest of each sample."""
 
     @classmethod
     def of(cls, indices: Mapping[str, SampleIndex]) -> Self:
-        def rows(index: SampleIndex) -> list[tuple[str, str]]:
-            return [
-                (str(name), digest[: 2 * DIGEST_BYTES]) for name, digest in zip(index.ids, index.digests, strict=True)
-            ]
+        return cls({split: _rows(index) for split, index in indices.items()})
 
-        return cls({split: rows(index) for split, index in indices.items()})
+    def splits_of(self, index: SampleIndex) -> NDArray[np.str_]:
+        """The split of each sample of the training data, or an empty string for a new one. Names tell copies apart."""
+        stored = {row: split for split in (UNUSED, "val", "train") for row in self.samples.get(split, ())}
+        by_digest = {digest: split for (_, digest), split in stored.items()}
+        return np.array([stored.get(row) or by_digest.get(row[1], "") for row in _rows(index)])
 
     def digests(self, split: str) -> Digests:
         return short_digests([digest for _, digest in self.samples.get(split, ())])
@@ -64,3 +71,7 @@ class StoredSplit:
             "gone": [old[key] for key in old if key not in new],
         }
         return "; ".join(f"{len(found):,} {kind}, such as {found[0]}" for kind, found in kinds.items() if found)
+
+
+def _rows(index: SampleIndex) -> list[tuple[str, str]]:
+    return [(str(name), digest[: 2 * DIGEST_BYTES]) for name, digest in zip(index.names, index.digests, strict=True)]

@@ -29,13 +29,13 @@ def training_labels(config: Config, layout: Layout, masks: Collection[LabelHisto
     labels = Labels(colours=listed.colours if listed else (), ignore=config.ignore_label, label_map=config.label_map)
     if layout.has_shapes:
         labels = _of_shapes(config, layout, listed, masks, labels)
-    elif listed and IGNORE in listed.names and config.data_version > 1 and not config.label_map:
+    elif listed and IGNORE in listed.names and not config.label_map:
         labels = _without_ignored(labels, listed.names)
     else:
-        names = (listed.classes if config.data_version > 1 else listed.names) if listed else ()
+        names = listed.classes if listed else ()
         is_last_void = len(names) == config.ignore_label + 1 != config.num_classes and listed and not listed.is_standard
         labels = replace(labels, names=names[:-1] if is_last_void else names)
-        if config.data_version > 1 and is_camvid(names) and labels.ignore == _WHITE and not labels.label_map:
+        if is_camvid(names) and labels.ignore == _WHITE and not labels.label_map:
             labels = _with_camvids_void(labels, masks, findings)
     require(
         not labels.count or config.num_classes in (None, labels.count),
@@ -69,7 +69,7 @@ def _class_list(
 ) -> ClassList | None:
     listed = config.classes or layout.classes
     if isinstance(listed, Path):
-        listed = read_class_file(listed, config.data_version, least=1 if layout.has_shapes else 2)
+        listed = read_class_file(listed, 2, least=1 if layout.has_shapes else 2)
     if listed is None:
         own = list(dict.fromkeys(pair.classes for pair in layout.pairs if pair.classes))
         return own[0].merged(own) if own else None

@@ -1,7 +1,8 @@
 """Finds the split of a run of format 1 or 2, which stored none, by the rules that it was held out with.
 
 Those rules had two versions. A task's `migrations` module may replace them with a `hold_out` function like the one
-here, and sets `HASHED_BEFORE_HOLD_OUT` if version 1 took its fingerprint before it held samples out.
+here, name the samples that went to neither split with `dropped_with`, and set `HASHED_BEFORE_HOLD_OUT` if version 1
+took its fingerprint before it held samples out.
 """
 
 import re
@@ -18,25 +19,41 @@ from accelvision_common.data.index import Mask, Rows, numbered, rows_by_group
 from accelvision_common.data.sources import read_splits
 from accelvision_common.data.text import load_yaml
 from accelvision_common.storage.migrations.settings import task_migration
-from accelvision_common.storage.split_file import StoredSplit
+from accelvision_common.storage.split_file import UNUSED, StoredSplit
+
+_NEWER_SUFFIXES = (".avif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".pbm", ".pnm")  # which version 1 did not read
 
 
 def migrate_split(dataset: AnyDataset, history: History) -> tuple[History, bool]:
     """The history with its split, and whether the stored fingerprint proves that split to be the run's own."""
     assert history.unsplit_config is not None
     task, version = dataset.settings.task, load_yaml(history.unsplit_config).get("data_version", 1)
-    given = read_splits(dataset)
+    given, unused = read_splits(dataset), []
+
+    def without(records: Any, dropped: Mask) -> Any:
+        if dropped.any():
+            unused.extend(
+                StoredSplit.of({UNUSED: dataset.index(dataset.select(records, dropped.nonzero()[0]))}).samples[UNUSED]
+            )
+        return dataset.select(records, np.flatnonzero(~dropped))
+
+    for split in given.keys() - {"test"} if version == 1 else ():
+        places = dataset.index(given[split]).locations
+        given[split] = without(given[split], np.array([str(one).lower().endswith(_NEWER_SUFFIXES) for one in places]))
     splits = dict(given)
     if "val" not in given:
         held = task_migration(task, "hold_out", hold_out)(dataset, given["train"], version)
-        splits |= dataset.divide(given["train"], held)
+        dropped = task_migration(task, "dropped_with", lambda *_: np.zeros_like(held))(given["train"], held, version)
+        splits |= dataset.divide(without(given["train"], dropped), held[~dropped])
     hashed = given if version == 1 and task_migration(task, "HASHED_BEFORE_HOLD_OUT", False) else splits
     for split in ("train", "val"):
         if split in hashed:
             dataset.fingerprint(hashed[split], split)
     dataset.build(splits)  # which adds to the fingerprint
     stored = StoredSplit.of({split: dataset.index(records) for split, records in splits.items()})
-    return replace(history, split=stored), dataset.findings.fingerprint == history.fingerprint
+    return replace(
+        history, split=StoredSplit({**stored.samples, UNUSED: unused})
+    ), dataset.findings.fingerprint == history.fingerprint
 
 
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Mask:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath, PureWindowsPath
 
 from accelvision_common.data.check import Findings
-from accelvision_common.data.files import IMAGE_SUFFIXES_1, subfolder
+from accelvision_common.data.files import IMAGE_SUFFIXES, subfolder
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.paths import Missing, PathResolver
 from accelvision_common.data.splits import SPELLINGS
@@ -129,7 +129,7 @@ def _has_masks_first(header: str, rows: Sequence[Sequence[str]]) -> bool:
 
 def _as_written(name: str, root: Path) -> Path | Missing:
     """Under data version 1. A line that a run could not read when it began does not join it later."""
-    if not name.lower().endswith((*IMAGE_SUFFIXES_1, ".mat")):
+    if not name.lower().endswith((*IMAGE_SUFFIXES, ".mat")):
         return Missing(name, "this run began before files of this type were read")
     places = (root / name, root / PureWindowsPath(name).as_posix())
     return next(filter(os.path.isfile, places), Missing(str(places[0]), "there is no such file"))

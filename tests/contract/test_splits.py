@@ -11,9 +11,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from accelvision_common.data.loading import build_data, read_scored, table_rows
+from accelvision_common.data.loading import build_data, table_rows
+from accelvision_common.data.scored import read_scored
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.data.samples import fixed_keys
+from accelvision_common.errors import UserError
 from tests.c3dpo.support import write_npz
 from tests.contract.subjects import TASKS
 from tests.cyclegan.support import write_pictures
@@ -61,7 +63,7 @@ def task(request, tmp_path_factory):
 
 def read(task, data, **settings):
     """The data, and the digests of each split's samples."""
-    dataset, digests = task.kind(replace(task.preset, data=str(data), **settings), "check"), {}
+    dataset, digests = task.kind(replace(task.preset, data=data, **settings), "check"), {}
     build = dataset.build
 
     def spy(splits):
@@ -93,7 +95,7 @@ def test_what_chooses_the_model_is_no_test_of_it(task):
     for val_data in (task.root / "testing", "elsewhere"):
         data, _ = read(task, task.root, val_data=str(val_data))
         assert (len(data.val), data.test) == (3, None)
-        assert any("the test split is the validation data" in line for line in data.findings.warnings)
+        assert any("also validation data" in line for line in data.findings.warnings)
 
 
 def test_a_real_test_split_stays_when_the_data_is_also_the_validation_data(task):
@@ -125,12 +127,57 @@ def test_the_augmented_versions_of_a_picture_are_held_out_together(task):
     assert list(Counter(name.split(".")[0] for name in data.val.ids).values()) == [3]
 
 
-def test_a_warning_of_overlap_names_the_files(task):
+def test_copies_of_training_samples_are_not_scored_in_a_given_split(task):
     shutil.copytree(task.root / "train", "leaked")
-    data, _ = read(task, task.root, val_data="leaked")
-    (warning,) = (line for line in data.findings.warnings if "also training" in line)
-    assert f"leaked{os.sep}" in warning
-    assert f"= {task.root / 'train'}" in warning
+    _, clean = read(task, task.root)
+    flags = {"val_data": ("leaked", str(task.root / "val")), "test_data": ("leaked", str(task.root / "testing"))}
+    data, digests = read(task, task.root, **flags)
+    assert {split: sorted(found) for split, found in digests.items()} == {
+        split: sorted(clean[split]) for split in clean
+    }
+    assert sum(f"leaked{os.sep}" in line for line in data.findings.warnings) == 2
+
+
+def test_validation_data_that_is_all_trained_on_gives_way_to_a_hold_out(task):
+    folder = str(task.root / "train")
+    _, digests = read(task, folder, val_data=folder, test_data=folder, val_fraction=0.25)
+    assert digests == read(task, folder, val_fraction=0.25)[1]
+    assert set(digests) == {"train", "val"}
+
+
+def test_several_sources_are_joined_and_those_named_after_a_split_are_that_split(task):
+    _, whole = read(task, task.root)
+    assert read(task, tuple(sorted(map(str, task.root.iterdir()))))[1] == whole
+    write_split(task.name, Path("extra"), 4, seed=5)
+    _, digests = read(task, (str(task.root), "extra"))
+    assert len(digests["train"]) == len(whole["train"]) * 12 / 8
+    assert (digests["val"], digests["test"]) == (whole["val"], whole["test"])
+
+
+@pytest.mark.parametrize("name", ["eval", "holdout", "TestSet"])
+def test_held_out_data_beside_a_training_split_is_not_trained_on(task, name):
+    shutil.copytree(task.root / "train", "data/train")
+    shutil.copytree(task.root / "testing", f"data/{name}")
+    data, digests = read(task, "data", val_fraction=0)
+    assert digests == {split: read(task, task.root)[1][split] for split in ("train", "test")}
+    assert any(name in source and "test" in role for source, role in data.findings.readings.items())
+
+
+def test_another_sibling_of_a_named_split_is_refused(task):
+    shutil.copytree(task.root / "train", "data/train")
+    shutil.copytree(task.root / "val", "data/dev_board")
+    with pytest.raises(UserError, match=r"(?s)dev_board.*--data.*--val-data.*--test-data"):
+        read(task, "data")
+
+
+def test_group_by_holds_out_whole_groups(task):
+    for patient in range(5):
+        write_split(task.name, Path("data", f"patient{patient}"), 4, seed=patient)
+    sources = tuple(map(str, sorted(Path("data").iterdir())))
+    data, _ = read(task, sources, group_by=r"patient(\d)", val_fraction=0.2)
+    assert (len(data.val), data.resampling["val"].groups.max()) == (4, 0)
+    with pytest.raises(UserError, match="--group-by"):
+        read(task, sources, group_by=r"subject(\d)")
 
 
 def test_max_samples_limits_training_and_evaluate_and_ids_name_the_scored_rows(task):
@@ -142,10 +189,14 @@ def test_max_samples_limits_training_and_evaluate_and_ids_name_the_scored_rows(t
     spec = getattr(data, "spec", None) or SimpleNamespace(**vars(task.preset) | vars(data), swapped=False)
     if task.name == "cyclegan":
         spec.mapping_a, spec.mapping_b = data.pixel_mappings
+
+    def scored(**flags):
+        return read_scored(task.kind, task.args(model="", data=str(task.root), **flags), spec, task.name, None).scored
+
     for limit, count in ((None, 3), (2, 2)):
-        samples = read_scored(task.kind, task.args(model="", data=str(task.root), max_samples=limit), spec, task.name)
+        samples = scored(max_samples=limit)
         assert len(samples) == len(set(samples.ids)) == count
-    assert read_scored(task.kind, task.args(model="", data=str(task.root)), spec, task.name).ids == data.test.ids
+    assert scored().ids == data.test.ids
     if task.name != "c3dpo":  # whose ids are row numbers
         for name, key in zip(data.test.ids, fixed_keys(range(3)), strict=True):
             assert all(part in data.test.describe(key) for part in name.split(" + "))

@@ -23,7 +23,8 @@ def evaluate(product):
 
 def test_the_samples_are_listed_in_order_and_the_first_are_drawn(evaluate, unbroken):
     evaluate(unbroken, "scores")
-    _, *rows = rows_of("scores")
+    header, *rows = rows_of("scores")
+    assert (header[-1], {row[-1] for row in rows}) == ("trained_on", {"0"})
     names, deciding = [row[0].removeprefix("'") for row in rows], [float(row[1]) for row in rows if row[1]]
     assert len(set(names)) == len(names) > 1
     assert deciding in (sorted(deciding), sorted(deciding, reverse=True))

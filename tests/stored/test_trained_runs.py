@@ -157,3 +157,25 @@ def test_the_stored_run_is_unfinished_and_holds_samples_out(name):
     assert not results(TRAINED / name / "run")["finished"]
     assert not list((TRAINED / name / "data").glob("val*"))
     assert expected(name)["results"]["final"]
+
+
+def test_its_first_resume_stores_its_split_and_the_next_reads_it(task, capsys):
+    step, total = results("run")["step"], results("run")["total_steps"]
+    run(task, f"train --output run --log-every 1 --stop-after {step + 1}")
+    stored = Path("run/split.json").read_text()
+    assert '"val"' in stored
+    run(task, "train --output run")
+    assert (results("run")["step"], Path("run/split.json").read_text()) == (total, stored)
+    assert_holds(rows("run")[-1], expected(task)["next_rows"][-1])
+    assert "reset" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("task", ["cyclegan"], indirect=True)
+def test_on_data_that_reads_differently_it_keeps_its_weights_and_resets_its_best_score(task, capsys):
+    before, model = rows("run"), Path("run/model.safetensors").read_bytes()
+    Path("data/trainA/3.png").unlink()
+    run(task, "train --output run")
+    assert "best score is reset" in capsys.readouterr().err
+    assert rows("run")[: len(before)] == before
+    assert results("run")["best_step"] == results("run")["step"] == results("run")["total_steps"]
+    assert model in [file.read_bytes() for file in Path("run/.replaced").rglob("*.safetensors")]

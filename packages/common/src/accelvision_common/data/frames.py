@@ -12,7 +12,20 @@ from accelvision_common.data.groups import roboflow_original
 from accelvision_common.data.images import PictureFacts
 from accelvision_common.data.splits import words_of
 
-_VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence", "mp4", "avi", "mov", "mkv", "webm"}
+_VIDEO_WORDS = {
+    "frame",
+    "frames",
+    "video",
+    "vid",
+    "clip",
+    "seq",
+    "sequence",
+    "mp",
+    "avi",
+    "mov",
+    "mkv",
+    "webm",
+}  # mp of mp4
 _NUMBERS = (re.compile(r"(.*frame[-_ ]?)(\d{1,15})(\D.*)?", re.IGNORECASE), re.compile(r"(.*?)(\d{1,15})(\D*)"))
 _MIN_UNNAMED_FRAMES = 3
 _MAX_RELATIVE_CHANGE = 0.5  # between neighbouring frames, as a share of the usual difference between two images

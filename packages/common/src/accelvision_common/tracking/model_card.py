@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accelvision_common.atomic import write_text
+from accelvision_common.console import with_intervals
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.templating import render
 
@@ -18,7 +19,8 @@ def write_model_card(run: RunFolder, results: Mapping[str, Any]) -> None:
             return
         if not _is_unchanged(present):
             run.move_aside(run.card)
-    text = render("model_card.md", task=results["task"], results=results, marker=_MARKER)
+    scores = {split: with_intervals(results[split]) for split in ("best", "test")}
+    text = render("model_card.md", task=results["task"], results={**results, **scores}, marker=_MARKER)
     write_text(run.card, f"{text}\n{_checksum_line(text.encode(errors='backslashreplace').splitlines())}\n")
 
 

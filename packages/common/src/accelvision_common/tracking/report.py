@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.atomic import write_text
-from accelvision_common.console import duration
+from accelvision_common.config import as_tuple, flag
+from accelvision_common.console import duration, uncertainty_note, with_intervals
 from accelvision_common.data.samples import spread
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
@@ -27,7 +28,7 @@ class _Run:
     """The score that chooses the model, and its baseline, by their captions."""
     commands: str
     facts: dict[str, Any]
-    scores: dict[str, Mapping[str, float]]
+    scores: dict[str, Mapping[str, str]]
     """By the title of their column."""
     rows: list[dict[str, Any]]
     pictures: dict[str, list[tuple[int, str]]]
@@ -75,18 +76,22 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
         if results.get("warnings"):
             facts["warning"] = " ".join(results["warnings"])
         titles = {"final": "validation, last", "best": f"best (step {results['best_step']})", "test": "test"}
-        scores = {title: results[split] for split, title in titles.items() if results[split]}
+        scores = {title: with_intervals(results[split]) for split, title in titles.items() if results[split]}
+        if note := uncertainty_note(results["test"] or results["best"]):
+            facts["note"] = note
     drawn = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
     pictures = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # photos before plain charts
     settings = dict(_dotted(read_yaml(folder.config, task)))
-    commands = _next_commands(task, folder, settings.get("data"))
+    commands = _next_commands(task, folder, settings)
     return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, pictures, settings)
 
 
-def _next_commands(task: str, folder: RunFolder, data: object) -> str:
-    model, source = shlex.quote(str(folder.path)), shlex.quote(str(data or folder.demo_data))
+def _next_commands(task: str, folder: RunFolder, settings: Mapping[str, Any]) -> str:
+    named = {name: as_tuple(settings.get(name)) for name in ("data", "images", "annotations", "domain_a", "domain_b")}
+    data = [word for name, values in named.items() if values for word in (flag(name), *values)]
+    model, source = shlex.quote(str(folder.path)), shlex.join(data or ["--data", str(folder.demo_data)])
     return (
-        f"{task} evaluate --model {model} --data {source} --output scores  # draws the worst samples\n"
+        f"{task} evaluate --model {model} {source} --output scores  # draws the worst samples\n"
         f"{task} predict --model {model} --input INPUT --output results\n"
         f"{task} export --model {model} --output model.onnx"
     )
@@ -103,7 +108,9 @@ def _headline(results: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> 
         metric = results.get("goal") or next((name for name in scores if baseline_of(name) in scores), None)
         metric = metric or next(iter(scores), "")
         if scores.get(metric) is not None:
-            headline[f"{metric}, {split}"] = scores[metric]
+            _, _, interval = with_intervals(scores)[metric].partition(" ")
+            count = f", {scores['samples']:,} samples" if "samples" in scores else ""
+            headline[f"{metric}, {split}{count} {interval}".rstrip()] = scores[metric]
         if scores.get(baseline_of(metric)) is not None:
             headline[f"baseline without a model, {split}"] = scores[baseline_of(metric)]
     return headline

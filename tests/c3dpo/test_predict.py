@@ -84,7 +84,7 @@ def test_a_folder_of_frames_gives_one_result_with_its_ids():
     Path("frames").mkdir()
     cli("predict", "--model", train(exports.openpose(Path("frames")), "run"), "--input", "frames", "--output", "out")
     written = np.load("out/run.npz")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["run.npz", "run.png"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["run.npz", "run.png"]
     assert [*zip(written["frame_ids"], written["track_ids"], strict=True)] == [pose[:2] for pose in exports.POSES]
     assert written["image_ids"][0] == "run_000000000008"
     assert np.array_equal(written["points"][written["visible"]][:, :2], exports.POINTS[exports.SHOWN])

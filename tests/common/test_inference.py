@@ -65,8 +65,8 @@ def predict(runtime, kind, widths):
     for index, width in enumerate(widths):
         Image.new("RGB", (width, 4)).save(f"in/{index}.png")
     predictor, folder = kind(nn.Flatten(), spec=None), Path("out")
-    sinks = open_sinks(predictor.find_inputs(Path("in"), folder, ()).sources, folder, Outputs(folder))
-    failures = predict_all(runtime, predictor, sinks, Journal(folder, Path("in"), command=None, rank=0))
+    sinks = open_sinks(predictor.find_inputs(Path("in"), folder, ()).sources, folder, outputs := Outputs(folder))
+    failures = predict_all(runtime, predictor, sinks, Journal(outputs, folder, Path("in"), command=None))
     return failures, sorted(path.stem for path in folder.glob("[!.]*"))
 
 

@@ -1,11 +1,13 @@
 """No command destroys a file that it cannot show to be its own earlier output."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from accelvision_common.errors import UserError
+from accelvision_common.storage.manifest import MANIFEST, Manifest
 from accelvision_common.storage.outputs import Outputs
 from tests.support import begin_run
 
@@ -20,7 +22,11 @@ def put(path, text="theirs"):
 
 
 def contents(folder="."):
-    return {path.as_posix(): path.read_text() for path in Path(folder).rglob("*") if path.is_file()}
+    return {
+        path.as_posix(): path.read_text()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and path.name != MANIFEST
+    }
 
 
 @pytest.mark.parametrize("name", ["a.txt", os.fsdecode(b"caf\xe9.txt")])
@@ -129,9 +135,37 @@ def test_an_annotation_is_known_by_its_content():
 
 def test_results_in_a_folder_named_like_labels_are_not_refused():
     Outputs(Path("masks")).check([put("masks/a.png"), put("masks/a.overlay.jpg")])
-    Outputs(Path("labels")).check([put("labels/a.png")])
-    put("images/a.png")
     with pytest.raises(UserError, match="looks like"):
-        Outputs(Path("labels")).check([Path("labels/a.png")])
+        Outputs(Path("labels")).check([put("labels/a.png")])
     Outputs(overwrite=True).write_text(Path("labels/a.png"), "ours")
     Outputs(Path("labels")).check([Path("labels/a.png")])
+
+
+def test_results_are_still_ours_in_a_copy_of_the_folder():
+    Outputs(OUT).write_text(OUT / "deep/a.txt", "first")
+    copy = Path(shutil.copytree(OUT, "copy"))
+    Outputs(copy).write_text(copy / "deep/a.txt", "second")
+    assert contents(copy) == {"copy/deep/a.txt": "second"}
+
+
+@pytest.mark.parametrize("damage", [None, b"", b'{"file": "a.t', b"\xff\x00\n3\n[1]"])
+def test_without_a_readable_manifest_earlier_results_are_moved_aside(damage):
+    Outputs(OUT).write_text(OUT / "a.txt", "first")
+    if damage is None:  # as release 0.2.0 left its outputs
+        (OUT / MANIFEST).unlink()
+    else:
+        (OUT / MANIFEST).write_bytes(damage)
+    for text in ("second", "third"):
+        Outputs(OUT).write_text(OUT / "a.txt", text)
+    assert contents() == {"out/a.txt": "third", "out/.replaced/a.txt": "first"}
+
+
+def test_compacting_merges_the_ranks_and_keeps_only_the_current_files(monkeypatch):
+    for rank, name, text in (("1", "a", "old"), ("0", "a", "new"), ("1", "b", "new"), ("0", "gone", "new")):
+        monkeypatch.setenv("RANK", rank)
+        Outputs(OUT).write_text(OUT / name, text)
+    (OUT / "gone").unlink()
+    Manifest(OUT).compact(keep=lambda _: False)
+    assert sorted(path.name for path in OUT.iterdir()) == [MANIFEST, "a", "b"]
+    manifest = Manifest(OUT)
+    assert sorted(manifest.entries, key=str) == [manifest.entry_of(OUT / name) for name in "ab"]

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -22,7 +24,9 @@ from accelvision_common.errors import RunError, UserError
 from accelvision_common.inference import progress, segments
 from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.predictor import Prepared
-from tests.videos import pattern, read_sound, read_video, write_video
+from accelvision_common.storage.manifest import MANIFEST
+from tests.contract.predicting import contents
+from tests.videos import pattern, read_sound, read_video, retime, write_video
 
 FRAMES = [pattern(index) for index in range(12)]
 
@@ -36,6 +40,7 @@ class Witness:
     batches: list
     stop_after: int | None = None
     mapping: PixelMapping | None = None
+    on_batch: Callable[[], object] = lambda: None
 
 
 @pytest.fixture
@@ -60,6 +65,7 @@ def predict(witness):
         def forward(self, batch):
             if witness.stop_after is not None and sum(witness.batches) >= witness.stop_after:
                 raise Stopped
+            witness.on_batch()
             witness.batches.append(len(batch["picture"]))
             return batch["picture"]
 
@@ -104,6 +110,15 @@ def frame_files(name):
         ("a.avi", "libx264", None),
         ("a.mts", "libx264", "aac"),
         ("a.mts", "libx264", "ac3"),
+        ("a.ts", "mpeg2video", "mp2"),
+        ("a.vob", "mpeg2video", "ac3"),
+        ("a.ogv", "libvpx", "libopus"),
+        ("a.asf", "libx264", None),
+        ("a.y4m", "rawvideo", None),
+        ("a.h264", "libx264", None),
+        ("a.mjpeg", "mjpeg", None),
+        ("a.m2v", "mpeg2video", None),
+        ("a.nut", "ffv1", "flac"),
     ],
 )
 def test_a_video_keeps_its_frames_timing_and_sound(predict, name, codec, sound):
@@ -112,7 +127,7 @@ def test_a_video_keeps_its_frames_timing_and_sound(predict, name, codec, sound):
     assert_alike(frames, FRAMES)
     assert_alike(frame_files("a"), FRAMES)
     assert np.diff(times[1:]).tolist() == [40] * 10  # AVI makes room for MP3's delay after the first frame
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a.frames", "a.mp4", "all.json"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["a.frames", "a.mp4", "all.json"]
     if sound:
         pitch, start, seconds = read_sound("out/a.mp4")
         assert (pitch, seconds) == (pytest.approx(440, abs=5), pytest.approx(0.48, abs=0.07))
@@ -142,13 +157,125 @@ def test_a_phones_rotation_is_applied(predict, turns):
     assert_alike(read_video("out/a.mp4")[0], upright)
 
 
-def test_pixels_that_are_not_square_stay_so(predict):
-    def widen(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
-
-    predict(write_video(Path("in/a.mp4"), FRAMES[:2], prepare=widen))
+@pytest.mark.parametrize(("aspect", "stored_width"), [(Fraction(2), 32), (Fraction(2, 3), 96)])
+def test_pixels_are_made_square(predict, aspect, stored_width):
+    stored = [np.asarray(Image.fromarray(frame).resize((stored_width, 48), Image.Resampling.BOX)) for frame in FRAMES]
+    predict(
+        write_video(Path("in/a.mp4"), stored, prepare=lambda s: setattr(s.codec_context, "sample_aspect_ratio", aspect))
+    )
+    assert_alike(frame_files("a"), FRAMES)
     with av.open("out/a.mp4") as container:
-        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+        assert (container.streams.video[0].width, container.streams.video[0].sample_aspect_ratio or 1) == (64, 1)
+
+
+@pytest.mark.parametrize(("width", "space"), [(1280, "ITU709"), (640, "ITU601")])
+def test_a_video_without_colour_tags_is_read_as_players_read_it(predict, width, space):
+    colour = np.full((16, width, 3), (30, 200, 60), np.uint8)
+    planes = av.VideoFrame.from_ndarray(colour, "rgb24").reformat(format="yuv420p", dst_colorspace=space).to_ndarray()
+    Path("in/a.y4m").write_bytes(f"YUV4MPEG2 W{width} H16 F25:1\nFRAME\n".encode() + planes.tobytes())
+    predict("in")
+    assert_alike(frame_files("a"), [colour])
+    assert_alike(read_video("out/a.mp4")[0], [colour])
+
+
+@pytest.mark.parametrize("layout", ["gray10le", "gray12le", "gbrp12le"])
+def test_the_value_range_applies_to_videos_of_any_depth(predict, witness, layout):
+    witness.mapping = PixelMapping(value_range=(500, 755))
+    with av.open("in/a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", 25, width=40, height=32, pix_fmt=layout)
+        pixels = np.full((32, 40) if "gray" in layout else (32, 40, 3), 601, np.uint16)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels, layout)), *stream.encode()])
+    predict("in")
+    assert np.unique(frame_files("a")).tolist() == [101]
+
+
+UNEVEN = [0, 40, 80, 400, 440, 480, 920, 1000, 1120, 1160, 1200, 1240]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("a.mp4", 5000), ("a.mkv", 5000), ("a.ts", 5000), ("a.flv", 5000), ("a.asf", 5000), ("a.avi", 0)],
+)
+def test_gaps_and_b_frames_keep_their_times_from_the_first_frame(predict, name, start):
+    predict(write_video(Path("in", name), FRAMES, [start + time for time in UNEVEN]))
+    frames, times = read_video("out/a.mp4")
+    assert times == UNEVEN
+    assert_alike(frames, FRAMES)
+
+
+def test_frames_that_an_edit_list_hides_are_left_out(predict):
+    predict(write_video(Path("in/a.mp4"), FRAMES, [time - 80 for time in UNEVEN]))
+    frames, times = read_video("out/a.mp4")
+    assert times == [time - 80 for time in UNEVEN[2:]]
+    assert_alike(frames, FRAMES[2:])
+
+
+def test_a_repeated_timestamp_does_not_move_later_frames(predict):
+    predict(write_video(Path("in/a.mkv"), FRAMES[:5], [0, 40, 40, 80, 120], codec="ffv1"))
+    assert read_video("out/a.mp4")[1] == [0, 40, 60, 80, 120]
+
+
+@pytest.mark.parametrize(("start", "rate"), [(0, 48_000), (0, 22_050), (3600, 48_000)])
+def test_joined_transport_streams_play_one_after_the_other(predict, start, rate):
+    def plain(stream):
+        stream.codec_context.max_b_frames = 0
+
+    first = write_video(Path("first.ts"), FRAMES, sound="aac", prepare=plain)
+    write_video(Path("second.ts"), FRAMES, sound="aac", prepare=plain, rate=rate)
+    retime("second.ts", "half.ts", "video", lambda _, time: time + start)
+    second = retime("half.ts", Path("late.ts"), "audio", lambda _, time: time + start)
+    Path("in/a.ts").write_bytes(first.read_bytes() + second.read_bytes())
+    predict("in")
+    frames, times = read_video("out/a.mp4")
+    assert np.diff(times).tolist() == [40] * 23
+    assert_alike(frames, FRAMES * 2)
+    pitch, _, seconds = read_sound("out/a.mp4")
+    assert (pitch, seconds) == (pytest.approx(440, abs=5), pytest.approx(1, abs=0.1))
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_a_recording_may_start_between_key_frames(predict, codec):
+    def short_groups(stream):
+        stream.codec_context.gop_size, stream.codec_context.max_b_frames = 6, 0
+        stream.options |= {"sc_threshold": "0" if codec == "libx264" else "1000000000"}
+
+    write_video(Path("whole.ts"), FRAMES, codec=codec, prepare=short_groups)
+    predict(retime("whole.ts", Path("in/a.ts"), "video", lambda index, time: time if index > 2 else None))
+    assert_alike(frame_files("a"), FRAMES[6:])
+
+
+@pytest.mark.parametrize("fault", ["repeated times", "low rate"])
+def test_audio_that_an_mp4_cannot_hold_is_encoded_again(predict, fault):
+    if fault == "low rate":
+        write_video(Path("in/a.mkv"), FRAMES, sound="mp3", rate=8000)
+    else:
+        write_video(Path("even.mkv"), FRAMES, sound="aac")
+        retime("even.mkv", "in/a.mkv", "audio", lambda _, time: Fraction(time * 20 // 1, 20))
+    predict("in")
+    pitch, _, seconds = read_sound("out/a.mp4")
+    assert (pitch, seconds) == (pytest.approx(440, abs=5), pytest.approx(0.48, abs=0.07))
+
+
+def test_a_gap_in_encoded_audio_keeps_the_rest_in_time(predict):
+    write_video(Path("whole.mkv"), FRAMES, UNEVEN, sound="mp2")
+    predict(retime("whole.mkv", Path("in/a.mkv"), "audio", lambda _, time: None if 0.3 < time < 0.9 else time))
+    assert read_sound("out/a.mp4")[2] == pytest.approx(1.28, abs=0.07)
+
+
+def test_every_file_is_used_or_counted(predict, capsys):
+    write_video(Path("in/part.ts"), FRAMES).rename("in/recording.001")
+    Path("in/list.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nrecording.001\n#EXT-X-ENDLIST\n")
+    Path("in/list.ffconcat").write_text("ffconcat version 1.0\nfile recording.001\n")
+    for name in ("a.txt", "b.txt", "notes.nfo"):
+        Path("in", name).write_text("some words\n" * 2000)
+    Image.fromarray(FRAMES[0]).save("in/still.tga")
+    predict("in")
+    assert [path.name for path in Path("out").glob("*.mp4")] == ["recording.mp4"]
+    (line,) = (line for line in capsys.readouterr().err.splitlines() if "Skipped" in line)
+    assert all(part in line for part in ("6 ", "2 .txt", "1 .m3u8", "1 .ffconcat", "1 .nfo", "1 .tga", "in/a.txt"))
+    Path("in/recording.001").unlink()
+    with pytest.raises(UserError, match=r"2 \.txt"):
+        predict("in")
 
 
 @pytest.mark.parametrize("suffix", [".gif", ".webp", ".png"])
@@ -250,10 +377,6 @@ def stopped(predict, witness, monkeypatch):
     return stop
 
 
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize(("count", "left"), [(2, 13), (3 + 7, 6)])
 def test_a_stopped_command_continues_to_the_same_files(predict, witness, stopped, count, left):
     stopped(count)
@@ -287,6 +410,69 @@ def test_a_finished_clip_is_done_again_if_a_frames_result_is_lost(predict, witne
     Path("out/v.frames/000004.png").unlink()
     predict("in", fast=False)
     assert (sum(witness.batches), len(frame_files("v"))) == (24, 12)
+
+
+def test_a_second_command_on_the_same_output_is_refused(predict, witness):
+    def second():
+        with pytest.raises(UserError, match=r"Another process .* in out"):
+            predict("in")
+
+    witness.on_batch = second
+    predict(write_video(Path("in/a.mp4"), FRAMES), fast=False)
+    assert_alike(read_video("out/a.mp4")[0], FRAMES)
+    assert [path.name for path in Path("out").glob(".*")] == [MANIFEST]
+
+
+def test_a_video_whose_parts_were_changed_is_not_joined(predict, witness, monkeypatch):
+    def swap():
+        if len(parts := sorted(Path("out").glob(".unfinished-*/*/0*.mp4"))) > 1:
+            shutil.copy(parts[0], parts[1])
+
+    monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 3)
+    witness.on_batch = swap
+    with pytest.raises(UserError, match=r"a\.mp4: .* changed"):
+        predict(write_video(Path("in/a.mp4"), FRAMES), batch_size=1, fast=False)
+    assert not Path("out/a.mp4").exists()
+
+
+def test_a_damaged_part_is_done_again(predict, witness, stopped):
+    stopped(10)
+    next(Path("out").glob(".unfinished-*/*/000001.mp4")).write_bytes(b"damaged")
+    predict("in", fast=False)
+    assert sum(witness.batches) == 9
+    assert_alike(read_video("out/v.mp4")[0], FRAMES)
+
+
+def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(predict, witness, monkeypatch, capsys):
+    def killed(scratch, path):
+        if path.name == "2.png":
+            raise Stopped
+        os.replace(scratch, path)  # noqa: PTH105 - this stands in for Path.replace
+
+    Path("in/deep").mkdir()
+    for index in range(4):
+        Image.fromarray(FRAMES[index]).save(f"in/deep/{index}.jpg")
+    Path("in/deep/.partial-1-1.png").write_text("another program's")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", killed)
+        patch.setattr("accelvision_common.atomic.remove", lambda _: None)  # a kill runs no clean-up
+        with pytest.raises(Stopped):
+            predict("in", "in", batch_size=1, fast=False)
+    assert len(list(Path("in").rglob(".partial-*"))) == 2
+    for done in (2, 4):
+        predict("in", "in", fast=False)
+        assert sum(witness.batches) == done
+        names = {path.name for path in Path("in/deep").iterdir()}
+        assert names == {".partial-1-1.png", *(f"{index}.{kind}" for index in range(4) for kind in ("jpg", "png"))}
+    assert "4 .png" in capsys.readouterr().err
+
+
+def test_results_are_inputs_for_a_command_on_their_own_folder(predict):
+    Image.fromarray(FRAMES[0]).save("in/a.jpg")
+    predict("in", "in/first")
+    predict("in", "second")
+    predict("in/first", "third")
+    assert [json.loads(Path(name, "all.json").read_text()) for name in ("second", "third")] == [["a.jpg"], ["a.png"]]
 
 
 def test_batch_size_sets_what_the_network_takes(predict, witness):

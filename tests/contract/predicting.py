@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from accelvision_common.storage.manifest import MANIFEST
+
 
 def place_input(subject, folder, stem):
     """A copy of a good input, named `stem`, with the points that it needs if it is a face."""
@@ -25,4 +27,6 @@ def predict_command(subject, model, source, output, *flags):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in sorted(Path(folder).rglob("*")) if path.is_file()}
+    """Every file but the manifest."""
+    files = [path for path in sorted(Path(folder).rglob("*")) if path.is_file() and path.name != MANIFEST]
+    return {path.relative_to(folder): path.read_bytes() for path in files}

@@ -52,7 +52,9 @@ def create(task):
 def predictions(subject, model, *flags):
     shutil.rmtree("out", ignore_errors=True)
     subject.main(["predict", "--model", model, "--input", subject.inputs, "--output", "out", "--device", "cpu", *flags])
-    return {path.name: path.read_bytes() for path in Path("out").glob("*.*") if path.suffix != ".mat"}  # which is dated
+    return {
+        path.name: path.read_bytes() for path in Path("out").glob("[!.]*.*") if path.suffix != ".mat"
+    }  # which is dated
 
 
 def scores(subject, model, capsys, *flags):

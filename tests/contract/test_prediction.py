@@ -1,5 +1,6 @@
 """One predictor serves the commands and Python, alike in every task, and an odd input costs no other."""
 
+import json
 import os
 import pickle
 import shutil
@@ -15,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from accelvision_common import UserError
 from accelvision_common.cli import workflows
+from accelvision_common.inference.journal import Journal
 from tests.c3dpo.support import write_experiment
 from tests.contract.predicting import contents, place_input, predict_command
 from tests.reference import state_dict
@@ -60,6 +62,31 @@ def test_an_odd_input_costs_no_other(subject, unbroken, capsys, monkeypatch):
     assert has_results("n" * 249) != ("Shorten its name" in said)
     if subject.name == "east":
         assert zipfile.ZipFile("out/submission.zip").namelist() == ["res_good.txt"]
+
+
+def test_a_continued_command_reads_a_corrected_side_file(subject, unbroken, monkeypatch):
+    if subject.name == "face3d":
+        place_input(subject, "in", "a")
+        side_file = Path("in/detections/a.txt")
+        corrected = "\n".join(f"{x + 3} {y}" for x, y in np.loadtxt(side_file))
+    elif subject.name == "c3dpo":
+        Path("in").mkdir()
+        points = np.load(subject.inputs)["points"][:3]
+        frames = [
+            {"people": [{"pose_keypoints_2d": np.c_[one + 9, np.ones(len(one))].ravel().tolist()}]} for one in points
+        ]
+        for index, frame in enumerate(frames[:2]):
+            (side_file := Path(f"in/a_{index:012d}_keypoints.json")).write_text(json.dumps(frame))
+        corrected = json.dumps(frames[2])
+    else:
+        pytest.skip("its inputs have no side files")
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "finish", lambda _: None)  # as if it had been killed just before
+        subject.main(predict_command(subject, unbroken, "in", "out"))
+    before = contents("out")
+    side_file.write_text(corrected)
+    subject.main(predict_command(subject, unbroken, "in", "out"))
+    assert [name for name, content in contents("out").items() if content != before[name] and name.stem == "a"]
 
 
 def test_names_need_not_be_utf8(subject, unbroken):

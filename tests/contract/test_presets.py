@@ -72,7 +72,7 @@ def test_a_preset_trains_scores_predicts_and_exports(task, preset, exported, cap
     assert all(map(math.isfinite, scores.values()))
 
     subject.main(["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--device", "cpu"])
-    assert any(Path("out").iterdir())
+    assert any(Path("out").glob("[!.]*"))
 
     predictor = import_module(task).load("run")
     if repr(predictor.spec) not in exported:  # some presets differ only in how they train the same network

@@ -105,7 +105,7 @@ def test_the_originals_test_command(trained, pictures):
     shutil.copytree(trained, "checkpoints/maps")
     flags = "--name maps --model_suffix _B --results_dir out --num_test 2 --aspect_ratio 2 --no_dropout --model test"
     cli("predict", "--dataroot", pictures / "testB", *flags.split())
-    assert [Image.open(path).size for path in sorted(Path("out").iterdir())] == [(80, 45), (86, 43)]
+    assert [Image.open(path).size for path in sorted(Path("out").glob("[!.]*"))] == [(80, 45), (86, 43)]
 
 
 def test_convert_brings_the_siblings_and_goes_back(capsys):

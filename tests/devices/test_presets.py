@@ -25,5 +25,5 @@ def test_a_preset_trains_scores_and_predicts(task, preset, device):
 
     predict = ["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--max-samples", 1]
     subject.main([*predict, "--device", device])
-    assert any(Path("out").iterdir())
+    assert any(Path("out").glob("[!.]*"))
     shutil.rmtree("run")  # up to a gigabyte

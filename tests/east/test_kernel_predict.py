@@ -111,7 +111,7 @@ def test_exported_labels_can_be_trained_on(network, name):
     painted(ROW[:1], (340, 260)).save("in/sub/b.tiff")
     painted([], (64, 64)).save("in/sub/empty.jpg")
     predict("--formats", name, "--shape", "polygon")
-    assert [path.name for path in Path("out").iterdir()] == [name]
+    assert [path.name for path in Path("out").glob("[!.]*")] == [name]
     config = replace(east.PRESETS["best"], data=f"out/{name}", val_fraction=0)
     empty, one, three = sorted(read_data(TextDataset, config).pages, key=lambda page: len(page.texts))
     assert (empty.texts, len(one.texts)) == ([], 1)
@@ -146,7 +146,7 @@ def test_a_video_gets_a_line_for_each_frame(network):
     frames = [np.asarray(painted(texts, (340, 260))) for texts in (ROW, [], ROW[1:])]
     write_video(Path("in/clip.mkv"), frames, [0, 40, 200], codec="ffv1")
     predict("--zip")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["clip.jsonl", "clip.mp4"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["clip.jsonl", "clip.mp4"]
     rows = [json.loads(line) for line in Path("out/clip.jsonl").read_text().splitlines()]
     assert [(row["frame"], row["time"], len(row["detections"])) for row in rows] == [
         (0, 0, 2),

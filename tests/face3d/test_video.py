@@ -50,7 +50,7 @@ def test_a_clip_gives_a_table_and_an_animated_head_for_each_face(head, monkeypat
     head.model.write(Path("head.safetensors"))
     write_video(Path("clip.mkv"), [np.full((224, 448, 3), 100 + frame, np.uint8) for frame in range(6)], codec="ffv1")
     cli(*"fit --input clip.mkv --output out --face-model head.safetensors --landmarks x.dat --texture-size 32".split())
-    assert sorted(path.name for path in Path("out").iterdir()) == [
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [
         "clip.csv",
         "clip.mp4",
         "clip.track0.glb",

@@ -80,7 +80,12 @@ def test_evaluate_writes_a_confusion_matrix_with_a_row_for_each_label(trained, d
 
 def test_predict_writes_what_evaluate_scores(trained, data, capsys):
     run("predict", "--model", trained, "--input", data / "test/images", "--output", "out")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["0.overlay.jpg", "0.png", "1.overlay.jpg", "1.png"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [
+        "0.overlay.jpg",
+        "0.png",
+        "1.overlay.jpg",
+        "1.png",
+    ]
     masks = [Image.open(f"out/{index}.png") for index in range(2)]
     assert masks[0].mode == "P"
     accuracy = (np.stack(masks) == [blocks(20), blocks(21)]).mean()

@@ -95,7 +95,7 @@ def run_command(arguments):
 
 
 def files():
-    return sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("*") if path.is_file())
+    return sorted(path.relative_to("out").as_posix() for path in Path("out").rglob("[!.]*") if path.is_file())
 
 
 def areas():

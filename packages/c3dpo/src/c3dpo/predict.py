@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -120,7 +120,9 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         require(listing.inputs, "\n  ".join([f"There are no keypoint files in {root}.", *listing.warnings]))
         for warning in listing.warnings:
             say(warning)
-        return replace(found, sources=list(map(_source, listing.inputs)))
+        # A series of frame files, or a folder of YOLO labels, is one input that is read from many files.
+        others = sorted({source.content for source in found.sources} - {one.path for one in listing.inputs})
+        return replace(found, sources=[_source(one, others) for one in listing.inputs])
 
     def read(self, source: Source) -> Poses:
         keypoints = source.content(reading := self._reading())
@@ -205,7 +207,7 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         )
 
 
-def _source(one: Input) -> Source:
+def _source(one: Input, others: Sequence[Path]) -> Source:
     """An npz counts as a row of as many pixels as it has bytes, so that small ones are worked on side by side.
 
     The other formats are parsed in Python, and would only queue for the GIL.
@@ -213,7 +215,12 @@ def _source(one: Input) -> Source:
     size = None
     with suppress(OSError):  # which reading it will report
         size = (one.path.stat().st_size, 1) if one.path.suffix == ".npz" else None
-    return Source(one.name, str(one.path), one.read, one.path, lambda: size)
+    if one.path.is_dir():
+        parts = others
+    else:
+        is_series = PurePosixPath(one.name).name != one.path.name
+        parts = [path for path in others if path.parent == one.path.parent] if is_series else []
+    return Source(one.name, str(one.path), one.read, one.path, lambda: size, side_files=parts)
 
 
 def _on_host(value: Any) -> Any:

@@ -4,7 +4,7 @@ import io
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -36,7 +36,7 @@ def with_pdf_pages(inputs: Inputs, dpi: int) -> Inputs:
             name = f"{PurePosixPath(source.name).with_suffix('')}.page-{number:04d}.png"
             file = ImageFile(name, _Page(source.path, number, dpi))
             sources.append(Source(name, file.location, file, source.path))
-    return Inputs(sources, noun, unreadable)
+    return replace(inputs, sources=sources, noun=noun, unreadable=unreadable)
 
 
 @dataclass(frozen=True)

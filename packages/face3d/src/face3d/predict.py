@@ -23,7 +23,8 @@ from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.task import Scorer
 from face3d.arguments import EvaluateArgs, PredictOptions
-from face3d.data.companions import Companions
+from face3d.data.companions import DETECTIONS, Companions
+from face3d.data.points import PTS
 from face3d.detection import Detection, checked_points, given_points
 from face3d.drawing import overlay
 from face3d.fitting.faces import FaceFitter
@@ -135,7 +136,7 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         return found if several else found[0]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return _without_masks(find_pictures_and_clips(path, output, columns))
+        return _with_companions(find_pictures_and_clips(path, output, columns))
 
     def read(self, source: Source) -> Photo:
         photo = self.read_picture(source)
@@ -184,10 +185,16 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
 
 
 def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
-    return _without_masks(find_pictures(path, output, columns))
+    return _with_companions(find_pictures(path, output, columns))
 
 
-def _without_masks(found: Inputs) -> Inputs:
-    """The pictures that are not another's skin mask."""
-    companions = Companions()
-    return replace(found, sources=[one for one in found.sources if not (one.path and companions.is_mask(one.path))])
+def _with_companions(found: Inputs) -> Inputs:
+    """Skip the images that are another's skin mask, and give the rest their `detections/` file as a side file."""
+    companions, sources, skipped = Companions(), [], dict(found.skipped)
+    for one in found.sources:
+        if one.path and companions.is_mask(one.path):
+            skipped[one.path] = "skin masks are not inputs"
+        else:
+            points = one.path and companions.find(one.path, DETECTIONS, (".txt", PTS))
+            sources.append(replace(one, side_files=[points] if points else []))
+    return replace(found, sources=sources, skipped=skipped)

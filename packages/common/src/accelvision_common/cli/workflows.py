@@ -1,5 +1,6 @@
 """The commands that use a trained model, for any task: `predict`, `export` and `convert`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
@@ -17,7 +18,7 @@ from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, require
 from accelvision_common.fast.folding import fold_norms
-from accelvision_common.inference.journal import Journal, stamp
+from accelvision_common.inference.journal import open_journal, stamp
 from accelvision_common.inference.pictures import ReadsPictures
 from accelvision_common.inference.pipeline import predict_all, report
 from accelvision_common.inference.predictor import Execution, Predictor
@@ -39,7 +40,7 @@ def predict(predictor_type: PredictorType, args: PredictArgs) -> None:
     for part in predictor_type.split_command(args):
         try:
             _predict(predictor_type, part)
-        except RunError as error:  # a bad file costs no other its result
+        except RunError as error:  # a failing part does not stop the others
             failures.append(str(error))
     if failures:
         raise RunError("\n".join(failures))
@@ -57,23 +58,24 @@ def _predict(predictor_type: PredictorType, args: PredictArgs) -> None:
 def write_results(runtime: Runtime, predictor: Predictor[Any, Any], args: Any, model_files: Sequence[Path]) -> None:
     """What `predict` does once it has its predictor. `args` is a dataclass with its flags for inputs and outputs."""
     inputs = predictor.find_inputs(args.input, args.output, args.columns)
-    files = [source.path for source in inputs.sources if source.path]
-    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*files, args.input, *model_files])
-    outputs.check([args.output / name for name in predictor.summary_files()])
+    files = [path for source in inputs.sources for path in (source.path, *source.side_files) if path]
+    outputs = Outputs(
+        args.output, overwrite=args.overwrite, inputs={*files, args.input, *model_files}, source=args.input
+    )
     sinks = open_sinks(inputs.sources, args.output, outputs)[: args.max_inputs]
-    journal = Journal(args.output, args.input, _identity(args, model_files), runtime.rank)
-    runtime.on_main(journal.forget_other_commands)
-    failures = predict_all(runtime, predictor, sinks, journal, args.fast)
-    if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
-        runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
-    runtime.on_main(journal.close)
+    with open_journal(runtime, outputs, args.output, args.input, _identity(args, model_files)) as journal:
+        outputs.check([args.output / name for name in predictor.summary_files()])
+        failures = predict_all(runtime, predictor, sinks, journal, args.fast)
+        if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
+            runtime.on_main(lambda: predictor.write_summary(written, args.output, outputs))
     report(inputs, len(sinks), failures, args.output)
 
 
 def _identity(args: Any, model_files: Sequence[Path]) -> object:
-    """All that the results depend on, besides the inputs."""
+    """All that the results depend on, besides the inputs: the flags, and the files that they name."""
     settings = {name: value for name, value in asdict(args).items() if name not in _FREE_TO_CHANGE}
-    return __version__, settings, [stamp(path) for path in model_files if path.is_file()]
+    named = [path for value in settings.values() if isinstance(value, str | Path) for path in files_of(value)]
+    return __version__, settings, [stamp(path) for path in (*model_files, *named) if os.path.isfile(path)]  # noqa: PTH113
 
 
 def export(predictor_type: PredictorType, args: ExportArgs) -> None:

@@ -26,21 +26,12 @@ def cache_folder() -> Path:
 def remembered(key: str, compute: Callable[[], Any]) -> Any:
     """What `compute` gives, as it reads back from JSON. An exception is never remembered."""
     key = f"{__version__}/{key}"
-    if (known := lookup(key)) is not None:
+    for (known,) in _execute("SELECT answer FROM answers WHERE key = ?", key):
         with suppress(ValueError):
             return json.loads(known)
     answer = json.dumps(compute())
-    store(key, answer)
-    return json.loads(answer)
-
-
-def lookup(key: str) -> str | None:
-    rows = _execute("SELECT answer FROM answers WHERE key = ?", key)
-    return rows[0][0] if rows else None
-
-
-def store(key: str, answer: str) -> None:
     _execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", key, answer)
+    return json.loads(answer)
 
 
 def _execute(statement: str, *values: str) -> list[Any]:

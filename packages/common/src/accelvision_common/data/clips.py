@@ -1,7 +1,7 @@
 """Files that hold many frames: what videos, animations and TIFF stacks have in common."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
@@ -13,9 +13,12 @@ from PIL import Image
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.raster import Raster, turned_upright
 
+# A file with one of these suffixes is an error if it cannot be read. Other videos are recognised by their content.
 VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".webm", ".wmv"}
+    {".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
+    | {".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
+_LABEL_SUFFIXES = (".csv", ".json", ".npy", ".npz", ".pts", ".txt", ".xml")  # too numerous to open each
 DEFAULT_FRAME_SECONDS = Fraction(1, 10)  # where a file gives no timing, as browsers play such a GIF
 
 
@@ -54,9 +57,17 @@ class Clip:
     """From this index on. Raises `DecodeError` at a damaged one."""
     time_base: Fraction = Fraction(1, 1000)
     """Seconds. Every time is a multiple of it."""
-    pixel_aspect: Fraction = Fraction(1)
-    """A pixel's width over its height, once upright."""
-    has_sound: bool = False
+    shifts: Sequence[Fraction] = ()
+    """Seconds to add to a video's timestamps: one value, and another for each time that its clock restarts."""
+
+
+def is_video(path: Path) -> bool:
+    """A file with a usual suffix is one even if it is damaged. For any other, FFmpeg decides by the content."""
+    if (suffix := path.suffix.lower()) in VIDEO_SUFFIXES or suffix in _LABEL_SUFFIXES:
+        return suffix in VIDEO_SUFFIXES
+    from accelvision_common.data.video import holds_video  # most folders need no PyAV
+
+    return holds_video(path)
 
 
 def _encode(raster: Raster) -> bytes:

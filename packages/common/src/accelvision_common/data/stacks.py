@@ -73,5 +73,5 @@ def _animation(path: Path, start: int) -> Iterator[Frame]:
             delay = round(image.info.get("duration", 0))
             duration = Fraction(delay, 1000) if delay >= _MIN_MILLISECONDS else DEFAULT_FRAME_SECONDS
             if index >= start:
-                yield Frame.of(Raster.of_image(image.copy(), keep=True), path, index, time, duration)
+                yield Frame.of(Raster.of_image(image.copy()), path, index, time, duration)
             time += duration

@@ -16,10 +16,9 @@ from accelvision_common.atomic import remove
 from accelvision_common.console import say
 from accelvision_common.data.clips import VIDEO_SUFFIXES, Clip, Frame
 from accelvision_common.data.images import naming
-from accelvision_common.data.stacks import open_stack
+from accelvision_common.data.stacks import has_frames, open_stack
 from accelvision_common.data.video import open_video
 from accelvision_common.inference.batching import Job
-from accelvision_common.inference.journal import Journal, stamps
 from accelvision_common.inference.predictor import VIDEO, FrameRecord, Predictor, Tracker
 from accelvision_common.inference.progress import Progress
 from accelvision_common.inference.segments import DrawnFrame, Segments
@@ -34,16 +33,16 @@ class _FrameJob(Job):
 
 
 def open_clip(path: Path) -> Clip:
-    return open_video(path) if path.suffix.lower() in VIDEO_SUFFIXES else open_stack(path)
+    return open_stack(path) if path.suffix.lower() not in VIDEO_SUFFIXES and has_frames(path) else open_video(path)
 
 
 def predict_clip(
-    predictors: Sequence[Predictor[Any, Any]], sink: Sink, journal: Journal, split_threads: bool = False
+    predictors: Sequence[Predictor[Any, Any]], sink: Sink, workspace: Path, split_threads: bool = False
 ) -> None:
-    """`predictors` may work at the same time."""
+    """`predictors` may work at the same time. The finished parts are kept in the folder `workspace`."""
     path = sink.source.path
     assert path is not None
-    segments = Segments(journal.workspace(sink), sink)
+    segments = Segments(workspace, sink.root)
     with naming(sink.source.location):
         clip = open_clip(path)
         if segments.frames:
@@ -55,8 +54,9 @@ def predict_clip(
         with Progress(sink.source.name, clip.count, segments.frames) as progress, closing(drawn):
             for first in drawn:
                 segments.append(chain([first], drawn), progress)
+        segments.verify()
         _write_whole(predictors[0], clip, segments, sink)
-    remove(journal.workspace(sink))
+    remove(workspace)
 
 
 def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
@@ -70,10 +70,10 @@ def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments,
     predictor.write_clip(map(_record, segments.entries()), sink)
     summaries = sink.summary[FRAMES] = {}
     for entry in segments.entries():
-        sink.written.extend(sink.root / name for name in entry["files"])  # so that the journal misses a lost one
+        sink.written.update(entry["files"])  # so that the journal notices if one is lost
         if entry["summary"]:
             summaries[str(entry["index"])] = entry["summary"]
-    timings = ((Fraction(entry["time"]), Fraction(entry["duration"])) for entry in segments.entries())
+    timings = [(Fraction(entry["time"]), Fraction(entry["duration"])) for entry in segments.entries()]
     with sink.file(VIDEO) as scratch:
         join_segments(scratch, segments.videos, timings, clip)
 
@@ -113,7 +113,7 @@ def _finish(predictor: Predictor[Any, Any], sink: Sink, item: Any, result: Any) 
         "duration": str(frame.duration),
         "data": data,
         "summary": sink.summary,
-        "files": stamps(sink),
+        "files": sink.written,
     }
     return DrawnFrame(predictor.render(item, result), entry)
 

@@ -1,90 +1,89 @@
 """What an unfinished `predict` has done, so that the same command continues from there.
 
-It lies in a hidden folder of the output, which goes when the command ends.
+Finished inputs are noted in the output's manifest, and a video's finished parts are kept in a hidden folder. Both
+are removed when the command ends.
 """
 
 import hashlib
-import json
-import os
-import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-from accelvision_common.atomic import remove, write_error
+from accelvision_common.atomic import remove
+from accelvision_common.devices.runtime import Runtime
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.storage.lock import locked
+from accelvision_common.storage.manifest import digest
+from accelvision_common.storage.outputs import Outputs
 
-Stamp = list[int] | None
-"""A file's size and the time of its last change. None if it does not exist."""
+_LOCK = ".accelvision-lock"
 
 
 class Journal:
-    """Threads may share it. Each process appends to a file of its own, and reads those of all."""
+    """Threads may share it."""
 
-    def __init__(self, output: Path, source: Path, command: object, rank: int) -> None:
-        """`source` is --input. `command` is all else that the results depend on."""
-        self._source = source
-        self._root = output / f".unfinished-{_key(os.path.realpath(source))}"
-        self._folder = self._root / _key(command)
-        self._own, self._lock = self._folder / f"{rank}.jsonl", threading.Lock()
-        self._entries: dict[str, Any] = {}
-        for path in self._folder.glob("*.jsonl"):
-            for line in path.read_bytes().splitlines():
-                with suppress(ValueError):  # cut short by a kill
-                    self._entries.update(json.loads(line))
+    def __init__(self, outputs: Outputs, folder: Path, source: Path, command: object) -> None:
+        """`folder` is --output and `source` is --input. `command` is all else that the results depend on."""
+        self._manifest, self._input, self._source = outputs.manifest(folder), source, outputs.source
+        self._workspaces = folder / f".unfinished-{_hash(self._source)}"
+        self._command = _hash((self._source, command))
+        self._done = {entry["done"]: entry for entry in self._manifest.entries if "done" in entry}
 
-    def forget_other_commands(self) -> None:
-        """This one is about to write over their results."""
-        for folder in set(self._root.glob("*")) - {self._folder}:
-            remove(folder)
+    def key(self, sink: Sink) -> str:
+        """Identifies the command and one input as it is now. Take it before the input is read."""
+        source = sink.source
+        files = [(path.name, stamp(path)) for path in (source.path or self._input, *source.side_files)]
+        return _hash((self._command, source.name, sink.stem, files))
 
     def restore(self, sink: Sink) -> bool:
         """Whether this input is done, and both it and its results are unchanged. It then gets its summary back."""
-        entry = self._entries.pop(self._name(sink), None)
-        if entry is None or not are_unchanged(entry["files"], sink):
+        entry = self._done.get(self.key(sink)) if self._done else None
+        if entry is None or not are_unchanged(entry["results"], sink.root):
             return False
         sink.summary.update(entry["summary"])
         return True
 
-    def record(self, sink: Sink) -> None:
-        entry = {self._name(sink): {"files": stamps(sink), "summary": sink.summary}}
+    def record(self, key: str, sink: Sink) -> None:
+        self._manifest.add(done=key, source=self._source, results=sink.written, summary=sink.summary)
         sink.written.clear()
-        try:
-            with self._lock:
-                self._folder.mkdir(parents=True, exist_ok=True)
-                with self._own.open("a", encoding="ascii") as file:
-                    file.write(f"\n{json.dumps(entry)}")
-        except OSError as error:
-            raise write_error(self._own, error) from None
 
-    def workspace(self, sink: Sink) -> Path:
+    def workspace(self, key: str) -> Path:
         """A folder for the finished parts of one input."""
-        return self._folder / self._name(sink)
+        return self._workspaces / key
 
-    def close(self) -> None:
-        remove(self._root)
+    def begin(self) -> None:
+        self._manifest.remove_scratch_files()
 
-    def _name(self, sink: Sink) -> str:
-        return _key((sink.source.name, sink.stem, stamp(sink.source.path or self._source)))
-
-
-def stamps(sink: Sink) -> dict[str, Stamp]:
-    """Of the files that it has written."""
-    return {str(path.relative_to(sink.root)): stamp(path) for path in sink.written}
+    def finish(self) -> None:
+        """What unfinished commands on other inputs have done is kept."""
+        remove(self._workspaces)
+        self._manifest.compact(keep=lambda entry: "done" in entry and entry["source"] != self._source)
 
 
-def are_unchanged(files: Mapping[str, Stamp], sink: Sink) -> bool:
-    return all(stamp(sink.root / name) == before for name, before in files.items())
+@contextmanager
+def open_journal(runtime: Runtime, outputs: Outputs, folder: Path, source: Path, command: object) -> Iterator[Journal]:
+    """Hold the lock on `folder`. If the block raises, the journal stays for the next command."""
+    with ExitStack() as stack:
+        runtime.on_main(lambda: stack.enter_context(locked(folder, _LOCK, "writing results")))
+        journal = Journal(outputs, folder, source, command)
+        runtime.on_main(journal.begin)
+        runtime.gather(None)  # no process may write until all have listed their inputs
+        yield journal
+        runtime.on_main(journal.finish)
 
 
-def stamp(path: Path) -> Stamp:
+def are_unchanged(digests: Mapping[str, str], folder: Path) -> bool:
+    return all(digest(folder / name) == before for name, before in digests.items())
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    """A file's size and the time of its last change. None if it does not exist."""
     try:
         status = path.stat()
     except OSError:
         return None
-    return [status.st_size, status.st_mtime_ns]
+    return status.st_size, status.st_mtime_ns
 
 
-def _key(value: object) -> str:
+def _hash(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

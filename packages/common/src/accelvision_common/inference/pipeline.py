@@ -1,4 +1,4 @@
-"""From the inputs of a command to their files. A bad input costs no other."""
+"""From the inputs of a command to their files. A failing input does not stop the others."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -53,13 +53,14 @@ def predict_all(
     predictors, are_replicas = _for_threads(predictor, todo, runtime) if fast else (predictor.for_threads(1), False)
 
     def work(own: Predictor[Any, Any], batch: Sequence[Sink]) -> None:
+        keys = [journal.key(sink) for sink in batch]
         _predict_and_write(own, [sink for sink in batch if sink.source.is_still])
-        for sink in batch:
+        for key, sink in zip(keys, batch, strict=True):
             if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
                 from accelvision_common.inference.clips import predict_clip  # pictures need no PyAV
 
-                predict_clip(predictors, sink, journal, are_replicas)
-            journal.record(sink)
+                predict_clip(predictors, sink, journal.workspace(key), are_replicas)
+            journal.record(key, sink)
 
     pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.pictures_at_once)
     failures = process(runtime, pool, todo, predictor.output_patterns, (VIDEO, *predictor.clip_patterns))
@@ -155,6 +156,8 @@ def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) ->
 
 def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
     """Say how many of the `count` inputs that were taken have results, and fail if anything could not be read."""
+    for line in inputs.describe_skipped():
+        say(line)
     lines = [*inputs.unreadable, *(failures[index] for index in sorted(failures))]
     if len(failures) == count and len(set(lines)) == 1:  # the only input, or a setting that suits none
         raise UserError(lines[0])

@@ -34,7 +34,8 @@ class Sink:
     outputs: Outputs
     summary: dict[str, Any] = field(default_factory=dict)
     """What `write` leaves for `write_summary`. It is stored as JSON, so it must consist of plain values."""
-    written: list[Path] = field(default_factory=list)
+    written: dict[str, str] = field(default_factory=dict)
+    """The digest of each file that it has written, by its path within `root`."""
 
     @property
     def folder(self) -> Path:
@@ -53,12 +54,11 @@ class Sink:
 
     def file(self, pattern: str) -> AbstractContextManager[Path]:
         """Yields the path at which to write it. The file appears whole, or not at all."""
-        self.written.append(path := self.path(pattern))
-        return self.outputs.writing(path)
+        return self.outputs.writing(self.path(pattern), self.written)
 
     def text(self, pattern: str, text: str) -> None:
-        self.written.append(path := self.path(pattern))
-        self.outputs.write_text(path, text)
+        with self.file(pattern) as scratch:
+            scratch.write_text(text, encoding="utf-8")
 
     def image(self, pattern: str, picture: Image.Image, **options: Any) -> None:
         with self.file(pattern) as scratch:

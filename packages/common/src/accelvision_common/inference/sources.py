@@ -1,19 +1,22 @@
 """What `predict` reads: the files of a folder, or the rows of a table."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from accelvision_common.data import limits
-from accelvision_common.data.clips import VIDEO_SUFFIXES
-from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
+from accelvision_common.data.clips import is_video
+from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, scanning
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.stacks import has_frames
 from accelvision_common.data.tables import is_table, local_path, read_tables
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.hub import is_on_hub
+from accelvision_common.storage.manifest import Manifest
 
 _MAX_TABLE_NAME = 200  # bytes, which leaves room for our suffixes within a file system's 255
 
@@ -36,6 +39,8 @@ class Source:
     """Whether it has frames: a video, an animation or a stack."""
     is_still: bool = True
     """Whether it gets a picture's results. An animation or a stack gets those too, of its first frame."""
+    side_files: Sequence[Path] = ()
+    """Other files that its results depend on. A continued `predict` does the input again if one has changed."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,24 @@ class Inputs:
     noun: str
     unreadable: Sequence[str] = ()
     """A line for each folder or link that could not be followed."""
+    skipped: Mapping[Path, str] = field(default_factory=dict)
+    """The files and folders that are not inputs, each with the reason."""
+
+    def describe_skipped(self) -> list[str]:
+        """A line for each reason, with a count and an example. Side files are used, so they are not counted."""
+        used, groups = {path for source in self.sources for path in source.side_files}, defaultdict(list)
+        for path in sorted(self.skipped.keys() - used):
+            groups[self.skipped[path]].append(path)
+        return [f"Skipped {_counted(paths)}: {reason}" for reason, paths in groups.items()]
+
+
+def _counted(paths: Sequence[Path]) -> str:
+    if len(paths) == 1:
+        return str(paths[0])
+    kinds = Counter("folders" if path.is_dir() else path.suffix.lower() or "without a suffix" for path in paths)
+    return (
+        f"{len(paths):,} ({', '.join(f'{count:,} {kind}' for kind, count in kinds.most_common(8))}), such as {paths[0]}"
+    )
 
 
 def names_a_table(path: Path) -> bool:
@@ -57,22 +80,20 @@ def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inpu
     if names_a_table(path):
         return Inputs(_pictures(_table_pictures(str(path), columns)), "pictures")
     files = find_input_files(path, output, IMAGE_SUFFIXES, "pictures")
-    return Inputs(_pictures(ImageFile(one.name, one.content) for one in files.sources), "pictures", files.unreadable)
+    return replace(files, sources=_pictures(ImageFile(one.name, one.content) for one in files.sources))
 
 
 def find_pictures_and_clips(path: Path, output: Path, columns: Sequence[str] = (), also: Iterable[str] = ()) -> Inputs:
-    """As `find_pictures`, followed by the videos. Files with a suffix in `also` are listed among the pictures."""
+    """As `find_pictures`, followed by the videos. Files with a suffix in `also` are listed among the images."""
     if names_a_table(path):
         return find_pictures(path, output, columns)
-    files = find_input_files(path, output, {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *also}, "pictures or videos")
-    videos = [replace(one, is_clip=True, is_still=False) for one in files.sources if _is_video(one)]
-    pictures = _pictures(ImageFile(one.name, one.content) for one in files.sources if not _is_video(one))
-    noun = " and ".join(noun for noun, found in (("pictures", pictures), ("videos", videos)) if found)
-    return Inputs([*map(_with_frames, pictures), *videos], noun, files.unreadable)
-
-
-def _is_video(source: Source) -> bool:
-    return Path(source.name).suffix.lower() in VIDEO_SUFFIXES
+    suffixes = {*IMAGE_SUFFIXES, *also}
+    holds_video = cache(lambda file: file.suffix.lower() not in suffixes and is_video(file))
+    files = find_input_files(path, output, suffixes, "pictures or videos", holds_video)
+    videos = [replace(one, is_clip=True, is_still=False) for one in files.sources if holds_video(one.path)]
+    images = _pictures(ImageFile(one.name, one.content) for one in files.sources if not holds_video(one.path))
+    noun = " and ".join(noun for noun, found in (("pictures", images), ("videos", videos)) if found)
+    return replace(files, sources=[*map(_with_frames, images), *videos], noun=noun)
 
 
 def _with_frames(picture: Source) -> Source:
@@ -82,21 +103,47 @@ def _with_frames(picture: Source) -> Source:
     return replace(picture, size=lambda: None, is_clip=True, is_still=fits)
 
 
-def find_input_files(path: Path, output: Path, suffixes: Collection[str], noun: str) -> Inputs:
-    """Sources whose content is their path. Earlier results, in an `output` within the input, are left out."""
+def find_input_files(
+    path: Path, output: Path, suffixes: Collection[str], noun: str, accepts: Callable[[Path], bool] = lambda _: False
+) -> Inputs:
+    """Sources whose content is their path: the files with these suffixes, and any other that `accepts` is true of."""
     require(is_on_hub(path) or os.path.exists(path), f"The input {path} does not exist.")  # noqa: PTH110 - never raises
     root = local_path(str(path))
     if root.is_file():
         return Inputs([Source(root.name, str(root), root, root)], noun)
     unreadable: list[str] = []
-    found = find_files(root, suffixes, on_error=lambda entry, reason: unreadable.append(f"{entry}: {reason}"))
-    names = [file.relative_to(root) for file in found]
+    with scanning() as scan:
+        find_files(root, suffixes, on_error=lambda entry, reason: unreadable.append(f"{entry}: {reason}"))
+    skipped = scan.skipped | dict(_earlier_results(root, scan.seen, output))
+    others = scan.seen - scan.taken - skipped.keys()
+    skipped |= {file: f"only {noun} are read" for file in others if not accepts(file)}
+    files = sorted(scan.seen - skipped.keys(), key=Path.as_posix)
+    sources = [Source(file.relative_to(root).as_posix(), str(file), file, file) for file in files]
+    inputs = Inputs(sources, noun, unreadable, skipped)
+    if not sources:
+        raise UserError("\n  ".join([f"There are no {noun} in {root}.", *unreadable, *inputs.describe_skipped()]))
+    return inputs
+
+
+def _earlier_results(root: Path, files: Iterable[Path], output: Path) -> Iterator[tuple[Path, str]]:
+    """Those of `files` that lie in an `output` within `root`, or that a command made from the inputs in `root`."""
     real_root, real_output = (Path(os.path.realpath(folder)) for folder in (root, output))
-    if real_root in real_output.parents:
-        names = [name for name in names if real_output.relative_to(real_root) not in name.parents]
-    require(names, "\n  ".join([f"There are no {noun} in {root}.", *unreadable]))
-    files = {name.as_posix(): root / name for name in names}
-    return Inputs([Source(name, str(file), file, file) for name, file in files.items()], noun, unreadable)
+    inner_output = root / real_output.relative_to(real_root) if real_root in real_output.parents else None
+
+    @cache
+    def manifests(folder: Path) -> list[Manifest]:
+        above = [] if folder == root else manifests(folder.parent)
+        return [*above, manifest] if (manifest := Manifest(folder)).entries else above
+
+    def is_result(file: Path, manifest: Manifest) -> bool:
+        source = (manifest.entry_of(file) or {}).get("source")
+        return source is not None and Path(os.path.realpath(manifest.folder / source)).is_relative_to(real_root)
+
+    for file in files:
+        if inner_output and inner_output in file.parents:
+            yield file, "files in --output are not inputs"
+        elif any(is_result(file, manifest) for manifest in manifests(file.parent)):
+            yield file, "results of an earlier command on this folder are not inputs"
 
 
 def _pictures(files: Iterable[ImageFile]) -> list[Source]:

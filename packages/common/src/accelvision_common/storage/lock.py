@@ -1,9 +1,8 @@
-"""Keeping a second job out of a run folder, with a lock that no dead job goes on holding."""
+"""Keeping a second job out of a folder, with a lock that no dead job goes on holding."""
 
 import errno
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
@@ -12,41 +11,50 @@ from accelvision_common.console import say
 from accelvision_common.errors import UserError
 from accelvision_common.storage.layout import LOCK
 
-_LEASE = ".lease"
 _LEASE_SECONDS = 20.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Create `folder` and hold it. A folder that was new and stays empty is removed again."""
+def locked(folder: Path, name: str = LOCK, activity: str = "training") -> Iterator[None]:
+    """Create `folder` and hold the lock file `name` in it. A folder that was new and stays empty is removed again."""
     try:
         is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        lock = _acquire(folder)
+        lock = _acquire(folder / name)
     except Timeout:
-        raise UserError(f"Another process is training in {folder}. Wait for it, or choose another --output.") from None
+        message = f"Another process is {activity} in {folder}. Wait for it, or choose another --output."
+        raise UserError(message) from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from None
     try:
         yield
     finally:
+        is_unused = is_new and all(entry.name in (name, _lease(folder / name).name) for entry in folder.iterdir())
+        if is_unused or name != LOCK:
+            with suppress(OSError):  # before the release, so that another process's lock is never deleted
+                (folder / name).unlink()
         lock.release()
-        if is_new and {entry.name for entry in folder.iterdir()} <= {LOCK, _LEASE}:
-            shutil.rmtree(folder, ignore_errors=True)
+        if is_unused:
+            with suppress(OSError):
+                folder.rmdir()
 
 
-def _acquire(folder: Path) -> BaseFileLock:
+def _lease(lock: Path) -> Path:
+    return lock.with_name(lock.name.replace("lock", "lease"))
+
+
+def _acquire(path: Path) -> BaseFileLock:
     """flock, which the system frees when its process dies. Without it, as on Lustre, a lease that is renewed."""
     try:
         # filelock's own fallback is a marker file, which outlives a job that is killed on another machine.
-        lock: BaseFileLock = FileLock(folder / LOCK, timeout=0, fallback_to_soft=False)
+        lock: BaseFileLock = FileLock(path, timeout=0, fallback_to_soft=False)
         lock.acquire()
     except OSError as error:
         if error.errno not in _NO_FLOCK:
             raise
-        if (folder / _LEASE).exists():
-            say(f"Waiting up to {_LEASE_SECONDS:.0f} s to see whether the job that held {folder} is still alive.")
-        lock = SoftFileLease(folder / _LEASE, lease_duration=_LEASE_SECONDS, timeout=1.25 * _LEASE_SECONDS)
+        if _lease(path).exists():
+            say(f"Waiting up to {_LEASE_SECONDS:.0f} s to see whether the job that held {path.parent} is still alive.")
+        lock = SoftFileLease(_lease(path), lease_duration=_LEASE_SECONDS, timeout=1.25 * _LEASE_SECONDS)
         lock.acquire()
     return lock

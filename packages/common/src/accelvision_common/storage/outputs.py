@@ -1,21 +1,17 @@
-"""Writing a command's results without destroying a file that it cannot show to be its own.
+"""Writing a command's results without destroying any file but its own earlier output."""
 
-What was written is noted in the cache, by path and content, so that an output folder holds only results. Without
-the cache, an earlier result is moved aside like any other file.
-"""
-
-import hashlib
 import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from accelvision_common.atomic import replacing, sha256, unused_name
-from accelvision_common.data import cache
 from accelvision_common.errors import UserError, require
 from accelvision_common.storage.layout import run_of
+from accelvision_common.storage.manifest import Manifest, digest
 from accelvision_common.storage.protected import is_label
 
 _MOVED = ".replaced"  # hidden, so that what it holds is never read as data
@@ -26,56 +22,76 @@ class Outputs:
 
     A file that is in the way is moved into a hidden folder within `folder`; without `folder`, to NAME.old.
     `inputs` are the files that the command reads, which not even `overwrite` replaces.
+    `source` is the --input of a command that holds the lock on `folder`.
     """
 
-    def __init__(self, folder: Path | None = None, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path | None = None,
+        *,
+        overwrite: bool = False,
+        inputs: Iterable[Path] = (),
+        source: Path | None = None,
+    ) -> None:
         require(not (folder and folder.is_file()), f"--output is a folder, but {folder} is a file.")
         self._folder, self._overwrite = folder, overwrite
         self._inputs = {os.path.realpath(path) for path in inputs}
+        self.source = os.path.relpath(os.path.realpath(source), os.path.realpath(folder)) if source and folder else None
+        """Relative to the folder, so that both may move together."""
         self._aside: Path | None = None
-        self._lock = threading.Lock()
+        self._lock, self._open_manifest = threading.Lock(), cache(Manifest)
+
+    def manifest(self, path: Path) -> Manifest:
+        """The manifest that lists `path`: that of the output folder, or else of the file's own folder."""
+        with self._lock:
+            is_inside = self._folder is not None and path.is_relative_to(self._folder)
+            return self._open_manifest(self._folder if is_inside else path.parent)
 
     def check(self, paths: Sequence[Path]) -> None:
         """Refuse to write over an input, a run or a label. Call it before any work, with each input's results."""
         for path in filter(os.path.lexists, paths):
-            self._refuse(path, [other for other in paths if other != path])
+            if self._must_keep(path) and is_label(path, [other for other in paths if other != path]):
+                raise _refusal(f"{path} looks like a part of a data set, such as a label")
 
     @contextmanager
-    def writing(self, path: Path) -> Iterator[Path]:
-        """Yield a scratch path at which to write a file, which then takes the place of `path`."""
+    def writing(self, path: Path, digests: dict[str, str] | None = None) -> Iterator[Path]:
+        """Yield a scratch path at which to write a file, which then takes the place of `path`.
+
+        The file's digest is added to `digests`, under its path within the output folder.
+        """
+        manifest = self.manifest(path)
         with replacing(path) as scratch:
+            if self.source is not None:
+                manifest.add(scratch=manifest.name(scratch))
             yield scratch
-            digest = _digest(scratch)
-            if os.path.lexists(path) and (present := _digest(path)) != digest:
-                self._vacate(path, present)
-            # Before the file appears: a kill in between then costs a needless copy at most.
-            cache.store(_key(path), digest or "")
+            written = sha256(scratch)
+            if os.path.lexists(path) and self._must_keep(path) and digest(path) != written:
+                self.move_aside(path)
+            # The entry comes before the file, so that no kill leaves a result that is not listed.
+            manifest.add(file=manifest.name(path), sha256=written, source=self.source)
+        if digests is not None:
+            digests[manifest.name(path)] = written
 
     def write_text(self, path: Path, text: str) -> None:
         with self.writing(path) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
     def discard(self, path: Path) -> None:
-        """Take away a file that would pass for a result, such as a crop that an earlier model found."""
-        self._vacate(path, _digest(path))
+        """Remove a file that would be mistaken for a result, such as a crop that an earlier model found."""
+        if self._must_keep(path):
+            self.move_aside(path)
         path.unlink(missing_ok=True)
 
-    def _refuse(self, path: Path, written_with: Sequence[Path] | None) -> None:
+    def _must_keep(self, path: Path) -> bool:
+        """Whether the existing file `path` has to be moved aside. Raises if it may not be touched at all."""
         if os.path.realpath(path) in self._inputs:
             raise UserError(f"{path} is an input and would be overwritten. Choose another --output.")
         require(not path.is_dir(), f"{path} is a folder, and a file of that name is needed. Choose another --output.")
-        if self._overwrite:
-            return
-        remedy = "and would be overwritten. Choose another --output, or pass --overwrite."
+        if self._overwrite or self.manifest(path).entry_of(path):
+            return False
         if run := run_of(path):
-            raise UserError(f"{path} belongs to the run {run}, {remedy}")
-        if written_with is not None and not _is_own(path, _digest(path)) and is_label(path, written_with):
-            raise UserError(f"{path} looks like a part of a data set, such as a label, {remedy}")
-
-    def _vacate(self, path: Path, digest: str | None) -> None:
-        self._refuse(path, written_with=None)  # some names, such as a photo's second face, are not known up front
-        if not (self._overwrite or _is_own(path, digest)):
-            self.move_aside(path)
+            raise _refusal(f"{path} belongs to the run {run}")
+        return True
 
     def move_aside(self, path: Path) -> None:
         if self._folder is None or not path.is_relative_to(self._folder):
@@ -96,26 +112,11 @@ class Outputs:
             return self._aside
 
 
+def _refusal(reason: str) -> UserError:
+    return UserError(f"{reason}, and would be overwritten. Choose another --output, or pass --overwrite.")
+
+
 def _announce(message: str) -> None:
-    """From whichever process moves the file."""
+    """Unlike `say`, this prints from whichever process moves the file."""
     with suppress(OSError, ValueError):
         print(message, file=sys.stderr)
-
-
-def _is_own(path: Path, digest: str | None) -> bool:
-    """Whether we wrote `path`, and nobody has changed it since."""
-    return digest is not None and cache.lookup(_key(path)) == digest
-
-
-def _key(path: Path) -> str:
-    return "output/" + hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
-
-
-def _digest(path: Path) -> str | None:
-    """None for what we cannot have written: a link, a pipe, or a file that we may not read."""
-    if path.is_symlink() or not path.is_file():
-        return None
-    try:
-        return sha256(path)
-    except PermissionError:
-        return None

@@ -9,39 +9,29 @@ from pathlib import Path
 from accelvision_common.data import limits
 
 _LABEL_FOLDER = re.compile(
-    r"(.*[-_ ])?(masks?|labels?|ann(otations?|ots?)?|gt|ground[-_ ]?truth|landmarks|keypoints)([-_ ].*)?"
-    r"|segmentation(class|object).*|gt(fine|coarse)|(train|val|test)annot",
+    r"(.*[-_ ])?(masks?|labels?|ann(otations?|ots?)?|gt(fine|coarse)?|ground[-_ ]?truth|landmarks|keypoints"
+    r"|segmentation(class|object)\w*|(train|val|test)(annot|[ab]))([-_ ].*)?",
     re.IGNORECASE,
 )
-_PICTURE_FOLDER = re.compile(r"(.*[-_ ])?(images?|imgs?)([-_ ].*)?|jpegimages|leftimg8bit", re.IGNORECASE)
-_DOMAIN_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[-_ ]?[ab]", re.IGNORECASE)
 _LABEL_DEPTH = 3  # as in gtFine/val/CITY/FILE
 _ANNOTATION_KEYS = {"shapes", "annotations", "people", "instance_info"}  # LabelMe, COCO, OpenPose, MMPose
 _YOLO_KEY = re.compile(rb"(?m)^(\xef\xbb\xbf)?(names|nc|kpt_shape)\s*:")
 
 
 def is_label(path: Path, written_with: Sequence[Path]) -> bool:
-    """Whether the file `path` belongs to a data set. `written_with` are the other results of the same input.
+    """Whether a file that no manifest lists belongs to a data set. `written_with` are the input's other results.
 
-    People also call a folder of predictions `masks`. Where an input's other results are there too, it is one.
+    A mask is known only by the name of its folder, unless the other results show that it is an earlier prediction.
     """
     if is_annotation(path):
         return True
     if written_with and all(other.exists() for other in written_with):
         return False
-    spellings = (
-        Path(os.path.normpath(path.absolute())),
-        path.parent.resolve() / path.name,
+    folders = (
+        *Path(os.path.normpath(path.absolute())).parents[:_LABEL_DEPTH],
+        path.parent.resolve(),
     )  # a linked folder has two names
-    if any(_DOMAIN_FOLDER.fullmatch(spelling.parent.name) for spelling in spellings):
-        return True
-    folders = {folder for spelling in spellings for folder in spelling.parents[:_LABEL_DEPTH]}
-    named = [folder for folder in folders if _LABEL_FOLDER.fullmatch(folder.name)]
-    return any(written_with or _has_pictures_beside(folder) for folder in named)
-
-
-def _has_pictures_beside(folder: Path) -> bool:
-    return any(_PICTURE_FOLDER.fullmatch(entry.name) for entry in folder.parent.glob("*/"))
+    return any(_LABEL_FOLDER.fullmatch(folder.name) for folder in folders)
 
 
 def is_annotation(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -18,9 +19,7 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.inference.sources import Inputs, Source
 from face3d.arguments import FitArgs, PredictOptions
 from face3d.config import PRESETS
-from face3d.data.companions import DETECTIONS
 from face3d.data.photos import Entry, label_in_file, read_photo
-from face3d.data.points import PTS
 from face3d.detection import Detection
 from face3d.detectors.landmarkers import KINDS, read_landmarker
 from face3d.fitting.faces import MAX_SHARING, FaceFitter
@@ -55,31 +54,39 @@ class FittedReconstructor(FaceReconstructor):
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
         inputs = super().find_inputs(path, output, columns)
         if self._landmarker is None:
-            has_files = any(one.path and self._has_file(one.path) for one in inputs.sources)
+            inputs = replace(inputs, sources=list(map(self._with_label, inputs.sources)))
+            has_files = any(one.side_files for one in inputs.sources)
             require(has_files, f"No photo in {path} has landmarks. {_REMEDY}.")
         if self._args.same_person:
             folders = defaultdict(list)
             for source in inputs.sources[: self._args.max_inputs]:
                 if source.is_still:
                     folders[_folder(source)].append(source)
-            for folder, sources in folders.items():
-                self._learn_identity(folder, sources)
+            shared = {folder: self._learn_identity(folder, sources) for folder, sources in folders.items()}
+            sources = [
+                replace(one, side_files=[*one.side_files, *shared.get(_folder(one), ())]) for one in inputs.sources
+            ]
+            inputs = replace(inputs, sources=sources)
         return inputs
 
     @torch.no_grad()
-    def _learn_identity(self, folder: PurePosixPath, sources: Sequence[Source]) -> None:
+    def _learn_identity(self, folder: PurePosixPath, sources: Sequence[Source]) -> list[Path]:
+        """Returns the files that the identity depends on."""
         detections, sizes = [], []
-        for index in spread(len(sources), MAX_SHARING):
+        chosen = [sources[index] for index in spread(len(sources), MAX_SHARING)]
+        for source in chosen:
             with suppress(UserError):  # which is reported when the photo has its own turn
-                photo = self.read(sources[index])
+                photo = self.read(source)
                 for largest in self.locate(photo)[:1]:
                     detections.append(largest)
                     sizes.append(photo.image.size)
         if detections:
             self._identities[folder] = self.fitter.shared_identity(detections, sizes)
+        return [path for source in chosen for path in (source.path, *source.side_files) if path]
 
-    def _has_file(self, photo: Path) -> bool:
-        return bool(self._companions.label_of(photo) or self._companions.find(photo, DETECTIONS, (".txt", PTS)))
+    def _with_label(self, source: Source) -> Source:
+        label = source.path and self._companions.label_of(source.path)
+        return replace(source, side_files=[label]) if label else source
 
     def read(self, source: Source) -> Photo:
         identity = self._identities.get(_folder(source))

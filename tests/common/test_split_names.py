@@ -48,7 +48,7 @@ def test_names_say_splits(names, expected):
 
 @pytest.mark.parametrize(
     "names",
-    ["train dev_board", "train val extra", "test office", "train images", "train .", "cmu_train.json h36m_test.json"],
+    ["train dev_board", "train val extra", "test office", "train images", "train .", "cmu_train.json mpii_test.json"],
 )
 def test_another_sibling_of_a_named_split_is_refused(names):
     with pytest.raises(UserError, match=r"--data .* --val-data .* --test-data"):

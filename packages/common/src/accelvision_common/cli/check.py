@@ -6,6 +6,7 @@ from pathlib import Path
 
 from accelvision_common.config import TrainConfig, source_paths
 from accelvision_common.console import say, table
+from accelvision_common.data.check import by_cause
 from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.loading import build_data, table_rows
 from accelvision_common.data.parquet import write_parquet
@@ -18,7 +19,7 @@ from accelvision_common.storage.outputs import Outputs
 def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     """Print the counts and every problem.
 
-    A `config.output` that ends in .parquet gets the samples as a table; any other is a folder for a picture of some.
+    A `config.output` that ends in .parquet gets the samples as a table; any other is a folder for an image of some.
     """
     dataset = kind(config, "check")
     if not config.has_data:
@@ -48,9 +49,10 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
         with outputs.writing(sheet) as scratch:
             dataset.draw(batch).save(scratch, quality=92)
         say(f"Drew samples, as training sees them, in {sheet}")
+    causes = "".join(f"  {line}\n" for line in by_cause(findings.errors))
     require(
         not findings.errors or config.skip_bad,
-        f"{len(findings.errors)} of the samples cannot be used. Fix them, or train with --skip-bad.",
+        f"{len(findings.errors)} of the samples cannot be used:\n{causes}Fix them, or train with --skip-bad.",
     )
     if parquet is not None:
         with outputs.writing(parquet) as scratch:

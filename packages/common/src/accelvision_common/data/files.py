@@ -1,59 +1,52 @@
 """Finding a user's files."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accelvision_common.storage.layout import CONFIG, LOCK, RunLayout
+from accelvision_common.storage.layout import CONFIG, RunLayout
 
 IMAGE_SUFFIXES = frozenset(
-    {
-        ".avif",
-        ".bmp",
-        ".gif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".jfif",
-        ".jpe",
-        ".jpeg",
-        ".jpg",
-        ".pbm",
-        ".pgm",
-        ".png",
-        ".pnm",
-    }
-    | {".ppm", ".tif", ".tiff", ".webp"}
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"}
+    | {".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 
-# What lies beside the samples of a data set, or is read by name rather than found.
-_PAPERWORK = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle", ".py"}
-_PAPERWORK |= {".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml"}
+# The types of file that readers open by name, such as classes.txt, and that document a data set.
+_READ_BY_NAME = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle"}
+_READ_BY_NAME |= {".py", ".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml", *IMAGE_SUFFIXES}
+
+
+def skipped_line(files: Collection[Path | str], reason: str, noun: str = "files") -> str:
+    first = next(iter(files))
+    subject = f"{len(files):,} {noun}, such as {first}, are" if len(files) > 1 else f"{first} is"
+    return f"{subject} skipped: {reason}"
 
 
 @dataclass
 class Scan:
-    """What the calls of `find_files` within `scanning` have met."""
+    """The files that `find_files` has met within `scanning`, and what became of them."""
 
     seen: set[Path] = field(default_factory=set)
     taken: set[Path] = field(default_factory=set)
     skipped: dict[Path, str] = field(default_factory=dict)
-    """Folders and links, each with the reason."""
+    """Files and folders that are not used, each with the reason."""
 
-    def warnings(self) -> list[str]:
-        lines = [f"{path} is skipped: {reason}" for path, reason in sorted(self.skipped.items())]
-        known = _PAPERWORK | IMAGE_SUFFIXES
-        if unread := sorted(path for path in self.seen - self.taken if path.suffix.lower() not in known):
-            kinds = Counter(path.suffix.lower() for path in unread).most_common(5)
-            counts = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds)
-            lines.append(
-                f"{len(unread):,} files are skipped, as types that are not read ({counts}), such as {unread[0]}"
-            )
-        return lines
+    def warnings(self, exempt: Collection[str] = _READ_BY_NAME) -> list[str]:
+        """A line for each reason. Files that no reader asked for are counted too, unless their suffix is `exempt`."""
+        by_reason = defaultdict(list)
+        for path, reason in sorted(self.skipped.items()):
+            by_reason[reason].append(path)
+        unread = sorted(
+            path for path in self.seen - self.taken - set(self.skipped) if path.suffix.lower() not in exempt
+        )
+        if unread:
+            kinds = Counter(path.suffix.lower() or "without a suffix" for path in unread).most_common()
+            by_reason[f"types that are not read ({', '.join(f'{n:,} {suffix}' for suffix, n in kinds)})"] = unread
+        return [skipped_line(paths, reason) for reason, paths in by_reason.items()]
 
 
 _SCAN: ContextVar[Scan | None] = ContextVar("scan", default=None)
@@ -69,16 +62,23 @@ def scanning() -> Iterator[Scan]:
         _SCAN.reset(token)
 
 
-def find_files(
-    folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, on_error: Callable[[Path, str], object] | None = None
-) -> list[Path]:
-    """Files with these suffixes, in any letter case and at any depth, sorted by path.
+def skip_files(files: Iterable[Path], reason: str) -> None:
+    """Count files as unused in the current `scanning`, for code that has no `Findings` to call `skip` on."""
+    (_SCAN.get() or Scan()).skipped.update(dict.fromkeys(files, reason))
 
-    Hidden files and runs are left out. `on_error` gets each folder that cannot be read, and the reason.
+
+def find_files(
+    folder: Path,
+    suffixes: Collection[str] | None = IMAGE_SUFFIXES,
+    on_error: Callable[[Path, str], object] | None = None,
+) -> list[Path]:
+    """Files with these suffixes (all files for None), in any letter case and at any depth, sorted by path.
+
+    Hidden files and run folders are left out. `on_error` gets each folder that cannot be read, and the reason.
     """
     scan = _SCAN.get() or Scan()
     files = list(_walk(folder, set(), scan, on_error or scan.skipped.__setitem__))
-    found = [path for path in files if path.suffix.lower() in suffixes]
+    found = [path for path in files if suffixes is None or path.suffix.lower() in suffixes]
     scan.seen.update(files)
     scan.taken.update(found)
     return sorted(found, key=Path.as_posix)
@@ -109,20 +109,10 @@ def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Pat
             is_folder, is_file = False, bool(path.suffix)  # a broken link is named by whatever reads it
             if not is_file:
                 on_error(path, error.strerror or str(error))
-        if is_folder and not _holds_results(path, scan):
+        if is_folder:
             yield from (file for file in _walk(path, ancestors | {real}, scan, on_error) if file not in left_out)
-        elif is_file and not is_folder:
+        elif is_file:
             yield path
-
-
-def _holds_results(folder: Path, scan: Scan) -> bool:
-    """`runs` is where we write by default, as other tools do. One without a run of ours may be meant as data."""
-    if folder.name != "runs":
-        return False
-    if any(folder.glob(f"*/{LOCK}")) or any(RunLayout(inner).is_run() for inner in folder.glob("*/")):
-        return True
-    scan.skipped[folder] = "a folder of this name is taken to hold results. Rename it if it holds data"
-    return True
 
 
 def subfolder(parent: Path, *names: str) -> Path | None:

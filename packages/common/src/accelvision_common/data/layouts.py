@@ -1,92 +1,91 @@
-"""The message for data that is in no layout that its task reads."""
+"""The errors for data that is in no known format, or that can be read in several ways."""
 
-import difflib
-import re
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, scanning
+from accelvision_common.data.files import find_files, scanning
+from accelvision_common.data.text import load_json, load_xml
 from accelvision_common.errors import UserError
 
-_PATH = re.compile(r"(?<![\w`<])(?:[\w-]+/)*(?:[\w-]*\.[a-z]\w*|[\w-]+/)")
 _ARCHIVES = {".7z", ".rar", ".tar", ".tgz", ".zip"}
-_LISTED = 6  # folders
+_LISTED_FOLDERS = 6
+_PARSED_FILES = 3  # of each folder, in search of the cause
+_OTHER_TOOLS = {
+    "Label Studio's own JSON. In Label Studio, export as COCO or YOLO": (
+        {"data", "annotations"},
+        {"data", "completions"},
+        {"annotation_id", "annotator"},
+        {"result", "task"},
+    ),
+    "Supervisely's own JSON. In Supervisely, export as COCO, or as masks": ({"objects", "size"}, {"classes", "tags"}),
+    "VIA's own JSON. In the VGG Image Annotator, choose Export Annotations (COCO format)": (
+        {"filename", "regions"},
+        {"_via_img_metadata"},
+        {"project", "file", "metadata"},
+    ),
+}
 
 
-class _AnySuffix(frozenset[str]):
-    def __contains__(self, suffix: object) -> bool:
-        return True
+def ambiguous(problem: str, readings: Mapping[str, Sequence[str | Path]]) -> UserError:
+    """The error for data with several plausible readings. It prints the flags that choose each.
+
+    `problem` is a full sentence, and `readings` maps a short description to command-line arguments:
+    `ambiguous(f"{root} has two folders of masks.", {"mask/": ["--images", images, "--annotations", masks], ...})`.
+    """
+    lines = (f"  For {name}:\n    {shlex.join(map(str, arguments))}" for name, arguments in readings.items())
+    return UserError("\n".join([f"{problem} Run the command again with one of these as its data:", *lines]))
 
 
-def unknown_layout(path: Path, what: str, layouts: Mapping[str, str]) -> UserError:
-    """Says what was found, which layout is nearest, and what that lacks. `what` is such as `segmentation data`.
+def unknown_layout(path: Path, what: str, layouts: Mapping[str, str], hint: str = "") -> UserError:
+    """The error for data in no known format. It says what was found, any likely cause, and the known formats.
 
-    `layouts` has a sentence for each. The paths in it are what is sought: `train.txt`, `masks/`, `images/NAME.jpg` or
-    `.json`, where NAME is any name, and a picture may have any format.
+    `what` is such as `segmentation data`, and `layouts` describes each format by name. `hint` is a last sentence,
+    such as one that points to --images and --annotations. Other tools' own JSON is named, with the export to choose.
     """
     root = path if path.is_dir() else path.parent
     with scanning():
-        files = [file.relative_to(root) for file in (find_files(path, _AnySuffix()) if path.is_dir() else [path])]
+        files = find_files(path, None) if path.is_dir() else [path]
     if not files:
         return UserError(f"{path} is not {what}: it holds no files.")
-    lines = [f"{path} is not {what} in a known layout.", f"Found: {_inventory(files)}"]
-    if archives := [file for file in files if _ARCHIVES.intersection(map(str.lower, file.suffixes))]:
-        lines.append(
-            f"Unpack {archives[0]} first" + (", or give it as the data." if archives[0].suffix == ".zip" else ".")
-        )
-
-    listing = "".join(f"/{file.as_posix()}\n" for file in files)
-    folders = sorted({part for file in files for part in file.parts[:-1]})
-    wanted = {name: _PATH.findall(text) for name, text in layouts.items()}
-    present = {part: _is_present(part, listing) for parts in wanted.values() for part in parts}
-
-    def nearness(name: str) -> float:
-        parts = wanted[name]
-        return sum(_weight(part) * (present[part] or 0.5 * bool(_meant(part, folders))) for part in parts) / (
-            len(parts) + 1
-        )
-
-    if nearness(nearest := max(layouts, key=nearness)):
-        missing = [part + _meant(part, folders) for part in wanted[nearest] if not present[part]]
-        lines.append(f"Nearest layout: {nearest}, which is {layouts[nearest]}")
-        lines.append(
-            f"Missing: {', '.join(missing) or 'no file, but their content or their names are not as it needs'}"
-        )
-    lines += ["The layouts are:", *(f"  {name}: {text}" for name, text in layouts.items())]
-    return UserError("\n".join(lines))
+    lines = [f"{path} is not {what} in a known format.", f"Found: {_inventory(files, root)}", *_causes(files)]
+    lines += ["Known formats:", *(f"  {name}: {text}" for name, text in layouts.items()), hint]
+    return UserError("\n".join(lines).rstrip())
 
 
-def _inventory(files: Sequence[Path]) -> str:
+def _inventory(files: Sequence[Path], root: Path) -> str:
     kinds: dict[str, Counter[str]] = defaultdict(Counter)
     for file in files:
-        kinds["".join(f"{part}/" for part in file.parts[:-1][:2]) or "./"][file.suffix.lower() or "other"] += 1
-    largest = sorted(kinds, key=lambda folder: -kinds[folder].total())[:_LISTED]
-    lines = [
-        f"{folder} ({', '.join(f'{n:,} {kind}' for kind, n in kinds[folder].most_common(4))})" for folder in largest
-    ]
-    return "; ".join(sorted(lines)) + (f"; and {len(kinds) - _LISTED} more folders" if len(kinds) > _LISTED else "")
+        folder = "".join(f"{part}/" for part in file.parent.relative_to(root).parts[:2]) or "./"
+        kinds[folder][file.suffix.lower() or "other"] += 1
+    largest = sorted(kinds, key=lambda folder: -kinds[folder].total())[:_LISTED_FOLDERS]
+    lines = (f"{name} ({', '.join(f'{n:,} {kind}' for kind, n in kinds[name].most_common(4))})" for name in largest)
+    more = len(kinds) - len(largest)
+    return "; ".join(sorted(lines)) + (f"; and {more} more folders" if more else "")
 
 
-def _is_present(part: str, listing: str) -> bool:
-    folder, _, name = part.rpartition("/")
-    stem, dot, suffix = name.rpartition(".")
-    suffixes = IMAGE_SUFFIXES if dot + suffix in IMAGE_SUFFIXES else {dot + suffix}
-    inside = f"/{re.escape(folder)}/(?:.*/)?" if folder else "/"
-    stem = re.escape(stem or "NAME").replace("NAME", "[^/\n]*")
-    pattern = f"{inside}{stem}(?:{'|'.join(map(re.escape, suffixes))})$"
-    return re.search(pattern, listing, re.IGNORECASE | re.MULTILINE) is not None
+def _causes(files: Sequence[Path]) -> Iterator[str]:
+    if archive := next((file for file in files if _ARCHIVES.intersection(map(str.lower, file.suffixes))), None):
+        yield f"Unpack {archive.name} first" + (", or give it as the data." if archive.suffix == ".zip" else ".")
+    parsed: Counter[Path] = Counter()
+    causes: dict[str, str] = {}
+    for file in (file for file in files if file.suffix.lower() in (".json", ".xml")):
+        parsed[file.parent] += 1
+        if parsed[file.parent] > _PARSED_FILES or len(parsed) > _LISTED_FOLDERS:
+            continue
+        try:
+            keys = _keys(load_json(file) if file.suffix.lower() == ".json" else load_xml(file))
+        except UserError as error:
+            causes.setdefault("damaged", str(error))
+            continue
+        for tool, marks in _OTHER_TOOLS.items():
+            if any(mark <= keys for mark in marks):
+                causes.setdefault(tool, f"{file} is {tool}.")
+    yield from causes.values()
 
 
-def _weight(part: str) -> float:
-    """A fixed name says more of a layout than a suffix does, and pictures are in all of them."""
-    if "/" in part or not part.startswith(("NAME.", ".")):
-        return 2
-    return 0.1 if Path(part).suffix in IMAGE_SUFFIXES else 1
-
-
-def _meant(part: str, folders: Sequence[str]) -> str:
-    """A hint at the folder that may be the one which `part` lies in, under another name."""
-    wanted, names = part.rpartition("/")[0].lower(), {folder.lower(): folder for folder in folders}
-    close = difflib.get_close_matches(wanted, names, n=1, cutoff=0.7) if wanted and wanted not in names else []
-    return f" (is it {names[close[0]]}/?)" if close else ""
+def _keys(document: object) -> set[str]:
+    """The keys of a JSON document and of its first entry."""
+    entries = document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
+    return {key for part in (document, next(iter(entries), None)) if isinstance(part, dict) for key in part}

@@ -1,11 +1,13 @@
-"""Text files, as editors and spreadsheets really save them."""
+"""Reads text, JSON, XML and YAML files within the size limits. The parsers are given bytes, and decode them."""
 
 import codecs
 import gzip
 import io
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import yaml
 
@@ -14,18 +16,23 @@ from accelvision_common.data.archives import read_gzip, require_whole_gzip
 from accelvision_common.errors import UserError, require
 
 
-def read_text(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
-    """UTF-8 or UTF-16, perhaps in a .gz file. A byte order mark is dropped, and every line ends in \\n."""
+def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
+    """The content of a file, unpacked if it is a .gz file."""
     try:
         _require_within(path, limit)
-        raw = read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
-        text = raw.decode(_encoding(raw), errors)
+        return read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
+    """UTF-8 or UTF-16 text. A byte order mark is dropped, and every line ends in \\n."""
+    raw = read_bytes(path, limit)
+    try:
+        return raw.decode(_encoding(raw), errors).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -57,9 +64,31 @@ def _encoding(raw: bytes) -> str:
     return ("utf-16-le" if raw[0] else "utf-16-be") if raw[:2].count(0) == 1 and len(raw) > 1 else "utf-8-sig"
 
 
+def load_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> Any:
+    """With `errors` other than strict, text that is not UTF-8 is accepted, for callers that need only the numbers."""
+    try:
+        return json.loads(read_bytes(path, limit) if errors == "strict" else read_text(path, limit, errors))
+    except UnicodeError:
+        raise UserError(f"{path}: is not UTF-8 text. Save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON ({error})") from None
+
+
+def load_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> ElementTree.Element:
+    """With `errors` other than strict, bytes that are not UTF-8 are replaced, whatever the file declares."""
+    raw = read_bytes(path, limit) if errors == "strict" else read_text(path, limit, "replace").encode()
+    require(b"<!ENTITY" not in raw.replace(b"\0", b""), f"{path}: declares XML entities, which could fill the memory")
+    # An editor that saves as UTF-16 leaves the declaration as it was, so the byte order mark takes precedence.
+    encoding = "utf-16" if _encoding(raw) == "utf-16" else None if errors == "strict" else "utf-8"
+    try:
+        return ElementTree.fromstring(raw.lstrip(), ElementTree.XMLParser(encoding=encoding))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path}: not valid XML in UTF-8, UTF-16 or a declared one-byte encoding ({error})") from None
+
+
 def load_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
     """The plain data in a YAML file. Nothing in it is executed."""
-    text = read_text(path, limits.ANNOTATION_BYTES)
+    text = read_bytes(path, limits.ANNOTATION_BYTES)
     try:
         _require_modest(text, path)
         _require_unique_keys(yaml.compose(text, yaml.SafeLoader), path)
@@ -83,7 +112,7 @@ def _require_unique_keys(node: yaml.Node | None, path: Path) -> None:
             _require_unique_keys(value, path)
 
 
-def _require_modest(text: str, path: Path) -> None:
+def _require_modest(text: bytes, path: Path) -> None:
     """Count depth and values from the parser's events, since a few aliases can stand for billions of values."""
     total = 0
     sizes: dict[str | None, int] = {}

@@ -18,13 +18,16 @@ def known_formats() -> tuple[Format, ...]:
     return tuple(sorted((module.FORMAT for module in modules), key=lambda format_: format_.rank))
 
 
-def find_annotations(path: Path, wanted: Wanted = "regions", without: Collection[str] = ()) -> AnnotationSet | None:
-    """The data set in a folder or an annotation file; None if it is in no known format.
+def find_annotations(
+    path: Path, wanted: Wanted = "regions", without: Collection[str] = (), images: Path | None = None
+) -> AnnotationSet | None:
+    """The data set in a folder or an annotation file, or None if it is in no known format.
 
-    `wanted` chooses among files that label the same pictures, as COCO's instances and person_keypoints do.
-    `without` names formats that are not to be tried.
+    For named parts, `path` is --annotations and `images` is --images. `wanted` chooses among files that label the
+    same images, as COCO's instances and person_keypoints do. `without` names formats that are not to be tried.
+    Call `report` on the result. Raises `UserError` if the data has several readings, or a split name is unclear.
     """
-    folder, found, errors = Folder(path, wanted), [], []
+    folder, found, errors = Folder(path, wanted, images), [], []
     for format_ in known_formats():
         try:
             if format_.name not in without and (annotations := format_.find(folder)):

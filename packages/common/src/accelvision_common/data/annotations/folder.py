@@ -23,12 +23,14 @@ _ENDS = 2**16  # bytes at each end of a file that are searched for its format's 
 class Folder:
     """The files that --data means: all below a folder, or one annotation file with the pictures around it."""
 
-    def __init__(self, path: Path, wanted: Wanted = "regions") -> None:
+    def __init__(self, path: Path, wanted: Wanted = "regions", images: Path | None = None) -> None:
         self.path, self.wanted = path, wanted
         folder = path if path.is_dir() else path.parent
         # The pictures of an annotations/ folder lie beside it.
         is_inner = _LABEL_FOLDER.fullmatch(folder.absolute().name) and not find_files(folder)
         self.root = Path(os.path.normpath(folder / "..")) if is_inner else folder
+        self.images, self.base = images, folder if images else self.root
+        self.root = images or self.root
         self.resolver = PathResolver(self.root)
         self._files: dict[tuple[str, ...], list[Path]] = {}
 
@@ -39,7 +41,7 @@ class Folder:
     def files(self, *suffixes: str, mark: bytes = b"") -> list[Path]:
         """Those with one of the suffixes, in whose beginning or end the pattern `mark` is found."""
         if suffixes not in self._files:
-            given = self.root / os.path.relpath(self.path, self.root)
+            given = self.base / os.path.relpath(self.path, self.base)
             found = find_files(given, suffixes) if given.is_dir() else [given]
             self._files[suffixes] = [file for file in found if file.suffix.lower() in suffixes]
         return [file for file in self._files[suffixes] if not mark or has_mark(file, mark)]
@@ -60,7 +62,7 @@ class Folder:
 
         The name comes first because what a file says of its picture is stale once both have been renamed.
         """
-        pairing = pair_by_name(self.root, self.pictures, labels)
+        pairing = pair_by_name(self.root, self.pictures, labels, label_root=self.base)
         files = {self.resolver.image(picture): own for picture, own in pairing.candidates.items() if own}
         warnings = []
         for label in pairing.orphans:

@@ -1,47 +1,42 @@
 """What the formats' readers share: documents, numbers and geometry, each refused with its place when damaged."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree import ElementTree
 
 import numpy as np
 
-from accelvision_common.data import limits
+from accelvision_common.data import limits, text
 from accelvision_common.data.annotations.records import Bitmap, Floats, Size
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError
 
 _FARTHEST = 1e6  # pixels
 _ELLIPSE_POINTS = 128
 
+Content = TypeVar("Content")
 
-def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES, errors: str = "strict") -> str:
+
+def _load(read: Callable[[Path, int, str], Content], path: Path, limit: int, errors: str) -> Content:
     try:
-        return read_text(path, limit, errors)
+        return read(path, limit, errors)
     except UserError as error:
         raise BadSample(str(error)) from None
 
 
+def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES, errors: str = "strict") -> str:
+    return _load(text.read_text, path, limit, errors)
+
+
 def load_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> Any:
-    try:
-        return json.loads(load_text(path, limit, errors))
-    except (ValueError, RecursionError) as error:
-        raise BadSample(f"{path}: not valid JSON ({error})") from None
+    return _load(text.load_json, path, limit, errors)
 
 
 def load_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> ElementTree.Element:
-    text = load_text(path, limit, errors)
-    if "<!ENTITY" in text:
-        raise BadSample(f"{path}: declares XML entities, which could expand without limit")
-    try:
-        return ElementTree.fromstring(text.strip())
-    except (ElementTree.ParseError, ValueError) as error:
-        raise BadSample(f"{path}: not valid XML ({error})") from None
+    return _load(text.load_xml, path, limit, errors)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 Coordinates are (x, y) in pixels, y down, with (0, 0) at the top left corner of the top left pixel.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from accelvision_common.data.check import Findings
 from accelvision_common.data.images import ImageFile
 
 Floats = NDArray[np.float64]
@@ -81,9 +82,11 @@ class AnnotatedImage:
     read: Callable[[], Annotation]
     """Raises `BadSample`, so that one damaged annotation costs no other."""
     split: str = "unsplit"
+    """train, val, test or unsplit: as the format states it, or else by `splits.assign_splits`."""
     id: str | None = None
     video: str | None = None
     frame: int | None = None
+    """The video and the frame's number in it, where the format knows them. For `Record.video` and `video_frame`."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,18 @@ class AnnotationSet:
     categories: tuple[Category, ...] = ()
     """In the format's own order. Empty if it declares none."""
     unlabelled: list[Path] = field(default_factory=list)
-    """Pictures that lie among the others and have no annotation file. They are not in `images`."""
+    """Images that no annotation describes. They are not in `images`."""
     warnings: list[str] = field(default_factory=list)
+    readings: dict[str, str] = field(default_factory=dict)
+    """What each file or folder was read as."""
+    sources: Sequence[Path] = ()
+    """The values of --annotations that select this data: its files, or the folder of a format with one per image."""
+
+    def report(self, findings: Findings) -> None:
+        """Add what was read as what, the warnings, and the count of unlabelled images."""
+        findings.readings |= self.readings
+        findings.warnings += self.warnings
+        findings.skip(self.unlabelled, f"there is no {self.format} annotation", "images")
 
     def splits(self) -> dict[str, list[AnnotatedImage]]:
         """What there is of train, val, test and unsplit."""

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from cyclegan.distances import compare_pair, fid, kid, scene_correlation
+from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
 from tests.cyclegan.support import cli
 from tests.support import results
 
@@ -27,7 +27,21 @@ def kid_by_definition(x, y):
 
 def test_kid_equals_its_definition():
     x, y = features(9, 0, 0), features(14, 1, 1)
-    assert kid(torch.from_numpy(x), torch.from_numpy(y)) == pytest.approx(kid_by_definition(x, y))
+    found = weighted_kid(torch.from_numpy(x), torch.from_numpy(y), torch.ones(1, 9), torch.ones(1, 14))
+    assert found.item() == pytest.approx(kid_by_definition(x, y))
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_the_bootstrap_of_kid_is_centred_on_the_estimate(paired):
+    """If the copies of a sample were compared with each other, the mean would lie many standard errors higher."""
+    random = np.random.default_rng(0)
+    x, noise = torch.from_numpy(random.normal(size=(2, 20, 400)))
+    y = x + 0.3 * noise if paired else noise
+    first, second = torch.from_numpy(random.multinomial(20, np.full(20, 1 / 20), (2, 400)))
+    draws = weighted_kid(x, y, first, first if paired else second, paired)
+    estimate = kid_by_definition(x.numpy(), y.numpy())
+    assert weighted_kid(x, y, torch.ones(1, 20), torch.ones(1, 20), paired).item() == pytest.approx(estimate)
+    assert abs(draws.mean() - estimate) < 0.3 * draws.std()
 
 
 @pytest.mark.parametrize("count", [4, 50])  # fewer and more samples than features

@@ -9,24 +9,35 @@ from torch import Tensor
 from cyclegan.pixels import luma
 
 _RANGE = 2.0
+_STRIP = 1024  # rows of a kernel matrix at a time, so that memory does not grow with the square of the count
 _LEAST_ERROR = 1e-10  # which is 100 dB: equal pictures must not make a mean infinite
 _WINDOW, _WINDOW_SIGMA = 11, 1.5  # pixels
 _SCENE_SIDE = 32  # pixels, at which texture has gone and the layout remains
 
 
-def kid(x: Tensor, y: Tensor) -> float:
-    """The unbiased squared MMD between two sets of features (n, D), with the kernel (x.y / D + 1)³."""
+def weighted_kid(x: Tensor, y: Tensor, x_weights: Tensor, y_weights: Tensor, paired: bool = False) -> Tensor:
+    """The unbiased squared MMD between two sets of features (n, D), with the kernel (x.y / D + 1)³.
 
-    def kernel_mean(u: Tensor, v: Tensor) -> float:
-        # In strips, so that memory does not grow with the square of the count.
-        total = sum(float(((strip @ v.T / u.shape[1] + 1) ** 3).sum()) for strip in u.split(1024))
-        if u is not v:
-            return total / (len(u) * len(v))
-        own = float(((u.square().mean(dim=1) + 1) ** 3).sum())
-        return (total - own) / (len(u) * (len(u) - 1))
+    There is a result for each row of weights (resamples, n), which say how often each sample is drawn. The copies of a
+    sample are not compared with each other, since that would bias the estimate. For the same reason, with `paired` the
+    comparisons of x[i] with y[i] keep their share of 1 / n. A set of one distinct sample gives NaN.
+    """
+    x, y, x_weights, y_weights = (one.double() for one in (x, y, x_weights, y_weights))
 
-    x, y = x.double(), y.to(torch.float64, copy=True)
-    return kernel_mean(x, x) + kernel_mean(y, y) - 2 * kernel_mean(x, y)
+    def kernel_mean(u: Tensor, v: Tensor, u_weights: Tensor, v_weights: Tensor, skip_diagonal: bool) -> Tensor:
+        total = torch.zeros(len(u_weights), dtype=torch.float64)
+        for start in range(0, len(u), _STRIP):
+            kernel = (u[start : start + _STRIP] @ v.T / u.shape[1] + 1) ** 3
+            if skip_diagonal:
+                kernel.diagonal(start).zero_()
+            total += (u_weights[:, start : start + _STRIP] @ kernel * v_weights).sum(dim=1)
+        count = u_weights.sum(dim=1) * v_weights.sum(dim=1)
+        return total / (count - (u_weights * v_weights).sum(dim=1) if skip_diagonal else count)
+
+    across = kernel_mean(x, y, x_weights, y_weights, paired)
+    if paired:
+        across = across.lerp(x_weights @ ((x * y).mean(dim=1) + 1) ** 3 / x_weights.sum(dim=1), 1 / len(x))
+    return kernel_mean(x, x, x_weights, x_weights, True) + kernel_mean(y, y, y_weights, y_weights, True) - 2 * across
 
 
 def fid(x: Tensor, y: Tensor) -> float:

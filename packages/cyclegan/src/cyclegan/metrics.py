@@ -11,7 +11,7 @@ from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.task import Goal, Measures, SampleScores
 from cyclegan.data.samples import Domains
-from cyclegan.distances import compare_pair, fid, kid, scene_correlation
+from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
 from cyclegan.features import FeatureNetwork
 from cyclegan.model.spec import ModelSpec
 from cyclegan.pixels import as_channels, to_bytes, to_signed
@@ -52,29 +52,48 @@ class TranslationScorer:
         return measures
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        unchanged = kid(gathered["real_A"], gathered["real_B"])  # the same in both directions
-        each = {direction: self._of_direction(gathered, direction, unchanged) for direction in self._translators}
+        once = {side: torch.ones(1, len(gathered[f"real_{side}"]), dtype=torch.float64) for side in "AB"}
+        each = {
+            direction: {name: float(score) for name, score in part.items()}
+            | {"fid": fid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"])}
+            for direction, part in self._by_direction(gathered, once).items()
+        }
         scores = {}
-        for metric in next(iter(each.values())):
+        for metric in dict.fromkeys(["kid", "fid", *next(iter(each.values()))]):
             scores[metric] = sum(part[metric] for part in each.values()) / len(each)
             for direction, part in each.items():
                 if not metric.startswith("baseline"):
                     scores[f"{metric}_{direction[0] if metric == 'cycle_l1' else direction}"] = part[metric]
         return scores
 
-    def _of_direction(self, gathered: Mapping[str, Tensor], direction: str, unchanged: float) -> dict[str, float]:
-        fake, real = gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"]
-        scores = {"kid": kid(fake, real), "fid": fid(fake, real), "baseline_kid": unchanged}
-        unit = max(abs(unchanged), _LEAST_BASELINE)  # an unbiased estimate can be negative
-        scores["kid_ratio"] = scores["kid"] / unit
-        for name in (*_OF_PICTURES, "baseline_l1"):
-            if (rows := gathered.get(f"{name}_{direction}")) is not None:
-                scores[name] = float(rows.double().mean())
-        if goal_of(self._spec).metric == "penalized_kid":
-            lost = max(self._spec.least_scene - scores["scene"], 0) if self._spec.least_scene else 0
-            scores["penalized_kid"] = scores["kid_ratio"] + _SCENE_PENALTY * lost
-            scores["baseline_penalized_kid"] = unchanged / unit
-        return scores
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        """`weights` has a column for each file: those of A and then those of B, unless each file holds both."""
+        count, weights = len(gathered["real_A"]), weights.double()
+        sides = {"A": weights[:, :count], "B": weights[:, count:] if weights.shape[1] > count else weights}
+        each = list(self._by_direction(gathered, sides).values())
+        names = [name for name in dict.fromkeys([goal_of(self._spec).metric, "kid", "kid_ratio"]) if name in each[0]]
+        return {name: torch.stack([part[name] for part in each]).mean(dim=0) for name in names}
+
+    def _by_direction(
+        self, gathered: Mapping[str, Tensor], weights: Mapping[str, Tensor]
+    ) -> dict[str, dict[str, Tensor]]:
+        """Each direction's scores (resamples,), from the weights (resamples, images) of each domain."""
+        paired = any(f"l1_{direction}" in gathered for direction in self._translators)
+        unchanged = weighted_kid(gathered["real_A"], gathered["real_B"], weights["A"], weights["B"], paired)
+        unit = unchanged.abs().clamp(min=_LEAST_BASELINE)  # an unbiased estimate can be negative
+        each = {}
+        for direction in self._translators:
+            source, target = (weights[side] for side in direction.split("to"))
+            kid = weighted_kid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"], source, target, paired)
+            each[direction] = scores = {"kid": kid, "baseline_kid": unchanged, "kid_ratio": kid / unit}
+            for name in (*_OF_PICTURES, "baseline_l1"):
+                if (rows := gathered.get(f"{name}_{direction}")) is not None:
+                    scores[name] = source @ rows.double() / source.sum(dim=1)
+            if goal_of(self._spec).metric == "penalized_kid":
+                lost = (self._spec.least_scene - scores["scene"]).clamp(min=0) if self._spec.least_scene else 0
+                scores["penalized_kid"] = scores["kid_ratio"] + _SCENE_PENALTY * lost
+                scores["baseline_penalized_kid"] = unchanged / unit
+        return each
 
 
 def _score_picture(source: Tensor, fake: Tensor, target: Tensor | None) -> dict[str, Tensor]:
@@ -104,7 +123,8 @@ class SampleRanker(TranslationScorer):
                 columns[name] = torch.cat([gathered[f"{name}_{way}"] for way in ways])
         goal = Goal("l1", higher_is_better=False) if "l1" in columns else Goal("likeness", higher_is_better=True)
         ids = [f"{way[0]}/{self._photos[way[0]][index].file.name}" for way, index in self._rows]
-        return SampleScores(columns, goal, ids)
+        first = {"A": 0, "B": 0 if self._photos["B"][0].half else len(self._photos["A"])}  # halves share a record
+        return SampleScores(columns, goal, ids, records=[first[way[0]] + index for way, index in self._rows])
 
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> Mapping[str, Image.Image]:
         direction, index = self._rows[row]

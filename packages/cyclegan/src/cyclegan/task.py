@@ -87,6 +87,9 @@ class Translation(Task):
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return self._scorer().summarize(gathered)
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return self._scorer().weighted_scores(gathered, weights)
+
     def _scorer(self) -> TranslationScorer:
         assert self.features is not None
         return TranslationScorer(self._translators(), self.features, self.spec)

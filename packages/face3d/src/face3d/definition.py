@@ -28,7 +28,7 @@ TASK = TaskDefinition(
         ),
     },
     panels=Panels(
-        scores=("landmark_error", "nme", "photo_error"),
+        scores=("landmark_error", "nme", "photo_error", "face_error", "found", "false_faces"),
         losses=("color", "lm", "reg", "gamma", "reflc"),
         optimizers=("network",),
         media=("samples/faces", "objects/faces"),

@@ -1,6 +1,7 @@
 """Scores, all taken in the aligned crop."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from PIL import Image
@@ -39,8 +40,11 @@ class FaceScorer:
         return {
             **{name: values.mean().item() for name, values in FaceScorer.score_samples(gathered).columns.items()},
             "photo_error": total / max(weight, 1),
-            **_baseline(gathered["landmarks"]),
-        }
+        } | baseline("landmark_error", gathered["landmarks"])
+
+    @staticmethod
+    def weighted_scores(gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return weighted_means(FaceScorer.score_samples(gathered).columns, ("landmark_error", "nme"), weights)
 
     @staticmethod
     def score_samples(gathered: Mapping[str, Tensor]) -> SampleScores:
@@ -68,9 +72,14 @@ def landmark_measures(predicted: Tensor, labels: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _baseline(labels: Tensor) -> dict[str, float]:
-    """The error of not looking at the photo: each face of (N, 68, 2) gets the mean landmarks of the others."""
+def weighted_means(columns: Mapping[str, Tensor], names: Sequence[str], weights: Tensor) -> dict[str, Tensor]:
+    """The mean of each named column (faces,) under each row of `weights` (resamples, faces)."""
+    return {name: weights.double() @ columns[name].double() / weights.sum(dim=1) for name in names}
+
+
+def baseline(name: str, labels: Tensor, limit: float = math.inf) -> dict[str, float]:
+    """The error, up to `limit`, of giving each face of (N, 68, 2) the mean landmarks of the others."""
     if len(labels) < 2:
         return {}
     others = (labels.double().sum(dim=0) - labels) / (len(labels) - 1)
-    return {"baseline_landmark_error": (others - labels).norm(dim=2).mean().item()}
+    return {f"baseline_{name}": (others - labels).norm(dim=2).mean(dim=1).clamp(max=limit).mean().item()}

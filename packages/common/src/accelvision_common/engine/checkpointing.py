@@ -41,7 +41,7 @@ class CheckpointManager:
         if not math.isfinite(scores[goal.metric]):
             return
         if (
-            not self.best
+            goal.metric not in self.best.get("scores", {})  # there is no model yet, or another score chose it
             or all(
                 goal.within_noise(scores, earlier)
                 for earlier in (self.best["scores"][goal.metric], *state.trainer_state.goal_scores)

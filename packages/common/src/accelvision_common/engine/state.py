@@ -117,6 +117,8 @@ class ResumableState:
     def restore(self, checkpoint: Checkpoint) -> None:
         fingerprint = self.trainer_state.data_fingerprint  # which differs only where the split was migrated
         self.trainer_state = TrainerState(**checkpoint.state["tally"] | {"data_fingerprint": fingerprint})
+        if self.task.goal.metric not in self.trainer_state.last_scores:  # the run began with another goal
+            self.trainer_state.goal_scores, self.trainer_state.stale_validations = [], 0
         copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
         self.task.load_model_settings(checkpoint.model.settings)
         if self.average:

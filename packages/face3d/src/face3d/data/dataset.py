@@ -1,8 +1,9 @@
 """Photos with landmarks, and the face model that goes with them."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from face3d.data.photos import Entry, LabelledPhoto, read_photo
 from face3d.data.samples import Crops
 from face3d.data.sources import MIN_PEOPLE, find_splits, from_table
 from face3d.drawing import sample_sheet
+from face3d.landmarks import Points
 from face3d.model.spec import embedded
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.generated import generate_head
@@ -73,6 +75,16 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
 
     def inspect(self, entry: Entry) -> LabelledPhoto:
         return read_photo(entry, self.settings.y_axis, self.data_version)
+
+    def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[LabelledPhoto]:
+        """Gives each record the other faces of its image. 300-W has a copy of the image for each of them."""
+        records, faces = super().read(entries, split, limit), defaultdict[str, dict[bytes, Points]](dict)
+        for record in records:
+            faces[record.digest][record.landmarks.tobytes()] = record.landmarks
+        return [
+            replace(one, other_faces=[face for face in faces[one.digest].values() if (face != one.landmarks).any()])
+            for one in records
+        ]
 
     def describe(self, records: list[LabelledPhoto]) -> str:
         masked = sum(photo.mask is not None for photo in records)

@@ -146,7 +146,10 @@ class TrainingWindows(Samples):
 
 
 class ScoredPhotos(Samples):
-    """Faces as `predict` meets them: a batch also lists each whole `photo` (3, H, W), and has its `photo_landmarks`."""
+    """Faces as `predict` meets them: a batch also lists each whole `photo` (3, H, W) and its `photo_faces`.
+
+    Those are the landmarks (N, 68, 2) of all labelled faces in the image, with the sample's own first.
+    """
 
     def __init__(self, photos: Sequence[LabelledPhoto], size: int) -> None:
         self._photos, self._size = photos, size
@@ -160,21 +163,22 @@ class ScoredPhotos(Samples):
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         photos, labels = zip(*in_threads(self._read, keys), strict=True)
         crops, in_crops = [], []
-        for photo, points in zip(photos, labels, strict=True):
-            window = Window.of(points)
+        for photo, faces in zip(photos, labels, strict=True):
+            window = Window.of(faces[0])
             crops.append(window.cut(photo, self._size))
-            in_crops.append(transformed(points, np.linalg.inv(window.matrix(self._size))))
+            in_crops.append(transformed(faces[0], np.linalg.inv(window.matrix(self._size))))
         return _crops(crops, in_crops) | {
             "is_face": torch.ones(len(keys), dtype=torch.bool),
             "photo": [to_tensor(photo) for photo in photos],
-            "photo_landmarks": stack(labels).float(),
+            "photo_faces": [torch.from_numpy(faces).float() for faces in labels],
         }
 
     def _read(self, key: SampleKey) -> Labelled:
         record = self._photos[key.index]
         photo = record.file.rgb().copy()
         photo.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        return photo, (record.landmarks + 0.5) * np.divide(photo.size, record.size) - 0.5
+        faces = np.stack([record.landmarks, *record.other_faces])
+        return photo, (faces + 0.5) * np.divide(photo.size, record.size) - 0.5
 
 
 def _crops(crops: Sequence[Image.Image], landmarks: Sequence[Points]) -> dict[str, Tensor]:

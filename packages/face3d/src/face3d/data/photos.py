@@ -46,6 +46,8 @@ Listing = list[Entry | BadSample]
 class LabelledPhoto(Record):
     size: tuple[int, int]
     landmarks: Points
+    other_faces: Sequence[Points] = ()
+    """The landmarks of the other labelled faces in the same image."""
     mask: ImageFile | None = None
     """Its skin attention, where that is given rather than computed."""
     mask_digest: str = ""

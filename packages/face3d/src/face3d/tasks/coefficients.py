@@ -69,6 +69,9 @@ class CoefficientTask(FaceTask):
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return FaceScorer.summarize(gathered)
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return FaceScorer.weighted_scores(gathered, weights)
+
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         mesh, render = self._reconstruct(batch["image"] / 255)
         return {"faces": self.picture(batch, mesh, render)}

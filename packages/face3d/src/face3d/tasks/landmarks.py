@@ -13,7 +13,7 @@ from accelvision_common.task import Losses, Measures, OptimizerSpec, Picture, Pr
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.data.landmark_samples import TrainingWindows
-from face3d.landmark_metrics import LandmarkScorer
+from face3d.landmark_metrics import GOAL, search_warnings
 from face3d.losses import LANDMARK_LOSSES, vote_losses
 from face3d.model.coefficients import Coefficients
 from face3d.model.landmark_network import LandmarkNetwork
@@ -26,6 +26,7 @@ _WEIGHT_DECAY = 0.05
 
 
 class LandmarkTask(FaceTask):
+    goal = GOAL
     network: LandmarkNetwork
 
     def __init__(self, config: Config, data: FaceData) -> None:
@@ -60,12 +61,19 @@ class LandmarkTask(FaceTask):
         return LandmarkReconstructor(self.network, self.spec, lambda: self.scene)
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        return LandmarkScorer.summarize(gathered)
+        return self._predictor().own_scorer().summarize(gathered)
+
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return self._predictor().own_scorer().weighted_scores(gathered, weights)
+
+    def warnings(self, scores: Mapping[str, float]) -> list[str]:
+        return search_warnings(scores)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         """From where the labels are, so that a face is drawn before the network can find it."""
         predictor, device = self._predictor(), batch["image"].device
-        photos, labels = batch.get("photo", batch["image"]), batch.get("photo_landmarks", batch["landmarks"])
+        photos = batch.get("photo", batch["image"])
+        labels = torch.stack([faces[0] for faces in batch["photo_faces"]]) if "photo" in batch else batch["landmarks"]
         faces, in_crops = [], []
         for photo, points in zip(map(to_image, photos), labels.cpu().numpy(), strict=True):
             faces.append(face := predictor.fitter.face(photo, predictor.finder.settle(photo, Window.of(points))))

@@ -26,6 +26,7 @@ from accelvision_common.inference.pictures import PicturePredictor
 from accelvision_common.inference.predictor import Prepared
 from accelvision_common.storage.manifest import MANIFEST
 from tests.contract.predicting import contents
+from tests.support import begin_run
 from tests.videos import pattern, read_sound, read_video, retime, write_video
 
 FRAMES = [pattern(index) for index in range(12)]
@@ -271,8 +272,8 @@ def test_every_file_is_used_or_counted(predict, capsys):
     Image.fromarray(FRAMES[0]).save("in/still.tga")
     predict("in")
     assert [path.name for path in Path("out").glob("*.mp4")] == ["recording.mp4"]
-    (line,) = (line for line in capsys.readouterr().err.splitlines() if "Skipped" in line)
-    assert all(part in line for part in ("6 ", "2 .txt", "1 .m3u8", "1 .ffconcat", "1 .nfo", "1 .tga", "in/a.txt"))
+    (line,) = (line for line in capsys.readouterr().err.splitlines() if "skipped" in line.lower())
+    assert all(part in line for part in ("6 files", "2 .txt", "1 .m3u8", "1 .ffconcat", "1 .nfo", "1 .tga", "in/a.txt"))
     Path("in/recording.001").unlink()
     with pytest.raises(UserError, match=r"2 \.txt"):
         predict("in")
@@ -464,7 +465,16 @@ def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(
         assert sum(witness.batches) == done
         names = {path.name for path in Path("in/deep").iterdir()}
         assert names == {".partial-1-1.png", *(f"{index}.{kind}" for index in range(4) for kind in ("jpg", "png"))}
-    assert "4 .png" in capsys.readouterr().err
+    assert "5 files" in capsys.readouterr().err  # with all.json
+
+
+def test_a_folder_named_runs_is_read_but_a_training_run_is_not(predict):
+    begin_run("in/trained")
+    for name in ("in/runs/a.png", "in/trained/b.png"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(FRAMES[0]).save(name)
+    predict("in")
+    assert json.loads(Path("out/all.json").read_text()) == ["runs/a.png"]
 
 
 def test_results_are_inputs_for_a_command_on_their_own_folder(predict):

@@ -190,11 +190,11 @@ def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs
 
 def _with_companions(found: Inputs) -> Inputs:
     """Skip the images that are another's skin mask, and give the rest their `detections/` file as a side file."""
-    companions, sources, skipped = Companions(), [], dict(found.skipped)
+    companions, sources = Companions(), []
     for one in found.sources:
         if one.path and companions.is_mask(one.path):
-            skipped[one.path] = "skin masks are not inputs"
+            found.scan.skipped[one.path] = "skin masks are not inputs"
         else:
             points = one.path and companions.find(one.path, DETECTIONS, (".txt", PTS))
             sources.append(replace(one, side_files=[points] if points else []))
-    return replace(found, sources=sources, skipped=skipped)
+    return replace(found, sources=sources)

@@ -1,8 +1,7 @@
 """What `predict` reads: the files of a folder, or the rows of a table."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from accelvision_common.data import limits
 from accelvision_common.data.clips import is_video
-from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, scanning
+from accelvision_common.data.files import IMAGE_SUFFIXES, Scan, find_files, scanning
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.stacks import has_frames
 from accelvision_common.data.tables import is_table, local_path, read_tables
@@ -51,24 +50,13 @@ class Inputs:
     noun: str
     unreadable: Sequence[str] = ()
     """A line for each folder or link that could not be followed."""
-    skipped: Mapping[Path, str] = field(default_factory=dict)
-    """The files and folders that are not inputs, each with the reason."""
+    scan: Scan = field(default_factory=Scan)
+    """What became of each file of an input folder."""
 
     def describe_skipped(self) -> list[str]:
-        """A line for each reason, with a count and an example. Side files are used, so they are not counted."""
-        used, groups = {path for source in self.sources for path in source.side_files}, defaultdict(list)
-        for path in sorted(self.skipped.keys() - used):
-            groups[self.skipped[path]].append(path)
-        return [f"Skipped {_counted(paths)}: {reason}" for reason, paths in groups.items()]
-
-
-def _counted(paths: Sequence[Path]) -> str:
-    if len(paths) == 1:
-        return str(paths[0])
-    kinds = Counter("folders" if path.is_dir() else path.suffix.lower() or "without a suffix" for path in paths)
-    return (
-        f"{len(paths):,} ({', '.join(f'{count:,} {kind}' for kind, count in kinds.most_common(8))}), such as {paths[0]}"
-    )
+        """A line for each reason to skip files. Side files are used, so they are not counted."""
+        side_files = {path for source in self.sources for path in source.side_files}
+        return replace(self.scan, taken=self.scan.taken | side_files).warnings(exempt=())
 
 
 def names_a_table(path: Path) -> bool:
@@ -114,12 +102,11 @@ def find_input_files(
     unreadable: list[str] = []
     with scanning() as scan:
         find_files(root, suffixes, on_error=lambda entry, reason: unreadable.append(f"{entry}: {reason}"))
-    skipped = scan.skipped | dict(_earlier_results(root, scan.seen, output))
-    others = scan.seen - scan.taken - skipped.keys()
-    skipped |= {file: f"only {noun} are read" for file in others if not accepts(file)}
-    files = sorted(scan.seen - skipped.keys(), key=Path.as_posix)
+    scan.skipped.update(_earlier_results(root, scan.seen, output))
+    scan.taken.update(filter(accepts, scan.seen - scan.taken - scan.skipped.keys()))
+    files = sorted(scan.taken - scan.skipped.keys(), key=Path.as_posix)
     sources = [Source(file.relative_to(root).as_posix(), str(file), file, file) for file in files]
-    inputs = Inputs(sources, noun, unreadable, skipped)
+    inputs = Inputs(sources, noun, unreadable, scan)
     if not sources:
         raise UserError("\n  ".join([f"There are no {noun} in {root}.", *unreadable, *inputs.describe_skipped()]))
     return inputs

@@ -13,6 +13,13 @@ os.environ.update(KEEP_TO_ITSELF, WANDB_MODE="offline", ORT_DISABLE_TELEMETRY="1
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests on real data and fuzz tests are slow without being marked."""
+    for item in items:
+        if "real_data" in item.fixturenames or item.name.startswith("test_any_bytes"):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     gc.freeze()  # as the command line does, so that garbage collection does not scan the imported modules again
 
@@ -34,6 +41,14 @@ def _own_caches(tmp_path_factory):
         "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface").expanduser())
     )
     os.environ.update(XDG_CACHE_HOME=str(folder), HF_DATASETS_CACHE=str(folder / "datasets"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_waiting_for_the_disk():
+    """Only a power cut would show the difference. The processes that tests start still call the real fsync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
 
 
 @pytest.fixture(autouse=True)

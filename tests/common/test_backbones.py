@@ -57,6 +57,7 @@ def test_weights_with_other_statistics_are_left_to_timm():
         assert pretraining_statistics("resnet34.ra4_e3600_r224_in1k")[0] == (0.5, 0.5, 0.5)
 
 
+@pytest.mark.slow
 def test_the_networks_of_best_load_without_timm():
     script = """
 import sys

@@ -4,6 +4,8 @@ import pytest
 
 from tests.contract.subjects import SIXTH, TASKS, Subject
 
+_UNBROKEN = {}
+
 
 @pytest.fixture(scope="session")
 def subjects(tmp_path_factory):
@@ -18,7 +20,9 @@ def subject(request, subjects):
 @pytest.fixture(scope="session")
 def unbroken(subject, tmp_path_factory):
     """A run that nothing happened to. Tests must not change it."""
-    return subject.train(tmp_path_factory.mktemp("unbroken") / "run")
+    if subject.name not in _UNBROKEN:  # pytest keeps a fixture's value for only one task at a time
+        _UNBROKEN[subject.name] = subject.train(tmp_path_factory.mktemp("unbroken") / "run")
+    return _UNBROKEN[subject.name]
 
 
 @pytest.fixture(scope="session")

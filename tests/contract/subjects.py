@@ -18,6 +18,17 @@ _SHARED = (
 )
 
 
+def only_on(*names):
+    """Run a test that takes `subject` on these tasks alone, because the others would run the same code."""
+    return pytest.mark.parametrize("subject", names, indirect=True)
+
+
+def fast_only_on(*names):
+    """Run a test that takes `subject` on these tasks in the fast set, and on the others in the slow set."""
+    tasks = [pytest.param(name, marks=() if name in names else pytest.mark.slow) for name in (*TASKS, SIXTH)]
+    return pytest.mark.parametrize("subject", tasks, indirect=True)
+
+
 @dataclass(frozen=True)
 class Subject:
     name: str

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from tests.contract import faults
 from tests.contract.jobs import succeed
+from tests.contract.subjects import SIXTH, only_on
 from tests.support import last_checkpoint, results, rows
 
 ONE_UPDATE = ("--batch-size", 5, "--stop-after", 1)
@@ -47,6 +48,7 @@ def test_two_unequal_shares_give_the_gradients_of_one_batch(subject, undivided):
 
 
 @pytest.mark.slow
+@only_on(SIXTH, "cyclegan", "refinenet", "c3dpo")
 def test_a_run_resumed_on_another_division_sees_the_same_samples(subject, monkeypatch):
     subject.train("divided", *subject.exact, "--stop-after", 1)
     noting = partial(faults.note_samples, "divided.txt")

@@ -11,7 +11,7 @@ from accelvision_common.engine.ending import baseline_warnings
 from accelvision_common.engine.trainer import Trainer
 from accelvision_common.task import Goal
 from tests.contract.jobs import succeed
-from tests.contract.subjects import SIXTH, STEPS
+from tests.contract.subjects import SIXTH, STEPS, fast_only_on
 from tests.support import assert_same_run, last_checkpoint, results, rows
 
 PATIENT = ("--eval-every", 1, "--log-every", 5, "--save-every", 5, "--patience", 2)
@@ -46,6 +46,7 @@ def sixth(subjects):
     return subjects(SIXTH)
 
 
+@fast_only_on(SIXTH)
 def test_patience_finishes_the_run_at_the_same_step_across_a_resume(subject, unbroken, monkeypatch, capsys):
     script(PLATEAU, monkeypatch)
     subject.train("whole", *PATIENT)

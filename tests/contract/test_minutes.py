@@ -10,6 +10,7 @@ import yaml
 from accelvision_common.engine import budget, session
 from accelvision_common.engine.update import Updater
 from tests.contract.jobs import succeed
+from tests.contract.subjects import SIXTH, fast_only_on
 from tests.support import assert_same_run, refused, results
 from tint.definition import TASK
 
@@ -42,6 +43,7 @@ def stored(run):
     return yaml.safe_load(Path(run, "config.yaml").read_text())
 
 
+@fast_only_on(SIXTH)
 def test_the_run_ends_on_time_and_is_the_run_of_that_many_steps(subject, monkeypatch):
     clock = stand_in_clock(monkeypatch)
     subject.main(timed(subject, "run", "--minutes", 0.25, "--stop-after", 2))

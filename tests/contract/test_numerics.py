@@ -11,6 +11,7 @@ from torch._dynamo.utils import counters
 from accelvision_common.engine.update import Updater
 from tests.contract import faults
 from tests.contract.jobs import succeed
+from tests.contract.subjects import SIXTH, fast_only_on, only_on
 from tests.support import last_checkpoint, results, rows
 
 
@@ -41,11 +42,13 @@ def test_a_nan_update_changes_no_weight_statistic_or_pool(subject, monkeypatch):
 
 
 @pytest.mark.slow
+@only_on(SIXTH, "cyclegan", "east")
 def test_a_nan_on_one_rank_is_skipped_on_all(subject, tmp_path):
     succeed(subject.main, subject.command("run", *TWO_UPDATES), processes=2, fault=partial(faults.poison, {2}, rank=1))
     assert_the_last_update_was_skipped(tmp_path / "run")
 
 
+@fast_only_on(SIXTH)
 def test_lasting_nans_stop_the_run_and_name_the_loss_and_the_samples(subject, monkeypatch, capsys):
     faults.poison(range(2, 100), monkeypatch)
     said = failure(subject, capsys, "--steps", 30, "--eval-every", 30, "--save-every", 20)
@@ -53,6 +56,7 @@ def test_lasting_nans_stop_the_run_and_name_the_loss_and_the_samples(subject, mo
     assert all(tensor.isfinite().all() for tensor in load_file(last_checkpoint("run") / "state.safetensors").values())
 
 
+@fast_only_on(SIXTH)
 def test_a_loss_scaler_with_clipping_changes_nothing(subject, monkeypatch):
     settings = (*TWO_UPDATES, "--clip-norm", 0.01)
     plain = subject.train("plain", *settings)
@@ -70,7 +74,10 @@ def test_bf16_trains(subject, unbroken):
 
 
 @pytest.mark.slow
-def test_a_compiled_step_gives_the_same_loss_and_gradient(product):
+def test_a_compiled_step_gives_the_same_loss_and_gradient(product, monkeypatch):
+    """Every task's forward and backward passes are traced. Only one is also turned into C++, which takes far longer."""
+    if product.name != "east":
+        monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     torch._dynamo.reset()
     counters.clear()
     settings = (*product.exact, "--steps", 100, "--stop-after", 1)
@@ -79,6 +86,7 @@ def test_a_compiled_step_gives_the_same_loss_and_gradient(product):
     assert rows(compiled) == [pytest.approx(row, rel=1e-3, abs=1e-6) for row in rows(plain)]
 
 
+@only_on(SIXTH)
 def test_running_out_of_memory_names_the_remedy(subject, monkeypatch, capsys):
     monkeypatch.setattr(Updater, "_backward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert "--micro-batch-size" in failure(subject, capsys)

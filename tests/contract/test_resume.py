@@ -11,6 +11,7 @@ import pytest
 
 from tests.contract import faults
 from tests.contract.jobs import run_job, succeed
+from tests.contract.subjects import SIXTH, only_on
 from tests.support import assert_same_run, last_checkpoint, refused
 
 
@@ -23,6 +24,7 @@ def test_stops_in_an_epoch_and_at_a_stage_boundary_with_other_workers(subject, u
     assert_same_run(unbroken, subject.train("run", "--workers", 0))
 
 
+@only_on(SIXTH)
 def test_damaged_checkpoints_are_named_and_the_one_before_is_used(subject, unbroken, capsys):
     subject.train("run", "--save-every", 1, "--keep", 5, "--stop-after", 5)
     cut, flipped, missing = (Path(f"run/checkpoints/step-000000{step}") for step in (3, 4, 5))
@@ -38,12 +40,14 @@ def test_damaged_checkpoints_are_named_and_the_one_before_is_used(subject, unbro
     assert_same_run(unbroken, "run")
 
 
+@only_on(SIXTH)
 def test_a_folder_that_cannot_be_written_is_refused(subject, capsys):
     Path("file").touch()  # in the way even of root, whom permissions do not stop
     assert "Cannot write to" in refused(subject.main, subject.command("file/run"), capsys)
 
 
 @pytest.mark.slow
+@only_on(SIXTH, "cyclegan")
 def test_sigkill_while_writing(subject, unbroken):
     kills = 0
     for flush in itertools.count(4, 7):
@@ -58,6 +62,7 @@ def test_sigkill_while_writing(subject, unbroken):
 
 
 @pytest.mark.slow
+@only_on("cyclegan")
 def test_a_full_disk_is_one_message_and_loses_nothing(subject, unbroken):
     subject.train("run", "--stop-after", 1)
     shutil.copytree("run/checkpoints", "before")

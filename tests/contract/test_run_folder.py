@@ -11,7 +11,7 @@ import pytest
 
 from accelvision_common.engine.update import Updater
 from tests.contract.jobs import run_job
-from tests.contract.subjects import STEPS, Subject
+from tests.contract.subjects import SIXTH, STEPS, Subject, fast_only_on, only_on
 from tests.support import assert_same_run, last_checkpoint, refused, results
 
 THEIRS = {
@@ -33,6 +33,7 @@ def write(folder, files):
         Path(folder, name).write_text(text)
 
 
+@only_on(SIXTH)
 def test_a_users_files_survive_and_change_nothing(subject, unbroken, capsys):
     write("run", THEIRS)
     said = refused(subject.main, subject.command("run", "--config", "run/config.yaml"), capsys)
@@ -48,6 +49,7 @@ def test_a_users_files_survive_and_change_nothing(subject, unbroken, capsys):
     assert_same_run(unbroken, "run")
 
 
+@fast_only_on(SIXTH)
 def test_the_demo_is_never_trained_over_a_run(subject, unbroken, monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr(Updater, "update", lambda *_: 1 / 0)
@@ -65,6 +67,7 @@ def _with_only_its_folder(subject, *arguments):
     return "run"
 
 
+@fast_only_on(SIXTH)
 def test_lengthening_keeps_the_finished_model(subject, unbroken):
     shutil.copytree(unbroken, "run")
     subject.train("run", "--steps", STEPS + 1, "--keep", 1)
@@ -74,6 +77,7 @@ def test_lengthening_keeps_the_finished_model(subject, unbroken):
     assert not Path("run/.replaced").exists()
 
 
+@fast_only_on(SIXTH)
 def test_names_that_are_not_utf8(subject):
     odd = os.fsdecode(b"caf\xe9")
     subject = Subject.create(subject.name, Path(odd).resolve())
@@ -101,6 +105,7 @@ def hang_up(patch):
 
 
 @pytest.mark.slow
+@only_on("refinenet")
 def test_a_dropped_session_saves_and_resumes_exactly(subject, unbroken):
     [end] = run_job(subject.main, subject.command("run", "--workers", 1, "--save-every", 100), fault=hang_up)
     assert end.returncode == 128 + signal.SIGHUP, end.stderr

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from accelvision_common.cli.parsing import parse_config
+from tests.contract.subjects import SIXTH, fast_only_on
 from tests.support import ROOT, finish, results, rows, start
 
 
@@ -17,6 +18,7 @@ def shown_keys(value):
     return set(re.findall(r'"((?:train|val|lr|speed|samples|masks|objects|tables)/[^"]+)"', value))
 
 
+@fast_only_on(SIXTH)
 def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server):
     online = ("--wandb.mode", "online", "--wandb.artifact")
     subject.train("run", *online, "--stop-after", 4)
@@ -42,6 +44,7 @@ def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server
     assert {"train/loss", *subject.app.panels.media} <= shown <= {key for row in run.history for key in row}
 
 
+@fast_only_on("refinenet")
 def test_by_default_only_scalars_are_sent(subject, wandb_server):
     subject.train("run", "--wandb.mode", "auto", "--stop-after", 3)
     run = wandb_server.only_run
@@ -61,6 +64,7 @@ def sweep_of(name):
     return sweep, [f"--{key}={value}" for key, value in chosen.items() if key not in ("preset", "data", "face_model")]
 
 
+@fast_only_on("c3dpo")
 def test_each_trial_of_a_sweep_has_its_own_folder(product, monkeypatch):
     sweep, flags = sweep_of(product.name)
     monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")

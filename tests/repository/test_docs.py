@@ -18,9 +18,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 
 @pytest.mark.slow
 def test_the_readmes_commands_run():
-    """But for the first, which test_install.py has."""
+    """test_install.py covers the first command, and cyclegan's own tests train the demo to its end."""
     install, *lines = re.search(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1].splitlines()
     assert install == "pip install ."
+    lines[0] += " --steps 4"
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
     ends = [subprocess.run(line.split(), env=environment, capture_output=True, text=True) for line in lines]
     assert not any(end.returncode for end in ends), [end.stderr for end in ends]

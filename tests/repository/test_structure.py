@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from functools import cache
 from importlib.metadata import packages_distributions
 
 import pytest
@@ -29,12 +30,18 @@ def sources(package):
     return sorted((ROOT / "packages" / package / "src").rglob("*.py"))
 
 
+@cache
 def imports(package):
     nodes = [node for path in sources(package) for node in ast.walk(ast.parse(path.read_text()))]
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     own = "accelvision_common" if package == "common" else package
     return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {own}
+
+
+@cache
+def distributions():
+    return packages_distributions() | DISTRIBUTIONS
 
 
 def names(requirements):
@@ -53,8 +60,8 @@ def test_common_names_no_task():
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_a_package_depends_on_what_it_imports_and_no_more(package):
-    known, declared = packages_distributions() | DISTRIBUTIONS, project(package)
-    imported = {canonicalize_name(known[module][0]) for module in imports(package)}
+    declared = project(package)
+    imported = {canonicalize_name(distributions()[module][0]) for module in imports(package)}
     extras = names(line for lines in declared["optional-dependencies"].values() for line in lines)
     assert imported - extras == names(declared["dependencies"]) - INDIRECT
 

@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-# Two workers share the cores, so a thread that waits must not spin.
-PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+# Two workers share the cores, so a thread that waits must not spin. The tests start many processes,
+# and without bytecode files each would compile the sources again.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo lint format test test-slow test-emulated benchmark check-device wheels
 

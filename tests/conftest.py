@@ -18,6 +18,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "real_data" in item.fixturenames or item.name.startswith("test_any_bytes"):
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: item.path.name != "test_floors.py")  # the longest test must not start last
 
 
 def pytest_collection_finish():

@@ -178,6 +178,7 @@ def test_a_totals_row_is_no_sample(write, label):
     assert len(read_all(path, data_version=1)[0]) > len(POSES)
 
 
+@pytest.mark.slow
 def test_a_long_deeplabcut_file_takes_under_four_times_its_size():
     columns = [("net", f"part{part}", axis) for part in range(12) for axis in ("x", "y", "likelihood")]
     header = "\n".join(map(",".join, zip(("scorer", "bodyparts", "coords"), *columns, strict=True)))

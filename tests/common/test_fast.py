@@ -89,6 +89,7 @@ def test_winograd_with_a_frozen_side_or_other_strides(calls):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instructions")
 @pytest.mark.parametrize("without", ["-mno-avx512f", "-mno-avx"])
+@pytest.mark.slow
 def test_winograd_on_narrower_vectors(without, built_with, calls):
     built_with([without])
     for count in (1, 3):

@@ -1,5 +1,6 @@
 """Real processes, forked from a server that has torch imported, so that each starts in a fraction of a second."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -63,6 +64,7 @@ def _place(rank, processes, machines, port):
 def _run_rank(main, arguments, environment, folder, log, fault):
     import pytest
 
+    gc.freeze()  # or each garbage collection would scan, and so copy, the memory shared with the server
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)

@@ -29,12 +29,14 @@ def test_parquet_trains_as_its_folder_does_without_the_network(subject, unbroken
     assert not attempts
 
 
+@pytest.mark.slow
 def test_a_saved_data_set_with_other_column_names(subject, unbroken, parquet):
     table = datasets.Dataset.from_parquet(str(parquet))
     table.rename_columns({name: f"my {name}" for name in table.column_names}).save_to_disk("saved")
     assert_starts_alike(subject, unbroken, "--data", "saved", "--columns", *(f"{n}=my {n}" for n in table.column_names))
 
 
+@pytest.mark.slow
 def test_a_data_set_on_the_hub(subject, unbroken, parquet):
     with serving(parquet.parent):
         assert_starts_alike(subject, unbroken, "--data", "hf:owner/name")

@@ -18,7 +18,7 @@ from tests.contract.subjects import Subject
 from tests.pictures import linear_profile, ramp, saved, tiff
 from tests.support import last_weights, refused, rows
 
-PICTURE_TASKS = ("cyclegan", "refinenet", "east", "face3d")
+IMAGE_TASKS = ["refinenet", *(pytest.param(task, marks=pytest.mark.slow) for task in ("cyclegan", "east", "face3d"))]
 CT = (-1000, 1550)  # ten values to a level
 
 
@@ -63,7 +63,7 @@ def scores(subject, model, capsys, *flags):
     return json.loads(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("task", PICTURE_TASKS)
+@pytest.mark.parametrize("task", IMAGE_TASKS)
 def test_signed_pictures_give_what_their_8_bit_equals_do(task, capsys):
     subject, short = create(task), ("--stop-after", 3, "--workers", 0)
     subject.train("plain", *short)
@@ -92,7 +92,7 @@ def test_signed_pictures_give_what_their_8_bit_equals_do(task, capsys):
     assert all(torch.equal(one, seen[0]) for one in seen)
 
 
-@pytest.mark.parametrize("task", PICTURE_TASKS)
+@pytest.mark.parametrize("task", IMAGE_TASKS)
 def test_three_bands_of_six_train_as_rgb_does(task):
     subject, short = create(task), ("--stop-after", 2, "--workers", 0)
     subject.train("plain", *short)

@@ -28,16 +28,20 @@ _CHEAP = {
     "face3d": "--network.no-pretrained --face-model data/face_model.safetensors",
 }
 _OF_PRESET = {("cyclegan", "pix2pix"): "--layout aligned --generator.levels 5"}  # pairs, and all that 32 px allow
+# Each has the layers of another preset of its task, in other numbers or trained differently.
+VARIANTS = {
+    ("cyclegan", "quick"),
+    ("cyclegan", "ascend-8p"),
+    ("refinenet", "light-nyud"),
+    ("c3dpo", "pascal3d"),
+    ("c3dpo", "up3d"),
+}
+PRESETS = [(task, name) for task in TASKS for name in import_module(task).PRESETS]
 _SHORT = "--steps 1 --batch-size 2 --val-fraction 0 --device cpu --threads 1 --workers 0 --wandb.mode disabled"
 
 
 def cheap_flags(task, preset):
     return f"{_SHORT} {_CHEAP[task]} {_OF_PRESET.get((task, preset), '')}".split()
-
-
-@pytest.fixture(scope="module")
-def exported():
-    return set()
 
 
 @sdpa_kernel(SDPBackend.MATH)  # torch's fused attention has no second derivative, in any network
@@ -57,8 +61,8 @@ def assert_is_plain(predictor):
     torch.testing.assert_close(torch.vmap(energy)(x[None])[0], value)
 
 
-@pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
-def test_a_preset_trains_scores_predicts_and_exports(task, preset, exported, capsys, monkeypatch):
+@pytest.mark.parametrize(("task", "preset"), PRESETS)
+def test_a_preset_trains_scores_predicts_and_exports(task, preset, capsys, monkeypatch):
     # With pytest's handlers on it, the exporter would describe every tensor that it meets.
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     subject = Subject.create(task, Path("data"))
@@ -74,11 +78,9 @@ def test_a_preset_trains_scores_predicts_and_exports(task, preset, exported, cap
     subject.main(["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--device", "cpu"])
     assert any(Path("out").glob("[!.]*"))
 
-    predictor = import_module(task).load("run")
-    if repr(predictor.spec) not in exported:  # some presets differ only in how they train the same network
+    if (task, preset) not in VARIANTS:
         subject.main(["export", "--model", "run", "--output", "out/model.onnx"])  # which compares it with the network
         assert json.loads(onnx.load("out/model.onnx").metadata_props[0].value)["task"] == task
-        assert_is_plain(predictor)
-        exported.add(repr(predictor.spec))
+        assert_is_plain(import_module(task).load("run"))
     for folder in ("run", "out"):
         shutil.rmtree(folder)

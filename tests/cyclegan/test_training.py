@@ -32,6 +32,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.slow
 def test_each_variant_trains_and_resumes_bit_for_bit(variant, pictures):
     settings = VARIANTS[variant].split()
     whole = train(pictures, "whole", *settings)
@@ -50,6 +51,7 @@ def test_training_from_python():
     assert {"format": 1, **returned} == results("run")
 
 
+@pytest.mark.slow
 def test_init_from_an_original_needs_its_padding(pictures, capsys):
     original = state_dict("cyclegan", "ascend_resnet_9blocks")
     torch.save(original, "175_pu0_net_G_A.pth")

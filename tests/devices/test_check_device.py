@@ -26,8 +26,16 @@ def check_device(*flags):
 @pytest.mark.npu
 @pytest.mark.emulated
 @pytest.mark.parametrize("task", TASKS)
-def test_it_writes_a_row_for_each_task(task):
-    names = [name for name in checks.CHECKS if name != "compile"]
+def test_each_tasks_recipe_agrees_with_the_cpu(task, tmp_path):
+    trial = checks.Trial(task, tmp_path, "npu", "demo", steps=1)
+    assert trial.against_cpu().startswith("within ")
+    assert list(tmp_path.glob(f"data/{checks.RECIPES[task].inputs}"))
+
+
+@pytest.mark.npu
+@pytest.mark.emulated
+def test_it_writes_a_row_with_each_check():
+    task, names = "c3dpo", [name for name in checks.CHECKS if name != "compile"]
     done = check_device("--tasks", task, "--preset", "demo", "--steps", 2, "--minutes", 20, "--checks", *names)
     assert done.returncode == 0, "".join([done.stdout, done.stderr, *map(Path.read_text, Path().glob("out/*/*.log"))])
     (report,) = Path("out").glob("*/report.md")

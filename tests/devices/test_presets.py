@@ -2,19 +2,18 @@
 
 import math
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from tests.contract.subjects import TASKS, Subject
-from tests.contract.test_presets import cheap_flags
+from tests.contract.subjects import Subject
+from tests.contract.test_presets import PRESETS, VARIANTS, cheap_flags
 from tests.devices.conftest import AS_CUDA, CUDA
 from tests.support import results
 
 
 @pytest.mark.parametrize("device", [CUDA, AS_CUDA], indirect=True)
-@pytest.mark.parametrize(("task", "preset"), [(task, name) for task in TASKS for name in import_module(task).PRESETS])
+@pytest.mark.parametrize(("task", "preset"), [pair for pair in PRESETS if pair not in VARIANTS])
 def test_a_preset_trains_scores_and_predicts(task, preset, device):
     subject = Subject.create(task, Path("data"))
     cheap = ["--data", subject.data, *cheap_flags(task, preset)]

@@ -49,6 +49,7 @@ def test_from_labels_to_a_model_that_runs_without_torch():
 SMALL = "--encoder.name tiny --encoder.no-pretrained --decoder.width 4 --steps 2 --batch-size 2 --wandb.mode disabled"
 
 
+@pytest.mark.slow
 def test_drafts_can_be_trained_on():
     short = [*SMALL.split(), "--stages.crop-size", 48, "--size", 64, "--val-fraction", 0]
     run("train", "--preset", "quick", "--data", "streets", *short, "--steps", 60, "--ema", 0)

@@ -41,7 +41,9 @@ class Subject:
     @classmethod
     def create(cls, name, folder):
         support = import_module(f"tests.{name}.support")
-        return cls(name, list(map(str, support.tiny_run(folder))), support.EXACT, support.tiny_inputs(folder))
+        flags = list(map(str, support.tiny_run(folder)))
+        preset = [] if "--preset" in flags else ["--preset", "paper"]  # best would derive settings from the time
+        return cls(name, [*preset, *flags], support.EXACT, support.tiny_inputs(folder))
 
     @property
     def data(self):

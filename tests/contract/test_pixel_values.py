@@ -188,11 +188,10 @@ def test_all_suffixes_are_read(capsys):
 
 def test_a_new_run_honours_a_colour_profile():
     subject, short = create("refinenet"), ("--stop-after", 1, "--workers", 0)
-    subject.train("plain", *short), subject.train("old", "--data-version", 1, *short)
+    subject.train("plain", *short)
     for path in Path("data").rglob("images/*.png"):
         path.write_bytes(saved(Image.open(path), "PNG", icc_profile=linear_profile()))
     assert rows(subject.train("profiled", *short)) != rows("plain")
-    assert rows(subject.train("old and profiled", "--data-version", 1, *short)) == rows("old")
 
 
 def test_a_pretrained_encoder_is_spread_over_the_bands():

@@ -18,8 +18,8 @@ SPLITS = {"train": (0, 1, 2), "val": (3,)}
 
 
 def polygons(seed):
-    """(class, outline), from back to front: an L, and a rectangle that covers part of it."""
-    ell = np.array([(4, 4), (30, 4), (30, 14), (14, 14), (14, 36), (4, 36)]) + seed
+    """(class, outline), from back to front: an L, and a smaller rectangle that covers part of it."""
+    ell = np.array([(4, 4), (30, 4), (30, 14), (14, 14), (14, 40), (4, 40)]) + seed
     rectangle = np.array([(24, 8), (52, 8), (52, 26), (24, 26)]) + 2 * seed
     return [(0, ell), (1, rectangle)]
 

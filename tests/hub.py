@@ -57,8 +57,12 @@ def serving(folder):
 
 class _Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        path, body = unquote(urlsplit(self.path).path), None
-        if re.fullmatch(r"/api/\w+/owner/name(/revision/\w+)?", path):
+        path, body, code = unquote(urlsplit(self.path).path), None, None
+        if "/owner/gated" in path:
+            code = "GatedRepo"
+        elif re.search(r"/revision/(?!(main|v\d+|c{40}|refs/convert/parquet)$)", path):
+            code = "RevisionNotFound"
+        elif re.fullmatch(r"/api/\w+/owner/name(/revision/.+)?", path):
             siblings = [{"rfilename": name} for name in self.files]
             body = json.dumps({"id": "owner/name", "sha": _COMMIT, "siblings": siblings}).encode()
         elif re.fullmatch(r"/api/\w+/owner/name/tree/\w+/?", path):
@@ -66,7 +70,9 @@ class _Hub(BaseHTTPRequestHandler):
             body = json.dumps(entries).encode()
         elif found := re.fullmatch(r"(?:/datasets)?/owner/name/resolve/\w+/(.+)", path):
             body = self.files.get(found[1])
-        self.send_response(404 if body is None else 200)
+        self.send_response(403 if code == "GatedRepo" else 404 if body is None else 200)
+        if code:
+            self.send_header("X-Error-Code", code)
         body = body or b""
         for name, value in {"Content-Length": len(body), "ETag": _oid(body), "X-Repo-Commit": _COMMIT}.items():
             self.send_header(name, str(value))

@@ -47,11 +47,11 @@ def coco_with(**annotation):
 
 def cvat_with(body, labels=""):
     write(ROOT / "images/frame_000007.PNG", exports.photo(0))
-    write(
+    file = write(
         ROOT / "annotations.xml",
         f"<annotations><meta><task><labels>{labels}</labels></task></meta>{body}</annotations>",
     )
-    return find_annotations(ROOT)
+    return find_annotations(file)
 
 
 @pytest.mark.parametrize("export", EXPORTS)
@@ -104,8 +104,11 @@ def test_a_coco_file_of_all_pictures_does_not_undo_the_splits_beside_it():
     write(ROOT / "train.json", document | {"images": document["images"][:2]})
     write(ROOT / "val.json", document | {"images": document["images"][2:]})
     assert [one.split for one in find_annotations(ROOT).images] == ["train", "train", "val"]
-    shutil.copy(ROOT / "val.json", ROOT / "val_fixed.json")
-    with pytest.raises(UserError, match=r"both label images/2\.png"):
+    fixed = shutil.copy(ROOT / "val.json", ROOT / "val_fixed.json")
+    with pytest.raises(UserError, match=r"(?s)val_fixed\.json.*--val-data"):
+        find_annotations(ROOT)
+    fixed.rename(ROOT / "validation.json")
+    with pytest.raises(UserError, match=r"(?s)images/2\.png.*--annotations data/val\.json.*data/validation\.json"):
         find_annotations(ROOT)
 
 
@@ -155,7 +158,7 @@ def test_cvat_tracks_and_skeletons():
 def test_xml_entities_are_refused():
     write(ROOT / "a.xml", '<!DOCTYPE a [<!ENTITY x "y">]><annotations>&x;</annotations>')
     with pytest.raises(UserError, match="entities"):
-        find_annotations(ROOT)
+        find_annotations(ROOT / "a.xml")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +191,7 @@ def test_pictures_and_labels_without_their_partner_are_counted():
     Path("yolo/images/train/1.png").unlink()
     found = find_annotations(Path("yolo"))
     assert [len(one.read().shapes) for one in found.images] == [0, 2, 2]
-    assert ["0.png, have no label" in found.warnings[0], "1.txt, have no picture" in found.warnings[1]] == [True] * 2
+    assert ["0.png, have no label" in found.warnings[0], "1.txt is skipped" in found.warnings[1]] == [True] * 2
 
 
 def test_yolo_without_data_yaml_and_with_lists():
@@ -215,9 +218,11 @@ def test_yolo_poses_and_predictions():
     ("line", "cause"),
     [
         ("1 .5 .5 .1 .1", "its class, 1,"),
-        ("0 20 20 8 8", "shares"),
+        ("0 20 20 8 8", "normalised"),
         ("0 .5 .5 .1", "a box needs 5"),
-        ("0 .1 .1 .5 .1 .5 .5 .1", "not pairs"),
+        ("0 .1 .1 .5 .1 .5 .5 .1\n0 .1 .1 .5 .1 .5 .5", "not pairs"),
+        ("0 .5 .5 .1 .1 -0.7", "no confidence or track id"),
+        ("0 .5 .5 .2 .4 .5 .32 .9 .45 .5 .9 .55 .5 .9 .5 .68 .9 .5 .6 .8", "kpt_shape"),
         ("0 .5 .5 .1 .1 .2 .2 2 .3 .3 2", "kpt_shape"),
         ("0 0,5 0,5 0,1 0,1", "0,5"),
     ],

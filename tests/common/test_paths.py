@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data.pairing import pair_by_name, pair_folders
 from accelvision_common.data.paths import PathResolver
+from accelvision_common.errors import UserError
 from tests.exports import write
 
 
@@ -72,3 +73,61 @@ def test_a_label_that_two_pictures_could_own_is_neithers():
     pairing = pair_by_name(Path(), [Path("1.jpg"), Path("1.png")], [Path("1.txt")])
     with pytest.raises(BadSample, match="no label file"):
         pairing.label_of(Path("1.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("present", "url"),
+    [
+        ("images/0a1b2c3d-a.png", "/data/upload/3/0a1b2c3d-a.png"),
+        ("images/a.png", "/data/upload/3/0a1b2c3d-a.png"),
+        ("x/caf\u00e9.png", "/data/local-files/?d=home%5Cx%5Ccaf%C3%A9.png"),
+        ("x/a+b.png", "https://example.invalid/x/a%2Bb.png?signature=1/2.png#top"),
+        ("x/a%20b.png", "https://example.invalid/x/a%20b.png?v=2"),
+        ("x/a.png", "s3://bucket/x/a.png"),
+        ("x/a.png", "file:///C:/scans/x/a.png"),
+        ("x/a#1.png", "/old/x/a#1.png"),
+    ],
+)
+def test_a_url_names_a_local_file(present, url):
+    assert resolved(present, url) == present
+
+
+def test_urls_that_differ_do_not_share_a_file():
+    assert resolved("a.png", "/data/upload/3/0a1b2c3d-a.png /data/upload/3/ffff0000-a.png") == "- -"
+
+
+def paired(images, labels):
+    for name in (*(f"in/{name}" for name in images.split()), *(f"in/gt/{name}" for name in labels.split())):
+        write(name, "")
+    pairing = pair_folders(Path("in"), Path("in/gt"), {".gif", ".txt"})
+    return " ".join(own[0].name if own else "-" for own in pairing.candidates.values())
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "expected"),
+    [
+        ("a.png b.png", "b.gif c.gif", "- b.gif"),
+        ("x/a.png y/b.png", "a.txt b.txt", "a.txt b.txt"),
+        (
+            "21_training.tif 22_training.tif 2_training.tif",
+            "21_manual1.gif 2_manual1.gif",
+            "21_manual1.gif - 2_manual1.gif",
+        ),
+        ("a_1.png a_1_left.png b_2.png", "a_1_left_m.gif b_2_m.gif", "- a_1_left_m.gif b_2_m.gif"),
+    ],
+)
+def test_named_folders_pair_by_stem_or_by_a_leading_id(images, labels, expected):
+    assert paired(images, labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"), [("1_a.png 2_a.png", "1_first.gif 1_second.gif"), ("scan_1.png", "scan_2.gif")]
+)
+def test_named_folders_that_are_not_one_to_one_are_refused(images, labels):
+    with pytest.raises(UserError, match="leading id"):
+        paired(images, labels)
+
+
+def test_a_folder_with_labels_of_its_own_takes_none_from_another():
+    images, labels = [Path("a/images/1.jpg"), Path("a/images/2.jpg")], [Path("a/gt/1.txt"), Path("b/gt/2.txt")]
+    assert pair_by_name(Path(), images, labels).orphans == labels[1:]

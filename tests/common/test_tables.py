@@ -55,6 +55,21 @@ def test_splits_follow_the_words_of_a_path():
     }
 
 
+def test_tables_name_their_splits_by_the_common_rule():
+    for number, name in enumerate(["train-00000-of-00001-9f3ab1c0", "eval-00000-of-00001-77d2e4aa"]):
+        write(f"hub/data/{name}.parquet", x=[number])
+    write("column.parquet", x=[0, 1], split=["default", "Holdout"])
+    for source in ("hub", "column.parquet"):
+        assert {name: table.values("x") for name, table in read_tables(source).items()} == {"train": [0], "test": [1]}
+    write("boards/dev_board.parquet", x=[0])
+    assert list(read_tables("boards")) == ["train"]
+    write("hub/data/extra.parquet", x=[2])
+    write("other.parquet", x=[0, 1], split=["train", "extra"])
+    for source in ("hub", "other.parquet"):
+        with pytest.raises(UserError, match=r"extra.*--val-data"):
+            read_tables(source)
+
+
 def test_paths_in_cells_start_at_the_table():
     write("set/t.parquet", image=["pictures\\a.png"])
     Path("set/pictures").mkdir()
@@ -109,10 +124,14 @@ def test_the_hub_serves_folders_and_parts_of_a_data_set():
         assert not is_table("hf:owner/name/photos")
         assert [path.name for path in local_path("hf:owner/name/photos").parent.iterdir()] == ["photos"]
         assert read_tables("hf:owner/name@main/small")["test"].values("x") == [1]
+        for revision in ("refs/convert/parquet", "refs%2Fconvert%2Fparquet"):
+            assert read_tables(f"hf:owner/name@{revision}/small")["test"].values("x") == [1]
         for source, cause in {
             "hf:owner/other": "Cannot fetch",
             "hf:owner/name/x": "has no x",
             "hf:name": "OWNER",
+            "hf:owner/gated": "is gated",
+            "hf:owner/name@typo": "no such revision",
         }.items():
             with pytest.raises(UserError, match=cause):
                 local_path(source)

@@ -97,6 +97,7 @@ def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Pat
     run, left_out = RunLayout(folder), {folder / "__MACOSX"}
     if any(entry.name == CONFIG for entry in entries) and run.is_run():
         if ancestors and not run.holds_its_data():
+            scan.skipped[folder] = "a run folder holds results, not data"
             return
         left_out.update(run.own_entries())
     for entry in entries:

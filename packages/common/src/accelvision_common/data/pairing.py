@@ -77,12 +77,18 @@ def pair_files(
 
 
 def pair_by_name(
-    root: Path, images: Sequence[Path], labels: Sequence[Path], affix: str = "", label_root: Path | None = None
+    root: Path,
+    images: Sequence[Path],
+    labels: Sequence[Path],
+    affix: str = "",
+    label_root: Path | None = None,
+    twins_only: bool = False,
 ) -> Pairing:
     """The label file of a.jpg is a.EXT or a.jpg.EXT, in any letter case. `affix` matches any extra, such as `^gt_`.
 
     It lies beside the image or in a twin folder, as x/labels is of x/images. Folders that have no such partner then
-    pair with each other, where a name is unique among those that mention the same split.
+    pair with each other, where a name is unique among those that mention the same split, unless `twins_only`.
+    `label_root` is given where the labels have a named folder of their own.
     """
     below = {folder: folder.relative_to(root).parts for folder in {file.parent for file in images}}
     label_below = {folder: folder.relative_to(label_root or root).parts for folder in {file.parent for file in labels}}
@@ -91,7 +97,7 @@ def pair_by_name(
     places: list[Callable[[Sequence[str]], Hashable]] = [_without_roles, split_words]
     if label_root and set(label_below.values()) == {()}:  # one named folder has the labels of all sub-folders
         places = [lambda _: None] if len({_folded(image.stem) for image in images}) == len(images) else places
-    for place in places:
+    for place in places[:1] if twins_only else places:
         taken = {file.parent for image, own in candidates.items() if own for file in (image, *own)}
         image_place, label_place = (
             {folder: place(parts) for folder, parts in folders.items() if folder not in taken}

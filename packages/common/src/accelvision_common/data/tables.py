@@ -12,7 +12,8 @@ from typing import Any
 from accelvision_common.data.archives import require_unpacks
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.subsets import subset_splits
 from accelvision_common.data.zips import unpacked
 from accelvision_common.errors import UserError, require
 from accelvision_common.hub import download, is_on_hub
@@ -22,7 +23,7 @@ _SAVED = ("dataset_dict.json", "dataset_info.json")
 
 @dataclass(frozen=True)
 class Table:
-    """One split of a table. Pictures stay encoded, and on disk, until they are read."""
+    """One split of a table. Images stay encoded, and on disk, until they are read."""
 
     location: str
     rows: Any
@@ -52,7 +53,7 @@ class Table:
         return [labels[value] if value in range(len(labels)) else None for value in values] if labels else values
 
     def images(self, column: str) -> list[ImageFile]:
-        """The pictures of a column, named by the `name` column or else by row number."""
+        """The images of a column, named by the `name` column or else by row number."""
         self.require_columns(column)
         names = self.values("name") if "name" in self.columns else [f"{row:06d}" for row in range(len(self))]
         cells = self.rows.select_columns([column]).with_format("arrow")
@@ -73,7 +74,7 @@ class _Cell:
         if isinstance(value, str):
             return ImageFile(value, self.table.folder / value.replace("\\", "/")).read()
         if not isinstance(value, bytes):
-            raise BadSample(f"{self}: holds no picture")
+            raise BadSample(f"{self}: holds no image")
         return value
 
     def __str__(self) -> str:
@@ -98,7 +99,7 @@ def is_table(source: str) -> bool:
 def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
     """The splits `train`, `val` and `test` that a source has.
 
-    A `split` column decides; else the data set's own splits, or a word in each parquet file's path.
+    A `split` column decides; else the data set's own splits, or the names in each parquet file's path.
     `columns` are the values of --columns.
     """
     try:
@@ -111,13 +112,24 @@ def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
 
     import datasets
 
+    parts = {name: _renamed(rows, columns, source) for name, rows in parts.items()}
+    cells = {
+        name: [str(cell).strip() for cell in Table(source, rows).values("split")]
+        if "split" in rows.column_names
+        else []
+        for name, rows in parts.items()
+    }
+    named = subset_splits({label for name in parts for label in cells[name] or [name]}, source, {})
+    require(
+        len(named) == 1 or UNSPLIT not in named.values(),
+        f"{source} has the splits {', '.join(map(repr, sorted(named)[:5]))}. Name them train, val and test.",
+    )
+    named = {label: "train" if split == UNSPLIT else split for label, split in named.items()}
     splits = defaultdict(list)
-    for name, found in parts.items():
-        rows = _renamed(found, columns, source)
-        if "split" not in rows.column_names:
-            splits[_split_name(name, source)].append(rows)
-            continue
-        labels = [_split_name(label, source) for label in Table(source, rows).values("split")]
+    for name, rows in parts.items():
+        if not cells[name]:
+            splits[named[name]].append(rows)
+        labels = [named[label] for label in cells[name]]
         for split in dict.fromkeys(labels):
             chosen = [row for row, label in enumerate(labels) if label == split]
             splits[split].append(rows.select(chosen, keep_in_memory=True))
@@ -139,16 +151,21 @@ def _renamed(rows: Any, columns: Sequence[str], source: str) -> Any:
 
 def _load(source: str) -> dict[str, Any]:
     import datasets  # slow to import, and folders do not need it
+    import pyarrow.parquet as pq
 
     datasets.disable_progress_bars()
     path = local_path(source)
     if any((path / name).is_file() for name in _SAVED):
         saved = datasets.load_from_disk(str(path))
         return dict(saved) if isinstance(saved, datasets.DatasetDict) else {"train": saved}
+    found = find_files(path, {".parquet"}) if path.is_dir() else [path]
+    # The Hub's shards are named train-00000-of-00002-HASH.parquet, and its conversions may be in partial-train/.
+    names = {file: re.sub(r"-\d{5}-of-\d{5}[-\w]*|\bpartial-", "", file.relative_to(path).as_posix()) for file in found}
+    strict = not all("split" in pq.read_schema(file).names for file in found)
+    splits = assign_splits([path / name for name in names.values()], path, strict=strict)
     files = defaultdict(list)
-    for file in find_files(path, {".parquet"}) if path.is_dir() else [path]:
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", file.relative_to(path).as_posix())
-        files[next((SPLIT_OF[word.lower()] for word in words if word.lower() in SPLIT_OF), "train")].append(str(file))
+    for file, name in names.items():
+        files["train" if splits[path / name] == UNSPLIT else splits[path / name]].append(str(file))
     # Not load_dataset("parquet"), which reports each local read to a download counter.
     return {split: datasets.Dataset.from_parquet(names, cache_dir=_cache_for(names)) for split, names in files.items()}
 
@@ -170,9 +187,3 @@ def _cache_for(files: Sequence[str]) -> str:
 def _group_sizes(metadata: Any) -> list[int]:
     """The unpacked bytes of each row group, which is what is read at once."""
     return [metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups)]
-
-
-def _split_name(name: object, source: str) -> str:
-    split = SPLIT_OF.get(str(name).strip().lower())
-    require(split, f"{source} has a split named {name!r}. Splits are train, val (or validation) and test.")
-    return str(split)

@@ -61,9 +61,7 @@ def decode_stack(path: Path, start: int) -> Iterator[Raster]:
         for number in _full_pages(file)[start:]:
             page = file.pages[number].aspage()
             yield (
-                Raster.of_image(_with_pillow(path, number))
-                if _suits_pillow(page)
-                else _read(page, page, page.axes, 1)
+                Raster.of_image(_with_pillow(path, number)) if _suits_pillow(page) else _read(page, page, page.axes, 1)
             )
 
 

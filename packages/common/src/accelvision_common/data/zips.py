@@ -4,6 +4,7 @@ import hashlib
 import lzma
 import shutil
 import stat
+import struct
 import zipfile
 import zlib
 from contextlib import suppress
@@ -14,13 +15,16 @@ from filelock import FileLock
 
 from accelvision_common.atomic import PARTIAL, remove, replacing
 from accelvision_common.console import say
-from accelvision_common.data.archives import require_unpacks
+from accelvision_common.data import limits
 from accelvision_common.data.cache import cache_folder
-from accelvision_common.data.splits import SPLIT_OF, split_folders
+from accelvision_common.data.splits import name_splits
 from accelvision_common.errors import UserError, require
 
+_REMEDY = "Unpack it yourself, and give its folder."
 _MAX_FILES = 1_000_000
 _ENCRYPTED, _UTF8 = 1 << 0, 1 << 11  # a member's flags
+_UNICODE_PATH = 0x7075  # the id of an extra field
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, ValueError, OSError)
 
 Members = dict[PurePosixPath, zipfile.ZipInfo]
@@ -42,7 +46,7 @@ def unpacked(path: Path) -> Path:
                 f"Cannot unpack {path} into {folder}: {error.strerror}. Set XDG_CACHE_HOME, or unpack it yourself."
             ) from None
     while len(entries := list(target.iterdir())) == 1 and entries[0].is_dir():
-        if entries[0].name.lower() in SPLIT_OF and not split_folders(entries[0]):
+        if name_splits([entries[0].name]) and not name_splits([inner.name for inner in entries[0].glob("*/")]):
             break
         target = entries[0]
     return target
@@ -52,6 +56,11 @@ def unpacked(path: Path) -> Path:
 def _digest(path: Path, *version: int) -> str:
     """Of the names, sizes and checksums that the archive lists, which are verified as it is unpacked."""
     with _open(path) as archive:
+        if legacy := next(filter(_has_legacy_name, archive.infolist()), None):
+            say(
+                f"Warning: {path} does not say in which encoding its file names are, so {legacy.filename} may be "
+                f"misspelt. If files are then missing, that is the cause: {_REMEDY}"
+            )
         listing = sorted((str(name), info.file_size, info.CRC) for name, info in _members(archive, path).items())
     return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
 
@@ -63,26 +72,41 @@ def _open(path: Path) -> zipfile.ZipFile:
         raise UserError(f"{path} is not a whole .zip file ({error}).") from None
 
 
+def _name(info: zipfile.ZipInfo) -> str:
+    """UTF-8 where the archive has it: as the name itself, marked or not, or in Info-ZIP's Unicode Path field."""
+    if info.flag_bits & _UTF8 or info.filename != info.orig_filename:
+        return info.filename
+    raw, extra = info.filename.encode("cp437"), info.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[5:9] == struct.pack("<I", zlib.crc32(raw)):
+            raw = extra[9 : 4 + size]
+        extra = extra[4 + size :]
+    with suppress(UnicodeError):
+        return raw.decode()
+    return info.filename
+
+
+def _has_legacy_name(info: zipfile.ZipInfo) -> bool:
+    return not info.flag_bits & _UTF8 and not info.filename.isascii() and _name(info) == info.orig_filename
+
+
 def _members(archive: zipfile.ZipFile, path: Path) -> Members:
     members: Members = {}
     for info in archive.infolist():
-        written = info.filename
-        if not info.flag_bits & _UTF8:  # macOS and Linux write UTF-8 without saying so
-            with suppress(UnicodeError):
-                written = written.encode("cp437").decode()
-        written = written.replace("\\", "/")
+        written = _name(info).replace("\\", "/")
         name = PurePosixPath(written.lstrip("/"))
         is_inside = ".." not in name.parts and not Path(name).anchor
         require(is_inside, f"{path} holds {written!r}, which would lie outside its folder.")
         if written.endswith("/") or not name.parts or any(part[0] == "." or part == "__MACOSX" for part in name.parts):
             continue
-        require(not info.flag_bits & _ENCRYPTED, f"{path} is encrypted. Unpack it yourself, and give its folder.")
+        require(not info.flag_bits & _ENCRYPTED, f"{path} is encrypted. {_REMEDY}")
+        method = zipfile.compressor_names.get(info.compress_type, "an unknown method")  # type: ignore[attr-defined]
+        require(info.compress_type in _METHODS, f"{path} is compressed with {method}, which is not read. {_REMEDY}")
         require(not stat.S_ISLNK(info.external_attr >> 16), f"{path} holds a link, {name}. Pack the file itself.")
         require(members.setdefault(name, info) is info, f"{path} holds {name} twice.")
     require(members, f"{path} holds no files.")
     require(len(members) <= _MAX_FILES, f"{path} holds more than the limit of {_MAX_FILES:,} files.")
-    # zipfile reads no more of a member than its stated size.
-    require_unpacks(path, sum(info.file_size for info in members.values()))
     return members
 
 
@@ -91,7 +115,15 @@ def _unpack(path: Path, target: Path) -> None:
     for leftover in list(target.parent.glob(f"{PARTIAL}*")):
         remove(leftover)
     with _open(path) as archive, replacing(target) as scratch:
-        for name, info in _members(archive, path).items():
+        members = _members(archive, path)
+        # zipfile reads no more of a member than its stated size.
+        size, free = sum(info.file_size for info in members.values()), shutil.disk_usage(target.parent).free
+        require(
+            size <= free,
+            f"{path} unpacks to {limits.size_text(size)}, and {target.parent} has {limits.size_text(free)} of free "
+            "space. Free some, or set XDG_CACHE_HOME to a folder on a larger disk.",
+        )
+        for name, info in members.items():
             try:
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(info) as packed, (scratch / name).open("xb") as file:

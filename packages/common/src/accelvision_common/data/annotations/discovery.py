@@ -1,5 +1,6 @@
 """Finding out which format a folder or a file is in."""
 
+import os
 import pkgutil
 from collections.abc import Collection
 from functools import cache
@@ -9,6 +10,8 @@ from pathlib import Path
 from accelvision_common.data.annotations import formats
 from accelvision_common.data.annotations.folder import Folder, Format, Wanted
 from accelvision_common.data.annotations.records import AnnotationSet
+from accelvision_common.data.files import skip_files
+from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError
 
 
@@ -34,15 +37,31 @@ def find_annotations(
                 found.append(annotations)
         except UserError as error:
             errors.append(error)
-    if errors and not found:
-        raise errors[0]
-    if not found:
-        return None
-    chosen, *others = found
-    chosen.warnings.extend(f"skipped: {error}" for error in errors)
-    if others:
-        names = " and ".join(other.format for other in others)
-        chosen.warnings.append(
-            f"{path} is read as {chosen.format}, and also holds {names} files. To read those, give their own folder"
+    found = [one for one in found if one.images] or found[:1]
+    if len(found) > 1 and images:  # other formats within a named folder can be named by their own paths
+        found = [one for one in found if list(one.sources) == [path]] or found
+    if len(found) > 1:
+        clash = len({tuple(one.sources) for one in found}) < len(found)
+        advice = " First move each format's files to a folder of its own." if clash else ""
+        names = " and ".join(one.format for one in found)
+        raise ambiguous(
+            f"{path} holds {names} annotations.{advice}", {one.format: folder.flags(one.sources) for one in found}
         )
+    if not found:
+        if errors := errors or ([*folder.damaged.values()] if path.is_file() else []):
+            raise errors[0]
+        skip_files(folder.damaged, "not valid JSON or XML")
+        return None
+    (chosen,) = found
+    chosen.warnings.extend(f"skipped: {error}" for error in errors)
+    read_as = {_name(source, folder): f"{chosen.format} annotations" for source in chosen.sources}
+    for name, text in read_as.items():
+        chosen.readings[name] = f"{text}, {chosen.readings[name]}" if name in chosen.readings else text
+    if unused := sorted({*folder.files(".json"), *folder.files(".xml")}.difference(chosen.used)):
+        more = f" and {len(unused) - 1:,} more" if len(unused) > 1 else ""
+        chosen.readings[_name(unused[0], folder) + more] = f"not used: no {chosen.format} annotations of {wanted}"
     return chosen
+
+
+def _name(path: Path, folder: Folder) -> str:
+    return str(path) if path == folder.label_root else Path(os.path.relpath(path, folder.label_root)).as_posix()

@@ -14,9 +14,9 @@ _LONGEST_OUTLINE = 2e6  # pixels; pycocotools takes 80 bytes for each
 
 
 def rasterize(shapes: Iterable[tuple[Shape, int]], size: Size, background: int, location: str) -> NDArray[np.int32]:
-    """(H, W), with each shape's value where it lies. A later shape covers an earlier one."""
+    """(H, W), with each shape's value where it lies. A later shape of equal depth covers an earlier one."""
     canvas = np.full(size[::-1], background, np.int32)
-    for shape, value in shapes:
+    for shape, value in sorted(shapes, key=lambda pair: -pair[0].depth):
         for patch, (left, top) in _patches(shape, size, location):
             window = canvas[max(top, 0) :, max(left, 0) :]
             patch = patch[max(-top, 0) :, max(-left, 0) :][: window.shape[0], : window.shape[1]]

@@ -3,7 +3,7 @@
 Coordinates are (x, y) in pixels, y down, with (0, 0) at the top left corner of the top left pixel.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -41,7 +41,9 @@ class Shape:
     """What else the file says of the object, such as `text`, `difficult`, `iscrowd` or `score`."""
     id: str | None = None
     track_id: str | None = None
-    """Shared by the shapes of one object: over frames or, as LabelMe's group, within a picture."""
+    """Shared by the shapes of one object: over frames or, as LabelMe's group, within an image."""
+    depth: float = 0
+    """A shape is drawn behind those of less depth. Shapes of equal depth are drawn in their order."""
 
     def flag(self, name: str) -> bool:
         """Whether an attribute is set, which tools write as 1, true or "True"."""
@@ -63,16 +65,16 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """The labels of one picture."""
+    """The labels of one image."""
 
     location: str
     """The file, and the place in it, for messages."""
     shapes: tuple[Shape, ...]
     """From back to front."""
     size: Size | None = None
-    """Of the picture, if the file states it."""
+    """Of the image, if the file states it."""
     normalized: bool = False
-    """Whether coordinates are still shares of the picture's width and height. `align` makes them pixels."""
+    """Whether coordinates are still normalised to [0, 1]. `align` makes them pixels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ class AnnotatedImage:
     image: ImageFile
     """If it was not found, reading it raises `BadSample` with the reason."""
     read: Callable[[], Annotation]
-    """Raises `BadSample`, so that one damaged annotation costs no other."""
+    """Raises `BadSample`, so that a damaged annotation does not stop the others."""
     split: str = "unsplit"
     """train, val, test or unsplit: as the format states it, or else by `splits.assign_splits`."""
     id: str | None = None
@@ -114,6 +116,8 @@ class AnnotationSet:
     """What each file or folder was read as."""
     sources: Sequence[Path] = ()
     """The values of --annotations that select this data: its files, or the folder of a format with one per image."""
+    used: Collection[Path] = ()
+    """The annotation files that were recognised."""
 
     def report(self, findings: Findings) -> None:
         """Add what was read as what, the warnings, and the count of unlabelled images."""

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as rle
 
+from accelvision_common.data.annotations.alignment import Frame
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
     corners,
     from_runs,
     identifier,
-    load_json,
     numbers,
     points,
     reading,
@@ -33,12 +33,12 @@ from accelvision_common.data.annotations.records import (
     Shape,
     Size,
 )
-from accelvision_common.data.images import BadSample
-from accelvision_common.errors import UserError, require
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.errors import UserError
 
 _Entry = Mapping[str, Any]
 
-# The files of a stock annotations/ folder, and of CVAT's export, that label the same pictures for different tasks.
+# The files of a stock annotations/ folder, and of CVAT's export, that label the same images for different tasks.
 _TASK = re.compile(r"(instances|person_keypoints|stuff|panoptic|captions|image_info|labels)_", re.IGNORECASE)
 _TASKS_FOR = {"regions": ("instances", "stuff", "person_keypoints"), "keypoints": ("person_keypoints", "instances")}
 _GEOMETRY = {"segmentation", "bbox", "keypoints", "attributes"}
@@ -48,38 +48,25 @@ warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    files = _for_task(folder.files(".json", mark=rb'"(images|annotations|categories)"\s*:\s*\['), folder)
-    sets = {file: found for file in files if (found := read_coco(load_json(file), file, folder))}
+    documents = folder.documents(for_task(folder), "images", "annotations")
+    sets = {file: found for file, document in documents.items() if (found := read_coco(document, file, folder))}
     if not sets:
         return None
     notes = [note for found in sets.values() for note in found.warnings]
-    images: list[AnnotatedImage] = []
-    owners: dict[tuple[str, object], Path] = {}
-    # A file of all pictures often lies beside the splits that were made of it.
-    in_splits = {one.image.source for found in sets.values() for one in found.images if one.split != "unsplit"}
-    for file, found in sets.items():
-        own = [one for one in found.images if one.split != "unsplit" or one.image.source not in in_splits]
-        if repeated := len(found.images) - len(own):
-            notes.append(f"{file}: {repeated} of its pictures are skipped, since the files of the splits have them")
-        for one in own:
-            if isinstance(one.image.source, Path):
-                owner = owners.setdefault((one.split, one.image.source), file)
-                require(owner == file, f"{owner} and {file} both label {one.image.name}. Give one of them as the data.")
-        images += own
     categories = {category.name: category for found in sets.values() for category in found.categories}
-    unlabelled = folder.beside([one.image for one in images])
-    return AnnotationSet(FORMAT.name, images, tuple(categories.values()), unlabelled, notes)
+    joined = AnnotationSet(FORMAT.name, [], tuple(categories.values()), warnings=notes)
+    return folder.from_lists(joined, {file: found.images for file, found in sets.items()})
 
 
-def _for_task(files: Sequence[Path], folder: Folder) -> Sequence[Path]:
-    """Chosen by name, since the files of the other tasks run to gigabytes."""
-    tasks = {file: match[1].lower() if (match := _TASK.match(file.name)) else None for file in files}
+def for_task(folder: Folder) -> Sequence[Path]:
+    """The JSON files, less COCO's for other tasks. They are told by name, since they run to gigabytes."""
+    tasks = {file: match[1].lower() if (match := _TASK.match(file.name)) else None for file in folder.files(".json")}
     task = next((task for task in _TASKS_FOR[folder.wanted] if task in tasks.values()), None)
-    return [file for file in files if task is None or tasks[file] in (task, None)]
+    return [file for file in tasks if task is None or tasks[file] in (task, None)]
 
 
 def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None:
-    """None for a document that is not COCO's, or only lists pictures."""
+    """None for a document that is not COCO's, or only lists images."""
     if not isinstance(document, dict) or not document.get("images") or "annotations" not in document:
         return None
     with reading(file):
@@ -95,29 +82,40 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
         ids = [identifier(entry["id"]) for entry in listed]
         if len(set(ids)) < len(ids):
             raise ValueError("several images have the same id, so it is unclear which an annotation belongs to")
-        names = [str(entry.get("coco_url") if "file_name" not in entry else entry["file_name"]) for entry in listed]
-        split = folder.split(file, by_name=True)
-        pictures = folder.resolver.images(names, file.parent, split=split)
+        names = [str(entry.get("file_name") or entry.get("coco_url")) for entry in listed]
+        subset = _TASK.sub("", file.stem)  # COCO and CVAT name a folder of images after it
+        files = folder.listed(file, names, folder.root / "images" / subset, folder.root / subset)
         labels = {key: category.name for key, category in categories.items()}
-        images = [
-            AnnotatedImage(
-                picture,
-                partial(_annotation, f"{file}, image {name}", entry, by_image.pop(key, []), labels),
-                split,
-                id=key,
-                video=identifier(entry.get("video_id", entry.get("vid_id"))),
-                frame=frame if isinstance(frame := entry.get("frame_id"), int) else None,
+        is_label_studio = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
+        images = []
+        for entry, key, name, image in zip(listed, ids, names, files, strict=True):
+            read = partial(_annotation, f"{file}, image {name}", entry, by_image.pop(key, []), labels)
+            video, frame = identifier(entry.get("video_id", entry.get("vid_id"))), entry.get("frame_id")
+            images.append(
+                AnnotatedImage(
+                    image,
+                    partial(_from_label_studio, read, image) if is_label_studio else read,
+                    id=key,
+                    video=video and f"{file.parent}/{file.stem} video {video}",
+                    frame=frame if isinstance(frame, int) else None,
+                )
             )
-            for entry, key, name, picture in zip(listed, ids, names, pictures, strict=True)
-        ]
-    if split == "unsplit":  # then the pictures' folders may say
-        images = [
-            replace(one, split=folder.split(one.image.source)) if isinstance(one.image.source, Path) else one
-            for one in images
-        ]
     strays = sum(map(len, by_image.values()))
     notes = [f"{file}: {strays} annotations are of images that it does not list"] if strays else []
     return AnnotationSet(FORMAT.name, images, tuple(categories.values()), warnings=notes)
+
+
+def _from_label_studio(read: Callable[[], Annotation], image: ImageFile) -> Annotation:
+    """Label Studio shows an image upright, but states its size before EXIF rotation, and scales polygons to that."""
+    annotation, frame = read(), Frame.examine(image)[0]
+    if annotation.size != frame.size:
+        return annotation
+    scale = np.divide(frame.upright_size, frame.size)
+    shapes = (
+        replace(shape, parts=tuple(part * scale for part in shape.parts)) if shape.kind == "polygon" else shape
+        for shape in annotation.shapes
+    )
+    return Annotation(annotation.location, tuple(shapes), frame.upright_size)
 
 
 def read_entries(document: _Entry, name: str) -> list[_Entry]:
@@ -181,6 +179,8 @@ def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, p
     attributes = {name: value for name, value in entry.items() if name not in _GEOMETRY}
     if isinstance(entry.get("attributes"), dict):
         attributes |= entry["attributes"]
+        if "occluded" in entry["attributes"] and isinstance(entry.get("segmentation"), dict):
+            attributes["iscrowd"] = entry["attributes"].get("iscrowd", 0)  # CVAT calls every mask a crowd
     keypoints = read_keypoints(entry["keypoints"]) if entry.get("keypoints") else None
     shape = partial(
         Shape,

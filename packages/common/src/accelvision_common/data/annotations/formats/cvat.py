@@ -16,7 +16,6 @@ from accelvision_common.data.annotations.parsing import (
     corners,
     ellipse,
     from_runs,
-    load_xml,
     numbers,
     points,
     reading,
@@ -31,13 +30,18 @@ from accelvision_common.data.annotations.records import (
     Floats,
     Shape,
 )
-from accelvision_common.data.pairing import split_of
+from accelvision_common.data.pairing import split_words
+from accelvision_common.data.splits import UNSPLIT
+from accelvision_common.data.subsets import subset_splits
+from accelvision_common.errors import require
 
 _SHAPELESS = ("tag", "attribute", "cuboid")
+_FRAME = re.compile(r"frame_(\d{1,9})")
+_MAX_FRAMES = 10_000_000
 
 
 @dataclass
-class _Picture:
+class _Image:
     name: str
     subset: str
     size: tuple[str | None, str | None]
@@ -49,25 +53,31 @@ class _Picture:
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    images: list[AnnotatedImage] = []
     categories: dict[str, Category] = {}
-    for file in folder.files(".xml", mark=rb"<annotations[\s>]"):
-        root = load_xml(file)
+    subsets: dict[tuple[Path, str], list[_Image]] = defaultdict(list)
+    roots = folder.documents(folder.files(".xml"), "annotations")
+    for file, root in roots.items():
         with reading(file):
             categories |= _categories(root)
-            by_subset = defaultdict(list)
-            for picture in (*_images(root), *_frames(root, file)):
-                by_subset[picture.subset].append(picture)
-        for subset, pictures in by_subset.items():
-            split = split_of([subset]) if split_of([subset]) != "unsplit" else folder.split(file, by_name=True)
-            starts = file.parent / "images" / subset, file.parent / "images", file.parent
-            found = folder.resolver.images(_file_names(pictures, folder), *starts, split=split)
-            for one, image in zip(pictures, found, strict=True):
-                read = partial(_annotation, f"{file}, image {one.name}", one, categories)
-                images.append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
-    if not images:
+            for item in (*_images(root, file), *_frames(root, file)):
+                subsets[file, item.subset].append(item)
+    if not subsets:
         return None
-    return AnnotationSet(FORMAT.name, images, tuple(categories.values()), folder.beside([one.image for one in images]))
+    found = AnnotationSet(FORMAT.name, [], tuple(categories.values()))
+    splits = subset_splits({subset for _, subset in subsets if subset}, folder.path, found.readings)
+    lists = defaultdict(list)
+    for (file, subset), items in subsets.items():
+        split = splits.get(subset, UNSPLIT)
+        starts = file.parent / "images" / subset, folder.root / subset, file.parent / "images", file.parent
+        mentioned = min(split_words([subset]), default=folder.split(file, by_name=True))
+        images = folder.resolver.images(_file_names(items, folder), *starts, split=mentioned)
+        if roots[file].find("track") is not None:
+            with reading(file):
+                _check_numbering(roots[file], file, items, [image.source for image in images], folder)
+        for one, image in zip(items, images, strict=True):
+            read = partial(_annotation, f"{file}, image {one.name}", one, categories)
+            lists[file].append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
+    return folder.from_lists(found, lists)
 
 
 def _categories(root: Element) -> dict[str, Category]:
@@ -86,48 +96,105 @@ def _categories(root: Element) -> dict[str, Category]:
     return categories
 
 
-def _images(root: Element) -> Iterator[_Picture]:
-    subset = root.findtext("meta/task/subset") or root.findtext("meta/job/subset") or ""
+def _tasks(root: Element) -> dict[str | None, Element]:
+    """By the `task_id` that images and tracks have in a project's export. The task or job of any other is None."""
+    tasks = {task.findtext("id"): task for task in root.findall("meta/project/tasks/task")}
+    return tasks | {None: next(iter(root.findall("meta/task") + root.findall("meta/job")), Element("task"))}
+
+
+def _video(file: Path, task_id: str | None) -> str:
+    return f"{file}, task {task_id}" if task_id else str(file)
+
+
+def _images(root: Element, file: Path) -> Iterator[_Image]:
+    tasks = _tasks(root)
     for image in root.findall("image"):
-        size = image.get("width"), image.get("height")
-        shapes: list[tuple[Element, Element | None]] = [(shape, None) for shape in image]
-        yield _Picture(image.attrib["name"], image.get("subset", subset), size, image.get("id"), shapes=shapes)
+        task = tasks.get(image.get("task_id"), tasks[None])
+        subset, size = image.get("subset") or task.findtext("subset") or "", (image.get("width"), image.get("height"))
+        item = _Image(image.attrib["name"], subset, size, image.get("id"), shapes=[(one, None) for one in image])
+        if task.findtext("mode") == "interpolation" and (number := _FRAME.fullmatch(Path(item.name).stem)):
+            item.video, item.frame = _video(file, image.get("task_id")), int(number[1])
+        yield item
 
 
-def _frames(root: Element, file: Path) -> list[_Picture]:
+def _frames(root: Element, file: Path) -> list[_Image]:
     """The frames that have a shape. CVAT writes every frame of a track, also those that it interpolates."""
-    tasks = {task.findtext("id"): task for task in root.findall("meta//task")}
-    frames: dict[tuple[str | None, int], _Picture] = {}
+    tasks = _tasks(root)
+    frames: dict[tuple[str | None, int], _Image] = {}
     for track in root.findall("track"):
         task_id = track.get("task_id")
-        about = tasks.get(task_id, root)
+        task = tasks.get(task_id, tasks[None])
+        about = root if task.find("original_size") is None and len(tasks) == 1 else task
         size = about.findtext(".//original_size/width"), about.findtext(".//original_size/height")
-        video = f"{file}, task {task_id}" if task_id else str(file)
-        for shape in track:
-            if shape.get("outside") != "1":
-                frame = int(shape.attrib["frame"])
-                picture = _Picture(f"frame_{frame:06d}", track.get("subset", ""), size, str(frame), video, frame)
-                frames.setdefault((task_id, frame), picture).shapes.append((shape, track))
-    return sorted(frames.values(), key=lambda picture: (picture.video, picture.frame))
+        subset = track.get("subset") or task.findtext("subset") or ""
+        for shape in _track_shapes(track):
+            frame = int(shape.attrib["frame"])
+            item = _Image(f"frame_{frame:06d}", subset, size, str(frame), _video(file, task_id), frame)
+            frames.setdefault((task_id, frame), item).shapes.append((shape, track))
+    return sorted(frames.values(), key=lambda item: (item.video, item.frame))
 
 
-def _file_names(pictures: Sequence[_Picture], folder: Folder) -> list[str]:
+def _track_shapes(track: Element) -> Iterator[Element]:
+    """The visible shapes of a track. A skeleton's points may be tracks within it, and are added to its shapes."""
+    parts = defaultdict(list)
+    for inner in track.findall("track"):
+        for point in inner.findall("points"):
+            parts[point.get("frame")].append(Element("points", point.attrib, label=inner.attrib["label"]))
+    for shape in track:
+        if shape.tag not in ("track", "attribute") and shape.get("outside") != "1":
+            shape.extend(parts[shape.get("frame")])
+            yield shape
+
+
+def _check_numbering(
+    root: Element, file: Path, items: Sequence[_Image], sources: Sequence[object], folder: Folder
+) -> None:
+    """Tracks give only frame numbers, so the images must be numbered as CVAT numbers the frames of their subset."""
+    advice = "In CVAT, export as 'CVAT for images', with the images."
+    files = [source for source in sources if isinstance(source, Path)]
+    require(len(set(files)) == len(files), f"{file}: several of its tasks have the same frame numbers. {advice}")
+    videos, expected, offset, has_stills = {one.video for one in items}, set[int](), 0, False
+    tasks = _tasks(root)
+    subsets = {task.findtext("subset") for key, task in tasks.items() if _video(file, key) in videos}
+    for key, task in tasks.items():
+        if task.findtext("subset") in subsets:  # a project numbers the tasks of a subset one after another
+            start, size = (int(task.findtext(name) or 0) for name in ("start_frame", "size"))
+            step = int((task.findtext("frame_filter") or "").partition("=")[2] or 1)
+            expected.update(range(offset + start, offset + start + step * min(size, _MAX_FRAMES), step))
+            offset += start + step * size
+            has_stills |= task.findtext("mode") == "annotation" and _video(file, key) in videos
+    folders = {image.parent for image in files}
+    stems = (image.stem for image in folder.pictures if image.parent in folders)
+    present = {int(match[1]) for match in map(_FRAME.fullmatch, stems) if match}
+    require(
+        not has_stills or (len(files) == len(sources) and expected <= present),
+        f"{file} numbers the frames of a task of separate images, and does not say which image is which. {advice}",
+    )
+    if expected.issuperset(one.frame for one in items) and present - expected:
+        require(
+            expected <= present and min(present) != 1,
+            f"{file} has frames {min(expected)} to {max(expected)}, and its images are numbered {min(present)} to "
+            f"{max(present)}, so they are not CVAT's frames. (FFmpeg counts from 1, and CVAT from 0.) {advice}",
+        )
+
+
+def _file_names(items: Sequence[_Image], folder: Folder) -> list[str]:
     """A video's frames are named without their suffix."""
-    if all(Path(picture.name).suffix for picture in pictures):
-        return [picture.name for picture in pictures]
+    if all(Path(item.name).suffix for item in items):
+        return [item.name for item in items]
     suffixes = {file.stem: file.suffix for file in folder.pictures}
-    return [one.name + suffixes.get(Path(one.name).name, "") for one in pictures]
+    return [one.name + suffixes.get(Path(one.name).name, "") for one in items]
 
 
-def _annotation(location: str, picture: _Picture, categories: Mapping[str, Category]) -> Annotation:
+def _annotation(location: str, item: _Image, categories: Mapping[str, Category]) -> Annotation:
     layers = []
-    for number, (element, track) in enumerate(picture.shapes, 1):
+    for number, (element, track) in enumerate(item.shapes, 1):
         if element.tag not in _SHAPELESS and element.get("outside") != "1":
             with reading(place := f"{location}, shape {number}"):
                 layers.append((int(element.get("z_order", 0)), _shape(element, track, categories, place)))
     layers.sort(key=lambda layer: layer[0])
     with reading(location):
-        return Annotation(location, tuple(shape for _, shape in layers), stated_size(*picture.size))
+        return Annotation(location, tuple(shape for _, shape in layers), stated_size(*item.size))
 
 
 def _shape(element: Element, track: Element | None, categories: Mapping[str, Category], place: str) -> Shape:

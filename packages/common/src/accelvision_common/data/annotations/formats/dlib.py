@@ -8,38 +8,30 @@ import numpy as np
 
 from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
-from accelvision_common.data.annotations.parsing import corners, load_xml, numbers, reading, stated_size
+from accelvision_common.data.annotations.parsing import corners, numbers, reading, stated_size
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category, Shape
 
 _LABEL = "object"  # of a box without one
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    roots = {file: load_xml(file) for file in folder.files(".xml", mark=rb"(?s)<dataset[\s>].*<images[\s>]")}
+    roots = folder.documents(folder.files(".xml"), "dataset/images")
     # dlib's own examples have a file of boxes beside each file of landmarks.
     with_parts = {file: root for file, root in roots.items() if root.find("images/image/box/part") is not None}
     roots = with_parts or roots
     parts = _part_names({part.get("name", "") for root in roots.values() for part in root.iter("part")})
-    images: list[AnnotatedImage] = []
-    seen, notes = set[object](), []
-    # A file of all pictures often lies beside the splits that were made of it, which come first.
-    for file in sorted(roots, key=lambda file: folder.split(file, by_name=True) == "unsplit"):
-        listed, split = roots[file].findall("images/image"), folder.split(file, by_name=True)
-        pictures = folder.resolver.images([image.get("file", "") for image in listed], file.parent, split=split)
-        own = [
-            AnnotatedImage(picture, partial(_annotation, f"{file}, image {image.get('file')}", image, parts), split)
-            for image, picture in zip(listed, pictures, strict=True)
-            if split != "unsplit" or picture.source not in seen
+    lists = {}
+    for file, root in roots.items():
+        listed = root.findall("images/image")
+        lists[file] = [
+            AnnotatedImage(image, partial(_annotation, f"{file}, image {entry.get('file')}", entry, parts))
+            for entry, image in zip(listed, folder.listed(file, [one.get("file", "") for one in listed]), strict=True)
         ]
-        if len(own) < len(listed):
-            notes.append(f"{file}: {len(listed) - len(own)} of its pictures are skipped, since other files have them")
-        seen.update(picture.source for picture in pictures)
-        images += own
-    if not images:
+    if not any(lists.values()):
         return None
     labels = dict.fromkeys(_label(box) for root in roots.values() for box in root.iterfind("images/image/box"))
     categories = tuple(Category(label, keypoints=parts) for label in labels)
-    return AnnotationSet(FORMAT.name, images, categories, folder.beside([one.image for one in images]), notes)
+    return folder.from_lists(AnnotationSet(FORMAT.name, [], categories), lists)
 
 
 def _part_names(names: set[str]) -> tuple[str, ...]:

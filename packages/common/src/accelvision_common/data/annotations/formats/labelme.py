@@ -1,4 +1,4 @@
-"""LabelMe's JSON, one file to a picture, which AnyLabeling and X-AnyLabeling also write."""
+"""LabelMe's JSON, one file for each image, which AnyLabeling and X-AnyLabeling also write."""
 
 import base64
 import math
@@ -12,6 +12,7 @@ import numpy as np
 
 from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
+from accelvision_common.data.annotations.formats.coco import for_task
 from accelvision_common.data.annotations.parsing import (
     corners,
     ellipse,
@@ -27,17 +28,19 @@ from accelvision_common.data.paths import Missing
 
 MARK = rb'"(shapes|imagePath)"\s*:'
 
-_BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its picture
+_BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its image
 _THICKNESS = 10  # of lines and points in LabelMe's own masks
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    files = folder.files(".json", mark=MARK)
-    return folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_picture, folder)) if files else None
+    files = [file for file in for_task(folder) if folder.keys(file) & {"shapes", "imagePath"}]
+    if not files:
+        return None
+    return folder.with_splits(*folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_picture, folder)))
 
 
 def read_labelme(path: Path, errors: str = "strict") -> Annotation:
-    """`errors` is how bytes that are not UTF-8 are decoded, for a caller to whom the labels' spelling is nothing."""
+    """`errors` is how bytes that are not UTF-8 are decoded, for a caller that ignores the labels' text."""
     document = load_json(path, _BYTES, errors)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise BadSample(f"{path}: not a LabelMe file, since it has no list of `shapes`")
@@ -60,7 +63,7 @@ def _shape(entry: Mapping[str, Any], place: str) -> Shape:
     shape = partial(Shape, label, attributes=attributes, track_id=identifier(entry.get("group_id")))
     kind, outline = str(entry.get("shape_type") or "polygon").strip().lower(), points(entry["points"])
     match kind, len(outline):
-        case "polygon", _:
+        case ("polygon", _) | ("quadrilateral", 4):
             return shape("polygon", (outline,))
         case "rectangle", 2:
             return shape("rectangle", (corners(*outline.ravel()),))
@@ -85,11 +88,11 @@ def _decode(text: str, place: str) -> Bitmap:
 
 
 def find_picture(folder: Folder, path: Path) -> ImageFile:
-    """The embedded picture comes second only to one that is exactly where the file says."""
+    """The embedded image comes second only to one that is exactly where the file says."""
     document = load_json(path, _BYTES)
     with reading(path):
         written, is_embedded = str(document.get("imagePath")), bool(document.get("imageData"))
-    (file,) = folder.resolver.resolve([written], path.parent, split=folder.split(path))
+    file = folder.named_image(path, written)
     if is_embedded and (isinstance(file, Missing) or file != path.parent / written.replace("\\", "/")):
         return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, Embedded(path))
     if isinstance(file, Missing):
@@ -121,4 +124,4 @@ class _Decoded:
         return self.place
 
 
-FORMAT = Format("LabelMe", "NAME.json with `shapes` for each picture", find, rank=40)
+FORMAT = Format("LabelMe", "NAME.json with `shapes` for each image", find, rank=40)

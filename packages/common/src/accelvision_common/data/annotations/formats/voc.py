@@ -1,6 +1,7 @@
-"""PASCAL VOC's XML, one file to a picture, with the rotated boxes and polygons that other tools have added to it."""
+"""PASCAL VOC's XML, one file for each image, with the rotated boxes and polygons that other tools have added to it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,25 +18,44 @@ from accelvision_common.data.annotations.parsing import (
     reading,
     stated_size,
 )
-from accelvision_common.data.annotations.records import Annotation, AnnotationSet, Shape
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.pairing import split_words
 from accelvision_common.data.paths import Missing
-from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.splits import UNSPLIT, name_splits
+from accelvision_common.data.subsets import subset_splits
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    files = folder.files(".xml", mark=rb"<annotation[\s>]")
+    files = [file for file in folder.files(".xml") if "annotation" in folder.keys(file)]
     if not files:
         return None
-    found = folder.one_file_each(FORMAT.name, files, read_voc, partial(_picture, folder))
-    splits = {
-        line.strip(): SPLIT_OF[file.stem.lower()]
-        for file in folder.files(".txt")
-        if file.parent.parts[-2:] == ("ImageSets", "Main") and file.stem.lower() in SPLIT_OF
-        for line in load_text(file).split("\n")
-    }
-    images = [replace(one, split=splits.get(Path(one.image.name).stem, one.split)) for one in found.images]
-    return replace(found, images=images)
+    found, entries = folder.one_file_each(FORMAT.name, files, read_voc, partial(_image, folder))
+    splits = _listed_splits(folder, found)
+    return folder.with_splits(
+        found, [(origin, replace(one, split=_split(origin, one, splits))) for origin, one in entries]
+    )
+
+
+def _listed_splits(folder: Folder, found: AnnotationSet) -> dict[tuple[Path, str], str]:
+    """The split of each id in ImageSets/Main, by the folder that holds ImageSets."""
+    lists = {}
+    for file in folder.files(".txt"):
+        # trainval.txt and the lists of single classes, such as cat_train.txt, are no splits.
+        is_split = name_splits([file.stem]) or not (split_words([file.stem]) or "trainval" in file.stem.lower())
+        if file.parent.parts[-2:] == ("ImageSets", "Main") and is_split:
+            lists[file] = [line.strip().strip('"').replace("\\", "/") for line in load_text(file).strip().split("\n")]
+    named = {key for file, ids in lists.items() if name_splits([file.stem]) for key in ids}
+    lists = {file: ids for file, ids in lists.items() if name_splits([file.stem]) or not named.issuperset(ids)}
+    splits = subset_splits({file.stem for file in lists}, folder.path, found.readings)
+    return {(file.parents[2], key): splits[file.stem] for file, ids in lists.items() for key in ids}
+
+
+def _split(origin: Path, one: AnnotatedImage, splits: Mapping[tuple[Path, str], str]) -> str:
+    """An id is the image's path below JPEGImages, without its suffix."""
+    parts = one.image.name.rpartition(".")[0].split("/")
+    keys = ((root, "/".join(parts[start:])) for root in (origin, *origin.parents) for start in range(len(parts)))
+    return next((splits[key] for key in keys if key in splits), UNSPLIT)
 
 
 def read_voc(path: Path) -> Annotation:
@@ -81,12 +101,12 @@ def _values(element: Element, *names: str) -> list[float]:
     return list(numbers([fields[name] for name in names]))
 
 
-def _picture(folder: Folder, path: Path) -> ImageFile:
+def _image(folder: Folder, path: Path) -> ImageFile:
     written = load_xml(path, limits.ANNOTATION_BYTES).findtext("filename", "")
-    (file,) = folder.resolver.resolve([written], path.parent, split=folder.split(path))
+    file = folder.named_image(path, written)
     if isinstance(file, Missing):
         file()
     return folder.resolver.image(file)
 
 
-FORMAT = Format("VOC", "NAME.xml with <object> elements for each picture", find, rank=50)
+FORMAT = Format("VOC", "NAME.xml with <object> elements for each image", find, rank=50)

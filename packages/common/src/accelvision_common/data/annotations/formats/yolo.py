@@ -1,11 +1,12 @@
-"""YOLO's text files, one to a picture, of boxes, rotated boxes, polygons or poses; and their data.yaml."""
+"""YOLO's text files, one for each image, of boxes, rotated boxes, polygons or poses; and their data.yaml."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,7 +15,7 @@ import yaml
 
 from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
-from accelvision_common.data.annotations.parsing import corners, load_text, numbers, points, reading
+from accelvision_common.data.annotations.parsing import corners, load_json, load_text, numbers, points, reading
 from accelvision_common.data.annotations.records import (
     AnnotatedImage,
     Annotation,
@@ -23,19 +24,23 @@ from accelvision_common.data.annotations.records import (
     Floats,
     Shape,
 )
-from accelvision_common.data.files import find_files
+from accelvision_common.data.files import find_files, skipped_line
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import pair_by_name
 from accelvision_common.data.paths import PathResolver
-from accelvision_common.data.splits import SPLIT_OF
+from accelvision_common.data.splits import SPLIT_OF, TITLES, UNSPLIT, assign_splits
 from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
 
 _SHARE = rb"(?:-?0?\.\d+|[01](?:\.\d*)?|-?\d\.?\d*e-\d+)"
 FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_OVERHANG = 0.5  # rotated boxes and keypoints may leave the picture, but pixels must not pass for shares
+_OVERHANG = 0.5  # rotated boxes and keypoints may leave the image, but pixels must not pass for normalised values
 _MAX_KEYPOINTS = 10_000
+_IMAGES = re.compile(r"(.*/|^)images/.*")
+_TRACKED = re.compile(r"(0?\.\d*[1-9]\d* \d+|1(\.0*)? ([2-9]|\d\d+))")  # a confidence and a track id
+_POSE_HINT = "A pose needs `kpt_shape` in data.yaml"
 
 
 @dataclass(frozen=True)
@@ -54,42 +59,93 @@ class Legend:
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    settings = folder.files(".yaml", ".yml", mark=rb"""(?:\A|[\r\n])\W{0,8}(names|nc|kpt_shape)["']?\s*:""")
+    settings = settings_files(folder)
     if len(settings) > 1:
         usual = [file for file in settings if file.stem.lower() in ("data", "dataset") and file.parent == folder.root]
-        require(len(usual) == 1, f"{settings[0]} and {settings[1]} both describe YOLO data. Give one of them.")
+        if len(usual) != 1:
+            raise ambiguous(
+                f"{folder.path} has several YOLO settings.", {str(one): ["--data", one] for one in settings}
+            )
         settings = usual
-    if settings:
-        return _from_settings(settings[0], folder)
-    if not folder.path.is_dir() or not folder.files(".txt", mark=FIRST_ROW):
+    entries, base = _split_entries(settings[0]) if settings else ([], "")
+    if entries:
+        return _from_settings(settings[0], entries, base, folder)
+    if not settings and not (folder.path.is_dir() and any(map(is_label_file, folder.files(".txt")))):
         return None
-    lists = [file for file in find_files(folder.root, (".txt", ".names", ".labels")) if file.name in NAME_FILES]
-    # labelImg writes a list into each folder of labels, in the order in which it met the classes there.
-    legends = {file.parent: _listed_legend(file) for file in reversed(lists)}
-    return _labelled(_all_pictures(folder), legends[lists[0].parent] if lists else Legend({}), folder.root, legends)
+    legends = {settings[0].parent: read_legend(settings[0])} if settings else _listed_legends(folder)
+    labels, orphans = _label_files(folder.pictures, folder)
+    # An image without a label file shows nothing, but only if it lies among labelled images of its split.
+    splits = assign_splits({image.parent for image in folder.pictures}, folder.root, strict=False)
+    places = {parent: (split, _IMAGES.sub(r"\1images/", f"{parent.as_posix()}/")) for parent, split in splits.items()}
+    labelled = {places[image.parent] for image in labels}
+    images = [(folder.resolver.image(one), UNSPLIT) for one in folder.pictures if places[one.parent] in labelled]
+    found = _labelled(images, labels, orphans, legends, folder)
+    own = [labels.get(one.image.source) for one in found.images]
+    origins = [label.parent if label and folder.is_named else folder.label_root for label in own]
+    source = Path(os.path.commonpath([label.parent for label in labels.values()]))
+    return folder.with_splits(replace(found, sources=[source]), list(zip(origins, found.images, strict=True)))
 
 
-def _listed_legend(file: Path) -> Legend:
-    return Legend(dict(enumerate(line.strip() for line in load_text(file).strip().split("\n"))))
+def settings_files(folder: Folder) -> list[Path]:
+    """The YAML files that describe YOLO data."""
+    return [file for file in folder.files(".yaml", ".yml") if _is_settings(file, is_given=not folder.path.is_dir())]
 
 
-def _all_pictures(folder: Folder) -> list[tuple[ImageFile, str]]:
-    return [(folder.resolver.image(picture), folder.split(picture)) for picture in folder.pictures]
+def _is_settings(file: Path, is_given: bool = False) -> bool:
+    try:
+        settings = load_yaml(file, _TextLoader)
+    except UserError:
+        if is_given or file.stem.lower() in ("data", "dataset"):
+            raise
+        return False
+    keys = set(settings) if isinstance(settings, dict) else set()
+    return bool(keys & {"names", "nc", "kpt_shape"}) and "backbone" not in keys  # a network's file has `nc` too
 
 
-def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
-    settings, legend = load_yaml(file, _TextLoader), read_legend(file)
-    with reading(file):
-        entries = [
-            (SPLIT_OF[str(key).lower()], str(entry))
-            for key, value in settings.items()
-            if str(key).lower() in SPLIT_OF
-            for entry in (value if isinstance(value, list) else [value])
-            if entry not in ("", "null", "~", "None")
-        ]
-        base = str(settings.get("path") or "")
-    pictures, notes, seen = [], [], set()
-    for split, entry in sorted(entries, key=lambda item: ("train", "val", "test").index(item[0])):
+def is_label_file(file: Path) -> bool:
+    """Whether its first line is a class followed by normalised coordinates."""
+    with suppress(BadSample, ValueError):
+        line = load_text(file).strip().partition("\n")[0].partition("#")[0]
+        row = [float(cell) for cell in line.split()[:5]]
+        return len(row) == 5 and row[0] % 1 == 0 and "." in line and all(-1 < value < 2 for value in row[1:])
+    return False
+
+
+def _listed_legends(folder: Folder) -> dict[Path, Legend]:
+    """By folder, since labelImg writes a list into each folder of labels, in the order in which it met the classes."""
+    files = find_files(folder.label_root, (".txt", ".names", ".labels", ".json"))
+    if folder.is_named:  # the names may be above the named folder, as they are for labels/train
+        above = [folder.label_root / up / name for up in ("..", "../..") for name in (*NAME_FILES, "data.yaml")]
+        files += filter(os.path.isfile, above)
+    legends = {}
+    for file in files:
+        if file.name == "data.yaml" and not legends:
+            legends[file.parent] = read_legend(file)
+        elif file.name in NAME_FILES and file.parent not in legends and not (legends and ".." in file.parts[-2:]):
+            names = dict(enumerate(line.strip() for line in load_text(file).strip().split("\n")))
+            if (notes := file.with_name("notes.json")).is_file():  # Label Studio's ids need not count from 0
+                with suppress(BadSample), reading(notes):
+                    names = {int(one["id"]): str(one["name"]).strip() for one in load_json(notes)["categories"]}
+            legends[file.parent] = Legend(names)
+    return legends
+
+
+def _split_entries(file: Path) -> tuple[list[tuple[str, str]], str]:
+    """Each split with its folders and lists, from train to test; and the `path` that they start at."""
+    settings = load_yaml(file, _TextLoader)
+    entries = [
+        (SPLIT_OF[str(key).lower()], str(entry))
+        for key, value in settings.items()
+        if str(key).lower() in SPLIT_OF
+        for entry in (value if isinstance(value, list) else [value])
+        if entry not in ("", "null", "~", "None")
+    ]
+    return sorted(entries, key=lambda item: ("train", "val", "test").index(item[0])), str(settings.get("path") or "")
+
+
+def _from_settings(file: Path, entries: Sequence[tuple[str, str]], base: str, folder: Folder) -> AnnotationSet:
+    images, notes, seen, readings = [], [], set(), {}
+    for split, entry in entries:
         place = _locate(entry, base, file.parent)
         if place is None:
             require(split != "train", f"{file}: its training data, {entry}, is not in {file.parent}. Correct the path.")
@@ -98,14 +154,18 @@ def _from_settings(file: Path, folder: Folder) -> AnnotationSet:
             notes.append(f"{file}: its {split} data, {entry}, is also another split's, and is read only as that")
         else:
             seen.add(place.resolve())
-            pictures += [(image, split) for image in _pictures_in(place, split, folder.resolver)]
-    found = _labelled(pictures if entries else _all_pictures(folder), legend, folder.root, {})
-    listed = {os.path.realpath(image.location) for image, _ in pictures}
-    others = (one for one in folder.pictures if entries and os.path.realpath(one) not in listed)
-    if unlisted := [picture for picture in others if _usual_label(picture)]:
-        notes.append(f"{len(unlisted)} labelled pictures, such as {unlisted[0]}, are in no split of {file}: skipped")
-    found.warnings.extend(notes)
-    return found
+            images += [(image, split) for image in _images_in(place, split, folder.resolver)]
+            readings[Path(os.path.relpath(place, file.parent)).as_posix()] = f"{TITLES[split]} data"
+    labels, orphans = _label_files([image.source for image, _ in images if isinstance(image.source, Path)], folder)
+    # An image without a label file shows nothing, but a split without any is not labelled.
+    labelled = {split for image, split in images if image.source in labels}
+    used = [(image, split) for image, split in images if split in labelled]
+    found = _labelled(used, labels, orphans, {file.parent: read_legend(file)}, folder)
+    unlabelled = [image.source for image, split in images if split not in labelled and isinstance(image.source, Path)]
+    listed = {os.path.realpath(image.location) for image, _ in images}
+    if unlisted := [image for image in folder.pictures if os.path.realpath(image) not in listed]:
+        notes.append(skipped_line(unlisted, f"in no split of {file}", "images"))
+    return replace(found, unlabelled=unlabelled, warnings=found.warnings + notes, readings=readings, sources=[file])
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -138,124 +198,176 @@ def _legend(settings: Mapping[str, Any]) -> Legend:
 
 
 def _locate(entry: str, base: str, folder: Path) -> Path | None:
-    """A split's folder or list: by the longest tail of its path that is beside data.yaml, else as written.
-
-    In that order because Roboflow's `../train/images` and Ultralytics' `path` do not start from the file.
-    """
+    """A split's folder or list: as written, or else by the longest tail of its path that is beside data.yaml."""
     written = PurePosixPath(base.replace("\\", "/"), entry.replace("\\", "/"))
     parts = [part for part in written.parts if part not in ("/", "..")]
     least = 2 if len(parts) > 1 and parts[-1] == "images" and parts[-2].lower() in SPLIT_OF else 1
     tails = [folder.joinpath(*parts[start:]) for start in range(len(parts) - least + 1)] if parts else [folder]
-    exact = [Path(os.path.normpath(folder / written))]
-    places = [*exact, *tails] if written.is_absolute() else [*tails, *exact]
+    is_roboflow = len(parts) == least == 2 and not written.is_absolute()  # its ../train/images means train/images
+    places = [*(tails if is_roboflow else ()), Path(os.path.normpath(folder / written)), *tails]
     return next(filter(os.path.exists, places), None)
 
 
-def _pictures_in(place: Path, split: str, resolver: PathResolver) -> list[ImageFile]:
+def _images_in(place: Path, split: str, resolver: PathResolver) -> list[ImageFile]:
     if place.is_dir():
-        return [resolver.image(picture) for picture in find_files(place)]
+        return [resolver.image(image) for image in find_files(place)]
     lines = [line.strip() for line in load_text(place, limits.TEXT_BYTES).split("\n")]
     return resolver.images([line for line in lines if line], place.parent, split=split)
 
 
 def _labelled(
-    pictures: Sequence[tuple[ImageFile, str]], legend: Legend, root: Path, legends: Mapping[Path, Legend]
+    images: Sequence[tuple[ImageFile, str]],
+    labels: Mapping[Any, Path],
+    orphans: Sequence[Path],
+    legends: Mapping[Path, Legend],
+    folder: Folder,
 ) -> AnnotationSet:
-    """As in YOLO, a picture without a label file shows nothing; but a split without any is not labelled.
+    """A label file takes the legend of the nearest folder above it that has one, or else the first legend."""
+    require(labels, f"No image in {folder.root} has a YOLO label file: images/NAME.jpg needs labels/NAME.txt.")
+    first = next(iter(legends.values()), Legend({}))
+    survey = cache(partial(_survey, labels.values()))
+    found, empty = [], []
+    for image, split in images:
+        if label := labels.get(image.source):
+            legend = next((legends[above] for above in label.parents if above in legends), first)
+            found.append(AnnotatedImage(image, partial(read_yolo, label, legend, survey), split))
+        else:
+            found.append(AnnotatedImage(image, partial(Annotation, image.location, ()), split))
+            empty += [image.source] if isinstance(image.source, Path) else []
+    notes = [f"{len(empty)} images, such as {empty[0]}, have no label file and count as empty"] if empty else []
+    notes += [skipped_line(orphans, "the image is missing", "label files")] if orphans else []
+    more = (one for own in reversed(legends.values()) for one in own.categories if one.name not in first.names.values())
+    used = [place / "notes.json" for place in legends]
+    return AnnotationSet(FORMAT.name, found, (*first.categories, *dict.fromkeys(more)), warnings=notes, used=used)
 
-    `legends` has the folders with a list of their own, which goes before `legend` for the labels within them.
+
+def _label_files(images: Sequence[Path], folder: Folder) -> tuple[dict[Any, Path], list[Path]]:
+    """Each image's label file, and the label files of no image.
+
+    By YOLO's rule the last images/ becomes labels/. Unrelated folders pair only if no image has a label by that rule.
     """
-    files = [image.source for image, _ in pictures if isinstance(image.source, Path)]
-    labels, orphans = _label_files(files, root)
-    labelled = {split for image, split in pictures if image.source in labels}
-    if not labelled:
-        raise UserError(f"No picture in {root} has a YOLO label file: images/NAME.jpg needs labels/NAME.txt.")
-    images: list[AnnotatedImage] = []
-    unlabelled: list[Path] = []
-    empty: list[Path] = []
-    for image, split in pictures:
-        label = labels.get(image.source)
-        if label is None and isinstance(image.source, Path):
-            (empty if split in labelled else unlabelled).append(image.source)
-        if split in labelled:
-            own = next((legends[above] for above in (label.parents if label else ()) if above in legends), legend)
-            read = partial(read_yolo, label, own) if label else partial(Annotation, image.location, ())
-            images.append(AnnotatedImage(image, read, split))
-    notes = [f"{len(empty)} pictures, such as {empty[0]}, have no label file and count as empty"] if empty else []
-    notes += [f"{len(orphans)} label files, such as {orphans[0]}, have no picture"] if orphans else []
-    more = (one for own in legends.values() for one in own.categories if one.name not in legend.names.values())
-    return AnnotationSet(FORMAT.name, images, (*legend.categories, *dict.fromkeys(more)), unlabelled, notes)
-
-
-def _usual_label(picture: Path) -> Path | None:
-    """By YOLO's own rule, under which the last images/ becomes labels/; else beside the picture."""
-    twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", picture.as_posix(), count=1))
-    return next(filter(os.path.isfile, (twin.with_suffix(".txt"), picture.with_suffix(".txt"))), None)
-
-
-def _label_files(pictures: Sequence[Path], root: Path) -> tuple[dict[object, Path], list[Path]]:
-    """Each picture's, and those of no picture."""
-    labels: dict[object, Path] = {picture: found for picture in pictures if (found := _usual_label(picture))}
+    texts = [file for file in find_files(folder.label_root, (".txt",)) if file.name not in NAME_FILES]
+    labels: dict[Any, Path] = {}
+    if folder.is_named and folder.path.is_dir():
+        pairing = folder.pair(texts)
+    else:
+        for image in images:
+            twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", image.as_posix(), count=1))
+            if label := next(filter(os.path.isfile, (twin.with_suffix(".txt"), image.with_suffix(".txt"))), None):
+                labels[image] = label
+        pair = partial(
+            pair_by_name, folder.root, folder.pictures, [one for one in texts if one.is_relative_to(folder.root)]
+        )
+        pairing = pair(twins_only=True)
+        pairing = pairing if labels or any(pairing.candidates.values()) else pair()
+    labels = {image: own[0] for image in images if len(own := pairing.candidates.get(image, ())) == 1} | labels
     used = set(labels.values())
-    spare = [file for file in find_files(root, (".txt",)) if file not in used and file.name not in NAME_FILES]
-    waiting = [picture for picture in pictures if picture not in labels and picture.is_relative_to(root)]
-    pairing = pair_by_name(root, list(dict.fromkeys(waiting)), spare)
-    labels |= {picture: files[0] for picture, files in pairing.candidates.items() if len(files) == 1}
-    folders = {file.parent for file in labels.values()} - {root}
-    orphans = [file for file in pairing.orphans if file.parent in folders]
-    unlisted = sorted(set(find_files(root)) - set(pictures)) if orphans else []
-    return labels, pair_by_name(root, unlisted, orphans).orphans
+    folders = {file.parent for file in used} - {folder.root}
+    return labels, [one for one in pairing.orphans if one not in used and (one.parent in folders or is_label_file(one))]
 
 
-def read_yolo(path: Path, legend: Legend) -> Annotation:
-    shapes = defaultdict(list)
-    for number, line in enumerate(load_text(path).split("\n"), 1):
-        if cells := line.split("#")[0].split():
-            with reading(f"{path}, line {number}"):
-                # YOLOv5's rotated boxes are DOTA's: four corners in pixels, a name, and whether it is difficult.
-                in_pixels = len(cells) == 10 and path.parent.name == "labelTxt"
-                shapes[in_pixels].append(_dota(cells) if in_pixels else _shape(numbers(cells), legend))
-    if len(shapes) > 1:
-        raise BadSample(f"{path}: mixes lines in pixels with lines in shares of the picture's size")
-    return Annotation(str(path), tuple(shapes[True] or shapes[False]), normalized=not shapes[True])
+def _rows(path: Path) -> dict[int, list[str]]:
+    lines = enumerate(load_text(path).split("\n"), 1)
+    return {number: cells for number, line in lines if (cells := line.split("#")[0].split())}
+
+
+def _trailing_fields(rows: Iterable[Sequence[str]]) -> int | None:
+    """How many fields follow the coordinates on each line: a confidence, a track id, or both. None if that is unclear.
+
+    A line that ends in `0.9 1` may end in a point at the bottom of the image, or in a confidence and the track id 1.
+    """
+    rows = [row for row in rows if len(row) > 4]
+    if rows and all(len(row) % 2 == 0 for row in rows):
+        return 1
+    if not rows or not all(len(row) > 6 and len(row) % 2 and _TRACKED.fullmatch(" ".join(row[-2:])) for row in rows):
+        return 0
+    return 2 if any(row[-1] not in ("0", "1") for row in rows) else None
+
+
+def _survey(files: Iterable[Path]) -> Counter[int | None]:
+    """How many of the files have each number of trailing fields."""
+    counts: Counter[int | None] = Counter()
+    for file in files:
+        with suppress(BadSample):
+            if rows := _rows(file):
+                counts[_trailing_fields(rows.values())] += 1
+    return counts
+
+
+def read_yolo(path: Path, legend: Legend, survey: Callable[[], Counter[int | None]] = Counter) -> Annotation:
+    """`survey` describes the data set's other files, for a file that alone does not show what its lines end in."""
+    rows, shapes = _rows(path), []
+    # YOLOv5's rotated boxes are DOTA's: four corners in pixels, a name, and whether it is difficult.
+    in_pixels = path.parent.name == "labelTxt" and all(len(cells) == 10 for cells in rows.values())
+    trailing = 0 if in_pixels or legend.kpt_shape else _trailing_fields(rows.values())
+    if trailing is None:
+        if bool(survey()[0]) == bool(survey()[2]):
+            raise BadSample(
+                f"{path}: its lines may end in a point, or in a confidence and a track id. "
+                "Write 1 as 1.0 if it is a coordinate, or remove those two fields"
+            )
+        trailing = 2 if survey()[2] else 0
+    if trailing == 1 and len(rows) == 1 and survey()[1] == 1 and survey()[0]:  # more likely a line that was cut short
+        trailing = 0
+    for number, cells in rows.items():
+        with reading(f"{path}, line {number}"):
+            shapes.append(_dota(cells) if in_pixels else _shape(numbers(cells), legend, trailing))
+    return Annotation(str(path), tuple(shapes), normalized=not (in_pixels and shapes))
 
 
 def _dota(cells: Sequence[str]) -> Shape:
     return Shape(cells[8], "box", (points(cells[:8]),), attributes={"difficult": cells[9]})
 
 
-def _shape(row: Floats, legend: Legend) -> Shape:
+def _shape(row: Floats, legend: Legend, trailing: int) -> Shape:
     index, values = row[0], row[1:]
     if index % 1 or index < 0 or (legend.names and int(index) not in legend.names):
         raise ValueError(f"its class, {index:g}, is not one of the {len(legend.names) or 'whole'} numbers from 0")
     shape = partial(Shape, legend.names.get(int(index), str(int(index))))
     count, each = legend.kpt_shape or (0, 3)
-    extra = values[4 + count * each :]
-    if not count and len(values) >= 6:
-        return shape("polygon", (_shares(points(values), "A pose needs `kpt_shape` in data.yaml"),))
-    if len(values) < 4 + count * each or len(extra) > 2:
-        needs = f"a box and {count} keypoints need {5 + count * each}" if count else "a box needs 5"
+    if not count and (length := len(values) - trailing) >= 6:
+        if length % 2:
+            raise ValueError(f"its {length} coordinates are not pairs of x and y, and other lines have no confidence")
+        if trailing and _is_pose(values):
+            raise ValueError(_POSE_HINT)
+        outline = _normalised(points(values[:length]), _POSE_HINT)
+        (x, y), (next_x, next_y) = outline.T, np.roll(outline, -1, axis=0).T
+        area = abs(float(x @ next_y - y @ next_x)) / 2  # Ultralytics draws small objects over large ones
+        return _with_prediction(shape("polygon", (outline,), depth=area), values[length:])
+    length = 4 + count * each
+    if not length <= len(values) <= length + 2:
+        needs = f"a box and {count} keypoints need {1 + length}" if count else "a box needs 5"
         raise ValueError(f"has {len(row)} numbers, and {needs}")
-    x, y, width, height = _shares(values[:4])
+    x, y, width, height = _normalised(values[:4])
     box = corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    keypoints = values[4 : 4 + count * each].reshape(count, each)
+    keypoints = values[4:length].reshape(count, each)
     if each == 2:  # which marks a missing point as (0, 0), or by negative coordinates
         keypoints = np.insert(keypoints, 2, 2 * (keypoints.any(axis=1) & (keypoints >= 0).all(axis=1)), axis=1)
-    _shares(keypoints[keypoints[:, 2] > 0, :2])
-    # Predictions go on with their confidence, a track's id, or both.
+    _normalised(keypoints[keypoints[:, 2] > 0, :2])
+    found = shape("box", (box,), keypoints=keypoints if count else None, depth=float(width * height))
+    return _with_prediction(found, values[length:])
+
+
+def _with_prediction(shape: Shape, extra: Floats) -> Shape:
+    """The lines of a prediction end in its confidence, its track id, or both."""
     has_track = len(extra) == 2 or (len(extra) == 1 and extra[0] % 1 == 0)
-    return shape(
-        "box",
-        (box,),
-        keypoints=keypoints if count else None,
-        attributes={"score": float(extra[0])} if len(extra) > has_track else {},
-        track_id=str(int(extra[-1])) if has_track else None,
-    )
+    has_score = len(extra) > has_track
+    if (has_score and not 0 <= extra[0] <= 1) or (has_track and (extra[-1] % 1 or extra[-1] < 0)):
+        raise ValueError(f"ends in {' '.join(f'{value:g}' for value in extra)}, which is no confidence or track id")
+    track_id = str(int(extra[-1])) if has_track else None
+    return replace(shape, attributes={"score": float(extra[0])} if has_score else {}, track_id=track_id)
 
 
-def _shares(values: Floats, hint: str = "") -> Floats:
+def _is_pose(values: Floats) -> bool:
+    """Whether the values read as a box that is filled by keypoints of x, y and confidence."""
+    keypoints = values[4 : len(values) - (len(values) - 4) % 3].reshape(-1, 3)
+    offsets = (keypoints[keypoints[:, 2] >= 0.5, :2] - values[:2]) / np.maximum(values[2:4], 1e-9)
+    return len(offsets) >= 4 and np.abs(offsets).max() <= 0.55 and np.ptp(offsets, axis=0).max() >= 0.6
+
+
+def _normalised(values: Floats, hint: str = "") -> Floats:
     if (np.abs(values - 0.5) > 0.5 + _OVERHANG).any():
-        raise ValueError(f"coordinates must be shares of the picture's size, from 0 to 1. {hint}".rstrip(". "))
+        raise ValueError(f"coordinates must be normalised to [0, 1]. {hint}".rstrip(". "))
     return values
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from accelvision_common.data.annotations import formats
 from accelvision_common.data.annotations.folder import Folder, Format, Wanted
 from accelvision_common.data.annotations.records import AnnotationSet
-from accelvision_common.data.files import skip_files
+from accelvision_common.data.files import skip_files, skipped_line
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError
 
@@ -57,7 +57,9 @@ def find_annotations(
     read_as = {_name(source, folder): f"{chosen.format} annotations" for source in chosen.sources}
     for name, text in read_as.items():
         chosen.readings[name] = f"{text}, {chosen.readings[name]}" if name in chosen.readings else text
-    if unused := sorted({*folder.files(".json"), *folder.files(".xml")}.difference(chosen.used)):
+    if damaged := sorted(set(folder.damaged).difference(chosen.used)):
+        chosen.warnings.append(skipped_line(damaged, "not valid JSON or XML"))
+    if unused := sorted({*folder.files(".json"), *folder.files(".xml")}.difference(chosen.used, damaged)):
         more = f" and {len(unused) - 1:,} more" if len(unused) > 1 else ""
         chosen.readings[_name(unused[0], folder) + more] = f"not used: no {chosen.format} annotations of {wanted}"
     return chosen

@@ -19,6 +19,7 @@ from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import Pairing, pair_by_name, pair_files, split_words
 from accelvision_common.data.paths import Missing, PathResolver
 from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.errors import UserError
 
 Wanted = Literal["regions", "keypoints"]
 
@@ -70,8 +71,9 @@ class Folder:
         """The parsed files that have all of `keys`. Beside those, a damaged file is an error: it may hold a split."""
         found = {file: self.load(file) if self.keys(file) >= set(keys) else None for file in files}
         documents = {file: document for file, document in found.items() if document is not None}
-        if documents and (damaged := [file for file in found if file in self.damaged]):
-            raise self.damaged[damaged[0]]
+        places = {part for file in documents for part in (file.parent, file.name)}
+        if damaged := [file for file in found if file in self.damaged and places & {file.parent, file.name}]:
+            raise UserError(f"{self.damaged[damaged[0]]}. Fix it, or move it out of the data.")
         return documents
 
     def split(self, file: Path, by_name: bool = False) -> str:

@@ -154,6 +154,8 @@ def _from_settings(file: Path, entries: Sequence[tuple[str, str]], base: str, fo
             notes.append(f"{file}: its {split} data, {entry}, is also another split's, and is read only as that")
         else:
             seen.add(place.resolve())
+            if entry.startswith("../") and not place.absolute().as_posix().endswith(entry.strip("./")):
+                notes.append(f"{file}: its {split} data, {entry}, is not there, so {place} is read in its place")
             images += [(image, split) for image in _images_in(place, split, folder.resolver)]
             readings[Path(os.path.relpath(place, file.parent)).as_posix()] = f"{TITLES[split]} data"
     labels, orphans = _label_files([image.source for image, _ in images if isinstance(image.source, Path)], folder)

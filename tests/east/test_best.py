@@ -20,13 +20,14 @@ from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.rendering.lettering import Lettering
 from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
+from east.model.spec import StoredModel
 from east.polygons import length_and_thickness, to_shapely
 from east.recipe import derive
 from east.scorer import DetectionScorer, threshold_grid
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update
-from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, write_pages
+from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, train, write_pages
 from tests.support import refused, results
 
 BEST = replace(east.PRESETS["best"], data="data", val_fraction=0)
@@ -140,6 +141,39 @@ def test_a_run_resumes_exactly(pages):
     )
 
 
+@pytest.mark.parametrize("parent", ["kernel", "ends", "squashing"])
+def test_init_keeps_the_network_and_the_scales_of_its_model(parent, pages):
+    if parent == "kernel":
+        cli("train", "--data", pages, "--output", "old", *TINY_BEST, "--steps", 1, "--max-val-samples", 1)
+    else:
+        train(pages, "old", "--steps", 1, "--resize.mode", "fit" if parent == "ends" else "squash")
+    write_data([box(320, 100, 500, 60), arc(300, 500, 200, 60, -50, 50)])
+    cli("train", "--data", "data", "--init", "old", "--output", "new", "--steps", 1, "--batch-size", 2, *QUIET)
+    old, new = (StoredModel.read(run).spec for run in ("old", "new"))
+    assert (new.architecture, new.shrink) == (old.architecture, old.shrink)
+    assert replace(new.resize, text_height=old.resize.text_height) == old.resize
+    assert parent != "kernel" or new.resize.text_height == old.resize.text_height
+
+
+def test_a_flag_overrides_the_scale_of_the_init_model(trained):
+    config = replace(BEST, init=trained, resize=replace(BEST.resize, scale=3.0))
+    config = derived([box(200, 100, 60, 20)], GPU_HOUR, config)
+    assert (config.network.head, config.network.encoder) == ("ends", "vgg")
+    assert (config.resize.mode, config.resize.scale) == ("scale", 3)
+
+
+def test_the_interval_is_of_the_tuned_thresholds():
+    grid = threshold_grid(BEST.decode, "kernel")
+    counts = torch.tensor([(1.0, 10, 2), (3, 10, 3), (0, 0, 0)], dtype=torch.float64)[:, None].repeat(1, len(grid), 1)
+    counts[:2, 7] = torch.tensor([(10.0, 10, 10), (6, 10, 8)])
+    gathered = {"icdar": counts, "original": counts[0], "baseline": counts[0, 0]}
+    scorer = DetectionScorer(SimpleNamespace(spec=SimpleNamespace(decode=grid[7])), grid)
+    scores = scorer.weighted_scores(gathered, torch.tensor([(1, 1, 1), (0, 2, 1), (0, 0, 3)]))
+    assert scores["f"].tolist() == pytest.approx([32 / 38, 12 / 18, 0])
+    assert list(scores) == ["f", "precision", "recall"]
+    assert {name: values[0].item() for name, values in scores.items()}.items() <= scorer.summarize(gathered).items()
+
+
 @pytest.mark.slow
 def test_two_processes_give_the_gradients_of_one(pages):
     line = ["train", "--data", pages, *TINY_BEST, "--network.freeze-bn", "--steps", 4, "--max-val-samples", 2]
@@ -181,4 +215,4 @@ def test_thresholds_move_as_far_as_the_validation_split_is_large(texts, chosen):
     grid = threshold_grid(BEST.decode, "kernel")
     counts = [(texts * (0.83 if one.pixel_threshold == 0.3 else 0.8), texts, texts) for one in grid]
     scorer = DetectionScorer(SimpleNamespace(spec=SimpleNamespace(head="kernel")), grid)
-    assert scorer.best_decoding({"icdar": torch.tensor(counts)}).pixel_threshold == chosen
+    assert scorer.best_decoding({"icdar": torch.tensor([counts])}).pixel_threshold == chosen

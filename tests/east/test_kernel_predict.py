@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 
 import east
 from accelvision_common.data.loading import read_data
+from accelvision_common.errors import UserError
 from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
@@ -118,6 +120,59 @@ def test_exported_labels_can_be_trained_on(network, name):
     assert_finds(three.texts, [*ROW, ARCH])
 
 
+def label_in_ppocrlabel(folder, checked):
+    """Do what PPOCRLabel does when it opens a folder, the user checks some images, and it closes.
+
+    `checked` has the number of boxes that the user keeps in each. Returns the number of boxes shown on each image.
+    """
+    labels = {}
+    for name in ("Cache.cach", "Label.txt"):
+        with (folder / name).open(encoding="utf-8") as file:
+            labels |= {key: json.loads(boxes) for key, boxes in (line.split("\t") for line in file)}
+    kept = {f"{folder.name}/{name}": labels[f"{folder.name}/{name}"][:count] for name, count in checked.items()}
+    (folder / "fileState.txt").write_text("".join(f"D:\\{folder.name}\\{name}\t1\n" for name in checked))
+    (folder / "Label.txt").write_text("".join(f"{key}\t{json.dumps(boxes)}\n" for key, boxes in kept.items() if boxes))
+    return {image.name: len(labels[f"{folder.name}/{image.name}"]) for image in folder.glob("*.png")}
+
+
+def text_counts(folder):
+    data = read_data(TextDataset, replace(east.PRESETS["best"], data=str(folder), val_fraction=0))
+    assert not data.findings.errors
+    return {page.file.name: len(page.texts) for page in data.pages}
+
+
+def test_drafts_outlast_ppocrlabel_and_checked_labels_outlast_predict(network):
+    Path("in/may/may").mkdir(parents=True)
+    names = ["a.png", "may/a.png", "may/b.png", "may/c.png", "may/may/a.png"]
+    for number, name in enumerate(names):
+        painted(ROW, (340, 80 + number)).save(f"in/{name}")
+    predict("--formats", "paddleocr")
+    root = Path("out/paddleocr")
+    assert text_counts(root) == dict.fromkeys(names, 2)
+
+    assert label_in_ppocrlabel(root, {}) == label_in_ppocrlabel(root / "may/may", {}) == {"a.png": 2}
+    with pytest.raises(UserError, match="PPOCRLabel"):
+        text_counts(root / "may/may")
+    assert label_in_ppocrlabel(root / "may", {"a.png": 1, "b.png": 0}) == {"a.png": 2, "b.png": 2, "c.png": 2}
+    assert text_counts(root) == {"may/a.png": 1, "may/b.png": 0}
+
+    predict("--formats", "paddleocr", "--min-confidence", 0.7)
+    assert text_counts(root / "may") == {"a.png": 1, "b.png": 0, "may/a.png": 2}
+    assert label_in_ppocrlabel(root / "may", {})["c.png"] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse these names")
+def test_any_file_name_gives_a_list_that_ppocrlabel_can_read(network):
+    names = ["a\tb", "a\nb", "a\rb", "a_b", os.fsdecode(b"caf\xe9"), "a.png [] b"]
+    Path("in/x\ty").mkdir()
+    for number, name in enumerate(names):
+        painted(ROW, (340, 80 + number)).save(f"in/x\ty/{name}.png")
+    predict("--formats", "paddleocr")
+    assert list(text_counts("out/paddleocr").values()) == [2] * len(names)
+    (folder,) = Path("out/paddleocr").glob("*/")
+    assert list(label_in_ppocrlabel(folder, {}).values()) == [2] * len(names)
+
+
 def write_pdf(path):
     pages = [painted(texts, (340, 260)) for texts in (ROW, ROW[1:])]
     pages[0].save(path, save_all=True, append_images=pages[1:], resolution=100, quality=95)
@@ -155,7 +210,7 @@ def test_a_video_gets_a_line_for_each_frame(network):
     ]
     predict("--crops", "--formats", "paddleocr")
     assert Image.open("out/clip.frames/000002.crops/0000.png").size == pytest.approx((60, 20), abs=3)
-    assert len(Path("out/paddleocr/Label.txt").read_text().splitlines()) == 3
+    assert len(Path("out/paddleocr/clip.frames/Label.txt").read_text().splitlines()) == 3
 
 
 def test_a_wrong_label_is_the_worst_sample(network, capsys):
@@ -165,7 +220,7 @@ def test_a_wrong_label_is_the_worst_sample(network, capsys):
         Path(f"in/{name}.txt").write_text("".join(lines))
     cli("evaluate", "--model", "paint.safetensors", "--data", "in", "--output", "scores", "--shape", "polygon")
     assert json.loads(capsys.readouterr().out)["f"] == pytest.approx(8 / 9)
-    name, *scores = list(csv.reader(Path("scores/samples.csv").read_text("utf-8-sig").splitlines()))[1]
+    name, *scores, _ = list(csv.reader(Path("scores/samples.csv").read_text("utf-8-sig").splitlines()))[1]
     assert (name, [float(score) for score in scores]) == ("b.png", pytest.approx([2 / 3] * 3 + [1, 1], abs=1e-3))
 
 

@@ -30,7 +30,8 @@ def read(path):
     """The content of one of `predict`'s files."""
     match path.suffix:
         case ".json":
-            return json.loads(path.read_text())
+            content = json.loads(path.read_text())
+            return content | {"detections": by_place(content["detections"])} if "detections" in content else content
         case ".png":
             return {"mode": Image.open(path).mode, "pixels": np.array(Image.open(path))}
         case ".npz":
@@ -44,8 +45,14 @@ def read(path):
         case ".zip":
             return sorted(zipfile.ZipFile(path).namelist())
         case ".txt":
-            return {"corners": np.array([line.split(",") for line in path.read_text().splitlines()], np.int16)}
+            corners = np.array([line.split(",") for line in path.read_text().splitlines()], np.int16)
+            return {"corners": corners[corners.sum(axis=1).argsort()]}
     return path.read_text()
+
+
+def by_place(detections):
+    """Release 0.1 listed east's detections by confidence, and later ones list them in reading order."""
+    return sorted(detections, key=lambda detection: np.sum(detection["quad"]))
 
 
 def assert_holds(found, released, where=""):
@@ -86,11 +93,21 @@ def test_it_scores_as_it_did(task, capsys):
     assert_holds(json.loads(capsys.readouterr().out), expected(task)["scores"])
 
 
+def counterpart(file):
+    """Today's file for a released one. Crops are numbered as their detections are listed."""
+    now = "now" / file.relative_to("predicted")
+    if file.parent.suffix != ".crops":
+        return now
+    released, found = (json.loads(one.parent.with_suffix(".json").read_text())["detections"] for one in (file, now))
+    place = by_place(released).index(released[int(file.stem)])
+    return now.with_stem(f"{found.index(by_place(found)[place]):04d}")
+
+
 def test_it_predicts_as_it_did(task):
     run(task, f"predict --model run --output now --device cpu {expected(task)['predict']}")
     for file in Path("predicted").rglob("*"):
         if file.is_file():
-            assert_holds(read("now" / file.relative_to("predicted")), read(file), str(file))
+            assert_holds(read(counterpart(file)), read(file), str(file))
     for name, size in expected(task)["drawings"].items():
         assert list(Image.open(Path("now", name)).size) == size
 
@@ -125,7 +142,7 @@ def test_python_gives_what_the_released_command_wrote(task):
             found = predictor(f"data/test/img_{index}.png")
             pairs = zip(found.quads.round(2).tolist(), found.confidences.tolist(), strict=True)
             detections = [{"quad": quad, "confidence": confidence} for quad, confidence in pairs]
-            assert_holds(detections, predicted(task, f"img_{index}.json")["detections"])
+            assert_holds(by_place(detections), predicted(task, f"img_{index}.json")["detections"])
         else:
             [face] = predictor(f"data/test/{index}.png", points=np.loadtxt(f"data/test/detections/{index}.txt"))
             assert_holds(face.to_json(), predicted(task, f"{index}.json")["faces"][0])

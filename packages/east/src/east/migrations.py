@@ -1,6 +1,6 @@
 """How runs and models of earlier formats are read. No other module of this package knows an old format."""
 
-from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
+from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {
@@ -25,7 +25,6 @@ MODEL: Steps = {
         "resize.text_height": 22.0,
         "decode.shape": "rotated",
         "pixel_mapping": FORMAT_1_PIXELS,
-        "in_reading_order": False,
     },
-    3: pixel_mapping_changes("pixel_mapping"),
+    3: {**pixel_mapping_changes("pixel_mapping"), "in_reading_order": REMOVED},
 }

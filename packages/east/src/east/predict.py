@@ -69,7 +69,7 @@ class TextDetector(PicturePredictor[Detections]):
         require(options.formats, "--formats needs at least one format.")
         require("icdar" in options.formats or not options.zip, "--zip packs the icdar files. Add icdar to --formats.")
         self.options, self.spec = options, self.spec.overridden(options)
-        self._writer = results.ResultWriter(options, self.spec.in_reading_order)
+        self._writer = results.ResultWriter(options)
         self.output_patterns = self._writer.patterns
         # The tiles' maps are joined before they are decoded, so a line may cross any number of them.
         cell = kernel_labels.CELL if self.spec.head == "kernel" else CELL

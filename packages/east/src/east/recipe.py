@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
 import shapely
 
-from accelvision_common.errors import require
 from accelvision_common.recipes import Budget, Choices
-from east.config import GRID, VGG, Config
+from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.pages import Page
 from east.geometry import Floats, edges, long_edge
+from east.model.spec import ModelSpec
+from east.original.checkpoints import read_any
 from east.polygons import length_and_thickness, to_shapely
-from east.resize import MAX_ENLARGEMENT
+from east.resize import MAX_ENLARGEMENT, ResizeRule
+
+_INHERITED = "as in the --init model"
+_OF_THE_ENDS_HEAD = ("labels.end_length", "labels.favour_small", "loss.inside", "loss.code", "loss.offsets")
 
 _SMALL_TEXT = 0.7  # of the favoured height, which the smallest tenth of the text reaches at the finest level
 _LARGE_TEXT = 1.5  # the same for all but the largest fiftieth, at the coarsest
@@ -31,7 +36,7 @@ _BENT = 0.85  # of its quad, that a curved outline fills at most
 _LINE_ASPECT = 3.7  # the median word is shorter, for its height, and the median line longer
 _WORDS_IN_A_LINE = 3
 
-_WORN_OUT = 30  # crops for each labelled text, beyond which the network learns the texts by heart
+_MAX_CROPS_PER_TEXT = 30  # beyond which the network memorises the labelled texts
 _FEW_TEXTS = 300  # below which half of the crops are rendered, and else a quarter
 
 # A budget is counted in the pixels that it can train a ResNet-18 on, to stride 16. Ten minutes of two cores are 4e8.
@@ -78,10 +83,15 @@ class Survey:
 
 def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
     survey = Survey.of(data.pages)
-    require(choices.config.network.head == "kernel", "best needs the kernel head. --preset quick has the other.")
     pixels = budget.flops * budget.processes / _FLOPS_PER_PIXEL
+    parent = read_any(choices.config.init).spec if choices.config.init else None
+    if parent:
+        _keep_network(choices, parent)
     _choose_network(choices, pixels)
-    _choose_scales(choices, survey)
+    if parent and not any(choices.is_given(f"resize.{name}") for name in ("mode", "scale", "text_height")):
+        _keep_scales(choices, parent.resize)
+    else:
+        _choose_scales(choices, survey)
     _choose_shape(choices, survey)
     crops = pixels / _choose_crops(choices, survey, pixels)
     _choose_rendering(choices, survey, crops)
@@ -89,7 +99,30 @@ def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
     _limit_validation(choices, survey, data, pixels)
 
 
+def _keep_network(choices: Choices[Config], parent: ModelSpec) -> None:
+    for name in ("head", "encoder", "levels", "width"):
+        choices.choose(f"network.{name}", getattr(parent, name), _INHERITED)
+    choices.choose("labels.shrink", parent.shrink, _INHERITED)
+    if choices.config.network.head == "ends":
+        for name in _OF_THE_ENDS_HEAD:
+            choices.choose(name, attrgetter(name)(PRESETS["quick"]), "as in quick, which also has the ends head")
+
+
+def _keep_scales(choices: Choices[Config], parent: ResizeRule) -> None:
+    values = asdict(parent)
+    size = values.pop("size")
+    if not choices.is_given("sizes"):
+        choices.choose("size", size, _INHERITED)
+    if parent.mode not in ("scale", "pyramid"):
+        values = {name: values[name] for name in ("mode", "resampling")}
+    for name, value in values.items():
+        if value is not None:
+            choices.choose(f"resize.{name}", value, _INHERITED)
+
+
 def _choose_scales(choices: Choices[Config], survey: Survey) -> None:
+    if choices.config.network.head == "ends":
+        choices.choose("resize.mode", "scale", "a pyramid needs the kernel head")
     resize = choices.config.resize
     if resize.mode not in ("scale", "pyramid"):
         return
@@ -109,24 +142,25 @@ def _choose_scales(choices: Choices[Config], survey: Survey) -> None:
 
 
 def _choose_shape(choices: Choices[Config], survey: Survey) -> None:
-    curved = float((survey.fills < _BENT).mean())
+    curved, has_kernels = float((survey.fills < _BENT).mean()), choices.config.network.head == "kernel"
     if survey.is_upright.mean() >= _UPRIGHT:
         choices.choose("decode.shape", "upright", "the labels are upright boxes")
         choices.choose(
             "decode.pixel_threshold", 0.35, "where tuning starts: on a page, lines break more than they merge"
         )
         choices.choose("decode.min_confidence", 0.65, "and little else looks like text")
-    elif curved >= _CURVED:
+    elif curved >= _CURVED and has_kernels:
         choices.choose("decode.shape", "polygon", f"{curved:.0%} of the labels bend")
     else:
-        choices.choose("decode.shape", "rotated", "the labels are quads, and not all upright")
+        choices.choose("decode.shape", "rotated", "the labels are not all upright")
     if choices.config.decode.shape == "upright":  # a rotated box would no longer be one, so the defaults stay
         return
     tilt = float(np.quantile(survey.tilts, 0.9))
     rotation = float(np.clip(5 * round(tilt / 5), 15, 90))
     choices.choose("augment.rotation", rotation, f"a tenth of the text tilts by over {tilt:.0f} degrees")
     choices.choose("augment.rotated", 0.6, "the others keep the angles that the data has")
-    choices.choose("augment.mirrored", 0.3, "no page layout depends on left and right")
+    if has_kernels:
+        choices.choose("augment.mirrored", 0.3, "no page layout depends on left and right")
 
 
 def _choose_crops(choices: Choices[Config], survey: Survey, pixels: float) -> int:
@@ -135,7 +169,8 @@ def _choose_crops(choices: Choices[Config], survey: Survey, pixels: float) -> in
     context = 1 if pixels < _LONG_RUN else _LONG_RUN_CONTEXT
     width = _on_grid(context * aspect * choices.config.resize.text_height, context * _CROP_RANGE[0], _CROP_RANGE[1])
     width = choices.choose("augment.crop", width, f"most texts are up to {aspect:.0f} times as long as high")
-    if width and not choices.is_given("augment.crop") and np.quantile(survey.tilts, 0.75) < 45:
+    has_kernels = choices.config.network.head == "kernel"
+    if width and has_kernels and not choices.is_given("augment.crop") and np.quantile(survey.tilts, 0.75) < 45:
         choices.choose("augment.crop_height", _on_grid(0.6 * width, 96, width), "most text runs across the picture")
     width = width or max(choices.config.stage_sizes)
     return int(width * (choices.config.augment.crop_height or width))
@@ -145,13 +180,13 @@ def _choose_network(choices: Choices[Config], pixels: float) -> None:
     network = choices.config.network
     if pixels < _LONG_RUN and network.pretrained and network.encoder != VGG:
         choices.choose("network.freeze_stem", True, "saves a fifth of each step, and the time is short")
-    if pixels >= _VERY_LONG_RUN and not choices.is_given("network.weights"):
+    if pixels >= _VERY_LONG_RUN and not choices.is_given("network.weights") and not choices.config.init:
         choices.choose("network.encoder", _LARGE_ENCODER, "there is time for three times the cost")
 
 
 def _choose_rendering(choices: Choices[Config], survey: Survey, crops: float) -> None:
     count = len(survey.heights)
-    if crops >= _WORN_OUT * count:
+    if crops >= _MAX_CROPS_PER_TEXT * count and choices.config.network.head == "kernel":
         reason = f"each of the {count:,} labelled texts would get some {crops / count:,.0f} crops"
         choices.choose("augment.rendered", 0.5 if count < _FEW_TEXTS else 0.25, reason)
     if choices.config.augment.rendered:
@@ -177,6 +212,8 @@ def _choose_schedule(choices: Choices[Config], pixels: float, crops: float, budg
 def _limit_validation(choices: Choices[Config], survey: Survey, data: TextData, pixels: float) -> None:
     resize = choices.config.resize
     each = min(survey.sizes.prod(axis=1).mean() * (resize.scale or 1) ** 2, (resize.max_size or math.inf) ** 2)
+    if resize.mode in ("squash", "fit"):
+        each = max(choices.config.stage_sizes) ** 2
     most = max(round(_VALIDATED * pixels / each), _MIN_VALIDATED)
     if len(data.val or ()) > most:
         choices.choose("max_val_samples", most, "more would take the time from training")

@@ -19,7 +19,7 @@ from east import label_export
 from east.arguments import PredictOptions
 from east.detection import Detections
 from east.drawing import draw_outlines, rectify
-from east.geometry import Floats, Indices
+from east.geometry import Floats
 
 ICDAR, RECORD, OVERLAY, CLIP_RECORD = "res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.jsonl"
 SUBMISSION = "submission.zip"
@@ -30,10 +30,9 @@ _JSON_FORMAT = 1
 
 @dataclass(frozen=True)
 class ResultWriter:
-    """An input without text gets its files too."""
+    """Files list detections in reading order. An input without text gets its files too."""
 
     options: PredictOptions
-    in_reading_order: bool
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -49,7 +48,7 @@ class ResultWriter:
         if "overlay" in formats:
             sink.image(OVERLAY, draw_outlines(picture, found.polygons), quality=90, subsampling=0)
         if "icdar" in formats:
-            rows = np.rint(found.quads[self._listed(found)]).astype(int).reshape(-1, 8).tolist()
+            rows = np.rint(found.quads[found.order.argsort()]).astype(int).reshape(-1, 8).tolist()
             sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
         if "json" in formats:
             sink.text(RECORD, to_json(record) + "\n")
@@ -58,7 +57,7 @@ class ResultWriter:
 
     def write_frame(self, picture: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
         """The crops and labels that were asked for. Returns what NAME.json holds."""
-        listed = self._listed(found)
+        listed = found.order.argsort()
         if self.options.crops:
             _write_crops(picture, [found.polygons[index] for index in listed], sink)
         if "labelme" in self.options.formats:
@@ -76,10 +75,7 @@ class ResultWriter:
         if self.options.zip:
             _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
         if "paddleocr" in self.options.formats:
-            label_export.write_paddle_list(sinks, folder, outputs)
-
-    def _listed(self, found: Detections) -> Indices:
-        return found.order.argsort() if self.in_reading_order else np.arange(len(found))
+            label_export.write_paddle_lists(sinks, folder, outputs)
 
 
 def _described(found: Detections, index: int) -> dict[str, Any]:

@@ -73,12 +73,11 @@ class DetectionScorer:
             truths, ignored = _labels(batch, index)
             rows.append(self._score(maps, truths, ignored))
             baselines.append(icdar_counts(truths, ignored, [corners(0, 0, *maps.size)]))
-        icdar, original = torch.tensor(rows, dtype=torch.float64).chunk(2, dim=2)  # each (pictures, decodings, 3)
+        icdar, original = torch.tensor(rows, dtype=torch.float64).chunk(2, dim=2)  # each (images, decodings, 3)
         return {
-            "icdar": Sum(icdar.sum(dim=0)),
+            "icdar": icdar,  # for every decoding, since tuning chooses among them only after the last batch
             "original": Sum(original.sum(dim=0)),
             "baseline": Sum(torch.tensor(baselines).sum(dim=0)),
-            "counts": icdar[:, self._own_row],
         }
 
     @property
@@ -102,24 +101,35 @@ class DetectionScorer:
         ]
 
     def best_decoding(self, gathered: Mapping[str, Tensor]) -> DecodeConfig:
-        scores = np.array([precision_recall_f(*counts)[2] for counts in gathered["icdar"].tolist()])
+        totals = gathered["icdar"].sum(dim=0)
+        scores = np.array([precision_recall_f(*counts)[2] for counts in totals.tolist()])
         if self._detector.spec.head == "kernel":
-            texts = max(float(gathered["icdar"][0, 1]), 1)
+            texts = max(float(totals[0, 1]), 1)
             scores = _smoothed(scores, self._decodings) - _departures(self._decodings) / texts
         return self._decodings[int(scores.argmax())]
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        """The baseline takes each whole picture for one text."""
-        original = (gathered["original"][self._own_row] / len(gathered["counts"])).tolist()
+        """The baseline takes each whole image for one text."""
+        counts = gathered["icdar"][:, self._own_row]
+        original = (gathered["original"][self._own_row] / len(counts)).tolist()
         return {
-            **dict(zip(_NAMES, precision_recall_f(*gathered["icdar"][self._own_row].tolist()), strict=True)),
+            **dict(zip(_NAMES, precision_recall_f(*counts.sum(dim=0).tolist()), strict=True)),
             **{f"original_{name}": value for name, value in zip(_NAMES, original, strict=True)},
             "baseline_f": precision_recall_f(*gathered["baseline"].tolist())[2],
         }
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        """F, precision and recall under the detector's own thresholds, for each row of weights (resamples, images)."""
+        matches, truths, detections = (weights.double() @ gathered["icdar"][:, self._own_row]).unbind(dim=1)
+        return {
+            "f": 2 * matches / (truths + detections).clamp(min=1),
+            "precision": matches / detections.clamp(min=1),
+            "recall": matches / truths.clamp(min=1),
+        }
+
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
-        """A picture with neither text nor detections has no F."""
-        matches, truths, detections = gathered["counts"].unbind(dim=1)
+        """An image with neither text nor detections has no F."""
+        matches, truths, detections = gathered["icdar"][:, self._own_row].unbind(dim=1)
         columns = {
             "f": 2 * matches / (truths + detections),
             "precision": matches / detections,

@@ -108,6 +108,9 @@ class East(Task):
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return self._scorer().summarize(gathered)
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return self._scorer().weighted_scores(gathered, weights)
+
     def _scorer(self) -> DetectionScorer:
         return DetectionScorer(TextDetector(self.network, self.spec), self._decodings)
 

@@ -1,14 +1,23 @@
-"""PaddleOCR's lists: on each line a picture's path, a tab, and a JSON list of its boxes."""
+"""PaddleOCR's lists, with an image's path, a tab and a JSON list of boxes on each line, and PPOCRLabel's files."""
 
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from accelvision_common.data.images import BadSample
-from east.data.annotations import Outline, is_dont_care, outline
+from east.data.annotations import Outline, is_dont_care, outline, read_annotation
+
+LABELS, DRAFTS, CHECKED = "Label.txt", "Cache.cach", "fileState.txt"
 
 _LINE = re.compile(r"\s*([^\t\n]+?\.[A-Za-z]+)[\t ]+(\[\s*[{\]].*)")
+
+
+def checked_names(folder: Path) -> set[str]:
+    """The names of the images in this folder that were checked in PPOCRLabel."""
+    text = read_annotation(folder / CHECKED) if (folder / CHECKED).is_file() else ""
+    return {PureWindowsPath(line.partition("\t")[0]).name for line in text.split("\n") if line}
 
 
 def is_list(text: str) -> bool:

@@ -36,8 +36,6 @@ class ModelSpec:
     resize: ResizeRule = field(default_factory=ResizeRule)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
-    in_reading_order: bool = True
-    """Whether files list detections, and number crops, as they are read. Else the most confident come first."""
 
     @classmethod
     def of(cls, config: Config, resize: ResizeRule, pixel_mapping: PixelMapping) -> Self:

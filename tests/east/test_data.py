@@ -12,6 +12,7 @@ import torch
 from PIL import ExifTags, Image, ImageDraw
 
 from accelvision_common.data import limits
+from accelvision_common.data.dataset import Source
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
@@ -49,7 +50,7 @@ def write(files, root="data"):
 
 
 def read(source, **settings):
-    splits = TextDataset(Config(**settings)).find(str(source))
+    splits = TextDataset(Config(**settings)).find(Source(str(source), Path(source)))
     for entry in chain(*splits.values()):
         if isinstance(entry, BadSample):
             raise entry
@@ -105,10 +106,9 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_format_is_detected_and_gives_the_same_page(layout, version):
-    ((page,),) = read(write(LAYOUTS[layout]), data_version=version).values()
+def test_every_format_is_detected_and_gives_the_same_page(layout):
+    ((page,),) = read(write(LAYOUTS[layout])).values()
     assert [iou(*pair) for pair in zip(page.quads, (WORD, OTHER), strict=True)] == pytest.approx([1, 1])
     assert (page.ignored.tolist(), page.size) == ([False, True], (100, 60))
 
@@ -175,7 +175,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
         "garbled.txt, line 3",
         "outside.png: every box lies outside",
         "twice.png: has several annotations",
-        "orphan.txt: no picture",
+        "orphan.txt is skipped",
     ):
         assert problem in report
     assert Path("checked/samples.jpg").is_file()
@@ -189,7 +189,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
     [
         ({"a.png": None, "a.txt": ICDAR.replace("word", "###")}, "training data has 2 boxes, and all are marked"),
         ({"a.png": None, "a.txt": ""}, "has no text"),
-        ({"a.png": None}, "Missing: NAME.txt"),
+        ({"a.png": None}, "Known formats"),
         ({"test/a.png": None, "test/a.txt": ICDAR}, "no training pictures"),
     ],
 )
@@ -231,7 +231,9 @@ def test_a_table_with_columns_of_other_names():
 
     row = {"photo": encoded(), "boxes": [[10, 10, 50, 30], [50, 40, 90, 50]], "texts": ["word", "###"]}
     datasets.Dataset.from_list([row]).to_parquet("pages.parquet")
-    (source,) = TextDataset(Config(columns=("image=photo", "quads=boxes"))).find("pages.parquet")["train"]
+    (source,) = TextDataset(Config(columns=("image=photo", "quads=boxes"))).find(
+        Source("pages.parquet", Path("pages.parquet"))
+    )["train"]
     np.testing.assert_array_equal(read_page(source).quads, [WORD, OTHER])
     assert read_page(source).ignored.tolist() == [False, True]
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import shapely
 from hypothesis import given
-from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from scipy.io import savemat
 
@@ -157,7 +156,7 @@ def test_the_editions_of_the_curved_data_sets(name, content, ignored):
     assert page.ignored.tolist() == [ignored]
 
 
-def test_polygons_on_mixed_lines_are_kept_whole_and_a_stored_run_keeps_its_cut():
+def test_polygons_on_mixed_lines_are_kept_whole():
     bent, triangle = np.array([(10, 42), (50, 40), (90, 42), (90, 56), (50, 54), (10, 56)]), WORD[:3]
     text = f"{joined(ARCH)},curved\n{joined(WORD)},flat\n{joined(bent)},2024\n"
     page = only_page({"a.png": None, "a.txt": f"{text}{joined(triangle)},US\n7,7,###\n"})
@@ -165,8 +164,6 @@ def test_polygons_on_mixed_lines_are_kept_whole_and_a_stored_run_keeps_its_cut()
         assert np.array_equal(found, expected)
         assert encloses(quad, expected)
     assert page.ignored.tolist() == [False, False, False, False, True]
-    released = only_page({"a.txt": text}, data_version=1)
-    assert np.array_equal(released.polygons, [ARCH[:4], WORD, bent[:4]])
 
 
 @pytest.mark.parametrize("text", ["1,299", "1,000,000", "12,50,EUR", "2,4,6,8 JALAN", "12 34 56 78", "1,3,5,7,STREET"])
@@ -202,19 +199,17 @@ def test_labels_that_fit_only_the_picture_as_stored_are_read_with_it_as_stored(f
     exif[ExifTags.Base.Orientation] = 6
     page = only_page({"a.jpg": encoded(file_format="JPEG", exif=exif), **files})
     assert page.size == page.rgb().size == (100, 60)
-    assert only_page({}, data_version=1).rgb().size == (60, 100)
 
 
 def test_a_picture_that_was_resized_after_labelling_is_named():
     with pytest.raises(BadSample, match="describes a picture of 200x120, and its picture is 100x60"):
         only_page({"a.png": None, "a.json": labelme(imageWidth=200, imageHeight=120)})
-    assert only_page({}, data_version=1).size == (100, 60)
 
     labels = {"a.png": {"img_dimensions": [120, 200], "polygons": [WORD.tolist()]}}
     with pytest.raises(BadSample, match="describes a picture of 200x120"):
         read(write({"images/a.png": None, "labels.json": json.dumps(labels)}, "doctr"))
 
-    (warning,) = data(write({"a.png": None, "a.txt": ICDAR + '120,80,180,100,"far"\n'}, "icdar")).findings.warnings
+    warning, _ = data(write({"a.png": None, "a.txt": ICDAR + '120,80,180,100,"far"\n'}, "icdar")).findings.warnings
     assert warning.startswith("1 boxes lie outside their picture")
 
 
@@ -270,11 +265,11 @@ def test_any_bytes_give_sound_quads_or_a_user_error(name):
         contents |= retyped(json.loads(file.read_text())).map(json.dumps).map(str.encode)
 
     @FUZZ
-    @given(contents, st.sampled_from([2, 2, 1]))
-    def check(content, version):
+    @given(contents)
+    def check(content):
         file.write_bytes(content)
         with suppress(UserError):
-            for page in read(ROOT, data_version=version).get("val", ()):
+            for page in read(ROOT).get("val", ()):
                 assert np.isfinite(page.quads).all()
                 assert is_convex(page.quads[~page.ignored]).all()
 

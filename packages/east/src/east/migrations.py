@@ -1,5 +1,11 @@
 """How runs and models of earlier formats are read. No other module of this package knows an old format."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from accelvision_common.data.index import Mask
 from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
@@ -28,3 +34,19 @@ MODEL: Steps = {
     },
     3: {**pixel_mapping_changes("pixel_mapping"), "in_reading_order": REMOVED},
 }
+
+
+def dropped_with(pages: Sequence[Any], held: Mask, version: int) -> Mask:
+    """Earlier releases skipped the images that were checked in PPOCRLabel without a box."""
+    from east.data.paddle import CHECKED_BLANK  # here, since settings are migrated without loading the readers
+
+    return np.array([page.annotation.format == CHECKED_BLANK for page in pages])
+
+
+def hold_out(dataset: Any, pages: Sequence[Any], version: int) -> Mask:
+    from accelvision_common.storage.migrations import split
+
+    held = np.zeros(len(pages), bool)
+    rows = np.flatnonzero(~dropped_with(pages, held, version))
+    held[rows] = split.hold_out(dataset, [pages[row] for row in rows], version)
+    return held

@@ -59,8 +59,10 @@ def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
 
 def read_ctw1500(path: Path) -> list[Outline]:
     """A <box> for each line of text, with its <label> and its polygon in <segs>."""
-    outlines = []
-    for number, element in enumerate(load_xml(path, limits.ANNOTATION_BYTES, errors="replace").iter("box"), 1):
+    outlines, root = [], load_xml(path, limits.ANNOTATION_BYTES, errors="replace")
+    if root.tag != "Annotations":
+        raise BadSample(f"{path}: is not CTW1500's XML, whose root is <Annotations>")
+    for number, element in enumerate(root.iter("box"), 1):
         with reading(place := f"{path}, box {number}"):
             coordinates = [float(value) for value in element.findtext("segs", "").split(",")]
         outlines.append(polygon(coordinates, is_dont_care(element.findtext("label")), place))

@@ -48,10 +48,10 @@ class TextData(Data):
 
 class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
-        return find_splits(source.path, self.findings, self.data_version)
+        return find_splits(source, self.findings)
 
     def from_table(self, table: Table) -> Sequence[Entry]:
-        return from_table(table, self.data_version)
+        return from_table(table)
 
     def inspect(self, entry: Entry) -> Page:
         return read_page(entry)
@@ -128,6 +128,8 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
             "quads": [outline.points.tolist() for outline in outlines],
             "ignored": [outline.ignored for outline in outlines],
             "upright": record.annotation.upright,
+            "video_name": record.video,
+            "video_frame": record.video_frame,
         }
 
     def draw(self, batch: Batch) -> Image.Image:

@@ -2,16 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
-from accelvision_common.data.images import BadSample
-from east.data.annotations import Outline, is_dont_care, outline, read_annotation
+from accelvision_common.data import limits
+from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.parsing import reading
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.paths import Missing, PathResolver
+from east.data.annotations import Annotation, from_outlines, is_dont_care, outline, read_annotation
+from east.data.pages import Entry
 
 LABELS, DRAFTS, CHECKED = "Label.txt", "Cache.cach", "fileState.txt"
+CHECKED_BLANK = "PPOCRLabel"
+"""The format of an image that was checked without a box, which the tool leaves out of its list."""
 
-_LINE = re.compile(r"\s*([^\t\n]+?\.[A-Za-z]+)[\t ]+(\[\s*[{\]].*)")
+_LINE = re.compile(r"\s*([^\t\n]+?\.[A-Za-z]+(?:\?\S*)?)(?: *\t\s*| +(?!.*\t))(\[\s*[{\]].*)")
 
 
 def checked_names(folder: Path) -> set[str]:
@@ -20,43 +26,44 @@ def checked_names(folder: Path) -> set[str]:
     return {PureWindowsPath(line.partition("\t")[0]).name for line in text.split("\n") if line}
 
 
-def is_list(text: str) -> bool:
-    return any(map(_LINE.match, text.split("\n", 8)))
+def is_list(path: Path) -> bool:
+    """PPOCRLabel's own list counts even if it is empty or cannot be read."""
+    try:
+        text = read_annotation(path, limits.TEXT_BYTES) if path.suffix.lower() == ".txt" else ""
+    except BadSample:
+        text = ""
+    return any(map(_LINE.match, text.split("\n", 8))) or (path.name == LABELS and not text.strip())
 
 
-def split_list(text: str) -> Iterator[tuple[int, str, str]]:
-    """Each line's number, its path, and its boxes, which are empty if the line is damaged."""
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            match = _LINE.match(line)
-            yield (number, match[1], match[2]) if match else (number, line.split("\t")[0], "")
-
-
-def parse_boxes(text: str, place: str) -> list[Outline]:
-    if not text:
-        raise BadSample(f"{place}: expected a picture's path, a tab, and a JSON list of boxes")
-    return [
-        outline(
-            entry["points"],
-            is_dont_care(entry.get("transcription")) or entry.get("transcription") == "*" or is_difficult(entry),
-            f"{place}, box {number}",
-        )
-        for number, entry in enumerate(with_points(parse_json(text, place), place), 1)
+def read_list(path: Path, resolver: PathResolver, split: str) -> list[Entry]:
+    lines = enumerate(read_annotation(path, limits.TEXT_BYTES).split("\n"), 1)
+    rows = [(f"{path}, line {number}", _LINE.match(line), line) for number, line in lines if line.strip()]
+    names = [match[1] if match else line.split("\t")[0] for _, match, line in rows]
+    # PPOCRLabel starts each path with the name of the list's own folder.
+    folder = path.resolve().parent
+    if all(name.startswith(f"{folder.name}/") and (folder.parent / name).is_file() for name in names):
+        names = [name.partition("/")[2] for name in names]
+    entries = []
+    for (place, match, _), file in zip(
+        rows, resolver.images(names, path.parent, folder.parent, split=split), strict=True
+    ):
+        if isinstance(file.source, Missing):
+            file = ImageFile(file.name, Missing(f"{place}: {file.source.written}", file.source.reason))
+        entries.append(Entry(file, partial(_read_boxes, match[2] if match else "", place)))
+    checked = checked_names(path.parent) if path.name == LABELS else set()
+    blank = (path.parent / name for name in sorted(checked - {Path(entry.file.name).name for entry in entries}))
+    return entries + [
+        Entry(resolver.image(one), lambda _: Annotation([], CHECKED_BLANK)) for one in blank if one.is_file()
     ]
 
 
-def parse_json(text: str, place: object) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BadSample(f"{place}: not valid JSON ({error})") from None
-
-
-def with_points(entries: Any, place: object) -> list[dict[str, Any]]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) and "points" in entry for entry in entries):
-        raise BadSample(f"{place}: expected a list of objects, each with `points`")
-    return entries
-
-
-def is_difficult(entry: dict[str, Any]) -> bool:
-    return str(entry.get("difficult")).lower() in ("true", "1")
+def _read_boxes(text: str, place: str, frame: Frame) -> Annotation:
+    if not text:
+        raise BadSample(f"{place}: expected an image's path, a tab, and a JSON list of boxes")
+    outlines = []
+    with reading(place):
+        for number, box in enumerate(json.loads(text), 1):
+            word, is_difficult = box.get("transcription"), str(box.get("difficult")).lower() in ("true", "1")
+            ignored = is_dont_care(word) or word == "*" or is_difficult
+            outlines.append(outline(box["points"], ignored, f"{place}, box {number}"))
+    return from_outlines(outlines, "PaddleOCR", frame)

@@ -26,6 +26,8 @@ class Entry:
 
     file: ImageFile
     annotation: Callable[[Frame], Annotation]
+    video: str = ""
+    video_frame: int = 0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,6 +74,9 @@ def read_page(entry: Entry) -> Page:
     return Page(
         file=entry.file,
         digest=digest,
+        video=entry.video,
+        video_frame=entry.video_frame,
+        labels=frozenset() if (marked | flat).all() else frozenset({"text"}),
         annotation=annotation,
         size=size,
         quads=quads,

@@ -1,164 +1,205 @@
-"""Finding the pictures of each split and their annotations, in folders or in tables."""
+"""Finds the images of each split and their annotations, in folders or in tables."""
 
-import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
 from accelvision_common.data.annotations import AnnotatedImage, AnnotationSet, Frame, find_annotations, known_formats
 from accelvision_common.data.annotations.folder import Folder
+from accelvision_common.data.annotations.formats import labelme
 from accelvision_common.data.check import Findings
+from accelvision_common.data.dataset import Source
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.layouts import unknown_layout
-from accelvision_common.data.pairing import pair_by_name, split_of
-from accelvision_common.data.splits import SPELLINGS, UNSPLIT
+from accelvision_common.data.layouts import ambiguous, unknown_layout
+from accelvision_common.data.pairing import pair_files
+from accelvision_common.data.paths import Missing
+from accelvision_common.data.splits import UNSPLIT, assign_splits
 from accelvision_common.data.tables import Table
+from accelvision_common.errors import UserError, require
+from east.data import formats, paddle
 from east.data.annotations import Annotation, from_outlines, from_shapes, is_dont_care, outline
-from east.data.formats import Reader
 from east.data.pages import Entry
-from east.data.version1 import Version1Reader
+from east.data.pairing import folder_flags, pair, require_one_reading
 
-_PREPROCESSED = re.compile(r"_3T\d+(\.txt)?$")  # what the original's preprocessing leaves beside the data
+_PREPROCESSED = re.compile(r"_3T\d+(\.txt)?(/|$)")  # what the original's preprocessing leaves beside the data
+_SUFFIX_OF = {"YOLO": ".txt", "VOC": ".xml"}  # exports whose files are named after their images too
 _LAYOUTS = {
-    "ICDAR, Total-Text or CTW1500": "NAME.txt for each picture NAME.jpg, beside it or in a twin folder such as gt",
-    "MSRA-TD500": "NAME.gt for each picture",
-    "PaddleOCR": "Label.txt, with a picture and its boxes on each line",
+    "ICDAR, Total-Text or CTW1500": "NAME.txt for each image NAME.jpg, beside it or in a twin folder such as gt",
+    "MSRA-TD500": "NAME.gt for each image",
+    "FUNSD": "NAME.json with `form` for each image",
+    "PaddleOCR": "Label.txt, with an image and its boxes on each line",
 }
-_NAMED = 10  # annotations without a picture
+_MAX_READINGS = 10  # pairs of folders in the summary
 
 Splits = dict[str, list[Entry | BadSample]]
 
 
-def find_splits(path: Path, findings: Findings, data_version: int) -> Splits:
-    reader = (Version1Reader if data_version == 1 else Reader)(Folder(path))
-    splits, warnings = _from_files(path, reader)
-    if data_version > 1:
-        entries = [entry for split in splits.values() for entry in split]
-        is_covered = 2 * sum(isinstance(entry, Entry) for entry in entries) > len(entries)
-        # YOLO's files pair up as ICDAR's do. The other formats are tried only where pictures are left over.
-        without = [one.name for one in known_formats() if one.name != "YOLO"] if is_covered else ["LabelMe"]
-        if found := find_annotations(path, without=without):
-            splits, warnings = _from_export(found)
-    if not any(isinstance(entry, Entry) for split in splits.values() for entry in split):
-        raise unknown_layout(path, "text detection data", _LAYOUTS | {one.name: one.layout for one in known_formats()})
-    findings.warnings += warnings
+def find_splits(source: Source, findings: Findings) -> Splits:
+    """A labelling tool's export and files in east's own formats are joined, unless both describe the same image."""
+    path, named = source.second or source.path, source.path if source.second else None
+    folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
+    images = _without_preprocessed(find_files(folder.root) if path.is_dir() else [], folder.root, findings)
+    labels = _without_preprocessed(_label_files(folder, export), folder.base, findings)
+    pairing = pair(images, folder.root, labels, folder.base if named else None)
+    listed, has_split_lists = _listed(pairing.orphans, folder)
+    if named and images and labels and pairing.orphans == labels and not (listed or export):
+        pairing = pair_files(named, images, path, labels, formats.AFFIX)
+    taken = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
+    paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in taken}
+    taken |= set(map(realpath, paired))
+    files = (one.image for one in (export.images if export else ()))
+    exported = {realpath(file.location) for file in files if not isinstance(file.source, Missing)}
+    if export and taken and (taken & exported or not exported):
+        if not named and exported and any(one.read().shapes for one in export.images):
+            readings = {export.format: export.sources or [path], "the other annotations": [path]}
+            flags = {name: ["--images", *[path] * len(own), "--annotations", *own] for name, own in readings.items()}
+            raise ambiguous(f"{path} has {export.format} and other annotations for the same images.", flags)
+        findings.skip(export.sources, "the images have other annotations")
+        export = None
+    taken |= exported if export else set()
+    unlabelled = [image for image in images if realpath(image) not in taken]
+    if not named:
+        require_one_reading(paired, unlabelled, [one for one in pairing.orphans if one not in listed], folder.root)
+
+    # Among images with a file each, one without is an error. Lists and exports may leave images out.
+    complete = (
+        set() if named or export or any(one.suffix == ".txt" for one in listed) else {one.parent for one in paired}
+    )
+    found: list[tuple[Path, Entry | BadSample]] = [
+        (label if has_split_lists or not isinstance(one.file.source, Path) else one.file.source.parent, one)
+        for label, entries in listed.items()
+        for one in entries
+    ]
+    for image in images:
+        if image in paired or (image.parent in complete and realpath(image) not in taken):
+            found.append((image.parent, _entry(folder.resolver.image(image), paired.get(image, []))))
+    root = path if has_split_lists or not path.is_dir() else folder.root
+    splits = _by_split(found, root, {image.parent: own[0].parent for image, own in paired.items()}, findings)
+    used = {one for own in paired.values() for one in own} | {one for one in listed if listed[one]}
+    findings.skip([one for one in labels if one not in used], "no image needs it as its annotation")
+    findings.skip([one for one in unlabelled if one.parent not in complete], "there is no annotation", "images")
+    if export:
+        _add_export(export, splits, findings)
+    if not splits:
+        require(not listed, f"{path} lists no images. PPOCRLabel lists only those that were checked in it.")
+        layouts = _LAYOUTS | {one.name: one.layout for one in known_formats()}
+        raise unknown_layout(path, "text detection data", layouts, "--images and --annotations name the two parts.")
     return splits
 
 
-def _from_export(found: AnnotationSet) -> tuple[Splits, list[str]]:
-    def read(image: AnnotatedImage, frame: Frame) -> Annotation:
-        return from_shapes(image.read(), found.format, frame)
-
-    warnings = list(found.warnings)
-    if found.unlabelled:
-        warnings.append(_skipped(found.unlabelled, "have no annotation"))
-    if len(names := [one.name for one in found.categories if not is_dont_care(one.name)]) > 1:
-        warnings.append(f"all {len(names)} classes count as text: {', '.join(names[:_NAMED])}")
-    parts = found.splits().items()
-    return {split: [Entry(one.image, partial(read, one)) for one in images] for split, images in parts}, warnings
+def _without_preprocessed(files: Sequence[Path], root: Path, findings: Findings) -> list[Path]:
+    skipped = dict.fromkeys(one for one in files if _PREPROCESSED.search(one.relative_to(root).as_posix()))
+    findings.skip(skipped, "the original's preprocessing is not needed")
+    return [one for one in files if one not in skipped]
 
 
-def _from_files(path: Path, reader: Reader) -> tuple[Splits, list[str]]:
-    """Annotations that are named after their pictures, name them inside, or list them."""
-    root = reader.folder.root
-    pictures, notes = (
-        [file for file in files if not any(map(_PREPROCESSED.search, file.relative_to(root).parts))]
-        for files in (_without_masks(find_files(path)) if path.is_dir() else [], reader.files())
+def _label_files(folder: Folder, export: AnnotationSet | None) -> list[Path]:
+    kinds = defaultdict(list)
+    for file in folder.files(*formats.SUFFIXES, Path(paddle.DRAFTS).suffix):
+        is_exported = export and (file in export.sources or file.suffix.lower() == _SUFFIX_OF.get(export.format))
+        if not is_exported and file.name not in (paddle.DRAFTS, paddle.CHECKED):
+            kinds[file.parent, file.suffix].append(file)
+    return sorted(
+        (one for kind in kinds.values() if any(map(formats.is_known, kind)) for one in kind), key=Path.as_posix
     )
-    pairing = pair_by_name(root, pictures, notes, reader.affix)
-    splits, orphans, has_lists = _naming_their_pictures(pairing.orphans, reader)
-    listed = {os.path.realpath(entry.file.location) for entries in splits.values() for entry in entries}
-    found: Splits = {split: list(entries) for split, entries in splits.items() if entries}
-    unlisted = []
-    for picture, own in pairing.candidates.items():
-        if listed and os.path.realpath(picture) in listed:
-            continue
-        if has_lists and not own:  # a labelling tool lists only the pictures that were confirmed
-            unlisted.append(picture)
-            continue
-        name = picture.relative_to(root)
-        entry = _paired(ImageFile(name.as_posix(), picture), own, reader)
-        found.setdefault(split_of(name.parts[:-1]), []).append(entry)
-
-    warnings = [f"{note}: no picture has this name" for note in orphans[:_NAMED]]
-    if len(orphans) > _NAMED:
-        warnings.append(f"{len(orphans) - _NAMED:,} more annotations have no picture")
-    if unlisted:
-        warnings.append(_skipped(unlisted, "are in no label list"))
-    return found, warnings
 
 
-def _naming_their_pictures(notes: Sequence[Path], reader: Reader) -> tuple[dict[str, list[Entry]], list[Path], bool]:
-    """The entries of lists and of LabelMe files; the files that are neither; and whether there is a list."""
-    splits: dict[str, list[Entry]] = defaultdict(list)
-    folder, orphans, has_lists = reader.folder, [], False
-    for note in notes:
-        split = split_of(note.relative_to(folder.root).with_suffix("").parts)
-        entries = splits[split if folder.path.is_dir() else UNSPLIT]
-        if text := reader.list_text(note):
-            entries += reader.from_list(note, text)
-            has_lists = True
-        elif file := reader.picture_of(note):
-            entries.append(Entry(file, partial(reader.read, note)))
-        else:
-            orphans.append(note)
-    if not isinstance(reader, Version1Reader):  # a list of all pictures often lies beside the splits made of it
-        taken = {os.path.realpath(one.file.location) for split in SPELLINGS for one in splits[split]}
-        splits[UNSPLIT] = [one for one in splits[UNSPLIT] if os.path.realpath(one.file.location) not in taken]
-    return splits, orphans, has_lists
+def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Entry]], bool]:
+    """The entries of PaddleOCR lists and of LabelMe files that name their image, and whether a list is a split."""
+    lists = assign_splits(filter(paddle.is_list, labels), folder.path, strict=False)
+    listed = {}
+    for label in labels:
+        if label in lists:
+            listed[label] = paddle.read_list(label, folder.resolver, lists[label])
+        elif label.suffix.lower() == ".json":
+            with suppress(BadSample):
+                listed[label] = [Entry(labelme.find_picture(folder, label), partial(formats.read_file, label))]
+    # A list of all images often lies beside the splits that were made of it.
+    in_splits = {realpath(one.file.location) for label in lists if lists[label] != UNSPLIT for one in listed[label]}
+    for label in (label for label in lists if lists[label] == UNSPLIT):
+        listed[label] = [one for one in listed[label] if realpath(one.file.location) not in in_splits]
+    return listed, bool(in_splits)
 
 
-def _without_masks(pictures: Sequence[Path]) -> list[Path]:
-    stems = Counter(picture.stem for picture in pictures)
-    return [one for one in pictures if stems[one.stem] == 1 or one.parent.name.lower() not in ("mask", "masks")]
+def _entry(file: ImageFile, labels: Sequence[Path]) -> Entry | BadSample:
+    if len(labels) == 1:
+        return Entry(file, partial(formats.read_file, labels[0]))
+    if labels:
+        return BadSample(f"{file.location}: has several annotations ({', '.join(map(str, labels))}). Keep one")
+    return BadSample(f"{file.location}: has no annotation of its own. An image without text takes an empty file")
 
 
-def _paired(file: ImageFile, notes: Sequence[Path], reader: Reader) -> Entry | BadSample:
-    # Downloads come with the same labels twice: as .txt and as .mat or .csv, and CTW1500's also as text_label_circum.
-    first_choice = [
-        one for one in notes if one.suffix.lower() in Version1Reader.suffixes and "_circum" not in one.parent.name
-    ]
-    match first_choice or notes:
-        case [note]:
-            return Entry(file, partial(reader.read, note))
-        case []:
-            return BadSample(
-                f"{file.location}: has no annotation of its own, such as gt_{Path(file.name).stem}.txt. "
-                "A picture without text takes an empty file"
-            )
-    return BadSample(f"{file.location}: has several annotations ({', '.join(map(str, notes))}). Keep one")
+def _by_split(
+    found: Sequence[tuple[Path, Entry | BadSample]], root: Path, folders: Mapping[Path, Path], findings: Findings
+) -> Splits:
+    """`found` has the path that names each entry's split, and `folders` has the annotations of each image folder."""
+    apart = {images: labels for images, labels in folders.items() if images != labels}
+    try:
+        split_of = assign_splits({place for place, _ in found}, root, findings)
+    except UserError as error:
+        if all(images.parent != root for images in apart):
+            raise
+        pairs = (shlex.join(map(str, folder_flags({images: labels}))) for images, labels in folders.items())
+        remedy = "--data needs a folder that has the annotations too. So either rename these folders after their splits"
+        raise UserError(
+            "\n  ".join([f"{error}\n{remedy}, or give train and evaluate their own parts:", *pairs])
+        ) from None
+    for images, labels in list(apart.items())[:_MAX_READINGS]:
+        findings.readings[str(images)] = f"images, with the annotations in {labels}"
+    splits: Splits = {}
+    for place, entry in found:
+        splits.setdefault(split_of[place], []).append(entry)
+    return splits
 
 
-def _skipped(pictures: Sequence[Path], reason: str) -> str:
-    return f"{len(pictures):,} pictures, such as {pictures[0]}, {reason}, and are skipped"
+def _add_export(export: AnnotationSet, splits: Splits, findings: Findings) -> None:
+    def read(image: AnnotatedImage, frame: Frame) -> Annotation:
+        return from_shapes(image.read(), export.format, frame)
+
+    replace(export, unlabelled=[]).report(findings)  # which the caller has counted
+    if len(names := [one.name for one in export.categories if not is_dont_care(one.name)]) > 1:
+        findings.warnings.append(f"all {len(names)} classes count as text: {', '.join(names)}")
+    for one in export.images:
+        splits.setdefault(one.split, []).append(Entry(one.image, partial(read, one), one.video or "", one.frame or 0))
 
 
-def from_table(table: Table, data_version: int) -> list[Entry]:
+def from_table(table: Table) -> list[Entry]:
     """Columns: image; quads, a list of outlines; and perhaps texts and ignored, lists of the same length.
 
-    An `upright` that is false says that the row's coordinates ignore its picture's EXIF rotation.
+    An `upright` that is false says that the row's coordinates ignore its image's EXIF rotation.
+    `video_name` and `video_frame` keep the frames of a video in one split.
     """
 
     def read(place: str, quads: Any, texts: Any, ignored: Any, upright: Any, frame: Frame) -> Annotation:
         if not isinstance(quads, list):
-            raise BadSample(f"{place}: holds no list of quads. A picture without text takes an empty list")
+            raise BadSample(f"{place}: holds no list of quads. An image without text takes an empty list")
         texts, ignored = ([None] * len(quads) if values is None else values for values in (texts, ignored))
         if not all(isinstance(values, list) and len(values) == len(quads) for values in (texts, ignored)):
             raise BadSample(f"{place}: texts and ignored need one entry for each of the {len(quads)} quads")
         marks = (bool(mark) or is_dont_care(text) for text, mark in zip(texts, ignored, strict=True))
         outlines = [outline(*entry, place) for entry in zip(quads, marks, strict=True)]
-        if upright is None and data_version > 1:
+        if upright is None:
             return from_outlines(outlines, "table", frame)
         return Annotation(outlines, "table", upright=upright is not False)
 
     table.require_columns("image", "quads")
-    names = ("quads", "texts", "ignored", "upright")
+    names = ("video_name", "video_frame", "quads", "texts", "ignored", "upright")
     columns = [table.values(name) if name in table.columns else [None] * len(table) for name in names]
+    rows = enumerate(zip(table.images("image"), *columns, strict=True), 1)
     return [
-        Entry(file, partial(read, f"{table.location}, row {row}", *values))
-        for row, (file, *values) in enumerate(zip(table.images("image"), *columns, strict=True), 1)
+        Entry(
+            file,
+            partial(read, f"{table.location}, row {row}", *values),
+            str(video or ""),
+            frame if isinstance(frame, int) else row,
+        )
+        for row, (file, video, frame, *values) in rows
     ]

@@ -47,7 +47,7 @@ def test_the_ascend_ports_launch_line(capsys):
     ],
 )
 def test_settings_that_cannot_work(line, message, capsys):
-    assert message in refused(main, ["train", "--data", "d", *line.split()], capsys)
+    assert message in refused(main, ["train", "--preset", "paper", "--data", "d", *line.split()], capsys)
 
 
 @pytest.mark.parametrize("command", ["east.train", "east predict"])

@@ -175,13 +175,15 @@ def test_evaluate_pools_the_icdar_counts_and_averages_the_originals_measure(find
     cli("evaluate", "--model", "ink.safetensors", "--data", "in")
     icdar = {"precision": 1 / 3, "recall": 1 / 2, "f": 2 / 5}
     original = {"original_precision": 1 / 2, "original_recall": 1 / 3, "original_f": 2 / 5}
-    assert json.loads(capsys.readouterr().out) == pytest.approx(icdar | original | {"baseline_f": 0})
+    scores, expected = json.loads(capsys.readouterr().out), icdar | original | {"baseline_f": 0, "samples": 2}
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+    assert all(scores[f"{name}_low"] <= scores[name] <= scores[f"{name}_high"] for name in icdar)
 
 
 def test_evaluate_repeats_the_test_score_of_training(trained, pages, capsys):
     capsys.readouterr()
     cli("evaluate", "--model", trained, "--data", pages)
-    assert json.loads(capsys.readouterr().out) == pytest.approx(results(trained)["test"])
+    assert json.loads(capsys.readouterr().out) == pytest.approx(results(trained)["test"] | {"trained_on": 0})
 
 
 def test_the_predictor_takes_paths_images_and_arrays(finder):

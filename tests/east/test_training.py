@@ -109,7 +109,7 @@ def test_squashed_pictures_are_validated_in_one_pass_as_prediction_sees_them(pag
     assert len(inputs) == 2
     torch.testing.assert_close(*inputs, rtol=0, atol=0)
     torch.testing.assert_close(shared, separate)
-    assert shared["icdar"].value[0, 0] > 0
+    assert shared["icdar"][0, 0, 0] > 0
 
 
 def test_weights_of_another_network_are_refused(pages, trained, capsys):

@@ -225,6 +225,17 @@ def test_a_transcription_in_a_legacy_encoding_costs_nothing(name, encoding):
     page = only_page({"a.png": None, name: texts[name].encode(encoding)})
     assert np.array_equal(page.quads, [WORD, OTHER])
     assert page.ignored.tolist() == [False, True]
+    assert not data("data", val_fraction=0).findings.warnings
+
+
+def test_a_coco_crowd_is_dont_care_and_a_quadrilateral_is_a_polygon():
+    crowd = {"image_id": 1, "iscrowd": 1, "segmentation": {"counts": [600, 600, 4800], "size": [60, 100]}}
+    word = {"image_id": 1, "bbox": [30, 10, 40, 20]}
+    coco = {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [word, crowd]}
+    assert only_page({"a.png": None, "all.json": json.dumps(coco)}).ignored.tolist() == [False, True]
+    shapes = [{"label": "a", "shape_type": "quadrilateral", "points": WORD.tolist()}]
+    ((page,),) = read(write({"a.png": None, "a.json": json.dumps({"shapes": shapes})}, "other")).values()
+    assert np.array_equal(page.quads, [WORD])
 
 
 def test_a_listed_picture_is_never_replaced_by_a_namesake():

@@ -93,5 +93,5 @@ def _is_ignored(shape: Shape) -> bool:
         or shape.attributes.get("legibility") == "illegible"
         or shape.flag("difficult")
         or shape.flag("ignore")
-        or (shape.flag("iscrowd") and shape.kind != "mask")  # CVAT sets it on every mask
+        or shape.flag("iscrowd")
     )

@@ -5,25 +5,15 @@ from pathlib import Path
 from accelvision_common.data import limits
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.annotations.formats.labelme import read_labelme
-from accelvision_common.data.annotations.parsing import load_json, load_xml, reading
-from accelvision_common.data.images import BadSample
+from accelvision_common.data.annotations.parsing import load_json, reading
 from east.data import curved, lines
 from east.data.annotations import Annotation, from_outlines, from_shapes, outline, read_annotation
 
 SUFFIXES = (".txt", ".json", ".gt", ".csv", ".tsv", ".mat", ".xml")
+KEYS = {"shapes", "imagePath", "form", "Annotations"}
+"""Any of these marks a JSON or XML file as LabelMe's, FUNSD's or CTW1500's."""
 AFFIX = r"^(poly_)?gt_|^000(?=\d{4}$)"
 """What an annotation's name may have before its image's. The zeros are in CTW1500's test set."""
-
-
-def is_known(path: Path) -> bool:
-    """False for the JSON and XML of other formats. A damaged file counts, so that reading it names the damage."""
-    try:
-        if path.suffix.lower() == ".xml":
-            return load_xml(path, errors="replace").tag == "Annotations"
-        document = load_json(path, errors="surrogateescape") if path.suffix.lower() == ".json" else None
-    except BadSample:
-        return True
-    return document is None or (isinstance(document, dict) and ("shapes" in document or "form" in document))
 
 
 def read_file(path: Path, frame: Frame) -> Annotation:

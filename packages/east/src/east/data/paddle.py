@@ -7,9 +7,10 @@ from pathlib import Path, PureWindowsPath
 
 from accelvision_common.data import limits
 from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.parsing import reading
 from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.paths import Missing, PathResolver
+from accelvision_common.data.paths import Missing
 from east.data.annotations import Annotation, from_outlines, is_dont_care, outline, read_annotation
 from east.data.pages import Entry
 
@@ -35,25 +36,23 @@ def is_list(path: Path) -> bool:
     return any(map(_LINE.match, text.split("\n", 8))) or (path.name == LABELS and not text.strip())
 
 
-def read_list(path: Path, resolver: PathResolver, split: str) -> list[Entry]:
+def read_list(path: Path, folder: Folder) -> list[Entry]:
     lines = enumerate(read_annotation(path, limits.TEXT_BYTES).split("\n"), 1)
     rows = [(f"{path}, line {number}", _LINE.match(line), line) for number, line in lines if line.strip()]
     names = [match[1] if match else line.split("\t")[0] for _, match, line in rows]
     # PPOCRLabel starts each path with the name of the list's own folder.
-    folder = path.resolve().parent
-    if all(name.startswith(f"{folder.name}/") and (folder.parent / name).is_file() for name in names):
+    own = path.resolve().parent
+    if all(name.startswith(f"{own.name}/") and (own.parent / name).is_file() for name in names):
         names = [name.partition("/")[2] for name in names]
     entries = []
-    for (place, match, _), file in zip(
-        rows, resolver.images(names, path.parent, folder.parent, split=split), strict=True
-    ):
+    for (place, match, _), file in zip(rows, folder.listed(path, names, path.parent, own.parent), strict=True):
         if isinstance(file.source, Missing):
             file = ImageFile(file.name, Missing(f"{place}: {file.source.written}", file.source.reason))
         entries.append(Entry(file, partial(_read_boxes, match[2] if match else "", place)))
     checked = checked_names(path.parent) if path.name == LABELS else set()
     blank = (path.parent / name for name in sorted(checked - {Path(entry.file.name).name for entry in entries}))
     return entries + [
-        Entry(resolver.image(one), lambda _: Annotation([], CHECKED_BLANK)) for one in blank if one.is_file()
+        Entry(folder.resolver.image(one), lambda _: Annotation([], CHECKED_BLANK)) for one in blank if one.is_file()
     ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from accelvision_common.data.layouts import ambiguous
@@ -29,7 +29,7 @@ def folder_flags(pairs: Mapping[Path, Path]) -> list[str | Path]:
 
 
 def require_one_reading(
-    candidates: Mapping[Path, Sequence[Path]], unlabelled: Sequence[Path], orphans: Sequence[Path], root: Path
+    candidates: Mapping[Path, Sequence[Path]], unlabelled: Iterable[Path], orphans: Sequence[Path], root: Path
 ) -> None:
     """Refuse images with annotations in several folders, and unpaired folders whose files have the same names."""
     pairs = dict.fromkeys((image.parent, label.parent) for image, own in candidates.items() for label in own)

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import labelme
 from accelvision_common.data.check import Findings
 from accelvision_common.data.dataset import Source
-from accelvision_common.data.files import find_files
+from accelvision_common.data.files import scanning
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.layouts import ambiguous, unknown_layout
 from accelvision_common.data.pairing import pair_files
@@ -30,7 +29,6 @@ from east.data.pages import Entry
 from east.data.pairing import folder_flags, pair, require_one_reading
 
 _PREPROCESSED = re.compile(r"_3T\d+(\.txt)?(/|$)")  # what the original's preprocessing leaves beside the data
-_SUFFIX_OF = {"YOLO": ".txt", "VOC": ".xml"}  # exports whose files are named after their images too
 _LAYOUTS = {
     "ICDAR, Total-Text or CTW1500": "NAME.txt for each image NAME.jpg, beside it or in a twin folder such as gt",
     "MSRA-TD500": "NAME.gt for each image",
@@ -43,48 +41,45 @@ Splits = dict[str, list[Entry | BadSample]]
 
 
 def find_splits(source: Source, findings: Findings) -> Splits:
-    """A labelling tool's export and files in east's own formats are joined, unless both describe the same image."""
+    """A labelling tool's export and annotations in east's own formats are joined, if they describe different images."""
     path, named = source.second or source.path, source.path if source.second else None
-    folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
-    images = _without_preprocessed(find_files(folder.root) if path.is_dir() else [], folder.root, findings)
-    labels = _without_preprocessed(_label_files(folder, export), folder.base, findings)
-    pairing = pair(images, folder.root, labels, folder.base if named else None)
-    listed, has_split_lists = _listed(pairing.orphans, folder)
+    with scanning() as scan:
+        folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
+        images = _without_preprocessed(folder.pictures if path.is_dir() else [], folder.root, findings)
+        labels = _without_preprocessed(_label_files(folder, export), folder.label_root, findings)
+        pairing = pair(images, folder.root, labels, folder.label_root if named else None)
+        listed, has_split_lists = _listed(pairing.orphans, folder)
     if named and images and labels and pairing.orphans == labels and not (listed or export):
         pairing = pair_files(named, images, path, labels, formats.AFFIX)
     taken = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
     paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in taken}
     taken |= set(map(realpath, paired))
-    files = (one.image for one in (export.images if export else ()))
-    exported = {realpath(file.location) for file in files if not isinstance(file.source, Missing)}
-    if export and taken and (taken & exported or not exported):
-        if not named and exported and any(one.read().shapes for one in export.images):
-            readings = {export.format: export.sources or [path], "the other annotations": [path]}
-            flags = {name: ["--images", *[path] * len(own), "--annotations", *own] for name, own in readings.items()}
-            raise ambiguous(f"{path} has {export.format} and other annotations for the same images.", flags)
-        findings.skip(export.sources, "the images have other annotations")
-        export = None
-    taken |= exported if export else set()
-    unlabelled = [image for image in images if realpath(image) not in taken]
+    export = _unless_superseded(export, taken, folder, findings) if export and taken else export
+    taken |= {realpath(one.image.location) for one in export.images} if export else set()
+    unlabelled = dict.fromkeys(image for image in images if realpath(image) not in taken)
     if not named:
         require_one_reading(paired, unlabelled, [one for one in pairing.orphans if one not in listed], folder.root)
 
-    # Among images with a file each, one without is an error. Lists and exports may leave images out.
-    complete = (
-        set() if named or export or any(one.suffix == ".txt" for one in listed) else {one.parent for one in paired}
-    )
+    # Among images with a file each, one without is an error. Lists, exports and named parts may leave images out.
+    is_selective = named or export or any(one.suffix.lower() == ".txt" for one in listed)
+    complete = set() if is_selective else {image.parent for image in paired}
     found: list[tuple[Path, Entry | BadSample]] = [
         (label if has_split_lists or not isinstance(one.file.source, Path) else one.file.source.parent, one)
         for label, entries in listed.items()
         for one in entries
     ]
     for image in images:
-        if image in paired or (image.parent in complete and realpath(image) not in taken):
+        if image in paired or (image in unlabelled and image.parent in complete):
             found.append((image.parent, _entry(folder.resolver.image(image), paired.get(image, []))))
     root = path if has_split_lists or not path.is_dir() else folder.root
     splits = _by_split(found, root, {image.parent: own[0].parent for image, own in paired.items()}, findings)
+
+    # The readers of exports skip files in a legacy encoding, which east reads.
     used = {one for own in paired.values() for one in own} | {one for one in listed if listed[one]}
-    findings.skip([one for one in labels if one not in used], "no image needs it as its annotation")
+    findings.warnings += replace(
+        scan, skipped={one: why for one, why in scan.skipped.items() if one not in used}
+    ).warnings()
+    findings.skip([one for one in labels if one not in used and one not in scan.skipped], "no image needs it")
     findings.skip([one for one in unlabelled if one.parent not in complete], "there is no annotation", "images")
     if export:
         _add_export(export, splits, findings)
@@ -95,6 +90,20 @@ def find_splits(source: Source, findings: Findings) -> Splits:
     return splits
 
 
+def _unless_superseded(
+    export: AnnotationSet, labelled: set[str], folder: Folder, findings: Findings
+) -> AnnotationSet | None:
+    """Refuse an export of images that are `labelled` otherwise, or skip it if it is empty or the others were named."""
+    exported = {realpath(one.image.location) for one in export.images if not isinstance(one.image.source, Missing)}
+    if exported and exported.isdisjoint(labelled):
+        return export
+    if exported and not folder.is_named and any(one.read().shapes for one in export.images):
+        readings = {export.format: folder.flags(export.sources), "the others": folder.flags([folder.path])}
+        raise ambiguous(f"{folder.path} has {export.format} and other annotations for the same images.", readings)
+    findings.skip(export.sources, "the images have other annotations")
+    return None
+
+
 def _without_preprocessed(files: Sequence[Path], root: Path, findings: Findings) -> list[Path]:
     skipped = dict.fromkeys(one for one in files if _PREPROCESSED.search(one.relative_to(root).as_posix()))
     findings.skip(skipped, "the original's preprocessing is not needed")
@@ -102,14 +111,15 @@ def _without_preprocessed(files: Sequence[Path], root: Path, findings: Findings)
 
 
 def _label_files(folder: Folder, export: AnnotationSet | None) -> list[Path]:
-    kinds = defaultdict(list)
-    for file in folder.files(*formats.SUFFIXES, Path(paddle.DRAFTS).suffix):
-        is_exported = export and (file in export.sources or file.suffix.lower() == _SUFFIX_OF.get(export.format))
-        if not is_exported and file.name not in (paddle.DRAFTS, paddle.CHECKED):
-            kinds[file.parent, file.suffix].append(file)
-    return sorted(
-        (one for kind in kinds.values() if any(map(formats.is_known, kind)) for one in kind), key=Path.as_posix
-    )
+    """The files that may be in east's own formats. A damaged one counts, so that reading it names the damage."""
+    exported = set(export.used if export else ())
+    suffixes = [one for one in formats.SUFFIXES if one != ".txt" or not export or export.format != "YOLO"]
+    return [
+        file
+        for file in folder.files(*suffixes, Path(paddle.DRAFTS).suffix)
+        if file not in exported and file.name not in (paddle.DRAFTS, paddle.CHECKED)
+        if file.suffix.lower() not in (".json", ".xml") or folder.keys(file) & formats.KEYS or file in folder.damaged
+    ]
 
 
 def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Entry]], bool]:
@@ -118,7 +128,7 @@ def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Ent
     listed = {}
     for label in labels:
         if label in lists:
-            listed[label] = paddle.read_list(label, folder.resolver, lists[label])
+            listed[label] = paddle.read_list(label, folder)
         elif label.suffix.lower() == ".json":
             with suppress(BadSample):
                 listed[label] = [Entry(labelme.find_picture(folder, label), partial(formats.read_file, label))]

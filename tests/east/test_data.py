@@ -150,6 +150,7 @@ def test_ordinary_oddities_train_together(capsys):
         ("1\u202f050;10;1\u202f190;30;b\n", "line 1: 1 050 may have a thousands separator"),
         ("60,40,30,10,word\n", "ends before it begins"),
         ("0 0.5 0.5 0.2 0.1\n", "must be pixels"),
+        ('245 25 0 20 20 10 10 50 30 "T"\n', "Task 2"),
         ("a caption\n", "no line starts with coordinates"),
     ],
 )

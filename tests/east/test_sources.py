@@ -177,6 +177,16 @@ def test_every_file_is_used_or_counted():
     assert "c.png is skipped" in warnings[1]
 
 
+def test_the_lists_of_a_voc_export_name_its_splits_and_count_as_used():
+    box = "<bndbox><xmin>10</xmin><ymin>10</ymin><xmax>50</xmax><ymax>30</ymax></bndbox>"
+    files = {}
+    for split, name in {"Train": "monday/a", "Test": "friday/b"}.items():
+        files |= {f"JPEGImages/{name}.jpg": None, f"ImageSets/Main/{split}.txt": name}
+        files[f"Annotations/{name}.xml"] = f"<annotation><object><name>text</name>{box}</object></annotation>"
+    found = data(write_distinct(files), val_fraction=0)
+    assert (sizes(found), found.findings.warnings) == ({"train": 1, "test": 1}, [])
+
+
 def test_another_tools_json_is_named():
     with pytest.raises(UserError, match="Supervisely"):
         read(write({"img/a.png": None, "ann/a.png.json": json.dumps({"objects": [], "size": {}})}))

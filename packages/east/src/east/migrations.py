@@ -48,5 +48,5 @@ def hold_out(dataset: Any, pages: Sequence[Any], version: int) -> Mask:
 
     held = np.zeros(len(pages), bool)
     rows = np.flatnonzero(~dropped_with(pages, held, version))
-    held[rows] = split.hold_out(dataset, [pages[row] for row in rows], version)
+    held[rows] = split.hold_out(dataset, [pages[row] for row in rows.tolist()], version)
     return held

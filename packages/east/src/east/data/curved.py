@@ -60,7 +60,7 @@ def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
 def read_ctw1500(path: Path) -> list[Outline]:
     """A <box> for each line of text, with its <label> and its polygon in <segs>."""
     outlines, root = [], load_xml(path, limits.ANNOTATION_BYTES, errors="replace")
-    if root.tag != "Annotations":
+    if root.tag != "Annotations":  # a file in a legacy encoding has not been parsed before
         raise BadSample(f"{path}: is not CTW1500's XML, whose root is <Annotations>")
     for number, element in enumerate(root.iter("box"), 1):
         with reading(place := f"{path}, box {number}"):

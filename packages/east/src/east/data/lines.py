@@ -35,10 +35,10 @@ class Line(NamedTuple):
 def parse_lines(text: str, source: object) -> list[Outline]:
     """Lines of x1,y1,...,xk,yk,text for any k from 4, or ICDAR 2013's (left, top, right, bottom, "text")."""
     lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # with which spreadsheets group thousands
-    if (
-        lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest
-    ):  # CTW1500's transcribed edition counts them
-        del lines[0]
+    if lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest:
+        del lines[0]  # CTW1500's transcribed edition starts with their count
+    if lines and all(len(line.numbers) == 9 and re.fullmatch('"."', line.rest) for line in lines):
+        raise BadSample(f"{source}: lists the colours of characters, as ICDAR 2013's Task 2 does. Use Task 1's boxes")
     polygons = [_polygon(line) for line in lines]
     has_quads, has_polygons = any(len(line.numbers) >= 8 for line in lines), any(polygons)
     outlines = []
@@ -69,7 +69,7 @@ def box(line: Line, has_quads: bool) -> Outline:
 
 def _require_pixels(coordinates: list[float], line: Line) -> None:
     if any(0 < value < 1 for value in coordinates) and max(line.numbers[1:8]) <= 1:
-        raise BadSample(f"{line.place}: the coordinates are shares of the picture's size, and must be pixels")
+        raise BadSample(f"{line.place}: the coordinates are normalised to [0, 1], and must be pixels")
 
 
 def _polygon(line: Line) -> list[float] | None:
@@ -143,7 +143,7 @@ def split_lines(text: str, source: object) -> list[Line]:
         else:
             headings.append(line)
     if headings and not records and not re.match(r"\W*(x_?[01]|x_?min|left)\b", headings[-1], re.IGNORECASE):
-        raise BadSample(f"{source}: no line starts with coordinates. A picture without text takes an empty file")
+        raise BadSample(f"{source}: no line starts with coordinates. An image without text takes an empty file")
     return records
 
 

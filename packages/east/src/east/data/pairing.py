@@ -10,6 +10,8 @@ from accelvision_common.data.pairing import Pairing, pair_by_name, split_words
 from accelvision_common.data.splits import SPLIT_OF, words_of
 from east.data.formats import AFFIX
 
+_MAIN = (".txt", ".json", ".gt")
+
 
 def pair(images: Sequence[Path], root: Path, labels: Sequence[Path], label_root: Path | None) -> Pairing:
     """Masks that are named after an image are left out, and so are the second copies of labels in public data sets."""
@@ -17,10 +19,7 @@ def pair(images: Sequence[Path], root: Path, labels: Sequence[Path], label_root:
     images = [one for one in images if stems[one.stem] == 1 or one.parent.name.lower() not in ("mask", "masks")]
     pairing = pair_by_name(root, images, labels, AFFIX, label_root)
     for own in pairing.candidates.values():  # .txt beside .mat or .csv, and CTW1500's text_label_circum
-        main = [
-            one for one in own if one.suffix.lower() in (".txt", ".json", ".gt") and "_circum" not in one.parent.name
-        ]
-        own[:] = main or own
+        own[:] = [one for one in own if one.suffix.lower() in _MAIN and "_circum" not in one.parent.name] or own
     return pairing
 
 
@@ -50,7 +49,7 @@ def require_one_reading(
     shared = Counter((images, labels) for labels, stem in stems for images in sorted(folders_with[stem]))
     for (images, labels), count in shared.items():
         splits = {split_words(folder.relative_to(root).parts) for folder in (images, labels)}
-        if 2 * count > sizes[labels] and len(splits - {frozenset()}) < 2:
+        if images != labels and 2 * count > sizes[labels] and len(splits - {frozenset()}) < 2:
             readings[f"the images in {_without_split(images, root)}"][images] = labels
     if readings:
         readings |= {"only the folders that pair clearly": paired} if paired and not contested else {}

@@ -1,7 +1,6 @@
 """Finds the images of each split and their annotations, in folders or in tables."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -76,10 +75,12 @@ def find_splits(source: Source, findings: Findings) -> Splits:
 
     # The readers of exports skip files in a legacy encoding, which east reads.
     used = {one for own in paired.values() for one in own} | {one for one in listed if listed[one]}
-    findings.warnings += replace(
-        scan, skipped={one: why for one, why in scan.skipped.items() if one not in used}
-    ).warnings()
-    findings.skip([one for one in labels if one not in used and one not in scan.skipped], "no image needs it")
+    scan.skipped = {one: why for one, why in scan.skipped.items() if one not in used}
+    findings.warnings += scan.warnings()
+    unused = [one for one in labels if one not in used and one not in scan.skipped]
+    if export:  # which reads lists of classes and splits by their names
+        unused = [one for one in unused if one.suffix != ".txt" or one not in pairing.orphans]
+    findings.skip(unused, "no image has this name, or the image has another annotation")
     findings.skip([one for one in unlabelled if one.parent not in complete], "there is no annotation", "images")
     if export:
         _add_export(export, splits, findings)
@@ -157,11 +158,8 @@ def _by_split(
     except UserError as error:
         if all(images.parent != root for images in apart):
             raise
-        pairs = (shlex.join(map(str, folder_flags({images: labels}))) for images, labels in folders.items())
-        remedy = "--data needs a folder that has the annotations too. So either rename these folders after their splits"
-        raise UserError(
-            "\n  ".join([f"{error}\n{remedy}, or give train and evaluate their own parts:", *pairs])
-        ) from None
+        problem = f"{error}\nThose flags need folders that also hold the annotations, so rename these, or use one part."
+        raise ambiguous(problem, {one.name: folder_flags({one: labels}) for one, labels in folders.items()}) from None
     for images, labels in list(apart.items())[:_MAX_READINGS]:
         findings.readings[str(images)] = f"images, with the annotations in {labels}"
     splits: Splits = {}
@@ -188,7 +186,8 @@ def from_table(table: Table) -> list[Entry]:
     `video_name` and `video_frame` keep the frames of a video in one split.
     """
 
-    def read(place: str, quads: Any, texts: Any, ignored: Any, upright: Any, frame: Frame) -> Annotation:
+    def read(row: int, quads: Any, texts: Any, ignored: Any, upright: Any, frame: Frame) -> Annotation:
+        place = f"{table.location}, row {row}"
         if not isinstance(quads, list):
             raise BadSample(f"{place}: holds no list of quads. An image without text takes an empty list")
         texts, ignored = ([None] * len(quads) if values is None else values for values in (texts, ignored))
@@ -205,11 +204,6 @@ def from_table(table: Table) -> list[Entry]:
     columns = [table.values(name) if name in table.columns else [None] * len(table) for name in names]
     rows = enumerate(zip(table.images("image"), *columns, strict=True), 1)
     return [
-        Entry(
-            file,
-            partial(read, f"{table.location}, row {row}", *values),
-            str(video or ""),
-            frame if isinstance(frame, int) else row,
-        )
+        Entry(file, partial(read, row, *values), str(video or ""), frame if isinstance(frame, int) else row)
         for row, (file, video, frame, *values) in rows
     ]

@@ -12,6 +12,7 @@ from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
 from c3dpo.data.formats.files import read_file
 from c3dpo.data.keypoints import Reading
+from c3dpo.data.sources import find_files_by_split, read_together
 from c3dpo.original.settings import nested
 from tests.reference import state_dict
 
@@ -127,8 +128,14 @@ def read(path, min_confidence=0.5):
     return read_file(Path(path), reading), reading.findings
 
 
+def read_all(path, **settings):
+    reading = Reading(0.5, **settings)
+    (inputs,) = find_files_by_split(Path(path), reading.findings).values()
+    return read_together(inputs, reading), reading.findings
+
+
 def data_of(path, **settings):
-    return read_data(KeypointDataset, Config(data=str(path), **settings))
+    return read_data(KeypointDataset, Config(data=path if isinstance(path, tuple) else str(path), **settings))
 
 
 def cli(*arguments):

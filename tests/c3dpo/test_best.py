@@ -27,7 +27,7 @@ from c3dpo.synthesis.refinement import refined
 from c3dpo.synthesis.stereo import triangulated
 from c3dpo.synthesis.variation import Synthesizer
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
-from tests.c3dpo.support import TINY, TINY_BEST, cli, coco, predict, read, train, write_json, write_npz
+from tests.c3dpo.support import TINY, TINY_BEST, cli, coco, predict, read, read_all, train, write_json, write_npz
 from tests.contract.jobs import succeed
 from tests.support import assert_same_run, last_weights, refused, results
 
@@ -42,7 +42,7 @@ def as_shapes(points):
 
 
 def neighbours_of(points, **arrays):
-    return find_neighbours(read(write_poses("poses.npz", points, **arrays))[0])
+    return find_neighbours(read_all(write_poses("poses.npz", points, **arrays))[0], by_take=True)
 
 
 def test_the_polar_decomposition_is_that_of_the_svd():

@@ -16,11 +16,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from accelvision_common.errors import UserError
-from c3dpo.data.keypoints import Reading
-from c3dpo.data.sources import find_files_by_split
 from tests.c3dpo import exports
 from tests.c3dpo.exports import BONES, HEIGHT, NAMES, POINTS, POSES, SHOWN, WIDTH, WRITERS
-from tests.c3dpo.support import cli, data_of, evaluate, read, train, write_json, write_npz
+from tests.c3dpo.support import cli, data_of, evaluate, read, read_all, train, write_json, write_npz
 from tests.common.test_annotations import FUZZ, damaged, retyped
 
 EXPECTED = (POINTS * SHOWN[..., None]).reshape(-1, len(NAMES), 2)
@@ -29,12 +27,6 @@ EXPECTED = (POINTS * SHOWN[..., None]).reshape(-1, len(NAMES), 2)
 def folder(name="data"):
     Path(name).mkdir(parents=True)
     return Path(name)
-
-
-def read_all(path, **settings):
-    reading = Reading(0.5, **settings)
-    splits = find_files_by_split(Path(path), reading.findings, reading.data_version)
-    return splits["train"](reading), reading.findings
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -117,15 +109,13 @@ def test_normalised_coordinates_take_the_shape_of_their_picture():
     assert read_all("pipe.csv", image_size=(8, 4))[0].points.tolist() == [[[4, 2], [2, 3], [1, 5]]]
 
 
-def test_yolo_labels_give_way_to_other_keypoints_and_not_to_other_files():
+def test_yolo_labels_beside_other_keypoints_are_refused_and_other_files_are_not():
     root = exports.yolo(folder())
     (root / "results.csv").write_text("epoch,loss\n1,0.5\n")
     assert len(read_all(root)[0]) == len(POSES)
     write_npz(root / "poses.npz", 3)
-    keypoints, findings = read_all(root)
-    assert len(keypoints) == 3
-    assert "the YOLO labels in data are skipped" in findings.warnings[0]
-    assert "1 files hold no keypoints" in findings.warnings[1]
+    with pytest.raises(UserError, match=r"(?s)data/data\.yaml.*data/poses\.npz"):
+        read_all(root)
     (root / "data.yaml").write_text("kpt_shape: [5]")
     assert len(read_all(root)[0]) == 3
 
@@ -148,7 +138,6 @@ def deeplabcut_project():
 
 def test_a_deeplabcut_project_gives_each_labelled_frame_once():
     deeplabcut_project()
-    assert len(read_all("project", data_version=1)[0]) == 32
     labelled = Path("project/labeled-data/clip0")
     exports.deeplabcut_fixed(labelled)
     exports.deeplabcut_table(labelled).rename(labelled / "machinelabels-iter0.h5")
@@ -175,7 +164,6 @@ def test_a_totals_row_is_no_sample(write, label):
     keypoints, findings = read_all(path)
     np.testing.assert_allclose(keypoints.points, EXPECTED)
     assert f"the first is line {len(lines) + 1}" in findings.warnings[0]
-    assert len(read_all(path, data_version=1)[0]) > len(POSES)
 
 
 @pytest.mark.slow

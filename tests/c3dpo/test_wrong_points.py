@@ -6,16 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accelvision_common.data.check import Findings
 from accelvision_common.errors import UserError
 from c3dpo.data.fitting import fitted
 from c3dpo.data.formats.files import read_file
 from c3dpo.data.keypoints import Reading
 from c3dpo.data.known_skeletons import SKELETONS, skeleton_of_poses, skeleton_with_bones
 from c3dpo.data.skeletons import infer_bones
-from c3dpo.data.sources import find_files_by_split
 from c3dpo.model.spec import ModelSpec
-from tests.c3dpo.support import coco, data_of, write_json, write_npz
+from tests.c3dpo.support import coco, data_of, read_all, write_json, write_npz
 
 
 def people(skeleton, count=30):
@@ -83,7 +81,6 @@ def test_training_does_not_mix_two_skeletons():
     for path, settings in ((".", {}), ("h36m.npz", {"val_data": "coco17.npz"}), ("coco17.npz", {"skeleton": "h36m"})):
         with pytest.raises(UserError, match="in another order"):
             data_of(path, **settings)
-        assert data_of(path, data_version=1, **settings).spec.points == 17
 
 
 def test_a_stale_skeleton_blocks_nothing():
@@ -100,7 +97,7 @@ def test_a_stale_skeleton_blocks_nothing():
 def test_real_poses_show_their_skeleton(real_data):
     expected = {"cmu17_test_occluded.json.gz": "h36m", "coco_person_keypoints_a.json": "coco17"}
     for name, skeleton in (expected | {"openpose_balancing": "body25b"}).items():
-        keypoints = find_files_by_split(real_data / "c3dpo" / name, Findings())["train"](Reading(0.5))
+        keypoints = read_all(real_data / "c3dpo" / name)[0]
         assert skeleton_of_poses(keypoints) is SKELETONS[skeleton]
         singly = {skeleton_of_poses(keypoints.select([row])) for row in range(len(keypoints))}
         assert singly <= {SKELETONS[skeleton], None}

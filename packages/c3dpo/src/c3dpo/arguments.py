@@ -7,7 +7,7 @@ from typing import Literal
 
 from accelvision_common.cli import arguments
 from accelvision_common.errors import require
-from c3dpo.config import Protocol, Zeros, require_readable
+from c3dpo.config import Protocol, Zeros, require_camera_group, require_readable
 from c3dpo.config_groups import Intrinsics
 
 Format = Literal["npz", "png", "csv", "trc", "glb", "mp4"]
@@ -34,9 +34,12 @@ class _ReadingArgs:
 class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
     protocol: Protocol | None = None
     """How 3D labels are scored. Default: h36m or pascal3d for entries with their info, else up3d."""
+    cameras: str | None = None
+    """A regular expression. Files whose names differ only in its first group are simultaneous views of one take."""
 
     def validate(self) -> None:
         super().validate()
+        require_camera_group(self.cameras)
         require_readable(self.min_confidence, self.intrinsics)
 
 
@@ -47,7 +50,8 @@ class PredictOptions(_ReadingArgs):
     max_samples: int | None = None
     """Take only the first so many samples of each file."""
     fps: float | None = None
-    """The video's frames a second. With it, individuals are followed over time, repaired and smoothed."""
+    """The video's frames a second. With it, individuals are followed over time, repaired and smoothed. A file's own
+    timestamps take precedence."""
     smoothing: float = 6.0
     """The frequency in Hz above which motion is taken for noise. For depth it is half of this. 0 smooths nothing."""
     max_gap: float = 0.25
@@ -57,12 +61,16 @@ class PredictOptions(_ReadingArgs):
     subject_size: float | None = None
     """For TRC and GLB, in metres: a person's height (1.7 by default), or another subject's length (1 by default)."""
     formats: tuple[Format, ...] | None = None
-    """What to write. trc, glb and mp4 need --fps. Default: npz and png, and with --fps all."""
+    """What to write. trc, glb and mp4 need --fps or timestamps. Default: npz and png, and with --fps all."""
 
     @property
     def written(self) -> tuple[Format, ...]:
         default: tuple[Format, ...] = ("npz", "png", "csv", *ANIMATIONS) if self.fps else ("npz", "png")
         return default if self.formats is None else tuple(dict.fromkeys(self.formats))
+
+    @property
+    def animations(self) -> list[Format]:
+        return [name for name in self.written if name in ANIMATIONS]
 
     def require_sensible(self) -> None:
         require_readable(self.min_confidence, self.intrinsics)
@@ -71,8 +79,6 @@ class PredictOptions(_ReadingArgs):
         require(0 <= self.smoothing < math.inf, "--smoothing is a frequency in Hz, or 0 for none.")
         require(0 <= self.max_gap < math.inf, "--max-gap is a time in seconds, or 0 to fill no gaps.")
         require(self.written, "--formats needs at least one of npz, png, csv, trc, glb and mp4.")
-        timed = [name for name in self.written if name in ANIMATIONS]
-        require(self.fps or not timed, f"--formats {' '.join(timed)} needs the video's frame rate: pass --fps.")
 
 
 @dataclass(frozen=True, kw_only=True)

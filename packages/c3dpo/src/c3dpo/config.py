@@ -1,11 +1,12 @@
 """The settings of training, and the presets."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from accelvision_common.config import FREE, TrainConfig, flag
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.paths import FILE_OR_NAME
 from c3dpo.config_groups import (
     AugmentConfig,
@@ -40,6 +41,10 @@ class Config(TrainConfig):
     """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
     image_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
+    cameras: str | None = None
+    """A regular expression. Files whose names differ only in its first group are simultaneous views of one take."""
+    shared_points: bool = False
+    """Give all classes of YOLO poses the same points, even if their `kpt_names` differ."""
     min_points: int = 1
     """Samples with fewer visible points are not trained on."""
     skeleton: str | None = field(default=None, metadata=FILE_OR_NAME)
@@ -76,6 +81,7 @@ class Config(TrainConfig):
         self.at_least(0, "optimizer.lr", "optimizer.momentum", "optimizer.weight_decay", "network.init_std")
         self.at_least(1e-9, "normalize.radius", "normalize.rescale", "loss.huber")
         require_readable(self.min_confidence, self.camera.intrinsics)
+        require_camera_group(self.cameras)
         for name, width in {"network.width": self.network.width, "canonical.width": self.canonical.width}.items():
             require(width > 0 and width % 4 == 0, f"{flag(name)} must be a positive multiple of 4, not {width}.")
         require(0 <= self.augment.occlusion <= 1, "--augment.occlusion is a probability from 0 to 1, such as 0.4.")
@@ -105,6 +111,14 @@ class Config(TrainConfig):
             "The regressor scales each sample, so it takes neither --normalize.scale fixed nor original_perspective. "
             "Leave that out, or pass --regressor.no-use.",
         )
+
+
+def require_camera_group(pattern: str | None) -> None:
+    try:
+        has_group = pattern is None or re.compile(pattern).groups > 0
+    except re.error as error:
+        raise UserError(f"--cameras {pattern} is not a regular expression: {error}.") from None
+    require(has_group, "--cameras needs parentheses around the part of a name that is the camera, as in 'cam(\\d+)'.")
 
 
 def require_readable(min_confidence: float | None, intrinsics: Intrinsics | None) -> None:

@@ -188,6 +188,8 @@ class SynthesisConfig:
 
     neighbours: bool = True
     """Correct the shapes by neighbouring frames and simultaneous cameras, where the data has them."""
+    by_take: bool = True
+    """Seek cameras within a take, and check their names or motion. Otherwise any clips that fit two cameras count."""
     max_shapes: int | None = None
     """Take only about so many frames of videos, in whole stretches: correcting them takes time."""
     symmetry: bool = True

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from accelvision_common.data.check import Findings
+from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.data.fitting import fitted, liftable, warn_of_scale
@@ -16,8 +17,9 @@ from c3dpo.data.mapping import JointMapping, model_joints, named
 from c3dpo.model import anatomy
 from c3dpo.model.geometry import to_pixels, unproject
 from c3dpo.model.spec import ModelSpec
-from c3dpo.motion.sequences import Sequences, follow, steadied
+from c3dpo.motion.sequences import Sequences, follow, own_rate, steadied
 
+_RATE_TOLERANCE = 0.02
 _ENOUGH_POSES = 20  # to judge the mirror by
 
 Lifted = dict[str, NDArray[Any]]
@@ -43,6 +45,14 @@ class Lifting:
         given, warnings = named(keypoints, options.skeleton, spec), reading.findings.warnings
         own, way_back = fitted(given, spec, "the model", reading, options.intrinsics)
         names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, way_back)
+        if (rate := own_rate(given)) and (options.fps or options.animations):
+            if options.fps and abs(rate / options.fps - 1) > _RATE_TOLERANCE:
+                warnings.append(f"its timestamps give {rate:.4g} frames a second, which is used instead of --fps")
+            options = replace(options, formats=options.written, fps=rate)
+        require(
+            options.fps or not options.animations,
+            f"--formats {' '.join(options.animations)} needs times, and {given.source} has none: pass --fps.",
+        )
         sequences = follow(given, names, bones, options) if options.fps else None
         if sequences:
             given = sequences.keypoints
@@ -79,8 +89,14 @@ class Lifting:
         result: Lifted = {"points": points, "visible": given.visible, **given.identifiers()}
         if self.spec.camera.is_perspective:
             result["camera_points"] = _in_camera_axes(points, self.own.intrinsics)
+        if own_rate(given):
+            result["times"] = given.times
+        elif self.options.fps and (given.frames >= 0).any():
+            seconds = (given.frames - given.first_frame) / self.options.fps
+            result["times"] = np.where(given.frames >= 0, seconds, np.nan)
         if self.sequences:
             result |= {"visible": self.sequences.measured, "filled": given.visible & ~self.sequences.measured}
+            result["fps"] = np.array(self.options.fps)
         return result | {
             "names": np.array(given.names, str),
             "skeleton": np.array(given.bones, np.int64).reshape(-1, 2),

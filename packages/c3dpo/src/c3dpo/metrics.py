@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -89,6 +90,20 @@ class ShapeScorer:
         names = (*_LABEL_FREE, *(f"baseline_{name}" for name in _LABEL_FREE))
         totals = {name: gathered[name].double().sum(0) for name in names}
         return scores | {name: float(total / count) for name, (total, count) in totals.items()}
+
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        """The main scores for each row of `weights` (resamples, samples), the goal first."""
+        scores = {}
+        if "group" in gathered:
+            members = F.one_hot(gathered["group"]).double() * gathered["labelled"][:, None]
+            errors = (gathered[name].double().nan_to_num()[:, None] * members for name in ("mpjpe_orig", "mpjpe_flip"))
+            scores["mpjpe_one_sign"] = torch.minimum(
+                *((weights @ one / (weights @ members)).nanmean(1) for one in errors)
+            )
+        for name in _LABEL_FREE if self._predictor.spec.regresses else _LABEL_FREE[::-1]:
+            total, count = (weights @ gathered[name].double()).T
+            scores[name] = total / count
+        return scores
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
         """`mpjpe` has the sign of depth that suits the whole split, so a pose that is mirrored stands out."""

@@ -31,6 +31,7 @@ CONFIG: Steps = {
             "noise": 0.04,
         },
     },
+    3: {"cameras": None, "shared_points": True, "synthesis.by_take": False},
 }
 MODEL: Steps = {
     2: {

@@ -116,13 +116,13 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
             return Inputs(sources, "tables")
         root = local_path(str(path)) if path.exists() or is_on_hub(path) else path
         found = find_input_files(root, output, ALL_SUFFIXES, "keypoint files")
-        listing = list_inputs(root, files=[source.content for source in found.sources])
-        require(listing.inputs, "\n  ".join([f"There are no keypoint files in {root}.", *listing.warnings]))
-        for warning in listing.warnings:
+        inputs = list_inputs(root, findings := Findings(), files=[source.content for source in found.sources])
+        require(inputs, "\n  ".join([f"There are no keypoint files in {root}.", *findings.warnings]))
+        for warning in findings.warnings:
             say(warning)
         # A series of frame files, or a folder of YOLO labels, is one input that is read from many files.
-        others = sorted({source.content for source in found.sources} - {one.path for one in listing.inputs})
-        return replace(found, sources=[_source(one, others) for one in listing.inputs])
+        others = sorted({source.content for source in found.sources} - {one.path for one in inputs})
+        return replace(found, sources=[_source(one, others) for one in inputs])
 
     def read(self, source: Source) -> Poses:
         keypoints = source.content(reading := self._reading())
@@ -133,7 +133,9 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
     def _reading(self) -> Reading:
         options = self.options
         threshold = self.spec.min_confidence if options.min_confidence is None else options.min_confidence
-        return Reading(threshold, zeros=options.zeros, image_size=options.image_size)
+        return Reading(
+            threshold, zeros=options.zeros, image_size=options.image_size, shared_points=self.spec.shares_points
+        )
 
     def preprocess(self, item: Poses) -> Prepared[Lifting]:
         lifting = Lifting.of(item.keypoints, self.spec, self.options, replace(self._reading(), findings=item.findings))
@@ -219,7 +221,9 @@ def _source(one: Input, others: Sequence[Path]) -> Source:
         parts = others
     else:
         is_series = PurePosixPath(one.name).name != one.path.name
-        parts = [path for path in others if path.parent == one.path.parent] if is_series else []
+        parts = [
+            path for path in others if path.parent == one.path.parent and (is_series or path.stem == one.path.stem)
+        ]
     return Source(one.name, str(one.path), one.read, one.path, lambda: size, side_files=parts)
 
 

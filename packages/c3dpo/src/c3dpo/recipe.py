@@ -5,12 +5,19 @@ from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.known_skeletons import name_of
 from c3dpo.data.samples import TrainingViews
+from c3dpo.original.checkpoints import read_any
 
 _REFERENCE_FLOPS, _REFERENCE_WIDTH = 7.2e13, 256  # ten minutes of two cores
 _WIDTHS = (96, 768)
 _SHAPES_A_MINUTE = 4000  # whose correction then takes a fiftieth of the time
 _MIN_SHAPES = 20_000
 _FACTORIZATION_BATCH = 256
+_ARCHITECTURE = {
+    "network": ("width", "blocks", "basis", "rotation"),
+    "canonical": ("width", "blocks"),
+    "camera": ("translation", "scale"),
+    "regressor": ("width", "blocks"),
+}
 
 
 def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None:
@@ -19,9 +26,14 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
     if (skeleton := name_of(data.spec.joints)) and not train.bones:
         evidence = "the points' names" if train.names else "the distances between the points"
         choices.choose("skeleton", skeleton, f"{evidence} fit it, and no other")
+    parent = read_any(choices.config.init).spec if choices.config.init else None
+    for group, names in _ARCHITECTURE.items() if parent else ():
+        for name in names:
+            if (value := getattr(getattr(parent, group), name)) != getattr(getattr(choices.config, group), name):
+                choices.choose(f"{group}.{name}", value, "as in the --init model")
     if not choices.config.regressor.use:
         return
-    batch_size = _size_regressor(choices, budget)
+    batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
     _share_steps(choices, data, batch_size)
     most = max(round(_SHAPES_A_MINUTE * budget.minutes), _MIN_SHAPES)
     if data.neighbours is not None and len(train) > most:
@@ -31,12 +43,13 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
             choices.choose(setting, 10_000, "an accelerator takes about a minute for so many steps")
 
 
-def _size_regressor(choices: Choices[Config], budget: Budget) -> int:
+def _size_regressor(choices: Choices[Config], budget: Budget, is_inherited: bool) -> int:
     """Weights and samples both grow with the root of the budget. Returns the batch size."""
     flops = budget.flops * budget.processes
     ideal = _REFERENCE_WIDTH * (flops / _REFERENCE_FLOPS) ** 0.25
     width = min(max(32 * round(ideal / 32), _WIDTHS[0]), _WIDTHS[1])
-    choices.choose("regressor.width", width, f"for about {flops:.0e} operations in this time")
+    if not is_inherited:
+        choices.choose("regressor.width", width, f"for about {flops:.0e} operations in this time")
     size = (256 if budget.on_host else 2048) * budget.processes
     reason = "small batches make more updates" if budget.on_host else "a smaller one would leave the device idle"
     return int(choices.choose("regressor.batch_size", size, reason))

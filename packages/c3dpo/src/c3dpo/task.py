@@ -1,6 +1,6 @@
 """C3DPO as a task for the engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples, fixed_keys, spread
 from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
@@ -18,12 +19,16 @@ from accelvision_common.task import Goal, Losses, Mean, Measures, Picture, Stage
 from c3dpo import losses
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
+from c3dpo.data.mapping import model_joints
+from c3dpo.data.matching import slots_by_name
 from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer, depth_warnings
 from c3dpo.model import anatomy
 from c3dpo.model.geometry import random_rotations, random_z_rotations, transform
 from c3dpo.model.graph import incidence
 from c3dpo.model.rigid_start import start_from_rigid_shapes
+from c3dpo.model.spec import ModelSpec
+from c3dpo.model.transfer import for_points
 from c3dpo.original.checkpoints import read_any
 from c3dpo.predict import PoseLifter
 from c3dpo.schedules import lr_factor
@@ -193,6 +198,10 @@ class C3DPO(Task):
             scores["mpjpe_orig"], scores["mpjpe_flip"] = scores["mpjpe_flip"], scores["mpjpe_orig"]  # just calibrated
         return scores
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        scores = self._scorer.weighted_scores(gathered, weights)
+        return {self.goal.metric: scores[self.goal.metric]} | scores
+
     def warnings(self, scores: Mapping[str, float]) -> list[str]:
         return depth_warnings(scores)
 
@@ -216,13 +225,31 @@ class C3DPO(Task):
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)
-        theirs, ours = model.spec.names, self.spec.names
+        return for_points(model.weights, model.spec, self.spec, _parent_slots(self.spec, model.spec, path))
+
+
+def _parent_slots(spec: ModelSpec, parent: ModelSpec, path: Path) -> Sequence[int | None]:
+    """Each point's place in the --init model: by name, else as a person's joint, else by position."""
+    ours, theirs = model_joints(spec), model_joints(parent)
+    if not (ours and theirs):
+        ours, theirs = spec.names, parent.names
+    if not (ours and theirs):
         require(
-            len(theirs) != len(ours) or theirs == ours,
-            f"{path} has the points {', '.join(theirs)}, and the data has {', '.join(ours)}. "
-            "Its weights mean nothing for other points, or for another order.",
+            spec.points == parent.points,
+            f"{path} has {parent.points} points, and the data has {spec.points}. Without names on both sides they "
+            "cannot be matched, so train without --init.",
         )
-        return model.weights
+        return range(spec.points)
+    slots = slots_by_name(ours, theirs)
+    new = [name for name, slot in slots.items() if slot is None]
+    require(
+        len(ours) - len(new) >= 3,
+        f"{path} has the points {', '.join(theirs)}, and the data has {', '.join(ours)}. "
+        "Its weights mean nothing for other points, so train without --init.",
+    )
+    if ours != theirs:
+        say(f"The points of {path} are matched by name." + (f" These are new: {', '.join(new)}." if new else ""))
+    return list(slots.values())
 
 
 def _without(module: nn.Module, excluded: list[nn.Parameter]) -> list[nn.Parameter]:

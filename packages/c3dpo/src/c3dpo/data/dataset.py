@@ -1,10 +1,11 @@
 """Views of a shape. A split is one `Keypoints`, since there may be millions of samples."""
 
-import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,18 +13,20 @@ from PIL import Image
 
 from accelvision_common.console import say
 from accelvision_common.data.dataset import BaseDataset, Source
-from accelvision_common.data.index import Rows, SampleIndex
+from accelvision_common.data.groups import roboflow_original
+from accelvision_common.data.index import DIGEST_BYTES, Mask, Rows, SampleIndex
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits import TITLES
 from accelvision_common.data.tables import Table
+from accelvision_common.errors import require
 from c3dpo.arguments import EvaluateArgs
 from c3dpo.config import Config
 from c3dpo.data.demo import write_demo_data
 from c3dpo.data.fitting import fitted, spec_for, usable
 from c3dpo.data.formats.arrays import to_rows
-from c3dpo.data.inputs import Read
-from c3dpo.data.keypoints import Keypoints, Reading
+from c3dpo.data.inputs import Input
+from c3dpo.data.keypoints import Keypoints, Reading, rows_by_text, texts
 from c3dpo.data.known_skeletons import name_of
 from c3dpo.data.labels import require_camera_axes
 from c3dpo.data.mapping import named
@@ -31,12 +34,14 @@ from c3dpo.data.matching import joints_of, matched, require_same_order
 from c3dpo.data.neighbours import Neighbours, find_neighbours, in_stretches
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from c3dpo.data.skeletons import infer_bones
-from c3dpo.data.sources import find_files_by_split, read_table
+from c3dpo.data.sources import find_files_by_split, read_table, read_together
+from c3dpo.data.takes import with_cameras_joined
 from c3dpo.data.viewpoints import survey_viewpoints
 from c3dpo.drawing import draw_views
 from c3dpo.model.spec import ModelSpec
 
 _ENOUGH_VIEWS = 40  # to say that none is from the side
+_LISTED_RIGS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,29 +54,46 @@ class KeypointData(Data):
     """Among those."""
 
 
-class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
-    """Each split has one entry, which reads all its files."""
+class _Names(Sequence[str]):
+    """Each sample's path and id. They are made on demand, since they would outweigh the points."""
+
+    def __init__(self, keypoints: Keypoints) -> None:
+        self._paths, self._ids = keypoints.paths, keypoints.ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, row: Any) -> Any:
+        return f"{self._paths[row]}:{self._ids[row]}"
+
+    def __iter__(self) -> Iterator[str]:
+        return map("{}:{}".format, self._paths, self._ids)
+
+
+class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
+    """An entry is a file, a series of files, or a table."""
 
     noun = "samples"
     max_held_out = 5000  # though a clip is never cut to stay below it
     min_videos = 4
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Read]]:
-        found = find_files_by_split(source.path, self.findings, self.data_version)
-        return {split: [read] for split, read in found.items()}
+    def discover(self, source: Source) -> Mapping[str, Sequence[Input]]:
+        return find_files_by_split(source.path, self.findings)
 
-    def from_table(self, table: Table) -> Sequence[Read]:
-        return [partial(read_table, table)]
+    def from_table(self, table: Table) -> Sequence[Input]:
+        return [Input(str(table.location), partial(read_table, table), Path(table.location))]
 
-    def read(self, entries: Sequence[Read], split: str, limit: int | None) -> Keypoints:
-        (read,), settings = entries, self.settings
+    def read(self, entries: Sequence[Input], split: str, limit: int | None) -> Keypoints:
+        settings = self.settings
         threshold = self.model.min_confidence if settings.min_confidence is None else settings.min_confidence
         learns_labels = isinstance(settings, Config) and settings.labels_3d
         labels = split != "train" or self.purpose == "export" or learns_labels
-        reading = Reading(threshold, labels, self.findings, settings.zeros, settings.image_size, self.data_version)
-        keypoints = read(reading)
+        shared = settings.shared_points if isinstance(settings, Config) else self.model.shares_points
+        reading = Reading(threshold, labels, self.findings, settings.zeros, settings.image_size, shared)
+        keypoints = read_together(entries, reading)
         if self.purpose == "export":
             return keypoints
+        keypoints = self._with_rigs(keypoints, split)
         if isinstance(settings, EvaluateArgs):
             keypoints = named(keypoints, settings.skeleton, self.model)
             keypoints = fitted(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
@@ -80,7 +102,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
             self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
             if learns_labels:
                 require_camera_axes(keypoints)
-            self._joints = joints_of(keypoints) if self.data_version > 1 and not keypoints.names else ()
+            self._joints = () if keypoints.names else joints_of(keypoints)
         else:
             require_same_order(keypoints, self._joints, "the training data")  # whose bones are not yet inferred
             keypoints, title, least = fitted(keypoints, self.model, "the training data", reading)[0], TITLES[split], 1
@@ -89,18 +111,42 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
         # The same choice as the original's `limit_to` makes.
         return keypoints.select(np.random.RandomState(0).permutation(len(keypoints))[:limit]) if limit else keypoints
 
+    def _with_rigs(self, keypoints: Keypoints, split: str) -> Keypoints:
+        if (pattern := self.settings.cameras) and (split == "train" or self.purpose == "evaluate"):
+            clips = [clip for clip in rows_by_text(keypoints.takes) if clip] or ["none: the samples are still images"]
+            require(
+                any(re.search(pattern, clip) for clip in clips),
+                f"--cameras {pattern} matches the name of no video. The first is {clips[0]}.",
+            )
+        keypoints, rigs = with_cameras_joined(keypoints, pattern)
+        kind = "one take" if pattern else "one take, judged by names, lengths and motion (--cameras sets this)"
+        self.findings.readings |= {" + ".join(clips): kind for clips in rigs[:_LISTED_RIGS]}
+        if len(rigs) > _LISTED_RIGS:
+            self.findings.readings[f"{len(rigs) - _LISTED_RIGS:,} more groups of clips"] = "one take each"
+        return keypoints
+
     def index(self, records: Keypoints) -> SampleIndex:
-        ids = records.ids if len(set(records.ids)) == len(records) else records.places
+        masks, strata = records.classes
+        classes = [(self._class_name(records, mask),) for mask in masks]
+        packed = (records.digests.astype(">u8").view(np.uint8).reshape(-1, 8)[:, -DIGEST_BYTES:]).tobytes()
+        images = zip(records.clips, records.images, strict=True)
         return SampleIndex(
-            ids=ids,
-            names=records.ids,
+            ids=records.ids if len(set(records.ids)) == len(records) else records.places,
+            names=_Names(records),
             locations=records.places,
-            paths=records.ids.astype(str),
-            digests=[hashlib.blake2b(points.tobytes(), digest_size=8).hexdigest() for points in records.points],
-            strata=records.classes[1],
-            videos=np.char.add(records.clips.astype(str), "#"),
-            frames=np.arange(len(records)),
+            paths=records.paths,
+            digests=packed.hex(" ", DIGEST_BYTES).split(),
+            strata=strata,
+            groups=texts(image and f"{clip}/{image}" for clip, image in images) if any(records.images) else (),
+            videos=records.takes,
+            frames=records.moments,
+            labels=[classes[stratum] for stratum in strata] if len(masks) > 1 else (),
         )
+
+    @staticmethod
+    def _class_name(records: Keypoints, mask: Mask) -> str:
+        first = int(mask.argmax())
+        return (records.names and records.names[first].rpartition("/")[0]) or f"the class of point {first}"
 
     def select(self, records: Keypoints, rows: Rows) -> Keypoints:
         return records.select(rows)
@@ -117,8 +163,10 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
                 self.findings.remember(np.ascontiguousarray(records.truth).data)
 
     def describe(self, records: Keypoints) -> str:
-        clips = len(set(records.clips))
-        within = f" in {clips:,} clips" if clips > 1 else ""
+        takes, stills = set(records.takes) - {""}, records.paths[records.takes == ""]
+        counts = {"takes": len(takes), "images": len({roboflow_original(path) or path for path in stills})}
+        parts = [f"{count:,} {noun if count > 1 else noun[:-1]}" for noun, count in counts.items() if count]
+        within = f" in {' and '.join(parts)}" if sum(counts.values()) > 1 else ""
         return f"{len(records):,} samples{within}, {records.visible.sum() / records.class_mask.sum():.0%} visible"
 
     def samples(self, records: Keypoints, split: str) -> Samples:
@@ -168,7 +216,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Read, Keypoints]):
             return None, None
         if settings.synthesis.neighbours:
             train = in_stretches(train, settings.synthesis.max_shapes)
-            neighbours = find_neighbours(train)
+            neighbours = find_neighbours(train, settings.cameras, settings.synthesis.by_take)
             self.findings.counts["neighbours"] = str(neighbours)
         augment = replace(settings.augment, noise=0)  # its points are not the samples' own
         views = TrainingViews(train, self.model.camera.is_perspective, augment, settings.schedule.epoch_samples)

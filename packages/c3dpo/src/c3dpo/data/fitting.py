@@ -24,12 +24,12 @@ def fitted(
     keypoints: Keypoints, spec: ModelSpec, owner: str, reading: Reading, intrinsics: Intrinsics | None = None
 ) -> tuple[Keypoints, list[int] | JointMapping]:
     """The samples as a model takes them, and the way back: the model's slot for each point, or else a mapping."""
-    if reading.data_version > 1 and (mapping := mapping_for(keypoints, spec)):
+    if mapping := mapping_for(keypoints, spec):
         if set(mapping.given) != set(mapping.own):
             return _with_camera(mapping.to_model(keypoints, spec.names), spec, intrinsics), mapping
         slots = [mapping.own.index(joint) for joint in mapping.given]
         return _with_camera(keypoints.rearranged(spec.names or mapping.own, slots), spec, intrinsics), slots
-    if reading.data_version > 1 and not (keypoints.names and spec.names):
+    if not (keypoints.names and spec.names):
         joints = model_joints(spec)
         require_same_order(keypoints, spec.names or joints, owner, mappable=owner == "the model")
         if keypoints.names and not joints:

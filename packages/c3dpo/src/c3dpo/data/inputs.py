@@ -1,31 +1,31 @@
 """What a folder holds: its keypoint files, with a video's frames as one input, and without a tool's other files."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
-from accelvision_common.data.splits import UNSPLIT, split_named_in
+from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError, require
 from c3dpo.data.formats import yolo
 from c3dpo.data.formats.documents import detector_of, read_frame_files
 from c3dpo.data.formats.files import HDF5_SUFFIXES, is_other_hdf5, read_file, suffix_of
 from c3dpo.data.formats.numbered import series
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading
+from c3dpo.data.keypoints import Keypoints, NotKeypoints, Read, Reading
 from c3dpo.data.screening import screened
+from c3dpo.data.twins import differ_at_all, differ_beyond_filtering, read_current
 
-_V1_SUFFIXES = frozenset({".csv", ".gz", ".json", ".npz", ".tsv"})
+_SUFFIXES = HDF5_SUFFIXES | {".csv", ".gz", ".json", ".npz", ".tsv"}
 _YOLO_SUFFIXES = frozenset({".txt", ".yaml", ".yml"})
-ALL_SUFFIXES = _V1_SUFFIXES | HDF5_SUFFIXES | _YOLO_SUFFIXES
+ALL_SUFFIXES = _SUFFIXES | _YOLO_SUFFIXES
 
 _OTHER_COCO_TASK = re.compile(r"(instances|captions|stuff|panoptic|image_info)_.*\.json")
 _PROJECT_FOLDERS = re.compile(r"videos|training-datasets|(dlc-models|evaluation-results)(-pytorch)?")
 _UNCORRECTED = re.compile(r"machinelabels.*", re.IGNORECASE)
-
-Read = Callable[[Reading], Keypoints]
+_BACKUP = re.compile(r"(CollectedData.+?)(?i:singleanimal|windows|linux|[ _.-]*(copy|backup|bak|old|orig|\(\d+\)).*)")
 
 
 @dataclass(frozen=True)
@@ -37,134 +37,121 @@ class Input:
     read: Read
     path: Path
     """The file, or the first of them."""
-    split: str = "train"
-
-
-@dataclass
-class Listing:
-    inputs: list[Input] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    """The files that were left out, counted by cause."""
-
-    def without(self, files: Sequence[Path], is_left_out: Callable[[Path], object], cause: str) -> list[Path]:
-        left_out = [file for file in files if is_left_out(file)]
-        if left_out:
-            self.warnings.append(f"{len(left_out)} files, such as {left_out[0]}, are skipped: {cause}")
-        return sorted({*files} - {*left_out}, key=Path.as_posix)
+    split: str | None = None
+    """Of YOLO's labels, whose own layout says it."""
+    root: Path | None = None
+    """The file or folder that the user named. None for a table."""
 
 
 def list_inputs(
-    root: Path, data_version: int = 2, labels_only: bool = False, files: Sequence[Path] | None = None
-) -> Listing:
-    """Of a file, or of a folder or its given `files`.
+    root: Path, findings: Findings, labels_only: bool = False, files: Sequence[Path] | None = None
+) -> list[Input]:
+    """The inputs in a file, or in a folder or its given `files`.
 
     With `labels_only`, a DeepLabCut project gives each frame once, and only as a person has labelled it.
     """
-    listing = Listing()
     if root.is_file():
         if root.suffix.lower() not in _YOLO_SUFFIXES:
-            return Listing([Input(root.name, partial(read_file, root), root)])
-        _add_yolo(listing, root)
+            return [Input(root.name, partial(read_file, root), root)]
         require(
-            listing.inputs,
+            inputs := _yolo_inputs(root, [], findings),
             f"{root} has no YOLO poses. Those need `kpt_shape` in data.yaml, and in labels/NAME.txt a line for each "
             "instance: its class, its box and its keypoints. For a DeepLabCut project, give its folder.",
         )
-        return listing
+        return inputs
 
-    suffixes = _V1_SUFFIXES | HDF5_SUFFIXES if data_version > 1 else _V1_SUFFIXES
-    files = find_files(root, suffixes) if files is None else [file for file in files if file.suffix.lower() in suffixes]
-    if data_version > 1:
-        files = _add_frames(listing, _keypoint_files(listing, files, labels_only), root)
-    listing.inputs += [_input(file, root, partial(read_file, file), file) for file in files]
-    if data_version > 1:
-        _add_yolo(listing, root)
-    listing.inputs.sort(key=lambda one: one.name)
-    return listing
-
-
-def _input(path: Path, root: Path, read: Read, file: Path) -> Input:
-    name = path.relative_to(root)
-    return Input(name.as_posix(), read, file, split_named_in(name.parts))
-
-
-def _keypoint_files(listing: Listing, files: Sequence[Path], labels_only: bool) -> list[Path]:
-    coco_folders = {file.parent for file in files if file.name.startswith("person_keypoints_")}
-    files = listing.without(  # by name, since they run to gigabytes
-        files,
-        lambda file: file.parent in coco_folders and _OTHER_COCO_TASK.fullmatch(file.name),
-        "they are COCO's annotations for other tasks",
-    )
+    files = find_files(root, _SUFFIXES) if files is None else [f for f in files if f.suffix.lower() in _SUFFIXES]
+    inputs, files = _frame_series(_keypoint_files(files, findings, labels_only), root)
+    own = {file: Input(file.relative_to(root).as_posix(), partial(read_file, file), file) for file in files}
     # DeepLabCut and SLEAP write each table in both forms, which is too ordinary for a warning.
-    tables = {file.with_suffix("") for file in files if file.suffix.lower() == ".csv"}
-    files = [file for file in files if file.suffix.lower() not in HDF5_SUFFIXES or file.with_suffix("") not in tables]
+    tables = {file.with_suffix(""): file for file in own if file.suffix.lower() == ".csv"}
+    for file in files:
+        if file.suffix.lower() in HDF5_SUFFIXES and (table := tables.get(file.with_suffix(""))):
+            own[table] = _either(own[table], own.pop(file), differ_at_all)
     if labels_only:
-        files = _without_repeats(listing, files)
-    return listing.without(
-        files,
-        lambda file: suffix_of(file) in HDF5_SUFFIXES and is_other_hdf5(file),
-        "they are HDF5 files of neither DeepLabCut nor SLEAP",
-    )
+        by_stem = {file.with_suffix(""): file for file in own}
+        twins = {raw: by_stem.get(raw.with_name(f"{raw.stem}_filtered")) for raw in own}
+        findings.skip([raw for raw in twins if twins[raw]], "DeepLabCut's filtered tracks are read instead")
+        for raw, filtered in twins.items():
+            if filtered in own:
+                own[filtered] = _either(own[filtered], own.pop(raw), differ_beyond_filtering)
+    inputs += own.values()
+    return sorted(_yolo_inputs(root, inputs, findings) or inputs, key=lambda one: one.name)
 
 
-def _without_repeats(listing: Listing, files: Sequence[Path]) -> list[Path]:
-    """DeepLabCut keeps the same frames in several states, of which one would be held out and another trained on."""
-    files = listing.without(
-        files, lambda file: _UNCORRECTED.fullmatch(file.name), "they are DeepLabCut's uncorrected machine labels"
-    )
+def _either(copy: Input, original: Input, differ: Callable[[Keypoints, Keypoints], bool]) -> Input:
+    return replace(copy, read=partial(read_current, (copy.path, copy.read), (original.path, original.read), differ))
+
+
+def _keypoint_files(files: Sequence[Path], findings: Findings, labels_only: bool) -> Sequence[Path]:
+    coco_folders = {file.parent for file in files if file.name.startswith("person_keypoints_")}
     projects = {file.parents[2] for file in files if file.match("labeled-data/*/CollectedData*")}
-    files = listing.without(
-        files,
-        lambda file: any(above.parent in projects and _PROJECT_FOLDERS.fullmatch(above.name) for above in file.parents),
-        "of a DeepLabCut project, only labeled-data is read. To use its predictions, give their own folder",
-    )
     stems = {file.with_suffix("") for file in files}
-    return listing.without(
-        files,
-        lambda file: file.with_name(f"{file.stem}_filtered") in stems,
-        "DeepLabCut's filtered tracks of the same frames are read instead",
+    rules: dict[str, Callable[[Path], object]] = {
+        # These are told by name, since they run to gigabytes.
+        "they are COCO's annotations for other tasks": lambda file: (
+            file.parent in coco_folders and _OTHER_COCO_TASK.fullmatch(file.name)
+        ),
+    }
+    if labels_only:  # DeepLabCut keeps the same frames in several states
+        rules |= {
+            "they are DeepLabCut's uncorrected machine labels": lambda file: _UNCORRECTED.fullmatch(file.name),
+            "they are backups of DeepLabCut's labels": lambda file: (
+                (found := _BACKUP.fullmatch(file.stem)) and file.with_name(found[1]) in stems
+            ),
+            "of a DeepLabCut project, only labeled-data is read. To use its predictions, give their own folder": (
+                lambda file: any(up.parent in projects and _PROJECT_FOLDERS.fullmatch(up.name) for up in file.parents)
+            ),
+        }
+    rules["they are HDF5 files of neither DeepLabCut nor SLEAP"] = lambda file: (
+        suffix_of(file) in HDF5_SUFFIXES and is_other_hdf5(file)
     )
+    for reason, applies in rules.items():
+        findings.skip(skipped := dict.fromkeys(filter(applies, files)), reason)
+        files = [file for file in files if file not in skipped]
+    return files
 
 
-def _add_frames(listing: Listing, files: Sequence[Path], root: Path) -> list[Path]:
-    """Add each series of files that hold a frame each, and return the other files."""
-    taken = set[Path]()
+def _frame_series(files: Sequence[Path], root: Path) -> tuple[list[Input], list[Path]]:
+    """An input for each series of files that hold a frame each, and the other files."""
+    inputs, taken = [], set[Path]()
     for name, members in series(file for file in files if file.suffix.lower() == ".json").items():
         if detector := detector_of(members):
             read = partial(_screened, partial(read_frame_files, members, detector, name), name)
-            listing.inputs.append(_input(name, root, read, members[0]))
+            inputs.append(Input(name.relative_to(root).as_posix(), read, members[0]))
             taken.update(members)
-    return [file for file in files if file not in taken]
+    return inputs, [file for file in files if file not in taken]
 
 
-def _add_yolo(listing: Listing, root: Path) -> None:
+def _yolo_inputs(root: Path, others: Sequence[Input], findings: Findings) -> list[Input]:
+    """An input for each split of YOLO's poses, if there are any. `others` are the inputs beside them."""
     try:
         found = yolo.find_poses(root)
     except UserError:
-        if any(map(_holds_keypoints, listing.inputs)):
-            return
+        if any(map(holds_keypoints, others)):
+            return []
         raise
     if found is None:
-        return
-    if other := next(filter(_holds_keypoints, listing.inputs), None):  # as in a download with both kinds of labels
-        listing.warnings.append(
-            f"the YOLO labels in {root} are skipped, since {other.name} is read. To read them, give their own folder "
-            "or their data.yaml"
-        )
-        return
-    listing.inputs.clear()
-    listing.warnings += found.warnings
+        return []
+    if rivals := [one.path if one.path.name in one.name else one.path.parent for one in others if holds_keypoints(one)]:
+        choices = {"the YOLO labels": [found.path], "the other files": rivals[:5]}
+        raise ambiguous(f"{root} has both YOLO labels and other keypoints, which may be the same poses.", choices)
+    findings.skip([one.path for one in others], "they hold no keypoints")
+    findings.warnings += found.warnings
+    findings.readings |= found.readings
     title = root.absolute().name if root.is_dir() else root.stem
-    splits = defaultdict[str, list[yolo.Labels]](list)
-    for split, labels in found.splits.items():
-        splits["train" if split == UNSPLIT else split] += labels
-    for split, labels in splits.items():
-        name = f"{title}-{split}" if len(splits) > 1 else title
-        read = partial(_screened, partial(yolo.read_poses, labels, found.names, root), root)
-        listing.inputs.append(Input(f"{name}.txt", read, root, split))
+    return [
+        Input(
+            f"{title}-{split}.txt" if len(found.splits) > 1 else f"{title}.txt",
+            partial(_screened, partial(yolo.read_poses, labels, found, root), root),
+            root,
+            split,
+        )
+        for split, labels in found.splits.items()
+    ]
 
 
-def _holds_keypoints(one: Input) -> bool:
+def holds_keypoints(one: Input) -> bool:
     try:
         one.read(Reading(min_confidence=0))
     except UserError as error:

@@ -1,15 +1,18 @@
 """The one form that every reader gives: S samples of N points, in arrays."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
+from urllib.parse import parse_qs, unquote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
+from accelvision_common.data.index import Digests, Rows, numbered, rows_by_group
 from accelvision_common.errors import UserError, require
 from c3dpo.config import Bones, Protocol, Zeros
 
@@ -40,8 +43,8 @@ class Reading:
     zeros: Zeros = "auto"
     image_size: tuple[int, int] | None = None
     """Width and height, for coordinates that are normalised by them."""
-    data_version: int = 2
-    """Under 1, a run that began with those rules gets the samples that it began with."""
+    shared_points: bool = False
+    """Whether YOLO's classes have the same points, whatever data.yaml calls them."""
 
     def __post_init__(self) -> None:
         require(min(self.image_size or [1]) > 0, "--image-size is a width and a height in pixels, both above 0.")
@@ -66,6 +69,8 @@ class Keypoints:
     """(S,): what the file calls the sample."""
     frames: Integers
     """(S,): its frame in its clip, or `UNKNOWN`."""
+    times: NDArray[np.float64]
+    """(S,): the file's own timestamp in seconds, or NaN."""
     tracks: Texts
     """(S,): the individual that it shows. Empty where unknown."""
     images: Texts
@@ -76,6 +81,14 @@ class Keypoints:
     """(S,): the number that completes such an origin, or `UNKNOWN`."""
     clips: Texts
     """(S,): samples of one clip are alike, and are held out together. Empty where unknown."""
+    paths: Texts
+    """(S,): the path of its image, or else of its file and clip. --group-by reads it."""
+    takes: Texts
+    """(S,): its recording, which simultaneous cameras share. Empty for a still image."""
+    moments: Integers
+    """(S,): its place in the order of its take."""
+    digests: Digests
+    """(S,): a hash of its coordinates as they were read, or 0 before that."""
     broken: Mask
     """(S,): samples that could not be read. They have no points, and only keep the others in their places."""
     truth: Floats | None
@@ -91,6 +104,8 @@ class Keypoints:
     """How the 3D labels are meant to be scored."""
     prescaled: bool = False
     """Whether this is the original's format, whose samples come in the size that the network is to see."""
+    first_frame: int = 0
+    """The number of the frame at time 0."""
 
     @classmethod
     def of(cls, points: NDArray[Any], visible: Mask, origins: Texts, **given: Any) -> Self:
@@ -100,6 +115,11 @@ class Keypoints:
             "class_mask": np.ones_like(visible),
             "intrinsics": _constant(np.full((1, 4), np.nan, np.float32), count),
             "frames": np.full(count, UNKNOWN),
+            "times": _constant(np.full(1, np.nan), count),
+            "paths": repeated("", count),
+            "takes": repeated("", count),
+            "moments": _constant(np.full(1, UNKNOWN), count),
+            "digests": _constant(np.zeros(1, np.uint64), count),
             "tracks": repeated("", count),
             "images": repeated("", count),
             "positions": np.full(count, UNKNOWN),
@@ -143,6 +163,8 @@ class Keypoints:
     @property
     def classes(self) -> tuple[Mask, NDArray[np.intp]]:
         """The distinct class masks (C, N), and each sample's (S,)."""
+        if self.class_mask.all():
+            return self.class_mask[:1], np.zeros(len(self), np.intp)
         packed = np.ascontiguousarray(np.packbits(self.class_mask, axis=1))
         _, first, members = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
         return self.class_mask[first], members
@@ -190,6 +212,9 @@ class Keypoints:
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
 
+Read = Callable[[Reading], Keypoints]
+
+
 def _radii(points: Floats, visible: Mask) -> Floats:
     weights = (visible / visible.sum(1, keepdims=True).clip(min=1)).astype(np.float32)[..., None]
     # From a visible point first, so that points which coincide give exactly 0.
@@ -226,6 +251,7 @@ class Sample:
     frame: int = UNKNOWN
     track: str = ""
     image: str = ""
+    path: str = ""
     clip: str = ""
     unit: float = 1.0
     group: str = ""
@@ -265,6 +291,7 @@ def collect(
         frames=column("frame", (), UNKNOWN, np.int64),
         tracks=column("track", (), "", object),
         images=column("image", (), "", object),
+        paths=column("path", (), "", object),
         class_mask=column("class_mask", (count,), True, bool),
         intrinsics=column("intrinsics", (4,), np.nan, np.float32),
         truth=column("truth", (count, 3), np.nan, np.float32) if labelled else None,
@@ -282,6 +309,29 @@ def texts(values: Iterable[object]) -> Texts:
 
 def repeated(text: str, count: int) -> Texts:
     return _constant(np.array([text], dtype=object), count)
+
+
+def rows_by_text(column: Texts) -> dict[str, Rows]:
+    """The rows of each value, in the order in which the values first occur."""
+    members = [np.arange(len(column))] if _is_constant(column) else rows_by_group(numbered(column))
+    return {column[rows[0]]: rows for rows in members if len(rows)}
+
+
+def spread_texts(rows_of: Mapping[str, Rows], count: int) -> Texts:
+    """The inverse of `rows_by_text`. Other rows are empty."""
+    column = np.full(count, "", object)
+    for text, rows in rows_of.items():
+        if len(rows) == count:
+            return repeated(text, count)
+        column[rows] = text
+    return column
+
+
+def image_path(name: str) -> str:
+    """An image's name with forward slashes and, for a URL, without its host, query and escapes."""
+    if url := re.match(r"(?:\w{2,}://[^/]*|(?=/data/local-files/))([^?#]*)\??([^#]*)", name):
+        return parse_qs(url[2]).get("d", [unquote(url[1])])[0].lstrip("/")  # Label Studio puts the path in `d`
+    return name.replace("\\", "/")
 
 
 def _constant(column: NDArray[Any], count: int) -> NDArray[Any]:

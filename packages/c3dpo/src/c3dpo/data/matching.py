@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from accelvision_common.errors import UserError, require
-from c3dpo.data.joint_names import first_conflict
+from c3dpo.data.joint_names import first_conflict, side_and_part
 from c3dpo.data.keypoints import Keypoints
 from c3dpo.data.known_skeletons import name_of, skeleton_of_poses
 
@@ -20,17 +20,22 @@ def matched(keypoints: Keypoints, names: Sequence[str], count: int, owner: objec
             keypoints.point_count == count, f"{source} has {keypoints.point_count} points, and {owner} has {count}."
         )
         return keypoints, list(range(count))
-    spellings = (str, str.lower, _letters)
-    known = [{spell(name): slot for slot, name in enumerate(names)} for spell in spellings]
-    slots = {
-        name: next((own[spell(name)] for spell, own in zip(spellings, known, strict=True) if spell(name) in own), None)
-        for name in keypoints.names
-    }
+    slots = slots_by_name(keypoints.names, names)
     unknown = [name for name, slot in slots.items() if slot is None]
     require(not unknown, f"{source} has points that {owner} lacks: {', '.join(unknown)}. It has {', '.join(names)}.")
     found = [slot for slot in slots.values() if slot is not None]
     require(len(set(found)) == len(found), f"{source} has several spellings of one of the points of {owner}.")
     return keypoints.rearranged(names, found), found
+
+
+def slots_by_name(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int | None]:
+    """Where each of the `wanted` points is among `names`, by the closest spelling."""
+    spellings = (str, str.lower, _letters, _sided)
+    known = [{spell(name): slot for slot, name in enumerate(names)} for spell in spellings]
+    return {
+        name: next((own[spell(name)] for spell, own in zip(spellings, known, strict=True) if spell(name) in own), None)
+        for name in wanted
+    }
 
 
 def joints_of(keypoints: Keypoints) -> Sequence[str]:
@@ -49,6 +54,12 @@ def require_same_order(keypoints: Keypoints, joints: Sequence[str], owner: objec
             f"{keypoints.source} has its {len(ours)} joints in another order than {owner}: {evidence}its point {slot} "
             f"is {ours[slot]}, where {owner} has {joints[slot]}. The order there is {', '.join(joints)}.{remedy}"
         )
+
+
+def _sided(name: str) -> str:
+    """The same for `LShoulder` and `shoulder_left`."""
+    side, part = side_and_part(name)
+    return f"{side} {part}" if side and name.isascii() else name
 
 
 def _letters(name: str) -> str:

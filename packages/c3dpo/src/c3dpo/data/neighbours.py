@@ -4,8 +4,8 @@ Two views of one shape are tied by the epipolar constraint: their four rows of c
 model, and decides whether numbers that look like frames are to be trusted.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from accelvision_common.data.samples import spread
 from c3dpo.data.keypoints import UNKNOWN, Keypoints
+from c3dpo.data.takes import CAMERA, move_together, without_camera
 from c3dpo.motion.tracks import Rows, find_tracks, frame_step, shuffled
 
 _OFFSETS = (1, 2)  # frames either way
@@ -65,7 +66,9 @@ def in_stretches(keypoints: Keypoints, most: int | None) -> Keypoints:
     return keypoints.select(~is_frame | (lots <= np.quantile(lots[is_frame], most / is_frame.sum())))
 
 
-def find_neighbours(keypoints: Keypoints) -> Neighbours:
+def find_neighbours(keypoints: Keypoints, cameras: str | None = None, by_take: bool = False) -> Neighbours:
+    """`cameras` and `by_take` are --cameras and --synthesis.by-take."""
+    keypoints = replace(keypoints, frames=keypoints.moments) if cameras else keypoints
     tracks = [rows for rows in find_tracks(keypoints, _MAX_GAP, lone_is_one=True) if len(rows) >= _MIN_FRAMES]
     pairs, other_side = [np.zeros((2, 0), np.intp)], np.zeros(len(keypoints), bool)
     for rows in tracks:
@@ -73,9 +76,9 @@ def find_neighbours(keypoints: Keypoints) -> Neighbours:
         if misfit < min(_NEARER * _of_single_frames(keypoints, rows, shuffled(rows))[0], _MAX_MISFIT):
             pairs += [_in_time(keypoints, rows, offset) for offset in _OFFSETS]
             other_side[rows] = parallax > max(_PARALLAX * misfit, _MAX_MISFIT)
-    cameras = _simultaneous(keypoints, tracks)
-    simultaneous = np.concatenate([pairs[0], *(pair.rows for pair in cameras)], 1)
-    stereo = _widest(cameras)
+    views = _simultaneous(keypoints, tracks, cameras, by_take or bool(cameras))
+    simultaneous = np.concatenate([pairs[0], *(pair.rows for pair in views)], 1)
+    stereo = _widest(views)
     for rows in stereo:
         other_side[rows[0]] = True
     table = _table(np.concatenate([*pairs, simultaneous], 1), len(keypoints))
@@ -90,19 +93,30 @@ def _in_time(keypoints: Keypoints, rows: Rows, offset: int) -> Rows:
     return np.stack([rows[:-offset][near], rows[offset:][near]])
 
 
-def _simultaneous(keypoints: Keypoints, tracks: list[Rows]) -> list[_CameraPair]:
-    """Tracks of different clips that end at about the same frame, and that one pair of cameras explains."""
+def _simultaneous(keypoints: Keypoints, tracks: list[Rows], cameras: str | None, by_take: bool) -> list[_CameraPair]:
+    """Tracks of different clips that show one individual at the same time."""
     frames, by_span, pairs = keypoints.frames, defaultdict(list), []
+    sizes = Counter(keypoints.clips[rows[0]] for rows in tracks)
     for track, rows in enumerate(tracks):
-        by_span[round(np.log1p(frames[rows[-1]]) * 4)].append(track)
+        by_span[keypoints.takes[rows[0]] if by_take else round(np.log1p(frames[rows[-1]]) * 4)].append(track)
     for first, second in (two for members in by_span.values() for two in combinations(members[:_MAX_CAMERAS], 2)):
         _, ours, theirs = np.intersect1d(frames[tracks[first]], frames[tracks[second]], return_indices=True)
         a, b = tracks[first][ours], tracks[second][theirs]
         if len(a) < _MIN_FRAMES or keypoints.clips[a[0]] == keypoints.clips[b[0]]:
             continue
         misfit, parallax = _of_fixed_cameras(keypoints, a, b)
-        if misfit < min(_NEARER * _of_fixed_cameras(keypoints, a, shuffled(b))[0], _MAX_MISFIT):
-            pairs.append(_CameraPair((first, second), np.stack([a, b]), parallax * (parallax > _MAX_MISFIT)))
+        is_nearer, fits = misfit < _NEARER * _of_fixed_cameras(keypoints, a, shuffled(b))[0], misfit < _MAX_MISFIT
+        clips = keypoints.clips[a[0]], keypoints.clips[b[0]]
+        is_lone = sizes[clips[0]] == sizes[clips[1]] == 1  # there is no other individual to confuse it with
+        if not by_take:
+            is_pair = is_nearer and fits
+        elif cameras or without_camera(clips[0], CAMERA) == without_camera(clips[1], CAMERA):
+            # A subject that hardly moves fits at any offset in time, and a wide lens fits badly at all.
+            is_pair = is_nearer or (is_lone and (bool(cameras) or misfit < _MAX_MISFIT / 2))
+        else:  # two dancers who turn together also fit one epipolar geometry
+            is_pair = is_nearer and fits and move_together(keypoints, a, b)
+        if is_pair:
+            pairs.append(_CameraPair((first, second), np.stack([a, b]), parallax * (fits and parallax > _MAX_MISFIT)))
     return pairs
 
 

@@ -1,23 +1,26 @@
 """The splits of a folder, a file or a table, each as one `Keypoints`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
 from accelvision_common.data.layouts import unknown_layout
+from accelvision_common.data.splits import UNSPLIT, assign_splits
 from accelvision_common.data.tables import Table
-from accelvision_common.errors import UserError, require
+from accelvision_common.errors import require
 from c3dpo.data.formats.arrays import Arrays, read_arrays
 from c3dpo.data.formats.entries import read_entries
 from c3dpo.data.formats.files import REMEDIES
-from c3dpo.data.inputs import Input, Read, list_inputs
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, texts
-from c3dpo.data.matching import joints_of, matched, require_same_order
+from c3dpo.data.inputs import Input, holds_keypoints, list_inputs
+from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, rows_by_text, spread_texts
+from c3dpo.data.matching import joints_of, matched, require_same_order, slots_by_name
 from c3dpo.data.screening import screened
+from c3dpo.data.takes import with_clips_as_takes
 
 _LAYOUTS = {
     "COCO": "a .json file with `annotations` that have `keypoints`",
@@ -32,19 +35,24 @@ _ENTRY_FIELDS = ("kp_loc", "kp_vis", "class_mask", "K", "clip", "frame", "h36m_i
 _LABEL_FIELDS = ("kp_loc_3d", "kp_defined")
 
 
-def find_files_by_split(root: Path, findings: Findings, data_version: int = 2) -> dict[str, Read]:
-    """`train`, `val` and `test`, as far as there are any. A single file is `train`, whatever its name."""
-    listing = list_inputs(root, data_version, labels_only=True)
-    findings.warnings += listing.warnings
-    if not listing.inputs:
+def find_files_by_split(root: Path, findings: Findings) -> dict[str, list[Input]]:
+    """The inputs of each split that a folder has. A single file names no split."""
+    before = len(findings.warnings)
+    inputs = list_inputs(root, findings, labels_only=True)
+    if not inputs:
         hints = [f"{path}: {REMEDIES[path.suffix.lower()]}" for path in find_files(root, REMEDIES)[:1]]
-        raise UserError("\n".join([str(unknown_layout(root, "keypoint data", _LAYOUTS)), *listing.warnings, *hints]))
-    if root.is_file():
-        return {one.split: one.read for one in listing.inputs}
+        raise unknown_layout(root, "keypoint data", _LAYOUTS, "\n".join([*findings.warnings[before:], *hints]))
+    files = {root / one.name: one for one in inputs if one.split is None and root.is_dir()}
+    named = assign_splits(files, root, strict=False)
+    if set(named.values()) - {UNSPLIT}:  # a file of another kind, such as a calibration, needs no split
+        others = [file for file in files if named[file] == UNSPLIT and not holds_keypoints(files[file])]
+        findings.skip(others, "they hold no keypoints")
+        inputs = [one for one in inputs if root / one.name not in others]
+        named = assign_splits(files.keys() - others, root, findings)
     splits = defaultdict(list)
-    for one in listing.inputs:
-        splits[one.split].append(one)
-    return {name: partial(_read_together, inputs, root) for name, inputs in splits.items()}
+    for one in inputs:
+        splits[one.split or named.get(root / one.name, UNSPLIT)].append(replace(one, root=root))
+    return splits
 
 
 def read_table(table: Table, reading: Reading) -> Keypoints:
@@ -59,26 +67,55 @@ def read_table(table: Table, reading: Reading) -> Keypoints:
     return screened(keypoints, table.location, reading)
 
 
-def _read_together(inputs: Sequence[Input], root: Path, reading: Reading) -> Keypoints:
+def read_together(inputs: Sequence[Input], reading: Reading) -> Keypoints:
+    """The samples of all inputs, with their points matched by name."""
     parts, others = {}, []
-    for one in inputs:
+    for one, name in zip(inputs, _names(inputs), strict=True):
         try:
             part = one.read(reading)
         except NotKeypoints as error:
             others.append(error)
             continue
-        # A file is a clip of its own, unless it names several.
-        clips = {clip: f"{one.name}:{clip}" for clip in set(part.clips)}
-        parts[root / one.name] = replace(part, clips=texts(map(clips.get, part.clips)))
+        is_alone = len(inputs) == 1 and not (one.root and one.root.is_dir())
+        part = with_clips_as_takes(part, "" if is_alone and one.root is None and all(part.clips) else name)
+        if not is_alone:  # a file is a clip of its own, unless it names several
+            clips = {f"{name}:{clip}": rows for clip, rows in rows_by_text(part.clips).items()}
+            part = replace(part, clips=spread_texts(clips, len(part)))
+        parts[one.root / one.name if one.root and one.root.is_dir() else one.path, name] = part
     if not parts:
         raise others[0]
     if others:
         reading.findings.warnings.append(f"{len(others)} files hold no keypoints, and are skipped. {others[0]}")
-    path, fullest = max(parts.items(), key=lambda item: item[1].point_count)
-    if reading.data_version > 1 and len(parts) > 1:
-        joints = joints_of(fullest)
-        for part in parts.values():
-            if not (part.names and fullest.names):
-                require_same_order(part, joints, path)
-    first, *rest = (matched(part, fullest.names, fullest.point_count, path)[0] for part in parts.values())
-    return replace(first.followed_by(rest), names=fullest.names, bones=fullest.bones)
+    (path, _), fullest = max(parts.items(), key=lambda item: (item[1].point_count, bool(item[1].names)))
+    names, joints = fullest.names, joints_of(fullest) if len(parts) > 1 else ()
+    for part in parts.values():
+        if part.names and names:
+            names += _new_names(part, names, reading)
+        elif len(parts) > 1:
+            require_same_order(part, joints, path)
+    first, *rest = (matched(part, names, len(names) or fullest.point_count, path)[0] for part in parts.values())
+    return replace(first.followed_by(rest), names=names, bones=fullest.bones)
+
+
+def _names(inputs: Sequence[Input]) -> list[str]:
+    """Each input's path within its source. With several sources, it starts with enough folders to tell them apart."""
+    roots = {one.root or one.path: (one.root or one.path).resolve().parts for one in inputs}
+    if len(roots) == 1:
+        return [one.name for one in inputs]
+    tails = Counter(parts[start:] for parts in set(roots.values()) for start in range(len(parts)))
+    prefixes = {
+        root: "/".join(next(parts[-size:] for size in range(1, len(parts) + 1) if tails[parts[-size:]] == 1))
+        for root, parts in roots.items()
+    }
+    return [
+        prefixes[one.root or one.path] + (f"/{one.name}" if one.root and one.root.is_dir() else "") for one in inputs
+    ]
+
+
+def _new_names(part: Keypoints, names: Sequence[str], reading: Reading) -> tuple[str, ...]:
+    """The points that only this file has. With too few others to tie them to the shape, `matched` refuses the file."""
+    new = tuple(name for name, slot in slots_by_name(part.names, names).items() if slot is None)
+    if not new or (np.all(part.class_mask) and part.point_count - len(new) < 3):
+        return ()
+    reading.findings.warnings.append(f"{part.source} adds points that other files lack: {', '.join(new)}")
+    return new

@@ -34,6 +34,11 @@ class ModelSpec:
     usual_radius: float | None = None
     """The median radius of the training samples, under a fixed scale."""
 
+    @property
+    def shares_points(self) -> bool:
+        """Whether all classes of its data had the same points. Otherwise their names begin with the class."""
+        return not self.classes and not any("/" in name for name in self.names)
+
     def lifter(self) -> Lifter:
         regressor = Regressor(self.points, self.bones, self.opposites, self.regressor) if self.regressor.use else None
         lifter = Lifter(self.points, self.network, self.normalize, self.camera, regressor)

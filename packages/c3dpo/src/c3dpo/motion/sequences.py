@@ -10,11 +10,23 @@ import numpy as np
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.data.joint_names import opposites
-from c3dpo.data.keypoints import UNKNOWN, Floats, Keypoints, Mask, Texts, frame_number, repeated, texts
+from c3dpo.data.keypoints import (
+    UNKNOWN,
+    Floats,
+    Keypoints,
+    Mask,
+    Texts,
+    frame_number,
+    image_path,
+    repeated,
+    rows_by_text,
+    texts,
+)
 from c3dpo.motion.bones import with_steady_bones
 from c3dpo.motion.flips import with_depth_repaired, with_sides_repaired
 from c3dpo.motion.runs import Run, continuous_runs, with_missing_frames
 from c3dpo.motion.smoothing import is_present, smoothed, stiffness, within_reach
+from c3dpo.motion.timing import frame_grid, frame_rate
 from c3dpo.motion.tracks import Rows, find_tracks
 
 _PATIENCE = 1.0  # seconds, for which a track without an id is looked for
@@ -33,7 +45,8 @@ class Sequences:
 def follow(keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: PredictOptions) -> Sequences | None:
     """None for samples that are in no order of time. `names` and `bones` are those of the input's points."""
     assert options.fps is not None
-    keypoints, max_gap = _in_clips(_numbered(keypoints)), round(options.max_gap * options.fps)
+    given, is_timed, max_gap = keypoints, bool(own_rate(keypoints)), round(options.max_gap * options.fps)
+    keypoints = _on_grid(keypoints, options.fps) if is_timed else _in_clips(_numbered(keypoints))
     tracks = find_tracks(keypoints, max(round(_PATIENCE * options.fps), max_gap))
     stretches = [rows for track in tracks for rows in continuous_runs(keypoints, track, max_gap)]
     if 2 * sum(map(len, stretches)) <= sum(map(len, tracks)):
@@ -50,7 +63,7 @@ def follow(keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: 
         steady = smoothed(series, stiffness(options.smoothing, run.rate), robust=True)
         points[run.rows] = np.where(visible[run.rows, :, None], steady, 0)
     keypoints = replace(keypoints, points=points, visible=visible, tracks=_track_names(keypoints, tracks, runs))
-    return Sequences(keypoints, runs, measured)
+    return Sequences(_off_grid(keypoints, given, runs) if is_timed else keypoints, runs, measured)
 
 
 def steadied(points: Floats, visible: Mask, bones: Bones, rate: float, options: PredictOptions) -> Floats:
@@ -72,12 +85,40 @@ def steadied(points: Floats, visible: Mask, bones: Bones, rate: float, options: 
     return np.where(present[..., None], series, np.nan).astype(np.float32)
 
 
+def own_rate(keypoints: Keypoints) -> float | None:
+    """The frame rate that the file's timestamps give, if it has any."""
+    if np.isnan(keypoints.times).all():
+        return None
+    return frame_rate(*(keypoints.times[rows] for rows in rows_by_text(keypoints.clips).values()))
+
+
+def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:
+    """With frames that follow the timestamps. A file's own numbers may count its rows, and so hide the gaps."""
+    frames = np.empty(len(keypoints), np.int64)
+    for rows in rows_by_text(keypoints.clips).values():
+        frames[rows] = frame_grid(keypoints.times[rows], rate)
+    return replace(keypoints, frames=frames)
+
+
+def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoints:
+    """With the `given` frame numbers again. A new row gets the time, and any free number, between its neighbours'."""
+    times, frames = np.full((2, len(keypoints)), np.nan)
+    times[: len(given)], frames[: len(given)] = given.times, given.frames
+    known = {clip: rows[np.isfinite(given.times[rows])] for clip, rows in rows_by_text(given.clips).items()}
+    for run in runs:
+        new, old = run.rows[run.rows >= len(given)], known[keypoints.clips[run.rows[0]]]
+        steps, first = np.unique(keypoints.frames[old], return_index=True)
+        for column in (times, frames):
+            column[new] = np.interp(keypoints.frames[new], steps, column[old[first]]).round(9)
+    return replace(keypoints, times=times, frames=np.where(frames % 1, UNKNOWN, frames).astype(np.int64))
+
+
 def _numbered(keypoints: Keypoints) -> Keypoints:
     """Without frame numbers, those in the pictures' names count; and without pictures, the order of a track's rows."""
     if (keypoints.frames != UNKNOWN).any():
         return keypoints
     if any(keypoints.images):
-        numbers = (re.findall(r"\d+", PurePath(image).stem) or [""] for image in keypoints.images)
+        numbers = (re.findall(r"\d+", PurePath(image_path(image)).stem) or [""] for image in keypoints.images)
         return replace(keypoints, frames=np.array([frame_number(found[-1]) for found in numbers]))
     frames, counts = np.zeros(len(keypoints), np.int64), dict[tuple[str, str], int]()
     for row, key in enumerate(zip(keypoints.clips, keypoints.tracks, strict=True)):

@@ -14,6 +14,7 @@ from c3dpo.data.joint_names import human_joints
 from c3dpo.data.known_skeletons import STANDING
 from c3dpo.motion.bones import apparent_size
 from c3dpo.motion.smoothing import Array, is_present
+from c3dpo.motion.timing import Times, frame_grid
 
 _MIN_FRAMES = 3
 _LONGEST_PAUSE = 60  # seconds in which nobody is seen
@@ -39,6 +40,11 @@ class Scene:
     names: Sequence[str]
     bones: Bones
     fps: float
+    clock: tuple[NDArray[np.int64], Times] | None = None
+    """Frames with their times, where those are not simply frame / fps."""
+
+    def times(self, frames: NDArray[np.int64]) -> Times:
+        return np.interp(frames, *self.clock) if self.clock else frames / self.fps
 
     @cached_property
     def frames(self) -> NDArray[np.int64]:
@@ -70,21 +76,27 @@ class Scene:
         return np.asarray(centroid + (points - centroid) / apparent_size(points, bones, self.rate)[:, None, None])
 
 
-def scenes_of(result: Mapping[str, NDArray[Any]], fps: float) -> list[Scene]:
+def scenes_of(result: Mapping[str, NDArray[Any]]) -> list[Scene]:
     """One for each clip that has a track of a few frames."""
-    points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"]
+    points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"].copy()
+    times, fps = result["times"], float(result["fps"])
     members: dict[str, dict[str, list[int]]] = {}
-    for row in np.flatnonzero(np.isfinite(points).any((1, 2)) & (result["track_ids"] != "") & (frames >= 0)).tolist():
+    for row in np.flatnonzero(
+        np.isfinite(points).any((1, 2)) & (result["track_ids"] != "") & np.isfinite(times)
+    ).tolist():
         members.setdefault(result["clips"][row], {}).setdefault(result["track_ids"][row], []).append(row)
     scenes, bones = [], tuple((a, b) for a, b in result["skeleton"].tolist())
     for clip, tracks in members.items():
+        own = np.flatnonzero((result["clips"] == clip) & np.isfinite(times))
+        own = own[np.argsort(times[own], kind="stable")]
+        frames[own] = max(frames[own[0]], 0) + frame_grid(times[own], fps)
         ordered = {track: np.array(rows)[np.argsort(frames[rows])] for track, rows in tracks.items()}
         motions = [
             Motion(track, frames[rows], points[rows]) for track, rows in ordered.items() if len(rows) >= _MIN_FRAMES
         ]
         motions.sort(key=lambda motion: -len(motion.frames) * _extent(motion.points))
         if motions:
-            scenes.append(Scene(clip, motions, point_names(result), bones, fps))
+            scenes.append(Scene(clip, motions, point_names(result), bones, fps, (frames[own], times[own])))
     return scenes
 
 

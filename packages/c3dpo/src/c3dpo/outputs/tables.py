@@ -14,13 +14,14 @@ from c3dpo.outputs.scenes import Motion, Scene, point_names
 _LABELS = {"frame": "frame_ids", "track": "track_ids", "clip": "clips", "image": "image_ids", "id": "ids"}
 
 
-def write_points(path: Path, result: Mapping[str, NDArray[Any]], fps: float | None) -> None:
+def write_points(path: Path, result: Mapping[str, NDArray[Any]]) -> None:
     """A row for each sample, in the input's units. What is unknown is left empty."""
+    times = result.get("times", np.full(len(result["points"]), np.nan))
 
     def rows() -> Iterator[list[object]]:
         for row, points in enumerate(result["points"]):
             frame, *labels = (result[key][row].item() for key in _LABELS.values())
-            time = round(frame / fps, 6) if fps and frame >= 0 else None
+            time = None if np.isnan(times[row]) else round(float(times[row]), 6)
             values = [None if np.isnan(value) else float(f"{value:.7g}") for value in points.ravel().tolist()]
             yield [frame if frame >= 0 else None, time, *labels, *values]
 
@@ -49,7 +50,7 @@ def trc(scene: Scene, motion: Motion, file_name: str) -> str:
         ["", "", *(f"{axis}{number + 1}" for number in range(len(markers)) for axis in "XYZ")],
         [],
     ]
-    for number, (frame, row) in enumerate(zip(frames, points.reshape(count, -1).tolist(), strict=True), 1):
+    for number, (time, row) in enumerate(zip(scene.times(frames), points.reshape(count, -1).tolist(), strict=True), 1):
         cells = ("NaN" if np.isnan(value) else f"{value:.6f}" for value in row)
-        lines.append([number, f"{frame / scene.fps:.6f}", *cells])
+        lines.append([number, f"{time:.6f}", *cells])
     return "".join("\t".join(map(str, line)) + "\n" for line in lines)

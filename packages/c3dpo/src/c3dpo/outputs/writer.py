@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.inference.sinks import Sink
-from c3dpo.arguments import ANIMATIONS, PredictOptions
+from c3dpo.arguments import PredictOptions
 from c3dpo.outputs.scenes import Scene, file_labels, scenes_of
 from c3dpo.outputs.tables import trc, write_points
 
@@ -18,13 +18,13 @@ def write_arrays(result: Mapping[str, NDArray[Any]], sink: Sink, options: Predic
             np.savez(scratch, allow_pickle=False, **result)
     if "csv" in options.written:
         with sink.file("{}.csv") as scratch:
-            write_points(scratch, result, options.fps)
+            write_points(scratch, result)
 
 
 def write_animations(result: Mapping[str, NDArray[Any]], sink: Sink, options: PredictOptions) -> None:
     """A GLB and an MP4 for each clip, and a TRC for each track."""
-    if options.fps and set(options.written) & set(ANIMATIONS):
-        scenes = scenes_of(result, options.fps)
+    if options.animations:
+        scenes = scenes_of(result)
         for scene, label in zip(scenes, file_labels([scene.clip for scene in scenes]), strict=False):
             _write_scene(scene, "{}" + label, sink, options)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from accelvision_common.data.archives import read_npz
 from accelvision_common.errors import UserError, require
 from c3dpo.config import Protocol
+from c3dpo.data.formats.timestamps import in_seconds, is_time, time_value
 from c3dpo.data.keypoints import (
     UNKNOWN,
     Keypoints,
@@ -17,6 +18,7 @@ from c3dpo.data.keypoints import (
     Reading,
     focal_and_center,
     frame_number,
+    image_path,
     repeated,
     texts,
     track_name,
@@ -106,6 +108,12 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
         given["tracks"] = texts(map(track_name, tracks))
     if images := arrays.labels(count, "image_ids", "image_id"):
         given["images"] = texts("" if image is None else image for image in images)
+    if paths := arrays.labels(count, "image_paths", "image_path", "image_ids", "image_id"):
+        given["paths"] = texts("" if path is None else image_path(str(path)) for path in paths)
+    if digests := arrays.labels(count, "pose_digest"):
+        given["digests"] = np.array([max(frame_number(digest), 0) for digest in digests], np.uint64)
+    if (time := next(filter(is_time, arrays.names), None)) and (times := arrays.labels(count, time)):
+        given["times"] = np.array([time_value(value) for value in times])
     if name := arrays.find("groups", "group"):
         given["groups"] = texts(arrays.shaped(name, str, count))
     if name := arrays.find("unit"):
@@ -125,7 +133,9 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
         by_axis = name.lower() == "kp_loc_3d"
         truth = arrays.shaped(name, np.float32, count, *((3, size) if by_axis else (size, 3)))
         given["truth"] = truth.swapaxes(1, 2) if by_axis else truth
-    return Keypoints.of(points, visible, repeated(f"{source}, sample", count), positions=np.arange(count) + 1, **given)
+    origins = repeated(f"{source}, sample", count)
+    keypoints = Keypoints.of(points, visible, origins, positions=np.arange(count) + 1, **given)
+    return in_seconds(keypoints, time, reading) if time and "times" in given else keypoints
 
 
 def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
@@ -136,7 +146,12 @@ def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
         "points": keypoints.points,
         "visible": keypoints.visible,
         "class_mask": keypoints.class_mask,
+        "pose_digest": keypoints.digests.astype(np.int64),  # which covers the hidden points, and they are not stored
     }
+    if np.isfinite(keypoints.times).any():
+        columns["time_s"] = keypoints.times
+    if any(keypoints.images):
+        columns["image_path"] = keypoints.paths
     if (keypoints.frames != UNKNOWN).any():
         columns["frame_id"] = keypoints.frames
     columns |= {name: ids for name, ids in (("track_id", keypoints.tracks), ("image_id", keypoints.images)) if any(ids)}

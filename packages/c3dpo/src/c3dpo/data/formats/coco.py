@@ -12,7 +12,17 @@ from accelvision_common.data.annotations.formats.coco import read_entries, read_
 from accelvision_common.data.annotations.parsing import identifier
 from accelvision_common.data.images import BadSample
 from c3dpo.config import Bones
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, Sample, collect, frame_number, texts, track_name
+from c3dpo.data.keypoints import (
+    Keypoints,
+    NotKeypoints,
+    Reading,
+    Sample,
+    collect,
+    frame_number,
+    image_path,
+    texts,
+    track_name,
+)
 from c3dpo.data.skeletons import declared_bones
 
 _Entry = Mapping[str, Any]
@@ -64,6 +74,7 @@ def read_coco(document: _Entry, source: object, reading: Reading) -> Keypoints:
             frame=frame_number(fields.get("frame_id", image.get("frame_id"))),
             track=track_name(next((fields[key] for key in _TRACK_KEYS if key in fields), None)),
             image=image_id or "",
+            path=image_path(str(image.get("file_name") or image.get("coco_url") or image_id or "")),
             clip=next(videos, f"image {image_id}" if "image_id" in annotation else ""),
         )
 

@@ -1,5 +1,6 @@
 """Tables with a column for each coordinate, as DeepLabCut and SLEAP write them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class RowIds(NamedTuple):
     """One for each individual. Default: their names."""
     image: str = ""
     clip: str = ""
+    time: float = math.nan
+    """In the file's unit."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Layout:
                 require({"x", "y"} <= axes.keys(), f"{source}: {part} needs a column of x and one of y.")
                 slots[index, parts[part]] = axes["x"], axes["y"], axes.get("score", _NO_SCORE)
         return cls(tuple(found), tuple(parts), tuple(numbers), slots)
+
+    @property
+    def has_scores(self) -> bool:
+        return bool((self.slots[..., 2] != _NO_SCORE).any())
 
     def triples(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Rows of `columns` (R, C) as x, y and confidence (R * I, N, 3), by row and then by individual."""

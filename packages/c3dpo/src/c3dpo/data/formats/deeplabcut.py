@@ -14,7 +14,8 @@ from c3dpo.data.formats.columns import Column, Layout, RowIds
 from c3dpo.data.formats.delimited import Row, Sheet, cell_at, head, read_rows
 from c3dpo.data.formats.pandas_hdf import read_frame
 from c3dpo.data.formats.rows import BLOCK_VALUES, Block, to_samples
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, frame_number
+from c3dpo.data.formats.timestamps import in_seconds, is_time, time_value, with_fractions_as_times
+from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, frame_number, image_path
 
 _COORDS_ROW = re.compile(r"""[ \t"]*coords[ "]*([,;\t|])""", re.IGNORECASE)
 _EXTRACTED_FRAME = re.compile(r"img(\d+)\.\w+")  # as DeepLabCut names the frames that it takes from a video
@@ -38,9 +39,18 @@ def read_deeplabcut_csv(path: Path, reading: Reading) -> Keypoints | None:
             part = cell_at(header["bodyparts"], number) or part
             require(part, f"{path}: column {number + 1} has no body part.")
             columns.append(Column(number, individual, part, axis))
-    layout, labels, clip = _layout(columns, path, reading), columns[0].number, path.stem
+    layout, clip = _layout(columns, path, reading), path.stem
+    points = {column.number for column in columns}
+    titles = {n: title for row in header.values() for n, title in enumerate(row) if n not in points and is_time(title)}
+    time = min(titles, default=None)
+
+    def identify(cells: list[str]) -> RowIds:
+        ids = _ids((cell for n, cell in enumerate(cells[: columns[0].number]) if n != time), clip)
+        return ids if time is None else ids._replace(time=time_value(cell_at(cells, time)))
+
     rows = partial(_frames, path, delimiter, header)
-    return Sheet(path, layout, len(header["coords"]), rows, lambda cells: _ids(cells[:labels], clip)).read(reading)
+    keypoints = Sheet(path, layout, len(header["coords"]), rows, identify).read(reading)
+    return with_fractions_as_times(keypoints, reading) if time is None else in_seconds(keypoints, titles[time], reading)
 
 
 def read_deeplabcut_hdf5(group: Any, path: Path, reading: Reading) -> Keypoints:
@@ -62,7 +72,7 @@ def read_deeplabcut_hdf5(group: Any, path: Path, reading: Reading) -> Keypoints:
     keypoints = to_samples(map(block, range(0, len(frame.values), size)), layout, f"{path}, row", reading)
     if keypoints is None:
         raise UserError(f"{path} has no frames.")
-    return keypoints
+    return with_fractions_as_times(keypoints, reading)
 
 
 def _frames(path: Path, delimiter: str, header: dict[str, list[str]]) -> Iterator[Row]:
@@ -92,8 +102,10 @@ def _layout(columns: Sequence[Column], path: Path, reading: Reading) -> Layout:
 def _ids(label: Iterable[str], clip: str) -> RowIds:
     """A row's label is a frame number, or a picture's path, whole or in parts. Pictures are kept by video."""
     name = "/".join(part for part in label if part).replace("\\", "/")
-    *folders, file = [part for part in name.split("/") if part not in ("", ".")] or [""]
+    *folders, file = [part for part in image_path(name).split("/") if part not in ("", ".")] or [""]
     extracted = _EXTRACTED_FRAME.fullmatch(file)
     image = name if "." + file.rpartition(".")[2].lower() in IMAGE_SUFFIXES else ""
     clip = sys.intern(folders[-1]) if folders else clip
-    return RowIds(name, frame_number(extracted[1] if extracted else name), image=image, clip=clip)
+    return RowIds(
+        name, frame_number(extracted[1] if extracted else name), image=image, clip=clip, time=time_value(name)
+    )

@@ -57,15 +57,14 @@ class Sheet:
     identify: Callable[[list[str]], RowIds]
 
     def read(self, reading: Reading) -> Keypoints:
-        skips_summaries = reading.data_version > 1
-        rows = self._without_summaries(reading) if skips_summaries else self.rows()
+        rows = self._without_summaries(reading)
         size = max(BLOCK_VALUES // self.width, 1)
         blocks = map(self._block, iter(lambda: list(islice(rows, size)), []))
         keypoints = to_samples(blocks, self.layout, f"{self.path}, line", reading)
         if keypoints is None:
             raise UserError(f"{self.path} has a header, but no frames.")
         last = len(keypoints) - len(self.layout.individuals)
-        if skips_summaries and self._ends_in_sums(keypoints):
+        if self._ends_in_sums(keypoints):
             self._note_summaries([int(keypoints.positions[last])], reading)
             return keypoints.select(np.arange(last))
         return keypoints
@@ -79,7 +78,7 @@ class Sheet:
                 skipped.append(line)
                 continue
             ids = self.identify(cells)
-            named = ids.name[:1].isdigit() or bool(ids.image)
+            named = ids.name[:1].isdigit() or bool(ids.image) or math.isfinite(ids.time)
             is_named = named if is_named is None else is_named
             unnamed.append((line, cells))
             if len(unnamed) > _MAX_FOOTERS:

@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 
 from accelvision_common.data.annotations.parsing import identifier
 from accelvision_common.data.images import BadSample
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, NotKeypoints, Reading, Sample, collect, frame_number, texts
+from c3dpo.data.keypoints import (
+    UNKNOWN,
+    Keypoints,
+    NotKeypoints,
+    Reading,
+    Sample,
+    collect,
+    frame_number,
+    image_path,
+    texts,
+)
 from c3dpo.data.screening import in_pixels
 
 
@@ -52,6 +62,7 @@ def read_frames(frames: Iterable[Frame], detector: Detector, source: object, rea
         ids=texts(f"{label}:{track or index}" if label else index for label, track, index in members),
         frames=np.array([frame.number for frame, _ in items]),
         images=texts(frame.image for frame, _ in items),
+        paths=texts(image_path(frame.image) for frame, _ in items),
         clips=texts(frame.image if frame.number == UNKNOWN else "" for frame, _ in items),
     )
     return in_pixels(keypoints, source, reading)

@@ -28,7 +28,7 @@ def read_json(path: Path, reading: Reading) -> Keypoints:
     fields = _fields(entries)
     if "kp_loc" in fields:
         return read_entries(entries, path, reading)
-    if reading.data_version > 1 and (keypoints := _read_results(named.get("instance_info", document), path, reading)):
+    if keypoints := _read_results(named.get("instance_info", document), path, reading):
         return mmpose.described(keypoints, named.get("meta_info"), path, reading)
     if "keypoints" in fields:
         return read_coco({"annotations": entries}, path, reading)

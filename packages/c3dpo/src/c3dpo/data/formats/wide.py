@@ -1,6 +1,7 @@
 """A CSV file with one header row, and columns such as `nose.x`, `nose_y` or `x3`. SLEAP's exports are of this kind."""
 
 import csv
+import math
 import re
 import sys
 from collections import defaultdict
@@ -12,7 +13,8 @@ from accelvision_common.data.files import IMAGE_SUFFIXES
 from accelvision_common.errors import require
 from c3dpo.data.formats.columns import Column, Layout, RowIds
 from c3dpo.data.formats.delimited import Row, Sheet, cell_at, head, read_rows
-from c3dpo.data.keypoints import Keypoints, Reading, frame_number, texts, track_name
+from c3dpo.data.formats.timestamps import in_seconds, is_time, time_value, with_fractions_as_times
+from c3dpo.data.keypoints import Keypoints, Reading, frame_number, image_path, texts, track_name
 from c3dpo.data.screening import in_pixels
 
 _SCORES = "score|likelihood|confidence|conf|visibility|visible|vis|probability|prob|v|c|p|s"
@@ -34,7 +36,7 @@ _INSTANCE = re.compile(r"(inst\d+)\.(.+)")  # in SLEAP's export with a row for e
 _IDS = {
     "frame": "frameidx frame frameid frameindex framenumber framenum frameno",
     "track": "track trackid individual personid person animalid animal identity",
-    "image": "image imageid imagename imagepath filename file img",
+    "image": "image imageid imagename imagepath imageurl url filename file img",
     "clip": "video videopath videoid videoname clip sequence",
     "name": "id",
 }
@@ -52,6 +54,7 @@ def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
     layout = Layout.of(_in_order([column for column in columns if column.axis != "z"]), path)
     titles = [re.sub(_GAP, "", title.lower()) for title in header]
     roles = {role: next((titles.index(t) for t in known.split() if t in titles), None) for role, known in _IDS.items()}
+    roles["time"] = next((n for n, title in enumerate(header) if is_time(title) and n not in layout.columns), None)
     track_columns = [
         (header.index(f"{name}.track") if f"{name}.track" in header else None) if name else roles["track"]
         for name in layout.individuals
@@ -69,13 +72,18 @@ def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
     def identify(cells: list[str]) -> RowIds:
         given = {role: cell_at(cells, column) for role, column in roles.items() if column is not None}
         frame, track, image = given.get("frame", ""), track_name(given.get("track")), given.get("image", "")
-        if Path(frame).suffix.lower() in IMAGE_SUFFIXES:
+        if Path(image_path(frame)).suffix.lower() in IMAGE_SUFFIXES:
             image = image or frame
         name = ":".join(filter(None, (frame or image, track))) if frame or image else given.get("name", "")
         tracks = tuple("" if own is None else sys.intern(track_name(cell_at(cells, own))) for own in track_columns)
-        return RowIds(name, frame_number(frame), tracks, image, sys.intern(given.get("clip", "")))
+        time = time_value(given.get("time", frame)) if frame or "time" in given else math.nan
+        return RowIds(name, frame_number(frame), tracks, image, sys.intern(given.get("clip", "")), time)
 
     keypoints = Sheet(path, layout, len(header), rows, identify).read(reading)
+    if (time_column := roles["time"]) is None:
+        keypoints = with_fractions_as_times(keypoints, reading)
+    else:
+        keypoints = in_seconds(keypoints, header[time_column], reading)
     if not any(keypoints.ids):
         keypoints = replace(keypoints, ids=texts(range(len(keypoints))))
     if all(map(_NUMBERED.fullmatch, keypoints.names)):  # numbers are no names, and are matched by position

@@ -1,9 +1,11 @@
 """YOLO's pose labels: a data set with its data.yaml, or the text files that Ultralytics writes with `save_txt`."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +15,14 @@ from accelvision_common.data.annotations import Annotation, Frame, Shape, align
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import yolo
 from accelvision_common.data.annotations.parsing import load_text
+from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
 from c3dpo.data.formats.numbered import frame_numbers, series
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, Sample, collect, texts
+from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, Sample, collect, image_path, texts
 
 _PROBED_FILES = 20
 _BOX_MARGIN = 0.1  # of a box's size
@@ -36,9 +41,14 @@ class Labels:
 
 @dataclass(frozen=True)
 class PoseSet:
+    path: Path
+    """The data.yaml, or else the folder of the labels."""
     splits: Mapping[str, Sequence[Labels]]
-    names: tuple[str, ...]
+    names: Mapping[str, tuple[str, ...]]
+    """The names of the points, for each class that has them."""
     warnings: Sequence[str] = ()
+    readings: Mapping[str, str] = field(default_factory=dict)
+    first_frame: int = 0
 
 
 def find_poses(path: Path) -> PoseSet | None:
@@ -52,8 +62,10 @@ def find_poses(path: Path) -> PoseSet | None:
         found, notes = None, [f"the splits follow the names of the folders, and not {settings[0].name}: {error}"]
     if found:
         for one in found.images:
-            splits[one.split].append(Labels(Path(one.image.name), one.read, one.image))
-        return PoseSet(splits, found.categories[0].keypoints if found.categories else (), found.warnings)
+            splits["train" if one.split == UNSPLIT else one.split].append(
+                Labels(Path(one.image.name), one.read, one.image)
+            )
+        return PoseSet(settings[0], splits, _point_names(settings[0]), found.warnings, getattr(found, "readings", {}))
 
     if settings and path.is_file():
         folder = Folder(path.parent, "keypoints")
@@ -64,14 +76,36 @@ def find_poses(path: Path) -> PoseSet | None:
     pairing = pair_by_name(folder.root, folder.pictures, files)
     pictures = {label: folder.resolver.image(picture) for picture, own in pairing.candidates.items() for label in own}
     folders = {file.parent for file in files} - {folder.root}  # where a file that looks wrong is still meant as labels
-    for file in sorted({*files, *(file for file in folder.files(".txt") if file.parent in folders)}):
+    files = sorted({*files, *(file for file in folder.files(".txt") if file.parent in folders)})
+    split_of = assign_splits({file.parent for file in files}, folder.root, findings := Findings())
+    for file in files:
         if file.name not in yolo.NAME_FILES:
-            read = partial(yolo.read_yolo, file, legend)
-            splits[folder.split(file)].append(Labels(file.relative_to(folder.root), read, pictures.get(file)))
-    return PoseSet(splits, legend.keypoint_names, notes)
+            split, read = split_of[file.parent], partial(yolo.read_yolo, file, legend)
+            labels = Labels(file.relative_to(folder.root), read, pictures.get(file))
+            splits["train" if split == UNSPLIT else split].append(labels)
+    if settings:
+        return PoseSet(settings[0], splits, _point_names(settings[0]), notes, findings.readings)
+    # Ultralytics numbers a video's frames from 1, in `save_txt` and in the folder that `save_frames` writes.
+    is_video = all(Path(image.name).parent.name.endswith("_frames") for image in pictures.values())
+    is_from_one = is_video and all(re.fullmatch(r".+_[1-9]\d*", file.stem) for file in files)
+    common = Path(os.path.commonpath([file.parent for file in files]))
+    return PoseSet(common, splits, {}, notes, findings.readings, first_frame=int(is_from_one))
 
 
-def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object, reading: Reading) -> Keypoints:
+def _point_names(settings: Path) -> dict[str, tuple[str, ...]]:
+    """`kpt_names`, which is one list, or a list for each class by its number or its name."""
+    legend, listed = yolo.read_legend(settings), load_yaml(settings).get("kpt_names")
+    if not (isinstance(listed, dict) and legend.keypoint_names and len(legend.names) > 1):
+        return {"": legend.keypoint_names} if legend.keypoint_names else {}
+    by_key, count = {str(key): names for key, names in listed.items()}, len(legend.keypoint_names)
+    own = {name: by_key.get(str(index), by_key.get(name)) for index, name in sorted(legend.names.items())}
+    return {
+        name: tuple(map(str, names)) if isinstance(names, list) and len(names) == count else legend.keypoint_names
+        for name, names in own.items()
+    }
+
+
+def read_poses(labels: Sequence[Labels], poses: PoseSet, source: object, reading: Reading) -> Keypoints:
     """One sample for each line, in pixels of its picture."""
     unsized = [one.file for one in labels if one.picture is None]
     require(
@@ -93,17 +127,39 @@ def read_poses(labels: Sequence[Labels], names: tuple[str, ...], source: object,
     if not items:
         raise reading.findings.unusable(f"{source} has no poses that can be read.")
 
+    # Classes with different names for their points each get a run of slots, as COCO's categories do.
+    classes = list(poses.names) if len(set(poses.names.values())) > 1 and not reading.shared_points else []
+    names = tuple(f"{label}/{name}" for label in classes for name in poses.names[label])
+    if not classes and len(labelled := sorted({shape.label for *_, shape in items})) > 1:
+        reading.findings.warnings.append(
+            f"{source}: the classes {', '.join(labelled)} are taken as one kind of subject, with the same points"
+        )
+    paths = {one.file: image_path(one.picture.name if one.picture else one.file.as_posix()) for one in labels}
+
     def sample(item: tuple[Path, str, int, Shape]) -> Sample:
         file, _, _, shape = item
         if shape.keypoints is None:
             raise BadSample("has no keypoints")
-        visible, track = reading.confident(shape.keypoints[:, 2]), shape.track_id or ""
-        frame, clip = frames.get(file, UNKNOWN), clips.get(file, file.stem)
-        return Sample(shape.keypoints[:, :2], visible, frame=frame, track=track, image=file.stem, clip=clip)
+        triples, mask = shape.keypoints, None
+        if classes:
+            mask = np.repeat(np.array(classes) == shape.label, len(triples))
+            triples = np.tile(triples, (len(classes), 1)) * mask[:, None]
+        return Sample(
+            triples[:, :2],
+            reading.confident(triples[:, 2]),
+            class_mask=mask,
+            frame=frames.get(file, UNKNOWN),
+            track=shape.track_id or "",
+            image=file.stem,
+            path=paths[file],
+            clip=clips.get(file, file.stem),
+        )
 
     keypoints = collect(items, [f"{place}, instance {index + 1}" for _, place, index, _ in items], sample, reading)
     ids = texts(f"{file.stem}:{shape.track_id or index}" for file, _, index, shape in items)
-    return replace(keypoints, ids=ids, names=names)
+    return replace(
+        keypoints, ids=ids, names=names or next(iter(poses.names.values()), ()), first_frame=poses.first_frame
+    )
 
 
 def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
@@ -119,16 +175,17 @@ def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
 
 def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
     """Without a data.yaml: the number of keypoints, and of values for each, that puts them inside their boxes."""
-    try:
-        length = len(load_text(files[0]).strip().partition("\n")[0].split()) - 5 if files else 0
-    except UserError:
-        return None
-    # A confidence and a track's id may follow the keypoints.
-    for count, each in ((length // 3, 3), (length // 2 - 1, 2), (length // 2, 2)):
-        legend = yolo.Legend({}, (count, each))
-        if count >= 3 and _share_inside(files, legend) >= _MIN_INSIDE:
-            return legend
-    return None
+    rows = []
+    for file in files:
+        with suppress(UserError):
+            rows += [cells for line in load_text(file).split("\n") if len(cells := line.split()[5:]) > 1]
+    # A confidence, a track's id or both may follow the keypoints. Ids count from 1, so they tell a pair from a point.
+    length = max(map(len, rows), default=0)
+    ends_in_id = all(re.fullmatch(r"[1-9]\d*(\.0*)?", cells[-1]) for cells in rows if len(cells) == length)
+    shapes = [(length // 3, 3), ((length - ends_in_id) // 2, 2)]
+    legends = [yolo.Legend({}, shape) for shape in shapes if shape[0] >= 3]
+    shares = [_share_inside(files, legend) for legend in legends]
+    return legends[int(np.argmax(shares))] if max(shares, default=0) >= _MIN_INSIDE else None
 
 
 def _share_inside(files: Sequence[Path], legend: yolo.Legend) -> float:

@@ -1,0 +1,172 @@
+"""Which recording each sample belongs to, and at which moment. Simultaneous cameras share one take."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from accelvision_common.data.groups import roboflow_original
+from accelvision_common.data.index import Rows
+from accelvision_common.data.splits import is_generic, words_of
+from c3dpo.data.keypoints import UNKNOWN, Keypoints, rows_by_text, spread_texts
+from c3dpo.motion.timing import frame_grid, frame_rate
+from c3dpo.motion.tracks import shuffled
+
+CAMERA = r"((?i:cam(?:era)?|view)[-_ ]?(?:\d+|[A-Za-z](?![a-z])))"
+"""The default of --cameras."""
+_VIEW = CAMERA[:-1] + r"|(?i:(?<![a-z])(?:left|right|top|bottom|side|front|back|rear)(?:view|cam)?)(?![a-z]))"
+_SUFFIXES = re.compile(r"(DLC|DeepCut)_[^/]*$|CollectedData[^/]*/|(\.(csv|tsv|h5|hdf5|json|npz|txt|gz))+$")
+_GENERIC = re.compile(r"(?i)(pose|joint|landmark|track|result|prediction|output|out)s?|2d")
+_VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence", "mp4", "avi", "mov"}
+_NUMBERED = re.compile(r"(.*?)(\d{1,15})\D*")
+
+_MIN_FRAMES = 20
+_MIN_SPAN, _MAX_CAMERAS = 100, 12
+_MAX_FRAMES = 4096  # of a clip, whose motion is compared
+_LAG = 3  # frames, over which motion stands out from a detector's noise
+_SKETCH = 251  # frames, onto which longer motions are folded. It is prime, so no stride of frames divides it
+_COMPARED = 256  # clips of the nearest lengths
+_MIN_CORRELATION = 0.4
+
+
+def with_clips_as_takes(keypoints: Keypoints, file: str) -> Keypoints:
+    """The samples of one file with their `takes`, `moments` and `paths`. A still image is in no take."""
+    clips, moments = rows_by_text(keypoints.clips), keypoints.frames.copy()
+    takes, stills = dict[str, Rows](), list[Rows]()
+    for clip, rows in clips.items():
+        if (image := keypoints.images[rows[0]]) and (keypoints.images[rows] == image).all():
+            stills.append(rows)
+            continue
+        is_own = clip and not file.rpartition("/")[2].startswith(f"{clip}.")
+        takes["/".join(filter(None, [file, clip])) if is_own else file] = rows
+        if (moments[rows] == UNKNOWN).any():
+            times = keypoints.times[rows]
+            moments[rows] = frame_grid(times, rate) if (rate := frame_rate(times)) else np.arange(len(rows))
+    for name, images, numbers in _videos_among(keypoints, stills):
+        rows = takes[f"{file}/{name}".strip("/")] = np.concatenate(images)
+        moments[rows] = np.repeat(numbers, [len(image) for image in images])
+    column = spread_texts(takes, len(keypoints))
+    paths = np.where(keypoints.paths != "", keypoints.paths, column) if any(keypoints.paths) else column
+    return replace(
+        keypoints, takes=column, moments=moments, paths=np.where(paths != "", paths, file) if stills else paths
+    )
+
+
+def _videos_among(keypoints: Keypoints, images: Sequence[Rows]) -> Iterator[tuple[str, list[Rows], list[int]]]:
+    """Numbered images are a video if the file or their names say so, or if neighbours show nearly the same pose."""
+    series = defaultdict[tuple[str, bool], list[tuple[int, Rows]]](list)
+    for rows in images:
+        folder, _, name = keypoints.paths[rows[0]].rpartition("/")
+        if (frame := keypoints.frames[rows[0]]) != UNKNOWN:
+            series[folder, True].append((frame, rows))
+        elif found := _NUMBERED.fullmatch(re.sub(r"\.\w+$", "", roboflow_original(name) or name)):
+            stem = f"{folder}/{found[1]}".strip("/")
+            series[stem, not _VIDEO_WORDS.isdisjoint(words_of(stem))].append((int(found[2]), rows))
+    for (name, is_video), members in series.items():
+        by_number = dict(sorted((number, rows[0]) for number, rows in members))
+        first = np.array(list(by_number.values()))
+        if len(first) > 1 and (is_video or _is_continuous(keypoints, first)):
+            yield name, [rows for _, rows in members], [number for number, _ in members]
+
+
+def _is_continuous(keypoints: Keypoints, rows: Rows) -> bool:
+    def change(order: Rows) -> float:
+        shared = keypoints.visible[order[1:]] & keypoints.visible[order[:-1]]
+        return float(np.median(abs(np.diff(keypoints.points[order], axis=0))[shared])) if shared.any() else np.inf
+
+    return len(rows) >= 8 and change(rows) < 0.5 * change(shuffled(rows))
+
+
+def with_cameras_joined(keypoints: Keypoints, pattern: str | None) -> tuple[Keypoints, list[list[str]]]:
+    """The samples with one take for each rig, and the clips of each rig.
+
+    `pattern` is --cameras. Without it, clips are joined if their names differ only in a camera's, if they span the
+    same frames, or if they move together. Joining too many only makes the held-out groups larger.
+    """
+    clips = {clip: rows for clip, rows in rows_by_text(keypoints.takes).items() if clip}
+    if not clips:
+        return keypoints, []
+    names = [_SUFFIXES.sub("", without_camera(clip, pattern or _VIEW)) for clip in clips]
+    first: dict[str, int] = {}
+    links = [(first.setdefault(name, index), index) for index, name in enumerate(names)]
+    if not pattern and len(first) > 1:
+        rows = list(clips.values())
+        links += [*_of_equal_span(keypoints, rows), *_moving_together(keypoints, rows)]
+    graph = coo_array((np.ones(len(links)), np.transpose(links)), (len(clips), len(clips)))
+    rigs = defaultdict[int, list[tuple[str, str]]](list)
+    for rig, name, clip in zip(connected_components(graph, directed=False)[1], names, clips, strict=True):
+        rigs[rig].append((name, clip))
+    takes = {_as_video(min(rig)[0]): np.concatenate([clips[clip] for _, clip in rig]) for rig in rigs.values()}
+    joined = [[clip for _, clip in rig] for rig in rigs.values() if len(rig) > 1]
+    return replace(keypoints, takes=spread_texts(takes, len(keypoints))), joined
+
+
+def without_camera(name: str, pattern: str) -> str:
+    """A name without the first group of each match of --cameras."""
+    for found in reversed(list(re.finditer(pattern, name))):
+        name = name[: found.start(1)] + name[found.end(1) :] if found[1] else name
+    return name
+
+
+def _as_video(name: str) -> str:
+    """Data sets are compared by a video's last two path components, which `poses.npz` must leave without a name."""
+    return f"{name}/#/#" if is_generic(_GENERIC.sub("", name.rpartition("/")[2])) else name
+
+
+def _of_equal_span(keypoints: Keypoints, clips: Sequence[Rows]) -> Iterator[tuple[int, int]]:
+    """The pairs of clips with the same first and last frame, unless that looks like a fixed recording time."""
+    spans = defaultdict(list)
+    for index, rows in enumerate(clips):
+        if (frames := keypoints.frames[rows]).min() != UNKNOWN and len(rows) >= _MIN_SPAN:
+            spans[frames.min(), np.ptp(frames) + 1].append(index)
+    for (_, length), members in spans.items():
+        if len(members) <= (_MAX_CAMERAS if length % 10 else 3):
+            yield from pairwise(members)
+
+
+def move_together(keypoints: Keypoints, first: Rows, second: Rows) -> bool:
+    return bool(np.linalg.norm(_motion(keypoints, first) @ _motion(keypoints, second).T, 2) > _MIN_CORRELATION)
+
+
+def _moving_together(keypoints: Keypoints, clips: Sequence[Rows]) -> Iterator[tuple[int, int]]:
+    """The pairs of clips that show one motion.
+
+    Any two cameras share a direction in space, so the velocities of their points have a high canonical correlation.
+    """
+    ends = np.array([keypoints.moments[rows].max() for rows in clips])
+    order = [index for index in np.argsort(ends, kind="stable") if len(clips[index]) >= _MIN_FRAMES]
+    if len(order) < 2:
+        return
+    motions = np.stack([_motion(keypoints, clips[index]) for index in order])
+    for start in range(0, len(order), _COMPARED):
+        ours, theirs = motions[start : start + _COMPARED], motions[start : start + 2 * _COMPARED]
+        products = np.tensordot(ours, theirs, (2, 2)).swapaxes(1, 2)
+        for a, b in start + np.argwhere(np.triu(np.linalg.norm(products, 2, (2, 3)) > _MIN_CORRELATION, 1)):
+            if ends[order[a]] >= 0.8 * ends[order[b]]:
+                yield order[a], order[b]
+
+
+def _motion(keypoints: Keypoints, rows: Rows) -> NDArray[np.float32]:
+    """The velocities of a clip's points about their centroid, as two orthonormal rows. Individuals are averaged."""
+    moments, frames = np.unique(keypoints.moments[rows], return_inverse=True)
+    rows, frames, moments = rows[frames < _MAX_FRAMES], frames[frames < _MAX_FRAMES], moments[:_MAX_FRAMES]
+    sums = np.zeros((len(moments), keypoints.point_count, 3), np.float32)
+    np.add.at(sums, frames, np.dstack([keypoints.points[rows], keypoints.visible[rows]]))
+    points, counts = sums[..., :2] / sums[..., 2:].clip(min=1), sums[..., 2:]
+    shown = (counts[_LAG:] == counts[:-_LAG]) & (counts[_LAG:] > 0)
+    velocities = (points[_LAG:] - points[:-_LAG]) * shown
+    for axis in (1, 0):
+        if shown.any():  # stray detections are clipped, so that they do not outweigh the motion
+            speeds = np.linalg.norm(velocities, axis=2, keepdims=True)
+            velocities *= np.minimum(1, np.quantile(speeds[shown], 0.75) / speeds.clip(min=1e-12))
+        velocities -= shown * velocities.sum(axis, keepdims=True) / shown.sum(axis, keepdims=True).clip(min=1)
+    sketch = np.zeros((_SKETCH, keypoints.point_count, 2), np.float32)
+    np.add.at(sketch, moments[_LAG:] % _SKETCH, velocities)
+    _, sizes, directions = np.linalg.svd(sketch.reshape(-1, 2).T, full_matrices=False)
+    return np.asarray(directions * (sizes[:, None] > 1e-6), np.float32)

@@ -47,14 +47,16 @@ def test_a_folder_is_split_by_names_and_its_files_matched_by_point_names():
     arrays = generate(10, 0)
     write_npz("set/train/a.npz", 10)
     np.savez("set/train/b.npz", points=arrays["points"][:, ::-1], names=arrays["names"][::-1])
-    write_npz("set/mice_val.npz", 5, seed=1)
-    write_npz("set/test.npz", 10)
+    write_npz("set/val.npz", 5, seed=1)
+    write_npz("set/test.npz", 10, seed=2)
+    write_npz("set/test_2.npz", 10)
     data = data_of("set")
     assert [len(split.keypoints) for split in (data.train, data.val, data.test)] == [20, 5, 10]
     assert np.array_equal(*data.train.keypoints.points.reshape(2, 10, 13, 2))
     copies, overlap = data.findings.warnings
     assert copies.startswith("10 of the training samples are copies of others: set/train/b.npz, sample 1 = ")
-    assert overlap.startswith("10 of the test samples are also training samples: set/test.npz, sample 1 = ")
+    assert overlap.startswith("10 of the 20 test samples are trained on")
+    assert overlap.endswith("set/test_2.npz, sample 1")
 
 
 def test_the_scale_is_fixed_only_for_the_originals_format():

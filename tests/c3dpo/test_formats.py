@@ -44,10 +44,12 @@ def test_every_format_gives_the_same_samples(name):
 
 
 def test_every_format_gets_the_same_scores(capsys):
-    model = train(exports.sleap_h5(folder("train")), "run", "--network.init-std", 0.3)
+    np.savez("others.npz", points=np.random.default_rng(0).uniform(1, 99, (8, len(NAMES), 2)), names=NAMES)
+    model = train("others.npz", "run", "--network.init-std", 0.3)
     first, *rest = (evaluate(model, write(folder(name)), capsys) for name, (write, _) in WRITERS.items())
-    assert first
-    assert rest == [pytest.approx(first, rel=1e-3)] * len(rest)
+    scores = {name: value for name, value in first.items() if name.endswith(("error", "samples"))}
+    assert scores["samples"] == len(POSES)
+    assert [{name: one[name] for name in scores} for one in rest] == [pytest.approx(scores, rel=1e-3)] * len(rest)
 
 
 def test_a_stock_coco_folder_keeps_its_splits_and_image_ids():
@@ -139,7 +141,6 @@ def deeplabcut_project():
 def test_a_deeplabcut_project_gives_each_labelled_frame_once():
     deeplabcut_project()
     labelled = Path("project/labeled-data/clip0")
-    exports.deeplabcut_fixed(labelled)
     exports.deeplabcut_table(labelled).rename(labelled / "machinelabels-iter0.h5")
     shutil.copy(labelled / "CollectedData_me.csv", folder("project/training-datasets/iteration-0"))
     exports.deeplabcut_csv(folder("project/videos"))

@@ -74,7 +74,7 @@ def test_filtered_tracks_give_way_to_a_later_correction(swapped, source):
 def labels(points, extra="", first=1, label=0):
     Path("set/labels").mkdir(parents=True, exist_ok=True)
     for frame, pose in enumerate(points, first):
-        with open(f"set/labels/walk_{frame}.txt", "a") as file:
+        with Path(f"set/labels/walk_{frame}.txt").open("a") as file:
             print(label, 0.5, 0.4, 0.5, 0.6, *pose.ravel(), extra, file=file)
 
 
@@ -100,7 +100,7 @@ def test_yolo_classes_have_their_own_points():
 
 
 def written_times(name):
-    with open(f"out/{name}.csv", encoding="utf-8-sig") as file:
+    with Path(f"out/{name}.csv").open(encoding="utf-8-sig") as file:
         table = sorted(float(row["time"]) for row in csv.DictReader(file))
     lines = [line.split("\t") for line in Path(f"out/{name}.trc").read_text().splitlines()]
     return table, [float(line[1]) for line in lines[6:]], float(lines[2][0])

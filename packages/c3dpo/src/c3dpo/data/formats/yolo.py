@@ -184,8 +184,16 @@ def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
     ends_in_id = all(re.fullmatch(r"[1-9]\d*(\.0*)?", cells[-1]) for cells in rows if len(cells) == length)
     shapes = [(length // 3, 3), ((length - ends_in_id) // 2, 2)]
     legends = [yolo.Legend({}, shape) for shape in shapes if shape[0] >= 3]
-    shares = [_share_inside(files, legend) for legend in legends]
-    return legends[int(np.argmax(shares))] if max(shares, default=0) >= _MIN_INSIDE else None
+    fitting = [legend for legend in legends if _share_inside(files, legend) >= _MIN_INSIDE]
+    if len(fitting) < 2:
+        return next(iter(fitting), None)
+    # A box near the diagonal holds both readings. Confidences then stand apart from the coordinates beside them.
+    with suppress(ValueError):
+        triples = np.array([row[: length // 3 * 3] for row in rows if len(row) == length], float)
+        triples = triples.reshape(len(triples), -1, 3)
+        spreads = abs(triples - np.median(triples[..., :2], (1, 2), keepdims=True)).mean((0, 1))
+        return fitting[0] if spreads[2] > 1.5 * spreads[:2].mean() else fitting[1]
+    return fitting[0]
 
 
 def _share_inside(files: Sequence[Path], legend: yolo.Legend) -> float:

@@ -143,7 +143,7 @@ def cli(*arguments):
 
 
 def train(data, output, *arguments):
-    cli("train", "--data", data, "--output", output, *TINY, *arguments)
+    cli("train", "--data", data, "--output", output, "--preset", "paper", *TINY, *arguments)
     return Path(output)
 
 

@@ -17,6 +17,7 @@ from c3dpo.data.demo import generate
 from c3dpo.data.joint_names import opposites
 from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.data.neighbours import find_neighbours, in_stretches
+from c3dpo.data.takes import with_cameras_joined
 from c3dpo.model import anatomy
 from c3dpo.model.graph import incidence
 from c3dpo.model.spec import ModelSpec
@@ -42,7 +43,8 @@ def as_shapes(points):
 
 
 def neighbours_of(points, **arrays):
-    return find_neighbours(read_all(write_poses("poses.npz", points, **arrays))[0], by_take=True)
+    keypoints, _ = read_all(write_poses("poses.npz", points, **arrays))
+    return find_neighbours(with_cameras_joined(keypoints, None)[0], by_take=True)
 
 
 def test_the_polar_decomposition_is_that_of_the_svd():

@@ -53,7 +53,7 @@ def test_a_folder_is_split_by_names_and_its_files_matched_by_point_names():
     data = data_of("set")
     assert [len(split.keypoints) for split in (data.train, data.val, data.test)] == [20, 5, 10]
     assert np.array_equal(*data.train.keypoints.points.reshape(2, 10, 13, 2))
-    copies, overlap = data.findings.warnings
+    overlap, copies = data.findings.warnings
     assert copies.startswith("10 of the training samples are copies of others: set/train/b.npz, sample 1 = ")
     assert overlap.startswith("10 of the 20 test samples are trained on")
     assert overlap.endswith("set/test_2.npz, sample 1")

@@ -103,7 +103,8 @@ def test_short_gaps_are_filled_and_long_ones_are_not(person_model):
 def test_unordered_samples_are_left_as_they_are(person_model, arrays, capsys, tmp_path):
     poses = write_poses("poses.npz", from_all_sides(walker(count=90)), **arrays)
     plain = predict(person_model, poses)
-    np.testing.assert_equal(predict(person_model, poses, "--fps", 30), plain)
+    timed = predict(person_model, poses, "--fps", 30)
+    np.testing.assert_equal({name: timed[name] for name in timed.keys() - {"times"}}, plain)
     assert "nothing is tracked or smoothed" in capsys.readouterr().err
     assert not list(tmp_path.glob("out/*.glb"))
 
@@ -111,7 +112,9 @@ def test_unordered_samples_are_left_as_they_are(person_model, arrays, capsys, tm
 def test_frames_that_were_picked_far_apart_are_no_motion(person_model):
     frames = np.cumsum(np.arange(90) % 7 + 15)
     poses = write_poses("poses.npz", WALK, frame_ids=frames, track_ids=[1] * 90)
-    np.testing.assert_equal(predict(person_model, poses, *ARRAYS), predict(person_model, poses))
+    np.testing.assert_equal(
+        predict(person_model, poses, *ARRAYS), predict(person_model, poses) | {"times": frames / 30}
+    )
 
 
 def test_alphaposes_results_are_numbered_by_their_pictures(person_model):

@@ -112,15 +112,15 @@ def test_a_table_is_predicted_like_its_file(trained, animals):
     np.testing.assert_array_equal(predict(trained, "table.parquet")["points"], predict(trained, animals)["points"])
 
 
-def test_evaluate_agrees_with_predict(trained, animals, capsys):
+def test_evaluate_agrees_with_predict(trained, capsys):
+    animals = write_npz("new.npz", 60, seed=5)
     scores, truth = evaluate(trained, animals, capsys), np.load(animals)["points_3d"]
     offsets = predict(trained, animals)["points"] - truth
     offsets[..., 2] -= offsets[..., 2].mean(1, keepdims=True)
     assert scores["mpjpe_orig"] == pytest.approx(np.linalg.norm(offsets, axis=-1).mean(), rel=1e-4)
-    unlabelled = evaluate(trained, write_npz("flat.npz", 60, points_3d=None), capsys)
-    names = ("cycle_error", "hidden_error", "reprojection_error")
-    assert unlabelled == {name: value for name, value in scores.items() if name.removeprefix("baseline_") in names}
-    assert set(names) <= unlabelled.keys()
+    unlabelled = evaluate(trained, write_npz("flat.npz", 60, seed=5, points_3d=None), capsys)
+    assert unlabelled == {name: value for name, value in scores.items() if not name.startswith(("mpjpe", "stress"))}
+    assert {"cycle_error", "hidden_error", "reprojection_error"} <= unlabelled.keys()
 
 
 def test_an_originals_model_can_be_made_to_take_pixels(capsys):

@@ -109,7 +109,7 @@ def test_anatomy_agrees_with_motion_capture(real_data):
 @torch.no_grad()
 def test_validation_settles_the_mirror_and_prediction_warns_of_the_other(sign):
     points = from_all_sides(walker()).astype("f")
-    data = data_of(write_poses("poses.npz", points, points_3d=points), val_data="poses.npz")
+    data = data_of(write_poses("train.npz", points + 1), val_data=write_poses("poses.npz", points, points_3d=points))
     task = C3DPO(c3dpo.PRESETS["demo"], data).eval()
     task.lifter.complete = lambda *_: torch.tensor(points * (1, 1, sign), dtype=torch.float32).mT  # what it has learnt
     for _ in range(2):

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.console import say
+from accelvision_common.data.check import Findings
 from accelvision_common.data.dataset import BaseDataset, Source
 from accelvision_common.data.groups import roboflow_original
 from accelvision_common.data.index import DIGEST_BYTES, Mask, Rows, SampleIndex
@@ -70,6 +71,17 @@ class _Names(Sequence[str]):
         return map("{}:{}".format, self._paths, self._ids)
 
 
+def _with_digests(keypoints: Keypoints, entries: Sequence[Input], reading: Reading) -> Keypoints:
+    """Poses are hashed as the default settings read them, so that --min-confidence hides no training sample."""
+    digests = keypoints.hashed()
+    default = replace(reading, min_confidence=Config.min_confidence, zeros=Config.zeros)
+    if default != reading and len(usual := read_together(entries, replace(default, findings=Findings()))) == len(
+        digests
+    ):
+        digests = np.where(usual.visible.any(1), usual.hashed(), digests)
+    return replace(keypoints, digests=digests)
+
+
 class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
     """An entry is a file, a series of files, or a table."""
 
@@ -93,7 +105,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         keypoints = read_together(entries, reading)
         if self.purpose == "export":
             return keypoints
-        keypoints = self._with_rigs(keypoints, split)
+        keypoints = self._with_rigs(_with_digests(keypoints, entries, reading), split)
         if isinstance(settings, EvaluateArgs):
             keypoints = named(keypoints, settings.skeleton, self.model)
             keypoints = fitted(keypoints, self.model, "the model", reading, settings.intrinsics)[0]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.index import Digests, Rows, numbered, rows_by_group
+from accelvision_common.data.index import Digests, Rows, numbered, rows_by_group, scrambled
 from accelvision_common.errors import UserError, require
 from c3dpo.config import Bones, Protocol, Zeros
 
@@ -88,7 +88,7 @@ class Keypoints:
     moments: Integers
     """(S,): its place in the order of its take."""
     digests: Digests
-    """(S,): a hash of its coordinates as they were read, or 0 before that."""
+    """(S,): a hash of its pose, by which a model recognises its training data."""
     broken: Mask
     """(S,): samples that could not be read. They have no points, and only keep the others in their places."""
     truth: Floats | None
@@ -159,6 +159,14 @@ class Keypoints:
         """(S,): the root mean square distance of the visible points from their centroid."""
         blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, max(len(self), 1), _BLOCK_ROWS))
         return np.concatenate([_radii(self.points[rows], self.visible[rows]) for rows in blocks])
+
+    def hashed(self) -> Digests:
+        """A hash of each sample's visible points that does not depend on their order."""
+        digests = np.zeros(len(self), np.uint64)
+        for rows in (slice(start, start + _BLOCK_ROWS) for start in range(0, len(self), _BLOCK_ROWS)):
+            bits = np.ascontiguousarray(self.points[rows] + 0, "<f4").view("<u8")[..., 0]  # adding 0 turns -0 into 0
+            digests[rows] = scrambled(bits, 1).sum(1, where=bits != 0)
+        return scrambled(digests, 2)
 
     @property
     def classes(self) -> tuple[Mask, NDArray[np.intp]]:

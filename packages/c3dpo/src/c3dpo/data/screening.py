@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelvision_common.data.index import Digests, scrambled
 from accelvision_common.errors import require
-from c3dpo.data.keypoints import Floats, Keypoints, Mask, Reading
+from c3dpo.data.keypoints import Keypoints, Mask, Reading
 
 _LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
 _PLACEHOLDERS = (0, -1, -999, -9999)  # that tools write as both x and y of a point that they lack
 _MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the picture is negative
-_HASHED_ROWS = 1024
 _MIN_AT_ORIGIN = 0.9  # share of the samples of a root joint
 
 
@@ -38,18 +36,7 @@ def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoint
         visible &= ~_placeholders(keypoints, visible, reading)
     # One memory layout, whichever the file had: it sets the order of sums, and so the last bits of the results.
     points = np.ascontiguousarray(np.where(visible[..., None], keypoints.points, 0), np.float32)
-    digests = keypoints.digests if keypoints.digests.any() else _digests(keypoints.points)
-    return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken, digests=digests)
-
-
-def _digests(points: Floats) -> Digests:
-    """A hash of each pose that depends neither on the order of its points nor on --min-confidence."""
-    digests = np.zeros(len(points), np.uint64)
-    for start in range(0, len(points), _HASHED_ROWS):
-        block = np.ascontiguousarray(points[start : start + _HASHED_ROWS] + 0, "<f4")  # adding 0 turns -0 into 0
-        is_placed = np.isfinite(block).all(-1) & block.any(-1)
-        digests[start : start + _HASHED_ROWS] = scrambled(block.view("<u8")[..., 0], 1).sum(1, where=is_placed)
-    return scrambled(digests, 2)
+    return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken)
 
 
 def in_pixels(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:

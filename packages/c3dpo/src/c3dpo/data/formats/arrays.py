@@ -110,8 +110,6 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
         given["images"] = texts("" if image is None else image for image in images)
     if paths := arrays.labels(count, "image_paths", "image_path", "image_ids", "image_id"):
         given["paths"] = texts("" if path is None else image_path(str(path)) for path in paths)
-    if digests := arrays.labels(count, "pose_digest"):
-        given["digests"] = np.array([max(frame_number(digest), 0) for digest in digests], np.uint64)
     if (time := next(filter(is_time, arrays.names), None)) and (times := arrays.labels(count, time)):
         given["times"] = np.array([time_value(value) for value in times])
     if name := arrays.find("groups", "group"):
@@ -146,7 +144,6 @@ def to_rows(keypoints: Keypoints) -> Iterator[dict[str, Any]]:
         "points": keypoints.points,
         "visible": keypoints.visible,
         "class_mask": keypoints.class_mask,
-        "pose_digest": keypoints.digests.astype(np.int64),  # which covers the hidden points, and they are not stored
     }
     if np.isfinite(keypoints.times).any():
         columns["time_s"] = keypoints.times

@@ -191,8 +191,8 @@ def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
     with suppress(ValueError):
         triples = np.array([row[: length // 3 * 3] for row in rows if len(row) == length], float)
         triples = triples.reshape(len(triples), -1, 3)
-        spreads = abs(triples - np.median(triples[..., :2], (1, 2), keepdims=True)).mean((0, 1))
-        return fitting[0] if spreads[2] > 1.5 * spreads[:2].mean() else fitting[1]
+        spreads = np.median(abs(triples - np.median(triples[..., :2], (1, 2), keepdims=True)), (0, 1))
+        return fitting[0] if spreads[2] > 2 * spreads[:2].mean() else fitting[1]
     return fitting[0]
 
 

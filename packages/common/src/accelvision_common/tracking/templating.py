@@ -1,6 +1,7 @@
 """Filling the templates of the report and the model card, whose names come from the user's files."""
 
 import re
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,11 +12,15 @@ from accelvision_common.console import number
 _MAY_BE_MARKUP = re.compile(r"[\x00-\x1f!-,.:-@\[-^`{-\x7f]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def render(template: str, **values: Any) -> str:
-    is_html = template.endswith(".html")
+@cache  # an environment keeps its compiled templates
+def _environment(is_html: bool) -> Environment:
     templates = Environment(loader=PackageLoader(__package__), autoescape=is_html, undefined=StrictUndefined)
     templates.filters |= {"number": number, "literal": _markdown_literal}
-    text = templates.get_template(template).render(values) + "\n"
+    return templates
+
+
+def render(template: str, **values: Any) -> str:
+    text = _environment(template.endswith(".html")).get_template(template).render(values) + "\n"
     return text.encode("utf-8", "backslashreplace").decode()  # a file name need not be UTF-8
 
 

@@ -120,6 +120,16 @@ def test_a_run_without_a_key_sends_no_image_later(later, wandb_server, monkeypat
     assert (wandb_server.only_run.steps[:2], media_of(wandb_server.only_run)) == ([2, 4], [])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["offline", "disabled"])
+def test_the_mode_in_wandbs_own_settings_file_is_honoured(command, wandb_server):
+    wandb_command(command)
+    toy.run("run", *AUTO, "--stop-after", 2)
+    assert not wandb_server.runs
+    assert len(offline_parts()) == (command == "offline")
+    assert not list(Path("run").rglob("media"))
+
+
 def test_a_resume_keeps_media_off_in_a_named_project(wandb_server):
     toy.run("run", *ONLINE, "--wandb.project", "mine", "--wandb.media", "false", "--stop-after", 4)
     toy.run("run")

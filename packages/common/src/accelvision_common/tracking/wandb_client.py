@@ -26,6 +26,17 @@ def requested_mode(settings: WandbConfig) -> str:
     return (os.environ.get("WANDB_MODE") or "auto") if settings.mode == "auto" else settings.mode
 
 
+def effective_mode(settings: WandbConfig) -> str:
+    """The mode that the user named, or else the one that `wandb offline` or `wandb disabled` has stored."""
+    if (mode := requested_mode(settings)) != "auto":
+        return mode
+    import wandb
+
+    stored = wandb.Settings(silent=True, root_dir=os.environ.get("WANDB_DIR") or str(Path.cwd()))
+    stored.update_from_system_settings()
+    return stored.mode
+
+
 def logs_media(settings: WandbConfig) -> bool:
     """Whether the user chose to give W&B their data. A stored key is not such a choice.
 

@@ -17,10 +17,10 @@ from accelvision_common.storage.run import RunFolder
 from accelvision_common.task import Picture
 from accelvision_common.tracking.record import STEP, replay
 from accelvision_common.tracking.wandb_client import (
+    effective_mode,
     first_line,
     logs_media,
     open_run,
-    requested_mode,
     run_id,
     stop_service,
     sync_command,
@@ -43,7 +43,7 @@ class WandbRun:
         self._model: tuple[Path, Mapping[str, float]] | None = None
         # Offline there is no server to ask, so this file holds the last step that a client is known to have stored.
         self._progress_file, self._last_step = folder / "wandb" / "step", 0
-        mode, self._logs_media = requested_mode(config.wandb), logs_media(config.wandb)
+        mode, self._logs_media = effective_mode(config.wandb), logs_media(config.wandb)
         self._online = mode not in ("offline", "dryrun")
         if mode != "disabled":
             say(_WITH_MEDIA if self._logs_media else _WITHOUT_MEDIA)

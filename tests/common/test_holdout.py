@@ -162,9 +162,23 @@ def videos_of(names, scenes):
         ("frame_{frame}_cam{clip}.png", False, (3, 0, 3)),
         ("walk{clip}_mp4-{frame}_jpg.rf.0123456789abcdef0123456789abcdef.png", False, (3, 0, 3)),
         ("00{clip}TP_{frame:06d}.png", True, (3, 0, 3)),
-        ("IMG_{clip}{frame}.png", False, (0, 12, 23)),
+        ("take{clip}_{frame:06d}_leftImg8bit.png", True, (3, 0, 3)),
+        ("run{clip}/frame_{frame}_169900000{frame}.png", False, (3, 0, 3)),
+        ("video{clip}{frame}_frame7.png", False, (0, 12, 0)),
+        ("IMG_{clip}{frame}.png", False, (0, 12, 0)),
     ],
 )
 def test_frames_are_recognised_by_their_names_or_their_content(name, is_alike, expected):
     names = [name.format(clip=row // 4, frame=row % 4) for row in range(12)]
     assert videos_of(names, [row // 4 if is_alike else row for row in range(12)]) == expected
+
+
+@pytest.mark.parametrize("drifts", [False, True])
+def test_still_images_of_one_kind_are_no_video_beside_other_kinds(drifts):
+    random = np.random.default_rng(0)
+    for kind, brightness in {"forms": 210, "roads": 130, "night": 50}.items():
+        Path("data", kind).mkdir(parents=True)
+        changes = random.uniform(-12, 12, (20, 8, 8))
+        for row, cells in enumerate(brightness + (changes.cumsum(axis=0) if drifts else changes)):
+            Image.fromarray(cells.clip(0, 255).astype(np.uint8)).save(f"data/{kind}/{row}.png")
+    assert videos_of([], [])[:2] == ((3, 0) if drifts else (0, 60))

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from accelvision_common.data.check import Findings
+from accelvision_common.data.sources import _named_splits
 from accelvision_common.data.splits import UNSPLIT, assign_splits
 from accelvision_common.errors import UserError
 
@@ -58,3 +59,17 @@ def test_another_sibling_of_a_named_split_is_refused(names):
 def test_it_says_what_became_which_split():
     splits("a/train a/eval.json b", findings := Findings())
     assert findings.readings == {"a/eval.json": "test data", "a/train": "training data"}
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        ("home/dev/cats/batch1 mnt/batch2", [UNSPLIT, UNSPLIT]),
+        ("eval/cats/images more/images", [UNSPLIT, UNSPLIT]),
+        ("raw test/images", [UNSPLIT, "test"]),
+        ("street street_test", [UNSPLIT, "test"]),
+        ("train/site1 val/site2", ["train", "val"]),
+    ],
+)
+def test_a_distant_parent_folder_does_not_name_the_split_of_a_source(sources, expected):
+    assert _named_splits(sources.split()) == expected

@@ -10,7 +10,7 @@ from accelvision_common.data.dataset import AnyDataset, Dataset, Source
 from accelvision_common.data.files import scanning
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.map_pixels import map_pixels
-from accelvision_common.data.splits import TITLES, UNSPLIT, assign_splits, to_score, to_validate
+from accelvision_common.data.splits import TITLES, UNSPLIT, assign_splits, ends_in_split, to_score, to_validate
 from accelvision_common.data.tables import local_path
 from accelvision_common.errors import require
 
@@ -71,8 +71,13 @@ def find_sources(dataset: AnyDataset) -> list[Found]:
 
 
 def _named_splits(names: Sequence[str]) -> list[str]:
+    """Unless a source is named as training data, a distant parent such as `dev` in ~/dev/cats/batch1 names no split."""
     paths = [Path(name).absolute() for name in names]
-    splits = assign_splits(paths, Path(os.path.commonpath(paths)), strict=False)
+    root = Path(os.path.commonpath(paths))
+    splits = assign_splits(paths, root, strict=False)
+    if "train" not in splits.values():
+        for path in paths:
+            splits[path] = splits[path] if ends_in_split(path.relative_to(root)) else UNSPLIT
     return [splits[path] for path in paths]
 
 

@@ -70,6 +70,12 @@ def _parse(name: str) -> tuple[str | None, tuple[str, ...]]:
     return next(iter(found), None), tuple(word for word in words if not is_generic(word) and word not in _HELD_OUT)
 
 
+def ends_in_split(path: Path) -> bool:
+    """Whether a split word is in the path's last name, or is followed only by generic names, as in test/images."""
+    word, _ = next((parsed for parsed in map(_parse, reversed(path.parts)) if any(parsed)), (None, ()))
+    return word is not None
+
+
 def assign_splits(
     paths: Iterable[Path], root: Path, findings: Findings | None = None, *, strict: bool = True
 ) -> dict[Path, str]:

@@ -66,6 +66,15 @@ def test_evaluate_scores_new_samples_whole_and_names_training_samples(trained, c
     assert (scores["samples"], scores["trained_on"]) == (4 if subject.name == "cyclegan" else 2, 0)
 
 
+def test_evaluate_scores_every_source_whatever_splits_the_others_have(trained, capsys):
+    subject, run = trained
+    for seed, folder in enumerate(("export/train", "export/test", "new"), 5):
+        write_split(subject.name, Path(folder), 4, seed)
+    each = 8 if subject.name == "cyclegan" else 4
+    for sources, count in (("export new", 2 * each), ("export/train export/test", each)):
+        assert evaluate(subject, capsys, "--model", run, "--data", *sources.split())[0]["samples"] == count
+
+
 def test_what_a_parent_trained_on_is_never_held_out(trained, capsys):
     subject, run = trained
     write_split(subject.name, Path("more"), 4, seed=5)

@@ -1,5 +1,6 @@
 """The samples that `evaluate` scores: those that the model was not trained on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.groups import trained_on
 from accelvision_common.data.index import Mask
 from accelvision_common.data.samples import Resampling, Samples
-from accelvision_common.data.sources import find_sources, read_entries
+from accelvision_common.data.sources import Found, find_sources, read_entries
 from accelvision_common.data.splits import TITLES, UNSPLIT, to_score
 from accelvision_common.storage.provenance import Provenance
 
@@ -34,9 +35,9 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
     """`args` are those of `evaluate`, and `spec` and `provenance` are the model's."""
     dataset = kind(args, "evaluate", spec)
     sources = find_sources(dataset)
-    split = to_score({name: None for found in sources for name in found})
-    taken = ("train", UNSPLIT) if split in ("train", UNSPLIT) else (split,)
-    entries = [entry for found in sources for name in taken for entry in found.get(name, ())]
+    parts = _scored_parts(sources)
+    entries = [entry for _, part in parts for entry in part]
+    taken = {split for split, _ in parts}
     # --max-samples counts the scored samples, so more is read while training samples leave too few of them.
     for limit in dict.fromkeys([args.max_samples, None]):
         dataset.findings.errors.clear()
@@ -56,7 +57,8 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
     index = dataset.index(scored)
     trained_count = int(trained_on(index, provenance).sum()) if provenance and not left_out else 0
 
-    lines = [f"Scoring {dataset.describe(scored)}" + (f" of the {TITLES[split]} split." if len(taken) == 1 else ".")]
+    title = f" of the {TITLES[min(taken)]} split" if taken in ({"val"}, {"test"}) else ""
+    lines = [f"Scoring {dataset.describe(scored)}{title}."]
     if provenance is None:
         lines.append(
             "This model does not record its training data, so samples that it was trained on may be among them."
@@ -80,6 +82,17 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
         trained=None if provenance is None else trained if listed is records else trained_on(index, provenance),
         description=" ".join(lines),
     )
+
+
+def _scored_parts(sources: Sequence[Found]) -> list[tuple[str, Sequence[Any]]]:
+    """The split to score of each source. Sources that are each one named split are treated as parts of one source."""
+    named = {split: None for found in sources if len(found) == 1 for split in found if split != UNSPLIT}
+    parts = []
+    for found in sources:
+        best = to_score(named if found.keys() <= named.keys() and len(found) == 1 else found)
+        taken = ("train", UNSPLIT) if best in ("train", UNSPLIT) else (best,)
+        parts += [(split, found[split]) for split in taken if split in found]
+    return parts
 
 
 def _first(dataset: AnyDataset, records: Any, mask: Mask, limit: int | None) -> Any:

@@ -63,7 +63,11 @@ def require_same_data(data: Data, history: History) -> None:
             "it has seen."
         )
     elif data.is_split_exact is None and history.fingerprint not in (None, data.findings.fingerprint):
-        changes = history.split.changes(data.split) if history.split and data.split else ""
+        changes = ""
+        if history.split and data.split:
+            changes = history.split.changes(data.split) or (
+                "its samples are the same, but their labels, their splits or the order of their names differ"
+            )
         raise UserError(
             f"The data is not what this run was trained on{f' ({changes})' if changes else ''}, so it cannot be "
             f"resumed. {_REMEDY}"

@@ -214,8 +214,8 @@ def test_avif_and_heic(monkeypatch):
     options = {"quality": 95, "exif": exif.tobytes()}
     for encoded in (saved(SMOOTH, "AVIF", subsampling="4:4:4", **options), heic(SMOOTH, chroma=444, **options)):
         Path("picture").write_bytes(encoded)
-        for version in (1, 2):
-            assert_shows(np.array(load_image("picture", PixelMapping(version=version))), np.rot90(SMOOTH, -1), atol=8)
+        for icc in (False, True):
+            assert_shows(np.array(load_image("picture", PixelMapping(apply_icc=icc))), np.rot90(SMOOTH, -1), atol=8)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(BadSample, match="picture: HEIC needs the heic extra"):
         load_image("picture")

@@ -68,7 +68,7 @@ def with_intervals(scores: Mapping[str, Any]) -> dict[str, str]:
 def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
     """Says so if the main score rests on too little data to mean much."""
     name = next((key.removesuffix("_low") for key in scores if key.endswith("_low")), None)
-    if name not in scores or None in (scores[name], scores[f"{name}_low"], scores[f"{name}_high"]):
+    if name is None or name not in scores or None in (scores[name], scores[f"{name}_low"], scores[f"{name}_high"]):
         return None
     samples, groups = scores["samples"], scores["groups"]
     basis = f"{samples:,} sample{'s' * (samples > 1)}" + (

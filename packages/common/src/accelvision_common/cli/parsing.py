@@ -73,7 +73,8 @@ def parse_config(
         if {"steps", "epochs", "minutes"}.intersection(flagged):  # one way to give the length displaces the others
             base = replace(base, steps=None, epochs=None)
         if set(data_flags).intersection(flagged):  # and so does one way to name the data
-            base = replace(base, data=None, **dict.fromkeys(kind.part_flags, ()))
+            no_parts: dict[str, Any] = dict.fromkeys(kind.part_flags, ())
+            base = replace(base, data=None, **no_parts)
         base = replace(base, given=(*_dotted_names(values), *flagged))
         tokens = to_tokens(kind, arguments, ["config", *line.original_names])
         return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))

@@ -159,7 +159,7 @@ def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Proven
         if rows.any():
             warnings.append(
                 f"{rows.sum():,} of the {len(rows):,} {TITLES[split]} {dataset.noun} {reason}, so they are not scored "
-                f"as {TITLES[split]} data. The first is {index.locations[rows.argmax()]}"
+                f"as {TITLES[split]} data. The first is {index.locations[int(rows.argmax())]}"
             )
     if not (left_out := np.logical_or(*reasons.values())).any():
         return records
@@ -185,10 +185,10 @@ def _split_warnings(indices: Mapping[str, SampleIndex], noun: str, is_given: boo
     train = indices["train"]
     copies = numbered(train.digests)
     first = np.unique(copies, return_index=True)[1][copies]
-    pairs = [
-        (train.locations[row], train.locations[first[row]]) for row in np.flatnonzero(first != np.arange(len(train)))
+    places = [
+        (train.locations[row], train.locations[other]) for row, other in enumerate(first.tolist()) if row != other
     ]
-    if pairs := [f"{copy} = {original}" for copy, original in pairs if copy != original]:
+    if pairs := [f"{copy} = {original}" for copy, original in places if copy != original]:
         yield f"{len(pairs):,} of the training {noun} are copies of others: {'; '.join(pairs[:3])}"
 
     def names(index: SampleIndex) -> set[str]:

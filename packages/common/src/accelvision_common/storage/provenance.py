@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
@@ -11,7 +12,7 @@ import numpy as np
 from accelvision_common.data.index import DIGEST_BYTES, Digests
 
 _COLUMNS = ("samples", "groups", "validation")
-_NONE = partial(np.zeros, 0, np.uint64)
+_NONE: Callable[[], Digests] = partial(np.array, (), np.uint64)
 
 
 @dataclass(frozen=True, eq=False)

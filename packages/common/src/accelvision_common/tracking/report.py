@@ -28,7 +28,7 @@ class _Run:
     """The score that chooses the model, and its baseline, by their captions."""
     commands: str
     facts: dict[str, Any]
-    scores: dict[str, Mapping[str, str]]
+    scores: Mapping[str, Mapping[str, str]]
     """By the title of their column."""
     rows: list[dict[str, Any]]
     pictures: dict[str, list[tuple[int, str]]]

@@ -3,15 +3,18 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from accelvision_common.fast import compiler, layers, winograd
+from accelvision_common.fast import layers, winograd
 from accelvision_common.fast.folding import fold_norms
 from accelvision_common.fast.layers import fast_twin, to_device
+from accelvision_common.fast.winograd import loader
 from accelvision_common.pretrained import create_encoder
 from tests.support import ROOT
 
@@ -41,14 +44,30 @@ def calls(monkeypatch):
 
 
 @pytest.fixture
-def built_with(monkeypatch):
-    def rebuild(flags=(), **environment):
-        monkeypatch.setattr(compiler, "_FLAGS", (*compiler._FLAGS, *flags))
-        monkeypatch.setattr(os, "environ", os.environ | environment)
-        compiler.load_library.cache_clear()
+def load_code(monkeypatch, tmp_path):
+    """Ask an empty cache for the kernel. Each compilation is a stand-in that gives new bytes."""
+    versions = iter([b"first", b"second"])
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(loader, "_compile", lambda _: SimpleNamespace(functions=[]))
+    return lambda: loader._cached_code("kernel", SimpleNamespace(emit_object=lambda _: next(versions)))
 
-    yield rebuild
-    compiler.load_library.cache_clear()
+
+def imports_numba_in_a_new_process(**environment):
+    """Check the kernel's results there too."""
+    script = """
+import sys, torch
+from tests.common.test_fast import assert_same_maths
+
+assert not {"numba", "llvmlite"} & sys.modules.keys()
+for count in (1, 3):
+    assert_same_maths(torch.nn.Conv2d(64, 128, 3, padding=1), torch.randn(count, 64, 37, 35, requires_grad=True))
+print("numba" in sys.modules)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip() == "True"
 
 
 @pytest.mark.parametrize("padding", ["zeros", "reflect"])
@@ -87,14 +106,18 @@ def test_winograd_with_a_frozen_side_or_other_strides(calls):
     assert len(calls) == 3
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instructions")
-@pytest.mark.parametrize("without", ["-mno-avx512f", "-mno-avx"])
 @pytest.mark.slow
-def test_winograd_on_narrower_vectors(without, built_with, calls):
-    built_with([without])
-    for count in (1, 3):
-        assert_same_maths(nn.Conv2d(64, 128, 3, padding=1), torch.randn(count, 64, 37, 35, requires_grad=True))
-    assert calls
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86's vectors")
+def test_each_vector_width_is_compiled_once_and_then_loads_without_numba(tmp_path):
+    for capability, compiles in (("avx2", True), ("default", True), ("avx2", False)):
+        assert imports_numba_in_a_new_process(XDG_CACHE_HOME=str(tmp_path), ATEN_CPU_CAPABILITY=capability) == compiles
+
+
+@pytest.mark.slow
+def test_numbas_debugging_options_leave_nothing_in_the_cache(tmp_path):
+    assert imports_numba_in_a_new_process(XDG_CACHE_HOME=str(tmp_path), NUMBA_OPT="0", NUMBA_DEBUGINFO="1")
+    assert not imports_numba_in_a_new_process(XDG_CACHE_HOME=str(tmp_path), NUMBA_DISABLE_JIT="1")
+    assert not list(tmp_path.rglob("winograd*"))
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -106,6 +129,28 @@ def test_winograd_does_not_depend_on_the_number_of_threads(count, monkeypatch):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         results.append(value_and_gradients(layer, x))
     torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_winograd_from_several_threads_at_once():
+    weight, inputs = torch.randn(64, 64, 3, 3), list(torch.randn(8, 2, 64, 37, 35))
+    expected = [winograd.conv3x3(x, weight, None, reflect=True) for x in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda x: winograd.conv3x3(x, weight, None, reflect=True), inputs))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_winograd_in_a_forked_loader_worker():
+    x, weight = torch.randn(2, 64, 32, 32), torch.randn(64, 64, 3, 3)
+    expected = winograd.conv3x3(x, weight, None, reflect=False)
+    [found] = torch.utils.data.DataLoader(
+        [x],
+        batch_size=None,
+        collate_fn=lambda x: winograd.conv3x3(x, weight, None, reflect=False),
+        num_workers=1,
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert torch.equal(found, expected)
 
 
 def test_winograd_is_left_out_where_it_would_lose(calls):
@@ -124,42 +169,23 @@ def test_an_input_of_other_channels_never_reaches_the_kernel():
         to_device(nn.Conv2d(128, 64, 3, padding=1), CPU)(torch.randn(2, 64, 32, 32))
 
 
-def test_without_a_compiler_convolutions_are_direct(built_with, calls, capsys):
-    built_with(CC="no-such-compiler")
+def test_without_openmp_convolutions_are_direct(calls, monkeypatch):
+    monkeypatch.setattr(loader, "is_supported", lambda: False)
     assert_same_maths(nn.Conv2d(64, 64, 3, padding=1), torch.randn(2, 64, 32, 32))
-    assert (calls, capsys.readouterr().err.count("No C compiler")) == ([], 1)
+    assert not calls
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(built_with, tmp_path):
-    (tmp_path / "file").touch()
-    built_with(XDG_CACHE_HOME=str(tmp_path / "file"))
-    assert winograd.is_available()
+def test_a_cache_that_cannot_be_written_is_skipped(load_code, tmp_path):
+    (tmp_path / "cache").touch()
+    assert [load_code(), load_code()] == [b"first", b"second"]
 
 
-def test_a_truncated_library_is_built_again(built_with, tmp_path):
-    built_with(["-O0"], XDG_CACHE_HOME=str(tmp_path / "first"))
-    assert winograd.is_available()
-    [whole] = tmp_path.glob("first/*/*.so")
-    truncated = tmp_path / "second" / whole.relative_to(tmp_path / "first")  # the loader knows the first by name
-    truncated.parent.mkdir(parents=True)
-    truncated.write_bytes(whole.read_bytes()[:5000])
-    built_with(XDG_CACHE_HOME=str(tmp_path / "second"))
-    assert winograd.is_available()
-    assert [path.stat().st_size for path in truncated.parent.iterdir()] == [whole.stat().st_size]
-
-
-@pytest.mark.parametrize("everywhere", [False, True])
-def test_a_noexec_cache_is_done_without_or_named(everywhere, built_with, monkeypatch, capsys):
-    def load(path, real=compiler.ctypes.CDLL):
-        if everywhere or path.startswith(str(compiler.cache_folder())):
-            raise OSError(f"{path}: failed to map segment from shared object")
-        return real(path)
-
-    built_with()
-    monkeypatch.setattr(compiler.ctypes, "CDLL", load)
-    assert winograd.is_available() != everywhere
-    said = capsys.readouterr().err
-    assert ("noexec" in said, "No C compiler" in said) == (everywhere, False)
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-9], lambda data: data[:14] + b"?" + data[15:]])
+def test_damaged_machine_code_is_compiled_again(damage, load_code, tmp_path):
+    assert [load_code(), load_code()] == [b"first", b"first"]
+    [path] = tmp_path.rglob("kernel")
+    path.write_bytes(damage(path.read_bytes()))
+    assert [load_code(), load_code()] == [b"second", b"second"]
 
 
 @pytest.mark.parametrize("default", [torch.float64, torch.bfloat16])
@@ -179,6 +205,12 @@ def test_winograd_follows_the_stride_of_a_bias(bias):
     assert torch.equal(y[0, :, 5, 5], bias)
 
 
+def test_winograd_reads_a_tensor_at_an_odd_address():
+    bias = torch.frombuffer(bytearray(b"." + torch.arange(64.0).numpy().tobytes()), dtype=torch.float32, offset=1)
+    y = winograd.conv3x3(torch.zeros(1, 64, 12, 12), torch.zeros(64, 64, 3, 3), bias, reflect=False)
+    assert torch.equal(y[0, :, 5, 5], torch.arange(64.0))
+
+
 def test_other_types_and_shapes_never_reach_the_kernel():
     x, weight = torch.zeros(1, 64, 12, 12), torch.zeros(64, 64, 3, 3)
     with pytest.raises(TypeError, match="float32"):
@@ -186,6 +218,9 @@ def test_other_types_and_shapes_never_reach_the_kernel():
     for arguments in ((weight, torch.zeros(8)), (weight[..., :1], None)):
         with pytest.raises(ValueError, match="do not suit"):
             winograd.conv3x3(x, *arguments, reflect=False)
+    for images in (x[0], x[:0], x[:, :, :1]):
+        with pytest.raises(ValueError, match="batch of images"):
+            winograd.conv3x3(images, weight, None, reflect=True)
 
 
 def test_a_twin_is_fast_and_leaves_its_network_plain(calls):

@@ -23,6 +23,7 @@ LEFT_AS_INSTALLED = {"torch", "torchvision", "torch-npu", "dlib", "mediapipe"}
 SELECTION = [
     "tests/common/test_annotations.py",
     "tests/common/test_command_line.py",
+    "tests/common/test_fast.py::test_winograd_gives_the_direct_result_and_gradients",
     "tests/common/test_pictures.py",
     "tests/common/test_run_folder.py",
     "tests/common/test_tables.py",

@@ -126,9 +126,7 @@ def test_wheels_carry_their_data_and_the_plain_pin(wheels):
         path.name.split("-")[0].removeprefix("accelvision_"): zipfile.ZipFile(path) for path in wheels.glob("*.whl")
     }
     assert set(contents) == set(PACKAGES)
-    assert {"py.typed", "report.html", "model_card.md", "winograd.c"} <= {
-        Path(name).name for name in contents["common"].namelist()
-    }
+    assert {"py.typed", "report.html", "model_card.md"} <= {Path(name).name for name in contents["common"].namelist()}
     for task in TASKS:
         assert f"{task}/py.typed" in contents[task].namelist()
         metadata = next(name for name in contents[task].namelist() if name.endswith("METADATA"))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
@@ -9,8 +10,10 @@ from PIL import Image
 from accelvision_common.data.check import Findings
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
+from accelvision_common.data.scored import read_scored
 from refinenet import PRESETS
 from refinenet.__main__ import main
+from refinenet.arguments import EvaluateArgs
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.layouts.lists import read_list
@@ -52,7 +55,17 @@ def write_pairs(root, count=6, classes=3, encode=Image.fromarray, first=0):
 
 
 def read(data, preset="demo", **settings):
-    return read_data(SegmentationDataset, replace(PRESETS[preset], data=str(data), **settings))
+    return read_data(
+        SegmentationDataset,
+        replace(PRESETS[preset], data=data if isinstance(data, tuple) else data and str(data), **settings),
+    )
+
+
+def as_scored(data, labels=None, **settings):
+    """All samples of the split that `evaluate` takes, for a model with these labels or one trained on this data."""
+    model = SimpleNamespace(labels=labels or read(data, **settings).labels)
+    args = EvaluateArgs(model=Path("model"), data=str(data))
+    return whole(read_scored(SegmentationDataset, args, model, "refinenet", None).scored)
 
 
 def read_classes(path):

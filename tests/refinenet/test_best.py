@@ -22,8 +22,10 @@ from accelvision_common.vision_transformer import PatchFeatures
 from refinenet.__main__ import main
 from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.views import _most_telling
+from refinenet.model.spec import StoredModel
 from refinenet.recipe import Survey, derive
-from tests.refinenet.support import write_pairs
+from tests.refinenet.support import TINY as DEMO
+from tests.refinenet.support import run, write_pairs
 from tests.support import assert_same_run, refused, results
 
 BEST = refinenet.PRESETS["best"]
@@ -48,12 +50,12 @@ class Stripes:
         return {"labels": [self.labels]}
 
 
-def derived(count=100, shape=(480, 640), thickness=40, classes=3, budget=LAPTOP, val=10, test=0, config=BEST):
+def derived(count=100, shape=(480, 640), thickness=40, classes=3, budget=LAPTOP, val=10, config=BEST):
     data = SimpleNamespace(
         whole_train=Stripes(count, shape, thickness, classes),
         labels=SimpleNamespace(count=classes),
         val=range(val),
-        test=range(test),
+        test=None,
     )
     choices = Choices(config, BEST)
     derive(choices, data, budget)
@@ -84,11 +86,18 @@ def test_a_small_picture_is_enlarged_to_hold_a_crop(classes):
 
 
 def test_more_pictures_cost_patches_and_then_views():
-    few, many, vast = derived(count=20), derived(count=300, test=200), derived(count=20_000, val=500)
+    few, many, vast = derived(count=20), derived(count=300), derived(count=20_000, val=500)
     assert rows_of(few) > rows_of(many)
     assert few.augment.views > 2 * 20
     assert 150 <= vast.augment.views < 2000
     assert (few.max_val_samples, vast.max_val_samples) == (None, 40)
+
+
+@pytest.mark.parametrize("asked", [None, 3000])
+def test_a_large_validation_split_leaves_training_its_images(asked):
+    small, large = (derived(count=14_000, val=val, config=replace(BEST, max_val_samples=asked)) for val in (40, 3000))
+    assert large.augment.views == small.augment.views >= 150
+    assert large.max_val_samples == (asked or 40)
 
 
 def test_time_grows_the_encoder_and_then_fine_tunes_it():
@@ -169,6 +178,29 @@ def test_a_repeat_derives_nothing(data, monkeypatch, capsys):
     main(["train", "--config", "first/config.yaml", "--output", "second"])
     assert "Chosen" not in capsys.readouterr().err
     assert_same_run(first, "second")
+
+
+def test_the_test_split_does_not_change_the_recipe(data):
+    write_pairs("other", 3, first=20)
+    first, second = train(data, "first", "--steps", 1), train(data, "second", "--steps", 1, "--test-data", "other")
+    configs = [yaml.safe_load((run / "config.yaml").read_text()) for run in (first, second)]
+    assert {key for key in configs[0] if configs[0][key] != configs[1][key]} <= {"output", "test_data"}
+
+
+@pytest.mark.parametrize("parent", [TINY, [*DEMO, "--size", 72]], ids=["best", "compact"])
+def test_init_keeps_the_network_its_size_and_its_classes_by_name(parent, data, capsys):
+    Path("data/classes.txt").write_text("soil\nweed\ncrop")
+    run("train", "--data", data, "--output", "parent", *parent, "--steps", 1)
+    (write_pairs("new", 4, first=30) / "classes.txt").write_text("crop\nstone\nsoil")
+    flags = "--steps 1 --lr 0 --ema None --val-fraction 0 --device cpu --threads 1 --wandb.mode disabled"
+    run("train", "--preset", "best", "--data", "new", "--init", "parent", "--output", "child", *flags.split())
+    assert "New: stone. Dropped: weed" in capsys.readouterr().err
+    old, new = StoredModel.read("parent"), StoredModel.read("child")
+    assert (new.spec.size, new.spec.encoder, new.spec.mean) == (old.spec.size, old.spec.encoder, old.spec.mean)
+    classifiers = [key for key in old.weights if "classifier" in key]
+    assert len(classifiers) == (4 if parent is TINY else 2)
+    for key in classifiers:
+        torch.testing.assert_close(new.weights[key][[0, 2]], old.weights[key][[2, 0]], rtol=0, atol=0)
 
 
 def test_fine_tuning_moves_the_encoder(data):

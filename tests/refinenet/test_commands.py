@@ -60,7 +60,9 @@ def test_training_reports_each_class_a_confusion_matrix_and_masks(trained):
 
 
 def test_evaluate_repeats_the_runs_scores(trained, data, capsys):
-    assert evaluated(capsys, "--model", trained, "--data", data) == pytest.approx(results(trained)["test"])
+    assert evaluated(capsys, "--model", trained, "--data", data) == pytest.approx(
+        results(trained)["test"] | {"trained_on": 0}
+    )
     plain = evaluated(capsys, "--model", trained, "--data", data / "val/list.txt")
     averaged = evaluated(capsys, "--model", trained, "--data", data / "val/list.txt", "--flip", "--scales", 1, 1.5)
     assert 0.3 < averaged["mean_iou"] != plain["mean_iou"]

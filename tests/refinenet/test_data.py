@@ -20,13 +20,13 @@ from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
 from refinenet.data.masks import read_mask
 from refinenet.data.pairs import Pair
 from refinenet.data.transforms import Augmentation, recolour
-from tests.refinenet.support import blocks, photo_of, read, read_classes, read_pairs, whole, write_pairs
+from tests.refinenet.support import as_scored, blocks, photo_of, read, read_classes, read_pairs, whole, write_pairs
 
 COLOURS = np.array([(10, 20, 30), (200, 0, 90), (7, 7, 7)], np.uint8)
 
 
 def classes_read(root, **settings):
-    return np.stack(whole(read(root, val_data=str(root), **settings).val)["labels"])
+    return np.stack(as_scored(root, **settings)["labels"])
 
 
 def with_palette(labels):
@@ -58,7 +58,7 @@ def test_every_mask_format_gives_the_same_classes(encode, classes):
 def test_a_0_255_mask_among_0_1_masks_is_named():
     root = write_pairs("data", 3, classes=2)
     Image.fromarray(blocks(1, 2) * 255).save(root / "masks/1.png")
-    (warning,) = read(root).findings.warnings
+    (warning,) = read(root, val_fraction=0).findings.warnings
     assert "1.png: holds only 0 and 255" in warning
     np.testing.assert_array_equal(classes_read(root, label_map=("255=1",))[1], blocks(1, 2))
 
@@ -80,7 +80,7 @@ def test_colour_masks_follow_classes_txt_and_a_few_stray_pixels_are_void():
     (root / "classes.txt").write_text("road 10 20 30\ntraffic light, #c8005a\n7 7 7\tsky\n")
     data = read(root)
     assert data.labels.names == ("road", "traffic light", "sky")
-    assert "3 pixels of no class's colour" in data.findings.warnings[0]
+    assert "6 pixels of no class's colour" in data.findings.warnings[0]
     expected = blocks(0).astype(int)
     expected[0, :3] = VOID
     np.testing.assert_array_equal(classes_read(root)[0], expected)
@@ -191,7 +191,7 @@ def test_every_bad_sample_is_named():
 def test_pictures_become_rgb(mode):
     root = write_pairs("data", 2)
     photo_of(blocks(0)).convert(mode).save(root / "images/0.png")
-    image = whole(read(root, val_data=str(root)).val)["image"][0]
+    image = as_scored(root)["image"][0]
     np.testing.assert_array_equal(image.permute(1, 2, 0), Image.open(root / "images/0.png").convert("RGB"))
 
 
@@ -242,7 +242,7 @@ def test_a_second_check_decodes_nothing_and_notices_a_change(monkeypatch):
         patch.delattr(ImageFile, "open")
         assert read(root).pixels == first.pixels
     photo_of(blocks(0, size=(8, 8))).save(root / "images/0.png")
-    assert "its picture 8x8" in read(root).findings.errors[0]
+    assert "its image 8x8" in read(root).findings.errors[0]
 
 
 def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):

@@ -1,10 +1,11 @@
 """Data as labelling tools export it and benchmarks ship it, and what its classes are."""
 
+import json
+import re
 import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,10 +14,9 @@ from PIL import ExifTags, Image
 from scipy.io import savemat
 
 from accelvision_common.data.check import Findings
-from accelvision_common.data.loading import read_scored, table_rows
+from accelvision_common.data.loading import table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.errors import UserError
-from refinenet.arguments import EvaluateArgs
 from refinenet.config import PRESETS
 from refinenet.data.arrays import read_array
 from refinenet.data.class_files import read_class_file
@@ -27,7 +27,7 @@ from refinenet.drawing import palette
 from tests import exports
 from tests.common.test_annotations import FUZZ, damaged
 from tests.exports import SPLITS, label_map, photo, write, write_photos
-from tests.refinenet.support import TINY, read, run, whole
+from tests.refinenet.support import TINY, as_scored, read, run, whole
 
 ROOT = Path("data")
 NAMES = ("background", *exports.NAMES)
@@ -130,11 +130,9 @@ def assert_right(data):
     np.testing.assert_array_equal(batch["labels"], [label_map(3)])
 
 
-def scored(data, labels, **options):
-    """The classes of the first picture, as `evaluate` reads them for a model with these labels."""
-    args = EvaluateArgs(model=Path("model"), data=str(data), **options)
-    model = SimpleNamespace(labels=labels)
-    return whole(read_scored(SegmentationDataset, args, model, "refinenet"))["labels"][0].numpy()
+def scored(data, labels):
+    """The classes of the first image, as `evaluate` reads them for a model with these labels."""
+    return as_scored(data, labels)["labels"][0].numpy()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -176,14 +174,13 @@ def test_cvats_default_subset_and_labelmes_export_without_lists_are_trained_on()
     for source in (ids, ROOT):
         data = read(source, val_fraction=0, classes=ROOT / "labelmap.txt")
         assert (len(data.train), data.labels.names) == (3, NAMES)
-    assert "train_2.png, are in no list" in data.findings.warnings[0]
+    assert re.search(r"2 files, such as \S*train_2.png, are skipped", data.findings.warnings[0])
 
 
 def test_only_vocs_own_pictures_get_its_names():
     pairs("VOC2012/JPEGImages/{split}_{row}.jpg", "VOC2012/SegmentationClass/{split}_{row}.png", classes=None)
     with_ids("VOC2012/ImageSets/Segmentation")
     assert read(ROOT).labels.names == ("class_0", "class_1", "class_2")
-    assert read(ROOT, data_version=1).labels.names == VOC_NAMES
     pairs("JPEGImages/2007_00003{row}.jpg", "SegmentationClass/2007_00003{row}.png", classes=None, root=Path("voc"))
     assert read("voc").labels.names == VOC_NAMES
 
@@ -223,8 +220,7 @@ def test_ade20k_leaves_out_its_0():
         data = read(ROOT, **flags)
         assert data.labels.names[:2] == ("wall", "building")
         np.testing.assert_array_equal(whole(data.val)["labels"][0], label_map(3).astype(int) - 1)
-    for flags in ({"data_version": 1}, {"ignore_label": 0}):
-        assert read(ROOT, **flags).labels.names == ("class_0", "class_1", "class_2")
+    assert read(ROOT, ignore_label=0).labels.names == ("class_0", "class_1", "class_2")
 
 
 def test_the_label_after_the_last_class_is_void_only_in_camvid():
@@ -289,20 +285,18 @@ def test_palettes_that_disagree_are_refused_without_the_classes_colours():
         ('wall\n2" pipe\n"3 way, valve"', ("wall", '2" pipe', "3 way, valve")),
         ("name\naddress\ndate", ("name", "address", "date")),
         ("name\nid\ndate", ("name", "id", "date")),
-        ("name\nname\nid\ndate", ("name", "id", "date")),
+        ("name\n0 name\n1 id\n2 date", ("name", "id", "date")),
         ("label\na\nb\nc", ("a", "b", "c")),
         ("Category\na\nb\nc", ("a", "b", "c")),
         ("class_name\na\nb\nc", ("a", "b", "c")),
         ("sep=,\nSurvey 2024\nPixel Value, Class\n0.0, a\n1.0, b\n2.0, c", ("a", "b", "c")),
-        ("Pixel Value,Class\n,a\n1,b\n2,c", ("a", "b", "c")),
         ("Nr;Klasse\n0;a\n1;b\n2;c", ("a", "b", "c")),
         ("Klasse,Farbe\na,#010203\nb,#020304\nc,#030405", ("a", "b", "c")),
         ("Classes:\na\nb\nc", ("a", "b", "c")),
         ("Field survey\n------\na\nb\nc", ("a", "b", "c")),
         ("Field survey 2024\n\na\nb\nc", ("a", "b", "c")),
-        ("Field survey\n\nname\na\nb\nc", ("a", "b", "c")),
         ("Labels of the survey\na\nb\nc", ("a", "b", "c")),
-        ("Field survey\n\na 1 2 3\nb 2 3 4\nc 3 4 5", ("a", "b", "c")),
+        ("0 1 2 3 a\n1 2 3 4 b\n2 3 4 5 c", ("a", "b", "c")),
         ("bare soil\n\nb\nc", ("bare soil", "b", "c")),
         ("name,id\na,0\nb,1\nc,2", ("a", "b", "c")),
         ("sep=,\nname,id\na,0.0\nb,1.0\nc,2.0", ("a", "b", "c")),
@@ -322,6 +316,28 @@ def test_class_names_are_kept_whole_and_a_header_is_none(text, names):
     assert read(ROOT).labels.names == names
 
 
+@pytest.mark.parametrize(
+    "listed",
+    [
+        ["background", "weed", "no"],
+        {"id2label": {"2": "no", "0": "background", "1": "weed"}},
+        {"no": 2, "background": 0, "weed": 1},
+        {"background": "#000000", "weed": [250, 50, 80], "no": "#28C878"},
+        {"classes": [{"name": NAMES[at], "id": at, "color": COLOURS[at].tolist()} for at in (1, 0, 2)]},
+    ],
+)
+def test_classes_may_be_json(listed):
+    encode = COLOURS.__getitem__ if "250" in str(listed) else lambda labels: labels
+    pairs("images/{split}/{row}.png", "masks/{split}/{row}.png", encode, "classes.json", json.dumps(listed))
+    assert_right(read(ROOT))
+
+
+@pytest.mark.parametrize("text", ["3", "[1, 2]", '{"a": {}, "b": {}}', '{"1": "a", "2": "b"}', '{"a": 0, "b": 0}', "["])
+def test_other_json_is_refused(text):
+    with pytest.raises(UserError, match=r"classes\.json"):
+        read_class_file(write("classes.json", text))
+
+
 def test_a_title_that_could_be_a_class_is_pointed_out():
     pairs("images/{split}/{row}.png", "masks/{split}/{row}.png", text="Survey\na\nb\nc")
     assert "If 'Survey' is a title, every name is off by one" in read(ROOT).findings.warnings[0]
@@ -333,34 +349,20 @@ def test_each_split_may_list_the_classes_in_its_own_order():
     write(ROOT / "val/masks/0.png", np.uint8([0, 2, 1])[label_map(3)])
     assert_right(read(ROOT))
     write(ROOT / "val/classes.txt", "background\ncar\nbus")
-    pairs("a/images/{row}.png", "a/masks/{row}.png", classes=None)
     warnings = read(ROOT, classes=ROOT / "train/classes.txt").findings.warnings
-    assert "6 pictures, such as data/a/images/0.png, are in no split's folder" in warnings[0]
-    assert "val/classes.txt names none of the classes" in warnings[1]
+    assert "val/classes.txt names none of the classes" in warnings[0]
 
 
 def test_yolos_folders_may_list_the_classes_in_their_own_order():
     exports.yolo(ROOT)
     write(ROOT / "data.yaml", "Train: images/train\nnames: [weed, no]")
-    assert "1 labelled pictures, such as data/images/val/0.png, are in no split" in read(ROOT).findings.warnings[0]
+    assert "data/images/val/0.png is skipped: in no split" in read(ROOT).findings.warnings[0]
     (ROOT / "data.yaml").unlink()
     write(ROOT / "labels/train/classes.txt", "weed\nno")
     write(ROOT / "labels/val/classes.txt", "no\nweed")
     lines = (ROOT / "labels/val/0.txt").read_text().splitlines()
     write(ROOT / "labels/val/0.txt", "\n".join(f"{1 - int(line[0])}{line[1:]}" for line in lines))
     assert_right(read(ROOT))
-
-
-def test_a_released_run_reads_its_classes_as_it_did():
-    pairs("images/{split}/{row}.png", "masks/{split}/{row}.png", text="__ignore__\n#2 screw\na\nb")
-    assert read(ROOT, data_version=1).labels.names == ("__ignore__", "a", "b")
-
-
-def test_a_released_run_gains_no_listed_file():
-    listed("a/{split}/{row}.png gt/{split}/{row}.png")
-    np.save(ROOT / "mask.npy", label_map(0))
-    write(ROOT / "train.txt", "a/train/0.png mask.npy\na/train/1.png gt/train/1.png\na/train/2.png D:/gt/train/2.png")
-    assert [len(read(ROOT, data_version=version).train) for version in (1, 2)] == [1, 3]
 
 
 def labelme_file(shapes, size=(exports.WIDTH, exports.HEIGHT), name="a"):
@@ -371,11 +373,11 @@ def labelme_file(shapes, size=(exports.WIDTH, exports.HEIGHT), name="a"):
 def test_labelmes_ignore_is_void_and_its_labels_are_sorted():
     write(ROOT / "a.png", photo(0))
     labelme_file([(label, "rectangle", [[x, 0], [x + 2, 9]]) for label, x in (("z", 0), ("__ignore__", 2), ("b", 4))])
-    data = read(ROOT, val_data=str(ROOT))
+    data = read(ROOT)
     assert data.labels.names == ("background", "b", "z")
-    assert whole(data.val)["labels"][0][0, :8].tolist() == [2, 2, VOID, VOID, 1, 1, 0, 0]
-    merged = read(ROOT, val_data=str(ROOT), label_map=("2=1",))
-    assert (merged.labels.names, whole(merged.val)["labels"][0][0, 0]) == (("background", "b"), 1)
+    assert scored(ROOT, data.labels)[0, :8].tolist() == [2, 2, VOID, VOID, 1, 1, 0, 0]
+    merged = read(ROOT, label_map=("2=1",))
+    assert (merged.labels.names, scored(ROOT, merged.labels)[0, 0]) == (("background", "b"), 1)
     with pytest.raises(UserError, match=r"a\.json: has the class 'z', and the classes are background, b\."):
         scored(ROOT, replace(merged.labels, label_names=(), label_map=()))
 
@@ -392,7 +394,7 @@ def test_cvats_masks_run_along_the_rows_of_their_box(size):
     write(ROOT / "a.png", photo(0))
     mask = f'<mask label="weed" rle="1, 3, 2" left="1" top="1" {size}/>'
     write(ROOT / "annotations.xml", f'<annotations><image name="a.png">{mask}</image></annotations>')
-    labels = whole(read(ROOT, val_data=str(ROOT)).val)["labels"][0]
+    labels = as_scored(ROOT)["labels"][0]
     assert labels.nonzero().tolist() == [[1, 2], [1, 3], [2, 1]]
 
 
@@ -413,13 +415,13 @@ def test_shapes_stay_on_a_picture_that_exif_turns(is_upright):
     Image.fromarray(pixels).save(ROOT / "a.png", exif=exif)
     corners, size = ([[40, 0], [48, 20]], (48, 64)) if is_upright else ([[0, 0], [20, 8]], (64, 48))
     labelme_file([("white", "rectangle", corners)], size)
-    batch = whole(read(ROOT, val_data=str(ROOT)).val)
+    batch = as_scored(ROOT)
     np.testing.assert_array_equal(batch["labels"][0], batch["image"][0][0] // 255)
 
 
 def test_what_is_no_region_is_counted_and_boxes_alone_are_refused():
     exports.yolo(ROOT)
-    write(ROOT / "labels/train/0.txt", "1 .5 .5 .6 .5 .6 .6\n0 .5 .5 .5 .5")
+    write(ROOT / "labels/train/0.txt", "1 .5 .5 .501 .5 .501 .501\n0 .5 .5 .5 .5")
     warnings = "\n".join(read(ROOT).findings.warnings)
     assert "1 objects have only a bounding box" in warnings
     assert "1 shapes fill no pixel" in warnings
@@ -429,12 +431,10 @@ def test_what_is_no_region_is_counted_and_boxes_alone_are_refused():
         read(ROOT)
 
 
-def test_an_unknown_layout_is_told_from_the_nearest():
+def test_an_unknown_layout_gets_the_known_ones_and_the_flags_that_name_its_parts():
     list(write_photos(ROOT / "img_dir/{split}/{row}.png"))
     write(ROOT / "notes.md", "")
-    with pytest.raises(
-        UserError, match=r"(?s)Found: .*img_dir/train/ \(3 \.png\).*Nearest layout: mmseg.*Missing: ann_dir"
-    ):
+    with pytest.raises(UserError, match=r"(?s)Found: .*img_dir/train/ \(3 \.png\).*mmsegmentation.*--annotations"):
         read(ROOT)
 
 

@@ -54,7 +54,7 @@ def test_drafts_can_be_trained_on():
     short = [*SMALL.split(), "--stages.crop-size", 48, "--size", 64, "--val-fraction", 0]
     run("train", "--preset", "quick", "--data", "streets", *short, "--steps", 60, "--ema", 0)
     run_example("refinenet.md", "--formats labelme", short)
-    assert results("runs/refinenet-quick-labelme")["finished"]
+    assert results("runs/corrected")["finished"]
 
 
 def test_stages_can_have_data_of_their_own():

@@ -8,7 +8,7 @@ from scipy.ndimage import binary_erosion
 from accelvision_common.console import score_table
 from refinenet.boundaries import boundary_counts, boundary_width
 from refinenet.data.labels import VOID, Labels
-from refinenet.metrics import confusion_matrix, constant_mean_iou, scores
+from refinenet.metrics import SegmentationScorer, confusion_matrix, constant_mean_iou, scores
 
 LABELS = Labels(names=("a", "b", "c", "d", "e"))
 # c is labelled and never predicted, d predicted and never labelled, and e neither.
@@ -92,3 +92,21 @@ def test_scores_by_class_are_printed_in_columns():
         ["a/b", "0.25"],
         ["c", "0.75", "1"],
     ]
+
+
+@pytest.mark.parametrize("counts", [(1, 1, 1), (2, 0, 1), (0, 3, 0)])
+def test_weighted_scores_are_those_of_the_repeated_images(counts):
+    """Class 3 is ignored, class 2 is labelled in the first image only, and class 4 occurs nowhere."""
+    scorer = SegmentationScorer(None, Labels(names=tuple("abcde"), ignore=3))
+    random = torch.Generator().manual_seed(0)
+    truths = [torch.randint(-1, 3 if row == 0 else 2, (8, 8), generator=random) for row in range(3)]
+    logits = [[torch.rand(1, 5, 8, 8, generator=random) * (torch.arange(5) < 4).view(5, 1, 1)] for _ in truths]
+
+    def gathered(rows):
+        measures = scorer.compare([logits[row] for row in rows], [truths[row] for row in rows])
+        return {name: getattr(value, "value", value) for name, value in measures.items()}
+
+    expected = scorer.summarize(gathered([row for row, count in enumerate(counts) for _ in range(count)]))
+    weighted = scorer.weighted_scores(gathered(range(3)), torch.tensor([counts]))
+    assert list(weighted) == ["mean_iou", "pixel_accuracy"]
+    assert all(value.item() == pytest.approx(expected[name]) for name, value in weighted.items())

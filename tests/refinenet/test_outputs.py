@@ -3,7 +3,6 @@
 import csv
 import json
 from pathlib import Path
-from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -17,21 +16,19 @@ from pycocotools.mask import toBbox
 from scipy.ndimage import gaussian_filter
 
 import refinenet
-from accelvision_common.data.loading import read_scored
 from accelvision_common.data.pixels import to_tensor
 from accelvision_common.inference.predictor import Prepared
 from refinenet.__main__ import main
-from refinenet.arguments import EvaluateArgs
 from refinenet.config import Format
-from refinenet.data.dataset import SegmentationDataset
+from refinenet.data.grids import Grid
 from refinenet.data.labels import Labels, numbered_names
 from refinenet.drawing import overlay, palette
-from refinenet.outputs.geotiff import Georeference
+from refinenet.outputs.areas import map_areas
 from refinenet.outputs.polygons import trace
 from refinenet.predict import Segmenter
 from refinenet.segmentation import Prediction
 from tests.contract.jobs import succeed
-from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
+from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, write_pairs
 from tests.support import refused, results
 
 NAMES = {"objects": ("background", "leaf", "=1+1"), "scene": ("sky", "Straße", "007")}
@@ -112,11 +109,9 @@ def test_polygons_are_read_back_as_the_very_pixels(kind, predict):
     predict("--formats", "coco", "labelme", "--polygon-tolerance", 0, kind=kind)
     for folder in ("out/coco", "out/labelme"):
         data = read(folder, val_fraction=0)
-        # Shapes always come with a class for what they leave uncovered.
-        assert data.labels.names == tuple(dict.fromkeys(("background", *NAMES[kind])))
-        assert not [line for line in data.findings.warnings if "has the class background" not in line]
-        args = EvaluateArgs(model="", data=folder)
-        found = whole(read_scored(SegmentationDataset, args, SimpleNamespace(labels=data.labels), "refinenet"))
+        assert data.labels.names == NAMES[kind]
+        assert not data.findings.warnings
+        found = as_scored(folder, data.labels)
         for ours, theirs in zip(expected, found["labels"], strict=True):
             np.testing.assert_array_equal(np.array(data.labels.names)[theirs], np.array(NAMES[kind])[ours])
 
@@ -124,7 +119,7 @@ def test_polygons_are_read_back_as_the_very_pixels(kind, predict):
 def test_each_coco_polygon_leaves_its_holes_open_for_pycocotools(predict):
     classes = put("a.png", rings())
     predict("--formats", "coco", "--polygon-tolerance", 0)
-    coco = COCO("out/coco/annotations.json")
+    coco = COCO("out/coco/annotations/instances_default.json")
     assert sorted(entry["category_id"] for entry in coco.anns.values()) == [2, 2, 2, 3, 3]
     for entry in coco.anns.values():
         mask = coco.annToMask(entry)
@@ -163,8 +158,9 @@ def test_a_users_files_under_the_new_names_are_moved_aside(predict):
     put("a.tif", rings())
     tifffile.imwrite("photos/a.tif", np.asarray(photo_of(rings())), extratags=UTM)
     predict("--formats", *get_args(Format))
-    written = ["a.mask.tif", "a.overlay.jpg", "a.png", "a.probabilities.npy", "areas.csv", "coco/a.tif"]
-    assert files() == [*written, "coco/annotations.json", "labelme/a.json", "labelme/a.tif", "labelme/labels.txt"]
+    written = ["a.mask.tif", "a.overlay.jpg", "a.png", "a.probabilities.npy", "areas.csv"]
+    written += ["coco/annotations/instances_default.json", "coco/images/default/a.tif"]
+    assert files() == [*written, "labelme/a.json", "labelme/a.tif", "labelme/labels.txt"]
     for name in (names := files()):
         Path("out", name).write_text("mine")
     predict("--formats", *get_args(Format))
@@ -206,11 +202,29 @@ def test_a_geotiffs_mask_lies_where_it_does(orientation, predict):
     ]
 
 
-def test_pixels_that_are_measured_in_degrees_have_no_area():
-    keys = {34735: (3, [1, 1, 0, 1, 1024, 0, 1, 2])}
-    assert Georeference(keys | {33550: (12, [1e-4, 1e-4, 0])}, 1).pixel_area is None
-    rotated = {34735: (3, [1, 1, 0, 1, 1024, 0, 1, 1]), 34264: (12, [3, 4, 0, 9, 4, -3, 0, 9, *[0] * 7, 1])}
-    assert Georeference(rotated, 1).pixel_area == 25
+def test_degrees_have_no_area_and_a_rotated_grid_has():
+    classes, rotated = np.uint8([[0, 1, 1]]), np.array([[3.0, 4, 9], [4, -3, 9], [0, 0, 1]])
+    assert map_areas(classes, 2, Grid(rotated, {"GTModelTypeGeoKey": 2})) is None
+    assert map_areas(classes, 2, Grid(rotated, {"GTModelTypeGeoKey": 1, "ProjectedCSTypeGeoKey": 4087})) is None
+    assert map_areas(classes, 2, Grid(rotated, {"GTModelTypeGeoKey": 1})) == pytest.approx([25, 50])
+
+
+@pytest.mark.parametrize(("epsg", "north"), [(3857, 8399737.89), (3395, 8362698.55)])
+def test_mercator_areas_are_those_on_the_ground(epsg, north, predict):
+    """From the equator to 60 degrees north, over one degree of longitude. The top row is of a class of its own."""
+    classes = np.zeros((400, 8), np.uint8)
+    classes[0] = 1
+    scale, corner = (111319.49 / 8, north / 400, 0), (0, 0, 0, 0, north, 0)
+    keys = (1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, epsg)
+    Path("photos").mkdir()
+    tags = [(33550, "d", 3, scale), (33922, "d", 6, corner), (34735, "H", 12, keys)]
+    tifffile.imwrite("photos/map.tif", np.asarray(photo_of(classes)), extratags=tags)
+    predict("--formats", "areas")
+    rest, top, _ = (float(row["map_area"]) for row in areas())
+    e, sine = 0.0818191908, np.sin(np.radians(60))
+    zone = np.pi * 6356752.314**2 * (sine / (1 - (e * sine) ** 2) + np.arctanh(e * sine) / e) / 360
+    assert rest + top == pytest.approx(zone, rel=1e-4)
+    assert top == pytest.approx(111319.49 * north / 400 / 4, rel=0.01)
 
 
 @pytest.mark.parametrize("views", [{}, {"flip": True, "scales": (1, 1.5)}], ids=["one", "four"])
@@ -266,5 +280,5 @@ def test_two_processes_write_the_same_summaries_as_one(models):
     command = ["predict", "--model", models["objects"], "--input", "photos", "--formats", "areas", "coco", "--output"]
     run(*command, "one")
     succeed(run_command, [*command, "two"], processes=2)
-    for name in ("areas.csv", "coco/annotations.json"):
+    for name in ("areas.csv", "coco/annotations/instances_default.json"):
         assert Path("one", name).read_bytes() == Path("two", name).read_bytes()

@@ -192,11 +192,15 @@ class Config(NamedParts, PictureSettings, TrainConfig):
     ignore_label: int = 255
     """The label of pixels that are neither trained on nor scored."""
     classes: Path | None = field(default=None, metadata=FREE)
-    """A file with a class name, and perhaps its R G B, on each line. Default: classes.txt beside the data."""
+    """JSON, or text with a class name and perhaps its R G B on each line. Default: classes.txt beside the data."""
     label_map: tuple[str, ...] = ()
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
     palette: Palette = "auto"
     """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
+    mask_nodata: Literal["auto", "class"] = "auto"
+    """A GeoTIFF mask's no-data value. auto ignores it, unless it has a class name or only one class would be left."""
+    uncovered: Literal["auto", "background", "void"] = "auto"
+    """Pixels outside every shape, where no class is called background. auto adds that class if they are over 5%."""
     val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""
     size: int = 0

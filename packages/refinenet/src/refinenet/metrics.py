@@ -103,6 +103,13 @@ class SegmentationScorer:
             result["baseline_mean_iou"] = constant_mean_iou(confusion, labels, labels.commonest)
         return result
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        """The main scores (resamples,), where `weights` (resamples, images) says how often each image counts."""
+        correct, labelled, predicted = (weights.double() @ part for part in gathered["pixels"].double().unbind(dim=1))
+        is_scored = (labelled > 0) | ((predicted > 0) & (torch.arange(self._labels.count) != self._labels.ignore))
+        iou = (correct / (labelled + predicted - correct)).where(is_scored, torch.nan)
+        return {"mean_iou": iou.nanmean(dim=1), "pixel_accuracy": correct.sum(dim=1) / labelled.sum(dim=1)}
+
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
         """A picture's mean is over the classes that it is labelled with, or each stray pixel would add a zero."""
         correct, labelled, predicted = gathered["pixels"].double().unbind(dim=1)  # each (pictures, classes)

@@ -22,6 +22,7 @@ CONFIG: Steps = {
         "augment.noise": 0.0,
         "augment.views": 0,
     },
+    3: {"mask_nodata": "class", "uncovered": "background"},
 }
 MODEL: Steps = {
     2: {

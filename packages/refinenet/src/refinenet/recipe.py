@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import Self
 
@@ -13,6 +14,8 @@ from accelvision_common.recipes import Budget, Choices
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
 from refinenet.data.labels import VOID
+from refinenet.model.encoders import input_statistics
+from refinenet.original.checkpoints import read_any
 
 _SMALL, _BASE = "facebook/dinov2-small", "facebook/dinov2-base"
 _WIDTHS = {_SMALL: 384, _BASE: 768}
@@ -29,6 +32,7 @@ _ENOUGH_PICTURES = 240  # beyond these, finer patches gain more than further pic
 _MAX_VIEWS = 3  # of one picture
 _BASE_FLOPS = 4e14  # an hour of two cores. Whoever has less would also mind its fourfold cost in use
 _FINE_TUNED_CROPS = 24_000  # in fewer, a frozen encoder under a well-trained decoder does better
+_CROPS_PER_VALIDATED = 200  # in fine-tuning, for each validation image
 _CROP_PATCHES = 32  # along the side of a crop, in fine-tuning
 
 
@@ -75,6 +79,11 @@ def encoder_flops(name: str, patches: float) -> float:
 
 def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
     assert data.whole_train is not None
+    if choices.config.init:
+        _keep_network(choices, choices.config.init)
+    if choices.config.init and choices.config.decoder.arch != "detail":
+        _fine_tune_convolutional(choices, data, budget)
+        return
     survey = Survey.of(data.whole_train, data.labels.count)
     finest = min(max(round(survey.shorter_side * _MAX_ENLARGEMENT / 16), _PATCH_ROWS[0]), _PATCH_ROWS[-1])
     crops = budget.flops * budget.processes / (3 * encoder_flops(_SMALL, _CROP_PATCHES**2))
@@ -84,20 +93,58 @@ def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> 
         fine_tunes = crops >= _FINE_TUNED_CROPS
     if fine_tunes:
         _fine_tune(choices, survey, finest, crops, budget)
+        _limit_validation(choices, data, round(crops / _CROPS_PER_VALIDATED))
     else:
         _train_decoder(choices, survey, finest, data, budget)
+
+
+def _keep_network(choices: Choices[Config], init: Path) -> None:
+    """The weights of --init are only useful in their own network, and at the size that they were trained at."""
+    parent = read_any(init, origin="upstream" if choices.config.decoder.pool_at_stride_4 else "ascend").spec
+    reason = "as in the --init model"
+    choices.choose("size", parent.size, reason)
+    choices.choose("encoder.name", parent.encoder, reason)
+    for name in ("arch", "width", "patch_stride" if parent.decoder.arch == "detail" else "pool_at_stride_4"):
+        choices.choose(f"decoder.{name}", getattr(parent.decoder, name), reason)
+    if len(parent.mean) == 3 and (parent.mean, parent.std) != input_statistics(choices.config.encoder, 3):
+        choices.choose("encoder.mean", parent.mean, reason)
+        choices.choose("encoder.std", parent.std, reason)
+
+
+def _fine_tune_convolutional(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
+    """For the --init model of another preset, whose features cannot be cached."""
+    choices.choose("encoder.frozen_levels", 1, "the --init model is fine-tuned, except for its finest level")
+    choices.choose("encoder_optimizer.lr", 1e-4, "a fine-tuning rate for a convolutional encoder")
+    has_batch_norm = choices.config.decoder.arch == "compact"
+    choices.choose("decoder_optimizer.lr", 2e-3 if has_batch_norm else 2e-4, "a fine-tuning rate for this decoder")
+    choices.choose("stages.batch_norm", "frozen", "keeps the statistics of the --init model")
+    choices.choose("clip_norm", 1.0, "protects its weights from the first, large gradients")
+    _limit_validation(choices, data, round(budget.minutes * (10 if budget.on_host else 100)))
+
+
+def _limit_validation(choices: Choices[Config], data: SegmentationData, most: int) -> int:
+    """How many validation images to plan for. If the user asks for more, training does not get fewer."""
+    most = max(most, 8)
+    if len(data.val or ()) > most:
+        choices.choose("max_val_samples", most, "more would take too much time from training")
+    return min(len(data.val or ()), choices.config.max_val_samples or most, most)
+
+
+def _has_open_encoder(choices: Choices[Config]) -> bool:
+    return not choices.config.init and not choices.is_given("encoder.weights")
 
 
 def _fine_tune(choices: Choices[Config], survey: Survey, rows: int, crops: float, budget: Budget) -> None:
     enough = f"the time allows about {crops:,.0f} crops through the small encoder"
     choices.choose("encoder.frozen_levels", 0, f"fine-tuning, as {enough}")
-    if crops >= 8 * _FINE_TUNED_CROPS and not choices.is_given("encoder.weights"):
+    if crops >= 8 * _FINE_TUNED_CROPS and _has_open_encoder(choices):
         choices.choose("encoder.name", _BASE, "four times the small one's cost, which that time allows")
     size, stride = _working_size(choices, survey, rows)
     crop = stride * min(_CROP_PATCHES, max(size // stride, 8))
     choices.choose("stages.crop_size", crop, f"{crop // stride} patches a side")
     choices.choose("stages.batch_size", max(8, 2 * budget.processes), "large crops, at least two on each device")
-    choices.choose("decoder.width", 64, "the encoder now takes most of a step")
+    if not choices.config.init:
+        choices.choose("decoder.width", 64, "the encoder now takes most of a step")
     choices.choose("decoder_optimizer.lr", 2e-3, "lower, since the features move under it")
     choices.choose("ema", 0.998, "a fine-tuned model gains from averaging")
     choices.choose("clip_norm", 1.0, "protects the pretrained weights from the first, large gradients")
@@ -108,18 +155,15 @@ def _train_decoder(
 ) -> None:
     """The encoder is frozen and its features are cached, so its cost is by picture and not by step."""
     count, passes = len(data.whole_train or ()), _ENCODER_SHARE * budget.flops
-    most_validated = max(round(4 * budget.minutes), 8)
-    validated = min(len(data.val or ()), choices.config.max_val_samples or most_validated)
-    if len(data.val or ()) > most_validated:
-        choices.choose("max_val_samples", most_validated, "each costs a pass through the encoder")
-    scored = (validated + len(data.test or ())) / budget.processes
+    validated = _limit_validation(choices, data, round(4 * budget.minutes))
+    scored = validated / budget.processes
     needed = scored + min(count, _ENOUGH_PICTURES)
 
     def cost(name: str, rows: float) -> float:
         return encoder_flops(name, survey.aspect * rows**2)
 
     is_long = budget.flops >= _BASE_FLOPS
-    if is_long and (scored + count) * cost(_BASE, finest) <= passes and not choices.is_given("encoder.weights"):
+    if is_long and (scored + count) * cost(_BASE, finest) <= passes and _has_open_encoder(choices):
         choices.choose("encoder.name", _BASE, "the time allows every picture through the larger encoder")
     name = choices.config.encoder.name
     rows = max((rows for rows in _PATCH_ROWS if rows <= finest and needed * cost(name, rows) <= passes), default=16)
@@ -128,12 +172,13 @@ def _train_decoder(
 
     rows = (size or round(survey.shorter_side)) // stride
     view_bytes = survey.aspect * rows**2 * 2 * _WIDTHS.get(name, _WIDTHS[_SMALL]) * 2  # two blocks, in float16
-    room = choices.config.encoder.cache_gib * 2**30 / view_bytes - 2 * validated  # those are kept in float32
+    room = choices.config.encoder.cache_gib * 2**30 / view_bytes
+    room = max(room - 2 * validated, room / 2)  # validation features are kept in float32
     views = int(min(max(min(passes / cost(name, rows) - scored, room), min(count, 16)), _MAX_VIEWS * count))
     if not choices.config.augment.rotation:
         reason = f"the frozen encoder has time and memory to see {views / count:.2g} for each of {count:,} pictures"
         choices.choose("augment.views", views, reason)
-    if budget.minutes * budget.threads >= 60:
+    if budget.minutes * budget.threads >= 60 and not choices.config.init:
         choices.choose("decoder.width", 64, "there is time to train a wider one")
     interval = max(100 * round(budget.minutes * min(budget.threads, 8) / 3), 100)
     for setting in ("eval_every", "save_every"):
@@ -142,6 +187,8 @@ def _train_decoder(
 
 def _working_size(choices: Choices[Config], survey: Survey, rows: int) -> tuple[int, int]:
     """The shorter side and the patch stride at which a picture has `rows` of patches, and thin objects stay whole."""
+    if choices.config.init:
+        return choices.config.size, choices.config.decoder.patch_stride
     wanted = min(_CELLS_ACROSS * OUTPUT_STRIDE / survey.thickness, _MAX_ENLARGEMENT * survey.shorter_side)
     if choices.is_given("size"):
         wanted = choices.config.size or survey.shorter_side

@@ -1,5 +1,6 @@
 """Segmentation as a task for the engine."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from accelvision_common.console import say
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
 from accelvision_common.optim import build_optimizer
 from accelvision_common.pretrained import Normalize
 from accelvision_common.settings import to_dict
+from accelvision_common.storage.model_file import is_ours
 from accelvision_common.task import (
     Goal,
     Losses,
@@ -30,6 +33,7 @@ from accelvision_common.task import (
 from refinenet.cached_encoder import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
+from refinenet.data.labels import class_key
 from refinenet.data.views import ViewCrops
 from refinenet.drawing import confusion_picture, sample_sheet, subsampled
 from refinenet.losses import SegmentationLoss
@@ -42,6 +46,7 @@ from refinenet.predict import Segmenter
 from refinenet.schedules import lr_factor
 from refinenet.segmentation import decide
 
+_CLASSIFIER = re.compile(r"network\.decoder\.(coarse_)?classifier\.(weight|bias)")
 _DRAWN = 6  # pictures
 _MAX_DRAWN_PIXELS = 2**21
 _MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of a picture in validation; the latter counts each class
@@ -139,6 +144,9 @@ class Segmentation(Task):
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         return self.scorer.summarize(gathered)
 
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return self.scorer.weighted_scores(gathered, weights)
+
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         labels, images = self.spec.labels, batch["image"][:_DRAWN]
         truths = [subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
@@ -189,4 +197,26 @@ class Segmentation(Task):
             or theirs.pool_at_stride_4 == ours.pool_at_stride_4,
             f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
         )
-        return model.weights
+        if not is_ours(path):  # an original's checkpoint does not name its classes
+            return model.weights
+        return _with_classes_by_name(model.weights, model.spec.labels.names, self.spec.labels.names)
+
+
+def _with_classes_by_name(weights: dict[str, Tensor], old: Sequence[str], new: Sequence[str]) -> dict[str, Tensor]:
+    """The weights with a classifier row for each of the classes `new`, taken from the class of that name in `old`."""
+    rows = {class_key(name): row for row, name in enumerate(old)}
+    found = [rows.get(class_key(name), len(old)) for name in new]
+    if found == list(range(len(old))):
+        return weights
+    if min(found) == len(old):
+        outcome = "is kept by position" if len(old) == len(new) else "starts anew"
+        say(f"The --init model has none of these class names, so its classifier {outcome}.")
+        return weights
+    added = ", ".join(name for name, row in zip(new, found, strict=True) if row == len(old))
+    dropped = ", ".join(name for row, name in enumerate(old) if row not in found)
+    say(f"Classes are matched to the --init model's by name. New: {added or 'none'}. Dropped: {dropped or 'none'}.")
+    # A new class starts as the mean of the old ones, so that it does not outscore them before it is trained.
+    return {
+        key: torch.cat([value, value.mean(dim=0, keepdim=True)])[found] if _CLASSIFIER.fullmatch(key) else value
+        for key, value in weights.items()
+    }

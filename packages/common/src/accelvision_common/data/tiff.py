@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from PIL import Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from accelvision_common.data.raster import DecodeError, Raster, require_within_limits
 
@@ -35,6 +36,28 @@ def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raste
             if _suits_pillow(page):
                 return Raster.of_image(with_pillow(), frames)
             return _read(page, page, page.axes, frames)
+    except (DecodeError, MemoryError):
+        raise
+    except Exception as error:  # tifffile and its codecs share no exception type
+        raise DecodeError(f"cannot be decoded ({error})") from None
+
+
+def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
+    """A label raster with its stored values, which are NaN where GDAL's mask band hides them; and its palette, if any.
+
+    Pillow would scale values of under 8 bits, and cannot read 64-bit ones.
+    """
+    try:
+        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
+            page = file.pages.first
+            if page.compression in (COMPRESSION.OJPEG, COMPRESSION.JPEG):
+                raise DecodeError("JPEG compression alters labels. Save the masks losslessly, from their source")
+            raster = _read(page, page, page.axes, len(_full_pages(file)), kinds="buif")
+            for other in (one.aspage() for one in file.pages):
+                if other.is_mask and other.shape == raster.size[::-1] and raster.band_count == 1:
+                    raster = replace(raster, pixels=np.where(other.asarray()[..., None], raster.pixels, np.nan))
+            colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
+            return raster, [] if colours is None else (colours.T[:256] >> 8).ravel().tolist()
     except (DecodeError, MemoryError):
         raise
     except Exception as error:  # tifffile and its codecs share no exception type
@@ -115,11 +138,11 @@ def _bands_in_pages(file: tifffile.TiffFile) -> Any:
     return None
 
 
-def _read(page: Any, source: Any, axes: str, frames: int) -> Raster:
+def _read(page: Any, source: Any, axes: str, frames: int, kinds: str = "uif") -> Raster:
     """`source` is `page`, or a series that starts with it."""
     lengths = dict(zip(axes.replace("C", "S"), source.shape, strict=True))
     depth = lengths.get("Z", 1)
-    if source.dtype is None or source.dtype.kind not in "uif" or not math.prod(source.shape):
+    if source.dtype is None or source.dtype.kind not in kinds or not math.prod(source.shape):
         raise DecodeError(f"holds {source.dtype or 'unknown'} values of shape {source.shape}, which is no picture")
     itemsize = source.dtype.itemsize
     require_within_limits(lengths["X"], lengths["Y"] * depth, lengths.get("S", 1), itemsize)

@@ -11,6 +11,7 @@ from PIL import Image
 from accelvision_common.data import limits
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.matlab import read_matlab
+from refinenet.data.labels import NO_DATA
 
 
 def is_array(encoded: bytes) -> bool:
@@ -28,10 +29,12 @@ def read_array(encoded: bytes, location: str) -> Image.Image:
 
 
 def whole_numbers(values: NDArray[Any], location: str) -> NDArray[np.int32]:
+    """NaN becomes `NO_DATA`."""
     if values.ndim == 2 and values.size and values.dtype.kind in "biuf":
         with np.errstate(invalid="ignore"):
             whole = (values != 0 if values.dtype.kind == "b" else values).astype(np.int32)
-        if (whole == values).all():
+        whole[missing := np.isnan(values)] = NO_DATA
+        if ((whole == values) | missing).all():
             return whole
     raise BadSample(f"{location}: a mask holds one whole number, or one RGB colour, for each pixel")
 

@@ -1,208 +1,192 @@
-"""Files that list the classes: classes.txt, CVAT's labelmap.txt, LabelMe's labels.txt and Roboflow's _classes.csv."""
+"""Files that list the classes: lines of text, CVAT's labelmap.txt, and JSON. docs/refinenet.md has the formats."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from accelvision_common.data import limits
-from accelvision_common.data.text import read_text
-from accelvision_common.errors import require
+from accelvision_common.data.text import load_json, read_text
+from accelvision_common.errors import UserError, require
 from refinenet.data.labels import IGNORE, MAX_LABEL, ClassList, Rgb
 from refinenet.data.layouts.naming import named_file
 
-_Line = tuple[int, str]
-
-_NAMES = ("labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv", "label_colors.txt", "class_dict.csv")
-_GAP = r"[\s,;:]+"
-_COLOUR = rf"(?P<colour>\d{{1,3}}{_GAP}\d{{1,3}}{_GAP}\d{{1,3}}|#[0-9a-fA-F]{{6}})"
-_NUMBERED = re.compile(rf"(?!{_COLOUR}{_GAP}[^\d\s,;:])(?P<label>\d{{1,9}}){_GAP}(?P<rest>.+)")
-_LOOSE_NUMBERS = re.compile(rf"[\t,;]\s*\d[\d.]*(?:{_GAP}|$)|\s\d[\d.]*{_GAP}\d")  # further columns, or half a colour
-_CLASS_LINES = [
-    re.compile(pattern)
-    for pattern in (rf"(?P<name>.+?){_GAP}{_COLOUR}", rf"{_COLOUR}{_GAP}(?P<name>.+)", r"(?P<name>.+)(?P<colour>)")
-]
-_CVAT_LINE = re.compile(r"(.+?):(\d+,\d+,\d+)?:[^:]*:[^:]*")  # name, colour, parts and actions
-_LABEL_LAST = re.compile(rf"(?P<name>.*?[^\d\s,;:=].*?)[\s,;:=]+(?P<label>\d{{1,5}})(?:\.0+)?(?:{_GAP}{_COLOUR})?")
-_RULE = re.compile(r"[-=_*]{3,}")
-_TITLE_WORD = re.compile(r"\b(classes|labels|categories|legend|dataset|data set|(class|label) (list|map))\b", re.I)
-_QUOTED = re.compile(r'(?<![^\s,;:])"([^"]*)"(?![^\s,;:])')
-_COLUMNS_1 = {"class", "classes", "label", "labels", "name", "names", "id", "index", "colour", "color", "rgb"}
-_COLUMNS = _COLUMNS_1 | {"category", "categories", "classname", "classnames", "labelname", "idx", "value", "hex"}
-_QUALIFIERS = {"pixel", "code", "number", "no"}  # which make no header on their own
-_CHANNELS = {"r", "g", "b", "red", "green", "blue"}  # which may also be classes
+_FILE_NAMES = ("classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv", "label_colors.txt")
+_FILE_NAMES += ("class_dict.csv", "classes.json", "id2label.json")
+_SEPARATORS = " \t,;:="
+_WORD = re.compile(rf'"[^"]*"(?![^{_SEPARATORS}])|[^{_SEPARATORS}]+')
+_HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
+_TITLE = re.compile(r"\b(class|label|name|categor(y|ies)|legend|data ?set|id|index)(e?s|_?names?)?\b", re.IGNORECASE)
+_NUMERIC_COLUMNS = re.compile(r"^\d[\d.]*[\t,;]|[\t,;]\s*\d[\d.]*([\s,;:]|$)|\s\d[\d.]*[\s,;:]+\d")
+_CHANNELS = ("r", "g", "b", "red", "green", "blue")
 _LONGEST_LINE = 1000
 
 
-def find_class_file(path: Path, data_version: int) -> Path | None:
-    """In a folder, or beside a file."""
-    folder = path.parent if path.is_file() else path
-    return named_file(folder, "classes.txt", *(_NAMES if data_version > 1 else ()))
+class _Row(NamedTuple):
+    place: str
+    name: str
+    label: int | None = None
+    colour: Rgb | None = None
 
 
-def read_class_file(path: Path, data_version: int = 2, least: int = 2) -> ClassList:
-    """One class on each line, perhaps with its label and its colour, each before or after its name."""
-    lines = _lines(path, data_version)
-    has_header = may_be_header = False
-    if data_version == 1:
-        while lines and lines[0][1].lower() != "label" and _names_columns(path, lines[0], _COLUMNS_1, _CHANNELS):
-            del lines[0]
-    elif len(lines) > 1:
-        lines = _in_label_order(_without_titles(_labels_first(_without_titles(lines))))
-        has_header, may_be_header = _header(path, lines)
-        lines = lines[1:] if has_header or lines[0][1] == IGNORE else lines  # LabelMe counts its first line as -1
+def find_class_file(*paths: Path) -> Path | None:
+    """The first in these folders, or beside these files."""
+    files = (named_file(path.parent if path.is_file() else path, *_FILE_NAMES) for path in paths)
+    return next(filter(None, files), None)
+
+
+def read_class_file(path: Path, least: int = 2) -> ClassList:
+    is_json = path.suffix.lower() == ".json"
+    rows, has_header, may_be_header = (_json_rows(path), True, False) if is_json else _text_rows(path)
     names: list[str] = []
     colours: list[Rgb] = []
-    is_numbered = data_version == 1 or _is_numbered(lines)
-    for number, line in lines:
-        place = f"{path}, line {number}"
-        if is_numbered and (numbered := _NUMBERED.fullmatch(line)):
-            label, line = int(numbered["label"]), numbered["rest"]
-            if has_header and label <= MAX_LABEL and not _CLASS_LINES[0].fullmatch(line):
-                names += [IGNORE] * (label - len(names))  # a table of labels may leave some out
-            require(
-                label == len(names),
-                f"{place}: this line is label {len(names)}, not {label}. List the classes in order from 0, and "
-                "renumber the masks' labels with --label-map. If the number is part of the name, put its label first.",
-            )
-        name, colour = _name_and_colour(line, place)
-        names.append(name)
-        colours += [colour] if colour else []
-        require(len(colours) in (0, len(names)), f"{place}: give every class a colour, or none.")
-    classes = [name for name in names if name != IGNORE or data_version == 1]
-    require(len(classes) >= least, f"{path} must name at least {('one class', 'two classes')[least - 1]}, one a line.")
+    for row in sorted(rows, key=lambda row: row.label or 0):
+        if row.label is not None and has_header and names and not row.colour and row.label <= MAX_LABEL:
+            names += [IGNORE] * (row.label - len(names))  # a table may leave labels out
+        require(
+            row.label in (None, len(names)),
+            f"{row.place}: expected the label {len(names)}, not {row.label}. List each label once from 0, with "
+            f"{IGNORE} for one that is no class. If the number is part of the name, put the label before it.",
+        )
+        require(row.name, f"{row.place}: needs a name.")
+        require(all(0 <= value <= 255 for value in row.colour or ()), f"{row.place}: colours run from 0 to 255.")
+        names.append(row.name)
+        colours += [row.colour] if row.colour else []
+        require(len(colours) in (0, len(names)), f"{row.place}: give every class a colour, or none.")
+    classes = [name for name in names if name != IGNORE]
+    require(len(classes) >= least, f"{path} must name at least {('one class', 'two classes')[least - 1]}.")
     for kind, values in (("name", classes), ("colour", colours)):
         for value, uses in Counter[object](values).items():
             require(uses == 1, f"{path} gives the {kind} {value} to {uses} classes. Each needs its own.")
     return ClassList(str(path), tuple(names), tuple(colours), may_be_header=may_be_header)
 
 
-def _lines(path: Path, data_version: int) -> list[_Line]:
-    """Without comments, quotes and a spreadsheet's empty cells."""
-    lines = []
-    for number, line in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
-        line = line.replace('"', "") if data_version == 1 else _QUOTED.sub(r"\1", line)
-        line = line.strip().strip(" \t,;")
-        line = line if data_version == 1 else re.sub(r"^(\d+)\.0+(?=[\t,;])", r"\1", line)  # as pandas writes it
-        is_name = re.match(_COLOUR, line) or (data_version > 1 and re.match(r"#\d", line))  # such as #2 screw
-        if line and (is_name or not line.startswith("#")):
-            require(len(line) <= _LONGEST_LINE, f"{path}, line {number}: is too long to be a class.")
-            lines.append((number, line))
-    rows = [(number, row) for number, line in lines if (row := _CVAT_LINE.fullmatch(line))]
-    if data_version > 1 and len(rows) == len(lines):
-        return [(number, f"{IGNORE if row[1] == 'ignored' else row[1]} {row[2] or ''}".strip()) for number, row in rows]
-    return lines
+def _json_rows(path: Path) -> list[_Row]:
+    """A list of names or of objects, or a mapping of label to name, of name to label, or of name to colour."""
+
+    def row(name: Any, label: Any = None, colour: Any = None) -> _Row:
+        if not isinstance(name, str):
+            raise TypeError
+        if colour is not None:
+            red, green, blue = bytes.fromhex(colour.lstrip("#")) if isinstance(colour, str) else map(int, colour)
+            colour = red, green, blue
+        return _Row(f"{path}, class {name!r}", name.strip(), None if label is None else int(str(label)), colour)
+
+    listed = load_json(path, limits.ANNOTATION_BYTES)
+    if isinstance(listed, dict):
+        listed = next((listed[key] for key in ("id2label", "classes", "labels", "names") if key in listed), listed)
+    try:
+        if isinstance(listed, list):
+            entries = (one if isinstance(one, dict) else {"name": one} for one in listed)
+            return [row(one.get("name", one.get("title")), one.get("id"), one.get("color")) for one in entries]
+        if all(key.isdecimal() for key in listed):
+            return [row(name, label) for label, name in listed.items()]
+        return [
+            row(name, value) if isinstance(value, int) else row(name, None, value) for name, value in listed.items()
+        ]
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        raise UserError(
+            f'{path} does not list classes in a known form: ["sky", "road"], {{"0": "sky"}}, {{"sky": 0}}, '
+            '{"sky": "#8080FF"} or [{"name": "sky", "id": 0, "color": [128, 128, 255]}].'
+        ) from None
 
 
-def _without_titles(lines: list[_Line]) -> list[_Line]:
-    """Without those that are surely titles. Above a table that is numbered from 0, one line is kept, as its header."""
-    marked = [at for at, (_, line) in enumerate(lines[:3]) if _RULE.fullmatch(line) or _is_caption(line)]
-    lines = lines[marked[-1] + 1 :] if marked and len(lines) > marked[-1] + 2 else lines
-    if len(lines) > 3 and _may_be_title(lines):
-        rest = [line for _, line in lines[1:]]
-        is_coloured = all(_parts(line)["colour"] for line in rest[1:])
-        if is_coloured or _only_columns(rest[0]):
-            lines = lines[1:]
-    labels = [int(numbered["label"]) if (numbered := _NUMBERED.fullmatch(line)) else None for _, line in lines]
-    start = labels.index(0) if 0 in labels else 0
-    is_table = set(labels[:start]) == {None} and None not in labels[start:] and len(lines) - start > 1
-    return lines[start - 1 :] if is_table else lines
+def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
+    """The classes, whether a header was skipped, and whether the first class could be a title."""
+    lines = {}
+    for number, text in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
+        line = text.strip().strip(" \t,;")
+        require(len(line) <= _LONGEST_LINE, f"{path}, line {number}: is too long to be a class.")
+        if line.strip("-=_*") == "" and len(line) > 2 and len(lines) < 3:  # the underline of a title
+            lines.clear()
+        elif line and (line[0] != "#" or line[1:2].isdigit() or _HEX_COLOUR.match(line)):
+            lines[number] = line
+    places, texts = [f"{path}, line {number}" for number in lines], list(lines.values())
+    if texts and all(text.count(":") >= 3 and not text.split(":")[-1].isdecimal() for text in texts):
+        texts = [" ".join(text.rsplit(":", 3)[:2]) for text in texts]  # CVAT's name:colour:parts:actions
+        texts = [f"{IGNORE} {text[8:]}" if text.startswith("ignored ") else text for text in texts]
+    if texts and (texts[0].endswith(":") or texts[0] == IGNORE):  # LabelMe's first line is its label -1
+        places, texts = places[1:], texts[1:]
+
+    for start in range(1, min(len(texts) - 1, 4)):
+        rows, header = _parsed(places[start:], texts[start:]), texts[start - 1]
+        is_numbered = any(
+            row.label == 0 and text.lstrip('"')[0] == "0" for row, text in zip(rows, texts[start:], strict=True)
+        )
+        names_columns = not any(map(str.isdigit, header)) and (_TITLE.search(header) or set(header) & set("\t,;"))
+        if is_numbered or (names_columns and all(row.colour or row.label is not None for row in rows)):
+            if _parsed(places, texts)[0].label is not None:
+                break
+            channels = [word.strip('"')[0] for word in _WORD.findall(header.lower()) if word.strip('"') in _CHANNELS]
+            require(channels[:1] != ["b"], f"{places[start - 1]}: colours must be in the order red, green, blue.")
+            return _checked(rows), True, False
+    rows, numbers = _checked(_parsed(places, texts)), list(lines)[-len(texts) :]
+    is_plain = len(rows) > 1 and rows[0].label is None and rows[0].colour is None
+    is_set_apart = len(rows) > 2 and numbers[1] > numbers[0] + 1 and numbers[-1] - numbers[1] == len(rows) - 2
+    return rows, False, is_plain and (is_set_apart or bool(_TITLE.search(texts[0])))
 
 
-def _only_columns(line: str) -> bool:
-    return set(re.split(r"[\s,;:_]+", line.lower())) <= _COLUMNS
+def _parsed(places: Sequence[str], texts: Sequence[str]) -> list[_Row]:
+    """Numbers at one end of every line are labels, unless the names need them, as `1 cent` and `2 cent` do."""
+    rows = [_Row(place, *_without_colour(text)) for place, text in zip(places, texts, strict=True)]
+    for end in (0, -1):
+        taken = [_take(row.name, end, 1) for row in rows]
+        labels = [_whole(words[0]) if words and rest else None for words, rest in taken]
+        # After a space alone, as in `Boeing 737`, a number is a label only if the numbers count the lines.
+        is_column = end == 0 or all(
+            row.name[len(rest) :].lstrip(" ")[:1] in _SEPARATORS for row, (_, rest) in zip(rows, taken, strict=True)
+        )
+        counts_lines = set(labels) in (set(range(len(rows))), set(range(1, len(rows) + 1)))
+        names = [_without_colour(rest)[0] for _, rest in taken if rest != IGNORE]
+        if None not in labels and (is_column or counts_lines) and len(set(names)) == len(names):
+            return [
+                row._replace(name=rest, label=label) for row, (_, rest), label in zip(rows, taken, labels, strict=True)
+            ]
+    return rows
 
 
-def _is_caption(line: str) -> bool:
-    return line.endswith(":") and not _NUMBERED.match(line) and not _CVAT_LINE.fullmatch(line)
+def _without_colour(text: str) -> tuple[str, None, Rgb | None]:
+    """A line's name, label and colour, where the label is still part of the name."""
+    for end, skipped in ((-1, 0), (0, 1), (0, 0)):  # last, after a label, or first
+        for count in (1, 3):
+            words, rest = _take(text, end, skipped + count)
+            label, colour = words[:skipped], words[skipped:]
+            if rest and all(_whole(word) is not None for word in label):
+                if count == 1 and _HEX_COLOUR.fullmatch(colour[0]):
+                    red, green, blue = bytes.fromhex(colour[0][1:])
+                elif count == 3 and all(word.isdecimal() for word in colour):
+                    red, green, blue = map(int, colour)
+                else:
+                    continue
+                return ", ".join([*label, rest]), None, (red, green, blue)
+    return text, None, None
 
 
-def _may_be_title(lines: Sequence[_Line]) -> bool:
-    """Whether the first line is a phrase that speaks of classes, or that alone is set apart by an empty line."""
-    first, gaps = lines[0][1], [below - above > 1 for (above, _), (below, _) in pairwise(lines)]
-    is_phrase = " " in first and not _NUMBERED.fullmatch(first) and not _parts(first)["colour"]
-    is_apart = len(gaps) > 1 and gaps[0] and not any(gaps[1:])
-    return is_phrase and (is_apart or bool(_TITLE_WORD.search(first)))
+def _take(text: str, end: int, count: int) -> tuple[list[str], str]:
+    """`count` words from the start (0) or the end (-1) of a text, and the rest of it, which may be empty."""
+    words = list(_WORD.finditer(text))
+    if len(words) <= count:
+        return [], ""
+    if end:
+        taken, rest = words[-count:], text[: words[-count].start()].rstrip(_SEPARATORS)
+    else:
+        taken, rest = words[:count], text[words[count - 1].end() :].removeprefix(" = ").removeprefix("=")
+    return [word[0].strip('"') for word in taken], rest.lstrip(" \t,;:")
 
 
-def _labels_first(lines: list[_Line]) -> list[_Line]:
-    """Rows such as `sky, 0` as `0, sky`. In `zone 1` and `zone 2`, or `Boeing 737`, the numbers are in the names."""
-    start = next((at for at, (_, line) in enumerate(lines[:4]) if _label_last(line)), 0)
-    rows = [(number, row) for number, line in lines[start:] if (row := _label_last(line))]
-    if len(rows) < max(len(lines) - start, 2) or len({row["name"] for _, row in rows}) < len(rows):
-        return lines
-    has_cells = all(re.match(r" *[\t,;:=]", row.string[row.end("name") :]) for _, row in rows)
-    labels = sorted(int(row["label"]) for _, row in rows)
-    counts_lines = labels in (list(range(len(rows))), list(range(1, len(rows) + 1)))
-    if not has_cells and not (counts_lines and all(_only_columns(line) for _, line in lines[:start])):
-        return lines
-    rows.sort(key=lambda row: int(row[1]["label"]))
-    turned = [(number, f"{row['label']}, {row['name']} {row['colour'] or ''}".strip()) for number, row in rows]
-    return lines[:start] + turned
+def _whole(word: str) -> int | None:
+    digits = word.removesuffix(".0")  # as pandas writes a column with gaps
+    return int(digits) if digits.isdecimal() else None
 
 
-def _label_last(line: str) -> re.Match[str] | None:
-    row = _LABEL_LAST.fullmatch(line)
-    is_other = not row or _LOOSE_NUMBERS.search(row["name"]) or re.match(r"\d+ *[\t,;:]", line)
-    return None if is_other or (row and not row["colour"] and _parts(line)["colour"]) else row
-
-
-def _in_label_order(lines: list[_Line]) -> list[_Line]:
-    """A table with a column of labels may be sorted by its names."""
-    rows = [(int(row["label"]), line) for line in lines[1:] if (row := _NUMBERED.fullmatch(line[1]))]
-    is_table = len(rows) == len(lines) - 1 and not _NUMBERED.fullmatch(lines[0][1])
-    is_table &= all(re.match(r"\d+ *[\t,;]", line) for _, (_, line) in rows)
-    return [lines[0], *(line for _, line in sorted(rows))] if is_table else lines
-
-
-def _header(path: Path, lines: Sequence[_Line]) -> tuple[bool, bool]:
-    """Whether the first line surely is one; and whether it may be, as `name` may above a plain list of names."""
-    (_, first), rest = lines[0], lines[1:]
-    names_columns = _names_columns(path, lines[0], _COLUMNS, _CHANNELS | _QUALIFIERS)
-    if _NUMBERED.fullmatch(first) or any(pattern.fullmatch(first) for pattern in _CLASS_LINES[:2]):
-        return False, False
-    has_cells = bool(re.search(r"[\t,;]", first))
-    numbered = [_NUMBERED.fullmatch(line) for _, line in rest]
-    if all(numbered) and numbered[0] and (names_columns or int(numbered[0]["label"]) == 0):
-        return True, False
-    if all(any(pattern.fullmatch(line) for pattern in _CLASS_LINES[:2]) for _, line in rest):
-        return names_columns or (has_cells and not re.search(r"\d", first)), False
-    is_sure = has_cells or any(line == first for _, line in rest)
-    return names_columns and is_sure, (names_columns and not is_sure) or _may_be_title(lines)
-
-
-def _names_columns(path: Path, line: _Line, columns: set[str], others: set[str]) -> bool:
-    words = re.split(r"[\s,;:_]+", line[1].lower())
-    if not set(words) <= columns | others or not set(words) & columns:
-        return False
-    order = "".join(word[0] for word in words if word in _CHANNELS)
-    require(order in ("", "rgb"), f"{path}, line {line[0]}: colours must be in the order red, green, blue.")
-    return True
-
-
-def _is_numbered(lines: Sequence[_Line]) -> bool:
-    """Whether the numbers that lines begin with are labels. In `1 cent` and `2 cent` they are part of the names."""
-    found = [numbered for _, line in lines if (numbered := _NUMBERED.fullmatch(line))]
-    if len({_parts(numbered["rest"])["name"] for numbered in found}) < len(found):
-        return False
-    if any(re.match(r"\d+ *[\t,;]", numbered.string) for numbered in found):  # a column of their own
-        return True
-    return len(found) == len(lines) or bool(found and found[0].string == lines[0][1] and int(found[0]["label"]) == 0)
-
-
-def _parts(line: str) -> re.Match[str]:
-    return next(match for pattern in _CLASS_LINES if (match := pattern.fullmatch(line)))
-
-
-def _name_and_colour(line: str, place: str) -> tuple[str, Rgb | None]:
-    name, text = _parts(line).group("name", "colour")
-    require(
-        not _LOOSE_NUMBERS.search(name),
-        f"{place}: needs a name, and perhaps a colour as three whole numbers or as #RRGGBB.",
-    )
-    if not text:
-        return name, None
-    red, green, blue = bytes.fromhex(text[1:]) if text[0] == "#" else map(int, re.split(_GAP, text))
-    require(max(red, green, blue) <= 255, f"{place}: colours run from 0 to 255.")
-    return name, (red, green, blue)
+def _checked(rows: Sequence[_Row]) -> list[_Row]:
+    """Refuse names that still hold numeric columns, and take the quotes off the others."""
+    for row in rows:
+        bare = row.name if row.name[0] != '"' or row.name.count('"') > 2 else ""
+        require(
+            not _NUMERIC_COLUMNS.search(bare),
+            f"{row.place}: needs a name, perhaps with a label and a colour (three whole numbers or #RRGGBB), in the "
+            "same form on every line. Start a title with #, and put a name with such numbers in double quotes.",
+        )
+    return [row._replace(name=row.name[1:-1]) if row.name[0] == row.name[-1] == '"' else row for row in rows]

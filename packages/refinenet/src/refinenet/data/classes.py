@@ -1,12 +1,13 @@
 """Settling what the classes are, from the settings, classes.txt and what the masks hold."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from accelvision_common.config import data_name
 from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
@@ -20,17 +21,59 @@ from refinenet.data.layouts.benchmarks import is_camvid
 from refinenet.data.pairs import Layout, Pair
 
 _WHITE = 255
+_MAX_UNCOVERED = 0.05  # up to this share, what shapes leave uncovered is gaps between them, and no class
 _MAX_LISTED = 24  # classes in the summary
 _MAX_INFERRED = 200  # classes; more are likelier the grey levels of a soft-edged mask
 
 
-def training_labels(config: Config, layout: Layout, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
-    listed = _class_list(config, layout, masks, findings)
+def training_labels(
+    config: Config, layouts: Sequence[Layout], masks: Collection[LabelHistogram], findings: Findings
+) -> Labels:
+    """The classes of all sources, matched by name. Masks number them, and shapes add the names that they lack."""
+    drawn = [mask for mask in masks if mask.names]
+    shapes = _class_list(config, [layout for layout in layouts if layout.has_shapes], drawn, findings)
+    rasters = [layout for layout in layouts if not layout.has_shapes]
+    if not rasters:
+        return _labels(config, shapes, layouts[0], masks, findings)
+    if len(rasters) == len(layouts):
+        return _labels(config, _class_list(config, rasters, masks, findings), None, masks, findings)
+
+    stored = [mask for mask in masks if not mask.names]
+    listed = _class_list(config, rasters, stored, findings)
+    labels = _labels(config, listed, None, stored, findings)
+    used = _shape_names(drawn)
+    new = [name for name in (*(shapes.classes if shapes else ()), *used) if labels.class_named(name) is None]
+    new = [] if config.classes else [name for name in dict.fromkeys(new) if name in used]
+    require(
+        not new or (listed and not any(map(str.isdecimal, new))),
+        f"The shapes have classes that cannot be matched to the masks' by name: {', '.join(new[:5])}. The masks have "
+        f"{', '.join(labels.names[:5])}. Name the masks' classes in classes.txt, as the shapes name them.",
+    )
+    if config.uncovered == "background" and labels.class_named(BACKGROUND) == VOID:
+        new.append(BACKGROUND)
+    if new:
+        findings.warnings.append(f"only the shapes have these classes: {', '.join(new)}")
+    if BACKGROUND not in new and labels.class_named(BACKGROUND) == VOID and _uncovered(drawn) > _MAX_UNCOVERED:
+        findings.warnings.append(
+            f"the shapes leave {_uncovered(drawn):.0%} of their images uncovered. That is ignored, as the masks have "
+            "no class called background"
+        )
+    return replace(labels, names=(*labels.names, *new))
+
+
+def _labels(
+    config: Config,
+    listed: ClassList | None,
+    shapes: Layout | None,
+    masks: Collection[LabelHistogram],
+    findings: Findings,
+) -> Labels:
+    """The classes of masks or, given their layout, of shapes."""
     labels = Labels(colours=listed.colours if listed else (), ignore=config.ignore_label, label_map=config.label_map)
-    if layout.has_shapes:
-        labels = _of_shapes(config, layout, listed, masks, labels)
-    elif listed and IGNORE in listed.names and not config.label_map:
-        labels = _without_ignored(labels, listed.names)
+    if shapes:
+        labels = _of_shapes(config, shapes, listed, masks, labels)
+    elif listed and listed.names != listed.classes and not config.label_map:
+        labels = _renumbered(labels, listed)
     else:
         names = listed.classes if listed else ()
         is_last_void = len(names) == config.ignore_label + 1 != config.num_classes and listed and not listed.is_standard
@@ -39,10 +82,11 @@ def training_labels(config: Config, layout: Layout, masks: Collection[LabelHisto
             labels = _with_camvids_void(labels, masks, findings)
     require(
         not labels.count or config.num_classes in (None, labels.count),
-        f"{listed.location if listed else config.data} names {labels.count} classes, and --num-classes is "
+        f"{listed.location if listed else data_name(config)} names {labels.count} classes, and --num-classes is "
         f"{config.num_classes}. Fix one of them, or give other names with --classes FILE.",
     )
     labels = with_colours(labels, masks, config.palette, findings)
+    labels = _without_nodata(config, labels, masks, findings)
     count = config.num_classes or labels.count
 
     if not labels.label_map and _found(masks, replace(labels, ignore=VOID)) == {0, _WHITE}:
@@ -54,25 +98,66 @@ def training_labels(config: Config, layout: Layout, masks: Collection[LabelHisto
         findings.warnings.append("the masks hold only 0 and 255, which are read as the classes 0 and 1")
         labels = replace(labels, label_map=(f"{_WHITE}=1",))
     count = count or _infer_count(_found(masks, labels))
-    if count == 2 and not labels.label_map and labels.ignore == _WHITE:
-        findings.warnings += [
-            f"{mask.location}: holds only 0 and 255, and 255 is ignored. If it marks class 1, pass --label-map 255=1"
-            for mask in masks
-            if _found([mask], replace(labels, ignore=VOID)) == {0, _WHITE}
-        ]
+    is_binary = count == 2 and not labels.label_map and labels.ignore == _WHITE
+    unignored = replace(labels, ignore=VOID)
+    if white := [mask.location for mask in masks if is_binary and _found([mask], unignored) == {0, _WHITE}]:
+        more = f" (as do {len(white) - 1:,} other masks)" if white[1:] else ""
+        findings.warnings.append(
+            f"{white[0]}: holds only 0 and 255{more}, and 255 is ignored. If it marks class 1, pass --label-map 255=1"
+        )
     require(count <= MAX_CLASSES, f"There can be at most {MAX_CLASSES} classes, not {count}.")
     return replace(labels, names=labels.names or numbered_names(count))
 
 
+def _without_nodata(config: Config, labels: Labels, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
+    """Ignore the label that GeoTIFF masks declare as no-data. GIS tools also declare it for a plain background."""
+    declaring = [mask for mask in masks if mask.nodata in mask.pixels and mask.nodata != labels.ignore]
+    for label in sorted({mask.nodata or 0 for mask in declaring}):
+        found = _found(masks, replace(labels, ignore=VOID))
+        is_void = (
+            config.mask_nodata == "auto"
+            and not (labels.names or config.label_map)
+            and all(mask.nodata == label for mask in masks if label in mask.pixels)
+            and len(found - {label, labels.ignore}) > 1
+        )
+        if is_void and labels.ignore in found:
+            labels = replace(labels, label_map=(*labels.label_map, f"{labels.ignore}=void"), ignore=label)
+        elif is_void:
+            labels = replace(labels, ignore=label)
+        if labels.class_of(label) == VOID or 0 < labels.count <= labels.class_of(label):
+            hint = ". If it is a class, pass --mask-nodata class" * is_void
+            findings.warnings.append(f"the masks declare the label {label} as no-data, so it is ignored{hint}")
+        else:
+            findings.warnings.append(
+                f"the masks declare the label {label} as no-data, and it is trained on as a class. If it marks pixels "
+                f"without labels, pass --ignore-label {label}"
+            )
+    return labels
+
+
 def _class_list(
-    config: Config, layout: Layout, masks: Collection[LabelHistogram], findings: Findings
+    config: Config, layouts: Sequence[Layout], masks: Collection[LabelHistogram], findings: Findings
 ) -> ClassList | None:
-    listed = config.classes or layout.classes
-    if isinstance(listed, Path):
-        listed = read_class_file(listed, 2, least=1 if layout.has_shapes else 2)
-    if listed is None:
-        own = list(dict.fromkeys(pair.classes for pair in layout.pairs if pair.classes))
-        return own[0].merged(own) if own else None
+    """The list of --classes, or else the first source's with the classes that only later ones have."""
+    lists = []
+    for layout in layouts[: 1 if config.classes else None]:
+        own = list(dict.fromkeys(mask.classes for mask in masks if mask.classes))
+        if listed := config.classes or layout.classes or (own[0].merged(own) if own else None):
+            least = 1 if layout.has_shapes else 2
+            listed = read_class_file(listed, least) if isinstance(listed, Path) else listed
+            lists.append(_as_it_applies(config, listed, layout, masks, findings))
+        elif layout.has_shapes and len(layouts) > 1:
+            lists.append(ClassList("the shapes", tuple(_shape_names(masks))))
+    known = [listed for listed in lists if listed]
+    if known and len(layouts) > 1 and not config.classes and not all(one.classes or one.has_shapes for one in layouts):
+        findings.warnings.append(f"masks without a list of classes are numbered as in {known[0].location}")
+    return known[0].merged(known) if known else None
+
+
+def _as_it_applies(
+    config: Config, listed: ClassList, layout: Layout, masks: Collection[LabelHistogram], findings: Findings
+) -> ClassList | None:
+    """A benchmark's list yields to flags, and a first line that could be a title is settled by the masks."""
     if listed.is_standard:
         has_other_void = IGNORE in listed.names and config.ignore_label != _WHITE and config.num_classes is None
         fits = config.num_classes in (None, len(listed.classes)) and not config.label_map and not has_other_void
@@ -102,14 +187,14 @@ def _with_camvids_void(labels: Labels, masks: Collection[LabelHistogram], findin
     return replace(labels, label_map=(f"{labels.count}=void",))
 
 
-def _without_ignored(labels: Labels, names: Sequence[str]) -> Labels:
-    """The classes are the labels that have a name, numbered anew from 0."""
-    classes = {label: index for index, label in enumerate(at for at, name in enumerate(names) if name != IGNORE)}
-    runs = groupby(range(len(names)), lambda label: classes.get(label, "void"))
+def _renumbered(labels: Labels, listed: ClassList) -> Labels:
+    """The classes are the distinct names of the labels, numbered from 0."""
+    names, classes = listed.names, {name: index for index, name in enumerate(listed.classes)}
+    runs = groupby(range(len(names)), lambda label: classes.get(names[label], "void"))
     spans = ((index, list(run)) for index, run in runs)
     return replace(
         labels,
-        names=tuple(names[label] for label in classes),
+        names=listed.classes,
         label_names=tuple(names),
         label_map=tuple(f"{run[0]}-{run[-1]}={index}" for index, run in spans),
         ignore=_WHITE if len(classes) <= _WHITE else VOID,
@@ -120,7 +205,7 @@ def _of_shapes(
     config: Config, layout: Layout, listed: ClassList | None, masks: Collection[LabelHistogram], labels: Labels
 ) -> Labels:
     """The labels are the listed names, else the shapes' own in order; after background, unless that is among them."""
-    used = sorted({name for mask in masks for name in mask.names[1:]} - {IGNORE, ""}, key=_naturally)
+    used = _shape_names(masks)
     names = listed.classes if listed else ()
     if used and all(name.isdecimal() and int(name) < MAX_CLASSES for name in used) and not set(used) & set(names):
         own = tuple(map(str, range(max(int(used[-1]) + 1, len(names)))))  # YOLO's numbers, which a list then names
@@ -128,7 +213,9 @@ def _of_shapes(
         own = layout.classes.classes if isinstance(layout.classes, ClassList) else tuple(used)
     else:
         own = names or tuple(used)
-    if not any(map(is_background, own)):
+    is_covered = len(own) > 1 and _uncovered(masks) <= _MAX_UNCOVERED and not (config.label_map or config.num_classes)
+    is_void = config.uncovered == "void" or (config.uncovered == "auto" and is_covered and not own[0].isdecimal())
+    if not is_void and not any(map(is_background, own)):
         own, names = (BACKGROUND, *own), (BACKGROUND, *names) if names and not config.label_map else names
         labels = replace(labels, colours=((0, 0, 0), *labels.colours) if labels.colours else ())
     labels = replace(labels, label_names=own, ignore=VOID if labels.ignore == _WHITE < len(own) else labels.ignore)
@@ -138,6 +225,16 @@ def _of_shapes(
     first = {labels.class_of(label): name for label, name in reversed(list(enumerate(own)))}
     derived = tuple(first.get(index, name) for index, name in enumerate(numbered_names(max(first) + 1)))
     return replace(labels, names=listed.classes if listed and config.classes else derived, colours=())
+
+
+def _shape_names(masks: Collection[LabelHistogram]) -> list[str]:
+    return sorted({name for mask in masks for name in mask.names[1:]} - {IGNORE, ""}, key=_naturally)
+
+
+def _uncovered(masks: Collection[LabelHistogram]) -> float:
+    """The share of the pixels that no shape covers."""
+    drawn = [mask.pixels for mask in masks if mask.names]
+    return sum(pixels.get(0, 0) for pixels in drawn) / max(sum(sum(pixels.values()) for pixels in drawn), 1)
 
 
 def _naturally(name: str) -> tuple[bool, int, str]:
@@ -205,8 +302,11 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
         except BadSample as error:
             findings.errors.append(str(error))
             continue
-        if stray := histogram.stray(labels).total():
-            findings.warnings.append(f"{histogram.location}: {stray:,} pixels of no class's colour are left out")
+    if strays := {masks[pair].location: count for pair in pixels if (count := masks[pair].stray(labels).total())}:
+        findings.warnings.append(
+            f"{sum(strays.values()):,} pixels of no class's colour are left out, in {len(strays):,} masks such as "
+            f"{next(iter(strays))}"
+        )
     if empty := [masks[pair].location for pair, counts in pixels.items() if counts.keys() == {VOID}]:
         more = f", nor have {len(empty) - 1} other masks" if len(empty) > 1 else ""
         findings.warnings.append(f"{empty[0]}: has no labelled pixel{more}")
@@ -227,8 +327,10 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
     return pixels
 
 
-def class_balance(pixels: Sequence[Counter[int]], labels: Labels, findings: Findings) -> list[int]:
-    """The training pixels of each class, which also go into the summary."""
+def class_balance(
+    pixels: Sequence[Counter[int]], everywhere: Iterable[Counter[int]], labels: Labels, findings: Findings
+) -> list[int]:
+    """The training pixels of each class, which also go into the summary. `everywhere` has those of all splits."""
     totals: Counter[int] = Counter()
     for counts in pixels:
         totals.update(counts)
@@ -247,5 +349,7 @@ def class_balance(pixels: Sequence[Counter[int]], labels: Labels, findings: Find
         may_be_shifted = absent == [labels.names[-1]] and not labels.label_names and not labels.label_map
         hint = f". If {labels.names[0]!r} is a title, every name is off by one: start its line with #"
         hint = hint if may_be_shifted and not is_background(labels.names[0]) else ""
+        if scored := sorted({labels.names[at] for counts in everywhere for at in counts if at != VOID} & set(absent)):
+            hint = f". Only the validation or test data has {', '.join(scored[:5])}, so the model cannot learn that"
         findings.warnings.append(f"no training pixel has the class {', '.join(absent[:5])}{rest}{hint}")
     return [totals[label] for label in range(labels.count)]

@@ -1,23 +1,27 @@
-"""Pictures with masks, for each stage of training."""
+"""Images with masks, for each stage of training."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from accelvision_common.config import named_sources
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.dataset import Dataset, Record, Source
+from accelvision_common.data.dataset import Dataset, Purpose, Record, Source
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.index import SampleIndex
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.splits import name_splits
 from accelvision_common.data.tables import Table, is_table, local_path
 from accelvision_common.errors import UserError
-from accelvision_common.paths import HUB_PREFIX
 from refinenet.arguments import EvaluateArgs
 from refinenet.config import Config
 from refinenet.data.class_files import find_class_file, read_class_file
@@ -25,10 +29,10 @@ from refinenet.data.classes import class_balance, class_pixels, scoring_labels, 
 from refinenet.data.demo import write_demo_data
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.layouts.shapes import note_shapes
-from refinenet.data.masks import MaskFacts, encode_labels, survey
-from refinenet.data.pairs import Entries, Layout, Pair
+from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
+from refinenet.data.pairs import Entries, Layout, Pair, by_split
 from refinenet.data.samples import Crops, Loader, WholePictures
-from refinenet.data.sources import find_layout, from_table
+from refinenet.data.sources import find_layouts, find_named, from_table
 from refinenet.data.transforms import Augmentation
 from refinenet.data.views import ViewCrops
 from refinenet.drawing import sample_sheet
@@ -41,7 +45,7 @@ class SegmentationData(Data):
 
     stages: Sequence[Samples]
     whole_train: Samples | None = None
-    """The training pictures, whole and unaugmented."""
+    """The training images, whole and unaugmented."""
     labels: Labels
     pixels: Sequence[int]
     """The training pixels of each class."""
@@ -54,14 +58,28 @@ class Example(Record):
     mask: MaskFacts
 
 
+def _joined(layouts: Sequence[Layout]) -> dict[str, Entries]:
+    return by_split((split, one) for layout in layouts for split, own in layout.splits.items() for one in own)
+
+
+def _labelled_twice(records: Sequence[Example]) -> list[tuple[Example, Example]]:
+    """Each example with shapes whose image also has a mask, together with the example of that mask."""
+    masks = {one.digest: one for one in records if isinstance(one.pair.mask, ImageFile)}
+    return [(one, masks[one.digest]) for one in records if one.mask.histogram.names and one.digest in masks]
+
+
 class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     max_held_out = 500
     any_bands = True
 
     labels: Labels
-    _layout: Layout  # of --data
-    _stages: Sequence[Entries] = ()
     _pixels: dict[Pair, Counter[int]]  # of each class
+
+    def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
+        super().__init__(settings, purpose, model)
+        self._layouts: list[Layout] = []  # of --data and the named parts, which settle the classes
+        self._found: dict[tuple[Source, str | None], list[Layout]] = {}
+        self._stages: dict[int, dict[Pair | BadSample, None]] = defaultdict(dict)  # the entries of each, in order
 
     @property
     def config(self) -> Config:
@@ -70,50 +88,58 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
 
     def find(self, source: Source) -> Mapping[str, Entries]:
         """The training split is that of all stages together."""
-        name = source.name
         if isinstance(self.settings, EvaluateArgs):
-            return self._other_layout(name, self.settings.root).splits
+            return _joined(self._read_source(source, self.settings.root))
         if source.split != "train":
-            return self._other_layout(name, self.config.val_root).splits
-        each, stages = self.config.stages.each, []
-        self._layout = self._find_layout(name, each("root")[0])
-        layouts, splits = {(name, each("root")[0]): self._layout}, self._layout.splits
-        for data, root, subset in zip(each("data"), each("root"), each("subset"), strict=True):
-            if (place := (data or name, root)) not in layouts:
-                layouts[place] = self._other_layout(*place)
-            stages.append(layouts[place].subsets.get(subset) or layouts[place].splits.get("train", []))
-        self._stages = stages
-        return {**splits, "train": list(dict.fromkeys(chain(*stages)))} if any(stages) else splits
+            return _joined(self._read_source(source, self.config.val_root))
+        each, train = self.config.stages.each, []
+        layouts = self._read_source(source, each("root")[0], is_only=len(named_sources(self.config)) == 1)
+        self._layouts += layouts
+        for stage, (data, root, subset) in enumerate(zip(each("data"), each("root"), each("subset"), strict=True)):
+            for layout in self._read_source(Source(data, local_path(data)) if data else source, root):
+                entries = layout.subsets.get(subset) or layout.splits.get("train", [])
+                train += [one for one in entries if one not in self._stages[stage]]
+                self._stages[stage] |= dict.fromkeys(entries)
+        splits = _joined(layouts)
+        return {**splits, "train": list(dict.fromkeys(train))} if train or "train" in splits else splits
 
-    def _find_layout(self, name: str, root: str | None) -> Layout:
-        if is_table(name):
-            path = Path(name) if self.data_version == 1 or name.startswith(HUB_PREFIX) else local_path(name)
-            return Layout(super().find(Source(name, local_path(name))), find_class_file(path, self.data_version))
-        return find_layout(local_path(name), root, self.findings, self.data_version)
-
-    def _other_layout(self, name: str, root: str | None) -> Layout:
-        """Data that has no say in the classes. Its masks keep their own list, unless a flag says how to read them."""
-        layout = self._find_layout(name, root)
-        if self.data_version == 1 or self.settings.classes or self.settings.label_map or layout.has_shapes:
-            return layout
-        try:
-            own = read_class_file(layout.classes) if isinstance(layout.classes, Path) else layout.classes
-        except UserError as error:
-            self.findings.warnings.append(f"the masks of {name} are read by their numbers alone: {error}")
-            return layout
-        return layout.with_own_classes(own) if own else layout
+    def _read_source(self, source: Source, root: str | None, is_only: bool = False) -> list[Layout]:
+        """Unless it is the only data, masks keep their own list of classes, and are matched to the others by name."""
+        if (source, root) in self._found:
+            return self._found[source, root]
+        if source.second:
+            layouts = find_named(source.path, source.second, self.findings)
+        elif is_table(source.name):
+            layouts = [Layout(super().find(source), find_class_file(source.path))]
+        else:
+            layouts = find_layouts(source.path, local_path(root) if root else None, self.findings)
+        first = layouts[0]
+        if not first.classes and len(named_sources(self.settings)) > 1 and name_splits([source.path.name]):
+            first = replace(first, classes=find_class_file(source.path.parent))
+        if not (self.settings.classes or self.settings.label_map or first.has_shapes or (is_only and not layouts[1:])):
+            try:
+                own = read_class_file(first.classes) if isinstance(first.classes, Path) else first.classes
+                first = first.with_own_classes(own) if own else first
+            except UserError as error:
+                self.findings.warnings.append(f"the masks of {source.name} are read by their numbers alone: {error}")
+        return self._found.setdefault((source, root), [first, *layouts[1:]])
 
     def discover(self, source: Source) -> Mapping[str, Entries]:
-        return find_layout(source.path, None, self.findings, self.data_version).splits
+        return _joined(self._read_source(source, None))
 
     def from_table(self, table: Table) -> Sequence[Pair]:
         return from_table(table)
 
     def inspect(self, entry: Pair) -> Example:
         frame, digest = Frame.examine(entry.image)
-        return Example(file=entry.image, digest=digest, frame=frame, pair=entry, mask=survey(entry, frame))
+        example = Example(file=entry.image, digest=digest, frame=frame, pair=entry, mask=survey(entry, frame))
+        if isinstance(entry.mask, ImageFile) or not entry.mask.video:
+            return example
+        return replace(example, video=entry.mask.video, video_frame=entry.mask.frame or 0)
 
     def prepare(self, splits: dict[str, list[Example]]) -> dict[str, list[Example]]:
+        repeats = {shapes: mask for records in splits.values() for shapes, mask in _labelled_twice(records)}
+        splits = {split: [one for one in records if one not in repeats] for split, records in splits.items()}
         examples = {one.pair: one.mask for one in chain(*splits.values())}
         note_shapes({mask.histogram.location: mask.shapes for mask in examples.values() if mask.shapes}, self.findings)
         masks = {pair: mask.histogram for pair, mask in examples.items()}
@@ -121,20 +147,49 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
             self.labels = scoring_labels(self.settings, self.model.labels, masks.values(), self.findings)
         else:  # the test split has no say in the classes
             deciding = {one.pair: one.mask.histogram for one in (*splits["train"], *splits.get("val", ()))}
-            self.labels = training_labels(self.settings, self._layout, deciding.values(), self.findings)
-            last = set(self._stages[-1])  # which alone gives samples to validation
+            layouts = [one for one in self._layouts if not deciding.keys().isdisjoint(one.pairs)] or self._layouts
+            self.labels = training_labels(self.settings, layouts, deciding.values(), self.findings)
+            last = self._stages[len(self.settings.stages) - 1]  # which alone gives samples to validation
             splits["train"] = [one if one.pair in last else replace(one, stratum=-1) for one in splits["train"]]
         self._pixels = class_pixels(masks, self.labels, self.findings)
-        return {split: [one for one in records if one.pair in self._pixels] for split, records in splits.items()}
+        self._compare_repeats(repeats)
+
+        def with_labels(one: Example) -> Example:
+            return replace(one, labels=frozenset(self.labels.names[at] for at in self._pixels[one.pair] if at != VOID))
+
+        return {split: [with_labels(one) for one in own if one.pair in self._pixels] for split, own in splits.items()}
+
+    def _compare_repeats(self, repeats: Mapping[Example, Example]) -> None:
+        """An image with both shapes and a mask is used once if they agree. Otherwise it is an error."""
+        agreeing = []
+        for shapes, mask in repeats.items():
+            location = shapes.mask.histogram.location
+            try:
+                if mask.pair in self._pixels and labels_differ(mask.pair, shapes.pair, mask.frame, self.labels):
+                    raise BadSample(
+                        f"{location}: differs from the mask of the same image ({mask.mask.histogram.location}). "
+                        "Remove whichever is out of date, together with its copy of the image"
+                    )
+                agreeing.append(location)
+            except BadSample as error:
+                self.findings.errors.append(str(error))
+                self._pixels.pop(mask.pair, None)
+        self.findings.skip(agreeing, "the image has a mask with the same labels", "annotations")
+
+    def index(self, records: list[Example]) -> SampleIndex:
+        """Nothing is held out unless two classes can be, since a mean IoU over the background alone is always 1."""
+        index, counts = super().index(records), Counter(name for one in records for name in one.labels)
+        can_validate = sum(count > 1 for count in counts.values()) > 1
+        return index if can_validate else replace(index, strata=np.full_like(index.strata, -1))
 
     def _by_stage(self, records: list[Example]) -> list[list[Example]]:
         kept: dict[Pair | BadSample, Example] = {one.pair: one for one in records}
-        return [[kept[pair] for pair in stage if pair in kept] for stage in self._stages]
+        return [[kept[pair] for pair in stage if pair in kept] for _, stage in sorted(self._stages.items())]
 
     def shortfall(self, records: list[Example], split: str) -> str | None:
         parts = self._by_stage(records) if split == "train" else [records]
         is_labelled = all(any(self._pixels[one.pair].keys() - {VOID} for one in part) for part in parts)
-        return None if is_labelled else "has no usable picture with a labelled pixel"
+        return None if is_labelled else "has no usable image with a labelled pixel"
 
     def fingerprint(self, records: list[Example], split: str) -> None:
         for part in self._by_stage(records) if split == "train" else [records]:
@@ -160,7 +215,8 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         self.findings.remember(repr(self.labels.colours))
         if self.labels.label_names:  # whose order makes the labels
             self.findings.remember(repr(self.labels.label_names))
-        pixels = class_balance([self._pixels[one.pair] for one in splits["train"]], self.labels, self.findings)
+        training = [self._pixels[one.pair] for one in splits["train"]]
+        pixels = class_balance(training, self._pixels.values(), self.labels, self.findings)
         stages = [self.samples(part, "train", stage) for stage, part in enumerate(self._by_stage(splits["train"]))]
         val, test = (self.samples(splits[split], split) if split in splits else None for split in ("val", "test"))
         return SegmentationData(

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from accelvision_common.data.images import BadSample
-from refinenet.data.labels import VOC_VOID, VOID, ClassList, Labels, Rgb
+from refinenet.data.labels import NO_DATA, VOC_VOID, VOID, ClassList, Labels, Rgb
 
 _MAX_STRAY = 0.02  # the share of a mask that may have unknown colours, as blended edges do
 
@@ -23,6 +23,8 @@ class LabelHistogram:
     """The class of each value, if the mask was filled from shapes."""
     classes: ClassList | None = None
     """See `Pair.classes`."""
+    nodata: int | None = None
+    """The label that a GeoTIFF declares as its no-data value."""
 
     def colours(self, labels: Labels) -> dict[int, Rgb]:
         """Of the values that are read by their colour."""
@@ -78,12 +80,14 @@ class LabelHistogram:
         return pixels
 
     def _class_of(self, label: int | None, labels: Labels, own: ClassList | None) -> int:
-        if label is None:
+        if label is None or label == NO_DATA or (label == self.nodata and 0 < labels.count <= labels.class_of(label)):
             return VOID
         if label < 0 and label != labels.ignore:
             raise BadSample(f"{self.location}: has the label {label}. If it marks void, pass --ignore-label {label}")
         if own is not None and 0 <= label < len(own.names):
             return self._class_named(own.names[label], labels)
+        if self.classes and len(self.classes.names) <= label < labels.count and not labels.label_map:
+            own = self.classes  # this label is a class of other data
         if own is not None and label != labels.ignore:
             raise BadSample(f"{self.location}: has the label {label}, which {own.location} does not list")
         return labels.class_of(label)

@@ -12,6 +12,8 @@ Rgb = tuple[int, int, int]
 
 VOID = -1
 """In tensors, the class of pixels that are left out, whatever their label in the mask."""
+NO_DATA = -(2**31)
+"""In a decoded mask, the value of NaN and of a no-data value that cannot be a label."""
 IGNORE = "__ignore__"
 """The name of a label that is no class, as in LabelMe."""
 BACKGROUND = "background"
@@ -37,6 +39,11 @@ def is_background(name: str) -> bool:
     return name.strip("_").lower() in (BACKGROUND, "bg")
 
 
+def class_key(name: str) -> str:
+    """What classes are matched by: the name, with one spelling for the background."""
+    return BACKGROUND if is_background(name) else name
+
+
 @dataclass(frozen=True)
 class ClassList:
     """What a data set says its labels are."""
@@ -49,18 +56,21 @@ class ClassList:
     """Whether the first name, such as `name`, could as well be the title of its column."""
     is_standard: bool = False
     """Whether it is a benchmark's, and so yields to any flag that speaks of other classes."""
+    order: tuple[str, ...] = ()
+    """The classes, where their order is not that of their labels."""
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if name != IGNORE)
+        return tuple(name for name in dict.fromkeys((*self.order, *self.names)) if name != IGNORE)
 
     def without_header(self) -> Self:
         return replace(self, names=self.names[1:], may_be_header=False)
 
     def merged(self, others: Sequence[Self]) -> Self:
         """With the classes that only the others have."""
-        more = dict.fromkeys(name for other in others for name in other.names if name not in self.names)
-        return replace(self, names=(*self.names, *more), colours=()) if more else self
+        known = set(map(class_key, self.names))
+        more = {class_key(name): name for other in others for name in other.classes if class_key(name) not in known}
+        return replace(self, names=(*self.names, *more.values()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Decoding a picture's labels, whatever their format, into one value for each pixel."""
+"""Decoding an image's labels, whatever their format, into one value for each pixel."""
 
 import hashlib
 import io
@@ -8,19 +8,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from accelvision_common.data.annotations import Annotation, Frame, align
 from accelvision_common.data.annotations.raster import has_area, rasterize
 from accelvision_common.data.cache import remembered
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.decoders import TIFF_SIGNATURES
+from accelvision_common.data.images import BadSample, ImageFile, naming
+from accelvision_common.data.raster import turned_upright
+from accelvision_common.data.tiff import decode_labels
 from accelvision_common.inference.tiling import strips
 from refinenet.data.arrays import is_array, read_array, whole_numbers
+from refinenet.data.grids import Grid
 from refinenet.data.histograms import LabelHistogram
 from refinenet.data.labels import BACKGROUND, MAX_LABEL, VOID, Labels
 from refinenet.data.pairs import Pair
 
 _MAX_COLOURS = 4096
+_SEVERAL_PAGES = "has several pages or frames. Save one mask, with a label for each pixel"
 
 
 @dataclass(frozen=True)
@@ -49,51 +54,70 @@ class MaskFacts:
     """The number of each kind, with `flat` for those without area and `hidden` for those that fill no pixel."""
 
 
-def read_mask(pair: Pair, picture: Frame) -> Mask:
+def read_mask(pair: Pair, image: Frame) -> Mask:
     if not isinstance(pair.mask, ImageFile):
-        return _fill(*align(pair.mask.read(), picture), picture)
-    mask = _decode(pair.mask, picture)
+        return _fill(*align(pair.mask.read(), image), image)
+    mask = _decode(pair.mask, image, _grid_orientation(pair.mask, pair.image, image))
     return replace(mask, histogram=replace(mask.histogram, classes=pair.classes))
 
 
-def survey(pair: Pair, picture: Frame) -> MaskFacts:
-    """Proof that the labels can be read, and fit their picture. The answer is kept between runs."""
+def survey(pair: Pair, image: Frame) -> MaskFacts:
+    """Check that the labels can be read and fit their image. The result is cached between runs."""
     if not isinstance(pair.mask, ImageFile):
-        return _survey_shapes(*align(pair.mask.read(), picture), picture)
+        return _survey_shapes(*align(pair.mask.read(), image), image)
 
     def count() -> Any:
-        histogram = read_mask(pair, picture).histogram
-        return list(histogram.pixels.items()), histogram.is_rgb, list(histogram.palette.items())
+        found = read_mask(pair, image).histogram
+        return list(found.pixels.items()), found.is_rgb, list(found.palette.items()), found.nodata
 
-    (pixels, is_rgb, palette), digest = pair.mask.examine(f"histogram in {picture}", count)
+    question = f"labels in {image}, on a grid with the orientation {_grid_orientation(pair.mask, pair.image, image)}"
+    (pixels, is_rgb, palette, nodata), digest = pair.mask.examine(question, count)
     colours = {value: (red, green, blue) for value, (red, green, blue) in palette}
-    return MaskFacts(LabelHistogram(pair.mask.location, dict(pixels), is_rgb, colours, classes=pair.classes), digest)
+    histogram = LabelHistogram(pair.mask.location, dict(pixels), is_rgb, colours, classes=pair.classes, nodata=nodata)
+    return MaskFacts(histogram, digest)
 
 
-def encode_labels(pair: Pair, picture: Frame, labels: Labels) -> bytes:
+def labels_differ(first: Pair, second: Pair, image: Frame, labels: Labels) -> bool:
+    """Whether two labellings of an image disagree by more than the way in which outlines were filled."""
+    ours, theirs = (read_mask(pair, image).classes(labels) for pair in (first, second))
+    is_labelled = (ours != VOID) & (theirs != VOID)
+    differs = (ours != theirs) & is_labelled
+    squares = differs[:-2] & differs[1:-1] & differs[2:]
+    has_square = (squares[:, :-2] & squares[:, 1:-1] & squares[:, 2:]).any()  # of 3 x 3 pixels
+    return bool(has_square or len(np.setxor1d(ours[is_labelled], theirs[is_labelled])))
+
+
+def _grid_orientation(mask: ImageFile, image: ImageFile, frame: Frame) -> int | None:
+    """The orientation of the image, if both are georeferenced. Their stored pixels must then coincide on the map."""
+    if (own := Grid.of(mask)) is None or (wanted := Grid.of(image)) is None:
+        return None
+    if difference := own.difference(wanted, wanted.size or frame.size):
+        raise BadSample(
+            f"{mask.location}: the georeferencing of the mask disagrees with its image's: {difference}. Resample it to "
+            "the image's grid (gdalwarp -r near), or correct its georeferencing if the pixels do match"
+        )
+    return wanted.orientation or frame.orientation
+
+
+def encode_labels(pair: Pair, image: Frame, labels: Labels) -> bytes:
     """A PNG of the labels as `labels` numbers them before its label map, with the ignored label for void."""
     names = labels.label_names or labels.names
-    values = read_mask(pair, picture).classes(replace(labels, names=names, label_names=(), label_map=()))
+    values = read_mask(pair, image).classes(replace(labels, names=names, label_names=(), label_map=()))
     values[values == VOID] = labels.ignore if labels.ignore >= 0 else MAX_LABEL
     encoded = io.BytesIO()
     Image.fromarray(values.astype(np.uint8 if values.max() < 256 else np.uint16)).save(encoded, "PNG")
     return encoded.getvalue()
 
 
-def _decode(file: ImageFile, picture: Frame) -> Mask:
-    """A mask is taken to be upright, after its own EXIF tag, unless it then fits only the picture as stored."""
-    encoded = file.read()  # told apart by content, since a table's cell has no suffix
-    mask = read_array(encoded, file.location) if is_array(encoded) else file.open()
-    if mask.format in ("JPEG", "MPO"):
-        raise BadSample(f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source")
-    if getattr(mask, "is_animated", False):
-        raise BadSample(f"{file.location}: has several pages or frames. Save one mask, with a label for each pixel")
-    mask = ImageOps.exif_transpose(mask)
-    if picture.upright_size != mask.size == picture.size:
-        mask = _turned(mask, picture)
-    if mask.size != picture.upright_size:
-        sizes = [f"{width}x{height}" for width, height in (mask.size, picture.upright_size)]
-        raise BadSample(f"{file.location}: the mask is {sizes[0]}, and its picture {sizes[1]}")
+def _decode(file: ImageFile, image: Frame, grid_orientation: int | None) -> Mask:
+    """A mask is upright after its own EXIF tag, unless it shares its image's grid or fits only the image as stored."""
+    mask, orientation, nodata = _open(file)
+    mask = turned_upright(mask, grid_orientation or orientation)
+    if image.upright_size != mask.size == image.size:
+        mask = turned_upright(mask, image.orientation)
+    if mask.size != image.upright_size:
+        sizes = [f"{width}x{height}" for width, height in (mask.size, image.upright_size)]
+        raise BadSample(f"{file.location}: the mask is {sizes[0]}, and its image {sizes[1]}")
 
     if is_rgb := mask.mode in ("RGB", "RGBA"):
         values = np.zeros(mask.size[::-1], np.int32)
@@ -104,30 +128,67 @@ def _decode(file: ImageFile, picture: Frame) -> Mask:
         values = whole_numbers(np.asarray(mask.getchannel(0) if mask.mode == "LA" else mask), file.location)
     pixels = _counted(values)
     if is_rgb and len(pixels) > _MAX_COLOURS:
-        raise BadSample(f"{file.location}: has {len(pixels):,} colours, so it is a photo rather than a mask")
+        raise BadSample(f"{file.location}: has {len(pixels):,} colours, which is too many for a mask")
     flat = [*(mask.getpalette() or ()), *bytes(3 * 256)]
     palette = {at: (flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]) for at in pixels} if mask.mode == "P" else {}
-    return Mask(values, LabelHistogram(file.location, pixels, is_rgb, palette))
+    return Mask(values, LabelHistogram(file.location, pixels, is_rgb, palette, nodata=nodata))
 
 
-def _fill(annotation: Annotation, is_upright: bool, picture: Frame) -> Mask:
+def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
+    """The mask as stored, its EXIF orientation, and the label that it declares as no-data."""
+    encoded = file.read()  # told apart by content, since a table's cell has no suffix
+    if is_array(encoded):
+        return read_array(encoded, file.location), 1, None
+    if not encoded.startswith(TIFF_SIGNATURES):
+        mask = file.open()
+        if mask.format in ("JPEG", "MPO"):
+            raise BadSample(
+                f"{file.location}: JPEG compression alters labels. Save the masks as PNG, from their source"
+            )
+        if getattr(mask, "is_animated", False):
+            raise BadSample(f"{file.location}: {_SEVERAL_PAGES}")
+        return mask, Frame.of(mask).orientation, None
+
+    with naming(file.location):
+        raster, palette = decode_labels(encoded)
+    values, nodata = raster.array(), raster.nodata
+    if raster.frames > 1:
+        raise BadSample(f"{file.location}: {_SEVERAL_PAGES}")
+    if raster.band_count in (3, 4) and values.dtype == np.uint8:
+        return Image.fromarray(values[..., :3]), raster.orientation, None
+    values = values[..., 0] if raster.band_count == 1 + raster.has_alpha else values
+    if raster.white_is_zero and np.isin(values, (0, raster.full_scale)).all():  # black and white, read as displayed
+        values = (values == 0) * raster.full_scale
+    is_label = nodata is not None and 0 <= nodata <= MAX_LABEL and nodata % 1 == 0
+    if nodata is not None and not is_label:
+        values = np.where(raster.measured(values), values, np.nan)
+    values = whole_numbers(values, file.location)
+    if is_indexed := bool(palette) and 0 <= values.min() <= values.max() < 256:
+        values = values.astype(np.uint8)
+    mask = Image.fromarray(values)
+    if is_indexed:
+        mask.putpalette(palette)
+    return mask, raster.orientation, int(nodata or 0) if is_label else None
+
+
+def _fill(annotation: Annotation, is_upright: bool, image: Frame) -> Mask:
     """Each shape has its own value, from 1."""
     assert annotation.size is not None
     numbered = [(shape, value) for value, shape in enumerate(annotation.shapes, 1)]
     values = rasterize(numbered, annotation.size, 0, annotation.location)
-    values = values if is_upright else np.asarray(_turned(Image.fromarray(values), picture))
+    values = values if is_upright else np.asarray(turned_upright(Image.fromarray(values), image.orientation))
     return Mask(values, LabelHistogram(annotation.location, _counted(values), names=_names(annotation)))
 
 
-def _survey_shapes(annotation: Annotation, is_upright: bool, picture: Frame) -> MaskFacts:
-    content = hashlib.sha256(repr((picture, is_upright)).encode())
+def _survey_shapes(annotation: Annotation, is_upright: bool, image: Frame) -> MaskFacts:
+    content = hashlib.sha256(repr((image, is_upright)).encode())
     for shape in annotation.shapes:
         content.update(repr((shape.label, shape.kind, [len(part) for part in shape.parts])).encode())
         for array in (*shape.parts, *([np.packbits(shape.bitmap())] if shape.bitmap else ())):
             content.update(array.tobytes())
 
     def count() -> Any:
-        return list(_fill(annotation, is_upright, picture).histogram.pixels.items())
+        return list(_fill(annotation, is_upright, image).histogram.pixels.items())
 
     pixels = dict(remembered(f"filled shapes/{content.hexdigest()}", count))
     kinds = Counter[str](
@@ -139,11 +200,6 @@ def _survey_shapes(annotation: Annotation, is_upright: bool, picture: Frame) -> 
 
 def _names(annotation: Annotation) -> tuple[str, ...]:
     return BACKGROUND, *(shape.label for shape in annotation.shapes)
-
-
-def _turned(mask: Image.Image, picture: Frame) -> Image.Image:
-    mask.getexif()[ExifTags.Base.Orientation] = picture.orientation
-    return ImageOps.exif_transpose(mask)
 
 
 def _counted(values: NDArray[np.int32]) -> dict[int, int]:

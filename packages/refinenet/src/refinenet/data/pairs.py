@@ -1,11 +1,12 @@
-"""A picture with its labels, and a data set of them as it lies on disk."""
+"""An image with its labels, and a data set of them as it lies on disk."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from accelvision_common.data.annotations import AnnotatedImage
 from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.splits import UNSPLIT
 from refinenet.data.labels import ClassList
 
 
@@ -23,6 +24,13 @@ class Pair:
 
 
 Entries = Sequence[Pair | BadSample]
+
+
+def by_split(entries: Iterable[tuple[str, Pair | BadSample]]) -> dict[str, Entries]:
+    splits: dict[str, list[Pair | BadSample]] = {}
+    for split, entry in entries:
+        splits.setdefault("train" if split == UNSPLIT else split, []).append(entry)
+    return dict(splits)
 
 
 @dataclass(frozen=True)

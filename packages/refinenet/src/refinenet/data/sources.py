@@ -1,23 +1,39 @@
 """Finding out how --data is laid out."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
-from accelvision_common.data.annotations import known_formats
+from accelvision_common.data.annotations import AnnotationSet, known_formats
 from accelvision_common.data.check import Findings
-from accelvision_common.data.layouts import unknown_layout
-from accelvision_common.data.splits import SPLIT_OF
-from accelvision_common.data.tables import Table, local_path
+from accelvision_common.data.files import find_files
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.layouts import ambiguous, unknown_layout
+from accelvision_common.data.splits import name_splits
+from accelvision_common.data.tables import Table
+from accelvision_common.errors import UserError
 from refinenet.data.class_files import find_class_file
 from refinenet.data.labels import ClassList
 from refinenet.data.layouts.benchmarks import ade20k_classes
 from refinenet.data.layouts.cityscapes import from_cityscapes
-from refinenet.data.layouts.folders import from_folders
-from refinenet.data.layouts.lists import divide_by_ids, lists_pairs, read_list, split_lists
-from refinenet.data.layouts.pascal import from_id_list, from_pascal
-from refinenet.data.layouts.shapes import WITHOUT_REGIONS, from_shapes
-from refinenet.data.layouts.twins import from_twins
+from refinenet.data.layouts.folders import find_masks, pair_named, role_folders, to_splits
+from refinenet.data.layouts.lists import (
+    LIST_FOLDERS,
+    divide_by_ids,
+    divide_by_lists,
+    id_reader,
+    lists_pairs,
+    read_list,
+    text_files,
+)
+from refinenet.data.layouts.naming import MASK_SUFFIXES
+from refinenet.data.layouts.pascal import from_pascal, from_voc_list
+from refinenet.data.layouts.shapes import WITHOUT_REGIONS, find_shapes, from_shapes, has_regions
+from refinenet.data.layouts.ultralytics import from_ultralytics
 from refinenet.data.pairs import Layout, Pair
 
 _MASK_COLUMNS = ("mask", "label", "annotation")
@@ -25,63 +41,148 @@ _ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")
 _LAYOUTS = {
     "folders": "images/NAME.jpg with masks/NAME.png, perhaps within a folder for each split",
     "side by side": "NAME.jpg beside NAME_mask.png",
-    "a list": "train.txt, or any text file, with a picture's path and its mask's on each line",
+    "a list": "train.txt, or any text file, with an image's path and its mask's on each line",
     "VOC masks": "JPEGImages/NAME.jpg with SegmentationClass/NAME.png",
     "mmsegmentation": "img_dir/NAME.jpg with ann_dir/NAME.png",
     "Cityscapes": "leftImg8bit/NAME_leftImg8bit.png with gtFine/NAME_gtFine_labelIds.png",
+    "Ultralytics masks": "data.yaml with masks_dir, images/train/NAME.jpg and masks/train/NAME.png",
 }
+_HINT = "For any other layout, name its two parts: --images FOLDER --annotations FOLDER_OR_FILE."
+_MAX_READINGS = 6  # folders that the summary lists
 _NOT_DATA = re.compile(r"\..*|__MACOSX|(readme|licen[cs]e).*", re.IGNORECASE)
 
 
-def find_layout(path: Path, root: str | None, findings: Findings, data_version: int) -> Layout:
-    """`root` is where the paths in a list start from."""
-    start = local_path(root) if root else None
-    path = _innermost(path) if data_version > 1 else path
-    layout = (_from_file if path.is_file() else _from_folder)(path, start, findings, data_version)
-    if layout is None:
+def find_layouts(path: Path, start: Path | None, findings: Findings) -> list[Layout]:
+    """The masks and the shapes in a folder or a file. `start` is where the paths in a list start from."""
+    path = _innermost(path)
+    layouts = _from_file(path, start, findings) if path.is_file() else _from_folder(path, start, findings)
+    return _completed(layouts, path, [path, *filter(None, [start])], findings)
+
+
+def find_named(images: Path, annotations: Path, findings: Findings) -> list[Layout]:
+    """For --images and --annotations."""
+    if shapes := find_shapes(annotations, images):
+        layouts = [from_shapes(shapes, annotations, findings)]
+    else:
+        matches = find_masks(images) if images == annotations else pair_named(images, annotations)
+        layouts = [Layout(to_splits(matches, images, findings))] if matches else []
+        _account_for_files([images, annotations], layouts, findings)
+    return _completed(layouts, annotations, [annotations, *above(annotations), *above(images)], findings)
+
+
+def above(path: Path) -> list[Path]:
+    """Where the class file of one part of a data set may be: in its parent, and above the folder of a split."""
+    parent = Path(os.path.normpath(path / ".."))
+    return [parent, Path(os.path.normpath(parent / ".."))][: 2 if name_splits([path.name, parent.name]) else 1]
+
+
+def _completed(layouts: list[Layout], path: Path, folders: Sequence[Path], findings: Findings) -> list[Layout]:
+    """The layouts with the first class file in `folders`, after reporting which folders hold images and masks."""
+    if not layouts:
         exports = {one.name: one.layout for one in known_formats() if one.name not in WITHOUT_REGIONS}
-        raise unknown_layout(path, "segmentation data", _LAYOUTS | exports)
-    if layout.has_shapes and isinstance(layout.classes, ClassList):
-        return layout
-    file = find_class_file(path, data_version) or (find_class_file(start, data_version) if start else None)
-    classes = file or layout.classes or (ade20k_classes(path, layout) if data_version > 1 else None)
-    return replace(layout, classes=classes)
+        raise unknown_layout(path, "segmentation data", _LAYOUTS | exports, _HINT)
+    first = layouts[0]
+    files = (
+        (Path(one.image.location), Path(one.mask.location)) for one in first.pairs if isinstance(one.mask, ImageFile)
+    )
+    places = list(dict.fromkeys(role_folders(*pair) for pair in files))
+    for images, masks in places if len(places) <= _MAX_READINGS else [(path, path)]:
+        roles = {images: "images", masks: "masks"} if images != masks else {images: "images and their masks"}
+        findings.readings |= {f"{folder}/": role for folder, role in roles.items()}
+    if isinstance(first.classes, ClassList) and not first.classes.is_standard:
+        return layouts
+    classes = find_class_file(*folders) or first.classes or ade20k_classes(path, first)
+    return [replace(first, classes=classes), *layouts[1:]]
 
 
 def _innermost(path: Path) -> Path:
     """A download is often one folder within another."""
     entries = [entry for entry in path.iterdir() if not _NOT_DATA.fullmatch(entry.name)] if path.is_dir() else []
     is_wrapper = len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink()
-    return _innermost(entries[0]) if is_wrapper and entries[0].name.lower() not in SPLIT_OF else path
+    return _innermost(entries[0]) if is_wrapper and not name_splits([entries[0].name]) else path
 
 
-def _from_file(path: Path, start: Path | None, findings: Findings, data_version: int) -> Layout | None:
-    if data_version > 1 and path.suffix.lower() in _ANNOTATION_SUFFIXES:
-        return from_shapes(path, findings)
-    if data_version > 1 and not lists_pairs(path):
-        return from_id_list(path, data_version)
-    return Layout({"train": read_list(path, start, findings, data_version)})
+def _from_file(path: Path, start: Path | None, findings: Findings) -> list[Layout]:
+    if layout := from_ultralytics(path, findings) or from_voc_list(path):
+        return [layout]
+    if path.suffix.lower() in _ANNOTATION_SUFFIXES:
+        return [from_shapes(shapes, path, findings)] if (shapes := find_shapes(path)) else []
+    if lists_pairs(path):
+        return [Layout({"train": read_list(path, start, findings)})]
+    root = path.parent.parent if path.parent.name.lower() in LIST_FOLDERS else path.parent
+    pairs = [Pair.of(image, masks[0]) for image, masks in find_masks(root).items() if len(masks) == 1]
+    layout = Layout({"train": id_reader(pairs)(path)}, find_class_file(root))
+    return [layout] if layout.pairs else []
 
 
-def _from_folder(root: Path, start: Path | None, findings: Findings, data_version: int) -> Layout | None:
-    """Masks come before shapes, since where a folder has both, the masks were made from them."""
-    if pascal := from_pascal(root, findings, data_version):
-        return pascal
-    lists = split_lists(root)
-    if lists and (data_version == 1 or any(map(lists_pairs, lists.values()))):
-        return Layout({split: read_list(file, start, findings, data_version) for split, file in lists.items()})
-    notes = Findings()  # which concern the data only if this is its layout
-    layout = Layout(from_folders(root, notes, data_version))
-    if data_version > 1 and not layout.pairs:
-        if other := from_cityscapes(root, findings) or from_shapes(root, findings):
-            return other
-        layout = from_twins(root, notes := Findings(), data_version)
-        if not layout.pairs:
-            return None
-    findings.warnings += notes.warnings
-    if data_version > 1 and layout.splits.keys() == {"train"}:
-        return replace(layout, splits=divide_by_ids(layout.splits["train"], root, findings))
-    return layout if layout.splits else None
+def _from_folder(root: Path, start: Path | None, findings: Findings) -> list[Layout]:
+    """Masks and shapes may lie side by side, as they do once drafts of further images have been corrected."""
+    masks = from_pascal(root, findings) or from_ultralytics(root, findings) or _from_lists(root, start, findings)
+    masks = masks or from_cityscapes(root, findings)
+    shapes, error = None, None
+    if not (masks and isinstance(masks.classes, ClassList) and masks.classes.is_standard):
+        try:
+            shapes = find_shapes(root)
+        except UserError as caught:
+            error = caught
+    regions = shapes if shapes and has_regions(shapes) else None
+    if masks and regions:  # these layouts say which of their images are samples, so only other folders can add any
+        folders = {Path(one.image.location).parent for one in masks.pairs}
+        others = [one for one in regions.images if Path(one.image.location).parent not in folders]
+        regions = replace(regions, images=others) if others else None
+    masks = masks or _from_matches(root, regions, findings)
+    if masks is None:
+        if error:
+            raise error
+        return [from_shapes(shapes, root, findings)] if shapes else []
+
+    layouts = [masks, *([from_shapes(replace(regions, unlabelled=[]), root, findings)] if regions else [])]
+    if shapes and not regions:
+        findings.warnings.append(f"the {shapes.format} annotations in {root} are skipped: the masks are the labels")
+    # An annotation that cannot be read matters only if it may describe images that have no mask.
+    if _account_for_files([root], layouts, findings) and error:
+        findings.errors.append(f"{root}: has images without masks, and annotations that cannot be used. {error}")
+    return layouts
+
+
+def _from_lists(root: Path, start: Path | None, findings: Findings) -> Layout | None:
+    files = text_files(root)
+    named = name_splits([file.name for file in files])
+    if not any(lists_pairs(file) for file in files if file.name in named):
+        return None
+    splits = divide_by_lists(files, cache(partial(read_list, root=start, findings=findings)), findings)
+    return Layout(splits) if splits else None
+
+
+def _from_matches(root: Path, shapes: AnnotationSet | None, findings: Findings) -> Layout | None:
+    annotated = {Path(one.image.location) for one in shapes.images} if shapes else set()
+    if not (matches := find_masks(root, annotated)):
+        return None
+    if shapes and annotated >= matches.keys() and not find_class_file(root):
+        images, masks = zip(*dict.fromkeys(role_folders(one, own[0]) for one, own in matches.items()), strict=True)
+        sources = list(shapes.sources)
+        readings: dict[str, list[str | Path]] = {
+            "the masks": ["--images", *images, "--annotations", *masks],
+            f"the {shapes.format} annotations": ["--images", *[root] * len(sources), "--annotations", *sources],
+        }
+        raise ambiguous(f"The images in {root} have both masks and {shapes.format} annotations.", readings)
+    splits = to_splits(matches, root, findings, {image.parent for image in annotated})
+    return Layout(divide_by_ids(splits["train"], root, findings) if splits.keys() == {"train"} else splits)
+
+
+def _account_for_files(folders: Sequence[Path], layouts: Sequence[Layout], findings: Findings) -> list[Path]:
+    """Count the images and masks that are part of no sample, and return them."""
+    used = set()
+    for one in chain.from_iterable(entries for layout in layouts for entries in layout.splits.values()):
+        if isinstance(one, BadSample):
+            used.add(str(one).partition(": ")[0])
+        else:
+            used.update(file.location for file in (one.image, one.mask) if isinstance(file, ImageFile))
+    used = set(map(os.path.abspath, used))
+    files = dict.fromkeys(file for folder in folders for file in find_files(folder, MASK_SUFFIXES))
+    unused = [file for file in files if os.path.abspath(file) not in used]  # noqa: PTH100
+    findings.skip(unused, "part of no sample, for lack of a mask, an image or a place in a list")
+    return unused
 
 
 def from_table(table: Table) -> list[Pair]:

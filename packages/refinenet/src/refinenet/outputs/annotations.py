@@ -17,7 +17,8 @@ from accelvision_common.inference.sinks import Sink
 from refinenet.data.labels import Labels, is_background
 from refinenet.outputs.polygons import Region
 
-COCO_FILE, LABELME_CLASSES = "coco/annotations.json", "labelme/labels.txt"
+COCO_FILE, _COCO_IMAGES = "coco/annotations/instances_default.json", "coco/images/default"  # as CVAT imports them
+LABELME_CLASSES = "labelme/labels.txt"
 LABELME_PATTERN = "/labelme/{}.json"
 _LABELME_VERSION = "5.0.1"  # of the file's layout; LabelMe warns about a file without one
 
@@ -72,7 +73,7 @@ def coco_image(regions: Sequence[Region], size: tuple[int, int], labels: Labels,
                     "iscrowd": 0,
                 }
             )
-    name = _copy_picture("coco", sink).relative_to(sink.root / "coco").as_posix()
+    name = _copy_picture(_COCO_IMAGES, sink).relative_to(sink.root / _COCO_IMAGES).as_posix()
     return CocoImage({"file_name": name, "width": size[0], "height": size[1]}, json.dumps(annotations))
 
 

@@ -16,7 +16,6 @@ from accelvision_common.data.raster import turned_upright
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 50844
 _PLACEMENTS = (_TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS)
 _KEYS, _KEY_NUMBERS, _KEY_TEXTS = 34735, 34736, 34737  # the coordinate reference system
-_MODEL_TYPE_KEY, _PROJECTED = 1024, 1
 _INVERSE_ORIENTATIONS = {6: 8, 8: 6}  # each of the others undoes itself
 _TILE = 256  # pixels
 
@@ -50,20 +49,12 @@ class Georeference:
         is_placed = not tags.keys().isdisjoint(_PLACEMENTS)
         return cls(tags, int(orientation) if isinstance(orientation, int) else 1) if is_placed else None
 
-    @property
-    def pixel_area(self) -> float | None:
-        """In the squared unit of a projected coordinate system. None in degrees, where pixels differ in area."""
-        keys, scale, matrix = (self.tags.get(code, (0, []))[1] for code in (_KEYS, _PIXEL_SCALE, _TRANSFORMATION))
-        # After a header, each key is four numbers: its id, where its value is, a count, and the value.
-        if dict(zip(keys[4::4], keys[7::4], strict=False)).get(_MODEL_TYPE_KEY) != _PROJECTED:
-            return None
-        if len(matrix) == 16:
-            return float(abs(matrix[0] * matrix[5] - matrix[1] * matrix[4]))
-        return float(abs(scale[0] * scale[1])) if len(scale) >= 2 else None
+    def as_stored(self, mask: Image.Image) -> Image.Image:
+        """An upright mask in the orientation of the stored pixels, which is what the coordinates describe."""
+        return turned_upright(mask, _INVERSE_ORIENTATIONS.get(self.orientation, self.orientation))
 
     def write(self, path: Path, mask: Image.Image) -> None:
-        """`mask` is upright, and the coordinates are those of the pixels as they were stored."""
-        stored = turned_upright(mask, _INVERSE_ORIENTATIONS.get(self.orientation, self.orientation))
+        stored = self.as_stored(mask)
         colours = None
         if palette := mask.getpalette():
             colours = 257 * np.array([*palette, *bytes(768)][:768], np.uint16).reshape(256, 3).T

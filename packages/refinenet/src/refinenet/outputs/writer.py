@@ -4,15 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
 from refinenet.config import Format
+from refinenet.data.grids import Grid
 from refinenet.data.labels import Labels
 from refinenet.drawing import label_image
 from refinenet.outputs import annotations
-from refinenet.outputs.areas import AREAS_FILE, Areas, class_pixels, write_areas
+from refinenet.outputs.areas import AREAS_FILE, Areas, class_pixels, map_areas, write_areas
 from refinenet.outputs.geotiff import Georeference
 from refinenet.outputs.polygons import trace
 from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabilities
@@ -61,10 +63,11 @@ class Writer:
             with sink.file(PROBABILITIES_PATTERN) as scratch:
                 write_probabilities(scratch, prediction.views, classes.shape)
         if "areas" in formats:
-            pixel_area = place.pixel_area if place else None
-            sink.summary["areas"] = asdict(
-                Areas(sink.source.name, class_pixels(classes, labels.count).tolist(), pixel_area)
-            )
+            on_map = None
+            if place and (grid := Grid.of(sink.source.content)):
+                on_map = map_areas(np.asarray(place.as_stored(Image.fromarray(classes))), labels.count, grid)
+            pixels = class_pixels(classes, labels.count).tolist()
+            sink.summary["areas"] = asdict(Areas(sink.source.name, pixels, on_map))
         if "coco" in formats or "labelme" in formats:
             regions, size = trace(classes, self.polygon_tolerance), (classes.shape[1], classes.shape[0])
             if "coco" in formats:

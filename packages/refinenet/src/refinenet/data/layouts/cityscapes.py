@@ -6,10 +6,10 @@ from pathlib import Path
 
 from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import split_named_in
+from accelvision_common.data.pairing import split_words
 from refinenet.data.labels import IGNORE, ClassList
-from refinenet.data.pairs import Layout, Pair
+from refinenet.data.layouts.folders import to_splits
+from refinenet.data.pairs import Layout
 
 _SCORED = {
     7: ("road", (128, 64, 128)),
@@ -45,33 +45,28 @@ def from_cityscapes(root: Path, findings: Findings) -> Layout | None:
     """leftImg8bit and gtFine, also where each is still in the folder of its own download."""
     if not any(root.glob("gtFine*/")):
         return None
-    pictures, masks = {}, defaultdict[str, dict[tuple[str, str], Path]](dict)
+    images, masks = {}, defaultdict[str, dict[tuple[frozenset[str], str], Path]](dict)
     for file in find_files(root):
-        # From the end, since a download's own folder is called gtFine_trainvaltest.
-        split = split_named_in(reversed(file.relative_to(root).parts[:-1]))
+        place = split_words(file.relative_to(root).parts[:-1])
         if mask := _MASK.fullmatch(file.stem):
-            masks[mask[2]][split, mask[1]] = file
+            masks[mask[2]][place, mask[1]] = file
         elif file.stem.endswith("_leftImg8bit") and "train_extra" not in file.parts:  # which has only coarse masks
-            pictures[split, file.stem.removesuffix("_leftImg8bit")] = file
+            images[place, file.stem.removesuffix("_leftImg8bit")] = file
     kind = next((kind for kind in _LABELS if masks[kind]), None)
-    if kind is None or not pictures:
+    if kind is None or not images:
         return None
-    if withheld := [(split, name) for split, name in pictures if split == "test" and _WITHHELD.fullmatch(name)]:
-        findings.warnings.append(f"{len(withheld)} test pictures are skipped: Cityscapes does not publish their labels")
+    if withheld := [(place, name) for place, name in images if "test" in place and _WITHHELD.fullmatch(name)]:
+        findings.warnings.append("the test split is not used, since Cityscapes does not publish its labels")
         for key in withheld:
-            del pictures[key]
-    splits: dict[str, list[Pair | BadSample]] = defaultdict(list)
-    labelled = {split for split, _ in masks[kind]}
-    for (split, name), picture in pictures.items():
-        if own := masks[kind].get((split, name)):
-            splits[split].append(Pair.of(picture, own))
-        elif split in labelled:
-            splits[split].append(BadSample(f"{picture}: has no {name}_gtFine_{kind}.png"))
+            del images[key]
+    labelled = {place for place, _ in masks[kind]}
+    matches = {
+        image: [masks[kind][key]] if key in masks[kind] else [] for key, image in images.items() if key[0] in labelled
+    }
+    splits = to_splits(matches, root, findings)
     # Users give their own data these folders, but not such names.
-    if not all(_OWN_NAME.match(name) for _, name in pictures):
-        findings.warnings.append(
-            f"the pictures of {root} are not named as Cityscapes' are, so its classes do not apply"
-        )
-        return Layout(dict(splits))
+    if not all(_OWN_NAME.match(name) for _, name in images):
+        findings.warnings.append(f"the images of {root} are not named as Cityscapes' are, so its classes do not apply")
+        return Layout(splits)
     names, colours = zip(*_LABELS[kind], strict=True)
-    return Layout(dict(splits), ClassList("Cityscapes", names, colours, is_standard=True))
+    return Layout(splits, ClassList("Cityscapes", names, colours, is_standard=True))

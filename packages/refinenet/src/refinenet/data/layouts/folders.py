@@ -1,74 +1,177 @@
-"""A folder of pictures with a folder of masks."""
+"""Images and masks whose paths differ only in words such as `images` and `masks`.
+
+That covers images/ with masks/, mmsegmentation's img_dir and ann_dir, Roboflow's NAME_mask.png, and a folder for each
+sample.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from accelvision_common.data.check import Findings
-from accelvision_common.data.files import IMAGE_SUFFIXES, find_files, subfolder
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import SPELLINGS, note_outside
+from accelvision_common.data.files import find_files
+from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.layouts import ambiguous
+from accelvision_common.data.pairing import pair_by_name, pair_files, split_words
+from accelvision_common.data.splits import assign_splits
+from accelvision_common.errors import UserError
 from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.labels import ClassList
-from refinenet.data.layouts.naming import MASK_SUFFIXES
-from refinenet.data.pairs import Entries, Pair
+from refinenet.data.layouts.naming import (
+    ARRAY_SUFFIXES,
+    JPEG_SUFFIXES,
+    MASK_SUFFIXES,
+    mask_likeness,
+    mask_words,
+    names_images,
+    shared_name,
+    without_arrays,
+)
+from refinenet.data.pairs import Entries, Pair, by_split
 
-_IMAGE_FOLDERS, _MASK_FOLDERS = ("images", "imgs"), ("masks", "labels", "annotations")
-_MASK_ENDINGS = ("_mask", "_label", "_L")
+Matches = dict[Path, list[Path]]
+"""Each image with the files that could be its mask."""
 
-
-def from_folders(root: Path, findings: Findings, data_version: int) -> dict[str, Entries]:
-    """train/images with train/masks; images/train with masks/train; or plain images with masks."""
-    images, masks = subfolder(root, *_IMAGE_FOLDERS), subfolder(root, *_MASK_FOLDERS)
-    folders = {}
-    for split, names in SPELLINGS.items():
-        if parent := subfolder(root, *names):
-            folders[split] = subfolder(parent, *_IMAGE_FOLDERS), subfolder(parent, *_MASK_FOLDERS)
-        elif images and masks and (inner := subfolder(images, *names)):
-            folders[split] = inner, subfolder(masks, *names)
-    splits = {}
-    for split, (pictures, labels) in (folders or {"train": (images, masks)}).items():
-        if pictures and labels:
-            own = _own_classes(labels, root) if data_version > 1 else None
-            splits[split] = matched(pictures, labels, findings, data_version, own)
-        elif pictures:
-            findings.warnings.append(f"{pictures} has no folder of masks, and is skipped")
-    if splits and folders and data_version > 1:
-        note_outside(root, [folder for pair in folders.values() for folder in pair if folder], findings)
-    return splits
+_MASK_ENDING = r"_(mask|label|l)$"
+_MAX_LABELS = 64  # in a file that could be a mask
 
 
-def _own_classes(masks: Path, root: Path) -> ClassList | None:
-    """Splits that were exported one by one each have their list, and need not agree on the order."""
-    files = (find_class_file(folder, 2) for folder in (masks, masks.parent) if folder != root)
-    return next((read_class_file(file, least=1) for file in files if file), None)
+def find_masks(root: Path, annotated: Collection[Path] = ()) -> Matches:
+    """The images that have masks, and the others in their folders. `annotated` are images that have shapes."""
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for file in find_files(root, MASK_SUFFIXES):
+        # LabelMe's export_json writes NAME.json again as a folder with an image and a mask.
+        if not (annotated and Path(f"{str(file.parent).removesuffix('_json')}.json").is_file()):
+            folders[file.parent].append(file)
+    matches = _in_twin_folders(root, folders)
+    used = {file for image, masks in matches.items() for file in (image, *masks)}
+    mask_folders = {mask.parent for masks in matches.values() for mask in masks}
+    rest = (file for folder, files in folders.items() if folder not in mask_folders for file in files)
+    matches |= _by_words(root, [file for file in rest if file not in used], by_suffix=not matches and not annotated)
+    _refuse_other_labels(root, matches, {key: own for key, own in folders.items() if own[0] not in annotated})
+
+    masks = {mask for own in matches.values() for mask in own}
+    for folder in {image.parent for image in matches}:
+        for file in folders[folder]:
+            if file not in masks and file not in annotated and not mask_words(file.stem):
+                matches.setdefault(file, [])
+    return matches
 
 
-def matched(images: Path, masks: Path, findings: Findings, data_version: int, classes: ClassList | None) -> Entries:
-    """Pairs by their path less its suffix. A mask's name may also end in one of `_MASK_ENDINGS`."""
-    pictures, labels = by_stem(images, IMAGE_SUFFIXES), by_stem(masks, MASK_SUFFIXES - {".npy"})
-    if data_version > 1:  # an array beside a picture file is a copy of it
-        labels = by_stem(masks, {".npy"}) | labels
-    pairs: list[Pair | BadSample] = []
-    used = set()
-    for stem, files in pictures.items():
-        for file in files:
-            names = (stem + file.suffix.lower(), stem, *(stem + ending.lower() for ending in _MASK_ENDINGS))
-            name = next((name for name in names if name in labels), None)
-            used.add(name)
-            if name is None:
-                pairs.append(BadSample(f"{file}: has no mask of the same name in {masks}"))
-            elif len(labels[name]) > 1 or (len(files) > 1 and name != names[0]):
-                rivals = ", ".join(rival.name for rival in (*files, *labels[name]))
-                pairs.append(BadSample(f"{file}: which mask is its own is unclear among {rivals}. Rename them"))
-            else:
-                pairs.append(Pair.of(file, labels[name][0], classes))
-    findings.warnings += [f"{files[0]}: has no picture" for name, files in labels.items() if name not in used]
-    return pairs
+def pair_named(images: Path, masks: Path) -> Matches:
+    """For two folders that the user has named. A sub-folder without any mask is not labelled."""
+    files = find_files(images)
+    if masks.is_relative_to(images):
+        files = [file for file in files if not file.is_relative_to(masks)]
+    labels = sorted(set(find_files(masks, MASK_SUFFIXES)) - set(files), key=Path.as_posix)
+    if not files or not labels:
+        return {}
+    found = pair_files(images, files, masks, without_arrays(labels), _MASK_ENDING).candidates
+    labelled = {image.parent for image, own in found.items() if own}
+    return {image: own for image, own in found.items() if image.parent in labelled}
 
 
-def by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:
-    files = defaultdict(list)
-    for file in find_files(folder, suffixes):
-        files[file.relative_to(folder).with_suffix("").as_posix().lower()].append(file)
-    return dict(files)
+def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable[Path] = ()) -> dict[str, Entries]:
+    """Pairs, by the split that their folders name. `others` are folders of further samples below `root`."""
+
+    @cache
+    def own_classes(folder: Path) -> ClassList | None:
+        """Splits that were exported one by one each have their list, and need not agree on the order."""
+        file = find_class_file(*(one for one in (folder, folder.parent) if root in one.parents))
+        return read_class_file(file, least=1) if file else None
+
+    def entry(image: Path, masks: Sequence[Path]) -> Pair | BadSample:
+        if len(masks) == 1:
+            return Pair.of(image, masks[0], own_classes(masks[0].parent))
+        rivals = f"could have any of these masks ({', '.join(map(str, masks))}). Keep one"
+        return BadSample(f"{image}: {rivals if masks else 'has no mask of its own name'}")
+
+    splits = assign_splits({*(image.parent for image in matches), *others}, root, findings)
+    return by_split(
+        (splits[image.parent], entry(image, matches[image])) for image in sorted(matches, key=Path.as_posix)
+    )
+
+
+def _in_twin_folders(root: Path, folders: Mapping[Path, list[Path]]) -> Matches:
+    """Pair by stem, between folders of which one has more words such as `masks` in its path."""
+    names = {folder: folder.relative_to(root).as_posix() for folder in folders}
+    twins = defaultdict(list)
+    for folder in sorted(folders, key=lambda one: (mask_words(names[one]), "images" not in names[one].lower())):
+        twins[shared_name(Path(names[folder], "image.png"))].append(folder)
+    matches: Matches = {}
+    for group in twins.values():
+        count = sum(mask_words(names[folder]) == mask_words(names[group[0]]) for folder in group)
+        for mask_folder in group[count:]:
+            masks = without_arrays(folders[mask_folder])
+            for folder in group[:count]:
+                images = [one for one in folders[folder] if one not in matches and one.suffix not in ARRAY_SUFFIXES]
+                pairing = pair_by_name(folder, images, masks, _MASK_ENDING, mask_folder)
+                matches |= {image: own for image, own in pairing.candidates.items() if own}
+                masks = pairing.orphans if len(pairing.orphans) == len(masks) else []
+    return matches
+
+
+def _by_words(root: Path, files: Iterable[Path], by_suffix: bool) -> Matches:
+    """Pair names such as 001_image.jpg and 001_mask.png and, with `by_suffix`, a.jpg and a.png."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[shared_name(file.relative_to(root))].append((mask_likeness(file.relative_to(root)), file))
+    matches = {}
+    for group in groups.values():
+        (least, image), *others = sorted(group)
+        masks = [file for likeness, file in others if likeness[0] > least[0] or (by_suffix and likeness > least)]
+        if masks and image.suffix.lower() not in ARRAY_SUFFIXES:
+            matches[image] = [mask for mask in masks if mask.suffix.lower() not in ARRAY_SUFFIXES] or masks
+    return matches
+
+
+def role_folders(image: Path, mask: Path) -> tuple[Path, Path]:
+    """The highest folders in which two paths differ: images/ and masks/ for images/train/a and masks/train/a."""
+    first, second = image.parent.parts, mask.parent.parts
+    shared = next((at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
+    return (image.parent, mask.parent) if shared is None else (Path(*first[: shared + 1]), Path(*second[: shared + 1]))
+
+
+def _refuse_other_labels(root: Path, matches: Matches, folders: Mapping[Path, list[Path]]) -> None:
+    """Refuse data in which another folder beside that of the masks could as well be the labels."""
+    places = defaultdict(list)
+    for image, masks in matches.items():
+        for mask in masks:
+            places[role_folders(image, mask)].append(image)
+    image_folders = {images for images, _ in places}
+    siblings: dict[Path, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for folder, files in folders.items():
+        for above in {folder, *folder.parents} - image_folders - set(root.parents) - {root}:
+            siblings[above.parent][above] += files
+    options: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for (images, masks), files in places.items():
+        if images != masks:
+            for folder in (masks, *_other_labels(images, files, masks, siblings[masks.parent])):
+                options[folder.name][images] = folder
+    if len(choices := [images for own in options.values() for images in own]) > len(set(choices)):
+        readings: dict[str, list[str | Path]] = {
+            f"{name}/": ["--images", *own, "--annotations", *own.values()] for name, own in sorted(options.items())
+        }
+        raise ambiguous(f"{root} has several folders that could be the labels: {', '.join(readings)}.", readings)
+
+
+def _other_labels(images: Path, files: list[Path], masks: Path, siblings: Mapping[Path, list[Path]]) -> Iterator[Path]:
+    """The folders that have a file with few values for at least half of these images."""
+    for folder, own in siblings.items():
+        is_image_folder = names_images(folder.name) and not mask_words(folder.name)
+        if folder == masks or is_image_folder or split_words([folder.name]) != split_words([masks.name]):
+            continue
+        with suppress(UserError):  # nothing pairs, or the file is no image
+            labels = [file for file in own if file.suffix.lower() not in JPEG_SUFFIXES]
+            paired = [one[0] for one in pair_files(images, files, folder, labels).candidates.values() if one]
+            if 2 * len(paired) >= len(files) and (mask_words(folder.name) or _has_few_values(paired[0])):
+                yield folder
+
+
+def _has_few_values(file: Path) -> bool:
+    if file.suffix.lower() in ARRAY_SUFFIXES:
+        return False
+    image = ImageFile(file.name, file).open()
+    return (image.convert("I") if image.mode.startswith("I;") else image).getcolors(_MAX_LABELS) is not None

@@ -1,38 +1,101 @@
-"""List files, which name a picture and its mask on each line, or only the ids of one split."""
+"""List files, which name an image and its mask on each line, or only the ids of one split."""
 
 import csv
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePath, PureWindowsPath
+from functools import cache
+from pathlib import Path, PureWindowsPath
 
 from accelvision_common.data.check import Findings
-from accelvision_common.data.files import IMAGE_SUFFIXES, subfolder
+from accelvision_common.data.files import subfolder
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.paths import Missing, PathResolver
-from accelvision_common.data.splits import SPELLINGS
+from accelvision_common.data.splits import SPELLINGS, SPLIT_OF, assign_splits, name_splits
 from accelvision_common.data.text import read_text
-from refinenet.data.layouts.naming import MASK_SUFFIXES, mask_likeness, named_file
-from refinenet.data.pairs import Entries, Pair
+from accelvision_common.errors import UserError
+from refinenet.data.layouts.naming import MASK_SUFFIXES, mask_likeness
+from refinenet.data.pairs import Entries, Pair, by_split
 
+LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
 _SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(MASK_SUFFIXES))
 # A path may hold spaces and commas, so it is its suffix that ends it.
 _TWO_PATHS = re.compile(rf"(.+?(?:{_SUFFIX}))[\s,;|]+(.+?(?:{_SUFFIX}))(?:[\s,;|].*)?", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"^\d+[\t,;]\s*")  # as pandas writes its index
 
 
-def split_lists(folder: Path) -> dict[str, Path]:
-    """train.txt, val.txt and test.txt, in any spelling."""
-    files = {split: named_file(folder, *(f"{name}.txt" for name in names)) for split, names in SPELLINGS.items()}
-    return {split: file for split, file in files.items() if file}
+def text_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.[tT][xX][tT]") if not path.name.startswith("."))
 
 
 def lists_pairs(path: Path) -> bool:
     return any(_split(line) for _, line in numbered_lines(path))
 
 
-def read_list(path: Path, root: Path | None, findings: Findings, data_version: int = 2) -> Entries:
+def divide_by_lists(files: Sequence[Path], read: Callable[[Path], Entries], findings: Findings) -> dict[str, Entries]:
+    """The splits of the list files in one folder. It is empty if none of them names a split.
+
+    Beside train.txt, a list such as trainval.txt or train_small.txt is used only for what the others lack.
+    """
+    lists = {}
+    for file in files:
+        if file.stem.lower() in SPLIT_OF:
+            lists[file] = read(file)
+            continue
+        with suppress(UserError):  # such as a README in another encoding
+            if any(isinstance(one, Pair) for one in read(file)):
+                lists[file] = read(file)
+    named = name_splits([file.name for file in lists])
+    if not named:
+        return {}
+    scored = {one for file in lists if named.get(file.name) in ("val", "test") for one in lists[file]}
+    chosen: dict[Path, Entries] = {}
+    listed: set[Pair | BadSample] = set()
+    for file in sorted(lists, key=lambda file: (file.stem.lower() not in SPLIT_OF, file.name not in named)):
+        entries = lists[file]
+        if file.stem.lower() not in SPLIT_OF and named.get(file.name) not in ("val", "test"):
+            entries = [one for one in entries if one not in listed and one not in scored]
+        if any(isinstance(one, Pair) for one in entries) or file.stem.lower() in SPELLINGS["train"] + SPELLINGS["val"]:
+            chosen[file] = entries
+            listed.update(entries)
+        else:
+            findings.skip([file], "it lists no further image with a mask")
+    # Without a training list, one that includes the validation samples is the list of all samples.
+    whole = [
+        file
+        for file in chosen
+        if file.name not in named and "train" not in named.values() and scored & set(lists[file])
+    ]
+    splits = assign_splits(chosen.keys() - set(whole), files[0].parent, findings)
+    return by_split((splits.get(file, "train"), one) for file, entries in chosen.items() for one in entries)
+
+
+def id_reader(pairs: Sequence[Pair]) -> Callable[[Path], Entries]:
+    """A reader of lists that have the name or the stem of one of these images on each line, perhaps with folders."""
+    by_name = defaultdict(list)
+    for pair in pairs:
+        for name in {pair.image.name.lower(), Path(pair.image.name).stem.lower()}:
+            by_name[name].append(pair)
+
+    def find(file: Path, number: int, line: str) -> Pair | BadSample:
+        path = PureWindowsPath(line)
+        found = by_name.get(path.name.lower(), [])
+        found = [one for one in found if path.parent.name in ("", Path(one.image.location).parent.name)]
+        if len(found) > 1:
+            found = (
+                [one for one in found if PureWindowsPath(one.image.location).parent.match(f"{path.parent}")]
+                if path.parent.name
+                else found
+            )
+        error = f"{file}, line {number}: {len(found) or 'no'} images with a mask are called {line!r}"
+        return found[0] if len(found) == 1 else BadSample(error)
+
+    return cache(lambda file: list(dict.fromkeys(find(file, *line) for line in numbered_lines(file))))
+
+
+def read_list(path: Path, root: Path | None, findings: Findings) -> Entries:
     """The pairs whose files exist, then an error for every other line but a title or header on top."""
     rows: dict[int, Sequence[str]] = {}
     header, errors = "", []
@@ -40,22 +103,19 @@ def read_list(path: Path, root: Path | None, findings: Findings, data_version: i
         if names := _split(line):
             rows[number] = names
         elif rows or re.search(_SUFFIX, line, re.IGNORECASE):
-            errors.append(BadSample(f"{path}, line {number}: needs a picture and a mask, with a tab between them"))
+            errors.append(BadSample(f"{path}, line {number}: needs an image and a mask, with a tab between them"))
         else:
             header = line
-    if data_version > 1 and header and all(_ROW_NUMBER.match(row[0]) for row in rows.values()):
+    if header and all(_ROW_NUMBER.match(row[0]) for row in rows.values()):
         rows = {number: (_ROW_NUMBER.sub("", row[0]), row[1]) for number, row in rows.items()}
         header = re.sub(r"^(id|idx|index)[\t,;]\s*", "", header, flags=re.IGNORECASE)
-    if data_version > 1 and _has_masks_first(header, list(rows.values())):
-        findings.warnings.append(f"{path} lists each mask before its picture, and is read so")
+    if _has_masks_first(header, list(rows.values())):
+        findings.warnings.append(f"{path} lists each mask before its image, and is read so")
         rows = {number: names[::-1] for number, names in rows.items()}
     names, start = [name for row in rows.values() for name in row], root or path.parent
-    if data_version > 1:
-        # Lists are often kept in a folder of their own, with paths from the one above.
-        above = () if root else (Path(os.path.normpath(start / "..")),)
-        files = PathResolver(start, MASK_SUFFIXES).resolve(names, start, *above)
-    else:
-        files = [_as_written(name, start) for name in names]
+    # Lists are often kept in a folder of their own, with paths from the one above.
+    above = () if root else (Path(os.path.normpath(start / "..")),)
+    files = PathResolver(start, MASK_SUFFIXES).resolve(names, start, *above)
     pairs = []
     for number, image, mask in zip(rows, files[::2], files[1::2], strict=True):
         if isinstance(image, Path) and isinstance(mask, Path):
@@ -66,35 +126,14 @@ def read_list(path: Path, root: Path | None, findings: Findings, data_version: i
     return [*pairs, *errors]
 
 
-def divide_by_ids(entries: Entries, root: Path, findings: Findings) -> Mapping[str, Entries]:
-    """The splits that lists of ids or of pictures make, as mmsegmentation's splits/train.txt does."""
-    lists = split_lists(root) or split_lists(subfolder(root, "splits", "split", "lists", "ImageSets") or root)
-    if not lists:
-        return {"train": entries}
-    pairs = {pair.image.source: pair for pair in entries if isinstance(pair, Pair)}
-    by_id: dict[str, list[Pair]] = {}
-    for pair in pairs.values():
-        for name in dict.fromkeys((pair.image.name, Path(pair.image.name).stem)):
-            by_id.setdefault(name, []).append(pair)
-    splits: dict[str, list[Pair | BadSample]] = {split: [] for split in lists}
-    for split, file in lists.items():
-        for number, line in numbered_lines(file):
-            path = PureWindowsPath(line)
-            found = [pair for pair in by_id.get(path.name, ()) if _ends_in(pair, path)]
-            error = f"{file}, line {number}: {len(found) or 'no'} pictures with a mask are called {line}"
-            splits[split].append(found[0] if len(found) == 1 else BadSample(error))
-    listed = {entry for own in splits.values() for entry in own}
-    rest = [entry for entry in entries if entry not in listed]
-    if "train" not in splits:
-        return {"train": rest, **splits}
-    if rest:
-        findings.warnings.append(f"{len(rest)} pictures of {root} are in none of its lists: skipped")
-    return splits
-
-
-def _ends_in(pair: Pair, path: PurePath) -> bool:
-    """Whether the picture lies in the listed folder, if there is one."""
-    return not path.parent.name or Path(pair.image.location).parent.name == path.parent.name
+def divide_by_ids(entries: Entries, root: Path, findings: Findings) -> dict[str, Entries]:
+    """The splits that lists of ids make, as mmsegmentation's splits/train.txt does."""
+    read = id_reader([one for one in entries if isinstance(one, Pair)])
+    for folder in (root, subfolder(root, *LIST_FOLDERS) or root):
+        if splits := divide_by_lists(text_files(folder), read, findings):
+            listed = {one for own in splits.values() for one in own}
+            return {"train": [one for one in entries if one not in listed], **splits}
+    return {"train": entries}
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -125,11 +164,3 @@ def _has_masks_first(header: str, rows: Sequence[Sequence[str]]) -> bool:
     columns = re.split(r"\s*[\t,;|]\s*", header)
     stated = order(columns) if len(columns) > 1 else 0
     return stated > 0 if stated else bool(rows) and all(order(row) > 0 for row in rows)
-
-
-def _as_written(name: str, root: Path) -> Path | Missing:
-    """Under data version 1. A line that a run could not read when it began does not join it later."""
-    if not name.lower().endswith((*IMAGE_SUFFIXES, ".mat")):
-        return Missing(name, "this run began before files of this type were read")
-    places = (root / name, root / PureWindowsPath(name).as_posix())
-    return next(filter(os.path.isfile, places), Missing(str(places[0]), "there is no such file"))

@@ -1,6 +1,7 @@
 """What the name of a file says of it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
@@ -9,7 +10,7 @@ ARRAY_SUFFIXES = frozenset({".mat", ".npy"})
 MASK_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".jpe"})
 
-_PICTURE_WORD = re.compile(r"(jpeg)?images?|imgs?|pictures?|photos?|rgb|sat|inputs?|originals?|raw|dir")
+_IMAGE_WORD = re.compile(r"(jpeg)?images?|imgs?|pictures?|photos?|rgb|sat|inputs?|originals?|raw|dir")
 _MASK_WORD = re.compile(
     r"masks?|labels?|lbls?|annotations?|annot|anns?|gts?|ground|truths?|groundtruths?|segs?|segmentations?|targets?"
     r"|trimaps?|segmentationclass(aug)?"
@@ -30,12 +31,30 @@ def _words(path: PurePath) -> list[str]:
 
 
 def shared_name(path: PurePath) -> tuple[str, ...]:
-    """What the paths of a picture and its mask have in common."""
-    return tuple(word for word in _words(path) if not _PICTURE_WORD.fullmatch(word) and not _MASK_WORD.fullmatch(word))
+    """What the paths of an image and its mask have in common."""
+    return tuple(word for word in _words(path) if not _IMAGE_WORD.fullmatch(word) and not _MASK_WORD.fullmatch(word))
+
+
+def mask_words(name: str) -> int:
+    """How many words such as `mask` a name or a path has."""
+    return sum(bool(_MASK_WORD.fullmatch(word)) for word in _words(PurePath(f"{name}.png")))
+
+
+def names_images(name: str) -> bool:
+    return any(_IMAGE_WORD.fullmatch(word) for word in _words(PurePath(f"{name}.png")))
 
 
 def mask_likeness(path: PurePath) -> tuple[int, bool, bool]:
-    """Of two files that belong together, the mask has the greater. The picture too may have `mask` in its name."""
+    """Of two files that belong together, the mask has the greater. The image too may have `mask` in its name."""
     suffix = path.suffix.lower()
-    words = sum(bool(_MASK_WORD.fullmatch(word)) for word in _words(path))
-    return words, suffix in ARRAY_SUFFIXES, suffix not in JPEG_SUFFIXES
+    return (
+        sum(bool(_MASK_WORD.fullmatch(word)) for word in _words(path)),
+        suffix in ARRAY_SUFFIXES,
+        suffix not in JPEG_SUFFIXES,
+    )
+
+
+def without_arrays(masks: Sequence[Path]) -> list[Path]:
+    """An array beside an image file of the same stem is a copy of it."""
+    stems = {mask.with_suffix("") for mask in masks if mask.suffix.lower() not in ARRAY_SUFFIXES}
+    return [mask for mask in masks if mask.suffix.lower() not in ARRAY_SUFFIXES or mask.with_suffix("") not in stems]

@@ -2,43 +2,50 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from accelvision_common.data.annotations import find_annotations
+from accelvision_common.data.annotations import AnnotationSet, find_annotations
 from accelvision_common.data.check import Findings
-from accelvision_common.data.splits import UNSPLIT
+from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
 from refinenet.data.labels import ClassList
 from refinenet.data.layouts.naming import named_file
-from refinenet.data.pairs import Layout, Pair
+from refinenet.data.pairs import Layout, Pair, by_split
 
 WITHOUT_REGIONS = ("dlib",)
 _NOTES = {
     "box": "objects have only a bounding box, which is filled whole",
     "flat": "lines or points enclose no area, and are skipped",
-    "hidden": "shapes fill no pixel: they are outside their picture, too thin, or under a later shape",
+    "hidden": "shapes fill no pixel: they are outside their image, too thin, or under a later shape",
 }
 
 
-def from_shapes(path: Path, findings: Findings) -> Layout | None:
-    found = find_annotations(path, without=WITHOUT_REGIONS)
-    if found is None:
-        return None
-    findings.warnings += found.warnings
-    if found.unlabelled:
-        count, first = len(found.unlabelled), found.unlabelled[0]
-        findings.warnings.append(f"{count} pictures, such as {first}, have no {found.format} annotation: skipped")
-    if not found.images:
-        raise findings.unusable(f"{path} has {found.format} files, and none of their pictures. Export those too.")
-    splits: dict[str, list[Pair]] = {}
+def find_shapes(path: Path, images: Path | None = None) -> AnnotationSet | None:
+    return find_annotations(path, without=WITHOUT_REGIONS, images=images)
+
+
+def has_regions(found: AnnotationSet) -> bool:
+    """Whether there is anything but the bounding boxes that many data sets have beside their masks."""
     for one in found.images:
-        splits.setdefault("train" if one.split == UNSPLIT else one.split, []).append(Pair(one.image, one))
+        with suppress(BadSample):
+            if any(shape.kind != "box" for shape in one.read().shapes):
+                return True
+    return False
+
+
+def from_shapes(found: AnnotationSet, path: Path, findings: Findings) -> Layout:
+    found.report(findings)
+    if not found.images:
+        raise findings.unusable(f"{path} has {found.format} files, and none of their images. Export those too.")
+    splits = by_split((one.split, Pair(one.image, one)) for one in found.images)
     if path.is_file() and len(splits) == 1:  # like a list file, it serves as whatever it is given as
         splits = {"train": splits.popitem()[1]}
     names = tuple(dict.fromkeys(category.name for category in found.categories))
-    labels = named_file(path, "labels.txt") or named_file(path.absolute().parent, "labels.txt")
-    listed = labels if found.format == "LabelMe" else None  # which its examples keep above the annotations
-    return Layout(splits, ClassList(f"{path} ({found.format})", names) if names else listed, has_shapes=True)
+    folders = (path, path.absolute().parent, *found.sources)  # LabelMe's examples keep it above the annotations
+    files = (named_file(folder, "labels.txt") for folder in folders if found.format == "LabelMe")
+    classes = ClassList(f"{path} ({found.format})", names) if names else next(filter(None, files), None)
+    return Layout(splits, classes, has_shapes=True)
 
 
 def note_shapes(shapes: Mapping[str, Counter[str]], findings: Findings) -> None:

@@ -125,6 +125,10 @@ def test_new_data_is_not_all_held_out_where_the_parent_had_no_validation():
     assert [held(index(range(count)), parent=parent).sum() for count in (100, 102, 110)] == [0, 0, 1]
 
 
+def test_the_only_new_video_is_not_held_out_whole():
+    assert rows(held(clips([80, 40]), parent=trained(clips([80])))) == set(range(116, 120))
+
+
 def test_a_model_knows_other_samples_of_its_groups():
     provenance = trained(index([f"a_jpg.rf.{1:032x}", "patient1/x"]), pattern=r"patient(\d)")
     others = index([f"valid/a_jpg.rf.{2:032x}", f"b_jpg.rf.{3:032x}", "patient1/y", "patient2/x"])

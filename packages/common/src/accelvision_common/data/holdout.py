@@ -125,8 +125,10 @@ class _Selection:
         own = self._index.strata == stratum
         videos = len(np.unique(self._groups.videos[own & (self._groups.videos > 0)]))
         if not 0 < videos < self._size.min_videos:
+            new = (own & ~self._barred & ~self._validated).sum()  # fine-tuning keeps at least half of its new data
             for rows in sorted(order, key=len):
-                if 0 < 2 * own[rows].sum() <= self._sizes[stratum] and self._allows(rows):
+                limit = self._sizes[stratum] if self._validated[rows].any() else new
+                if 0 < 2 * own[rows].sum() <= limit and self._allows(rows):
                     self._take(rows)
                     return
         frames = np.flatnonzero(own & (self._groups.videos > 0) & ~self.held & ~self._barred)

@@ -104,7 +104,8 @@ def test_it_resumes_bit_for_bit_in_either_stage_and_leaves_the_encoder_alone(pai
     assert_same_run(painted, train_best(*line))
     moved = {name.split(".")[0] for name, value in last_weights("run").items() if not torch.equal(value, first[name])}
     assert moved == {"G_A", "G_B", "D_A", "D_B"}
-    assert cyclegan.evaluate("run", pictures) == pytest.approx(results("run")["test"], rel=1e-3, abs=1e-4)
+    expected = results("run")["test"] | {"trained_on": 0}
+    assert cyclegan.evaluate("run", pictures) == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 
 def test_one_direction_from_grey(pictures, capsys):
@@ -194,7 +195,7 @@ def test_the_encoder_gives_timms_maps():
 def test_losing_the_scene_costs_a_model_its_score(painted):
     def score(correlation):
         a, b = torch.randn(2, 9, 4, generator=torch.Generator().manual_seed(0))
-        gathered = {"real_A": a + 3, "real_B": b, "fake_AtoB": b + 1, "scene_AtoB": torch.tensor([correlation])}
+        gathered = {"real_A": a + 3, "real_B": b, "fake_AtoB": b + 1, "scene_AtoB": torch.full((9,), correlation)}
         return TranslationScorer({"AtoB": None}, None, cyclegan.load(painted).spec).summarize(gathered)
 
     assert score(0.95)["penalized_kid"] == score(0.95)["kid_ratio"] < 1 < score(0.6)["penalized_kid"]

@@ -64,15 +64,6 @@ def test_aligned_halves_share_their_crop_and_flip():
     assert everything(data.val)["paired"]
 
 
-def test_equal_names_are_pairs_and_are_held_out_together(pictures):
-    for side in "AB":
-        shutil.copytree(pictures / "trainB", f"data/train{side}")
-    batch = everything(read("data").val)
-    assert batch["paired"]
-    assert torch.equal(batch["A"], batch["B"])
-    assert not everything(read(pictures).val)["paired"]
-
-
 @pytest.mark.parametrize("mode", ["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "none"])
 @pytest.mark.parametrize("size", [(1, 1), (13, 70), (201, 33)])
 def test_every_mode_gives_a_size_that_the_networks_take(mode, size):
@@ -107,7 +98,7 @@ def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path("cache").resolve())
     with serving(Path("saved")):
         ours, theirs = read(pictures), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
-        assert theirs.findings == ours.findings
+        assert replace(theirs.findings, readings={}) == replace(ours.findings, readings={})
     torch.testing.assert_close(everything(theirs.train), everything(ours.train), rtol=0, atol=0)
 
 
@@ -129,7 +120,7 @@ def test_check_counts_warns_and_draws(pictures, capsys):
     cli("check", "--data", "data", "--output", "seen")
     output = capsys.readouterr().out
     assert "7 of A and 9 of B" in output
-    assert "1 of the test pictures are also training pictures" in output
+    assert "1 of the 8 test" in output
     assert Image.open("seen/samples.jpg").width > 800
 
 

@@ -8,7 +8,10 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from cyclegan.config import GeneratorConfig
 from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
+from cyclegan.metrics import TranslationScorer, goal_of
+from cyclegan.model.spec import ModelSpec
 from tests.cyclegan.support import cli
 from tests.support import results
 
@@ -53,6 +56,29 @@ def test_fid_equals_its_definition(count):
     assert fid(torch.from_numpy(x), torch.from_numpy(y)) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["unpaired", "painter", "paired", "side by side"])
+def test_weighted_scores_equal_the_summary_and_drop_images_of_weight_zero(kind):
+    paired = kind in ("paired", "side by side")
+    generator = GeneratorConfig(arch="painter" if kind == "painter" else "resnet")
+    spec = ModelSpec(generator=generator, paired=paired, least_scene=0.9)
+    scorer, counts = TranslationScorer(dict.fromkeys(["AtoB", "BtoA"]), None, spec), {"A": 5, "B": 5 if paired else 7}
+    torch.manual_seed(0)
+    gathered = {f"real_{side}": torch.rand(count, 4) + (side == "B") for side, count in counts.items()}
+    for way in ("AtoB", "BtoA"):
+        gathered[f"fake_{way}"] = torch.rand(counts[way[0]], 4)
+        gathered |= {f"{name}_{way}": torch.rand(counts[way[0]]) for name in ["scene", *["l1"] * paired]}
+    weights = torch.ones(2, 5 if kind == "side by side" else sum(counts.values()))
+    weights[1, ::5][:2] = 0  # the first image of each domain
+    scores = scorer.weighted_scores(gathered, weights)
+    assert next(iter(scores)) == goal_of(spec).metric
+    assert "kid_ratio" in scores
+    whole, rest = scorer.summarize(gathered), scorer.summarize({name: rows[1:] for name, rows in gathered.items()})
+    assert {name: draws[0].item() for name, draws in scores.items()} == pytest.approx(
+        {name: whole[name] for name in scores}
+    )
+    assert scores[goal_of(spec).metric][1].item() == pytest.approx(rest[goal_of(spec).metric])
+
+
 def test_paired_scores_equal_their_definitions():
     rng = np.random.default_rng(0)
     a = rng.random((2, 14, 12))
@@ -86,7 +112,7 @@ def evaluate(capsys, *arguments):
 
 def test_evaluate_repeats_the_runs_test_scores(trained, pictures, capsys):
     scores = evaluate(capsys, "--model", trained, "--data", pictures)
-    assert scores == pytest.approx(results(trained)["test"], rel=1e-4)
+    assert scores == pytest.approx(results(trained)["test"] | {"trained_on": 0}, rel=1e-4)
     assert {"kid_AtoB", "fid_BtoA", "cycle_l1_A"} <= set(scores)
     assert "l1" not in scores
 
@@ -97,7 +123,7 @@ def test_evaluate_scores_the_pictures_that_predict_writes(trained, pictures, cap
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
     def embed(folder):
-        small = [Image.open(path).resize((64, 64), Image.Resampling.BICUBIC) for path in Path(folder).iterdir()]
+        small = [Image.open(path).resize((64, 64), Image.Resampling.BICUBIC) for path in Path(folder).glob("*.png")]
         batch = torch.from_numpy(np.stack(small)).permute(0, 3, 1, 2) / 255
         return network((F.interpolate(batch, 224, mode="bilinear") - mean) / std).double().numpy()
 

@@ -165,7 +165,7 @@ def test_three_optimisation_steps_through_the_engine(case, group, dtype, toleran
     # Early Adam steps follow each gradient's sign. With oneDNN's AVX-512 kernels, rounding sends the float32
     # wgangp case 0.011 away, with or without merged calls. In float64 the same code matches to 1e-8.
     with torch.backends.mkldnn.flags(enabled=case != "wgangp_none"):
-        session.train(config, lambda _: data, lambda *_: task, write_demo_data=None)
+        session.train(config, lambda *_: data, lambda *_: task, write_demo_data=None)
 
     expected = {key.removeprefix(f"{group}.{case}."): value.double() for key, value in CASES.items()}
     losses = torch.tensor(

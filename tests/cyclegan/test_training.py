@@ -8,6 +8,7 @@ from torch import nn
 import cyclegan
 import cyclegan.train
 from accelvision_common.config import WandbConfig
+from accelvision_common.storage.layout import RunLayout
 from accelvision_common.task import Progress
 from cyclegan.__main__ import main
 from cyclegan.config import ScheduleConfig
@@ -109,7 +110,8 @@ def test_the_demo_learns_without_a_network(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", "empty")
     launch("cyclegan.train")
-    assert results("runs/cyclegan-demo")["test"]["l1"] < 0.06  # returning the input scores 0.11
+    scores = cyclegan.evaluate("runs/cyclegan-demo", RunLayout(Path("runs/cyclegan-demo")).demo_data, paired=True)
+    assert scores["l1"] < 0.06  # returning the input scores 0.11
 
 
 @pytest.mark.slow
@@ -125,4 +127,4 @@ def test_quick_on_real_pairs(real_data):
     cyclegan_data = real_data / "cyclegan" / "facades"
     main(["train", "--preset", "quick", "--data", str(cyclegan_data), "--output", "run", "--steps", "150"])
     assert results("run")["test"]["kid"] < 0.13  # returning the input scores 0.15
-    assert "l1_AtoB" in results("run")["test"]
+    assert "l1_AtoB" in cyclegan.evaluate("run", cyclegan_data, paired=True, max_samples=4)

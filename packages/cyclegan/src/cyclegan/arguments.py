@@ -7,17 +7,21 @@ from typing import Literal
 from accelvision_common.cli import arguments
 from accelvision_common.config import PictureSettings
 from accelvision_common.errors import require
-from cyclegan.config import Direction, Half, Layout
+from cyclegan.config import Direction, Half, Layout, NamedDomains
 
 TILE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedDomains, PictureSettings, arguments.EvaluateArgs):
     layout: Layout = "auto"
     """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
     direction: Direction | None = None
     """BtoA swaps the data's two domains. Default: as in the model's training."""
+    paired: bool = False
+    """Score the files of equal name in A and B as pairs. This is the default for a model that was trained on pairs."""
+    unpaired: bool = False
+    """Do not score them as pairs."""
     features: str | None = None
     """The timm model that KID and FID use, or builtin. Default: the one that the model was validated with."""
     feature_weights: Path | None = None
@@ -27,6 +31,7 @@ class EvaluateArgs(PictureSettings, arguments.EvaluateArgs):
 
     def validate(self) -> None:
         super().validate()
+        require(not (self.paired and self.unpaired), "Give only one of --paired and --unpaired.")
         require(self.size is None or self.size >= 16, "--size must be at least 16.")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, PictureSettings, TrainConfig
+from accelvision_common.config import FREE, PATH, PictureSettings, TrainConfig
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -145,13 +145,25 @@ class ScoreConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(PictureSettings, TrainConfig):
+class NamedDomains:
+    """The flags that name the folders of the two domains, for `train`, `check` and `evaluate`."""
+
+    part_flags: ClassVar[tuple[str, ...]] = ("domain_a", "domain_b")
+
+    domain_a: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
+    """Folders with the images of domain A, in place of --data. Each needs its --domain-b."""
+    domain_b: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
+    """For each folder of --domain-a, the folder with the images of domain B."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(NamedDomains, PictureSettings, TrainConfig):
     task: ClassVar[str] = "cyclegan"
 
     batch_size: int | None = 1
     """Pictures of each domain per update, over all devices."""
 
-    layout: Layout = "auto"
+    layout: Layout = field(default="auto", metadata=FREE)
     """unaligned has trainA and trainB; aligned has train, with A and B side by side in each picture."""
     direction: Direction = "AtoB"
     """BtoA swaps the two domains."""

@@ -1,5 +1,9 @@
 """How runs and models of earlier formats are read. No other module of this package knows an old format."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
@@ -25,6 +29,17 @@ MODEL: Steps = {
         "encoder": None,
         "least_scene": 0.0,
     },
-    3: pixel_mapping_changes("mapping_a") | pixel_mapping_changes("mapping_b"),
+    3: pixel_mapping_changes("mapping_a") | pixel_mapping_changes("mapping_b") | {"scores_same_names": True},
 }
 HASHED_BEFORE_HOLD_OUT = True
+
+
+def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Any:
+    """Separate files of equal name were held out together only if every file had such a partner."""
+    # These import torch, which reading a config must not.
+    from accelvision_common.storage.migrations import split
+    from cyclegan.data.records import have_same_names
+
+    if records[0].domain != "AB" and not have_same_names(records):
+        records = [replace(record, group="") for record in records]
+    return split.hold_out(dataset, records, version)

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+from accelvision_common.errors import require
 from accelvision_common.recipes import Budget, Choices
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData
+from cyclegan.model.spec import ModelSpec
+from cyclegan.original.checkpoints import read_any
 from cyclegan.survey import Survey
 
 
@@ -32,9 +35,11 @@ _VALIDATIONS = 4
 
 
 def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> None:
+    if choices.config.init is not None:
+        _keep_parent(choices, read_any(choices.config.init).spec)
     survey = Survey.of(data.train)
     for side, is_grey in zip("ab", survey.is_grey, strict=True):
-        if is_grey:
+        if is_grey and choices.config.init is None:
             choices.choose(f"channels_{side}", 1, f"the pictures of {side.upper()} that were looked at are all grey")
     if _choose_paired(choices, data):
         choices.choose("loss.perceptual", 2.0, "L1 alone would blur whatever the input does not settle")
@@ -48,10 +53,30 @@ def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> N
     _choose_validation(choices, data, budget, crops)
 
 
+def _keep_parent(choices: Choices[Config], parent: ModelSpec) -> None:
+    """Keeps the architecture and the working size of the --init model, which later choices must not change."""
+    require(
+        parent.generator.arch == choices.config.generator.arch,
+        f"--init {choices.config.init} has a {parent.generator.arch} generator, which --preset best cannot continue. "
+        "Give the --preset that it was trained with, such as paper, pix2pix or quick.",
+    )
+    kept = {
+        "generator.width": parent.generator.width,
+        "generator.blocks": parent.generator.blocks,
+        "discriminator.width": parent.discriminator.width,
+        "encoder.name": parent.encoder,
+        "channels_a": 1 if parent.channels_a == 1 else 3,
+        "channels_b": 1 if parent.channels_b == 1 else 3,
+        **({"load_size": parent.working_size} if parent.working_size else {"preprocess": "crop"}),
+    }
+    for name, value in kept.items():
+        choices.choose(name, value, "as in the --init model")
+
+
 def _choose_paired(choices: Choices[Config], data: TranslationData) -> bool:
     if data.domains.aligned:
         choices.choose("paired", True, "the pictures are pairs, side by side")
-    elif data.domains.paired:
+    elif data.domains.same_names:
         choices.choose("paired", False, "A and B have equal file names. If those are pairs, say so with --paired")
     return choices.config.paired
 
@@ -66,7 +91,7 @@ def _choose_freedom(choices: Choices[Config], survey: Survey) -> None:
         choices.choose("freedom", 1.0, f"{found}, so all may be rebuilt")
     config = choices.config
     if config.edits_locally:
-        choices.choose("loss.change", round(0.75 - 1.5 * config.freedom, 3), "paint has to earn its place")
+        choices.choose("loss.change", round(0.75 - 1.5 * config.freedom, 3), "an L1 penalty on changes to the input")
     elif config.freedom > 0.5:
         choices.choose("loss.structure", 2.0, "edges stay where they are, whatever lies between them")
         for side in "ab" if config.only is None else "":
@@ -93,12 +118,14 @@ def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budge
     scale = [scale for scale in _SCALES if affordable(scale) >= scale.crops][-1]
     allows = f"the time allows about {affordable(scale):,.0f} crops for each generator"
     reason = allows if scale.size < own else f"the pictures' shorter side is {data.shorter_side:.0f} px"
-    size = choices.choose("load_size", min(scale.size, own), reason)
-    crop = choices.choose("crop_size", _crop_size(size), "most of a picture, at about half of its cost")
-    width = choices.choose("generator.width", scale.width, allows)
-    if scale.blocks:
-        choices.choose("generator.blocks", scale.blocks, "which also lets it see further, in larger pictures")
-        choices.choose("discriminator.width", 128, "to match")
+    if choices.config.init is None:
+        choices.choose("load_size", min(scale.size, own), reason)
+        choices.choose("generator.width", scale.width, allows)
+        if scale.blocks:
+            choices.choose("generator.blocks", scale.blocks, "larger images need a wider field of view")
+            choices.choose("discriminator.width", 128, "to match the generator")
+    crop = choices.choose("crop_size", _crop_size(choices.config.load_size), "most of an image, at half of its cost")
+    width = choices.config.generator.width
     if width > _SCALES[0].width:
         choices.choose("lr", float(f"{choices.config.lr * _SCALES[0].width / width:.2g}"), "lower, for a wider network")
     if not budget.on_host or budget.processes > 2:

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from accelvision_common.data.pixels import to_image
@@ -42,7 +43,8 @@ class Translation(Task):
             initialize(self, config.init_type, config.init_gain)
         self.features: FeatureNetwork | None = None
         if data.val is not None or data.test is not None:
-            self.features = self._feature_network(pretrained=False)
+            with torch.random.fork_rng(devices=[]):  # having a test split must not change the other initial weights
+                self.features = self._feature_network(pretrained=False)
 
     def _feature_network(self, pretrained: bool = True) -> FeatureNetwork:
         score = self.config.score

@@ -1,30 +1,31 @@
 """The pictures of two domains. A record is a file: of one domain, or with both side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, Source
+from accelvision_common.data.dataset import Dataset, Purpose, Source
 from accelvision_common.data.images import BadSample
 from accelvision_common.data.index import Rows
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.pixels import to_image
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits import UNSPLIT
+from accelvision_common.data.samples import Batch, Data, Samples, spread
 from accelvision_common.data.tables import Table
 from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
 from cyclegan.arguments import EvaluateArgs
 from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data
-from cyclegan.data.records import Picture, match_pairs, stem_of
+from cyclegan.data.records import Picture, have_same_names, match_pairs
 from cyclegan.data.samples import Domains, Photo, ScoredPairs, TrainingPairs
-from cyclegan.data.sources import Entry, from_folders, from_table
+from cyclegan.data.sources import Entry, from_domains, from_folder, from_table
 from cyclegan.data.transforms import Preprocess, domain_channels
 
 
@@ -42,38 +43,61 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     domains = ("A", "B")
     min_held_out = 2  # which KID and FID need
 
+    def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
+        super().__init__(settings, purpose, model)
+        self._source_numbers = count()
+
     @property
     def _swapped(self) -> bool:
         if self.settings.direction is None:
             return bool(self.model.swapped)
         return self.settings.direction == "BtoA"
 
+    @property
+    def _paired_flag(self) -> bool | None:
+        """Whether the user has asked for pairs. None where `evaluate` leaves that to the model."""
+        is_open = isinstance(self.settings, EvaluateArgs) and not (self.settings.paired or self.settings.unpaired)
+        return None if is_open else self.settings.paired
+
     def _matches_files(self, items: Sequence[Entry] | Sequence[Picture]) -> bool:
-        """Whether these are single pictures that the user has said are pairs, now or in the model's training."""
-        if len({one.domain for one in items}) < 2:
-            return False
-        if isinstance(self.settings, Config):
-            return self.settings.paired
-        a, b = ({stem_of(one.file) for one in items if one.domain == side} for side in "AB")
-        return bool(self.model.paired and a & b)
+        """Whether these are single images that pair by name. A model's setting applies only if some names match."""
+        a, b = (
+            {one.group if isinstance(one, Picture) else one.stem for one in items if one.domain == side}
+            for side in "AB"
+        )
+        return bool(self.model.paired and a & b if self._paired_flag is None else self._paired_flag and a and b)
+
+    def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+        splits, number = super().find(source), next(self._source_numbers)
+        return {
+            split: [one._replace(source=number) if isinstance(one, Entry) else one for one in entries]
+            for split, entries in splits.items()
+        }
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry]]:
-        splits = from_folders(source.path, self.settings.layout, self.data_version)
-        if "train" in splits and source.split == "train" and self.purpose != "evaluate":
-            splits.pop(UNSPLIT, None)  # A and B beside trainA and trainB are what those were made from
-        return splits
+        if source.second is None:
+            paired = self.model.paired if self._paired_flag is None else self._paired_flag
+            return from_folder(source.path, self.settings.layout, paired, self.findings)
+        prefix = self.roots.get(source.path, "")
+        self.roots |= {source.path: f"{prefix}A/", source.second: f"{prefix}B/"}
+        return from_domains(source.path, source.second, self.findings)
 
     def from_table(self, table: Table) -> Sequence[Entry]:
         return from_table(table, self.settings.layout)
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[Picture]:
-        """`limit` applies to each domain."""
+        """`limit` applies to each domain. The records of the model's domain A come first."""
+        kinds = {entry.domain == "AB": entry.file.location for entry in entries}
+        require(
+            len(kinds) < 2,
+            f"One split cannot mix images side by side, such as {kinds.get(True)}, with separate files for A and B, "
+            f"such as {kinds.get(False)}. Give sources of one layout.",
+        )
         if self._matches_files(entries):
-            entries = sorted(entries, key=lambda entry: stem_of(entry.file))
+            entries = sorted(entries, key=lambda entry: entry.stem)
         order = ("AB", "B", "A") if self._swapped else ("AB", "A", "B")
         chosen = [entry for domain in order for entry in [one for one in entries if one.domain == domain][:limit]]
-        records = super().read(chosen, split, None)
-        return [replace(one, group=one.stem) for one in records] if self._domains(records).paired else records
+        return super().read(chosen, split, None)
 
     def prepare(self, splits: dict[str, list[Picture]]) -> dict[str, list[Picture]]:
         for split, records in splits.items():
@@ -83,18 +107,39 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         return splits
 
     def select(self, records: list[Picture], rows: Rows) -> list[Picture]:
-        """A pair goes where its first picture goes, whatever its second is a copy of."""
+        """A pair goes where its first image goes, whatever its second is a copy of."""
+        most = getattr(self.settings, "max_val_samples", None)
+        if most and len(rows) == most and np.array_equal(rows, spread(len(records), most)):
+            return self.subsample(records, most)
+        return self._select(records, rows)
+
+    def _select(self, records: list[Picture], rows: Rows) -> list[Picture]:
         if self._matches_files(records):
             firsts = rows[rows < len(records) // 2]
             rows = np.concatenate([firsts, firsts + len(records) // 2])
         return super().select(records, rows)
 
+    def subsample(self, records: list[Picture], most: int) -> list[Picture]:
+        """Each domain keeps the two images that KID needs, even where that makes more than `most`."""
+        rows, strata = np.array(spread(len(records), most)), np.array([one.stratum for one in records])
+        for stratum in np.unique(strata):
+            if (strata[rows] == stratum).sum() < self.min_held_out:
+                own = np.flatnonzero(strata == stratum)
+                rows = np.union1d(rows[strata[rows] != stratum], own[spread(len(own), self.min_held_out)])
+        return self._select(records, rows)
+
     def inspect(self, entry: Entry) -> Picture:
         facts = entry.file.facts()
         if entry.domain == "AB" and facts.size[0] < 2:
-            raise BadSample(f"{entry.file.location}: too narrow to hold two pictures side by side")
-        stratum = int(entry.domain == ("A" if self._swapped else "B"))
-        return Picture(file=entry.file, digest=facts.digest, stratum=stratum, domain=entry.domain, size=facts.size)
+            raise BadSample(f"{entry.file.location}: too narrow to hold two images side by side")
+        return Picture(
+            file=entry.file,
+            digest=facts.digest,
+            group=entry.stem,
+            stratum=int(entry.domain == ("A" if self._swapped else "B")),
+            domain=entry.domain,
+            size=facts.size,
+        )
 
     def model_mappings(self) -> Sequence[PixelMapping]:
         return self.model.mapping_a, self.model.mapping_b
@@ -104,16 +149,17 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             left, right = [Photo(one.file, "left") for one in records], [Photo(one.file, "right") for one in records]
             return Domains(*((right, left) if self._swapped else (left, right)), aligned=True, paired=True)
         a, b = ([one for one in records if one.stratum == stratum] for stratum in (0, 1))
-        paired = [(one.stem, one.size) for one in a] == [(one.stem, one.size) for one in b]
+        aligned, same_names = self._matches_files(records), have_same_names(records)
+        paired = aligned or (same_names and self._paired_flag is None and self.model.scores_same_names)
         first, second = ([Photo(one.file) for one in domain] for domain in (a, b))
-        return Domains(first, second, aligned=self._matches_files(records), paired=paired)
+        return Domains(first, second, aligned=aligned, paired=paired, same_names=same_names)
 
     def shortfall(self, records: list[Picture], split: str) -> str | None:
         domains, least = self._domains(records), 1 if split == "train" else self.min_held_out
         side, photos = min(("A", domains.a), ("B", domains.b), key=lambda domain: len(domain[1]))
         if len(photos) >= least:
             return None
-        return f"has {len(photos)} usable pictures of domain {side}, and needs at least {least}"
+        return f"has {len(photos)} usable images of domain {side}, and needs at least {least}"
 
     def fingerprint(self, records: list[Picture], split: str) -> None:
         self.findings.remember(*[one.digest for one in records] * len(records[0].domain))  # once for each half

@@ -12,7 +12,7 @@ _BALL_COLOURS = {"A": (0.85, 0.12, 0.15), "B": (0.98, 0.80, 0.12)}
 
 
 def write_demo_data(folder: Path) -> None:
-    """Training scenes differ between the domains. The others are pairs, so that L1 shows what was learnt."""
+    """Training scenes differ between the domains. The others are pairs, which `evaluate --paired` scores."""
     for split_number, (split, count) in enumerate(_COUNTS.items()):
         for side_number, (side, colour) in enumerate(_BALL_COLOURS.items()):
             (folder / f"{split}{side}").mkdir(parents=True)

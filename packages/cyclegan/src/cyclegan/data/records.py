@@ -2,24 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass
 
 from accelvision_common.data.dataset import Record
-from accelvision_common.data.images import ImageFile
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Picture(Record):
-    """Its `stratum` is 0 for the model's domain A or for both, and 1 for B."""
+    """Its `stratum` is 0 for the model's domain A or for both, and 1 for B.
+
+    Its `group` is its stem, so files of equal name are held out together, in case they are a pair.
+    """
 
     domain: str
     """A, B or AB, as the data has it."""
     size: tuple[int, int]
-
-    @property
-    def stem(self) -> str:
-        return stem_of(self.file)
 
     @property
     def shorter_side(self) -> int:
@@ -27,16 +24,17 @@ class Picture(Record):
         return min(self.size[0] // len(self.domain), self.size[1])
 
 
-def stem_of(file: ImageFile) -> str:
-    """The name that the two files of a pair share."""
-    return str(PurePosixPath(file.name).with_suffix("")).removesuffix("_A").removesuffix("_B")
+def have_same_names(records: Sequence[Picture]) -> bool:
+    """Whether both domains list the same stems with the same sizes. Unrelated numbered files do so too."""
+    a, b = ([(one.group, one.size) for one in records if one.stratum == stratum] for stratum in (0, 1))
+    return a == b
 
 
 def match_pairs(records: Sequence[Picture]) -> tuple[list[Picture], list[str]]:
     """All first pictures of the pairs, then all second ones in the same order; and why each other file is in none."""
     by_stem: dict[str, list[Picture]] = defaultdict(list)
     for record in records:
-        by_stem[record.stem].append(replace(record, group=record.stem))
+        by_stem[record.group].append(record)
     pairs, faults = [], []
     for _, files in sorted(by_stem.items()):
         if fault := _fault(files):

@@ -41,6 +41,8 @@ class Domains:
     """Whether each A shares its crop and its flip, in training, with the B in its place."""
     paired: bool = False
     """Whether each B is the true translation of the A in its place, which gives an L1 score."""
+    same_names: bool = False
+    """Whether the files of A and B have the same names and sizes, so that they might be pairs."""
 
 
 class TrainingPairs(Samples):

@@ -39,6 +39,8 @@ class ModelSpec:
     """How each domain's pictures are read."""
     paired: bool = False
     """Whether it learnt from pairs. The original's discriminators then see the input too."""
+    scores_same_names: bool = False
+    """Whether `evaluate` by default scores files as pairs if all their names and sizes match. Set by the migration."""
     encoder: str | None = None
     """The painter's."""
     least_scene: float = 0.0

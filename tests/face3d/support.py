@@ -25,6 +25,7 @@ NETWORK = (
     "--network.encoder test_efficientnet --network.no-pretrained --network.levels 1 --network.shrink 4 --no-sync-bn"
 ).split()
 TINY = [*NETWORK, *"--batch-size 2 --steps 3 --lr 1e-3 --wandb.mode disabled --device cpu --threads 1".split()]
+TINY += ["--preset", "paper"]
 TINY_BEST = (
     "--preset best --network.encoder test_resnet --network.no-pretrained --network.levels 2 --landmarks.size 32 "
     "--landmarks.renders 4 --batch-size 4 --wandb.mode disabled --device cpu --threads 1"

@@ -157,6 +157,7 @@ def test_evaluate_repeats_the_validation(best, photos):
     assert yaml.safe_load((best / "config.yaml").read_text())["landmarks"]["jaw"] in ("outline", "fixed")
     cli("train", "--data", photos, *TINY_BEST, "--steps", 2, "--output", "run")
     scores = face3d.evaluate("run", photos)
+    assert scores.pop("trained_on") == 0
     assert scores == pytest.approx({name: results("run")["best"][name] for name in scores}, rel=1e-3)
 
 

@@ -215,7 +215,7 @@ def test_check_names_every_problem(capsys):
     report = capsys.readouterr().out
     for problem in (
         "0.png: cannot be decoded",
-        "1.txt: has no photo",
+        "1.txt: has no image",
         "2.png: has no landmarks/2.txt",
         "3.txt: y is the wrong way up. If all labels have y down, pass --y-axis down",
         "4.bmp: shares 4.txt",
@@ -234,10 +234,8 @@ def test_labels_with_y_down(folder, capsys):
 
 
 def test_splits_and_their_overlap(photos, folder):
-    data = read(photos, val_data=str(folder))
+    data = read(photos, val_data=str(write_photos(Path("other"), 4, seed=2)))
     assert (len(data.train), len(data.val), data.test) == (7, 4, None)
-    assert read(folder, val_data=str(folder)).findings.warnings == [
-        "4 of the validation photos are also training photos: photos/0.png; photos/1.png; photos/2.png; ..."
-    ]
+    assert read(folder, val_data=str(folder)).val is None
     held = read(photos / "train", val_fraction=0.3)
     assert (len(held.train), len(held.val)) == (5, 2)

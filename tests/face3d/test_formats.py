@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from scipy.io import savemat
 
 from accelvision_common.data.images import ImageFile
 from accelvision_common.data.loading import read_data, table_rows
@@ -34,10 +35,10 @@ def write(path, text):
     return Path(path)
 
 
-def photos(folder):
+def photos(folder, blue=40):
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(len(FACES)):
-        Image.new("RGB", SIZE, (200 + index, 120, 40)).save(folder / f"{index}.png")
+        Image.new("RGB", SIZE, (200 + index, 120, blue)).save(folder / f"{index}.png")
 
 
 def pts_text(points):
@@ -109,7 +110,15 @@ def yolo(root):
     return write(root / "data.yaml", "train: images\nnames: [face]\nkpt_shape: [68, 2]")
 
 
-WRITERS = [original, pts, pts_renamed, pts_list, dlib, coco, whole_body, whole_body_joined, yolo]
+def aflw2000(root):
+    photos(root)
+    for index, points in enumerate(FACES):
+        savemat(root / f"{index}.mat", {"pt3d_68": np.insert(points + 1, 2, 9, axis=1).T, "pt2d": np.ones((2, 21))})
+    write(root / "Code/Model_Shape.mat", "not a label")
+    return root
+
+
+WRITERS = [aflw2000, original, pts, pts_renamed, pts_list, dlib, coco, whole_body, whole_body_joined, yolo]
 
 
 def read(path, **settings):
@@ -137,19 +146,13 @@ def test_every_format_gets_the_same_scores(trained, capsys):
         assert scores(writer) == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_folder_beside_the_splits_is_counted():
-    original(Path("data/train"))
-    original(Path("data/more"))
-    assert "3 pictures, such as data/more/0.png, are in no split's folder" in read("data").findings.warnings[0]
-
-
 def test_pts_files_have_y_down_whether_or_not_that_is_said():
     np.testing.assert_array_equal(landmarks(pts(Path("data")), y_axis="down"), FACES)
 
 
 def test_the_folders_of_300w():
     pts(Path("data/helen/trainset"))
-    photos(Path("data/helen/testset"))
+    photos(Path("data/helen/testset"), blue=90)
     for index, text in enumerate(
         [pts_text(FACES[0] + 1), pts_text(FACES[0][:39]), pts_text(FACES[0]).replace("68", "9")]
     ):
@@ -157,7 +160,7 @@ def test_the_folders_of_300w():
     Path("data/helen/trainset/2.png").rename("data/helen/trainset/lost.png")
     data = read("data")
     assert (len(data.train), len(data.test)) == (2, 1)
-    reasons = ["lost.png: has no label file", "2.pts: has no photo", "has 39 points", "its n_points is 9"]
+    reasons = ["lost.png: has no label file", "2.pts: has no image", "has 39 points", "its n_points is 9"]
     assert all(reason in error for reason, error in zip(reasons, data.findings.errors, strict=True))
 
 
@@ -205,8 +208,6 @@ def test_labels_fit_their_photo_whichever_way_the_tool_showed_it(orientation, as
         points = points[MIRRORED] if orientation in (5, 7) else points
         write(root / "landmarks/0.txt", format_points(flip_y(points, stored_size[1])))
     np.testing.assert_array_equal(landmarks(root), FACES)
-    if orientation == 6:
-        assert np.array_equal(landmarks(root, data_version=1), FACES) != as_stored
 
 
 def test_a_detection_in_the_photo_as_stored_is_turned_with_it():
@@ -237,12 +238,12 @@ def test_a_mask_of_the_photo_as_stored_is_turned_with_it():
     assert attentions[0].equal(attentions[1])
 
 
-def test_a_released_run_does_not_gain_the_photos_that_have_pts_files():
+def test_pts_files_label_the_images_that_lack_one_in_landmarks():
     root = original(Path("data"))
     (root / "landmarks/1.txt").unlink()
     write(root / "1.pts", pts_text(FACES[1]))
     write(root / "landmarks/2.txt", pts_text(FACES[2]))
-    assert [len(read(root, data_version=version).train) for version in (1, 2)] == [1, 3]
+    np.testing.assert_array_equal(landmarks(root), FACES)
 
 
 @pytest.mark.parametrize("writer", [original, pts, pts_list, dlib, coco, whole_body])

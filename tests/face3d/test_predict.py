@@ -158,6 +158,7 @@ def test_photos_taken_two_at_once_get_the_plain_results(trained, photos, monkeyp
 def test_evaluate_repeats_the_validation(trained, photos, capsys):
     cli("evaluate", "--model", trained, "--data", photos)
     scores = json.loads(capsys.readouterr().out)
+    assert scores.pop("trained_on") == 0
     assert scores == pytest.approx({name: results(trained)["best"][name] for name in scores}, rel=1e-4)
     predictor, errors = face3d.load(trained), []
     for photo in sorted((photos / "val").glob("*.png")):

@@ -1,5 +1,10 @@
 """How runs and models of earlier formats are read. No other module of this package knows an old format."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
@@ -27,3 +32,15 @@ MODEL: Steps = {
     3: pixel_mapping_changes("pixel_mapping"),
 }
 HASHED_BEFORE_HOLD_OUT = True
+
+
+def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Any:
+    """A record's group also stood for its video, and for the image that it is a mirrored copy of."""
+    from accelvision_common.storage.migrations import split  # which imports torch, as reading a config must not
+
+    def group(record: Any) -> str:
+        is_stem = record.file.name.startswith(f"{record.group}.")
+        own = re.sub(r"(?:(?<=\d)_\d\d?)?_mirror$", "", record.group) if is_stem else str(record.group)
+        return f"video {record.video}" if record.video else own
+
+    return split.hold_out(dataset, [replace(record, group=group(record)) for record in records], version)

@@ -6,11 +6,14 @@ from statistics import median
 import numpy as np
 
 from accelvision_common.data.samples import spread
+from accelvision_common.errors import UserError
 from accelvision_common.recipes import Budget, Choices
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.data.landmark_samples import TrainingWindows
 from face3d.fitting.geometry import GeometryFitter
+from face3d.model.spec import ModelSpec
+from face3d.original.checkpoints import read_any
 from face3d.rendering.scene import Scene
 from face3d.windows import Window
 
@@ -28,9 +31,23 @@ _VALIDATED_A_MINUTE = 3
 def derive(choices: Choices[Config], data: FaceData, budget: Budget) -> None:
     if not isinstance(data.train, TrainingWindows):  # another head was asked for
         return
+    if choices.config.init is not None:
+        _keep_parent(choices, read_any(choices.config.init).spec)
     crops = _size_network(choices, data.train, budget)
     _suit_labels(choices, data, budget)
     _plan_validation(choices, data, budget, crops)
+
+
+def _keep_parent(choices: Choices[Config], parent: ModelSpec) -> None:
+    """Keeps the architecture and the working size of the --init model, which later choices must not change."""
+    if parent.landmarks is None:
+        raise UserError(
+            f"--init {choices.config.init} predicts coefficients, so --preset best, which predicts landmarks, cannot "
+            "continue it. Give the --preset that it was trained with, such as paper or quick."
+        )
+    choices.choose("landmarks.size", parent.landmarks.size, "as in the --init model")
+    for name in ("encoder", "levels", "normalize"):
+        choices.choose(f"network.{name}", getattr(parent.network, name), "as in the --init model")
 
 
 def _size_network(choices: Choices[Config], train: TrainingWindows, budget: Budget) -> float:
@@ -43,16 +60,17 @@ def _size_network(choices: Choices[Config], train: TrainingWindows, budget: Budg
     affordable = [size for size in _SIZES if crops_at(size) >= (_ENOUGH_CROPS if size <= 128 else _LONG_RUN)]
     size = max((size for size in affordable if size <= face), default=_SIZES[0])
     reason = f"the faces are about {face:.0f} px, and the time allows some {crops_at(size):,.0f} crops of this size"
-    crops = crops_at(choices.choose("landmarks.size", size, reason))
-    network = choices.config.network
+    is_new, network = choices.config.init is None, choices.config.network
+    crops = crops_at(choices.choose("landmarks.size", size, reason) if is_new else choices.config.landmarks.size)
     if crops < _LONG_RUN:
         if network.pretrained:
             choices.choose("landmarks.frozen_levels", 1, "the first stage costs most, and needs to change least")
         return crops
-    choices.choose("network.levels", 4, "there is time for the whole encoder")
+    if is_new:
+        choices.choose("network.levels", 4, "there is time for the whole encoder")
     choices.choose("batch_size", max(32 if budget.on_host else 64, 16 * budget.processes), "there is time for more")
     choices.choose("lr", 1e-3, "a long run needs less")
-    if crops >= 20 * _LONG_RUN and len(train) >= _LARGE_SET and network.weights is None:
+    if is_new and crops >= 20 * _LONG_RUN and len(train) >= _LARGE_SET and network.weights is None:
         choices.choose("network.encoder", _LARGE_ENCODER, f"{len(train):,} photos, and the time, suit a larger one")
     return crops
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from accelvision_common.data.annotations import AnnotatedImage, Annotation, Shape, find_annotations
+from accelvision_common.data.annotations import AnnotatedImage, Annotation, AnnotationSet, Shape, find_annotations
 from accelvision_common.data.annotations.formats.coco import read_keypoints
 from accelvision_common.data.annotations.parsing import reading
-from accelvision_common.data.check import Findings
 from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
 from face3d.data.photos import Entry, Label, Listing
@@ -20,9 +20,15 @@ from face3d.landmarks import COUNT, Points
 _WHOLE_BODY_COUNT, _WHOLE_BODY_FACE = 133, slice(23, 91)  # COCO-WholeBody's, after the body and the feet
 
 
-def find_annotated(path: Path, findings: Findings) -> dict[str, Listing] | None:
-    """An entry for each face, by split. None if `path` is in no known format."""
-    found = find_annotations(path, "keypoints")
+class Annotated(NamedTuple):
+    splits: dict[str, Listing]
+    """An entry for each face."""
+    found: AnnotationSet
+
+
+def find_annotated(path: Path, images: Path | None = None) -> Annotated | None:
+    """The faces in `path`, or None if it is in no known format. `images` is --images, if the parts are named."""
+    found = find_annotations(path, "keypoints", images=images)
     if found is None:
         return None
     splits, counts = defaultdict[str, Listing](list), Counter[int]()
@@ -36,12 +42,10 @@ def find_annotated(path: Path, findings: Findings) -> dict[str, Listing] | None:
         f"{path} is in the format of {found.format}, and its objects have "
         f"{' or '.join(str(count or 'no') for count, _ in counts.most_common(3))} points. Faces need iBUG's {COUNT}.",
     )
-    findings.warnings += found.warnings
     if counts[0]:
-        findings.warnings.append(f"{path}: {counts[0]} objects have no landmarks or are to be ignored, and are skipped")
-    if found.unlabelled:
-        findings.warnings.append(f"{len(found.unlabelled)} photos, such as {found.unlabelled[0]}, have no annotation")
-    return {split: listing for split, listing in splits.items() if listing} or None
+        found.warnings.append(f"{path}: {counts[0]} objects have no landmarks or are to be ignored, and are skipped")
+    listings = {split: listing for split, listing in splits.items() if listing}
+    return Annotated(listings, found) if listings else None
 
 
 def _entries(image: AnnotatedImage, counts: Counter[int]) -> Iterator[Entry | BadSample]:
@@ -54,8 +58,8 @@ def _entries(image: AnnotatedImage, counts: Counter[int]) -> Iterator[Entry | Ba
         if len(triples):
             faces += 1
             file = image.image if faces == 1 else replace(image.image, name=f"{image.image.name}#{faces}")
-            group = f"video {image.video}" if image.video else None
-            yield Entry(file, partial(_label, triples, annotation, place), group=group)
+            label, group = partial(_label, triples, annotation, place), "" if image.video else None
+            yield Entry(file, label, group=group, video=image.video or "", video_frame=image.frame or 0)
 
 
 def _triples(shape: Shape) -> Points:

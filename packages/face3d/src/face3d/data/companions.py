@@ -11,14 +11,14 @@ from face3d.data.photos import Entry, Listing, label_in_file
 from face3d.data.points import PTS
 
 LANDMARKS, DETECTIONS = ("landmarks",), ("detections",)
+LABEL_SUFFIXES = (".txt", PTS)
 MASKS = ("mask", "masks")
 
 
 class Companions:
     """Finds the files that go with a photo `x.jpg`, such as `landmarks/x.txt`, in any letter case."""
 
-    def __init__(self, reads_pts: bool = True) -> None:
-        self.reads_pts, self.label_suffixes = reads_pts, (".txt", PTS) if reads_pts else (".txt",)
+    def __init__(self) -> None:
         self._files = cache(self._list)  # each folder is listed once
 
     def find(self, photo: Path, folders: tuple[str, ...], suffixes: Iterable[str] = (".txt",)) -> Path | None:
@@ -28,10 +28,7 @@ class Companions:
         return next((named[key] for key in keys if key in named), None)
 
     def label_of(self, photo: Path) -> Path | None:
-        label = self.find(photo, LANDMARKS)
-        if label is None and self.reads_pts:
-            return self.find(photo, LANDMARKS, [PTS]) or self.find(photo, (), [PTS])
-        return label
+        return self.find(photo, LANDMARKS) or self.find(photo, LANDMARKS, [PTS]) or self.find(photo, (), [PTS])
 
     def photo_of(self, companion: Path, beside: bool = False) -> Path | None:
         named = self._files(companion.parent if beside else companion.parent.parent, (), IMAGE_SUFFIXES)
@@ -62,6 +59,6 @@ def paired(photos: Sequence[tuple[str, Path]], companions: Companions) -> Listin
             own = photo.name + label.suffix
             listing.append(BadSample(f"{photo}: shares {label.name} with another photo. Name its own {own}"))
         else:
-            read = partial(label_in_file, label, companions.reads_pts)
+            read = partial(label_in_file, label)
             listing.append(Entry(ImageFile(name, photo), read, ImageFile(name, mask) if mask else None))
     return listing

@@ -24,7 +24,7 @@ from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
 from face3d.data.landmark_samples import ScoredPhotos, TrainingWindows
 from face3d.data.photos import Entry, LabelledPhoto, read_photo
 from face3d.data.samples import Crops
-from face3d.data.sources import MIN_PEOPLE, find_splits, from_table
+from face3d.data.sources import MIN_PEOPLE, find_splits, from_named_parts, from_table
 from face3d.drawing import sample_sheet
 from face3d.landmarks import Points
 from face3d.model.spec import embedded
@@ -68,13 +68,15 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
         return f"on, with {config.arcface} (SHA-256 {digest[:12]})"
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
-        return find_splits(source.path, self.settings.data_root, self.findings, self.data_version)
+        if source.second is not None:
+            return from_named_parts(source.path, source.second, self.findings)
+        return find_splits(source.path, self.settings.data_root, self.findings)
 
     def from_table(self, table: Table) -> Sequence[Entry]:
         return from_table(table)
 
     def inspect(self, entry: Entry) -> LabelledPhoto:
-        return read_photo(entry, self.settings.y_axis, self.data_version)
+        return read_photo(entry, self.settings.y_axis)
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[LabelledPhoto]:
         """Gives each record the other faces of its image. 300-W has a copy of the image for each of them."""

@@ -8,7 +8,7 @@ from accelvision_common.data.images import BadSample
 from accelvision_common.data.paths import PathResolver
 from accelvision_common.data.text import read_text
 from accelvision_common.errors import require
-from face3d.data.companions import LANDMARKS, MASKS, Companions, paired
+from face3d.data.companions import LABEL_SUFFIXES, LANDMARKS, MASKS, Companions, paired
 from face3d.data.photos import Listing
 from face3d.data.points import PTS
 
@@ -17,7 +17,7 @@ def from_list(path: Path, root: Path | None, companions: Companions) -> Listing:
     """Each line names a mask, as in the original's masks.txt; or a photo, or a landmark file."""
     lines = [line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n")]
     names = {number: line for number, line in enumerate(lines, start=1) if line and not line.startswith("#")}
-    suffixes = {*IMAGE_SUFFIXES, *companions.label_suffixes}
+    suffixes = {*IMAGE_SUFFIXES, *LABEL_SUFFIXES}
     first = next((number for number, name in names.items() if Path(name).suffix.lower() in suffixes), None)
     require(first, f"{path} lists no photos or masks.")
     names = {number: name for number, name in names.items() if number >= (first or 0)}  # less a heading
@@ -35,7 +35,7 @@ def from_list(path: Path, root: Path | None, companions: Companions) -> Listing:
     root = root or _beside_lists(path)
     photos = {number: photo_at(root / name) for number, name in names.items()}
     reasons: dict[int, str] = {}
-    if not all(photos.values()) and companions.reads_pts:  # the paths of another machine
+    if not all(photos.values()):  # the paths of another machine
         for number, file in zip(names, PathResolver(root, suffixes).resolve(list(names.values())), strict=True):
             if isinstance(file, Path):
                 photos[number] = photos[number] or photo_at(file)

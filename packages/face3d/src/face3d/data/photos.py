@@ -11,7 +11,7 @@ from accelvision_common.data.dataset import Record
 from accelvision_common.data.images import BadSample, ImageFile
 from face3d.config import YAxis
 from face3d.data.orientation import fits_only_as_stored, to_upright
-from face3d.data.points import read_point_file
+from face3d.data.points import MAT, read_mat_points, read_point_file
 from face3d.landmarks import COUNT, UPSIDE_DOWN, Points, flaw, flip_y
 
 
@@ -37,6 +37,8 @@ class Entry:
     mask: ImageFile | None = None
     group: str | None = None
     """Default: its folder, since LFW and 300-VW have one for each person or clip."""
+    video: str = ""
+    video_frame: int = 0
 
 
 Listing = list[Entry | BadSample]
@@ -58,10 +60,9 @@ class LabelledPhoto(Record):
         return self.digest, self.mask_digest, self.landmarks.astype(np.float32).tobytes()
 
 
-def read_photo(entry: Entry, y_axis: YAxis, data_version: int) -> LabelledPhoto:
+def read_photo(entry: Entry, y_axis: YAxis) -> LabelledPhoto:
     facts, label = entry.file.facts(), entry.label()
-    # Data version 1 takes all labels to describe the photo upright.
-    frame = Frame(facts.stored_size, facts.orientation) if data_version > 1 else Frame(facts.size)
+    frame = Frame(facts.stored_size, facts.orientation)
     y_up = y_axis == "up" or (y_axis == "auto" and label.y_up)
     landmarks = placed(replace(label, y_up=y_up), frame)
     if reason := flaw(landmarks, facts.size):
@@ -78,6 +79,8 @@ def read_photo(entry: Entry, y_axis: YAxis, data_version: int) -> LabelledPhoto:
         file=entry.file,
         digest=facts.digest,
         group=entry.file.name.rpartition("/")[0] if entry.group is None else entry.group,
+        video=entry.video,
+        video_frame=entry.video_frame,
         size=facts.size,
         landmarks=landmarks,
         mask=entry.mask,
@@ -99,10 +102,10 @@ def placed(label: Label, frame: Frame) -> Points:
     return as_stored if fits_only_as_stored(upright, as_stored, frame) else upright
 
 
-def label_in_file(path: Path, reads_pts: bool = True) -> Label:
+def label_in_file(path: Path) -> Label:
+    if path.suffix.lower() == MAT:
+        return Label(read_mat_points(path), str(path), y_up=False)
     points, is_ibug = read_point_file(path, [COUNT])
-    if is_ibug and not reads_pts:
-        raise BadSample(f"{path}: is a .pts file, which this run did not read when it began")
     return Label(points, str(path), y_up=not is_ibug)
 
 

@@ -1,4 +1,4 @@
-"""Text files of points, one `x y` to a line: plain, or between the braces of iBUG's .pts."""
+"""Files of points: text with one `x y` to a line, plain or between the braces of iBUG's .pts; and AFLW2000's .mat."""
 
 import math
 import re
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from accelvision_common.data import limits
 from accelvision_common.data.annotations.parsing import load_text
 from accelvision_common.data.images import BadSample
-from face3d.landmarks import Points
+from accelvision_common.data.matlab import read_matlab
+from face3d.landmarks import COUNT, Points
 
-PTS = ".pts"
+PTS, MAT = ".pts", ".mat"
 
 _CLOSING = re.compile(r"^[ \t]*\}[ \t]*$", re.MULTILINE)
 _STATED_COUNT = re.compile(r"n_points:\s*(\d+)")
@@ -33,6 +35,18 @@ def read_point_file(path: Path, counts: Collection[int]) -> tuple[Points, bool]:
     if is_ibug and (stated := _STATED_COUNT.search(text)) and stated[1] != str(len(points)):
         raise BadSample(f"{path}: has {len(points)} points, and its n_points is {stated[1][:20]}")
     return points - is_ibug, is_ibug
+
+
+def read_mat_points(path: Path) -> Points:
+    """(68, 2) from `pt3d_68`, which has y down and counts from 1, as MATLAB does."""
+    try:
+        variables = read_matlab(path.read_bytes(), limits.ANNOTATION_BYTES)
+    except (OSError, ValueError) as error:
+        raise BadSample(f"{path}: cannot be read: {error}") from None
+    points = variables.get("pt3d_68", np.empty(0))
+    if points.shape != (3, COUNT) or points.dtype.kind not in "fiu" or not np.isfinite(points).all():
+        raise BadSample(f"{path}: has no pt3d_68 of 3 x {COUNT} finite numbers, as the files of AFLW2000-3D do")
+    return points[:2].T.astype(np.float64) - 1
 
 
 def _parse(text: str, path: Path, counts: Collection[int]) -> Points:

@@ -93,7 +93,7 @@ class FittedReconstructor(FaceReconstructor):
         if self._landmarker is not None:
             return Photo(self.read_picture(source), None, identity)
         if source.path and (labels := self._companions.label_of(source.path)):
-            labelled = read_photo(Entry(source.content, partial(label_in_file, labels)), self._args.y_axis, 2)
+            labelled = read_photo(Entry(source.content, partial(label_in_file, labels)), self._args.y_axis)
             return Photo(self.read_picture(source), labelled.landmarks, identity)
         image, points, _ = super().read(source)
         if points is None or len(points) != COUNT:

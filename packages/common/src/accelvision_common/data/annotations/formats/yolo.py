@@ -117,7 +117,7 @@ def _listed_legends(folder: Folder) -> dict[Path, Legend]:
     if folder.is_named:  # the names may be above the named folder, as they are for labels/train
         above = [folder.label_root / up / name for up in ("..", "../..") for name in (*NAME_FILES, "data.yaml")]
         files += filter(os.path.isfile, above)
-    legends = {}
+    legends: dict[Path, Legend] = {}
     for file in files:
         if file.name == "data.yaml" and not legends:
             legends[file.parent] = read_legend(file)
@@ -221,7 +221,7 @@ def _labelled(
     images: Sequence[tuple[ImageFile, str]],
     labels: Mapping[Any, Path],
     orphans: Sequence[Path],
-    legends: Mapping[Path, Legend],
+    legends: dict[Path, Legend],
     folder: Folder,
 ) -> AnnotationSet:
     """A label file takes the legend of the nearest folder above it that has one, or else the first legend."""
@@ -262,7 +262,7 @@ def _label_files(images: Sequence[Path], folder: Folder) -> tuple[dict[Any, Path
         )
         pairing = pair(twins_only=True)
         pairing = pairing if labels or any(pairing.candidates.values()) else pair()
-    labels = {image: own[0] for image in images if len(own := pairing.candidates.get(image, ())) == 1} | labels
+    labels = {image: own[0] for image in images if len(own := pairing.candidates.get(image, [])) == 1} | labels
     used = set(labels.values())
     folders = {file.parent for file in used} - {folder.root}
     return labels, [one for one in pairing.orphans if one not in used and (one.parent in folders or is_label_file(one))]

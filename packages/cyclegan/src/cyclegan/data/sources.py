@@ -132,7 +132,7 @@ def _by_split(folders: Iterable[_Folder], splits: Mapping[str, str]) -> dict[str
 
 
 def _entries(splits: Mapping[str, Sequence[_Folder]], findings: Findings) -> dict[str, list[Entry]]:
-    entries = defaultdict(list)
+    entries = defaultdict[str, list[Entry]](list)
     for split, folders in splits.items():
         for folder in folders:
             entries[split] += _of(
@@ -160,9 +160,9 @@ def _refuse_unnamed(folders: Sequence[_Folder], splits: Mapping[str, str]) -> No
     if not unnamed or len({folder.part for folder in folders}) == 1:
         return
 
-    def arguments(chosen: Sequence[_Folder]) -> list[str | Path]:
+    def arguments(chosen: Sequence[_Folder]) -> list[str]:
         flags = {"--domain-a": "A", "--domain-b": "B", "--layout aligned --data": "AB"}
-        values = {flag: [one.path for one in chosen if one.domain == domain] for flag, domain in flags.items()}
+        values = {flag: [str(one.path) for one in chosen if one.domain == domain] for flag, domain in flags.items()}
         return [word for flag, paths in values.items() if paths for word in (*flag.split(), *paths)]
 
     named = [folder for folder in folders if folder not in unnamed]
@@ -188,7 +188,12 @@ def _refuse_subfolders(folders: Sequence[_Folder], splits: Mapping[str, str]) ->
     if first := next((path for path, names in inside.items() if len(names) > 1), None):
         a, b = inside[first][:2]
         both = [path for path, names in inside.items() if a in names and b in names]
-        domains = ["--domain-a", *(path / a for path in both), "--domain-b", *(path / b for path in both)]
+        domains: list[str | Path] = [
+            "--domain-a",
+            *(path / a for path in both),
+            "--domain-b",
+            *(path / b for path in both),
+        ]
         root = first.parent if splits else first
         raise ambiguous(
             f"{first} has images in several folders ({', '.join(inside[first][:6])}).",

@@ -93,7 +93,7 @@ def _from_folder(root: Path, findings: Findings) -> Mapping[str, Listing]:
     if annotated:
         # dlib's copy of 300-W has .pts files too, and only its XML files label the mirrored images.
         if originals or labelled - {one.image.source for one in annotated.found.images}:
-            files_of_points = ["--images", root, "--annotations", root]
+            files_of_points: list[str | Path] = ["--images", root, "--annotations", root]
             raise ambiguous(
                 f"{root} has both {annotated.found.format} annotations and a file of points for each image.",
                 {annotated.found.format: ["--data", *annotated.found.sources], "the files of points": files_of_points},

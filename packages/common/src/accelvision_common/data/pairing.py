@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from accelvision_common.data.files import find_files
 from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import SPLIT_OF, UNSPLIT, split_named_in, words_of
+from accelvision_common.data.splits import SPLIT_OF, words_of
 from accelvision_common.errors import require
 
 # The words in which a folder of images and its folder of labels may differ.
@@ -18,10 +18,6 @@ _ROLES = re.compile(
     r"(?<![a-z])((jpeg)?images?|imgs?|pictures?|gts?|txts?|labels?|labeltxt|annotations?|anns?|jsons?|xmls?|masks?)"
     r"(?![a-z])"
 )
-
-
-def split_of(parts: Sequence[str]) -> str:  # Superseded by assign_splits: delete with the last caller.
-    return split_named_in(parts, UNSPLIT)
 
 
 def split_words(parts: Sequence[str]) -> frozenset[str]:

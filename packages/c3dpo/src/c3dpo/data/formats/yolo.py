@@ -54,7 +54,7 @@ class PoseSet:
 def find_poses(path: Path) -> PoseSet | None:
     """In a folder, a data.yaml or one label file. None if there are no poses."""
     folder, splits = Folder(path, "keypoints"), defaultdict(list)
-    settings = folder.files(".yaml", ".yml", mark=rb"""(?m)^\W*kpt_shape["']?\s*:""")
+    settings = [file for file in yolo.settings_files(folder) if yolo.read_legend(file).kpt_shape]
     notes = []
     try:
         found = yolo.find(folder) if settings and folder.pictures else None
@@ -69,7 +69,7 @@ def find_poses(path: Path) -> PoseSet | None:
 
     if settings and path.is_file():
         folder = Folder(path.parent, "keypoints")
-    files = folder.files(".txt", mark=yolo.FIRST_ROW)
+    files = list(filter(yolo.is_label_file, folder.files(".txt")))
     legend = yolo.read_legend(settings[0]) if settings else _implied_legend(files[:_PROBED_FILES])
     if legend is None or not files:
         return None

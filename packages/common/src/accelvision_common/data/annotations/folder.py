@@ -50,12 +50,12 @@ class Folder:
     def pictures(self) -> list[Path]:
         return find_files(self.root)
 
-    def files(self, *suffixes: str, mark: bytes = b"") -> list[Path]:
+    def files(self, *suffixes: str) -> list[Path]:
         if suffixes not in self._files:
             given = self.label_root / os.path.relpath(self.path, self.label_root)
             found = find_files(given, suffixes) if given.is_dir() else [given]
             self._files[suffixes] = [file for file in found if file.suffix.lower() in suffixes]
-        return [file for file in self._files[suffixes] if not mark or has_mark(file, mark)]
+        return list(self._files[suffixes])
 
     def keys(self, file: Path) -> set[str]:
         """What tells a document's format. In JSON, its keys, and `*/KEY` for those of its first value. In XML, the
@@ -194,16 +194,6 @@ def _read_only(read: Callable[[Path], Annotation], image: ImageFile, files: Sequ
     if len(files) > 1:
         raise BadSample(f"{image.location}: has several annotations ({', '.join(map(str, files))}). Keep one")
     return read(files[0])
-
-
-def has_mark(path: Path, pattern: bytes) -> bool:  # Superseded by Folder.keys: delete with the last caller.
-    try:
-        with path.open("rb") as file:
-            head = file.read(2**16)
-            file.seek(max(file.tell(), path.stat().st_size - 2**16))
-            return re.search(pattern, (head + file.read()).replace(b"\0", b"")) is not None
-    except OSError:
-        return False
 
 
 @dataclass(frozen=True)

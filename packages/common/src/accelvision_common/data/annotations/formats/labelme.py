@@ -26,8 +26,6 @@ from accelvision_common.data.annotations.records import Annotation, AnnotationSe
 from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.paths import Missing
 
-MARK = rb'"(shapes|imagePath)"\s*:'
-
 _BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its image
 _THICKNESS = 10  # of lines and points in LabelMe's own masks
 

@@ -33,8 +33,6 @@ from accelvision_common.data.splits import SPLIT_OF, TITLES, UNSPLIT, assign_spl
 from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
 
-_SHARE = rb"(?:-?0?\.\d+|[01](?:\.\d*)?|-?\d\.?\d*e-\d+)"
-FIRST_ROW = rb"\A\W{0,8}\d+(?:\.0*)?(?=[^\n]*\.)(?:[ \t]+" + _SHARE + rb"){4}(?:\s|\Z)"
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _OVERHANG = 0.5  # rotated boxes and keypoints may leave the image, but pixels must not pass for normalised values
 _MAX_KEYPOINTS = 10_000

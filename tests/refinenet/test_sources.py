@@ -138,6 +138,19 @@ def test_a_second_folder_of_labels_is_refused(other):
     np.testing.assert_array_equal([found["masks"], found[other]], [blocks(2), blocks(52)])
 
 
+@pytest.mark.parametrize("folders", [("first", "second"), ("masks/a", "masks/b"), ("masks", "masks/v2"), ("manual",)])
+def test_each_folder_that_could_be_the_labels_gets_its_command(folders):
+    for seed in range(2):
+        for index, folder in enumerate(folders):
+            sample(f"data/images/{seed}.png", f"data/{folder}/{seed}.png", seed, blocks(10 * index + seed))
+    with pytest.raises(UserError, match="be the labels") as error:
+        read("data")
+    found = {one["annotations"][0]: read(None, val_fraction=0, **one).whole_train for one in commands(error)}
+    assert found.keys() == {f"data/{folder}" for folder in folders}
+    for index, folder in enumerate(folders):
+        np.testing.assert_array_equal(whole(found[f"data/{folder}"])["labels"][0], blocks(10 * index))
+
+
 def test_a_folder_of_other_images_is_counted():
     write_pairs("data", 4)
     for index in range(4):

@@ -55,7 +55,7 @@ def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
             raster = _read(page, page, page.axes, len(_full_pages(file)), kinds="buif")
             for other in (one.aspage() for one in file.pages):
                 if other.is_mask and other.shape == raster.size[::-1] and raster.band_count == 1:
-                    raster = replace(raster, pixels=np.where(other.asarray()[..., None], raster.pixels, np.nan))
+                    raster = replace(raster, pixels=np.where(other.asarray()[..., None], raster.array(), np.nan))
             colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
             return raster, [] if colours is None else (colours.T[:256] >> 8).ravel().tolist()
     except (DecodeError, MemoryError):

@@ -12,8 +12,8 @@ from accelvision_common.errors import UserError, require
 from refinenet.data.labels import IGNORE, MAX_LABEL, ClassList, Rgb
 from refinenet.data.layouts.naming import named_file
 
-_FILE_NAMES = ("classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv", "label_colors.txt")
-_FILE_NAMES += ("class_dict.csv", "classes.json", "id2label.json")
+_FILE_NAMES = ["classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv", "label_colors.txt"]
+_FILE_NAMES += ["class_dict.csv", "classes.json", "id2label.json"]
 _SEPARATORS = " \t,;:="
 _WORD = re.compile(rf'"[^"]*"(?![^{_SEPARATORS}])|[^{_SEPARATORS}]+')
 _HEX_COLOUR = re.compile(r"#[0-9a-fA-F]{6}")
@@ -94,7 +94,7 @@ def _json_rows(path: Path) -> list[_Row]:
 
 def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
     """The classes, whether a header was skipped, and whether the first class could be a title."""
-    lines = {}
+    lines: dict[int, str] = {}
     for number, text in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
         line = text.strip().strip(" \t,;")
         require(len(line) <= _LONGEST_LINE, f"{path}, line {number}: is too long to be a class.")

@@ -93,4 +93,4 @@ def _transform(keys: dict[str, Any]) -> NDArray[np.float64]:
 
 
 def _from_centres(transform: NDArray[np.float64]) -> NDArray[np.float64]:
-    return transform @ np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
+    return np.asarray(transform @ np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]]))

@@ -5,7 +5,7 @@ sample.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -50,7 +50,8 @@ def find_masks(root: Path, annotated: Collection[Path] = ()) -> Matches:
     mask_folders = {mask.parent for masks in matches.values() for mask in masks}
     rest = (file for folder, files in folders.items() if folder not in mask_folders for file in files)
     matches |= _by_words(root, [file for file in rest if file not in used], by_suffix=not matches and not annotated)
-    _refuse_other_labels(root, matches, {key: own for key, own in folders.items() if own[0] not in annotated})
+    unannotated = {folder: files for folder, files in folders.items() if files[0] not in annotated}
+    _refuse_unclear_labels(root, matches, unannotated, may_lack=bool(annotated))
 
     masks = {mask for own in matches.values() for mask in own}
     for folder in {image.parent for image in matches}:
@@ -134,40 +135,62 @@ def role_folders(image: Path, mask: Path) -> tuple[Path, Path]:
     return (image.parent, mask.parent) if shared is None else (Path(*first[: shared + 1]), Path(*second[: shared + 1]))
 
 
-def _refuse_other_labels(root: Path, matches: Matches, folders: Mapping[Path, list[Path]]) -> None:
-    """Refuse data in which another folder beside that of the masks could as well be the labels."""
-    places = defaultdict(list)
-    for image, masks in matches.items():
-        for mask in masks:
-            places[role_folders(image, mask)].append(image)
-    image_folders = {images for images, _ in places}
-    siblings: dict[Path, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
+def _refuse_unclear_labels(root: Path, matches: Matches, folders: Mapping[Path, list[Path]], may_lack: bool) -> None:
+    """Refuse data in which a folder that was not paired could be the labels, and give the flags for each such folder.
+
+    With `may_lack`, data without any pair is not refused, since its labels are shapes.
+    """
+    below: dict[Path, list[Path]] = defaultdict(list)
     for folder, files in folders.items():
-        for above in {folder, *folder.parents} - image_folders - set(root.parents) - {root}:
-            siblings[above.parent][above] += files
+        for above in {folder, *folder.parents} - {root, *root.parents}:
+            below[above] += files
+    places = defaultdict(list)
+    for image, candidates in matches.items():
+        for mask in candidates:
+            places[role_folders(image, mask)].append(image)
     options: dict[str, dict[Path, Path]] = defaultdict(dict)
+    for images, masks in places:
+        options[masks.name][images] = masks
+    if not matches and not may_lack:
+        places |= {(folder, folder): files for folder, files in below.items() if names_images(folder.name)}
+
+    used = {file for image, own in matches.items() for file in (image, *own)}
+    nearby: dict[Path, list[Path]] = defaultdict(list)  # the unused folders one or two levels below each folder
+    for folder in sorted(folder for folder, files in below.items() if used.isdisjoint(files)):
+        nearby[folder.parent].append(folder)
+        nearby[folder.parent.parent].append(folder)
+    is_unclear = False
     for (images, masks), files in places.items():
-        if images != masks:
-            for folder in (masks, *_other_labels(images, files, masks, siblings[masks.parent])):
-                options[folder.name][images] = folder
-    if len(choices := [images for own in options.values() for images in own]) > len(set(choices)):
+        found: list[Path] = []
+        for folder in nearby[masks.parent] if images != masks or not matches else ():
+            name = folder.relative_to(masks.parent)
+            is_apart = not folder.is_relative_to(images) and folder.parent not in found
+            if (
+                is_apart
+                and split_words(name.parts) == split_words([masks.name])
+                and _could_label(images, files, folder, below[folder])
+            ):
+                found.append(folder)
+                options[name.as_posix()][images], is_unclear = folder, True
+    if is_unclear:
         readings: dict[str, list[str | Path]] = {
             f"{name}/": ["--images", *own, "--annotations", *own.values()] for name, own in sorted(options.items())
         }
-        raise ambiguous(f"{root} has several folders that could be the labels: {', '.join(readings)}.", readings)
+        what = "several folders that could be the labels" if len(readings) > 1 else "a folder that may be the labels"
+        raise ambiguous(f"{root} has {what}: {', '.join(readings)}.", readings)
 
 
-def _other_labels(images: Path, files: list[Path], masks: Path, siblings: Mapping[Path, list[Path]]) -> Iterator[Path]:
-    """The folders that have a file with few values for at least half of these images."""
-    for folder, own in siblings.items():
-        is_image_folder = names_images(folder.name) and not mask_words(folder.name)
-        if folder == masks or is_image_folder or split_words([folder.name]) != split_words([masks.name]):
-            continue
-        with suppress(UserError):  # nothing pairs, or the file is no image
-            labels = [file for file in own if file.suffix.lower() not in JPEG_SUFFIXES]
-            paired = [one[0] for one in pair_files(images, files, folder, labels).candidates.values() if one]
-            if 2 * len(paired) >= len(files) and (mask_words(folder.name) or _has_few_values(paired[0])):
-                yield folder
+def _could_label(image_folder: Path, images: Sequence[Path], folder: Path, files: Sequence[Path]) -> bool:
+    """Whether a folder has one file with few values for at least half of these images."""
+    if names_images(folder.name) and not mask_words(folder.name):
+        return False
+    with suppress(UserError):  # nothing pairs, or the file is no image
+        labels = [file for file in files if file.suffix.lower() not in JPEG_SUFFIXES]
+        paired = [
+            own[0] for own in pair_files(image_folder, images, folder, labels).candidates.values() if len(own) == 1
+        ]
+        return 2 * len(paired) >= len(images) and bool(mask_words(folder.name) or _has_few_values(paired[0]))
+    return False
 
 
 def _has_few_values(file: Path) -> bool:

@@ -33,7 +33,7 @@ def from_pascal(root: Path, findings: Findings) -> Layout | None:
     findings.skip([name for name in _by_id(sbd) if name in scored], "they are for validation", "of SBD's images")
     subsets = {"sbd": [one for name, one in _by_id(sbd).items() if name not in scored], "voc": own}
     pairs = _by_id(subsets["sbd"]) | _by_id(own)  # where both have an image, VOC's mask is finer
-    train = [*pairs.values(), *(one for one in own if not isinstance(one, Pair))]
+    train: Entries = [*pairs.values(), *(one for one in own if not isinstance(one, Pair))]
     splits = {split: entries for split, entries in {"train": train, **splits}.items() if entries}
     require(splits, f"{root} has no list of ids: ImageSets/Segmentation/train.txt for VOC, or train.txt for SBD.")
     # Users give their own data VOC's folders, and even its name, but not its ids.

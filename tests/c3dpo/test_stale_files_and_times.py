@@ -149,3 +149,12 @@ def test_times_in_other_tables():
     keypoints, findings = read(write_poses("a.npz", poses, time=range(4)))
     assert np.isnan(keypoints.times).all()
     assert "time_ms" in findings.warnings[-1]
+
+
+def test_a_time_column_beside_deeplabcuts_frame_numbers():
+    lines = [line.split(",") for line in tracks("mice.csv", mice(3)).read_text().splitlines()]
+    cells = zip(lines, ["", "time_ms", "", "0", "40", "120"], strict=True)
+    Path("mice.csv").write_text("\n".join(",".join([line[0], time, *line[1:]]) for line, time in cells))
+    keypoints, _ = read("mice.csv")
+    assert (keypoints.frames[::2].tolist(), set(keypoints.clips)) == ([0, 1, 2], {"mice"})
+    assert keypoints.times[::2].tolist() == pytest.approx([0, 0.04, 0.12])

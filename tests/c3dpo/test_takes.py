@@ -44,7 +44,7 @@ def test_one_take_is_held_out_at_the_same_moments_in_every_camera(name):
     data = data_of("set")
     assert len(files(data.val)) == 6
     assert not set(data.val.keypoints.frames) & set(data.train.keypoints.frames)
-    assert [key.count(" + ") for key in data.findings.readings] == [5]
+    assert data.findings.readings["training take 1"].count(" + ") == 5
 
 
 @pytest.mark.parametrize("name", ["set/take{take}_cam{camera}.npz", "set/{both}.npz"])

@@ -131,10 +131,13 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
                 f"--cameras {pattern} matches the name of no video. The first is {clips[0]}.",
             )
         keypoints, rigs = with_cameras_joined(keypoints, pattern)
-        kind = "one take" if pattern else "one take, judged by names, lengths and motion (--cameras sets this)"
-        self.findings.readings |= {" + ".join(clips): kind for clips in rigs[:_LISTED_RIGS]}
+        title = "scored" if self.purpose == "evaluate" else TITLES[split]
+        lines = {f"{title} take {number}": " + ".join(clips) for number, clips in enumerate(rigs[:_LISTED_RIGS], 1)}
         if len(rigs) > _LISTED_RIGS:
-            self.findings.readings[f"{len(rigs) - _LISTED_RIGS:,} more groups of clips"] = "one take each"
+            lines[f"other {title} takes"] = f"{len(rigs) - _LISTED_RIGS:,} more with several clips"
+        if rigs and not pattern:
+            lines["takes"] = "judged by names, lengths and motion. --cameras sets them"
+        self.findings.readings |= lines
         return keypoints
 
     def index(self, records: Keypoints) -> SampleIndex:

@@ -101,7 +101,7 @@ def with_cameras_joined(keypoints: Keypoints, pattern: str | None) -> tuple[Keyp
     graph = coo_array((np.ones(len(links)), np.transpose(links)), (len(clips), len(clips)))
     rigs = defaultdict[int, list[tuple[str, str]]](list)
     for rig, name, clip in zip(connected_components(graph, directed=False)[1], names, clips, strict=True):
-        rigs[rig].append((name, clip))
+        rigs[int(rig)].append((name, clip))
     takes = {_as_video(min(rig)[0]): np.concatenate([clips[clip] for _, clip in rig]) for rig in rigs.values()}
     joined = [[clip for _, clip in rig] for rig in rigs.values() if len(rig) > 1]
     return replace(keypoints, takes=spread_texts(takes, len(keypoints))), joined

@@ -65,7 +65,7 @@ def find_poses(path: Path) -> PoseSet | None:
             splits["train" if one.split == UNSPLIT else one.split].append(
                 Labels(Path(one.image.name), one.read, one.image)
             )
-        return PoseSet(settings[0], splits, _point_names(settings[0]), found.warnings, getattr(found, "readings", {}))
+        return PoseSet(settings[0], splits, _point_names(settings[0]), found.warnings, found.readings)
 
     if settings and path.is_file():
         folder = Folder(path.parent, "keypoints")

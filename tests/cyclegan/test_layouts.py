@@ -128,6 +128,13 @@ def test_equal_names_are_no_pairs_but_are_held_out_together(count):
     assert held.isdisjoint(one.file.name for one in [*data.domains.a, *data.domains.b])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_domain_whose_names_all_occur_in_the_other_is_validated(seed):
+    write("trainA", count=12)
+    write("trainB", count=120)
+    assert len(read("data", seed=seed).val.domains.a) >= 2
+
+
 def test_named_domains_train_resume_and_evaluate(capsys):
     write("horses", "zebras", count=10)
     named = ["--domain-a", "data/horses", "--domain-b", "data/zebras"]

@@ -15,7 +15,7 @@ from accelvision_common.data.images import BadSample, ImageFile, PictureFacts
 from accelvision_common.data.index import Mask, Rows, SampleIndex
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.samples import Batch, Data, Samples, spread
 from accelvision_common.data.tables import Table, is_table, read_tables
 
 Purpose = Literal["train", "check", "export", "evaluate"]
@@ -143,6 +143,10 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     @abstractmethod
     def fingerprint(self, records: Records, split: str) -> None:
         """Pass the content of the samples to `findings.remember`."""
+
+    def subsample(self, records: Records, most: int) -> Records:
+        """The validation samples that --max-val-samples keeps."""
+        return self.select(records, np.array(spread(len(records), most)))
 
     def divide(self, records: Records, held: Mask) -> dict[str, Records]:
         """train and val, by a mask of the samples that validate. There is no val if either side could not serve."""

@@ -110,12 +110,16 @@ class _Selection:
                     self._take(rows)
 
     def fill(self, order: list[Rows]) -> None:
-        """Take each group that brings validation nearer to its size."""
+        """Take each group that brings validation nearer to its size, or gives a stratum its minimum."""
         for rows in order:
             missing = self.wanted - self._taken
             if (missing <= 0).all():
                 return
-            if np.abs(missing - self._count(rows)).sum() < np.abs(missing).sum() and self._allows(rows):
+            count = self._count(rows)
+            # A small stratum may occur only in groups that it shares with one that is already full.
+            is_needed = (count[self._taken < np.minimum(self.wanted, self._size.least)] > 0).any()
+            is_nearer = np.abs(missing - count).sum() < np.abs(missing).sum()
+            if (is_nearer or (is_needed and count.max() == 1)) and self._allows(rows):
                 self._take(rows)
 
     def complete(self, stratum: int, order: list[Rows]) -> None:

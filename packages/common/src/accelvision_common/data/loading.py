@@ -15,7 +15,7 @@ from accelvision_common.data.history import History
 from accelvision_common.data.holdout import HoldOutSize, hold_out
 from accelvision_common.data.index import Mask, SampleIndex, numbered
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Data, Resampling, spread
+from accelvision_common.data.samples import Data, Resampling
 from accelvision_common.data.sources import read_splits
 from accelvision_common.data.splits import TITLES
 from accelvision_common.errors import require
@@ -65,7 +65,7 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
     findings.warnings += _split_warnings(indices, dataset.noun, is_given=len(splits["train"]) == len(given["train"]))
 
     if "val" in splits and config.max_val_samples:
-        splits["val"] = dataset.select(splits["val"], np.array(spread(len(splits["val"]), config.max_val_samples)))
+        splits["val"] = dataset.subsample(splits["val"], config.max_val_samples)
         indices["val"] = dataset.index(splits["val"])
     for split, records in splits.items():
         findings.counts["validation" if split == "val" else split] = dataset.describe(records)

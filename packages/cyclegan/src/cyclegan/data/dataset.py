@@ -108,12 +108,6 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
 
     def select(self, records: list[Picture], rows: Rows) -> list[Picture]:
         """A pair goes where its first image goes, whatever its second is a copy of."""
-        most = getattr(self.settings, "max_val_samples", None)
-        if most and len(rows) == most and np.array_equal(rows, spread(len(records), most)):
-            return self.subsample(records, most)
-        return self._select(records, rows)
-
-    def _select(self, records: list[Picture], rows: Rows) -> list[Picture]:
         if self._matches_files(records):
             firsts = rows[rows < len(records) // 2]
             rows = np.concatenate([firsts, firsts + len(records) // 2])
@@ -126,7 +120,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             if (strata[rows] == stratum).sum() < self.min_held_out:
                 own = np.flatnonzero(strata == stratum)
                 rows = np.union1d(rows[strata[rows] != stratum], own[spread(len(own), self.min_held_out)])
-        return self._select(records, rows)
+        return self.select(records, rows)
 
     def inspect(self, entry: Entry) -> Picture:
         facts = entry.file.facts()

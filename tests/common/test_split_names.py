@@ -30,6 +30,7 @@ def splits(names, findings=None):
         ("instances_train2017.json person_keypoints_val2017.json", "train val"),
         ("cmu17_train.json.gz cmu17_test.json.gz", "train test"),
         ("ch4_training_images ch4_test_images", "train test"),
+        ("0325updated.task1train(626p) task1&2_test(361p)", "train test"),
         ("trainA trainB testA", "train train test"),
         ("data/train-00000-of-00002.parquet data/validation-00000-of-00001.parquet", "train val"),
         ("images/train/test_track images/val", "train val"),

@@ -124,7 +124,7 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
     monkeypatch.setattr("accelvision_common.engine.checkpointing.CheckpointManager.save", lambda *_: None)  # a gigabyte
     monkeypatch.setattr(task, "visualize", lambda _: {})
 
-    session.train(config, lambda _: data, lambda *_: task, write_demo_data=None)
+    session.train(config, lambda *_: data, lambda *_: task, write_demo_data=None)
 
     logged = rows("run")
     losses = torch.tensor([row["train/loss"] for row in logged])

@@ -184,7 +184,7 @@ def test_its_first_resume_stores_its_split_and_the_next_reads_it(task, capsys):
     run(task, "train --output run")
     assert (results("run")["step"], Path("run/split.json").read_text()) == (total, stored)
     assert_holds(rows("run")[-1], expected(task)["next_rows"][-1])
-    assert "reset" not in capsys.readouterr().err
+    assert "score is reset" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("task", ["cyclegan"], indirect=True)

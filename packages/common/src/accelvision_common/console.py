@@ -75,7 +75,7 @@ def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
         f" in {groups:,} group{'s' * (groups > 1)}" * (groups < samples)
     )
     scale = max(abs(scores[name]), abs(scores.get(f"baseline_{name}") or 0))
-    if scores[f"{name}_high"] - scores[f"{name}_low"] > _WIDE_INTERVAL * scale:
+    if not scores[f"{name}_high"] - scores[f"{name}_low"] <= _WIDE_INTERVAL * scale:  # or is NaN
         return f"With {basis}, the interval of {name} is too wide for the score to mean much. Score more data."
     if groups < _FEW_GROUPS:
         return f"With only {basis}, {name} and its interval say little about other data. Score more data."

@@ -89,7 +89,6 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     """Both count the samples of one stratum."""
     min_videos: ClassVar[int] = 2
     """With fewer videos than this, a stretch of each is held out in place of a whole one."""
-    data_version = 2  # delete with the last use
 
     def __init__(self, settings: Settings, purpose: Purpose = "train", model: Any = None) -> None:
         """For `evaluate`, `settings` are its arguments and `model` the model's spec. Else they are a `Config`."""

@@ -12,20 +12,8 @@ from accelvision_common.data.groups import roboflow_original
 from accelvision_common.data.images import PictureFacts
 from accelvision_common.data.splits import words_of
 
-_VIDEO_WORDS = {
-    "frame",
-    "frames",
-    "video",
-    "vid",
-    "clip",
-    "seq",
-    "sequence",
-    "mp",
-    "avi",
-    "mov",
-    "mkv",
-    "webm",
-}  # mp of mp4
+_VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence"}
+_VIDEO_WORDS |= {"avi", "mkv", "mov", "mp", "webm"}  # Roboflow keeps the suffix in the name; mp is the word in mp4
 _NUMBERS = (re.compile(r"(.*frame[-_ ]?)(\d{1,15})(\D.*)?", re.IGNORECASE), re.compile(r"(.*?)(\d{1,15})(\D*)"))
 _EARLIER_NUMBER = (re.compile(r"(.*?)(\d{1,15})(\D+\d+\D*)"),)  # as in 0012_cam2, where the last number is no frame's
 _TIMESTAMP = re.compile(r"\d{9,}|\d+\.\d+")  # after a frame number
@@ -79,7 +67,7 @@ def _looks_like_video(thumbnails: NDArray[np.float32], usual: float) -> bool:
     change = _median_change(thumbnails)
     return change < max(_MAX_RELATIVE_CHANGE * usual, _MAX_STILL_CHANGE) and (
         change < _MAX_FIXED_CAMERA_CHANGE
-        or len(thumbnails) < _MIN_FRAMES_TO_SHUFFLE
+        or (len(thumbnails) < _MIN_FRAMES_TO_SHUFFLE and change < _MAX_RELATIVE_CHANGE**2 * usual)
         or change < _MAX_ORDERED_CHANGE * _usual_change(thumbnails)
     )
 

@@ -71,13 +71,14 @@ class _Selection:
         return Counter(chain(*(self._index.labels[row] for row in rows))) if self._classes else Counter()
 
     def _allows(self, rows: Rows) -> bool:
-        """Whether training keeps some of every stratum, and at least half of every class."""
-        taken = self._count(rows)
+        """Whether training keeps some of every stratum, and half of every class unless more is to be held out."""
+        taken, most = self._count(rows), 0.5 if self._size.fraction <= 0.5 else 1.0
         return (
             not self.held[rows].any()
             and bool(((self._taken + taken < self._sizes) | (taken == 0)).all())
             and all(
-                2 * (n + self._held_classes[name]) <= self._classes[name] for name, n in self._classes_in(rows).items()
+                n + self._held_classes[name] <= min(most * self._classes[name], self._classes[name] - 1)
+                for name, n in self._classes_in(rows).items()
             )
         )
 

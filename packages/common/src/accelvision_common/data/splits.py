@@ -48,10 +48,18 @@ def name_splits(names: Collection[str]) -> dict[str, str]:
     for word, rest in parsed.values():
         words_with[rest].add(word)
     has_scored_word = any(word and word != "train" for word, _ in parsed.values())
+    # Such as SROIE's task1train beside task1&2_test.
+    shared_with_train = {other for word, rest in parsed.values() if word == "train" for other in rest}
     named = {
         name: word
         for name, (word, rest) in parsed.items()
-        if word and (not rest or len(words_with[rest]) > 1 or (word == "train" and has_scored_word))
+        if word
+        and (
+            not rest
+            or len(words_with[rest]) > 1
+            or (word != "train" and shared_with_train.issuperset(rest))
+            or (word == "train" and has_scored_word)
+        )
     }
     for word in _HELD_OUT[::-1]:
         free = "val" if "test" in named.values() and "val" not in named.values() else "test"
@@ -135,15 +143,3 @@ def to_score(splits: Mapping[str, object]) -> str:
 def to_validate(splits: Mapping[str, object]) -> str:
     """The split that --val-data takes from a source that has several."""
     return next(name for name in ("val", UNSPLIT, "test", "train") if name in splits)
-
-
-# Superseded by assign_splits: delete with the last caller.
-def split_named_in(parts: Iterable[str], default: str = "train") -> str:
-    words = re.findall(r"[a-z]+", " ".join(parts).lower())
-    return next((SPLIT_OF[word] for word in words if word in SPLIT_OF), default)
-
-
-def note_outside(root: Path, folders: Collection[Path], findings: Findings) -> None:
-    others = [file for file in find_files(root) if file.parent != root and not any(map(file.is_relative_to, folders))]
-    if others:
-        findings.warnings.append(f"{len(others):,} pictures, such as {others[0]}, are in no split's folder: skipped")

@@ -41,8 +41,8 @@ def intervals(scorer: Scorer, gathered: Mapping[str, Tensor], resampling: Resamp
     groups = int(resampling.groups.max()) + 1
     result: dict[str, float] = {}
     for name, values in draws.items():
-        values, tail = values[np.isfinite(values)], _tail(groups if groups > 1 else min(size, _BLOCKS))
-        bounds = np.quantile(values, [tail, 1 - tail]) if len(values) else (math.nan, math.nan)
+        finite, tail = values[np.isfinite(values)], _tail(groups if groups > 1 else min(size, _BLOCKS))
+        bounds = np.quantile(finite, [tail, 1 - tail]) if 2 * len(finite) > len(values) else (math.nan, math.nan)
         result[f"{name}_low"], result[f"{name}_high"] = map(float, bounds)
     return result | {"samples": size, "groups": groups}
 

@@ -106,7 +106,7 @@ class RunMonitor(Monitor):
         if self._config.wandb.artifact:
             self._wandb.upload(self._run.model, scores)
         if best := results["best"]:
-            shown = [name for name in best if f"{name}_low" in best or name == results["goal"]]
+            shown = [results["goal"], *(name for name in best if f"{name}_low" in best)]
             keys = [*(name + end for name in shown for end in ("", "_low", "_high")), f"baseline_{results['goal']}"]
             main = {key: best[key] for key in (*keys, "samples", "groups") if key in best}
             say(f"Validation scores, on the samples that chose the model\n{score_table(main)}")

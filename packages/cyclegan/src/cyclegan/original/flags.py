@@ -148,7 +148,7 @@ _UPSTREAM_RULES: dict[str, Rule] = {
     **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
     **dict.fromkeys(("display_freq", "update_html_freq", "no_html", "display_winsize", "display_id"), SAMPLES),
     **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), SAMPLES),
-    "use_wandb": switch("--wandb.mode", "auto"),
+    "use_wandb": switch("--wandb.mode", "auto", "--wandb.media"),
     "wandb_project_name": renamed("--wandb.project"),
 }
 

@@ -86,8 +86,8 @@ def _is_continuous(keypoints: Keypoints, rows: Rows) -> bool:
 def with_cameras_joined(keypoints: Keypoints, pattern: str | None) -> tuple[Keypoints, list[list[str]]]:
     """The samples with one take for each rig, and the clips of each rig.
 
-    `pattern` is --cameras. Without it, clips are joined if their names differ only in a camera's, if they span the
-    same frames, or if they move together. Joining too many only makes the held-out groups larger.
+    Copies are always joined. Without `pattern`, which is --cameras, so are clips whose names differ only in a camera's,
+    that span the same frames, or that move together. Joining too many only makes the held-out groups larger.
     """
     clips = {clip: rows for clip, rows in rows_by_text(keypoints.takes).items() if clip}
     if not clips:
@@ -95,6 +95,9 @@ def with_cameras_joined(keypoints: Keypoints, pattern: str | None) -> tuple[Keyp
     names = [_SUFFIXES.sub("", without_camera(clip, pattern or _VIEW)) for clip in clips]
     first: dict[str, int] = {}
     links = [(first.setdefault(name, index), index) for index, name in enumerate(names)]
+    copies: dict[int, int] = {}
+    contents = (int(keypoints.digests[rows].sum()) for rows in clips.values())
+    links += [(copies.setdefault(content, index), index) for index, content in enumerate(contents) if content]
     if not pattern and len(first) > 1:
         rows = list(clips.values())
         links += [*_of_equal_span(keypoints, rows), *_moving_together(keypoints, rows)]

@@ -186,3 +186,8 @@ def test_still_images_of_one_kind_are_no_video_beside_other_kinds(drifts):
         for row, cells in enumerate(brightness + (changes.cumsum(axis=0) if drifts else changes)):
             Image.fromarray(cells.clip(0, 255).astype(np.uint8)).save(f"data/{kind}/{row}.png")
     assert videos_of([], [])[:2] == ((3, 0) if drifts else (0, 60))
+
+
+def test_there_is_no_validation_without_foreground():
+    labels = [{"background", *["crack"] * (row == 0)} for row in range(20)]
+    assert not held(index(range(20), labels=labels)).any()

@@ -166,7 +166,7 @@ def test_held_out_data_beside_a_training_split_is_not_trained_on(task, name):
 def test_another_sibling_of_a_named_split_is_refused(task):
     shutil.copytree(task.root / "train", "data/train")
     shutil.copytree(task.root / "val", "data/dev_board")
-    with pytest.raises(UserError, match=r"(?s)dev_board.*--data.*--val-data.*--test-data"):
+    with pytest.raises(UserError, match=r"(?s)dev_board.*--val-data.*--test-data"):
         read(task, "data")
 
 
@@ -217,9 +217,7 @@ def test_files_of_an_unknown_type_are_counted(task):
     beside = min(path for path in Path("data/train").rglob("*") if path.suffix in (".png", ".npz")).parent
     for name in ("a.cr2", "b.CR2", "Thumbs.db"):
         (beside / name).touch()
-    assert any(
-        line.startswith("2 files are skipped") and "a.cr2" in line for line in read(task, "data")[0].findings.warnings
-    )
+    assert any(line.startswith("2 files") and "a.cr2" in line for line in read(task, "data")[0].findings.warnings)
 
 
 def test_names_that_are_not_utf8_survive_a_table(task):

@@ -20,7 +20,8 @@ def trained(request, subjects, tmp_path_factory):
     """A subject on data without splits, and its finished run."""
     folder, subject = tmp_path_factory.mktemp("unsplit"), subjects(request.param)
     write_split(subject.name, folder / "data", 12, seed=0)
-    subject = replace(subject, flags=["--data", str(folder / "data"), *subject.flags[2:], "--val-fraction", "0.25"])
+    flags = [str(folder / "data") if word == subject.data else word for word in subject.flags]
+    subject = replace(subject, flags=[*flags, "--val-fraction", "0.25"])
     return subject, subject.train(folder / "run")
 
 

@@ -157,7 +157,7 @@ def test_folders_that_pair_in_several_ways_get_a_command_for_each(name):
 
 
 def test_folders_that_name_no_clear_split_get_a_command_with_their_annotations():
-    train, test = "0325updated.task1train(626p)", "task1&2_test(361p)"
+    train, test = "0325updated.task1train(626p)", "receipts_test(361p)"
     files = {f"{train}/X1.jpg": None, f"{train}/X1.txt": ICDAR, f"{test}/X2.jpg": None}
     commands = offered({**files, "text.task1_2-test(361p)/X2.txt": ICDAR})
     assert [names(with_flags(**flags))["train"] for flags in commands] == [["X1.jpg"], ["X2.jpg"]]

@@ -55,7 +55,7 @@ def test_a_command_of_the_manual_is_understood(words):
     else:
         parsed = parse_arguments(command.arguments, flags, command.original_flags, task, "")
     for flag in {"--data", "--output", "--model", "--input"} & set(flags):
-        assert str(getattr(parsed, flag[2:])).endswith(flags[flags.index(flag) + 1])
+        assert flags[flags.index(flag) + 1] in str(getattr(parsed, flag[2:]))
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -57,6 +57,9 @@ def parse_config(
     names_a_run = given("resume_from") or (output and RunLayout(Path(str(output)).expanduser()).is_run())
     if not (has_data() or named == "demo" or (resume and names_a_run)):
         arguments = [*line.default_data(), *arguments]
+    for name in (*data_flags, "val_data", "test_data"):
+        if sum(one.name == name and one.origin is None for one in arguments) > 1:
+            say(f"Only the last {flag(name)} counts. To use several, give them after one {flag(name)}.")
     is_original = line.has_original_flags or BEST not in presets
     default = "demo" if not has_data() else "paper" if is_original else BEST
     recipe = line.recipe() if has_data() and not file else []

@@ -115,7 +115,8 @@ def provenance_of(
     whole = ~np.isin(names, list(chain(*(np.unique(_video_keys(index)[0]) for index in scored))))
     keys = np.concatenate([*_portable_keys(train, patterns), names[whole], frames[whole]])
     samples = np.union1d(parent.samples, train.short_digests)
-    return Provenance(samples, np.union1d(parent.groups, keys[keys > 0]), patterns=patterns)
+    validation = np.setdiff1d(parent.validation, samples)
+    return Provenance(samples, np.union1d(parent.groups, keys[keys > 0]), validation, patterns)
 
 
 def trained_on(index: SampleIndex, provenance: Provenance) -> Mask:

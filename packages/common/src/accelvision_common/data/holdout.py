@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -40,7 +40,10 @@ def hold_out(groups: Groups, size: HoldOutSize, seed: int, parent: Provenance | 
     selection.fill(order)
     for stratum in range(len(selection.wanted)):
         selection.complete(stratum, order)
-    digests = groups.index.short_digests
+    labels, digests = groups.index.labels, groups.index.short_digests
+    # Without any foreground, validation would give a perfect score to a model that finds nothing.
+    if len(set(chain(*compress(labels, selection.held)))) < min(len(set(chain(*labels))), 2):
+        return np.zeros_like(selection.held)
     return selection.held & ~np.isin(digests, digests[~selection.held])
 
 

@@ -52,7 +52,7 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
         scored = [*(dataset.index(given[split]) for split in given if split == "test"), *list(indices.values())[1:]]
         provenance = provenance_of(indices["train"], scored, config.group_by, history.provenance)
         if "val" in indices:
-            provenance = replace(provenance, validation=np.unique(indices["val"].short_digests))
+            provenance = replace(provenance, validation=np.union1d(provenance.validation, indices["val"].short_digests))
     if "test" in given and (test := _untrained(dataset, given["test"], "test", provenance)) is not None:
         splits["test"], indices["test"] = test, dataset.index(test)
     for split in ("train", "val"):
@@ -153,7 +153,8 @@ def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Proven
     index, warnings = dataset.index(records), dataset.findings.warnings
     reasons = {
         "are trained on, as copies or through another sample of their group": trained_on(index, provenance),
-        "are also validation data, which chooses the model": np.isin(index.short_digests, provenance.validation),
+        "are also validation data, which chooses the model": np.isin(index.short_digests, provenance.validation)
+        & (split == "test"),
     }
     for reason, rows in reasons.items():
         if rows.any():

@@ -82,7 +82,8 @@ def _named_splits(names: Sequence[str]) -> list[str]:
 
 
 def _find(dataset: AnyDataset, source: Source, prefix: str = "") -> Found:
-    dataset.roots.setdefault(source.path if source.path.is_dir() else source.path.parent, prefix)
+    is_folder = source.path.is_dir()
+    dataset.roots.setdefault(source.path if is_folder else source.path.parent, prefix if is_folder else "")
     with scanning() as scan:
         found = dataset.find(source)
     dataset.findings.warnings += scan.warnings()

@@ -43,13 +43,13 @@ def fit_steps(config: TrainConfig, runtime: Runtime, data: Data, task: Task, sta
     with _undone(task, runtime):
         step = sum(_step_seconds(config, runtime, task, phase, rehearsal) * phase.steps for phase in plan) / _LONG_RUN
         val = plan[-1].stage.val or data.val
-        first, again = _sample_seconds(config, runtime, task, val or data.test)
+        first, again = _sample_seconds(config, runtime, task, val)
         drawing = _drawing_seconds(config, runtime, task, val or data.train)
 
-    validated, tested = (len(samples or ()) / runtime.world_size for samples in (val, data.test))
+    validated = len(val or ()) / runtime.world_size  # the test split must not influence the length
     saving = sum(value.nbytes for value in task.weights().values()) / _SAVED_BYTES_A_SECOND
     validation, checkpoint = validated * again + drawing + _REPORT + saving, 2 * saving
-    once = validated * (first - again) + tested * first + validation / 2 + checkpoint
+    once = validated * (first - again) + validation / 2 + checkpoint
     left = allowed - (time.monotonic() - started) - once - min(_START_AND_END, 0.1 * allowed)
     if left < _MIN_SHARE * allowed:
         say(

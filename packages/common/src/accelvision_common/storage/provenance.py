@@ -22,7 +22,7 @@ class Provenance:
     samples: Digests = field(default_factory=_NONE)
     groups: Digests = field(default_factory=_NONE)
     validation: Digests = field(default_factory=_NONE)
-    """The samples that chose this model."""
+    """The samples that chose this model, or one that it started from."""
     patterns: tuple[str, ...] = ()
     """The values of --group-by that `groups` were derived with."""
 

@@ -84,7 +84,8 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
             raise ValueError("several images have the same id, so it is unclear which an annotation belongs to")
         names = [str(entry.get("file_name") or entry.get("coco_url")) for entry in listed]
         subset = _TASK.sub("", file.stem)  # COCO and CVAT name a folder of images after it
-        files = folder.listed(file, names, folder.root / "images" / subset, folder.root / subset)
+        starts = (file.parent.parent / "images" / subset, folder.root / "images" / subset, folder.root / subset)
+        files = folder.listed(file, names, *starts)
         labels = {key: category.name for key, category in categories.items()}
         is_label_studio = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
         images = []

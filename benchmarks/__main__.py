@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 import tyro
 
-from accelvision_common.config import Device, Precision
+from accelvision_common.config.settings import Device, Precision
 from accelvision_common.devices.runtime import Runtime
 from benchmarks.best import beside_onnx_runtime, task_of, train_on_demo_data
 from benchmarks.cases import CASES, write_inputs

@@ -16,7 +16,7 @@ def main(task: str, flags: list[str]) -> dict[str, float]:
 
     Where threads have a replica each, that is their mean.
     """
-    pipeline = resolve("accelvision_common.inference.pipeline")
+    pipeline = resolve("accelvision_common.commands.predict.workers")
     predictor = import_module("accelvision_common.inference.predictor")
     calls: list[float] = []
     work: list[float] = []

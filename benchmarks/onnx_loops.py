@@ -115,9 +115,9 @@ def face3d(session: Any, model: Any, run: Path) -> Step:
 
     import torch
 
-    from accelvision_common.data.images import ImageFile
     from accelvision_common.inference.sinks import Sink
     from accelvision_common.inference.sources import Source
+    from accelvision_common.media.images import ImageFile
     from accelvision_common.storage.outputs import Outputs
     from face3d import load
 

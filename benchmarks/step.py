@@ -15,10 +15,10 @@ import torch
 from accelerate import Accelerator
 from torch.utils.flop_counter import FlopCounterMode
 
-from accelvision_common.engine.optimizers import Optimizers
-from accelvision_common.engine.update import Updater, _Objective
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.record import read_rows
+from accelvision_common.training.step.optimizers import Optimizers
+from accelvision_common.training.step.updater import Updater, _Objective
 
 _COLD = 4  # steps, over which the heap grows to its size
 

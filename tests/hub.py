@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from huggingface_hub import constants
 
-from accelvision_common import hub
+from accelvision_common.io import hub
 
 _COMMIT = "c" * 40
 

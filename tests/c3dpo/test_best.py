@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import c3dpo
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
-from accelvision_common.recipes import Budget, Choices
 from c3dpo.__main__ import main
 from c3dpo.config_groups import SynthesisConfig
 from c3dpo.data.dataset import KeypointDataset

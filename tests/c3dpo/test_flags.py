@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from accelvision_common.cli.parsing import parse_config
-from accelvision_common.task import Progress
+from accelvision_common.training.task import Progress
 from c3dpo.__main__ import main
 from c3dpo.config import PRESETS
 from c3dpo.original.flags import TRAIN_FLAGS

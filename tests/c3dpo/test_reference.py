@@ -10,10 +10,10 @@ import torch
 
 import c3dpo
 from accelvision_common.cli.parsing import parse_config
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.storage.tensors import under
-from accelvision_common.task import Mean
+from accelvision_common.training.task import Mean
 from c3dpo import losses
 from c3dpo.__main__ import main
 from c3dpo.config_groups import NetworkConfig

@@ -9,7 +9,7 @@ import torch
 
 import c3dpo
 from accelvision_common.data.samples import fixed_keys
-from accelvision_common.engine.plan import make_plan
+from accelvision_common.training.plan import make_plan
 from c3dpo.data.samples import ScoredViews
 from c3dpo.metrics import ShapeScorer, depth_warnings
 from c3dpo.model.spec import ModelSpec

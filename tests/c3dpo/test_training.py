@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import c3dpo
-from accelvision_common.config import WandbConfig
+from accelvision_common.config.settings import WandbConfig
 from c3dpo.__main__ import main
 from tests.c3dpo.support import TINY, cli, entries, evaluate, predict, train, write_experiment, write_json, write_npz
 from tests.support import assert_same_run, last_weights, refused, results, rows

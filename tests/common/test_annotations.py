@@ -17,8 +17,8 @@ from pycocotools import mask as rle
 from accelvision_common.data.annotations import Annotation, Frame, Shape, align, find_annotations
 from accelvision_common.data.annotations.formats.yolo import Legend, read_yolo
 from accelvision_common.data.annotations.raster import rasterize
-from accelvision_common.data.images import BadSample
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample
 from tests import exports
 from tests.exports import EXPORTS, HEIGHT, NAMES, SPLITS, WIDTH, write
 

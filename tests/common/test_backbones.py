@@ -6,9 +6,9 @@ import sys
 import pytest
 import torch
 
-from accelvision_common import backbones
-from accelvision_common.fast.folding import fold_norms
-from accelvision_common.pretrained import create_encoder, pretraining_statistics
+from accelvision_common.nn import backbones
+from accelvision_common.nn.cpu.folding import fold_norms
+from accelvision_common.nn.encoders import create_encoder, pretraining_statistics
 
 
 def both(name, **options):
@@ -61,7 +61,7 @@ def test_weights_with_other_statistics_are_left_to_timm():
 def test_the_networks_of_best_load_without_timm():
     script = """
 import sys
-from accelvision_common.backbones import for_stored_weights
+from accelvision_common.nn.backbones import for_stored_weights
 import cyclegan.predict, east.predict, face3d.predictors.landmarks, refinenet.predict
 from cyclegan.model.encoder import Encoder
 from east.model.kernel_network import KernelNetwork

@@ -8,10 +8,10 @@ from PIL import Image
 
 from accelvision_common.data.annotations import Frame, align, find_annotations
 from accelvision_common.data.annotations.raster import rasterize
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import BadSample
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import unknown_layout
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample
 from tests import exports
 from tests.exports import write
 

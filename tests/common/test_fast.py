@@ -11,11 +11,11 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from accelvision_common.fast import layers, winograd
-from accelvision_common.fast.folding import fold_norms
-from accelvision_common.fast.layers import fast_twin, to_device
-from accelvision_common.fast.winograd import loader
-from accelvision_common.pretrained import create_encoder
+from accelvision_common.nn.cpu import layers, winograd
+from accelvision_common.nn.cpu.folding import fold_norms
+from accelvision_common.nn.cpu.layers import fast_twin, to_device
+from accelvision_common.nn.cpu.winograd import loader
+from accelvision_common.nn.encoders import create_encoder
 from tests.support import ROOT
 
 CPU = torch.device("cpu")

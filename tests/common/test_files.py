@@ -10,10 +10,10 @@ from PIL import Image
 
 from accelvision_common import UserError
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample, load_image
-from accelvision_common.data.pixel_cache import PixelCache
 from accelvision_common.inference.tiling import Tiling
-from accelvision_common.pretrained import create_pretrained
+from accelvision_common.media.images import BadSample, load_image
+from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.nn.encoders import create_pretrained
 from accelvision_common.storage.originals import read_pickle
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(8, 32)

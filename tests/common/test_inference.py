@@ -11,22 +11,22 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import nn
 
-from accelvision_common.data import limits
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import ImageFile
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_image, to_tensor
+from accelvision_common.commands.predict.journal import Journal
+from accelvision_common.commands.predict.workers import predict_all
+from accelvision_common.data.findings import Findings
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
 from accelvision_common.inference import tiling
 from accelvision_common.inference.batching import Job, max_batch_size, plan_jobs, run_batched
-from accelvision_common.inference.journal import Journal
-from accelvision_common.inference.pictures import PicturePredictor
-from accelvision_common.inference.pipeline import predict_all
+from accelvision_common.inference.image_pipeline import PicturePredictor
 from accelvision_common.inference.predictor import Prepared
 from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.inference.threads import map_in_threads, replica_count, replicate
 from accelvision_common.inference.tiling import Tiling, resize_strip, scale_to_shorter_side
+from accelvision_common.io import limits
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.storage.outputs import Outputs
 
 CPU, ACCELERATOR = torch.device("cpu"), torch.device("cuda")

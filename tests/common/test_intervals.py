@@ -9,8 +9,8 @@ import torch
 
 from accelvision_common.console import score_table
 from accelvision_common.data.samples import Resampling
-from accelvision_common.engine import session
-from accelvision_common.engine.intervals import intervals
+from accelvision_common.training import session
+from accelvision_common.training.evaluation.intervals import intervals
 from tests.common import toy
 
 ROWS = SimpleNamespace(summarize=lambda gathered: {"mean": float(gathered["values"].mean())})

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from accelvision_common.cli.parsing import parse_config
-from accelvision_common.config import FREE
+from accelvision_common.config.settings import FREE
 from accelvision_common.errors import UserError
 from accelvision_common.storage import formats
 from accelvision_common.storage.config_file import StoredConfig
-from accelvision_common.storage.migrations.settings import REMOVED
+from accelvision_common.storage.migrations import REMOVED
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from tests.common import toy
 from tests.support import results

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from accelvision_common import RunError
-from accelvision_common.inference.onnx_export import export_onnx
+from accelvision_common.inference.export import export_onnx
 from accelvision_common.inference.predictor import OnnxSpec
 from accelvision_common.storage.outputs import Outputs
 from tests.contract.subjects import TASKS

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.pairing import pair_by_name, pair_folders
 from accelvision_common.data.paths import PathResolver
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample
 from tests.exports import write
 
 

@@ -17,13 +17,13 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from accelvision_common import UserError
-from accelvision_common.config import PictureSettings
-from accelvision_common.data import limits
-from accelvision_common.data.images import BadSample, ImageFile, load_image
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixel_stats import PixelStats
-from accelvision_common.data.pixel_survey import choose_mappings, warnings_of
-from accelvision_common.data.pixels import to_image, to_tensor
+from accelvision_common.config.settings import PictureSettings
+from accelvision_common.io import limits
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.media.images import BadSample, ImageFile, load_image
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media.pixel_stats import PixelStats
+from accelvision_common.media.pixel_survey import choose_mappings, warnings_of
 from tests.pictures import linear_profile, ramp, saved, tiff
 
 GREY, COLOUR, SIX = (ramp(0, 255, np.uint8, bands) for bands in (None, 3, 6))

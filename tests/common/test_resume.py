@@ -11,8 +11,8 @@ import torch
 from safetensors.torch import load_file
 
 from accelvision_common import RunError, UserError
+from accelvision_common.io.lock import locked
 from accelvision_common.storage import formats, tensors
-from accelvision_common.storage.lock import locked
 from accelvision_common.storage.model_file import read_model
 from tests.common import toy
 from tests.support import assert_same_run, last_checkpoint, last_weights, refused, results, rows

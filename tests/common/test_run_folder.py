@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from accelvision_common import UserError
-from accelvision_common.paths import FILE_OR_NAME
-from accelvision_common.storage import lock
+from accelvision_common.config.paths import FILE_OR_NAME
+from accelvision_common.io import lock
 from tests.common import toy
 from tests.support import assert_same_run, last_checkpoint, refused, results
 

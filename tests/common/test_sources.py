@@ -13,10 +13,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from accelvision_common.data import limits
 from accelvision_common.data.files import find_files, scanning
 from accelvision_common.data.tables import local_path
 from accelvision_common.errors import UserError
+from accelvision_common.io import limits
 from tests.support import begin_run
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

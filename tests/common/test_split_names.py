@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.sources import _named_splits
-from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.errors import UserError
 
 

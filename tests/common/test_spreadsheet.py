@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.storage.spreadsheet import write_csv
+from accelvision_common.io.spreadsheet import write_csv
 
 
 def read_back(*row):

@@ -10,10 +10,10 @@ from PIL import Image
 
 from accelvision_common import UserError
 from accelvision_common.data import parquet
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.inference.sources import find_pictures
+from accelvision_common.media.images import BadSample, ImageFile
 from accelvision_common.storage.outputs import Outputs
 from tests.hub import serving
 

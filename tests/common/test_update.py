@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 from accelvision_common import RunError
 from accelvision_common.data.samples import SampleKey
-from accelvision_common.engine.plan import make_plan
-from accelvision_common.engine.stream import Stream
+from accelvision_common.training.plan import make_plan
+from accelvision_common.training.sampler import Stream
 from tests.common import toy
 from tests.contract.faults import loss_scaler
 from tests.support import last_checkpoint, last_weights, results, rows

@@ -16,14 +16,14 @@ import tifffile
 import torch
 from PIL import Image
 
-from accelvision_common.cli import workflows
-from accelvision_common.cli.arguments import PredictArgs
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixels import to_image, to_tensor
+from accelvision_common.commands.predict import command as workflows
+from accelvision_common.commands.predict import progress, segments
+from accelvision_common.config.arguments import PredictArgs
 from accelvision_common.errors import RunError, UserError
-from accelvision_common.inference import progress, segments
-from accelvision_common.inference.pictures import PicturePredictor
+from accelvision_common.inference.image_pipeline import PicturePredictor
 from accelvision_common.inference.predictor import Prepared
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.storage.manifest import MANIFEST
 from tests.contract.predicting import contents
 from tests.support import begin_run
@@ -456,7 +456,7 @@ def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(
     Path("in/deep/.partial-1-1.png").write_text("another program's")
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", killed)
-        patch.setattr("accelvision_common.atomic.remove", lambda _: None)  # a kill runs no clean-up
+        patch.setattr("accelvision_common.io.atomic.remove", lambda _: None)  # a kill runs no clean-up
         with pytest.raises(Stopped):
             predict("in", "in", batch_size=1, fast=False)
     assert len(list(Path("in").rglob(".partial-*"))) == 2

@@ -4,10 +4,10 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-from accelvision_common.data.augmentation import Distortions
-from accelvision_common.feature_cache import FeatureCache
-from accelvision_common.pretrained import create_encoder, create_transformer
-from accelvision_common.vision_transformer import to_stride
+from accelvision_common.nn.augmentation import Distortions
+from accelvision_common.nn.encoders import create_encoder, create_transformer
+from accelvision_common.nn.feature_cache import FeatureCache
+from accelvision_common.nn.vision_transformer import to_stride
 
 CPU = torch.device("cpu")
 

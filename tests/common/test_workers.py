@@ -14,10 +14,10 @@ from PIL import Image
 from torch.utils.data._utils import signal_handling
 
 from accelvision_common import RunError
-from accelvision_common.data import pixel_cache
 from accelvision_common.devices.capabilities import Capabilities
-from accelvision_common.engine import loading
-from accelvision_common.engine.loading import Cost, load, workers_for
+from accelvision_common.media import pixel_cache
+from accelvision_common.training import loader as loading
+from accelvision_common.training.loader import Cost, load, workers_for
 from tests.common import toy
 from tests.support import ROOT, assert_same_run, results
 

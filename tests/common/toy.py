@@ -14,11 +14,11 @@ from torch import nn
 
 from accelvision_common.cli.app import App, Command
 from accelvision_common.cli.original_flags import renamed, retired
-from accelvision_common.config import TrainConfig, WandbConfig
-from accelvision_common.data.check import Findings
+from accelvision_common.config.settings import TrainConfig, WandbConfig
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Data, Samples, stack
-from accelvision_common.engine import session
-from accelvision_common.task import Goal, Mean, OptimizerSpec, Picture, Stage, Sum, Task
+from accelvision_common.training import session
+from accelvision_common.training.task import Goal, Mean, OptimizerSpec, Picture, Stage, Sum, Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from accelerate.utils import GradScalerKwargs
 from torch import nn
 
 from accelvision_common.devices import runtime
-from accelvision_common.engine import evaluation
-from accelvision_common.engine.stream import Stream
-from accelvision_common.engine.update import Updater
+from accelvision_common.training.evaluation import measure as evaluation
+from accelvision_common.training.sampler import Stream
+from accelvision_common.training.step.updater import Updater
 
 
 def _rank():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.engine import session
+from accelvision_common.training import session
 
 TASKS = ("cyclegan", "refinenet", "east", "c3dpo", "face3d")
 

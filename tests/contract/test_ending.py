@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.engine.ending import baseline_warnings
-from accelvision_common.engine.trainer import Trainer
-from accelvision_common.task import Goal
+from accelvision_common.training.early_stopping import baseline_warnings
+from accelvision_common.training.task import Goal
+from accelvision_common.training.trainer import Trainer
 from tests.contract.jobs import succeed
 from tests.contract.subjects import SIXTH, STEPS, fast_only_on
 from tests.support import assert_same_run, last_checkpoint, results, rows

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from accelvision_common.engine import budget, session
-from accelvision_common.engine.update import Updater
+from accelvision_common.training import session
+from accelvision_common.training import time_budget as budget
+from accelvision_common.training.step.updater import Updater
 from tests.contract.jobs import succeed
 from tests.contract.subjects import SIXTH, fast_only_on
 from tests.support import assert_same_run, refused, results

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch._dynamo.utils import counters
 
-from accelvision_common.engine.update import Updater
+from accelvision_common.training.step.updater import Updater
 from tests.contract import faults
 from tests.contract.jobs import succeed
 from tests.contract.subjects import SIXTH, fast_only_on, only_on

@@ -13,7 +13,7 @@ import tifffile
 import torch
 from PIL import Image
 
-from accelvision_common.pretrained import create_pretrained
+from accelvision_common.nn.encoders import create_pretrained
 from tests.contract.subjects import Subject
 from tests.pictures import linear_profile, ramp, saved, tiff
 from tests.support import last_weights, refused, rows

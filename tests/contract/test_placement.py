@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from accelvision_common.config import TrainConfig
+from accelvision_common.config.settings import TrainConfig
 from accelvision_common.data.samples import fixed_keys
-from accelvision_common.engine.optimizers import Optimizers
-from accelvision_common.engine.plan import make_plan
-from accelvision_common.task import Mean
+from accelvision_common.training.plan import make_plan
+from accelvision_common.training.step.optimizers import Optimizers
+from accelvision_common.training.task import Mean
 
 # The number of fragments that its rasteriser makes depends on the values, which the meta device lacks.
 NEEDS_VALUES = {"face3d"}

@@ -15,8 +15,8 @@ from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
 from accelvision_common import UserError
-from accelvision_common.cli import workflows
-from accelvision_common.inference.journal import Journal
+from accelvision_common.commands.predict import command as workflows
+from accelvision_common.commands.predict.journal import Journal
 from tests.c3dpo.support import write_experiment
 from tests.contract.predicting import contents, place_input, predict_command
 from tests.reference import state_dict

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.engine.update import Updater
+from accelvision_common.training.step.updater import Updater
 from tests.contract.jobs import run_job
 from tests.contract.subjects import SIXTH, STEPS, Subject, fast_only_on, only_on
 from tests.support import assert_same_run, last_checkpoint, refused, results

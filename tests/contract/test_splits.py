@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 from accelvision_common.data.loading import build_data, table_rows
-from accelvision_common.data.scored import read_scored
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.data.samples import fixed_keys
+from accelvision_common.data.scored import read_scored
 from accelvision_common.errors import UserError
 from tests.c3dpo.support import write_npz
 from tests.contract.subjects import TASKS

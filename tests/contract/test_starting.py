@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from accelvision_common.cli.parsing import parse_config
-from accelvision_common.config import leaves
+from accelvision_common.config.settings import leaves
 from accelvision_common.storage.checkpoint import read_checkpoint, write_checkpoint
 from tests.contract.subjects import TASKS
 from tests.support import assert_same_run, last_checkpoint, last_weights, refused, rows

@@ -12,10 +12,10 @@ import yaml
 from PIL import Image
 
 import cyclegan
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
-from accelvision_common.data.pixels import to_tensor
-from accelvision_common.pretrained import Normalize, create_encoder
-from accelvision_common.recipes import Budget, Choices
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.nn.encoders import Normalize, create_encoder
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS, EncoderConfig
 from cyclegan.data.dataset import TranslationDataset

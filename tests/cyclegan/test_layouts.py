@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
 from accelvision_common.errors import UserError
-from accelvision_common.recipes import Budget, Choices
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
 from cyclegan.data.dataset import TranslationDataset

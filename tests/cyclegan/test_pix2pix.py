@@ -11,11 +11,11 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import cyclegan
-from accelvision_common.config import WandbConfig
-from accelvision_common.data.check import Findings
-from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.config.settings import WandbConfig
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Data
-from accelvision_common.engine import session
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.training import session
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
 from cyclegan.model.spec import ModelSpec

@@ -10,8 +10,8 @@ from PIL import Image
 from torch import nn
 
 import cyclegan
-from accelvision_common.data.pixels import to_tensor
-from accelvision_common.settings import to_dict
+from accelvision_common.config.serialization import to_dict
+from accelvision_common.media.arrays import to_tensor
 from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.tensors import prefixed
 from cyclegan.__main__ import main

@@ -7,13 +7,13 @@ import pytest
 import torch
 from PIL import Image
 
-from accelvision_common.config import WandbConfig
-from accelvision_common.data.check import Findings
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixels import to_tensor
+from accelvision_common.config.settings import WandbConfig
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Data, Samples
-from accelvision_common.engine import session
-from accelvision_common.task import Progress
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.training import session
+from accelvision_common.training.task import Progress
 from cyclegan.config import PRESETS, Config, DiscriminatorConfig, GeneratorConfig, LossConfig, ScheduleConfig
 from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.losses import gan_loss

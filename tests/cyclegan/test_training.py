@@ -7,9 +7,9 @@ from torch import nn
 
 import cyclegan
 import cyclegan.train
-from accelvision_common.config import WandbConfig
+from accelvision_common.config.settings import WandbConfig
 from accelvision_common.storage.layout import RunLayout
-from accelvision_common.task import Progress
+from accelvision_common.training.task import Progress
 from cyclegan.__main__ import main
 from cyclegan.config import ScheduleConfig
 from cyclegan.losses import gradient_penalty

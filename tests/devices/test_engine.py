@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from accelvision_common import RunError
-from accelvision_common.engine.update import Updater
+from accelvision_common.training.step.updater import Updater
 from tests.common import toy
 from tests.contract import faults
 from tests.contract.jobs import run_job

@@ -9,8 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.devices.numerics import numerics
+from accelvision_common.media.arrays import to_tensor
 from tests.contract import faults
 from tests.contract.predicting import place_input, predict_command
 from tests.contract.test_numerics import saved

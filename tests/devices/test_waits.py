@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from accelvision_common.devices.capabilities import BY_TYPE
-from accelvision_common.engine.update import Updater
+from accelvision_common.training.step.updater import Updater
 from tests.c3dpo import support as c3dpo
 from tests.c3dpo.motions import from_all_sides, walker, write_poses
 from tests.contract import faults

@@ -11,9 +11,9 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import east
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey
-from accelvision_common.recipes import Budget, Choices
 from east.__main__ import main
 from east.data.dataset import TextDataset
 from east.data.rendering.canvas import Canvas, Placement

@@ -11,11 +11,11 @@ import pytest
 import torch
 from PIL import ExifTags, Image, ImageDraw
 
-from accelvision_common.data import limits
 from accelvision_common.data.dataset import Source
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
+from accelvision_common.io import limits
+from accelvision_common.media.images import BadSample
 from east.__main__ import main
 from east.config import PRESETS, AugmentConfig, Config, DecodeConfig
 from east.data.annotations import read_annotation

@@ -12,8 +12,8 @@ from hypothesis import given
 from PIL import ExifTags, Image
 from scipy.io import savemat
 
-from accelvision_common.data.images import BadSample
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample
 from east.data.lines import parse_lines
 from east.geometry import is_convex
 from tests import exports

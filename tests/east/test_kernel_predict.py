@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 import east
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.data.loading import read_data
 from accelvision_common.errors import UserError
-from accelvision_common.settings import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
 from east.config import DecodeConfig

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 from torch import nn
 
 import east
-from accelvision_common.settings import to_dict
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
 from east.arguments import PredictOptions

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 import east
-from accelvision_common.config import WandbConfig
+from accelvision_common.config.settings import WandbConfig
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
-from accelvision_common.engine.plan import make_plan
-from accelvision_common.task import Progress
+from accelvision_common.training.plan import make_plan
+from accelvision_common.training.task import Progress
 from east.__main__ import main
 from east.config import PRESETS, DecodeConfig, NetworkConfig
 from east.data.dataset import TextDataset

@@ -10,9 +10,9 @@ import yaml
 from PIL import Image
 
 import face3d
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey
-from accelvision_common.recipes import Budget, Choices
 from face3d.__main__ import main
 from face3d.config import PRESETS, CameraConfig, LandmarkConfig
 from face3d.data.dataset import FaceDataset

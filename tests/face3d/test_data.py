@@ -6,9 +6,9 @@ import pytest
 import torch
 from PIL import Image
 
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.loading import build_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
+from accelvision_common.media.images import BadSample
 from face3d.__main__ import main
 from face3d.config import AugmentConfig, CameraConfig, Config
 from face3d.data.alignment import Alignment

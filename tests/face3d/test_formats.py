@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy.io import savemat
 
-from accelvision_common.data.images import ImageFile
 from accelvision_common.data.loading import read_data, table_rows
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import ImageFile
 from face3d.config import Config
 from face3d.data.companions import Companions
 from face3d.data.dataset import FaceDataset

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import face3d
-from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.media.pixel_mapping import PixelMapping
 from face3d import losses
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.data.alignment import TEMPLATE, Alignment, locate

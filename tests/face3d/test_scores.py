@@ -10,8 +10,8 @@ import pytest
 import torch
 from PIL import Image
 
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.errors import UserError
-from accelvision_common.recipes import Budget, Choices
 from face3d.config import PRESETS
 from face3d.detection import Detection
 from face3d.landmark_metrics import face_errors, false_detections

@@ -7,7 +7,7 @@ import torch
 
 import face3d
 from accelvision_common.cli.parsing import parse_arguments, parse_config
-from accelvision_common.task import Progress
+from accelvision_common.training.task import Progress
 from face3d.__main__ import main
 from face3d.arguments import PredictArgs
 from face3d.config import PRESETS, AugmentConfig, CameraConfig, ScheduleConfig

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.data.scored import read_scored

@@ -14,11 +14,11 @@ import yaml
 from PIL import Image
 
 import refinenet
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey
-from accelvision_common.engine import session
-from accelvision_common.recipes import Budget, Choices
-from accelvision_common.vision_transformer import PatchFeatures
+from accelvision_common.nn.vision_transformer import PatchFeatures
+from accelvision_common.training import session
 from refinenet.__main__ import main
 from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.views import _most_telling

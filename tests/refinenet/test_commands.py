@@ -111,7 +111,7 @@ def test_a_large_picture_is_predicted_in_tiles(trained):
 
 @pytest.mark.parametrize(("arch", "side"), [("full", 512), ("light", 768)])
 def test_a_huge_picture_is_taken_in_smaller_tiles(arch, side, monkeypatch):
-    monkeypatch.setattr("accelvision_common.data.limits.HUGE_PIXELS", 1536**2)
+    monkeypatch.setattr("accelvision_common.io.limits.HUGE_PIXELS", 1536**2)
     network, sides = torch.nn.Conv2d(3, 2, 1, stride=4), []
     network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
     spec = ModelSpec(decoder=DecoderConfig(arch=arch), labels=Labels(names=numbered_names(2)))
@@ -122,7 +122,7 @@ def test_a_huge_picture_is_taken_in_smaller_tiles(arch, side, monkeypatch):
 def test_large_pictures_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):
     train = ["train", *TINY, "--data", data, "--output"]
     run(*train, "whole")
-    for limit in ("accelvision_common.data.limits.HUGE_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
+    for limit in ("accelvision_common.io.limits.HUGE_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
         monkeypatch.setattr(limit, 600)
     monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 2000)
     logits, counts = Segmenter.logits, set()

@@ -12,9 +12,9 @@ from PIL import ExifTags, Image, ImageEnhance
 from scipy.io import savemat
 
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.images import ImageFile
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import ImageFile
 from refinenet.config import PRESETS, AugmentConfig
 from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
 from refinenet.data.masks import read_mask
@@ -249,7 +249,7 @@ def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
     savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
     file, frame = Pair.of(Path("photo.png"), Path("mask.mat")), Frame((700, 900), 1)
     assert read_mask(file, frame).histogram.pixels == {0: 630_000}
-    monkeypatch.setattr("accelvision_common.data.limits.PICTURE_BYTES", 600_000)
+    monkeypatch.setattr("accelvision_common.io.limits.PICTURE_BYTES", 600_000)
     with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):
         read_mask(file, frame)
 

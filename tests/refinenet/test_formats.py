@@ -13,7 +13,7 @@ from hypothesis import given
 from PIL import ExifTags, Image
 from scipy.io import savemat
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.loading import table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.errors import UserError

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from accelvision_common.errors import UserError
-from accelvision_common.task import Progress
+from accelvision_common.training.task import Progress
 from refinenet.arguments import PredictOptions
 from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig
 from refinenet.data.labels import VOID, Labels, numbered_names
@@ -63,7 +63,7 @@ def test_weights_that_cannot_be_fetched_are_an_error_with_a_way_out(monkeypatch)
     def offline(*_, **__):
         raise OSError("no network")
 
-    monkeypatch.setattr("accelvision_common.pretrained._cached", lambda _: None)
+    monkeypatch.setattr("accelvision_common.nn.encoders._cached", lambda _: None)
     monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", offline)
     with pytest.raises(UserError, match=r"no network.*--encoder.weights FILE.*--encoder.no-pretrained"):
         build_encoder(EncoderConfig(name="test_resnet"))

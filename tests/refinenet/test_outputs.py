@@ -16,8 +16,8 @@ from pycocotools.mask import toBbox
 from scipy.ndimage import gaussian_filter
 
 import refinenet
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.inference.predictor import Prepared
+from accelvision_common.media.arrays import to_tensor
 from refinenet.__main__ import main
 from refinenet.config import Format
 from refinenet.data.grids import Grid

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from accelvision_common.config import WandbConfig
-from accelvision_common.data.check import Findings
-from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.config.settings import WandbConfig
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Samples
-from accelvision_common.engine import session
-from accelvision_common.fast.layers import to_device
-from accelvision_common.task import Progress
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.nn.cpu.layers import to_device
+from accelvision_common.training import session
+from accelvision_common.training.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.dataset import SegmentationData
 from refinenet.data.labels import VOID, Labels, numbered_names
@@ -121,7 +121,9 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
     }
     for case, parameter in watched.items():
         parameter.register_post_accumulate_grad_hook(lambda p, case=case: first.update({case: p.grad.clone()} | first))
-    monkeypatch.setattr("accelvision_common.engine.checkpointing.CheckpointManager.save", lambda *_: None)  # a gigabyte
+    monkeypatch.setattr(
+        "accelvision_common.training.checkpointing.CheckpointManager.save", lambda *_: None
+    )  # a gigabyte
     monkeypatch.setattr(task, "visualize", lambda _: {})
 
     session.train(config, lambda *_: data, lambda *_: task, write_demo_data=None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.config import leaves
+from accelvision_common.config.settings import leaves
 from accelvision_common.storage.config_file import read_settings
 from accelvision_common.storage.model_file import read_model
 

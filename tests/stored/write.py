@@ -15,7 +15,7 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import save_file
 
-from accelvision_common.engine import session
+from accelvision_common.training import session
 from tests.contract.subjects import TASKS, Subject
 from tests.support import rows
 

@@ -132,7 +132,7 @@ _RECIPES = {"cyclegan": _cyclegan, "refinenet": _refinenet, "east": _east, "c3dp
 
 
 def write(task):
-    from accelvision_common.engine import session
+    from accelvision_common.training import session
 
     main = import_module(f"{task}.__main__").main
     steps, flags, inputs = _RECIPES[task](Path("data"))

@@ -6,7 +6,7 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `c3dpo.train.tr
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.lazy import submodules
 from c3dpo.config import PRESETS, Config
 from c3dpo.definition import TASK

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from accelvision_common.cli import arguments
+from accelvision_common.config import arguments
 from accelvision_common.errors import require
 from c3dpo.config import Protocol, Zeros, require_camera_group, require_readable
 from c3dpo.config_groups import Intrinsics

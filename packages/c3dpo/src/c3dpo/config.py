@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, TrainConfig, flag
+from accelvision_common.config.paths import FILE_OR_NAME
+from accelvision_common.config.settings import FREE, TrainConfig, flag
 from accelvision_common.errors import UserError, require
-from accelvision_common.paths import FILE_OR_NAME
 from c3dpo.config_groups import (
     AugmentConfig,
     CameraConfig,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
-from accelvision_common.drawing import contact_sheet
+from accelvision_common.media.drawing import contact_sheet
 from c3dpo.config import Bones
 from c3dpo.data.keypoints import Floats, Mask
 

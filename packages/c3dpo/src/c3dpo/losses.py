@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.precision import float32
-from accelvision_common.task import Mean
+from accelvision_common.nn.precision import float32
+from accelvision_common.training.task import Mean
 from c3dpo.config_groups import LossConfig
 from c3dpo.model.geometry import masked_mean, scaled_like
 from c3dpo.model.graph import has_bones

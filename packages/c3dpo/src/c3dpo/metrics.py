@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Goal, Measures, SampleScores
+from accelvision_common.training.task import Goal, Measures, SampleScores
 from c3dpo.drawing import draw_from_all_sides
 from c3dpo.model.geometry import masked_mean, radius, scaled_like, to_pixels
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.index import Mask, rows_by_group
-from accelvision_common.storage.migrations.settings import Steps
+from accelvision_common.data.splits.index import Mask, rows_by_group
+from accelvision_common.storage.migrations import Steps
 
 CONFIG: Steps = {
     2: {
@@ -48,7 +48,7 @@ HASHED_BEFORE_HOLD_OUT = True
 
 def hold_out(dataset: Any, records: Any, version: int) -> Mask:
     """Whole clips or, with fewer than four, whole twentieths of the rows."""
-    from accelvision_common.storage.migrations.split import hold_out_groups  # which imports torch
+    from accelvision_common.data.migrations import hold_out_groups  # which imports torch
 
     count, strata = len(records), records.classes[1]
     names, clips = np.unique(records.clips, return_inverse=True)

@@ -14,17 +14,17 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Batch, Samples, spread
 from accelvision_common.data.tables import local_path, read_tables
 from accelvision_common.errors import require
-from accelvision_common.hub import is_on_hub
 from accelvision_common.inference import predictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_input_files, names_a_table
-from accelvision_common.settings import to_dict
+from accelvision_common.io.hub import is_on_hub
 from c3dpo.arguments import ANIMATIONS, EvaluateArgs, PredictOptions, SkeletonName
 from c3dpo.data.formats.arrays import Arrays, read_arrays
 from c3dpo.data.inputs import ALL_SUFFIXES, Input, list_inputs

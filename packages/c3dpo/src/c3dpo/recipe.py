@@ -1,6 +1,6 @@
 """How `best` derives its settings from the data and the budget. docs/c3dpo.md gives the rules in words."""
 
-from accelvision_common.recipes import Budget, Choices
+from accelvision_common.config.recipes import Budget, Choices
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.known_skeletons import name_of

@@ -1,7 +1,7 @@
 """Learning rate policies."""
 
-from accelvision_common.optim import linear, multistep, step_warmup
-from accelvision_common.task import Progress
+from accelvision_common.training.schedules import linear, multistep, step_warmup
+from accelvision_common.training.task import Progress
 from c3dpo.config_groups import ScheduleConfig
 
 _WARMUP, _DECAY = 0.02, 0.5  # shares of the length, under linear

@@ -8,44 +8,44 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from accelvision_common.cli.definition import TaskDefinition as TaskDefinition
-    from accelvision_common.config import TrainConfig as TrainConfig
+    from accelvision_common.config.settings import TrainConfig as TrainConfig
     from accelvision_common.data.dataset import Dataset as Dataset
     from accelvision_common.data.dataset import Record as Record
-    from accelvision_common.data.images import BadSample as BadSample
-    from accelvision_common.data.images import ImageFile as ImageFile
-    from accelvision_common.data.images import find_images as find_images
-    from accelvision_common.data.pixels import to_image as to_image
-    from accelvision_common.data.pixels import to_tensor as to_tensor
     from accelvision_common.data.samples import Batch as Batch
     from accelvision_common.data.samples import SampleKey as SampleKey
     from accelvision_common.data.samples import Samples as Samples
-    from accelvision_common.data.splits import split_folders as split_folders
+    from accelvision_common.data.splits.names import split_folders as split_folders
     from accelvision_common.inference.conversion import Converter as Converter
-    from accelvision_common.inference.pictures import PicturePredictor as PicturePredictor
+    from accelvision_common.inference.image_pipeline import PicturePredictor as PicturePredictor
     from accelvision_common.inference.predictor import OnnxSpec as OnnxSpec
     from accelvision_common.inference.predictor import Prepared as Prepared
-    from accelvision_common.storage.stored_model import BaseStoredModel as BaseStoredModel
-    from accelvision_common.task import Goal as Goal
-    from accelvision_common.task import Mean as Mean
-    from accelvision_common.task import OptimizerSpec as OptimizerSpec
-    from accelvision_common.task import Picture as Picture
-    from accelvision_common.task import Stage as Stage
-    from accelvision_common.task import Task as Task
+    from accelvision_common.inference.stored_model import BaseStoredModel as BaseStoredModel
+    from accelvision_common.media.arrays import to_image as to_image
+    from accelvision_common.media.arrays import to_tensor as to_tensor
+    from accelvision_common.media.images import BadSample as BadSample
+    from accelvision_common.media.images import ImageFile as ImageFile
+    from accelvision_common.media.images import find_images as find_images
     from accelvision_common.tracking.panels import Panels as Panels
+    from accelvision_common.training.task import Goal as Goal
+    from accelvision_common.training.task import Mean as Mean
+    from accelvision_common.training.task import OptimizerSpec as OptimizerSpec
+    from accelvision_common.training.task import Picture as Picture
+    from accelvision_common.training.task import Stage as Stage
+    from accelvision_common.training.task import Task as Task
 else:
     _NAMES = {
         "cli.definition": ["TaskDefinition"],
-        "config": ["TrainConfig"],
+        "config.settings": ["TrainConfig"],
         "data.dataset": ["Dataset", "Record"],
-        "data.images": ["BadSample", "ImageFile", "find_images"],
-        "data.pixels": ["to_image", "to_tensor"],
+        "media.images": ["BadSample", "ImageFile", "find_images"],
+        "media.arrays": ["to_image", "to_tensor"],
         "data.samples": ["Batch", "SampleKey", "Samples"],
-        "data.splits": ["split_folders"],
+        "data.splits.names": ["split_folders"],
         "inference.conversion": ["Converter"],
-        "inference.pictures": ["PicturePredictor"],
+        "inference.image_pipeline": ["PicturePredictor"],
         "inference.predictor": ["OnnxSpec", "Prepared"],
-        "storage.stored_model": ["BaseStoredModel"],
-        "task": ["Goal", "Mean", "OptimizerSpec", "Picture", "Stage", "Task"],
+        "inference.stored_model": ["BaseStoredModel"],
+        "training.task": ["Goal", "Mean", "OptimizerSpec", "Picture", "Stage", "Task"],
         "tracking.panels": ["Panels"],
     }
     _MODULES = {name: module for module, names in _NAMES.items() for name in names}

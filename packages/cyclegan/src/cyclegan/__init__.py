@@ -6,7 +6,7 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `cyclegan.train
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.lazy import submodules
 from cyclegan.config import PRESETS, Config, Direction
 from cyclegan.definition import TASK

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import PictureSettings
+from accelvision_common.config import arguments
+from accelvision_common.config.settings import PictureSettings
 from accelvision_common.errors import require
 from cyclegan.config import Direction, Half, Layout, NamedDomains
 

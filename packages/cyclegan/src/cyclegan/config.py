@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, PictureSettings, TrainConfig
+from accelvision_common.config.paths import PATH
+from accelvision_common.config.settings import FREE, PictureSettings, TrainConfig
 from accelvision_common.errors import require
-from accelvision_common.paths import PATH
 
 Direction = Literal["AtoB", "BtoA"]
 Norm = Literal["instance", "batch", "none"]

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from accelvision_common.data.pixels import to_image, to_tensor
-from accelvision_common.feature_cache import content_key
-from accelvision_common.pretrained import Normalize, create_pretrained, create_transformer, create_untrained
-from accelvision_common.vision_transformer import DINOV2
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.nn.encoders import Normalize, create_pretrained, create_transformer, create_untrained
+from accelvision_common.nn.feature_cache import content_key
+from accelvision_common.nn.vision_transformer import DINOV2
 from cyclegan.config import BUILTIN_FEATURES
 
 _PATCH, _MIN_PATCHES = 14, 12  # DINOv2's pixels in a patch, and the patches along a side that show it an object

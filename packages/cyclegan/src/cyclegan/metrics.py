@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Goal, Measures, SampleScores
+from accelvision_common.media.arrays import to_image
+from accelvision_common.training.task import Goal, Measures, SampleScores
 from cyclegan.data.samples import Domains
 from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
 from cyclegan.features import FeatureNetwork

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
+from accelvision_common.storage.migrations import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {
@@ -37,7 +37,7 @@ HASHED_BEFORE_HOLD_OUT = True
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Any:
     """Separate files of equal name were held out together only if every file had such a partner."""
     # These import torch, which reading a config must not.
-    from accelvision_common.storage.migrations import split
+    from accelvision_common.data import migrations as split
     from cyclegan.data.records import have_same_names
 
     if records[0].domain != "AB" and not have_same_names(records):

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.inference.tiling import round_up, strips
+from accelvision_common.media.arrays import to_image, to_tensor
 from cyclegan.config import Half
 
 OTHER = {"A": "B", "B": "A"}

@@ -9,16 +9,16 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.console import say
-from accelvision_common.data.multiband import MultibandImage
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Source
 from accelvision_common.inference.tiling import Tiling, scale_to_shorter_side
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.media.multiband import MultibandImage
+from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import TILE, EvaluateArgs, PredictArgs, PredictOptions
 from cyclegan.config import Direction, Half
 from cyclegan.data.samples import ScoredPairs

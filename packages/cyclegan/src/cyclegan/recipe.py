@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.errors import require
-from accelvision_common.recipes import Budget, Choices
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData
 from cyclegan.model.spec import ModelSpec

@@ -1,7 +1,7 @@
 """Learning rate policies. As in the original, it changes once an epoch."""
 
-from accelvision_common.optim import cosine, linear, on_plateau, step_decay, warmup
-from accelvision_common.task import Progress
+from accelvision_common.training.schedules import cosine, linear, on_plateau, step_decay, warmup
+from accelvision_common.training.task import Progress
 from cyclegan.config import ScheduleConfig
 
 _WARMUP_EPOCHS = 21

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.data.pixels import to_image
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.data.samples import Batch, Data
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
-from accelvision_common.optim import build_optimizer
-from accelvision_common.settings import to_dict
-from accelvision_common.task import Measures, OptimizerSpec, Picture, Progress, Stage, Task
+from accelvision_common.media.arrays import to_image
+from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.training.schedules import build_optimizer
+from accelvision_common.training.task import Measures, OptimizerSpec, Picture, Progress, Stage, Task
 from cyclegan.config import BUILTIN_FEATURES, Config
 from cyclegan.features import FeatureNetwork
 from cyclegan.metrics import Translate, TranslationScorer, goal_of

@@ -6,7 +6,7 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `east.train.tra
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.lazy import submodules
 from east.config import PRESETS, Config
 from east.definition import TASK

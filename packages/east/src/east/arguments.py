@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import NamedParts, PictureSettings
+from accelvision_common.config import arguments
+from accelvision_common.config.settings import NamedParts, PictureSettings
 from east.config import TextShape
 
 Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]

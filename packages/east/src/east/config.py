@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import NamedParts, PictureSettings, TrainConfig, flag
+from accelvision_common.config.settings import NamedParts, PictureSettings, TrainConfig, flag
 from accelvision_common.errors import require
 
 ResizeMode = Literal["squash", "fit", "scale", "pyramid"]

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.task import Mean
+from accelvision_common.training.task import Mean
 from east.config import LossConfig
 from east.geometry import EPSILON
 from east.labels import END, INSIDE, OFFSETS, SIDE

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.index import Mask
-from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
+from accelvision_common.data.splits.index import Mask
+from accelvision_common.storage.migrations import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {
@@ -44,7 +44,7 @@ def dropped_with(pages: Sequence[Any], held: Mask, version: int) -> Mask:
 
 
 def hold_out(dataset: Any, pages: Sequence[Any], version: int) -> Mask:
-    from accelvision_common.storage.migrations import split
+    from accelvision_common.data import migrations as split
 
     held = np.zeros(len(pages), bool)
     rows = np.flatnonzero(~dropped_with(pages, held, version))

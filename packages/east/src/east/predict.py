@@ -9,16 +9,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import FrameRecord, OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, find_pictures_and_clips
 from accelvision_common.inference.tiling import Tiling, round_up
-from accelvision_common.settings import to_dict
+from accelvision_common.media.arrays import to_tensor
 from accelvision_common.storage.outputs import Outputs
 from east import pdf, results
 from east.arguments import EvaluateArgs, PredictOptions

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from accelvision_common.recipes import Budget, Choices
+from accelvision_common.config.recipes import Budget, Choices
 from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.pages import Page

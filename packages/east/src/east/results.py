@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.atomic import to_json
 from accelvision_common.console import say
 from accelvision_common.inference.predictor import FrameRecord
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.io.atomic import to_json
 from accelvision_common.storage.outputs import Outputs
 from east import label_export
 from east.arguments import PredictOptions

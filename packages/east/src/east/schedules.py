@@ -1,7 +1,7 @@
 """The learning rate within a stage."""
 
-from accelvision_common.optim import cosine, step_warmup
-from accelvision_common.task import Progress
+from accelvision_common.training.schedules import cosine, step_warmup
+from accelvision_common.training.task import Progress
 from east.config import Config
 
 

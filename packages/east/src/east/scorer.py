@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from accelvision_common.data.annotations.parsing import corners
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.media.arrays import to_image
+from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from east.config import DecodeConfig, Head
 from east.detection import Maps
 from east.drawing import draw_outlines, draw_truths

@@ -10,13 +10,13 @@ import numpy as np
 from scipy.special import expit
 from torch import Tensor, nn
 
-from accelvision_common.data.pixels import to_image
+from accelvision_common.config.serialization import overlay, to_dict
 from accelvision_common.data.samples import Batch
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
-from accelvision_common.optim import build_optimizer
-from accelvision_common.settings import overlay, to_dict
-from accelvision_common.task import Goal, Losses, Measures, Picture, Stage, Task, batch_norms
+from accelvision_common.media.arrays import to_image
+from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.training.schedules import build_optimizer
+from accelvision_common.training.task import Goal, Losses, Measures, Picture, Stage, Task, batch_norms
 from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.detection import Maps

@@ -6,7 +6,7 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `face3d.train.t
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.lazy import submodules
 from face3d.config import PRESETS, Config
 from face3d.definition import TASK

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import Device, NamedParts, PictureSettings
+from accelvision_common.config import arguments
+from accelvision_common.config.settings import Device, NamedParts, PictureSettings
 from accelvision_common.errors import require
 from face3d.config import CameraConfig, Jaw, YAxis
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import FREE, NamedParts, PictureSettings, TrainConfig
+from accelvision_common.config.paths import or_name
+from accelvision_common.config.settings import FREE, NamedParts, PictureSettings, TrainConfig
 from accelvision_common.errors import require
-from accelvision_common.paths import or_name
 
 YAxis = Literal["auto", "up", "down"]
 Jaw = Literal["outline", "fixed"]

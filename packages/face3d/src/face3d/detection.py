@@ -8,8 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample, ImageFile
 from face3d.data.companions import DETECTIONS, Companions
 from face3d.data.orientation import is_level
 from face3d.data.photos import Label, placed

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.drawing import contact_sheet
+from accelvision_common.media.drawing import contact_sheet
 from face3d.landmarks import Points
 from face3d.reconstruction import Face
 from face3d.rendering.scene import Mesh, Render, Scene

@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from accelvision_common.commands.predict.workers import WorkerPool, process, report
 from accelvision_common.console import say
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import require
-from accelvision_common.inference.picture_reader import with_own_contrast
-from accelvision_common.inference.pipeline import WorkerPool, process, report
+from accelvision_common.inference.image_reader import with_own_contrast
 from accelvision_common.inference.sinks import Sink, open_sinks
 from accelvision_common.storage.outputs import Outputs
 from face3d.arguments import LabelArgs

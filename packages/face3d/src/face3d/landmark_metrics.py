@@ -11,9 +11,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_image, to_tensor
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from face3d.data.alignment import Alignment
 from face3d.data.renders import Renderer
 from face3d.data.skin import skin_attention

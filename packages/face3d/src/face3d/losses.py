@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.task import Mean
+from accelvision_common.training.task import Mean
 from face3d.config import LossConfig
 from face3d.landmarks import COUNT, JAW
 from face3d.model.coefficients import Coefficients

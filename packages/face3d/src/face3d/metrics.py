@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from face3d.drawing import COMPARED, composited, cut_outs, dotted, to_images
 from face3d.landmarks import JAW
 from face3d.losses import photometric_loss

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
+from accelvision_common.storage.migrations import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {
@@ -36,7 +36,7 @@ HASHED_BEFORE_HOLD_OUT = True
 
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Any:
     """A record's group also stood for its video, and for the image that it is a mirrored copy of."""
-    from accelvision_common.storage.migrations import split  # which imports torch, as reading a config must not
+    from accelvision_common.data import migrations as split  # which imports torch, as reading a config must not
 
     def group(record: Any) -> str:
         is_stem = record.file.name.startswith(f"{record.group}.")

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from accelvision_common.atomic import to_json
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.io.atomic import to_json
 from face3d.arguments import Format
 from face3d.drawing import comparison
 from face3d.landmarks import Points

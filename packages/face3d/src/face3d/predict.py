@@ -15,13 +15,13 @@ from torch import Tensor, nn
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.pictures import PictureInput, PictureList, ReadsPictures, is_several
+from accelvision_common.inference.image_pipeline import PictureInput, PictureList, ReadsPictures, is_several
 from accelvision_common.inference.predictor import FrameRecord, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source, find_pictures, find_pictures_and_clips
 from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
-from accelvision_common.task import Scorer
+from accelvision_common.training.task import Scorer
 from face3d.arguments import EvaluateArgs, PredictOptions
 from face3d.data.companions import DETECTIONS, Companions
 from face3d.data.points import PTS

@@ -5,9 +5,9 @@ from statistics import median
 
 import numpy as np
 
+from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.samples import spread
 from accelvision_common.errors import UserError
-from accelvision_common.recipes import Budget, Choices
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.data.landmark_samples import TrainingWindows

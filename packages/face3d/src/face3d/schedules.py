@@ -1,7 +1,7 @@
 """Learning rate policies. As in the original, all but warmup change it once an epoch."""
 
-from accelvision_common.optim import cosine, linear, on_plateau, step_decay, step_warmup
-from accelvision_common.task import Progress
+from accelvision_common.training.schedules import cosine, linear, on_plateau, step_decay, step_warmup
+from accelvision_common.training.task import Progress
 from face3d.config import ScheduleConfig
 
 _DROP = 0.2

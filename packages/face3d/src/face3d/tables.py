@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from accelvision_common.storage.spreadsheet import write_csv
+from accelvision_common.io.spreadsheet import write_csv
 from face3d.morphable.face_model import FaceModel
 from face3d.reconstruction import Face, HeadPose, is_bad_fit
 

@@ -6,7 +6,7 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `refinenet.trai
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.lazy import submodules
 from refinenet.config import PRESETS, Config
 from refinenet.definition import TASK

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from accelvision_common.cli import arguments
-from accelvision_common.config import NamedParts, PictureSettings
+from accelvision_common.config import arguments
+from accelvision_common.config.settings import NamedParts, PictureSettings
 from refinenet.config import TILE, Format, Origin, Palette
 
 

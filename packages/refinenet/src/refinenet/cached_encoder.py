@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from accelvision_common.console import is_main_process
-from accelvision_common.feature_cache import FeatureCache, content_key
-from accelvision_common.pretrained import Normalize
+from accelvision_common.nn.encoders import Normalize
+from accelvision_common.nn.feature_cache import FeatureCache, content_key
 from refinenet.data.views import ViewCrops, Window
 from refinenet.model.network import DetailNet
 

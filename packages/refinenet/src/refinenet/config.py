@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from accelvision_common.config import FREE, NamedParts, PictureSettings, TrainConfig, flag
+from accelvision_common.config.paths import PATH
+from accelvision_common.config.settings import FREE, NamedParts, PictureSettings, TrainConfig, flag
 from accelvision_common.errors import require
-from accelvision_common.paths import PATH
 
 Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
 Architecture = Literal["full", "light", "mobile", "compact", "detail"]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.inference.tiling import strips
+from accelvision_common.media.drawing import contact_sheet
 from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
 from refinenet.legend import draw_legend
 from refinenet.outputs.areas import class_pixels

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.errors import require
-from accelvision_common.task import Mean
+from accelvision_common.training.task import Mean
 from refinenet.config import LossConfig
 from refinenet.data.labels import VOID
 

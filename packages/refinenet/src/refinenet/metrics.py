@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.atomic import to_json
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.inference.tiling import strips
+from accelvision_common.io.atomic import to_json
+from accelvision_common.media.arrays import to_image
 from accelvision_common.storage.outputs import Outputs
-from accelvision_common.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from refinenet.boundaries import boundary_counts
 from refinenet.data.labels import VOID, Labels
 from refinenet.drawing import confusion_picture, highlight, overlay, subsampled

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.index import Mask
-from accelvision_common.storage.migrations.settings import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
+from accelvision_common.data.splits.index import Mask
+from accelvision_common.storage.migrations import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {
@@ -38,7 +38,7 @@ MODEL: Steps = {
 
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Mask:
     """Version 1 chose among distinct images, each represented by its last copy."""
-    from accelvision_common.storage.migrations import split  # which imports torch
+    from accelvision_common.data import migrations as split  # which imports torch
 
     if version == 2:
         return split.hold_out(dataset, records, version)

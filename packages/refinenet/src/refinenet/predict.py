@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
-from accelvision_common.inference.pictures import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling
-from accelvision_common.pretrained import Normalize
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.nn.encoders import Normalize
 from accelvision_common.storage.outputs import Outputs
 from refinenet.arguments import EvaluateArgs, PredictOptions
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE, TILE, validate_view

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from accelvision_common.optim import linear, polynomial, step_decay, warmup
-from accelvision_common.task import Progress
+from accelvision_common.training.schedules import linear, polynomial, step_decay, warmup
+from accelvision_common.training.task import Progress
 from refinenet.config import OptimizerConfig
 
 

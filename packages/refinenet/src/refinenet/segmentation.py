@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from accelvision_common.data import limits
 from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
+from accelvision_common.io import limits
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE
 
 Shape = tuple[int, int]

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
-from accelvision_common.optim import build_optimizer
-from accelvision_common.pretrained import Normalize
-from accelvision_common.settings import to_dict
+from accelvision_common.media.arrays import to_image
+from accelvision_common.nn.encoders import Normalize
 from accelvision_common.storage.model_file import is_ours
-from accelvision_common.task import (
+from accelvision_common.training.schedules import build_optimizer
+from accelvision_common.training.task import (
     Goal,
     Losses,
     Masks,

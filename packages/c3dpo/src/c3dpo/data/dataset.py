@@ -12,13 +12,13 @@ import torch
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.data.check import Findings
 from accelvision_common.data.dataset import BaseDataset, Source
-from accelvision_common.data.groups import roboflow_original
-from accelvision_common.data.index import DIGEST_BYTES, Mask, Rows, SampleIndex
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits import TITLES
+from accelvision_common.data.splits.groups import roboflow_original
+from accelvision_common.data.splits.index import DIGEST_BYTES, Mask, Rows, SampleIndex
+from accelvision_common.data.splits.names import TITLES
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import require
 from c3dpo.arguments import EvaluateArgs

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from c3dpo.config import Config
 from c3dpo.config_groups import Intrinsics

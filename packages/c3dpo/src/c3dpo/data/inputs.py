@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError, require
 from c3dpo.data.formats import yolo

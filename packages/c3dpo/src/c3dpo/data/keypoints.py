@@ -10,10 +10,10 @@ from urllib.parse import parse_qs, unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.index import Digests, Rows, numbered, rows_by_group, scrambled
+from accelvision_common.data.findings import Findings
+from accelvision_common.data.splits.index import Digests, Rows, numbered, rows_by_group, scrambled
 from accelvision_common.errors import UserError, require
+from accelvision_common.media.images import BadSample
 from c3dpo.config import Bones, Protocol, Zeros
 
 Floats = NDArray[np.float32]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from accelvision_common.data.annotations.parsing import identifier
-from accelvision_common.data.text import load_yaml
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.text import load_yaml
 from c3dpo.config import Bones
 from c3dpo.data.keypoints import Keypoints, Reading
 from c3dpo.data.known_skeletons import SKELETONS

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import unknown_layout
-from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import require
 from c3dpo.data.formats.arrays import Arrays, read_arrays

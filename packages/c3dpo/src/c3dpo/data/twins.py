@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.check import Findings
+from accelvision_common.data.findings import Findings
 from accelvision_common.errors import UserError
 from c3dpo.data.keypoints import Keypoints, Read, Reading, rows_by_text
 

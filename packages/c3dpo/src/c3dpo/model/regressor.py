@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.precision import float32
+from accelvision_common.nn.precision import float32
 from c3dpo.config import Bones
 from c3dpo.config_groups import RegressorConfig
 from c3dpo.model.graph import has_bones, incidence

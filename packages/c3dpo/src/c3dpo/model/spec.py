@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from accelvision_common.storage.stored_model import BaseStoredModel
+from accelvision_common.inference.stored_model import BaseStoredModel
 from c3dpo.config import Bones, Config
 from c3dpo.config_groups import CameraConfig, CanonicalConfig, NetworkConfig, NormalizeConfig, RegressorConfig
 from c3dpo.model.lifter import Lifter

@@ -10,9 +10,9 @@ import torch
 import yaml
 from torch import Tensor
 
+from accelvision_common.config.serialization import from_dict
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.settings import from_dict
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.outputs import Outputs

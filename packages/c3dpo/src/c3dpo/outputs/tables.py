@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.storage.spreadsheet import write_csv
+from accelvision_common.io.spreadsheet import write_csv
 from c3dpo.outputs.scenes import Motion, Scene, point_names
 
 _LABELS = {"frame": "frame_ids", "track": "track_ids", "clip": "clips", "image": "image_ids", "id": "ids"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from accelvision_common.inference.video_writer import writing_video
+from accelvision_common.media.video.writer import writing_video
 from c3dpo.config import Bones
 from c3dpo.data.joint_names import side_and_part
 from c3dpo.motion.smoothing import Array, is_present

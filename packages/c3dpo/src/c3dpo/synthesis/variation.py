@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.precision import float32
+from accelvision_common.nn.precision import float32
 from c3dpo.config_groups import SynthesisConfig
 from c3dpo.model.geometry import exponential_map, masked_mean
 from c3dpo.model.graph import has_bones

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from accelvision_common.cli.arguments import DashboardArgs, ReportArgs
 from accelvision_common.cli.original_flags import Rule
 from accelvision_common.cli.parsing import parse_arguments, parse_config
-from accelvision_common.config import TrainConfig
+from accelvision_common.config.arguments import DashboardArgs, ReportArgs
+from accelvision_common.config.settings import TrainConfig
 from accelvision_common.console import is_main_process, say, score_table, table
+from accelvision_common.devices.allocator import allow_tuning
 from accelvision_common.errors import Interrupted, RunError, UserError, require
-from accelvision_common.fast.allocator import allow_tuning
 from accelvision_common.lazy import collector_paused, resolve
 from accelvision_common.tracking.panels import Panels
 
@@ -47,8 +47,8 @@ class Command:
 
 # These need nothing of a task but its `App`, which they take before their arguments.
 _SHARED = {
-    "report": Command("accelvision_common.cli.views:report", ReportArgs),
-    "dashboard": Command("accelvision_common.cli.views:dashboard", DashboardArgs),
+    "report": Command("accelvision_common.commands.report:report", ReportArgs),
+    "dashboard": Command("accelvision_common.commands.report:dashboard", DashboardArgs),
 }
 
 

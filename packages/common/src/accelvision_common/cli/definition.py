@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.cli.app import App, Command
-from accelvision_common.cli.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from accelvision_common.cli.original_flags import Rule
-from accelvision_common.config import DeviceLike, TrainConfig
+from accelvision_common.config.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from accelvision_common.config.paths import typed_paths
+from accelvision_common.config.recipes import BEST
+from accelvision_common.config.settings import DeviceLike, TrainConfig
 from accelvision_common.lazy import collector_paused, resolve
-from accelvision_common.paths import typed_paths
-from accelvision_common.recipes import BEST
 from accelvision_common.tracking.panels import Panels
 
 _ARGUMENTS = {"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs, "export": ExportArgs}
-_WORKFLOWS = "accelvision_common.cli.workflows"
+_WORKFLOWS = "accelvision_common.commands.predict.command"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class TaskDefinition:
         """Train, or resume, the run that `config` names. Returns what its results.json holds."""
         with collector_paused():
             from accelvision_common.data.loading import read_data, write_demo
-            from accelvision_common.engine import session
+            from accelvision_common.training import session
 
         dataset = resolve(self.dataset)
         return session.train(
@@ -101,10 +101,10 @@ class TaskDefinition:
         return {**_ARGUMENTS, **self.arguments}
 
     def _check(self, config: TrainConfig) -> None:
-        resolve("accelvision_common.cli.check:check_data")(resolve(self.dataset), config)
+        resolve("accelvision_common.commands.check:check_data")(resolve(self.dataset), config)
 
     def _evaluate(self, args: EvaluateArgs) -> dict[str, Any]:
-        workflow = resolve("accelvision_common.cli.evaluation:evaluate")
+        workflow = resolve("accelvision_common.commands.evaluate:evaluate")
         scores: dict[str, Any] = workflow(resolve(self.predictor), resolve(self.dataset), args)
         return scores
 

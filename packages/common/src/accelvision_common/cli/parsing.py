@@ -10,11 +10,11 @@ import tyro
 
 from accelvision_common.cli.original_flags import Argument, CommandLine, Rule
 from accelvision_common.cli.tokens import setting_names, to_tokens
-from accelvision_common.config import TrainConfig, flag, sweep_trial
+from accelvision_common.config.recipes import BEST
+from accelvision_common.config.serialization import overlay
+from accelvision_common.config.settings import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.recipes import BEST
-from accelvision_common.settings import overlay
 from accelvision_common.storage.config_file import continued_config, read_settings, standing_config
 from accelvision_common.storage.layout import RunLayout
 

@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any, get_args, get_origin, get_type_hints
 
 from accelvision_common.cli.original_flags import Argument
-from accelvision_common.config import flag
+from accelvision_common.config.settings import flag
 from accelvision_common.errors import UserError, require
 
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}

@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.check import Findings
-from accelvision_common.data.frames import find_frames
-from accelvision_common.data.images import BadSample, ImageFile, PictureFacts
-from accelvision_common.data.index import Mask, Rows, SampleIndex
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, Data, Samples, spread
+from accelvision_common.data.splits.frames import find_frames
+from accelvision_common.data.splits.index import Mask, Rows, SampleIndex
 from accelvision_common.data.tables import Table, is_table, read_tables
+from accelvision_common.media.images import BadSample, ImageFile, PictureFacts
+from accelvision_common.media.pixel_mapping import PixelMapping
 
 Purpose = Literal["train", "check", "export", "evaluate"]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from accelvision_common.data.files import find_files, scanning
-from accelvision_common.data.text import load_json, load_xml
 from accelvision_common.errors import UserError
+from accelvision_common.io.text import load_json, load_xml
 
 _ARCHIVES = {".7z", ".rar", ".tar", ".tgz", ".zip"}
 _LISTED_FOLDERS = 6

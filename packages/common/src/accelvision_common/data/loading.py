@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.config import TrainConfig
+from accelvision_common.config.settings import TrainConfig
 from accelvision_common.data.dataset import AnyDataset
-from accelvision_common.data.groups import Groups, matches, provenance_of, trained_on, video_name
-from accelvision_common.data.history import History
-from accelvision_common.data.holdout import HoldOutSize, hold_out
-from accelvision_common.data.index import Mask, SampleIndex, numbered
+from accelvision_common.data.migrations import migrate_split
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Data, Resampling
 from accelvision_common.data.sources import read_splits
-from accelvision_common.data.splits import TITLES
+from accelvision_common.data.splits.groups import Groups, matches, provenance_of, trained_on, video_name
+from accelvision_common.data.splits.history import History
+from accelvision_common.data.splits.holdout import HoldOutSize, hold_out
+from accelvision_common.data.splits.index import Mask, SampleIndex, numbered
+from accelvision_common.data.splits.names import TITLES
+from accelvision_common.data.splits.split_file import UNUSED, StoredSplit
 from accelvision_common.errors import require
-from accelvision_common.storage.migrations.split import migrate_split
 from accelvision_common.storage.provenance import Provenance
-from accelvision_common.storage.split_file import UNUSED, StoredSplit
 
 _NO_HISTORY = History()
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.config import PictureSettings
+from accelvision_common.config.settings import PictureSettings
 from accelvision_common.data.dataset import Dataset, TaskRecord
-from accelvision_common.data.images import BadSample, naming
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixel_stats import PixelStats
-from accelvision_common.data.pixel_survey import choose_mappings, describe, overridden, warnings_of
+from accelvision_common.media.images import BadSample, naming
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media.pixel_stats import PixelStats
+from accelvision_common.media.pixel_survey import choose_mappings, describe, overridden, warnings_of
 
 
 def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord], split: str) -> list[TaskRecord]:

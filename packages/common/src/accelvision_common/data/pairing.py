@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.splits import SPLIT_OF, words_of
+from accelvision_common.data.splits.names import SPLIT_OF, words_of
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample
 
 # The words in which a folder of images and its folder of labels may differ.
 _ROLES = re.compile(

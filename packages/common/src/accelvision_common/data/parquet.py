@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.atomic import replacing
-from accelvision_common.data.images import ImageFile
 from accelvision_common.errors import require
+from accelvision_common.io.atomic import replacing
+from accelvision_common.media.images import ImageFile
 
 Row = Mapping[str, Any]
 """One sample by column: an `ImageFile`, an array, or JSON types. A column that it lacks is null."""

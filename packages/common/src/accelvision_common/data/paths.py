@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
 from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.pairing import split_words
+from accelvision_common.media.images import BadSample, ImageFile
 
 _Parts = tuple[str, ...]
 

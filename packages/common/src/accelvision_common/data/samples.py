@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accelvision_common.data import limits
-from accelvision_common.data.check import Findings
-from accelvision_common.data.groups import Groups
-from accelvision_common.data.index import Rows, SampleIndex
-from accelvision_common.data.pixel_mapping import PixelMapping
+from accelvision_common.data.findings import Findings
+from accelvision_common.data.splits.groups import Groups
+from accelvision_common.data.splits.index import Rows, SampleIndex
+from accelvision_common.data.splits.split_file import StoredSplit
+from accelvision_common.io import limits
+from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.storage.provenance import Provenance
-from accelvision_common.storage.split_file import StoredSplit
 
 Loaded = TypeVar("Loaded")
 

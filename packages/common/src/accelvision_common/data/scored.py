@@ -8,11 +8,11 @@ import numpy as np
 
 from accelvision_common.console import say
 from accelvision_common.data.dataset import AnyDataset
-from accelvision_common.data.groups import trained_on
-from accelvision_common.data.index import Mask
 from accelvision_common.data.samples import Resampling, Samples
 from accelvision_common.data.sources import Found, find_sources, read_entries
-from accelvision_common.data.splits import TITLES, UNSPLIT, to_score
+from accelvision_common.data.splits.groups import trained_on
+from accelvision_common.data.splits.index import Mask
+from accelvision_common.data.splits.names import TITLES, UNSPLIT, to_score
 from accelvision_common.storage.provenance import Provenance
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.config import as_tuple, data_name, named_sources
+from accelvision_common.config.settings import as_tuple, data_name, named_sources
 from accelvision_common.data.dataset import AnyDataset, Dataset, Source
 from accelvision_common.data.files import scanning
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.map_pixels import map_pixels
-from accelvision_common.data.splits import TITLES, UNSPLIT, assign_splits, ends_in_split, to_score, to_validate
+from accelvision_common.data.splits.names import TITLES, UNSPLIT, assign_splits, ends_in_split, to_score, to_validate
 from accelvision_common.data.tables import local_path
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample
 
 Found = Mapping[str, Sequence[Any]]
 

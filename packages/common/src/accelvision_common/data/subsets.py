@@ -3,7 +3,7 @@
 from collections.abc import Collection, MutableMapping
 from pathlib import Path
 
-from accelvision_common.data.splits import TITLES, UNSPLIT, name_splits
+from accelvision_common.data.splits.names import TITLES, UNSPLIT, name_splits
 from accelvision_common.errors import require
 
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data.archives import require_unpacks
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.data.subsets import subset_splits
 from accelvision_common.data.zips import unpacked
 from accelvision_common.errors import UserError, require
-from accelvision_common.hub import download, is_on_hub
+from accelvision_common.io.archives import require_unpacks
+from accelvision_common.io.hub import download, is_on_hub
+from accelvision_common.media.images import BadSample, ImageFile
 
 _SAVED = ("dataset_dict.json", "dataset_info.json")
 

@@ -13,12 +13,12 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from accelvision_common.atomic import PARTIAL, remove, replacing
 from accelvision_common.console import say
-from accelvision_common.data import limits
-from accelvision_common.data.cache import cache_folder
-from accelvision_common.data.splits import name_splits
+from accelvision_common.data.splits.names import name_splits
 from accelvision_common.errors import UserError, require
+from accelvision_common.io import limits
+from accelvision_common.io.atomic import PARTIAL, remove, replacing
+from accelvision_common.io.cache import cache_folder
 
 _REMEDY = "Unpack it yourself, and give its folder."
 _MAX_FILES = 1_000_000

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from accelvision_common.config import Precision
+from accelvision_common.config.settings import Precision
 from accelvision_common.devices.capabilities import capabilities
 
 _MAX_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, and a recipe may use a few crops

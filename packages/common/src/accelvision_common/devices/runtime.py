@@ -21,13 +21,13 @@ from accelerate.utils import (
 from torch import Tensor
 from torch.distributed.rendezvous import rendezvous
 
-from accelvision_common.config import DeviceLike, Precision
+from accelvision_common.config.settings import DeviceLike, Precision
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.allocator import keep_freed_memory
 from accelvision_common.devices.capabilities import capabilities
 from accelvision_common.devices.selection import choose_device, choose_precision, choose_threads, device_name, is_set
 from accelvision_common.errors import RunError, UserError, require
-from accelvision_common.fast.allocator import keep_freed_memory
 
 Value = TypeVar("Value")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from accelvision_common.config import DeviceLike, Precision
+from accelvision_common.config.settings import DeviceLike, Precision
 from accelvision_common.console import say
 from accelvision_common.devices.capabilities import BY_TYPE, capabilities
 from accelvision_common.errors import UserError, require

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from accelvision_common.errors import UserError
+from accelvision_common.inference.stored_model import BaseStoredModel
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import SUFFIXES
-from accelvision_common.storage.stored_model import BaseStoredModel
 
 Model = TypeVar("Model", bound=BaseStoredModel[Any])
 

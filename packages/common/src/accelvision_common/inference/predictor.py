@@ -15,18 +15,18 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from accelvision_common.config import DeviceLike
+from accelvision_common.config.settings import DeviceLike
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.devices.selection import choose_device
-from accelvision_common.fast.layers import fast_twin
 from accelvision_common.inference.batching import Job, Size, max_batch_size, plan_jobs, run_batched
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Inputs, Source
+from accelvision_common.inference.stored_model import BaseStoredModel
 from accelvision_common.inference.threads import map_in_threads, replicate, worker_count
+from accelvision_common.nn.cpu.layers import fast_twin
 from accelvision_common.storage.outputs import Outputs
-from accelvision_common.storage.stored_model import BaseStoredModel
-from accelvision_common.task import Scorer
+from accelvision_common.training.task import Scorer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

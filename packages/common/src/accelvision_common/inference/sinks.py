@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import Image
 
-from accelvision_common.data.images import ImageFile
 from accelvision_common.errors import require
 from accelvision_common.inference.sources import Source
+from accelvision_common.media.images import ImageFile
 from accelvision_common.storage.outputs import Outputs
 
 FRAMES = "frames"

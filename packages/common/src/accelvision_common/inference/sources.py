@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data import limits
-from accelvision_common.data.clips import is_video
 from accelvision_common.data.files import IMAGE_SUFFIXES, Scan, find_files, scanning
-from accelvision_common.data.images import ImageFile
-from accelvision_common.data.stacks import has_frames
 from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.errors import UserError, require
-from accelvision_common.hub import is_on_hub
+from accelvision_common.io import limits
+from accelvision_common.io.hub import is_on_hub
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.video.clips import is_video
+from accelvision_common.media.video.stacks import has_frames
 from accelvision_common.storage.manifest import Manifest
 
 _MAX_TABLE_NAME = 200  # bytes, which leaves room for our suffixes within a file system's 255

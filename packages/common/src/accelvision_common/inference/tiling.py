@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.data import limits
+from accelvision_common.io import limits
 
 _MAX_STRIP_VALUES = 2**24  # 64 MB of float32
 _MAX_ENLARGED_ASPECT = 32

@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 
 import yaml
 
-from accelvision_common.config import TrainConfig, as_tuple, changed_maths
-from accelvision_common.data.text import load_yaml
+from accelvision_common.config.serialization import from_dict, to_dict
+from accelvision_common.config.settings import TrainConfig, as_tuple, changed_maths
 from accelvision_common.errors import UserError, require
-from accelvision_common.settings import from_dict, to_dict
+from accelvision_common.io.text import load_yaml
 from accelvision_common.storage.formats import check_version, version_of
 from accelvision_common.storage.layout import CONFIG, RunLayout
-from accelvision_common.storage.migrations.settings import migrate
+from accelvision_common.storage.migrations import migrate
 
 Config = TypeVar("Config", bound=TrainConfig)
 

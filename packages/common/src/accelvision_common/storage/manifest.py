@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.atomic import PARTIAL, remove, sha256, write_error, write_text
+from accelvision_common.io.atomic import PARTIAL, remove, sha256, write_error, write_text
 
 MANIFEST = ".accelvision-manifest"
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from accelvision_common.atomic import replacing, sha256, unused_name
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.atomic import replacing, sha256, unused_name
 from accelvision_common.storage.layout import run_of
 from accelvision_common.storage.manifest import Manifest, digest
 from accelvision_common.storage.protected import is_label

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.data import limits
+from accelvision_common.io import limits
 
 _LABEL_FOLDER = re.compile(
     r"(.*[-_ ])?(masks?|labels?|ann(otations?|ots?)?|gt(fine|coarse)?|ground[-_ ]?truth|landmarks|keypoints"

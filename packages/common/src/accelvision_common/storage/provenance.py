@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from accelvision_common.data.index import DIGEST_BYTES, Digests
+from accelvision_common.data.splits.index import DIGEST_BYTES, Digests
 
 _COLUMNS = ("samples", "groups", "validation")
 _NONE: Callable[[], Digests] = partial(np.array, (), np.uint64)

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.atomic import PARTIAL, remove, replacing, to_json, unused_name, write_text
-from accelvision_common.config import TrainConfig, source_paths
+from accelvision_common.config.settings import TrainConfig, source_paths
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.atomic import PARTIAL, remove, replacing, to_json, unused_name, write_text
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint
 from accelvision_common.storage.config_file import StoredConfig, continued_config, data_of
 from accelvision_common.storage.formats import check_version, version_of

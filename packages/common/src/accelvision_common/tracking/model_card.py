@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from accelvision_common.atomic import write_text
 from accelvision_common.console import with_intervals
+from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.templating import render
 

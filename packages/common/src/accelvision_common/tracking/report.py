@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.atomic import write_text
-from accelvision_common.config import as_tuple, flag
+from accelvision_common.config.settings import as_tuple, flag
 from accelvision_common.console import duration, uncertainty_note, with_intervals
 from accelvision_common.data.samples import spread
+from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart

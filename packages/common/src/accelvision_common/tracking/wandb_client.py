@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.atomic import write_text
-from accelvision_common.config import TrainConfig, WandbConfig, sweep_trial
+from accelvision_common.config.serialization import to_dict
+from accelvision_common.config.settings import TrainConfig, WandbConfig, sweep_trial
 from accelvision_common.console import say
-from accelvision_common.settings import to_dict
+from accelvision_common.io.atomic import write_text
 from accelvision_common.tracking.record import STEP
 
 # In seconds. Left alone, W&B waits 90 to start and for ever to finish.

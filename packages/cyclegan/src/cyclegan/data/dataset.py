@@ -11,15 +11,15 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.dataset import Dataset, Purpose, Source
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.index import Rows
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples, spread
+from accelvision_common.data.splits.index import Rows
 from accelvision_common.data.tables import Table
-from accelvision_common.drawing import contact_sheet
 from accelvision_common.errors import require
+from accelvision_common.media.arrays import to_image
+from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.media.images import BadSample
+from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import EvaluateArgs
 from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data

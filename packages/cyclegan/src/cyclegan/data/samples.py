@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.images import ImageFile
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.pixel_cache import PixelCache
 from cyclegan.config import Half
 from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.pixels import half_of, in_channels

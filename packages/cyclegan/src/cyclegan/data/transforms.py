@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageOps
 
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
 from accelvision_common.inference.tiling import scale_to_shorter_side
+from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.config import Config
 
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.fast.folding import fold_norms
-from accelvision_common.pretrained import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
+from accelvision_common.nn.cpu.folding import fold_norms
+from accelvision_common.nn.encoders import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
 from cyclegan.config import EncoderConfig
 from cyclegan.pixels import as_rgb
 

@@ -5,9 +5,9 @@ from typing import Self
 
 from torch import nn
 
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
-from accelvision_common.storage.stored_model import BaseStoredModel
+from accelvision_common.inference.stored_model import BaseStoredModel
+from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.storage.tensors import under
 from cyclegan.config import Config, Direction, DiscriminatorConfig, EncoderConfig, GeneratorConfig, ScoreConfig
 from cyclegan.data.transforms import domain_channels

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch, Data
 from accelvision_common.storage.tensors import under
-from accelvision_common.task import Losses
+from accelvision_common.training.task import Losses
 from cyclegan.config import Config
 from cyclegan.losses import gan_loss, gradient_penalty
 from cyclegan.model.layers import call_frozen

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch, Data, fixed_keys, spread
-from accelvision_common.optim import warmup
-from accelvision_common.precision import float32
-from accelvision_common.task import Losses, Progress, Stage
+from accelvision_common.nn.precision import float32
+from accelvision_common.training.schedules import warmup
+from accelvision_common.training.task import Losses, Progress, Stage
 from cyclegan.config import Config
 from cyclegan.losses import change_loss, gan_loss, gate_loss, scene_loss, structure_loss
 from cyclegan.model.edit import Edit

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.task import Losses
+from accelvision_common.training.task import Losses
 from cyclegan.losses import gan_loss, gradient_penalty
 from cyclegan.model.layers import call_frozen
 from cyclegan.pixels import OTHER, to_signed

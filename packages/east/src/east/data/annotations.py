@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from accelvision_common.data import annotations, limits
+from accelvision_common.data import annotations
 from accelvision_common.data.annotations import Frame, Shape, align, is_upright
 from accelvision_common.data.annotations.parsing import corners, load_text
-from accelvision_common.data.images import BadSample
+from accelvision_common.io import limits
+from accelvision_common.media.images import BadSample
 from east.geometry import Floats
 
 FARTHEST = 1e6  # pixels

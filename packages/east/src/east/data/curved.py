@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.parsing import load_xml, reading
-from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.matlab import read_matlab
+from accelvision_common.io import limits
+from accelvision_common.io.matlab import read_matlab
+from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Outline, is_dont_care, polygon
 
 TOTAL_TEXT = re.compile(r"^[ \t]*x: *\[", re.MULTILINE)

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.dataset import Dataset, Source
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table
-from accelvision_common.drawing import contact_sheet
+from accelvision_common.media.arrays import to_image
+from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.media.images import BadSample
+from accelvision_common.media.pixel_cache import PixelCache
 from east.arguments import EvaluateArgs
 from east.config import AugmentConfig, Config
 from east.data.demo import write_demo_data

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.annotations.formats.labelme import read_labelme
 from accelvision_common.data.annotations.parsing import load_json, reading
+from accelvision_common.io import limits
 from east.data import curved, lines
 from east.data.annotations import Annotation, from_outlines, from_shapes, outline, read_annotation
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from east.data.annotations import FARTHEST, Outline, is_dont_care, outline, polygon
 from east.geometry import Floats, extents, is_convex, length
 

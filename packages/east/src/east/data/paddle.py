@@ -5,12 +5,12 @@ import re
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.parsing import reading
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.paths import Missing
+from accelvision_common.io import limits
+from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation, from_outlines, is_dont_care, outline, read_annotation
 from east.data.pages import Entry
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Record
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation
 from east.geometry import Flags, Floats, extents, is_convex, signed_area
 from east.polygons import length_and_thickness, untangled

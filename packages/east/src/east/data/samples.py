@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.pixel_cache import PixelCache
 from east.config import Config
 from east.data.pages import Page
 from east.data.transforms import random_view, recolour

@@ -12,16 +12,16 @@ from typing import Any
 from accelvision_common.data.annotations import AnnotatedImage, AnnotationSet, Frame, find_annotations, known_formats
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import labelme
-from accelvision_common.data.check import Findings
 from accelvision_common.data.dataset import Source
 from accelvision_common.data.files import scanning
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous, unknown_layout
 from accelvision_common.data.pairing import pair_files
 from accelvision_common.data.paths import Missing
-from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError, require
+from accelvision_common.media.images import BadSample, ImageFile
 from east.data import formats, paddle
 from east.data.annotations import Annotation, from_outlines, from_shapes, is_dont_care, outline
 from east.data.pages import Entry

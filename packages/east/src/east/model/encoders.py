@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from accelvision_common.pretrained import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
+from accelvision_common.nn.encoders import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
 from east.config import NetworkConfig
 
 _VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import require
-from accelvision_common.storage.stored_model import BaseStoredModel
+from accelvision_common.inference.stored_model import BaseStoredModel
+from accelvision_common.media.pixel_mapping import PixelMapping
 from east.arguments import DetectArgs
 from east.config import (
     VGG,

@@ -12,8 +12,8 @@ import numpy as np
 from accelvision_common.data.annotations import AnnotatedImage, Annotation, AnnotationSet, Shape, find_annotations
 from accelvision_common.data.annotations.formats.coco import read_keypoints
 from accelvision_common.data.annotations.parsing import reading
-from accelvision_common.data.images import BadSample
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample
 from face3d.data.photos import Entry, Label, Listing
 from face3d.landmarks import COUNT, Points
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from accelvision_common.data.files import IMAGE_SUFFIXES, subfolder
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.media.images import BadSample, ImageFile
 from face3d.data.photos import Entry, Listing, label_in_file
 from face3d.data.points import PTS
 

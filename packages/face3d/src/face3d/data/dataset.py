@@ -11,13 +11,13 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.config import named_sources
+from accelvision_common.config.settings import named_sources
 from accelvision_common.data.dataset import Dataset, Purpose, Source
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, local_path
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample
 from face3d.arguments import EvaluateArgs
 from face3d.config import Config
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, fixed_keys, in_threads, spread, stack
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.pixel_cache import PixelCache
 from face3d.config import AugmentConfig, Config
 from face3d.data.alignment import Alignment
 from face3d.data.distortions import Distorter

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
-from accelvision_common.data.images import BadSample
 from accelvision_common.data.paths import PathResolver
-from accelvision_common.data.text import read_text
 from accelvision_common.errors import require
+from accelvision_common.io.text import read_text
+from accelvision_common.media.images import BadSample
 from face3d.data.companions import LABEL_SUFFIXES, LANDMARKS, MASKS, Companions, paired
 from face3d.data.photos import Listing
 from face3d.data.points import PTS

@@ -8,7 +8,7 @@ import numpy as np
 
 from accelvision_common.data.annotations import Frame, is_upright
 from accelvision_common.data.dataset import Record
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.media.images import BadSample, ImageFile
 from face3d.config import YAxis
 from face3d.data.orientation import fits_only_as_stored, to_upright
 from face3d.data.points import MAT, read_mat_points, read_point_file

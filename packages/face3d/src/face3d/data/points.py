@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.parsing import load_text
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.matlab import read_matlab
+from accelvision_common.io import limits
+from accelvision_common.io.matlab import read_matlab
+from accelvision_common.media.images import BadSample
 from face3d.landmarks import COUNT, Points
 
 PTS, MAT = ".pts", ".mat"

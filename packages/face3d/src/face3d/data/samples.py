@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
+from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.media.pixel_mapping import PixelMapping
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_tensor
+from accelvision_common.media.arrays import to_tensor
 from face3d.config import Jaw, LossConfig
 from face3d.data.alignment import Alignment
 from face3d.data.skin import skin_attention

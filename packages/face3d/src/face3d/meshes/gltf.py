@@ -8,7 +8,7 @@ import pygltflib as gltf
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from accelvision_common.storage.gltf import GlbBuilder
+from accelvision_common.media.gltf import GlbBuilder
 from face3d.meshes.files import METRES
 from face3d.meshes.texture import Atlas, normals_of
 from face3d.morphable.face_model import Array, FaceModel

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from accelvision_common.errors import UserError
-from accelvision_common.precision import float32
+from accelvision_common.nn.precision import float32
 from accelvision_common.storage.originals import plain_state_dict, read_pickle
 from accelvision_common.storage.tensors import read_tensors
 from face3d.landmarks import FIVE

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.precision import float32
-from accelvision_common.pretrained import Normalize, create_encoder, pretraining_statistics
+from accelvision_common.nn.encoders import Normalize, create_encoder, pretraining_statistics
+from accelvision_common.nn.precision import float32
 from face3d.config import NetworkConfig
 from face3d.landmarks import COUNT
 from face3d.windows import UPRIGHT

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.data.pixel_mapping import PixelMapping
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.stored_model import BaseStoredModel
+from accelvision_common.inference.stored_model import BaseStoredModel
+from accelvision_common.media.pixel_mapping import PixelMapping
 from face3d.config import CameraConfig, Config, Jaw, LossConfig, NetworkConfig
 from face3d.model.coefficients import Modes
 from face3d.model.landmark_network import LandmarkNetwork

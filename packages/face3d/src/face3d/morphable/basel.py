@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat, whosmat
 
-from accelvision_common.data.archives import require_unpacks
-from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.archives import require_unpacks
+from accelvision_common.io.text import read_text
 from face3d.morphable.face_model import Array, FaceModel
 
 FRONT, RAW = "BFM_model_front.mat", "01_MorphableModel.mat"

@@ -13,10 +13,10 @@ from zipfile import BadZipFile, ZipFile
 
 from filelock import FileLock
 
-from accelvision_common.atomic import replacing
 from accelvision_common.console import say
-from accelvision_common.data.cache import cache_folder
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.atomic import replacing
+from accelvision_common.io.cache import cache_folder
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.ict import read_ict
 from face3d.morphable.painted import painted_albedo

@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixels import to_tensor
+from accelvision_common.config.serialization import to_dict
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
-from accelvision_common.settings import to_dict
+from accelvision_common.media.arrays import to_tensor
 from face3d import refinement
 from face3d.data.alignment import Alignment
 from face3d.data.skin import skin_attention

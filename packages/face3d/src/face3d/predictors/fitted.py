@@ -11,12 +11,12 @@ from typing import NoReturn
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.cli.workflows import write_results
-from accelvision_common.data.images import BadSample
+from accelvision_common.commands.predict.command import write_results
 from accelvision_common.data.samples import spread
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import UserError, require
 from accelvision_common.inference.sources import Inputs, Source
+from accelvision_common.media.images import BadSample
 from face3d.arguments import FitArgs, PredictOptions
 from face3d.config import PRESETS
 from face3d.data.photos import Entry, label_in_file, read_photo

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
+from accelvision_common.media.arrays import to_tensor
 from face3d.detection import Detection
 from face3d.detectors.choice import detector
 from face3d.finding import FaceFinder, portrait_windows

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
-from accelvision_common.precision import float32
-from accelvision_common.task import Losses, Mean, Measures, Picture
+from accelvision_common.nn.precision import float32
+from accelvision_common.training.task import Losses, Mean, Measures, Picture
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.losses import centring_prior, fitting_losses, identity_loss, landmark_loss

@@ -10,7 +10,7 @@ import torch
 
 from accelvision_common.inference.predictor import FrameRecord
 from accelvision_common.inference.sinks import Sink
-from accelvision_common.storage.spreadsheet import write_csv
+from accelvision_common.io.spreadsheet import write_csv
 from face3d.reconstruction import Face
 from face3d.tables import Row, columns
 from face3d.video.performance import Appearance, Performance
@@ -75,7 +75,7 @@ def write_clip(predictor: "FaceReconstructor", frames: Iterable[FrameRecord], si
 
 
 def _write_head(predictor: "FaceReconstructor", performance: Performance, sink: Sink, pattern: str) -> None:
-    from accelvision_common.inference.clips import open_clip  # photos need no PyAV
+    from accelvision_common.commands.predict.clips import open_clip  # photos need no PyAV
 
     assert sink.source.path is not None
     clearest = performance.clearest()

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data import limits
-from accelvision_common.data.images import BadSample
-from accelvision_common.data.matlab import read_matlab
+from accelvision_common.io import limits
+from accelvision_common.io.matlab import read_matlab
+from accelvision_common.media.images import BadSample
 from refinenet.data.labels import NO_DATA
 
 

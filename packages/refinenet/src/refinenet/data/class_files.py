@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelvision_common.data import limits
-from accelvision_common.data.text import load_json, read_text
 from accelvision_common.errors import UserError, require
+from accelvision_common.io import limits
+from accelvision_common.io.text import load_json, read_text
 from refinenet.data.labels import IGNORE, MAX_LABEL, ClassList, Rgb
 from refinenet.data.layouts.naming import named_file
 

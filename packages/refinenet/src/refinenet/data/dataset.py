@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.config import named_sources
+from accelvision_common.config.settings import named_sources
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Dataset, Purpose, Record, Source
-from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.index import SampleIndex
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.pixels import to_image
 from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits import name_splits
+from accelvision_common.data.splits.index import SampleIndex
+from accelvision_common.data.splits.names import name_splits
 from accelvision_common.data.tables import Table, is_table, local_path
 from accelvision_common.errors import UserError
+from accelvision_common.media.arrays import to_image
+from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.arguments import EvaluateArgs
 from refinenet.config import Config
 from refinenet.data.class_files import find_class_file, read_class_file

@@ -12,12 +12,12 @@ from PIL import Image
 
 from accelvision_common.data.annotations import Annotation, Frame, align
 from accelvision_common.data.annotations.raster import has_area, rasterize
-from accelvision_common.data.cache import remembered
-from accelvision_common.data.decoders import TIFF_SIGNATURES
-from accelvision_common.data.images import BadSample, ImageFile, naming
-from accelvision_common.data.raster import turned_upright
-from accelvision_common.data.tiff import decode_labels
 from accelvision_common.inference.tiling import strips
+from accelvision_common.io.cache import remembered
+from accelvision_common.media.decoders import TIFF_SIGNATURES
+from accelvision_common.media.images import BadSample, ImageFile, naming
+from accelvision_common.media.raster import turned_upright
+from accelvision_common.media.tiff import decode_labels
 from refinenet.data.arrays import is_array, read_array, whole_numbers
 from refinenet.data.grids import Grid
 from refinenet.data.histograms import LabelHistogram

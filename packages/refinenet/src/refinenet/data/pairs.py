@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from accelvision_common.data.annotations import AnnotatedImage
-from accelvision_common.data.images import BadSample, ImageFile
-from accelvision_common.data.splits import UNSPLIT
+from accelvision_common.data.splits.names import UNSPLIT
+from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.labels import ClassList
 
 

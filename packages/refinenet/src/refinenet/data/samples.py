@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_pictures_per_batch
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.media.pixel_mapping import PixelMapping
 from refinenet.data.labels import VOID, Labels
 from refinenet.data.masks import read_mask
 from refinenet.data.pairs import Pair

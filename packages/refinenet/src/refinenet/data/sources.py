@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 
 from accelvision_common.data.annotations import AnnotationSet, known_formats
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous, unknown_layout
-from accelvision_common.data.splits import name_splits
+from accelvision_common.data.splits.names import name_splits
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
 from refinenet.data.labels import ClassList
 from refinenet.data.layouts.benchmarks import ade20k_classes

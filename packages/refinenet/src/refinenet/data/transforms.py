@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.augmentation import Distortions
-from accelvision_common.data.multiband import MultibandImage
+from accelvision_common.media.multiband import MultibandImage
+from accelvision_common.nn.augmentation import Distortions
 from refinenet.config import AugmentConfig, Config
 from refinenet.data.labels import VOID
 

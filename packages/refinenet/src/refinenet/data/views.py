@@ -15,10 +15,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.pixel_cache import PixelCache
-from accelvision_common.data.pixels import to_tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
 from accelvision_common.inference.tiling import scale_to_shorter_side
+from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.pixel_cache import PixelCache
 from refinenet.data.labels import VOID
 from refinenet.data.pairs import Pair
 from refinenet.data.samples import Loader, RareClasses

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.vision_transformer import to_stride
+from accelvision_common.nn.vision_transformer import to_stride
 from refinenet.config import OUTPUT_STRIDE, DecoderConfig
 
 _CONTEXT_WIDTH = 3  # times the detail path's

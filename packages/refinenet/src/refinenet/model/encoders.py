@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from accelvision_common.errors import require
-from accelvision_common.pretrained import (
+from accelvision_common.nn.encoders import (
     create_encoder,
     create_pretrained,
     create_transformer,
@@ -14,7 +14,7 @@ from accelvision_common.pretrained import (
     local_weights_remedy,
     pretraining_statistics,
 )
-from accelvision_common.vision_transformer import PatchFeatures
+from accelvision_common.nn.vision_transformer import PatchFeatures
 from refinenet.config import COARSEST_STRIDE, MOBILENET, TINY, EncoderConfig
 
 _TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from accelvision_common.data.pixel_mapping import PixelMapping
-from accelvision_common.storage.stored_model import BaseStoredModel
+from accelvision_common.inference.stored_model import BaseStoredModel
+from accelvision_common.media.pixel_mapping import PixelMapping
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.data.labels import Labels
 from refinenet.model.encoders import input_statistics

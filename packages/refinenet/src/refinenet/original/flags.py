@@ -11,8 +11,8 @@ from accelvision_common.cli.original_flags import (
     retired,
     value_of,
 )
-from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.text import read_text
 from refinenet.config import MOBILENET
 from refinenet.original.first_trainer import (
     FIRST_TRAINER_ALIASES,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.inference.tiling import strips
-from accelvision_common.storage.spreadsheet import write_csv
+from accelvision_common.io.spreadsheet import write_csv
 from refinenet.data.grids import Grid
 
 AREAS_FILE = "areas.csv"

@@ -9,9 +9,9 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from accelvision_common.data.clips import Frame
-from accelvision_common.data.images import ImageFile
-from accelvision_common.data.raster import turned_upright
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.raster import turned_upright
+from accelvision_common.media.video.clips import Frame
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 50844
 _PLACEMENTS = (_TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS)

@@ -10,7 +10,7 @@ import numpy as np
 from accelvision_common.data.annotations import parsing
 from accelvision_common.data.annotations.formats.coco import read_entries, read_keypoints
 from accelvision_common.data.annotations.parsing import identifier
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from c3dpo.config import Bones
 from c3dpo.data.keypoints import (
     Keypoints,

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.text import read_lines
 from accelvision_common.errors import UserError
+from accelvision_common.io.text import read_lines
 from c3dpo.data.formats.columns import Layout, RowIds
 from c3dpo.data.formats.rows import BLOCK_VALUES, Block, to_samples
 from c3dpo.data.keypoints import Keypoints, Reading

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.data.annotations.parsing import identifier
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from c3dpo.data.keypoints import (
     UNKNOWN,
     Keypoints,

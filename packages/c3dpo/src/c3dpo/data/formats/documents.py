@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data import limits
-from accelvision_common.data.text import read_text
 from accelvision_common.errors import UserError
+from accelvision_common.io import limits
+from accelvision_common.io.text import read_text
 from c3dpo.data.formats import mmpose, openpose, ultralytics
 from c3dpo.data.formats.coco import read_coco
 from c3dpo.data.formats.detections import Detector, Frame, read_frames

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.archives import require_unpacks
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.archives import require_unpacks
 
 _OBJECT_BYTES = 200  # that an element costs at most once it is a name or a sample's bookkeeping
 

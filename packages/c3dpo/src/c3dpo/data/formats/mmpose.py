@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from c3dpo.data.formats.detections import Detector, detected
 from c3dpo.data.keypoints import Keypoints, Reading, Sample, numbers, track_name
 from c3dpo.data.skeletons import declared_bones

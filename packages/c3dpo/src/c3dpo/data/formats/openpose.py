@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from c3dpo.data.formats.detections import Detector, detected
 from c3dpo.data.keypoints import Reading, Sample, numbers, track_name
 

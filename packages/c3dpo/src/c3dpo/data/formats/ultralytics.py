@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 from c3dpo.data.formats.delimited import read_rows
 from c3dpo.data.formats.detections import Detector, Frame, detected, read_frames
 from c3dpo.data.keypoints import Keypoints, Reading, Sample, numbers, track_name

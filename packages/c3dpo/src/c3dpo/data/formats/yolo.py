@@ -15,12 +15,12 @@ from accelvision_common.data.annotations import Annotation, Frame, Shape, align
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import yolo
 from accelvision_common.data.annotations.parsing import load_text
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.pairing import pair_by_name
-from accelvision_common.data.splits import UNSPLIT, assign_splits
-from accelvision_common.data.text import load_yaml
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.text import load_yaml
+from accelvision_common.media.images import BadSample, ImageFile
 from c3dpo.data.formats.numbered import frame_numbers, series
 from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, Sample, collect, image_path, texts
 

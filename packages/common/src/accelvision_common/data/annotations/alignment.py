@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from accelvision_common.data.annotations.records import Annotation, Floats, Shape, Size
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.media.images import BadSample, ImageFile
 
 _OVERHANG = 0.02  # how far a label may pass the picture's edge and still fit, as a share of the side
 

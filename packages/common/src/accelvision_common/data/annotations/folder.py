@@ -12,14 +12,14 @@ from xml.etree.ElementTree import Element
 
 from accelvision_common.data.annotations.parsing import load_json, load_xml
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files, skipped_line
-from accelvision_common.data.images import BadSample, ImageFile
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import Pairing, pair_by_name, pair_files, split_words
 from accelvision_common.data.paths import Missing, PathResolver
-from accelvision_common.data.splits import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample, ImageFile
 
 Wanted = Literal["regions", "keypoints"]
 

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from accelvision_common.data import limits, text
 from accelvision_common.data.annotations.records import Bitmap, Floats, Size
-from accelvision_common.data.images import BadSample
 from accelvision_common.errors import UserError
+from accelvision_common.io import limits, text
+from accelvision_common.media.images import BadSample
 
 _FARTHEST = 1e6  # pixels
 _ELLIPSE_POINTS = 128

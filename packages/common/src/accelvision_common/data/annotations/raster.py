@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as rle
 
 from accelvision_common.data.annotations.records import Bitmap, Floats, Shape, Size
-from accelvision_common.data.images import BadSample
+from accelvision_common.media.images import BadSample
 
 _LONGEST_OUTLINE = 2e6  # pixels; pycocotools takes 80 bytes for each
 

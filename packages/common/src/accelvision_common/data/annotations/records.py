@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import ImageFile
+from accelvision_common.data.findings import Findings
+from accelvision_common.media.images import ImageFile
 
 Floats = NDArray[np.float64]
 Bitmap = NDArray[np.bool_]

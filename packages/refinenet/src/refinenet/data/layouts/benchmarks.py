@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.data import limits
-from accelvision_common.data.text import read_text
+from accelvision_common.io import limits
+from accelvision_common.io.text import read_text
 from refinenet.data.labels import IGNORE, ClassList
 from refinenet.data.layouts.naming import named_file
 from refinenet.data.pairs import Layout

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.pairing import split_words
 from refinenet.data.labels import IGNORE, ClassList
 from refinenet.data.layouts.folders import to_splits

@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import subfolder
-from accelvision_common.data.images import BadSample
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.paths import Missing, PathResolver
-from accelvision_common.data.splits import SPELLINGS, SPLIT_OF, assign_splits, name_splits
-from accelvision_common.data.text import read_text
+from accelvision_common.data.splits.names import SPELLINGS, SPLIT_OF, assign_splits, name_splits
 from accelvision_common.errors import UserError
+from accelvision_common.io.text import read_text
+from accelvision_common.media.images import BadSample
 from refinenet.data.layouts.naming import MASK_SUFFIXES, mask_likeness
 from refinenet.data.pairs import Entries, Pair, by_split
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from accelvision_common.data.check import Findings
 from accelvision_common.data.files import find_files, subfolder
+from accelvision_common.data.findings import Findings
 from accelvision_common.data.pairing import pair_by_name
 from accelvision_common.errors import require
 from refinenet.data.class_files import find_class_file

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from accelvision_common.data.annotations import AnnotationSet, find_annotations
-from accelvision_common.data.check import Findings
-from accelvision_common.data.images import BadSample
+from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
+from accelvision_common.media.images import BadSample
 from refinenet.data.labels import ClassList
 from refinenet.data.layouts.naming import named_file
 from refinenet.data.pairs import Layout, Pair, by_split

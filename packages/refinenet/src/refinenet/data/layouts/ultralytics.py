@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from accelvision_common.data.check import Findings
-from accelvision_common.data.splits import SPLIT_OF, TITLES
-from accelvision_common.data.text import load_yaml
+from accelvision_common.data.findings import Findings
+from accelvision_common.data.splits.names import SPLIT_OF, TITLES
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.text import load_yaml
 from refinenet.data.labels import IGNORE, MAX_LABEL, VOC_VOID, ClassList
 from refinenet.data.layouts.folders import pair_named, to_splits
 from refinenet.data.pairs import Layout, Pair, by_split

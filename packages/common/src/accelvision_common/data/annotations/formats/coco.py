@@ -33,8 +33,8 @@ from accelvision_common.data.annotations.records import (
     Shape,
     Size,
 )
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample, ImageFile
 
 _Entry = Mapping[str, Any]
 

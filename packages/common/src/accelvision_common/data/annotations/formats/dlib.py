@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import corners, numbers, reading, stated_size
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category, Shape
+from accelvision_common.io import limits
 
 _LABEL = "object"  # of a box without one
 

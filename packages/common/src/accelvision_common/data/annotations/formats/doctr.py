@@ -8,7 +8,7 @@ from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.formats.coco import for_task
 from accelvision_common.data.annotations.parsing import corners, points, reading, stated_size
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
-from accelvision_common.data.images import ImageFile
+from accelvision_common.media.images import ImageFile
 
 
 def find(folder: Folder) -> AnnotationSet | None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.formats.coco import for_task
 from accelvision_common.data.annotations.parsing import (
@@ -23,8 +22,9 @@ from accelvision_common.data.annotations.parsing import (
     stated_size,
 )
 from accelvision_common.data.annotations.records import Annotation, AnnotationSet, Bitmap, Shape
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.paths import Missing
+from accelvision_common.io import limits
+from accelvision_common.media.images import BadSample, ImageFile
 
 _BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its image
 _THICKNESS = 10  # of lines and points in LabelMe's own masks

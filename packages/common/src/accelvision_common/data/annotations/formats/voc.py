@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
     corners,
@@ -19,11 +18,12 @@ from accelvision_common.data.annotations.parsing import (
     stated_size,
 )
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.pairing import split_words
 from accelvision_common.data.paths import Missing
-from accelvision_common.data.splits import UNSPLIT, name_splits
+from accelvision_common.data.splits.names import UNSPLIT, name_splits
 from accelvision_common.data.subsets import subset_splits
+from accelvision_common.io import limits
+from accelvision_common.media.images import BadSample, ImageFile
 
 
 def find(folder: Folder) -> AnnotationSet | None:

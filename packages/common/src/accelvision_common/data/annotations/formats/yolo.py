@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from accelvision_common.data import limits
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import corners, load_json, load_text, numbers, points, reading
 from accelvision_common.data.annotations.records import (
@@ -25,13 +24,14 @@ from accelvision_common.data.annotations.records import (
     Shape,
 )
 from accelvision_common.data.files import find_files, skipped_line
-from accelvision_common.data.images import BadSample, ImageFile
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import pair_by_name
 from accelvision_common.data.paths import PathResolver
-from accelvision_common.data.splits import SPLIT_OF, TITLES, UNSPLIT, assign_splits
-from accelvision_common.data.text import load_yaml
+from accelvision_common.data.splits.names import SPLIT_OF, TITLES, UNSPLIT, assign_splits
 from accelvision_common.errors import UserError, require
+from accelvision_common.io import limits
+from accelvision_common.io.text import load_yaml
+from accelvision_common.media.images import BadSample, ImageFile
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _OVERHANG = 0.5  # rotated boxes and keypoints may leave the image, but pixels must not pass for normalised values

@@ -1,0 +1,1 @@
+"""What each command does, for any task."""

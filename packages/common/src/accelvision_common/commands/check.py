@@ -1,0 +1,72 @@
+"""The `check` command."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from accelvision_common.config.settings import TrainConfig, source_paths
+from accelvision_common.console import say, table
+from accelvision_common.data.dataset import AnyDataset
+from accelvision_common.data.findings import by_cause
+from accelvision_common.data.loading import build_data, table_rows
+from accelvision_common.data.parquet import write_parquet
+from accelvision_common.data.samples import fixed_keys, spread
+from accelvision_common.errors import require
+from accelvision_common.storage.outputs import Outputs
+from accelvision_common.training.setup import read_history
+
+
+def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
+    """Print the counts and every problem.
+
+    A `config.output` that ends in .parquet gets the samples as a table; any other is a folder for an image of some.
+    """
+    dataset = kind(config, "check")
+    if not config.has_data:
+        say("No --data was given: checking the generated demo data.")
+        with tempfile.TemporaryDirectory() as folder:
+            dataset.write_demo(Path(folder))
+            check_data(kind, replace(config, data=folder))
+        return
+
+    parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
+    sheet = config.output / "samples.jpg" if config.output and not parquet else None
+    outputs = Outputs(overwrite=config.overwrite, inputs=source_paths(config))
+    outputs.check([path for path in (parquet, sheet) if path])
+    if parquet is not None:
+        _require_safe_place(parquet, source_paths(config), config.overwrite)
+
+    data = build_data(dataset, read_history(config, None))
+    findings = data.findings
+    if findings.readings:
+        print(f"Read as:\n{table(findings.readings)}\n".encode(errors="backslashreplace").decode())
+    print(table(findings.counts))
+    for level, lines in (("warning", findings.warnings), ("error", findings.errors)):
+        for line in lines:
+            print(f"{level}: {line}".encode(errors="backslashreplace").decode())  # a file's name may not be UTF-8
+    if sheet is not None:
+        batch = data.train.batch(fixed_keys(spread(len(data.train), data.train.max_batch_size or 8)))
+        with outputs.writing(sheet) as scratch:
+            dataset.draw(batch).save(scratch, quality=92)
+        say(f"Drew samples, as training sees them, in {sheet}")
+    causes = "".join(f"  {line}\n" for line in by_cause(findings.errors))
+    require(
+        not findings.errors or config.skip_bad,
+        f"{len(findings.errors)} of the samples cannot be used:\n{causes}Fix them, or train with --skip-bad.",
+    )
+    if parquet is not None:
+        with outputs.writing(parquet) as scratch:
+            rows = write_parquet(scratch, table_rows(kind, config))
+        say(f"Wrote {rows:,} rows to {parquet}")
+    say("The data can be trained on.")
+
+
+def _require_safe_place(parquet: Path, sources: list[Path], overwrite: bool) -> None:
+    require(
+        all(parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()) for data in sources),
+        f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
+    )
+    require(
+        overwrite or not parquet.exists(),  # it is a data set, whoever wrote it
+        f"{parquet} exists, and is not overwritten. Choose another --output, or pass --overwrite.",
+    )

@@ -1,0 +1,129 @@
+"""`predict` on a video, an animation or a stack: a stream of frames in, NAME.mp4 and each frame's results out."""
+
+import json
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from accelvision_common.commands.predict.progress import Progress
+from accelvision_common.commands.predict.segments import DrawnFrame, Segments
+from accelvision_common.console import say
+from accelvision_common.inference.batching import Job
+from accelvision_common.inference.predictor import VIDEO, FrameRecord, Predictor, Tracker
+from accelvision_common.inference.sinks import FRAMES, Sink
+from accelvision_common.inference.threads import map_in_threads
+from accelvision_common.io.atomic import remove
+from accelvision_common.media.images import naming
+from accelvision_common.media.video.clips import VIDEO_SUFFIXES, Clip, Frame
+from accelvision_common.media.video.joining import join_segments
+from accelvision_common.media.video.reader import open_video
+from accelvision_common.media.video.stacks import has_frames, open_stack
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FrameJob(Job):
+    frames: Sequence[Frame]
+
+
+def open_clip(path: Path) -> Clip:
+    return open_stack(path) if path.suffix.lower() not in VIDEO_SUFFIXES and has_frames(path) else open_video(path)
+
+
+def predict_clip(
+    predictors: Sequence[Predictor[Any, Any]], sink: Sink, workspace: Path, split_threads: bool = False
+) -> None:
+    """`predictors` may work at the same time. The finished parts are kept in the folder `workspace`."""
+    path = sink.source.path
+    assert path is not None
+    segments = Segments(workspace, sink.root)
+    with naming(sink.source.location):
+        clip = open_clip(path)
+        if segments.frames:
+            say(f"Continuing {sink.source.name} from frame {segments.frames:,}")
+        if isinstance(predictors[0], Tracker):
+            drawn = _track_frames(predictors[0], clip.frames(segments.frames), sink, segments.last_entry())
+        else:
+            drawn = _predict_frames(predictors, clip.frames(segments.frames), sink, split_threads)
+        with Progress(sink.source.name, clip.count, segments.frames) as progress, closing(drawn):
+            for first in drawn:
+                segments.append(chain([first], drawn), progress)
+        segments.verify()
+        _write_whole(predictors[0], clip, segments, sink)
+    remove(workspace)
+
+
+def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
+    for earlier in sink.of_frame(0).folder.glob("*"):  # of a longer clip of this name
+        if (
+            (number := earlier.name.partition(".")[0]).isdecimal()
+            and int(number) >= segments.frames
+            and earlier.is_file()
+        ):
+            sink.outputs.discard(earlier)
+    predictor.write_clip(map(_record, segments.entries()), sink)
+    summaries = sink.summary[FRAMES] = {}
+    for entry in segments.entries():
+        sink.written.update(entry["files"])  # so that the journal notices if one is lost
+        if entry["summary"]:
+            summaries[str(entry["index"])] = entry["summary"]
+    timings = [(Fraction(entry["time"]), Fraction(entry["duration"])) for entry in segments.entries()]
+    with sink.file(VIDEO) as scratch:
+        join_segments(scratch, segments.videos, timings, clip)
+
+
+def _predict_frames(
+    predictors: Sequence[Predictor[Any, Any]], frames: Iterator[Frame], sink: Sink, split_threads: bool
+) -> Generator[DrawnFrame, None, None]:
+    def work(predictor: Predictor[Any, Any], job: _FrameJob) -> list[DrawnFrame]:
+        sinks = [sink.of_frame(frame.index, frame) for frame in job.frames]
+        items = [predictor.read(one.source) for one in sinks]
+        return list(map(partial(_finish, predictor), sinks, items, predictor.predict(items)))
+
+    workers, device = [partial(work, predictor) for predictor in predictors], predictors[0].device
+    with closing(map_in_threads(workers, _jobs(frames, predictors[0]), device, split_threads)) as batches:
+        yield from chain.from_iterable(batches)
+
+
+def _track_frames(
+    predictor: Predictor[Any, Any], frames: Iterator[Frame], sink: Sink, last: Mapping[str, Any] | None
+) -> Generator[DrawnFrame, None, None]:
+    assert isinstance(predictor, Tracker)
+    previous = _record(last) if last else None
+    for frame in frames:
+        own = sink.of_frame(frame.index, frame)
+        item = predictor.read(own.source)
+        with torch.no_grad():
+            drawn = _finish(predictor, own, item, predictor.track(item, float(frame.time), previous))
+        previous = _record(json.loads(json.dumps(drawn.entry)))  # as it would be read back after a stop
+        yield drawn
+
+
+def _finish(predictor: Predictor[Any, Any], sink: Sink, item: Any, result: Any) -> DrawnFrame:
+    frame, data = sink.source.content, predictor.write_frame(item, result, sink)
+    entry = {
+        "index": frame.index,
+        "time": str(frame.time),
+        "duration": str(frame.duration),
+        "data": data,
+        "summary": sink.summary,
+        "files": sink.written,
+    }
+    return DrawnFrame(predictor.render(item, result), entry)
+
+
+def _record(entry: Mapping[str, Any]) -> FrameRecord:
+    return FrameRecord(entry["index"], float(Fraction(entry["time"])), entry["data"])
+
+
+def _jobs(frames: Iterator[Frame], predictor: Predictor[Any, Any]) -> Iterator[_FrameJob]:
+    for first in frames:
+        width, height = first.decoded.size
+        batch = [first, *islice(frames, predictor.pictures_at_once(width * height) - 1)]
+        yield _FrameJob([frame.index for frame in batch], len(batch) * width * height, frames=batch)

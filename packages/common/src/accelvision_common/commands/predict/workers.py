@@ -1,0 +1,166 @@
+"""From the inputs of a command to their files. A failing input does not stop the others."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from accelvision_common.commands.predict.journal import Journal
+from accelvision_common.commands.predict.progress import Progress
+from accelvision_common.console import say
+from accelvision_common.data.samples import spread
+from accelvision_common.devices.allocator import share_the_heap
+from accelvision_common.devices.memory import is_out_of_memory
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.errors import RunError, UserError
+from accelvision_common.inference.batching import Job, plan_jobs
+from accelvision_common.inference.predictor import VIDEO, Predictor
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.sources import Inputs
+from accelvision_common.inference.threads import map_in_threads, replica_count, worker_count
+
+Worker = Callable[[Sequence[Sink]], None]
+"""Reads, predicts and writes a few inputs."""
+Failures = dict[int, str]
+"""A message for each input that failed, by its index."""
+
+_MAX_THREADED_PARAMETERS = 25_000_000
+_MAX_REPLICATED_PIXELS = 2**21  # in any of a few pictures: each replica needs the memory of one
+_SAMPLED = 32
+_FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    workers: Sequence[Worker]
+    split_threads: bool = False
+    """Each has its own share of torch's threads."""
+    batch_size: Callable[[int], int] = lambda pixels: 1
+
+
+def predict_all(
+    runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], journal: Journal, fast: bool = True
+) -> Failures:
+    """Fill the sinks that `journal` does not have, of which each process takes its share."""
+    predictor.setup()
+    # The main process decides, as all must share out the same inputs, and it alone needs the restored summaries.
+    left = runtime.on_main(lambda: [index for index, sink in enumerate(sinks) if not journal.restore(sink)])
+    if len(left) < len(sinks):
+        say(f"Continuing: {len(sinks) - len(left):,} of {len(sinks):,} inputs were done before")
+    todo = [sinks[index] for index in left]
+    predictors, are_replicas = _for_threads(predictor, todo, runtime) if fast else (predictor.for_threads(1), False)
+
+    def work(own: Predictor[Any, Any], batch: Sequence[Sink]) -> None:
+        keys = [journal.key(sink) for sink in batch]
+        _predict_and_write(own, [sink for sink in batch if sink.source.is_still])
+        for key, sink in zip(keys, batch, strict=True):
+            if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
+                from accelvision_common.commands.predict.clips import predict_clip  # pictures need no PyAV
+
+                predict_clip(predictors, sink, journal.workspace(key), are_replicas)
+            journal.record(key, sink)
+
+    pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.pictures_at_once)
+    failures = process(runtime, pool, todo, predictor.output_patterns, (VIDEO, *predictor.clip_patterns))
+    for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
+        for index, summary in summaries.items():
+            todo[index].summary.update(summary)
+    return {left[index]: message for index, message in failures.items()}
+
+
+def _for_threads(
+    predictor: Predictor[Any, Any], sinks: Sequence[Sink], runtime: Runtime
+) -> tuple[list[Predictor[Any, Any]], bool]:
+    """A predictor for each worker, and whether they have replicas of the network."""
+    share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // runtime.world_size
+    shared = predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
+    if not runtime.capabilities.is_host:
+        return shared
+    if not predictor.replicate_on_cpu:
+        # Beside so large a network, reading and writing take no time, and a second thread only costs cache and memory.
+        if sum(parameter.numel() for parameter in predictor.network.parameters()) > _MAX_THREADED_PARAMETERS:
+            return predictor.for_threads(1), False
+        sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
+        if any(width * height > _MAX_REPLICATED_PIXELS for width, height in sizes):
+            return shared
+    replicas = replica_count(share)  # a core for each picture beats all cores on each layer
+    return (predictor.for_threads(replicas, replicas=True), True) if replicas > 1 else shared
+
+
+def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:
+    items = [predictor.read(sink.source) for sink in sinks]
+    for item, result, sink in zip(items, predictor.predict(items) if items else [], sinks, strict=True):
+        predictor.write(item, result, sink)
+
+
+def process(
+    runtime: Runtime,
+    pool: WorkerPool,
+    sinks: Sequence[Sink],
+    patterns: Sequence[str],
+    clip_patterns: Sequence[str] = (),
+) -> Failures:
+    """Check the files that `patterns` name, then have the workers write them. Every process gets all the failures."""
+    unnamed: Failures = {}
+    for index, sink in enumerate(sinks):
+        own = [*(patterns if sink.source.is_still else ()), *(clip_patterns if sink.source.is_clip else ())]
+        try:
+            paths = [sink.path(pattern) for pattern in own]
+        except UserError as error:
+            unnamed[index] = str(error)
+        else:
+            sink.outputs.check(paths)
+    share = [index for index in range(len(sinks)) if index not in unnamed][runtime.rank :: runtime.world_size]
+    failed = _process_share(runtime, pool, [sinks[index] for index in share])
+    ranks = runtime.gather({share[index]: message for index, message in failed.items()})
+    return unnamed | {index: message for failures in ranks for index, message in failures.items()}
+
+
+def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
+    failures: Failures = {}
+    short_of_memory: list[int] = []
+
+    def attempt(worker: Worker, job: Job) -> int:
+        try:
+            worker([sinks[index] for index in job.indices])
+            return len(job.indices)
+        except Exception as error:
+            if is_out_of_memory(error):
+                short_of_memory.extend(job.indices)
+                return 0
+            if not isinstance(error, UserError):
+                raise
+            message = str(error)
+        if len(job.indices) > 1:  # to find out whose fault it is
+            return sum(attempt(worker, Job([index])) for index in job.indices)
+        failures[job.indices[0]] = message
+        return 1
+
+    if len(pool.workers) > 1:
+        share_the_heap()
+    jobs = plan_jobs((sink.source.size() for sink in sinks), pool.batch_size)
+    attempts = [partial(attempt, worker) for worker in pool.workers]
+    finished = map_in_threads(attempts, jobs, runtime.device, pool.split_threads)
+    with Progress("predicting", len(sinks)) as progress, closing(finished):
+        for count in finished:
+            progress.advance(count)
+        # The memory may have gone to the rest of a batch, or to another thread's. So each gets a turn alone.
+        again, short_of_memory[:] = sorted(short_of_memory), []
+        for index in again:
+            progress.advance(attempt(pool.workers[0], Job([index])))
+    remedy = f"too large for the memory of the {runtime.device.type}. Reduce it, or lower --tile if there is that flag"
+    return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
+
+
+def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
+    """Say how many of the `count` inputs that were taken have results, and fail if anything could not be read."""
+    for line in inputs.describe_skipped():
+        say(line)
+    lines = [*inputs.unreadable, *(failures[index] for index in sorted(failures))]
+    if len(failures) == count and len(set(lines)) == 1:  # the only input, or a setting that suits none
+        raise UserError(lines[0])
+    say(f"Wrote the results for {count - len(failures)} of {len(inputs.sources)} {inputs.noun} to {folder}")
+    if lines:
+        raise RunError("\n  ".join(["These failed:", *lines]))

@@ -1,0 +1,1 @@
+"""Settings: their dataclasses, how they are stored, and how `best` chooses them."""

@@ -1,0 +1,104 @@
+"""Reading all the data once before it is used, so that nothing fails in the middle of a run."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from accelvision_common.console import is_main_process, say, table
+from accelvision_common.data.files import skipped_line
+from accelvision_common.errors import UserError
+from accelvision_common.media.images import BadSample
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_INNER_PLACE = re.compile(r"^.*\.[A-Za-z]\w{1,4}: ")  # such as the image on a line of a list
+_DETAILS = re.compile(r"""\([^)]*\)|(?<!\w)'[^']*'|"[^"]*"|(?<!\S)\S*(?:[\d/\\]|\.\w)\S*""")
+
+
+@dataclass
+class Findings:
+    """What reading the data showed."""
+
+    counts: dict[str, str] = field(default_factory=dict)
+    """Lines of the summary, such as the size of each split."""
+    readings: dict[str, str] = field(default_factory=dict)
+    """What each folder or file was read as, such as `eval.json` as `test data`."""
+    errors: list[str] = field(default_factory=list)
+    """One line for each sample that was left out, as `PLACE: REASON`. Messages group them by reason."""
+    warnings: list[str] = field(default_factory=list)
+    """Oddities that have one safe reading."""
+    fingerprint: str = ""
+    """A hash of the content of the training and validation data, by which a resumed run recognises it."""
+
+    def inspect(
+        self, items: Sequence[Item], inspect: Callable[[Item], Result], label: str
+    ) -> list[tuple[Item, Result]]:
+        """Each item with the result of `inspect`, less those for which it raises `BadSample`."""
+
+        def attempt(item: Item) -> Result | BadSample:
+            try:
+                return inspect(item)
+            except BadSample as error:
+                return error.with_traceback(None)
+
+        with ThreadPoolExecutor(max_workers=8) as pool:  # decoders release the GIL
+            hidden = None if is_main_process() else True
+            work = pool.map(attempt, items)
+            results = list(tqdm(work, f"checking {label}", len(items), leave=False, disable=hidden, delay=1))
+        self.errors += [str(result) for result in results if isinstance(result, BadSample)]
+        pairs = zip(items, results, strict=True)
+        return [(item, result) for item, result in pairs if not isinstance(result, BadSample)]
+
+    def skip(self, files: Collection[Path | str], reason: str, noun: str = "files") -> None:
+        """Count files that are not used, in one warning: `12 files, such as a.png, are skipped: REASON`."""
+        if files:
+            self.warnings.append(skipped_line(files, reason, noun))
+
+    def remember(self, *contents: str | bytes | memoryview) -> None:
+        """Add to the fingerprint."""
+        digest = hashlib.sha256(self.fingerprint.encode())
+        for content in contents:
+            digest.update(content.encode(errors="surrogatepass") if isinstance(content, str) else content)
+        self.fingerprint = digest.hexdigest()
+
+    def raise_on_errors(self, skip_bad: bool, task: str) -> None:
+        """Stop at bad samples or, with `skip_bad`, say how many are left out."""
+        if self.readings:
+            say(f"Read as:\n{table(self.readings)}")
+        if self.errors and not skip_bad:
+            raise UserError(
+                f"{len(self.errors)} of the samples cannot be used:\n{_listing(by_cause(self.errors))}\n"
+                f"Fix them, or pass --skip-bad to leave them out. `{task} check` lists them all."
+            )
+        if self.errors:
+            self.counts["left out"] = f"{len(self.errors)} bad"
+            say(f"Leaving out {len(self.errors)} of the samples:\n{_listing(by_cause(self.errors))}")
+        if self.warnings:
+            say(f"Warnings about the data:\n{_listing(self.warnings)}")
+
+    def unusable(self, message: str) -> UserError:
+        """The error for data of which nothing is left, with the reasons found so far."""
+        reasons = [*by_cause(self.errors), *self.warnings]
+        return UserError(f"{message}\n{_listing(reasons)}" if reasons else message)
+
+
+def by_cause(errors: Sequence[str]) -> list[str]:
+    """One line for each cause, with its count and first example. Places, names and numbers do not tell causes apart."""
+    groups = defaultdict(list)
+    for error in errors:
+        reason = error.partition(": ")[2] or error
+        groups[_DETAILS.sub("", _INNER_PLACE.sub("", reason))].append(error)
+    ordered = sorted(groups.values(), key=len, reverse=True)
+    return [f"{len(group):,} like this: {group[0]}" if len(group) > 1 else group[0] for group in ordered]
+
+
+def _listing(lines: Sequence[str]) -> str:
+    return "\n".join(f"  {line}" for line in lines)

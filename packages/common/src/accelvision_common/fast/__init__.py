@@ -1,1 +1,0 @@
-"""Faster ways to the same numbers, to rounding. Stored weights never depend on them."""

@@ -1,0 +1,95 @@
+"""Reading a model's input pictures as its training pictures were read."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from accelvision_common.config.settings import PictureSettings
+from accelvision_common.errors import require
+from accelvision_common.inference.batching import Size
+from accelvision_common.media.images import ImageFile, naming, to_raster
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media.pixel_stats import PixelStats
+from accelvision_common.media.pixel_survey import choose_mappings, overridden, warnings_of
+from accelvision_common.media.raster import Raster
+
+_CHANNELS = (1, 3, 4)
+_NO_FLAGS = PictureSettings()
+
+
+@dataclass(frozen=True)
+class PictureReader:
+    mapping: PixelMapping
+    """The model's."""
+    flags: PictureSettings = _NO_FLAGS
+    """Departures from it."""
+
+    def __call__(
+        self, image: Any, warn: Callable[[str], object] | None = warnings.warn, is_clip: bool = False
+    ) -> Image.Image:
+        """What the network takes of an `ImageFile`, a path, a PIL image, an array or a tensor.
+
+        `is_clip` says that the file's further frames get their turn, and so are not skipped.
+        """
+        image = ImageFile(Path(image).name, Path(image)) if isinstance(image, str | Path) else image
+        location = image.location if isinstance(image, ImageFile) else "The picture"
+        has_flags = self.flags.value_range is not None or self.flags.bands is not None
+        mapping = self.mapping
+        with naming(location):
+            raster = self._raster(image, mapping)
+            raster = replace(raster, frames=1) if is_clip else raster
+            if has_flags or raster.is_deep or raster.band_count not in (1, 3) or raster.frames > 1:
+                stats = PixelStats.of(raster)
+                [mapping] = overridden([mapping], self.flags, [[stats]])
+                for warning in warnings_of({location: stats}, mapping, PictureSettings(bands=mapping.bands)):
+                    if warn:
+                        warn(warning)
+            return mapping.apply(raster)
+
+    def size(self, image: Any) -> Size | None:
+        """Width and height, where they can be had without decoding."""
+        if isinstance(image, str | Path):
+            return ImageFile(Path(image).name, Path(image)).peek_size()
+        if isinstance(image, Image.Image):
+            return image.size
+        shape = self._channels_last(image).shape if isinstance(image, Tensor) else np.shape(image)
+        return (shape[1], shape[0]) if len(shape) > 1 else None
+
+    def onnx_metadata(self) -> dict[str, Any]:
+        return {
+            "value": "from 0 to 255. Where value_range is [low, high], it is 255 * (stored - low) / (high - low), "
+            f"rounded and clipped, for {'all' if self.mapping.scales_8_bit else 'all but 8-bit'} pictures",
+            "value_range": self.mapping.value_range,
+            "bands": self.mapping.bands,
+            "icc_profile": "convert to sRGB" if self.mapping.apply_icc and not self.mapping.bands else "ignore",
+        }
+
+    def _raster(self, image: Any, mapping: PixelMapping) -> Raster:
+        if isinstance(image, ImageFile):
+            return image.raster()
+        if isinstance(image, Tensor):
+            pixels = self._channels_last(image.detach().cpu())
+            require(
+                pixels.ndim == 2 or (pixels.ndim == 3 and (mapping.bands or pixels.shape[2] in _CHANNELS)),
+                f"A picture is a tensor of shape (H, W) or (channels, H, W), not {tuple(image.shape)}.",
+            )
+            image = (pixels.float() if pixels.is_floating_point() else pixels).numpy()
+        return to_raster(image, mapping)
+
+    def _channels_last(self, pixels: Tensor) -> Tensor:
+        """A tensor that reads as an array (H, W, C) is taken as one."""
+        is_array = pixels.ndim != 3 or pixels.shape[2] in (*_CHANNELS, self.mapping.channels)
+        return pixels if is_array else pixels.permute(1, 2, 0)
+
+
+def with_own_contrast(file: ImageFile) -> Image.Image:
+    """RGB as it would be read in a data set of its own, for where no model says how."""
+    raster = file.raster()
+    [mapping] = choose_mappings([[PixelStats.of(raster)]], _NO_FLAGS, any_bands=False)
+    return mapping.apply(raster)

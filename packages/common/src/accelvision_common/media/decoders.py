@@ -1,0 +1,85 @@
+"""From a picture's bytes to its values. The content decides the format, whatever the suffix."""
+
+import io
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+
+from PIL import Image, UnidentifiedImageError
+
+from accelvision_common.io import limits
+from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
+
+# A file goes to none of Pillow's other readers, one of which starts Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+# The further pictures of a camera's JPEG or HEIC file are previews and depth maps.
+ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
+
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+_PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # the header's bit depth and colour type
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits.PIXELS` takes its place
+
+
+def decode(encoded: bytes) -> Raster:
+    """The first page or frame, with all its bands and bits."""
+    if encoded.startswith(TIFF_SIGNATURES):
+        from accelvision_common.media.tiff import decode_tiff  # most data needs no tifffile
+
+        return decode_tiff(encoded, lambda: open_image(encoded))
+    image = open_image(encoded)
+    try:
+        raster = Raster.of_image(image)
+        if image.format == "PNG" and encoded[24:26] in _PNG_DEEP_COLOUR:  # of which Pillow keeps the high bytes
+            import imagecodecs
+
+            pixels = imagecodecs.png_decode(encoded)
+            raster = replace(raster, pixels=pixels, bits=16, has_alpha=pixels.shape[2] != 3)
+        if image.format in ANIMATED_FORMATS:
+            raster = replace(raster, frames=_count_frames(encoded))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise DecodeError(f"cannot be decoded ({error})") from None
+    return raster
+
+
+def open_image(encoded: bytes) -> Image.Image:
+    """The picture as Pillow reads it: in its own mode, and not yet rotated upright."""
+    formats = (_heic_format(),) if _is_heic(encoded) else FORMATS
+    try:
+        image = Image.open(io.BytesIO(encoded), formats=formats)
+        require_within_limits(*image.size)
+        image.load()
+    except Image.DecompressionBombError:
+        raise DecodeError(f"has more than the limit of {limits.PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise DecodeError("not a picture in a known format" if encoded else "the file is empty") from None
+    except (DecodeError, MemoryError):
+        raise
+    except Exception as error:  # the decoders share no exception type
+        raise DecodeError(f"cannot be decoded ({error})") from None
+    return image
+
+
+def _count_frames(encoded: bytes) -> int:
+    """On an image of its own, since counting a GIF's frames discards the one that is loaded."""
+    with suppress(Exception):  # a damaged later frame is no reason to refuse the first
+        return int(getattr(Image.open(io.BytesIO(encoded), formats=FORMATS), "n_frames", 1))
+    return 1
+
+
+def _is_heic(encoded: bytes) -> bool:
+    """By the brands in its first box."""
+    brands = encoded[8 : min(int.from_bytes(encoded[:4], "big"), 256)]
+    return encoded[4:8] == b"ftyp" and any(brand in brands for brand in _HEIC_BRANDS)
+
+
+def _heic_format() -> str:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise DecodeError("HEIC needs the heic extra: pip install pillow-heif") from None
+    pillow_heif.register_heif_opener()
+    return "HEIF"

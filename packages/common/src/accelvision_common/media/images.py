@@ -1,0 +1,176 @@
+"""Pictures in files, tables and memory. All decoding starts here."""
+
+import hashlib
+import io
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from accelvision_common.data.files import find_files
+from accelvision_common.errors import UserError, require
+from accelvision_common.io import limits
+from accelvision_common.io.cache import remembered
+from accelvision_common.media.decoders import FORMATS, decode, open_image
+from accelvision_common.media.pixel_mapping import PixelMapping, to_bytes
+from accelvision_common.media.pixel_stats import PixelStats
+from accelvision_common.media.raster import DecodeError, Raster
+
+ImageInput = str | Path | Image.Image | NDArray[Any]
+
+_MAX_UNIT_RANGE = 16
+_HUGE_LOCK = threading.RLock()
+
+
+class BadSample(UserError):
+    """One sample cannot be used. The message names its file and the reason."""
+
+
+@dataclass(frozen=True)
+class PictureFacts:
+    stored_size: tuple[int, int]
+    """Width and height."""
+    orientation: int
+    """The EXIF tag that turns it upright."""
+    digest: str
+    """The SHA-256 of the encoded picture."""
+    stats: PixelStats
+    thumbnail: str
+    """`Raster.thumbnail`, in hexadecimal."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Once upright."""
+        return self.stored_size[::-1] if self.orientation in (5, 6, 7, 8) else self.stored_size
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An encoded picture, in a file or in a table."""
+
+    name: str
+    """Its path relative to the folder that it was found in, with forward slashes."""
+    source: Path | Callable[[], bytes]
+    """The file, or a function that reads it from a table and prints as its place there."""
+    mapping: PixelMapping = field(default=PixelMapping(), compare=False)
+    """How `rgb` reads it. A `Dataset` gives its records' files the data set's."""
+
+    @property
+    def location(self) -> str:
+        return str(self.source)
+
+    def read(self) -> bytes:
+        try:
+            if not isinstance(self.source, Path):
+                return self.source()
+            if self.source.stat().st_size > limits.PICTURE_BYTES:
+                raise BadSample(f"{self.location}: larger than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
+            return self.source.read_bytes()
+        except OSError as error:
+            raise BadSample(f"{self.location}: {error.strerror or error}") from None
+
+    def open(self) -> Image.Image:
+        """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: pictures need `rgb`."""
+        with naming(self.location):
+            return open_image(self.read())
+
+    def peek_size(self) -> tuple[int, int] | None:
+        """Width and height as stored, from the header alone. None if that cannot be read."""
+        try:
+            file = self.source if isinstance(self.source, Path) else io.BytesIO(self.read())
+            with Image.open(file, formats=FORMATS) as image:
+                return image.size
+        except Exception:
+            return None
+
+    def raster(self) -> Raster:
+        with naming(self.location):
+            return decode(self.read())
+
+    def rgb(self, upright: bool = True) -> Image.Image:
+        """8-bit RGB or, where `mapping` has other bands, a `MultibandImage`."""
+        with naming(self.location):
+            return self.mapping.apply(self.raster(), upright)
+
+    def facts(self, digest: str | None = None) -> PictureFacts:
+        """Proof that the picture decodes whole: one that is cut short has a sound header.
+
+        With its `digest`, a file that has been examined before is not read again.
+        """
+
+        def survey() -> tuple[tuple[int, int], int, dict[str, Any], str]:
+            raster = self.raster()
+            return raster.size, raster.orientation, asdict(PixelStats.of(raster)), raster.thumbnail().hex()
+
+        digest = digest or hashlib.sha256(self.read()).hexdigest()
+        (width, height), orientation, stats, thumbnail = remembered(
+            f"image facts/{digest}", lambda: self.decoding(survey)
+        )
+        return PictureFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
+
+    def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
+        """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
+
+        It must follow from the file's content and from `question` alone, so name in that any setting that it uses.
+        """
+        digest = hashlib.sha256(self.read()).hexdigest()
+        return remembered(f"{question}/{digest}", lambda: self.decoding(answer)), digest
+
+    def decoding(self, work: Callable[[], Any]) -> Any:
+        """What `work` gives, which decodes this picture. The check's threads take turns at huge ones."""
+        with _HUGE_LOCK if math.prod(self.peek_size() or (0,)) > limits.HUGE_PIXELS else nullcontext():
+            return work()
+
+
+@contextmanager
+def naming(location: str) -> Iterator[None]:
+    """Turn a decoder's complaint into a `BadSample`."""
+    try:
+        yield
+    except DecodeError as error:
+        raise BadSample(f"{location}: {error}") from None
+
+
+def find_images(folder: Path) -> list[ImageFile]:
+    return [ImageFile(path.relative_to(folder).as_posix(), path) for path in find_files(folder)]
+
+
+def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.Image:
+    """What `ImageFile.rgb` gives, from a path, a PIL image, or an array (H, W[, bands]).
+
+    An array holds uint8, uint16, or floats in [0, 1]; or, under a value range, the values that a file would.
+    """
+    mapping = mapping or PixelMapping()
+    if isinstance(image, str | Path):
+        return ImageFile(Path(image).name, Path(image), mapping).rgb()
+    with naming("The picture"):
+        return mapping.apply(to_raster(image, mapping))
+
+
+def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raster:
+    if isinstance(image, Image.Image):
+        return Raster.of_image(image)
+    array = np.asarray(image)
+    require(
+        array.size and (array.ndim == 2 or (array.ndim == 3 and (array.shape[2] in (1, 3, 4) or mapping.bands))),
+        f"A picture is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
+    )
+    array, kind = np.atleast_3d(array), array.dtype.kind
+    has_alpha, white = array.shape[2] == 4, 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    is_in_range = array.min() >= 0 and array.max() <= white
+    # Floats within [0, 1] are stored values only where the range is of that order too.
+    is_scaled = kind in "fb" and is_in_range and max(map(abs, mapping.value_range or (0,))) > _MAX_UNIT_RANGE
+    if mapping.value_range and not is_scaled:
+        return Raster(pixels=array, bits=8 * array.itemsize, has_alpha=has_alpha)
+    require(
+        is_in_range,
+        f"A picture of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
+    )
+    return Raster(pixels=array if array.dtype == np.uint8 else to_bytes(array, white), has_alpha=has_alpha)

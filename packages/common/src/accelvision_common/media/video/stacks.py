@@ -1,0 +1,77 @@
+"""Picture files with several frames: animations, and the pages of a TIFF file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+from accelvision_common.media.decoders import ANIMATED_FORMATS, TIFF_SIGNATURES
+from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
+from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
+
+_STILL_SUFFIXES = (".jpg", ".jpeg")  # most pictures, which need not be opened to be counted
+_MIN_MILLISECONDS = 11  # browsers take a shorter delay for none at all
+
+
+def has_frames(path: Path) -> bool:
+    """Whether it has more than one. A file that cannot be read has not: its fault is told when it is decoded."""
+    with suppress(Exception):
+        if path.suffix.lower() in _STILL_SUFFIXES:
+            return False
+        if _is_tiff(path):
+            return open_stack(path).count > 1
+        with Image.open(path, formats=ANIMATED_FORMATS) as image:
+            return bool(getattr(image, "is_animated", False))
+    return False
+
+
+def open_stack(path: Path) -> Clip:
+    try:
+        if _is_tiff(path):
+            from accelvision_common.media.tiff import describe_stack  # most data needs no tifffile
+
+            count, seconds = describe_stack(path)
+            duration = Fraction(max(round(1000 * seconds), 1), 1000) if seconds else DEFAULT_FRAME_SECONDS
+            return Clip(path, count, partial(_decoding, path, duration))
+        with Image.open(path, formats=ANIMATED_FORMATS) as image:
+            return Clip(path, getattr(image, "n_frames", 1), partial(_decoding, path, None))
+    except Exception as error:  # the decoders share no exception type
+        raise DecodeError(f"cannot be decoded ({error})") from None
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in TIFF_SIGNATURES
+
+
+def _decoding(path: Path, page_duration: Fraction | None, start: int) -> Iterator[Frame]:
+    try:
+        yield from _animation(path, start) if page_duration is None else _pages(path, page_duration, start)
+    except (DecodeError, MemoryError):
+        raise
+    except Exception as error:
+        raise DecodeError(f"has a damaged frame ({error})") from None
+
+
+def _pages(path: Path, duration: Fraction, start: int) -> Iterator[Frame]:
+    from accelvision_common.media.tiff import decode_stack
+
+    for index, raster in enumerate(decode_stack(path, start), start):
+        yield Frame.of(raster, path, index, index * duration, duration)
+
+
+def _animation(path: Path, start: int) -> Iterator[Frame]:
+    with Image.open(path, formats=ANIMATED_FORMATS) as image:
+        time = Fraction(0)
+        for index in range(getattr(image, "n_frames", 1)):
+            image.seek(index)
+            require_within_limits(*image.size)
+            image.load()
+            delay = round(image.info.get("duration", 0))
+            duration = Fraction(delay, 1000) if delay >= _MIN_MILLISECONDS else DEFAULT_FRAME_SECONDS
+            if index >= start:
+                yield Frame.of(Raster.of_image(image.copy()), path, index, time, duration)
+            time += duration

@@ -1,0 +1,195 @@
+"""Pretrained networks from timm."""
+
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from accelvision_common.errors import UserError, require
+from accelvision_common.lazy import collector_paused
+from accelvision_common.nn import backbones
+from accelvision_common.nn.vision_transformer import DINOV2, FeaturePyramid, from_transformers_layout
+
+Colour = tuple[float, float, float]
+
+_STRIDES = (4, 8, 16, 32)
+_HUB_FILE = "model.safetensors"
+_IMAGENET: tuple[Colour, Colour] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET_TAGS = ("", "a1_in1k", "tv_in1k")  # some of the others expect other statistics
+
+
+def _timm() -> Any:
+    """It takes longer to import than torch, and not every model needs it."""
+    with collector_paused():
+        import timm
+    return timm
+
+
+def local_weights_remedy(group: str) -> str:
+    """For a settings group that has the fields `weights` and `pretrained`."""
+    return f"Give a local copy with --{group}.weights FILE, or start from random weights with --{group}.no-pretrained."
+
+
+def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
+    """The timm model `name` with its published weights, or with those in the file `weights`.
+
+    It never falls back to random weights. `remedy` tells the user what to do when they cannot be fetched.
+    """
+    _require_known(name)
+    require(weights is None or weights.is_file(), f"The weights file {weights} does not exist.")
+    try:
+        source = _weights_source(name, weights)
+        network: nn.Module = _timm().create_model(
+            _timm_name(name), pretrained=True, pretrained_cfg_overlay=source, **options
+        )
+    except Exception as error:  # the hub client, the file readers and timm share no exception type
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"The pretrained weights of {name} could not be loaded ({cause}). {remedy}") from None
+    return network
+
+
+def create_transformer(
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, in_channels: int = 3
+) -> nn.Module:
+    """A plain vision transformer without a classifier, which takes any whole number of patches."""
+    if (architecture := _without_timm(name)) in backbones.TRANSFORMERS and not pretrained:
+        return backbones.DINOv2(architecture, in_channels)
+    require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
+    options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
+    if pretrained:
+        return create_pretrained(name, remedy=remedy, weights=weights, **options)
+    transformer: nn.Module = _timm().create_model(_timm_name(name), **options)
+    return transformer
+
+
+def is_plain_transformer(name: str) -> bool:
+    """Whether it keeps one grid of patches throughout, as ViT, DeiT, DINOv2 and EVA do."""
+    if architecture := _without_timm(name):
+        return architecture in backbones.TRANSFORMERS
+    _require_known(name)
+    return bool(_timm().models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
+
+
+def create_untrained(name: str, **options: Any) -> nn.Module:
+    """What `create_pretrained` gives, but with random weights."""
+    _require_known(name)
+    network: nn.Module = _timm().create_model(_timm_name(name), **options)
+    return network
+
+
+def create_encoder(
+    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4, in_channels: int = 3
+) -> tuple[nn.Module, list[int]]:
+    """A timm network that takes any size and returns maps (N, C, H, W), and the channel counts of those.
+
+    The maps are the first `levels` of those at strides 4, 8, 16 and 32. Later layers are left out.
+    """
+    if is_plain_transformer(name):
+        transformer = create_transformer(
+            name, pretrained=pretrained, remedy=remedy, weights=weights, in_channels=in_channels
+        )
+        pyramid = FeaturePyramid(transformer, _STRIDES[:levels])
+        return pyramid, levels * [pyramid.patches.channels]
+    if (architecture := _without_timm(name)) and not pretrained:
+        resnet = backbones.ResNet(architecture, levels, in_channels)
+        return resnet, resnet.channels
+    options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
+    if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
+    try:
+        with torch.device("meta"):
+            strides = _feature_info(_timm().create_model(name, **options)).reduction()
+    except TypeError:
+        raise UserError(f"{name} takes pictures of only one size, and an encoder needs any. Try resnet18.") from None
+    except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
+        strides = []
+    wanted = _STRIDES[:levels]
+    require(
+        set(wanted) <= set(strides),
+        f"{name} has feature maps at strides {strides}, and an encoder needs {list(wanted)}. Try resnet18.",
+    )
+    last_at = {stride: index for index, stride in enumerate(strides)}
+    options["out_indices"] = [last_at[stride] for stride in wanted]
+    if pretrained:
+        encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
+    else:
+        encoder = _timm().create_model(name, **options)
+    if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets run their unused blocks
+        encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
+    for module in encoder.modules():
+        if isinstance(module, _timm().layers.PatchEmbed):  # or it refuses sides that its patches do not divide
+            module.dynamic_img_pad = True
+    if getattr(encoder, "output_fmt", None) == "NHWC":
+        encoder.register_forward_hook(_channels_first)
+    return encoder, _feature_info(encoder).channels()
+
+
+def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
+    """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
+    if _without_timm(name):
+        return _IMAGENET
+    _require_known(name)
+    config: Any = _timm().models.get_pretrained_cfg(_timm_name(name)) or _timm().models.PretrainedCfg()
+    return config.mean, config.std
+
+
+def _without_timm(name: str) -> str:
+    """The architecture in `backbones` that can stand in for `name` now, or an empty string."""
+    architecture, _, tag = _timm_name(name).partition(".")
+    is_known = tag in _IMAGENET_TAGS and (architecture in backbones.RESNETS or architecture in backbones.TRANSFORMERS)
+    return architecture if is_known and backbones.weights_follow() else ""
+
+
+def _timm_name(name: str) -> str:
+    return DINOV2.get(name, name)
+
+
+def _require_known(name: str) -> None:
+    name = _timm_name(name)
+    require(_timm().is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    architecture, dot, _ = name.partition(".")
+    tagged = _timm().models.get_arch_pretrained_cfgs(architecture) if dot else {}
+    require(not dot or name in tagged, f"timm has no weights named {name!r}. It has {', '.join(tagged) or 'none'}.")
+
+
+def _channels_first(module: nn.Module, inputs: object, maps: list[Tensor]) -> list[Tensor]:
+    return [features.permute(0, 3, 1, 2) for features in maps]
+
+
+def _feature_info(encoder: Any) -> Any:
+    return encoder.feature_info
+
+
+def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
+    """As timm's `pretrained_cfg_overlay`. None leaves the fetching to timm."""
+    architecture = _timm_name(name).partition(".")[0]
+    dinov2 = next((repository for repository, known in DINOV2.items() if known == architecture), None)
+    if dinov2 and (weights is None or weights.suffix == ".safetensors"):
+        file = weights or _cached(dinov2) or huggingface_hub.hf_hub_download(dinov2, _HUB_FILE)
+        return {"state_dict": from_transformers_layout(load_file(file))}
+    local = weights or _cached(getattr(_timm().models.get_pretrained_cfg(_timm_name(name)), "hf_hub_id", None))
+    return {"file": str(local)} if local else None
+
+
+def _cached(repository: str | None) -> str | None:
+    """Weights fetched earlier. Given only the name, the Hub would be asked each time."""
+    file = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE) if repository else None
+    return file if isinstance(file, str) else None
+
+
+class Normalize(nn.Module):
+    """Maps RGB pictures (N, 3, H, W) in [0, 1] to the range that a pretrained network was trained on."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: tuple[float, ...] = _IMAGENET[0], std: tuple[float, ...] = _IMAGENET[1]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return (pictures - self.mean) / self.std

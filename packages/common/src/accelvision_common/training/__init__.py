@@ -1,0 +1,1 @@
+"""The task contract and the training engine."""

@@ -1,0 +1,186 @@
+"""Loading batches ahead of the device, in as many worker processes as they cost."""
+
+import math
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.data import DataLoader, Dataset
+
+from accelvision_common.console import say
+from accelvision_common.data.samples import Samples
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.devices.selection import cores_per_process
+from accelvision_common.errors import RunError
+from accelvision_common.io.limits import size_text
+from accelvision_common.media.images import BadSample
+from accelvision_common.training.signals import SIGNALS, signals_held
+
+Item = TypeVar("Item")
+
+_MAX_WORKERS = 8
+_PREFETCH = 2  # items for each worker
+_TRIALS = 3  # items loaded in this process, to see what one costs; the first also pays for imports
+_HANDOVER_SECONDS = 0.005  # what receiving an item from a worker costs the process that trains
+_FORK_SECONDS, _SPAWN_SECONDS = 0.5, 15.0  # to start workers; spawned ones import torch anew
+_MIN_ITEMS_ON_HOST = 100
+_SHARED_MEMORY = Path("/dev/shm")
+_MORE_SHARED_MEMORY = "Give the container more, as with `docker run --shm-size 8g` or `--ipc host`"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of loading one item."""
+
+    seconds: float
+    cpu_seconds: float
+    """More than `seconds` where loading uses threads, which a worker does not."""
+
+
+def load(
+    get: Callable[[int], Item], indices: range, samples: Samples, runtime: Runtime, workers: int | None
+) -> Generator[Item, None, None]:
+    """`get` of each index, in order, where `get` reads `samples`. Closing the generator ends the workers.
+
+    With `workers` None, their number follows from what the first items cost. It never changes the result.
+    """
+    pin = runtime.capabilities.pinned_memory
+
+    def pinned(item: Item) -> Item:
+        return tree_map_only(Tensor, Tensor.pin_memory, item) if pin else item
+
+    try:
+        trials = _TRIALS if workers is None else 1
+        costs, size = [], 0
+        for index in indices[:trials]:
+            started, started_cpu = time.perf_counter(), time.process_time()
+            item = get(index)
+            costs.append(Cost(time.perf_counter() - started, time.process_time() - started_cpu))
+            size = max(size, sum(tensor.nbytes for tensor in _tensors(item)))
+            yield pinned(item)
+            del item
+        if not (rest := indices[trials:]):
+            return
+        if workers is None and runtime.capabilities.is_host:  # where a worker takes a core from the step
+            workers = int(samples.use_workers and _start_method() == "fork" and len(indices) >= _MIN_ITEMS_ON_HOST)
+        elif workers is None:
+            workers = workers_for(min(costs, key=lambda cost: cost.seconds), len(rest))
+        if workers := _within_shared_memory(min(workers, len(rest)), size):
+            yield from _in_workers(get, rest, samples, workers, pin)
+        else:
+            items = map(pinned, map(get, rest))
+            while burst := list(islice(items, samples.burst)):
+                yield from burst
+                burst.clear()
+    except BadSample as error:
+        raise BadSample(f"{error}. It changed after it was checked: fix it, then run the same command again.") from None
+
+
+def workers_for(cost: Cost, items: int) -> int:
+    """How many workers pay for themselves beside an accelerator. More than one for each handover would only wait."""
+    start_seconds = _FORK_SECONDS if _start_method() == "fork" else _SPAWN_SECONDS
+    if (cost.seconds - _HANDOVER_SECONDS) * items <= start_seconds:
+        return 0
+    return min(math.ceil(max(cost.seconds, cost.cpu_seconds) / _HANDOVER_SECONDS), cores_per_process(), _MAX_WORKERS)
+
+
+def _start_method() -> str:
+    """The program's own choice; else fork on Linux, whose default it ceased to be in Python 3.14."""
+    return multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else "spawn")
+
+
+def _within_shared_memory(workers: int, item_bytes: int) -> int:
+    """Workers hand their items over in shared memory, of which Docker gives 64 MiB by default."""
+    if not (workers and item_bytes and _SHARED_MEMORY.is_dir()):
+        return workers
+    free = shutil.disk_usage(_SHARED_MEMORY).free // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    fitting = max((free // item_bytes - 1) // _PREFETCH, 0)  # one more item is in use
+    if fitting < workers:
+        say(
+            f"{_SHARED_MEMORY} has {size_text(free)} free for this process, and a batch takes {size_text(item_bytes)}: "
+            f"loading in {fitting} workers instead of {workers}, which may be slower. {_MORE_SHARED_MEMORY}."
+        )
+    return min(workers, fitting)
+
+
+def _in_workers(get: Callable[[int], Item], indices: range, samples: Samples, count: int, pin: bool) -> Iterator[Item]:
+    loader = DataLoader(
+        _Items(get),
+        batch_size=None,
+        sampler=indices,
+        collate_fn=_unchanged,
+        num_workers=count,
+        prefetch_factor=_PREFETCH,
+        pin_memory=pin,
+        multiprocessing_context=_start_method(),
+        worker_init_fn=_ignore_signals,
+        generator=torch.Generator(),  # or starting the loader would advance the global one
+    )
+    with _script_hidden(samples), signals_held():
+        items = iter(loader)
+    try:
+        for item in items:
+            if isinstance(item, BadSample | RunError):
+                raise item
+            yield item
+    finally:
+        # A traceback would keep them alive, and Python's exit then waits for ever on workers that ignore SIGTERM.
+        cast(Any, items)._shutdown_workers()
+
+
+class _Items(Dataset[Item | BadSample | RunError], Generic[Item]):
+    """Errors are returned: raised in a worker, they would come back with a traceback in their message."""
+
+    def __init__(self, get: Callable[[int], Item]) -> None:
+        self._get = get
+
+    def __getitem__(self, index: int) -> Item | BadSample | RunError:
+        try:
+            item = self._get(index)
+        except BadSample as error:
+            return error
+        try:  # left to the queue's own thread, a failure would be printed, and the trainer would wait for ever
+            for tensor in _tensors(item):
+                tensor.share_memory_()
+        except RuntimeError as error:
+            return RunError(f"A loading process has no shared memory ({error}). {_MORE_SHARED_MEMORY}; or --workers 0.")
+        return item
+
+
+@contextmanager
+def _script_hidden(samples: Samples) -> Iterator[None]:
+    """A spawned process first runs the program's main module, and a script without a guard would train again."""
+    script = sys.modules["__main__"]
+    if _start_method() != "fork" and type(samples).__module__ != "__main__":  # else the workers do need it
+        sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
+def _tensors(item: object) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(item) if isinstance(leaf, Tensor)]
+
+
+def _unchanged(item: object) -> object:
+    return item
+
+
+def _ignore_signals(_: int) -> None:
+    # Launchers and terminals signal the workers too, and a dead worker would end the run before it has saved.
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,125 @@
+"""What a run starts from: derived settings, and published weights, those of --init, or a checkpoint's."""
+
+from dataclasses import replace
+
+import torch
+
+from accelvision_common.config.recipes import ACCELERATOR_MINUTES, HOST_MINUTES, Budget, Choices, Config, Recipe
+from accelvision_common.config.serialization import from_dict
+from accelvision_common.config.settings import TrainConfig
+from accelvision_common.console import say, table
+from accelvision_common.data.samples import Data
+from accelvision_common.data.splits.history import History
+from accelvision_common.data.splits.split_file import StoredSplit
+from accelvision_common.devices.batch_norm import synchronize_batch_norm
+from accelvision_common.devices.runtime import Runtime
+from accelvision_common.errors import UserError, require
+from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.nn.cpu.layers import to_device
+from accelvision_common.storage.checkpoint import Checkpoint
+from accelvision_common.storage.config_file import continued_config
+from accelvision_common.storage.layout import CONFIG, RunLayout
+from accelvision_common.storage.model_file import is_ours, read_model
+from accelvision_common.training.task import Task
+from accelvision_common.training.weights import initialize
+
+_REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
+
+
+def inherit_settings(config: Config, preset: Config, runtime: Runtime) -> tuple[Config, Choices[Config]]:
+    """The settings, based on the stored ones if the run continues; and what is left to choose."""
+    choices = Choices(config, preset)
+    stored = runtime.on_main(lambda: continued_config(config))
+    return (choices.continuing(stored.config) if stored else config), choices
+
+
+def read_history(config: TrainConfig, checkpoint: Checkpoint | None) -> History:
+    """What the checkpoint, or else the --init model, says about the data."""
+    if checkpoint is None:
+        if config.init is None or not is_ours(config.init):
+            return History()
+        provenance = read_model(config.init, config.task).provenance
+        if provenance is None:
+            say(f"{config.init} does not record its training data, so validation may include samples that it has seen.")
+        return History(provenance=provenance)
+    assert checkpoint.path is not None
+    model, split = checkpoint.model, RunLayout(checkpoint.path.parent.parent).split
+    mappings = (value for value in model.settings.values() if isinstance(value, dict) and "apply_icc" in value)
+    return History(
+        provenance=model.provenance,
+        fingerprint=checkpoint.state["tally"]["data_fingerprint"],
+        split=StoredSplit.read(split) if checkpoint.path.parent.name == "checkpoints" and split.is_file() else None,
+        pixel_mappings=[from_dict(PixelMapping, mapping, checkpoint.path) for mapping in mappings],
+        unsplit_config=None if model.provenance else checkpoint.path / CONFIG,
+    )
+
+
+def require_same_data(data: Data, history: History) -> None:
+    """A run whose split has just been migrated continues in any case, since today's readers may differ from its own."""
+    if data.is_split_exact is False:
+        say(
+            "This run did not store its split, and its data now reads differently from when it began. It continues "
+            "with its weights, optimiser and step. Its best score is reset, and validation may include samples that "
+            "it has seen."
+        )
+    elif data.is_split_exact is None and history.fingerprint not in (None, data.findings.fingerprint):
+        changes = ""
+        if history.split and data.split:
+            changes = history.split.changes(data.split) or (
+                "its samples are the same, but their labels, their splits or the order of their names differ"
+            )
+        raise UserError(
+            f"The data is not what this run was trained on{f' ({changes})' if changes else ''}, so it cannot be "
+            f"resumed. {_REMEDY}"
+        )
+
+
+def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
+    """The settings of `best`. The main process's budget holds for all, whose machines may differ."""
+    data = replace(data, test=None)  # the test split must have no influence on the model
+    if not choices.config.skip_bad and data.findings.errors:
+        data.findings.raise_on_errors(False, choices.config.task)
+    on_host = runtime.capabilities.is_host
+    where, default = ("a CPU", HOST_MINUTES) if on_host else ("an accelerator", ACCELERATOR_MINUTES)
+    minutes = choices.choose("minutes", default, f"the default on {where}") or default
+    threads = runtime.on_main(torch.get_num_threads)
+    recipe(choices, data, Budget(minutes, on_host, runtime.world_size, threads))
+    choices.config.validate()
+    if choices.reasons:
+        say(f"Chosen for this data and time. A flag overrides each:\n{table(choices.reasons)}")
+    return choices.config
+
+
+def initialize_task(config: TrainConfig, runtime: Runtime, task: Task, checkpoint: Checkpoint | None) -> Task:
+    """The task on its device, with its starting weights unless the checkpoint is to give them."""
+    if checkpoint is None:
+        start_afresh(task, config)
+    else:
+        require_resumable(task, checkpoint)
+    if config.sync_bn:
+        synchronize_batch_norm(task, runtime)
+    return to_device(task, runtime.device, config.fast)
+
+
+def start_afresh(task: Task, config: TrainConfig) -> None:
+    """Published weights are fetched only here, and only for the parts that --init does not bring whole."""
+    initial = task.initial_weights(config.init, config.task) if config.init else {}
+    for name, build in task.pretrained_parts().items():
+        part = task.get_submodule(name)
+        needed = part.state_dict(prefix=f"{name}.")
+        if not all(key in initial and initial[key].shape == value.shape for key, value in needed.items()):
+            part.load_state_dict(build().state_dict())
+    if config.init:
+        initialize(task, initial, config.init)
+
+
+def require_resumable(task: Task, checkpoint: Checkpoint) -> None:
+    """The settings are known to be the same. What they name, such as a list of classes, may have changed."""
+    for name, value in task.weights().items():
+        stored = checkpoint.model.weights.get(name)
+        before = "absent" if stored is None else tuple(stored.shape)
+        require(
+            before == tuple(value.shape),
+            f"This run cannot be resumed: a file that shapes its network, such as a list of classes, has changed. "
+            f"{name} was {before}, and is now {tuple(value.shape)}. {_REMEDY}",
+        )

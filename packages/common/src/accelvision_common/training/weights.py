@@ -1,0 +1,77 @@
+"""Moving weights in and out of a task: the moving average, and --init."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from accelvision_common.console import say
+from accelvision_common.errors import require
+from accelvision_common.training.task import Task
+
+
+class Average:
+    """An exponential moving average of a task's weights and BatchNorm statistics."""
+
+    def __init__(self, task: Task, decay: float) -> None:
+        self._decay = decay
+        self.follow(task, updates=0)
+        self.weights = {name: value.clone() for name, value in self._live.items()}
+
+    def follow(self, task: Task, updates: int) -> None:
+        """Needed again once the task is wrapped for several processes, which can give its tensors new memory."""
+        self._live = {name: value for name, value in task.weights().items() if value.is_floating_point()}
+        self._updates: int | Tensor = updates
+
+    def update(self, applied: bool | Tensor) -> None:
+        """Take in an update if it was applied. A boolean scalar on the device is not read."""
+        self._updates = count = self._updates + applied
+        averages, live = list(self.weights.values()), list(self._live.values())
+        # A short memory at first, or a short run's average would be mostly the random start.
+        if isinstance(count, Tensor):
+            # `_foreach_lerp_` has no single kernel for a weight that is on the device.
+            gaps = torch._foreach_sub(live, averages)
+            torch._foreach_mul_(gaps, (9 / (count + 9)).clamp(min=1 - self._decay) * applied)
+            torch._foreach_add_(averages, gaps)
+        elif applied:
+            torch._foreach_lerp_(averages, live, 1 - min(self._decay, count / (count + 9)))
+
+
+def copy_into(targets: Mapping[str, Tensor], sources: Mapping[str, Tensor]) -> None:
+    for name, target in targets.items():
+        target.copy_(sources[name])
+
+
+@contextmanager
+def swapped(task: Task, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    """Let the task hold `weights`, which may be only some of its own, for a while."""
+    live = {name: value for name, value in task.weights().items() if name in weights}
+    kept = {name: value.clone() for name, value in live.items()}
+    copy_into(live, weights)
+    try:
+        yield
+    finally:
+        copy_into(live, kept)
+
+
+def initialize(task: Task, weights: Mapping[str, Tensor], source: Path) -> None:
+    """Take every tensor whose name and shape fit, and report the others."""
+    own = task.weights()
+    fitting = {name: value for name, value in own.items() if name in weights and weights[name].shape == value.shape}
+    require(
+        any(value.ndim > 1 for value in fitting.values()),
+        f"No weight of {source} fits this network. Give the settings that it was trained with.",
+    )
+    copy_into(fitting, weights)
+    say(f"Starting from {source}: {len(fitting)} of {len(own)} tensors loaded.")
+    misfits = {
+        "Of another shape, and left as new": [name for name in own if name in weights and name not in fitting],
+        "Not in the file, and left as new": [name for name in own if name not in weights],
+        "In the file, but not used": [name for name in weights if name not in own],
+    }
+    for reason, names in misfits.items():
+        if names:
+            more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+            say(f"  {reason}: {', '.join(names[:6])}{more}")

@@ -21,7 +21,7 @@ from benchmarks.best import beside_onnx_runtime, task_of, train_on_demo_data
 from benchmarks.cases import CASES, write_inputs
 from benchmarks.growth import commands_on_copies
 from benchmarks.processes import Figures, alternate, measure
-from benchmarks.rasterizer import seconds_a_picture
+from benchmarks.rasterizer import seconds_an_image
 
 Part = Literal["train", "predict", "best", "growth", "rasterizer"]
 
@@ -49,7 +49,7 @@ class Settings:
     runs: tuple[Path, ...] = ()
     """For best: runs of that preset. Default: one of each task is trained on its demo data."""
     inputs: tuple[Path, ...] = ()
-    """For each of the runs, a folder of nothing but its inputs: pictures, or .npz files."""
+    """For each of the runs, a folder of nothing but its inputs: images, or .npz files."""
     minutes: float = 2.0
     """For training each run that is not given."""
     copies: int = 1
@@ -64,8 +64,8 @@ def main(settings: Settings) -> None:
     runtime = Runtime(settings.device, settings.precision)
     print(", ".join(f"{name} {value}" for name, value in runtime.hardware().items()))
     for batch in (1, 8) if "rasterizer" in settings.parts and "face3d" in settings.cases else ():
-        seconds = seconds_a_picture(settings.face_model, batch, runtime.device)
-        print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms a picture")
+        seconds = seconds_an_image(settings.face_model, batch, runtime.device)
+        print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms an image")
     tasks = list(dict.fromkeys(CASES[name].task for name in settings.cases))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

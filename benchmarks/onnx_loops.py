@@ -49,7 +49,7 @@ def cyclegan(session: Any, model: Any, run: Path) -> Step:
 
 
 def east(session: Any, model: Any, run: Path) -> Step:
-    """With our own decoder, which needs no torch, and without the levels that `predict` adds for unusual pictures."""
+    """With our own decoder, which needs no torch, and without the levels that `predict` adds for unusual images."""
     from east.config import DecodeConfig
     from east.drawing import draw_outlines
     from east.kernels.decoding import KernelMaps

@@ -38,7 +38,7 @@ def label_map(seed):
 
 
 def write(path, content):
-    """A picture, an array of pixels, text, or anything else as JSON."""
+    """An image, an array of pixels, text, or anything else as JSON."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, np.ndarray | Image.Image):
@@ -81,7 +81,7 @@ def as_compressed(outline):
 
 
 def coco_document(seeds, region=as_polygon, ids=(3, 17)):
-    """Pictures are numbered anew in each split, so that each name has a namesake."""
+    """Images are numbered anew in each split, so that each name has a namesake."""
     return {
         "categories": [
             {"id": key, "name": name, "supercategory": "plants"} for key, name in zip(ids, NAMES, strict=True)
@@ -119,9 +119,9 @@ def roboflow_coco(root):
 
 
 def yolo(root, pictures="images/{split}", prefix=""):
-    for _, _, seed, picture in write_photos(root / pictures / "{row}.png"):
+    for _, _, seed, image in write_photos(root / pictures / "{row}.png"):
         rows = [(index, *(outline / (WIDTH, HEIGHT)).ravel().round(6)) for index, outline in polygons(seed)]
-        label = Path(str(picture.with_suffix(".txt")).replace("images", "labels"))
+        label = Path(str(image.with_suffix(".txt")).replace("images", "labels"))
         write(label, "".join(" ".join(map(str, row)) + "\n" for row in rows))
     places = {split: prefix + pictures.format(split=split) for split in SPLITS}
     write(root / "data.yaml", yaml.safe_dump(places) + f"nc: 2\nnames: [{', '.join(NAMES)}]\n")
@@ -135,10 +135,10 @@ def labelme(root, masks=False):
         last = [left + bitmap.shape[1] - 1, top + bitmap.shape[0] - 1]
         return {"shape_type": "mask", "points": [[left, top], last], "mask": png_text(bitmap)}
 
-    for _, _, seed, picture in write_photos(root / "{split}/{row}.png"):
+    for _, _, seed, image in write_photos(root / "{split}/{row}.png"):
         shapes = [{"label": NAMES[index], **shape(outline)} for index, outline in polygons(seed)]
-        about = {"imagePath": f"..\\old\\{picture.name}", "imageWidth": WIDTH, "imageHeight": HEIGHT}
-        write(picture.with_suffix(".json"), {"shapes": shapes, **about})
+        about = {"imagePath": f"..\\old\\{image.name}", "imageWidth": WIDTH, "imageHeight": HEIGHT}
+        write(image.with_suffix(".json"), {"shapes": shapes, **about})
     write(root / "labels.txt", "\n".join(("__ignore__", "_background_", *NAMES)))
 
 
@@ -166,10 +166,10 @@ def voc(root):
         fields = "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(outline, 1))
         return f"<object><name>{NAMES[index]}</name><polygon>{fields}</polygon></object>"
 
-    for _, _, seed, picture in write_photos(root / "{split}/{row}.png"):
+    for _, _, seed, image in write_photos(root / "{split}/{row}.png"):
         size = f"<size><width>{WIDTH}</width><height>{HEIGHT}</height></size>"
         shapes = "".join(shape(*entry) for entry in polygons(seed))
-        write(picture.with_suffix(".xml"), f"<annotation>{size}{shapes}</annotation>")
+        write(image.with_suffix(".xml"), f"<annotation>{size}{shapes}</annotation>")
     write(root / "classes.txt", "\n".join(NAMES))
 
 

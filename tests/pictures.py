@@ -1,4 +1,4 @@
-"""Pictures as instruments and editors save them."""
+"""Images as instruments and editors save them."""
 
 import io
 import struct
@@ -27,7 +27,7 @@ def saved(image, format, **options):
 
 
 def linear_profile():
-    """sRGB's primaries with a gamma of 1, so that honouring the profile brightens a picture."""
+    """sRGB's primaries with a gamma of 1, so that honouring the profile brightens an image."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     for entry in range(struct.unpack_from(">I", profile, 128)[0]):
         tag, offset, _ = struct.unpack_from(">4sII", profile, 132 + 12 * entry)

@@ -87,7 +87,7 @@ def mmpose_demo(folder):
 
 
 @writer("frames", "tracks")
-def mmpose_pictures(folder):
+def mmpose_images(folder):
     for frame, instances in _by_frame(_mmpose).items():
         _json(folder / f"{frame}.json", instances)
     return folder

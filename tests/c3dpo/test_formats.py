@@ -90,7 +90,7 @@ def test_numbered_photos_are_no_frames():
     assert read_all("data")[0].frames.tolist() == [139, 285, 632, 724]
 
 
-def test_normalised_coordinates_take_the_shape_of_their_picture():
+def test_normalised_coordinates_take_the_shape_of_their_image():
     exports.ultralytics_txt(folder(), pictures=False)
     with pytest.raises(UserError, match="--image-size WIDTH HEIGHT"):
         read_all("data")
@@ -102,8 +102,8 @@ def test_normalised_coordinates_take_the_shape_of_their_picture():
 
     exif = Image.Exif()
     exif[0x0112] = 6
-    for picture in (exports.yolo(folder("turned")) / "images/train").iterdir():
-        Image.new("L", (HEIGHT, WIDTH)).save(picture, exif=exif)
+    for image in (exports.yolo(folder("turned")) / "images/train").iterdir():
+        Image.new("L", (HEIGHT, WIDTH)).save(image, exif=exif)
     np.testing.assert_allclose(read_all("turned")[0].points, EXPECTED, atol=1e-4)
 
     Path("pipe.csv").write_text("x0,y0,z0,x1,y1,z1,x2,y2,z2\n0.5,0.5,-1,0.25,0.75,0,0.125,1.25,1\n")

@@ -117,7 +117,7 @@ def test_frames_that_were_picked_far_apart_are_no_motion(person_model):
     )
 
 
-def test_alphaposes_results_are_numbered_by_their_pictures(person_model):
+def test_alphaposes_results_are_numbered_by_their_images(person_model):
     poses = np.pad(seen_from(walker("halpe26", 20), 0.8)[..., :2], ((0, 0), (0, 0), (0, 1)), constant_values=0.9)
     entries = [
         {"image_id": f"{frame}.jpg", "category_id": 1, "keypoints": pose.ravel().tolist(), "idx": [0.0]}

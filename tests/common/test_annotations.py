@@ -96,7 +96,7 @@ def test_a_stock_coco_folder_gives_the_file_that_is_wanted():
     assert (shape.keypoints.tolist(), shape.track_id) == ([[5, 6, 2], [0, 0, 0]], "8")
 
 
-def test_a_coco_file_of_all_pictures_does_not_undo_the_splits_beside_it():
+def test_a_coco_file_of_all_images_does_not_undo_the_splits_beside_it():
     for seed in range(3):
         write(ROOT / f"images/{seed}.png", exports.photo(seed))
     document = exports.coco_document(range(3))
@@ -170,7 +170,7 @@ def test_xml_entities_are_refused():
         ({"points": [[-20, -20], [10, -20], [10, 10], [-20, 10]]}, 100),
     ],
 )
-def test_labelme_shapes_with_an_embedded_picture(shape, area):
+def test_labelme_shapes_with_an_embedded_image(shape, area):
     embedded = {"imagePath": "gone.png", "imageData": exports.png_text(exports.photo(0))}
     write(ROOT / "a.json", {"shapes": [{"label": "weed", **shape}], **embedded})
     (image,) = find_annotations(ROOT).images
@@ -178,7 +178,7 @@ def test_labelme_shapes_with_an_embedded_picture(shape, area):
     assert drawn(image).sum() == pytest.approx(area, rel=0.01)
 
 
-def test_pictures_and_labels_without_their_partner_are_counted():
+def test_images_and_labels_without_their_partner_are_counted():
     exports.labelme(ROOT)
     (ROOT / "train/0.json").unlink()
     (ROOT / "train/1.png").unlink()
@@ -236,15 +236,15 @@ def test_a_damaged_yolo_line_is_named(line, cause):
     ("stated", "corner", "upright"),
     [((48, 64), (9, 9), True), ((64, 48), (9, 9), False), (None, (9, 60), True), (None, (60, 9), False)],
 )
-def test_labels_that_fit_only_the_picture_as_stored_are_read_so(stated, corner, upright):
+def test_labels_that_fit_only_the_image_as_stored_are_read_so(stated, corner, upright):
     annotation = Annotation("a", (Shape("", "line", (np.array([(0, 0), corner]),)),), stated)
     aligned, is_upright = align(annotation, Frame((64, 48), orientation=6))
     assert (aligned.size, is_upright) == ((48, 64) if upright else (64, 48), upright)
 
 
 @pytest.mark.parametrize(("stated", "cause"), [((128, 96), "resized"), ((48, 64), "rotated")])
-def test_labels_of_a_picture_of_another_size_are_refused(stated, cause):
-    with pytest.raises(BadSample, match=f"{stated[0]}x{stated[1]}, and its picture is 64x48.*{cause}"):
+def test_labels_of_an_image_of_another_size_are_refused(stated, cause):
+    with pytest.raises(BadSample, match=f"{stated[0]}x{stated[1]}, and its image is 64x48.*{cause}"):
         align(Annotation("a", (), stated), FRAME)
 
 

@@ -33,11 +33,11 @@ def both(name, **options):
 @torch.no_grad()
 def test_they_give_timms_maps(name, levels, channels):
     theirs, ours = both(name, levels=levels, in_channels=channels)
-    pictures = torch.randn(2, channels, 75, 49)
-    torch.testing.assert_close(ours(pictures), theirs(pictures), atol=1e-4, rtol=1e-4)
+    images = torch.randn(2, channels, 75, 49)
+    torch.testing.assert_close(ours(images), theirs(images), atol=1e-4, rtol=1e-4)
     fold_norms(ours)
     assert not [module for module in ours.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-    torch.testing.assert_close(ours(pictures), theirs(pictures), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ours(images), theirs(images), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", [*backbones.RESNETS, *backbones.TRANSFORMERS, "resnet18.tv_in1k", "resnet50.a1_in1k"])

@@ -1,4 +1,4 @@
-"""Pictures, folders and the originals' pickles."""
+"""Images, folders and the originals' pickles."""
 
 import os
 from pathlib import Path
@@ -36,7 +36,7 @@ def test_every_mode_gives_the_same_pixels(name, image):
     assert np.array_equal(load_image(name), np.stack([RAMP] * 3, axis=2))
 
 
-def test_transparency_shows_white_and_exif_turns_the_picture():
+def test_transparency_shows_white_and_exif_turns_the_image():
     Image.new("RGBA", (2, 2), (255, 0, 0, 0)).save("clear.png")
     assert load_image("clear.png").getpixel((0, 0)) == (255, 255, 255)
     exif = Image.Exif()
@@ -45,14 +45,14 @@ def test_transparency_shows_white_and_exif_turns_the_picture():
     assert np.array_equal(np.asarray(load_image("turned.png"))[..., 0], np.rot90(RAMP, -1))
 
 
-def test_arrays_are_pictures_too():
+def test_arrays_are_images_too():
     for array in (RAMP, RAMP / 255, RAMP[..., None], RAMP.astype(np.uint16) * 257):
         assert np.array_equal(np.asarray(load_image(array))[..., 1], RAMP)
     with pytest.raises(UserError, match="from 0 to 1"):
         load_image(RAMP.astype(np.float32))
 
 
-def test_a_picture_cut_short_is_named():
+def test_an_image_cut_short_is_named():
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64), dtype=np.uint8)).save("cut.jpg")
     Path("cut.jpg").write_bytes(Path("cut.jpg").read_bytes()[:900])
     with pytest.raises(BadSample, match=r"cut\.jpg: cannot be decoded"):
@@ -76,8 +76,8 @@ def test_the_cache_stops_at_its_limit():
 
 @pytest.mark.parametrize("size", [(8, 200), (100, 68), (64, 64)])
 def test_tiles_of_a_local_function_join_exactly(size):
-    picture = torch.rand(1, 3, *size)
-    torch.testing.assert_close(Tiling(tile=64, overlap=16, align=4).run(torch.sin, picture), picture.sin())
+    image = torch.rand(1, 3, *size)
+    torch.testing.assert_close(Tiling(tile=64, overlap=16, align=4).run(torch.sin, image), image.sin())
 
 
 def test_a_hostile_pickle_is_not_executed():

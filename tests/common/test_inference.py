@@ -60,7 +60,7 @@ def jobs(count, pixels=1):
 
 
 def predict(runtime, kind, widths):
-    """The failures, and the names of what was written, for a picture of each width."""
+    """The failures, and the names of what was written, for an image of each width."""
     Path("in").mkdir()
     for index, width in enumerate(widths):
         Image.new("RGB", (width, 4)).save(f"in/{index}.png")
@@ -70,7 +70,7 @@ def predict(runtime, kind, widths):
     return failures, sorted(path.stem for path in folder.glob("[!.]*"))
 
 
-def test_pictures_of_one_size_go_together():
+def test_images_of_one_size_go_together():
     small, other, large = (8, 8), (8, 9), (4000, 3000)
     planned = plan_jobs([small, other, large, None, small, large, other, None], partial(max_batch_size, device=CPU))
     assert sorted((job.indices, job.pixels) for job in planned) == [
@@ -95,7 +95,7 @@ def test_inputs_share_batches_by_shape_and_get_their_own_outputs_back():
     torch.testing.assert_close(outputs, [-x for x in inputs])
 
 
-def test_one_picture_is_written_while_the_network_has_the_next(runtime):
+def test_one_image_is_written_while_the_network_has_the_next(runtime):
     writing, predicting, in_network = threading.Event(), threading.Event(), threading.Lock()
 
     class Overlapping(Brightness):
@@ -161,7 +161,7 @@ def test_results_keep_their_order_and_no_worker_has_two_jobs():
     assert list(map_in_threads([worker(), worker()], jobs(30), CPU)) == jobs(30)
 
 
-def test_huge_pictures_are_never_in_memory_together():
+def test_huge_images_are_never_in_memory_together():
     held, most = [], []
 
     def work(job):
@@ -205,14 +205,14 @@ def test_a_replica_shares_only_the_weights():
 
 def test_tiles_are_finished_in_strips(monkeypatch):
     monkeypatch.setattr(tiling, "_MAX_STRIP_VALUES", 10_000)
-    picture, heights = torch.rand(1, 3, 200, 120), []
+    image, heights = torch.rand(1, 3, 200, 120), []
 
     def finish(rows):
         heights.append(rows.shape[2])
         return rows.double()
 
-    joined = Tiling(tile=64, overlap=16, align=4, reduction=2).run(lambda x: F.avg_pool2d(x, 2), picture, finish)
-    torch.testing.assert_close(joined.float(), F.avg_pool2d(picture, 2))
+    joined = Tiling(tile=64, overlap=16, align=4, reduction=2).run(lambda x: F.avg_pool2d(x, 2), image, finish)
+    torch.testing.assert_close(joined.float(), F.avg_pool2d(image, 2))
     assert (joined.dtype, sum(heights), max(heights)) == (torch.float64, 100, 10)
 
 
@@ -229,14 +229,14 @@ def test_only_a_sliver_is_enlarged_less_than_was_asked():
     assert 1920 * scale_to_shorter_side((1, 1920), 288) ** 2 == pytest.approx(32 * 288**2)
 
 
-def test_a_huge_picture_gets_smaller_tiles():
+def test_a_huge_image_gets_smaller_tiles():
     usual, small = Tiling.of(1536, 256, align=32), Tiling.of(512, 256, align=32)
     assert usual.fitted_to((3000, 4000)) == usual
     assert usual.fitted_to((6000, 8000)) == Tiling(768, 192, align=32)
     assert small.fitted_to((6000, 8000)) == small
 
 
-def test_huge_pictures_are_checked_in_turn_and_not_kept(monkeypatch):
+def test_huge_images_are_checked_in_turn_and_not_kept(monkeypatch):
     monkeypatch.setattr(limits, "HUGE_PIXELS", 20)
     Image.new("RGB", (5, 5)).save("huge.png")
     file, alone = ImageFile("huge.png", Path("huge.png")), threading.Lock()
@@ -251,8 +251,8 @@ def test_huge_pictures_are_checked_in_turn_and_not_kept(monkeypatch):
     assert cache.get("key", file.rgb) is not cache.get("key", file.rgb)
 
 
-def test_a_huge_picture_becomes_the_same_tensor(monkeypatch):
-    picture = to_image(pixels := torch.randint(256, (3, 700, 9), dtype=torch.uint8))
+def test_a_huge_image_becomes_the_same_tensor(monkeypatch):
+    image = to_image(pixels := torch.randint(256, (3, 700, 9), dtype=torch.uint8))
     monkeypatch.setattr(limits, "HUGE_PIXELS", 20)
-    assert torch.equal(to_tensor(picture), pixels)
-    assert torch.equal(to_tensor(picture.getchannel(1)), pixels[1:2])
+    assert torch.equal(to_tensor(image), pixels)
+    assert torch.equal(to_tensor(image.getchannel(1)), pixels[1:2])

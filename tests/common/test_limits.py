@@ -53,7 +53,7 @@ def test_pixels(side):
 
 def test_file_sizes():
     with refused_within(64, "limit of 1 GiB"):
-        load_image(sparse("a.png", limits.PICTURE_BYTES + 1))
+        load_image(sparse("a.png", limits.IMAGE_BYTES + 1))
     with refused_within(64, "limit is 2 GiB"):
         read_text(sparse("a.json", limits.TEXT_BYTES + 1))
     with refused_within(64, "limit is 16 MiB"):
@@ -118,4 +118,4 @@ def test_indexing_takes_memory_in_proportion_and_holds_no_pixels():
 
     few, many = peak(200), peak(2000)
     assert many < 11 * few
-    assert many < 2000 * 4096  # where one picture's pixels take 49 kB
+    assert many < 2000 * 4096  # where one image's pixels take 49 kB

@@ -61,7 +61,7 @@ def test_batch_norm_is_not_left_with_single_samples_unasked():
     assert state["tally"]["micro_batch_sizes"] == {"0": 1, "1": 1}
 
 
-def test_validation_and_pictures_keep_to_the_micro_batch_size():
+def test_validation_and_images_keep_to_the_micro_batch_size():
     sizes = set()
 
     class Watched(toy.Toy):

@@ -1,4 +1,4 @@
-"""Finding listed files, and pairing pictures with their labels."""
+"""Finding listed files, and pairing images with their labels."""
 
 from pathlib import Path
 
@@ -42,7 +42,7 @@ def test_a_path_is_found_as_written_or_by_its_tail(present, listed, expected):
         pytest.param("val/images/a.png", "/old/train/images/a.png", "-", id="another split, further up"),
         pytest.param("x/b.png y/a.png", "x/a.png", "-", id="its folder is here"),
         pytest.param("a.png", "cam1/a.png cam2/a.png", "- -", id="two paths, one file"),
-        pytest.param("images/a.png", "images/a.png masks/a.png", "images/a.png -", id="the picture as its mask"),
+        pytest.param("images/a.png", "images/a.png masks/a.png", "images/a.png -", id="the image as its mask"),
         pytest.param("y/a.png y/b.png", "/old/x/a.png /old/y/b.png", "- y/b.png", id="a folder known by its own name"),
         pytest.param("a.png", "b.png \0 " + "x" * 300, "- - -", id="nothing like it"),
     ],
@@ -55,21 +55,21 @@ def test_a_lists_split_decides_between_folders():
     assert resolved("train/1.png train/2.png val/1.png", "1.png 2.png", split="val") == "val/1.png -"
 
 
-def test_a_missing_picture_says_why_when_it_is_read():
+def test_a_missing_image_says_why_when_it_is_read():
     (image,) = PathResolver(Path()).images(["D:\\scans\\a.png"])
     with pytest.raises(BadSample, match=r"scans\\a\.png: there is no such file"):
         image.read()
 
 
 def test_labels_are_paired_in_twin_folders_before_splits():
-    pictures = [Path(name) for name in ("a/images/1.jpg", "b/images/1.jpg", "c/2.jpg", "c/2.png", "train/x/3.JPG")]
+    images = [Path(name) for name in ("a/images/1.jpg", "b/images/1.jpg", "c/2.jpg", "c/2.png", "train/x/3.JPG")]
     labels = [Path(name) for name in ("a/gt/1.txt", "b/gt/gt_1.txt", "c/2.jpg.txt", "c/2.txt", "train/y/3.txt")]
-    pairing = pair_by_name(Path(), pictures, [*labels, Path("val/3.txt")], affix="^gt_")
-    assert [pairing.label_of(picture) for picture in pictures] == labels
+    pairing = pair_by_name(Path(), images, [*labels, Path("val/3.txt")], affix="^gt_")
+    assert [pairing.label_of(image) for image in images] == labels
     assert pairing.orphans == [Path("val/3.txt")]
 
 
-def test_a_label_that_two_pictures_could_own_is_neithers():
+def test_a_label_that_two_images_could_own_is_neithers():
     pairing = pair_by_name(Path(), [Path("1.jpg"), Path("1.png")], [Path("1.txt")])
     with pytest.raises(BadSample, match="no label file"):
         pairing.label_of(Path("1.jpg"))

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from accelvision_common import UserError
-from accelvision_common.config.settings import PictureSettings
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.io import limits
 from accelvision_common.media.arrays import to_image, to_tensor
 from accelvision_common.media.images import BadSample, ImageFile, load_image
@@ -39,11 +39,11 @@ def scaled(values, low, high, dtype):
 
 def read(*encoded, any_bands=True, **flags):
     """As training would read these files: each as (H, W, C), the mapping, and the warnings."""
-    files, given = [ImageFile("", lambda data=data: data) for data in encoded], PictureSettings(**flags)
+    files, given = [ImageFile("", lambda data=data: data) for data in encoded], ImageSettings(**flags)
     stats = {f"file{index}": file.facts().stats for index, file in enumerate(files)}
     [mapping] = choose_mappings([list(stats.values())], given, any_bands)
-    pictures = [to_tensor(replace(file, mapping=mapping).rgb()).permute(1, 2, 0).numpy() for file in files]
-    return pictures, mapping, "\n".join(warnings_of(stats, mapping, given))
+    images = [to_tensor(replace(file, mapping=mapping).rgb()).permute(1, 2, 0).numpy() for file in files]
+    return images, mapping, "\n".join(warnings_of(stats, mapping, given))
 
 
 def assert_shows(found, expected, atol=1):
@@ -91,7 +91,7 @@ def test_one_range_serves_the_whole_data_set():
     assert (mapping.value_range, bright.max(), dark.max()) == ((0, 4095), 249, 62)
 
 
-def test_8_bit_pictures_beside_deep_ones_are_left_as_they_are():
+def test_8_bit_images_beside_deep_ones_are_left_as_they_are():
     for flags in ({}, {"value_range": (0.0, 4095.0)}):
         for found in read(DEEP["12-bit TIFF"][0], saved(GREY, "PNG"), **flags)[0]:
             assert_shows(found, GREY)
@@ -102,7 +102,7 @@ def test_types_that_fill_their_own_ranges_keep_them():
         assert_shows(found, GREY)
 
 
-def test_a_picture_that_the_range_flattens_or_clips_is_named():
+def test_an_image_that_the_range_flattens_or_clips_is_named():
     warned = read(tiff(ramp(0, 65535, "u2")), DEEP["12-bit TIFF"][0])[2]
     assert warned.startswith("file1: ")
     assert "nearly flat" in warned
@@ -174,14 +174,14 @@ def test_transparency_is_laid_over_white():
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK", "YCbCr", "LAB"])
-def test_plain_pictures_read_as_under_version_1(mode):
+def test_plain_images_read_as_under_version_1(mode):
     image = Image.fromarray(SMOOTH).convert(mode)
     file = ImageFile("", lambda: saved(image, "TIFF"))
     assert np.array_equal(file.rgb(), replace(file, mapping=PixelMapping(apply_icc=False)).rgb())
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_deep_pictures_are_turned_upright(orientation):
+def test_deep_images_are_turned_upright(orientation):
     tagged = Image.fromarray(COLOUR)
     tagged.getexif()[ExifTags.Base.Orientation] = orientation
     encoded = tiff(scaled(COLOUR, 0, 4095, "u2"), extratags=[(274, "H", 1, orientation)])
@@ -217,7 +217,7 @@ def test_avif_and_heic(monkeypatch):
         for icc in (False, True):
             assert_shows(np.array(load_image("picture", PixelMapping(apply_icc=icc))), np.rot90(SMOOTH, -1), atol=8)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(BadSample, match="picture: HEIC needs the heic extra"):
+    with pytest.raises(BadSample, match="image: HEIC needs the heic extra"):
         load_image("picture")
 
 
@@ -246,7 +246,7 @@ def test_arrays_and_images_are_read_as_their_files_are():
         load_image(COLOUR, PixelMapping(bands=(0, 1, 2, 3)))
 
 
-def test_bands_follow_a_picture_through_its_transforms():
+def test_bands_follow_an_image_through_its_transforms():
     def transformed(image):
         return to_tensor(ImageOps.mirror(image.resize((25, 30)).crop((2, 3, 20, 21))))
 
@@ -255,7 +255,7 @@ def test_bands_follow_a_picture_through_its_transforms():
     assert np.array_equal(to_image(to_tensor(image)), SIX[..., :3])
 
 
-@pytest.mark.parametrize(("limit", "most"), [("PIXELS", 1000), ("BANDS", 5), ("PICTURE_BYTES", 10_000)])
+@pytest.mark.parametrize(("limit", "most"), [("PIXELS", 1000), ("BANDS", 5), ("IMAGE_BYTES", 10_000)])
 def test_a_tiff_past_the_limits_is_refused(limit, most, monkeypatch):
     monkeypatch.setattr(limits, limit, most)
     with pytest.raises(BadSample, match="the limit of"):
@@ -281,12 +281,12 @@ def damaged_files(draw):
 @settings(max_examples=400, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(damaged_files() | st.binary(max_size=64))
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_any_bytes_give_a_picture_or_a_message(encoded):
+def test_any_bytes_give_an_image_or_a_message(encoded):
     file = ImageFile("", lambda: encoded)
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(UserError):
         patch.setattr(limits, "PIXELS", 100_000)
         raster = file.raster()
         stats = PixelStats.of(raster)
-        [mapping] = choose_mappings([[stats]], PictureSettings(), any_bands=True)
-        list(warnings_of({"file": stats}, mapping, PictureSettings()))
+        [mapping] = choose_mappings([[stats]], ImageSettings(), any_bands=True)
+        list(warnings_of({"file": stats}, mapping, ImageSettings()))
         assert to_tensor(mapping.apply(raster, upright=False)).shape == (mapping.channels, *raster.size[::-1])

@@ -27,7 +27,7 @@ def test_a_comparison_has_a_line_for_each_run_and_the_settings_that_differ():
     assert all(words in page for words in ("finished at step 10", "stopped at step 5", '<g class="run1">', "b/run"))
 
 
-def test_a_report_opens_with_the_score_a_picture_and_the_next_commands():
+def test_a_report_opens_with_the_score_an_image_and_the_next_commands():
     run = toy.run("my run")
     opening = html.unescape((run / "report.html").read_text().partition("<table>")[0])
     assert f"<strong>{results(run)['best']['error']:.4g}</strong>error, validation" in opening

@@ -12,7 +12,7 @@ from accelvision_common import UserError
 from accelvision_common.data import parquet
 from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.inference.sinks import open_sinks
-from accelvision_common.inference.sources import find_pictures
+from accelvision_common.inference.sources import find_image_inputs
 from accelvision_common.media.images import BadSample, ImageFile
 from accelvision_common.storage.outputs import Outputs
 from tests.hub import serving
@@ -36,7 +36,7 @@ def replace_unnoticed(path, change):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def test_pictures_come_back_byte_for_byte_from_several_row_groups(monkeypatch):
+def test_images_come_back_byte_for_byte_from_several_row_groups(monkeypatch):
     monkeypatch.setattr(parquet, "_GROUP_BYTES", 100)
     files = [picture(f"{index}.png", (index + 1, 3)) for index in range(5)]
     parquet.write_parquet(Path("t.parquet"), [{"image": file, "name": file.name, "x": [1.5]} for file in files])
@@ -92,7 +92,7 @@ def test_a_changed_table_is_not_served_stale():
     assert read_tables("t.parquet")["train"].values("x") == [2]
 
 
-def test_a_changed_picture_is_checked_again():
+def test_a_changed_image_is_checked_again():
     file = picture("a.bmp")
     assert file.facts().size == (4, 3)
     replace_unnoticed("a.bmp", lambda: Path("a.bmp").write_bytes(bytes(len(file.read()))))
@@ -110,7 +110,7 @@ def test_the_check_works_with_a_broken_cache(monkeypatch):
 def test_names_in_a_table_cannot_lead_outside_the_output():
     names = ["../../up.png", "/root.png", "C:\\dir\\..\\x.png", "same.png", "same.png", "", "n" * 300]
     write("t.parquet", name=names, image=[b""] * len(names))
-    sources = find_pictures(Path("t.parquet"), Path("out")).sources
+    sources = find_image_inputs(Path("t.parquet"), Path("out")).sources
     outputs = [sink.path("{}.txt") for sink in open_sinks(sources, Path("out"), Outputs())]
     assert len(set(outputs)) == len(names)
     assert all(Path("out").resolve() in path.resolve().parents and len(path.name) < 255 for path in outputs)

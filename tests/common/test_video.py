@@ -337,7 +337,7 @@ def test_a_damaged_video_costs_only_itself(predict):
     assert [path.name for path in Path("out").rglob("*.mp4")] == ["good.mp4"]
 
 
-def test_a_video_neither_replaces_itself_nor_renames_a_pictures_results(predict):
+def test_a_video_neither_replaces_itself_nor_renames_an_images_results(predict):
     before = write_video(Path("in/a.mp4"), FRAMES).read_bytes()
     with pytest.raises(UserError, match="is an input"):
         predict("in", "in", overwrite=True)
@@ -363,7 +363,7 @@ def test_a_shorter_clip_leaves_no_frames_of_the_one_before(predict):
 
 @pytest.fixture
 def stopped(predict, witness, monkeypatch):
-    """Runs `predict` on three pictures and a video of twelve frames, and stops it after so many."""
+    """Runs `predict` on three images and a video of twelve frames, and stops it after so many."""
     monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 3)
     write_video(Path("in/v.mp4"), FRAMES, sound="aac")
     for index in range(3):

@@ -57,11 +57,11 @@ def test_the_cache_is_bounded_and_computes_in_float32():
 def test_distortions_follow_the_samples_generator_and_keep_labels_on_their_pixels():
     labels = torch.zeros(48, 48, dtype=torch.int16)
     labels[4:20, 10:40] = 1
-    picture, distort = (
+    image, distort = (
         (200 * labels).byte().expand(3, -1, -1),
         Distortions(vertical_flip=True, rotation=90, blur=1, noise=0.03),
     )
-    results = [distort(picture, labels, np.random.default_rng(seed), (0, 0, 0), -1) for seed in [0, *range(12)]]
+    results = [distort(image, labels, np.random.default_rng(seed), (0, 0, 0), -1) for seed in [0, *range(12)]]
     assert torch.equal(results[0][0], results[1][0])
     assert len({moved.numpy().tobytes() for _, moved in results}) > 4
     assert any((moved == -1).any() for _, moved in results)

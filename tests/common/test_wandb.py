@@ -50,7 +50,7 @@ def end_the_service_before(step, monkeypatch):
 
 
 @pytest.mark.slow
-def test_offline_it_gets_settings_figures_and_pictures_under_one_id():
+def test_offline_it_gets_settings_figures_and_images_under_one_id():
     toy.run("run", "--wandb.mode", "auto", "--wandb.project", "a/b", "--stop-after", 5)
     toy.run("run")
     assert {folder.name.rpartition("-")[2] for folder in offline_parts()} == {Path("run/wandb/id").read_text()}

@@ -100,18 +100,18 @@ def test_shared_memory_that_runs_out_later_is_one_message(monkeypatch):
 
 
 def test_the_pixel_caches_of_all_workers_and_ranks_share_one_limit(monkeypatch):
-    picture_bytes = 4 * 10 * 10
-    monkeypatch.setattr(pixel_cache, "_MAX_MACHINE_BYTES", 12 * picture_bytes)
+    image_bytes = 4 * 10 * 10
+    monkeypatch.setattr(pixel_cache, "_MAX_MACHINE_BYTES", 12 * image_bytes)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     cache = pixel_cache.PixelCache()
 
-    def pictures_kept(index):
+    def images_kept(index):
         decoded = []
         for key in [*range(20)] * 2 if index else ():  # the first item is loaded in this process
             cache.get(key, lambda key=key: decoded.append(key) or Image.new("RGB", (10, 10)))
         return sum(decoded.count(key) == 1 for key in range(20))
 
-    assert list(load(pictures_kept, range(4), SAMPLES, ACCELERATOR, workers=3)) == [0, 2, 2, 2]
+    assert list(load(images_kept, range(4), SAMPLES, ACCELERATOR, workers=3)) == [0, 2, 2, 2]
 
 
 @pytest.mark.slow

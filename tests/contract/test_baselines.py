@@ -28,8 +28,8 @@ def test_refinenet_answers_the_commonest_training_class(subjects):
 def test_cyclegan_returns_the_input(subjects):
     task, _, batch = validation(subjects("cyclegan"))
 
-    def unchanged(pictures):
-        return [to_signed(picture) if picture.dtype == torch.uint8 else picture for picture in pictures]
+    def unchanged(images):
+        return [to_signed(image) if image.dtype == torch.uint8 else image for image in images]
 
     scorer = TranslationScorer({"AtoB": unchanged, "BtoA": unchanged}, task.features, task.spec)
     scores = scorer.summarize(scorer.evaluate(batch))

@@ -58,7 +58,7 @@ def test_a_mistyped_path_is_not_taken_for_a_hub_id(subject, capsys):
 
 
 def test_a_second_check_decodes_nothing(subject, unbroken, monkeypatch):
-    monkeypatch.setattr(Image, "open", lambda *_, **__: pytest.fail("a picture was decoded"))
+    monkeypatch.setattr(Image, "open", lambda *_, **__: pytest.fail("an image was decoded"))
     subject.main(["check", *subject.flags])
 
 
@@ -81,9 +81,9 @@ def test_in_predict_a_bad_file_is_named_and_costs_no_other(subject, unbroken, ca
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_check_shows_the_pictures_sizes(subject, capsys):
+def test_check_shows_the_images_sizes(subject, capsys):
     subject.main(["check", *subject.flags])
     shown = re.search(
-        r"picture sizes +(all \d+ x \d+|\d+ x \d+ to \d+ x \d+, median \d+ x \d+)\n", capsys.readouterr().out
+        r"image sizes +(all \d+ x \d+|\d+ x \d+ to \d+ x \d+, median \d+ x \d+)\n", capsys.readouterr().out
     )
     assert bool(shown) == (subject.name != "c3dpo")

@@ -1,4 +1,4 @@
-"""Deep and many-band pictures give the run, the scores and the predictions that their 8-bit equals do."""
+"""Deep and many-band images give the run, the scores and the predictions that their 8-bit equals do."""
 
 import json
 import shutil
@@ -31,7 +31,7 @@ def with_six_bands(pixels):
 
 
 def rewrite(folder, convert):
-    """The pictures become TIFF files under their old names, so that labels and lists still find them."""
+    """The images become TIFF files under their old names, so that labels and lists still find them."""
     for path in Path(folder).rglob("*.png"):
         if path.parent.name != "masks":
             values, options = convert(np.array(Image.open(path)))
@@ -39,7 +39,7 @@ def rewrite(folder, convert):
 
 
 def create(task):
-    """With pictures that reach both black and white, as those of any larger data set do."""
+    """With images that reach both black and white, as those of any larger data set do."""
     subject = Subject.create(task, Path("data"))
     for path in Path("data").rglob("*.png"):
         if path.parent.name != "masks":
@@ -64,7 +64,7 @@ def scores(subject, model, capsys, *flags):
 
 
 @pytest.mark.parametrize("task", IMAGE_TASKS)
-def test_signed_pictures_give_what_their_8_bit_equals_do(task, capsys):
+def test_signed_images_give_what_their_8_bit_equals_do(task, capsys):
     subject, short = create(task), ("--stop-after", 3, "--workers", 0)
     subject.train("plain", *short)
     expected = scores(subject, "plain", capsys), predictions(subject, "plain")
@@ -86,8 +86,8 @@ def test_signed_pictures_give_what_their_8_bit_equals_do(task, capsys):
     predictor, values = import_module(task).load("deep"), tifffile.imread(first)
     seen = []
     predictor.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone()))
-    for picture in (pixels, first, values, torch.from_numpy(values).permute(2, 0, 1)):
-        predictor(picture, **({"cropped": True} if task == "face3d" else {}))
+    for image in (pixels, first, values, torch.from_numpy(values).permute(2, 0, 1)):
+        predictor(image, **({"cropped": True} if task == "face3d" else {}))
     assert len(seen) == 4
     assert all(torch.equal(one, seen[0]) for one in seen)
 
@@ -165,11 +165,11 @@ def check_cyclegan(files, capsys):
     ],
     ids=["12-bit", "floats", "infrared", "stack"],
 )
-def test_check_says_how_pictures_are_read(content, said, capsys):
+def test_check_says_how_images_are_read(content, said, capsys):
     assert said in check_cyclegan({".tif": content}, capsys)
 
 
-def test_auto_stretches_dark_8_bit_pictures_and_survives_a_resume(capsys):
+def test_auto_stretches_dark_8_bit_images_and_survives_a_resume(capsys):
     subject, short = create("refinenet"), ("--stop-after", 2, "--workers", 0)
     rewrite("data", lambda pixels: (pixels // 17 * 17, {"photometric": "rgb"}))
     subject.train("plain", *short)

@@ -160,7 +160,7 @@ def test_an_originals_checkpoint_is_taken_wherever_a_model_is(product, capsys):
 
 
 def values(result):
-    """A predictor's result for one picture, as an array."""
+    """A predictor's result for one image, as an array."""
     if isinstance(result, list):
         return np.stack([face.landmarks for face in result])
     return np.asarray(getattr(result, "quads", result), float)
@@ -177,12 +177,12 @@ def test_python_takes_lists_and_tensors(product, unbroken):
         predictor = predictor.with_options(pixel_threshold=0.0, min_confidence=0.0)
     options = {"cropped": True} if product.name == "face3d" else {}
     first = Image.open(path := place_input(product, "in", "a")).convert("RGB")
-    pictures = [first, first.resize((50, 70)), first.rotate(180)]
-    singly = [values(predictor(picture, **options)) for picture in pictures]
+    images = [first, first.resize((50, 70)), first.rotate(180)]
+    singly = [values(predictor(image, **options)) for image in images]
     assert singly[0].size
-    tensors = [torch.from_numpy(np.array(picture)).permute(2, 0, 1) for picture in pictures]
+    tensors = [torch.from_numpy(np.array(image)).permute(2, 0, 1) for image in images]
     for given, expected in (
-        ([path, np.asarray(pictures[1]), tensors[2] / 255], singly),
+        ([path, np.asarray(images[1]), tensors[2] / 255], singly),
         (torch.stack(tensors[::2]), singly[::2]),
         ([], []),
     ):

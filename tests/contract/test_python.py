@@ -37,7 +37,7 @@ def test_train_can_be_sent_to_another_process(product):
     assert pickle.loads(pickle.dumps(train)) is train
 
 
-def test_check_keeps_a_picture_that_is_in_its_way(subject):
+def test_check_keeps_an_image_that_is_in_its_way(subject):
     Path("samples.jpg").write_text("mine")
     for _ in range(2):
         subject.main(["check", *subject.flags, "--output", "."])

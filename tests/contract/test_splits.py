@@ -18,7 +18,7 @@ from accelvision_common.data.scored import read_scored
 from accelvision_common.errors import UserError
 from tests.c3dpo.support import write_npz
 from tests.contract.subjects import TASKS
-from tests.cyclegan.support import write_pictures
+from tests.cyclegan.support import write_images
 from tests.east.support import write_pages
 from tests.face3d.support import write_photos
 from tests.refinenet.support import write_pairs
@@ -37,8 +37,8 @@ DATASETS = {
 def write_split(task, folder, count, seed):
     match task:
         case "cyclegan":
-            write_pictures(folder / "A", count, 2 * seed)
-            write_pictures(folder / "B", count, 2 * seed + 1)
+            write_images(folder / "A", count, 2 * seed)
+            write_images(folder / "B", count, 2 * seed + 1)
         case "refinenet":
             write_pairs(folder, count, first=10 * seed)
         case "east":
@@ -119,7 +119,7 @@ def test_a_folder_of_one_person_is_held_out_whole(task):
 
 
 @pytest.mark.parametrize("task", ["east"], indirect=True)
-def test_the_augmented_versions_of_a_picture_are_held_out_together(task):
+def test_the_augmented_versions_of_an_image_are_held_out_together(task):
     for file in write_pages(Path("pages"), 12).iterdir():
         number = int(file.stem.rpartition("_")[2])
         file.rename(file.with_stem(f"scan{number // 3}_jpg.rf.{number:032x}"))

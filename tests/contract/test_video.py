@@ -1,4 +1,4 @@
-"""Every task that takes pictures takes video, and gives each frame what it would give that picture."""
+"""Every task that takes images takes video, and gives each frame what it would give that image."""
 
 from pathlib import Path
 
@@ -16,9 +16,9 @@ def pictures(subject):
         pytest.skip("it takes keypoints")
     first = Image.open(place_input(subject, "source", "a")).convert("RGB").resize((64, 48))
     Path("in").mkdir()
-    for index, picture in enumerate(pictures := [first, first.rotate(180), first.rotate(10)]):
-        picture.save(f"in/{index}.png")
-    return [np.asarray(picture) for picture in pictures]
+    for index, image in enumerate(images := [first, first.rotate(180), first.rotate(10)]):
+        image.save(f"in/{index}.png")
+    return [np.asarray(image) for image in images]
 
 
 def predict(subject, model, *flags):

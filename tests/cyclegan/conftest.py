@@ -1,14 +1,14 @@
 import pytest
 
-from tests.cyclegan.support import train, write_pictures
+from tests.cyclegan.support import train, write_images
 
 
 @pytest.fixture(scope="session")
 def pictures(tmp_path_factory):
-    """Unaligned data, with domains of unequal size and pictures of several sizes."""
-    root = tmp_path_factory.mktemp("pictures")
+    """Unaligned data, with domains of unequal size and images of several sizes."""
+    root = tmp_path_factory.mktemp("images")
     for seed, (folder, count) in enumerate({"trainA": 9, "trainB": 11, "testA": 3, "testB": 4}.items()):
-        write_pictures(root / folder, count, seed)
+        write_images(root / folder, count, seed)
     return root
 
 

@@ -17,14 +17,14 @@ def picture(width, height, seed=0):
     return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
 
 
-def write_pictures(folder, count, seed=0):
+def write_images(folder, count, seed=0):
     folder.mkdir(parents=True)
     for index in range(count):
         picture(40 + 3 * index, 45 - 2 * index, 100 * seed + index).save(folder / f"{seed}-{index}.png")
 
 
 def write_pairs(folder, count, size=(40, 36)):
-    """Side by side, each picture with its negative."""
+    """Side by side, each image with its negative."""
     folder.mkdir(parents=True)
     for index in range(count):
         half = np.asarray(picture(*size, seed=index + 50 * len(folder.name)))
@@ -57,7 +57,7 @@ EXACT = ["--pool_size", "0"]
 
 def tiny_run(folder):
     for seed, (name, count) in enumerate({"trainA": 7, "trainB": 6, "valA": 5, "valB": 5}.items()):
-        write_pictures(folder / name, count, seed)
+        write_images(folder / name, count, seed)
     for name, count in {"train": 6, "val": 3}.items():  # for --layout aligned
         write_pairs(folder / name, count)
     network = "--ngf 2 --ndf 2 --netG resnet_1blocks --load_size 36 --crop_size 32 --pool_size 3"

@@ -77,7 +77,7 @@ def test_how_much_may_change_follows_from_the_data(other, freedom):
     assert chosen("--freedom 1 --only AtoB").loss.cycle_a == 0
 
 
-def test_size_and_width_grow_with_the_budget_but_not_past_the_pictures():
+def test_size_and_width_grow_with_the_budget_but_not_past_the_images():
     write_domains(lambda seed: scene(seed, 300), lambda seed: scene(seed, 300).mean(axis=2), count=4)
     budgets = [TWO_CORES, Budget(60, True, 1, 4), Budget(60, False, 1, 8)]
     short, longer, longest = (chosen(budget=budget) for budget in budgets)
@@ -138,14 +138,14 @@ def test_it_learns_from_pairs():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (20, 9), (150, 257), (1920, 3)])
-def test_strips_give_the_whole_pictures_result(size, painted):
+def test_strips_give_the_whole_images_result(size, painted):
     predictor, image = cyclegan.load(painted), picture(*size)
     whole, in_strips = (np.asarray(predictor(image, tile=tile), int) for tile in (1024, 64))
     assert whole.shape[1::-1] == size
     assert np.abs(whole - in_strips).max() <= 1
 
 
-def test_texture_grows_with_the_picture(painted):
+def test_texture_grows_with_the_image(painted):
     predictor = cyclegan.load(painted)
     small, large = (predictor(Image.new("RGB", (side, side * 3 // 2), "grey")) for side in (32, 256))
     pair = [np.asarray(one.convert("L"), float).ravel() for one in (small, large.reduce(8))]

@@ -14,7 +14,7 @@ from cyclegan.__main__ import main
 from cyclegan.config import Config, GeneratorConfig
 from cyclegan.data.dataset import TranslationDataset
 from cyclegan.data.transforms import Preprocess
-from tests.cyclegan.support import TINY, cli, picture, train, write_pictures
+from tests.cyclegan.support import TINY, cli, picture, train, write_images
 from tests.hub import serving
 from tests.support import refused
 
@@ -44,7 +44,7 @@ def test_serial_order_direction_and_limit(pictures):
     assert samples.describe(SampleKey(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
 
 
-def test_held_out_pictures_are_not_trained_on_and_count_once(pictures):
+def test_held_out_images_are_not_trained_on_and_count_once(pictures):
     data = read(pictures, val_fraction=0.25)
     trained = " ".join(data.train.describe(SampleKey(i, (0, 0, epoch))) for epoch in range(20) for i in range(8))
     held = {name for key in fixed_keys(range(3)) for name in data.val.describe(key).split(" with ")}
@@ -102,13 +102,13 @@ def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
     torch.testing.assert_close(everything(theirs.train), everything(ours.train), rtol=0, atol=0)
 
 
-def test_bad_pictures_are_all_named_before_training_or_left_out(pictures, capsys):
+def test_bad_images_are_all_named_before_training_or_left_out(pictures, capsys):
     shutil.copytree(pictures, "data")
     Path("data/trainA/empty.jpg").touch()
-    Path("data/testB/text.PNG").write_text("not a picture")
+    Path("data/testB/text.PNG").write_text("not an image")
     message = refused(main, ["train", "--data", "data", *TINY], capsys)
     assert "trainA/empty.jpg: the file is empty" in message
-    assert "testB/text.PNG: not a picture" in message
+    assert "testB/text.PNG: not an image" in message
     refused(main, ["check", "--data", "data"], capsys)
     train("data", "run", "--skip-bad", "--steps", 1)
     assert "Leaving out 2" in capsys.readouterr().err
@@ -134,6 +134,6 @@ def test_check_counts_warns_and_draws(pictures, capsys):
 )
 def test_a_wrong_layout_is_explained(folders, message, capsys):
     for folder in folders:
-        write_pictures(Path("data", folder), 1)
+        write_images(Path("data", folder), 1)
     assert message in refused(main, ["train", "--data", "data"], capsys)
     assert not list(Path("runs").iterdir())

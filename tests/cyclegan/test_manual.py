@@ -13,7 +13,7 @@ from tests.documented import python_block, walk_through
 
 
 @pytest.mark.slow
-def test_from_pictures_to_a_model_that_runs_without_torch(pictures):
+def test_from_images_to_a_model_that_runs_without_torch(pictures):
     shutil.copytree(pictures, "animals")
     Path("photos").mkdir()
     for name in ("horse.jpg", "zebra.jpg", "photos/horse.jpg"):

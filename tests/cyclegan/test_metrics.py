@@ -118,7 +118,7 @@ def test_evaluate_repeats_the_runs_test_scores(trained, pictures, capsys):
 
 
 @torch.no_grad()
-def test_evaluate_scores_the_pictures_that_predict_writes(trained, pictures, capsys):
+def test_evaluate_scores_the_images_that_predict_writes(trained, pictures, capsys):
     network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 

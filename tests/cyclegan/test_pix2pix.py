@@ -164,7 +164,7 @@ def test_what_is_no_pair_is_named(capsys):
     picture(20, 18).save("data/trainB/4_B.bmp")
     picture(40, 36).save("data/trainB/5.png")
     message = refused(main, ["train", "--data", "data", *LINE], capsys)
-    assert "3.png: the other domain has no usable picture of this name" in message
+    assert "3.png: the other domain has no usable image of this name" in message
     assert "4.png: is 40 x 36 px" in message
     assert "5.png: 3 files have this name" in message
 

@@ -151,7 +151,7 @@ def test_onnx_takes_any_batch_and_size(name):
 
 
 @pytest.mark.parametrize("size", [(150, 257), (1920, 3)])
-def test_the_guided_generator_edits_a_large_picture_in_strips(size, monkeypatch):
+def test_the_guided_generator_edits_a_large_image_in_strips(size, monkeypatch):
     predictor, image, seen = cyclegan.load(random_model("guided")), picture(*size), []
     whole, apply = np.asarray(predictor(image), int), GuidedGenerator._applied
     monkeypatch.setattr(

@@ -125,7 +125,7 @@ class ReferenceBatches(Samples):
         return str(key.index)
 
     def batch(self, keys):
-        return {side: pictures[[key.index for key in keys]] for side, pictures in self.pictures.items()}
+        return {side: images[[key.index for key in keys]] for side, images in self.pictures.items()}
 
 
 @pytest.mark.parametrize("case", STEP_CASES)

@@ -26,7 +26,7 @@ VARIANTS = {
     "resnet with dropout": "--generator.dropout --ema 0.9",
     "unet with batch norm": "--generator.arch unet --generator.levels 5 --norm batch --netD pixel --gan_mode vanilla",
     "guided": "--generator.arch guided --loss.change 1 --loss.identity 0 --init_type kaiming --clip-norm 1",
-    "wgangp on whole pictures": "--gan_mode wgangp --preprocess scale_width --lr_policy cosine",
+    "wgangp on whole images": "--gan_mode wgangp --preprocess scale_width --lr_policy cosine",
     "grey to colour": "--input_nc 1 --lambda_identity 0 --generator.upsampling resize --preprocess crop",
     "bf16": "--precision bf16 --preprocess none --lr_policy plateau",
 }

@@ -129,8 +129,8 @@ class Convolving(toy.Toy):
         super().__init__(config, replace(data, train=Pictures(data.train.values[:6], sizes)))
 
     def forward(self, batch):
-        picture = batch.get("picture", batch["x"].view(-1, 1, 2, 2)).float()
-        nn.functional.conv2d(picture, picture.new_ones(1, 1, 1, 1))
+        image = batch.get("picture", batch["x"].view(-1, 1, 2, 2)).float()
+        nn.functional.conv2d(image, image.new_ones(1, 1, 1, 1))
         return super().forward(batch)
 
     def stages(self):

@@ -91,8 +91,8 @@ def test_load_gives_the_cpus_results(device, product, unbroken):
             return predictor(torch.from_numpy(np.load(product.inputs)["points"]).float().to(where))
         if product.name == "east":
             predictor = predictor.with_options(pixel_threshold=0.0, min_confidence=0.0)
-        picture = to_tensor(Image.open(place_input(product, "in", "a")).convert("RGB")).to(where)
-        return values(predictor(picture, **({"cropped": True} if product.name == "face3d" else {})))
+        image = to_tensor(Image.open(place_input(product, "in", "a")).convert("RGB")).to(where)
+        return values(predictor(image, **({"cropped": True} if product.name == "face3d" else {})))
 
     with numerics(torch.device(device), "fp32", fast=False):
         found, expected = result(torch.device(device, 0)), result("cpu")

@@ -49,8 +49,8 @@ def write_pages(folder, count, seed=0, **options):
     """Rendered words, annotated as in ICDAR 2015."""
     folder.mkdir(parents=True)
     for index in range(count):
-        picture, words = render_page(np.random.default_rng([7, seed, index]), **options)
-        picture.save(folder / f"img_{index}.png")
+        image, words = render_page(np.random.default_rng([7, seed, index]), **options)
+        image.save(folder / f"img_{index}.png")
         lines = [",".join(map(str, [*quad.ravel().round(1), word])) + "\n" for quad, word in words]
         (folder / f"gt_img_{index}.txt").write_text("".join(lines))
     return folder
@@ -99,18 +99,18 @@ def perfect_kernels(polygons, height=256, width=320, shrink=0.3):
 
 def painted(polygons, size):
     """For `PaintReader`: each text is green, and its kernel yellow."""
-    picture = Image.new("RGB", size)
+    image = Image.new("RGB", size)
     for polygon in polygons:
         kernel = shapely.Polygon(polygon).buffer(-0.3 * length_and_thickness(polygon)[1])
         for outline, colour in ((polygon, (0, 255, 0)), (shapely.get_coordinates(kernel), (255, 255, 0))):
-            ImageDraw.Draw(picture).polygon((outline - 0.5).ravel().tolist(), colour)
-    return picture
+            ImageDraw.Draw(image).polygon((outline - 0.5).ravel().tolist(), colour)
+    return image
 
 
 class PaintReader(nn.Module):
     """A kernel network that needs no training. Like a trained one, it is sure only of text that is 7 to 70 px high.
 
-    It measures a text's height down the picture, so texts must be about level, and not close above one another.
+    It measures a text's height down the image, so texts must be about level, and not close above one another.
     """
 
     def __init__(self):

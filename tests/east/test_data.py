@@ -41,7 +41,7 @@ def encoded(mode="RGB", file_format="PNG", **options):
 
 
 def write(files, root="data"):
-    """None stands for a picture of 100 x 60 pixels."""
+    """None stands for an image of 100 x 60 pixels."""
     for name, content in files.items():
         path = Path(root, name)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +134,7 @@ def test_ordinary_oddities_train_together(capsys):
     }
     cli("train", "--data", write(files), "--output", "run", *TINY)
     messages = capsys.readouterr().err
-    assert "3 pictures, 2 boxes and 2 don't-care" in messages
+    assert "3 images, 2 boxes and 2 don't-care" in messages
     assert "1 boxes have no area" in messages
 
 
@@ -182,7 +182,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
     assert Path("checked/samples.jpg").is_file()
     assert "5 of the samples cannot be used" in refused(main, ["train", "--data", "data", *TINY], capsys)
     cli("train", "--data", "data", "--skip-bad", *TINY)
-    assert "1 pictures, 1 boxes" in capsys.readouterr().err
+    assert "1 images, 1 boxes" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_check_names_every_bad_file_and_training_stops_unless_told_to_skip(capsy
         ({"a.png": None, "a.txt": ICDAR.replace("word", "###")}, "training data has 2 boxes, and all are marked"),
         ({"a.png": None, "a.txt": ""}, "has no text"),
         ({"a.png": None}, "Known formats"),
-        ({"test/a.png": None, "test/a.txt": ICDAR}, "no training pictures"),
+        ({"test/a.png": None, "test/a.txt": ICDAR}, "no training images"),
     ],
 )
 def test_data_that_would_teach_nothing_is_refused(files, message, capsys):
@@ -208,7 +208,7 @@ def test_splits_are_found_in_the_competitions_folder_names():
     assert {split: len(page.quads) for split, (page,) in read(write(files)).items()} == {"train": 2, "test": 0}
 
 
-def test_held_out_pictures_are_not_trained_on():
+def test_held_out_images_are_not_trained_on():
     found = data(write_pages(Path("data"), 10), val_fraction=0.3)
     train, val = ({*map(part.describe, fixed_keys(range(len(part))))} for part in (found.train, found.val))
     assert (len(train), len(val), len(train | val)) == (7, 3, 10)
@@ -271,11 +271,11 @@ def test_the_scale_follows_from_the_height_of_the_text():
 )
 @pytest.mark.parametrize("augment", [AugmentConfig(), PRESETS["quick"].augment], ids=["plain", "augmented"])
 def test_an_augmented_quad_still_lies_on_its_text(rule, augment):
-    quad, picture = box(90, 50, 100, 30, 15), Image.new("RGB", (200, 120), "white")
-    ImageDraw.Draw(picture).polygon((quad - 0.5).ravel().tolist(), "red")
+    quad, image = box(90, 50, 100, 30, 15), Image.new("RGB", (200, 120), "white")
+    ImageDraw.Draw(image).polygon((quad - 0.5).ravel().tolist(), "red")
     augment = replace(augment, crop=augment.crop or (96 if rule.mode == "scale" else None), on_text=1)
     for seed in range(20):
-        seen, quads = random_view(picture, quad[None], rule, augment, np.random.default_rng(seed))
+        seen, quads = random_view(image, quad[None], rule, augment, np.random.default_rng(seed))
         inked = np.asarray(seen)[..., 1] < 100
         labelled = contains(quads, cell_centres(*np.indices(inked.shape)) / 4)[0]
         assert (inked & labelled).sum() / (inked | labelled).sum() > 0.9
@@ -312,7 +312,7 @@ def test_polygons_are_told_from_quads_with_numbers_in_public_data(name, polygons
 
 
 def test_mending_raises_the_ceiling_of_the_originals_decoding(real_data):
-    """Perfect maps of pictures squashed to 256 px, of which the original's decoding finds 72% of the words."""
+    """Perfect maps of images squashed to 256 px, of which the original's decoding finds 72% of the words."""
     counts = np.zeros((2, 3))
     for page in read(str(real_data / "east" / "born_digital" / "val"))["unsplit"]:
         output = perfect_output(page.quads * 256 / page.size, 256, 256, page.ignored, as_original=True)

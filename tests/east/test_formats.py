@@ -33,7 +33,7 @@ def joined(values, separator=","):
 
 
 def beside(name, content):
-    """A format with a file to each picture. `content` gives that from the picture's outlines."""
+    """A format with a file to each image. `content` gives that from the image's outlines."""
 
     def export(root):
         for split, row, seed, _ in write_photos(root / "{split}/images/{row}.png"):
@@ -194,23 +194,23 @@ def labelme(**keys):
     ],
     ids=["ICDAR", "LabelMe", "LabelMe's size", "PaddleOCR"],
 )
-def test_labels_that_fit_only_the_picture_as_stored_are_read_with_it_as_stored(files):
+def test_labels_that_fit_only_the_image_as_stored_are_read_with_it_as_stored(files):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     page = only_page({"a.jpg": encoded(file_format="JPEG", exif=exif), **files})
     assert page.size == page.rgb().size == (100, 60)
 
 
-def test_a_picture_that_was_resized_after_labelling_is_named():
-    with pytest.raises(BadSample, match="describes a picture of 200x120, and its picture is 100x60"):
+def test_an_image_that_was_resized_after_labelling_is_named():
+    with pytest.raises(BadSample, match="describes an image of 200x120, and its image is 100x60"):
         only_page({"a.png": None, "a.json": labelme(imageWidth=200, imageHeight=120)})
 
     labels = {"a.png": {"img_dimensions": [120, 200], "polygons": [WORD.tolist()]}}
-    with pytest.raises(BadSample, match="describes a picture of 200x120"):
+    with pytest.raises(BadSample, match="describes an image of 200x120"):
         read(write({"images/a.png": None, "labels.json": json.dumps(labels)}, "doctr"))
 
     warning, _ = data(write({"a.png": None, "a.txt": ICDAR + '120,80,180,100,"far"\n'}, "icdar")).findings.warnings
-    assert warning.startswith("1 boxes lie outside their picture")
+    assert warning.startswith("1 boxes lie outside their image")
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "cp1251"])
@@ -238,7 +238,7 @@ def test_a_coco_crowd_is_dont_care_and_a_quadrilateral_is_a_polygon():
     assert np.array_equal(page.quads, [WORD])
 
 
-def test_a_listed_picture_is_never_replaced_by_a_namesake():
+def test_a_listed_image_is_never_replaced_by_a_namesake():
     files = {
         "train/a.png": None,
         "val/b.png": None,

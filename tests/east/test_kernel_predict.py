@@ -62,13 +62,13 @@ def as_read(found):
 
 def test_small_and_large_text_are_each_found_at_their_own_level(network):
     texts = [box(80, 30, 100, 14), box(200, 200, 300, 50)]
-    model, picture = east.load("paint.safetensors"), painted(texts, (400, 280))
-    assert_finds(as_read(model(picture)), texts)
+    model, image = east.load("paint.safetensors"), painted(texts, (400, 280))
+    assert_finds(as_read(model(image)), texts)
     assert network.shapes == [(448, 608), (224, 320)]
-    assert_finds(model(picture, scale=1.5).polygons, texts[:1])
+    assert_finds(model(image, scale=1.5).polygons, texts[:1])
 
 
-def test_a_large_picture_is_capped_unless_its_text_is_small(network):
+def test_a_large_image_is_capped_unless_its_text_is_small(network):
     model = east.load("paint.safetensors")
     for height, largest in ((60, 640), (14, 1280)):
         network.shapes.clear()
@@ -84,7 +84,7 @@ def test_text_too_large_for_the_stored_levels_gets_another(network):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (33, 17), (2000, 3), (3, 2000)])
-def test_pictures_of_any_size(network, size):
+def test_images_of_any_size(network, size):
     found = east.load("paint.safetensors")(Image.new("RGB", size))
     assert (found.quads.shape, found.polygons, found.order.shape) == ((0, 4, 2), [], (0,))
 
@@ -178,7 +178,7 @@ def write_pdf(path):
     pages[0].save(path, save_all=True, append_images=pages[1:], resolution=100, quality=95)
 
 
-def test_each_page_of_a_pdf_is_a_picture(network, capsys):
+def test_each_page_of_a_pdf_is_an_image(network, capsys):
     pytest.importorskip("pypdfium2")
     write_pdf("in/scan.pdf")
     Path("in/broken.pdf").write_bytes(b"%PDF-1.4 and no more")
@@ -224,7 +224,7 @@ def test_a_wrong_label_is_the_worst_sample(network, capsys):
     assert (name, [float(score) for score in scores]) == ("b.png", pytest.approx([2 / 3] * 3 + [1, 1], abs=1e-3))
 
 
-def test_the_baseline_takes_the_whole_picture_for_one_text(network, capsys):
+def test_the_baseline_takes_the_whole_image_for_one_text(network, capsys):
     for name, corners in {"word": "2,2,62,2,62,30,2,30", "page": "2,2,22,2,22,12,2,12"}.items():
         Image.new("RGB", (64, 32), len(name) + ord(name[0])).save(f"in/{name}.png")
         Path(f"in/{name}.txt").write_text(f"{corners},text\n")

@@ -92,13 +92,13 @@ def test_upright_boxes_do_not_tilt():
 @pytest.mark.parametrize("name", ["arch", "smile", "stamp"])
 def test_a_crop_of_curved_text_is_straight(name):
     """The ribbon's top half is red, and grows bluer towards its end."""
-    ribbon, picture = CURVES[name], Image.new("RGB", (320, 256), (0, 255, 0))
+    ribbon, image = CURVES[name], Image.new("RGB", (320, 256), (0, 255, 0))
     top, bottom = ribbon[: len(ribbon) // 2], ribbon[: len(ribbon) // 2 - 1 : -1]
     for i in range(len(top) - 1):
         for red, far in ((0, bottom), (255, (top + bottom) / 2)):
             piece = np.concatenate([top[i : i + 2], far[i : i + 2][::-1]])
-            ImageDraw.Draw(picture).polygon((piece - 0.5).ravel().tolist(), (red, 0, 10 * i))
-    crop = np.asarray(rectify(picture, decoded([ribbon], "polygon").polygons[0]), float)
+            ImageDraw.Draw(image).polygon((piece - 0.5).ravel().tolist(), (red, 0, 10 * i))
+    crop = np.asarray(rectify(image, decoded([ribbon], "polygon").polygons[0]), float)
     assert crop.shape[1::-1] == pytest.approx(length_and_thickness(ribbon), rel=0.15)
     assert crop[..., 1].mean() < 0.15 * 255  # little of the background
     assert crop[4:8, :, 0].mean() > 200 > 40 > crop[-8:-4, :, 0].mean()

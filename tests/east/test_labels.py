@@ -80,7 +80,7 @@ def test_losses_are_finite_in_half_precision(loss):
     assert output.grad.isfinite().all()
 
 
-def test_the_logits_loss_learns_from_a_picture_without_text_however_wrong_it_is():
+def test_the_logits_loss_learns_from_an_image_without_text_however_wrong_it_is():
     target, weight = batch([])
     gradients = []
     for logit in (5.0, 15.0):

@@ -42,10 +42,10 @@ class InkFinder(nn.Module):
 
 
 def page(quads=LINES, size=(300, 200)):
-    picture = Image.new("RGB", size, "white")
+    image = Image.new("RGB", size, "white")
     for quad in quads:
-        ImageDraw.Draw(picture).polygon((quad - 0.5).ravel().tolist(), "black")
-    return picture
+        ImageDraw.Draw(image).polygon((quad - 0.5).ravel().tolist(), "black")
+    return image
 
 
 def assert_finds(found, quads=LINES):
@@ -60,7 +60,7 @@ def written(path):
 
 @pytest.fixture
 def finder(monkeypatch):
-    """The network of ink.safetensors, a model that enlarges pictures twice."""
+    """The network of ink.safetensors, a model that enlarges images twice."""
     network, spec = InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode="scale", scale=2, size=256))
     write_model(Path("ink.safetensors"), ModelFile("east", to_dict(spec), network.state_dict()))
     monkeypatch.setattr(StoredModel, "network", lambda _: network)
@@ -110,7 +110,7 @@ def test_a_banner_predicts_and_keeps_its_shape(finder):
 
 @pytest.mark.parametrize("mode", ["squash", "fit", "scale"])
 @pytest.mark.parametrize("size", [(1200, 40), (40, 1200), (1, 1), (33, 17)])
-def test_pictures_of_any_size_under_every_rule(mode, size):
+def test_images_of_any_size_under_every_rule(mode, size):
     detector = TextDetector(InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode=mode, size=256)))
     [maps] = detector.maps([Image.new("RGB", size)])
     assert max(maps.seen) == (max(*size, 256) if mode == "scale" else 256)
@@ -129,9 +129,9 @@ def test_a_line_that_crosses_tiles_is_found_once(finder):
 def test_tiles_give_a_real_network_the_maps_of_the_whole(trained):
     model = StoredModel.read(trained)
     spec = ModelSpec(resize=ResizeRule(mode="scale", size=0))
-    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 1500, 3), dtype=np.uint8))
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 1500, 3), dtype=np.uint8))
     detectors = (TextDetector(model.network(), spec, PredictOptions(tile=tile)) for tile in (2048, 768))
-    whole, tiled = (detector.maps([picture])[0].output for detector in detectors)
+    whole, tiled = (detector.maps([image])[0].output for detector in detectors)
     assert 0 < np.abs(whole - tiled).max() < 0.05 * np.abs(whole).max()
 
 
@@ -147,8 +147,8 @@ def test_flags_depart_from_what_the_model_stores(finder, capsys):
     assert "multiples of 32" in refused(main, [*line, "--size", 500], capsys)
 
 
-def test_a_bad_picture_does_not_cost_the_others(finder, capsys):
-    Path("in/a.jpg").write_text("not a picture")
+def test_a_bad_image_does_not_cost_the_others(finder, capsys):
+    Path("in/a.jpg").write_text("not an image")
     page().save("in/b.png")
     with pytest.raises(SystemExit, match="1"):
         predict()
@@ -156,7 +156,7 @@ def test_a_bad_picture_does_not_cost_the_others(finder, capsys):
     assert_finds(written("out/res_b.txt"))
 
 
-def test_annotations_beside_the_pictures_are_never_overwritten(finder, capsys):
+def test_annotations_beside_the_images_are_never_overwritten(finder, capsys):
     page().save("in/a.png")
     line = ["predict", "--model", "ink.safetensors", "--input", "in/a.png", "--output", "in"]
     Path("in/a.txt").write_text("mine")

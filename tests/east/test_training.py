@@ -95,7 +95,7 @@ def test_frozen_statistics_stay_as_they_start(pages):
     assert {value.abs().sum().item() for name, value in weights.items() if name.endswith("running_mean")} == {0}
 
 
-def test_squashed_pictures_are_validated_in_one_pass_as_prediction_sees_them(pages):
+def test_squashed_images_are_validated_in_one_pass_as_prediction_sees_them(pages):
     model = task(pages, "paper", sizes=(64,), network=NetworkConfig(width=0.03)).eval()
     batch = model.data.val.batch(fixed_keys([0]))
     batch["picture"] = [batch["picture"][0].repeat_interleave(2, dim=2)]
@@ -124,8 +124,8 @@ def test_tuning_chooses_the_thresholds_with_the_best_f():
     output[INSIDE, :16, 36:] = np.minimum(output[INSIDE, :16, 36:], 0.2)
 
     class Fixed(TextDetector):
-        def maps(self, pictures):
-            return [Maps(output, picture.size, picture.size, 0.2) for picture in pictures]
+        def maps(self, images):
+            return [Maps(output, image.size, image.size, 0.2) for image in images]
 
     grid = threshold_grid(DecodeConfig())
     scorer = DetectionScorer(Fixed(nn.Identity(), ModelSpec()), grid)

@@ -92,9 +92,9 @@ def test_a_render_has_its_features_at_its_landmarks(head):
     [photo], labels = to_images(head.render(mesh).image), mesh.landmarks[0].numpy()
     renderer, turns = Renderer(head.model, CameraConfig(), "fixed", torch.zeros(68, 3)), []
     for seed in range(4):
-        picture, landmarks, truth = renderer(photo, labels, np.random.default_rng(seed))
+        image, landmarks, truth = renderer(photo, labels, np.random.default_rng(seed))
         iris, brow, cheek = (
-            picture.getpixel(landmarks[numbers].mean(axis=0).round().tolist())[0]
+            image.getpixel(landmarks[numbers].mean(axis=0).round().tolist())[0]
             for numbers in ([43, 44, 46, 47], [24], [35, 46])
         )
         assert max(iris, brow) < 0.7 * cheek

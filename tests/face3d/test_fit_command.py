@@ -53,7 +53,7 @@ def portrait(head):
 
 def test_pose_and_expressions_reach_every_output(portrait):
     labels = portrait("a.png", exp=[0.7, 0, 0], angle=np.radians([-10, 25, -15]))
-    assert labels[30, 0] > labels[[0, 16], 0].mean()  # it looks to the picture's right
+    assert labels[30, 0] > labels[[0, 16], 0].mean()  # it looks to the image's right
     assert labels[45, 1] > labels[36, 1]  # and leans clockwise
     cli(*FIT, "--formats", "all")
     [face], [row] = faces_in("out/a.json"), table("out/faces.csv")

@@ -186,7 +186,7 @@ def test_coco_labels_are_held_against_their_photo():
     write(file, json.dumps(document))
     data = read("data")
     assert len(data.train) == 1
-    assert "describes a picture of 240x220, and its picture is 120x110" in data.findings.errors[0]
+    assert "describes an image of 240x220, and its image is 120x110" in data.findings.errors[0]
     assert "1 points are not labelled, from point 2" in data.findings.errors[1]
     with pytest.raises(UserError, match="COCO, and its objects have 98 points"):
         read(coco(Path("wflw"), lambda triples: {"keypoints": [5, 5, 1] * 98}))
@@ -232,8 +232,8 @@ def test_a_mask_of_the_photo_as_stored_is_turned_with_it():
     Image.new("RGB", SIZE[::-1]).save(root / "0.png", exif=exif)
     mask, attentions = Image.linear_gradient("L").resize(SIZE), []
     (root / "mask").mkdir()
-    for picture in (mask, mask.transpose(Image.Transpose.ROTATE_90)):
-        picture.save(root / "mask/0.png")
+    for image in (mask, mask.transpose(Image.Transpose.ROTATE_90)):
+        image.save(root / "mask/0.png")
         attentions.append(read(root).train.batch(fixed_keys([0]))["attention"])
     assert attentions[0].equal(attentions[1])
 

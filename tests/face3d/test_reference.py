@@ -133,7 +133,7 @@ def test_the_tasks_losses_and_their_gradients(scene, arcface_r50):
     coefficients = CASES["face.coeffs"].clone().requires_grad_()
     del task.network
     task.network = lambda _: coefficients
-    task.arcface = lambda pictures, landmarks: arcface_r50(pictures, landmarks + HALF_PIXEL)
+    task.arcface = lambda images, landmarks: arcface_r50(images, landmarks + HALF_PIXEL)
     attention = picture("attention", 2, 224, 224)[:, :1]
     terms = task({"image": 255 * PHOTO, "attention": 255 * attention, "landmarks": as_drawn(CASES["step.landmarks"])})
     terms["color"] = terms["color"].total / terms["color"].weight
@@ -194,7 +194,7 @@ def test_augmentation(name):
     change = Change((across, down), scale, degrees, bool(flip))
     close(change.matrix(224), f"augment.{name}.matrix", 1e-3)
     within_a_level(change.warp(to_images(PHOTO)[0], 224, Image.Resampling.BICUBIC), f"augment.{name}.image", stride=5)
-    # The original gives its matrix landmarks whose pixel centres are half a pixel from the picture's.
+    # The original gives its matrix landmarks whose pixel centres are half a pixel from the image's.
     moved = change.move(flip_y(CASES["step.landmarks"][0].double().numpy(), 224) - 0.5, 224) + 0.5
     close(flip_y(moved, 224), f"augment.{name}.landmarks", 1e-3)
 

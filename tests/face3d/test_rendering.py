@@ -28,7 +28,7 @@ def rasterize(points, triangles, marked=None, size=(HEIGHT, WIDTH)):
 
 
 def soup(seed, count=25, depths=(-4, 12)):
-    """Two pictures of loose triangles that cross each other, both planes, and the camera's own."""
+    """Two images of loose triangles that cross each other, both planes, and the camera's own."""
     rng = np.random.default_rng(seed)
     z = rng.uniform(*depths, (2, 3 * count))
     x, y = rng.normal(0, 60, (2, 2, 3 * count))
@@ -106,13 +106,13 @@ def test_the_accelerators_methods_find_exactly_the_same_triangles(device, piece,
     torch.testing.assert_close(rasterize(points, triangles, marked), expected, rtol=0, atol=0)
 
 
-def test_the_accelerators_paths_give_the_same_picture_and_gradients(monkeypatch):
+def test_the_accelerators_paths_give_the_same_image_and_gradients(monkeypatch):
     points, triangles = soup(3)
     inputs = torch.rand(2, 3, points.shape[2], requires_grad=True), points.requires_grad_()
 
     def rendered():
-        picture = interpolate(*inputs, triangles, rasterize(points, triangles)[0])
-        return picture, torch.autograd.grad(picture.square().sum(), inputs)
+        image = interpolate(*inputs, triangles, rasterize(points, triangles)[0])
+        return image, torch.autograd.grad(image.square().sum(), inputs)
 
     expected = rendered()
     use_method(monkeypatch, "npu")
@@ -121,7 +121,7 @@ def test_the_accelerators_paths_give_the_same_picture_and_gradients(monkeypatch)
 
 
 @pytest.mark.parametrize("scan", [SpanScan, BoxScan])
-def test_memory_is_bounded_when_every_triangle_fills_the_picture(scan, monkeypatch):
+def test_memory_is_bounded_when_every_triangle_fills_the_image(scan, monkeypatch):
     class Largest(TorchDispatchMode):
         size = 0
 
@@ -151,9 +151,9 @@ def test_a_wild_vertex_costs_only_its_own_triangle(value, device, monkeypatch):
 
 def test_nothing_in_view_is_black_and_has_a_gradient():
     points, triangles = soup(0, depths=(-5, -1))
-    picture = interpolate(torch.ones_like(points), points.requires_grad_(), triangles, rasterize(points, triangles)[0])
-    picture.sum().backward()
-    assert not picture.any()
+    image = interpolate(torch.ones_like(points), points.requires_grad_(), triangles, rasterize(points, triangles)[0])
+    image.sum().backward()
+    assert not image.any()
     assert not points.grad.any()
 
 

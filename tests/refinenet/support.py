@@ -37,7 +37,7 @@ def blocks(seed, classes=3, size=(40, 56)):
 
 
 def photo_of(labels):
-    """A picture whose red channel gives the label away."""
+    """An image whose red channel gives the label away."""
     return Image.fromarray(np.stack([labels * 40, 255 - labels * 40, np.full_like(labels, 90)], axis=-1))
 
 

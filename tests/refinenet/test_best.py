@@ -80,12 +80,12 @@ def test_thin_objects_keep_a_large_photo_large():
 
 
 @pytest.mark.parametrize("classes", [2, 60])
-def test_a_small_picture_is_enlarged_to_hold_a_crop(classes):
+def test_a_small_image_is_enlarged_to_hold_a_crop(classes):
     config = derived(shape=(48, 120), thickness=2, classes=classes)
     assert config.stages.crop_size <= config.size == 256
 
 
-def test_more_pictures_cost_patches_and_then_views():
+def test_more_images_cost_patches_and_then_views():
     few, many, vast = derived(count=20), derived(count=300), derived(count=20_000, val=500)
     assert rows_of(few) > rows_of(many)
     assert few.augment.views > 2 * 20
@@ -128,7 +128,7 @@ def train(data, output, *flags):
 
 
 def test_a_window_cuts_the_features_of_its_crop():
-    """With a picture's mean colours for features, and labels that follow its red band."""
+    """With an image's mean colours for features, and labels that follow its red band."""
     for index in range(3):
         coarse = np.random.default_rng(index).integers(0, 256, (5, 7, 3), np.uint8)
         picture = Image.fromarray(coarse).resize((420, 300), Image.Resampling.BICUBIC)
@@ -146,12 +146,12 @@ def test_a_window_cuts_the_features_of_its_crop():
     assert len({tuple(window.flips) for window in batch["windows"]}) == 4
 
 
-def test_too_few_views_go_to_the_pictures_of_a_rare_class_first():
+def test_too_few_views_go_to_the_images_of_a_rare_class_first():
     pixels = [Counter({0: 90, 1: 10}) if index % 25 == 3 else Counter({0: 100}) for index in range(100)]
     assert all({3, 28, 53, 78} <= set(_most_telling(pixels, 10, seed)) for seed in range(5))
 
 
-def test_each_view_and_validation_picture_is_encoded_once(data, monkeypatch, capsys):
+def test_each_view_and_validation_image_is_encoded_once(data, monkeypatch, capsys):
     passes, forward = [], PatchFeatures.forward
     monkeypatch.setattr(PatchFeatures, "forward", lambda self, x: passes.append(len(x)) or forward(self, x))
     run = train(data, "run", "--augment.views", 6, "--steps", 12)

@@ -30,7 +30,7 @@ def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     for first, (split, count) in enumerate({"train": 6, "val": 9, "test": 2}.items()):
         write_pairs(root / split, count, first=10 * first)
-    labels = blocks(99, size=(64, 32))  # validation pictures differ in size
+    labels = blocks(99, size=(64, 32))  # validation images differ in size
     photo_of(labels).save(root / "val/images/tall.png")
     Image.fromarray(labels).save(root / "val/masks/tall.png")
     (root / "classes.txt").write_text("sky\nroad\n$\\tree$\n")
@@ -98,7 +98,7 @@ def test_predict_writes_what_evaluate_scores(trained, data, capsys):
     np.testing.assert_array_equal(predictor(np.asarray(photo_of(blocks(20)))), masks[0])
 
 
-def test_a_large_picture_is_predicted_in_tiles(trained):
+def test_a_large_image_is_predicted_in_tiles(trained):
     predictor, photo = refinenet.load(trained), 255 * np.eye(3, dtype=np.uint8)[blocks(0, size=(304, 400))[:301, :397]]
     # The trained network sees further than the tiles overlap, so one that sees only its own cell takes its place.
     predictor.network, sides = torch.nn.Conv2d(3, 3, 1, stride=4, bias=False), []
@@ -110,7 +110,7 @@ def test_a_large_picture_is_predicted_in_tiles(trained):
 
 
 @pytest.mark.parametrize(("arch", "side"), [("full", 512), ("light", 768)])
-def test_a_huge_picture_is_taken_in_smaller_tiles(arch, side, monkeypatch):
+def test_a_huge_image_is_taken_in_smaller_tiles(arch, side, monkeypatch):
     monkeypatch.setattr("accelvision_common.io.limits.HUGE_PIXELS", 1536**2)
     network, sides = torch.nn.Conv2d(3, 2, 1, stride=4), []
     network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
@@ -119,7 +119,7 @@ def test_a_huge_picture_is_taken_in_smaller_tiles(arch, side, monkeypatch):
     assert set(sides) == {side}
 
 
-def test_large_pictures_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):
+def test_large_images_are_validated_one_at_a_time_with_exact_scores(data, monkeypatch):
     train = ["train", *TINY, "--data", data, "--output"]
     run(*train, "whole")
     for limit in ("accelvision_common.io.limits.HUGE_PIXELS", "refinenet.task._MAX_LOSS_PIXELS"):
@@ -142,7 +142,7 @@ def test_more_classes_than_a_palette_holds_are_written_in_16_bits():
 def test_check_counts_and_draws(data, capsys):
     run("check", "--data", data, "--output", "checked", "--preset", "demo")
     output = capsys.readouterr().out
-    assert "10 pictures" in output
+    assert "10 images" in output
     assert "3: sky" in output
     assert Path("checked/samples.jpg").exists()
 
@@ -237,10 +237,10 @@ def test_help_does_not_import_torch():
 def test_export_takes_any_size(arch, data):
     run("train", *TINY, "--data", data / "train", "--output", "run", "--decoder.arch", arch)
     run("export", "--model", "run", "--output", "model.onnx")
-    session, picture = onnxruntime.InferenceSession("model.onnx"), torch.randn(3, 3, 50, 131)
+    session, image = onnxruntime.InferenceSession("model.onnx"), torch.randn(3, 3, 50, 131)
     with torch.no_grad():
-        expected = refinenet.load("run").network(picture)
-    np.testing.assert_allclose(session.run(None, {"picture": picture.numpy()})[0], expected, atol=1e-4)
+        expected = refinenet.load("run").network(image)
+    np.testing.assert_allclose(session.run(None, {"picture": image.numpy()})[0], expected, atol=1e-4)
     assert len(json.loads(session.get_modelmeta().custom_metadata_map["accelvision"])["classes"]) == 3
 
 

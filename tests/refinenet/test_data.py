@@ -188,7 +188,7 @@ def test_every_bad_sample_is_named():
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA"])
-def test_pictures_become_rgb(mode):
+def test_images_become_rgb(mode):
     root = write_pairs("data", 2)
     photo_of(blocks(0)).convert(mode).save(root / "images/0.png")
     image = as_scored(root)["image"][0]
@@ -196,7 +196,7 @@ def test_pictures_become_rgb(mode):
 
 
 @pytest.mark.parametrize("mask_is_upright", [True, False])
-def test_a_mask_stays_on_a_picture_that_exif_turns(mask_is_upright):
+def test_a_mask_stays_on_an_image_that_exif_turns(mask_is_upright):
     labels, exif = blocks(0), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     photo_of(np.rot90(labels)).save("photo.png", exif=exif)
@@ -249,12 +249,12 @@ def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
     savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
     file, frame = Pair.of(Path("photo.png"), Path("mask.mat")), Frame((700, 900), 1)
     assert read_mask(file, frame).histogram.pixels == {0: 630_000}
-    monkeypatch.setattr("accelvision_common.io.limits.PICTURE_BYTES", 600_000)
+    monkeypatch.setattr("accelvision_common.io.limits.IMAGE_BYTES", 600_000)
     with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):
         read_mask(file, frame)
 
 
-def test_sbd_then_voc_without_the_validation_pictures():
+def test_sbd_then_voc_without_the_validation_images():
     voc = Path("root/VOCdevkit/VOC2012")
     for folder in (
         "root/img",
@@ -277,7 +277,7 @@ def test_sbd_then_voc_without_the_validation_pictures():
     assert data.pixels[:3] == np.bincount(np.ravel([blocks(seed) for seed in range(3)])).tolist()
 
 
-def test_plain_data_serves_every_stage_and_the_held_out_pictures_none():
+def test_plain_data_serves_every_stage_and_the_held_out_images_none():
     data = read(write_pairs("data", 10), "paper")
     first, second, val = ({s.describe(d) for d in fixed_keys(range(len(s)))} for s in (*data.stages, data.val))
     assert first == second
@@ -300,8 +300,8 @@ def augmentation(**settings):
 
 
 @pytest.mark.parametrize("recipe", ["densetorch", "albumentations"])
-def test_masks_stay_centred_on_their_pictures_and_padding_is_the_mean_colour(recipe):
-    """Each label is its own column's number, and so is the picture's brightness."""
+def test_masks_stay_centred_on_their_images_and_padding_is_the_mean_colour(recipe):
+    """Each label is its own column's number, and so is the image's brightness."""
     columns = np.tile(np.arange(60), (40, 1))
     image, classes = (
         Image.fromarray((4 * columns).astype(np.uint8)).convert("RGB"),
@@ -352,9 +352,9 @@ def test_voc_colours():
 
 @pytest.mark.parametrize("factors", [(1.25, 0.7, 1.3), (0.7, 1.3, 0.7)])
 def test_recolouring_is_that_of_pillows_enhancers(factors):
-    picture = Image.fromarray(np.random.default_rng(0).integers((110, 70, 50), (170, 130, 90), (30, 40, 3), np.uint8))
-    expected, enhancers = picture, (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    image = Image.fromarray(np.random.default_rng(0).integers((110, 70, 50), (170, 130, 90), (30, 40, 3), np.uint8))
+    expected, enhancers = image, (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
     for enhancer, factor in zip(enhancers, factors, strict=True):
         expected = enhancer(expected).enhance(factor)
     # Each enhancer rounds down to a whole level.
-    assert np.abs(np.asarray(recolour(picture, *factors), int) - expected).max() <= 3
+    assert np.abs(np.asarray(recolour(image, *factors), int) - expected).max() <= 3

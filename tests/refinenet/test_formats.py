@@ -83,12 +83,12 @@ def listed(line, header=""):
 
 
 def labelme_folders():
-    """Its export numbers the classes of each picture anew."""
-    for split, row, seed, picture in write_photos(ROOT / "{split}/{row}_json/img.png"):
+    """Its export numbers the classes of each image anew."""
+    for split, row, seed, image in write_photos(ROOT / "{split}/{row}_json/img.png"):
         order = [0, 2, 1] if row == 1 or split == "val" else [0, 1, 2]
-        write(picture.with_name("label.png"), indexed(np.array(order, np.uint8)[label_map(seed)]))
-        write(picture.with_name("label_viz.png"), photo(seed))
-        write(picture.with_name("label_names.txt"), "\n".join(NAMES[index] for index in order))
+        write(image.with_name("label.png"), indexed(np.array(order, np.uint8)[label_map(seed)]))
+        write(image.with_name("label_viz.png"), photo(seed))
+        write(image.with_name("label_names.txt"), "\n".join(NAMES[index] for index in order))
 
 
 LAYOUTS = {
@@ -177,7 +177,7 @@ def test_cvats_default_subset_and_labelmes_export_without_lists_are_trained_on()
     assert re.search(r"2 files, such as \S*train_2.png, are skipped", data.findings.warnings[0])
 
 
-def test_only_vocs_own_pictures_get_its_names():
+def test_only_vocs_own_images_get_its_names():
     pairs("VOC2012/JPEGImages/{split}_{row}.jpg", "VOC2012/SegmentationClass/{split}_{row}.png", classes=None)
     with_ids("VOC2012/ImageSets/Segmentation")
     assert read(ROOT).labels.names == ("class_0", "class_1", "class_2")
@@ -406,7 +406,7 @@ def test_the_256th_category_is_not_taken_for_void():
 
 
 @pytest.mark.parametrize("is_upright", [True, False])
-def test_shapes_stay_on_a_picture_that_exif_turns(is_upright):
+def test_shapes_stay_on_an_image_that_exif_turns(is_upright):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     pixels = np.zeros((48, 64, 3), np.uint8)

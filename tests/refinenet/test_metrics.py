@@ -24,7 +24,7 @@ def scored(predicted, labels):
 
 
 def square(left=10):
-    """Of side 10, in a picture whose boundary bands are one pixel wide."""
+    """Of side 10, in an image whose boundary bands are one pixel wide."""
     classes = torch.zeros(30, 40, dtype=torch.int16)
     classes[10:20, left : left + 10] = 1
     return classes
@@ -53,7 +53,7 @@ def test_boundary_iou_of_a_square_that_is_one_pixel_off():
     assert result["iou/b"] == 90 / 110
     # Each ring has 36 pixels. They share 9 at the top and 9 at the bottom.
     assert result["boundary_iou/b"] == 18 / 54
-    # Around the squares are rings of 44, which share 11 and 11. The picture's edge adds 136 to both.
+    # Around the squares are rings of 44, which share 11 and 11. The image's edge adds 136 to both.
     assert result["boundary_iou/a"] == (136 + 22) / (136 + 66)
     assert result["mean_boundary_iou"] == pytest.approx((18 / 54 + 158 / 202) / 2)
 

@@ -70,14 +70,14 @@ def test_weights_that_cannot_be_fetched_are_an_error_with_a_way_out(monkeypatch)
 
 
 def test_timms_mobilenet_weights_fit_the_originals_layout_from_a_local_file():
-    source, pictures = timm.create_model("mobilenetv2_100"), torch.randn(2, 3, 64, 64)
+    source, images = timm.create_model("mobilenetv2_100"), torch.randn(2, 3, 64, 64)
     for _ in range(20):  # so that BatchNorm has statistics, and the maps do not fade away
-        source.forward_features(pictures).detach()
+        source.forward_features(images).detach()
     save_file(source.state_dict(), "weights.safetensors")
     encoder, channels = build_encoder(EncoderConfig(name="mbv2", weights=Path("weights.safetensors")))
-    maps = encoder.eval()(pictures)
+    maps = encoder.eval()(images)
     assert [features.shape[1] for features in maps] == channels
-    expected = source.eval().blocks(source.bn1(source.conv_stem(pictures)))
+    expected = source.eval().blocks(source.bn1(source.conv_stem(images)))
     torch.testing.assert_close(maps[-1][:, 160:], expected, rtol=0, atol=1e-4 * expected.abs().max().item())
 
 
@@ -113,7 +113,7 @@ def test_class_weights_match_torchs():
         class_weights(LossConfig(class_weights=(1, 2)), [1, 1, 1])
 
 
-def test_hard_pixels_are_the_worst_of_each_picture():
+def test_hard_pixels_are_the_worst_of_each_image():
     logits, labels = torch.randn(2, 3, 8, 8), torch.randint(3, (2, 8, 8))
     labels[1, 4:] = VOID
     each = F.cross_entropy(logits, labels, ignore_index=VOID, reduction="none").flatten(1)
@@ -154,29 +154,29 @@ def test_warm_up_then_linear_decay_runs_through_the_stages():
     assert factors == pytest.approx([0.5, 7 / 8, 6 / 8, 5 / 8, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
 
 
-def test_strips_decide_as_the_whole_picture_does(monkeypatch):
+def test_strips_decide_as_the_whole_image_does(monkeypatch):
     logits = torch.randn(1, 7, 5, 6, generator=torch.Generator().manual_seed(0))
     monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 3 * 7 * 23)
     assert torch.equal(decide([logits], (20, 23)).long(), resize_logits(logits, (20, 23))[0].argmax(dim=0))
 
 
-def test_tiles_give_what_the_whole_picture_gives():
+def test_tiles_give_what_the_whole_image_gives():
     network, seen = nn.Conv2d(3, 4, 1, stride=4), []
     network.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape[-2:]))
-    picture = torch.randint(256, (3, 203, 333), dtype=torch.uint8)
-    [[tiled]] = Segmenter(network, ModelSpec(), PredictOptions(tile=128)).logits([picture])
+    image = torch.randint(256, (3, 203, 333), dtype=torch.uint8)
+    [[tiled]] = Segmenter(network, ModelSpec(), PredictOptions(tile=128)).logits([image])
     assert set(seen) == {(128, 128)}
-    torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).logits([picture])[0][0])
+    torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).logits([image])[0][0])
 
 
 def test_flip_and_scales():
     network, spec = nn.Conv2d(3, 4, 5, stride=4, padding=2), replace(ModelSpec(), size=64)
-    picture = torch.randint(256, (3, 32, 48), dtype=torch.uint8)
-    [views] = Segmenter(network, spec, PredictOptions(scales=(0.5, 1), flip=True)).logits([picture])
+    image = torch.randint(256, (3, 32, 48), dtype=torch.uint8)
+    [views] = Segmenter(network, spec, PredictOptions(scales=(0.5, 1), flip=True)).logits([image])
     assert [view.shape[-2:] for view in views] == [(8, 12), (8, 12), (16, 24), (16, 24)]
     segmenter, options = Segmenter(network, spec), {"scales": (0.5, 1), "flip": True}
-    assert np.array_equal(segmenter(picture.flip(-1), **options), segmenter(picture, **options)[:, ::-1])
-    assert not np.array_equal(segmenter(picture.flip(-1)), segmenter(picture)[:, ::-1])
+    assert np.array_equal(segmenter(image.flip(-1), **options), segmenter(image, **options)[:, ::-1])
+    assert not np.array_equal(segmenter(image.flip(-1)), segmenter(image)[:, ::-1])
 
 
 def test_a_sliver_is_not_enlarged_to_the_working_size():

@@ -54,7 +54,7 @@ def predict(models, monkeypatch):
     """The command, with a stand-in for the network that reads the classes of `photo_of` without a mistake."""
     monkeypatch.setattr(Segmenter, "preprocess", lambda _, item: Prepared([], to_tensor(item)))
     monkeypatch.setattr(Segmenter, "postprocess", lambda _, __, prepared: perfect(prepared.context))
-    monkeypatch.setattr(Segmenter, "logits", lambda _, pictures: [perfect(picture).views for picture in pictures])
+    monkeypatch.setattr(Segmenter, "logits", lambda _, images: [perfect(image).views for image in images])
 
     def command(*flags, kind="objects"):
         run("predict", "--model", models[kind], "--input", "photos", "--output", "out", *flags)
@@ -167,11 +167,11 @@ def test_a_users_files_under_the_new_names_are_moved_aside(predict):
     assert {Path("out/.replaced", name).read_text() for name in names} == {"mine"}
 
 
-def test_areas_have_a_row_for_each_picture_and_class_with_names_as_text(predict):
+def test_areas_have_a_row_for_each_image_and_class_with_names_as_text(predict):
     classes = np.zeros((40, 50), np.uint8)
     classes[:10] = 2
     put("-a.png", classes)
-    Path("photos/bad.png").write_text("no picture")
+    Path("photos/bad.png").write_text("no image")
     with pytest.raises(SystemExit):
         predict("--formats", "areas", kind="scene")
     assert files() == ["areas.csv"]

@@ -24,7 +24,7 @@ SELECTION = [
     "tests/common/test_annotations.py",
     "tests/common/test_command_line.py",
     "tests/common/test_fast.py::test_winograd_gives_the_direct_result_and_gradients",
-    "tests/common/test_pictures.py",
+    "tests/common/test_images.py",
     "tests/common/test_run_folder.py",
     "tests/common/test_tables.py",
     "tests/c3dpo/test_formats.py",

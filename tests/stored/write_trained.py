@@ -3,8 +3,8 @@
 Each task gets generated data without a validation split, a small run that has learnt something and stops a few steps
 short of its end, and what the release then made of it: scores, predictions and the rest of the run.
 
-The data holds what a later version may treat differently, and must not for these runs: copies of one picture, a
-12-bit picture, transparency, a colour profile, and a file with a suffix that the release did not read.
+The data holds what a later version may treat differently, and must not for these runs: copies of one image, a
+12-bit image, transparency, a colour profile, and a file with a suffix that the release did not read.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ _DRAWINGS = (".overlay.jpg", ".face0.png", ".texture.png", "poses.png")
 
 
 def linear_profile():
-    """sRGB's primaries with a gamma of 1, so that honouring the profile brightens a picture."""
+    """sRGB's primaries with a gamma of 1, so that honouring the profile brightens an image."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     for entry in range(struct.unpack_from(">I", profile, 128)[0]):
         tag, offset, _ = struct.unpack_from(">4sII", profile, 132 + 12 * entry)
@@ -40,9 +40,9 @@ def linear_profile():
 def _make_unusual(deep, transparent, profiled):
     """Rewrite three PNG files."""
     Image.fromarray(np.array(Image.open(deep).convert("L"), np.uint16) * 16).save(deep)
-    picture = Image.open(transparent).convert("RGB")
-    picture.putalpha(Image.linear_gradient("L").resize(picture.size).point(lambda value: 155 + value * 100 // 255))
-    picture.save(transparent)
+    image = Image.open(transparent).convert("RGB")
+    image.putalpha(Image.linear_gradient("L").resize(image.size).point(lambda value: 155 + value * 100 // 255))
+    image.save(transparent)
     Image.open(profiled).convert("RGB").save(profiled, icc_profile=linear_profile())
 
 
@@ -72,8 +72,8 @@ def _refinenet(data):
         for kind in ("images", "masks"):
             (data / split / kind).mkdir(parents=True)
         for index in range(count):
-            picture = Image.open(f"all/{split}/images/{index:03d}.png").resize((64, 48), Image.Resampling.BOX)
-            picture.point(lambda value: value // 8 * 8).save(data / split / f"images/{index}.png")
+            image = Image.open(f"all/{split}/images/{index:03d}.png").resize((64, 48), Image.Resampling.BOX)
+            image.point(lambda value: value // 8 * 8).save(data / split / f"images/{index}.png")
             mask = Image.open(f"all/{split}/masks/{index:03d}.png").resize((64, 48), Image.Resampling.NEAREST)
             mask.save(data / split / f"masks/{index}.png")
         _make_unusual(*(data / split / f"images/{index}.png" for index in (1, 2, 3)))

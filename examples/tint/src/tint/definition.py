@@ -3,7 +3,7 @@ from tint.config import PRESETS
 
 TASK = TaskDefinition(
     name="tint",
-    description="Tells warm pictures from cold ones.",
+    description="Tells warm images from cold ones.",
     presets=PRESETS,
     dataset="tint.data:TintDataset",
     task="tint.task:Tint",

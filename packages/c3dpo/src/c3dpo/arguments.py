@@ -23,7 +23,7 @@ class _ReadingArgs:
     zeros: Zeros = "auto"
     """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
     image_size: tuple[int, int] | None = None
-    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
+    """WIDTH HEIGHT of the images, for a detector's coordinates that are normalised to them."""
     intrinsics: Intrinsics | None = None
     """FX FY CX CY in pixels, for a perspective model and samples that have no camera matrix K."""
     skeleton: SkeletonName | None = None

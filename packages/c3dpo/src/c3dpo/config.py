@@ -40,7 +40,7 @@ class Config(TrainConfig):
     zeros: Zeros = "auto"
     """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
     image_size: tuple[int, int] | None = None
-    """WIDTH HEIGHT of the pictures, for a detector's coordinates that are normalised to them."""
+    """WIDTH HEIGHT of the images, for a detector's coordinates that are normalised to them."""
     cameras: str | None = None
     """A regular expression. Files whose names differ only in its first group are simultaneous views of one take."""
     shared_points: bool = False

@@ -1,4 +1,4 @@
-"""Skeletons, as pictures from several viewpoints and as point clouds. Points are (N, 3), with NaN for absent ones."""
+"""Skeletons, as images from several viewpoints and as point clouds. Points are (N, 3), with NaN for absent ones."""
 
 import colorsys
 

@@ -124,8 +124,8 @@ class ShapeScorer:
             points = torch.where(present[:, None], shapes, torch.nan)[0].T.cpu().numpy()
             return draw_from_all_sides(points, batch["visible"][0].cpu().numpy(), self._predictor.bones)
 
-        pictures = {"prediction": drawn(self.shapes(batch), batch["class_mask"])}
-        return {"labels": drawn(batch["truth"], batch["defined"]), **pictures} if "truth" in batch else pictures
+        images = {"prediction": drawn(self.shapes(batch), batch["class_mask"])}
+        return {"labels": drawn(batch["truth"], batch["defined"]), **images} if "truth" in batch else images
 
 
 def depth_warnings(scores: Mapping[str, float]) -> list[str]:

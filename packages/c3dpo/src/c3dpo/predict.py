@@ -141,7 +141,7 @@ class PoseLifter(predictor.Predictor[Poses, Lifted]):
         lifting = Lifting.of(item.keypoints, self.spec, self.options, replace(self._reading(), findings=item.findings))
         return Prepared([lifting.batch] if len(lifting.rows) else [], lifting)
 
-    def pictures_at_once(self, pixels: int) -> int:
+    def images_at_once(self, pixels: int) -> int:
         """Each file fills batches of its own."""
         return 1
 

@@ -1,4 +1,4 @@
-"""CycleGAN: translation between two kinds of picture, learnt with or without pairs.
+"""CycleGAN: translation between two kinds of image, learnt with or without pairs.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `cyclegan.train.train`.
 """

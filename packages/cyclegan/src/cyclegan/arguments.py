@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from accelvision_common.config import arguments
-from accelvision_common.config.settings import PictureSettings
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.errors import require
 from cyclegan.config import Direction, Half, Layout, NamedDomains
 
@@ -13,9 +13,9 @@ TILE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(NamedDomains, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedDomains, ImageSettings, arguments.EvaluateArgs):
     layout: Layout = "auto"
-    """unaligned has testA and testB; aligned has test, with A and B side by side in each picture."""
+    """unaligned has testA and testB; aligned has test, with A and B side by side in each image."""
     direction: Direction | None = None
     """BtoA swaps the data's two domains. Default: as in the model's training."""
     paired: bool = False
@@ -27,7 +27,7 @@ class EvaluateArgs(NamedDomains, PictureSettings, arguments.EvaluateArgs):
     feature_weights: Path | None = None
     """A local file with that model's weights."""
     size: int | None = None
-    """The side at which pictures are compared. Default: as in the model's validation."""
+    """The side at which images are compared. Default: as in the model's validation."""
 
     def validate(self) -> None:
         super().validate()
@@ -42,7 +42,7 @@ class PredictOptions:
     size: int | None = None
     """Translate with the shorter side at this many pixels, then return to the input's size."""
     tile: int = TILE
-    """Pictures with more pixels than a square of this side are translated in tiles."""
+    """Images with more pixels than a square of this side are translated in tiles."""
     aspect_ratio: float = 1.0
     """Stretch the results: their width is multiplied by this."""
     strength: float = 1.0
@@ -50,11 +50,11 @@ class PredictOptions:
     half: Half | None = None
     """The inputs are pairs side by side: translate this half of each."""
     frames: bool = False
-    """Beside a translated video, write each frame as a picture. Frames of many bands are always written."""
+    """Beside a translated video, write each frame as an image. Frames of many bands are always written."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
     limit: int | None = None
     """Another name for --max-samples."""
     phase: str | None = None

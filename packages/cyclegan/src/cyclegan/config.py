@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.config.paths import PATH
-from accelvision_common.config.settings import FREE, PictureSettings, TrainConfig
+from accelvision_common.config.settings import FREE, ImageSettings, TrainConfig
 from accelvision_common.errors import require
 
 Direction = Literal["AtoB", "BtoA"]
@@ -27,7 +27,7 @@ class GeneratorConfig:
     """The two generators."""
 
     arch: Literal["resnet", "unet", "guided", "painter"] = "resnet"
-    """resnet and unet draw the picture anew. guided edits its input, and so learns in minutes. painter also
+    """resnet and unet draw the image anew. guided edits its input, and so learns in minutes. painter also
     adds texture, where a frozen pretrained encoder shows it the things to change."""
     width: int = 64
     """Channels of the first layer; of painter, those at stride 4."""
@@ -92,13 +92,13 @@ class LossConfig:
     cycle_b: float = 10.0
     """Weight of the cycle-consistency loss, the L1 error of B to A to B."""
     identity: float = 0.5
-    """Weight of the identity loss, relative to the cycle's: a generator's change to a picture of its target domain."""
+    """Weight of the identity loss, relative to the cycle's: a generator's change to an image of its target domain."""
     change: float = 0.0
     """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
     gradient_penalty: float = 10.0
     """Weight of the gradient penalty under wgangp."""
     l1: float = 100.0
-    """With --paired: weight of the L1 distance from a translation to the other picture of its pair."""
+    """With --paired: weight of the L1 distance from a translation to the other image of its pair."""
     perceptual: float = 0.0
     """With --paired, for the painter: weight of the same distance between the encoder's maps."""
     structure: float = 0.0
@@ -142,7 +142,7 @@ class ScoreConfig:
     weights: Path | None = field(default=None, metadata=FREE)
     """A local file with that model's weights."""
     size: int = 256
-    """Pictures are resized to this many pixels square before their features are extracted."""
+    """Images are resized to this many pixels square before their features are extracted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,39 +158,39 @@ class NamedDomains:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(NamedDomains, PictureSettings, TrainConfig):
+class Config(NamedDomains, ImageSettings, TrainConfig):
     task: ClassVar[str] = "cyclegan"
 
     batch_size: int | None = 1
-    """Pictures of each domain per update, over all devices."""
+    """Images of each domain per update, over all devices."""
 
     layout: Layout = field(default="auto", metadata=FREE)
-    """unaligned has trainA and trainB; aligned has train, with A and B side by side in each picture."""
+    """unaligned has trainA and trainB; aligned has train, with A and B side by side in each image."""
     direction: Direction = "AtoB"
     """BtoA swaps the two domains."""
     paired: bool = False
-    """Learn from pairs: the halves of pictures side by side, or the files of equal name in A and B."""
+    """Learn from pairs: the halves of images side by side, or the files of equal name in A and B."""
     only: Direction | None = None
     """Train one direction alone, which takes --paired or the painter."""
     freedom: float = 0.3
     """How much the painter may change without pairs. Below 0.5 it repaints things and leaves the rest, at 0.5 all
-    colours may change, and at 1 the whole picture is rebuilt."""
+    colours may change, and at 1 the whole image is rebuilt."""
     channels_a: Literal[1, 3] = 3
     """1 makes domain A grey."""
     channels_b: Literal[1, 3] = 3
     """1 makes domain B grey."""
     preprocess: Sizing = "resize_and_crop"
-    """How a training picture gets its size. scale_shorter_and_crop brings its shorter side to --load-size."""
+    """How a training image gets its size. scale_shorter_and_crop brings its shorter side to --load-size."""
     load_size: int = 286
-    """The side, or the width, that pictures are resized to."""
+    """The side, or the width, that images are resized to."""
     crop_size: int = 256
     """The side of the random crop."""
     zoom: float = 1.0
     """Enlarge or reduce each crop by a random factor of up to this."""
     flip: bool = True
-    """Flip half of the training pictures horizontally."""
+    """Flip half of the training images horizontally."""
     shuffle: bool = True
-    """Without it, pictures come in order of their names, each A with the B at the same index."""
+    """Without it, images come in order of their names, each A with the B at the same index."""
 
     lr: float = 2e-4
     """Learning rate of Adam."""
@@ -234,7 +234,7 @@ class Config(NamedDomains, PictureSettings, TrainConfig):
     def validate(self) -> None:
         super().validate()
         self._validate_objective()
-        self.validate_pictures()
+        self.validate_images()
         self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")
         self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(2, "generator.levels")
@@ -282,7 +282,7 @@ class Config(NamedDomains, PictureSettings, TrainConfig):
         if paints:
             require(
                 self.preprocess in ("scale_shorter_and_crop", "crop"),
-                "The painter takes --preprocess scale_shorter_and_crop, or crop to keep every picture's own scale.",
+                "The painter takes --preprocess scale_shorter_and_crop, or crop to keep every image's own scale.",
             )
             require(
                 self.only is None or self.paired or not (self.loss.cycle_a or self.loss.cycle_b),

@@ -8,7 +8,7 @@ from cyclegan.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="cyclegan",
-    description="Translation between two kinds of picture, learnt with or without pairs.",
+    description="Translation between two kinds of image, learnt with or without pairs.",
     presets=PRESETS,
     dataset="cyclegan.data.dataset:TranslationDataset",
     task="cyclegan.objectives:build_task",

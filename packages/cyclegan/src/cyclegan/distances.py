@@ -1,4 +1,4 @@
-"""Distances between two sets of features, and between two pictures. Pictures are (..., C, H, W) in [-1, 1]."""
+"""Distances between two sets of features, and between two images. Images are (..., C, H, W) in [-1, 1]."""
 
 import math
 
@@ -10,7 +10,7 @@ from cyclegan.pixels import luma
 
 _RANGE = 2.0
 _STRIP = 1024  # rows of a kernel matrix at a time, so that memory does not grow with the square of the count
-_LEAST_ERROR = 1e-10  # which is 100 dB: equal pictures must not make a mean infinite
+_LEAST_ERROR = 1e-10  # which is 100 dB: equal images must not make a mean infinite
 _WINDOW, _WINDOW_SIGMA = 11, 1.5  # pixels
 _SCENE_SIDE = 32  # pixels, at which texture has gone and the layout remains
 
@@ -60,7 +60,7 @@ def psnr(a: Tensor, b: Tensor) -> Tensor:
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
-    """Of Wang et al. (2004), between two pictures (C, H, W): the mean over channels and whole Gaussian windows."""
+    """Of Wang et al. (2004), between two images (C, H, W): the mean over channels and whole Gaussian windows."""
     side = min(_WINDOW, *a.shape[1:])
     offsets = torch.arange(side, device=a.device) - (side - 1) / 2
     window = (-0.5 * (offsets / _WINDOW_SIGMA) ** 2).softmax(0)
@@ -75,6 +75,6 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 def scene_correlation(a: Tensor, b: Tensor, side: int = _SCENE_SIDE) -> Tensor:
-    """How much of a scene stays: for each picture, the correlation of the two lumas at `side` pixels square."""
-    first, second = (F.adaptive_avg_pool2d(luma(pictures), side).flatten(-3) for pictures in (a, b))
+    """How much of a scene stays: for each image, the correlation of the two lumas at `side` pixels square."""
+    first, second = (F.adaptive_avg_pool2d(luma(images), side).flatten(-3) for images in (a, b))
     return F.cosine_similarity(first - first.mean(-1, keepdim=True), second - second.mean(-1, keepdim=True), dim=-1)

@@ -21,7 +21,7 @@ _PATCH, _MIN_PATCHES = 14, 12  # DINOv2's pixels in a patch, and the patches alo
 
 
 class FeatureNetwork(nn.Module):
-    """Maps pictures to the features that KID and FID compare."""
+    """Maps images to the features that KID and FID compare."""
 
     def __init__(self, name: str, size: int, weights: Path | None, remedy: str, pretrained: bool = True) -> None:
         super().__init__()
@@ -39,18 +39,18 @@ class FeatureNetwork(nn.Module):
         self._real: dict[Hashable, Tensor] = {}
         self.eval()
 
-    def of_real(self, pictures: Sequence[Tensor]) -> Tensor:
-        """`forward`, remembered: every validation meets the same batches of real pictures."""
-        key = tuple(content_key(picture) for picture in pictures)
+    def of_real(self, images: Sequence[Tensor]) -> Tensor:
+        """`forward`, remembered: every validation meets the same batches of real images."""
+        key = tuple(content_key(image) for image in images)
         if key not in self._real:
-            self._real[key] = self(pictures)
+            self._real[key] = self(images)
         return self._real[key]
 
-    def forward(self, pictures: Sequence[Tensor]) -> Tensor:
-        """Features (n, D) of uint8 pictures (C, H, W), which may differ in size."""
+    def forward(self, images: Sequence[Tensor]) -> Tensor:
+        """Features (n, D) of uint8 images (C, H, W), which may differ in size."""
         square = (self.size, self.size)
-        reduced = [to_image(picture).convert("RGB").resize(square, Image.Resampling.BICUBIC) for picture in pictures]
-        batch = torch.stack([to_tensor(image) for image in reduced]).to(pictures[0].device) / 255
+        reduced = [to_image(picture).convert("RGB").resize(square, Image.Resampling.BICUBIC) for picture in images]
+        batch = torch.stack([to_tensor(image) for image in reduced]).to(images[0].device) / 255
         batch = F.interpolate(batch, self.input_size, mode="bicubic" if self.is_transformer else "bilinear")
         features: Tensor = self.network(self.normalize(batch))
         return features[:, 0].clone() if self.is_transformer else features  # a view would keep all the tokens

@@ -1,4 +1,4 @@
-"""A model's scores on a split, and each picture's."""
+"""A model's scores on a split, and each image's."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -19,7 +19,7 @@ from cyclegan.pixels import as_channels, to_bytes, to_signed
 Translate = Callable[[Sequence[Tensor]], list[Tensor]]
 """A predictor's `translate`."""
 
-_OF_PICTURES = ("l1", "psnr", "ssim", "scene", "cycle_l1")
+_OF_IMAGES = ("l1", "psnr", "ssim", "scene", "cycle_l1")
 _SCENE_PENALTY = 5.0  # of the KID ratio, for each unit by which `scene` falls short
 _LEAST_BASELINE = 1e-9
 
@@ -30,7 +30,7 @@ def goal_of(spec: ModelSpec) -> Goal:
 
 
 class TranslationScorer:
-    """Scores the pictures that `predict` would write, in each direction that there is a generator for."""
+    """Scores the images that `predict` would write, in each direction that there is a generator for."""
 
     def __init__(self, translators: Mapping[str, Translate], features: FeatureNetwork, spec: ModelSpec) -> None:
         self._translators, self._features, self._spec = translators, features, spec
@@ -44,7 +44,7 @@ class TranslationScorer:
             fakes = translate(inputs)
             measures[f"fake_{direction}"] = self._features([to_bytes(fake) for fake in fakes])
             targets = batch[f"whole_{target}"] if batch["paired"] else [None] * len(inputs)
-            rows = [_score_picture(*pictures) for pictures in zip(inputs, fakes, targets, strict=True)]
+            rows = [_score_image(*images) for images in zip(inputs, fakes, targets, strict=True)]
             measures |= {f"{name}_{direction}": torch.stack([row[name] for row in rows]) for name in rows[0]}
             if back := self._translators.get(f"{target}to{source}"):
                 returns = zip(back(fakes), inputs, strict=True)
@@ -86,7 +86,7 @@ class TranslationScorer:
             source, target = (weights[side] for side in direction.split("to"))
             kid = weighted_kid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"], source, target, paired)
             each[direction] = scores = {"kid": kid, "baseline_kid": unchanged, "kid_ratio": kid / unit}
-            for name in (*_OF_PICTURES, "baseline_l1"):
+            for name in (*_OF_IMAGES, "baseline_l1"):
                 if (rows := gathered.get(f"{name}_{direction}")) is not None:
                     scores[name] = source @ rows.double() / source.sum(dim=1)
             if goal_of(self._spec).metric == "penalized_kid":
@@ -96,7 +96,7 @@ class TranslationScorer:
         return each
 
 
-def _score_picture(source: Tensor, fake: Tensor, target: Tensor | None) -> dict[str, Tensor]:
+def _score_image(source: Tensor, fake: Tensor, target: Tensor | None) -> dict[str, Tensor]:
     source = to_signed(source)
     scores = {"scene": scene_correlation(fake, source)}
     if target is not None:
@@ -118,7 +118,7 @@ class SampleRanker(TranslationScorer):
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
         ways = list(self._translators)
         columns = {"likeness": torch.cat([_likeness(gathered, way) for way in ways])}
-        for name in _OF_PICTURES:
+        for name in _OF_IMAGES:
             if f"{name}_{ways[0]}" in gathered:
                 columns[name] = torch.cat([gathered[f"{name}_{way}"] for way in ways])
         goal = Goal("l1", higher_is_better=False) if "l1" in columns else Goal("likeness", higher_is_better=True)
@@ -129,11 +129,11 @@ class SampleRanker(TranslationScorer):
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> Mapping[str, Image.Image]:
         direction, index = self._rows[row]
         (source, target), batch = direction.split("to"), load(index)
-        pictures = {f"real {source}": batch[f"whole_{source}"][0]}
-        [pictures[f"translated to {target}"]] = self._translators[direction](batch[f"whole_{source}"])
+        images = {f"real {source}": batch[f"whole_{source}"][0]}
+        [images[f"translated to {target}"]] = self._translators[direction](batch[f"whole_{source}"])
         if batch["paired"]:
-            pictures[f"real {target}"] = batch[f"whole_{target}"][0]
-        return {title: to_image(to_bytes(picture)) for title, picture in pictures.items()}
+            images[f"real {target}"] = batch[f"whole_{target}"][0]
+        return {title: to_image(to_bytes(image)) for title, image in images.items()}
 
 
 def _likeness(gathered: Mapping[str, Tensor], direction: str) -> Tensor:

@@ -20,7 +20,7 @@ def in_channels(image: Image.Image, channels: int) -> Image.Image:
 
 
 def half_of(image: Image.Image, half: Half | None) -> Image.Image:
-    """One picture of a pair side by side, or without `half` all of it."""
+    """One image of a pair side by side, or without `half` all of it."""
     if half is None:
         return image
     width = max(image.width // 2, 1)
@@ -28,28 +28,28 @@ def half_of(image: Image.Image, half: Half | None) -> Image.Image:
     return image.crop((left, 0, left + width, image.height))
 
 
-def luma(pictures: Tensor) -> Tensor:
+def luma(images: Tensor) -> Tensor:
     """(..., C, H, W) to (..., 1, H, W): by Rec. 601 of RGB, and else the mean of the bands."""
-    if pictures.shape[-3] != 3:
-        return pictures.mean(dim=-3, keepdim=True)
-    red, green, blue = pictures.split(1, dim=-3)
+    if images.shape[-3] != 3:
+        return images.mean(dim=-3, keepdim=True)
+    red, green, blue = images.split(1, dim=-3)
     grey: Tensor = 0.299 * red + 0.587 * green + 0.114 * blue
     return grey
 
 
-def as_channels(pictures: Tensor, channels: int) -> Tensor:
+def as_channels(images: Tensor, channels: int) -> Tensor:
     """What "unchanged" means for (..., C, H, W) in a domain of so many channels: itself, or else its luma."""
-    if pictures.shape[-3] == channels:
-        return pictures
-    return luma(pictures).expand(*pictures.shape[:-3], channels, -1, -1)
+    if images.shape[-3] == channels:
+        return images
+    return luma(images).expand(*images.shape[:-3], channels, -1, -1)
 
 
-def as_rgb(pictures: Tensor) -> Tensor:
+def as_rgb(images: Tensor) -> Tensor:
     """(N, C, H, W) for a network that knows three channels: each is the mean of a third of the bands."""
-    if pictures.shape[1] == 3:
-        return pictures
-    count = pictures.shape[1]
-    thirds = [pictures[:, third * count // 3 : -(-(third + 1) * count // 3)] for third in range(3)]
+    if images.shape[1] == 3:
+        return images
+    count = images.shape[1]
+    thirds = [images[:, third * count // 3 : -(-(third + 1) * count // 3)] for third in range(3)]
     return torch.stack([bands.mean(dim=1) for bands in thirds], dim=1)
 
 
@@ -88,7 +88,7 @@ def padded(x: Tensor, multiple: int) -> Tensor:
 
 
 def patches(x: Tensor, tile: int, multiple: int) -> Tensor:
-    """A batch of about one tile's area, taken from all over the picture (1, C, H, W) at its own scale."""
+    """A batch of about one tile's area, taken from all over the image (1, C, H, W) at its own scale."""
     side = round_up(tile // _PATCHES_A_SIDE, multiple)
     for axis in (-2, -1):
         length = x.shape[axis]

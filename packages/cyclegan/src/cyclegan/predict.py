@@ -1,4 +1,4 @@
-"""A trained generator, ready for pictures."""
+"""A trained generator, ready for images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from torch import Tensor
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import ImageList, PictureInput, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Source
@@ -32,15 +32,15 @@ from cyclegan.original.converter import CycleGANConverter
 from cyclegan.pixels import MIN_SIDE, blend, half_of, in_channels, padded, patches, to_bytes, to_signed
 
 _REACH = 128  # pixels, about that of a generator with nine blocks
-_PAINTED_PIXELS, _PAINTED_PICTURES = 2**19, 16  # at once
+_PAINTED_PIXELS, _PAINTED_IMAGES = 2**19, 16  # at once
 _NO_FEATURES = "Give a local copy with --feature-weights FILE, or score without it with --features builtin."
 
 Context = tuple[Image.Image, tuple[int, int]]
-"""A picture in its domain's channels, and its width and height as the generator sees it."""
+"""An image in its domain's channels, and its width and height as the generator sees it."""
 
 
 class Translator(PicturePredictor[Image.Image]):
-    """Translates pictures in one direction. Get one from `cyclegan.load`.
+    """Translates images in one direction. Get one from `cyclegan.load`.
 
     `network` is the generator, which maps (N, C, H, W) in [-1, 1] to the same.
     """
@@ -83,7 +83,7 @@ class Translator(PicturePredictor[Image.Image]):
         self.tiling = Tiling.of(max(options.tile, 2 * stride, 4 * MIN_SIDE), _REACH, align=stride)
         # Such a generator shrinks its input itself, and needs to see all of it.
         self._sees_whole = self.spec.generator.arch in ("guided", "painter") and self.spec.working_size is not None
-        # The painter takes --size itself, so that the picture keeps its own detail.
+        # The painter takes --size itself, so that the image keeps its own detail.
         self._working_size = (options.size,) if self._sees_whole and self.spec.encoder else ()
 
     @property
@@ -91,59 +91,59 @@ class Translator(PicturePredictor[Image.Image]):
         return self.spec.mapping_a if self.direction == "AtoB" else self.spec.mapping_b
 
     def __call__(
-        self, image: PictureInput | PictureList, *, size: int | None = None, tile: int = TILE, strength: float = 1.0
+        self, image: PictureInput | ImageList, *, size: int | None = None, tile: int = TILE, strength: float = 1.0
     ) -> Any:
         """The translation of a path, PIL image, array or tensor, as a PIL image of its size; or a list of them.
 
-        With `size`, the generator sees the picture with its shorter side at that many pixels. A picture with
+        With `size`, the generator sees the image with its shorter side at that many pixels. An image with
         more pixels than a square of side `tile` is translated in tiles. A `strength` below 1 blends in the input.
         """
-        return self.with_options(size=size, tile=tile, strength=strength).map_pictures(image)
+        return self.with_options(size=size, tile=tile, strength=strength).map_images(image)
 
     def read(self, source: Source) -> Image.Image:
         return half_of(super().read(source), self.options.half)
 
     def preprocess(self, item: Image.Image) -> Prepared[Context]:
-        seen = picture = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
+        seen = image = in_channels(item, self.spec.channels(GENERATORS[self.direction])[0])
         if self.options.size is not None and not self._working_size:
             scale = scale_to_shorter_side(item.size, self.options.size)
             seen = seen.resize((round(item.width * scale), round(item.height * scale)), Image.Resampling.BICUBIC)
-        return Prepared([self._input(to_tensor(seen))], (picture, seen.size))
+        return Prepared([self._input(to_tensor(seen))], (image, seen.size))
 
-    def _input(self, picture: Tensor) -> Batch:
-        return {"picture": picture[None] if self._sees_whole else padded(picture[None], self.spec.generator.stride)}
+    def _input(self, image: Tensor) -> Batch:
+        return {"picture": image[None] if self._sees_whole else padded(image[None], self.spec.generator.stride)}
 
-    def pictures_at_once(self, pixels: int) -> int:
+    def images_at_once(self, pixels: int) -> int:
         """The painter's encoder has small maps and large weights, which a batch fetches from memory only once."""
-        usual = super().pictures_at_once(pixels)
+        usual = super().images_at_once(pixels)
         if self.execution.batch_size or not self._working_size:
             return usual
-        return max(usual, min(_PAINTED_PIXELS // pixels, _PAINTED_PICTURES))
+        return max(usual, min(_PAINTED_PIXELS // pixels, _PAINTED_IMAGES))
 
     def forward(self, batch: Batch) -> Tensor:
         translated: Tensor = self.fast_network(to_signed(batch["picture"]), *self._working_size)
         return translated
 
-    def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:
+    def run_tiled(self, image: Tensor, tiling: Tiling) -> Tensor:
         """In bytes, a quarter of the memory."""
         network = self.fast_network
         if self._sees_whole:
             assert isinstance(network, GuidedGenerator | Painter)
-            return network.edit_in_strips(picture, tiling.tile**2, *self._working_size)
-        with statistics_of(network, to_signed(patches(picture, tiling.tile, tiling.align))):
-            return tiling.run(lambda tile: network(to_signed(tile)), picture, to_bytes)
+            return network.edit_in_strips(image, tiling.tile**2, *self._working_size)
+        with statistics_of(network, to_signed(patches(image, tiling.tile, tiling.align))):
+            return tiling.run(lambda tile: network(to_signed(tile)), image, to_bytes)
 
     def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Context]) -> Image.Image:
-        picture, (width, height) = prepared.context
+        image, (width, height) = prepared.context
         translated = to_image(to_bytes(outputs[0][0, :, :height, :width]))
-        if translated.size != picture.size:
-            translated = translated.resize(picture.size, Image.Resampling.BICUBIC)
-        return translated if self.options.strength == 1 else blend(picture, translated, self.options.strength)
+        if translated.size != image.size:
+            translated = translated.resize(image.size, Image.Resampling.BICUBIC)
+        return translated if self.options.strength == 1 else blend(image, translated, self.options.strength)
 
-    def translate(self, pictures: Sequence[Tensor]) -> list[Tensor]:
+    def translate(self, images: Sequence[Tensor]) -> list[Tensor]:
         """Each (C, H, W), uint8 or in [-1, 1], to (C', H, W) in [-1, 1]: not rounded, so that it can be taken back."""
-        outputs = self.run([Prepared([self._input(picture)], None) for picture in pictures])
-        return [to_signed(y[0, :, : x.shape[1], : x.shape[2]]) for x, (y,) in zip(pictures, outputs, strict=True)]
+        outputs = self.run([Prepared([self._input(image)], None) for image in images])
+        return [to_signed(y[0, :, : x.shape[1], : x.shape[2]]) for x, (y,) in zip(images, outputs, strict=True)]
 
     def render(self, item: Image.Image, result: Image.Image) -> Image.Image:
         width = max(round(result.width * self.options.aspect_ratio), 1)

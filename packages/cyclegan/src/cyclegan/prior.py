@@ -1,4 +1,4 @@
-"""A first guess at where a picture shows what sets its domain apart.
+"""A first guess at where an image shows what sets its domain apart.
 
 Without it, the discriminator punishes the first, poor paint, and the gates shut or settle on the wrong places.
 """
@@ -24,7 +24,7 @@ class GatePrior:
 
     @classmethod
     def fit(cls, own: Tensor, other: Tensor) -> Self:
-        """From maps (N, C, h, w) of pictures of the two domains."""
+        """From maps (N, C, h, w) of images of the two domains."""
         # Only channels that this domain stirs more count: that a place lacks the other's things says nothing.
         excess = (own.mean(dim=(0, 2, 3)) - other.mean(dim=(0, 2, 3))).relu().square()[:, None, None]
         evidence = (own * excess).sum(dim=1).cpu()
@@ -40,7 +40,7 @@ class GatePrior:
 
 
 def focus(guess: Tensor | None, scores: Tensor) -> Tensor | None:
-    """Weights for a map of scores. Each picture's have the mean 1, so a small thing counts as much as a large one."""
+    """Weights for a map of scores. Each image's have the mean 1, so a small thing counts as much as a large one."""
     if guess is None:
         return None
     weights = F.avg_pool2d(guess, guess.shape[-1] // scores.shape[-1]) + _BACKGROUND

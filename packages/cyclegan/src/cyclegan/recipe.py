@@ -30,7 +30,7 @@ _STRIDE, _LEAST_SIZE = 32, 64  # pixels
 _CROP_SHARE = 0.75  # of the shorter side
 _DISTINCT = 0.75  # of the patches, above which the domains share no scene
 _DISTINCT_IN_FORM = 0.15  # a mere change of colour or light leaves about 0.01
-_FEW_PICTURES = 300
+_FEW_IMAGES = 300
 _VALIDATIONS = 4
 
 
@@ -40,14 +40,14 @@ def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> N
     survey = Survey.of(data.train)
     for side, is_grey in zip("ab", survey.is_grey, strict=True):
         if is_grey and choices.config.init is None:
-            choices.choose(f"channels_{side}", 1, f"the pictures of {side.upper()} that were looked at are all grey")
+            choices.choose(f"channels_{side}", 1, f"the images of {side.upper()} that were looked at are all grey")
     if _choose_paired(choices, data):
         choices.choose("loss.perceptual", 2.0, "L1 alone would blur whatever the input does not settle")
     else:
         _choose_freedom(choices, survey)
     crops = _choose_scale(choices, data, budget)
-    if (count := min(len(data.domains.a), len(data.domains.b))) < _FEW_PICTURES or choices.config.paired:
-        choices.choose("zoom", 1.3, f"{count:,} pictures of a domain would be learnt by heart")
+    if (count := min(len(data.domains.a), len(data.domains.b))) < _FEW_IMAGES or choices.config.paired:
+        choices.choose("zoom", 1.3, f"{count:,} images of a domain would be learnt by heart")
     if choices.config.paired:
         choices.choose("generator.dropout", True, "so would the pairs")
     _choose_validation(choices, data, budget, crops)
@@ -75,7 +75,7 @@ def _keep_parent(choices: Choices[Config], parent: ModelSpec) -> None:
 
 def _choose_paired(choices: Choices[Config], data: TranslationData) -> bool:
     if data.domains.aligned:
-        choices.choose("paired", True, "the pictures are pairs, side by side")
+        choices.choose("paired", True, "the images are pairs, side by side")
     elif data.domains.same_names:
         choices.choose("paired", False, "A and B have equal file names. If those are pairs, say so with --paired")
     return choices.config.paired
@@ -95,7 +95,7 @@ def _choose_freedom(choices: Choices[Config], survey: Survey) -> None:
     elif config.freedom > 0.5:
         choices.choose("loss.structure", 2.0, "edges stay where they are, whatever lies between them")
         for side in "ab" if config.only is None else "":
-            choices.choose(f"loss.cycle_{side}", 2.0, "little else ties a rebuilt picture to its input")
+            choices.choose(f"loss.cycle_{side}", 2.0, "little else ties a rebuilt image to its input")
 
 
 def _crop_size(size: int) -> int:
@@ -117,7 +117,7 @@ def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budge
 
     scale = [scale for scale in _SCALES if affordable(scale) >= scale.crops][-1]
     allows = f"the time allows about {affordable(scale):,.0f} crops for each generator"
-    reason = allows if scale.size < own else f"the pictures' shorter side is {data.shorter_side:.0f} px"
+    reason = allows if scale.size < own else f"the images' shorter side is {data.shorter_side:.0f} px"
     if choices.config.init is None:
         choices.choose("load_size", min(scale.size, own), reason)
         choices.choose("generator.width", scale.width, allows)

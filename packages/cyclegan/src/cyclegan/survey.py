@@ -1,4 +1,4 @@
-"""What `best` measures of the training pictures before it chooses its settings."""
+"""What `best` measures of the training images before it chooses its settings."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +20,7 @@ class Survey:
     distinct: float
     """The share of patches whose like the other domain does not have, from 0 to 1."""
     distinct_in_form: float
-    """The same, with colour, brightness and contrast taken out of every picture."""
+    """The same, with colour, brightness and contrast taken out of every image."""
     is_grey: tuple[bool, bool]
     """Of A and of B: whether three channels are all equal."""
 
@@ -31,40 +31,40 @@ class Survey:
         return cls(distinct_share(as_rgb(a), as_rgb(b)), distinct_share(_form(a), _form(b)), (_is_grey(a), _is_grey(b)))
 
 
-def _form(pictures: Tensor) -> Tensor:
-    grey = luma(pictures)
+def _form(images: Tensor) -> Tensor:
+    grey = luma(images)
     deviation, mean = torch.std_mean(grey, dim=(2, 3), keepdim=True)
     return 0.4 * (grey - mean) / (deviation + 1e-3)
 
 
-def _is_grey(pictures: Tensor) -> bool:
-    return pictures.shape[1] == 3 and bool((pictures == pictures[:, :1]).all())
+def _is_grey(images: Tensor) -> bool:
+    return images.shape[1] == 3 and bool((images == images[:, :1]).all())
 
 
 def distinct_share(a: Tensor, b: Tensor) -> float:
-    """The share of patches whose nearest ones, in other pictures, are all of their own domain.
+    """The share of patches whose nearest ones, in other images, are all of their own domain.
 
     Grass and sky occur beside both horses and zebras, and so do not count. No patch of a photo is like a map's.
     """
     patches = _describe(torch.cat([a, b]))
-    picture = torch.arange(len(patches)) // _PATCHES**2
-    in_a = picture < len(a)
-    patches = (patches - patches.mean(dim=0)) / (patches.std(dim=0) + 0.02)  # grey pictures have no chroma to scale
+    image = torch.arange(len(patches)) // _PATCHES**2
+    in_a = image < len(a)
+    patches = (patches - patches.mean(dim=0)) / (patches.std(dim=0) + 0.02)  # grey images have no chroma to scale
     alone = []
     for rows in torch.arange(len(patches)).split(1024):
-        distances = torch.cdist(patches[rows], patches).masked_fill(picture[rows, None] == picture, torch.inf)
+        distances = torch.cdist(patches[rows], patches).masked_fill(image[rows, None] == image, torch.inf)
         nearest = distances.topk(_NEIGHBOURS, largest=False).indices
         alone.append((in_a[nearest] == in_a[rows, None]).all(dim=1))
     return float(torch.cat(alone).float().mean())
 
 
-def _describe(pictures: Tensor) -> Tensor:
+def _describe(images: Tensor) -> Tensor:
     """For each patch, its mean colour, and the log contrast of its luma and of its chroma in three octaves."""
-    columns = [F.adaptive_avg_pool2d(pictures, _PATCHES)]
+    columns = [F.adaptive_avg_pool2d(images, _PATCHES)]
     for _ in range(3):
-        coarser = F.avg_pool2d(pictures, 2)
-        detail = pictures - F.interpolate(coarser, pictures.shape[-2:], mode="bilinear")
+        coarser = F.avg_pool2d(images, 2)
+        detail = images - F.interpolate(coarser, images.shape[-2:], mode="bilinear")
         contrast = torch.cat([luma(detail).abs(), (detail - luma(detail)).abs().mean(dim=1, keepdim=True)], dim=1)
         columns.append((F.adaptive_avg_pool2d(contrast, _PATCHES) + 0.005).log())
-        pictures = coarser
+        images = coarser
     return torch.cat(columns, dim=1).permute(0, 2, 3, 1).flatten(0, 2)

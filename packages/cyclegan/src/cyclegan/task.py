@@ -77,7 +77,7 @@ class Translation(Task):
         )
 
     def generator(self, source: str) -> nn.Module:
-        """From a picture of this domain to its translation."""
+        """From an image of this domain to its translation."""
         return self.get_submodule(f"G_{source}")
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
@@ -112,7 +112,7 @@ class Translation(Task):
                 rows[f"real {target}"] = targets
             elif back := translators.get(f"{target}to{source}"):
                 rows[f"and back to {source}"] = back(fakes)
-            images = {title: [to_image(to_bytes(picture)) for picture in row] for title, row in rows.items()}
+            images = {title: [to_image(to_bytes(image)) for image in row] for title, row in rows.items()}
             pictures[direction] = Picture(contact_sheet(images))
         return pictures
 

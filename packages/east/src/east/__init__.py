@@ -1,4 +1,4 @@
-"""Finds words or lines of text in pictures, straight or curved.
+"""Finds words or lines of text in images, straight or curved.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `east.train.train`.
 """

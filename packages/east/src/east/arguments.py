@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from accelvision_common.config import arguments
-from accelvision_common.config.settings import NamedParts, PictureSettings
+from accelvision_common.config.settings import ImageSettings, NamedParts
 from east.config import TextShape
 
 Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]
@@ -19,9 +19,9 @@ class DetectArgs:
     size: int | None = None
     """The size in the model's resize rule."""
     scale: float | None = None
-    """Resize pictures by this factor, in place of the model's rule."""
+    """Resize images by this factor, in place of the model's rule."""
     tile: int = TILE
-    """Pictures that, once resized, have more pixels than a square of this side are processed in tiles."""
+    """Images that, once resized, have more pixels than a square of this side are processed in tiles."""
     pixel_threshold: float | None = None
     """A cell is text from this score. Default: as tuned in training."""
     side_threshold: float | None = None
@@ -37,14 +37,14 @@ class DetectArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(NamedParts, DetectArgs, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, DetectArgs, ImageSettings, arguments.EvaluateArgs):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(DetectArgs):
     formats: tuple[Format, ...] = ("icdar", "json", "overlay")
-    """What to write. paddleocr and labelme are folders of labels and pictures, to be corrected and trained on."""
+    """What to write. paddleocr and labelme are folders of labels and images, to be corrected and trained on."""
     dpi: int = 200
     """The resolution at which the pages of a PDF are taken."""
     crops: bool = False
@@ -54,7 +54,7 @@ class PredictOptions(DetectArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
     pass
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config.settings import NamedParts, PictureSettings, TrainConfig, flag
+from accelvision_common.config.settings import ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
 
 ResizeMode = Literal["squash", "fit", "scale", "pyramid"]
@@ -43,7 +43,7 @@ class NetworkConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeConfig:
-    """How a picture gets its size, in training and in prediction alike."""
+    """How an image gets its size, in training and in prediction alike."""
 
     mode: ResizeMode = "squash"
     """squash: both sides become the size. fit: the longer one does. scale: by a factor, and to the size at least.
@@ -55,17 +55,17 @@ class ResizeConfig:
     resampling: Resampling = "nearest"
     """How pixels are interpolated."""
     max_size: int | None = None
-    """Under scale and pyramid, the factor is lowered until a picture has no more pixels than a square of this side."""
+    """Under scale and pyramid, the factor is lowered until an image has no more pixels than a square of this side."""
     octaves: int = 1
-    """The levels of a pyramid. Prediction adds more for a picture whose text is too small or too large for these."""
+    """The levels of a pyramid. Prediction adds more for an image whose text is too small or too large for these."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """Augmentation of training pictures, after resizing. The defaults change nothing."""
+    """Augmentation of training images, after resizing. The defaults change nothing."""
 
     crop: int | None = None
-    """Train on squares of this side, rather than on whole pictures."""
+    """Train on squares of this side, rather than on whole images."""
     crop_height: int | None = None
     """For the kernel head: the crops' height, if they are not to be squares."""
     on_text: float = 0.8
@@ -107,7 +107,7 @@ class LossConfig:
     """The loss and its weights."""
 
     kind: Literal["original", "logits"] = "original"
-    """original balances classes within each batch. logits does not depend on it, and learns from blank pictures."""
+    """original balances classes within each batch. logits does not depend on it, and learns from blank images."""
     inside: float = 4.0
     """Weight of the text score."""
     code: float = 1.0
@@ -144,14 +144,14 @@ class DecodeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(NamedParts, PictureSettings, TrainConfig):
+class Config(NamedParts, ImageSettings, TrainConfig):
     task: ClassVar[str] = "east"
 
     batch_size: int | None = None
     """Samples per update over all devices. Default: 32, 16, 8, 4 and 4 at the five sizes."""
 
     sizes: tuple[int, ...] = (256, 384, 512, 640, 736)
-    """The picture size of each stage. Each stage starts a new optimiser and schedule."""
+    """The image size of each stage. Each stage starts a new optimiser and schedule."""
     size: int | None = None
     """Run one stage alone, at this size."""
     stage_epochs: int = 60
@@ -183,7 +183,7 @@ class Config(NamedParts, PictureSettings, TrainConfig):
 
     def validate(self) -> None:
         super().validate()
-        self.validate_pictures()
+        self.validate_images()
         self.at_least(1, "stage_epochs", "augment.zoom", "augment.stretch", "augment.rendered_words")
         self.at_least(CELL, "resize.text_height")
         self.at_least(0, "lr", "weight_decay", "augment.rotation", "loss.inside", "loss.code", "loss.offsets")
@@ -214,7 +214,7 @@ class Config(NamedParts, PictureSettings, TrainConfig):
         require_scale("--resize.scale", resize.scale)
         require(
             not by_factor or self.augment.crop,
-            f"Under --resize.mode {resize.mode}, pictures differ in size. Give --augment.crop as well, such as 256.",
+            f"Under --resize.mode {resize.mode}, images differ in size. Give --augment.crop as well, such as 256.",
         )
         for name in ("scale", "max_size"):
             require(

@@ -8,7 +8,7 @@ from east.original.flags import EVALUATE_FLAGS, PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="east",
-    description="Finds words or lines of text in pictures, straight or curved.",
+    description="Finds words or lines of text in images, straight or curved.",
     presets=PRESETS,
     dataset="east.data.dataset:TextDataset",
     task="east.task:East",

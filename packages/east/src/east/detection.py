@@ -1,4 +1,4 @@
-"""The network's output for one picture, and the quads that are read from it."""
+"""The network's output for one image, and the quads that are read from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from east.reading import lines_and_order
 
 @dataclass(frozen=True)
 class Detections:
-    """The text in one picture, the most confident first."""
+    """The text in one image, the most confident first."""
 
     quads: Floats
-    """(n, 4, 2): (x, y) in the picture's pixels, clockwise from the top left of the text."""
+    """(n, 4, 2): (x, y) in the image's pixels, clockwise from the top left of the text."""
     confidences: Floats
     """(n,), from 0 to 1."""
     polygons: Sequence[Floats] = ()
@@ -54,12 +54,12 @@ def is_sound(quads: Floats) -> Flags:
 
 @dataclass(frozen=True)
 class Maps:
-    """The raw output of the AdvancedEAST head for one picture."""
+    """The raw output of the AdvancedEAST head for one image."""
 
     output: NDArray[np.float32]
     """(7, h, w)."""
     size: tuple[int, int]
-    """The picture's width and height."""
+    """The image's width and height."""
     seen: tuple[int, int]
     """The same once resized."""
     shrink: float

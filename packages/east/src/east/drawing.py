@@ -1,4 +1,4 @@
-"""Pictures of outlines and of maps, and straightened crops."""
+"""Images of outlines and of maps, and straightened crops."""
 
 from collections.abc import Sequence
 
@@ -21,18 +21,18 @@ _MASKED = (0, 80, 255, _OPACITY)
 
 
 def draw_outlines(
-    picture: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND, thinnest: int = 1
+    image: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND, thinnest: int = 1
 ) -> Image.Image:
-    drawn = picture.copy()
-    pen, width = ImageDraw.Draw(drawn), max(round(min(picture.size) / 400), thinnest)
+    drawn = image.copy()
+    pen, width = ImageDraw.Draw(drawn), max(round(min(image.size) / 400), thinnest)
     for outline in outlines:
         pen.line([tuple(point) for point in (*outline.tolist(), outline[0].tolist())], colour, width)
     return drawn
 
 
-def draw_truths(picture: Image.Image, polygons: Floats, ignored: Flags, thinnest: int = 1) -> Image.Image:
-    picture = draw_outlines(picture, polygons[ignored], IGNORED, thinnest)
-    return draw_outlines(picture, polygons[~ignored], TRUTH, thinnest)
+def draw_truths(image: Image.Image, polygons: Floats, ignored: Flags, thinnest: int = 1) -> Image.Image:
+    image = draw_outlines(image, polygons[ignored], IGNORED, thinnest)
+    return draw_outlines(image, polygons[~ignored], TRUTH, thinnest)
 
 
 def draw_maps(seen: Image.Image, scores: NDArray[np.float32], masked: NDArray[np.bool_] | None = None) -> Image.Image:
@@ -59,7 +59,7 @@ def _tinted(seen: Image.Image, cells: NDArray[np.uint8], masked: NDArray[np.bool
     return drawn
 
 
-def rectify(picture: Image.Image, ribbon: Floats) -> Image.Image:
+def rectify(image: Image.Image, ribbon: Floats) -> Image.Image:
     """What a quad or a longer ribbon holds, as an upright rectangle. Each stretch of it is straightened in turn."""
     top, bottom = sides(ribbon)
     # A quad's nearer, longer side keeps its detail. On a curve, letters are as wide as along its middle.
@@ -74,4 +74,4 @@ def rectify(picture: Image.Image, ribbon: Floats) -> Image.Image:
         for left, right, quad in zip(stops[:-1].tolist(), stops[1:].tolist(), corners.tolist(), strict=True)
         if right > left
     ]
-    return picture.transform((int(stops[-1]), height), Image.Transform.MESH, mesh, Image.Resampling.BICUBIC)
+    return image.transform((int(stops[-1]), height), Image.Transform.MESH, mesh, Image.Resampling.BICUBIC)

@@ -17,7 +17,7 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Overlaps:
-    """How the detections of one picture, the most confident first, lie on its truths."""
+    """How the detections of one image, the most confident first, lie on its truths."""
 
     pairs: Indices
     """(n, 2), sorted: each truth and detection whose IoU is at least a half."""
@@ -66,7 +66,7 @@ class Overlaps:
         return len(taken), int(np.count_nonzero(~self.ignored)), int(np.count_nonzero(~self.excused))
 
     def original_scores(self) -> tuple[float, float, float]:
-        """This picture's precision, recall and F. Each detection claims every free truth that it fits.
+        """This image's precision, recall and F. Each detection claims every free truth that it fits.
 
         Don't-care regions count as text. Without truths the recall is 0, where the original's is NaN.
         """
@@ -87,5 +87,5 @@ def precision_recall_f(matches: float, truths: float, detections: float) -> tupl
 
 
 def icdar_counts(truths: Floats, ignored: Flags, found: Sequence[Floats]) -> tuple[int, int, int]:
-    """One picture's matches, truths and detections, from its true polygons (n, k, 2) and those that were found."""
+    """One image's matches, truths and detections, from its true polygons (n, k, 2) and those that were found."""
     return Overlaps.of(truths, ignored, np.rint(padded(found))).icdar_counts()

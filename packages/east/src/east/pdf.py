@@ -25,7 +25,7 @@ def with_pdf_pages(inputs: Inputs, dpi: int) -> Inputs:
         if source.path is None or source.path.suffix.lower() != SUFFIX:
             sources.append(source)
             continue
-        noun = inputs.noun.replace("pictures", "pictures or pages")
+        noun = inputs.noun.replace("images", "images or pages")
         try:
             with _opened(source.path) as document:
                 count = len(document)

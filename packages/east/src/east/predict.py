@@ -1,4 +1,4 @@
-"""A trained detector, ready for pictures."""
+"""A trained detector, ready for images."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,10 +13,10 @@ from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import ImageList, PictureInput, PicturePredictor
 from accelvision_common.inference.predictor import FrameRecord, OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
-from accelvision_common.inference.sources import Inputs, find_pictures_and_clips
+from accelvision_common.inference.sources import Inputs, find_images_and_clips
 from accelvision_common.inference.tiling import Tiling, round_up
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.storage.outputs import Outputs
@@ -44,11 +44,11 @@ _MAPS = {
 }
 
 Views = tuple[Image.Image, list[tuple[int, int]]]
-"""A picture, and the sizes at which the network sees it."""
+"""An image, and the sizes at which the network sees it."""
 
 
 class TextDetector(PicturePredictor[Detections]):
-    """Finds text in pictures. Get one from `east.load`.
+    """Finds text in images. Get one from `east.load`.
 
     `network` maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4) or, with
     a kernel head, to (N, 3, H/2, W/2).
@@ -77,7 +77,7 @@ class TextDetector(PicturePredictor[Detections]):
 
     def __call__(
         self,
-        image: PictureInput | PictureList,
+        image: PictureInput | ImageList,
         *,
         size: int | None = None,
         scale: float | None = None,
@@ -89,26 +89,26 @@ class TextDetector(PicturePredictor[Detections]):
         The model's own resize rule and thresholds apply, but for those given here, which mean what the flags of
         `east predict` do.
         """
-        return self.with_options(size=size, scale=scale, min_confidence=min_confidence, shape=shape).map_pictures(image)
+        return self.with_options(size=size, scale=scale, min_confidence=min_confidence, shape=shape).map_images(image)
 
     def crops(self, image: PictureInput, detections: Detections) -> list[Image.Image]:
-        """Each detection cut out of the picture and straightened, as a text recogniser takes it."""
+        """Each detection cut out of the image and straightened, as a text recogniser takes it."""
         picture = self.reader(image)
         return [rectify(picture, polygon) for polygon in detections.polygons]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return pdf.with_pdf_pages(find_pictures_and_clips(path, output, columns, also={pdf.SUFFIX}), self.options.dpi)
+        return pdf.with_pdf_pages(find_images_and_clips(path, output, columns, also={pdf.SUFFIX}), self.options.dpi)
 
     def preprocess(self, item: Image.Image) -> Prepared[Views]:
         return self._prepare(item, self.spec.resize.levels(*item.size))
 
-    def _prepare(self, picture: Image.Image, sizes: list[tuple[int, int]]) -> Prepared[Views]:
+    def _prepare(self, image: Image.Image, sizes: list[tuple[int, int]]) -> Prepared[Views]:
         inputs = []
         for width, height in sizes:
             canvas = Image.new("RGB", (round_up(width, GRID), round_up(height, GRID)), PADDING)
-            canvas.paste(picture.resize((width, height), self.spec.resize.filter))
+            canvas.paste(image.resize((width, height), self.spec.resize.filter))
             inputs.append({"picture": to_tensor(canvas)[None]})
-        return Prepared(inputs, (picture, sizes))
+        return Prepared(inputs, (image, sizes))
 
     def forward(self, batch: Batch) -> Tensor:
         output: Tensor = self.fast_network(batch["picture"] / 255)
@@ -117,31 +117,31 @@ class TextDetector(PicturePredictor[Detections]):
     def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Detections:
         return self._maps(outputs, prepared).detections(self.spec.decode)
 
-    def maps(self, pictures: Sequence[Image.Image]) -> list[Maps | KernelMaps]:
+    def maps(self, images: Sequence[Image.Image]) -> list[Maps | KernelMaps]:
         """The step before decoding, from which validation tries several thresholds."""
-        prepared = [self.preprocess(picture) for picture in pictures]
+        prepared = [self.preprocess(image) for image in images]
         return list(map(self._maps, self.run(prepared), prepared))
 
     def _maps(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Maps | KernelMaps:
-        picture, sizes = prepared.context
+        image, sizes = prepared.context
         if self.spec.head == "kernel":
             levels = [Level(output[0], size) for output, size in zip(outputs, sizes, strict=True)]
             if self.spec.resize.mode == "pyramid":
-                levels = self._fitted_to_text(levels, picture)
+                levels = self._fitted_to_text(levels, image)
             scores, heights = (maps.cpu().numpy() for maps in fuse(levels, self.spec.resize.text_height))
-            return KernelMaps(scores, heights, picture.size, levels[0].seen, self.spec.shrink)
+            return KernelMaps(scores, heights, image.size, levels[0].seen, self.spec.shrink)
         [seen] = sizes
-        on_picture = outputs[0][0, :, : math.ceil(seen[1] / CELL), : math.ceil(seen[0] / CELL)]
-        return Maps(on_picture.float().cpu().numpy(), picture.size, seen, self.spec.shrink)
+        on_image = outputs[0][0, :, : math.ceil(seen[1] / CELL), : math.ceil(seen[0] / CELL)]
+        return Maps(on_image.float().cpu().numpy(), image.size, seen, self.spec.shrink)
 
-    def _fitted_to_text(self, levels: list[Level], picture: Image.Image) -> list[Level]:
+    def _fitted_to_text(self, levels: list[Level], image: Image.Image) -> list[Level]:
         """The pyramid, with further levels for as long as the text at either end of it is too small or too large."""
         smallest, largest = (share * self.spec.resize.text_height for share in _SUITED)
 
         def level(size: tuple[int, int]) -> Level:
-            return Level(self.run([self._prepare(picture, [size])])[0][0][0], size)
+            return Level(self.run([self._prepare(image, [size])])[0][0][0], size)
 
-        while (levels[0].typical_height() or smallest) < smallest and (size := finer(levels[0].seen, picture.size)):
+        while (levels[0].typical_height() or smallest) < smallest and (size := finer(levels[0].seen, image.size)):
             levels = [level(size), *levels]
         while (levels[-1].typical_height() or largest) > largest and (size := coarser(levels[-1].seen)):
             levels = [*levels, level(size)]
@@ -151,7 +151,7 @@ class TextDetector(PicturePredictor[Detections]):
         return draw_outlines(item, result.polygons)
 
     def write(self, item: Image.Image, result: Detections, sink: Sink) -> None:
-        self._writer.write_picture(item, result, sink)
+        self._writer.write_image(item, result, sink)
 
     def write_frame(self, item: Image.Image, result: Detections, sink: Sink) -> dict[str, Any]:
         return self._writer.write_frame(item, result, sink)

@@ -46,7 +46,7 @@ _LONG_RUN_CONTEXT = 1.5  # a factor on the crops' sides
 _LARGE_ENCODER = "resnet50.a1_in1k"
 _INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a share of the nominal steps, and steps
 _ONLY_AT_THE_END = 50_000  # steps, more than a short run has
-_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a share of the budget's pixels, each at a third of the cost; and pictures
+_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a share of the budget's pixels, each at a third of the cost; and images
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Survey:
     """The share of its quad that an outline fills."""
     is_upright: Floats
     sizes: Floats
-    """(pictures, 2)."""
+    """(images, 2)."""
 
     @classmethod
     def of(cls, pages: Sequence[Page]) -> Self:
@@ -131,10 +131,10 @@ def _choose_scales(choices: Choices[Config], survey: Survey) -> None:
     scale = choices.choose("resize.scale", wanted, f"a tenth of the text is under {small:.0f} px high") or wanted
     shortest = 0.5 * scale * np.quantile(survey.sizes.max(axis=1), 0.05)
     if not choices.is_given("sizes"):
-        reason = "a picture far smaller than those of training is enlarged more"
+        reason = "an image far smaller than those of training is enlarged more"
         choices.choose("size", _on_grid(shortest, 2 * GRID, _MAX_SIZE // 2), reason)
     largest = 1.1 * scale * math.sqrt(np.quantile(survey.sizes.prod(axis=1), 0.95))
-    reason = "a picture far larger than those of training is enlarged less"
+    reason = "an image far larger than those of training is enlarged less"
     choices.choose("resize.max_size", _on_grid(largest, max(choices.config.stage_sizes), math.inf), reason)
     if resize.mode == "pyramid":
         octaves = 1 + math.ceil(math.log2(max(large * scale / (_LARGE_TEXT * resize.text_height), 1)))
@@ -171,7 +171,7 @@ def _choose_crops(choices: Choices[Config], survey: Survey, pixels: float) -> in
     width = choices.choose("augment.crop", width, f"most texts are up to {aspect:.0f} times as long as high")
     has_kernels = choices.config.network.head == "kernel"
     if width and has_kernels and not choices.is_given("augment.crop") and np.quantile(survey.tilts, 0.75) < 45:
-        choices.choose("augment.crop_height", _on_grid(0.6 * width, 96, width), "most text runs across the picture")
+        choices.choose("augment.crop_height", _on_grid(0.6 * width, 96, width), "most text runs across the image")
     width = width or max(choices.config.stage_sizes)
     return int(width * (choices.config.augment.crop_height or width))
 

@@ -1,4 +1,4 @@
-"""The rule that gives a picture its size. It is stored with a model, so that training and prediction agree."""
+"""The rule that gives an image its size. It is stored with a model, so that training and prediction agree."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +9,7 @@ from PIL import Image
 from east.config import Resampling, ResizeConfig, ResizeMode
 
 PADDING = (128, 128, 128)
-"""The colour that the network sees beyond a picture's edges."""
+"""The colour that the network sees beyond an image's edges."""
 MAX_ENLARGEMENT = 4.0
 
 _MIN_LEVEL_SIDE = 16
@@ -32,7 +32,7 @@ class ResizeRule:
         return replace(cls(**asdict(config)), size=size, scale=scale)
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
-        """The size of a picture, or of its pyramid's finest level."""
+        """The size of an image, or of its pyramid's finest level."""
         if self.mode == "squash":
             return self.size, self.size
         factor = self.size / max(width, height)
@@ -43,22 +43,22 @@ class ResizeRule:
         return max(round(width * factor), 1), max(round(height * factor), 1)
 
     def levels(self, width: int, height: int) -> list[tuple[int, int]]:
-        """The sizes at which the network sees a picture, the finest first."""
+        """The sizes at which the network sees an image, the finest first."""
         sizes = [self.resized(width, height)]
         while len(sizes) < self.octaves and (size := coarser(sizes[-1])):
             sizes.append(size)
         return sizes
 
     def at_scale(self, scale: float) -> Self:
-        """The rule that takes every picture once, by exactly this factor."""
+        """The rule that takes every image once, by exactly this factor."""
         return replace(self, mode="scale", scale=scale, size=0, max_size=None, octaves=1)
 
     @property
     def filter(self) -> Image.Resampling:
         return Image.Resampling[self.resampling.upper()]
 
-    def apply(self, picture: Image.Image) -> Image.Image:
-        return picture.resize(self.resized(*picture.size), self.filter)
+    def apply(self, image: Image.Image) -> Image.Image:
+        return image.resize(self.resized(*image.size), self.filter)
 
     def __str__(self) -> str:
         if self.mode == "squash":
@@ -80,7 +80,7 @@ def coarser(level: tuple[int, int]) -> tuple[int, int] | None:
     return (width, height) if min(width, height) >= _MIN_LEVEL_SIDE else None
 
 
-def finer(level: tuple[int, int], picture: tuple[int, int]) -> tuple[int, int] | None:
+def finer(level: tuple[int, int], image: tuple[int, int]) -> tuple[int, int] | None:
     """The next size up a pyramid, unless that would show nothing new or cost too much."""
     width, height = (2 * side for side in level)
-    return (width, height) if width <= MAX_ENLARGEMENT * picture[0] and width * height <= _MAX_LEVEL_PIXELS else None
+    return (width, height) if width <= MAX_ENLARGEMENT * image[0] and width * height <= _MAX_LEVEL_PIXELS else None

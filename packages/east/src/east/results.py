@@ -43,10 +43,10 @@ class ResultWriter:
         wanted = {SUBMISSION: self.options.zip, label_export.PADDLE_LIST: "paddleocr" in self.options.formats}
         return [name for name, is_wanted in wanted.items() if is_wanted]
 
-    def write_picture(self, picture: Image.Image, found: Detections, sink: Sink) -> None:
-        formats, record = self.options.formats, self.write_frame(picture, found, sink)
+    def write_image(self, image: Image.Image, found: Detections, sink: Sink) -> None:
+        formats, record = self.options.formats, self.write_frame(image, found, sink)
         if "overlay" in formats:
-            sink.image(OVERLAY, draw_outlines(picture, found.polygons), quality=90, subsampling=0)
+            sink.image(OVERLAY, draw_outlines(image, found.polygons), quality=90, subsampling=0)
         if "icdar" in formats:
             rows = np.rint(found.quads[found.order.argsort()]).astype(int).reshape(-1, 8).tolist()
             sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
@@ -55,17 +55,17 @@ class ResultWriter:
         if self.options.zip:
             sink.summary[SUBMISSION] = True  # which a clip's frames are no part of
 
-    def write_frame(self, picture: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
+    def write_frame(self, image: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
         """The crops and labels that were asked for. Returns what NAME.json holds."""
         listed = found.order.argsort()
         if self.options.crops:
-            _write_crops(picture, [found.polygons[index] for index in listed], sink)
+            _write_crops(image, [found.polygons[index] for index in listed], sink)
         if "labelme" in self.options.formats:
-            label_export.write_labelme(picture, found, sink)
+            label_export.write_labelme(image, found, sink)
         if "paddleocr" in self.options.formats:
-            label_export.add_to_paddle_list(picture, found, sink)
+            label_export.add_to_paddle_list(image, found, sink)
         detections = [_described(found, index) for index in listed]
-        return {"format": _JSON_FORMAT, "width": picture.width, "height": picture.height, "detections": detections}
+        return {"format": _JSON_FORMAT, "width": image.width, "height": image.height, "detections": detections}
 
     def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
         with sink.file(CLIP_RECORD) as scratch, scratch.open("w", encoding="utf-8") as file:
@@ -88,9 +88,9 @@ def _described(found: Detections, index: int) -> dict[str, Any]:
     }
 
 
-def _write_crops(picture: Image.Image, polygons: Sequence[Floats], sink: Sink) -> None:
+def _write_crops(image: Image.Image, polygons: Sequence[Floats], sink: Sink) -> None:
     for number, polygon in enumerate(polygons):
-        sink.image(f"{_CROPS}/{number:04d}.png", rectify(picture, polygon))
+        sink.image(f"{_CROPS}/{number:04d}.png", rectify(image, polygon))
     for earlier in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
         if int(earlier.stem) >= len(polygons):
             sink.outputs.discard(earlier)

@@ -65,7 +65,7 @@ class DetectionScorer:
         self._distinct, self._sources = list(numbers), [numbers[decoding] for decoding in unfiltered]
 
     def evaluate(self, batch: Batch) -> Measures:
-        return self.measure(self._detector.maps([to_image(picture) for picture in batch["picture"]]), batch)
+        return self.measure(self._detector.maps([to_image(image) for image in batch["picture"]]), batch)
 
     def measure(self, outputs: Sequence[Maps | KernelMaps], batch: Batch) -> Measures:
         rows, baselines = [], []
@@ -141,10 +141,10 @@ class DetectionScorer:
 
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
         batch = load(row)
-        picture, (truths, ignored) = to_image(batch["picture"][0]), _labels(batch, 0)
-        [found] = self._detector.predict([picture])
-        shown = ImageOps.contain(picture, (_DRAWN_SIDE, _DRAWN_SIDE))  # before drawing, or thin outlines would vanish
-        factor = np.divide(shown.size, picture.size)
+        image, (truths, ignored) = to_image(batch["picture"][0]), _labels(batch, 0)
+        [found] = self._detector.predict([image])
+        shown = ImageOps.contain(image, (_DRAWN_SIDE, _DRAWN_SIDE))  # before drawing, or thin outlines would vanish
+        factor = np.divide(shown.size, image.size)
         return {
             "labels (grey: don't-care)": draw_truths(shown, truths * factor, ignored, thinnest=2),
             "detections": draw_outlines(shown, [polygon * factor for polygon in found.polygons], thinnest=2),
@@ -152,7 +152,7 @@ class DetectionScorer:
 
 
 def _smoothed(scores: Floats, decodings: Sequence[DecodeConfig]) -> Floats:
-    """Each averaged with those of similar thresholds. On a few dozen pictures, the highest alone is mostly luck."""
+    """Each averaged with those of similar thresholds. On a few dozen images, the highest alone is mostly luck."""
     pixel, confidence = np.array([(one.pixel_threshold, one.min_confidence) for one in decodings]).T
     places = np.column_stack([pixel, (confidence - pixel).clip(0) / (1 - pixel).clip(1e-6)]) / _SMOOTHING
     weights = np.exp(-0.5 * np.square(places[:, None] - places).sum(axis=2))

@@ -31,7 +31,7 @@ from east.resize import ResizeRule
 from east.schedules import lr_factor
 from east.scorer import DetectionScorer, threshold_grid
 
-_BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest picture size that each is for
+_BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest image size that each is for
 _MIN_BATCH_SIZE = 4
 _TO_SHEET = ResizeRule(mode="fit", size=384, resampling="bilinear")
 
@@ -97,8 +97,8 @@ class East(Task):
         # The inputs are just what prediction would see, so one pass serves the scores and the losses.
         output = self.network(batch["input"] / 255)
         maps = [
-            Maps(cells, (picture.shape[2], picture.shape[1]), (rule.size, rule.size), self.spec.shrink)
-            for cells, picture in zip(output.cpu().numpy(), batch["picture"], strict=True)
+            Maps(cells, (image.shape[2], image.shape[1]), (rule.size, rule.size), self.spec.shrink)
+            for cells, image in zip(output.cpu().numpy(), batch["picture"], strict=True)
         ]
         return self._scorer().measure(maps, batch), self._losses(output, batch)
 
@@ -121,8 +121,8 @@ class East(Task):
         detector = TextDetector(self.network, replace(self.spec, resize=rule))
         outlined, tinted = [], []
         for index, pixels in enumerate(batch["picture" if whole else "input"]):
-            [maps] = detector.maps([picture := to_image(pixels)])
-            seen = picture.resize(maps.seen, rule.filter)
+            [maps] = detector.maps([image := to_image(pixels)])
+            seen = image.resize(maps.seen, rule.filter)
             tinted.append(
                 draw_maps(seen, expit(maps.output)) if isinstance(maps, Maps) else draw_kernels(seen, maps.scores)
             )

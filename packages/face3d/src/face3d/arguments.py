@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from accelvision_common.config import arguments
-from accelvision_common.config.settings import Device, NamedParts, PictureSettings
+from accelvision_common.config.settings import Device, ImageSettings, NamedParts
 from accelvision_common.errors import require
 from face3d.config import CameraConfig, Jaw, YAxis
 
@@ -13,7 +13,7 @@ Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "al
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(NamedParts, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, ImageSettings, arguments.EvaluateArgs):
     face_model: Path | None = None
     """Where the model's licence-gated face model is, if it has moved."""
     data_root: Path | None = None
@@ -39,12 +39,12 @@ class PredictOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitArgs(PictureSettings):
+class FitArgs(ImageSettings):
     input: Path
     """A photo or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
     output: Path
@@ -76,7 +76,7 @@ class FitArgs(PictureSettings):
     """Work on several photos at once."""
 
     def validate(self) -> None:
-        self.validate_pictures()
+        self.validate_images()
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
 
     @property

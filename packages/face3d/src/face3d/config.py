@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from accelvision_common.config.paths import or_name
-from accelvision_common.config.settings import FREE, NamedParts, PictureSettings, TrainConfig
+from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig
 from accelvision_common.errors import require
 
 YAxis = Literal["auto", "up", "down"]
@@ -175,7 +175,7 @@ class ScheduleConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(NamedParts, PictureSettings, TrainConfig):
+class Config(NamedParts, ImageSettings, TrainConfig):
     task: ClassVar[str] = "face3d"
 
     batch_size: int | None = 32
@@ -206,7 +206,7 @@ class Config(NamedParts, PictureSettings, TrainConfig):
     def validate(self) -> None:
         super().validate()
         self._validate_landmarks()
-        self.validate_pictures()
+        self.validate_images()
         self.camera.validate()
         self.at_least(1, "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(0, "lr", "augment.shift", "augment.rotation", "augment.margin", "loss.lm_emphasis")

@@ -1,4 +1,4 @@
-"""Pictures of faces for people to look at."""
+"""Images of faces for people to look at."""
 
 import math
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ COMPARED = f"labels ({_GIVEN}) and prediction ({_PREDICTED})"
 _SIDE_VIEW = math.radians(70)
 
 
-def to_images(pictures: Tensor) -> list[Image.Image]:
+def to_images(images: Tensor) -> list[Image.Image]:
     """From (B, C, H, W), in uint8 or in [0, 1]."""
-    levels = pictures.clamp(0, 1).mul(255).round().byte() if pictures.is_floating_point() else pictures
+    levels = images.clamp(0, 1).mul(255).round().byte() if images.is_floating_point() else images
     return [Image.fromarray(pixels) for pixels in levels.permute(0, 2, 3, 1).squeeze(3).cpu().numpy()]
 
 
@@ -60,7 +60,7 @@ def progress_sheet(scene: Scene, batch: Batch, mesh: Mesh, render: Render) -> Im
 
 
 def comparison(face: Face, given: Points | None) -> Image.Image:
-    """The original's picture: the crop, the render over it, and the same with given and predicted landmarks."""
+    """The original's image: the crop, the render over it, and the same with given and predicted landmarks."""
     covered, to_crop = composited(face.crop, face.render), face.alignment.to_crop
     marked = dotted(covered, None if given is None else to_crop(given), to_crop(face.landmarks), radius=2)
     return Image.fromarray(np.concatenate([face.crop, covered, marked], axis=1))
@@ -68,7 +68,7 @@ def comparison(face: Face, given: Points | None) -> Image.Image:
 
 def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
     """The whole photo, with each face's render and landmarks in their place. Those of a bad fit are yellow."""
-    picture = photo.copy()
+    image = photo.copy()
     for face in faces:
         edges = face.alignment.to_photo(np.array([[-0.5], [face.render.width - 0.5]]).repeat(2, axis=1)) + 0.5
         (left, top), (right, bottom) = np.clip(np.rint(edges), 0, photo.size).astype(int).tolist()
@@ -76,10 +76,10 @@ def overlay(photo: Image.Image, faces: Sequence[Face]) -> Image.Image:
             extent = face.alignment.to_crop(np.array([[left, top], [right, bottom]]) - 0.5) + 0.5
             size, bilinear = (right - left, bottom - top), Image.Resampling.BILINEAR
             placed = face.render.transform(size, Image.Transform.EXTENT, extent.ravel().tolist(), bilinear)
-            picture.paste(placed, (left, top), placed)
+            image.paste(placed, (left, top), placed)
         colour = _DOUBTED if face.bad_fit else _PREDICTED
-        _dots(picture, face.landmarks, colour, radius=max(face.alignment.matrix[0, 0], 1))
-    return picture
+        _dots(image, face.landmarks, colour, radius=max(face.alignment.matrix[0, 0], 1))
+    return image
 
 
 def composited(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
@@ -87,18 +87,18 @@ def composited(crop: Image.Image, cut_out: Image.Image) -> Image.Image:
 
 
 def dotted(
-    picture: Image.Image, given: Points | None = None, predicted: Points | None = None, radius: float = 1.5
+    image: Image.Image, given: Points | None = None, predicted: Points | None = None, radius: float = 1.5
 ) -> Image.Image:
-    picture = picture.copy()
+    image = image.copy()
     for points, colour in ((given, _GIVEN), (predicted, _PREDICTED)):
         if points is not None:
-            _dots(picture, points, colour, radius)
-    return picture
+            _dots(image, points, colour, radius)
+    return image
 
 
-def _dots(picture: Image.Image, points: Points, colour: str, radius: float) -> None:
+def _dots(image: Image.Image, points: Points, colour: str, radius: float) -> None:
     """Squares whose side is twice `radius`."""
-    pen, side = ImageDraw.Draw(picture), round(2 * radius)
-    visible = points[(np.abs(points) < 2 * max(picture.size)).all(axis=1)]
+    pen, side = ImageDraw.Draw(image), round(2 * radius)
+    visible = points[(np.abs(points) < 2 * max(image.size)).all(axis=1)]
     for left, top in np.rint(visible - (side - 1) / 2).tolist():
         pen.rectangle((left, top, left + side - 1, top + side - 1), fill=colour)

@@ -85,9 +85,9 @@ class LandmarkScorer:
     def _on_render(self, photo: Image.Image, labels: Points) -> dict[str, Tensor]:
         """Errors in 3D, which only a face with known coefficients has."""
         rng = np.random.default_rng(zlib.crc32(np.rint(labels).astype(np.int32).tobytes()))
-        picture, landmarks, truth = self._renderer(photo, labels, rng)
-        detection = self._reconstructor.finder.settle(picture, Window.of(landmarks))
-        fitted = self._reconstructor.fitter.geometry([detection], [picture.size])[1].coefficients
+        image, landmarks, truth = self._renderer(photo, labels, rng)
+        detection = self._reconstructor.finder.settle(image, Window.of(landmarks))
+        fitted = self._reconstructor.fitter.geometry([detection], [image.size])[1].coefficients
         turn = rotation_matrices(fitted.angle)[0].T @ rotation_matrices(truth.angle)[0]
         true_shape, mean = self._inner_face(truth), truth._replace(id=0 * truth.id, exp=0 * truth.exp)
         return {

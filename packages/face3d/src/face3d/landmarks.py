@@ -1,6 +1,6 @@
 """The 68 landmarks of iBUG.
 
-Every position in a picture, throughout this package, is (x, y) in pixels with y down and centres at whole numbers.
+Every position in an image, throughout this package, is (x, y) in pixels with y down and centres at whole numbers.
 """
 
 from functools import cache

@@ -34,7 +34,7 @@ def fitting_losses(
 
 
 def photometric_loss(renders: Tensor, photos: Tensor, mask: Tensor) -> Mean:
-    """The distance in RGB between pictures (B, 3, H, W), over a soft mask (B, 1, H, W) of the whole batch."""
+    """The distance in RGB between images (B, 3, H, W), over a soft mask (B, 1, H, W) of the whole batch."""
     distance = ((renders - photos).square().sum(dim=1, keepdim=True) + 1e-6).sqrt()
     return Mean((distance * mask).sum(), mask.sum())
 

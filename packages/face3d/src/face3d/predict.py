@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.image_pipeline import PictureInput, PictureList, ReadsPictures, is_several
+from accelvision_common.inference.image_pipeline import ImageList, PictureInput, ReadsImages, is_several
 from accelvision_common.inference.predictor import FrameRecord, Prepared
 from accelvision_common.inference.sinks import Sink
-from accelvision_common.inference.sources import Inputs, Source, find_pictures, find_pictures_and_clips
+from accelvision_common.inference.sources import Inputs, Source, find_image_inputs, find_images_and_clips
 from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.task import Scorer
@@ -46,7 +46,7 @@ class Photo(NamedTuple):
     """Of its largest face, if other photos have told it."""
 
 
-class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
+class FaceReconstructor(ReadsImages[Photo, list[Face]]):
     """Reconstructs the faces in a photo. Get one from `face3d.load`."""
 
     converter = Face3DConverter(StoredModel)
@@ -110,7 +110,7 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
 
     def __call__(
         self,
-        image: PictureInput | PictureList,
+        image: PictureInput | ImageList,
         *,
         points: ArrayLike | Tensor | Sequence[Any] | None = None,
         cropped: bool = False,
@@ -118,15 +118,15 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
     ) -> Any:
         """The faces in a path, PIL image, array or tensor, from the largest down; for several, a list for each.
 
-        None is searched for if `points` gives one face's 5 or 68 points (pixels, y down), or if the picture is
-        `cropped` already. Several pictures take an entry of `points` each, which may be None. `refine` is a number
+        None is searched for if `points` gives one face's 5 or 68 points (pixels, y down), or if the image is
+        `cropped` already. Several images take an entry of `points` each, which may be None. `refine` is a number
         of steps of fitting each face to the photo.
         """
         self.setup()
         several, reconstructor = is_several(image), self.with_options(cropped=cropped, refine=refine)
         images: list[Any] = list(image) if several else [image]  # type: ignore[arg-type]
         each: list[Any] = list(points) if several and points is not None else [points] * len(images)  # type: ignore[arg-type]
-        require(len(each) == len(images), f"There are {len(images)} pictures, and points for {len(each)}.")
+        require(len(each) == len(images), f"There are {len(images)} images, and points for {len(each)}.")
 
         def read(index: int) -> Photo:
             photo = self.reader(images[index])
@@ -136,10 +136,10 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
         return found if several else found[0]
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return _with_companions(find_pictures_and_clips(path, output, columns))
+        return _with_companions(find_images_and_clips(path, output, columns))
 
     def read(self, source: Source) -> Photo:
-        photo = self.read_picture(source)
+        photo = self.read_image(source)
         return Photo(photo, given_points(source.content, photo.size, self._companions))
 
     def preprocess(self, item: Photo) -> Prepared[Any]:
@@ -185,7 +185,7 @@ class FaceReconstructor(ReadsPictures[Photo, list[Face]]):
 
 
 def find_photos(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
-    return _with_companions(find_pictures(path, output, columns))
+    return _with_companions(find_image_inputs(path, output, columns))
 
 
 def _with_companions(found: Inputs) -> Inputs:

@@ -34,11 +34,11 @@ class HeadPose(NamedTuple):
     """In degrees from looking straight at the camera."""
 
     yaw: float
-    """Towards the picture's right."""
+    """Towards the image's right."""
     pitch: float
     """Upwards."""
     roll: float
-    """Clockwise in the picture."""
+    """Clockwise in the image."""
 
     @classmethod
     def of(cls, angle: Array) -> Self:
@@ -131,7 +131,7 @@ class Face:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """All but the meshes and pictures."""
+        """All but the meshes and images."""
         return {
             "landmarks": self.landmarks.round(3).tolist(),
             "confidence": round(self.confidence, 4),

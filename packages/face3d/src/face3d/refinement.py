@@ -8,7 +8,7 @@ from face3d.landmarks import COUNT, FIVE
 from face3d.losses import fitting_losses, landmark_loss
 from face3d.rendering.scene import Scene
 
-# Adam's learning rate for id, exp, tex, angle, gamma and trans: each moves the picture by about as much.
+# Adam's learning rate for id, exp, tex, angle, gamma and trans: each moves the image by about as much.
 _LEARNING_RATES = (0.03, 0.01, 0.08, 0.002, 0.004, 0.002)
 _ANCHOR = 0.3  # how much the network's own landmarks count, beside given ones
 

@@ -79,11 +79,11 @@ def reduced_around(
     return part, matrix
 
 
-def warp(picture: Image.Image, to_picture: NDArray[np.float64], size: int) -> Image.Image:
-    """The square whose pixels the matrix (3, 3) takes to those of `picture`."""
-    inverse = to_picture[:2].copy()
+def warp(image: Image.Image, to_image: NDArray[np.float64], size: int) -> Image.Image:
+    """The square whose pixels the matrix (3, 3) takes to those of `image`."""
+    inverse = to_image[:2].copy()
     inverse[:, 2] += 0.5 - inverse[:, :2].sum(axis=1) / 2  # Pillow has pixel centres at halves
-    return picture.transform((size, size), Image.Transform.AFFINE, inverse.ravel().tolist(), Image.Resampling.BILINEAR)
+    return image.transform((size, size), Image.Transform.AFFINE, inverse.ravel().tolist(), Image.Resampling.BILINEAR)
 
 
 def transformed(points: Points, matrix: Points) -> Points:

@@ -4,24 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelvision_common.config import arguments
-from accelvision_common.config.settings import NamedParts, PictureSettings
+from accelvision_common.config.settings import ImageSettings, NamedParts
 from refinenet.config import TILE, Format, Origin, Palette
 
 
 @dataclass(frozen=True, kw_only=True)
 class ViewArgs:
     size: int | None = None
-    """Resize each picture's shorter side to this many pixels; 0 keeps its size. Default: as in training."""
+    """Resize each image's shorter side to this many pixels; 0 keeps its size. Default: as in training."""
     scales: tuple[float, ...] | None = None
     """Average the predictions at these scales. Default: as in the model's validation."""
     flip: bool = False
     """Average with the prediction for the mirror image, also if the model's validation did not."""
     tile: int = TILE
-    """Pictures with more pixels than a square of this side are processed in tiles."""
+    """Images with more pixels than a square of this side are processed in tiles."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(NamedParts, ViewArgs, PictureSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, ViewArgs, ImageSettings, arguments.EvaluateArgs):
     root: str | None = None
     """The folder that the paths in a list start from. Default: the list's own."""
     num_classes: int | None = None
@@ -41,7 +41,7 @@ class EvaluateArgs(NamedParts, ViewArgs, PictureSettings, arguments.EvaluateArgs
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(ViewArgs):
     formats: tuple[Format, ...] = ("mask", "overlay")
-    """What to write. coco and labelme are folders of polygons and pictures, to be corrected and trained on."""
+    """What to write. coco and labelme are folders of polygons and images, to be corrected and trained on."""
     legend: bool = True
     """Name the classes on each overlay."""
     polygon_tolerance: float = 2.0
@@ -49,7 +49,7 @@ class PredictOptions(ViewArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, PictureSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
     pass
 
 

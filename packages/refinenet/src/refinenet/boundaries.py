@@ -8,7 +8,7 @@ from torch import Tensor
 from accelvision_common.inference.tiling import strips
 from refinenet.data.labels import VOID
 
-_WIDTH = 0.02  # of the picture's diagonal, as in the paper
+_WIDTH = 0.02  # of the image's diagonal, as in the paper
 _COPIES = 8  # of each pixel on the way, in units of 4 bytes
 
 
@@ -35,7 +35,7 @@ def boundary_counts(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
 
 
 def _eroded(classes: Tensor, radius: int) -> Tensor:
-    """(H, W) with VOID wherever another class, or the picture's edge, is within a square of this radius."""
+    """(H, W) with VOID wherever another class, or the image's edge, is within a square of this radius."""
     return _eroded_along_rows(_eroded_along_rows(classes, radius).T, radius).T
 
 

@@ -1,4 +1,4 @@
-"""A network whose frozen encoder sees each training view, and each validation picture, only once."""
+"""A network whose frozen encoder sees each training view, and each validation image, only once."""
 
 from functools import partial
 
@@ -20,13 +20,13 @@ class CachedNetwork(nn.Module):
         super().__init__()
         self.network, self.normalize, self._cache = network, normalize, FeatureCache(limit)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        """For whole pictures. Their features are kept unrounded, so that scores are those of `evaluate`."""
+    def forward(self, images: Tensor) -> Tensor:
+        """For whole images. Their features are kept unrounded, so that scores are those of `evaluate`."""
         features = [
-            self._cache.get(content_key(picture), partial(self.network.features, picture), pictures.device)
-            for picture in pictures.split(1)
+            self._cache.get(content_key(image), partial(self.network.features, image), images.device)
+            for image in images.split(1)
         ]
-        logits: Tensor = self.network.decoder(pictures, torch.cat(features))
+        logits: Tensor = self.network.decoder(images, torch.cat(features))
         return logits
 
     def on_crops(self, crops: Tensor, views: ViewCrops, windows: list[Window]) -> Tensor:
@@ -44,9 +44,9 @@ class CachedNetwork(nn.Module):
 
     def _of_view(self, views: ViewCrops, view: int, device: torch.device) -> Tensor:
         def compute() -> Tensor:
-            picture, mirrored = views.whole(view)
+            image, mirrored = views.whole(view)
             axes = [-1] * mirrored
-            return self.network.features(self.normalize(picture.to(device)[None] / 255).flip(axes))[0].flip(axes).half()
+            return self.network.features(self.normalize(image.to(device)[None] / 255).flip(axes))[0].flip(axes).half()
 
         features: Tensor = self._cache.get((id(views), view), compute, device)
         return features

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from accelvision_common.config.paths import PATH
-from accelvision_common.config.settings import FREE, NamedParts, PictureSettings, TrainConfig, flag
+from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
 
 Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
@@ -28,7 +28,7 @@ TILE = 1536
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderConfig:
-    """The network that turns a picture into features."""
+    """The network that turns an image into features."""
 
     name: str = "resnet101.tv_in1k"
     """A timm model: one with feature maps at strides 4 to 32, or a plain vision transformer. Or facebook/dinov2-small,
@@ -133,29 +133,29 @@ def _values(setting: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
-    """Augmentation of training pictures. Sizes and scales belong to the stages."""
+    """Augmentation of training images. Sizes and scales belong to the stages."""
 
     recipe: Literal["densetorch", "albumentations"] = "albumentations"
-    """densetorch scales each picture at random. albumentations fits two in five to the shorter-side setting."""
+    """densetorch scales each image at random. albumentations fits two in five to the shorter-side setting."""
     scale_chance: float = 0.6
-    """The share of pictures that albumentations scales at random, at most 0.6. The rest keep their size."""
+    """The share of images that albumentations scales at random, at most 0.6. The rest keep their size."""
     flip: bool = True
-    """Flip half of the pictures horizontally."""
+    """Flip half of the images horizontally."""
     colour: float = 0.0
     """Colour jitter: vary brightness, contrast and saturation by up to this share."""
     vertical_flip: bool = False
-    """Flip half of the pictures upside down: for views from above, or through a microscope."""
+    """Flip half of the images upside down: for views from above, or through a microscope."""
     rotation: float = 0.0
-    """Rotate half of the pictures by up to this many degrees."""
+    """Rotate half of the images by up to this many degrees."""
     blur: float = 0.0
-    """Blur half of the pictures, with a deviation of up to this many pixels."""
+    """Blur half of the images, with a deviation of up to this many pixels."""
     noise: float = 0.0
-    """Add noise to half of the pictures, with a deviation of up to this share of white."""
+    """Add noise to half of the images, with a deviation of up to this share of white."""
     views: int = 0
-    """Under the detail decoder, freeze the encoder, and cache its features of this many views of the pictures, in all.
+    """Under the detail decoder, freeze the encoder, and cache its features of this many views of the images, in all.
     0 passes every crop through the encoder."""
     rare_chance: float = 0.0
-    """The share of crops that are taken around a rare class, from a picture that has much of it."""
+    """The share of crops that are taken around a rare class, from an image that has much of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +167,7 @@ class LossConfig:
     balance: float = 0.0
     """Without --loss.class-weights, weigh a class by its share of the pixels to the power of minus this."""
     hard_pixels: float = 1.0
-    """Hard example mining: learn from only this share of each picture's labelled pixels, those of largest loss."""
+    """Hard example mining: learn from only this share of each image's labelled pixels, those of largest loss."""
     dice: float = 0.0
     """Weight of a soft Dice loss."""
 
@@ -183,7 +183,7 @@ class ScoreConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(NamedParts, PictureSettings, TrainConfig):
+class Config(NamedParts, ImageSettings, TrainConfig):
     task: ClassVar[str] = "refinenet"
     lr_groups: ClassVar[tuple[str, ...]] = ("decoder_optimizer", "encoder_optimizer")
 
@@ -204,7 +204,7 @@ class Config(NamedParts, PictureSettings, TrainConfig):
     val_root: str | None = field(default=None, metadata=FREE | PATH)
     """The folder that the paths in a validation list start from. Default: the list's own."""
     size: int = 0
-    """Resize each picture's shorter side to this many pixels, in training and in prediction; 0 keeps its size."""
+    """Resize each image's shorter side to this many pixels, in training and in prediction; 0 keeps its size."""
 
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
@@ -217,7 +217,7 @@ class Config(NamedParts, PictureSettings, TrainConfig):
 
     def validate(self) -> None:
         super().validate()
-        self.validate_pictures()
+        self.validate_images()
         self.at_least(2, "num_classes")
         self.at_least(1, "decoder.width")
         self.at_least(0, "loss.balance", "loss.dice", "encoder.cache_gib")
@@ -293,7 +293,7 @@ _QUICK = Config(
     decoder=DecoderConfig(arch="compact", width=64),
     encoder_optimizer=replace(_ADAMW, lr=2e-3),
     decoder_optimizer=replace(_ADAMW, lr=6e-3),
-    # Many small crops first. Then large ones, with fixed statistics, which is how whole pictures will be seen.
+    # Many small crops first. Then large ones, with fixed statistics, which is how whole images will be seen.
     stages=StagesConfig(
         epochs=(12, 4),
         batch_size=(6, 3),

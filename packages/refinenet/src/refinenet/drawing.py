@@ -1,4 +1,4 @@
-"""Pictures of labels and of scores."""
+"""Images of labels and of scores."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -93,7 +93,7 @@ def _legend(labels: Labels, width: int) -> Image.Image:
     return legend
 
 
-def confusion_picture(confusion: Tensor, labels: Labels) -> Image.Image:
+def confusion_image(confusion: Tensor, labels: Labels) -> Image.Image:
     """Each row shows, in percent, what the pixels of one class were taken for."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg  # slow to import, and `predict` does not need it
     from matplotlib.figure import Figure

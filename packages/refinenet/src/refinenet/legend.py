@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-_MIN_FONT, _FONT_SHARE = 10, 1 / 40  # pixels; and of the side of a square of the picture's area
-_MAX_HEIGHT = 0.2  # of the picture's
+_MIN_FONT, _FONT_SHARE = 10, 1 / 40  # pixels; and of the side of a square of the image's area
+_MAX_HEIGHT = 0.2  # of the image's
 _MAX_NAME = 24  # characters
 
 
@@ -23,11 +23,11 @@ class _Entry:
     width: float
 
 
-def draw_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[str], colours: NDArray[np.uint8]) -> None:
+def draw_legend(image: Image.Image, classes: Sequence[int], names: Sequence[str], colours: NDArray[np.uint8]) -> None:
     """At the bottom left, in the order of their indices. Where not all fit, the last of `classes` are only counted."""
-    size = max(round(_FONT_SHARE * (picture.width * picture.height) ** 0.5), _MIN_FONT)
+    size = max(round(_FONT_SHARE * (image.width * image.height) ** 0.5), _MIN_FONT)
     font, line, margin = ImageFont.truetype(io.BytesIO(_font_file()), size), round(1.4 * size), size // 3
-    room, max_rows = picture.width - margin, int((_MAX_HEIGHT * picture.height - margin) // line)
+    room, max_rows = image.width - margin, int((_MAX_HEIGHT * image.height - margin) // line)
 
     def entry(text: str, colour: tuple[int, ...] | None = None) -> _Entry:
         return _Entry(text, colour, font.getlength(text) + (line if colour else 0) + 2 * margin)
@@ -43,8 +43,8 @@ def draw_legend(picture: Image.Image, classes: Sequence[int], names: Sequence[st
     else:  # a thumbnail would vanish under it
         return
 
-    pen, top = ImageDraw.Draw(picture, "RGBA"), picture.height - len(rows) * line - margin // 2
-    pen.rectangle((0, top - margin // 2, width + margin, picture.height), fill=(0, 0, 0, 170))
+    pen, top = ImageDraw.Draw(image, "RGBA"), image.height - len(rows) * line - margin // 2
+    pen.rectangle((0, top - margin // 2, width + margin, image.height), fill=(0, 0, 0, 170))
     for number, row in enumerate(rows):
         left, middle = float(margin), top + (number + 0.5) * line
         for one in row:

@@ -63,7 +63,7 @@ class SegmentationLoss(nn.Module):
 
 
 def _hardest(losses: Tensor, labelled: Tensor, share: float) -> Tensor:
-    """Keeps each picture's largest losses (N, pixels). Chosen by picture, they do not depend on the batch."""
+    """Keeps each image's largest losses (N, pixels). Chosen by image, they do not depend on the batch."""
     ranks = torch.arange(losses.shape[1], device=losses.device)
     kept = (share * labelled.sum(dim=1, keepdim=True) - ranks).clamp(0, 1)
     return losses.sort(dim=1, descending=True).values * kept

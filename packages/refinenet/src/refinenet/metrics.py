@@ -16,7 +16,7 @@ from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from refinenet.boundaries import boundary_counts
 from refinenet.data.labels import VOID, Labels
-from refinenet.drawing import confusion_picture, highlight, overlay, subsampled
+from refinenet.drawing import confusion_image, highlight, overlay, subsampled
 from refinenet.segmentation import decide
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class SegmentationScorer:
         return self.compare(self._segmenter.logits(batch["image"]), batch["labels"])
 
     def compare(self, logits: Sequence[Sequence[Tensor]], labels: Sequence[Tensor]) -> Measures:
-        """From the logits of each picture's views."""
+        """From the logits of each image's views."""
         count = self._labels.count
         confusion, boundary = (labels[0].new_zeros((rows, count), dtype=torch.int64) for rows in (count, 3))
         pixels = []
@@ -111,8 +111,8 @@ class SegmentationScorer:
         return {"mean_iou": iou.nanmean(dim=1), "pixel_accuracy": correct.sum(dim=1) / labelled.sum(dim=1)}
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
-        """A picture's mean is over the classes that it is labelled with, or each stray pixel would add a zero."""
-        correct, labelled, predicted = gathered["pixels"].double().unbind(dim=1)  # each (pictures, classes)
+        """An image's mean is over the classes that it is labelled with, or each stray pixel would add a zero."""
+        correct, labelled, predicted = gathered["pixels"].double().unbind(dim=1)  # each (images, classes)
         iou = (correct / (labelled + predicted - correct)).where(labelled > 0, torch.nan)
         columns = {
             "pixel_accuracy": correct.sum(dim=1) / labelled.sum(dim=1),
@@ -136,9 +136,9 @@ class SegmentationScorer:
         }
 
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:
-        confusion, (table, picture) = gathered["confusion"], self.report_files
+        confusion, (table, image) = gathered["confusion"], self.report_files
         outputs.write_text(
             folder / table, to_json({"classes": self._labels.names, "pixels": confusion.tolist()}) + "\n"
         )
-        with outputs.writing(folder / picture) as scratch:
-            confusion_picture(confusion, self._labels).save(scratch)
+        with outputs.writing(folder / image) as scratch:
+            confusion_image(confusion, self._labels).save(scratch)

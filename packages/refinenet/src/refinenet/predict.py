@@ -1,4 +1,4 @@
-"""A trained network, ready for pictures."""
+"""A trained network, ready for images."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
-from accelvision_common.inference.image_pipeline import PictureInput, PictureList, PicturePredictor
+from accelvision_common.inference.image_pipeline import ImageList, PictureInput, PicturePredictor
 from accelvision_common.inference.predictor import OnnxSpec, Prepared
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.tiling import Tiling
@@ -33,9 +33,9 @@ _REACH = 256  # pixels
 
 
 class Segmenter(PicturePredictor[Prediction]):
-    """Gives each pixel of a picture a class. Get one from `refinenet.load`.
+    """Gives each pixel of an image a class. Get one from `refinenet.load`.
 
-    `network` maps normalised pictures (N, C, H, W) to logits (N, classes, H / 4, W / 4).
+    `network` maps normalised images (N, C, H, W) to logits (N, classes, H / 4, W / 4).
     """
 
     converter = RefineNetConverter(StoredModel)
@@ -61,7 +61,7 @@ class Segmenter(PicturePredictor[Prediction]):
 
     def __call__(
         self,
-        image: PictureInput | PictureList,
+        image: PictureInput | ImageList,
         *,
         size: int | None = None,
         scales: Sequence[float] | None = None,
@@ -70,16 +70,16 @@ class Segmenter(PicturePredictor[Prediction]):
     ) -> Any:
         """The int64 classes (H, W) of a path, PIL image, array or tensor; or a list of them, for a list or a batch.
 
-        The network sees the picture with its shorter side at `size` pixels: by default as in training, and with 0
-        as it is. Predictions are averaged over `scales` and, with `flip`, the mirror image. A picture with more
+        The network sees the image with its shorter side at `size` pixels: by default as in training, and with 0
+        as it is. Predictions are averaged over `scales` and, with `flip`, the mirror image. An image with more
         pixels than a square of side `tile` is taken in tiles.
         """
         segmenter = self.with_options(size=size, scales=None if scales is None else tuple(scales), flip=flip, tile=tile)
-        return segmenter.map_pictures(image, lambda prediction: prediction.classes.astype(np.int64))
+        return segmenter.map_images(image, lambda prediction: prediction.classes.astype(np.int64))
 
     def probabilities(
         self,
-        image: PictureInput | PictureList,
+        image: PictureInput | ImageList,
         *,
         size: int | None = None,
         scales: Sequence[float] | None = None,
@@ -89,33 +89,33 @@ class Segmenter(PicturePredictor[Prediction]):
         """As a call, but giving each class's probability, as float32 (classes, H, W)."""
         scales = None if scales is None else tuple(scales)
         segmenter = self.with_options(size=size, scales=scales, flip=flip, tile=tile, formats=("probabilities",))
-        return segmenter.map_pictures(image, _probabilities)
+        return segmenter.map_images(image, _probabilities)
 
     def preprocess(self, item: Image.Image) -> Prepared[Views]:
         return self._prepare(to_tensor(item))
 
-    def _prepare(self, picture: Tensor) -> Prepared[Views]:
-        views = Views.of(picture, self._size, self._scales, self._flip)
-        return Prepared([{"picture": view} for view in views.cut(picture, self.spec.mean, self.tiling)], views)
+    def _prepare(self, image: Tensor) -> Prepared[Views]:
+        views = Views.of(image, self._size, self._scales, self._flip)
+        return Prepared([{"picture": view} for view in views.cut(image, self.spec.mean, self.tiling)], views)
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.fast_network(self._normalize.to(self.device)(batch["picture"] / 255))
         return logits
 
-    def run_tiled(self, picture: Tensor, tiling: Tiling) -> Tensor:
-        # The full decoder's weights and maps are so large that a huge picture leaves no room even for halved tiles.
+    def run_tiled(self, image: Tensor, tiling: Tiling) -> Tensor:
+        # The full decoder's weights and maps are so large that a huge image leaves no room even for halved tiles.
         if self.spec.decoder.arch == "full" and tiling != self.tiling:
             tiling = Tiling.of(self.tiling.tile // 3, _REACH, tiling.align, tiling.reduction)
-        return super().run_tiled(picture, tiling)
+        return super().run_tiled(image, tiling)
 
     def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Prediction:
         views = prepared.context.aligned(outputs)
         kept = [view.cpu() for view in views] if "probabilities" in self.options.formats else []
         return Prediction(decide(views, prepared.context.picture).cpu().numpy(), kept)
 
-    def logits(self, pictures: Sequence[Tensor]) -> list[list[Tensor]]:
-        """For each uint8 picture (C, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
-        prepared = [self._prepare(picture) for picture in pictures]
+    def logits(self, images: Sequence[Tensor]) -> list[list[Tensor]]:
+        """For each uint8 image (C, H, W), the logits (1, classes, h, w) of each scale and mirror image."""
+        prepared = [self._prepare(image) for image in images]
         return [one.context.aligned(outputs) for one, outputs in zip(prepared, self.run(prepared), strict=True)]
 
     def render(self, item: Image.Image, result: Prediction) -> Image.Image:

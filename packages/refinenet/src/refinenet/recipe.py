@@ -25,11 +25,11 @@ _SURVEYED = 24  # masks
 _CELLS_ACROSS = 3  # of the logits, across a thin class
 _MAX_ENLARGEMENT = 2.2
 _PATCH_STRIDES = (16, 20, 24, 32)
-_PATCH_ROWS = range(16, 41)  # along a picture's shorter side
+_PATCH_ROWS = range(16, 41)  # along an image's shorter side
 
 _ENCODER_SHARE = 0.6  # of the budget, for all of a frozen encoder's passes
-_ENOUGH_PICTURES = 240  # beyond these, finer patches gain more than further pictures
-_MAX_VIEWS = 3  # of one picture
+_ENOUGH_IMAGES = 240  # beyond these, finer patches gain more than further images
+_MAX_VIEWS = 3  # of one image
 _BASE_FLOPS = 4e14  # an hour of two cores. Whoever has less would also mind its fourfold cost in use
 _FINE_TUNED_CROPS = 24_000  # in fewer, a frozen encoder under a well-trained decoder does better
 _CROPS_PER_VALIDATED = 200  # in fine-tuning, for each validation image
@@ -38,7 +38,7 @@ _CROP_PATCHES = 32  # along the side of a crop, in fine-tuning
 
 @dataclass(frozen=True)
 class Survey:
-    """Medians over some of the training pictures."""
+    """Medians over some of the training images."""
 
     shorter_side: float
     aspect: float
@@ -46,10 +46,10 @@ class Survey:
     """Of the thinner classes' objects, as a share of the shorter side."""
 
     @classmethod
-    def of(cls, pictures: Samples, classes: int) -> Self:
+    def of(cls, images: Samples, classes: int) -> Self:
         shapes, areas, outlines = [], np.zeros(classes), np.zeros(classes)
-        for key in fixed_keys(spread(len(pictures), _SURVEYED)):
-            labels = pictures.batch([key])["labels"][0].numpy()
+        for key in fixed_keys(spread(len(images), _SURVEYED)):
+            labels = images.batch([key])["labels"][0].numpy()
             shapes.append(labels.shape)
             area, outline = area_and_outline(labels, classes)
             areas, outlines = areas + area / min(labels.shape) ** 2, outlines + outline / min(labels.shape)
@@ -153,22 +153,22 @@ def _fine_tune(choices: Choices[Config], survey: Survey, rows: int, crops: float
 def _train_decoder(
     choices: Choices[Config], survey: Survey, finest: int, data: SegmentationData, budget: Budget
 ) -> None:
-    """The encoder is frozen and its features are cached, so its cost is by picture and not by step."""
+    """The encoder is frozen and its features are cached, so its cost is by image and not by step."""
     count, passes = len(data.whole_train or ()), _ENCODER_SHARE * budget.flops
     validated = _limit_validation(choices, data, round(4 * budget.minutes))
     scored = validated / budget.processes
-    needed = scored + min(count, _ENOUGH_PICTURES)
+    needed = scored + min(count, _ENOUGH_IMAGES)
 
     def cost(name: str, rows: float) -> float:
         return encoder_flops(name, survey.aspect * rows**2)
 
     is_long = budget.flops >= _BASE_FLOPS
     if is_long and (scored + count) * cost(_BASE, finest) <= passes and _has_open_encoder(choices):
-        choices.choose("encoder.name", _BASE, "the time allows every picture through the larger encoder")
+        choices.choose("encoder.name", _BASE, "the time allows every image through the larger encoder")
     name = choices.config.encoder.name
     rows = max((rows for rows in _PATCH_ROWS if rows <= finest and needed * cost(name, rows) <= passes), default=16)
     size, stride = _working_size(choices, survey, rows)
-    choices.choose("stages.crop_size", stride * max(round(192 / stride), 8), "the patches have seen the whole picture")
+    choices.choose("stages.crop_size", stride * max(round(192 / stride), 8), "the patches have seen the whole image")
 
     rows = (size or round(survey.shorter_side)) // stride
     view_bytes = survey.aspect * rows**2 * 2 * _WIDTHS.get(name, _WIDTHS[_SMALL]) * 2  # two blocks, in float16
@@ -176,7 +176,7 @@ def _train_decoder(
     room = max(room - 2 * validated, room / 2)  # validation features are kept in float32
     views = int(min(max(min(passes / cost(name, rows) - scored, room), min(count, 16)), _MAX_VIEWS * count))
     if not choices.config.augment.rotation:
-        reason = f"the frozen encoder has time and memory to see {views / count:.2g} for each of {count:,} pictures"
+        reason = f"the frozen encoder has time and memory to see {views / count:.2g} for each of {count:,} images"
         choices.choose("augment.views", views, reason)
     if budget.minutes * budget.threads >= 60 and not choices.config.init:
         choices.choose("decoder.width", 64, "there is time to train a wider one")
@@ -186,7 +186,7 @@ def _train_decoder(
 
 
 def _working_size(choices: Choices[Config], survey: Survey, rows: int) -> tuple[int, int]:
-    """The shorter side and the patch stride at which a picture has `rows` of patches, and thin objects stay whole."""
+    """The shorter side and the patch stride at which an image has `rows` of patches, and thin objects stay whole."""
     if choices.config.init:
         return choices.config.size, choices.config.decoder.patch_stride
     wanted = min(_CELLS_ACROSS * OUTPUT_STRIDE / survey.thickness, _MAX_ENLARGEMENT * survey.shorter_side)

@@ -1,4 +1,4 @@
-"""From a picture of any size to the network's inputs, and from their logits to a class for each pixel."""
+"""From an image of any size to the network's inputs, and from their logits to a class for each pixel."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -29,27 +29,27 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Views:
-    """The ways in which the network looks at one picture."""
+    """The ways in which the network looks at one image."""
 
     picture: Shape
     each: Sequence[tuple[Shape, bool]]
     """A size, and whether it is the mirror image."""
 
     @classmethod
-    def of(cls, picture: Tensor, shorter_side: int, scales: Sequence[float], flip: bool) -> Self:
-        height, width = picture.shape[-2:]
+    def of(cls, image: Tensor, shorter_side: int, scales: Sequence[float], flip: bool) -> Self:
+        height, width = image.shape[-2:]
         factor = scale_to_shorter_side((height, width), shorter_side) if shorter_side else 1
         working = round(height * factor), round(width * factor)
         sizes = [(max(round(working[0] * scale), 1), max(round(working[1] * scale), 1)) for scale in scales]
         return cls((height, width), [(size, mirrored) for size in sizes for mirrored in (False, True)[: 1 + flip]])
 
-    def cut(self, picture: Tensor, mean: Sequence[float], tiling: Tiling) -> Iterator[Tensor]:
+    def cut(self, image: Tensor, mean: Sequence[float], tiling: Tiling) -> Iterator[Tensor]:
         """Each view (1, C, h, w) of uint8 (C, H, W), from 0 to 255, padded with the `mean` colour."""
-        scaled = picture
+        scaled = image
         for size, mirrored in self.each:
             tiled = tiling.applies(size)
             if not mirrored:
-                scaled = _resized(picture, size, torch.uint8 if tiled else torch.float32)
+                scaled = _resized(image, size, torch.uint8 if tiled else torch.float32)
             # Some encoders need a whole cell of their coarsest map.
             padded = [round_up(side, COARSEST_STRIDE) if tiled else max(side, COARSEST_STRIDE) for side in size]
             yield _padded(scaled.flip(-1) if mirrored else scaled, padded, mean)[None]
@@ -58,17 +58,17 @@ class Views:
         """The logits of each view, without its padding and the right way round."""
         views = []
         for logits, ((height, width), mirrored) in zip(outputs, self.each, strict=True):
-            on_picture = logits[..., : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
-            views.append(on_picture.flip(-1) if mirrored else on_picture)
+            on_image = logits[..., : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
+            views.append(on_image.flip(-1) if mirrored else on_image)
         return views
 
 
-def _resized(picture: Tensor, size: Shape, dtype: torch.dtype) -> Tensor:
+def _resized(image: Tensor, size: Shape, dtype: torch.dtype) -> Tensor:
     """Channel by channel, since all three of a large photo would take 12 bytes a pixel."""
-    if picture.shape[1:] == size:
-        return picture
-    resized = picture.new_empty((len(picture), *size), dtype=dtype)
-    for channel, target in zip(picture, resized, strict=True):
+    if image.shape[1:] == size:
+        return image
+    resized = image.new_empty((len(image), *size), dtype=dtype)
+    for channel, target in zip(image, resized, strict=True):
         values = F.interpolate(channel.float()[None, None], size, mode="bilinear", antialias=size[0] < len(channel))
         target.copy_(values[0, 0] if dtype.is_floating_point else values[0, 0].round_())
     return resized

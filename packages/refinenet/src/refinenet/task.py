@@ -35,7 +35,7 @@ from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
 from refinenet.data.labels import class_key
 from refinenet.data.views import ViewCrops
-from refinenet.drawing import confusion_picture, sample_sheet, subsampled
+from refinenet.drawing import confusion_image, sample_sheet, subsampled
 from refinenet.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
 from refinenet.model.encoders import build_encoder, build_patch_encoder, parameters_above
@@ -47,9 +47,9 @@ from refinenet.schedules import lr_factor
 from refinenet.segmentation import decide
 
 _CLASSIFIER = re.compile(r"network\.decoder\.(coarse_)?classifier\.(weight|bias)")
-_DRAWN = 6  # pictures
+_DRAWN = 6  # images
 _MAX_DRAWN_PIXELS = 2**21
-_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of a picture in validation; the latter counts each class
+_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of an image in validation; the latter counts each class
 _WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's masks have
 
 
@@ -130,11 +130,11 @@ class Segmentation(Task):
         return self.scorer.evaluate(batch)
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
-        """Scores and losses of whole pictures, from one pass. The losses are those of the first scale."""
+        """Scores and losses of whole images, from one pass. The losses are those of the first scale."""
         logits, losses = self.segmenter.logits(batch["image"]), []
         most = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
         for views, labels in zip(logits, batch["labels"], strict=True):
-            sampled = subsampled(labels, most)  # the loss of a huge picture is estimated; its scores are exact
+            sampled = subsampled(labels, most)  # the loss of a huge image is estimated; its scores are exact
             share = sampled.numel() / labels.numel()
             named = self.loss(views[0], sampled[None])
             losses.append({name: Mean(loss.total / share, loss.weight / share) for name, loss in named.items()})
@@ -165,7 +165,7 @@ class Segmentation(Task):
         return {"segmentation": Picture(sample_sheet(photos, layers, labels), masks=masks)}
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
-        return {"confusion": Picture(confusion_picture(gathered["confusion"], self.spec.labels))}
+        return {"confusion": Picture(confusion_image(gathered["confusion"], self.spec.labels))}
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))

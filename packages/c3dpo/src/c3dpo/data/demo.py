@@ -1,4 +1,4 @@
-"""Generated data: a jointed figure in random poses, seen from all sides, anywhere in a picture."""
+"""Generated data: a jointed figure in random poses, seen from all sides, anywhere in an image."""
 
 from pathlib import Path
 from typing import Any

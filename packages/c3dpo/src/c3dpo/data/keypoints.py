@@ -74,7 +74,7 @@ class Keypoints:
     tracks: Texts
     """(S,): the individual that it shows. Empty where unknown."""
     images: Texts
-    """(S,): the id or name of its picture. Empty where unknown."""
+    """(S,): the id or name of its image. Empty where unknown."""
     origins: Texts
     """(S,): its place, for messages. The rows of a large file share one, such as `mice.csv, line`."""
     positions: Integers

@@ -10,7 +10,7 @@ from c3dpo.data.keypoints import Keypoints, Mask, Reading
 
 _LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
 _PLACEHOLDERS = (0, -1, -999, -9999)  # that tools write as both x and y of a point that they lack
-_MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the picture is negative
+_MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the image is negative
 _MIN_AT_ORIGIN = 0.9  # share of the samples of a root joint
 
 
@@ -40,15 +40,15 @@ def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoint
 
 
 def in_pixels(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
-    """For detectors that may divide x by the picture's width and y by its height, which would stretch every shape."""
+    """For detectors that may divide x by the image's width and y by its height, which would stretch every shape."""
     shown = keypoints.visible[..., None]
     low, high = keypoints.points.min(initial=0, where=shown), keypoints.points.max(initial=0, where=shown)
-    if not (low > -1 and 0 < high < 3):  # MediaPipe also places joints well outside the picture
+    if not (low > -1 and 0 < high < 3):  # MediaPipe also places joints well outside the image
         return keypoints
     if reading.image_size is not None:
         return replace(keypoints, points=keypoints.points * np.array(reading.image_size, np.float32))
     reading.findings.warnings.append(
-        f"{source}: the coordinates look normalised to the picture, which stretches the shapes unless it is square. "
+        f"{source}: the coordinates look normalised to the image, which stretches the shapes unless it is square. "
         "If they are, pass --image-size WIDTH HEIGHT"
     )
     return keypoints

@@ -24,7 +24,7 @@ class Frame:
     intrinsics: Tensor | None = None
     """(B, 4), under perspective."""
     aim: Tensor | None = None
-    """(B, 3, 3). Shifting a perspective picture to centre it changes the shape that it shows, and rotating does not."""
+    """(B, 3, 3). Shifting a perspective image to centre it changes the shape that it shows, and rotating does not."""
 
     @classmethod
     def fit(

@@ -114,7 +114,7 @@ def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoi
 
 
 def _numbered(keypoints: Keypoints) -> Keypoints:
-    """Without frame numbers, those in the pictures' names count; and without pictures, the order of a track's rows."""
+    """Without frame numbers, those in the images' names count; and without images, the order of a track's rows."""
     if (keypoints.frames != UNKNOWN).any():
         return keypoints
     if any(keypoints.images):
@@ -127,9 +127,9 @@ def _numbered(keypoints: Keypoints) -> Keypoints:
 
 
 def _in_clips(keypoints: Keypoints) -> Keypoints:
-    """COCO's format makes each picture a clip, unless it names a video."""
-    is_by_picture = len(set(zip(keypoints.clips, keypoints.frames, strict=True))) == len(set(keypoints.clips))
-    return replace(keypoints, clips=repeated("", len(keypoints))) if is_by_picture else keypoints
+    """COCO's format makes each image a clip, unless it names a video."""
+    is_by_image = len(set(zip(keypoints.clips, keypoints.frames, strict=True))) == len(set(keypoints.clips))
+    return replace(keypoints, clips=repeated("", len(keypoints))) if is_by_image else keypoints
 
 
 def _track_names(keypoints: Keypoints, tracks: list[Rows], runs: list[Run]) -> Texts:

@@ -24,7 +24,7 @@ _MAIN_PROCESS_GRACE = 20  # seconds
 
 _COMMANDS = {
     "train": "Train a model, or resume its run.",
-    "check": "List every problem of the data. --output DIR gets a picture of samples, and FILE.parquet the data.",
+    "check": "List every problem of the data. --output DIR gets an image of samples, and FILE.parquet the data.",
     "evaluate": "Score a model: a table on stderr, and one JSON object on stdout.",
     "predict": "Run a model on a file or a folder.",
     "convert": "Turn an original's checkpoint into a model file, or back.",

@@ -60,7 +60,7 @@ class Ranking:
                 "name": self.names[row],
                 "trained_on": self.trained[row],
                 "scores": {name: value for name, value in self.scores_of(row).items() if value is not None},
-                "panels": {title: _embedded(picture) for title, picture in draw(row).items()},
+                "panels": {title: _embedded(image) for title, image in draw(row).items()},
             }
             for row in self.order[:_DRAWN]
         ]
@@ -76,8 +76,8 @@ def _rounded(value: float | None) -> float | None:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def _embedded(picture: Image.Image) -> str:
-    picture, file = picture.convert("RGB"), io.BytesIO()
-    picture.thumbnail((2 * _PANEL, 2 * _PANEL))  # twice what is shown, for zooming in on small print
-    picture.save(file, "JPEG", quality=85)
+def _embedded(image: Image.Image) -> str:
+    image, file = image.convert("RGB"), io.BytesIO()
+    image.thumbnail((2 * _PANEL, 2 * _PANEL))  # twice what is shown, for zooming in on small print
+    image.save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()

@@ -50,13 +50,13 @@ class PredictArgs(_WritingArgs):
     model: str
     """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
     input: Path
-    """A file such as a picture or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
+    """A file such as an image or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
     columns: tuple[str, ...] = ()
     """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
     max_samples: int | None = None
-    """Take only the first so many pictures."""
+    """Take only the first so many images."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""
     batch_size: int | None = None
@@ -72,7 +72,7 @@ class PredictArgs(_WritingArgs):
 
     @property
     def max_inputs(self) -> int | None:
-        """How many of the files, or of a table's pictures, are taken."""
+        """How many of the files, or of a table's images, are taken."""
         return self.max_samples
 
 

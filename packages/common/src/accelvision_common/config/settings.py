@@ -63,16 +63,16 @@ class WandbConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PictureSettings:
-    """For the settings and the arguments of a task that reads pictures."""
+class ImageSettings:
+    """For the settings and the arguments of a task that reads images."""
 
     value_range: tuple[float, float] | Literal["auto"] | None = None
-    """The stored values that become black and white; auto takes them from the pictures. Default: the model's. A new
-    model's is its pictures' type's, unless that would lose their contrast."""
+    """The stored values that become black and white; auto takes them from the images. Default: the model's. A new
+    model's is its images' type's, unless that would lose their contrast."""
     bands: tuple[int, ...] | None = None
     """The bands to read, from 0, such as 3 2 1; none is then transparency. Default: the model's, or the data's."""
 
-    def validate_pictures(self) -> None:
+    def validate_images(self) -> None:
         if isinstance(self.value_range, tuple):
             low, high = self.value_range
             require(-math.inf < low < high < math.inf, "--value-range takes LOW HIGH, with LOW below HIGH; or auto.")

@@ -15,7 +15,7 @@ from accelvision_common.data.samples import Batch, Data, Samples, spread
 from accelvision_common.data.splits.frames import find_frames
 from accelvision_common.data.splits.index import Mask, Rows, SampleIndex
 from accelvision_common.data.tables import Table, is_table, read_tables
-from accelvision_common.media.images import BadSample, ImageFile, PictureFacts
+from accelvision_common.media.images import BadSample, ImageFacts, ImageFile
 from accelvision_common.media.pixel_mapping import PixelMapping
 
 Purpose = Literal["train", "check", "export", "evaluate"]
@@ -53,7 +53,7 @@ class Record:
     file: ImageFile
     """Its name is the sample's id."""
     digest: str
-    """Of the picture. Samples that share it are copies."""
+    """Of the image. Samples that share it are copies."""
     group: str = ""
     """The person or the pair, where the layout tells. A group is held out whole."""
     video: str = ""
@@ -61,7 +61,7 @@ class Record:
     """The video and the frame's number in it, where the annotations tell. Otherwise names and content are used."""
     labels: frozenset[str] = frozenset()
     """The names of the classes in the sample. The hold-out tries to have each class on both sides."""
-    image_facts: PictureFacts | None = None
+    image_facts: ImageFacts | None = None
     """Filled in once the sample has been read."""
     stratum: int = 0
     """See `SampleIndex.strata`."""
@@ -83,7 +83,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     Extend `Dataset` instead where an object for each sample is affordable. A `split` is train, val or test.
     """
 
-    noun: ClassVar[str] = "pictures"
+    noun: ClassVar[str] = "images"
     max_held_out: ClassVar[int] = 1000
     min_held_out: ClassVar[int] = 1
     """Both count the samples of one stratum."""
@@ -95,7 +95,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         self.settings, self.purpose, self.model = settings, purpose, model
         self.findings = Findings()
         self.pixel_mappings: Sequence[PixelMapping] = ()
-        """How pictures are read, for each of `Dataset.domains`. Settled before `prepare`."""
+        """How images are read, for each of `Dataset.domains`. Settled before `prepare`."""
         self.roots: dict[Path, str] = {}
         """The folder of each source, with the prefix that tells its samples' paths from those of other sources."""
 
@@ -115,7 +115,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
         """List the samples in a folder or a file, without reading them. Data without splits is train.
 
-        A `BadSample`, such as a picture without labels, is reported only if its split is used.
+        A `BadSample`, such as an image without labels, is reported only if its split is used.
         """
 
     @abstractmethod
@@ -191,7 +191,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
     any_bands: ClassVar[bool] = False
     """Whether the task takes a `MultibandImage`, or only RGB."""
     domains: ClassVar[Sequence[str]] = ("",)
-    """Kinds of picture that may differ in their bands. With several, a record's `stratum` says which it is of."""
+    """Kinds of image that may differ in their bands. With several, a record's `stratum` says which it is of."""
 
     @abstractmethod
     def inspect(self, entry: Entry) -> TaskRecord:

@@ -1,4 +1,4 @@
-"""Gives the pictures of a `Dataset` their `PixelMapping`: the training split's, or that of the model to be scored."""
+"""Gives the images of a `Dataset` their `PixelMapping`: the training split's, or that of the model to be scored."""
 
 import math
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.config.settings import PictureSettings
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.data.dataset import Dataset, TaskRecord
 from accelvision_common.media.images import BadSample, naming
 from accelvision_common.media.pixel_mapping import PixelMapping
@@ -15,8 +15,8 @@ from accelvision_common.media.pixel_survey import choose_mappings, describe, ove
 
 
 def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord], split: str) -> list[TaskRecord]:
-    """A split, less the pictures that lack a band. The first split that it is given settles the mappings."""
-    settings = dataset.settings if isinstance(dataset.settings, PictureSettings) else PictureSettings()
+    """A split, less the images that lack a band. The first split that it is given settles the mappings."""
+    settings = dataset.settings if isinstance(dataset.settings, ImageSettings) else ImageSettings()
     domains: list[dict[TaskRecord, PixelStats]] = [{} for _ in dataset.domains]
     sizes: Counter[tuple[int, int]] = Counter()
     known = {record: record.file.facts(record.digest) for record in records}
@@ -25,10 +25,10 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
         sizes[facts.size] += 1
     if is_first := split == "train" or not dataset.pixel_mappings:
         if sizes:
-            dataset.findings.counts["picture sizes"] = describe_sizes(sizes)
+            dataset.findings.counts["image sizes"] = describe_sizes(sizes)
         # Where one file holds all domains, it is the first's.
-        pictures = [list((domain or domains[0]).values()) for domain in domains]
-        dataset.pixel_mappings = _settle(dataset, settings, pictures)
+        images = [list((domain or domains[0]).values()) for domain in domains]
+        dataset.pixel_mappings = _settle(dataset, settings, images)
 
     findings, mapped = dataset.findings, {}
     for name, domain, mapping in zip(dataset.domains, domains, dataset.pixel_mappings, strict=True):
@@ -57,9 +57,9 @@ def describe_sizes(counts: Counter[tuple[int, int]]) -> str:
 
 
 def _settle(
-    dataset: Dataset[Any, Any, Any], settings: PictureSettings, domains: Sequence[Sequence[PixelStats]]
+    dataset: Dataset[Any, Any, Any], settings: ImageSettings, domains: Sequence[Sequence[PixelStats]]
 ) -> list[PixelMapping]:
-    settings.validate_pictures()
+    settings.validate_images()
     if dataset.purpose == "evaluate":
         return overridden(dataset.model_mappings(), settings, domains)
     if len(dataset.pixel_mappings) == len(domains):  # those of the run that resumes

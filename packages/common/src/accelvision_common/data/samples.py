@@ -68,8 +68,8 @@ def in_threads(load: Callable[[SampleKey], Loaded], keys: Sequence[SampleKey]) -
         return list(pool.map(load, keys))
 
 
-def whole_pictures_per_batch(sizes: Iterable[tuple[int, int]]) -> int | None:
-    """The `max_batch_size` of a split whose batches hold pictures at their own sizes. None where all are small."""
+def whole_images_per_batch(sizes: Iterable[tuple[int, int]]) -> int | None:
+    """The `max_batch_size` of a split whose batches hold images at their own sizes. None where all are small."""
     count = limits.HUGE_PIXELS // max((width * height for width, height in sizes), default=1)
     return max(count, 1) if count < Samples.eval_batch_size else None
 
@@ -115,7 +115,7 @@ class Data:
     """Scored once, at the end. It never chooses a model."""
     findings: Findings
     pixel_mappings: Sequence[PixelMapping] = ()
-    """How each domain's pictures were read. A model records that, to read its inputs alike."""
+    """How each domain's images were read. A model records that, to read its inputs alike."""
     split: StoredSplit | None = None
     is_split_exact: bool | None = None
     """For a run whose split has just been migrated: whether that is provably the split that it began with."""

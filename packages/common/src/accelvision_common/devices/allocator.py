@@ -51,7 +51,7 @@ def share_the_heap() -> None:
 
 @contextmanager
 def releasing_freed_memory() -> Iterator[None]:
-    """Hand the heap's holes back, before and after. They stay resident, and are too small for a huge picture."""
+    """Hand the heap's holes back, before and after. They stay resident, and are too small for a huge image."""
     _trim()
     yield
     _trim()

@@ -46,10 +46,10 @@ class AlgorithmSearch:
         self._sizes: set[frozenset[torch.Size]] = set()
 
     def on(self, batch: object) -> AbstractContextManager[None]:
-        """Search while working on this batch, unless pictures have come in too many sizes."""
+        """Search while working on this batch, unless images have come in too many sizes."""
         if self._enabled:
-            pictures = (leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor) and leaf.dtype == torch.uint8)
-            self._sizes.add(frozenset(picture.shape for picture in pictures))
+            images = (leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor) and leaf.dtype == torch.uint8)
+            self._sizes.add(frozenset(image.shape for image in images))
             self._enabled = len(self._sizes) <= _MAX_SEARCHED_SIZES
         return _switched(torch.backends.cudnn, "benchmark", True) if self._enabled else nullcontext()
 

@@ -27,16 +27,16 @@ class Job:
 
 
 def max_batch_size(pixels: int, device: torch.device) -> int:
-    """For pictures of this many pixels. All but the smallest keep a CPU busy alone, and a batch only costs memory."""
+    """For images of this many pixels. All but the smallest keep a CPU busy alone, and a batch only costs memory."""
     most_pixels, most = (2**16, 8) if capabilities(device).is_host else (2**22, 32)
     return min(max(most_pixels // max(pixels, 1), 1), most)
 
 
 def plan_jobs(sizes: Iterable[Size | None], batch_size: Callable[[int], int]) -> Iterator[Job]:
-    """Pictures of one size go together, since they will also reach the network in one shape.
+    """Images of one size go together, since they will also reach the network in one shape.
 
     `batch_size` says how many, from the pixels of one. Inputs of unknown size, such as videos, may be long, and so
-    come after the pictures around them.
+    come after the images around them.
     """
     numbered = enumerate(size or (0, 0) for size in sizes)
     while window := sorted(islice(numbered, _WINDOW), key=lambda entry: (entry[1] == (0, 0), entry[1])):
@@ -66,4 +66,4 @@ def run_batched(
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))  # which would copy even one huge picture
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))  # which would copy even one huge image

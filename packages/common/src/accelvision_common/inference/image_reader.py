@@ -1,4 +1,4 @@
-"""Reading a model's input pictures as its training pictures were read."""
+"""Reading a model's input images as its training images were read."""
 
 import warnings
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.config.settings import PictureSettings
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.errors import require
 from accelvision_common.inference.batching import Size
 from accelvision_common.media.images import ImageFile, naming, to_raster
@@ -20,14 +20,14 @@ from accelvision_common.media.pixel_survey import choose_mappings, overridden, w
 from accelvision_common.media.raster import Raster
 
 _CHANNELS = (1, 3, 4)
-_NO_FLAGS = PictureSettings()
+_NO_FLAGS = ImageSettings()
 
 
 @dataclass(frozen=True)
-class PictureReader:
+class ImageReader:
     mapping: PixelMapping
     """The model's."""
-    flags: PictureSettings = _NO_FLAGS
+    flags: ImageSettings = _NO_FLAGS
     """Departures from it."""
 
     def __call__(
@@ -38,7 +38,7 @@ class PictureReader:
         `is_clip` says that the file's further frames get their turn, and so are not skipped.
         """
         image = ImageFile(Path(image).name, Path(image)) if isinstance(image, str | Path) else image
-        location = image.location if isinstance(image, ImageFile) else "The picture"
+        location = image.location if isinstance(image, ImageFile) else "The image"
         has_flags = self.flags.value_range is not None or self.flags.bands is not None
         mapping = self.mapping
         with naming(location):
@@ -47,7 +47,7 @@ class PictureReader:
             if has_flags or raster.is_deep or raster.band_count not in (1, 3) or raster.frames > 1:
                 stats = PixelStats.of(raster)
                 [mapping] = overridden([mapping], self.flags, [[stats]])
-                for warning in warnings_of({location: stats}, mapping, PictureSettings(bands=mapping.bands)):
+                for warning in warnings_of({location: stats}, mapping, ImageSettings(bands=mapping.bands)):
                     if warn:
                         warn(warning)
             return mapping.apply(raster)
@@ -64,7 +64,7 @@ class PictureReader:
     def onnx_metadata(self) -> dict[str, Any]:
         return {
             "value": "from 0 to 255. Where value_range is [low, high], it is 255 * (stored - low) / (high - low), "
-            f"rounded and clipped, for {'all' if self.mapping.scales_8_bit else 'all but 8-bit'} pictures",
+            f"rounded and clipped, for {'all' if self.mapping.scales_8_bit else 'all but 8-bit'} images",
             "value_range": self.mapping.value_range,
             "bands": self.mapping.bands,
             "icc_profile": "convert to sRGB" if self.mapping.apply_icc and not self.mapping.bands else "ignore",
@@ -77,7 +77,7 @@ class PictureReader:
             pixels = self._channels_last(image.detach().cpu())
             require(
                 pixels.ndim == 2 or (pixels.ndim == 3 and (mapping.bands or pixels.shape[2] in _CHANNELS)),
-                f"A picture is a tensor of shape (H, W) or (channels, H, W), not {tuple(image.shape)}.",
+                f"An image is a tensor of shape (H, W) or (channels, H, W), not {tuple(image.shape)}.",
             )
             image = (pixels.float() if pixels.is_floating_point() else pixels).numpy()
         return to_raster(image, mapping)

@@ -88,7 +88,7 @@ class NoOptions:
 
 
 class Predictor(ABC, Generic[Item, Result]):
-    """A network, with the way from an item (a picture, say) to its result and the result's files.
+    """A network, with the way from an item (an image, say) to its result and the result's files.
 
     `load`, `predict`, `evaluate`, `export` and validation all go through it. Its methods may run in several threads
     at once, so they must not change it.
@@ -104,7 +104,7 @@ class Predictor(ABC, Generic[Item, Result]):
     """The same for `write_clip`."""
     execution = Execution()
     replicate_on_cpu: ClassVar[bool] = False
-    """What the network takes is small whatever the picture, so each thread may always have a copy of it."""
+    """What the network takes is small whatever the image, so each thread may always have a copy of it."""
 
     network: nn.Module
     """In eval mode. A plain module, to which `torch.func` and the like apply."""
@@ -155,7 +155,7 @@ class Predictor(ABC, Generic[Item, Result]):
     def write(self, item: Item, result: Result, sink: Sink) -> None: ...
 
     def write_frame(self, item: Item, result: Result, sink: Sink) -> Any:
-        """One frame's own files, by default a picture's. Returns plain values, which `write_clip` gets back."""
+        """One frame's own files, by default an image's. Returns plain values, which `write_clip` gets back."""
         self.write(item, result, sink)
 
     def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
@@ -235,13 +235,13 @@ class Predictor(ABC, Generic[Item, Result]):
     def _layers(self) -> list[tuple[nn.Module, bool]]:
         return [(module, module.training) for module in self.network.modules()]
 
-    def pictures_at_once(self, pixels: int) -> int:
+    def images_at_once(self, pixels: int) -> int:
         """How many of this size are read and predicted together."""
         return self.execution.batch_size or max_batch_size(pixels, self.device)
 
     def batch_size(self, inputs: Batch) -> int:
-        """How many like these the network takes at once. By default they are pictures (N, C, H, W)."""
-        return self.pictures_at_once(next(iter(inputs.values())).shape[2:].numel())
+        """How many like these the network takes at once. By default they are images (N, C, H, W)."""
+        return self.images_at_once(next(iter(inputs.values())).shape[2:].numel())
 
     def run_batch(self, batch: Batch) -> Tensor:
         return self.forward({name: tensor.to(self.device) for name, tensor in batch.items()})
@@ -269,7 +269,7 @@ class Predictor(ABC, Generic[Item, Result]):
         def work(predictor: Self, job: Job) -> Iterable[tuple[int, Result]]:
             return zip(job.indices, predictor.predict([read(index) for index in job.indices]), strict=True)
 
-        jobs = list(plan_jobs(sizes, self.pictures_at_once))
+        jobs = list(plan_jobs(sizes, self.images_at_once))
         predictors = self.for_threads(worker_count(self.device)) if len(jobs) > 1 else [self]
         with closing(map_in_threads([partial(work, one) for one in predictors], jobs, self.device)) as done:
             results = dict(chain.from_iterable(done))

@@ -60,9 +60,9 @@ class Sink:
         with self.file(pattern) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
-    def image(self, pattern: str, picture: Image.Image, **options: Any) -> None:
+    def image(self, pattern: str, image: Image.Image, **options: Any) -> None:
         with self.file(pattern) as scratch:
-            picture.save(scratch, **options)
+            image.save(scratch, **options)
 
     def of_frame(self, index: int, frame: ImageFile | None = None) -> "Sink":
         """For one frame of this clip, whose files are NAME.frames/000000.* and so on."""
@@ -71,7 +71,7 @@ class Sink:
         return Sink(source, self.root, self.subfolder / f"{self.stem}.{FRAMES}", f"{index:06d}", self.outputs)
 
     def summarized(self) -> Iterator["Sink"]:
-        """What `write_summary` gets of this input: the picture, and those of its frames that left a summary."""
+        """What `write_summary` gets of this input: the image, and those of its frames that left a summary."""
         if self.source.is_still:
             yield self
         for index, summary in self.summary.get(FRAMES, {}).items():
@@ -80,7 +80,7 @@ class Sink:
 
 def open_sinks(sources: Sequence[Source], folder: Path, outputs: Outputs) -> list[Sink]:
     """A sink for each source, within `folder`, which mirrors their sub-folders."""
-    # A video beside a picture of the same name, as a phone's Live Photo has, does not rename the picture's results.
+    # A video beside an image of the same name, as a phone's Live Photo has, does not rename the image's results.
     stills = iter(_stems([source.name for source in sources if source.is_still]))
     among_all = zip(sources, _stems([source.name for source in sources]), strict=True)
     stems = [next(stills) if source.is_still else stem for source, stem in among_all]

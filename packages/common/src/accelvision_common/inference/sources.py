@@ -33,11 +33,11 @@ class Source:
     path: Path | None = None
     """The file, if it is one."""
     size: Callable[[], tuple[int, int] | None] = lambda: None
-    """A picture's width and height, without decoding it. An input of unknown size is worked on alone."""
+    """An image's width and height, without decoding it. An input of unknown size is worked on alone."""
     is_clip: bool = False
     """Whether it has frames: a video, an animation or a stack."""
     is_still: bool = True
-    """Whether it gets a picture's results. An animation or a stack gets those too, of its first frame."""
+    """Whether it gets an image's results. An animation or a stack gets those too, of its first frame."""
     side_files: Sequence[Path] = ()
     """Other files that its results depend on. A continued `predict` does the input again if one has changed."""
 
@@ -63,32 +63,32 @@ def names_a_table(path: Path) -> bool:
     return (os.path.exists(path) or is_on_hub(path)) and is_table(str(path))  # noqa: PTH110 - never raises
 
 
-def find_pictures(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
+def find_image_inputs(path: Path, output: Path, columns: Sequence[str] = ()) -> Inputs:
     """Sources whose content is an `ImageFile`."""
     if names_a_table(path):
-        return Inputs(_pictures(_table_pictures(str(path), columns)), "pictures")
-    files = find_input_files(path, output, IMAGE_SUFFIXES, "pictures")
-    return replace(files, sources=_pictures(ImageFile(one.name, one.content) for one in files.sources))
+        return Inputs(_images(_table_images(str(path), columns)), "images")
+    files = find_input_files(path, output, IMAGE_SUFFIXES, "images")
+    return replace(files, sources=_images(ImageFile(one.name, one.content) for one in files.sources))
 
 
-def find_pictures_and_clips(path: Path, output: Path, columns: Sequence[str] = (), also: Iterable[str] = ()) -> Inputs:
-    """As `find_pictures`, followed by the videos. Files with a suffix in `also` are listed among the images."""
+def find_images_and_clips(path: Path, output: Path, columns: Sequence[str] = (), also: Iterable[str] = ()) -> Inputs:
+    """As `find_image_inputs`, followed by the videos. Files with a suffix in `also` are listed among the images."""
     if names_a_table(path):
-        return find_pictures(path, output, columns)
+        return find_image_inputs(path, output, columns)
     suffixes = {*IMAGE_SUFFIXES, *also}
     holds_video = cache(lambda file: file.suffix.lower() not in suffixes and is_video(file))
-    files = find_input_files(path, output, suffixes, "pictures or videos", holds_video)
+    files = find_input_files(path, output, suffixes, "images or videos", holds_video)
     videos = [replace(one, is_clip=True, is_still=False) for one in files.sources if holds_video(one.path)]
-    images = _pictures(ImageFile(one.name, one.content) for one in files.sources if not holds_video(one.path))
-    noun = " and ".join(noun for noun, found in (("pictures", images), ("videos", videos)) if found)
+    images = _images(ImageFile(one.name, one.content) for one in files.sources if not holds_video(one.path))
+    noun = " and ".join(noun for noun, found in (("images", images), ("videos", videos)) if found)
     return replace(files, sources=[*map(_with_frames, images), *videos], noun=noun)
 
 
-def _with_frames(picture: Source) -> Source:
-    if picture.path is None or not has_frames(picture.path):
-        return picture
-    fits = picture.path.stat().st_size <= limits.PICTURE_BYTES  # a picture's file is read whole
-    return replace(picture, size=lambda: None, is_clip=True, is_still=fits)
+def _with_frames(image: Source) -> Source:
+    if image.path is None or not has_frames(image.path):
+        return image
+    fits = image.path.stat().st_size <= limits.IMAGE_BYTES  # an image's file is read whole
+    return replace(image, size=lambda: None, is_clip=True, is_still=fits)
 
 
 def find_input_files(
@@ -133,20 +133,20 @@ def _earlier_results(root: Path, files: Iterable[Path], output: Path) -> Iterato
             yield file, "results of an earlier command on this folder are not inputs"
 
 
-def _pictures(files: Iterable[ImageFile]) -> list[Source]:
+def _images(files: Iterable[ImageFile]) -> list[Source]:
     return [
         Source(file.name, file.location, file, file.source if isinstance(file.source, Path) else None, file.peek_size)
         for file in files
     ]
 
 
-def _table_pictures(source: str, columns: Sequence[str]) -> list[ImageFile]:
+def _table_images(source: str, columns: Sequence[str]) -> list[ImageFile]:
     """The `image` column. Where there are several splits, each gets a folder."""
     tables = read_tables(source, columns)
     return [
-        ImageFile(_safe_name(f"{split}/{picture.name}" if len(tables) > 1 else picture.name), picture.source)
+        ImageFile(_safe_name(f"{split}/{image.name}" if len(tables) > 1 else image.name), image.source)
         for split, table in tables.items()
-        for picture in table.images("image")
+        for image in table.images("image")
     ]
 
 

@@ -19,7 +19,7 @@ from accelvision_common.inference.batching import Job
 Result = TypeVar("Result")
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-_MAX_PIXELS = 40_000_000  # of all the pictures that are being worked on; a larger one is taken alone
+_MAX_PIXELS = 40_000_000  # of all the images that are being worked on; a larger one is taken alone
 _MAX_WORKERS = 8
 _MAX_REPLICAS = 4  # more would queue for the GIL
 _MIN_INPUTS_PER_REPLICA = 4  # since the last input runs alone, on a part of the cores

@@ -1,4 +1,4 @@
-"""Working on a picture that is too large to take at once: in tiles for a network, and in strips after it."""
+"""Working on an image that is too large to take at once: in tiles for a network, and in strips after it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,7 @@ def scale_to_shorter_side(sides: Sequence[int], shorter: int) -> float:
 
 @dataclass(frozen=True)
 class Tiling:
-    """Square tiles, cross-faded where they overlap. The picture's sides and all these are multiples of `align`."""
+    """Square tiles, cross-faded where they overlap. The image's sides and all these are multiples of `align`."""
 
     tile: int
     overlap: int
@@ -46,21 +46,21 @@ class Tiling:
         return math.prod(sides) > self.tile**2
 
     def fitted_to(self, sides: Sequence[int]) -> "Tiling":
-        """Half the side for a huge picture, which leaves the network little of the memory."""
+        """Half the side for a huge image, which leaves the network little of the memory."""
         if math.prod(sides) <= limits.HUGE_PIXELS or self.tile < _MIN_HALVED_TILE:
             return self
         return self.of(max(self.tile // 2, 2 * self.align), self.overlap, self.align, self.reduction)
 
     def run(
-        self, network: Callable[[Tensor], Tensor], picture: Tensor, finish: Callable[[Tensor], Tensor] = lambda x: x
+        self, network: Callable[[Tensor], Tensor], image: Tensor, finish: Callable[[Tensor], Tensor] = lambda x: x
     ) -> Tensor:
         """`network` over (1, C, H, W). Finished rows go through `finish`, so that only a row of tiles is in float32."""
-        height, width = (side // self.reduction for side in picture.shape[-2:])
-        tops, lefts = (self._starts(side) for side in picture.shape[-2:])
+        height, width = (side // self.reduction for side in image.shape[-2:])
+        tops, lefts = (self._starts(side) for side in image.shape[-2:])
         whole = sums = None
-        for top, end in zip(tops, [*tops[1:], picture.shape[-2]], strict=True):
+        for top, end in zip(tops, [*tops[1:], image.shape[-2]], strict=True):
             for left in lefts:
-                output = network(picture[..., top : top + self.tile, left : left + self.tile]).float()
+                output = network(image[..., top : top + self.tile, left : left + self.tile]).float()
                 if sums is None:  # of the weighted outputs and, in a last channel, of the weights
                     sums = output.new_zeros(1, output.shape[1] + 1, output.shape[2], width)
                 weight = self._fade(output.shape[2], output)[:, None] * self._fade(output.shape[3], output)
@@ -91,7 +91,7 @@ class Tiling:
 
 
 def strips(height: int, values_per_row: int) -> Iterator[slice]:
-    """Runs of rows that each take little memory. An ordinary picture is one strip."""
+    """Runs of rows that each take little memory. An ordinary image is one strip."""
     rows = max(_MAX_STRIP_VALUES // values_per_row, 1)
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 

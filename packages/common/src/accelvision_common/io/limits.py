@@ -5,7 +5,7 @@ PIXELS = 150_000_000
 BANDS = 1024
 HUGE_PIXELS = 2**24
 """A larger image is read, but is worked on alone, and in smaller tiles."""
-PICTURE_BYTES = 2**30
+IMAGE_BYTES = 2**30
 """Of its file, and of its decoded values."""
 ANNOTATION_BYTES = 16 * 2**20
 """Of a text file that describes one image, or holds settings."""

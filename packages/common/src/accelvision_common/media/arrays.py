@@ -1,4 +1,4 @@
-"""Pictures as Pillow holds them, and as uint8 tensors (C, H, W)."""
+"""Images as Pillow holds them, and as uint8 tensors (C, H, W)."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 
 def _to_array(image: Image.Image) -> NDArray[Any]:
-    """Pillow copies twice what it hands over, so a huge picture is taken in strips."""
+    """Pillow copies twice what it hands over, so a huge image is taken in strips."""
     if image.width * image.height <= limits.HUGE_PIXELS:
         return np.array(image)
     row = np.asarray(image.crop((0, 0, image.width, 1)))[0]

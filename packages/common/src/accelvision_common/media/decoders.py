@@ -1,4 +1,4 @@
-"""From a picture's bytes to its values. The content decides the format, whatever the suffix."""
+"""From an image's bytes to its values. The content decides the format, whatever the suffix."""
 
 import io
 import warnings
@@ -12,7 +12,7 @@ from accelvision_common.media.raster import DecodeError, Raster, require_within_
 
 # A file goes to none of Pillow's other readers, one of which starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-# The further pictures of a camera's JPEG or HEIC file are previews and depth maps.
+# The further images of a camera's JPEG or HEIC file are previews and depth maps.
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -46,7 +46,7 @@ def decode(encoded: bytes) -> Raster:
 
 
 def open_image(encoded: bytes) -> Image.Image:
-    """The picture as Pillow reads it: in its own mode, and not yet rotated upright."""
+    """The image as Pillow reads it: in its own mode, and not yet rotated upright."""
     formats = (_heic_format(),) if _is_heic(encoded) else FORMATS
     try:
         image = Image.open(io.BytesIO(encoded), formats=formats)
@@ -55,7 +55,7 @@ def open_image(encoded: bytes) -> Image.Image:
     except Image.DecompressionBombError:
         raise DecodeError(f"has more than the limit of {limits.PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise DecodeError("not a picture in a known format" if encoded else "the file is empty") from None
+        raise DecodeError("not an image in a known format" if encoded else "the file is empty") from None
     except (DecodeError, MemoryError):
         raise
     except Exception as error:  # the decoders share no exception type

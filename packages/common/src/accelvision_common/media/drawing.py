@@ -1,4 +1,4 @@
-"""Sheets of sample pictures."""
+"""Sheets of sample images."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,16 +8,16 @@ _GAP, _TITLE_HEIGHT = 4, 18  # pixels
 
 
 def contact_sheet(rows: Mapping[str, Sequence[Image.Image]], cell: int = 128) -> Image.Image:
-    """A titled row for each entry, with every picture fitted into a square of `cell` pixels."""
+    """A titled row for each entry, with every image fitted into a square of `cell` pixels."""
     columns = max(map(len, rows.values()))
     row_height = _TITLE_HEIGHT + cell + _GAP
     sheet = Image.new("RGB", (_GAP + columns * (cell + _GAP), len(rows) * row_height), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(size=12)
-    for row, (title, pictures) in enumerate(rows.items()):
+    for row, (title, images) in enumerate(rows.items()):
         pen.text((_GAP, row * row_height + 2), title, fill="black", font=font)
-        for column, picture in enumerate(pictures):
+        for column, image in enumerate(images):
             corner = (_GAP + column * (cell + _GAP), row * row_height + _TITLE_HEIGHT)
-            scale = cell / max(picture.size)
-            size = (max(round(picture.width * scale), 1), max(round(picture.height * scale), 1))
-            sheet.paste(picture.convert("RGB").resize(size, Image.Resampling.BICUBIC), corner)
+            scale = cell / max(image.size)
+            size = (max(round(image.width * scale), 1), max(round(image.height * scale), 1))
+            sheet.paste(image.convert("RGB").resize(size, Image.Resampling.BICUBIC), corner)
     return sheet

@@ -1,4 +1,4 @@
-"""Pictures in files, tables and memory. All decoding starts here."""
+"""Images in files, tables and memory. All decoding starts here."""
 
 import hashlib
 import io
@@ -34,13 +34,13 @@ class BadSample(UserError):
 
 
 @dataclass(frozen=True)
-class PictureFacts:
+class ImageFacts:
     stored_size: tuple[int, int]
     """Width and height."""
     orientation: int
     """The EXIF tag that turns it upright."""
     digest: str
-    """The SHA-256 of the encoded picture."""
+    """The SHA-256 of the encoded image."""
     stats: PixelStats
     thumbnail: str
     """`Raster.thumbnail`, in hexadecimal."""
@@ -53,7 +53,7 @@ class PictureFacts:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An encoded picture, in a file or in a table."""
+    """An encoded image, in a file or in a table."""
 
     name: str
     """Its path relative to the folder that it was found in, with forward slashes."""
@@ -70,14 +70,14 @@ class ImageFile:
         try:
             if not isinstance(self.source, Path):
                 return self.source()
-            if self.source.stat().st_size > limits.PICTURE_BYTES:
-                raise BadSample(f"{self.location}: larger than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
+            if self.source.stat().st_size > limits.IMAGE_BYTES:
+                raise BadSample(f"{self.location}: larger than the limit of {limits.size_text(limits.IMAGE_BYTES)}")
             return self.source.read_bytes()
         except OSError as error:
             raise BadSample(f"{self.location}: {error.strerror or error}") from None
 
     def open(self) -> Image.Image:
-        """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: pictures need `rgb`."""
+        """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: images need `rgb`."""
         with naming(self.location):
             return open_image(self.read())
 
@@ -99,8 +99,8 @@ class ImageFile:
         with naming(self.location):
             return self.mapping.apply(self.raster(), upright)
 
-    def facts(self, digest: str | None = None) -> PictureFacts:
-        """Proof that the picture decodes whole: one that is cut short has a sound header.
+    def facts(self, digest: str | None = None) -> ImageFacts:
+        """Proof that the image decodes whole: one that is cut short has a sound header.
 
         With its `digest`, a file that has been examined before is not read again.
         """
@@ -113,7 +113,7 @@ class ImageFile:
         (width, height), orientation, stats, thumbnail = remembered(
             f"image facts/{digest}", lambda: self.decoding(survey)
         )
-        return PictureFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
+        return ImageFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
         """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
@@ -124,7 +124,7 @@ class ImageFile:
         return remembered(f"{question}/{digest}", lambda: self.decoding(answer)), digest
 
     def decoding(self, work: Callable[[], Any]) -> Any:
-        """What `work` gives, which decodes this picture. The check's threads take turns at huge ones."""
+        """What `work` gives, which decodes this image. The check's threads take turns at huge ones."""
         with _HUGE_LOCK if math.prod(self.peek_size() or (0,)) > limits.HUGE_PIXELS else nullcontext():
             return work()
 
@@ -150,7 +150,7 @@ def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.
     mapping = mapping or PixelMapping()
     if isinstance(image, str | Path):
         return ImageFile(Path(image).name, Path(image), mapping).rgb()
-    with naming("The picture"):
+    with naming("The image"):
         return mapping.apply(to_raster(image, mapping))
 
 
@@ -160,7 +160,7 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
     array = np.asarray(image)
     require(
         array.size and (array.ndim == 2 or (array.ndim == 3 and (array.shape[2] in (1, 3, 4) or mapping.bands))),
-        f"A picture is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
+        f"An image is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
     )
     array, kind = np.atleast_3d(array), array.dtype.kind
     has_alpha, white = array.shape[2] == 4, 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
@@ -171,6 +171,6 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
         return Raster(pixels=array, bits=8 * array.itemsize, has_alpha=has_alpha)
     require(
         is_in_range,
-        f"A picture of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
+        f"An image of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
     )
     return Raster(pixels=array if array.dtype == np.uint8 else to_bytes(array, white), has_alpha=has_alpha)

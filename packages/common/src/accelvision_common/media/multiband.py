@@ -1,4 +1,4 @@
-"""Pictures with other than one or three bands, for which Pillow has no mode."""
+"""Images with other than one or three bands, for which Pillow has no mode."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Decoded pictures, kept between epochs."""
+"""Decoded images, kept between epochs."""
 
 import os
 from collections.abc import Callable
@@ -15,9 +15,9 @@ _MAX_MACHINE_BYTES = 4 * 2**30  # of the copies that all the loading processes o
 
 
 class PixelCache:
-    """Keeps decoded pictures until it is full, and decodes the others each time.
+    """Keeps decoded images until it is full, and decodes the others each time.
 
-    Every picture is read once an epoch, so evicting one to admit another would gain nothing.
+    Every image is read once an epoch, so evicting one to admit another would gain nothing.
     """
 
     def __init__(self, limit: int = _MAX_BYTES) -> None:
@@ -32,7 +32,7 @@ class PixelCache:
         bands = len(image.bands) if isinstance(image, MultibandImage) else 0
         size = (4 + bands) * image.width * image.height  # Pillow pads RGB to four bytes a pixel
         room = min(self._limit, self._machine_limit // _loading_processes()) - self._used
-        # Whatever works on a huge picture needs the memory more.
+        # Whatever works on a huge image needs the memory more.
         if size <= room and image.width * image.height <= limits.HUGE_PIXELS:
             self._used += size
             self._kept[key] = image

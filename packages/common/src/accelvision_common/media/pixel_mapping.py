@@ -1,4 +1,4 @@
-"""How a picture's stored values become the 8-bit bands that a network sees. A model records its own."""
+"""How an image's stored values become the 8-bit bands that a network sees. A model records its own."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,17 +26,17 @@ class PixelMapping:
     is_window: bool = False
     """Whether the user chose that range, and so means what lies outside it to be clipped."""
     scales_8_bit: bool = False
-    """Whether `value_range` is of 8-bit pictures too. If not, those are taken to be scaled already."""
+    """Whether `value_range` is of 8-bit images too. If not, those are taken to be scaled already."""
     bands: tuple[int, ...] | None = None
     """The stored bands that the network takes. Default: RGB as a viewer shows it, with transparency over white."""
 
     @property
     def channels(self) -> int:
-        """Of the pictures that it gives. A single band is repeated as RGB."""
+        """Of the images that it gives. A single band is repeated as RGB."""
         return len(self.bands) if self.bands and len(self.bands) > 1 else 3
 
     def bands_in(self, count: int, has_alpha: bool) -> tuple[int, ...]:
-        """Which it takes of a picture with so many."""
+        """Which it takes of an image with so many."""
         if self.bands is None or self.bands == RGB:
             return RGB if count - has_alpha >= 3 else (0,)
         if max(self.bands) >= count:

@@ -1,4 +1,4 @@
-"""What a picture's values span, and whether a mapping keeps their contrast."""
+"""What an image's values span, and whether a mapping keeps their contrast."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from accelvision_common.media.raster import Raster
 _OUTLIERS = 1e-4  # the share of a band's pixels, at each end, that may be hot or dead
 _MAX_SAMPLED = 2**20  # pixels of a band
 _MAX_OPAQUE = 0.1  # of the pixels that show at all. Cut-outs are mostly opaque, and infrared seldom saturates
-_MIN_LEVELS = 24  # of 255, below which a picture looks flat
+_MIN_LEVELS = 24  # of 255, below which an image looks flat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class PixelStats:
         return [self.bands[index] for index in mapping.bands_in(len(self.bands), self.has_alpha) if self.bands[index]]
 
     def lost_contrast(self, mapping: PixelMapping) -> str | None:
-        """How `mapping` spoils this picture, if it does. Plain 8-bit pictures are as their maker wanted them."""
+        """How `mapping` spoils this image, if it does. Plain 8-bit images are as their maker wanted them."""
         value_range, extremes = mapping.range_of(self.is_deep), self.extremes(mapping)
         if not extremes or not (self.is_deep or value_range):
             return None

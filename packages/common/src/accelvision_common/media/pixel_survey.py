@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from accelvision_common.config.settings import PictureSettings
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.errors import require
 from accelvision_common.media.pixel_mapping import RGB, PixelMapping, Range, nominal_range
 from accelvision_common.media.pixel_stats import PixelStats, span
@@ -15,12 +15,12 @@ _NEARLY_BLACK = 16  # of 255: where 12 bits end up when they are converted as if
 
 
 def choose_mappings(
-    domains: Sequence[Sequence[PixelStats]], settings: PictureSettings, any_bands: bool
+    domains: Sequence[Sequence[PixelStats]], settings: ImageSettings, any_bands: bool
 ) -> list[PixelMapping]:
-    """A mapping for each domain's training pictures. They share one range, and may differ in their bands."""
+    """A mapping for each domain's training images. They share one range, and may differ in their bands."""
     require(
         any_bands or settings.bands is None or len(settings.bands) in (1, 3),
-        "This task takes grey or RGB pictures, so --bands needs one band or three.",
+        "This task takes grey or RGB images, so --bands needs one band or three.",
     )
     given = _given_bands(domains, settings)
     chosen = [PixelMapping(bands=bands or _bands(part, any_bands)) for part, bands in zip(domains, given, strict=True)]
@@ -28,9 +28,9 @@ def choose_mappings(
 
 
 def overridden(
-    mappings: Sequence[PixelMapping], settings: PictureSettings, domains: Sequence[Sequence[PixelStats]]
+    mappings: Sequence[PixelMapping], settings: ImageSettings, domains: Sequence[Sequence[PixelStats]]
 ) -> list[PixelMapping]:
-    """A model's mappings, with what the flags of `evaluate` or `predict` say of these pictures."""
+    """A model's mappings, with what the flags of `evaluate` or `predict` say of these images."""
     changed = []
     for own, bands in zip(mappings, _given_bands(domains, settings), strict=True):
         changed.append(own if bands is None else replace(own, bands=bands))
@@ -39,32 +39,32 @@ def overridden(
     return changed if settings.value_range is None else _with_range(changed, domains, settings)
 
 
-def _given_bands(domains: Sequence[Sequence[PixelStats]], settings: PictureSettings) -> list[tuple[int, ...] | None]:
-    """Beside a domain with further bands, --bands is not meant for one of ordinary pictures."""
-    are_plain = [all(len(stats.bands) in (1, 3) for stats in pictures) for pictures in domains]
+def _given_bands(domains: Sequence[Sequence[PixelStats]], settings: ImageSettings) -> list[tuple[int, ...] | None]:
+    """Beside a domain with further bands, --bands is not meant for one of ordinary images."""
+    are_plain = [all(len(stats.bands) in (1, 3) for stats in images) for images in domains]
     return [None if plain and not all(are_plain) else settings.bands for plain in are_plain]
 
 
 def _with_range(
-    mappings: Sequence[PixelMapping], domains: Sequence[Sequence[PixelStats]], settings: PictureSettings
+    mappings: Sequence[PixelMapping], domains: Sequence[Sequence[PixelStats]], settings: ImageSettings
 ) -> list[PixelMapping]:
-    pictures = [(stats, mapping) for part, mapping in zip(domains, mappings, strict=True) for stats in part]
+    images = [(stats, mapping) for part, mapping in zip(domains, mappings, strict=True) for stats in part]
     window = settings.value_range if isinstance(settings.value_range, tuple) else None
-    value_range = window or _range(pictures, settings)
-    # A range that 8 bits cannot hold is for deep pictures, even where there are none so far.
+    value_range = window or _range(images, settings)
+    # A range that 8 bits cannot hold is for deep images, even where there are none so far.
     fits_8_bit = value_range is not None and value_range[0] >= 0 and 1 < value_range[1] <= 255
-    scales_8_bit = fits_8_bit and not any(stats.is_deep for stats, _ in pictures)
+    scales_8_bit = fits_8_bit and not any(stats.is_deep for stats, _ in images)
     return [
         replace(mapping, value_range=value_range, is_window=bool(window), scales_8_bit=scales_8_bit)
         for mapping in mappings
     ]
 
 
-def _range(pictures: Sequence[tuple[PixelStats, PixelMapping]], settings: PictureSettings) -> Range | None:
-    """The range that these pictures need, each in the bands of its mapping."""
-    deep = [picture for picture in pictures if picture[0].is_deep]
+def _range(images: Sequence[tuple[PixelStats, PixelMapping]], settings: ImageSettings) -> Range | None:
+    """The range that these images need, each in the bands of its mapping."""
+    deep = [image for image in images if image[0].is_deep]
     by_type: dict[tuple[str, int], list[Sequence[float]]] = {}
-    for stats, own in deep or (pictures if settings.value_range == "auto" else ()):
+    for stats, own in deep or (images if settings.value_range == "auto" else ()):
         if _has_bands(stats, own) and (extremes := stats.extremes(own)):
             by_type.setdefault((stats.kind, stats.bits), []).extend(extremes)
     if not by_type:
@@ -76,9 +76,9 @@ def _range(pictures: Sequence[tuple[PixelStats, PixelMapping]], settings: Pictur
     return _found_range([entry for extremes in by_type.values() for entry in extremes], integers)
 
 
-def _bands(pictures: Sequence[PixelStats], any_bands: bool) -> tuple[int, ...] | None:
-    """By the kind that most of the pictures are of."""
-    kinds = Counter((stats.data_bands, stats.alpha_is_data) for stats in pictures)
+def _bands(images: Sequence[PixelStats], any_bands: bool) -> tuple[int, ...] | None:
+    """By the kind that most of the images are of."""
+    kinds = Counter((stats.data_bands, stats.alpha_is_data) for stats in images)
     count, alpha_is_data = max(kinds, key=kinds.__getitem__, default=(3, False))
     if any_bands and count not in (1, 3):
         return tuple(range(count))
@@ -105,19 +105,19 @@ def _found_range(extremes: Sequence[Sequence[float]], integers: bool) -> Range |
     if 0 < inner[1] - inner[0] < (high - low) / 2:  # a few pixels would take most of the levels
         low, high = inner
     sensor = 2 ** int(high).bit_length() - 1
-    if integers and low >= 0 and high - low >= sensor / 2 > 0:  # later pictures may reach further than these
+    if integers and low >= 0 and high - low >= sensor / 2 > 0:  # later images may reach further than these
         return 0, sensor
     return (low, high) if low < high else None
 
 
-def describe(pictures: Sequence[PixelStats], mapping: PixelMapping) -> str | None:
-    """A line for the summary; None for plain 8-bit pictures that are read as they are."""
-    deep = [stats for stats in pictures if stats.is_deep]
+def describe(images: Sequence[PixelStats], mapping: PixelMapping) -> str | None:
+    """A line for the summary; None for plain 8-bit images that are read as they are."""
+    deep = [stats for stats in images if stats.is_deep]
     if not (deep or mapping.bands or mapping.scales_8_bit):
         return None
-    types = sorted({stats.dtype for stats in deep or pictures})
+    types = sorted({stats.dtype for stats in deep or images})
     parts = [" and ".join(types)]
-    if extremes := [entry for stats in deep or pictures for entry in stats.extremes(mapping)]:
+    if extremes := [entry for stats in deep or images for entry in stats.extremes(mapping)]:
         parts[0] += " from {:g} to {:g}".format(*span(extremes))
     if value_range := mapping.range_of(bool(deep)):
         parts.append("read as --value-range {:g} {:g}".format(*value_range))
@@ -128,37 +128,37 @@ def describe(pictures: Sequence[PixelStats], mapping: PixelMapping) -> str | Non
     return ", ".join(parts)
 
 
-def warnings_of(pictures: Mapping[str, PixelStats], mapping: PixelMapping, settings: PictureSettings) -> Iterator[str]:
-    """What a user might not expect of how these pictures, by location, are read."""
+def warnings_of(images: Mapping[str, PixelStats], mapping: PixelMapping, settings: ImageSettings) -> Iterator[str]:
+    """What a user might not expect of how these images, by location, are read."""
 
     def counted(locations: Sequence[str], what: str) -> str:
         return f"{locations[0]}{f' (and {len(locations) - 1:,} more)' if len(locations) > 1 else ''}: {what}"
 
-    if stacks := [location for location, stats in pictures.items() if stats.frames > 1]:
-        further = sum(stats.frames - 1 for stats in pictures.values())
+    if stacks := [location for location, stats in images.items() if stats.frames > 1]:
+        further = sum(stats.frames - 1 for stats in images.values())
         skipped = f"{further:,} further pages or frames are skipped"
         yield counted(stacks, f"only the first page of a file is read, so {skipped}. Save each as a file to use it")
-    spoilt = {location: how for location, stats in pictures.items() if (how := stats.lost_contrast(mapping))}
+    spoilt = {location: how for location, stats in images.items() if (how := stats.lost_contrast(mapping))}
     if spoilt:
         yield counted(list(spoilt), f"{next(iter(spoilt.values()))}. See --value-range")
-    elif not mapping.value_range and len(pictures) > 1 and _are_nearly_black(list(pictures.values()), mapping):
-        yield counted(list(pictures), "nearly black. --value-range auto stretches the values that they have")
+    elif not mapping.value_range and len(images) > 1 and _are_nearly_black(list(images.values()), mapping):
+        yield counted(list(images), "nearly black. --value-range auto stretches the values that they have")
     if settings.bands is not None:
         return
-    if infrared := [location for location, stats in pictures.items() if stats.alpha_is_data]:
-        last = len(pictures[infrared[0]].bands) - 1
+    if infrared := [location for location, stats in images.items() if stats.alpha_is_data]:
+        last = len(images[infrared[0]].bands) - 1
         if mapping.bands is None or last not in mapping.bands:
             fate = "It is left out" if mapping.bands else "It is still laid over white as transparency"
             remedy = f"--bands {' '.join(map(str, range(last)))} drops it, and listing {last} too uses it"
             cause = f"almost no pixel is opaque, so band {last} may be data, such as infrared, rather than alpha"
             yield counted(infrared, f"{cause}. {fate}: {remedy}")
     if mapping.bands in (None, RGB) and (
-        more := [at for at, stats in pictures.items() if stats.data_bands not in (1, 3)]
+        more := [at for at, stats in images.items() if stats.data_bands not in (1, 3)]
     ):
-        count = pictures[more[0]].data_bands
+        count = images[more[0]].data_bands
         yield counted(more, f"of {count} bands, only the first{' three are' if count > 3 else ' is'} read. See --bands")
 
 
-def _are_nearly_black(pictures: Sequence[PixelStats], mapping: PixelMapping) -> bool:
-    extremes = [entry for stats in pictures for entry in stats.extremes(mapping)]
-    return not any(stats.is_deep for stats in pictures) and 0 < span(extremes)[1] <= _NEARLY_BLACK
+def _are_nearly_black(images: Sequence[PixelStats], mapping: PixelMapping) -> bool:
+    extremes = [entry for stats in images for entry in stats.extremes(mapping)]
+    return not any(stats.is_deep for stats in images) and 0 < span(extremes)[1] <= _NEARLY_BLACK

@@ -1,4 +1,4 @@
-"""A picture's values as its file stores them, before they are brought to 8 bits."""
+"""An image's values as its file stores them, before they are brought to 8 bits."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,7 +21,7 @@ _TRANSPOSITIONS = {
 
 
 class DecodeError(Exception):
-    """Why some bytes give no picture, worded to follow a file's name and a colon."""
+    """Why some bytes give no image, worded to follow a file's name and a colon."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -116,5 +116,5 @@ def require_within_limits(width: int, height: int, bands: int = 1, itemsize: int
         raise DecodeError(f"has more than the limit of {limits.PIXELS:,} pixels")
     if bands > limits.BANDS:
         raise DecodeError(f"has more than the limit of {limits.BANDS:,} bands")
-    if width * height * bands * itemsize > limits.PICTURE_BYTES:
-        raise DecodeError(f"once decoded, is larger than the limit of {limits.size_text(limits.PICTURE_BYTES)}")
+    if width * height * bands * itemsize > limits.IMAGE_BYTES:
+        raise DecodeError(f"once decoded, is larger than the limit of {limits.size_text(limits.IMAGE_BYTES)}")

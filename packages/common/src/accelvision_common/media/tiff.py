@@ -125,7 +125,7 @@ def _suits_pillow(page: Any) -> bool:
 
 
 def _bands_in_pages(file: tifffile.TiffFile) -> Any:
-    """The series of pages that is one picture, if the file says so.
+    """The series of pages that is one image, if the file says so.
 
     ImageJ and OME give each channel a page. tifffile writes an array (H, W, bands) as H pages, unless told otherwise.
     """
@@ -143,7 +143,7 @@ def _read(page: Any, source: Any, axes: str, frames: int, kinds: str = "uif") ->
     lengths = dict(zip(axes.replace("C", "S"), source.shape, strict=True))
     depth = lengths.get("Z", 1)
     if source.dtype is None or source.dtype.kind not in kinds or not math.prod(source.shape):
-        raise DecodeError(f"holds {source.dtype or 'unknown'} values of shape {source.shape}, which is no picture")
+        raise DecodeError(f"holds {source.dtype or 'unknown'} values of shape {source.shape}, which is no image")
     itemsize = source.dtype.itemsize
     require_within_limits(lengths["X"], lengths["Y"] * depth, lengths.get("S", 1), itemsize)
     if page.is_tiled:

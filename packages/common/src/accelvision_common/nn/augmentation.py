@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
-_CHANCE = 0.5  # of each distortion, so that the network also sees pictures as they are
+_CHANCE = 0.5  # of each distortion, so that the network also sees images as they are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,24 +25,24 @@ class Distortions:
     """The largest deviation of Gaussian noise, as a share of white."""
 
     def __call__(
-        self, picture: Tensor, labels: Tensor, rng: np.random.Generator, fill: tuple[int, ...], void: int
+        self, image: Tensor, labels: Tensor, rng: np.random.Generator, fill: tuple[int, ...], void: int
     ) -> tuple[Tensor, Tensor]:
-        """The picture and its label map (H, W). What a rotation brings into view has `fill` and `void`."""
+        """The image and its label map (H, W). What a rotation brings into view has `fill` and `void`."""
         if self.vertical_flip and rng.random() < _CHANCE:
-            picture, labels = picture.flip(-2), labels.flip(-2)
+            image, labels = image.flip(-2), labels.flip(-2)
         if self.rotation and rng.random() < _CHANCE:
             angle = rng.uniform(-self.rotation, self.rotation)
-            picture = transforms.rotate(picture, angle, InterpolationMode.BILINEAR, fill=list(fill))
+            image = transforms.rotate(image, angle, InterpolationMode.BILINEAR, fill=list(fill))
             labels = transforms.rotate(labels[None], angle, InterpolationMode.NEAREST, fill=[void])[0]
-        return self.degrade(picture, rng), labels
+        return self.degrade(image, rng), labels
 
-    def degrade(self, picture: Tensor, rng: np.random.Generator) -> Tensor:
+    def degrade(self, image: Tensor, rng: np.random.Generator) -> Tensor:
         """Only the blur and the noise, which move no label."""
         if self.blur and rng.random() < _CHANCE:
             sigma = self.blur * rng.uniform(0.2, 1)
-            reach = min(math.ceil(3 * sigma), min(picture.shape[1:]) - 1)
-            picture = transforms.gaussian_blur(picture, 2 * [2 * reach + 1], 2 * [sigma])
+            reach = min(math.ceil(3 * sigma), min(image.shape[1:]) - 1)
+            image = transforms.gaussian_blur(image, 2 * [2 * reach + 1], 2 * [sigma])
         if self.noise and rng.random() < _CHANCE:  # torchvision's own would draw from the global generator
-            noise = torch.from_numpy(rng.standard_normal(tuple(picture.shape), np.float32))
-            picture = (picture + noise * (255 * self.noise * rng.random())).round().clamp(0, 255).byte()
-        return picture
+            noise = torch.from_numpy(rng.standard_normal(tuple(image.shape), np.float32))
+            image = (image + noise * (255 * self.noise * rng.random())).round().clamp(0, 255).byte()
+        return image

@@ -1,6 +1,6 @@
 """timm's ResNets and DINOv2 without timm, for weights that are already stored.
 
-Importing timm takes twice as long as importing torch, and longer than `predict` needs for a hundred small pictures.
+Importing timm takes twice as long as importing torch, and longer than `predict` needs for a hundred small images.
 These have timm's parameter names and give its results. Training, and every other encoder, use timm itself.
 """
 
@@ -47,7 +47,7 @@ def weights_follow() -> bool:
 
 
 class ResNet(nn.Module):
-    """Maps pictures to the outputs of its first `levels` stages, at strides 4, 8, 16 and 32."""
+    """Maps images to the outputs of its first `levels` stages, at strides 4, 8, 16 and 32."""
 
     def __init__(self, architecture: str, levels: int, in_channels: int) -> None:
         super().__init__()
@@ -63,9 +63,9 @@ class ResNet(nn.Module):
             self.add_module(f"layer{level + 1}", nn.Sequential(*blocks))
             self.channels.append(source)
 
-    def forward(self, pictures: Tensor) -> list[Tensor]:
+    def forward(self, images: Tensor) -> list[Tensor]:
         # Pooling commutes with the ReLU, which so has a quarter of the work.
-        x, maps = F.max_pool2d(self.bn1(self.conv1(pictures)), 3, 2, 1).relu_(), []
+        x, maps = F.max_pool2d(self.bn1(self.conv1(images)), 3, 2, 1).relu_(), []
         for level in range(len(self.channels)):
             maps.append(x := self.get_submodule(f"layer{level + 1}")(x))
         return maps
@@ -109,12 +109,12 @@ class DINOv2(nn.Module):
         self.norm = nn.LayerNorm(width, eps=1e-6)
 
     def forward_intermediates(
-        self, pictures: Tensor, indices: Sequence[int], norm: bool, intermediates_only: bool
+        self, images: Tensor, indices: Sequence[int], norm: bool, intermediates_only: bool
     ) -> list[Tensor]:
         """The normed patch tokens after these blocks, as maps (N, C, H / 14, W / 14)."""
         assert norm
         assert intermediates_only
-        patches = self.patch_embed.proj(pictures)
+        patches = self.patch_embed.proj(images)
         grid = patches.shape[2:]
         positions = self.pos_embed[:, 1:].mT.unflatten(2, (_PRETRAINED_GRID, _PRETRAINED_GRID))
         positions = F.interpolate(positions.float(), grid, mode="bicubic", antialias=True)

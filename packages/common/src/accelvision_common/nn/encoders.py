@@ -103,7 +103,7 @@ def create_encoder(
         with torch.device("meta"):
             strides = _feature_info(_timm().create_model(name, **options)).reduction()
     except TypeError:
-        raise UserError(f"{name} takes pictures of only one size, and an encoder needs any. Try resnet18.") from None
+        raise UserError(f"{name} takes images of only one size, and an encoder needs any. Try resnet18.") from None
     except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
         strides = []
     wanted = _STRIDES[:levels]
@@ -181,7 +181,7 @@ def _cached(repository: str | None) -> str | None:
 
 
 class Normalize(nn.Module):
-    """Maps RGB pictures (N, 3, H, W) in [0, 1] to the range that a pretrained network was trained on."""
+    """Maps RGB images (N, 3, H, W) in [0, 1] to the range that a pretrained network was trained on."""
 
     mean: Tensor
     std: Tensor
@@ -191,5 +191,5 @@ class Normalize(nn.Module):
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        return (pictures - self.mean) / self.std
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std

@@ -1,4 +1,4 @@
-"""The features of a frozen encoder, kept so that each picture passes through it once."""
+"""The features of a frozen encoder, kept so that each image passes through it once."""
 
 import hashlib
 from collections.abc import Callable, Hashable
@@ -13,7 +13,7 @@ class FeatureCache:
     """Keeps features until `limit` bytes are in use, and computes the others each time.
 
     A feature is the same whether it was kept or not, so a resumed run, whose cache is empty, stays exact. Every
-    picture is needed as often as any other, so evicting one to admit another would gain nothing.
+    image is needed as often as any other, so evicting one to admit another would gain nothing.
     """
 
     def __init__(self, limit: int) -> None:
@@ -37,6 +37,6 @@ class FeatureCache:
         return features
 
 
-def content_key(picture: Tensor) -> Hashable:
-    """For a picture that has no name. On an accelerator, it waits for the device."""
-    return picture.shape, hashlib.sha256(picture.contiguous().cpu().numpy().data).digest()
+def content_key(image: Tensor) -> Hashable:
+    """For an image that has no name. On an accelerator, it waits for the device."""
+    return image.shape, hashlib.sha256(image.contiguous().cpu().numpy().data).digest()

@@ -1,4 +1,4 @@
-"""Plain vision transformers as encoders, at any picture size."""
+"""Plain vision transformers as encoders, at any image size."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -38,9 +38,9 @@ def from_transformers_layout(weights: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 
 class PatchFeatures(nn.Module):
-    """Maps pictures (N, 3, H, W) to the normed patch tokens after `count` evenly spaced blocks, the last included.
+    """Maps images (N, 3, H, W) to the normed patch tokens after `count` evenly spaced blocks, the last included.
 
-    Each is a map (N, C, H / stride, W / stride), with its sides rounded up. The picture is resized so that a patch
+    Each is a map (N, C, H / stride, W / stride), with its sides rounded up. The image is resized so that a patch
     covers `stride` of its pixels, whatever the size of the transformer's own patches.
     """
 
@@ -52,10 +52,10 @@ class PatchFeatures(nn.Module):
         self._blocks = [max(depth * (index + 1) // count - 1, 0) for index in range(count)]
         self._patch: int = transformer.patch_embed.patch_size[0]
 
-    def forward(self, pictures: Tensor) -> list[Tensor]:
-        rows, columns = ((side + self.stride - 1) // self.stride for side in pictures.shape[-2:])
-        padding = (0, columns * self.stride - pictures.shape[-1], 0, rows * self.stride - pictures.shape[-2])
-        x = F.pad(pictures, padding)
+    def forward(self, images: Tensor) -> list[Tensor]:
+        rows, columns = ((side + self.stride - 1) // self.stride for side in images.shape[-2:])
+        padding = (0, columns * self.stride - images.shape[-1], 0, rows * self.stride - images.shape[-2])
+        x = F.pad(images, padding)
         if self.stride >= 2 * self._patch:  # bilinear resizing alone would skip pixels
             x = F.avg_pool2d(x, 2)
         x = F.interpolate(x, (rows * self._patch, columns * self._patch), mode="bilinear")
@@ -71,15 +71,15 @@ class FeaturePyramid(nn.Module):
         super().__init__()
         self.patches, self._strides = PatchFeatures(transformer, stride=16, count=len(strides)), tuple(strides)
 
-    def forward(self, pictures: Tensor) -> list[Tensor]:
-        pairs = zip(self.patches(pictures), self._strides, strict=True)
-        return [to_stride(features, self.patches.stride, stride, pictures.shape[-2:]) for features, stride in pairs]
+    def forward(self, images: Tensor) -> list[Tensor]:
+        pairs = zip(self.patches(images), self._strides, strict=True)
+        return [to_stride(features, self.patches.stride, stride, images.shape[-2:]) for features, stride in pairs]
 
 
 def to_stride(features: Tensor, source: int, target: int, size: Sequence[int]) -> Tensor:
-    """A map at stride `source` of a picture of `size`, as one at stride `target`.
+    """A map at stride `source` of an image of `size`, as one at stride `target`.
 
-    It is scaled and trimmed. Stretching it to fit would shift it by an amount that depends on the picture's size.
+    It is scaled and trimmed. Stretching it to fit would shift it by an amount that depends on the image's size.
     """
     rows, columns = ((side + target - 1) // target for side in size)
     if target > source:

@@ -1,1 +1,1 @@
-"""What a run shows of itself: metrics.jsonl, sample pictures, the progress bar, W&B and report.html."""
+"""What a run shows of itself: metrics.jsonl, sample images, the progress bar, W&B and report.html."""

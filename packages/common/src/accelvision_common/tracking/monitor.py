@@ -1,4 +1,4 @@
-"""The trainer's one outlet. It passes each figure and picture on to the record and to every view of it."""
+"""The trainer's one outlet. It passes each figure and image on to the record and to every view of it."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,7 +34,7 @@ class Monitor:
     def step(self, losses: Mapping[str, float]) -> None:
         pass
 
-    def log(self, step: int, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+    def log(self, step: int, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:
         pass
 
     def conclude(self, results: Mapping[str, Any]) -> None:
@@ -82,15 +82,15 @@ class RunMonitor(Monitor):
             if left > _LONG_RUN and self._config.preset != "quick":
                 say(f"On this CPU the run will take about {duration(left)}. --preset quick takes about ten minutes.")
 
-    def log(self, step: int, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+    def log(self, step: int, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:
         has_training = any(name.startswith("train/") for name in row)
         row = {record.STEP: step, **row, **(self._speed.take_row() if has_training else {})}
         if len(row) > 1:
             record.append_row(self._run.metrics, row)
-        record.save_pictures(self._run.samples, step, pictures)
+        record.save_images(self._run.samples, step, images)
         self._display.row(step, row)
-        self._wandb.log(row, pictures)
-        if step < self._total and (pictures or time.monotonic() - self._reported > _REPORT_INTERVAL):
+        self._wandb.log(row, images)
+        if step < self._total and (images or time.monotonic() - self._reported > _REPORT_INTERVAL):
             self._write_report()
 
     def conclude(self, results: Mapping[str, Any]) -> None:

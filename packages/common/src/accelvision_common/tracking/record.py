@@ -1,4 +1,4 @@
-"""A run's own record: metrics.jsonl and the sample pictures. W&B and the report are views of it."""
+"""A run's own record: metrics.jsonl and the sample images. W&B and the report are views of it."""
 
 import json
 import math
@@ -43,14 +43,14 @@ def append_row(path: Path, row: Mapping[str, float]) -> None:
         raise write_error(path, error) from None
 
 
-def save_pictures(folder: Path, step: int, pictures: Mapping[str, Picture]) -> None:
-    for name, picture in pictures.items():
+def save_images(folder: Path, step: int, images: Mapping[str, Picture]) -> None:
+    for name, image in images.items():
         with replacing(folder / f"step-{step:07d}-{name}.jpg") as scratch:
-            picture.image.convert("RGB").save(scratch, quality=92, subsampling=0)
+            image.image.convert("RGB").save(scratch, quality=92, subsampling=0)
 
 
-def find_pictures(folder: Path) -> dict[str, dict[int, Path]]:
-    """The saved pictures by name, then by step."""
+def find_sample_images(folder: Path) -> dict[str, dict[int, Path]]:
+    """The saved images by name, then by step."""
     found: dict[str, dict[int, Path]] = {}
     for path in sorted(folder.glob("step-*.jpg")):
         if parts := re.fullmatch(r"step-(\d+)-(.+)", path.stem):
@@ -61,18 +61,18 @@ def find_pictures(folder: Path) -> dict[str, dict[int, Path]]:
 def replay(
     run: RunFolder, after: float = 0, before: float = math.inf
 ) -> Iterator[tuple[dict[str, float], dict[str, Picture]]]:
-    """The row and the pictures of each step that was recorded between the two."""
+    """The row and the images of each step that was recorded between the two."""
     rows: dict[int, dict[str, float]] = {}
     for row in read_rows(run.metrics):
         rows.setdefault(row[STEP], {}).update({key: math.nan if value is None else value for key, value in row.items()})
-    saved = find_pictures(run.samples)
+    saved = find_sample_images(run.samples)
     for step in sorted(set(rows).union(*saved.values())):
         if after < step < before:
-            pictures = {name: Picture(_read_picture(paths[step])) for name, paths in saved.items() if step in paths}
-            yield rows.get(step, {STEP: step}), pictures
+            images = {name: Picture(_read_image(paths[step])) for name, paths in saved.items() if step in paths}
+            yield rows.get(step, {STEP: step}), images
 
 
-def _read_picture(path: Path) -> Image.Image:
+def _read_image(path: Path) -> Image.Image:
     with Image.open(path) as image:
         return image.copy()
 
@@ -81,6 +81,6 @@ def rewind(run: RunFolder, step: int) -> None:
     """Forget what was recorded after `step`: a resumed run is about to record it again."""
     kept = [row for row in read_rows(run.metrics) if row[STEP] <= step]
     write_text(run.metrics, "".join(to_json(row) + "\n" for row in kept))
-    for paths in find_pictures(run.samples).values():
+    for paths in find_sample_images(run.samples).values():
         for later in (path for drawn_at, path in paths.items() if drawn_at > step):
             later.unlink()

@@ -14,11 +14,11 @@ from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
-from accelvision_common.tracking.record import STEP, baseline_of, find_pictures, read_rows
+from accelvision_common.tracking.record import STEP, baseline_of, find_sample_images, read_rows
 from accelvision_common.tracking.templating import render
 
 _SECTIONS = {"val": "Validation", "train": "Training", "lr": "Learning rates", "speed": "Speed"}
-_MAX_FRAMES = 12  # of each picture, which keeps the file to a few megabytes
+_MAX_FRAMES = 12  # of each image, which keeps the file to a few megabytes
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,11 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
         scores = {title: with_intervals(results[split]) for split, title in titles.items() if results[split]}
         if note := uncertainty_note(results["test"] or results["best"]):
             facts["note"] = note
-    drawn = {title: _frames(paths) for title, paths in find_pictures(folder.samples).items()}
-    pictures = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # photos before plain charts
+    drawn = {title: _frames(paths) for title, paths in find_sample_images(folder.samples).items()}
+    images = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # photos before plain charts
     settings = dict(_dotted(read_yaml(folder.config, task)))
     commands = _next_commands(task, folder, settings)
-    return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, pictures, settings)
+    return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, images, settings)
 
 
 def _next_commands(task: str, folder: RunFolder, settings: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Scores and pictures as W&B's tables, images and 3D objects."""
+"""Scores and images as W&B's tables, images and 3D objects."""
 
 import re
 import secrets
@@ -10,9 +10,9 @@ from typing import Any
 from accelvision_common.training.task import Masks, Picture
 
 
-def log_with_media(run: Any, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+def log_with_media(run: Any, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        run.log({**row, **_tables(row), **_media(pictures, Path(scratch))})
+        run.log({**row, **_tables(row), **_media(images, Path(scratch))})
 
 
 def _tables(row: Mapping[str, float]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def _tables(row: Mapping[str, float]) -> dict[str, Any]:
     return {f"tables/{group}": wandb.Table(columns=["name", group], data=rows) for group, rows in groups.items()}
 
 
-def _media(pictures: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
+def _media(images: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
     import wandb
 
     def overlaid(masks: Masks) -> Any:
@@ -35,12 +35,12 @@ def _media(pictures: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
         return wandb.Image(masks.photo, masks=layers)
 
     media: dict[str, Any] = {}
-    for name, picture in pictures.items():
-        media[f"samples/{name}"] = wandb.Image(picture.image, caption=picture.caption or None)
-        if picture.masks:
-            media[f"masks/{name}"] = [overlaid(masks) for masks in picture.masks]
-        meshes = [_mesh(glb, scratch) for glb in picture.meshes]
-        if objects := [*map(wandb.Object3D, picture.point_clouds), *meshes]:
+    for name, image in images.items():
+        media[f"samples/{name}"] = wandb.Image(image.image, caption=image.caption or None)
+        if image.masks:
+            media[f"masks/{name}"] = [overlaid(masks) for masks in image.masks]
+        meshes = [_mesh(glb, scratch) for glb in image.meshes]
+        if objects := [*map(wandb.Object3D, image.point_clouds), *meshes]:
             media[f"objects/{name}"] = objects
     return media
 

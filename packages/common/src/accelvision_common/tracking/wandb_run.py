@@ -53,11 +53,11 @@ class WandbRun:
                 self._id = run_id(folder)
                 self._connect()
 
-    def log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+    def log(self, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:
         self._restart(before=row[STEP])
         if self._run is not None:
             with self._guarded():
-                self._log(row, pictures)
+                self._log(row, images)
 
     def summarize(self, values: Mapping[str, Any]) -> None:
         self._summary |= values
@@ -88,8 +88,8 @@ class WandbRun:
         else:  # begun by a version that kept no such file
             self._last_step = max((int(row[STEP]) for row, _ in replay(RunFolder(self._folder))), default=0)
             write_text(self._progress_file, str(self._last_step))
-        for row, pictures in replay(RunFolder(self._folder), after=self._last_step, before=before):
-            self._log(row, pictures)
+        for row, images in replay(RunFolder(self._folder), after=self._last_step, before=before):
+            self._log(row, images)
 
     def _restart(self, before: float = math.inf) -> None:
         # Never at the moment of the failure: after a signal, the checkpoint comes first.
@@ -99,9 +99,9 @@ class WandbRun:
                 stop_service()
                 self._connect(before)
 
-    def _log(self, row: Mapping[str, float], pictures: Mapping[str, Picture]) -> None:
+    def _log(self, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:
         if self._logs_media:
-            log_with_media(self._run, row, pictures)
+            log_with_media(self._run, row, images)
         else:
             self._run.log(dict(row))
         self._last_step = int(row[STEP])

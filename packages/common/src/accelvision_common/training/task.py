@@ -168,7 +168,7 @@ class SampleScores:
     goal: Goal
     """The column that orders them."""
     ids: Sequence[str] = ()
-    """Where the rows are not simply the split's samples, as when each holds a picture of either domain."""
+    """Where the rows are not simply the split's samples, as when each holds an image of either domain."""
     records: Sequence[int] = ()
     """With `ids`: the position of each row's image among the split's records."""
 
@@ -180,7 +180,7 @@ class SampleScorer(Protocol):
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores: ...
 
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> Mapping[str, Image.Image]:
-        """Titled pictures, such as the labels and the prediction. `load` gives one sample as a batch on the device."""
+        """Titled images, such as the labels and the prediction. `load` gives one sample as a batch on the device."""
 
 
 class Task(nn.Module, ABC):
@@ -233,7 +233,7 @@ class Task(nn.Module, ABC):
         """Take back what `calibrate` tuned, from what `model_settings` gave. Refuse what must not have changed."""
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
-        """Pictures of a whole validation, such as a confusion matrix."""
+        """Images of a whole validation, such as a confusion matrix."""
         return {}
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:

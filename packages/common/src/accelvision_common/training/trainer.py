@@ -184,12 +184,12 @@ class Trainer:
         """Validate and log as is due, unless a signal cuts that short. Returns whether it validated."""
         validating = self._due(self.trainer_state.step, self.config.eval_every)
         with suppress(CutShort):
-            scores, pictures = self._validate(phase) if validating else ({}, {})
+            scores, images = self._validate(phase) if validating else ({}, {})
             row = {f"val/{name}": value for name, value in scores.items()}
             if self._due(self.trainer_state.step, self.config.log_every) or self._is_out_of_patience:
                 row = self.trainer_state.take_training_row() | row
-            if row or pictures:
-                self.monitor.log(self.trainer_state.step, row, pictures)
+            if row or images:
+                self.monitor.log(self.trainer_state.step, row, images)
             self.trainer_state.reported = True
         return validating
 
@@ -212,19 +212,19 @@ class Trainer:
                 )
                 self.task.calibrate(gathered)
                 scores = self.task.summarize(gathered) | losses
-            pictures = self._draw(samples or self.data.train, gathered, limit) if self.runtime.is_main else {}
+            images = self._draw(samples or self.data.train, gathered, limit) if self.runtime.is_main else {}
         if scores:
             # Machines may round differently, and all must take the same step for the best, and for the last.
             resampling = self.data.resampling.get("val")
             scores, bounds = self.runtime.on_main(lambda: (scores, intervals(self.task, gathered, resampling)))
             self.trainer_state.count_validation(scores | bounds, self.task.goal)
             self.checkpoints.save_if_best(self.state, scores | bounds)
-        return scores, pictures
+        return scores, images
 
     def _draw(self, samples: Samples, gathered: dict[str, Tensor], limit: int | None) -> dict[str, Picture]:
         self.runtime.seed(0)
-        pictures = self.task.visualize(self.runtime.to_device(drawn_batch(samples, limit)))
-        return pictures | (self.task.visualize_scores(gathered) if gathered else {})
+        images = self.task.visualize(self.runtime.to_device(drawn_batch(samples, limit)))
+        return images | (self.task.visualize_scores(gathered) if gathered else {})
 
     def _save(self) -> None:
         self.trainer_state.seconds = time.monotonic() - self._started

@@ -1,1 +1,1 @@
-"""From folders or Parquet files of pictures to batches."""
+"""From folders or Parquet files of images to batches."""

@@ -1,4 +1,4 @@
-"""The pictures of two domains. A record is a file: of one domain, or with both side by side."""
+"""The images of two domains. A record is a file: of one domain, or with both side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class TranslationData(Data):
     domains: Domains
     """Of the training data."""
     shorter_side: float
-    """The median in the domain whose pictures are smaller."""
+    """The median in the domain whose images are smaller."""
 
 
 class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
@@ -188,7 +188,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         return super().table(splits)
 
     def draw(self, batch: Batch) -> Image.Image:
-        return contact_sheet({f"domain {side}": [to_image(picture) for picture in batch[side]] for side in "AB"})
+        return contact_sheet({f"domain {side}": [to_image(image) for image in batch[side]] for side in "AB"})
 
     def write_demo(self, folder: Path) -> None:
         write_demo_data(folder)

@@ -27,13 +27,13 @@ def _draw(rng: np.random.Generator, ball_colour: NDArray[np.float64]) -> NDArray
     sky = rng.uniform((0.3, 0.5, 0.75), (0.5, 0.7, 0.95)) + 0.3 * y
     grass = rng.uniform((0.1, 0.4, 0.1), (0.3, 0.6, 0.3)) * (1.4 - 0.6 * y)
     horizon = rng.uniform(0.35, 0.65) + 0.06 * np.sin(rng.uniform(3, 8) * x + rng.uniform(0, 6))
-    picture = _blend(sky, grass, inside_by=y - horizon)
+    image = _blend(sky, grass, inside_by=y - horizon)
     for _ in range(rng.integers(1, 4)):
         (centre_x, centre_y), radius = rng.uniform(0.15, 0.85, 2), rng.uniform(0.12, 0.22)
         from_light = np.hypot(x - centre_x + radius / 3, y - centre_y + radius / 3) / radius
         ball = ball_colour * (1.1 - 0.35 * from_light) + 0.5 * np.exp(-14 * from_light**2)
-        picture = _blend(picture, ball, inside_by=radius - np.hypot(x - centre_x, y - centre_y))
-    return np.asarray(np.rint(255 * picture.clip(0, 1)), np.uint8)
+        image = _blend(image, ball, inside_by=radius - np.hypot(x - centre_x, y - centre_y))
+    return np.asarray(np.rint(255 * image.clip(0, 1)), np.uint8)
 
 
 def _blend(

@@ -20,7 +20,7 @@ class Picture(Record):
 
     @property
     def shorter_side(self) -> int:
-        """Of one picture, where the file holds two."""
+        """Of one image, where the file holds two."""
         return min(self.size[0] // len(self.domain), self.size[1])
 
 
@@ -31,7 +31,7 @@ def have_same_names(records: Sequence[Picture]) -> bool:
 
 
 def match_pairs(records: Sequence[Picture]) -> tuple[list[Picture], list[str]]:
-    """All first pictures of the pairs, then all second ones in the same order; and why each other file is in none."""
+    """All first images of the pairs, then all second ones in the same order; and why each other file is in none."""
     by_stem: dict[str, list[Picture]] = defaultdict(list)
     for record in records:
         by_stem[record.group].append(record)
@@ -46,7 +46,7 @@ def match_pairs(records: Sequence[Picture]) -> tuple[list[Picture], list[str]]:
 
 def _fault(files: Sequence[Picture]) -> str | None:
     if len({record.domain for record in files}) == 1:
-        return "the other domain has no usable picture of this name to pair it with"
+        return "the other domain has no usable image of this name to pair it with"
     if len(files) > 2:
         return f"{len(files)} files have this name, apart from their suffixes, so its pair is unclear"
     if files[0].size != files[1].size:

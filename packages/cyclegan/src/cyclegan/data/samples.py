@@ -22,7 +22,7 @@ _LONGEST_SCORED_SIDE = 512  # pixels; scoring huge photos whole would take longe
 
 @dataclass(frozen=True)
 class Photo:
-    """A picture of one domain: a file, or one half of it."""
+    """An image of one domain: a file, or one half of it."""
 
     file: ImageFile
     half: Half | None = None
@@ -33,7 +33,7 @@ class Photo:
 
 @dataclass(frozen=True)
 class Domains:
-    """The pictures of one split."""
+    """The images of one split."""
 
     a: Sequence[Photo]
     b: Sequence[Photo]
@@ -46,7 +46,7 @@ class Domains:
 
 
 class TrainingPairs(Samples):
-    """An epoch has as many pairs as the larger domain has pictures: each A in turn, with a random B."""
+    """An epoch has as many pairs as the larger domain has images: each A in turn, with a random B."""
 
     def __init__(self, domains: Domains, channels: tuple[int, int], preprocess: Preprocess, shuffle: bool) -> None:
         self._domains, self._channels, self._preprocess, self._shuffle = (domains, channels, preprocess, shuffle)
@@ -78,7 +78,7 @@ class TrainingPairs(Samples):
 
 
 class ScoredPairs(Samples):
-    """Adds `whole_A` and `whole_B`: lists of uncropped pictures (C, H, W), in which each one occurs once.
+    """Adds `whole_A` and `whole_B`: lists of uncropped images (C, H, W), in which each one occurs once.
 
     `A` and `B`, in which the smaller domain repeats, are there only with `preprocess`.
     """
@@ -87,7 +87,7 @@ class ScoredPairs(Samples):
         self._sides = {"A": (domains.a, channels[0]), "B": (domains.b, channels[1])}
         self.domains, self._preprocess = domains, preprocess
         self.max_batch_size = None if preprocess is None or preprocess.crops else 1
-        # Sample i is the i-th picture of each domain that has so many.
+        # Sample i is the i-th image of each domain that has so many.
         names = ([f"{side}/{photo.file.name}" for photo in photos] for side, (photos, _) in self._sides.items())
         self.ids = [" + ".join(filter(None, pair)) for pair in zip_longest(*names)]
 

@@ -1,4 +1,4 @@
-"""The original's five ways of sizing a picture and one of ours, with the crop and the flip."""
+"""The original's five ways of sizing an image and one of ours, with the crop and the flip."""
 
 import math
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class Preprocess:
     flip: bool = True
     multiple: int = 4
     min_side: int = 4
-    """What the networks need of the sides of an uncropped picture."""
+    """What the networks need of the sides of an uncropped image."""
     zoom: float = 1.0
 
     @classmethod

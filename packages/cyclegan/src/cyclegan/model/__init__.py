@@ -1,4 +1,4 @@
-"""The networks. Pictures are (N, C, H, W), RGB or grey, in [-1, 1].
+"""The networks. Images are (N, C, H, W), RGB or grey, in [-1, 1].
 
-As in the original, G_A maps A to B and G_B maps B to A, while D_A scores pictures of domain B and D_B those of A.
+As in the original, G_A maps A to B and G_B maps B to A, while D_A scores images of domain B and D_B those of A.
 """

@@ -50,8 +50,8 @@ class ProjectedDiscriminator(nn.Module):
             self.heads.append(_head(convolution(count, hidden, 1), convolution(hidden, width, 3)))
         self.heads.append(_head(convolution(channels, narrow, 4, 4), convolution(narrow, narrow, 2, 2)))
 
-    def forward(self, pictures: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
-        return [head(x) for head, x in zip(self.heads, [*maps, pictures], strict=True)]
+    def forward(self, images: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [head(x) for head, x in zip(self.heads, [*maps, images], strict=True)]
 
 
 def _head(first: nn.Conv2d, second: nn.Conv2d) -> nn.Sequential:

@@ -1,4 +1,4 @@
-"""What the painter predicts, and how that is applied to a picture of any size."""
+"""What the painter predicts, and how that is applied to an image of any size."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,9 +19,9 @@ class Edit(NamedTuple):
     """Maps (N, 1, H, W), or with a channel for each of the output's."""
 
     gate: Tensor
-    """The logit of how much of the paint covers the picture."""
+    """The logit of how much of the paint covers the image."""
     keep: Tensor
-    """How much of the picture's own colour is in the paint."""
+    """How much of the image's own colour is in the paint."""
     shade: Tensor
     """The same of its brightness, for each channel."""
     layer: Tensor
@@ -32,10 +32,10 @@ class Edit(NamedTuple):
         """From 0 to 1."""
         return (self.gate.sigmoid() * (1 + 2 * _GATE_MARGIN) - _GATE_MARGIN).clamp(0, 1)
 
-    def apply(self, picture: Tensor, training: bool = False) -> Tensor:
+    def apply(self, image: Tensor, training: bool = False) -> Tensor:
         """In training, paint that is out of range keeps some of the gradient that brings it back."""
-        unchanged = as_channels(picture, self.layer.shape[1])
-        paint = self.layer + self.keep * unchanged + self.shade * picture.mean(dim=1, keepdim=True)
+        unchanged = as_channels(image, self.layer.shape[1])
+        paint = self.layer + self.keep * unchanged + self.shade * image.mean(dim=1, keepdim=True)
         bounded = paint.clamp(-1, 1)
         return torch.lerp(unchanged, torch.lerp(bounded, paint, _LEAK) if training else bounded, self.cover)
 

@@ -1,4 +1,4 @@
-"""The frozen pretrained network through which both the painter and its discriminator see pictures."""
+"""The frozen pretrained network through which both the painter and its discriminator see images."""
 
 from functools import cache
 
@@ -17,7 +17,7 @@ _FLOOR = 0.1  # of a map's mean deviation, so that a channel which the data hard
 
 
 class Encoder(nn.Module):
-    """Maps pictures of any channels to standardised maps at strides 4, 8, 16 and 32."""
+    """Maps images of any channels to standardised maps at strides 4, 8, 16 and 32."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
@@ -32,17 +32,17 @@ class Encoder(nn.Module):
         self.normalize = Normalize(*pretraining_statistics(config.name))
         self.standardize = nn.ModuleList(_Standardize(count) for count in channels)
 
-    def forward(self, pictures: Tensor) -> list[Tensor]:
-        return [layer(maps) for layer, maps in zip(self.standardize, self._raw(pictures), strict=True)]
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [layer(maps) for layer, maps in zip(self.standardize, self._raw(images), strict=True)]
 
-    def _raw(self, pictures: Tensor) -> list[Tensor]:
-        maps: list[Tensor] = self.network(self.normalize(as_rgb(pictures) / 2 + 0.5))
+    def _raw(self, images: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = self.network(self.normalize(as_rgb(images) / 2 + 0.5))
         return maps
 
     @torch.no_grad()
-    def calibrate(self, pictures: Tensor) -> None:
-        """Give every channel a mean of 0 and a deviation near 1 on these pictures."""
-        for layer, maps in zip(self.standardize, self._raw(pictures), strict=True):
+    def calibrate(self, images: Tensor) -> None:
+        """Give every channel a mean of 0 and a deviation near 1 on these images."""
+        for layer, maps in zip(self.standardize, self._raw(images), strict=True):
             assert isinstance(layer, _Standardize)
             deviation, mean = torch.std_mean(maps, dim=(0, 2, 3))
             scale = 1 / (deviation + _FLOOR * deviation.mean() + 1e-6)

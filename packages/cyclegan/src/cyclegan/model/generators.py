@@ -24,7 +24,7 @@ class ResnetGenerator(nn.Module):
         self.head = nn.Conv2d(width, out_channels, 7, padding=3, padding_mode=config.padding)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _to_picture(self.head(self.up(self.blocks(self.down(self.stem(x))))))
+        return _to_image(self.head(self.up(self.blocks(self.down(self.stem(x))))))
 
 
 class ResidualBlock(nn.Module):
@@ -73,7 +73,7 @@ class UnetGenerator(nn.Module):
             skips.append(x)
         for up, skip in zip(self.up, reversed(skips[:-1]), strict=True):
             x = torch.cat([skip, up(x)], dim=1)
-        return _to_picture(self.head(x))
+        return _to_image(self.head(x))
 
 
 def _upsampling(
@@ -84,5 +84,5 @@ def _upsampling(
     return nn.ConvTranspose2d(in_channels, out_channels, kernel, 2, 1, output_padding=kernel % 2, bias=bias)
 
 
-def _to_picture(x: Tensor) -> Tensor:
+def _to_image(x: Tensor) -> Tensor:
     return at_least_float32(x).tanh()  # in bf16, values near 1 are half a grey level apart

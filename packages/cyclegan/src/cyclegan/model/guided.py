@@ -1,4 +1,4 @@
-"""A generator that edits its input instead of drawing a picture anew."""
+"""A generator that edits its input instead of drawing an image anew."""
 
 import torch
 import torch.nn.functional as F
@@ -19,8 +19,8 @@ class GuidedGenerator(nn.Module):
     It starts near the identity, so no time goes into learning to copy a scene. Where the gate closes, the input
     is painted over, so structure can come and go as well.
 
-    With a `working_size`, the U-Net in eval mode sees the picture at that size, as it did in training. Its
-    edit is then enlarged and applied to the full picture, which stays sharp at any size.
+    With a `working_size`, the U-Net in eval mode sees the image at that size, as it did in training. Its
+    edit is then enlarged and applied to the full image, which stays sharp at any size.
     """
 
     def __init__(self, config: GeneratorConfig, in_channels: int, out_channels: int, working_size: int | None) -> None:
@@ -47,28 +47,28 @@ class GuidedGenerator(nn.Module):
         self.paint_pixels = nn.Conv2d(in_channels, narrow, 3, 1, 1)
         self.paint = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(narrow, out_channels + 1, 3, 1, 1))
 
-    def forward(self, picture: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> Tensor:
         if self.working_size is None or self.training:
-            colour, logits = self._edit(picture)
-            return self._applied(picture, _resized(colour, picture), logits)
-        colour, logits = self._edit(self._shrunk(picture))
-        return self._applied(picture, _resized(colour, picture), _resized(logits, picture))
+            colour, logits = self._edit(image)
+            return self._applied(image, _resized(colour, image), logits)
+        colour, logits = self._edit(self._shrunk(image))
+        return self._applied(image, _resized(colour, image), _resized(logits, image))
 
-    def edit_in_strips(self, picture: Tensor, pixels: int) -> Tensor:
+    def edit_in_strips(self, image: Tensor, pixels: int) -> Tensor:
         """`forward` with a `working_size`, from uint8 (1, C, H, W) to the same, so many `pixels` at a time."""
         # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
         maps = self._edit(
-            torch.cat([self._shrunk(channel.float()) for channel in picture.split(1, dim=1)], 1) / 127.5 - 1
+            torch.cat([self._shrunk(channel.float()) for channel in image.split(1, dim=1)], 1) / 127.5 - 1
         )
-        height, width = size = picture.shape[2:]
-        edited, step = picture.new_empty(1, self.out_channels, *size), max(pixels // width, 1)
+        height, width = size = image.shape[2:]
+        edited, step = image.new_empty(1, self.out_channels, *size), max(pixels // width, 1)
         for rows in (slice(top, min(top + step, height)) for top in range(0, height, step)):
             colour, logits = (resize_strip(one, size, rows) for one in maps)
-            edited[:, :, rows] = to_bytes(self._applied(to_signed(picture[:, :, rows]), colour, logits))
+            edited[:, :, rows] = to_bytes(self._applied(to_signed(image[:, :, rows]), colour, logits))
         return edited
 
-    def _shrunk(self, picture: Tensor) -> Tensor:
-        seen: Tensor = F.interpolate(picture, self.working_size, mode="bilinear", antialias=True)
+    def _shrunk(self, image: Tensor) -> Tensor:
+        seen: Tensor = F.interpolate(image, self.working_size, mode="bilinear", antialias=True)
         return seen
 
     def _edit(self, seen: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,11 +77,11 @@ class GuidedGenerator(nn.Module):
         logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), seen) + self.paint_pixels(seen))
         return self.colour(features), logits
 
-    def _applied(self, picture: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
+    def _applied(self, image: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
         *gains, offset = at_least_float32(colour).split(self.out_channels, dim=1)
-        unchanged = picture if picture.shape[1] in (1, self.out_channels) else picture.mean(dim=1, keepdim=True)
+        unchanged = image if image.shape[1] in (1, self.out_channels) else image.mean(dim=1, keepdim=True)
         recoloured: Tensor = unchanged + offset
-        for gain, channel in zip(gains, picture.split(1, dim=1), strict=True):
+        for gain, channel in zip(gains, image.split(1, dim=1), strict=True):
             recoloured = torch.addcmul(recoloured, gain, channel)
         logits = at_least_float32(logits)
         edited = torch.lerp(logits[:, 1:].tanh(), recoloured, (logits[:, :1] + _GATE_START).sigmoid())

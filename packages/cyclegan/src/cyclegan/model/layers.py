@@ -14,11 +14,11 @@ from cyclegan.config import Initialization, Norm
 
 LEAK = 0.2
 _EPSILON = 1e-5
-_MIN_PIXELS = 256  # that repay a call for each picture
+_MIN_PIXELS = 256  # that repay a call for each image
 
 
 class InstanceNorm(nn.Module):
-    """Normalises each channel of each picture, with no learnt scale or shift."""
+    """Normalises each channel of each image, with no learnt scale or shift."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

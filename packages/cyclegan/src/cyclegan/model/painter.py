@@ -23,7 +23,7 @@ _FIRST_KEEP, _FIRST_TINT = 0.5, 0.15
 
 
 class PaintDecoder(nn.Module):
-    """From a picture and the encoder's maps of it to an `Edit` of the same size.
+    """From an image and the encoder's maps of it to an `Edit` of the same size.
 
     It upsamples only bilinearly, and normalises each pixel alone: it ties nothing to the pixel grid, nor to a
     crop's statistics.
@@ -47,8 +47,8 @@ class PaintDecoder(nn.Module):
         self.wave_head = convolution(widths[2], self.waves.count, 1, gain=0.3)
         self.head = convolution(widths[3], 3 + 3 * out_channels, 1, gain=0.05)
 
-    def forward(self, picture: Tensor, maps: Sequence[Tensor]) -> Edit:
-        at_stride_4, at_stride_2 = self._features([*(self.dropout(one) for one in reversed(maps)), picture])
+    def forward(self, image: Tensor, maps: Sequence[Tensor]) -> Edit:
+        at_stride_4, at_stride_2 = self._features([*(self.dropout(one) for one in reversed(maps)), image])
         weights = _doubled(at_least_float32(self.wave_head(at_stride_4)).softmax(dim=1))
         weights = weights * weights.square().sum(dim=1, keepdim=True).rsqrt()  # any mixture is equally strong
         fields = _doubled(at_least_float32(self.head(at_stride_2)).contiguous())
@@ -57,7 +57,7 @@ class PaintDecoder(nn.Module):
         return Edit(_GATE_GAIN * gate, keep + _FIRST_KEEP, shade, colour + (tint + _FIRST_TINT) * texture)
 
     def _features(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """At strides 4 and 2, from the encoder's maps, deepest first, and the picture."""
+        """At strides 4 and 2, from the encoder's maps, deepest first, and the image."""
         x, features = self.deepest(inputs[0]), []
         for level, source in enumerate(inputs[1:]):
             if level:
@@ -94,55 +94,55 @@ def _doubled(x: Tensor) -> Tensor:
 
 
 class Painter(nn.Module):
-    """From picture to translation, for prediction.
+    """From image to translation, for prediction.
 
-    The decoder sees the picture at the size that it was trained at, so its texture grows with the picture. The edit
-    is then enlarged, sharpened and applied to the full picture, whose own detail stays.
+    The decoder sees the image at the size that it was trained at, so its texture grows with the image. The edit
+    is then enlarged, sharpened and applied to the full image, whose own detail stays.
     """
 
     def __init__(self, encoder: Encoder, decoder: PaintDecoder) -> None:
         super().__init__()
         self.encoder, self.decoder = encoder, decoder
 
-    def forward(self, picture: Tensor, working_size: int | None = None) -> Tensor:
+    def forward(self, image: Tensor, working_size: int | None = None) -> Tensor:
         """A `working_size` other than the training's makes the texture finer or coarser."""
         if self.decoder.working_size is None:
-            return self._edit(picture).apply(picture)
-        size = picture.shape[2:]
-        maps = self._edit(self._shrunk(picture, working_size)).packed()
-        return unpacked(_resized(maps, size), _enlargement(maps, size)).apply(picture)
+            return self._edit(image).apply(image)
+        size = image.shape[2:]
+        maps = self._edit(self._shrunk(image, working_size)).packed()
+        return unpacked(_resized(maps, size), _enlargement(maps, size)).apply(image)
 
-    def edit_in_strips(self, picture: Tensor, pixels: int, working_size: int | None = None) -> Tensor:
+    def edit_in_strips(self, image: Tensor, pixels: int, working_size: int | None = None) -> Tensor:
         """`forward` with a working size, from uint8 (1, C, H, W) to the same, in the memory of so many `pixels`."""
         # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
-        channels = [self._shrunk(channel.float(), working_size) for channel in picture.split(1, dim=1)]
+        channels = [self._shrunk(channel.float(), working_size) for channel in image.split(1, dim=1)]
         seen = torch.cat(channels, dim=1) / 127.5 - 1
-        maps, (height, width) = self._edit(seen).packed(), picture.shape[2:]
+        maps, (height, width) = self._edit(seen).packed(), image.shape[2:]
         enlargement, coarse = _enlargement(maps, (height, width)), maps.shape[2]
         vertical = _resized(torch.eye(coarse, device=maps.device)[None, None], (height, coarse))  # as a matrix
-        edited = picture.new_empty(1, self.decoder.out_channels, height, width)
+        edited = image.new_empty(1, self.decoder.out_channels, height, width)
         step = max(pixels // (2 * width), 1)
         for rows in (slice(top, top + step) for top in range(0, height, step)):
             strip = at_least_float32(vertical[:, :, rows] @ maps)
             edit = unpacked(_resized(strip, (strip.shape[2], width)), enlargement)
-            edited[:, :, rows] = to_bytes(edit.apply(to_signed(picture[:, :, rows])))
+            edited[:, :, rows] = to_bytes(edit.apply(to_signed(image[:, :, rows])))
         return edited
 
     def _edit(self, seen: Tensor) -> Edit:
         edit: Edit = self.decoder(seen, self.encoder(seen))
         return edit
 
-    def _shrunk(self, picture: Tensor, working_size: int | None) -> Tensor:
+    def _shrunk(self, image: Tensor, working_size: int | None) -> Tensor:
         """With the working size as its shorter side, and both sides rounded to the encoder's stride."""
         assert self.decoder.working_size is not None
         cells = max(round((working_size or self.decoder.working_size) / STRIDE), 1)
-        shorter = torch.sym_min(*picture.shape[2:])
+        shorter = torch.sym_min(*image.shape[2:])
         size: list[Any] = [
             STRIDE
             * torch.sym_max(torch.sym_min((2 * side * cells + shorter) // (2 * shorter), _MAX_ASPECT * cells), cells)
-            for side in picture.shape[2:]
+            for side in image.shape[2:]
         ]
-        return _resized(picture, size)
+        return _resized(image, size)
 
 
 def _resized(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -151,5 +151,5 @@ def _resized(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def _enlargement(maps: Tensor, size: Sequence[int]) -> Tensor:
-    """Counted in tensors, so that it follows the picture's size in an exported network."""
+    """Counted in tensors, so that it follows the image's size in an exported network."""
     return maps.new_ones(size[0]).sum() / maps.new_ones(maps.shape[2]).sum()

@@ -28,7 +28,7 @@ class ModelSpec:
     channels_a: int = 3
     channels_b: int = 3
     working_size: int | None = None
-    """The side that whole pictures were squashed to in training, if they were. For the painter, their shorter side."""
+    """The side that whole images were squashed to in training, if they were. For the painter, their shorter side."""
     swapped: bool = False
     """Whether domain A is the data's B."""
     default_direction: Direction = "AtoB"
@@ -36,7 +36,7 @@ class ModelSpec:
     score_size: int = ScoreConfig.size
     mapping_a: PixelMapping = field(default_factory=PixelMapping)
     mapping_b: PixelMapping = field(default_factory=PixelMapping)
-    """How each domain's pictures are read."""
+    """How each domain's images are read."""
     paired: bool = False
     """Whether it learnt from pairs. The original's discriminators then see the input too."""
     scores_same_names: bool = False

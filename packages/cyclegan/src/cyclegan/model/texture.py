@@ -15,7 +15,7 @@ from torch import Tensor, nn
 _TILE = 128  # pixels, after which the waves repeat
 _ORIENTATIONS = 8
 _FINEST, _PERIOD_RATIO = 3.0, 1.52  # pixels, and from one scale to the next
-_FEWEST_PERIODS = 16  # of the coarsest wave, across a picture
+_FEWEST_PERIODS = 16  # of the coarsest wave, across an image
 _BANDWIDTH = 0.11  # of a wave's frequency: it keeps its course for a few periods
 
 
@@ -24,16 +24,16 @@ class Waves(nn.Module):
 
     tiles: Tensor
 
-    def __init__(self, picture_size: int) -> None:
+    def __init__(self, image_size: int) -> None:
         super().__init__()
-        octaves = math.log(picture_size / _FEWEST_PERIODS / _FINEST, _PERIOD_RATIO)
+        octaves = math.log(image_size / _FEWEST_PERIODS / _FINEST, _PERIOD_RATIO)
         self.register_buffer("tiles", torch.tensor(_tiles(max(math.floor(octaves) + 1, 3))), persistent=False)
         self.count = self.tiles.shape[-1]
 
     def forward(self, weights: Tensor, phase: Tensor) -> Tensor:
         """A mixture (N, 1, H, W), by `weights` (N, count, H / 2, W / 2), which a `phase` (N, 1, H, W) bends."""
         batch, _, height, width = weights.shape
-        # Only training moves the waves about. A picture, and so a still scene in a video, always gets the same ones.
+        # Only training moves the waves about. An image, and so a still scene in a video, always gets the same ones.
         top, left = torch.randint(_TILE, (2,), device=weights.device) if self.training else (0, 0)
         rows = (torch.arange(2 * height, device=weights.device) + top) % _TILE
         columns = (torch.arange(2 * width, device=weights.device) + left) % _TILE

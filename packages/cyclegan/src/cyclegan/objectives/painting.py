@@ -32,7 +32,7 @@ _BETA2 = 0.99
 
 @dataclass(frozen=True)
 class Encoded:
-    """Pictures (N, C, H, W), with the encoder's maps of them."""
+    """Images (N, C, H, W), with the encoder's maps of them."""
 
     pictures: Tensor
     maps: Sequence[Tensor]
@@ -42,7 +42,7 @@ class Encoded:
 
 
 class Painting(Translation):
-    """Each picture passes through the encoder once in a step: those maps serve every network and every loss."""
+    """Each image passes through the encoder once in a step: those maps serve every network and every loss."""
 
     def __init__(self, config: Config, data: Data) -> None:
         super().__init__(config, data)
@@ -113,11 +113,11 @@ class Painting(Translation):
             losses |= {f"{name}_{side}": loss for name, loss in named.items()}
         return losses
 
-    def _encode(self, pictures: Mapping[str, Tensor]) -> dict[str, Encoded]:
+    def _encode(self, images: Mapping[str, Tensor]) -> dict[str, Encoded]:
         """In one call, whatever channels each domain has."""
-        maps = self.encoder(torch.cat([as_rgb(batch) for batch in pictures.values()]))
-        parts = zip(*(level.chunk(len(pictures)) for level in maps), strict=True)
-        return {side: Encoded(batch, part) for (side, batch), part in zip(pictures.items(), parts, strict=True)}
+        maps = self.encoder(torch.cat([as_rgb(batch) for batch in images.values()]))
+        parts = zip(*(level.chunk(len(images)) for level in maps), strict=True)
+        return {side: Encoded(batch, part) for (side, batch), part in zip(images.items(), parts, strict=True)}
 
     def _edit(self, side: str, source: Encoded) -> Edit:
         edit: Edit = self.get_submodule(f"G_{side}")(source.pictures, source.maps)

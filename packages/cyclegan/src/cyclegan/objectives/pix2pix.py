@@ -1,4 +1,4 @@
-"""pix2pix: L1 to the other picture of a pair, and a discriminator that sees the input beside the output."""
+"""pix2pix: L1 to the other image of a pair, and a discriminator that sees the input beside the output."""
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,7 @@ class Pix2Pix(Translation):
         for side in self.sources:
             source, target = to_signed(batch[side]), to_signed(batch[OTHER[side]])
             fake = self.get_submodule(f"G_{side}")(source)
-            pairs = (torch.cat([source, picture], dim=1) for picture in (target, fake))
+            pairs = (torch.cat([source, image], dim=1) for image in (target, fake))
             named = self._adversarial(self.get_submodule(f"D_{side}"), *pairs)
             named["l1"] = self.config.loss.l1 * F.l1_loss(fake, target)
             losses |= {f"{name}_{side}": loss for name, loss in named.items()}

@@ -142,7 +142,7 @@ _UPSTREAM_RULES: dict[str, Rule] = {
     "lambda_L1": renamed("--loss.l1"),
     "continue_train": _continue_train,
     **dict.fromkeys(("epoch", "load_iter"), _only_with_continue),
-    # The original counts these in pictures, which at its batch size of 1 are steps.
+    # The original counts these in images, which at its batch size of 1 are steps.
     "save_latest_freq": renamed("--save-every"),
     "print_freq": renamed("--log-every"),
     **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
@@ -166,7 +166,7 @@ _ASCEND_RULES: dict[str, Rule] = {
         ("model_ga_path", "model_gb_path"), retired("`cyclegan convert`, then `predict`, runs a generator")
     ),
     "loadweight": retired("the same command resumes a run, and --init starts from weights"),
-    "cache_dataset": retired("resized pictures are cached by themselves"),
+    "cache_dataset": retired("resized images are cached by themselves"),
 }
 
 
@@ -236,7 +236,7 @@ def _part_of_model(name: str, given: Given) -> list[str]:
     return _model_folder(name, given) if name == next(flag for flag in given if flag in _MODEL_FLAGS) else []
 
 
-def _pictures(name: str, given: Given) -> list[str]:
+def _images(name: str, given: Given) -> list[str]:
     """Unless the line asks for one generator, a data set's two folders of the phase each go through their own."""
     root, phase = Path(value_of(name, given)).expanduser(), value_of("phase", given, default="test")
     mode = value_of("dataset_mode", given, default="unaligned")
@@ -252,27 +252,27 @@ def _with_dataroot(name: str, given: Given) -> list[str]:
         return []
     root = Path(value_of("input", given, default="."))
     is_data_set = name == "phase" and any((root / f"{value_of(name, given)}{end}").is_dir() for end in ("A", "B", ""))
-    return ["--phase", *given[name]] if is_data_set else list(retired("--input names the pictures")(name, given))
+    return ["--phase", *given[name]] if is_data_set else list(retired("--input names the images")(name, given))
 
 
 _MODEL_FLAGS = ("model", "name", "checkpoints_dir", "suffix", "epoch", "load_iter")
 _STORED = retired("the model file records its architecture")
-_OWN_SIZE = retired("pictures keep their own size; see --size")
+_OWN_SIZE = retired("images keep their own size; see --size")
 
 _PREDICT_RULES: dict[str, Rule] = {
-    "dataroot": _pictures,
+    "dataroot": _images,
     **dict.fromkeys(("phase", "dataset_mode"), _with_dataroot),
     "results_dir": renamed("--output"),
     **dict.fromkeys(_MODEL_FLAGS, _part_of_model),
     "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
     "num_test": renamed("--limit", count_or_all),
-    "ntest": retired("--num_test limits the pictures"),
+    "ntest": retired("--num_test limits the images"),
     "gpu_ids": gpu_ids,
     "eval": retired("prediction always runs in eval mode"),
     **dict.fromkeys(("netG", "ngf", "norm", "no_dropout", "input_nc", "output_nc"), _STORED),
     **dict.fromkeys(("netD", "ndf", "n_layers_D", "init_type", "init_gain"), _STORED),
     **dict.fromkeys(("preprocess", "load_size", "crop_size"), _OWN_SIZE),
-    **dict.fromkeys(("serial_batches", "no_flip"), retired("pictures are always taken in order, and as they are")),
+    **dict.fromkeys(("serial_batches", "no_flip"), retired("images are always taken in order, and as they are")),
     **dict.fromkeys(("num_threads", "verbose", "display_winsize", "display_id"), retired("predict needs none")),
 }
 

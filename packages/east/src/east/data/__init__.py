@@ -1,1 +1,1 @@
-"""Pictures with annotated text, from files or Parquet to batches."""
+"""Images with annotated text, from files or Parquet to batches."""

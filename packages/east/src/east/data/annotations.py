@@ -39,7 +39,7 @@ class Annotation:
     other_shapes: int = 0
     """Points and lines, which are skipped."""
     upright: bool = True
-    """Whether the coordinates refer to the picture as a viewer shows it, or ignore its EXIF rotation."""
+    """Whether the coordinates refer to the image as a viewer shows it, or ignore its EXIF rotation."""
 
 
 def outline(points: Any, ignored: bool, place: str) -> Outline:
@@ -68,7 +68,7 @@ def read_annotation(path: Path, limit: int = limits.ANNOTATION_BYTES) -> str:
 
 
 def from_outlines(outlines: Sequence[Outline], format_name: str, frame: Frame) -> Annotation:
-    """For the formats that do not say which way up their picture is."""
+    """For the formats that do not say which way up their image is."""
     return Annotation(outlines, format_name, upright=is_upright(frame, None, (one.points for one in outlines), ""))
 
 

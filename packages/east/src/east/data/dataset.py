@@ -60,7 +60,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         pages = super().read(entries, split, limit)
         oddities = {
             "boxes have no area, and count as don't-care": [page.flat for page in pages],
-            "boxes lie outside their picture, which may have been resized": [page.outside for page in pages],
+            "boxes lie outside their image, which may have been resized": [page.outside for page in pages],
             "shapes are neither rectangles nor polygons, and are skipped": [p.annotation.other_shapes for p in pages],
         }
         for oddity, counts in oddities.items():
@@ -83,7 +83,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
     def describe(self, records: list[Page]) -> str:
         boxes, ignored = sum(len(page.quads) for page in records), sum(int(page.ignored.sum()) for page in records)
         dont_care = f" and {ignored:,} don't-care" if ignored else ""
-        return f"{len(records):,} pictures, {boxes - ignored:,} boxes{dont_care}"
+        return f"{len(records):,} images, {boxes - ignored:,} boxes{dont_care}"
 
     def fingerprint(self, records: list[Page], split: str) -> None:
         super().fingerprint(records, split)
@@ -117,7 +117,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         if polygons := sum(len(polygon) > 4 for page in train for polygon in page.polygons):
             loss = "" if has_kernels else ", each trained on as the quad around it. --preset best learns their shape"
             self.findings.counts["polygons"] = f"{polygons:,}{loss}"
-        self.findings.counts["pictures"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
+        self.findings.counts["images"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
         test = self.samples(splits["test"], "test") if "test" in splits else None
         return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages, pages=train)
 

@@ -22,8 +22,8 @@ def write_demo_data(folder: Path) -> None:
     for number, (split, count) in enumerate(_COUNTS.items()):
         (folder / split).mkdir(parents=True)
         for index in range(count):
-            picture, words = render_page(np.random.default_rng([number, index]))
-            picture.save(folder / split / f"img_{index}.png", compress_level=1)
+            image, words = render_page(np.random.default_rng([number, index]))
+            image.save(folder / split / f"img_{index}.png", compress_level=1)
             lines = [",".join(f"{value:.1f}" for value in quad.ravel()) + f",{word}\n" for quad, word in words]
             (folder / split / f"gt_img_{index}.txt").write_text("".join(lines), encoding="utf-8")
 
@@ -31,15 +31,15 @@ def write_demo_data(folder: Path) -> None:
 def render_page(
     rng: np.random.Generator, side: int = _SIDE, degrees: tuple[float, float] = (-35, 35)
 ) -> tuple[Image.Image, list[tuple[Floats, str]]]:
-    """A picture, and each word on it with its quad. Words are rotated anticlockwise within `degrees`."""
+    """An image, and each word on it with its quad. Words are rotated anticlockwise within `degrees`."""
     light, dark = (150, 256), (0, 90)
     paper, ink = (light, dark) if rng.random() < 0.7 else (dark, light)
 
     def colour(levels: tuple[int, int]) -> tuple[int, ...]:
         return tuple(rng.integers(*levels, 3).tolist())
 
-    picture = Image.new("RGB", (side, side), colour(paper))
-    pen = ImageDraw.Draw(picture)
+    image = Image.new("RGB", (side, side), colour(paper))
+    pen = ImageDraw.Draw(image)
     for shape in (pen.ellipse, pen.rectangle, pen.ellipse):
         shape(np.sort(rng.integers(-20, side + 20, (2, 2)), axis=0).ravel().tolist(), fill=colour(paper))
     pen.line(rng.integers(0, side, 4).tolist(), fill=colour((60, 200)), width=2)
@@ -53,9 +53,9 @@ def render_page(
         quad = corners + corner
         is_clear = all(shapely.Polygon(quad).distance(shapely.Polygon(other)) > 5 for other, _ in words)
         if is_clear and quad.max() < side:
-            picture.paste(colour(ink), tuple(corner.tolist()), mask)
+            image.paste(colour(ink), tuple(corner.tolist()), mask)
             words.append((quad, word))
-    return picture, words
+    return image, words
 
 
 def _word_mask(word: str, font_size: int, degrees: float) -> tuple[Image.Image, Floats]:

@@ -57,7 +57,7 @@ class KernelCrops(LabelledInputs):
             warp[0] *= -1
         shift = size / 2 - warp @ self._centre(page, text, size / np.linalg.norm(warp, axis=1), rng)
 
-        # A warp does not filter, so it starts from the halving of the picture that is nearest to its own scale.
+        # A warp does not filter, so it starts from the halving of the image that is nearest to its own scale.
         halvings = _halvings(math.sqrt(abs(np.linalg.det(warp))))
         back = np.linalg.inv(warp) / 2**halvings
         matrix = np.column_stack([back, -back @ shift]).ravel().tolist()
@@ -90,7 +90,7 @@ class KernelCrops(LabelledInputs):
         return np.asarray(np.clip(centre, margin, size - margin), np.float64)
 
     def _halved(self, page: Page, times: int) -> Image.Image:
-        """The picture is cached at full size only if training needs that, which for large photos it seldom does."""
+        """The image is cached at full size only if training needs that, which for large photos it seldom does."""
         largest = self._rule.resized(*page.size)[0] / page.size[0] * self._augment.zoom
         if times == 0:
             return self.picture(page)

@@ -1,4 +1,4 @@
-"""A picture with its annotation, before and after both are read and checked."""
+"""An image with its annotation, before and after both are read and checked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _MANY_POINTS, _TOLERANCE = 40, 0.06  # of the text's height
 
 @dataclass(frozen=True)
 class Entry:
-    """A picture that was found, and how to read its annotation against it."""
+    """An image that was found, and how to read its annotation against it."""
 
     file: ImageFile
     annotation: Callable[[Frame], Annotation]
@@ -32,7 +32,7 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Page(Record):
-    """A picture that decodes, with the quads on it."""
+    """An image that decodes, with the quads on it."""
 
     annotation: Annotation
     size: tuple[int, int]
@@ -44,7 +44,7 @@ class Page(Record):
     flat: int
     """How many of the ignored ones are so only because they have no area."""
     outside: int
-    """How many lie wholly outside the picture."""
+    """How many lie wholly outside the image."""
 
     @property
     def texts(self) -> list[Floats]:

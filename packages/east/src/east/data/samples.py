@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_pictures_per_batch
+from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_images_per_batch
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from east.config import Config
@@ -63,7 +63,7 @@ def by_amount_of_text(pages: Sequence[Page], per_crop: int) -> list[Page]:
 class ScoredPages(Samples):
     """Lists of each `picture` (3, H, W) at its own size, its `polygons`, and which are `ignored`.
 
-    A picture's polygons are one tensor (n, k, 2), in which the shorter ones repeat their last point.
+    An image's polygons are one tensor (n, k, 2), in which the shorter ones repeat their last point.
 
     With `inputs` of the same pages, a batch also has what the losses need.
     """
@@ -72,7 +72,7 @@ class ScoredPages(Samples):
 
     def __init__(self, pages: Sequence[Page], inputs: LabelledInputs | None = None) -> None:
         self._pages, self._inputs = pages, inputs
-        self.max_batch_size = whole_pictures_per_batch(page.size for page in pages)
+        self.max_batch_size = whole_images_per_batch(page.size for page in pages)
 
     def __len__(self) -> int:
         return len(self._pages)

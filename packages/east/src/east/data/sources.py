@@ -132,7 +132,7 @@ def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Ent
             listed[label] = paddle.read_list(label, folder)
         elif label.suffix.lower() == ".json":
             with suppress(BadSample):
-                listed[label] = [Entry(labelme.find_picture(folder, label), partial(formats.read_file, label))]
+                listed[label] = [Entry(labelme.find_image(folder, label), partial(formats.read_file, label))]
     # A list of all images often lies beside the splits that were made of it.
     in_splits = {realpath(one.file.location) for label in lists if lists[label] != UNSPLIT for one in listed[label]}
     for label in (label for label in lists if lists[label] == UNSPLIT):

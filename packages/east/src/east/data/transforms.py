@@ -1,4 +1,4 @@
-"""Resizing and augmenting a picture together with its quads."""
+"""Resizing and augmenting an image together with its quads."""
 
 import math
 
@@ -12,25 +12,25 @@ from east.resize import PADDING, ResizeRule
 
 
 def random_view(
-    picture: Image.Image, quads: Floats, rule: ResizeRule, augment: AugmentConfig, rng: np.random.Generator
+    image: Image.Image, quads: Floats, rule: ResizeRule, augment: AugmentConfig, rng: np.random.Generator
 ) -> tuple[Image.Image, Floats]:
     """A square input for the network, and the quads in its pixels. Enlarging and warping resample only once."""
-    size = np.array(rule.resized(*picture.size))
-    quads = quads * size / picture.size
+    size = np.array(rule.resized(*image.size))
+    quads = quads * size / image.size
     side = augment.crop or rule.size
     warp = random_warp(augment, rng)
     if augment.crop is None and np.array_equal(warp, np.eye(2)):
         canvas = Image.new("RGB", (side, side), PADDING)
-        canvas.paste(rule.apply(picture))
+        canvas.paste(rule.apply(image))
         return canvas, quads
 
-    if (size < picture.size).any():  # a warp does not filter, so it would alias
-        picture = rule.apply(picture)
+    if (size < image.size).any():  # a warp does not filter, so it would alias
+        image = rule.apply(image)
     centre = _crop_centre(quads, size, side / math.sqrt(np.linalg.det(warp)), augment, rng)
     shift = side / 2 - warp @ centre
-    back = (picture.size / size)[:, None] * np.linalg.inv(warp)  # from the input's pixels to the picture's
+    back = (image.size / size)[:, None] * np.linalg.inv(warp)  # from the input's pixels to the image's
     matrix = np.column_stack([back, -back @ shift]).ravel().tolist()
-    seen = picture.transform((side, side), Image.Transform.AFFINE, matrix, rule.filter, fillcolor=PADDING)
+    seen = image.transform((side, side), Image.Transform.AFFINE, matrix, rule.filter, fillcolor=PADDING)
     return seen, quads @ warp.T + shift
 
 
@@ -44,7 +44,7 @@ def random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
 def _crop_centre(
     quads: Floats, size: NDArray[np.int64], span: float, augment: AugmentConfig, rng: np.random.Generator
 ) -> Floats:
-    """A point of the resized picture, of which the crop will show a square of side `span`."""
+    """A point of the resized image, of which the crop will show a square of side `span`."""
     if augment.crop is None:
         return size / 2
     if len(quads) and rng.random() < augment.on_text:

@@ -1,4 +1,4 @@
-"""From a picture's map of kernels to its detections."""
+"""From an image's map of kernels to its detections."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ class KernelMaps:
     scores: NDArray[np.float32]
     """(h, w), from 0 to 1."""
     heights: NDArray[np.float32]
-    """(h, w): of the text in each cell, in pixels of the resized picture."""
+    """(h, w): of the text in each cell, in pixels of the resized image."""
     size: tuple[int, int]
-    """The picture's width and height."""
+    """The image's width and height."""
     seen: tuple[int, int]
     """The same once resized."""
     shrink: float
@@ -49,28 +49,28 @@ class KernelMaps:
     def _outline(
         self, rows: NDArray[np.intp], columns: NDArray[np.intp], shape: TextShape
     ) -> tuple[Floats, Floats | None] | None:
-        """A kernel's quad and, if it is curved, its ribbon, in the picture's pixels."""
+        """A kernel's quad and, if it is curved, its ribbon, in the image's pixels."""
         height = float(self.heights[rows, columns].mean())
         growth = float(margin(height, self.shrink))
         if len(rows) < max(_MIN_CELLS, _MIN_FILL * ((height - 2 * growth) / CELL) ** 2):
             return None
         cells = (np.column_stack([columns, rows]) + 0.5) * CELL
-        ribbon = self._on_picture(fit_ribbon(cells, growth, shape))
+        ribbon = self._on_image(fit_ribbon(cells, growth, shape))
         if len(ribbon) == 4:
             return ribbon, None
         polygon = shapely.Polygon(ribbon)
         if not polygon.is_valid:  # a bend tighter than the text is high
-            return self._on_picture(fit_ribbon(cells, growth, "rotated")), None
+            return self._on_image(fit_ribbon(cells, growth, "rotated")), None
         return shapely.get_coordinates(shapely.oriented_envelope(polygon))[:4].clip(0, self.size), ribbon
 
-    def _on_picture(self, points: Floats) -> Floats:
+    def _on_image(self, points: Floats) -> Floats:
         return np.asarray((points * np.divide(self.size, self.seen)).clip(0, self.size))
 
 
 def _as_detections(found: Sequence[tuple[Floats, Floats | None, float]]) -> Detections:
     """From quads, the ribbons of those that bend, and confidences."""
     quads = reading_order(np.reshape([quad for quad, _, _ in found], (-1, 4, 2)))
-    for index in np.flatnonzero(~is_sound(quads)):  # the picture's edge has cut a corner off
+    for index in np.flatnonzero(~is_sound(quads)):  # the image's edge has cut a corner off
         quads[index] = corners(*quads[index].min(axis=0), *quads[index].max(axis=0))
     kept = np.flatnonzero(is_sound(quads)).tolist()
     polygons = [quad if ribbon is None else ribbon for quad, (_, ribbon, _) in zip(quads, found, strict=True)]

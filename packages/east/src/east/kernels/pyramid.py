@@ -12,19 +12,19 @@ from east.kernels.labels import CELL, HEIGHT, KERNEL, UNIT_HEIGHT
 
 _TRUSTED_OCTAVES = 0.45  # the deviation of a bell around the height that training favours
 _FINER = 1.25  # a level is a little better at text above that height than at text below it
-_SURE = 0.6  # the score of cells that tell how large a picture's text is
+_SURE = 0.6  # the score of cells that tell how large an image's text is
 _MIN_CELLS = 8
 _HEIGHT_RANGE = (-5.0, 7.0)  # octaves. Outside text, nothing trains the height
 
 
 @dataclass(frozen=True)
 class Level:
-    """The network's output for the picture at one scale."""
+    """The network's output for the image at one scale."""
 
     output: Tensor
     """(3, h, w), raw, with the padding."""
     seen: tuple[int, int]
-    """The picture's width and height at this scale."""
+    """The image's width and height at this scale."""
 
     def typical_height(self) -> float | None:
         """The median over the text that was found, by its length, in input pixels. None without text."""
@@ -59,12 +59,12 @@ def fuse(levels: Sequence[Level], text_height: float) -> tuple[Tensor, Tensor]:
 
 
 def _resampled(level: Level, finest: tuple[int, int]) -> Tensor:
-    """Its kernel logits and heights, in the cells that cover a picture of size `finest`."""
+    """Its kernel logits and heights, in the cells that cover an image of size `finest`."""
     maps = torch.stack([level.output[KERNEL], level.output[HEIGHT].clamp(*_HEIGHT_RANGE)]).float()
     columns, rows = (math.ceil(side / CELL) for side in finest)
     if level.seen != finest:
         factors = finest[1] / level.seen[1], finest[0] / level.seen[0]
-        on_picture = maps[None, :, : level.seen[1] // CELL + 2, : level.seen[0] // CELL + 2]
-        enlarged = F.interpolate(on_picture, scale_factor=factors, mode="bilinear")
+        on_image = maps[None, :, : level.seen[1] // CELL + 2, : level.seen[0] // CELL + 2]
+        enlarged = F.interpolate(on_image, scale_factor=factors, mode="bilinear")
         maps = F.pad(enlarged, (0, 1, 0, 1), mode="replicate")[0]  # the size above is rounded down
     return maps[:, :rows, :columns]

@@ -31,8 +31,8 @@ class KernelNetwork(nn.Module):
         with torch.no_grad():  # subcells start alike, or the first masks are chequered
             self.head.weight.copy_(self.head.weight[:CHANNELS].repeat_interleave(_SUBCELLS**2, dim=0))
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        *skips, x = (lateral(maps) for lateral, maps in zip(self.laterals, self.encoder(pictures), strict=True))
+    def forward(self, images: Tensor) -> Tensor:
+        *skips, x = (lateral(maps) for lateral, maps in zip(self.laterals, self.encoder(images), strict=True))
         x = F.relu(x)
         for block in self.context:
             x = x + block(x)

@@ -31,8 +31,8 @@ class Network(nn.Module):
             self.offset_gain = _OFFSET_GAIN
             self.inside.bias = nn.Parameter(torch.full((1,), _INSIDE_BIAS))
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        *skips, x = self.encoder(pictures)
+    def forward(self, images: Tensor) -> Tensor:
+        *skips, x = self.encoder(images)
         for merge, skip in zip(self.merges, reversed(skips), strict=True):
             x = merge(torch.cat([F.interpolate(x, scale_factor=2.0, mode="nearest"), skip], dim=1))
         x = self.neck(x)

@@ -24,4 +24,4 @@ class EastConverter(Converter[StoredModel]):
         write_original(model, args.output, args.module_prefix, args.overwrite)
 
     def describe(self, model: StoredModel, path: Path) -> str:
-        return f"Wrote {path}, for pictures {model.spec.resize}"
+        return f"Wrote {path}, for images {model.spec.resize}"

@@ -33,8 +33,8 @@ def _default_data(given: Given) -> list[str]:
     return ["--data", "icpr"] if Path("icpr").is_dir() else []
 
 
-def _picture(name: str, given: Given) -> list[str]:
-    """The original writes beside the picture, and so has no flag for the results."""
+def _image(name: str, given: Given) -> list[str]:
+    """The original writes beside the image, and so has no flag for the results."""
     return ["--input", value_of(name, given), "--output", "results"]
 
 
@@ -63,7 +63,7 @@ _TRAIN_RULES: dict[str, Rule] = {
     "epsilon": retired("it is always 1e-4"),
     "pixel_size": retired("a cell is always 4 pixels wide"),
     "iou_threshold": retired("both measures use 0.5"),
-    "total_img": retired("the pictures are counted"),
+    "total_img": retired("the images are counted"),
     "local_rank": LAUNCHER,
     **dict.fromkeys(("gen_origin_img", "draw_gt_quad", "draw_act_quad"), _PREVIEWS),
     **dict.fromkeys(("initial_epoch", "load_weights", "num_channels"), _UNUSED),
@@ -86,7 +86,7 @@ EVALUATE_FLAGS: dict[str, Rule] = {
 
 PREDICT_FLAGS: dict[str, Rule] = {
     **EVALUATE_FLAGS,
-    "img_path": _picture,
+    "img_path": _image,
     "predict_cut_text_line": _switch_to("--crops"),
     "predict_write2txt": retired("res_NAME.txt is always written"),
     "quiet": retired("regions without an end are recovered, so there is nothing to report"),

@@ -79,7 +79,7 @@ class Alignment:
         crop = Image.new(photo.mode, (self.side, self.side))
         start, stop = (np.clip(np.add(self.corner, offset), 0, self.resized) for offset in (0, self.side))
         if (stop > start).all():
-            # In the picture's own pixels: a mask may be smaller than its photo.
+            # In the image's own pixels: a mask may be smaller than its photo.
             box = (*(start * photo.size / self.resized), *(stop * photo.size / self.resized))
             part = photo.resize(tuple((stop - start).tolist()), Image.Resampling.BICUBIC, box)
             crop.paste(part, tuple((start - self.corner).tolist()))

@@ -50,11 +50,11 @@ class Change:
         moved: Points = (landmarks + 0.5) @ matrix[:2, :2].T + matrix[:2, 2] - 0.5
         return moved[MIRRORED] if self.flip else moved
 
-    def warp(self, picture: Image.Image, size: int, resample: Image.Resampling) -> Image.Image:
-        """The changed square, from a picture that has the square in its middle."""
+    def warp(self, image: Image.Image, size: int, resample: Image.Resampling) -> Image.Image:
+        """The changed square, from an image that has the square in its middle."""
         inverse = np.linalg.inv(self.matrix(size))[:2]
-        inverse[:, 2] += (picture.width - size) / 2
-        return picture.transform((size, size), Image.Transform.AFFINE, inverse.ravel().tolist(), resample)
+        inverse[:, 2] += (image.width - size) / 2
+        return image.transform((size, size), Image.Transform.AFFINE, inverse.ravel().tolist(), resample)
 
     def expose(self, photo: Image.Image) -> Image.Image:
         levels = np.outer(self.gains, np.linspace(0, 1, 256) ** self.contrast)

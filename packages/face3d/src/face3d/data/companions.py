@@ -35,8 +35,8 @@ class Companions:
         keys = (companion.name, companion.stem, companion.stem.lower())
         return next((named[key] for key in keys if key in named), None)
 
-    def is_mask(self, picture: Path) -> bool:
-        return picture.parent.name.lower() in MASKS and self.photo_of(picture) is not None
+    def is_mask(self, image: Path) -> bool:
+        return image.parent.name.lower() in MASKS and self.photo_of(image) is not None
 
     @staticmethod
     def _list(parent: Path, folders: tuple[str, ...], suffixes: frozenset[str]) -> dict[str, Path]:

@@ -29,7 +29,7 @@ class Distorter:
             (chances.occlusion / 3, self._add_glasses),
             (chances.occlusion, self._occlude),
             (chances.light, self._shade),
-            (exposure > 0, lambda picture: self._recolour(picture, exposure)),
+            (exposure > 0, lambda image: self._recolour(image, exposure)),
             (chances.blur, self._degrade),
             (chances.border, self._cut_off),
         ]
@@ -117,12 +117,12 @@ class Distorter:
             return self._scenery()
         coarse = Image.blend(self._noise(int(rng.integers(1, 7)), "RGB"), self._noise(3, "L").convert("RGB"), 0.5)
         fine = self._noise(int(rng.integers(8, 48)), "L").convert("RGB")
-        picture = Image.blend(coarse, fine, rng.uniform(0, 0.5))
-        pen = ImageDraw.Draw(picture)
+        image = Image.blend(coarse, fine, rng.uniform(0, 0.5))
+        pen = ImageDraw.Draw(image)
         for _ in range(rng.integers(8)):
             colour = tuple((rng.uniform(0, 1) * rng.uniform(130, 255, 3)).astype(int).tolist())
             pen.line(rng.uniform(0, self._size, 6).tolist(), fill=colour, width=int(rng.integers(1, self._size // 8)))
-        return picture
+        return image
 
     def _noise(self, cells: int, mode: str) -> Image.Image:
         coarse = Image.frombytes(mode, (cells, cells), self._rng.bytes(cells * cells * len(mode)))

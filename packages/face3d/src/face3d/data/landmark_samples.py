@@ -47,7 +47,7 @@ class TrainingWindows(Samples):
         """Without a `face_model`, which `check` does not need, there are no renders."""
         self.photos, self._config, self._face_model = photos, config, face_model
         self._render_chance = config.landmarks.render if face_model else 0
-        self._pictures = PixelCache()
+        self._images = PixelCache()
         self._labels: dict[Hashable, tuple[Points, Window]] = {}
 
     def __len__(self) -> int:
@@ -91,32 +91,32 @@ class TrainingWindows(Samples):
 
         def read() -> Labelled:
             photo, size = self.photos[index], self._config.landmarks.size
-            picture, matrix = reduced_around(photo.file.rgb(), Window.of(photo.landmarks), size, _REACH)
-            return picture, transformed(photo.landmarks, matrix)
+            image, matrix = reduced_around(photo.file.rgb(), Window.of(photo.landmarks), size, _REACH)
+            return image, transformed(photo.landmarks, matrix)
 
         return self._cached(("photo", index), read)
 
     def _render(self, number: int) -> Source:
         def render() -> Labelled:
-            picture, labels, _ = self._photo(number * len(self) // self._config.landmarks.renders)
-            return self._renderer(picture, labels, np.random.default_rng([self._config.seed, number]))[:2]
+            image, labels, _ = self._photo(number * len(self) // self._config.landmarks.renders)
+            return self._renderer(image, labels, np.random.default_rng([self._config.seed, number]))[:2]
 
         return self._cached(("render", number), render)
 
     def _cached(self, key: Hashable, make: Callable[[], Labelled]) -> Source:
-        def make_picture() -> Image.Image:
-            picture, labels = make()
+        def make_image() -> Image.Image:
+            image, labels = make()
             self._labels[key] = labels, Window.of(labels)
-            return picture
+            return image
 
-        return self._pictures.get(key, make_picture), *self._labels[key]
+        return self._images.get(key, make_image), *self._labels[key]
 
     def _load(self, key: SampleKey) -> tuple[Image.Image, Points, bool]:
         config, settings, rng = self._config, self._config.landmarks, key.rng()
         if rng.random() < self._render_chance:
-            picture, labels, window = self._render(int(rng.integers(settings.renders)))
+            image, labels, window = self._render(int(rng.integers(settings.renders)))
         else:
-            picture, labels, window = self._photo(key.index)
+            image, labels, window = self._photo(key.index)
         if rng.random() < settings.loose:
             window = _jittered(window, _LOOSE_SHIFT, _LOOSE_SCALE, _LOOSE_ROTATION, rng)
         else:
@@ -128,21 +128,19 @@ class TrainingWindows(Samples):
 
         distorter = Distorter(settings.size, labels, lambda: self._scenery(rng), rng)
         if is_face := rng.random() >= settings.negative:
-            crop = warp(picture, matrix, settings.size)
+            crop = warp(image, matrix, settings.size)
         else:
             crop = distorter.clutter() if rng.random() < _CLUTTER_NEGATIVES else self._scenery(rng)
         return distorter(crop, settings, config.augment.exposure), labels, is_face
 
     def _scenery(self, rng: np.random.Generator) -> Image.Image:
         """A square of some photo that lies beside its face, or holds only a part of it, as false detections do."""
-        picture, _, face = self._photo(int(rng.integers(len(self))))
+        image, _, face = self._photo(int(rng.integers(len(self))))
         while True:
-            centre, scale = complex(*rng.uniform(0.05, 0.95, 2) * picture.size), math.exp(rng.uniform(-1.9, -0.1))
+            centre, scale = complex(*rng.uniform(0.05, 0.95, 2) * image.size), math.exp(rng.uniform(-1.9, -0.1))
             if scale < 0.4 or abs(centre - face.centre) > 0.55 * face.side:
                 size = self._config.landmarks.size
-                return warp(
-                    picture, Window(centre, face.top_edge).moved(0, scale, rng.normal(0, 30)).matrix(size), size
-                )
+                return warp(image, Window(centre, face.top_edge).moved(0, scale, rng.normal(0, 30)).matrix(size), size)
 
 
 class ScoredPhotos(Samples):

@@ -6,7 +6,7 @@ from PIL import Image
 from accelvision_common.data.annotations import Frame
 from face3d.landmarks import COUNT, MIRRORED, Points, five_points, flaw
 
-# For each EXIF orientation: whether the stored picture is flipped in x, flipped in y, and then transposed.
+# For each EXIF orientation: whether the stored image is flipped in x, flipped in y, and then transposed.
 _STEPS = {
     2: (True, False, False),
     3: (True, True, False),
@@ -20,18 +20,18 @@ _FIVE_MIRRORED = (1, 0, 2, 4, 3)
 
 
 def to_upright(points: Points, frame: Frame) -> Points:
-    """From the picture as stored. In one that the tag mirrors, left and right change their numbers."""
+    """From the image as stored. In one that the tag mirrors, left and right change their numbers."""
     steps = _STEPS.get(frame.orientation, (False, False, False))
     points = np.where(steps[:2], np.subtract(frame.size, 1) - points, points)
     points = points[:, ::-1] if steps[2] else points
     return points[MIRRORED if len(points) == COUNT else list(_FIVE_MIRRORED)] if sum(steps) % 2 else points
 
 
-def picture_to_upright(picture: Image.Image, orientation: int) -> Image.Image:
+def image_to_upright(image: Image.Image, orientation: int) -> Image.Image:
     methods = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.TRANSPOSE)
     for method, applies in zip(methods, _STEPS.get(orientation, ()), strict=False):
-        picture = picture.transpose(method) if applies else picture
-    return picture
+        image = image.transpose(method) if applies else image
+    return image
 
 
 def fits_only_as_stored(upright: Points, as_stored: Points, frame: Frame) -> bool:

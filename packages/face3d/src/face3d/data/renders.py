@@ -25,7 +25,7 @@ from face3d.morphable.face_model import FaceModel
 from face3d.rendering.geometry import project, rotation_matrices, to_pixels
 from face3d.rendering.scene import Mesh, Scene
 
-_ZOOM = 0.72  # of the camera's, so that the picture holds the whole head
+_ZOOM = 0.72  # of the camera's, so that the image holds the whole head
 _PIVOT = (0.0, 0.0, -0.6)  # the middle of the head, so that it stays within its hair
 _TURNS, _LIMITS = (0.35, 0.4, 0.0), (0.55, 0.95, np.pi)  # radians about x, y and z: the largest change, and result
 _KEPT_IDENTITY = 0.7

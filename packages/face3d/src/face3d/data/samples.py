@@ -12,7 +12,7 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from face3d.config import AugmentConfig, CameraConfig
 from face3d.data.alignment import Alignment
 from face3d.data.augmentation import Change
-from face3d.data.orientation import picture_to_upright
+from face3d.data.orientation import image_to_upright
 from face3d.data.photos import LabelledPhoto
 from face3d.data.skin import skin_attention
 from face3d.landmarks import Points
@@ -65,6 +65,6 @@ def _cut(photo: LabelledPhoto, alignment: Alignment) -> Image.Image:
     file = photo.mask and replace(
         photo.mask, mapping=PixelMapping(apply_icc=False)
     )  # weights, which have no colour profile
-    mask = file and picture_to_upright(file.rgb().getchannel(0), photo.mask_orientation)
+    mask = file and image_to_upright(file.rgb().getchannel(0), photo.mask_orientation)
     attention = alignment.cut(mask) if mask else skin_attention(crop)
     return Image.merge("RGBX", [*crop.split(), attention])

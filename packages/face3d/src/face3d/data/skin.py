@@ -47,7 +47,7 @@ _LOG_PEAKS = np.log(_PRIORS * _WEIGHTS / np.sqrt(_DETERMINANTS))[:, None].astype
 
 
 def skin_attention(photo: Image.Image) -> Image.Image:
-    """A grey picture, from an RGB one."""
+    """A grey image, from an RGB one."""
     offsets = _LINEAR @ np.asarray(photo, np.float32).reshape(-1, 3).T + _CONSTANT
     logs = _LOG_PEAKS - np.square(offsets, out=offsets).reshape(len(_MEANS), 3, -1).sum(axis=1)
     likelihoods = np.exp((logs - logs.max(axis=0)).clip(min=-50))  # below that, denormal numbers would be slow

@@ -18,7 +18,7 @@ _PER_THREAD = threading.local()
 
 
 def detector(name: str | None, loose: bool = False) -> Detector:
-    """This thread's own, since each keeps the picture that it searches. A `loose` one leaves doubts to a network."""
+    """This thread's own, since each keeps the image that it searches. A `loose` one leaves doubts to a network."""
     made: dict[tuple[str | None, bool], Detector] = vars(_PER_THREAD).setdefault("detectors", {})
     if (name, loose) not in made:
         made[name, loose] = _make(name, loose)

@@ -25,7 +25,7 @@ from face3d.rendering.scene import Scene
 Size = tuple[int, int]
 
 MAX_SHARING = 32
-"""So many pictures of a person tell all that landmarks can about their identity."""
+"""So many images of a person tell all that landmarks can about their identity."""
 
 # A network's errors are smooth, and so no reason to fit loosely. Only beyond this, in decimetres, is it guessing.
 _SMOOTH_ERROR = 0.04

@@ -71,7 +71,7 @@ def _convolution(before: int, width: int, stride: int = 1) -> nn.Conv2d:
 
 
 class ArcFace(nn.Module):
-    """Maps pictures (B, 3, H, W) in [0, 1] and their landmarks (B, 68, 2) to unit embeddings (B, 512)."""
+    """Maps images (B, 3, H, W) in [0, 1] and their landmarks (B, 68, 2) to unit embeddings (B, 512)."""
 
     pairs: Tensor
     template: Tensor
@@ -98,9 +98,9 @@ class ArcFace(nn.Module):
             ) from None
         return cls(network)
 
-    def forward(self, pictures: Tensor, landmarks: Tensor) -> Tensor:
-        with float32(pictures.device):
-            crops = self.crop(pictures, self.similarity(landmarks.detach()))
+    def forward(self, images: Tensor, landmarks: Tensor) -> Tensor:
+        with float32(images.device):
+            crops = self.crop(images, self.similarity(landmarks.detach()))
         return F.normalize(self.network(2 * crops - 1), dim=1)
 
     def similarity(self, landmarks: Tensor) -> Tensor:
@@ -116,11 +116,11 @@ class ArcFace(nn.Module):
         return torch.where(singular[:, None, None], torch.eye(2, 3, device=fitted.device), fitted)
 
     @staticmethod
-    def crop(pictures: Tensor, similarity: Tensor) -> Tensor:
+    def crop(images: Tensor, similarity: Tensor) -> Tensor:
         linear, shift = similarity[:, :, :2], similarity[:, None, :, 2]
-        steps = torch.arange(_SIDE, device=pictures.device, dtype=pictures.dtype)
+        steps = torch.arange(_SIDE, device=images.device, dtype=images.dtype)
         targets = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), dim=2).view(1, -1, 2)
         # A similarity's inverse is its transpose over the square of its scale.
         x, y = ((targets - shift) @ linear / linear[:, :1].square().sum(dim=2, keepdim=True)).unbind(2)
-        grid = torch.stack([x / (pictures.shape[3] - 1), y / (pictures.shape[2] - 1)], dim=2) * 2 - 1
-        return F.grid_sample(pictures, grid.view(-1, _SIDE, _SIDE, 2), align_corners=True)
+        grid = torch.stack([x / (images.shape[3] - 1), y / (images.shape[2] - 1)], dim=2) * 2 - 1
+        return F.grid_sample(images, grid.view(-1, _SIDE, _SIDE, 2), align_corners=True)

@@ -79,14 +79,14 @@ class CoefficientReconstructor(FaceReconstructor):
         return [self._face(given, *each) for each in zip(outputs, crops, strict=True)]
 
     def _face(self, given: Points | None, output: Tensor, crop: _Crop) -> Face:
-        scene, (detection, alignment, picture) = self.scene, crop
+        scene, (detection, alignment, image) = self.scene, crop
         if steps := self.options.refine:
             points = None if given is None else output.new_tensor(alignment.to_crop(given))[None]
-            pixels, skin = (to_tensor(one)[None].to(output.device) / 255 for one in (picture, skin_attention(picture)))
+            pixels, skin = (to_tensor(one)[None].to(output.device) / 255 for one in (image, skin_attention(image)))
             output = refinement.refine(scene, self.spec.loss, output, pixels, skin, points, steps)
         mesh = scene.build(scene.split(output))
         detection = detection or Detection(alignment.to_photo(mesh.landmarks[0].cpu().numpy()))
-        return Face.of(scene, mesh, detection, alignment, picture, cut_outs(scene.render(mesh))[0])
+        return Face.of(scene, mesh, detection, alignment, image, cut_outs(scene.render(mesh))[0])
 
     def own_scorer(self) -> FaceScorer:
         return FaceScorer(self.forward, self.scene)

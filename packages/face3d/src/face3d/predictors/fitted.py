@@ -91,10 +91,10 @@ class FittedReconstructor(FaceReconstructor):
     def read(self, source: Source) -> Photo:
         identity = self._identities.get(_folder(source))
         if self._landmarker is not None:
-            return Photo(self.read_picture(source), None, identity)
+            return Photo(self.read_image(source), None, identity)
         if source.path and (labels := self._companions.label_of(source.path)):
             labelled = read_photo(Entry(source.content, partial(label_in_file, labels)), self._args.y_axis)
-            return Photo(self.read_picture(source), labelled.landmarks, identity)
+            return Photo(self.read_image(source), labelled.landmarks, identity)
         image, points, _ = super().read(source)
         if points is None or len(points) != COUNT:
             raise BadSample(f"{source.location}: has {'no' if points is None else 'only five'} landmarks. {_REMEDY}")

@@ -1,1 +1,1 @@
-"""From coefficients to a picture, differentiably. Meshes are (B, 3, N), which keeps each axis contiguous."""
+"""From coefficients to an image, differentiably. Meshes are (B, 3, N), which keeps each axis contiguous."""

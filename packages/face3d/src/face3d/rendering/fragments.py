@@ -18,7 +18,7 @@ class Fragments(NamedTuple):
     triangles: Tensor
     """The column of `corners` that each is from."""
     pixels: Tensor
-    """Its index in the flattened picture."""
+    """Its index in the flattened image."""
     inverse_depths: Tensor
     """0 where the triangle misses the pixel."""
 
@@ -41,7 +41,7 @@ class Scan(ABC):
 
     def __init__(self, vertices: Tensor, corners: Tensor, height: int, width: int) -> None:
         self._width = width
-        self._inverse_depths = 1 / vertices[2]  # unlike depth, it is linear across the picture
+        self._inverse_depths = 1 / vertices[2]  # unlike depth, it is linear across the image
         self._x, self._y = vertices[0] * self._inverse_depths, vertices[1] * self._inverse_depths
         self._corners = _from_the_top(corners, self._y)
         rows = _first_centre(self._y, height)

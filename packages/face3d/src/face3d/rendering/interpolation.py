@@ -9,7 +9,7 @@ _MIN_AREA = 1e-6  # gives a triangle of no area equal weights
 
 
 def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tensor) -> Tensor:
-    """A picture (B, C, H, W) of `values` (B, C, N), perspective-correct, and 0 where nothing is seen.
+    """An image (B, C, H, W) of `values` (B, C, N), perspective-correct, and 0 where nothing is seen.
 
     The other arguments are `rasterize`'s. Gradients reach the values, and the points through the weights.
     """
@@ -31,7 +31,7 @@ def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tens
 def _shade(
     values: Tensor, points: Tensor, triangles: Tensor, pixels: Tensor, seen: Tensor, height: int, width: int
 ) -> Tensor:
-    """(C, P) for P places in the flattened batch of pictures, and the triangles seen there."""
+    """(C, P) for P places in the flattened batch of images, and the triangles seen there."""
     rows = pixels // width
     images = rows // height
     corners = triangles.T.gather(1, seen.expand(3, -1)) + images * points.shape[2]

@@ -1,4 +1,4 @@
-"""A face model, a camera and a light: from coefficients to a mesh and its picture."""
+"""A face model, a camera and a light: from coefficients to a mesh and its image."""
 
 from typing import Any, NamedTuple, Self
 

@@ -80,7 +80,7 @@ def _write_head(predictor: "FaceReconstructor", performance: Performance, sink: 
     assert sink.source.path is not None
     clearest = performance.clearest()
     with closing(open_clip(sink.source.path).frames(clearest.frame)) as frames:  # type: ignore[type-var]
-        photo = predictor.read_picture(sink.of_frame(clearest.frame, next(frames)).source)
+        photo = predictor.read_image(sink.of_frame(clearest.frame, next(frames)).source)
     with torch.no_grad():
         face = predictor.fitter.face(photo, clearest.detection, performance.identity)
     animation = performance.animation(len(predictor.scene.model.expression_names))

@@ -1,1 +1,1 @@
-"""From lists, folders and Parquet files of pictures with masks, to batches."""
+"""From lists, folders and Parquet files of images with masks, to batches."""

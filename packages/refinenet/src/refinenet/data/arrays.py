@@ -49,7 +49,7 @@ def _from_numpy(encoded: bytes) -> NDArray[Any]:
 
 
 def _from_matlab(encoded: bytes) -> NDArray[Any]:
-    variables = read_matlab(encoded, limits.PICTURE_BYTES)
+    variables = read_matlab(encoded, limits.IMAGE_BYTES)
     if "GTcls" in variables:
         return np.asarray(variables["GTcls"]["Segmentation"][0, 0])
     masks = [name for name, value in variables.items() if value.dtype.kind in "biuf" and min(value.shape[:2]) > 1]

@@ -31,7 +31,7 @@ from refinenet.data.labels import VOID, Labels
 from refinenet.data.layouts.shapes import note_shapes
 from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
 from refinenet.data.pairs import Entries, Layout, Pair, by_split
-from refinenet.data.samples import Crops, Loader, WholePictures
+from refinenet.data.samples import Crops, Loader, WholeImages
 from refinenet.data.sources import find_layouts, find_named, from_table
 from refinenet.data.transforms import Augmentation
 from refinenet.data.views import ViewCrops
@@ -202,7 +202,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def samples(self, records: list[Example], split: str, stage: int = 0) -> Samples:
         pairs = [one.pair for one in records]
         if split != "train":
-            return WholePictures(pairs, [one.frame.upright_size for one in records], self._load)
+            return WholeImages(pairs, [one.frame.upright_size for one in records], self._load)
         mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
         config, augment = self.config, Augmentation.of(self.config, stage, mean)
         if config.augment.views:

@@ -16,20 +16,20 @@ def write_demo_data(folder: Path) -> None:
         for kind in ("images", "masks"):
             (folder / split / kind).mkdir(parents=True)
         for index in range(count):
-            picture, mask = _draw(np.random.default_rng([split_number, index]))
-            picture.save(folder / split / "images" / f"{index:03d}.png", compress_level=1)
+            image, mask = _draw(np.random.default_rng([split_number, index]))
+            image.save(folder / split / "images" / f"{index:03d}.png", compress_level=1)
             mask.save(folder / split / "masks" / f"{index:03d}.png")
     lines = (f"{name} {red} {green} {blue}\n" for name, (red, green, blue) in zip(_NAMES, _COLOURS, strict=True))
     (folder / "classes.txt").write_text("".join(lines), encoding="utf-8")
 
 
 def _draw(rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
-    picture, mask = Image.new("RGB", (_WIDTH, _HEIGHT)), Image.new("L", (_WIDTH, _HEIGHT))
+    image, mask = Image.new("RGB", (_WIDTH, _HEIGHT)), Image.new("L", (_WIDTH, _HEIGHT))
 
     def paint(name: str, corners: list[tuple[float, float]]) -> None:
         label = _NAMES.index(name)
         colour = (np.array(_COLOURS[label]) + rng.integers(-30, 31, 3)).clip(0, 255)
-        ImageDraw.Draw(picture).polygon(corners, fill=tuple(colour.tolist()))
+        ImageDraw.Draw(image).polygon(corners, fill=tuple(colour.tolist()))
         ImageDraw.Draw(mask).polygon(corners, fill=label)
 
     paint("sky", [(0, 0), (_WIDTH, 0), (_WIDTH, _HEIGHT), (0, _HEIGHT)])
@@ -40,5 +40,5 @@ def _draw(rng: np.random.Generator) -> tuple[Image.Image, Image.Image]:
         x, radius = rng.uniform(0.1, 0.9) * _WIDTH, rng.uniform(10, 16) * (1 + 1 / sides)
         angles = 2 * np.pi * (np.arange(sides) + 0.5) / sides  # with a flat side at the bottom
         paint(name, [(x + radius * np.sin(angle), y + radius * np.cos(angle)) for angle in angles])
-    grainy = np.asarray(picture) + rng.normal(0, 6, (_HEIGHT, _WIDTH, 3))
+    grainy = np.asarray(image) + rng.normal(0, 6, (_HEIGHT, _WIDTH, 3))
     return Image.fromarray(grainy.clip(0, 255).astype(np.uint8)), mask

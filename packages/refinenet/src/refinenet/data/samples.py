@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.annotations import Frame
-from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_pictures_per_batch
+from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_images_per_batch
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.media.pixel_mapping import PixelMapping
@@ -72,7 +72,7 @@ class Crops(Samples):
 
 
 class RareClasses:
-    """Draws a class, the rarer the likelier, and a picture of it, the more it shows the likelier.
+    """Draws a class, the rarer the likelier, and an image of it, the more it shows the likelier.
 
     Both go by square roots, so that neither the rarest class nor its largest object takes all the draws.
     """
@@ -82,23 +82,23 @@ class RareClasses:
         for index, counts in enumerate(pixels):
             for label in counts.keys() - {VOID}:
                 found[label].append((index, counts[label]))
-        self._pictures = {label: np.array(found[label]).T for label in sorted(found)}  # each: indices, pixels
-        # Also by the number of pictures, up to a point: a class that a handful have would only be memorised.
-        odds = np.array([min(len(counts), 20) / np.sqrt(counts.sum()) for _, counts in self._pictures.values()])
+        self._images = {label: np.array(found[label]).T for label in sorted(found)}  # each: indices, pixels
+        # Also by the number of images, up to a point: a class that a handful have would only be memorised.
+        odds = np.array([min(len(counts), 20) / np.sqrt(counts.sum()) for _, counts in self._images.values()])
         self._chances = odds / odds.sum()
 
     def sample(self, rng: np.random.Generator) -> tuple[int, int]:
-        label = int(rng.choice(list(self._pictures), p=self._chances))
-        indices, counts = self._pictures[label]
+        label = int(rng.choice(list(self._images), p=self._chances))
+        indices, counts = self._images[label]
         return int(rng.choice(indices, p=np.sqrt(counts) / np.sqrt(counts).sum())), label
 
 
-class WholePictures(Samples):
-    """Pictures at their own sizes: `image` is a list of (C, H, W), and `labels` of (H, W)."""
+class WholeImages(Samples):
+    """Images at their own sizes: `image` is a list of (C, H, W), and `labels` of (H, W)."""
 
     def __init__(self, pairs: Sequence[Pair], sizes: Sequence[tuple[int, int]], load: Loader) -> None:
         self._pairs, self._load, self.labels = pairs, load, load.labels
-        self.max_batch_size = whole_pictures_per_batch(sizes)
+        self.max_batch_size = whole_images_per_batch(sizes)
 
     def __len__(self) -> int:
         return len(self._pairs)

@@ -1,4 +1,4 @@
-"""Augmentation: scale, pad, mirror and crop. Only the part of a picture that the crop shows is resampled."""
+"""Augmentation: scale, pad, mirror and crop. Only the part of an image that the crop shows is resampled."""
 
 import math
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Training crops for a frozen encoder whose features are cached.
 
-The encoder sees a fixed set of views: whole pictures, each scaled and recoloured in one way. A crop is a window on a
+The encoder sees a fixed set of views: whole images, each scaled and recoloured in one way. A crop is a window on a
 view's grid of patches, so that its features can be cut from the view's.
 """
 
@@ -35,7 +35,7 @@ class Window(NamedTuple):
     flips: Sequence[int]
 
     def cut(self, features: Tensor) -> Tensor:
-        """From the view's features (C, rows, columns). Flipped features stand in for those of a flipped picture."""
+        """From the view's features (C, rows, columns). Flipped features stand in for those of a flipped image."""
         window = features[:, self.row : self.row + self.side, self.column : self.column + self.side]
         return window.flip(list(self.flips)) if self.flips else window
 
@@ -54,7 +54,7 @@ class ViewCrops(Samples):
     ) -> None:
         self._load, self._augment, self._stride, self._seed = load, augment, stride, seed
         self._side, count = augment.crop_size // stride, augment.config.views
-        # Each picture is first seen as it is, and then once more in each further round.
+        # Each image is first seen as it is, and then once more in each further round.
         whole_rounds, rest = divmod(count, len(pairs))
         rounds = [*whole_rounds * [range(len(pairs))], _most_telling([pixels[pair] for pair in pairs], rest, seed)]
         self._views = [(pairs[index], variant) for variant, indices in enumerate(rounds) for index in indices]
@@ -68,7 +68,7 @@ class ViewCrops(Samples):
         return self._views[self._choose(key, key.rng())[0]][0].image.location
 
     def whole(self, view: int) -> tuple[Tensor, bool]:
-        """The uint8 picture (C, H, W) of a view, and whether the encoder is to see its mirror image."""
+        """The uint8 image (C, H, W) of a view, and whether the encoder is to see its mirror image."""
         (pair, variant), rng = self._views[view], self._rng(view)
         image, _ = self._reduced(pair)
         rows, columns = self._grid(image, variant, rng)
@@ -141,7 +141,7 @@ class ViewCrops(Samples):
 
 
 def _most_telling(pixels: Sequence[Counter[int]], count: int, seed: int) -> Sequence[int]:
-    """A draw of `count` pictures, in which each class has an equal vote for the pictures that show much of it."""
+    """A draw of `count` images, in which each class has an equal vote for the images that show much of it."""
     totals: Counter[int] = Counter()
     for counts in pixels:
         totals.update(counts)

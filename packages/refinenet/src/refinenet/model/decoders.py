@@ -76,8 +76,8 @@ class CompactLevel(nn.Module):
     def forward(self, features: Tensor, carry: Tensor | None) -> Tensor:
         x: Tensor = self.project(features)
         if carry is not None:
-            # Doubled and trimmed. Stretching it to fit would shift it by an amount that depends on the picture's
-            # size, and what is learnt on small crops would not line up on whole pictures.
+            # Doubled and trimmed. Stretching it to fit would shift it by an amount that depends on the image's
+            # size, and what is learnt on small crops would not line up on whole images.
             carry = F.interpolate(carry, scale_factor=2.0, mode="bilinear")
             x = x + F.pad(carry, (0, x.shape[-1] - carry.shape[-1], 0, x.shape[-2] - carry.shape[-2]))
         refined: Tensor = self.refine(self.context(x.relu()))

@@ -19,7 +19,7 @@ def _conv(source: int, target: int, kernel: int = 3, stride: int = 1) -> nn.Sequ
 
 
 class DetailDecoder(nn.Module):
-    """Maps a picture (N, bands, H, W) and its patch features (N, channels, H / stride, W / stride) to logits."""
+    """Maps an image (N, bands, H, W) and its patch features (N, channels, H / stride, W / stride) to logits."""
 
     def __init__(self, config: DecoderConfig, bands: int, channels: int, num_classes: int) -> None:
         super().__init__()
@@ -36,11 +36,11 @@ class DetailDecoder(nn.Module):
         self.refine = nn.ModuleList(_conv(width, width) for _ in range(_REFINEMENTS))
         self.classifier = nn.Conv2d(width, num_classes, 1)
 
-    def forward(self, pictures: Tensor, features: Tensor) -> Tensor:
-        size = pictures.shape[-2:]
+    def forward(self, images: Tensor, features: Tensor) -> Tensor:
+        size = images.shape[-2:]
         patches = self.project(features)
         patches = patches + self.context(patches).relu()
-        whole_cells = F.pad(pictures, (0, -size[1] % OUTPUT_STRIDE, 0, -size[0] % OUTPUT_STRIDE))
+        whole_cells = F.pad(images, (0, -size[1] % OUTPUT_STRIDE, 0, -size[0] % OUTPUT_STRIDE))
         x = (self._enlarged(self.narrow(patches), size) + self.detail(whole_cells)).relu()
         for refine in self.refine:
             x = x + refine(x).relu()

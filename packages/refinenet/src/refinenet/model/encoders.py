@@ -60,7 +60,7 @@ def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3
 
 
 def input_statistics(config: EncoderConfig, bands: int = 3) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The mean and standard deviation that normalise pictures in [0, 1]. Bands past RGB take the average."""
+    """The mean and standard deviation that normalise images in [0, 1]. Bands past RGB take the average."""
     mean, std = pretraining_statistics(_TIMM_NAMES.get(config.name, config.name))
     mean, std = config.mean or mean, config.std or std
     return (*mean, *[sum(mean) / 3] * bands)[:bands], (*std, *[sum(std) / 3] * bands)[:bands]

@@ -10,15 +10,15 @@ from refinenet.model.encoders import build_encoder, build_patch_encoder
 
 
 class RefineNet(nn.Module):
-    """Maps normalised pictures (N, C, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
+    """Maps normalised images (N, C, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
 
     def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
         super().__init__()
         self.encoder, channels = build_encoder(encoder, in_channels)
         self.decoder = Decoder(decoder, channels, num_classes)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        logits: Tensor = self.decoder(self.encoder(pictures))
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(self.encoder(images))
         return logits
 
 
@@ -30,11 +30,11 @@ class DetailNet(nn.Module):
         self.encoder = build_patch_encoder(encoder, decoder.patch_stride, in_channels)
         self.decoder = DetailDecoder(decoder, in_channels, self.encoder.count * self.encoder.channels, num_classes)
 
-    def features(self, pictures: Tensor) -> Tensor:
-        return torch.cat(self.encoder(pictures), dim=1)
+    def features(self, images: Tensor) -> Tensor:
+        return torch.cat(self.encoder(images), dim=1)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        logits: Tensor = self.decoder(pictures, self.features(pictures))
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(images, self.features(images))
         return logits
 
 

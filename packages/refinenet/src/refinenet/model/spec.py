@@ -23,7 +23,7 @@ class ModelSpec:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     """Of each band that the network takes."""
     size: int = 0
-    """The shorter side that pictures were brought to in training; 0 if they kept their size."""
+    """The shorter side that images were brought to in training; 0 if they kept their size."""
     score: ScoreConfig = field(default_factory=ScoreConfig)
     pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
 

@@ -156,7 +156,7 @@ _RULES: dict[str, Rule] = {
     "augmentations_type": renamed("--augment.recipe"),
     **dict.fromkeys(("dataset_type", "train_dir", "train_list_path"), _given_data),
     **dict.fromkeys(("val_dir", "val_list_path"), lambda name, given: _validation_data(_with_defaults(given))),
-    "val_batch_size": retired("validation takes each picture at its own size"),
+    "val_batch_size": retired("validation takes each image at its own size"),
     "stage_names": renamed("--stages.subset", str.lower),
     **dict.fromkeys(("train_download", "val_download"), retired("fetch the data once, and give its root as --data")),
     **dict.fromkeys(("num_stages", "epochs_per_stage"), _stages),

@@ -1,6 +1,6 @@
 """Predictions as COCO and LabelMe data sets, to be corrected in a labelling tool and trained on.
 
-Each format gets a folder with copies of the pictures, which a tool or `train --data` takes as it is.
+Each format gets a folder with copies of the images, which a tool or `train --data` takes as it is.
 """
 
 import json
@@ -25,7 +25,7 @@ _LABELME_VERSION = "5.0.1"  # of the file's layout; LabelMe warns about a file w
 
 @dataclass(frozen=True)
 class CocoImage:
-    """One picture's share of the COCO file, without the ids that only the whole file can give."""
+    """One image's share of the COCO file, without the ids that only the whole file can give."""
 
     image: dict[str, Any]
     annotations: str
@@ -50,7 +50,7 @@ def write_labelme(regions: Sequence[Region], size: tuple[int, int], labels: Labe
         "version": _LABELME_VERSION,
         "flags": {},
         "shapes": shapes,
-        "imagePath": _copy_picture("labelme", sink).name,
+        "imagePath": _copy_image("labelme", sink).name,
         "imageData": None,
         "imageHeight": size[1],
         "imageWidth": size[0],
@@ -73,7 +73,7 @@ def coco_image(regions: Sequence[Region], size: tuple[int, int], labels: Labels,
                     "iscrowd": 0,
                 }
             )
-    name = _copy_picture(_COCO_IMAGES, sink).relative_to(sink.root / _COCO_IMAGES).as_posix()
+    name = _copy_image(_COCO_IMAGES, sink).relative_to(sink.root / _COCO_IMAGES).as_posix()
     return CocoImage({"file_name": name, "width": size[0], "height": size[1]}, json.dumps(annotations))
 
 
@@ -98,7 +98,7 @@ def write_coco(path: Path, images: Sequence[CocoImage], labels: Labels) -> None:
         file.write("}\n")
 
 
-def _copy_picture(folder: str, sink: Sink) -> Path:
+def _copy_image(folder: str, sink: Sink) -> Path:
     suffix = PurePosixPath(sink.source.name).suffix
     pattern = f"/{folder}/{{}}{suffix if suffix.lower() in IMAGE_SUFFIXES else '.png'}"  # a table's may have none
     with sink.file(pattern) as scratch:

@@ -1,4 +1,4 @@
-"""areas.csv: how much of each picture each class covers."""
+"""areas.csv: how much of each image each class covers."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -27,12 +27,12 @@ class Georeference:
     orientation: int
 
     @classmethod
-    def of(cls, picture: ImageFile) -> Self | None:
-        """None for a picture that is no GeoTIFF."""
-        if isinstance(picture, Frame):
+    def of(cls, image: ImageFile) -> Self | None:
+        """None for an image that is no GeoTIFF."""
+        if isinstance(image, Frame):
             return None
         try:
-            file = tifffile.TiffFile(picture.source if isinstance(picture.source, Path) else io.BytesIO(picture.read()))
+            file = tifffile.TiffFile(image.source if isinstance(image.source, Path) else io.BytesIO(image.read()))
         except tifffile.TiffFileError:
             return None
         with file:

@@ -1,4 +1,4 @@
-"""From a class for each pixel to polygons. Coordinates are (x, y), with (0, 0) at the picture's top left corner."""
+"""From a class for each pixel to polygons. Coordinates are (x, y), with (0, 0) at the image's top left corner."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +48,7 @@ def trace(classes: NDArray[Any], tolerance: float) -> list[Region]:
     """The regions of `classes` (H, W), each before those that lie in its holes.
 
     They follow the pixels' edges, less the steps of about `tolerance` pixels. Neighbours share their simplified
-    border, so the regions cover the picture without gaps or overlaps.
+    border, so the regions cover the image without gaps or overlaps.
     """
     polygons = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(_borders(classes)))))
     x, y = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(np.intp).T
@@ -59,7 +59,7 @@ def trace(classes: NDArray[Any], tolerance: float) -> list[Region]:
 
 
 def _borders(classes: NDArray[Any]) -> NDArray[np.float64]:
-    """The straight pieces (N, 2, 2) of all borders and of the picture's edge. They meet only at their ends."""
+    """The straight pieces (N, 2, 2) of all borders and of the image's edge. They meet only at their ends."""
     height, width = classes.shape
     # Whether a border leaves each pixel corner to the right, and downwards.
     right, down = np.zeros((2, height + 1, width + 1), bool)

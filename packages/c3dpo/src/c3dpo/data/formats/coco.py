@@ -41,7 +41,7 @@ class _Category:
 
 
 def read_coco(document: _Entry, source: object, reading: Reading) -> Keypoints:
-    """One sample for each annotation that has keypoints, in the file's order. The pictures are not needed."""
+    """One sample for each annotation that has keypoints, in the file's order. The images are not needed."""
     with parsing.reading(source):
         listed = read_entries(document, "annotations")
         images = {identifier(image.get("id")): image for image in read_entries(document, "images")}

@@ -100,7 +100,7 @@ def _layout(columns: Sequence[Column], path: Path, reading: Reading) -> Layout:
 
 
 def _ids(label: Iterable[str], clip: str) -> RowIds:
-    """A row's label is a frame number, or a picture's path, whole or in parts. Pictures are kept by video."""
+    """A row's label is a frame number, or an image's path, whole or in parts. Images are kept by video."""
     name = "/".join(part for part in label if part).replace("\\", "/")
     *folders, file = [part for part in image_path(name).split("/") if part not in ("", ".")] or [""]
     extracted = _EXTRACTED_FRAME.fullmatch(file)

@@ -70,7 +70,7 @@ class Sheet:
         return keypoints
 
     def _without_summaries(self, reading: Reading) -> Iterator[Row]:
-        """A summary says so, or is among the last few rows and names no frame or picture where the first does."""
+        """A summary says so, or is among the last few rows and names no frame or image where the first does."""
         skipped, unnamed, is_named = list[int](), list[Row](), None
         labels = [column for column in range(self.width) if column == 0 or column not in self.layout.columns]
         for line, cells in self.rows():

@@ -25,7 +25,7 @@ from c3dpo.data.screening import in_pixels
 
 @dataclass(frozen=True)
 class Frame:
-    """The instances in one picture, as the detector wrote them."""
+    """The instances in one image, as the detector wrote them."""
 
     place: str
     instances: Sequence[Any]

@@ -68,7 +68,7 @@ def read_frame_files(files: Sequence[Path], detector: Detector, source: Path, re
 
 
 def _read_results(document: Any, path: Path, reading: Reading) -> Keypoints | None:
-    """A detector's results for one picture, or a list of them for a video."""
+    """A detector's results for one image, or a list of them for a video."""
     for detector in _DETECTORS:
         if (instances := detector.instances(document)) is not None:
             return read_frames([Frame(str(path), instances)], detector, path, reading)

@@ -1,4 +1,4 @@
-"""MMPose's results: its inferencer's list for a picture or a video, and its demos' `meta_info` with `instance_info`."""
+"""MMPose's results: its inferencer's list for an image or a video, and its demos' `meta_info` with `instance_info`."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Files of one picture each, whose names may number the frames of a video: `run_000012_keypoints.json`."""
+"""Files of one image each, whose names may number the frames of a video: `run_000012_keypoints.json`."""
 
 import re
 from collections import Counter, defaultdict

@@ -31,10 +31,10 @@ _MIN_INSIDE = 0.75  # share of the visible points
 
 @dataclass(frozen=True)
 class Labels:
-    """Those of one picture."""
+    """Those of one image."""
 
     file: Path
-    """The picture, or without one its label file."""
+    """The image, or without one its label file."""
     read: Callable[[], Annotation]
     picture: ImageFile | None
 
@@ -58,7 +58,7 @@ def find_poses(path: Path) -> PoseSet | None:
     notes = []
     try:
         found = yolo.find(folder) if settings and folder.pictures else None
-    except UserError as error:  # the pictures that are here may be only a run's plots
+    except UserError as error:  # the images that are here may be only a run's plots
         found, notes = None, [f"the splits follow the names of the folders, and not {settings[0].name}: {error}"]
     if found:
         for one in found.images:
@@ -74,19 +74,19 @@ def find_poses(path: Path) -> PoseSet | None:
     if legend is None or not files:
         return None
     pairing = pair_by_name(folder.root, folder.pictures, files)
-    pictures = {label: folder.resolver.image(picture) for picture, own in pairing.candidates.items() for label in own}
+    images = {label: folder.resolver.image(picture) for picture, own in pairing.candidates.items() for label in own}
     folders = {file.parent for file in files} - {folder.root}  # where a file that looks wrong is still meant as labels
     files = sorted({*files, *(file for file in folder.files(".txt") if file.parent in folders)})
     split_of = assign_splits({file.parent for file in files}, folder.root, findings := Findings())
     for file in files:
         if file.name not in yolo.NAME_FILES:
             split, read = split_of[file.parent], partial(yolo.read_yolo, file, legend)
-            labels = Labels(file.relative_to(folder.root), read, pictures.get(file))
+            labels = Labels(file.relative_to(folder.root), read, images.get(file))
             splits["train" if split == UNSPLIT else split].append(labels)
     if settings:
         return PoseSet(settings[0], splits, _point_names(settings[0]), notes, findings.readings)
     # Ultralytics numbers a video's frames from 1, in `save_txt` and in the folder that `save_frames` writes.
-    is_video = all(Path(image.name).parent.name.endswith("_frames") for image in pictures.values())
+    is_video = all(Path(image.name).parent.name.endswith("_frames") for image in images.values())
     is_from_one = is_video and all(re.fullmatch(r".+_[1-9]\d*", file.stem) for file in files)
     common = Path(os.path.commonpath([file.parent for file in files]))
     return PoseSet(common, splits, {}, notes, findings.readings, first_frame=int(is_from_one))
@@ -106,11 +106,11 @@ def _point_names(settings: Path) -> dict[str, tuple[str, ...]]:
 
 
 def read_poses(labels: Sequence[Labels], poses: PoseSet, source: object, reading: Reading) -> Keypoints:
-    """One sample for each line, in pixels of its picture."""
+    """One sample for each line, in pixels of its image."""
     unsized = [one.file for one in labels if one.picture is None]
     require(
         reading.image_size or len(unsized) < len(labels),
-        f"{source}: YOLO's coordinates are normalised to the picture, and the pictures are not here to give its shape. "
+        f"{source}: YOLO's coordinates are normalised to the image, and the images are not here to give its shape. "
         "Give a folder that holds them too, or pass --image-size WIDTH HEIGHT.",
     )
     clips, frames = dict[Path, str](), dict[Path, int]()
@@ -169,7 +169,7 @@ def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
     if labels.picture is not None:
         return align(annotation, Frame.examine(labels.picture)[0])[0]
     if reading.image_size is None:
-        raise BadSample(f"{labels.file}: has no picture to take its size from. Add it, or pass --image-size")
+        raise BadSample(f"{labels.file}: has no image to take its size from. Add it, or pass --image-size")
     return align(annotation, Frame(reading.image_size))[0]
 
 

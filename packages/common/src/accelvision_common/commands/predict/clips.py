@@ -125,5 +125,5 @@ def _record(entry: Mapping[str, Any]) -> FrameRecord:
 def _jobs(frames: Iterator[Frame], predictor: Predictor[Any, Any]) -> Iterator[_FrameJob]:
     for first in frames:
         width, height = first.decoded.size
-        batch = [first, *islice(frames, predictor.pictures_at_once(width * height) - 1)]
+        batch = [first, *islice(frames, predictor.images_at_once(width * height) - 1)]
         yield _FrameJob([frame.index for frame in batch], len(batch) * width * height, frames=batch)

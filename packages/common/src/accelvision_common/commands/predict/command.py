@@ -19,7 +19,7 @@ from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.devices.numerics import numerics
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, require
-from accelvision_common.inference.image_pipeline import ReadsPictures
+from accelvision_common.inference.image_pipeline import ReadsImages
 from accelvision_common.inference.predictor import Execution, Predictor
 from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.nn.cpu.folding import fold_norms
@@ -87,7 +87,7 @@ def export(predictor_type: PredictorType, args: ExportArgs) -> None:
     model = predictor_type.converter.read_model(args.model)
     predictor = predictor_type.for_command(model, args, torch.device("cpu"))
     spec = predictor.onnx_spec()
-    if isinstance(predictor, ReadsPictures):
+    if isinstance(predictor, ReadsImages):
         spec = replace(spec, metadata={**spec.metadata, **predictor.reader.onnx_metadata()})
     export_onnx(predictor.network, spec, model.task, args.output, outputs)
 

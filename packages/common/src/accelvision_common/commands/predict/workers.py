@@ -27,7 +27,7 @@ Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
 _MAX_THREADED_PARAMETERS = 25_000_000
-_MAX_REPLICATED_PIXELS = 2**21  # in any of a few pictures: each replica needs the memory of one
+_MAX_REPLICATED_PIXELS = 2**21  # in any of a few images: each replica needs the memory of one
 _SAMPLED = 32
 _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 
@@ -57,12 +57,12 @@ def predict_all(
         _predict_and_write(own, [sink for sink in batch if sink.source.is_still])
         for key, sink in zip(keys, batch, strict=True):
             if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
-                from accelvision_common.commands.predict.clips import predict_clip  # pictures need no PyAV
+                from accelvision_common.commands.predict.clips import predict_clip  # images need no PyAV
 
                 predict_clip(predictors, sink, journal.workspace(key), are_replicas)
             journal.record(key, sink)
 
-    pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.pictures_at_once)
+    pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.images_at_once)
     failures = process(runtime, pool, todo, predictor.output_patterns, (VIDEO, *predictor.clip_patterns))
     for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
         for index, summary in summaries.items():
@@ -85,7 +85,7 @@ def _for_threads(
         sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
         if any(width * height > _MAX_REPLICATED_PIXELS for width, height in sizes):
             return shared
-    replicas = replica_count(share)  # a core for each picture beats all cores on each layer
+    replicas = replica_count(share)  # a core for each image beats all cores on each layer
     return (predictor.for_threads(replicas, replicas=True), True) if replicas > 1 else shared
 
 

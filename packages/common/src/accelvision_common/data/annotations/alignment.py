@@ -1,4 +1,4 @@
-"""Holding labels against their picture: its size, and the EXIF tag that turns it upright."""
+"""Holding labels against their image: its size, and the EXIF tag that turns it upright."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,23 +10,23 @@ from PIL import ExifTags, Image
 from accelvision_common.data.annotations.records import Annotation, Floats, Shape, Size
 from accelvision_common.media.images import BadSample, ImageFile
 
-_OVERHANG = 0.02  # how far a label may pass the picture's edge and still fit, as a share of the side
+_OVERHANG = 0.02  # how far a label may pass the image's edge and still fit, as a share of the side
 
 
 class Frame(NamedTuple):
-    """How a picture is stored: its width and height, and the EXIF orientation that turns it upright."""
+    """How an image is stored: its width and height, and the EXIF orientation that turns it upright."""
 
     size: Size
     orientation: int = 1
 
     @classmethod
-    def of(cls, picture: Image.Image) -> Self:
-        orientation = picture.getexif().get(ExifTags.Base.Orientation)
-        return cls(picture.size, orientation if isinstance(orientation, int) else 1)
+    def of(cls, image: Image.Image) -> Self:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        return cls(image.size, orientation if isinstance(orientation, int) else 1)
 
     @classmethod
     def examine(cls, file: ImageFile) -> tuple[Self, str]:
-        """With the file's digest. The picture is decoded whole, once: the answer is kept between runs."""
+        """With the file's digest. The image is decoded whole, once: the answer is kept between runs."""
         facts = file.facts()
         return cls(facts.stored_size, facts.orientation), facts.digest
 
@@ -36,7 +36,7 @@ class Frame(NamedTuple):
 
 
 def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
-    """Whether labels describe the picture upright, which they do unless they fit it only as stored.
+    """Whether labels describe the image upright, which they do unless they fit it only as stored.
 
     The size that their file states decides; without one, where the points lie. Any other stated size is refused.
     """
@@ -47,14 +47,14 @@ def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], loca
         (width, height), rotated = frame.upright_size, stated[::-1] == frame.size
         cause = "rotated, or lost its EXIF tag," if rotated else "resized or replaced"
         raise BadSample(
-            f"{location}: describes a picture of {stated[0]}x{stated[1]}, and its picture is {width}x{height}. "
+            f"{location}: describes an image of {stated[0]}x{stated[1]}, and its image is {width}x{height}. "
             f"If that was {cause} after labelling, use the original"
         )
     return stated == frame.upright_size
 
 
 def align(annotation: Annotation, frame: Frame) -> tuple[Annotation, bool]:
-    """The annotation in pixels, with the size of the picture that it describes; and whether that is upright."""
+    """The annotation in pixels, with the size of the image that it describes; and whether that is upright."""
     if annotation.normalized:
         shapes = tuple(_scaled(shape, frame.upright_size) for shape in annotation.shapes)
         return Annotation(annotation.location, shapes, frame.upright_size), True

@@ -89,7 +89,7 @@ def _turned(outline: Floats, radians: float) -> Floats:
 
 
 def stated_size(width: Any, height: Any) -> Size | None:
-    """None where a tool left it out, or wrote 0 or -1 for a picture that it had not opened."""
+    """None where a tool left it out, or wrote 0 or -1 for an image that it had not opened."""
     size = round(float(width or 0)), round(float(height or 0))
     if min(size) > 0 and size[0] * size[1] > limits.PIXELS:
         raise ValueError(f"states a size of more than the limit of {limits.PIXELS:,} pixels")

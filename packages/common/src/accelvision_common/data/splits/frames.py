@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from accelvision_common.data.splits.groups import roboflow_original
 from accelvision_common.data.splits.names import words_of
-from accelvision_common.media.images import PictureFacts
+from accelvision_common.media.images import ImageFacts
 
 _VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence"}
 _VIDEO_WORDS |= {"avi", "mkv", "mov", "mp", "webm"}  # Roboflow keeps the suffix in the name; mp is the word in mp4
@@ -25,7 +25,7 @@ _MAX_RELATIVE_CHANGE = 0.5  # between neighbouring frames, as a share of the usu
 _MAX_STILL_CHANGE = 1.0  # grey levels, which is the noise of a still camera
 
 
-def find_frames(paths: Sequence[str], facts: Sequence[PictureFacts]) -> tuple[list[str], NDArray[np.int64]]:
+def find_frames(paths: Sequence[str], facts: Sequence[ImageFacts]) -> tuple[list[str], NDArray[np.int64]]:
     """Each image's video (an empty string for a still image) and its frame number.
 
     Images of one folder and size whose names differ only in a number are a video if the names say so, as in

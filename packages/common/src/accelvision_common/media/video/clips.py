@@ -24,7 +24,7 @@ DEFAULT_FRAME_SECONDS = Fraction(1, 10)  # where a file gives no timing, as brow
 
 @dataclass(frozen=True, kw_only=True)
 class Frame(ImageFile):
-    """A decoded frame, which stands wherever a picture's file would."""
+    """A decoded frame, which stands wherever an image's file would."""
 
     decoded: Raster = field(compare=False)
     path: Path
@@ -71,7 +71,7 @@ def is_video(path: Path) -> bool:
 
 
 def _encode(raster: Raster) -> bytes:
-    """Without loss, for the outputs that come with a copy of their picture."""
+    """Without loss, for the outputs that come with a copy of their image."""
     file = io.BytesIO()
     if isinstance(raster.pixels, Image.Image):
         image = raster.pixels.convert("RGB") if raster.pixels.mode in ("CMYK", "LAB") else raster.pixels

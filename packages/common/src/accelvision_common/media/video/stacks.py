@@ -1,4 +1,4 @@
-"""Picture files with several frames: animations, and the pages of a TIFF file."""
+"""Image files with several frames: animations, and the pages of a TIFF file."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +12,7 @@ from accelvision_common.media.decoders import ANIMATED_FORMATS, TIFF_SIGNATURES
 from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
 from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
 
-_STILL_SUFFIXES = (".jpg", ".jpeg")  # most pictures, which need not be opened to be counted
+_STILL_SUFFIXES = (".jpg", ".jpeg")  # most images, which need not be opened to be counted
 _MIN_MILLISECONDS = 11  # browsers take a shorter delay for none at all
 
 

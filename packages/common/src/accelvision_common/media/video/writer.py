@@ -1,4 +1,4 @@
-"""Pictures as an MP4 that any player opens: H.264 in 4:2:0, with BT.709 colours."""
+"""Images as an MP4 that any player opens: H.264 in 4:2:0, with BT.709 colours."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,9 +30,9 @@ def writing_video(path: Path, size: tuple[int, int], fps: float | Fraction) -> I
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
 
-        def append(picture: Image.Image) -> None:
-            picture = picture.convert("RGB")
-            pixels = np.asarray(picture if picture.size == (width, height) else ImageOps.pad(picture, (width, height)))
+        def append(image: Image.Image) -> None:
+            image = image.convert("RGB")
+            pixels = np.asarray(image if image.size == (width, height) else ImageOps.pad(image, (width, height)))
             even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")  # 4:2:0 has no odd sides
             frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
                 format="yuv420p",

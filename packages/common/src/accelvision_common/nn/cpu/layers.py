@@ -160,7 +160,7 @@ def _matmul_is_slow() -> bool:
 
 
 class PointwiseLinear(nn.Linear):
-    """The rows of a batch, taken as the pixels of one picture."""
+    """The rows of a batch, taken as the pixels of one image."""
 
     def forward(self, input: Tensor) -> Tensor:
         is_batch = _is_plain(input, self.weight, self.bias) and input.ndim == 2

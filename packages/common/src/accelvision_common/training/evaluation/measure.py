@@ -66,7 +66,7 @@ def measure(
             runtime.seed(start)
             # Not under autocast: a score must be the one that `evaluate` and `predict` give for the same weights.
             measures, losses = validate(batch)
-            del batch  # before the next is loaded: it may hold a huge picture
+            del batch  # before the next is loaded: it may hold a huge image
             sums = _as_sums(losses, min(size, len(samples) - start))
             in_flight.append(_PendingMeasures({**measures, **sums}, runtime.device))
             if len(in_flight) > 1:

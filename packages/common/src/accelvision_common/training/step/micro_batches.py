@@ -16,12 +16,12 @@ def halve_micro_batch(task: Task, phase: Phase) -> int:
     if size == phase.micro_batch_size:
         raise RunError(
             "A step ran out of memory even with --micro-batch-size 1. Free the device of other work, or use a lower "
-            "--precision, smaller pictures or a smaller network."
+            "--precision, smaller images or a smaller network."
         )
     if takes_batch_statistics and smallest_piece == 1:
         raise RunError(
             f"A step ran out of memory with {phase.micro_batch_size} samples at a time, and BatchNorm would learn "
-            "poorly from single ones. Use a lower --precision, smaller pictures or a smaller network; or insist with "
+            "poorly from single ones. Use a lower --precision, smaller images or a smaller network; or insist with "
             f"--micro-batch-size {size}."
         )
     effect = "BatchNorm takes its statistics over that many" if takes_batch_statistics else "gradients are accumulated"

@@ -1,4 +1,4 @@
-"""A picture on which texts are laid, straight or along an arc, with the outline of each."""
+"""An image on which texts are laid, straight or along an arc, with the outline of each."""
 
 import math
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ class Placement:
         return np.asarray(np.column_stack([x, y]) @ self._rotation + self.centre)
 
     def within_text(self, points: Floats) -> tuple[Floats, Floats]:
-        """Points (..., 2) of the picture, as x and y from the middle of the level, straight text."""
+        """Points (..., 2) of the image, as x and y from the middle of the level, straight text."""
         x, y = np.moveaxis((points - self.centre) @ self._rotation.T, -1, 0)
         if not self.bend:
             return x, y
@@ -55,7 +55,7 @@ class Placement:
 
 class Canvas:
     def __init__(self, pixels: NDArray[np.uint8], taken: Sequence[Floats], rng: np.random.Generator) -> None:
-        """`taken` are the outlines of the text that the picture has already."""
+        """`taken` are the outlines of the text that the image has already."""
         self.pixels, self.rng = pixels.astype(np.float32), rng
         self.size = pixels.shape[1], pixels.shape[0]
         self.outlines: list[Floats] = []

@@ -1,4 +1,4 @@
-"""Whole crops: signs and lettering in a real picture, and printed pages with tables and clutter."""
+"""Whole crops: signs and lettering in a real image, and printed pages with tables and clutter."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ class Style:
 def add_to_scene(
     pixels: NDArray[np.uint8], taken: Sequence[Floats], style: Style, rng: np.random.Generator
 ) -> Rendered:
-    """A few blocks of text, where the picture has none."""
+    """A few blocks of text, where the image has none."""
     canvas = Canvas(pixels, taken, rng)
     for _ in range(_BLOCKS):
         _block(canvas, style)

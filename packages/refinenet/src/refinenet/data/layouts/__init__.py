@@ -1,1 +1,1 @@
-"""The ways in which pictures and masks are arranged on disk, one to a module."""
+"""The ways in which images and masks are arranged on disk, one to a module."""

@@ -23,8 +23,8 @@ def is_camvid(names: Sequence[str]) -> bool:
 def ade20k_classes(root: Path, layout: Layout) -> ClassList | None:
     """None for other data. Label 0 is void. The last column of objectInfo150.txt has each name with its synonyms."""
     file = named_file(root, "objectInfo150.txt")
-    pictures = [pair.image.name for pair in layout.pairs]
-    if file is None and not (pictures and all(name.startswith(("ADE_train_", "ADE_val_")) for name in pictures)):
+    images = [pair.image.name for pair in layout.pairs]
+    if file is None and not (images and all(name.startswith(("ADE_train_", "ADE_val_")) for name in images)):
         return None
     rows = [line.split(maxsplit=4) for line in read_text(file, limits.ANNOTATION_BYTES).split("\n")] if file else []
     listed = {int(row[0]): row[4].strip() for row in rows if len(row) == 5 and row[0].isdecimal()}

@@ -34,7 +34,7 @@ def find(folder: Folder) -> AnnotationSet | None:
     files = [file for file in for_task(folder) if folder.keys(file) & {"shapes", "imagePath"}]
     if not files:
         return None
-    return folder.with_splits(*folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_picture, folder)))
+    return folder.with_splits(*folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_image, folder)))
 
 
 def read_labelme(path: Path, errors: str = "strict") -> Annotation:
@@ -85,7 +85,7 @@ def _decode(text: str, place: str) -> Bitmap:
         return np.asarray(ImageFile("mask", _Decoded(base64.b64decode(text), place)).open().convert("L")) > 0
 
 
-def find_picture(folder: Folder, path: Path) -> ImageFile:
+def find_image(folder: Folder, path: Path) -> ImageFile:
     """The embedded image comes second only to one that is exactly where the file says."""
     document = load_json(path, _BYTES)
     with reading(path):

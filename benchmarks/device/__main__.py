@@ -17,7 +17,7 @@ import torch
 import tyro
 
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.devices.selection import cores_per_process
+from accelvision_common.devices.threads import cores_per_process
 from accelvision_common.errors import UserError
 from benchmarks.device.checks import CHECKS, RECIPES
 from benchmarks.device.worker import FAILED

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from accelvision_common.data.files import find_images
 from accelvision_common.data.splits.frames import find_frames
 from accelvision_common.data.splits.groups import Groups, provenance_of, trained_on
 from accelvision_common.data.splits.holdout import HoldOutSize, hold_out
 from accelvision_common.data.splits.index import SampleIndex
-from accelvision_common.media.images import find_images
 from accelvision_common.storage.provenance import Provenance
 
 

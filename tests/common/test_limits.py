@@ -16,11 +16,12 @@ import pytest
 from PIL import Image
 
 from accelvision_common import UserError
+from accelvision_common.data.files import find_images
 from accelvision_common.data.findings import Findings
 from accelvision_common.io import limits
 from accelvision_common.io.archives import read_npz
 from accelvision_common.io.text import load_yaml, read_text
-from accelvision_common.media.images import ImageFile, find_images, load_image
+from accelvision_common.media.images import ImageFile, load_image
 
 
 @contextmanager

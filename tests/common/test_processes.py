@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from accelvision_common.devices.selection import cores_per_process
+from accelvision_common.devices.threads import cores_per_process
 from tests.common import toy
 from tests.support import finish, last_weights, launch, results, rows, start
 

@@ -4,6 +4,7 @@ dropout and state of its own on each process. `python -m tests.common.toy train`
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,13 +13,14 @@ import torch
 from PIL import Image
 from torch import nn
 
-from accelvision_common.cli.app import App, Command
+from accelvision_common.cli.command_line import Command, run_command_line
 from accelvision_common.cli.original_flags import renamed, retired
 from accelvision_common.config.settings import TrainConfig, WandbConfig
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Data, Samples, stack
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training import session
-from accelvision_common.training.task import Goal, Mean, OptimizerSpec, Picture, Stage, Sum, Task
+from accelvision_common.training.task import Goal, Mean, OptimizerSpec, Stage, Sum, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,14 +134,14 @@ def read_data(config, history=None):
 
 
 def train(config, task=Toy):
-    return session.train(config, read_data, task, write_demo_data)
+    return session.train(config, read_data, task, write_demo_data, PRESETS.get(config.preset))
 
 
 # Three steps of the first stage and seven of the second.
 BASE = Config(device="cpu", threads=1, log_every=2, eval_every=4, save_every=4, wandb=WandbConfig(mode="disabled"))
 PRESETS = {"paper": BASE, "demo": replace(BASE, ema=0.9), "single": replace(BASE, batch_size=1, steps=4, noisy=False)}
 FLAGS = {"n_hidden": renamed("--width"), "visdom_port": retired("W&B shows the run")}
-main = App("toy", "A toy.", PRESETS, {"train": Command("tests.common.toy:train", original_flags=FLAGS)}).main
+main = partial(run_command_line, "toy", "A toy.", PRESETS, {"train": Command("tests.common.toy:train", None, FLAGS)})
 
 
 def run(output, *arguments):

@@ -50,11 +50,11 @@ class Subject:
         return self.flags[self.flags.index("--data") + 1]
 
     @property
-    def app(self):
-        return import_module(f"{self.name}.definition").TASK.app
+    def definition(self):
+        return import_module(f"{self.name}.definition").TASK
 
     def main(self, arguments):
-        self.app.main([str(argument) for argument in arguments])
+        self.definition.main([str(argument) for argument in arguments])
 
     def command(self, output, *arguments):
         return ["train", *self.flags, *_SHARED, "--output", output, *arguments]

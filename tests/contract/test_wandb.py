@@ -41,7 +41,7 @@ def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server
     subject.main(["dashboard"])
     [workspace] = wandb_server.workspaces
     shown = shown_keys(workspace["spec"])
-    assert {"train/loss", *subject.app.panels.media} <= shown <= {key for row in run.history for key in row}
+    assert {"train/loss", *subject.definition.panels.media} <= shown <= {key for row in run.history for key in row}
 
 
 @fast_only_on("refinenet")

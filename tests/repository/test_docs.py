@@ -48,7 +48,7 @@ SHELL_EXAMPLES = [
 def test_a_command_of_the_manual_is_understood(words):
     """Each task's test_manual.py runs them, but for those that need a GPU, the Hub or another project's files."""
     task, name, *flags = words
-    app = Subject(task, [], [], Path()).app
+    app = Subject(task, [], [], Path()).definition
     command = app.commands[name]
     if command.arguments is None:
         parsed = parse_config(app.presets, flags, command.original_flags, task, "", False)
@@ -60,7 +60,7 @@ def test_a_command_of_the_manual_is_understood(words):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_tasks_page_names_only_flags_that_exist(task):
-    app, known = Subject(task, [], [], Path()).app, {"preset", "config"}
+    app, known = Subject(task, [], [], Path()).definition, {"preset", "config"}
     for command in app.commands.values():
         names = dict(_field_types(command.arguments or type(app.presets["paper"])))
         known |= {*names, *map(_negated, names), *command.original_flags}

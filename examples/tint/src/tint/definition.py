@@ -7,6 +7,8 @@ TASK = TaskDefinition(
     presets=PRESETS,
     dataset="tint.data:TintDataset",
     task="tint.task:Tint",
-    predictor="tint.predict:Classifier",
+    model="tint.model:StoredModel",
+    pipeline="tint.pipeline:Classification",
+    scorer="tint.model:build_scorer",
     panels=Panels(scores=["accuracy"], losses=["cross_entropy"], optimizers=["network"], media=["samples/inputs"]),
 )

@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.api import Batch, Goal, OptimizerSpec, Picture, Stage, Task
+from accelvision_common.api import Batch, Goal, OptimizerSpec, Picture, Predictor, Stage, Task, TorchBackend
 from tint.config import Config
 from tint.data import side_by_side
-from tint.predict import Accuracy, Classifier, Spec
+from tint.model import Accuracy, build_network
+from tint.pipeline import Classification, Spec
 
 
 class Tint(Task):
@@ -18,8 +19,8 @@ class Tint(Task):
     def __init__(self, config: Config, data: Any) -> None:
         super().__init__()
         self.config, self.data, self.spec = config, data, Spec(config.width)
-        self.network = self.spec.build()
-        self.scorer = Accuracy(Classifier(self.network, self.spec))
+        self.network = build_network(self.spec)
+        self.scorer = Accuracy(Predictor(Classification(self.spec), TorchBackend(self.network)))
 
     def stages(self) -> list[Stage]:
         adam = OptimizerSpec(list(self.parameters()), torch.optim.Adam, self.config.lr)

@@ -17,7 +17,8 @@ from torch import Tensor
 from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
 from accelvision_common.data.findings import Findings
-from accelvision_common.data.samples import Batch, Samples, spread
+from accelvision_common.data.samples import Batch, Samples
+from accelvision_common.data.splits.index import spread
 from accelvision_common.data.tables import local_path, read_tables
 from accelvision_common.errors import require
 from accelvision_common.inference import predictor

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
-from accelvision_common.data.samples import Batch, Samples, fixed_keys, spread
+from accelvision_common.data.samples import Batch, Samples, fixed_keys
+from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Goal, Losses, Mean, Measures, Picture, Stage, Task, batch_norms
+from accelvision_common.training.task import Goal, Losses, Mean, Measures, Stage, Task, batch_norms
 from c3dpo import losses
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData

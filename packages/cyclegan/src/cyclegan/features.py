@@ -40,7 +40,7 @@ class FeatureNetwork(nn.Module):
         self.eval()
 
     def of_real(self, images: Sequence[Tensor]) -> Tensor:
-        """`forward`, remembered: every validation meets the same batches of real images."""
+        """`forward`, cached: every validation meets the same batches of real images."""
         key = tuple(content_key(image) for image in images)
         if key not in self._real:
             self._real[key] = self(images)

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.data.samples import Samples, fixed_keys, spread
+from accelvision_common.data.samples import Samples, fixed_keys
+from accelvision_common.data.splits.index import spread
 from cyclegan.pixels import as_rgb, luma, to_signed
 
 _SURVEYED = 96  # crops of each domain

@@ -13,8 +13,9 @@ from accelvision_common.data.samples import Batch, Data
 from accelvision_common.errors import require
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Measures, OptimizerSpec, Picture, Progress, Stage, Task
+from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task
 from cyclegan.config import BUILTIN_FEATURES, Config
 from cyclegan.features import FeatureNetwork
 from cyclegan.metrics import Translate, TranslationScorer, goal_of

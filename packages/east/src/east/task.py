@@ -15,8 +15,9 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Goal, Losses, Measures, Picture, Stage, Task, batch_norms
+from accelvision_common.training.task import Goal, Losses, Measures, Stage, Task, batch_norms
 from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.detection import Maps

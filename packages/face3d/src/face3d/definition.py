@@ -1,6 +1,6 @@
 """The task's parts, from which `accelvision_common` makes its commands."""
 
-from accelvision_common.cli.app import Command
+from accelvision_common.cli.command_line import Command
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
 from face3d.arguments import ConvertArgs, EvaluateArgs, FitArgs, LabelArgs, PredictArgs
@@ -13,6 +13,9 @@ TASK = TaskDefinition(
     presets=PRESETS,
     dataset="face3d.data.dataset:FaceDataset",
     task="face3d.task:build_task",
+    model="face3d.model.spec:StoredModel",
+    pipeline="",
+    scorer="",
     predictor="face3d.predict:FaceReconstructor",
     recipe="face3d.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},

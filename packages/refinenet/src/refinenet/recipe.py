@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.config.recipes import Budget, Choices
-from accelvision_common.data.samples import Samples, fixed_keys, spread
+from accelvision_common.data.samples import Samples, fixed_keys
+from accelvision_common.data.splits.index import spread
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
 from refinenet.data.labels import VOID

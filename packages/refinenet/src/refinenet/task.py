@@ -17,19 +17,9 @@ from accelvision_common.errors import require
 from accelvision_common.media.arrays import to_image
 from accelvision_common.nn.encoders import Normalize
 from accelvision_common.storage.model_file import is_ours
+from accelvision_common.tracking.figures import Masks, Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import (
-    Goal,
-    Losses,
-    Masks,
-    Mean,
-    Measures,
-    OptimizerSpec,
-    Picture,
-    Stage,
-    Task,
-    batch_norms,
-)
+from accelvision_common.training.task import Goal, Losses, Mean, Measures, OptimizerSpec, Stage, Task, batch_norms
 from refinenet.cached_encoder import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.data.findings import Findings
-from accelvision_common.data.splits.index import Digests, Rows, numbered, rows_by_group, scrambled
+from accelvision_common.data.splits.index import Rows, numbered, rows_by_group, scrambled
 from accelvision_common.errors import UserError, require
 from accelvision_common.media.images import BadSample
+from accelvision_common.storage.provenance import Digests
 from c3dpo.config import Bones, Protocol, Zeros
 
 Floats = NDArray[np.float32]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
 from c3dpo.data.keypoints import Keypoints
 

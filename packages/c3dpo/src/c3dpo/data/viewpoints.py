@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from c3dpo.data.keypoints import Keypoints
 
 _SURVEYED = 400  # samples

@@ -1,27 +1,46 @@
 """A task as a definition, from which its commands and its Python functions are made. It imports no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.cli.app import App, Command
+from accelvision_common.cli.command_line import Command, run_command_line
 from accelvision_common.cli.original_flags import Rule
-from accelvision_common.config.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
+from accelvision_common.config.arguments import (
+    ConvertArgs,
+    DashboardArgs,
+    EvaluateArgs,
+    ExportArgs,
+    PredictArgs,
+    ReportArgs,
+)
 from accelvision_common.config.paths import typed_paths
 from accelvision_common.config.recipes import BEST
 from accelvision_common.config.settings import DeviceLike, TrainConfig
-from accelvision_common.lazy import collector_paused, resolve
+from accelvision_common.lazy import resolve
 from accelvision_common.tracking.panels import Panels
 
-_ARGUMENTS = {"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs, "export": ExportArgs}
-_WORKFLOWS = "accelvision_common.commands.predict.command"
+_COMMANDS: dict[str, tuple[type | None, str]] = {
+    "train": (None, "Train a model, or resume its run."),
+    "check": (None, "List every problem of the data. --output DIR gets a sheet of samples, and FILE.parquet the data."),
+    "evaluate": (EvaluateArgs, "Score a model: a table on stderr, and one JSON object on stdout."),
+    "predict": (PredictArgs, "Run a model on a file or a folder."),
+    "convert": (ConvertArgs, "Turn an original's checkpoint into a model file, or back."),
+    "export": (ExportArgs, "Write a model as ONNX."),
+    "report": (ReportArgs, "Compare runs in one HTML file: report RUN [RUN ...]"),
+    "dashboard": (DashboardArgs, "Save this task's workspace to a W&B project."),
+}
+
+
+def _common(name: str) -> Any:
+    return resolve(f"accelvision_common.{name}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskDefinition:
-    """Classes are named as MODULE:NAME and imported when a command needs them, so that `--help` is quick."""
+    """Classes and functions are named as MODULE:NAME, and imported when a command needs them."""
 
     name: str
     description: str
@@ -30,9 +49,17 @@ class TaskDefinition:
     dataset: str
     """The task's `Dataset`."""
     task: str
-    """Its `Task`, which is built from the settings and the data."""
-    predictor: str
-    """Its `Predictor`."""
+    """Its `Task`, or a function that builds one from the settings and the data."""
+    model: str
+    """Its `BaseStoredModel`."""
+    pipeline: str
+    """Its `Pipeline`, in a module that imports no torch."""
+    scorer: str
+    """A function that gives `evaluate` its scorer, from the `Model`, the arguments, the `Samples` and the device."""
+    predictor: str = "accelvision_common.inference.predictor:Predictor"
+    """What `load` returns, in a module that imports no torch."""
+    converter: str = "accelvision_common.inference.conversion:Converter"
+    """The `Converter` that reads and writes an original's checkpoints."""
     recipe: str | None = None
     """The function that derives the settings of the preset `best` from the data and the budget."""
     panels: Panels | None = None
@@ -45,23 +72,20 @@ class TaskDefinition:
 
     def main(self, argv: Sequence[str] | None = None) -> None:
         """Run a command line, by default this process's."""
-        self.app.main(argv)
+        run_command_line(self.name, self.description, self.presets, self.commands, argv)
 
     def train(self, config: TrainConfig) -> dict[str, Any]:
         """Train, or resume, the run that `config` names. Returns what its results.json holds."""
-        with collector_paused():
-            from accelvision_common.data.loading import read_data, write_demo
-            from accelvision_common.training import session
-
-        dataset = resolve(self.dataset)
-        return session.train(
+        loading, dataset = _common("data.loading"), resolve(self.dataset)
+        results: dict[str, Any] = _common("training.session").train(
             config,
-            partial(read_data, dataset),
+            partial(loading.read_data, dataset),
             resolve(self.task),
-            partial(write_demo, dataset, config),
+            partial(loading.write_demo, dataset, config),
             preset=self.presets.get(config.preset),
             recipe=resolve(self.recipe) if self.recipe and config.preset == BEST else None,
         )
+        return results
 
     def evaluate(
         self, model: str | Path, data: str | Path | Sequence[str | Path] | None = None, **options: Any
@@ -69,7 +93,7 @@ class TaskDefinition:
         """The scores that the `evaluate` command prints. `options` are its other flags, such as `device="cuda:1"`."""
         options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
         options["device"] = str(options.get("device", "auto"))
-        args = self._arguments["evaluate"](model=str(model), data=data, **options)
+        args = self.arguments.get("evaluate", EvaluateArgs)(model=str(model), data=data, **options)
         torch = resolve("torch")
         threads = torch.get_num_threads()
         try:
@@ -78,35 +102,36 @@ class TaskDefinition:
             torch.set_num_threads(threads)  # the caller's own choice
 
     def load(self, model: str | Path, device: DeviceLike = "cpu", **options: Any) -> Any:
-        """The task's predictor, from a run folder, a checkpoint, a .safetensors file, or an original's checkpoint."""
-        return resolve(self.predictor).load(model, device, **options)
-
-    @cached_property
-    def app(self) -> App:
-        functions: dict[str, Callable[[Any], Any]] = {
-            "train": self.train,
-            "check": self._check,
-            "evaluate": self._evaluate,
-            **{name: partial(self._use_model, name) for name in ("predict", "convert", "export")},
-        }
-        flags = {"check": self.legacy_flags.get("train", {}), **self.legacy_flags}
-        commands = {
-            name: Command(function, self._arguments.get(name), flags.get(name, {}))
-            for name, function in functions.items()
-        }
-        return App(self.name, self.description, self.presets, {**commands, **self.extra_commands}, self.panels)
+        """A predictor from a run folder, a checkpoint, a .safetensors or .onnx file, or an original's checkpoint."""
+        models = _common("inference.models")
+        return models.open_model(self.inference_parts, model, models.Execution(device=device)).predictor(**options)
 
     @property
-    def _arguments(self) -> dict[str, type]:
-        return {**_ARGUMENTS, **self.arguments}
+    def inference_parts(self) -> Any:
+        parts = _common("inference.models:InferenceParts")
+        return parts(self.name, self.pipeline, self.model, self.converter, self.predictor)
 
-    def _check(self, config: TrainConfig) -> None:
-        resolve("accelvision_common.commands.check:check_data")(resolve(self.dataset), config)
+    @cached_property
+    def commands(self) -> dict[str, Command]:
+        functions = {
+            "train": self.train,
+            "check": lambda config: _common("commands.check:check_data")(resolve(self.dataset), config),
+            "evaluate": self._evaluate,
+            "predict": lambda args: _common("commands.predict.command:predict")(self.inference_parts, args),
+            "convert": lambda args: _common("commands.export:convert")(self.inference_parts, args),
+            "export": lambda args: _common("commands.export:export")(self.inference_parts, args),
+            "report": lambda args: _common("commands.report:report")(self.name, args),
+            "dashboard": lambda args: _common("commands.report:dashboard")(self.name, self.panels, args),
+        }
+        flags = {"check": self.legacy_flags.get("train", {}), **self.legacy_flags}
+        shared = {
+            name: Command(functions[name], self.arguments.get(name, arguments), flags.get(name, {}), description)
+            for name, (arguments, description) in _COMMANDS.items()
+            if name != "dashboard" or self.panels
+        }
+        return {**shared, **self.extra_commands}
 
     def _evaluate(self, args: EvaluateArgs) -> dict[str, Any]:
-        workflow = resolve("accelvision_common.commands.evaluate:evaluate")
-        scores: dict[str, Any] = workflow(resolve(self.predictor), resolve(self.dataset), args)
+        evaluate = _common("commands.evaluate:evaluate")
+        scores: dict[str, Any] = evaluate(self.inference_parts, resolve(self.dataset), resolve(self.scorer), args)
         return scores
-
-    def _use_model(self, command: str, args: Any) -> None:
-        resolve(f"{_WORKFLOWS}:{command}")(resolve(self.predictor), args)

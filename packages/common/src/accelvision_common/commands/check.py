@@ -10,7 +10,8 @@ from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.findings import by_cause
 from accelvision_common.data.loading import build_data, table_rows
 from accelvision_common.data.parquet import write_parquet
-from accelvision_common.data.samples import fixed_keys, spread
+from accelvision_common.data.samples import fixed_keys
+from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.setup import read_history

@@ -1,6 +1,6 @@
 """The `evaluate` command, and the files that its --output gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from accelvision_common.commands.predict.command import PredictorType, files_of, job
+from accelvision_common.commands.jobs import open_job
 from accelvision_common.commands.worst_samples import Ranking
 from accelvision_common.config.arguments import EvaluateArgs
 from accelvision_common.config.settings import data_name, source_paths
@@ -18,8 +18,9 @@ from accelvision_common.data.dataset import AnyDataset
 from accelvision_common.data.samples import Batch, Samples, fixed_keys
 from accelvision_common.data.scored import ScoredData, read_scored
 from accelvision_common.devices.runtime import Runtime
+from accelvision_common.inference.models import InferenceParts
 from accelvision_common.io.atomic import to_json
-from accelvision_common.storage.layout import RunLayout
+from accelvision_common.storage.layout import RunLayout, model_files
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.evaluation.intervals import intervals
 from accelvision_common.training.evaluation.measure import gather_measures
@@ -37,12 +38,13 @@ class Reporter(Protocol):
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None: ...
 
 
-def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args: EvaluateArgs) -> dict[str, Any]:
-    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*source_paths(args), *files_of(args.model)])
-    with job(args) as runtime:
-        model = predictor_type.converter.read_model(args.model)
+def evaluate(
+    parts: InferenceParts, dataset_type: type[AnyDataset], build_scorer: Callable[..., Scorer], args: EvaluateArgs
+) -> dict[str, Any]:
+    outputs = Outputs(args.output, overwrite=args.overwrite, inputs=[*source_paths(args), *model_files(args.model)])
+    with open_job(parts, args) as (runtime, model):
         data = read_scored(dataset_type, args, model.spec, model.task, model.provenance)
-        scorer = predictor_type.scorer(model, args, data.scored, runtime.device)
+        scorer = build_scorer(model, args, data.scored, runtime.device)
         files = _Files(args.output, outputs, runtime) if args.output is not None else None
         if files:
             files.check(scorer)
@@ -54,7 +56,7 @@ def evaluate(predictor_type: PredictorType, dataset_type: type[AnyDataset], args
         if files and isinstance(scorer, SampleScorer):
             ranker: Any = scorer
             if data.listed is not data.scored:  # wrong labels are found among the training samples too
-                ranker = predictor_type.scorer(model, args, data.listed, runtime.device)
+                ranker = build_scorer(model, args, data.listed, runtime.device)
                 gathered = gather_measures(runtime, ranker, data.listed)
             facts = {"task": model.task, "model": args.model, "data": data_name(args), "scores": scores}
             runtime.on_main(lambda: files.write_samples(ranker, gathered, data, facts))

@@ -20,7 +20,7 @@ class EvaluateArgs(_WritingArgs):
     part_flags: ClassVar[tuple[str, ...]] = ()
 
     model: str
-    """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
+    """A run folder or its checkpoint, a .safetensors or .onnx file, hf:OWNER/NAME, or an original's checkpoint."""
     data: Sources = field(default=None, metadata=PATH)
     """One or several paths, or hf:OWNER/NAME. Of several splits, test is scored, or else validation."""
     group_by: str | None = None
@@ -35,6 +35,8 @@ class EvaluateArgs(_WritingArgs):
     """Leave out the samples that `check` rejects, instead of stopping."""
     device: Device = "auto"
     """auto follows Accelerate's config."""
+    threads: int | None = None
+    """The number of CPU threads per process. Default: the machine's cores, shared among its processes."""
     fast: bool = True
     """Use fast paths, which give the same numbers to rounding."""
 
@@ -43,12 +45,13 @@ class EvaluateArgs(_WritingArgs):
         validate_data_flags(self)
         require(named_sources(self), "Give the data to score with --data.")
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
+        require(self.threads is None or self.threads >= 1, "--threads must be at least 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictArgs(_WritingArgs):
     model: str
-    """A run folder, one of its checkpoints, a .safetensors file, hf:OWNER/NAME, or an original's checkpoint."""
+    """A run folder or its checkpoint, a .safetensors or .onnx file, hf:OWNER/NAME, or an original's checkpoint."""
     input: Path
     """A file such as an image or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
     columns: tuple[str, ...] = ()
@@ -63,11 +66,14 @@ class PredictArgs(_WritingArgs):
     """How many inputs of one size the network takes at once. Default: what suits them and the device."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
     """Of the network. The lower ones are faster on a device that has them, and change the results slightly."""
+    threads: int | None = None
+    """The number of CPU threads per process. Default: the machine's cores, shared among its processes."""
     fast: bool = True
     """Use fast paths, which give the same numbers to rounding."""
 
     def validate(self) -> None:
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
+        require(self.threads is None or self.threads >= 1, "--threads must be at least 1.")
         require(self.batch_size is None or self.batch_size >= 1, "--batch-size must be at least 1.")
 
     @property

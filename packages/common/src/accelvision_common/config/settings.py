@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import reduce
 from itertools import chain
@@ -97,6 +97,8 @@ class TrainConfig:
     """The name of the package that these settings train."""
     lr_groups: ClassVar[tuple[str, ...]] = ()
     """For a task with no `lr` of its own: the groups of settings that have one, the main one first."""
+    method_settings: ClassVar[Mapping[str, Collection[str]]] = {}
+    """For a task with several methods: the dotted settings, or groups, that each uses and some other does not."""
     part_flags: ClassVar[tuple[str, ...]] = ()
     """The two settings, if any, that name the parts of the data in place of `data`."""
 
@@ -210,6 +212,27 @@ class TrainConfig:
         require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")
         require(self.has_data or not (self.val_data or self.test_data), "--val-data and --test-data need --data too.")
         validate_data_flags(self)
+
+    @property
+    def method(self) -> str:
+        """The key of `method_settings` that these settings select."""
+        return ""
+
+    def require_own_method(self, base: Self) -> None:
+        """Refuse a setting that differs from `base` and from its default, although only other methods use it."""
+        before, default = ({name: value for name, value, _ in leaves(one)} for one in (base, type(self)()))
+        for name, value, _ in leaves(self):
+            users = [
+                method
+                for method, names in self.method_settings.items()
+                if any(name == listed or name.startswith(f"{listed}.") for listed in names)
+            ]
+            is_set = value not in (before[name], default[name]) and not _is_same_file(name, before[name], value)
+            require(
+                not (users and is_set) or self.method in users,
+                f"{flag(name)} is a setting of the method {' or '.join(users)}, and this run's method is "
+                f"{self.method} (--preset {self.preset}). Leave it out, or choose another --preset.",
+            )
 
     def with_lr(self, lr: float) -> Self:
         """What --lr does: set the main learning rate, and keep those of other `lr_groups` in proportion."""

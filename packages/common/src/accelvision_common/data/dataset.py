@@ -11,9 +11,9 @@ from PIL import Image
 
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples, spread
+from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits.frames import find_frames
-from accelvision_common.data.splits.index import Mask, Rows, SampleIndex
+from accelvision_common.data.splits.index import Mask, Rows, SampleIndex, spread
 from accelvision_common.data.tables import Table, is_table, read_tables
 from accelvision_common.media.images import BadSample, ImageFacts, ImageFile
 from accelvision_common.media.pixel_mapping import PixelMapping
@@ -129,7 +129,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         """Settle what depends on all splits, such as the classes, and drop the samples that then do not fit."""
         return splits
 
-    def shortfall(self, records: Records, split: str) -> str | None:
+    def unusable_reason(self, records: Records, split: str) -> str | None:
         """Why these samples cannot serve as this split, worded to follow "The test data"."""
         return None if len(records) else f"has no usable {self.noun}"
 
@@ -155,7 +155,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
             "train": self.select(records, np.flatnonzero(~held)),
             "val": self.select(records, np.flatnonzero(held)),
         }
-        return {"train": records} if any(self.shortfall(splits[split], split) for split in splits) else splits
+        return {"train": records} if any(self.unusable_reason(splits[split], split) for split in splits) else splits
 
     def describe(self, records: Records) -> str:
         """A split's line in the summary."""

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from accelvision_common.media.images import ImageFile
 from accelvision_common.storage.layout import CONFIG, RunLayout
 
 IMAGE_SUFFIXES = frozenset(
@@ -123,3 +124,7 @@ def subfolder(parent: Path, *names: str) -> Path | None:
     except OSError:
         return None
     return next((present[name.lower()] for name in names if name.lower() in present), None)
+
+
+def find_images(folder: Path) -> list[ImageFile]:
+    return [ImageFile(path.relative_to(folder).as_posix(), path) for path in find_files(folder)]

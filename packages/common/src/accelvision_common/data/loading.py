@@ -143,7 +143,9 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
         own = dataset.index(given["val"])
         is_new = ~trained_on(own, provenance) & ~np.isin(own.short_digests, unused)
         kept = (np.isin(own.short_digests, val) | is_new) & ~np.isin(own.short_digests, index.short_digests[held])
-        if len(records := dataset.select(given["val"], np.flatnonzero(kept))) and not dataset.shortfall(records, "val"):
+        if len(records := dataset.select(given["val"], np.flatnonzero(kept))) and not dataset.unusable_reason(
+            records, "val"
+        ):
             return {"train": train, "val": records}
     return dataset.divide(train, held[stored != UNUSED])
 
@@ -165,7 +167,7 @@ def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Proven
     if not (left_out := np.logical_or(*reasons.values())).any():
         return records
     kept = dataset.select(records, np.flatnonzero(~left_out))
-    if len(kept) and not dataset.shortfall(kept, split):
+    if len(kept) and not dataset.unusable_reason(kept, split):
         return kept
     warnings.append(f"too little is left of the given {TITLES[split]} data, so it is not used")
     return None

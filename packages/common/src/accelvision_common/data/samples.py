@@ -83,12 +83,6 @@ def fixed_keys(indices: Sequence[int]) -> list[SampleKey]:
     return [SampleKey(index, (0, 0, 0)) for index in indices]
 
 
-def spread(count: int, most: int) -> list[int]:
-    """Up to `most` indices, evenly spread over `count` samples."""
-    chosen = min(count, most)
-    return [position * count // chosen for position in range(chosen)]
-
-
 @dataclass(frozen=True, eq=False)
 class Resampling:
     """What the bootstrap needs to know about each sample of a scored split."""

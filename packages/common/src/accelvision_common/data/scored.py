@@ -42,7 +42,7 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
     for limit in dict.fromkeys([args.max_samples, None]):
         dataset.findings.errors.clear()
         records = dataset.prepare({"test": read_entries(dataset, entries, "test", limit)})["test"]
-        if reason := dataset.shortfall(records, "test"):
+        if reason := dataset.unusable_reason(records, "test"):
             raise dataset.findings.unusable(f"The scored data {reason}.")
         trained = trained_on(dataset.index(records), provenance or Provenance())
         if not trained.any():
@@ -51,7 +51,7 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
 
     is_cut = args.max_samples is not None and limit is None
     scored, left_out = _first(dataset, records, ~trained, args.max_samples) if trained.any() else records, trained.sum()
-    if not len(scored) or dataset.shortfall(scored, "test"):
+    if not len(scored) or dataset.unusable_reason(scored, "test"):
         scored, left_out = _first(dataset, records, np.ones_like(trained), args.max_samples), 0
     listed = scored if is_cut or not left_out else records
     index = dataset.index(scored)

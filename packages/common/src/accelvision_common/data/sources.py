@@ -43,7 +43,7 @@ def read_splits(dataset: AnyDataset) -> dict[str, Any]:
     for lines in (findings.errors, findings.warnings):  # a file may be in two splits
         lines[:] = dict.fromkeys(lines)
     for split in list(splits) if dataset.purpose != "export" else ():
-        if reason := dataset.shortfall(splits[split], split):
+        if reason := dataset.unusable_reason(splits[split], split):
             if split != "test":
                 raise findings.unusable(f"The {TITLES[split]} data {reason}.")
             findings.warnings.append(f"the test split is not scored: it {reason}")

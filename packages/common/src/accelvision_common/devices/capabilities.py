@@ -83,5 +83,5 @@ BY_TYPE = {
 _UNKNOWN = Capabilities()
 
 
-def capabilities(device: torch.device) -> Capabilities:
+def capabilities_of(device: torch.device) -> Capabilities:
     return BY_TYPE.get(device.type, _UNKNOWN)

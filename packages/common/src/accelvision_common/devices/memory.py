@@ -3,26 +3,28 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 from accelvision_common.errors import RunError
 
 _IN_TRAINING = "Lower --micro-batch-size, which keeps the update the same, then run the same command again."
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA's allocator has an exception type for it.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError)
-        and any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    # Only CUDA's allocator has an exception type for it, which is matched by name since torch may not be imported.
+    return (
+        type(error).__name__ == "OutOfMemoryError"
+        or isinstance(error, MemoryError)
+        or (
+            isinstance(error, RuntimeError)
+            and any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+        )
     )
 
 
 @contextmanager
-def explaining_out_of_memory(device: torch.device, remedy: str = _IN_TRAINING) -> Iterator[None]:
+def explaining_out_of_memory(device: str, remedy: str = _IN_TRAINING) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        raise RunError(f"The {device.type} device ran out of memory. {remedy}") from None
+        raise RunError(f"The {device} device ran out of memory. {remedy}") from None

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from accelvision_common.config.settings import Precision
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 
 _MAX_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, and a recipe may use a few crops
 
@@ -17,7 +17,7 @@ _MAX_SEARCHED_SIZES = 4  # micro-batches of one update may differ by a sample, a
 def numerics(device: torch.device, precision: Precision, fast: bool, deterministic: bool = False) -> Iterator[None]:
     """Apply the switches, and undo them afterwards."""
     with ExitStack() as stack:
-        if capabilities(device).cudnn:
+        if capabilities_of(device).cudnn:
             stack.enter_context(_switched(torch.backends.cudnn, "benchmark", False))  # see AlgorithmSearch
             stack.enter_context(_switched(torch.backends.cudnn, "allow_tf32", fast))
             # Under autocast, the products that are left in float32 are those that need all of it.
@@ -35,14 +35,16 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
 
 def exact_products(device: torch.device) -> AbstractContextManager[None]:
     """Keep TF32 out of matrix products, as torch does by default."""
-    return _switched(torch.backends.cuda.matmul, "allow_tf32", False) if capabilities(device).cudnn else nullcontext()
+    return (
+        _switched(torch.backends.cuda.matmul, "allow_tf32", False) if capabilities_of(device).cudnn else nullcontext()
+    )
 
 
 class AlgorithmSearch:
     """cuDNN's search for the fastest convolutions. It takes seconds for each new size, so it suits only fixed ones."""
 
     def __init__(self, device: torch.device, enabled: bool) -> None:
-        self._enabled = enabled and capabilities(device).cudnn
+        self._enabled = enabled and capabilities_of(device).cudnn
         self._sizes: set[frozenset[torch.Size]] = set()
 
     def on(self, batch: object) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """The job that this process is part of: its Accelerator, and the exchanges between its processes."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -23,10 +23,10 @@ from torch.distributed.rendezvous import rendezvous
 
 from accelvision_common.config.settings import DeviceLike, Precision
 from accelvision_common.console import say
-from accelvision_common.data.samples import Batch
 from accelvision_common.devices.allocator import keep_freed_memory
-from accelvision_common.devices.capabilities import capabilities
-from accelvision_common.devices.selection import choose_device, choose_precision, choose_threads, device_name, is_set
+from accelvision_common.devices.capabilities import capabilities_of
+from accelvision_common.devices.selection import choose_device, choose_precision, device_name, is_set
+from accelvision_common.devices.threads import choose_threads
 from accelvision_common.errors import RunError, UserError, require
 
 Value = TypeVar("Value")
@@ -52,7 +52,7 @@ class Runtime:
                 "Launch with a MULTI_GPU or MULTI_NPU config, such as those in accelerate_configs/.",
             )
         self.device = _claim(choose_device(device))
-        self.capabilities = capabilities(self.device)
+        self.capabilities = capabilities_of(self.device)
         self.precision = choose_precision(precision, self.device)
         self.accelerator = _accelerator(self.device, self.precision)
         self.rank: int = self.accelerator.process_index
@@ -79,8 +79,8 @@ class Runtime:
             "precision": self.precision,
         }
 
-    def to_device(self, batch: Batch) -> Batch:
-        placed: Batch = send_to_device(batch, self.device, non_blocking=True)
+    def to_device(self, batch: Mapping[str, Any]) -> Mapping[str, Any]:
+        placed: Mapping[str, Any] = send_to_device(batch, self.device, non_blocking=True)
         return placed
 
     def release_models(self) -> None:
@@ -135,7 +135,7 @@ class Runtime:
 
 def _claim(device: torch.device) -> torch.device:
     """This process's own device of that type, with its index, made the current one."""
-    can = capabilities(device)
+    can = capabilities_of(device)
     if can.is_host:
         return device
     if not can.distributed:
@@ -169,7 +169,7 @@ def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
     # Accelerate lets these variables override its arguments.
     with patch_environment(accelerate_gradient_accumulation_steps=1, accelerate_torch_device=device):
         return Accelerator(
-            cpu=capabilities(device).is_host,
+            cpu=capabilities_of(device).is_host,
             mixed_precision="no" if precision == "fp32" else precision,
             kwargs_handlers=[
                 # Buffers are shared only when they are about to be used, not at every forward pass.

@@ -5,12 +5,11 @@ import platform
 import re
 from pathlib import Path
 
-import psutil
 import torch
 
 from accelvision_common.config.settings import DeviceLike, Precision
 from accelvision_common.console import say
-from accelvision_common.devices.capabilities import BY_TYPE, capabilities
+from accelvision_common.devices.capabilities import BY_TYPE, capabilities_of
 from accelvision_common.errors import UserError, require
 
 _ACCELERATE_PRECISIONS: dict[str, Precision] = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
@@ -60,7 +59,7 @@ def _configured_device(present: str) -> str:
 
 def choose_precision(asked: Precision, device: torch.device) -> Precision:
     """`auto` is the launcher's mixed precision, and without a launcher the fastest that needs no loss scaling."""
-    can = capabilities(device)
+    can = capabilities_of(device)
     if asked != "auto":
         precision: Precision = asked
     elif configured := os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower():
@@ -79,29 +78,6 @@ def choose_precision(asked: Precision, device: torch.device) -> Precision:
         return "fp32"
     require(precision != "bf16" or can.has_bf16(), "This device has no bf16. Use --precision fp16.")
     return precision
-
-
-def choose_threads(asked: int | None) -> int:
-    """Launchers set OMP_NUM_THREADS to 1 unasked, so under one that value is not taken as a wish."""
-    if asked is not None:
-        return asked
-    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    if given.isdigit() and int(given) > (1 if launched else 0):
-        return int(given)
-    return cores_per_process()
-
-
-def cores_per_process() -> int:
-    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    try:  # a container's share of the machine
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        limits.append(int(quota) // int(period))
-    except (OSError, ValueError):
-        pass
-    return max(min(limits) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
 
 
 def device_name(device: torch.device) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 
 
 class HostCopy:
@@ -16,7 +16,7 @@ class HostCopy:
     """
 
     def __init__(self, tensors: Sequence[Tensor], device: torch.device) -> None:
-        queued = capabilities(device).pinned_memory
+        queued = capabilities_of(device).pinned_memory
         self._copies = [tensor.to("cpu", non_blocking=queued) for tensor in tensors]
         self._arrived = torch.get_device_module(device).Event() if queued else None
         if self._arrived is not None:

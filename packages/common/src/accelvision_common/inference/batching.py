@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.inference.backends.base import Array, Arrays
 
 Size = tuple[int, int]
 """Width and height."""
@@ -26,9 +24,9 @@ class Job:
     """Of all of them, if that is known."""
 
 
-def max_batch_size(pixels: int, device: torch.device) -> int:
+def max_batch_size(pixels: int, on_cpu: bool) -> int:
     """For images of this many pixels. All but the smallest keep a CPU busy alone, and a batch only costs memory."""
-    most_pixels, most = (2**16, 8) if capabilities(device).is_host else (2**22, 32)
+    most_pixels, most = (2**16, 8) if on_cpu else (2**22, 32)
     return min(max(most_pixels // max(pixels, 1), 1), most)
 
 
@@ -49,21 +47,22 @@ def plan_jobs(sizes: Iterable[Size | None], batch_size: Callable[[int], int]) ->
 
 
 def run_batched(
-    forward: Callable[[Batch], Tensor], inputs: Sequence[Batch], batch_size: Callable[[Batch], int]
-) -> list[Tensor]:
+    forward: Callable[[Arrays], Array], inputs: Sequence[Arrays], batch_size: Callable[[Arrays], int]
+) -> list[Array]:
     """What `forward` gives for each of `inputs`, which are joined where their shapes agree and cut to `batch_size`."""
     buckets: dict[object, list[int]] = defaultdict(list)
-    for index, tensors in enumerate(inputs):
-        buckets[tuple((name, one.shape[1:], one.dtype) for name, one in tensors.items())].append(index)
-    outputs: dict[int, Tensor] = {}
+    for index, arrays in enumerate(inputs):
+        buckets[tuple((name, one.shape[1:], one.dtype) for name, one in arrays.items())].append(index)
+    outputs: dict[int, Array] = {}
     for indices in buckets.values():
-        first, lengths = inputs[indices[0]], [len(next(iter(inputs[index].values()))) for index in indices]
-        size = batch_size(first)
-        columns = [_joined([inputs[index][name] for index in indices]).split(size) for name in first]
-        results = [forward(dict(zip(first, tensors, strict=True))) for tensors in zip(*columns, strict=True)]
-        outputs.update(zip(indices, _joined(results).split(lengths), strict=True))
+        first, ends = inputs[indices[0]], np.cumsum([len(next(iter(inputs[index].values()))) for index in indices])
+        joined, size = {name: _joined([inputs[index][name] for index in indices]) for name in first}, batch_size(first)
+        batches = (
+            {name: one[start : start + size] for name, one in joined.items()} for start in range(0, ends[-1], size)
+        )
+        outputs.update(zip(indices, np.split(_joined(list(map(forward, batches))), ends[:-1]), strict=True))
     return [outputs[index] for index in range(len(inputs))]
 
 
-def _joined(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))  # which would copy even one huge image
+def _joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)  # which would copy even one huge image

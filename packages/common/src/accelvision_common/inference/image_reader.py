@@ -1,23 +1,29 @@
 """Reading a model's input images as its training images were read."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
 
 from accelvision_common.config.settings import ImageSettings
 from accelvision_common.errors import require
 from accelvision_common.inference.batching import Size
-from accelvision_common.media.images import ImageFile, naming, to_raster
+from accelvision_common.media.images import ImageFile, ImageInput, naming, to_raster
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
 from accelvision_common.media.pixel_survey import choose_mappings, overridden, warnings_of
 from accelvision_common.media.raster import Raster
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Images: TypeAlias = "ImageInput | Tensor | list[Any] | tuple[Any, ...]"
+"""A path, a PIL image, an array (H, W[, C]) or a tensor ([C,] H, W); or several, as a list or with a batch axis."""
 
 _CHANNELS = (1, 3, 4)
 _NO_FLAGS = ImageSettings()
@@ -58,7 +64,7 @@ class ImageReader:
             return ImageFile(Path(image).name, Path(image)).peek_size()
         if isinstance(image, Image.Image):
             return image.size
-        shape = self._channels_last(image).shape if isinstance(image, Tensor) else np.shape(image)
+        shape = self._channels_last(image).shape if is_tensor(image) else np.shape(image)
         return (shape[1], shape[0]) if len(shape) > 1 else None
 
     def onnx_metadata(self) -> dict[str, Any]:
@@ -73,7 +79,7 @@ class ImageReader:
     def _raster(self, image: Any, mapping: PixelMapping) -> Raster:
         if isinstance(image, ImageFile):
             return image.raster()
-        if isinstance(image, Tensor):
+        if is_tensor(image):
             pixels = self._channels_last(image.detach().cpu())
             require(
                 pixels.ndim == 2 or (pixels.ndim == 3 and (mapping.bands or pixels.shape[2] in _CHANNELS)),
@@ -82,10 +88,22 @@ class ImageReader:
             image = (pixels.float() if pixels.is_floating_point() else pixels).numpy()
         return to_raster(image, mapping)
 
-    def _channels_last(self, pixels: Tensor) -> Tensor:
+    def _channels_last(self, pixels: Any) -> Any:
         """A tensor that reads as an array (H, W, C) is taken as one."""
         is_array = pixels.ndim != 3 or pixels.shape[2] in (*_CHANNELS, self.mapping.channels)
         return pixels if is_array else pixels.permute(1, 2, 0)
+
+
+def is_tensor(value: Any) -> bool:
+    """It does not import torch: without that, the caller cannot have made a tensor."""
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def is_several(image: Any) -> bool:
+    """Whether this is a list or a batch of images. Lists of lists are one image's pixels."""
+    if isinstance(image, list | tuple):
+        return not any(isinstance(entry, list | tuple | int | float) for entry in image[:1])
+    return (is_tensor(image) or isinstance(image, np.ndarray)) and image.ndim == 4
 
 
 def with_own_contrast(file: ImageFile) -> Image.Image:

@@ -15,7 +15,7 @@ from accelvision_common.inference.sources import Source
 from accelvision_common.media.images import ImageFile
 from accelvision_common.storage.outputs import Outputs
 
-FRAMES = "frames"
+FRAMES, VIDEO = "frames", "{}.mp4"
 _MAX_NAME = 255  # bytes, on all common file systems
 
 

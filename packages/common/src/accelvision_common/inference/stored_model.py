@@ -1,6 +1,7 @@
-"""A model file whose settings have been read into a task's own dataclass."""
+"""The torch side of inference: a model file, the network that it builds, and how that is exported."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -9,21 +10,53 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from accelvision_common.config.serialization import from_dict, to_dict
+from accelvision_common.config.settings import DeviceLike
+from accelvision_common.devices.selection import choose_device
 from accelvision_common.errors import UserError
-from accelvision_common.nn.backbones import for_stored_weights
+from accelvision_common.inference.backends.base import Arrays
+from accelvision_common.inference.backends.torch import TorchBackend
+from accelvision_common.nn.cpu.folding import fold_norms
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.provenance import Provenance
 from accelvision_common.storage.tensors import under
 
 Spec = TypeVar("Spec")
-Network = TypeVar("Network", bound=nn.Module)
+Module = TypeVar("Module", bound=nn.Module)
 
-_DRAWS = (Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_)
+_INITIALIZERS = (Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    """The inputs and outputs with which a graph is traced."""
+
+    examples: Sequence[Mapping[str, Tensor]]
+    """Named inputs. They should differ along each of `free_axes`, and the first must exceed 1 along them."""
+    free_axes: Mapping[str, Mapping[int, str]]
+    outputs: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph(Signature):
+    """A further computation on the network's weights that a pipeline needs. Both backends run it."""
+
+    function: Callable[..., Tensor | Sequence[Tensor]]
+    """Takes the network, and then the inputs in the order of the examples."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxSpec(Signature):
+    """How `export` traces the network, and what the file says about itself."""
+
+    metadata: Mapping[str, Any]
+    """How to prepare inputs and read outputs. It is stored as JSON under `accelvision`, with the task's name."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The options of the pipeline that chose this network, such as a direction. The file allows no others."""
 
 
 @dataclass(frozen=True)
-class BaseStoredModel(Generic[Spec]):
-    """A task subclasses this, names itself and its spec, and adds methods that build its networks."""
+class BaseStoredModel(ABC, Generic[Spec]):
+    """A model file with its settings in the task's own dataclass. `options` are always those of the pipeline."""
 
     task: ClassVar[str]
     spec_type: ClassVar[type[Any]]
@@ -34,6 +67,24 @@ class BaseStoredModel(Generic[Spec]):
     """Where it came from, for messages."""
     provenance: Provenance | None = field(default=None, kw_only=True)
 
+    @abstractmethod
+    def network(self, options: Any) -> nn.Module:
+        """The network that the pipeline runs, on the CPU. `loaded` gives it its weights."""
+
+    @abstractmethod
+    def onnx_spec(self, options: Any) -> OnnxSpec: ...
+
+    def graphs(self, options: Any) -> Mapping[str, Graph]:
+        return {}
+
+    def assets(self, options: Any) -> Arrays:
+        """The arrays that the pipeline needs besides the network. An export holds them too."""
+        return {}
+
+    def adapt_options(self, options: Any) -> Any:
+        """The options, with the defaults that depend on which weights this model has."""
+        return options
+
     @classmethod
     def read(cls, source: str | Path) -> Self:
         model = read_model(source, cls.task)
@@ -42,9 +93,15 @@ class BaseStoredModel(Generic[Spec]):
     def write(self, path: Path) -> None:
         write_model(path, ModelFile(self.task, to_dict(self.spec), self.weights, provenance=self.provenance))
 
-    def loaded(self, build: Callable[[], Network], prefix: str) -> Network:
-        """What `build` gives, in eval mode, with the weights whose names start with `prefix`. It shares them."""
-        with _LeftUninitialized(), for_stored_weights():
+    def backend(self, options: Any, device: DeviceLike, precision: str, fast: bool, fold: bool) -> TorchBackend:
+        network, graphs = self.network(options), {name: one.function for name, one in self.graphs(options).items()}
+        if fold:
+            fold_norms(network)
+        return TorchBackend(network, graphs, precision).to(choose_device(device), fast)
+
+    def loaded(self, build: Callable[[], Module], prefix: str) -> Module:
+        """What `build` gives, in eval mode, sharing the weights whose names start with `prefix`."""
+        with _SkipInitialization():
             network = build()
         try:
             network.load_state_dict(under(prefix, self.weights), assign=True)
@@ -53,11 +110,11 @@ class BaseStoredModel(Generic[Spec]):
         return network.eval()
 
 
-class _LeftUninitialized(TorchFunctionMode):
-    """Drawing weights takes longer than reading them. The meta device would also lose buffers that no file holds."""
+class _SkipInitialization(TorchFunctionMode):
+    """Random weights take longer to draw than stored ones to read. The meta device would lose unsaved buffers."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in _DRAWS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
+        if func in _INITIALIZERS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
             return tensor
         return func(*args, **kwargs)

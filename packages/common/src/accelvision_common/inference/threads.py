@@ -1,19 +1,15 @@
 """Worker threads, each of which takes a batch all the way: reading, the network, writing.
 
-While one has the network, the others read and write. Pillow, NumPy and torch all release the GIL.
+While one has the network, the others read and write. Pillow, NumPy and both backends release the GIL.
 """
 
-import copy
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
 
-import torch
-from torch import nn
-
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.inference.backends.base import Backend
 from accelvision_common.inference.batching import Job
 
 Result = TypeVar("Result")
@@ -25,29 +21,24 @@ _MAX_REPLICAS = 4  # more would queue for the GIL
 _MIN_INPUTS_PER_REPLICA = 4  # since the last input runs alone, on a part of the cores
 
 
-def worker_count(device: torch.device) -> int:
+def worker_count(backend: Backend) -> int:
     """For workers that share one network. On a CPU, that leaves few cores for a second, and none for a third."""
-    return 2 if capabilities(device).is_host else min(max(torch.get_num_threads(), 2), _MAX_WORKERS)
+    return 2 if backend.on_cpu else min(max(backend.threads, 2), _MAX_WORKERS)
 
 
-def replica_count(inputs: int) -> int:
-    """For workers with a network each: the most that divide torch's threads evenly."""
+def replica_count(backend: Backend, inputs: int) -> int:
+    """For workers with a network each: the most that divide the backend's threads evenly."""
     most = min(_MAX_REPLICAS, inputs // _MIN_INPUTS_PER_REPLICA)
-    return next((count for count in range(most, 1, -1) if torch.get_num_threads() % count == 0), 1)
-
-
-def replicate(network: nn.Module) -> nn.Module:
-    """A copy with the same weights in memory. Threads cannot share a network: some of timm's keep maps in hooks."""
-    return copy.deepcopy(network, {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers())})
+    return next((count for count in range(most, 1, -1) if backend.threads % count == 0), 1)
 
 
 def map_in_threads(
     workers: Sequence[Callable[[AnyJob], Result]],
     jobs: Iterable[AnyJob],
-    device: torch.device,
+    backend: Backend,
     split_threads: bool = False,
 ) -> Generator[Result, None, None]:
-    """The results in order. Each worker has one job at a time and, with `split_threads`, its part of torch's threads.
+    """The results in order. Each worker has one job at a time. With `split_threads`, they divide the CPU threads.
 
     A job of unknown size, or too large to share the memory with another, runs alone in the calling thread.
     """
@@ -65,9 +56,9 @@ def map_in_threads(
         finally:
             idle.put(worker)
 
-    threads = torch.get_num_threads()
-    setup = (device, threads // len(workers) if split_threads else None)
-    pool = ThreadPoolExecutor(len(workers), initializer=_start_thread, initargs=setup)
+    threads = backend.threads
+    share = threads // len(workers) if split_threads else None
+    pool = ThreadPoolExecutor(len(workers), initializer=backend.start_thread, initargs=(share,))
     pending: deque[tuple[Future[Result], int]] = deque()
     try:
         for job in jobs:
@@ -82,12 +73,4 @@ def map_in_threads(
     finally:
         pool.shutdown(cancel_futures=True)
         if split_threads:
-            torch.set_num_threads(threads)
-
-
-def _start_thread(device: torch.device, threads: int | None) -> None:
-    """The current device and the number of torch's threads are both kept for each thread."""
-    if device.index is not None:
-        torch.get_device_module(device).set_device(device)
-    if threads is not None:
-        torch.set_num_threads(threads)
+            backend.start_thread(threads)

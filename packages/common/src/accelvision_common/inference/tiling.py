@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
 
+from accelvision_common.inference.backends.base import Array
 from accelvision_common.io import limits
 
 _MAX_STRIP_VALUES = 2**24  # 64 MB of float32
@@ -52,30 +51,31 @@ class Tiling:
         return self.of(max(self.tile // 2, 2 * self.align), self.overlap, self.align, self.reduction)
 
     def run(
-        self, network: Callable[[Tensor], Tensor], image: Tensor, finish: Callable[[Tensor], Tensor] = lambda x: x
-    ) -> Tensor:
+        self, network: Callable[[Array], Array], image: Array, finish: Callable[[Array], Array] = lambda x: x
+    ) -> Array:
         """`network` over (1, C, H, W). Finished rows go through `finish`, so that only a row of tiles is in float32."""
         height, width = (side // self.reduction for side in image.shape[-2:])
         tops, lefts = (self._starts(side) for side in image.shape[-2:])
         whole = sums = None
         for top, end in zip(tops, [*tops[1:], image.shape[-2]], strict=True):
             for left in lefts:
-                output = network(image[..., top : top + self.tile, left : left + self.tile]).float()
+                output = network(image[..., top : top + self.tile, left : left + self.tile])
                 if sums is None:  # of the weighted outputs and, in a last channel, of the weights
-                    sums = output.new_zeros(1, output.shape[1] + 1, output.shape[2], width)
-                weight = self._fade(output.shape[2], output)[:, None] * self._fade(output.shape[3], output)
-                window = sums.narrow(-1, left // self.reduction, output.shape[3])
+                    sums = np.zeros((1, output.shape[1] + 1, output.shape[2], width), np.float32)
+                weight = np.outer(self._fade(output.shape[2]), self._fade(output.shape[3]))
+                window = sums[..., left // self.reduction :][..., : output.shape[3]]
                 window[:, :-1] += output * weight
                 window[:, -1] += weight
             assert sums is not None
             first, count = top // self.reduction, (end - top) // self.reduction
-            for rows in strips(count, 4 * sums[:, :, 0].numel()):  # `finish` may make several copies
+            for rows in strips(count, 4 * sums[:, :, 0].size):  # `finish` may make several copies
                 finished = finish(sums[:, :-1, rows] / sums[:, -1:, rows])
                 if whole is None:
-                    whole = finished.new_empty(*finished.shape[:2], height, width)
+                    whole = np.empty((*finished.shape[:2], height, width), finished.dtype)
                 whole[:, :, first + rows.start : first + rows.stop] = finished
-            shared = sums[:, :, count:].clone()  # with the next row of tiles
-            sums.zero_()[:, :, : shared.shape[2]] = shared
+            shared = sums.shape[2] - count  # rows that the next row of tiles also covers
+            sums[:, :, :shared] = sums[:, :, count:]
+            sums[:, :, shared:] = 0
         assert whole is not None
         return whole
 
@@ -84,10 +84,10 @@ class Tiling:
         gaps = math.ceil((length - self.tile) / (self.tile - self.overlap))
         return [0, *(self.align * round(i * (length - self.tile) / gaps / self.align) for i in range(1, gaps + 1))]
 
-    def _fade(self, length: int, like: Tensor) -> Tensor:
+    def _fade(self, length: int) -> Array:
         """Near 0 at a tile's edges, where the network saw padding, and 1 from `overlap` pixels in."""
-        ramp = torch.arange(1, length + 1, device=like.device, dtype=like.dtype)
-        return (torch.minimum(ramp, ramp.flip(0)) / max(self.overlap // self.reduction, 1)).clamp(max=1).square()
+        ramp = np.arange(1, length + 1, dtype=np.float32)
+        return np.square(np.minimum(np.minimum(ramp, ramp[::-1]) / max(self.overlap // self.reduction, 1), 1))
 
 
 def strips(height: int, values_per_row: int) -> Iterator[slice]:
@@ -96,13 +96,18 @@ def strips(height: int, values_per_row: int) -> Iterator[slice]:
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 
 
-def resize_strip(maps: Tensor, size: Sequence[int], rows: slice) -> Tensor:
-    """These rows of `maps` (N, C, h, w), once resized bilinearly to `size` (H, W) without aligning corners."""
-    (height, width), count = size, rows.stop - rows.start
-    if count < height:
-        centres = torch.arange(rows.start, rows.stop, dtype=torch.float64) + 0.5
-        places = (centres * (maps.shape[-2] / height) - 0.5).clamp(0, maps.shape[-2] - 1)
-        above, below = (maps[..., index.long().to(maps.device), :] for index in (places.floor(), places.ceil()))
-        maps = torch.lerp(above, below, places.frac().to(maps.dtype).to(maps.device)[:, None])
-    resized: Tensor = F.interpolate(maps.contiguous(), (count, width), mode="bilinear")
-    return resized
+def resize_strip(maps: Array, size: Sequence[int], rows: slice) -> Array:
+    """These rows of float32 `maps` (..., h, w), once resized bilinearly to `size` (H, W) without aligning corners."""
+    above, below, down = bilinear_taps(maps.shape[-2], size[0], rows)
+    left, right, across = bilinear_taps(maps.shape[-1], size[1])
+    source = maps[..., above[0] : below[-1] + 1, :]
+    wide = source.take(left, axis=-1) * (1 - across) + source.take(right, axis=-1) * across
+    result: Array = wide.take(above - above[0], axis=-2) * (1 - down[:, None])
+    result += wide.take(below - above[0], axis=-2) * down[:, None]
+    return result
+
+
+def bilinear_taps(source: int, target: int, part: slice = slice(None)) -> tuple[Array, Array, Array]:
+    """For `part` of the `target` positions along an axis: the two source positions, and the weight of the second."""
+    places = ((np.arange(target)[part] + 0.5) * (source / target) - 0.5).clip(0, source - 1)
+    return np.floor(places).astype(np.intp), np.ceil(places).astype(np.intp), (places % 1).astype(np.float32)

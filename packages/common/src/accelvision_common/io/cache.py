@@ -23,7 +23,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "accelvision").expanduser()
 
 
-def remembered(key: str, compute: Callable[[], Any]) -> Any:
+def cached(key: str, compute: Callable[[], Any]) -> Any:
     """What `compute` gives, as it reads back from JSON. An exception is never remembered."""
     key = f"{__version__}/{key}"
     for (known,) in _execute("SELECT answer FROM answers WHERE key = ?", key):

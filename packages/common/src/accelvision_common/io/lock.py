@@ -9,7 +9,9 @@ from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError
-from accelvision_common.storage.layout import LOCK
+
+LOCK = ".lock"
+"""The lock file of a run folder."""
 
 _LEASE_SECONDS = 20.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)

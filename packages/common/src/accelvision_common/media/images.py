@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.files import find_files
 from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
-from accelvision_common.io.cache import remembered
+from accelvision_common.io.cache import cached
 from accelvision_common.media.decoders import FORMATS, decode, open_image
 from accelvision_common.media.pixel_mapping import PixelMapping, to_bytes
 from accelvision_common.media.pixel_stats import PixelStats
@@ -110,9 +109,7 @@ class ImageFile:
             return raster.size, raster.orientation, asdict(PixelStats.of(raster)), raster.thumbnail().hex()
 
         digest = digest or hashlib.sha256(self.read()).hexdigest()
-        (width, height), orientation, stats, thumbnail = remembered(
-            f"image facts/{digest}", lambda: self.decoding(survey)
-        )
+        (width, height), orientation, stats, thumbnail = cached(f"image facts/{digest}", lambda: self.decoding(survey))
         return ImageFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
@@ -121,7 +118,7 @@ class ImageFile:
         It must follow from the file's content and from `question` alone, so name in that any setting that it uses.
         """
         digest = hashlib.sha256(self.read()).hexdigest()
-        return remembered(f"{question}/{digest}", lambda: self.decoding(answer)), digest
+        return cached(f"{question}/{digest}", lambda: self.decoding(answer)), digest
 
     def decoding(self, work: Callable[[], Any]) -> Any:
         """What `work` gives, which decodes this image. The check's threads take turns at huge ones."""
@@ -136,10 +133,6 @@ def naming(location: str) -> Iterator[None]:
         yield
     except DecodeError as error:
         raise BadSample(f"{location}: {error}") from None
-
-
-def find_images(folder: Path) -> list[ImageFile]:
-    return [ImageFile(path.relative_to(folder).as_posix(), path) for path in find_files(folder)]
 
 
 def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.Image:

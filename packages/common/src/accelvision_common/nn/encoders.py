@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import timm
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.lazy import collector_paused
-from accelvision_common.nn import backbones
 from accelvision_common.nn.vision_transformer import DINOV2, FeaturePyramid, from_transformers_layout
 
 Colour = tuple[float, float, float]
@@ -18,14 +17,6 @@ Colour = tuple[float, float, float]
 _STRIDES = (4, 8, 16, 32)
 _HUB_FILE = "model.safetensors"
 _IMAGENET: tuple[Colour, Colour] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_IMAGENET_TAGS = ("", "a1_in1k", "tv_in1k")  # some of the others expect other statistics
-
-
-def _timm() -> Any:
-    """It takes longer to import than torch, and not every model needs it."""
-    with collector_paused():
-        import timm
-    return timm
 
 
 def local_weights_remedy(group: str) -> str:
@@ -42,7 +33,7 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
     require(weights is None or weights.is_file(), f"The weights file {weights} does not exist.")
     try:
         source = _weights_source(name, weights)
-        network: nn.Module = _timm().create_model(
+        network: nn.Module = timm.create_model(
             _timm_name(name), pretrained=True, pretrained_cfg_overlay=source, **options
         )
     except Exception as error:  # the hub client, the file readers and timm share no exception type
@@ -55,28 +46,24 @@ def create_transformer(
     name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, in_channels: int = 3
 ) -> nn.Module:
     """A plain vision transformer without a classifier, which takes any whole number of patches."""
-    if (architecture := _without_timm(name)) in backbones.TRANSFORMERS and not pretrained:
-        return backbones.DINOv2(architecture, in_channels)
     require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
     options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
     if pretrained:
         return create_pretrained(name, remedy=remedy, weights=weights, **options)
-    transformer: nn.Module = _timm().create_model(_timm_name(name), **options)
+    transformer: nn.Module = timm.create_model(_timm_name(name), **options)
     return transformer
 
 
 def is_plain_transformer(name: str) -> bool:
     """Whether it keeps one grid of patches throughout, as ViT, DeiT, DINOv2 and EVA do."""
-    if architecture := _without_timm(name):
-        return architecture in backbones.TRANSFORMERS
     _require_known(name)
-    return bool(_timm().models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
+    return bool(timm.models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
 
 
 def create_untrained(name: str, **options: Any) -> nn.Module:
     """What `create_pretrained` gives, but with random weights."""
     _require_known(name)
-    network: nn.Module = _timm().create_model(_timm_name(name), **options)
+    network: nn.Module = timm.create_model(_timm_name(name), **options)
     return network
 
 
@@ -93,15 +80,12 @@ def create_encoder(
         )
         pyramid = FeaturePyramid(transformer, _STRIDES[:levels])
         return pyramid, levels * [pyramid.patches.channels]
-    if (architecture := _without_timm(name)) and not pretrained:
-        resnet = backbones.ResNet(architecture, levels, in_channels)
-        return resnet, resnet.channels
     options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
-    if getattr(_timm().models.get_pretrained_cfg(name), "fixed_input_size", False):
+    if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
         options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
     try:
         with torch.device("meta"):
-            strides = _feature_info(_timm().create_model(name, **options)).reduction()
+            strides = _feature_info(timm.create_model(name, **options)).reduction()
     except TypeError:
         raise UserError(f"{name} takes images of only one size, and an encoder needs any. Try resnet18.") from None
     except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
@@ -116,11 +100,11 @@ def create_encoder(
     if pretrained:
         encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
     else:
-        encoder = _timm().create_model(name, **options)
+        encoder = timm.create_model(name, **options)
     if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets run their unused blocks
         encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
     for module in encoder.modules():
-        if isinstance(module, _timm().layers.PatchEmbed):  # or it refuses sides that its patches do not divide
+        if isinstance(module, timm.layers.PatchEmbed):  # or it refuses sides that its patches do not divide
             module.dynamic_img_pad = True
     if getattr(encoder, "output_fmt", None) == "NHWC":
         encoder.register_forward_hook(_channels_first)
@@ -129,18 +113,9 @@ def create_encoder(
 
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
     """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
-    if _without_timm(name):
-        return _IMAGENET
     _require_known(name)
-    config: Any = _timm().models.get_pretrained_cfg(_timm_name(name)) or _timm().models.PretrainedCfg()
+    config: Any = timm.models.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()
     return config.mean, config.std
-
-
-def _without_timm(name: str) -> str:
-    """The architecture in `backbones` that can stand in for `name` now, or an empty string."""
-    architecture, _, tag = _timm_name(name).partition(".")
-    is_known = tag in _IMAGENET_TAGS and (architecture in backbones.RESNETS or architecture in backbones.TRANSFORMERS)
-    return architecture if is_known and backbones.weights_follow() else ""
 
 
 def _timm_name(name: str) -> str:
@@ -149,9 +124,9 @@ def _timm_name(name: str) -> str:
 
 def _require_known(name: str) -> None:
     name = _timm_name(name)
-    require(_timm().is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
+    require(timm.is_model(name), f"timm has no model named {name!r}. timm.list_pretrained() lists them.")
     architecture, dot, _ = name.partition(".")
-    tagged = _timm().models.get_arch_pretrained_cfgs(architecture) if dot else {}
+    tagged = timm.models.get_arch_pretrained_cfgs(architecture) if dot else {}
     require(not dot or name in tagged, f"timm has no weights named {name!r}. It has {', '.join(tagged) or 'none'}.")
 
 
@@ -170,7 +145,7 @@ def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
     if dinov2 and (weights is None or weights.suffix == ".safetensors"):
         file = weights or _cached(dinov2) or huggingface_hub.hf_hub_download(dinov2, _HUB_FILE)
         return {"state_dict": from_transformers_layout(load_file(file))}
-    local = weights or _cached(getattr(_timm().models.get_pretrained_cfg(_timm_name(name)), "hf_hub_id", None))
+    local = weights or _cached(getattr(timm.models.get_pretrained_cfg(_timm_name(name)), "hf_hub_id", None))
     return {"file": str(local)} if local else None
 
 

@@ -15,7 +15,8 @@ from accelvision_common.console import say
 from accelvision_common.errors import UserError
 from accelvision_common.io.atomic import PARTIAL, remove, replacing, sha256, to_json, unused_name
 from accelvision_common.storage.formats import check_version, version_of
-from accelvision_common.storage.model_file import CHECKPOINT_MODEL, ModelFile, read_model, write_model
+from accelvision_common.storage.layout import CHECKPOINT_MODEL
+from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 
 _TENSORS, _STATE, _CONFIG, _CHECKSUMS = "state.safetensors", "state.json", "config.yaml", "checksums.json"

@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import yaml
 
-from accelvision_common.config.serialization import from_dict, to_dict
+from accelvision_common.config.recipes import Choices
+from accelvision_common.config.serialization import from_dict, to_dict, with_absolute_paths
 from accelvision_common.config.settings import TrainConfig, as_tuple, changed_maths
 from accelvision_common.errors import UserError, require
 from accelvision_common.io.text import load_yaml
@@ -88,3 +89,19 @@ def data_of(run: RunLayout, kind: type[TrainConfig]) -> str | None:
     """The name of a run's data. None for a demo, and for a folder that is no run."""
     values = read_yaml(run.config, task=None) if run.is_run() and run.config.is_file() else {}
     return ", ".join(name for key in ("data", *kind.part_flags[:1]) for name in as_tuple(values.get(key))) or None
+
+
+def resolve_settings(given: Config, preset: Config) -> tuple[Config, Choices[Config]]:
+    """The settings of this invocation of a run, and those that are left for a recipe or --minutes to choose.
+
+    A run that continues is based on its stored settings, and a new one on its preset. A given setting is refused if
+    it changes the maths of a run that continues, or if the run's method does not use it.
+    """
+    given = with_absolute_paths(given)
+    choices, stored = Choices(given, preset), continued_config(given)
+    config = choices.continuing(stored.config) if stored else given
+    if stored:
+        stored.require_unchanged(config)
+    config.validate()
+    config.require_own_method(stored.config if stored else preset)
+    return config, choices

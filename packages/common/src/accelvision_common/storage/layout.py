@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-CONFIG, RUN_MODEL, LOCK = "config.yaml", "model.safetensors", ".lock"
+CONFIG, RUN_MODEL, CHECKPOINT_MODEL = "config.yaml", "model.safetensors", "weights.safetensors"
 
 _CHECKPOINT = r"step-\d{7,}"
 _SPLIT_HEADER = re.compile(rb'\{"format": \d+, "samples": \[')
@@ -94,6 +94,12 @@ class RunLayout:
             self.samples: r"step-\d+-.+\.jpg",
             self.profile: r"trace\.json|operators\.txt",
         }
+
+
+def model_files(model: str | Path) -> list[Path]:
+    """The paths that --model may stand for."""
+    path = Path(model).expanduser()
+    return [path, path / RUN_MODEL, path / CHECKPOINT_MODEL]
 
 
 def run_of(path: Path) -> Path | None:

@@ -11,12 +11,11 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.io.atomic import replacing, to_json
 from accelvision_common.io.hub import download, is_on_hub
 from accelvision_common.storage.formats import check_version, version_of
-from accelvision_common.storage.layout import RUN_MODEL
+from accelvision_common.storage.layout import CHECKPOINT_MODEL, RUN_MODEL
 from accelvision_common.storage.migrations import migrate
 from accelvision_common.storage.provenance import Provenance
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 
-CHECKPOINT_MODEL = "weights.safetensors"
 _HEADER, _PROVENANCE = "accelvision", "trained_on"
 
 

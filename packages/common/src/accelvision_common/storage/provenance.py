@@ -8,8 +8,11 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import DIGEST_BYTES, Digests
+Digests = NDArray[np.uint64]
+DIGEST_BYTES = 6
+"""Among ten million stored digests, a new sample matches one by chance once in 28 million times."""
 
 _COLUMNS = ("samples", "groups", "validation")
 _NONE: Callable[[], Digests] = partial(np.array, (), np.uint64)

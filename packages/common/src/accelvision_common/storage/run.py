@@ -12,9 +12,9 @@ from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
 from accelvision_common.io.atomic import PARTIAL, remove, replacing, to_json, unused_name, write_text
 from accelvision_common.storage.checkpoint import Checkpoint, Checkpoints, read_checkpoint
-from accelvision_common.storage.config_file import StoredConfig, continued_config, data_of
+from accelvision_common.storage.config_file import data_of
 from accelvision_common.storage.formats import check_version, version_of
-from accelvision_common.storage.layout import CONFIG, RunLayout, are_results
+from accelvision_common.storage.layout import RunLayout, are_results
 from accelvision_common.storage.model_file import read_model
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.storage.protected import is_annotation
@@ -40,8 +40,6 @@ class RunFolder(RunLayout):
                 "Give --data, or choose another --output."
             )
         if self.resumes(config):
-            if stored := continued_config(config):
-                stored.require_unchanged(config)
             return self.checkpoints.newest(config.task)
         if self.model.exists() and not self.is_run():
             require(
@@ -141,6 +139,4 @@ def _fork_point(config: TrainConfig) -> Checkpoint | None:
         f"--resume-from takes a checkpoint folder, such as RUN/checkpoints/step-0001000; {source} is not one.",
     )
     require(config.run_folder not in source.parents, "--resume-from continues into a new run: give a new --output.")
-    checkpoint = read_checkpoint(source, config.task)
-    StoredConfig.read(source / CONFIG, type(config)).require_unchanged(config)
-    return checkpoint
+    return read_checkpoint(source, config.task)

@@ -10,11 +10,11 @@ from accelvision_common.config.settings import TrainConfig
 from accelvision_common.console import duration, say, score_table, table
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking import record
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.tracking.model_card import write_model_card
 from accelvision_common.tracking.progress import ProgressDisplay, Speedometer
 from accelvision_common.tracking.report import write_report
 from accelvision_common.tracking.wandb_run import WandbRun
-from accelvision_common.training.task import Picture
 
 Item = TypeVar("Item")
 

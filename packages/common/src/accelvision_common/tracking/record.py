@@ -12,7 +12,7 @@ from PIL import Image
 
 from accelvision_common.io.atomic import replacing, to_json, write_error, write_text
 from accelvision_common.storage.run import RunFolder
-from accelvision_common.training.task import Picture
+from accelvision_common.tracking.figures import Picture
 
 STEP = "global_step"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from accelvision_common.config.settings import as_tuple, flag
 from accelvision_common.console import duration, uncertainty_note, with_intervals
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder

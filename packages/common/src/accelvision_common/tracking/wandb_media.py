@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.training.task import Masks, Picture
+from accelvision_common.tracking.figures import Masks, Picture
 
 
 def log_with_media(run: Any, row: Mapping[str, float], images: Mapping[str, Picture]) -> None:

@@ -14,6 +14,7 @@ from accelvision_common.config.settings import TrainConfig
 from accelvision_common.console import say
 from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.run import RunFolder
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.tracking.record import STEP, replay
 from accelvision_common.tracking.wandb_client import (
     effective_mode,
@@ -25,7 +26,6 @@ from accelvision_common.tracking.wandb_client import (
     sync_command,
 )
 from accelvision_common.tracking.wandb_media import log_with_media
-from accelvision_common.training.task import Picture
 
 _MAX_RESTARTS = 3
 # An upload is given up only when it is slower than any working link, so that it cannot hold a job's devices for ever.

@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 from accelvision_common.console import say
 from accelvision_common.data.samples import Samples
 from accelvision_common.devices.runtime import Runtime
-from accelvision_common.devices.selection import cores_per_process
+from accelvision_common.devices.threads import cores_per_process
 from accelvision_common.errors import RunError
 from accelvision_common.io.limits import size_text
 from accelvision_common.media.images import BadSample

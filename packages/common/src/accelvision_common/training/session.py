@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from accelvision_common.config.recipes import Recipe
-from accelvision_common.config.serialization import with_absolute_paths
 from accelvision_common.config.settings import TrainConfig
 from accelvision_common.console import ensure_stderr, say, table
 from accelvision_common.data.samples import Data
@@ -22,18 +21,17 @@ from accelvision_common.errors import Interrupted, RunError, UserError
 from accelvision_common.io.atomic import replacing, write_text
 from accelvision_common.io.lock import locked
 from accelvision_common.storage.checkpoint import Checkpoint
-from accelvision_common.storage.config_file import to_yaml
+from accelvision_common.storage.config_file import resolve_settings, to_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.monitor import Monitor, RunMonitor
 from accelvision_common.tracking.record import rewind
 from accelvision_common.training.checkpointing import CheckpointManager
 from accelvision_common.training.early_stopping import baseline_warnings, describe_patience, finished_advice
-from accelvision_common.training.evaluation.measure import CutShort
+from accelvision_common.training.evaluation.measure import EvaluationInterrupted
 from accelvision_common.training.plan import Phase, make_plan
 from accelvision_common.training.results import describe_run, score_test_split
 from accelvision_common.training.setup import (
     derive_settings,
-    inherit_settings,
     initialize_task,
     read_history,
     require_same_data,
@@ -63,16 +61,14 @@ def train(
     """
     started = time.monotonic()
     ensure_stderr()
-    config.validate()
-    config = with_absolute_paths(config)
     stop = StopRequest(config.max_minutes)
     runtime = Runtime(config.device, config.precision, config.threads, config.fast)
-    run = RunFolder(config.run_folder)
+    run = RunFolder(config.run_folder.resolve())
     with ExitStack() as stack:
         runtime.on_main(lambda: stack.enter_context(locked(run.path)))
         stack.enter_context(numerics(runtime.device, runtime.precision, config.fast, config.deterministic))
-        stack.enter_context(explaining_out_of_memory(runtime.device))
-        config, choices = inherit_settings(config, preset or type(config)(), runtime)
+        stack.enter_context(explaining_out_of_memory(runtime.device.type))
+        config, choices = runtime.on_main(partial(resolve_settings, config, preset or type(config)()))
         checkpoint = runtime.on_main(lambda: run.open(config))
         history = runtime.on_main(partial(read_history, config, checkpoint))
         source = config.data if config.has_data else _demo_data(run, runtime, write_demo_data)
@@ -116,7 +112,7 @@ def train(
         with stop.catching_signals():
             finished = Trainer(config, runtime, data, plan, state, checkpoints, monitor, stop).run()
             results = describe_run(config, runtime, state, checkpoints, total=plan[-1].end)
-            with suppress(CutShort):
+            with suppress(EvaluationInterrupted):
                 if finished:
                     results |= {"test": score_test_split(config, runtime, data, state, run, stop), "finished": True}
                     results["warnings"] = baseline_warnings(state.task.goal, results)

@@ -17,20 +17,12 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.nn.cpu.layers import to_device
 from accelvision_common.storage.checkpoint import Checkpoint
-from accelvision_common.storage.config_file import continued_config
 from accelvision_common.storage.layout import CONFIG, RunLayout
 from accelvision_common.storage.model_file import is_ours, read_model
 from accelvision_common.training.task import Task
 from accelvision_common.training.weights import initialize
 
 _REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
-
-
-def inherit_settings(config: Config, preset: Config, runtime: Runtime) -> tuple[Config, Choices[Config]]:
-    """The settings, based on the stored ones if the run continues; and what is left to choose."""
-    choices = Choices(config, preset)
-    stored = runtime.on_main(lambda: continued_config(config))
-    return (choices.continuing(stored.config) if stored else config), choices
 
 
 def read_history(config: TrainConfig, checkpoint: Checkpoint | None) -> History:

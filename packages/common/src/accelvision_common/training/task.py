@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.storage.model_file import read_model
+from accelvision_common.tracking.figures import Picture
 
 
 class Mean(NamedTuple):
@@ -35,28 +34,6 @@ class Sum(NamedTuple):
 
 Losses = Mapping[str, Tensor | Mean]
 Measures = Mapping[str, Tensor | Sum]
-
-
-@dataclass(frozen=True)
-class Masks:
-    """A photo with label maps (H, W), which W&B lays over it with a switch for each class."""
-
-    photo: Image.Image
-    labels: Mapping[str, NDArray[np.uint8]]
-    class_names: Mapping[int, str]
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An image for the run folder, the report and W&B, with richer views of it that only W&B can show."""
-
-    image: Image.Image
-    caption: str = ""
-    masks: Sequence[Masks] = ()
-    point_clouds: Sequence[NDArray[np.float32]] = ()
-    """Each (N, 6): x, y, z with z up, then red, green and blue from 0 to 255."""
-    meshes: Sequence[bytes] = ()
-    """Each a GLB file."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The training loop."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from copy import deepcopy
@@ -12,28 +10,28 @@ import torch
 from torch import Tensor
 
 from accelvision_common.config.settings import TrainConfig
-from accelvision_common.data.samples import Batch, Data, Samples, fixed_keys, spread
+from accelvision_common.data.samples import Batch, Data, Samples, fixed_keys
+from accelvision_common.data.splits.index import spread
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.tracking.monitor import Monitor
 from accelvision_common.training.checkpointing import CheckpointManager
 from accelvision_common.training.early_stopping import is_out_of_patience
 from accelvision_common.training.evaluation.intervals import intervals
-from accelvision_common.training.evaluation.measure import CutShort, measure
+from accelvision_common.training.evaluation.measure import EvaluationInterrupted, measure
 from accelvision_common.training.loader import load
+from accelvision_common.training.outcome_queue import OutcomeQueue
 from accelvision_common.training.plan import Phase
 from accelvision_common.training.sampler import Stream
 from accelvision_common.training.signals import StopRequest
 from accelvision_common.training.state import ResumableState
 from accelvision_common.training.step.micro_batches import halve_micro_batch
-from accelvision_common.training.step.outcome import Outcome, PendingOutcome
 from accelvision_common.training.step.profiling import profiling
 from accelvision_common.training.step.updater import StepOutOfMemory, Updater
-from accelvision_common.training.task import Picture, Progress
+from accelvision_common.training.task import Progress
 from accelvision_common.training.weights import swapped
 
-# A loss scaler starts at 2**16 and halves at each overflow, so this leaves it room to settle.
-_MAX_SKIPPED_IN_A_ROW = 25
 _DRAWN_SAMPLES = 8
 
 
@@ -55,9 +53,7 @@ class Trainer:
         self.total = plan[-1].end
         self._started = time.monotonic() - self.trainer_state.seconds
         self._saved_step = self.trainer_state.step
-        self._in_flight: deque[PendingOutcome] = deque()  # updates that are queued on the device, and not yet counted
-        self._losses: dict[str, float] = {}
-        self._stopping = False
+        self._outcomes = OutcomeQueue(self.trainer_state, config.seed)
 
     def run(self) -> bool:
         """Train to the end, or until asked to stop. Returns whether it ended, which --patience can bring forward."""
@@ -69,11 +65,7 @@ class Trainer:
         folder = self.checkpoints.run.profile if self.config.profile and self.runtime.is_main else None
         with profiling(folder, self.runtime.device, last - self.trainer_state.step) as profile_step:
             for phase in self.plan:
-                while (
-                    not (self._stopping or self._is_out_of_patience)
-                    and self.trainer_state.reported
-                    and self.trainer_state.step < min(phase.end, last)
-                ):
+                while not self._should_stop and self.trainer_state.step < min(phase.end, last):
                     fitted = self._fitted(phase)
                     try:
                         self._train(fitted, last, profile_step)
@@ -85,34 +77,39 @@ class Trainer:
     def _is_out_of_patience(self) -> bool:
         return is_out_of_patience(self.config, self.trainer_state.stale_validations)
 
+    @property
+    def _should_stop(self) -> bool:
+        """Whether a process asked to stop, a signal cut a validation short, or --patience ended the run."""
+        return self._outcomes.stop_requested or not self.trainer_state.reported or self._is_out_of_patience
+
     def _train(self, phase: Phase, last: int, profile_step: Callable[[], None]) -> None:
-        """Run a phase up to the run's step `last` at most, or until asked to stop."""
-        updater = self._begin(phase)
-        stream = Stream(phase, self.config.seed, self.runtime.rank, self.runtime.world_size)
-        steps = range(self.trainer_state.step - phase.start, min(phase.end, last) - phase.start)
-        config = self.config
-        cadences = (config.log_every, config.eval_every, config.save_every, config.keep_every)
+        """Run a phase up to the run's step `last` at most, or until it should stop."""
+        config, state, updater = self.config, self.trainer_state, self._begin(phase)
+        stream = Stream(phase, config.seed, self.runtime.rank, self.runtime.world_size)
+        steps = range(state.step - phase.start, min(phase.end, last) - phase.start)
+        saves = (config.save_every, config.keep_every)
 
         with closing(load(stream.__getitem__, steps, phase.stage.samples, self.runtime, config.workers)) as updates:
             for step, batches in enumerate(self.monitor.timed(updates), steps.start):
-                progress, stop = Progress(step, phase.steps, self.trainer_state.goal_scores), self.stop.pending()
-                self._in_flight.append(updater.update(batches, progress, stop))
-                # An outcome is read one update late, so that the device always has work queued. All ranks must catch
-                # up at the same steps, so among several a request to stop counts only once it comes back in an outcome.
-                due = step == steps[-1] or self._due(phase.start + step + 1, *cadences)
-                catch_up = due or not updater.runs_ahead or (stop and self.runtime.world_size == 1)
-                self._read_outcomes(phase, leave=0 if catch_up else 1)
-                self.monitor.step(self._losses)
+                stop = self.stop.pending()
+                outcome = updater.update(batches, Progress(step, phase.steps, state.goal_scores), stop)
+
+                # All ranks must wait at the same steps, so among several a stop counts only once it is in an outcome.
+                is_due = step == steps[-1] or self._due(
+                    phase.start + step + 1, config.log_every, config.eval_every, *saves
+                )
+                wait = is_due or not updater.runs_ahead or (stop and self.runtime.world_size == 1)
+                is_counted = self._outcomes.add(outcome, phase, wait)
+                self.monitor.step(self._outcomes.losses)
                 profile_step()
-                if self._in_flight:
+                if not is_counted:
                     continue
-                if self._report_or_save(phase):
+
+                if self._log_and_validate(phase):
                     updater.enter_training_mode()
-                self._stopping |= not self.trainer_state.reported or self._is_out_of_patience
-                done = self.trainer_state.step
-                if self._stopping or done == last or self._due(done, config.save_every, config.keep_every):
+                if self._should_stop or state.step == last or self._due(state.step, *saves):
                     self._save()
-                if self._stopping:
+                if self._should_stop:
                     return
 
     def _begin(self, phase: Phase) -> Updater:
@@ -125,16 +122,6 @@ class Trainer:
             self.state.average.follow(self.task, self.trainer_state.step - self.trainer_state.skipped)
         self.monitor.begin_stage(phase.stage.name if len(self.plan) > 1 else None, phase.batch_size)
         return updater
-
-    def _read_outcomes(self, phase: Phase, leave: int) -> None:
-        """Count the updates in flight, but for the newest `leave`. A request to stop leaves none."""
-        while len(self._in_flight) > (0 if self._stopping else leave):
-            outcome = self._in_flight.popleft().read()
-            self.trainer_state.count(outcome)
-            self._losses = outcome.losses
-            self._stopping |= outcome.stop
-            if self.trainer_state.skipped_in_a_row >= _MAX_SKIPPED_IN_A_ROW:
-                raise _diverged(outcome, self.trainer_state.step, phase, self.config.seed)
 
     def _fitted(self, phase: Phase) -> Phase:
         return replace(
@@ -149,7 +136,7 @@ class Trainer:
         """Prepare to repeat the update that ran out of memory."""
         if self.runtime.world_size > 1:  # the others are waiting in the middle of that update
             raise StepOutOfMemory
-        self._read_outcomes(phase, leave=0)
+        self._outcomes.drain()
         self.trainer_state.reported = True  # an update at which anything is due is never left in flight
         with self._saving_on_failure():
             if self.config.micro_batch_size is not None:
@@ -159,8 +146,8 @@ class Trainer:
     def _due(self, step: int, *cadences: int | None) -> bool:
         return step == self.total or any(every and step % every == 0 for every in cadences)
 
-    def _report_or_save(self, phase: Phase) -> bool:
-        """`_report`, whose failure loses no update: the resumed run reports again."""
+    def _log_and_validate(self, phase: Phase) -> bool:
+        """Returns whether it validated. A failure saves the run first, and the resumed run reports again."""
         if not self._due(self.trainer_state.step, self.config.log_every, self.config.eval_every):
             self.trainer_state.reported = True
             return False
@@ -183,7 +170,7 @@ class Trainer:
     def _report(self, phase: Phase) -> bool:
         """Validate and log as is due, unless a signal cuts that short. Returns whether it validated."""
         validating = self._due(self.trainer_state.step, self.config.eval_every)
-        with suppress(CutShort):
+        with suppress(EvaluationInterrupted):
             scores, images = self._validate(phase) if validating else ({}, {})
             row = {f"val/{name}": value for name, value in scores.items()}
             if self._due(self.trainer_state.step, self.config.log_every) or self._is_out_of_patience:
@@ -236,20 +223,3 @@ def drawn_batch(samples: Samples, limit: int | None) -> Batch:
     """The samples that each validation draws."""
     count = min(most for most in (samples.max_batch_size or _DRAWN_SAMPLES, limit) if most)
     return samples.batch(fixed_keys(spread(len(samples), count)))
-
-
-def _diverged(outcome: Outcome, step: int, phase: Phase, seed: int) -> RunError:
-    keys = Stream(phase, seed, rank=0, world_size=1).keys(step - 1 - phase.start)
-    culprits = [f"the loss {name}" for name, value in outcome.losses.items() if not math.isfinite(value)]
-    gradients = [f"the gradient of {name}" for name, norm in outcome.gradient_norms.items() if not math.isfinite(norm)]
-    samples = [f"  {phase.stage.samples.describe(key)}" for key in keys[:16]]
-    return RunError(
-        "\n".join(
-            [
-                f"{_MAX_SKIPPED_IN_A_ROW} updates in a row were not finite, and were skipped. "
-                f"At step {step} it was {', '.join(culprits or gradients) or 'an overflow of fp16'}, on these samples:",
-                *samples,
-                "The checkpoints are whole. Look at the data, or try --precision fp32 or a lower learning rate.",
-            ]
-        )
-    )

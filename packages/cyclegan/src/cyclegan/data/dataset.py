@@ -12,8 +12,8 @@ from PIL import Image
 
 from accelvision_common.data.dataset import Dataset, Purpose, Source
 from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples, spread
-from accelvision_common.data.splits.index import Rows
+from accelvision_common.data.samples import Batch, Data, Samples
+from accelvision_common.data.splits.index import Rows, spread
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import require
 from accelvision_common.media.arrays import to_image
@@ -148,7 +148,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         first, second = ([Photo(one.file) for one in domain] for domain in (a, b))
         return Domains(first, second, aligned=aligned, paired=paired, same_names=same_names)
 
-    def shortfall(self, records: list[Picture], split: str) -> str | None:
+    def unusable_reason(self, records: list[Picture], split: str) -> str | None:
         domains, least = self._domains(records), 1 if split == "train" else self.min_held_out
         side, photos = min(("A", domains.a), ("B", domains.b), key=lambda domain: len(domain[1]))
         if len(photos) >= least:

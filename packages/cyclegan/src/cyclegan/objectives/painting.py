@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch, Data, fixed_keys, spread
+from accelvision_common.data.samples import Batch, Data, fixed_keys
+from accelvision_common.data.splits.index import spread
 from accelvision_common.nn.precision import float32
 from accelvision_common.training.schedules import warmup
 from accelvision_common.training.task import Losses, Progress, Stage

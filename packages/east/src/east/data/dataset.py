@@ -69,9 +69,9 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
                 self.findings.warnings.append(f"{sum(counts)} {oddity}; the first is on {first}")
         return pages
 
-    def shortfall(self, records: list[Page], split: str) -> str | None:
+    def unusable_reason(self, records: list[Page], split: str) -> str | None:
         if split == "test" or not records or any(not page.ignored.all() for page in records):
-            return super().shortfall(records, split)
+            return super().unusable_reason(records, split)
         if marked := sum(len(page.quads) - page.flat for page in records):
             return (
                 f"has {marked} boxes, and all are marked don't-care (###). Such regions are masked out, so no text is "

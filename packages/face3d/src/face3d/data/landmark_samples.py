@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples, fixed_keys, in_threads, spread, stack
+from accelvision_common.data.samples import Batch, SampleKey, Samples, fixed_keys, in_threads, stack
+from accelvision_common.data.splits.index import spread
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from face3d.config import AugmentConfig, Config

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from accelvision_common.commands.predict.command import write_results
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import UserError, require
 from accelvision_common.inference.sources import Inputs, Source

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 
 _MIN_AREA = 1e-6  # gives a triangle of no area equal weights
 
@@ -15,7 +15,7 @@ def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tens
     """
     batch, height, width = nearest.shape
     seen = nearest.flatten()
-    if capabilities(nearest.device).is_host and not torch.compiler.is_compiling():
+    if capabilities_of(nearest.device).is_host and not torch.compiler.is_compiling():
         pixels = (seen >= 0).nonzero()[:, 0]
         shaded = _shade(values, points, triangles, pixels, seen.index_select(0, pixels), height, width)
         flat = shaded.new_zeros(len(shaded), len(seen)).scatter(1, pixels.expand_as(shaded), shaded)

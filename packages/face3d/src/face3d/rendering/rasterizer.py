@@ -7,7 +7,7 @@ clipped, because it crosses the near plane or is not finite, takes four waits.
 import torch
 from torch import Tensor
 
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 from face3d.rendering.fragments import BoxScan, Scan, SpanScan, take
 
 _INDEX_RANGE = 2**32  # a z-buffer key holds the inverse depth above this, and the triangle below
@@ -68,7 +68,7 @@ def _shapes(
 
 def _method(device: torch.device) -> tuple[type[Scan], bool]:
     """How to find the fragments, and whether to find the nearest by sorting."""
-    able = capabilities(device)
+    able = capabilities_of(device)
     return SpanScan if able.is_host else BoxScan, not able.scatter_reduce
 
 

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from accelvision_common.config.serialization import to_dict
 from accelvision_common.data.samples import Batch
 from accelvision_common.nn.encoders import create_encoder, local_weights_remedy
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import OptimizerSpec, Picture, Progress, Stage, Task, batch_norms
+from accelvision_common.training.task import OptimizerSpec, Progress, Stage, Task, batch_norms
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.nn.precision import float32
-from accelvision_common.training.task import Losses, Mean, Measures, Picture
+from accelvision_common.tracking.figures import Picture
+from accelvision_common.training.task import Losses, Mean, Measures
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.losses import centring_prior, fitting_losses, identity_loss, landmark_loss

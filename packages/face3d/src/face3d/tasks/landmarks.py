@@ -8,8 +8,9 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Losses, Measures, OptimizerSpec, Picture, Progress
+from accelvision_common.training.task import Losses, Measures, OptimizerSpec, Progress
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.data.landmark_samples import TrainingWindows

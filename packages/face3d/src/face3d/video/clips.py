@@ -75,7 +75,7 @@ def write_clip(predictor: "FaceReconstructor", frames: Iterable[FrameRecord], si
 
 
 def _write_head(predictor: "FaceReconstructor", performance: Performance, sink: Sink, pattern: str) -> None:
-    from accelvision_common.commands.predict.clips import open_clip  # photos need no PyAV
+    from accelvision_common.media.video.opening import open_clip  # photos need no PyAV
 
     assert sink.source.path is not None
     clearest = performance.clearest()

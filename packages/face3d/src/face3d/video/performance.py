@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from face3d.detection import Detection
 from face3d.fitting.faces import MAX_SHARING, FaceFitter, Size
 from face3d.meshes.gltf import Animation

@@ -186,7 +186,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         kept: dict[Pair | BadSample, Example] = {one.pair: one for one in records}
         return [[kept[pair] for pair in stage if pair in kept] for _, stage in sorted(self._stages.items())]
 
-    def shortfall(self, records: list[Example], split: str) -> str | None:
+    def unusable_reason(self, records: list[Example], split: str) -> str | None:
         parts = self._by_stage(records) if split == "train" else [records]
         is_labelled = all(any(self._pixels[one.pair].keys() - {VOID} for one in part) for part in parts)
         return None if is_labelled else "has no usable image with a labelled pixel"

@@ -13,7 +13,7 @@ from PIL import Image
 from accelvision_common.data.annotations import Annotation, Frame, align
 from accelvision_common.data.annotations.raster import has_area, rasterize
 from accelvision_common.inference.tiling import strips
-from accelvision_common.io.cache import remembered
+from accelvision_common.io.cache import cached
 from accelvision_common.media.decoders import TIFF_SIGNATURES
 from accelvision_common.media.images import BadSample, ImageFile, naming
 from accelvision_common.media.raster import turned_upright
@@ -190,7 +190,7 @@ def _survey_shapes(annotation: Annotation, is_upright: bool, image: Frame) -> Ma
     def count() -> Any:
         return list(_fill(annotation, is_upright, image).histogram.pixels.items())
 
-    pixels = dict(remembered(f"filled shapes/{content.hexdigest()}", count))
+    pixels = dict(cached(f"filled shapes/{content.hexdigest()}", count))
     kinds = Counter[str](
         "flat" if not has_area(shape) else shape.kind if value in pixels else "hidden"
         for value, shape in enumerate(annotation.shapes, 1)

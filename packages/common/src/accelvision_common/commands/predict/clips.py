@@ -10,21 +10,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from accelvision_common.commands.predict.progress import Progress
 from accelvision_common.commands.predict.segments import DrawnFrame, Segments
 from accelvision_common.console import say
 from accelvision_common.inference.batching import Job
-from accelvision_common.inference.predictor import VIDEO, FrameRecord, Predictor, Tracker
-from accelvision_common.inference.sinks import FRAMES, Sink
+from accelvision_common.inference.pipeline import FrameRecord, Tracker, Writer
+from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.sinks import FRAMES, VIDEO, Sink
 from accelvision_common.inference.threads import map_in_threads
 from accelvision_common.io.atomic import remove
 from accelvision_common.media.images import naming
-from accelvision_common.media.video.clips import VIDEO_SUFFIXES, Clip, Frame
+from accelvision_common.media.video.clips import Clip, Frame
 from accelvision_common.media.video.joining import join_segments
-from accelvision_common.media.video.reader import open_video
-from accelvision_common.media.video.stacks import has_frames, open_stack
+from accelvision_common.media.video.opening import open_clip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +30,12 @@ class _FrameJob(Job):
     frames: Sequence[Frame]
 
 
-def open_clip(path: Path) -> Clip:
-    return open_stack(path) if path.suffix.lower() not in VIDEO_SUFFIXES and has_frames(path) else open_video(path)
-
-
 def predict_clip(
-    predictors: Sequence[Predictor[Any, Any]], sink: Sink, workspace: Path, split_threads: bool = False
+    predictors: Sequence[Predictor[Any, Any]],
+    writer: Writer[Any, Any],
+    sink: Sink,
+    workspace: Path,
+    split_threads: bool = False,
 ) -> None:
     """`predictors` may work at the same time. The finished parts are kept in the folder `workspace`."""
     path = sink.source.path
@@ -47,19 +45,19 @@ def predict_clip(
         clip = open_clip(path)
         if segments.frames:
             say(f"Continuing {sink.source.name} from frame {segments.frames:,}")
-        if isinstance(predictors[0], Tracker):
-            drawn = _track_frames(predictors[0], clip.frames(segments.frames), sink, segments.last_entry())
+        if isinstance(predictors[0].pipeline, Tracker):
+            drawn = _track_frames(predictors[0], writer, clip.frames(segments.frames), sink, segments.last_entry())
         else:
-            drawn = _predict_frames(predictors, clip.frames(segments.frames), sink, split_threads)
+            drawn = _predict_frames(predictors, writer, clip.frames(segments.frames), sink, split_threads)
         with Progress(sink.source.name, clip.count, segments.frames) as progress, closing(drawn):
             for first in drawn:
                 segments.append(chain([first], drawn), progress)
         segments.verify()
-        _write_whole(predictors[0], clip, segments, sink)
+        _write_whole(writer, clip, segments, sink)
     remove(workspace)
 
 
-def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
+def _write_whole(writer: Writer[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
     for earlier in sink.of_frame(0).folder.glob("*"):  # of a longer clip of this name
         if (
             (number := earlier.name.partition(".")[0]).isdecimal()
@@ -67,7 +65,7 @@ def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments,
             and earlier.is_file()
         ):
             sink.outputs.discard(earlier)
-    predictor.write_clip(map(_record, segments.entries()), sink)
+    writer.write_clip(map(_record, segments.entries()), sink)
     summaries = sink.summary[FRAMES] = {}
     for entry in segments.entries():
         sink.written.update(entry["files"])  # so that the journal notices if one is lost
@@ -79,34 +77,42 @@ def _write_whole(predictor: Predictor[Any, Any], clip: Clip, segments: Segments,
 
 
 def _predict_frames(
-    predictors: Sequence[Predictor[Any, Any]], frames: Iterator[Frame], sink: Sink, split_threads: bool
+    predictors: Sequence[Predictor[Any, Any]],
+    writer: Writer[Any, Any],
+    frames: Iterator[Frame],
+    sink: Sink,
+    split_threads: bool,
 ) -> Generator[DrawnFrame, None, None]:
     def work(predictor: Predictor[Any, Any], job: _FrameJob) -> list[DrawnFrame]:
         sinks = [sink.of_frame(frame.index, frame) for frame in job.frames]
-        items = [predictor.read(one.source) for one in sinks]
-        return list(map(partial(_finish, predictor), sinks, items, predictor.predict(items)))
+        items = [predictor.pipeline.read(one.source) for one in sinks]
+        return list(map(partial(_finish, predictor, writer), sinks, items, predictor.predict(items)))
 
-    workers, device = [partial(work, predictor) for predictor in predictors], predictors[0].device
-    with closing(map_in_threads(workers, _jobs(frames, predictors[0]), device, split_threads)) as batches:
+    workers, backend = [partial(work, predictor) for predictor in predictors], predictors[0].backend
+    with closing(map_in_threads(workers, _jobs(frames, predictors[0]), backend, split_threads)) as batches:
         yield from chain.from_iterable(batches)
 
 
 def _track_frames(
-    predictor: Predictor[Any, Any], frames: Iterator[Frame], sink: Sink, last: Mapping[str, Any] | None
+    predictor: Predictor[Any, Any],
+    writer: Writer[Any, Any],
+    frames: Iterator[Frame],
+    sink: Sink,
+    last: Mapping[str, Any] | None,
 ) -> Generator[DrawnFrame, None, None]:
-    assert isinstance(predictor, Tracker)
+    tracker = predictor.pipeline
+    assert isinstance(tracker, Tracker)
     previous = _record(last) if last else None
     for frame in frames:
         own = sink.of_frame(frame.index, frame)
-        item = predictor.read(own.source)
-        with torch.no_grad():
-            drawn = _finish(predictor, own, item, predictor.track(item, float(frame.time), previous))
+        item = predictor.pipeline.read(own.source)
+        drawn = _finish(predictor, writer, own, item, tracker.track(item, float(frame.time), previous, predictor.run))
         previous = _record(json.loads(json.dumps(drawn.entry)))  # as it would be read back after a stop
         yield drawn
 
 
-def _finish(predictor: Predictor[Any, Any], sink: Sink, item: Any, result: Any) -> DrawnFrame:
-    frame, data = sink.source.content, predictor.write_frame(item, result, sink)
+def _finish(predictor: Predictor[Any, Any], writer: Writer[Any, Any], sink: Sink, item: Any, result: Any) -> DrawnFrame:
+    frame, data = sink.source.content, writer.write_frame(item, result, sink)
     entry = {
         "index": frame.index,
         "time": str(frame.time),
@@ -115,7 +121,7 @@ def _finish(predictor: Predictor[Any, Any], sink: Sink, item: Any, result: Any) 
         "summary": sink.summary,
         "files": sink.written,
     }
-    return DrawnFrame(predictor.render(item, result), entry)
+    return DrawnFrame(predictor.pipeline.render(item, result), entry)
 
 
 def _record(entry: Mapping[str, Any]) -> FrameRecord:
@@ -125,5 +131,5 @@ def _record(entry: Mapping[str, Any]) -> FrameRecord:
 def _jobs(frames: Iterator[Frame], predictor: Predictor[Any, Any]) -> Iterator[_FrameJob]:
     for first in frames:
         width, height = first.decoded.size
-        batch = [first, *islice(frames, predictor.images_at_once(width * height) - 1)]
+        batch = [first, *islice(frames, predictor.items_at_once(width * height) - 1)]
         yield _FrameJob([frame.index for frame in batch], len(batch) * width * height, frames=batch)

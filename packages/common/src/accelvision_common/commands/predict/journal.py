@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from accelvision_common.devices.runtime import Runtime
+from accelvision_common.commands.jobs import Processes
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.io.atomic import remove
 from accelvision_common.io.lock import locked
@@ -61,15 +61,17 @@ class Journal:
 
 
 @contextmanager
-def open_journal(runtime: Runtime, outputs: Outputs, folder: Path, source: Path, command: object) -> Iterator[Journal]:
+def open_journal(
+    processes: Processes, outputs: Outputs, folder: Path, source: Path, command: object
+) -> Iterator[Journal]:
     """Hold the lock on `folder`. If the block raises, the journal stays for the next command."""
     with ExitStack() as stack:
-        runtime.on_main(lambda: stack.enter_context(locked(folder, _LOCK, "writing results")))
+        processes.on_main(lambda: stack.enter_context(locked(folder, _LOCK, "writing results")))
         journal = Journal(outputs, folder, source, command)
-        runtime.on_main(journal.begin)
-        runtime.gather(None)  # no process may write until all have listed their inputs
+        processes.on_main(journal.begin)
+        processes.gather(None)  # no process may write until all have listed their inputs
         yield journal
-        runtime.on_main(journal.finish)
+        processes.on_main(journal.finish)
 
 
 def are_unchanged(digests: Mapping[str, str], folder: Path) -> bool:

@@ -7,17 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accelvision_common.commands.jobs import Processes
 from accelvision_common.commands.predict.journal import Journal
 from accelvision_common.commands.predict.progress import Progress
 from accelvision_common.console import say
-from accelvision_common.data.samples import spread
+from accelvision_common.data.splits.index import spread
 from accelvision_common.devices.allocator import share_the_heap
 from accelvision_common.devices.memory import is_out_of_memory
-from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import RunError, UserError
+from accelvision_common.inference.backends.base import Backend
 from accelvision_common.inference.batching import Job, plan_jobs
-from accelvision_common.inference.predictor import VIDEO, Predictor
-from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.pipeline import Writer
+from accelvision_common.inference.predictor import Predictor
+from accelvision_common.inference.sinks import VIDEO, Sink
 from accelvision_common.inference.sources import Inputs
 from accelvision_common.inference.threads import map_in_threads, replica_count, worker_count
 
@@ -26,7 +28,7 @@ Worker = Callable[[Sequence[Sink]], None]
 Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
-_MAX_THREADED_PARAMETERS = 25_000_000
+_MAX_THREADED_WEIGHTS = 100_000_000  # bytes
 _MAX_REPLICATED_PIXELS = 2**21  # in any of a few images: each replica needs the memory of one
 _SAMPLED = 32
 _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
@@ -35,68 +37,75 @@ _FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
 @dataclass(frozen=True)
 class WorkerPool:
     workers: Sequence[Worker]
+    backend: Backend
     split_threads: bool = False
-    """Each has its own share of torch's threads."""
+    """Whether each worker has its own share of the backend's threads."""
     batch_size: Callable[[int], int] = lambda pixels: 1
 
 
 def predict_all(
-    runtime: Runtime, predictor: Predictor[Any, Any], sinks: Sequence[Sink], journal: Journal, fast: bool = True
+    processes: Processes,
+    predictor: Predictor[Any, Any],
+    writer: Writer[Any, Any],
+    sinks: Sequence[Sink],
+    journal: Journal,
+    fast: bool = True,
 ) -> Failures:
     """Fill the sinks that `journal` does not have, of which each process takes its share."""
-    predictor.setup()
     # The main process decides, as all must share out the same inputs, and it alone needs the restored summaries.
-    left = runtime.on_main(lambda: [index for index, sink in enumerate(sinks) if not journal.restore(sink)])
+    left = processes.on_main(lambda: [index for index, sink in enumerate(sinks) if not journal.restore(sink)])
     if len(left) < len(sinks):
         say(f"Continuing: {len(sinks) - len(left):,} of {len(sinks):,} inputs were done before")
     todo = [sinks[index] for index in left]
-    predictors, are_replicas = _for_threads(predictor, todo, runtime) if fast else (predictor.for_threads(1), False)
+    predictors, are_replicas = _for_threads(predictor, todo, processes) if fast else (predictor.for_threads(1), False)
 
     def work(own: Predictor[Any, Any], batch: Sequence[Sink]) -> None:
         keys = [journal.key(sink) for sink in batch]
-        _predict_and_write(own, [sink for sink in batch if sink.source.is_still])
+        _predict_and_write(own, writer, [sink for sink in batch if sink.source.is_still])
         for key, sink in zip(keys, batch, strict=True):
             if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
                 from accelvision_common.commands.predict.clips import predict_clip  # images need no PyAV
 
-                predict_clip(predictors, sink, journal.workspace(key), are_replicas)
+                predict_clip(predictors, writer, sink, journal.workspace(key), are_replicas)
             journal.record(key, sink)
 
-    pool = WorkerPool([partial(work, one) for one in predictors], are_replicas, predictor.images_at_once)
-    failures = process(runtime, pool, todo, predictor.output_patterns, (VIDEO, *predictor.clip_patterns))
-    for summaries in runtime.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
+    pool = WorkerPool(
+        [partial(work, one) for one in predictors], predictor.backend, are_replicas, predictor.items_at_once
+    )
+    failures = process(processes, pool, todo, writer.patterns, (VIDEO, *writer.clip_patterns))
+    for summaries in processes.gather({index: sink.summary for index, sink in enumerate(todo) if sink.summary}):
         for index, summary in summaries.items():
             todo[index].summary.update(summary)
     return {left[index]: message for index, message in failures.items()}
 
 
 def _for_threads(
-    predictor: Predictor[Any, Any], sinks: Sequence[Sink], runtime: Runtime
+    predictor: Predictor[Any, Any], sinks: Sequence[Sink], processes: Processes
 ) -> tuple[list[Predictor[Any, Any]], bool]:
     """A predictor for each worker, and whether they have replicas of the network."""
-    share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // runtime.world_size
-    shared = predictor.for_threads(worker_count(runtime.device) if share > 1 else 1), False
-    if not runtime.capabilities.is_host:
+    share = sum(_FRAMES_ASSUMED if sink.source.is_clip else 1 for sink in sinks) // processes.world_size
+    shared = predictor.for_threads(worker_count(predictor.backend) if share > 1 else 1), False
+    if not predictor.backend.on_cpu:
         return shared
-    if not predictor.replicate_on_cpu:
+    if not predictor.pipeline.has_small_inputs:
         # Beside so large a network, reading and writing take no time, and a second thread only costs cache and memory.
-        if sum(parameter.numel() for parameter in predictor.network.parameters()) > _MAX_THREADED_PARAMETERS:
+        if predictor.backend.weight_bytes > _MAX_THREADED_WEIGHTS:
             return predictor.for_threads(1), False
         sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
         if any(width * height > _MAX_REPLICATED_PIXELS for width, height in sizes):
             return shared
-    replicas = replica_count(share)  # a core for each image beats all cores on each layer
+    replicas = replica_count(predictor.backend, share)  # a core for each image beats all cores on each layer
     return (predictor.for_threads(replicas, replicas=True), True) if replicas > 1 else shared
 
 
-def _predict_and_write(predictor: Predictor[Any, Any], sinks: Sequence[Sink]) -> None:
-    items = [predictor.read(sink.source) for sink in sinks]
+def _predict_and_write(predictor: Predictor[Any, Any], writer: Writer[Any, Any], sinks: Sequence[Sink]) -> None:
+    items = [predictor.pipeline.read(sink.source) for sink in sinks]
     for item, result, sink in zip(items, predictor.predict(items) if items else [], sinks, strict=True):
-        predictor.write(item, result, sink)
+        writer.write(item, result, sink)
 
 
 def process(
-    runtime: Runtime,
+    processes: Processes,
     pool: WorkerPool,
     sinks: Sequence[Sink],
     patterns: Sequence[str],
@@ -112,13 +121,13 @@ def process(
             unnamed[index] = str(error)
         else:
             sink.outputs.check(paths)
-    share = [index for index in range(len(sinks)) if index not in unnamed][runtime.rank :: runtime.world_size]
-    failed = _process_share(runtime, pool, [sinks[index] for index in share])
-    ranks = runtime.gather({share[index]: message for index, message in failed.items()})
+    share = [index for index in range(len(sinks)) if index not in unnamed][processes.rank :: processes.world_size]
+    failed = _process_share(processes, pool, [sinks[index] for index in share])
+    ranks = processes.gather({share[index]: message for index, message in failed.items()})
     return unnamed | {index: message for failures in ranks for index, message in failures.items()}
 
 
-def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
+def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
     failures: Failures = {}
     short_of_memory: list[int] = []
 
@@ -142,7 +151,7 @@ def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) ->
         share_the_heap()
     jobs = plan_jobs((sink.source.size() for sink in sinks), pool.batch_size)
     attempts = [partial(attempt, worker) for worker in pool.workers]
-    finished = map_in_threads(attempts, jobs, runtime.device, pool.split_threads)
+    finished = map_in_threads(attempts, jobs, pool.backend, pool.split_threads)
     with Progress("predicting", len(sinks)) as progress, closing(finished):
         for count in finished:
             progress.advance(count)
@@ -150,7 +159,8 @@ def _process_share(runtime: Runtime, pool: WorkerPool, sinks: Sequence[Sink]) ->
         again, short_of_memory[:] = sorted(short_of_memory), []
         for index in again:
             progress.advance(attempt(pool.workers[0], Job([index])))
-    remedy = f"too large for the memory of the {runtime.device.type}. Reduce it, or lower --tile if there is that flag"
+    memory = "the memory" if pool.backend.on_cpu else "the device's memory"
+    remedy = f"too large for {memory}. Reduce it, or lower --tile if there is that flag"
     return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
 
 

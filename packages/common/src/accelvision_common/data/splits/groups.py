@@ -14,18 +14,9 @@ from typing import Self
 
 import numpy as np
 
-from accelvision_common.data.splits.index import (
-    Digests,
-    Mask,
-    Names,
-    Rows,
-    SampleIndex,
-    numbered,
-    scrambled,
-    short_digests,
-)
+from accelvision_common.data.splits.index import Mask, Names, Rows, SampleIndex, numbered, scrambled, short_digests
 from accelvision_common.data.splits.names import is_generic
-from accelvision_common.storage.provenance import Provenance
+from accelvision_common.storage.provenance import Digests, Provenance
 
 _ROBOFLOW = re.compile(r"([^/]+)\.rf\.\w{20,}\.\w+$")
 _MIRROR = re.compile(r"(_mirror)?\.\w+$")

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from accelvision_common.storage.provenance import DIGEST_BYTES, Digests
+
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Digests = NDArray[np.uint64]
 Names = Sequence[str] | NDArray[Any]
-
-DIGEST_BYTES = 6
-"""Among ten million stored digests, a new sample matches one by chance once in 28 million times."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,3 +67,9 @@ def numbered(keys: Collection[Hashable] | NDArray[Any]) -> Rows:
 def rows_by_group(groups: Rows) -> list[Rows]:
     """The rows of each group, for groups that are numbered from 0."""
     return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` indices, evenly spread over `count` samples."""
+    chosen = min(count, most)
+    return [position * count // chosen for position in range(chosen)]

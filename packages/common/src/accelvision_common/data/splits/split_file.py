@@ -9,10 +9,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import DIGEST_BYTES, Digests, SampleIndex, short_digests
+from accelvision_common.data.splits.index import SampleIndex, short_digests
 from accelvision_common.errors import UserError
 from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.formats import check_version, version_of
+from accelvision_common.storage.provenance import DIGEST_BYTES, Digests
 
 UNUSED = "unused"
 """Samples that a migrated run never read."""

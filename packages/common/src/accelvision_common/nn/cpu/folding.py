@@ -7,7 +7,6 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from accelvision_common.nn.backbones import ResidualBlock, ResNet
 from accelvision_common.nn.cpu.layers import WinogradConv2d
 
 _RESNET_BLOCKS = ("timm.models.resnet.BasicBlock", "timm.models.resnet.Bottleneck")  # timm is slow to import
@@ -34,7 +33,7 @@ def _chained(parent: nn.Module) -> Iterator[tuple[str, str]]:
         yield from pairwise(names)
     elif kind == _FEATURE_LIST:
         yield from (pair for pair in pairwise(names) if pair[0] not in vars(parent)["return_layers"])
-    elif kind in _RESNET_BLOCKS or isinstance(parent, ResNet | ResidualBlock):
+    elif kind in _RESNET_BLOCKS:
         yield from ((name, name.replace("conv", "bn")) for name in names if name.startswith("conv"))
 
 

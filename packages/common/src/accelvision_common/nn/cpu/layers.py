@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 from accelvision_common.devices.selection import device_name
 from accelvision_common.nn.cpu import winograd
 
@@ -25,7 +25,7 @@ def to_device(network: Network, device: torch.device, fast: bool = True) -> Netw
     The fast layers have a first derivative and no more. For a network that is handed to users, see `fast_twin`.
     """
     _move(network, device, fast)
-    if fast and capabilities(device).is_host:
+    if fast and capabilities_of(device).is_host:
         for module in network.modules():
             module.__class__ = _fast_class(module)
     return network
@@ -37,12 +37,12 @@ def fast_twin(network: Network, device: torch.device, fast: bool = True) -> Netw
     The two share their weights, buffers and hooks, so a change to those reaches both.
     """
     _move(network, device, fast)
-    return _twin(network) if fast and capabilities(device).is_host else network
+    return _twin(network) if fast and capabilities_of(device).is_host else network
 
 
 def _move(network: nn.Module, device: torch.device, fast: bool) -> None:
     network.to(device)
-    if fast and capabilities(device).channels_last:
+    if fast and capabilities_of(device).channels_last:
         for parameter in network.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)

@@ -22,7 +22,7 @@ from accelvision_common.training.task import Losses, Mean, Measures, Scorer, Sum
 _LOSS = "loss/"
 
 
-class CutShort(Exception):
+class EvaluationInterrupted(Exception):
     """A request to stop arrived during an evaluation."""
 
 
@@ -78,7 +78,7 @@ def measure(
     whole = _Collection()
     for part in ranks:
         if part is None:
-            raise CutShort
+            raise EvaluationInterrupted
         whole.add(part)
     gathered = {name: value.value if isinstance(value, Sum) else value for name, value in whole.combined().items()}
     pairs = {name.removeprefix(_LOSS): gathered.pop(name) for name in list(gathered) if name.startswith(_LOSS)}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from accelvision_common.console import say
-from accelvision_common.devices.capabilities import capabilities
+from accelvision_common.devices.capabilities import capabilities_of
 from accelvision_common.io.atomic import replacing, write_text
 
 _COLD, _RECORDED = 5, 3  # steps
@@ -31,7 +31,7 @@ def profiling(folder: Path | None, device: torch.device, steps: int) -> Iterator
             say(table)
         say(f"Wrote the profile to {folder}. Open trace.json in Perfetto or chrome://tracing.")
 
-    own_profiler = capabilities(device).own_profiler
+    own_profiler = capabilities_of(device).own_profiler
     profiler = import_module(own_profiler or "torch.profiler")
     # Of Apple's device, it sees only the host's side.
     traced = device.type.upper() if hasattr(profiler.ProfilerActivity, device.type.upper()) else "CPU"

@@ -1,0 +1,98 @@
+"""A task's console script: picks the command, runs it, and turns failures into one message and a status."""
+
+import atexit
+import gc
+import json
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from accelvision_common.cli.original_flags import Rule
+from accelvision_common.cli.parsing import parse_arguments, parse_config
+from accelvision_common.config.settings import TrainConfig
+from accelvision_common.console import is_main_process, say, score_table, table
+from accelvision_common.devices.allocator import allow_tuning
+from accelvision_common.errors import Interrupted, RunError, UserError, require
+from accelvision_common.lazy import collector_paused, resolve
+
+_MAIN_PROCESS_GRACE = 20  # seconds
+
+
+@dataclass(frozen=True)
+class Command:
+    function: Callable[..., Any] | str
+    """One that brings torch is named as MODULE:NAME, and imported only once the arguments are understood."""
+    arguments: type | None = None
+    """The dataclass that the function takes; None for the task's training settings."""
+    original_flags: Mapping[str, Rule] = field(default_factory=dict)
+    description: str = ""
+
+
+def run_command_line(
+    program: str,
+    description: str,
+    presets: Mapping[str, TrainConfig],
+    commands: Mapping[str, Command],
+    argv: Sequence[str] | None = None,
+) -> None:
+    """Run a command line, by default this process's. Exits with 2 for a user's mistake, and with 1 for a failure."""
+    allow_tuning()
+    argv = sys.argv[1:] if argv is None else argv
+    if not argv or argv[0] in ("-h", "--help"):
+        listing = table({name: command.description for name, command in commands.items()})
+        print(f"usage: {program} COMMAND [--help]\n\n{description}\n\n{listing}")
+        return
+    try:
+        require(argv[0] in commands, f"There is no command {argv[0]}. Choose from {', '.join(commands)}.")
+        _run(program, argv[0], commands[argv[0]], presets, list(argv[1:]))
+    except UserError as error:
+        if not is_main_process():
+            # Usually every process meets it. The main one then prints it, and the launcher ends this one.
+            time.sleep(_MAIN_PROCESS_GRACE)
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except (RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)  # perhaps met by this process alone
+        sys.exit(1)
+    except KeyboardInterrupt as stop:
+        sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
+    if runtime := sys.modules.get("accelvision_common.devices.runtime"):
+        runtime.leave_job()
+
+
+def _run(program: str, name: str, command: Command, presets: Mapping[str, TrainConfig], argv: list[str]) -> None:
+    if name == "report" and argv and not argv[0].startswith("-"):
+        argv.insert(0, "--runs")
+    parser = (command.original_flags, f"{program} {name}", command.description)
+    arguments: Any
+    if command.arguments is None:
+        arguments = parse_config(presets, argv, *parser, resume=name == "train")
+    else:
+        arguments = parse_arguments(command.arguments, argv, *parser)
+    if "torch" not in sys.modules and not (name == "predict" and arguments.model.lower().endswith(".onnx")):
+        with collector_paused():
+            _import_torch()
+            gc.freeze()  # or each later import searches torch's objects for garbage again
+    function = resolve(command.function) if isinstance(command.function, str) else command.function
+    atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
+    result = function(arguments)
+    if name == "evaluate" and is_main_process():
+        say(score_table(result))
+        print(json.dumps(result))
+
+
+def _import_torch() -> None:
+    """torch loads torch-npu whenever that is installed, and fails with it."""
+    try:
+        import torch  # noqa: F401
+    except RuntimeError as error:
+        if "torch_npu" not in str(error):
+            raise
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(
+            f"torch-npu is installed but cannot start ({cause}), and torch with it. On an Ascend machine, source "
+            "CANN's set_env.sh first. Elsewhere, run `pip uninstall torch-npu`."
+        ) from None

@@ -1,0 +1,71 @@
+"""The processes that share the work of `predict` or `evaluate`, and the model that they open."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol, TypeVar
+
+from accelvision_common.config.arguments import EvaluateArgs, PredictArgs
+from accelvision_common.devices.allocator import keep_freed_memory
+from accelvision_common.devices.memory import explaining_out_of_memory
+from accelvision_common.inference.models import Execution, InferenceParts, Model, is_onnx, open_model
+
+Value = TypeVar("Value")
+
+_LESS_MEMORY = "Free some, or choose another --device; or lower --tile or --size, if there is such a flag."
+
+
+class Processes(Protocol):
+    """The part of `Runtime` that `predict` uses."""
+
+    rank: int
+    world_size: int
+
+    def on_main(self, action: Callable[[], Value]) -> Value: ...
+
+    def gather(self, value: Value) -> list[Value]: ...
+
+
+class SingleProcess:
+    """Stands in for `Runtime`, which imports torch."""
+
+    rank, world_size = 0, 1
+
+    def on_main(self, action: Callable[[], Value]) -> Value:
+        return action()
+
+    def gather(self, value: Value) -> list[Value]:
+        return [value]
+
+
+@contextmanager
+def open_job(parts: InferenceParts, args: PredictArgs | EvaluateArgs) -> Iterator[tuple[Any, Model]]:
+    """The command's processes and its model. They are a `Runtime`, except for `predict` on an export in one process."""
+    args.validate()
+    is_predict, is_export = isinstance(args, PredictArgs), is_onnx(args.model)
+    precision, batch_size = (args.precision, args.batch_size) if isinstance(args, PredictArgs) else ("fp32", None)
+    processes: Any = SingleProcess()
+    device = args.device
+    with ExitStack() as stack:
+        if not (is_predict and is_export and os.environ.get("WORLD_SIZE", "1") == "1"):
+            from accelvision_common.devices.numerics import numerics
+            from accelvision_common.devices.runtime import Runtime
+
+            own = ("cpu", "fp32") if is_export else (device, precision)
+            processes = Runtime(*own, threads=args.threads, fast=args.fast)  # type: ignore[arg-type]
+            device = device if is_export else str(processes.device)
+            # torch's own defaults are the fast ones here: they keep TF32 out of the products that geometry uses.
+            if not args.fast:
+                stack.enter_context(numerics(processes.device, "fp32", fast=False))
+        elif args.fast:
+            keep_freed_memory()
+        stack.enter_context(explaining_out_of_memory(device.partition(":")[0], _LESS_MEMORY))
+        execution = Execution(
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
+            threads=args.threads,
+            fast=args.fast,
+            fold_norms=args.fast and is_predict,
+        )
+        yield processes, open_model(parts, args.model, execution)

@@ -1,0 +1,29 @@
+"""Chooses the number of CPU threads. It imports no torch."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+
+def choose_threads(asked: int | None) -> int:
+    """Launchers set OMP_NUM_THREADS to 1 unasked, so under one that value is not taken as a wish."""
+    if asked is not None:
+        return asked
+    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    if given.isdigit() and int(given) > (1 if launched else 0):
+        return int(given)
+    return cores_per_process()
+
+
+def cores_per_process() -> int:
+    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    try:  # a container's share of the machine
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        limits.append(int(quota) // int(period))
+    except (OSError, ValueError):
+        pass
+    return max(min(limits) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)

@@ -124,7 +124,7 @@ def write_demo_data(folder, seed=0):
 def read_data(config, history=None):
     values = np.load(Path(config.data) / "points.npy")
     findings = Findings(counts={"train": "20 points"})
-    findings.remember(values.tobytes())
+    findings.add_to_fingerprint(values.tobytes())
     return Data(
         train=Points(values[:20], config.poisoned, jitter=0.1),
         val=Points(values[20 : 20 + config.val_count]) if config.val_count else None,

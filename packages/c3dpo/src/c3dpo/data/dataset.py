@@ -170,13 +170,13 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
     def fingerprint(self, records: Keypoints, split: str) -> None:
         clips = np.unique(records.clips, return_inverse=True)[1]
         arrays = (records.points, records.visible, records.class_mask, records.intrinsics, clips)
-        self.findings.remember(*(np.ascontiguousarray(array).data for array in arrays))
+        self.findings.add_to_fingerprint(*(np.ascontiguousarray(array).data for array in arrays))
         if isinstance(settings := self.settings, Config) and split == "train":
             if settings.regressor.use:
                 tracks = np.unique(records.tracks, return_inverse=True)[1]
-                self.findings.remember(np.ascontiguousarray(records.frames).data, tracks.data)
+                self.findings.add_to_fingerprint(np.ascontiguousarray(records.frames).data, tracks.data)
             if settings.labels_3d and records.truth is not None:
-                self.findings.remember(np.ascontiguousarray(records.truth).data)
+                self.findings.add_to_fingerprint(np.ascontiguousarray(records.truth).data)
 
     def describe(self, records: Keypoints) -> str:
         takes, stills = set(records.takes) - {""}, records.paths[records.takes == ""]

@@ -141,7 +141,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
 
     @abstractmethod
     def fingerprint(self, records: Records, split: str) -> None:
-        """Pass the content of the samples to `findings.remember`."""
+        """Pass the content of the samples to `findings.add_to_fingerprint`."""
 
     def subsample(self, records: Records, most: int) -> Records:
         """The validation samples that --max-val-samples keeps."""
@@ -232,7 +232,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
 
     def fingerprint(self, records: list[TaskRecord], split: str) -> None:
         for record in records:
-            self.findings.remember(*record.content())
+            self.findings.add_to_fingerprint(*record.content())
 
     def table(self, splits: Mapping[str, list[TaskRecord]]) -> Iterator[Row]:
         for split, records in splits.items():

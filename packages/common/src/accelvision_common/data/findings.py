@@ -62,8 +62,7 @@ class Findings:
         if files:
             self.warnings.append(skipped_line(files, reason, noun))
 
-    def remember(self, *contents: str | bytes | memoryview) -> None:
-        """Add to the fingerprint."""
+    def add_to_fingerprint(self, *contents: str | bytes | memoryview) -> None:
         digest = hashlib.sha256(self.fingerprint.encode())
         for content in contents:
             digest.update(content.encode(errors="surrogatepass") if isinstance(content, str) else content)

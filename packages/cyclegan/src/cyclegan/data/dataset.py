@@ -156,7 +156,9 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
         return f"has {len(photos)} usable images of domain {side}, and needs at least {least}"
 
     def fingerprint(self, records: list[Picture], split: str) -> None:
-        self.findings.remember(*[one.digest for one in records] * len(records[0].domain))  # once for each half
+        self.findings.add_to_fingerprint(
+            *[one.digest for one in records] * len(records[0].domain)
+        )  # once for each half
 
     def describe(self, records: list[Picture]) -> str:
         domains = self._domains(records)

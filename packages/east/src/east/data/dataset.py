@@ -88,7 +88,9 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
     def fingerprint(self, records: list[Page], split: str) -> None:
         super().fingerprint(records, split)
         if isinstance(self.settings, Config) and self.settings.network.head == "kernel":
-            self.findings.remember(*(polygon.round(3).tobytes() for page in records for polygon in page.polygons))
+            self.findings.add_to_fingerprint(
+                *(polygon.round(3).tobytes() for page in records for polygon in page.polygons)
+            )
 
     def samples(self, records: list[Page], split: str) -> Samples:
         """Whole pages. What training takes of them depends on the stage, and is made in `build`."""

@@ -64,7 +64,7 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
         require(config.arcface.is_file(), f"The ArcFace weights {config.arcface} do not exist.")
         with config.arcface.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        self.findings.remember(digest)
+        self.findings.add_to_fingerprint(digest)
         return f"on, with {config.arcface} (SHA-256 {digest[:12]})"
 
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
@@ -105,7 +105,7 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, LabelledPhoto]):
 
     def build(self, splits: Mapping[str, list[LabelledPhoto]]) -> FaceData:
         if self._face_model is not None:
-            self.findings.remember(self._face_model.digest)
+            self.findings.add_to_fingerprint(self._face_model.digest)
             self.findings.counts["face model"] = self._face_model.describe()
         if isinstance(self.settings, Config) and self.settings.network.head != "landmarks":
             self.findings.counts["identity loss"] = self._identity_loss

@@ -193,7 +193,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
 
     def fingerprint(self, records: list[Example], split: str) -> None:
         for part in self._by_stage(records) if split == "train" else [records]:
-            self.findings.remember("split", *(one.digest + one.mask.digest for one in part))
+            self.findings.add_to_fingerprint("split", *(one.digest + one.mask.digest for one in part))
 
     @cached_property
     def _load(self) -> Loader:
@@ -212,9 +212,9 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def build(self, splits: Mapping[str, list[Example]]) -> SegmentationData:
         if "val" not in splits:
             self.fingerprint([], "val")
-        self.findings.remember(repr(self.labels.colours))
+        self.findings.add_to_fingerprint(repr(self.labels.colours))
         if self.labels.label_names:  # whose order makes the labels
-            self.findings.remember(repr(self.labels.label_names))
+            self.findings.add_to_fingerprint(repr(self.labels.label_names))
         training = [self._pixels[one.pair] for one in splits["train"]]
         pixels = class_balance(training, self._pixels.values(), self.labels, self.findings)
         stages = [self.samples(part, "train", stage) for stage, part in enumerate(self._by_stage(splits["train"]))]

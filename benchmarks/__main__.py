@@ -1,4 +1,4 @@
-"""Times each task beside its plain self and beside ONNX Runtime, in alternating runs."""
+"""Times each task with and without its fast paths, and on both backends, in alternating runs."""
 
 import shlex
 import shutil
@@ -17,11 +17,11 @@ import tyro
 
 from accelvision_common.config.settings import Device, Precision
 from accelvision_common.devices.runtime import Runtime
-from benchmarks.best import beside_onnx_runtime, task_of, train_on_demo_data
+from benchmarks.best import on_both_backends, task_of, train_on_demo_data
 from benchmarks.cases import CASES, write_inputs
 from benchmarks.growth import commands_on_copies
 from benchmarks.processes import Figures, alternate, measure
-from benchmarks.rasterizer import seconds_an_image
+from benchmarks.rasterizer import seconds_per_image
 
 Part = Literal["train", "predict", "best", "growth", "rasterizer"]
 
@@ -31,8 +31,8 @@ class Settings:
     cases: tuple[str, ...] = tuple(CASES)
     """Which of them to run."""
     parts: tuple[Part, ...] = get_args(Part)
-    """train and predict: the originals' networks, with and without the fast paths. best: its `predict` beside an
-    ONNX Runtime loop. growth: each command at ten times the data. rasterizer: face3d's."""
+    """train and predict: the originals' networks, with and without the fast paths. best: that preset's `predict`,
+    with torch and with ONNX Runtime. growth: each command at ten times the data. rasterizer: face3d's."""
     rounds: int = 3
     """Runs of each contender. The median is shown."""
     plain: bool = True
@@ -64,8 +64,8 @@ def main(settings: Settings) -> None:
     runtime = Runtime(settings.device, settings.precision)
     print(", ".join(f"{name} {value}" for name, value in runtime.hardware().items()))
     for batch in (1, 8) if "rasterizer" in settings.parts and "face3d" in settings.cases else ():
-        seconds = seconds_an_image(settings.face_model, batch, runtime.device)
-        print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms an image")
+        seconds = seconds_per_image(settings.face_model, batch, runtime.device)
+        print(f"face3d's rasteriser, forward and backward at batch {batch}: {1000 * seconds:.1f} ms per image")
     tasks = list(dict.fromkeys(CASES[name].task for name in settings.cases))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -76,7 +76,7 @@ def main(settings: Settings) -> None:
         if "best" in settings.parts:
             given = list(zip(settings.runs, settings.inputs, strict=True))
             for run, inputs in given or (train_on_demo_data(task, scratch, settings.minutes) for task in tasks):
-                _show_best(run, inputs, beside_onnx_runtime(run, inputs, scratch, settings.rounds))
+                _show_best(run, inputs, on_both_backends(run, inputs, scratch, settings.rounds))
         for task in tasks if "growth" in settings.parts else ():
             sizes = settings.copies, 10 * settings.copies
             _show_growth(task, *(commands_on_copies(task, scratch, copies, settings.device) for copies in sizes))
@@ -141,19 +141,16 @@ def _show(results: Mapping[str, Figures], seconds_at_peak: float | None = None) 
             cells.append(f"{seconds_at_peak / figures['seconds']:.2f} of peak")
         if figures is not fast:
             ratios = figures["seconds"] / fast["seconds"], fast["memory"] / figures["memory"]
-            cells.append("fast is {:.2f}x as quick, in {:.2f}x the memory".format(*ratios))
+            cells.append("fast is {:.2f}x as fast, in {:.2f}x the memory".format(*ratios))
         elif "engine" in figures:
             cells.append(f"engine {figures['engine']:.1%}")
         print("  ".join(cells), flush=True)
 
 
 def _show_best(run: Path, inputs: Path, results: Mapping[str, Figures]) -> None:
-    ours, loop = results["predict"], results["loop"]
     print(f"\n{task_of(run)}, best on {len(list(inputs.iterdir())):,} inputs")
-    print(f"  predict {ours['seconds']:8.1f} s  {_size(ours):>9}  {loop['seconds'] / ours['seconds']:.2f}x as quick")
-    print(f"  loop    {loop['seconds']:8.1f} s  {_size(loop):>9}")
-    start_up, share = ours["seconds"] - ours["work"], ours["network"] / ours["work"]
-    print(f"  after {start_up:.1f} s of start-up, predict's network is busy {share:.0%} of the time", flush=True)
+    for backend, figures in results.items():
+        print(f"  {backend:8}{figures['seconds']:8.2f} s  {_size(figures):>9}", flush=True)
 
 
 def _show_growth(task: str, small: Mapping[str, Figures], large: Mapping[str, Figures]) -> None:

@@ -1,4 +1,4 @@
-"""`predict` of a `best` model, beside a plain ONNX Runtime loop on its export."""
+"""`predict` of a `best` model, with torch and with ONNX Runtime."""
 
 import shutil
 import sys
@@ -28,18 +28,14 @@ def task_of(run: Path) -> str:
     return str(yaml.safe_load((run / "config.yaml").read_bytes())["task"])
 
 
-def beside_onnx_runtime(run: Path, inputs: Path, scratch: Path, rounds: int) -> dict[str, Figures]:
-    """Both on the CPU, each time into an empty folder."""
+def on_both_backends(run: Path, inputs: Path, scratch: Path, rounds: int) -> dict[str, Figures]:
+    """Whole commands on the CPU, each into an empty folder."""
     task, exported, output = task_of(run), scratch / "best.onnx", scratch / "best-results"
     measure([sys.executable, "-m", task, "export", "--model", run, "--output", exported, "--overwrite"])
 
-    def timed(module: str, *arguments: object) -> Figures:
+    def predict(model: Path) -> Figures:
         shutil.rmtree(output, ignore_errors=True)
-        return measure([sys.executable, "-m", f"benchmarks.{module}", *arguments])
+        flags = ["--model", model, "--input", inputs, "--output", output, "--device", "cpu"]
+        return measure([sys.executable, "-m", task, "predict", *flags])
 
-    flags = ["--model", run, "--input", inputs, "--output", output, "--device", "cpu"]
-    contenders = {
-        "predict": lambda: timed("network_share", task, *flags),
-        "loop": lambda: timed("onnx_loops", exported, run, inputs, output),
-    }
-    return alternate(contenders, rounds)
+    return alternate({"torch": lambda: predict(run), "onnx": lambda: predict(exported)}, rounds)

@@ -24,7 +24,7 @@ def measure(command: Sequence[object], empty_cache: bool = False) -> Figures:
     """The `seconds` and the peak `memory` of a whole command, unless it prints its own as a last line of JSON."""
     words = list(map(str, command))
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"} | ({"XDG_CACHE_HOME": cache} if empty_cache else {})
+        environment = os.environ | ({"XDG_CACHE_HOME": cache} if empty_cache else {})
         start = time.perf_counter()
         done = subprocess.run([sys.executable, "-c", _MEASURE, *words], env=environment, capture_output=True, text=True)
         seconds = time.perf_counter() - start

@@ -15,7 +15,7 @@ from face3d.rendering.scene import Scene
 _RUNS = 25
 
 
-def seconds_an_image(face_model: Path | None, batch: int, device: torch.device) -> float:
+def seconds_per_image(face_model: Path | None, batch: int, device: torch.device) -> float:
     """Forward and backward, for the mean face at 224 px."""
     model = read_face_model(face_model) if face_model else generate_head()
     scene = Scene(model, Modes(*model.mode_counts), CameraConfig()).to(device)

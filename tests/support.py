@@ -7,8 +7,10 @@ import socket
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
+import onnx
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -58,6 +60,20 @@ def refused(main, arguments, capsys):
         main([str(argument) for argument in arguments])
     assert stop.value.code == 2
     return capsys.readouterr().err
+
+
+def stored_model(task, source):
+    return import_module(f"{task}.definition").TASK.inference_parts.build_converter().read_model(source)
+
+
+def onnx_spec(task, source):
+    """How `export` traces the model, with the default options."""
+    return stored_model(task, source).onnx_spec(import_module(f"{task}.definition").TASK.load(source).pipeline.options)
+
+
+def onnx_metadata(path):
+    """The JSON with which an export describes its inputs and outputs."""
+    return json.loads(next(one.value for one in onnx.load(path).metadata_props if one.key == "accelvision"))
 
 
 def free_port():

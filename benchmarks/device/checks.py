@@ -147,7 +147,9 @@ def _agreement(expected: Mapping[str, float], got: Mapping[str, float], toleranc
     """The largest relative difference. Values below `floor` are compared as if they were that large."""
     if not expected or expected.keys() != got.keys():
         raise Failure(f"it gave {', '.join(got)} in place of {', '.join(expected)}")
-    differences = {name: abs(got[name] - value) / max(abs(value), floor) for name, value in expected.items()}
+    differences = {
+        name: abs(got[name] - value) / max(abs(value), floor) for name, value in expected.items() if value is not None
+    }
     for name, difference in differences.items():
         if not difference <= tolerance:
             raise Failure(f"{name} is {got[name]:.5g} in place of {expected[name]:.5g}")

@@ -6,7 +6,6 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pillow_heif
 import pytest
 import tifffile
@@ -16,7 +15,7 @@ from PIL import Image
 from accelvision_common.nn.encoders import create_pretrained
 from tests.contract.subjects import Subject
 from tests.pictures import linear_profile, ramp, saved, tiff
-from tests.support import last_weights, refused, rows
+from tests.support import last_weights, onnx_metadata, refused, rows
 
 IMAGE_TASKS = ["refinenet", *(pytest.param(task, marks=pytest.mark.slow) for task in ("cyclegan", "east", "face3d"))]
 CT = (-1000, 1550)  # ten values to a level
@@ -130,7 +129,7 @@ def test_a_model_of_six_bands(six_bands, capsys):
 @pytest.mark.slow
 def test_onnx_records_the_range_and_the_bands(six_bands):
     six_bands.main(["export", "--model", "run", "--output", "model.onnx"])
-    metadata = json.loads(onnx.load("model.onnx").metadata_props[0].value)
+    metadata = onnx_metadata("model.onnx")
     assert (metadata["value_range"], metadata["bands"]) == ([10, 250], list(range(6)))
 
 

@@ -20,6 +20,7 @@ from accelvision_common.commands.predict.journal import Journal
 from tests.c3dpo.support import write_experiment
 from tests.contract.predicting import contents, place_input, predict_command
 from tests.reference import state_dict
+from tests.support import onnx_spec
 
 
 def failed(subject, command, capsys):
@@ -49,8 +50,8 @@ def test_an_odd_input_costs_no_other(subject, unbroken, capsys, monkeypatch):
         return scandir(path)
 
     def with_a_huge_input(runtime, predictor, *rest):
-        read = predictor.read
-        predictor.read = lambda source: torch.empty(2**58) if "huge" in source.name else read(source)
+        read = predictor.pipeline.read
+        predictor.pipeline.read = lambda source: torch.empty(2**58) if "huge" in source.name else read(source)
         return predict_all(runtime, predictor, *rest)
 
     monkeypatch.setattr(workflows, "predict_all", with_a_huge_input)
@@ -194,8 +195,8 @@ def test_python_takes_lists_and_tensors(product, unbroken):
 
 def test_the_network_is_a_plain_module(product, unbroken):
     predictor = import_module(product.name).load(unbroken)
-    network, (first, *others) = predictor.network, predictor.onnx_spec().examples[0].values()
-    assert not [module for module in network.modules() if ".fast." in type(module).__module__]
+    network, (first, *others) = predictor.network, onnx_spec(product.name, unbroken).examples[0].values()
+    assert not [module for module in network.modules() if ".nn.cpu." in type(module).__module__]
     assert torch.func.grad(lambda x: network(x, *others).square().sum())(first).shape == first.shape
     with FlopCounterMode(display=False) as counter:
         network(first, *others)

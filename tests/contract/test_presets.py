@@ -1,4 +1,4 @@
-"""Every preset's own network, at its full width and depth, goes through `evaluate`, `predict` and `export`."""
+"""Every preset's own network, at its full width and depth, trains, exports, and runs alike on both backends."""
 
 import json
 import logging
@@ -7,13 +7,14 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 
-import onnx
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests.contract.subjects import TASKS, Subject
+from tests.predictions import assert_holds, assert_same_predictions
+from tests.support import onnx_metadata, onnx_spec
 
 pytestmark = pytest.mark.slow
 
@@ -45,12 +46,12 @@ def cheap_flags(task, preset):
 
 
 @sdpa_kernel(SDPBackend.MATH)  # torch's fused attention has no second derivative, in any network
-def assert_is_plain(predictor):
+def assert_is_plain(network, spec):
     """Its network takes torch's transforms, which the fast layers do not."""
-    x, *others = predictor.onnx_spec().examples[1].values()
+    x, *others = spec.examples[1].values()
 
     def energy(x):
-        return predictor.network(x, *others).square().mean()
+        return network(x, *others).square().mean()
 
     with FlopCounterMode(display=False) as counter:
         value = energy(x.requires_grad_())
@@ -62,25 +63,27 @@ def assert_is_plain(predictor):
 
 
 @pytest.mark.parametrize(("task", "preset"), PRESETS)
-def test_a_preset_trains_scores_predicts_and_exports(task, preset, capsys, monkeypatch):
+def test_a_preset_gives_the_same_results_on_both_backends(task, preset, capsys, monkeypatch):
     # With pytest's handlers on it, the exporter would describe every tensor that it meets.
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     subject = Subject.create(task, Path("data"))
     subject.main(["train", "--preset", preset, "--data", subject.data, "--output", "run", *cheap_flags(task, preset)])
     shutil.rmtree("run/checkpoints")  # up to a gigabyte
 
-    capsys.readouterr()
-    subject.main(["evaluate", "--model", "run", "--data", subject.data, "--device", "cpu"])
-    scores = json.loads(capsys.readouterr().out)
-    assert scores
-    assert all(map(math.isfinite, scores.values()))
-
-    subject.main(["predict", "--model", "run", "--input", subject.inputs, "--output", "out", "--device", "cpu"])
-    assert any(Path("out").glob("[!.]*"))
+    subject.main(["export", "--model", "run", "--output", "model.onnx"])
+    assert onnx_metadata("model.onnx")["task"] == task
+    scores = []
+    for model, output in (("run", "torch"), ("model.onnx", "onnx")):
+        subject.main(["predict", "--model", model, "--input", subject.inputs, "--output", output, "--device", "cpu"])
+        capsys.readouterr()
+        subject.main(["evaluate", "--model", model, "--data", subject.data, "--device", "cpu"])
+        scores.append(json.loads(capsys.readouterr().out))
+    assert scores[0]
+    assert all(map(math.isfinite, scores[0].values()))
+    assert_holds(scores[1], scores[0])
+    assert_same_predictions(Path("onnx"), Path("torch"))
 
     if (task, preset) not in VARIANTS:
-        subject.main(["export", "--model", "run", "--output", "out/model.onnx"])  # which compares it with the network
-        assert json.loads(onnx.load("out/model.onnx").metadata_props[0].value)["task"] == task
-        assert_is_plain(import_module(task).load("run"))
-    for folder in ("run", "out"):
-        shutil.rmtree(folder)
+        assert_is_plain(import_module(task).load("run").network, onnx_spec(task, "run"))
+    shutil.rmtree("run")
+    Path("model.onnx").unlink()

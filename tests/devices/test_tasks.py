@@ -86,7 +86,7 @@ def test_predict_writes_the_cpus_files(device, subject, unbroken):
 def test_load_gives_the_cpus_results(device, product, unbroken):
     def result(where):
         predictor = import_module(product.name).load(unbroken, device=where)
-        assert predictor.device == torch.empty(0, device=where).device
+        assert predictor.backend.device == torch.empty(0, device=where).device
         if product.name == "c3dpo":
             return predictor(torch.from_numpy(np.load(product.inputs)["points"]).float().to(where))
         if product.name == "east":

@@ -8,6 +8,7 @@ import pytest
 from accelvision_common.config.settings import leaves
 from accelvision_common.storage.config_file import read_settings
 from accelvision_common.storage.model_file import read_model
+from tests.support import stored_model
 
 RUNS = sorted(Path(__file__).parent.glob("format-*/*/run"))
 
@@ -24,6 +25,6 @@ def test_no_setting_is_left_to_a_default(run):
     values = read_settings(run / "config.yaml", kind)
     assert [name for name, _, mark in leaves(kind()) if mark == "maths" and not has(values, name)] == []
 
-    spec, model = import_module(f"{task}.model.spec").StoredModel.read(run).spec, read_model(run, task)
+    spec, model = stored_model(task, run).spec, read_model(run, task)
     values = model.settings
     assert [name for name, _, _ in leaves(spec) if not has(values, name)] == []

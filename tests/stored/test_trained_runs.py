@@ -2,16 +2,14 @@
 
 import json
 import shutil
-import zipfile
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
-import trimesh
 from PIL import Image
-from scipy.io import loadmat
 
+from tests.predictions import assert_holds, by_place, read
 from tests.support import results, rows
 
 TRAINED = Path(__file__).parent / "trained-0.1.0"
@@ -24,58 +22,6 @@ def expected(task):
 
 def predicted(task, name):
     return read(TRAINED / task / "predicted" / name)
-
-
-def read(path):
-    """The content of one of `predict`'s files."""
-    match path.suffix:
-        case ".json":
-            content = json.loads(path.read_text())
-            return content | {"detections": by_place(content["detections"])} if "detections" in content else content
-        case ".png":
-            return {"mode": Image.open(path).mode, "pixels": np.array(Image.open(path))}
-        case ".npz":
-            return dict(np.load(path))
-        case ".mat":
-            return {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
-        case ".obj" | ".glb":
-            mesh = trimesh.load(path, force="mesh", process=False)
-            colours = mesh.visual.vertex_colors / 255 if mesh.visual.kind == "vertex" else mesh.visual.uv
-            return {"vertices": np.array(mesh.vertices), "faces": np.array(mesh.faces), "colours": colours.round(6)}
-        case ".zip":
-            return sorted(zipfile.ZipFile(path).namelist())
-        case ".txt":
-            corners = np.array([line.split(",") for line in path.read_text().splitlines()], np.int16)
-            return {"corners": corners[corners.sum(axis=1).argsort()]}
-    return path.read_text()
-
-
-def by_place(detections):
-    """Release 0.1 listed east's detections by confidence, and later ones list them in reading order."""
-    return sorted(detections, key=lambda detection: np.sum(detection["quad"]))
-
-
-def assert_holds(found, released, where=""):
-    """Keys may be added. Numbers may differ as they do between processors, which can tip one that is rounded."""
-    if isinstance(released, dict):
-        assert not released.keys() - found.keys(), where
-        for key, value in released.items():
-            assert_holds(found[key], value, f"{where}/{key}")
-    elif isinstance(released, list):
-        assert len(found) == len(released), where
-        for index, value in enumerate(released):
-            assert_holds(found[index], value, f"{where}/{index}")
-    elif isinstance(released, np.ndarray):
-        assert (found.shape, found.dtype.kind) == (released.shape, released.dtype.kind), where
-        if where.endswith(("pixels", "corners")):
-            assert (found != released).sum() <= 1 + 0.01 * released.size, where
-        elif released.dtype.kind == "f":
-            atol = 1.1 / 255 if where.endswith("colours") else 1e-3
-            np.testing.assert_allclose(found, released, rtol=1e-3, atol=atol, err_msg=where)
-        else:
-            np.testing.assert_array_equal(found, released, err_msg=where)
-    else:
-        assert found == (pytest.approx(released, rel=2e-3, abs=1e-3) if type(released) is float else released), where
 
 
 @pytest.fixture(params=TASKS)

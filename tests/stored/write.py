@@ -15,9 +15,9 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import save_file
 
-from accelvision_common.training import session
+from accelvision_common.storage import config_file
 from tests.contract.subjects import TASKS, Subject
-from tests.support import rows
+from tests.support import onnx_spec, rows
 
 PROBE = "probe.safetensors"
 """The network's inputs, by their position, and its `output`."""
@@ -51,7 +51,7 @@ def write(task, preset=None):
         )
     for unpaired in Path("data").glob("*[AB]") if preset == "pix2pix" else ():
         shutil.rmtree(unpaired)
-    with patch.object(session, "with_absolute_paths", lambda config: config):
+    with patch.object(config_file, "with_absolute_paths", lambda config: config):
         subject.train("run", "--stop-after", 3, "--keep", 1, *subject.exact)
         shutil.copytree("run", "resumed")
         subject.train("resumed", "--stop-after", 4, *subject.exact)
@@ -60,13 +60,13 @@ def write(task, preset=None):
         shutil.rmtree(view)
     for view in ("report.html", "README.md", ".lock"):
         Path("run", view).unlink(missing_ok=True)
-    write_probe(import_module(task).load("run"))
+    write_probe(import_module(task).load("run").network, onnx_spec(task, "run"))
 
 
 @torch.no_grad()
-def write_probe(predictor):
-    inputs = [one.half() if one.is_floating_point() else one for one in predictor.onnx_spec().examples[-1].values()]
-    output = predictor.network(*map(widened, inputs)).contiguous()
+def write_probe(network, spec):
+    inputs = [one.half() if one.is_floating_point() else one for one in spec.examples[-1].values()]
+    output = network(*map(widened, inputs)).contiguous()
     save_file({"output": output, **{str(number): one for number, one in enumerate(inputs)}}, PROBE)
 
 

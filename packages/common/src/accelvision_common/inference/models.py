@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,24 @@ class Model:
         return self.build(chosen)
 
 
+@dataclass
+class _Assets:
+    """Reads a model's assets at first use. Unlike `functools.cache`, it can be pickled with its predictor."""
+
+    read: Callable[[], Arrays]
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        return self.read()
+
+    def __call__(self) -> Arrays:
+        return self.arrays
+
+
+def _decode_assets(text: str) -> Arrays:
+    return dict(np.load(io.BytesIO(base64.b64decode(text))))
+
+
 def is_onnx(source: str | Path) -> bool:
     return Path(source).suffix.lower() == ".onnx"
 
@@ -91,7 +109,7 @@ def open_model(parts: InferenceParts, source: str | Path, execution: Execution) 
 
     def build(options: Any) -> Predictor[Any, Any]:
         options = stored.adapt_options(options)
-        pipeline = pipeline_type.create(stored.spec, options, cache(lambda: stored.assets(options)))
+        pipeline = pipeline_type.create(stored.spec, options, _Assets(partial(stored.assets, options)))
         backend = stored.backend(options, execution.device, execution.precision, execution.fast, execution.fold_norms)
         predictor: Predictor[Any, Any] = resolve(parts.predictor)(pipeline, backend, execution.batch_size)
         return predictor
@@ -115,9 +133,7 @@ def _open_export(parts: InferenceParts, path: Path, execution: Execution) -> Mod
     require(header["task"] == parts.task, f"{path} is a model of {header['task']}, not of {parts.task}.")
     spec = from_dict(pipeline_type.spec_type, migrate(header["settings"], parts.task, "model", header["format"]), path)
 
-    @cache
-    def assets() -> Arrays:
-        return dict(np.load(io.BytesIO(base64.b64decode(metadata[ASSETS_KEY])))) if ASSETS_KEY in metadata else {}
+    assets = _Assets(partial(_decode_assets, metadata[ASSETS_KEY])) if ASSETS_KEY in metadata else dict
 
     def build(options: Any) -> Predictor[Any, Any]:
         for name, value in header["options"].items():

@@ -22,12 +22,16 @@ _PACKAGES = {"cuda": "onnxruntime-gpu", "npu": "onnxruntime-cann"}
 class OnnxBackend:
     def __init__(self, path: Path, device: str, threads: int) -> None:
         self._path, self.threads, self.weight_bytes = path, threads, path.stat().st_size
-        self._provider = _choose_provider(device)
+        self._device, self._provider = device, _choose_provider(device)
         self.on_cpu = self._provider[0] == _PROVIDERS["cpu"]
         self._sessions: dict[tuple[str, int], Any] = {}
         self._lock, self._thread = threading.Lock(), threading.local()
         self.network = self._session(MAIN)
         self.metadata: dict[str, str] = self.network.get_modelmeta().custom_metadata_map
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot be pickled, so another process opens the file again."""
+        return OnnxBackend, (self._path.absolute(), self._device, self.threads)
 
     def run(self, graph: str, inputs: Arrays) -> list[Array]:
         session = self._session(graph)

@@ -1,6 +1,7 @@
 """Runs a network with torch."""
 
 import copy
+import operator
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from itertools import chain
@@ -24,7 +25,7 @@ class TorchBackend:
         self, network: nn.Module, graphs: Mapping[str, Callable[..., Any]] | None = None, precision: str = "fp32"
     ) -> None:
         self.network = network
-        self._graphs = {MAIN: lambda module, *inputs: module(*inputs), **(graphs or {})}
+        self._graphs = {MAIN: operator.call, **(graphs or {})}
         self._dtype = _DTYPES[precision]
         self._twin: tuple[list[tuple[nn.Module, bool]], nn.Module] | None = None
 

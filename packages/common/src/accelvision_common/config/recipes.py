@@ -1,6 +1,6 @@
 """What a `best` preset derives its settings with: the budget, and the choices made so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Generic, TypeVar
@@ -51,6 +51,28 @@ class Choices(Generic[Config]):
             self.reasons[f"{flag(name)} {value:g}" if isinstance(value, float) else f"{flag(name)} {value}"] = reason
         return _get(self.config, name)
 
+    def inherit(self, settings: Mapping[str, Any]) -> None:
+        """Keep these dotted settings of the --init model, as in `inherit({"encoder.name": parent.encoder})`."""
+        for name, value in settings.items():
+            self.choose(name, value, "as in the --init model")
+
+    def limit_validation(self, val: Sized | None, limit: int, images_per_sample: int = 1) -> int:
+        """Choose `max_val_samples`, if the validation split `val` has more than `limit` images.
+
+        Returns the number of images to budget for. That is at most `limit`, even if the user asks for more.
+        """
+        count = images_per_sample * len(val or ())
+        if count > limit:
+            self.choose("max_val_samples", limit, "validating more would take too much time from training")
+        return min(count, self.config.max_val_samples or limit, limit)
+
+    def set_intervals(
+        self, eval_every: int, save_every: int | None = None, reason: str = "a few times in the run"
+    ) -> None:
+        """Choose the steps between validations and between checkpoints, which are the same by default."""
+        self.choose("eval_every", eval_every, reason)
+        self.choose("save_every", save_every or eval_every, reason)
+
     @property
     def has_length(self) -> bool:
         """Whether --steps or --epochs is given."""
@@ -73,6 +95,12 @@ class Choices(Generic[Config]):
 
 Recipe = Callable[[Choices[Any], Any, Budget], None]
 """Makes the choices of `best` from the task's `Data`, as it reads under the preset, and the budget."""
+
+
+def round_interval(steps: float, low: int = 100, high: int | None = None) -> int:
+    """Round an interval to a multiple of 100 steps, between `low` and `high`."""
+    interval = max(100 * round(steps / 100), low)
+    return interval if high is None else min(interval, high)
 
 
 def _get(settings: Any, name: str) -> Any:

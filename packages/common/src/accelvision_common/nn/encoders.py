@@ -1,7 +1,19 @@
-"""Pretrained networks from timm."""
+"""Encoders from timm.
 
+A task builds its network with random weights, and the engine loads the published ones on a fresh start:
+
+    self.encoder, channels = create_encoder(config.name, levels=3)  # in the network
+    self.normalize = Normalize.for_encoder(config.name)
+
+    def pretrained_parts(self):  # in the task
+        return pretrained_part("network.encoder", config, lambda: build_encoder(config, levels=3)[0])
+
+`config` is one of the classes in `config.encoder`. To freeze early levels, see `nn.freezing`.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import huggingface_hub
 import timm
@@ -9,6 +21,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from accelvision_common.config.encoder import EncoderSettings, offline_advice
 from accelvision_common.errors import UserError, require
 from accelvision_common.nn.vision_transformer import DINOV2, FeaturePyramid, from_transformers_layout
 
@@ -17,6 +30,27 @@ Colour = tuple[float, float, float]
 _STRIDES = (4, 8, 16, 32)
 _HUB_FILE = "model.safetensors"
 _IMAGENET: tuple[Colour, Colour] = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def build_encoder(config: EncoderSettings, *, levels: int = 4, in_channels: int = 3) -> tuple[nn.Module, list[int]]:
+    """Like `create_encoder`, but with the published weights if `config.pretrained` is set."""
+    return create_encoder(config.name, levels=levels, in_channels=in_channels, **_weight_options(config))
+
+
+def build_transformer(config: EncoderSettings, *, in_channels: int = 3) -> nn.Module:
+    """Like `create_transformer`, but with the published weights if `config.pretrained` is set."""
+    return create_transformer(config.name, in_channels=in_channels, **_weight_options(config))
+
+
+def pretrained_part(
+    submodule: str, config: EncoderSettings, build: Callable[[], nn.Module]
+) -> dict[str, Callable[[], nn.Module]]:
+    """The entry of `Task.pretrained_parts` for an encoder. `build` makes a copy of it with the published weights."""
+    return {submodule: build} if config.pretrained else {}
+
+
+def _weight_options(config: EncoderSettings) -> dict[str, Any]:
+    return {"pretrained": config.pretrained, "weights": config.weights, "remedy": offline_advice(config)}
 
 
 def local_weights_remedy(group: str) -> str:
@@ -43,7 +77,7 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
 
 
 def create_transformer(
-    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, in_channels: int = 3
+    name: str, *, pretrained: bool = False, remedy: str = "", weights: Path | None = None, in_channels: int = 3
 ) -> nn.Module:
     """A plain vision transformer without a classifier, which takes any whole number of patches."""
     require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
@@ -68,7 +102,13 @@ def create_untrained(name: str, **options: Any) -> nn.Module:
 
 
 def create_encoder(
-    name: str, *, pretrained: bool, remedy: str, weights: Path | None = None, levels: int = 4, in_channels: int = 3
+    name: str,
+    *,
+    pretrained: bool = False,
+    remedy: str = "",
+    weights: Path | None = None,
+    levels: int = 4,
+    in_channels: int = 3,
 ) -> tuple[nn.Module, list[int]]:
     """A timm network that takes any size and returns maps (N, C, H, W), and the channel counts of those.
 
@@ -165,6 +205,10 @@ class Normalize(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    @classmethod
+    def for_encoder(cls, name: str) -> Self:
+        return cls(*pretraining_statistics(name))
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std

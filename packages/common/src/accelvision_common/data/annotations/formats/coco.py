@@ -1,18 +1,21 @@
 """COCO's JSON: polygons, run-length masks, boxes and keypoints, as COCO, CVAT, Roboflow and Label Studio write them."""
 
+import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pycocotools import mask as rle
 
 from accelvision_common.data.annotations.alignment import Frame
+from accelvision_common.data.annotations.drafts import copy_image
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
     corners,
@@ -35,6 +38,12 @@ from accelvision_common.data.annotations.records import (
 )
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
+
+if TYPE_CHECKING:
+    from accelvision_common.inference.sinks import Sink
+
+# CVAT imports this layout.
+COCO_FILE, _WRITTEN_IMAGES = "coco/annotations/instances_default.json", "coco/images/default"
 
 _Entry = Mapping[str, Any]
 
@@ -231,6 +240,45 @@ def _decode(counts: Any, size: Size, place: str) -> Bitmap:
             if rle.encode(bitmap)["counts"] == counts.encode() and bitmap.max() <= 1:
                 return np.asarray(bitmap, bool)
     raise BadSample(f"{place}: its `counts` are not the run lengths of a mask of {width}x{height}")
+
+
+def coco_annotation(class_index: int, outline: list[Any], area: float, bounds: Sequence[float]) -> dict[str, Any]:
+    """One polygon for `coco_entry`. `outline` is [x, y, x, y, ...], and `bounds` is (left, top, right, bottom)."""
+    left, top, right, bottom = map(int, bounds)
+    box = [left, top, right - left, bottom - top]
+    return {"category_id": class_index + 1, "segmentation": [outline], "area": area, "bbox": box, "iscrowd": 0}
+
+
+def coco_entry(sink: "Sink", annotations: Iterable[dict[str, Any]], size: tuple[int, int]) -> dict[str, Any]:
+    """Copy the input image into the COCO folder, and return its part of the COCO file. `size` is (width, height).
+
+    Keep the result in `sink.summary`, and pass those of all images to `write_coco` in `Writer.write_summary`.
+    """
+    name = copy_image(sink, _WRITTEN_IMAGES).relative_to(sink.root / _WRITTEN_IMAGES).as_posix()
+    # As text, the polygons of a whole data set take a tenth of the memory.
+    text = json.dumps(list(annotations))
+    return {"image": {"file_name": name, "width": size[0], "height": size[1]}, "annotations": text}
+
+
+def write_coco(path: Path, entries: Sequence[_Entry], class_names: Sequence[str]) -> None:
+    """Write the results of `coco_entry` as one file. Ids start at 1, since some tools take category 0 for no label."""
+    ids = count(1)
+    sections: dict[str, Iterable[_Entry]] = {
+        "categories": ({"id": key, "name": name, "supercategory": ""} for key, name in enumerate(class_names, 1)),
+        "images": ({"id": key, **entry["image"]} for key, entry in enumerate(entries, 1)),
+        "annotations": (
+            {"id": next(ids), "image_id": key, **annotation}
+            for key, entry in enumerate(entries, 1)
+            for annotation in json.loads(entry["annotations"])
+        ),
+    }
+    with path.open("w", encoding="utf-8") as file:  # row by row, because `json.dump` cannot take an iterator
+        file.write('{"info": {}, "licenses": []')
+        for name, rows in sections.items():
+            file.write(f',\n"{name}": [')
+            file.writelines(f"{',' if index else ''}\n{json.dumps(row)}" for index, row in enumerate(rows))
+            file.write("]")
+        file.write("}\n")
 
 
 FORMAT = Format("COCO", "a .json file with `images`, `annotations` and `categories`", find, rank=10)

@@ -1,15 +1,18 @@
 """LabelMe's JSON, one file for each image, which AnyLabeling and X-AnyLabeling also write."""
 
 import base64
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
+from accelvision_common.data.annotations.drafts import copy_image
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.formats.coco import for_task
 from accelvision_common.data.annotations.parsing import (
@@ -26,6 +29,13 @@ from accelvision_common.data.paths import Missing
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample, ImageFile
 
+if TYPE_CHECKING:
+    from accelvision_common.inference.sinks import Sink
+
+LABELME_PATTERN = "/labelme/{}.json"
+"""The file that `write_labelme` makes, for `Writer.patterns`."""
+
+_VERSION = "5.0.1"  # of the file format; LabelMe warns about a file without one
 _BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its image
 _THICKNESS = 10  # of lines and points in LabelMe's own masks
 
@@ -120,6 +130,28 @@ class _Decoded:
 
     def __str__(self) -> str:
         return self.place
+
+
+def write_labelme(
+    sink: "Sink", polygons: Iterable[tuple[str, Any]], size: tuple[int, int], pixels: Image.Image | None = None
+) -> None:
+    """Write labelme/NAME.json, and copy the input image beside it.
+
+    Each polygon is a label and a list of [x, y] lists. `size` is (width, height). `pixels` is as in `copy_image`.
+    """
+    document: dict[str, Any] = {
+        "version": _VERSION,
+        "flags": {},
+        "shapes": [
+            {"label": label, "points": outline, "group_id": None, "shape_type": "polygon", "flags": {}}
+            for label, outline in polygons
+        ],
+        "imagePath": copy_image(sink, "labelme", pixels).name,
+        "imageData": None,
+        "imageHeight": size[1],
+        "imageWidth": size[0],
+    }
+    sink.text(LABELME_PATTERN, json.dumps(document) + "\n")
 
 
 FORMAT = Format("LabelMe", "NAME.json with `shapes` for each image", find, rank=40)

@@ -15,6 +15,8 @@ from torch import nn
 
 from accelvision_common.cli.command_line import Command, run_command_line
 from accelvision_common.cli.original_flags import renamed, retired
+from accelvision_common.commands.report import report
+from accelvision_common.config.arguments import ReportArgs
 from accelvision_common.config.settings import TrainConfig, WandbConfig
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import Data, Samples, stack
@@ -141,7 +143,11 @@ def train(config, task=Toy):
 BASE = Config(device="cpu", threads=1, log_every=2, eval_every=4, save_every=4, wandb=WandbConfig(mode="disabled"))
 PRESETS = {"paper": BASE, "demo": replace(BASE, ema=0.9), "single": replace(BASE, batch_size=1, steps=4, noisy=False)}
 FLAGS = {"n_hidden": renamed("--width"), "visdom_port": retired("W&B shows the run")}
-main = partial(run_command_line, "toy", "A toy.", PRESETS, {"train": Command("tests.common.toy:train", None, FLAGS)})
+COMMANDS = {
+    "train": Command("tests.common.toy:train", None, FLAGS),
+    "report": Command(partial(report, "toy"), ReportArgs),
+}
+main = partial(run_command_line, "toy", "A toy.", PRESETS, COMMANDS)
 
 
 def run(output, *arguments):

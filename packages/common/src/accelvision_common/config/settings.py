@@ -227,9 +227,10 @@ class TrainConfig:
                 for method, names in self.method_settings.items()
                 if any(name == listed or name.startswith(f"{listed}.") for listed in names)
             ]
-            is_set = value not in (before[name], default[name]) and not _is_same_file(name, before[name], value)
+            if not users or self.method in users:
+                continue
             require(
-                not (users and is_set) or self.method in users,
+                value in (before.get(name), default.get(name)) or _is_same_file(name, before.get(name), value),
                 f"{flag(name)} is a setting of the method {' or '.join(users)}, and this run's method is "
                 f"{self.method} (--preset {self.preset}). Leave it out, or choose another --preset.",
             )
@@ -325,9 +326,9 @@ def changed_maths(stored: TrainConfig, given: TrainConfig) -> list[str]:
     """One line for each setting that a run cannot be resumed with."""
     before = {name: value for name, value, _ in leaves(stored)}
     return [
-        f"{flag(name)} was {before[name]}, and is now {value}"
+        f"{flag(name)} was {before.get(name)}, and is now {value}"
         for name, value, kind in leaves(given)
-        if kind == "maths" and value != before[name] and not _is_same_file(name, before[name], value)
+        if kind == "maths" and value != before.get(name) and not _is_same_file(name, before.get(name), value)
     ]
 
 

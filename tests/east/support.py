@@ -11,10 +11,10 @@ from torch import nn
 from east.__main__ import main
 from east.config import LabelConfig
 from east.data.demo import render_page
-from east.kernels.decoding import KernelMaps
-from east.kernels.labels import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_labels
-from east.labels import draw_labels
-from east.polygons import length_and_thickness
+from east.geometry.polygons import length_and_thickness
+from east.methods.ends.targets import draw_labels
+from east.methods.kernel.decoding import KernelMaps
+from east.methods.kernel.targets import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_labels
 
 QUIET = ["--wandb.mode", "disabled", "--device", "cpu", "--threads", "1", "--log-every", "1"]
 NARROW = ["--network.encoder", "vgg", "--network.width", "0.03", "--network.levels", "3", "--batch-size", "2"]

@@ -19,11 +19,11 @@ from east.data.dataset import TextDataset
 from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.rendering.lettering import Lettering
-from east.kernels.labels import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
-from east.model.spec import StoredModel
-from east.polygons import length_and_thickness, to_shapely
-from east.recipe import derive
+from east.geometry.polygons import length_and_thickness, to_shapely
+from east.methods.kernel.recipe import derive
+from east.methods.kernel.targets import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
 from east.scorer import DetectionScorer, threshold_grid
+from east.spec import StoredModel
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update

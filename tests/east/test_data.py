@@ -20,13 +20,13 @@ from east.__main__ import main
 from east.config import PRESETS, AugmentConfig, Config, DecodeConfig
 from east.data.annotations import read_annotation
 from east.data.dataset import TextDataset
-from east.data.lines import parse_lines
-from east.data.pages import read_page
+from east.data.formats.lines import parse_lines
+from east.data.records import read_page
 from east.data.transforms import random_view
-from east.detection import Maps
-from east.geometry import cell_centres, contains
+from east.geometry.detections import Maps
+from east.geometry.quads import cell_centres, contains
+from east.geometry.resize import ResizeRule
 from east.metrics import Overlaps, precision_recall_f
-from east.resize import ResizeRule
 from tests.east.support import TINY, box, cli, iou, perfect_output, write_pages
 from tests.support import refused
 

@@ -3,11 +3,11 @@ import pytest
 from scipy import ndimage
 
 from east.config import PRESETS, DecodeConfig
-from east.decoding import quads as decoding
-from east.decoding.quads import decode
-from east.detection import Maps
-from east.geometry import is_convex, reading_order, signed_area
-from east.labels import END, INSIDE, OFFSETS, SIDE
+from east.geometry.detections import Maps
+from east.geometry.quads import is_convex, reading_order, signed_area
+from east.methods.ends.decoding import quads as decoding
+from east.methods.ends.decoding.quads import decode
+from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
 from east.scorer import threshold_grid
 from tests.east.support import box, iou, perfect_output
 

@@ -14,8 +14,8 @@ from scipy.io import savemat
 
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample
-from east.data.lines import parse_lines
-from east.geometry import is_convex
+from east.data.formats.lines import parse_lines
+from east.geometry.quads import is_convex
 from tests import exports
 from tests.common.test_annotations import FUZZ, damaged, retyped
 from tests.east.support import box, iou

@@ -19,8 +19,8 @@ from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
 from east.config import DecodeConfig
 from east.data.dataset import TextDataset
-from east.model.spec import ModelSpec, StoredModel
-from east.resize import ResizeRule
+from east.geometry.resize import ResizeRule
+from east.spec import ModelSpec, StoredModel
 from tests.documented import python_block
 from tests.east.support import PaintReader, arc, box, cli, iou, painted
 from tests.support import refused

@@ -10,13 +10,13 @@ from scipy.special import expit
 
 from east.config import DecodeConfig, LossConfig, NetworkConfig
 from east.drawing import rectify
-from east.geometry import signed_area
-from east.kernels.decoding import KernelMaps
-from east.kernels.labels import HEIGHT, KERNEL, TEXT, kernel_labels
-from east.kernels.loss import kernel_loss
+from east.geometry.polygons import length_and_thickness, padded, signed_distance, to_shapely, untangled
+from east.geometry.quads import signed_area
+from east.methods.kernel.decoding import KernelMaps
+from east.methods.kernel.losses import kernel_loss
+from east.methods.kernel.network import KernelNetwork
+from east.methods.kernel.targets import HEIGHT, KERNEL, TEXT, kernel_labels
 from east.metrics import icdar_counts
-from east.model.kernel_network import KernelNetwork
-from east.polygons import length_and_thickness, padded, signed_distance, to_shapely, untangled
 from tests.east.support import arc, box, iou, perfect_kernels
 
 _XS = np.linspace(30, 290, 16)

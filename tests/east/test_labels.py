@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from east.config import LossConfig
-from east.geometry import contains, reading_order, reorder, shrink
-from east.labels import END, INSIDE, OFFSETS, SIDE
-from east.losses import logits_loss, original_loss
+from east.geometry.quads import contains, reading_order, reorder, shrink
+from east.methods.ends.losses import logits_loss, original_loss
+from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
 from tests.east.support import box, labels
 
 

@@ -17,10 +17,10 @@ from accelvision_common.storage.model_file import ModelFile, write_model
 from east.__main__ import main
 from east.arguments import PredictOptions
 from east.drawing import rectify
-from east.geometry import signed_area
-from east.model.spec import ModelSpec, StoredModel
+from east.geometry.quads import signed_area
+from east.geometry.resize import ResizeRule
 from east.predict import TextDetector
-from east.resize import ResizeRule
+from east.spec import ModelSpec, StoredModel
 from tests.east.support import box, cli, iou
 from tests.support import refused, results
 

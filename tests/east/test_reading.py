@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from east.reading import lines_and_order
+from east.geometry.reading_order import lines_and_order
 from tests.east.support import arc, box
 
 # As they are read. The amounts lie a little higher or lower than their items.

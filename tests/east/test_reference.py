@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from east.config import PRESETS, DecodeConfig, LabelConfig, LossConfig
-from east.decoding.quads import decode
-from east.decoding.regions import Regions
-from east.geometry import long_edge, reorder, shrink
-from east.labels import draw_labels
-from east.losses import original_loss
+from east.geometry.quads import long_edge, reorder, shrink
+from east.methods.ends.decoding.quads import decode
+from east.methods.ends.decoding.regions import Regions
+from east.methods.ends.losses import original_loss
+from east.methods.ends.targets import draw_labels
 from east.metrics import Overlaps, precision_recall_f
 from east.original.checkpoints import original_key, read_any
 from tests.reference import FOLDER, cases, layout, noise

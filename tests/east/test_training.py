@@ -16,13 +16,13 @@ from accelvision_common.training.task import Progress
 from east.__main__ import main
 from east.config import PRESETS, DecodeConfig, NetworkConfig
 from east.data.dataset import TextDataset
-from east.detection import Maps
-from east.labels import INSIDE
-from east.model.network import Network
-from east.model.spec import ModelSpec, StoredModel
+from east.geometry.detections import Maps
+from east.methods.ends.network import Network
+from east.methods.ends.targets import INSIDE
 from east.predict import TextDetector
 from east.schedules import lr_factor
 from east.scorer import DetectionScorer, threshold_grid
+from east.spec import ModelSpec, StoredModel
 from east.task import East
 from tests.east.support import NARROW, QUIET, TINY, box, cli, perfect_output, train, write_pages
 from tests.support import assert_same_run, last_checkpoint, last_weights, launch, refused, results, rows

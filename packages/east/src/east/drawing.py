@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from east.config import CELL
-from east.geometry import Flags, Floats, length
-from east.kernels.labels import CELL as KERNEL_CELL
-from east.labels import END, INSIDE, SIDE
-from east.polygons import sides
+from east.geometry.polygons import sides
+from east.geometry.quads import Flags, Floats, length
+from east.methods.ends.targets import END, INSIDE, SIDE
+from east.methods.kernel.targets import CELL as KERNEL_CELL
 
 FOUND, TRUTH, IGNORED = (255, 0, 80), (0, 200, 60), (150, 150, 150)
 _CORE, _HEAD, _TAIL = (255, 0, 0), (255, 220, 0), (0, 220, 0)

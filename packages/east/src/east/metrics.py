@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from east.geometry import Flags, Floats, Indices
-from east.polygons import padded
+from east.geometry.polygons import padded
+from east.geometry.quads import Flags, Floats, Indices
 
 _IOU = 0.5
 _ROUNDING = 1e-6

@@ -23,15 +23,15 @@ from accelvision_common.storage.outputs import Outputs
 from east import pdf, results
 from east.arguments import EvaluateArgs, PredictOptions
 from east.config import CELL, GRID, TextShape
-from east.detection import Detections, Maps
 from east.drawing import draw_outlines, rectify
-from east.kernels import labels as kernel_labels
-from east.kernels.decoding import KernelMaps
-from east.kernels.pyramid import Level, fuse
-from east.model.spec import ModelSpec, StoredModel
+from east.geometry.detections import Detections, Maps
+from east.geometry.resize import PADDING, coarser, finer
+from east.methods.kernel import labels as kernel_labels
+from east.methods.kernel.decoding import KernelMaps
+from east.methods.kernel.pyramid import Level, fuse
 from east.original.converter import EastConverter
-from east.resize import PADDING, coarser, finer
 from east.scorer import DetectionScorer
+from east.spec import ModelSpec, StoredModel
 
 _REACH = 192  # pixels, about what the network needs to see of a line's end
 _SUITED = (0.55, 2.0)  # heights of text that a pyramid's first and last level cope with, as shares of the favoured one

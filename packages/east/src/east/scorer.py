@@ -16,12 +16,12 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.media.arrays import to_image
 from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from east.config import DecodeConfig, Head
-from east.detection import Maps
 from east.drawing import draw_outlines, draw_truths
-from east.geometry import Flags, Floats
-from east.kernels.decoding import KernelMaps
+from east.geometry.detections import Maps
+from east.geometry.polygons import padded
+from east.geometry.quads import Flags, Floats
+from east.methods.kernel.decoding import KernelMaps
 from east.metrics import Overlaps, icdar_counts, precision_recall_f
-from east.polygons import padded
 
 if TYPE_CHECKING:
     from east.predict import TextDetector

@@ -20,17 +20,17 @@ from accelvision_common.training.schedules import build_optimizer
 from accelvision_common.training.task import Goal, Losses, Measures, Stage, Task, batch_norms
 from east.config import VGG, Config
 from east.data.dataset import TextData
-from east.detection import Maps
 from east.drawing import KERNEL_LEGEND, MAP_LEGEND, draw_kernels, draw_maps, draw_outlines, draw_truths
-from east.kernels import loss as kernels
-from east.losses import counted, logits_loss, original_loss
-from east.model.encoders import TimmEncoder
-from east.model.spec import ModelSpec
+from east.geometry.detections import Maps
+from east.geometry.resize import ResizeRule
+from east.methods.encoders import TimmEncoder
+from east.methods.ends.losses import counted, logits_loss, original_loss
+from east.methods.kernel import loss as kernels
 from east.original.checkpoints import read_any
 from east.predict import TextDetector
-from east.resize import ResizeRule
 from east.schedules import lr_factor
 from east.scorer import DetectionScorer, threshold_grid
+from east.spec import ModelSpec
 
 _BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest image size that each is for
 _MIN_BATCH_SIZE = 4

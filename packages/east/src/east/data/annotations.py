@@ -14,7 +14,7 @@ from accelvision_common.data.annotations import Frame, Shape, align, is_upright
 from accelvision_common.data.annotations.parsing import corners, load_text
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample
-from east.geometry import Floats
+from east.geometry.quads import Floats
 
 FARTHEST = 1e6  # pixels
 

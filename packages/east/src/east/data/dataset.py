@@ -18,14 +18,14 @@ from accelvision_common.media.pixel_cache import PixelCache
 from east.arguments import EvaluateArgs
 from east.config import AugmentConfig, Config
 from east.data.demo import write_demo_data
-from east.data.kernel_crops import KernelCrops
-from east.data.pages import Entry, Page, read_page
+from east.data.records import Entry, Page, read_page
 from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
 from east.data.sources import find_splits, from_table
 from east.drawing import KERNEL_LEGEND, MAP_LEGEND, draw_kernels, draw_maps
-from east.geometry import extents
-from east.kernels.labels import KERNEL
-from east.resize import ResizeRule
+from east.geometry.quads import extents
+from east.geometry.resize import ResizeRule
+from east.methods.kernel.samples import KernelCrops
+from east.methods.kernel.targets import KERNEL
 
 _SCALE_RANGE = (0.1, 4.0)
 

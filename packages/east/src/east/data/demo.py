@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from east.geometry import Floats
+from east.geometry.quads import Floats
 
 _SIDE = 160
 _COUNTS = {"train": 120, "val": 24, "test": 24}

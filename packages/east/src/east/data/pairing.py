@@ -8,7 +8,7 @@ from pathlib import Path
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import Pairing, pair_by_name, split_words
 from accelvision_common.data.splits.names import SPLIT_OF, words_of
-from east.data.formats import AFFIX
+from east.data.formats.per_image import AFFIX
 
 _MAIN = (".txt", ".json", ".gt")
 

@@ -12,11 +12,11 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, wh
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from east.config import Config
-from east.data.pages import Page
+from east.data.records import Page
 from east.data.transforms import random_view, recolour
-from east.labels import draw_labels
-from east.polygons import padded
-from east.resize import ResizeRule
+from east.geometry.polygons import padded
+from east.geometry.resize import ResizeRule
+from east.methods.ends.targets import draw_labels
 
 Sample = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 """An input (H, W, 3), its target and its cells' weights."""

@@ -22,10 +22,10 @@ from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError, require
 from accelvision_common.media.images import BadSample, ImageFile
-from east.data import formats, paddle
 from east.data.annotations import Annotation, from_outlines, from_shapes, is_dont_care, outline
-from east.data.pages import Entry
+from east.data.formats import paddle, per_image
 from east.data.pairing import folder_flags, pair, require_one_reading
+from east.data.records import Entry
 
 _PREPROCESSED = re.compile(r"_3T\d+(\.txt)?(/|$)")  # what the original's preprocessing leaves beside the data
 _LAYOUTS = {
@@ -49,7 +49,7 @@ def find_splits(source: Source, findings: Findings) -> Splits:
         pairing = pair(images, folder.root, labels, folder.label_root if named else None)
         listed, has_split_lists = _listed(pairing.orphans, folder)
     if named and images and labels and pairing.orphans == labels and not (listed or export):
-        pairing = pair_files(named, images, path, labels, formats.AFFIX)
+        pairing = pair_files(named, images, path, labels, per_image.AFFIX)
     taken = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
     paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in taken}
     taken |= set(map(realpath, paired))
@@ -114,12 +114,12 @@ def _without_preprocessed(files: Sequence[Path], root: Path, findings: Findings)
 def _label_files(folder: Folder, export: AnnotationSet | None) -> list[Path]:
     """The files that may be in east's own formats. A damaged one counts, so that reading it names the damage."""
     exported = set(export.used if export else ())
-    suffixes = [one for one in formats.SUFFIXES if one != ".txt" or not export or export.format != "YOLO"]
+    suffixes = [one for one in per_image.SUFFIXES if one != ".txt" or not export or export.format != "YOLO"]
     return [
         file
         for file in folder.files(*suffixes, Path(paddle.DRAFTS).suffix)
         if file not in exported and file.name not in (paddle.DRAFTS, paddle.CHECKED)
-        if file.suffix.lower() not in (".json", ".xml") or folder.keys(file) & formats.KEYS or file in folder.damaged
+        if file.suffix.lower() not in (".json", ".xml") or folder.keys(file) & per_image.KEYS or file in folder.damaged
     ]
 
 
@@ -132,7 +132,7 @@ def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Ent
             listed[label] = paddle.read_list(label, folder)
         elif label.suffix.lower() == ".json":
             with suppress(BadSample):
-                listed[label] = [Entry(labelme.find_image(folder, label), partial(formats.read_file, label))]
+                listed[label] = [Entry(labelme.find_image(folder, label), partial(per_image.read_file, label))]
     # A list of all images often lies beside the splits that were made of it.
     in_splits = {realpath(one.file.location) for label in lists if lists[label] != UNSPLIT for one in listed[label]}
     for label in (label for label in lists if lists[label] == UNSPLIT):
@@ -142,7 +142,7 @@ def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Ent
 
 def _entry(file: ImageFile, labels: Sequence[Path]) -> Entry | BadSample:
     if len(labels) == 1:
-        return Entry(file, partial(formats.read_file, labels[0]))
+        return Entry(file, partial(per_image.read_file, labels[0]))
     if labels:
         return BadSample(f"{file.location}: has several annotations ({', '.join(map(str, labels))}). Keep one")
     return BadSample(f"{file.location}: has no annotation of its own. An image without text takes an empty file")

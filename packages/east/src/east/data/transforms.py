@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from east.config import AugmentConfig
-from east.geometry import Floats
-from east.resize import PADDING, ResizeRule
+from east.geometry.quads import Floats
+from east.geometry.resize import PADDING, ResizeRule
 
 
 def random_view(

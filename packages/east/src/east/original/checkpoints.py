@@ -10,8 +10,8 @@ from accelvision_common.errors import require
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from east.config import require_side
-from east.model.spec import PREFIX, ModelSpec, StoredModel
-from east.resize import ResizeRule
+from east.geometry.resize import ResizeRule
+from east.spec import PREFIX, ModelSpec, StoredModel
 
 _MODULES = {
     **{f"encoder.levels.{level}.": f"layer{level + 2}." for level in range(4)},

@@ -11,7 +11,7 @@ from scipy import ndimage
 from east.config import TextShape
 from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.lettering import Lettering, Mask
-from east.geometry import Floats
+from east.geometry.quads import Floats
 
 Rendered = tuple[NDArray[np.uint8], list[Floats]]
 """Pixels (H, W, 3), and the outlines of the text that was added."""

@@ -1,0 +1,1 @@
+"""Readers of the annotation formats that are specific to text detection."""

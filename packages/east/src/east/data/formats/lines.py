@@ -1,0 +1,155 @@
+"""Text files with a line of numbers for each region: ICDAR's and its relatives', CTW1500's and MSRA-TD500's."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from accelvision_common.media.images import BadSample
+from east.data.annotations import FARTHEST, Outline, is_dont_care, outline, polygon
+from east.geometry.quads import Floats, extents, is_convex, length
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+# Numbers between semicolons or tabs, as a spreadsheet saves them. A comma among those is a decimal one.
+_CELLS = re.compile(r"^(?:[-+]?\d[\d. ]*+(?:,\d+ *)?[;\t] *){3,8}", re.MULTILINE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #VALUE! or #N/A
+_FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(\s*[,;|]|\s+|$)""")
+_CTW_NUMBERS = 32
+_CTW_DONT_CARE = "#######"  # it writes #### before each transcription
+_MAX_DOUBTFUL = 7  # points; a line of more is a polygon, since no transcription has so many numbers
+_MAX_SKEW = 0.15  # twice the distance between the middles of a quad's diagonals, over its width
+
+
+class Line(NamedTuple):
+    place: str
+    numbers: list[float]
+    """Those that it starts with. The last may be a part of the transcription."""
+    columns: int
+    """How many of them are written as coordinates are: between equal separators, and without leading zeros."""
+    rest: str
+
+
+def parse_lines(text: str, source: object) -> list[Outline]:
+    """Lines of x1,y1,...,xk,yk,text for any k from 4, or ICDAR 2013's (left, top, right, bottom, "text")."""
+    lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # with which spreadsheets group thousands
+    if lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest:
+        del lines[0]  # CTW1500's transcribed edition starts with their count
+    if lines and all(len(line.numbers) == 9 and re.fullmatch('"."', line.rest) for line in lines):
+        raise BadSample(f"{source}: lists the colours of characters, as ICDAR 2013's Task 2 does. Use Task 1's boxes")
+    polygons = [_polygon(line) for line in lines]
+    has_quads, has_polygons = any(len(line.numbers) >= 8 for line in lines), any(polygons)
+    outlines = []
+    for line, found in zip(lines, polygons, strict=True):
+        ignored = is_dont_care(line.rest) or line.rest == _CTW_DONT_CARE
+        # Elsewhere, a line of three points is likelier a quad that has lost a corner.
+        if not found and line.columns == len(line.numbers) in (2, 4, 6) and not line.rest.startswith('"'):
+            is_meant = (has_polygons and line.columns == 6) or (ignored and has_quads)
+            found = line.numbers if is_meant else None
+        outlines.append(polygon(found, ignored, line.place) if found else box(line, has_quads))
+    return outlines
+
+
+def box(line: Line, has_quads: bool) -> Outline:
+    """A quad or an upright box. Further numbers are the start of the transcription."""
+    place, numbers, _, rest = line
+    if len(numbers) >= 8:
+        coordinates = numbers[:8]
+    elif len(numbers) in (4, 5) and (not has_quads or rest.startswith('"')):
+        coordinates = left, top, right, bottom = numbers[:4]
+        if (right < left or bottom < top) and max(coordinates) > 1:
+            raise BadSample(f"{place}: a box is left, top, right, bottom, but this one ends before it begins")
+    else:
+        raise BadSample(f"{place}: has {len(numbers)} numbers before {rest[:20]!r}; a quad has 8, and an upright box 4")
+    _require_pixels(coordinates, line)
+    return outline(coordinates, is_dont_care(rest), place)
+
+
+def _require_pixels(coordinates: list[float], line: Line) -> None:
+    if any(0 < value < 1 for value in coordinates) and max(line.numbers[1:8]) <= 1:
+        raise BadSample(f"{line.place}: the coordinates are normalised to [0, 1], and must be pixels")
+
+
+def _polygon(line: Line) -> list[float] | None:
+    """The coordinates of a line of more than four points."""
+    coordinates = line.numbers[: line.columns // 2 * 2]
+    if len(coordinates) < 10 or not all(abs(value) < FARTHEST for value in coordinates):
+        return None
+    _require_pixels(coordinates, line)
+    points = np.reshape(coordinates, (-1, 2))
+    # CTW1500's first edition: a bounding box, then 14 points as offsets from its top left corner.
+    if len(coordinates) == _CTW_NUMBERS:
+        size, offsets = points[1] - points[0], points[2:]
+        if (np.abs([offsets.min(axis=0), offsets.max(axis=0) - size]) <= 2 + 0.1 * size).all():
+            return list((points[0] + offsets).ravel())
+    return None if _is_quad_with_numbers(points, has_word=bool(line.rest)) else coordinates
+
+
+def _is_quad_with_numbers(points: Floats, has_word: bool) -> bool:
+    """Whether the points after the fourth are a transcription, such as 1,299 or 12,50,EUR.
+
+    That shows as a whole quad and a stray point. A polygon's first four points run along one side, so they are no
+    parallelogram, and its other points are not far off.
+    """
+    quad = points[:4]
+    if len(points) > _MAX_DOUBTFUL or not is_convex(quad[None])[0]:
+        return False
+    (width,), (height,) = extents(quad[None])
+    distance = shapely.distance(shapely.Polygon(quad), shapely.points(points[4:])).max()
+    skew = length(quad[0] + quad[2] - quad[1] - quad[3]) / width
+    is_whole = skew < _MAX_SKEW or (len(points) == 5 and not has_word)
+    return bool(distance > (height / 2 if is_whole else 2 * width))
+
+
+def parse_td500(text: str, source: object) -> list[Outline]:
+    """MSRA-TD500 lines: index, difficult, then an upright box's x, y, width and height, and its rotation in radians."""
+    outlines = []
+    for place, numbers, *_ in split_lines(text, source):
+        if len(numbers) != 7:
+            raise BadSample(f"{place}: has {len(numbers)} numbers, not the 7 of `index difficult x y w h angle`")
+        if not all(abs(number) < FARTHEST for number in numbers[2:]):
+            raise BadSample(f"{place}: needs finite coordinates in pixels")
+        _, difficult, x, y, width, height, angle = numbers
+        corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
+        cos, sin = math.cos(angle), math.sin(angle)
+        rotated = corners @ np.array([(cos, sin), (-sin, cos)])
+        outlines.append(outline(rotated + np.array([x + width / 2, y + height / 2]), difficult != 0, place))
+    return outlines
+
+
+def split_lines(text: str, source: object) -> list[Line]:
+    """Less headings, comments and empty lines."""
+    records: list[Line] = []
+    headings = []
+    has_decimal_commas = any("," in cells for cells in _CELLS.findall(text))
+    for number, line in enumerate(text.split("\n"), 1):
+        line, place = line.strip().lstrip("\ufeff"), f"{source}, line {number}"
+        if not line.strip(",;| \t") or _COMMENT.match(line):
+            continue
+        if cells := _CELLS.match(line):
+            if grouped := re.search(r"\d+[ .]\d{3}" if has_decimal_commas else r"\d+ \d{3}", cells[0]):
+                raise BadSample(f"{place}: {grouped[0]} may have a thousands separator. Save the numbers without")
+            line = _DECIMAL_COMMA.sub(".", line)
+        fields, position = [], 0
+        # A spreadsheet quotes every field. After bare coordinates, a quoted number is the transcription.
+        while (field := _FIELD.match(line, position)) and (not field[1] or line.startswith(field[1])):
+            fields.append(field)
+            position = field.end()
+        # A first line with most of a box's numbers is a damaged one, and no heading.
+        if records or fields or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 2:
+            records.append(Line(place, [float(one[2]) for one in fields], _columns(fields), line[position:].strip()))
+        else:
+            headings.append(line)
+    if headings and not records and not re.match(r"\W*(x_?[01]|x_?min|left)\b", headings[-1], re.IGNORECASE):
+        raise BadSample(f"{source}: no line starts with coordinates. An image without text takes an empty file")
+    return records
+
+
+def _columns(fields: list[re.Match[str]]) -> int:
+    for index, field in enumerate(fields):
+        separator, usual = (one[3].strip() or one[3][:1] for one in (field, fields[0]))
+        if index >= 8 and (separator not in ("", usual) or re.match(r"0\d", field[2])):
+            return index
+    return len(fields)

@@ -1,0 +1,40 @@
+"""Reads the annotation file of one image. Its suffix and its content tell its format."""
+
+from pathlib import Path
+
+from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.formats.labelme import read_labelme
+from accelvision_common.data.annotations.parsing import load_json, reading
+from accelvision_common.io import limits
+from east.data.annotations import Annotation, from_outlines, from_shapes, outline, read_annotation
+from east.data.formats import curved, lines
+
+SUFFIXES = (".txt", ".json", ".gt", ".csv", ".tsv", ".mat", ".xml")
+KEYS = {"shapes", "imagePath", "form", "Annotations"}
+"""Any of these marks a JSON or XML file as LabelMe's, FUNSD's or CTW1500's."""
+AFFIX = r"^(poly_)?gt_|^000(?=\d{4}$)"
+"""What an annotation's name may have before its image's. The zeros are in CTW1500's test set."""
+
+
+def read_file(path: Path, frame: Frame) -> Annotation:
+    match path.suffix.lower():
+        case ".gt":
+            return Annotation(lines.parse_td500(read_annotation(path), path), "MSRA-TD500", upright=False)
+        case ".mat":
+            return from_outlines(curved.read_total_text_mat(path), "Total-Text", frame)
+        case ".xml":
+            return from_outlines(curved.read_ctw1500(path), "CTW1500", frame)
+        case ".json" if read_annotation(path, limits.TEXT_BYTES).strip():
+            return _read_json(path, frame)
+    if curved.TOTAL_TEXT.search(text := read_annotation(path)):
+        return from_outlines(curved.parse_total_text(text, path), "Total-Text", frame)
+    return from_outlines(lines.parse_lines(text, path), "ICDAR or MTWI", frame)
+
+
+def _read_json(path: Path, frame: Frame) -> Annotation:
+    """LabelMe's shapes, or FUNSD's words, of which those without a transcription are don't-care."""
+    with reading(path):
+        if "form" not in (document := load_json(path, errors="surrogateescape")):
+            return from_shapes(read_labelme(path, errors="surrogateescape"), "LabelMe", frame)
+        words = [word for field in document["form"] for word in field["words"]]
+        return from_outlines([outline(one["box"], not one["text"].strip(), str(path)) for one in words], "FUNSD", frame)

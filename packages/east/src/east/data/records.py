@@ -1,0 +1,110 @@
+"""An image with its annotation, before and after both are read and checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from accelvision_common.data.annotations import Frame
+from accelvision_common.data.dataset import Record
+from accelvision_common.media.images import BadSample, ImageFile
+from east.data.annotations import Annotation
+from east.geometry.polygons import length_and_thickness, untangled
+from east.geometry.quads import Flags, Floats, extents, is_convex, signed_area
+
+_THINNEST = 0.5  # pixels
+# An outline that was traced from a mask has a point for each pixel. Its steps would pass for length, and cost time.
+_MANY_POINTS, _TOLERANCE = 40, 0.06  # of the text's height
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An image that was found, and how to read its annotation against it."""
+
+    file: ImageFile
+    annotation: Callable[[Frame], Annotation]
+    video: str = ""
+    video_frame: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Page(Record):
+    """An image that decodes, with the quads on it."""
+
+    annotation: Annotation
+    size: tuple[int, int]
+    quads: Floats
+    """(n, 4, 2), in file order. Those that are not ignored are convex."""
+    polygons: list[Floats]
+    """Each (k, 2): the outline that a quad encloses. Those that are not ignored do not cross themselves."""
+    ignored: Flags
+    flat: int
+    """How many of the ignored ones are so only because they have no area."""
+    outside: int
+    """How many lie wholly outside the image."""
+
+    @property
+    def texts(self) -> list[Floats]:
+        """The polygons that are not ignored."""
+        return list(compress(self.polygons, ~self.ignored))
+
+    def content(self) -> Sequence[str | bytes]:
+        return self.digest, self.quads.round(3).tobytes(), self.ignored.tobytes()
+
+    def rgb(self) -> Image.Image:
+        return self.file.rgb(self.annotation.upright)
+
+
+def read_page(entry: Entry) -> Page:
+    frame, digest = Frame.examine(entry.file)
+    annotation = entry.annotation(frame)
+    size = frame.upright_size if annotation.upright else frame.size
+    quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
+    marked = np.array([outline.ignored for outline in annotation.outlines], bool)
+    outside = ((quads.min(axis=1) > size) | (quads.max(axis=1) < 0)).any(axis=1)
+    if len(quads) and outside.all():
+        raise BadSample(
+            f"{entry.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
+            "Was it resized after it was annotated?"
+        )
+    flat = ~is_convex(quads) | (np.abs(signed_area(quads)) < _THINNEST * extents(quads)[0])
+    return Page(
+        file=entry.file,
+        digest=digest,
+        video=entry.video,
+        video_frame=entry.video_frame,
+        labels=frozenset() if (marked | flat).all() else frozenset({"text"}),
+        annotation=annotation,
+        size=size,
+        quads=quads,
+        polygons=[_to_polygon(one.points, quad) for one, quad in zip(annotation.outlines, quads, strict=True)],
+        ignored=marked | flat,
+        flat=int((flat & ~marked).sum()),
+        outside=int(outside.sum()),
+    )
+
+
+def _to_polygon(points: Floats, quad: Floats) -> Floats:
+    """Four points that cross are a quad's corners in another order, and an outline without area is only its quad."""
+    if len(points) == 4 and np.array_equal(points, quad):
+        return quad
+    polygon = untangled(points) if len(points) > 4 else points
+    if not (shape := shapely.Polygon(polygon)).is_valid:
+        return quad
+    if len(polygon) > _MANY_POINTS:
+        return shapely.get_coordinates(shape.simplify(_TOLERANCE * length_and_thickness(polygon)[1]))[:-1]
+    return polygon
+
+
+def _to_quad(points: Floats) -> Floats:
+    """Four points that span a quad, in whatever order; else the smallest rectangle around the points."""
+    if len(points) == 4 and is_convex(points[None])[0]:
+        return points
+    hull = shapely.MultiPoint(points).convex_hull
+    if hull.area == 0:
+        return shapely.get_coordinates(hull)[[0, 0, -1, -1]]
+    corners = shapely.get_coordinates(hull)[:-1]
+    return corners if len(corners) == 4 else shapely.get_coordinates(hull.minimum_rotated_rectangle)[:4]

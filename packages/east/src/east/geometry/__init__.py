@@ -1,0 +1,1 @@
+"""Quads, polygons, image sizes and reading order. No module here imports torch."""

@@ -1,0 +1,110 @@
+"""Connected regions of text cells, and the votes for their corners."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from east.config import DecodeConfig
+from east.geometry.quads import Floats, Indices, cell_centres
+from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
+
+
+class Votes(NamedTuple):
+    """The k cells that vote for one end of their line, the head or the tail."""
+
+    cells: Indices
+    """(k,), rising: indices into the cells of `Regions`."""
+    weights: Floats
+    """(k,), above 0."""
+    corners: Floats
+    """(k, 2, 2): the two corners that each votes for."""
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The text cells of one map under each of several decodings, m in all, each with its region.
+
+    NumPy's cost for each call outweighs a map's arithmetic, so the threshold search decodes under all of them at once.
+    """
+
+    decoding: Indices
+    """(count,): the decoding that each region is from."""
+    owner: Indices
+    """(m,): the region, from 0 to below `count`. The cells of one decoding are in row-major order."""
+    centres: Floats
+    """(m, 2)."""
+    scores: Floats
+    """(m,): the probability of text."""
+    heads: Votes
+    tails: Votes
+
+    @classmethod
+    def find(cls, output: NDArray[np.float32], *configs: DecodeConfig) -> Self:
+        """The 8-connected regions in a raw output (7, h, w), numbered by decoding and then by their first cells."""
+        # What depends on the cell alone is computed once, for those that any of the thresholds admits.
+        rows, columns = np.nonzero(output[INSIDE] >= special.logit(min(config.pixel_threshold for config in configs)))
+        values = output[:, rows, columns].astype(np.float64)
+        inside, side, end = special.expit(values[[INSIDE, SIDE, END]])
+        centres = cell_centres(rows, columns)
+        corners = centres[:, None] + values[OFFSETS].T.reshape(-1, 2, 2)
+
+        @cache
+        def labelled(threshold: float) -> tuple[Indices, Indices, int]:
+            numbers, count = ndimage.label(output[INSIDE] >= special.logit(threshold), np.ones((3, 3), bool))
+            numbers = numbers[rows, columns].astype(np.intp)
+            active = np.flatnonzero(numbers)
+            return active, numbers[active] - 1, count
+
+        actives, owners, counts = zip(*(labelled(config.pixel_threshold) for config in configs), strict=True)
+        cells, lengths = np.concatenate(actives), [len(active) for active in actives]
+        sides = side[cells]
+        voters = np.flatnonzero((sides >= np.repeat([c.side_threshold for c in configs], lengths)) & (sides > 0))
+        margins, ends = np.repeat([c.end_threshold for c in configs], lengths)[voters], end[cells[voters]]
+        heads, tails = (
+            Votes(chosen, sides[chosen], corners.take(cells[chosen], axis=0))
+            for chosen in (voters[ends < margins], voters[ends >= 1 - margins])
+        )
+        owner = np.concatenate(owners) + np.repeat(np.cumsum(counts) - counts, lengths)
+        decoding = np.repeat(np.arange(len(configs)), counts)
+        return cls(decoding, owner, centres.take(cells, axis=0), inside[cells], heads, tails)
+
+    @property
+    def count(self) -> int:
+        return len(self.decoding)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.bincount(self.owner, minlength=self.count)
+
+    @cached_property
+    def total_scores(self) -> Floats:
+        return self._total(self.owner, self.scores)
+
+    def means(self, *values: Floats) -> Floats:
+        """(len(values), count): each of the values (m,) averaged over each region, weighted by the text scores."""
+        totals = np.stack([self._total(self.owner, value * self.scores) for value in values])
+        return totals / np.maximum(self.total_scores, 1e-12)
+
+    def mean_vote(self, votes: Votes, values: Floats) -> Floats:
+        """The voters' values (k, ...) averaged over each region, to (count, ...); 0 where it has no voter."""
+        owner, columns = self.owner[votes.cells], values.reshape(len(values), math.prod(values.shape[1:])).T
+        totals = np.stack([self._total(owner, column * votes.weights) for column in columns])
+        return (totals / np.maximum(self._total(owner, votes.weights), 1e-12)).T.reshape(self.count, *values.shape[1:])
+
+    def voted_quads(self) -> tuple[Floats, Floats]:
+        """Quads (count, 4, 2), anticlockwise with the head first, and the weights (count, 2) of head and tail.
+
+        An end without votes has its corners at (0, 0).
+        """
+        ends = self.heads, self.tails
+        corners = [self.mean_vote(votes, votes.corners) for votes in ends]
+        weights = [self._total(self.owner[votes.cells], votes.weights) for votes in ends]
+        return np.concatenate(corners, axis=1), np.stack(weights, axis=1)
+
+    def _total(self, owner: Indices, values: Floats) -> Floats:
+        return np.asarray(np.bincount(owner, values, self.count), np.float64)

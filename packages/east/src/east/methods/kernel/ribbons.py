@@ -1,0 +1,93 @@
+"""From the cells of one kernel to the outline of its text: a centre line, a thickness, and the margin added back.
+
+Outlines are fitted to all the cells, where a traced contour would follow each ragged edge. The fit also tells the
+text's top from its bottom, which straightening a crop needs.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from east.config import TextShape
+from east.geometry.quads import Floats, length
+from east.methods.kernel.targets import CELL
+
+_MIN_ELONGATION = 2.0  # ratio of a kernel's variances, below which it has no direction and is taken as upright
+_MIN_BENT_ASPECT = 2.5  # of a kernel
+_BENT = 0.85  # a curve must leave this share of the spread that a straight line leaves, or less
+_STATIONS = 12  # points along each side of a curved outline
+_MAX_TAPER = 0.4  # of the mean thickness, at either end
+
+
+def fit_ribbon(cells: Floats, margin: float, shape: TextShape) -> Floats:
+    """The outline (k, 2) of the text whose kernel has these cell centres (n, 2)."""
+    centre = cells.mean(axis=0)
+    frame = np.eye(2) if shape == "upright" else _principal_frame(cells - centre)
+    local = (cells - centre) @ frame.T  # along the text, and down across it
+    ribbon = _bent(local, margin) if shape == "polygon" else None
+    return np.asarray((_rectangle(local, margin) if ribbon is None else ribbon) @ frame + centre)
+
+
+def _principal_frame(offsets: Floats) -> Floats:
+    """Rows: the unit vector along the text, which points rightwards, and the one a clockwise turn from it."""
+    (xx, xy), (_, yy) = offsets.T @ offsets
+    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+    angle = math.atan2(2 * xy, xx - yy) / 2 if mean + spread > _MIN_ELONGATION * (mean - spread) else 0.0
+    return np.array([(math.cos(angle), math.sin(angle)), (-math.sin(angle), math.cos(angle))])
+
+
+def _thickness(across: Floats) -> float:
+    """Of a band that is evenly filled with cells at these offsets."""
+    return math.sqrt(12 * float(across.var()) + CELL**2)
+
+
+def _rectangle(local: Floats, margin: float) -> Floats:
+    low, high = local.min(axis=0) - CELL / 2, local.max(axis=0) + CELL / 2
+    across = int((high - low).argmin())
+    high[across] = _thickness(local[:, across]) / 2
+    low[across] = -high[across]
+    (left, top), (right, bottom) = low - margin, high + margin
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+
+
+def _bent(local: Floats, margin: float) -> Floats | None:
+    """A ribbon along a polynomial or, for the arcs of stamps and logos, a circle. None if a straight line will do."""
+    along, across = local.T
+    if np.ptp(along) < 4 * CELL or np.ptp(along) ** 2 < _MIN_BENT_ASPECT * len(local) * CELL**2:
+        return None
+    line, position, offset = min(_polynomial(along, across), _arc(local), key=lambda fit: fit[2].std())
+    if _thickness(offset) > _BENT * _thickness(across):
+        return None
+    # Perspective makes one end higher than the other.
+    slope = Polynomial.fit(position, np.abs(offset), 1, domain=(-1, 1)).coef[1] / max(np.abs(offset).mean(), 1e-6)
+    taper = 1 + np.clip(slope, -_MAX_TAPER, _MAX_TAPER) * np.linspace(-1, 1, _STATIONS)
+    tangents = np.gradient(line, axis=0, edge_order=2)
+    tangents /= length(tangents)[:, None]
+    line[[0, -1]] += (margin + CELL / 2) * tangents[[0, -1]] * [[-1], [1]]
+    down = tangents[:, ::-1] * (-1, 1) * (taper * (_thickness(offset) / 2 + margin))[:, None]
+    return np.concatenate([line - down, (line + down)[::-1]])
+
+
+def _polynomial(along: Floats, across: Floats) -> tuple[Floats, Floats, Floats]:
+    """The centre line's stations, and each cell's position along it, from -1 to 1, and its offset from it."""
+    curve = Polynomial.fit(along, across, 3)
+    stations = np.linspace(along.min(), along.max(), _STATIONS)
+    offset = (across - curve(along)) / np.hypot(1, curve.deriv()(along))
+    return np.column_stack([stations, curve(stations)]), _normalized(along), offset
+
+
+def _arc(local: Floats) -> tuple[Floats, Floats, Floats]:
+    """As `_polynomial`, by a least-squares circle."""
+    centre = np.linalg.lstsq(np.column_stack([2 * local, np.ones(len(local))]), (local**2).sum(axis=1))[0][:2]
+    spokes = local - centre
+    radii, middle = length(spokes), math.atan2(-centre[1], -centre[0])  # the cells' mean lies towards the arc's middle
+    angles = (np.arctan2(spokes[:, 1], spokes[:, 0]) - middle + math.pi) % (2 * math.pi) - math.pi
+    stations = middle + np.linspace(angles.min(), angles.max(), _STATIONS)
+    line = centre + radii.mean() * np.column_stack([np.cos(stations), np.sin(stations)])
+    direction = 1 if line[-1, 0] >= line[0, 0] else -1
+    return line[::direction].copy(), direction * _normalized(angles), radii - radii.mean()
+
+
+def _normalized(values: Floats) -> Floats:
+    return np.asarray(2 * (values - values.min()) / np.ptp(values) - 1)

@@ -1,0 +1,113 @@
+"""The files that `predict` writes."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from accelvision_common.console import say
+from accelvision_common.inference.predictor import FrameRecord
+from accelvision_common.inference.sinks import Sink
+from accelvision_common.io.atomic import to_json
+from accelvision_common.storage.outputs import Outputs
+from east import label_export
+from east.arguments import PredictOptions
+from east.drawing import draw_outlines, rectify
+from east.geometry.detections import Detections
+from east.geometry.quads import Floats
+
+ICDAR, RECORD, OVERLAY, CLIP_RECORD = "res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.jsonl"
+SUBMISSION = "submission.zip"
+_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": label_export.LABELME_PATTERN}
+_CROPS = "{}.crops"
+_JSON_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ResultWriter:
+    """Files list detections in reading order. An input without text gets its files too."""
+
+    options: PredictOptions
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return tuple(pattern for name, pattern in _PATTERNS.items() if name in self.options.formats)
+
+    @property
+    def summary_files(self) -> list[str]:
+        wanted = {SUBMISSION: self.options.zip, label_export.PADDLE_LIST: "paddleocr" in self.options.formats}
+        return [name for name, is_wanted in wanted.items() if is_wanted]
+
+    def write_image(self, image: Image.Image, found: Detections, sink: Sink) -> None:
+        formats, record = self.options.formats, self.write_frame(image, found, sink)
+        if "overlay" in formats:
+            sink.image(OVERLAY, draw_outlines(image, found.polygons), quality=90, subsampling=0)
+        if "icdar" in formats:
+            rows = np.rint(found.quads[found.order.argsort()]).astype(int).reshape(-1, 8).tolist()
+            sink.text(ICDAR, "".join(",".join(map(str, row)) + "\n" for row in rows))
+        if "json" in formats:
+            sink.text(RECORD, to_json(record) + "\n")
+        if self.options.zip:
+            sink.summary[SUBMISSION] = True  # which a clip's frames are no part of
+
+    def write_frame(self, image: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
+        """The crops and labels that were asked for. Returns what NAME.json holds."""
+        listed = found.order.argsort()
+        if self.options.crops:
+            _write_crops(image, [found.polygons[index] for index in listed], sink)
+        if "labelme" in self.options.formats:
+            label_export.write_labelme(image, found, sink)
+        if "paddleocr" in self.options.formats:
+            label_export.add_to_paddle_list(image, found, sink)
+        detections = [_described(found, index) for index in listed]
+        return {"format": _JSON_FORMAT, "width": image.width, "height": image.height, "detections": detections}
+
+    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        with sink.file(CLIP_RECORD) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(to_json({"frame": one.number, "time": one.time, **one.data}) + "\n" for one in frames)
+
+    def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
+        if self.options.zip:
+            _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
+        if "paddleocr" in self.options.formats:
+            label_export.write_paddle_lists(sinks, folder, outputs)
+
+
+def _described(found: Detections, index: int) -> dict[str, Any]:
+    return {
+        "quad": found.quads[index].round(2).tolist(),
+        "polygon": found.polygons[index].round(2).tolist(),
+        "confidence": float(found.confidences[index].round(4)),
+        "line": int(found.lines[index]),
+        "order": int(found.order[index]),
+    }
+
+
+def _write_crops(image: Image.Image, polygons: Sequence[Floats], sink: Sink) -> None:
+    for number, polygon in enumerate(polygons):
+        sink.image(f"{_CROPS}/{number:04d}.png", rectify(image, polygon))
+    for earlier in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
+        if int(earlier.stem) >= len(polygons):
+            sink.outputs.discard(earlier)
+
+
+def _write_submission(files: Sequence[Path], folder: Path, outputs: Outputs) -> None:
+    """The server takes a flat archive, so sub-folders are kept only where names would clash."""
+    flat = len({file.name for file in files}) == len(files)
+    with (
+        outputs.writing(folder / SUBMISSION) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        for file in files:
+            archive.write(file, _in_utf8(file.name if flat else file.relative_to(folder).as_posix()))
+    say(f"Wrote {folder / SUBMISSION}")
+
+
+def _in_utf8(name: str) -> str:
+    """A zip file's names are UTF-8. Other bytes become %XX, which keeps names apart."""
+    return os.fsencode(name).decode(errors="backslashreplace").replace("\\x", "%")

@@ -8,13 +8,15 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import nn
 
+from accelvision_common.inference.backends.torch import TorchBackend
 from east.__main__ import main
 from east.config import LabelConfig
 from east.data.demo import render_page
 from east.geometry.polygons import length_and_thickness
-from east.methods.ends.targets import draw_labels
+from east.methods.ends.targets import ends_targets
 from east.methods.kernel.decoding import KernelMaps
-from east.methods.kernel.targets import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_labels
+from east.methods.kernel.targets import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_targets
+from east.predict import DetectionPipeline, TextDetector
 
 QUIET = ["--wandb.mode", "disabled", "--device", "cpu", "--threads", "1", "--log-every", "1"]
 NARROW = ["--network.encoder", "vgg", "--network.width", "0.03", "--network.levels", "3", "--batch-size", "2"]
@@ -45,6 +47,10 @@ def train(data, output, *arguments):
     return Path(output)
 
 
+def detector_of(network, spec, options=None):
+    return TextDetector(DetectionPipeline.create(spec, options), TorchBackend(network))
+
+
 def write_pages(folder, count, seed=0, **options):
     """Rendered words, annotated as in ICDAR 2015."""
     folder.mkdir(parents=True)
@@ -71,7 +77,7 @@ def iou(first, second):
 def labels(quads, height=128, width=256, ignored=None, **settings):
     quads = np.reshape(quads, (-1, 4, 2))
     ignored = np.zeros(len(quads), bool) if ignored is None else np.array(ignored)
-    return draw_labels(quads, ignored, height, width, LabelConfig(**settings))
+    return ends_targets(quads, ignored, height, width, LabelConfig(**settings))
 
 
 def perfect_output(quads, *arguments, **settings):
@@ -93,7 +99,7 @@ def arc(x, y, radius, height, start, stop, points=12):
 
 def perfect_kernels(polygons, height=256, width=320, shrink=0.3):
     """The maps of a network that has learnt the labels of these polygons."""
-    target = kernel_labels(polygons, np.zeros(len(polygons), bool), height, width, shrink)[0]
+    target = kernel_targets(polygons, np.zeros(len(polygons), bool), height, width, shrink)[0]
     return KernelMaps(target[KERNEL], UNIT_HEIGHT * 2 ** target[HEIGHT], (width, height), (width, height), shrink)
 
 
@@ -118,9 +124,9 @@ class PaintReader(nn.Module):
         self.gain = nn.Parameter(torch.tensor(12.0))
         self.shapes = []
 
-    def forward(self, pictures):
-        self.shapes.append(tuple(pictures.shape[2:]))
-        red, green, blue = F.avg_pool2d(pictures, 2).split(1, dim=1)
+    def forward(self, images):
+        self.shapes.append(tuple(images.shape[2:]))
+        red, green, blue = F.avg_pool2d(images, 2).split(1, dim=1)
         kernel, text = red - blue, green - blue  # which leaves out the grey padding
         height = (2 * 61 * F.avg_pool2d(text, (61, 1), stride=1, padding=(30, 0))).clamp(min=1)
         logits = self.gain * (kernel - 0.5)

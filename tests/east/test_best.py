@@ -19,11 +19,12 @@ from east.data.dataset import TextDataset
 from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.rendering.lettering import Lettering
-from east.geometry.polygons import length_and_thickness, to_shapely
+from east.geometry.polygons import length_and_thickness
+from east.geometry.shapes import to_shapely
 from east.methods.kernel.recipe import derive
-from east.methods.kernel.targets import HEIGHT, TEXT, UNIT_HEIGHT, kernel_labels
-from east.scorer import DetectionScorer, threshold_grid
-from east.spec import StoredModel
+from east.methods.kernel.targets import HEIGHT, TEXT, UNIT_HEIGHT, kernel_targets
+from east.methods.kernel.tuning import KernelScorer
+from east.model import StoredModel
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update
@@ -114,7 +115,7 @@ def test_a_rendered_outline_fits_its_ink(bend):
     canvas = Canvas(np.zeros((160, 224, 3), np.uint8), [], rng)
     canvas.write(Lettering(rng).text(3), Placement((112, 80), 150, 24, 0.3, bend), np.full(3, 255.0))
     ink = np.asarray(Image.fromarray(canvas.pixels[..., 0]).reduce(2))
-    inside = kernel_labels(canvas.outlines, np.zeros(1, bool), 160, 224, 0.3)[0][TEXT]
+    inside = kernel_targets(canvas.outlines, np.zeros(1, bool), 160, 224, 0.3)[0][TEXT]
     assert (ink * inside).sum() > 0.98 * ink.sum() > 0.1 * 255 * inside.sum()
 
 
@@ -163,11 +164,11 @@ def test_a_flag_overrides_the_scale_of_the_init_model(trained):
 
 
 def test_the_interval_is_of_the_tuned_thresholds():
-    grid = threshold_grid(BEST.decode, "kernel")
+    grid = KernelScorer.threshold_grid(BEST.decode)
     counts = torch.tensor([(1.0, 10, 2), (3, 10, 3), (0, 0, 0)], dtype=torch.float64)[:, None].repeat(1, len(grid), 1)
     counts[:2, 7] = torch.tensor([(10.0, 10, 10), (6, 10, 8)])
     gathered = {"icdar": counts, "original": counts[0], "baseline": counts[0, 0]}
-    scorer = DetectionScorer(SimpleNamespace(spec=SimpleNamespace(decode=grid[7])), grid)
+    scorer = KernelScorer(SimpleNamespace(spec=SimpleNamespace(decode=grid[7])), grid)
     scores = scorer.weighted_scores(gathered, torch.tensor([(1, 1, 1), (0, 2, 1), (0, 0, 3)]))
     assert scores["f"].tolist() == pytest.approx([32 / 38, 12 / 18, 0])
     assert list(scores) == ["f", "precision", "recall"]
@@ -187,9 +188,26 @@ def test_two_processes_give_the_gradients_of_one(pages):
     assert_same_update("one", "two")
 
 
-@pytest.mark.parametrize("flags", ["--resize.mode pyramid", "--decode.shape polygon", "--augment.rendered 0.5"])
-def test_what_needs_kernels_says_so(flags, capsys):
-    assert "needs --network.head kernel" in refused(main, ["train", "--preset", "quick", *flags.split()], capsys)
+@pytest.mark.parametrize(
+    ("preset", "flags"),
+    [
+        ("quick", "--resize.mode pyramid"),
+        ("quick", "--decode.shape polygon"),
+        ("quick", "--augment.rendered 0.5"),
+        ("paper", "--loss.dice 2"),
+        ("best", "--loss.code 2"),
+        ("best", "--labels.end-length 0.7"),
+        ("best", "--decode.side-threshold 0.5"),
+    ],
+)
+def test_a_setting_of_the_other_head_is_refused(preset, flags, pages, capsys):
+    assert flags.split()[0] in refused(main, ["train", "--preset", preset, "--data", pages, *flags.split()], capsys)
+
+
+def test_the_init_model_decides_which_settings_apply(trained, pages, capsys):
+    line = ["train", "--data", pages, "--init", trained, "--steps", 1, "--batch-size", 2, *QUIET]
+    assert "--augment.mirrored" in refused(main, [*line, "--augment.mirrored", 0.5], capsys)
+    cli(*line, "--loss.code", 2, "--max-val-samples", 1)
 
 
 @pytest.mark.slow
@@ -212,7 +230,7 @@ def test_a_short_run_is_validated_only_at_its_end():
 @pytest.mark.parametrize(("texts", "chosen"), [(30, 0.5), (3000, 0.3)])
 def test_thresholds_move_as_far_as_the_validation_split_is_large(texts, chosen):
     """At a pixel threshold of 0.3, 3% more of the texts are found."""
-    grid = threshold_grid(BEST.decode, "kernel")
+    grid = KernelScorer.threshold_grid(BEST.decode)
     counts = [(texts * (0.83 if one.pixel_threshold == 0.3 else 0.8), texts, texts) for one in grid]
-    scorer = DetectionScorer(SimpleNamespace(spec=SimpleNamespace(head="kernel")), grid)
+    scorer = KernelScorer(None, grid)
     assert scorer.best_decoding({"icdar": torch.tensor([counts])}).pixel_threshold == chosen

@@ -22,10 +22,11 @@ from east.data.annotations import read_annotation
 from east.data.dataset import TextDataset
 from east.data.formats.lines import parse_lines
 from east.data.records import read_page
-from east.data.transforms import random_view
-from east.geometry.detections import Maps
-from east.geometry.quads import cell_centres, contains
+from east.geometry.quads import contains
 from east.geometry.resize import ResizeRule
+from east.methods.ends.inference import EndsMaps
+from east.methods.ends.samples import random_view
+from east.methods.ends.targets import cell_centres
 from east.metrics import Overlaps, precision_recall_f
 from tests.east.support import TINY, box, cli, iou, perfect_output, write_pages
 from tests.support import refused
@@ -316,7 +317,7 @@ def test_mending_raises_the_ceiling_of_the_originals_decoding(real_data):
     counts = np.zeros((2, 3))
     for page in read(str(real_data / "east" / "born_digital" / "val"))["unsplit"]:
         output = perfect_output(page.quads * 256 / page.size, 256, 256, page.ignored, as_original=True)
-        maps = Maps(output, page.size, (256, 256), 0.2)
+        maps = EndsMaps(output, page.size, (256, 256), 0.2)
         for row, config in zip(counts, (DecodeConfig(recover=False, split=False), DecodeConfig()), strict=True):
             row += Overlaps.of(page.quads, page.ignored, maps.detections(config).quads).icdar_counts()
     plain, mended = (precision_recall_f(*row)[2] for row in counts)

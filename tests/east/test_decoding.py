@@ -3,19 +3,19 @@ import pytest
 from scipy import ndimage
 
 from east.config import PRESETS, DecodeConfig
-from east.geometry.detections import Maps
-from east.geometry.quads import is_convex, reading_order, signed_area
+from east.geometry.quads import clockwise_from_top_left, is_convex, signed_area
 from east.methods.ends.decoding import quads as decoding
 from east.methods.ends.decoding.quads import decode
+from east.methods.ends.inference import EndsMaps
 from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
-from east.scorer import threshold_grid
+from east.methods.ends.tuning import EndsScorer
 from tests.east.support import box, iou, perfect_output
 
 PLAIN, FULL = DecodeConfig(recover=False, split=False), DecodeConfig()
 
 
 def found(output, config=FULL, shrink=0.2):
-    return reading_order(decode(output, config, shrink)[0])
+    return clockwise_from_top_left(decode(output, config, shrink)[0])
 
 
 @pytest.mark.parametrize("preset", ["paper", "quick"])
@@ -27,7 +27,7 @@ def test_decoding_the_labels_returns_the_quads(preset, config):
         quad = box(*rng.uniform(120, 136, 2), height * rng.uniform(2, 6), height, rng.uniform(-90, 90))
         quad += rng.uniform(-0.08, 0.08, (4, 2)) * height
         quads = found(perfect_output([quad], 256, 256, **vars(settings)), config, settings.shrink)
-        np.testing.assert_allclose(quads, reading_order(quad[None]), atol=1e-3)
+        np.testing.assert_allclose(quads, clockwise_from_top_left(quad[None]), atol=1e-3)
 
 
 @pytest.mark.parametrize("degrees", [0, 25, -50, 90])
@@ -76,7 +76,7 @@ def test_one_line_with_scattered_votes_stays_whole():
 def test_confidence_is_the_mean_text_score_and_orders_the_detections():
     output = perfect_output([box(60, 30, 100, 24), box(160, 90, 40, 24)])
     output[INSIDE, :16] = np.minimum(output[INSIDE, :16], np.log(0.92 / 0.08))
-    maps = Maps(output, size=(128, 256), seen=(256, 128), shrink=0.2)
+    maps = EndsMaps(output, size=(128, 256), resized=(256, 128), shrink=0.2)
     both = maps.detections(FULL)
     np.testing.assert_allclose(both.confidences, [0.9975, 0.92], atol=1e-4)
     np.testing.assert_allclose(both.quads, [box(80, 180, 20, 48), box(30, 60, 50, 48)], atol=1e-3)
@@ -86,7 +86,7 @@ def test_confidence_is_the_mean_text_score_and_orders_the_detections():
 @pytest.mark.parametrize("bias", [-50, -1, 2, 50])
 def test_noise_gives_only_quads_that_the_icdar_server_accepts(bias):
     output = np.random.default_rng(0).normal(bias, 4, (7, 184, 184)).astype(np.float32)
-    detections = Maps(output, (500, 300), (736, 736), 0.2).detections(FULL)
+    detections = EndsMaps(output, (500, 300), (736, 736), 0.2).detections(FULL)
     corners = np.rint(detections.quads)
     assert (len(detections) > 0) == (bias > -50)
     assert (is_convex(corners) & (signed_area(corners) > 0)).all()
@@ -100,8 +100,8 @@ def test_decoding_under_many_thresholds_at_once_gives_what_each_gives_alone(max_
     output = perfect_output([box(70, 30, 100, 22), box(70, 54, 100, 22), box(190, 90, 90, 30, 20)])
     output[INSIDE, 6:14, 17] = 0.5  # fuses the first two under the lower thresholds
     output += ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 9, output.shape), (0, 1, 1))
-    maps, configs = Maps(output, (256, 128), (256, 128), 0.2), [PLAIN, *threshold_grid(FULL)[::5]]
-    together = maps.detections_under(configs)
+    maps, configs = EndsMaps(output, (256, 128), (256, 128), 0.2), [PLAIN, *EndsScorer.threshold_grid(FULL)[::5]]
+    together = maps.detections_for_each(configs)
     assert len({len(detections) for detections in together}) > 2
     for config, detections in zip(configs, together, strict=True):
         alone = maps.detections(config)

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,8 @@ from east.__main__ import main
 from east.config import DecodeConfig
 from east.data.dataset import TextDataset
 from east.geometry.resize import ResizeRule
-from east.spec import ModelSpec, StoredModel
+from east.model import StoredModel
+from east.spec import ModelSpec
 from tests.documented import python_block
 from tests.east.support import PaintReader, arc, box, cli, iou, painted
 from tests.support import refused
@@ -37,7 +39,7 @@ def network(monkeypatch):
     """That of paint.safetensors."""
     network = PaintReader()
     write_model(Path("paint.safetensors"), ModelFile("east", to_dict(SPEC), network.state_dict()))
-    monkeypatch.setattr(StoredModel, "network", lambda _: network)
+    monkeypatch.setattr(StoredModel, "network", lambda *_: network)
     Path("in").mkdir()
     return network
 
@@ -239,9 +241,21 @@ def test_the_manual_hands_crops_to_a_recogniser(network):
 
 
 @pytest.mark.slow
-def test_the_manual_predicts_with_onnxruntime_alone(network):
+def test_an_export_predicts_alike_without_slow_imports(network):
     texts = [box(80, 30, 100, 10), box(300, 40, 120, 20, 8), box(200, 200, 300, 50)]
     painted(texts, (400, 280)).save("receipt.jpg", quality=95, subsampling=0)
     cli("export", "--model", "paint.safetensors", "--output", "east.onnx")
-    exec(python_block("east.md", "onnxruntime"), names := {})
-    assert_finds(names["quads"], as_read(east.load("paint.safetensors")("receipt.jpg")), least=0.9)
+    exec(python_block("east.md", "east.onnx"), names := {})
+    assert_finds(as_read(names["found"]), as_read(east.load("paint.safetensors")("receipt.jpg")), least=0.999)
+
+    line = [sys.executable, "-X", "importtime", "-m", "east", "predict", "--model", "east.onnx"]
+    done = subprocess.run([*line, "--input", "receipt.jpg", "--output", "out"], capture_output=True, text=True)
+    assert len(detections("out/receipt.json")) == len(texts)
+    assert not {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()} & {"torch", "scipy", "shapely"}
+
+
+@pytest.mark.parametrize("flags", ["--side-threshold 0", "--end-threshold 0.2", "--plain-decoding"])
+def test_an_option_of_the_other_head_is_refused(network, flags, capsys):
+    painted(ROW, (340, 80)).save("in/a.png")
+    line = ["predict", "--model", "paint.safetensors", "--input", "in", "--output", "out", *flags.split()]
+    assert flags.split()[0] in refused(main, line, capsys)

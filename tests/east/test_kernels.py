@@ -10,12 +10,13 @@ from scipy.special import expit
 
 from east.config import DecodeConfig, LossConfig, NetworkConfig
 from east.drawing import rectify
-from east.geometry.polygons import length_and_thickness, padded, signed_distance, to_shapely, untangled
+from east.geometry.polygons import length_and_thickness, padded, signed_distance
 from east.geometry.quads import signed_area
+from east.geometry.shapes import to_shapely, untangled
 from east.methods.kernel.decoding import KernelMaps
 from east.methods.kernel.losses import kernel_loss
 from east.methods.kernel.network import KernelNetwork
-from east.methods.kernel.targets import HEIGHT, KERNEL, TEXT, kernel_labels
+from east.methods.kernel.targets import HEIGHT, KERNEL, TEXT, kernel_targets
 from east.metrics import icdar_counts
 from tests.east.support import arc, box, iou, perfect_kernels
 
@@ -52,7 +53,9 @@ def test_an_outline_that_crosses_itself_keeps_its_larger_part():
 
 
 def test_a_kernel_is_its_polygon_less_a_share_of_the_height():
-    target, weight = kernel_labels([box(80, 40, 120, 40), box(40, 100, 40, 20)], np.array([False, True]), 128, 160, 0.3)
+    target, weight = kernel_targets(
+        [box(80, 40, 120, 40), box(40, 100, 40, 20)], np.array([False, True]), 128, 160, 0.3
+    )
     assert 4 * target[TEXT].sum() == pytest.approx(120 * 40, rel=0.01)
     assert 4 * target[KERNEL].sum() == pytest.approx((120 - 24) * (40 - 24), rel=0.01)
     assert (target[HEIGHT][target[TEXT] > 0] == 1).all()
@@ -127,7 +130,7 @@ def test_polygons_are_scored_by_their_own_areas():
 
 def test_the_loss_is_least_for_the_labels_and_blind_to_masked_cells():
     polygons, ignored = [box(80, 40, 120, 40), box(40, 100, 40, 20)], np.array([False, True])
-    target, weight = (torch.from_numpy(one)[None] for one in kernel_labels(polygons, ignored, 128, 160, 0.3))
+    target, weight = (torch.from_numpy(one)[None] for one in kernel_targets(polygons, ignored, 128, 160, 0.3))
 
     def losses(output):
         named = kernel_loss(output, target, weight, LossConfig())

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from east.config import LossConfig
-from east.geometry.quads import contains, reading_order, reorder, shrink
+from east.geometry.quads import clockwise_from_top_left, contains, reorder, shrink
 from east.methods.ends.losses import logits_loss, original_loss
 from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
 from tests.east.support import box, labels
@@ -25,7 +25,7 @@ def test_the_order_of_a_quads_corners_does_not_matter():
     rng = np.random.default_rng(0)
     quads = np.array([box(128, 64, 90, 24, angle) + rng.uniform(-2, 2, (4, 2)) for angle in range(-80, 81, 8)])
     np.testing.assert_array_equal(reorder(rng.permutation(quads, axis=1)), reorder(quads))
-    np.testing.assert_array_equal(reading_order(np.roll(quads, 1, axis=1)[:, ::-1])[1:-1], quads[1:-1])
+    np.testing.assert_array_equal(clockwise_from_top_left(np.roll(quads, 1, axis=1)[:, ::-1])[1:-1], quads[1:-1])
 
 
 def test_each_corner_moves_by_the_edges_that_meet_at_it():

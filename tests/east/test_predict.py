@@ -19,9 +19,9 @@ from east.arguments import PredictOptions
 from east.drawing import rectify
 from east.geometry.quads import signed_area
 from east.geometry.resize import ResizeRule
-from east.predict import TextDetector
-from east.spec import ModelSpec, StoredModel
-from tests.east.support import box, cli, iou
+from east.model import StoredModel
+from east.spec import ModelSpec
+from tests.east.support import box, cli, detector_of, iou
 from tests.support import refused, results
 
 LINES = [box(110, 40, 160, 24), box(150, 130, 120, 28, 20)]
@@ -35,9 +35,9 @@ class InkFinder(nn.Module):
         self.gain = nn.Parameter(torch.tensor(40.0))
         self.shapes = []
 
-    def forward(self, pictures):
-        self.shapes.append(tuple(pictures.shape[2:]))
-        inside = self.gain * (0.45 - F.avg_pool2d(pictures.mean(dim=1, keepdim=True), 4))
+    def forward(self, images):
+        self.shapes.append(tuple(images.shape[2:]))
+        inside = self.gain * (0.45 - F.avg_pool2d(images.mean(dim=1, keepdim=True), 4))
         return torch.cat([inside, *[torch.full_like(inside, -9)] * 6], dim=1)
 
 
@@ -63,7 +63,7 @@ def finder(monkeypatch):
     """The network of ink.safetensors, a model that enlarges images twice."""
     network, spec = InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode="scale", scale=2, size=256))
     write_model(Path("ink.safetensors"), ModelFile("east", to_dict(spec), network.state_dict()))
-    monkeypatch.setattr(StoredModel, "network", lambda _: network)
+    monkeypatch.setattr(StoredModel, "network", lambda *_: network)
     Path("in").mkdir()
     return network
 
@@ -111,9 +111,9 @@ def test_a_banner_predicts_and_keeps_its_shape(finder):
 @pytest.mark.parametrize("mode", ["squash", "fit", "scale"])
 @pytest.mark.parametrize("size", [(1200, 40), (40, 1200), (1, 1), (33, 17)])
 def test_images_of_any_size_under_every_rule(mode, size):
-    detector = TextDetector(InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode=mode, size=256)))
+    detector = detector_of(InkFinder(), ModelSpec(shrink=0, resize=ResizeRule(mode=mode, size=256)))
     [maps] = detector.maps([Image.new("RGB", size)])
-    assert max(maps.seen) == (max(*size, 256) if mode == "scale" else 256)
+    assert max(maps.resized) == (max(*size, 256) if mode == "scale" else 256)
     assert_finds(maps.detections(detector.spec.decode).quads, [box(size[0] / 2, size[1] / 2, *size)])
 
 
@@ -130,7 +130,7 @@ def test_tiles_give_a_real_network_the_maps_of_the_whole(trained):
     model = StoredModel.read(trained)
     spec = ModelSpec(resize=ResizeRule(mode="scale", size=0))
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (400, 1500, 3), dtype=np.uint8))
-    detectors = (TextDetector(model.network(), spec, PredictOptions(tile=tile)) for tile in (2048, 768))
+    detectors = (detector_of(model.network(), spec, PredictOptions(tile=tile)) for tile in (2048, 768))
     whole, tiled = (detector.maps([image])[0].output for detector in detectors)
     assert 0 < np.abs(whole - tiled).max() < 0.05 * np.abs(whole).max()
 

@@ -12,7 +12,7 @@ from east.geometry.quads import long_edge, reorder, shrink
 from east.methods.ends.decoding.quads import decode
 from east.methods.ends.decoding.regions import Regions
 from east.methods.ends.losses import original_loss
-from east.methods.ends.targets import draw_labels
+from east.methods.ends.targets import ends_targets
 from east.metrics import Overlaps, precision_recall_f
 from east.original.checkpoints import original_key, read_any
 from tests.reference import FOLDER, cases, layout, noise
@@ -27,7 +27,7 @@ def case(name):
 
 def labels(name, config):
     quads = case(f"label.{name}.quads").double().numpy()
-    return draw_labels(quads, np.zeros(len(quads), bool), 96, 128, config)
+    return ends_targets(quads, np.zeros(len(quads), bool), 96, 128, config)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,14 +17,13 @@ from accelvision_common.training.task import Progress
 from east.__main__ import main
 from east.config import PRESETS, DecodeConfig, NetworkConfig
 from east.data.dataset import TextDataset
-from east.geometry.detections import Maps
-from east.methods.ends.network import Network
+from east.methods.ends.inference import EndsMaps
+from east.methods.ends.network import EndsNetwork
 from east.methods.ends.targets import INSIDE
-from east.predict import TextDetector
-from east.schedules import lr_factor
-from east.scorer import DetectionScorer, threshold_grid
-from east.spec import ModelSpec, StoredModel
-from east.task import East
+from east.methods.ends.tuning import EndsScorer
+from east.model import StoredModel
+from east.spec import ModelSpec
+from east.task import build_task, lr_factor
 from tests.east.support import NARROW, QUIET, TINY, box, cli, perfect_output, train, write_pages
 from tests.support import assert_same_run, last_checkpoint, last_weights, launch, refused, results, rows
 
@@ -32,7 +32,7 @@ CHAIN = ["--preset", "paper", "--sizes", "64", "96", "128", *NARROW]
 
 def task(pages, preset, **settings):
     config = replace(PRESETS[preset], data=str(pages), **settings)
-    return East(config, read_data(TextDataset, config))
+    return build_task(config, read_data(TextDataset, config))
 
 
 def scores(capsys, *arguments):
@@ -98,7 +98,7 @@ def test_frozen_statistics_stay_as_they_start(pages):
 def test_squashed_images_are_validated_in_one_pass_as_prediction_sees_them(pages):
     model = task(pages, "paper", sizes=(64,), network=NetworkConfig(width=0.03)).eval()
     batch = model.data.val.batch(fixed_keys([0]))
-    batch["picture"] = [batch["picture"][0].repeat_interleave(2, dim=2)]
+    batch["image"] = [batch["image"][0].repeat_interleave(2, dim=2)]
     batch["polygons"] = [batch["polygons"][0] * torch.tensor([2, 1])]
     taught = batch["target"].clone()
     taught[:, :3] = 12 * taught[:, :3] - 6
@@ -123,19 +123,19 @@ def test_tuning_chooses_the_thresholds_with_the_best_f():
     output[INSIDE] = np.minimum(output[INSIDE], 1.1)  # 0.75, and 0.55 for the stray
     output[INSIDE, :16, 36:] = np.minimum(output[INSIDE, :16, 36:], 0.2)
 
-    class Fixed(TextDetector):
-        def maps(self, images):
-            return [Maps(output, image.size, image.size, 0.2) for image in images]
+    def detector(decode):
+        maps = EndsMaps(output, (256, 128), (256, 128), 0.2)
+        return SimpleNamespace(spec=ModelSpec(decode=decode), maps=lambda images: [maps])
 
-    grid = threshold_grid(DecodeConfig())
-    scorer = DetectionScorer(Fixed(nn.Identity(), ModelSpec()), grid)
+    grid = EndsScorer.threshold_grid(DecodeConfig())
+    scorer = EndsScorer(detector(grid[0]), grid)
     batch = {
-        "picture": [torch.zeros(3, 128, 256, dtype=torch.uint8)],
+        "image": [torch.zeros(3, 128, 256, dtype=torch.uint8)],
         "polygons": [torch.from_numpy(truths)],
         "ignored": [torch.zeros(2, dtype=torch.bool)],
     }
     gathered = {name: getattr(measure, "value", measure) for name, measure in scorer.evaluate(batch).items()}
-    tuned = DetectionScorer(Fixed(nn.Identity(), ModelSpec(decode=scorer.best_decoding(gathered))), grid)
+    tuned = EndsScorer(detector(scorer.best_decoding(gathered)), grid)
     assert (scorer.summarize(gathered)["f"], tuned.summarize(gathered)["f"]) == (0, 1)
 
 
@@ -143,7 +143,7 @@ def test_tuning_chooses_the_thresholds_with_the_best_f():
 @pytest.mark.parametrize("levels", [3, 4])
 def test_encoders_leave_no_weight_unused(encoder, levels):
     with torch.device("meta"):
-        network = Network(NetworkConfig(encoder=encoder, levels=levels, pretrained=False))
+        network = EndsNetwork(NetworkConfig(encoder=encoder, levels=levels, pretrained=False))
         output = network(torch.zeros(2, 3, 64, 96))
     output.sum().backward()
     assert output.shape == (2, 7, 16, 24)

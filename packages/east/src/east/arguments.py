@@ -13,7 +13,7 @@ TILE = 1536
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectArgs:
+class DetectArgs(ImageSettings):
     """Overrides of what is stored with the model."""
 
     size: int | None = None
@@ -37,7 +37,7 @@ class DetectArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(NamedParts, DetectArgs, ImageSettings, arguments.EvaluateArgs):
+class EvaluateArgs(NamedParts, DetectArgs, arguments.EvaluateArgs):
     pass
 
 
@@ -54,7 +54,7 @@ class PredictOptions(DetectArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, arguments.PredictArgs):
     pass
 
 

@@ -1,11 +1,19 @@
 """Every setting of training, and the presets."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
+from accelvision_common.config.recipes import BEST
 from accelvision_common.config.settings import ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
+from accelvision_common.lazy import resolve
+
+if TYPE_CHECKING:
+    from east.methods import Method
+
+METHODS: Mapping[str, "Method"] = resolve("east.methods:METHODS")  # by name, since the methods import this module
 
 ResizeMode = Literal["squash", "fit", "scale", "pyramid"]
 Head = Literal["ends", "kernel"]
@@ -13,8 +21,6 @@ TextShape = Literal["upright", "rotated", "polygon"]
 Resampling = Literal["nearest", "bilinear"]
 
 VGG = "vgg"
-CELL = 4
-"""Input pixels along each side of an output cell."""
 GRID = 32
 """The sides of a network's input are multiples of this."""
 
@@ -146,6 +152,7 @@ class DecodeConfig:
 @dataclass(frozen=True, kw_only=True)
 class Config(NamedParts, ImageSettings, TrainConfig):
     task: ClassVar[str] = "east"
+    method_settings: ClassVar[Mapping[str, Collection[str]]] = {name: one.settings for name, one in METHODS.items()}
 
     batch_size: int | None = None
     """Samples per update over all devices. Default: 32, 16, 8, 4 and 4 at the five sizes."""
@@ -181,11 +188,19 @@ class Config(NamedParts, ImageSettings, TrainConfig):
     def stage_sizes(self) -> tuple[int, ...]:
         return self.sizes if self.size is None else (self.size,)
 
+    @property
+    def method(self) -> str:
+        return self.network.head
+
+    def require_own_method(self, base: Self) -> None:
+        if not (self.preset == BEST and self.init):  # the recipe then takes the model's head, and checks afterwards
+            super().require_own_method(base)
+
     def validate(self) -> None:
         super().validate()
         self.validate_images()
         self.at_least(1, "stage_epochs", "augment.zoom", "augment.stretch", "augment.rendered_words")
-        self.at_least(CELL, "resize.text_height")
+        self.at_least(4, "resize.text_height")
         self.at_least(0, "lr", "weight_decay", "augment.rotation", "loss.inside", "loss.code", "loss.offsets")
         self.at_least(0, "loss.dice")
         require(0 < self.network.width <= 4, "--network.width is a factor above 0 and up to 4, such as 0.5.")
@@ -194,17 +209,12 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         for size in self.stage_sizes:
             require_side("--sizes" if self.size is None else "--size", size)
         require_side("--augment.crop", self.augment.crop)
-        require_side("--augment.crop-height", self.augment.crop_height)
         for name in ("on_text", "rotated", "colour", "mirrored", "rendered"):
             require(0 <= getattr(self.augment, name) <= 1, f"{flag('augment.' + name)} is a share from 0 to 1.")
         require(0 <= self.warmup < 1, "--warmup is a share from 0 to below 1, such as 0.05.")
         require(0 <= self.labels.shrink < 0.5, "--labels.shrink must be from 0 to below 0.5, or no core is left.")
-        require(
-            self.labels.end_length > self.labels.shrink,
-            "--labels.end-length must exceed --labels.shrink, or no cell of a core lies at an end.",
-        )
         self._validate_resize()
-        self._validate_head()
+        resolve(METHODS[self.method].validate)(self)
         self.decode.validate("decode.")
 
     def _validate_resize(self) -> None:
@@ -222,19 +232,6 @@ class Config(NamedParts, ImageSettings, TrainConfig):
                 f"{flag('resize.' + name)} has no meaning under --resize.mode {resize.mode}. Pass --resize.mode scale.",
             )
         require(resize.mode == "pyramid" or resize.octaves == 1, "--resize.octaves needs --resize.mode pyramid.")
-
-    def _validate_head(self) -> None:
-        augment = self.augment
-        require(augment.crop or not augment.crop_height, "--augment.crop-height needs --augment.crop, the width.")
-        for_kernels = {
-            "--resize.mode pyramid": self.resize.mode == "pyramid",
-            "--decode.shape polygon": self.decode.shape == "polygon",
-            "--augment.crop-height": augment.crop_height,
-            "--augment.mirrored": augment.mirrored,
-            "--augment.rendered": augment.rendered,
-        }
-        for name, is_used in for_kernels.items():
-            require(self.network.head == "kernel" or not is_used, f"{name} needs --network.head kernel.")
 
 
 def require_side(name: str, side: int | None) -> None:

@@ -6,55 +6,35 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from east.config import CELL
 from east.geometry.polygons import sides
 from east.geometry.quads import Flags, Floats, length
-from east.methods.ends.targets import END, INSIDE, SIDE
-from east.methods.kernel.targets import CELL as KERNEL_CELL
 
 FOUND, TRUTH, IGNORED = (255, 0, 80), (0, 200, 60), (150, 150, 150)
-_CORE, _HEAD, _TAIL = (255, 0, 0), (255, 220, 0), (0, 220, 0)
-MAP_LEGEND = "red core, yellow head, green tail"
-KERNEL_LEGEND = "red kernel"
-_OPACITY = 150
-_MASKED = (0, 80, 255, _OPACITY)
+OPACITY = 150
+_MASKED = (0, 80, 255, OPACITY)
 
 
 def draw_outlines(
-    image: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND, thinnest: int = 1
+    image: Image.Image, outlines: Sequence[Floats] | Floats, colour: tuple[int, int, int] = FOUND, min_width: int = 1
 ) -> Image.Image:
     drawn = image.copy()
-    pen, width = ImageDraw.Draw(drawn), max(round(min(image.size) / 400), thinnest)
+    pen, width = ImageDraw.Draw(drawn), max(round(min(image.size) / 400), min_width)
     for outline in outlines:
         pen.line([tuple(point) for point in (*outline.tolist(), outline[0].tolist())], colour, width)
     return drawn
 
 
-def draw_truths(image: Image.Image, polygons: Floats, ignored: Flags, thinnest: int = 1) -> Image.Image:
-    image = draw_outlines(image, polygons[ignored], IGNORED, thinnest)
-    return draw_outlines(image, polygons[~ignored], TRUTH, thinnest)
+def draw_truths(image: Image.Image, polygons: Floats, ignored: Flags, min_width: int = 1) -> Image.Image:
+    image = draw_outlines(image, polygons[ignored], IGNORED, min_width)
+    return draw_outlines(image, polygons[~ignored], TRUTH, min_width)
 
 
-def draw_maps(seen: Image.Image, scores: NDArray[np.float32], masked: NDArray[np.bool_] | None = None) -> Image.Image:
-    """A network's input, tinted by the first three channels of a target or by their predicted probabilities."""
-    inside, side, end = (scores[channel, ..., None] for channel in (INSIDE, SIDE, END))
-    tint = (1 - side) * _CORE + side * ((1 - end) * _HEAD + end * _TAIL)
-    return _tinted(seen, np.concatenate([tint, _OPACITY * inside], axis=-1).astype(np.uint8), masked, CELL)
-
-
-def draw_kernels(
-    seen: Image.Image, scores: NDArray[np.float32], masked: NDArray[np.bool_] | None = None
-) -> Image.Image:
-    """A network's input, tinted by its true or predicted kernels (h, w)."""
-    cells = np.dstack([np.broadcast_to(_CORE, (*scores.shape, 3)), _OPACITY * scores])
-    return _tinted(seen, cells.astype(np.uint8), masked, KERNEL_CELL)
-
-
-def _tinted(seen: Image.Image, cells: NDArray[np.uint8], masked: NDArray[np.bool_] | None, side: int) -> Image.Image:
+def tint(image: Image.Image, cells: NDArray[np.uint8], masked: NDArray[np.bool_] | None, side: int) -> Image.Image:
+    """The image under a layer of RGBA `cells` (h, w, 4), each `side` pixels wide. Masked cells are blue."""
     if masked is not None:
         cells[masked] = _MASKED
     layer = Image.fromarray(cells.repeat(side, axis=0).repeat(side, axis=1))
-    drawn = seen.copy()
+    drawn = image.copy()
     drawn.paste(layer, mask=layer)
     return drawn
 

@@ -1,83 +1,113 @@
-"""A trained detector, ready for images."""
+"""The predictor that `east.load` returns, and what the pipelines of both heads share. It imports no torch."""
 
-import math
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple
 
-import torch
 from PIL import Image
-from torch import Tensor
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.console import say
-from accelvision_common.data.samples import Batch, Samples
 from accelvision_common.errors import require
-from accelvision_common.inference.image_pipeline import ImageList, PictureInput, PicturePredictor
-from accelvision_common.inference.predictor import FrameRecord, OnnxSpec, Prepared
-from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference.backends.base import Array, Arrays
+from accelvision_common.inference.image_pipeline import ImagePipeline
+from accelvision_common.inference.image_reader import Images
+from accelvision_common.inference.pipeline import Assets, Network, Pipeline, Prepared
+from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sources import Inputs, find_images_and_clips
 from accelvision_common.inference.tiling import Tiling, round_up
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.storage.outputs import Outputs
-from east import pdf, results
-from east.arguments import EvaluateArgs, PredictOptions
-from east.config import CELL, GRID, TextShape
+from accelvision_common.lazy import resolve
+from accelvision_common.media.arrays import to_array
+from east.arguments import PredictOptions
+from east.config import GRID, TextShape
+from east.data import pdf
 from east.drawing import draw_outlines, rectify
 from east.geometry.detections import Detections, Maps
-from east.geometry.resize import PADDING, coarser, finer
-from east.methods.kernel import labels as kernel_labels
-from east.methods.kernel.decoding import KernelMaps
-from east.methods.kernel.pyramid import Level, fuse
-from east.original.converter import EastConverter
-from east.scorer import DetectionScorer
-from east.spec import ModelSpec, StoredModel
+from east.geometry.resize import PADDING, Size
+from east.outputs.writer import DetectionWriter
+from east.spec import ModelSpec
 
-_REACH = 192  # pixels, about what the network needs to see of a line's end
-_SUITED = (0.55, 2.0)  # heights of text that a pyramid's first and last level cope with, as shares of the favoured one
-_MAPS = {
-    "ends": f"float32 (N, 7, H/{CELL}, W/{CELL}): logits of inside, side and end (0 head, 1 tail), then x and y from "
-    "the cell's centre to that end's two corners, in input pixels",
-    "kernel": f"float32 (N, 3, H/{kernel_labels.CELL}, W/{kernel_labels.CELL}): logits of kernel and text, then "
-    f"log2 of the text's height over {kernel_labels.UNIT_HEIGHT:g} input pixels. Grow each kernel by "
-    "`shrink` of that height",
-}
-
-Views = tuple[Image.Image, list[tuple[int, int]]]
-"""An image, and the sizes at which the network sees it."""
+_TILE_CONTEXT = 192  # pixels that the network needs to see around a line's end
 
 
-class TextDetector(PicturePredictor[Detections]):
+class Sizes(NamedTuple):
+    image: Size
+    levels: list[Size]
+    """The image's size in each pass of the network, the largest first."""
+
+
+class DetectionPipeline(ImagePipeline[Image.Image, Detections]):
+    spec_type, options_type = ModelSpec, PredictOptions
+    spec: ModelSpec
+    options: PredictOptions
+
+    cell: ClassVar[int]
+    """Input pixels along each side of an output cell."""
+    output_description: ClassVar[str]
+    """For the metadata of an export."""
+
+    def __init__(self, spec: ModelSpec, options: PredictOptions | None = None, assets: Assets = dict) -> None:
+        super().__init__(spec, options, assets)
+        options = self.options
+        require(options.tile >= 4 * GRID, f"--tile must be at least {4 * GRID}, not {options.tile}.")
+        require(options.dpi > 0, f"--dpi must be above 0, not {options.dpi}.")
+        require(options.formats, "--formats needs at least one format.")
+        require("icdar" in options.formats or not options.zip, "--zip packs the icdar files. Add icdar to --formats.")
+        self.spec = spec.with_options(options)
+        # The tiles' maps are joined before they are decoded, so a line may cross any number of tiles.
+        self.tiling = Tiling.of(options.tile, _TILE_CONTEXT, align=GRID, reduction=self.cell)
+
+    @classmethod
+    def create(cls, spec: ModelSpec, options: Any = None, assets: Assets = dict) -> Pipeline[Any, Any]:
+        pipeline: Pipeline[Any, Any] = resolve(spec.method.pipeline)(spec, options, assets)
+        return pipeline
+
+    def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
+        return pdf.with_pdf_pages(find_images_and_clips(path, output, columns, also={pdf.SUFFIX}), self.options.dpi)
+
+    def preprocess(self, item: Image.Image) -> Prepared[Sizes]:
+        levels = self.spec.resize.levels(*item.size)
+        return Prepared([self.network_input(item, size) for size in levels], Sizes(item.size, levels))
+
+    def network_input(self, image: Image.Image, size: Size) -> Arrays:
+        """The image resized to `size`, and padded to the right and below."""
+        canvas = Image.new("RGB", (round_up(size[0], GRID), round_up(size[1], GRID)), PADDING)
+        canvas.paste(image.resize(size, self.spec.resize.filter))
+        return {self.input_name: to_array(canvas)[None]}
+
+    def run_passes(self, images: Sequence[Image.Image], network: Network) -> list[tuple[list[Array], Sizes]]:
+        """For each image, the network's outputs and their sizes. A method may add passes that depend on the first."""
+        prepared = [self.preprocess(image) for image in images]
+        outputs = iter(network([inputs for one in prepared for inputs in one.inputs]))
+        return [([next(outputs) for _ in one.inputs], one.context) for one in prepared]
+
+    @abstractmethod
+    def to_maps(self, outputs: Sequence[Array], sizes: Sizes) -> Maps: ...
+
+    def postprocess(self, outputs: Sequence[Array], context: Sizes) -> Detections:
+        return self.to_maps(outputs, context).detections(self.spec.decode)
+
+    def predict(self, items: Sequence[Image.Image], network: Network) -> list[Detections]:
+        return [self.postprocess(*passes) for passes in self.run_passes(items, network)]
+
+    def render(self, item: Image.Image, result: Detections) -> Image.Image:
+        return draw_outlines(item, result.polygons)
+
+    def writer(self) -> DetectionWriter:
+        return DetectionWriter(self.options)
+
+
+class TextDetector(Predictor[Image.Image, Detections]):
     """Finds text in images. Get one from `east.load`.
 
     `network` maps RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32, to (N, 7, H/4, W/4) or, with
     a kernel head, to (N, 3, H/2, W/2).
     """
 
-    converter = EastConverter(StoredModel)
-    options_type = PredictOptions
-    clip_patterns = (results.CLIP_RECORD,)
-    spec: ModelSpec
-
-    @classmethod
-    def build(cls, model: StoredModel, options: PredictOptions) -> Self:
-        return cls(model.network(), model.spec, options)
-
-    def configure(self, options: PredictOptions) -> None:
-        require(options.tile >= 4 * GRID, f"--tile must be at least {4 * GRID}, not {options.tile}.")
-        require(options.dpi > 0, f"--dpi must be above 0, not {options.dpi}.")
-        require(options.formats, "--formats needs at least one format.")
-        require("icdar" in options.formats or not options.zip, "--zip packs the icdar files. Add icdar to --formats.")
-        self.options, self.spec = options, self.spec.overridden(options)
-        self._writer = results.ResultWriter(options)
-        self.output_patterns = self._writer.patterns
-        # The tiles' maps are joined before they are decoded, so a line may cross any number of them.
-        cell = kernel_labels.CELL if self.spec.head == "kernel" else CELL
-        self.tiling = Tiling.of(options.tile, _REACH, align=GRID, reduction=cell)
+    pipeline: DetectionPipeline
 
     def __call__(
         self,
-        image: PictureInput | ImageList,
+        image: Images,
         *,
         size: int | None = None,
         scale: float | None = None,
@@ -86,101 +116,15 @@ class TextDetector(PicturePredictor[Detections]):
     ) -> Any:
         """The `Detections` of a path, PIL image, array or tensor; or a list of them, for a list or a batch.
 
-        The model's own resize rule and thresholds apply, but for those given here, which mean what the flags of
-        `east predict` do.
+        The keywords override the model's own settings, as the flags of `east predict` do.
         """
         return self.with_options(size=size, scale=scale, min_confidence=min_confidence, shape=shape).map_images(image)
 
-    def crops(self, image: PictureInput, detections: Detections) -> list[Image.Image]:
+    def crops(self, image: Images, detections: Detections) -> list[Image.Image]:
         """Each detection cut out of the image and straightened, as a text recogniser takes it."""
-        picture = self.reader(image)
-        return [rectify(picture, polygon) for polygon in detections.polygons]
+        rgb = self.pipeline.reader(image)
+        return [rectify(rgb, polygon) for polygon in detections.polygons]
 
-    def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
-        return pdf.with_pdf_pages(find_images_and_clips(path, output, columns, also={pdf.SUFFIX}), self.options.dpi)
-
-    def preprocess(self, item: Image.Image) -> Prepared[Views]:
-        return self._prepare(item, self.spec.resize.levels(*item.size))
-
-    def _prepare(self, image: Image.Image, sizes: list[tuple[int, int]]) -> Prepared[Views]:
-        inputs = []
-        for width, height in sizes:
-            canvas = Image.new("RGB", (round_up(width, GRID), round_up(height, GRID)), PADDING)
-            canvas.paste(image.resize((width, height), self.spec.resize.filter))
-            inputs.append({"picture": to_tensor(canvas)[None]})
-        return Prepared(inputs, (image, sizes))
-
-    def forward(self, batch: Batch) -> Tensor:
-        output: Tensor = self.fast_network(batch["picture"] / 255)
-        return output
-
-    def postprocess(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Detections:
-        return self._maps(outputs, prepared).detections(self.spec.decode)
-
-    def maps(self, images: Sequence[Image.Image]) -> list[Maps | KernelMaps]:
-        """The step before decoding, from which validation tries several thresholds."""
-        prepared = [self.preprocess(image) for image in images]
-        return list(map(self._maps, self.run(prepared), prepared))
-
-    def _maps(self, outputs: Sequence[Tensor], prepared: Prepared[Views]) -> Maps | KernelMaps:
-        image, sizes = prepared.context
-        if self.spec.head == "kernel":
-            levels = [Level(output[0], size) for output, size in zip(outputs, sizes, strict=True)]
-            if self.spec.resize.mode == "pyramid":
-                levels = self._fitted_to_text(levels, image)
-            scores, heights = (maps.cpu().numpy() for maps in fuse(levels, self.spec.resize.text_height))
-            return KernelMaps(scores, heights, image.size, levels[0].seen, self.spec.shrink)
-        [seen] = sizes
-        on_image = outputs[0][0, :, : math.ceil(seen[1] / CELL), : math.ceil(seen[0] / CELL)]
-        return Maps(on_image.float().cpu().numpy(), image.size, seen, self.spec.shrink)
-
-    def _fitted_to_text(self, levels: list[Level], image: Image.Image) -> list[Level]:
-        """The pyramid, with further levels for as long as the text at either end of it is too small or too large."""
-        smallest, largest = (share * self.spec.resize.text_height for share in _SUITED)
-
-        def level(size: tuple[int, int]) -> Level:
-            return Level(self.run([self._prepare(image, [size])])[0][0][0], size)
-
-        while (levels[0].typical_height() or smallest) < smallest and (size := finer(levels[0].seen, image.size)):
-            levels = [level(size), *levels]
-        while (levels[-1].typical_height() or largest) > largest and (size := coarser(levels[-1].seen)):
-            levels = [*levels, level(size)]
-        return levels
-
-    def render(self, item: Image.Image, result: Detections) -> Image.Image:
-        return draw_outlines(item, result.polygons)
-
-    def write(self, item: Image.Image, result: Detections, sink: Sink) -> None:
-        self._writer.write_image(item, result, sink)
-
-    def write_frame(self, item: Image.Image, result: Detections, sink: Sink) -> dict[str, Any]:
-        return self._writer.write_frame(item, result, sink)
-
-    def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
-        self._writer.write_clip(frames, sink)
-
-    def summary_files(self) -> Sequence[str]:
-        return self._writer.summary_files
-
-    def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
-        self._writer.write_summary(sinks, folder, outputs)
-
-    @classmethod
-    def scorer(cls, model: StoredModel, args: EvaluateArgs, samples: Samples, device: torch.device) -> DetectionScorer:
-        say("precision, recall and f follow the ICDAR 2015 protocol; original_* are AdvancedEAST's own measure.")
-        return DetectionScorer(cls.for_command(model, args, device))
-
-    def onnx_spec(self) -> OnnxSpec:
-        random, shapes = torch.Generator().manual_seed(0), [(2, 3, 2 * GRID, 3 * GRID), (1, 3, 4 * GRID, 2 * GRID)]
-        return OnnxSpec(
-            examples=[{"picture": torch.rand(shape, generator=random)} for shape in shapes],
-            free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
-            outputs=["maps"],
-            metadata={
-                "picture": "float32 NCHW, RGB, value / 255; resized by `resize`, then padded to the right and below",
-                "side_multiple": GRID,
-                "padding": PADDING,
-                "maps": _MAPS[self.spec.head],
-                **to_dict(self.spec),
-            },
-        )
+    def maps(self, images: Sequence[Image.Image]) -> list[Maps]:
+        """Each image's maps before decoding, on which validation tries several thresholds."""
+        return [self.pipeline.to_maps(*passes) for passes in self.pipeline.run_passes(images, self.run)]

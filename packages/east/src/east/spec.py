@@ -1,28 +1,26 @@
-"""What a model file records besides its weights, and the network that is built from that."""
+"""What a model file records besides its weights. It imports no torch."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
+from accelvision_common.config.settings import flag
 from accelvision_common.errors import require
-from accelvision_common.inference.stored_model import BaseStoredModel
 from accelvision_common.media.pixel_mapping import PixelMapping
 from east.arguments import DetectArgs
 from east.config import (
+    METHODS,
     VGG,
     Config,
     DecodeConfig,
     Head,
     LabelConfig,
-    NetworkConfig,
     require_scale,
     require_side,
 )
 from east.geometry.resize import ResizeRule
-from east.methods.ends.network import Network
-from east.methods.kernel.network import KernelNetwork
 
-PREFIX = "network."
-"""Starts the name of each weight in a model file."""
+if TYPE_CHECKING:
+    from east.methods import Method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +30,7 @@ class ModelSpec:
     levels: Literal[3, 4] = 4
     width: float = 1.0
     shrink: float = LabelConfig.shrink
-    """The margin around the cores that the network was taught, which decoding adds back where it finds no ends."""
+    """The margin by which the training labels were shrunk, as a fraction of the text's height."""
     resize: ResizeRule = field(default_factory=ResizeRule)
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
@@ -51,8 +49,12 @@ class ModelSpec:
         )
 
     @property
+    def method(self) -> "Method":
+        return METHODS[self.head]
+
+    @property
     def architecture(self) -> tuple[str, str, int, float]:
-        """What two networks must share to exchange weights. After a dot, timm's names tell only the weights."""
+        """What two networks must share to exchange weights. A timm name's tag, after the dot, may differ."""
         return self.head, self.encoder.partition(".")[0], self.levels, self.width
 
     @property
@@ -60,10 +62,16 @@ class ModelSpec:
         encoder = f"--network.encoder {self.encoder} --network.levels {self.levels} --network.width {self.width:g}"
         return f"{encoder} --network.head {self.head}"
 
-    def overridden(self, args: DetectArgs) -> Self:
+    def with_options(self, args: DetectArgs) -> Self:
+        """This spec with the overrides of `predict` or `evaluate`. The options of other methods are refused."""
+        for head, method in METHODS.items():
+            for name in set(method.options) - set(self.method.options):
+                require(
+                    getattr(args, name) == getattr(DetectArgs, name),
+                    f"{flag(name)} is an option of the {head} head, and this model has the {self.head} head.",
+                )
         require_side("--size", args.size)
         require_scale("--scale", args.scale)
-        require(self.head == "kernel" or args.shape != "polygon", "--shape polygon needs a model with a kernel head.")
         resize = self.resize if args.scale is None else self.resize.at_scale(args.scale)
         if args.size and resize.max_size:
             resize = replace(resize, max_size=max(resize.max_size, args.size))
@@ -73,16 +81,3 @@ class ModelSpec:
             decode = replace(decode, recover=False, split=False)
         decode.validate()
         return replace(self, resize=replace(resize, size=args.size or resize.size), decode=decode)
-
-    def build(self) -> Network | KernelNetwork:
-        """With random weights."""
-        config = NetworkConfig(encoder=self.encoder, levels=self.levels, width=self.width, pretrained=False)
-        return KernelNetwork(config) if self.head == "kernel" else Network(config)
-
-
-class StoredModel(BaseStoredModel[ModelSpec]):
-    task, spec_type = Config.task, ModelSpec
-
-    def network(self) -> Network | KernelNetwork:
-        """The network with its weights, in eval mode."""
-        return self.loaded(self.spec.build, PREFIX)

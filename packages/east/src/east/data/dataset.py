@@ -11,21 +11,19 @@ from accelvision_common.data.dataset import Dataset, Source
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table
+from accelvision_common.lazy import resolve
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.drawing import contact_sheet
 from accelvision_common.media.images import BadSample
 from accelvision_common.media.pixel_cache import PixelCache
 from east.arguments import EvaluateArgs
-from east.config import AugmentConfig, Config
+from east.config import METHODS, AugmentConfig, Config
 from east.data.demo import write_demo_data
 from east.data.records import Entry, Page, read_page
 from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
 from east.data.sources import find_splits, from_table
-from east.drawing import KERNEL_LEGEND, MAP_LEGEND, draw_kernels, draw_maps
 from east.geometry.quads import extents
 from east.geometry.resize import ResizeRule
-from east.methods.kernel.samples import KernelCrops
-from east.methods.kernel.targets import KERNEL
 
 _SCALE_RANGE = (0.1, 4.0)
 
@@ -47,6 +45,12 @@ class TextData(Data):
 
 
 class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
+    @property
+    def _inputs_type(self) -> type[LabelledInputs]:
+        assert isinstance(self.settings, Config)
+        kind: type[LabelledInputs] = resolve(METHODS[self.settings.method].samples)
+        return kind
+
     def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
         return find_splits(source, self.findings)
 
@@ -87,7 +91,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
 
     def fingerprint(self, records: list[Page], split: str) -> None:
         super().fingerprint(records, split)
-        if isinstance(self.settings, Config) and self.settings.network.head == "kernel":
+        if isinstance(self.settings, Config) and self._inputs_type.learns_polygons:
             self.findings.add_to_fingerprint(
                 *(polygon.round(3).tobytes() for page in records for polygon in page.polygons)
             )
@@ -100,9 +104,8 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         config, train, val = self.settings, splits["train"], splits.get("val")
         assert isinstance(config, Config)
         resize, augment, cache = config.resize, config.augment, PixelCache()
-        by_factor, has_kernels = resize.mode in ("scale", "pyramid"), config.network.head == "kernel"
+        by_factor, inputs = resize.mode in ("scale", "pyramid"), self._inputs_type
         scale = (resize.scale or _scale_for(train, resize.text_height)) if by_factor else 1.0
-        inputs = KernelCrops if has_kernels else LabelledInputs
         epoch = by_amount_of_text(train, inputs.texts_per_crop) if augment.crop else train
         unaugmented = replace(config, augment=AugmentConfig(crop=augment.crop, crop_height=augment.crop_height))
         stages = []
@@ -117,8 +120,8 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         last = stages[-1]
         self.findings.counts["annotations"] = ", ".join(sorted({page.annotation.format for page in train}))
         if polygons := sum(len(polygon) > 4 for page in train for polygon in page.polygons):
-            loss = "" if has_kernels else ", each trained on as the quad around it. --preset best learns their shape"
-            self.findings.counts["polygons"] = f"{polygons:,}{loss}"
+            note = ", each trained on as the quad around it. --preset best learns their shape"
+            self.findings.counts["polygons"] = f"{polygons:,}" + ("" if inputs.learns_polygons else note)
         self.findings.counts["images"] = str(last.rule) + (" in the last stage" if len(stages) > 1 else "")
         test = self.samples(splits["test"], "test") if "test" in splits else None
         return TextData(train=last.train, val=last.val, test=test, findings=self.findings, stages=stages, pages=train)
@@ -136,12 +139,8 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
 
     def draw(self, batch: Batch) -> Image.Image:
         inputs = [to_image(pixels) for pixels in batch["input"]]
-        assert isinstance(self.settings, Config)
         targets, masked = batch["target"].numpy(), batch["weight"].numpy() == 0
-        if self.settings.network.head == "kernel":
-            legend, labelled = KERNEL_LEGEND, list(map(draw_kernels, inputs, targets[:, KERNEL], masked))
-        else:
-            legend, labelled = MAP_LEGEND, list(map(draw_maps, inputs, targets, masked))
+        legend, labelled = self._inputs_type.legend, list(map(self._inputs_type.draw_target, inputs, targets, masked))
         return contact_sheet({"inputs": inputs, f"{legend}, blue masked": labelled}, cell=320)
 
     def write_demo(self, folder: Path) -> None:

@@ -12,8 +12,9 @@ from accelvision_common.data.annotations import Frame
 from accelvision_common.data.dataset import Record
 from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation
-from east.geometry.polygons import length_and_thickness, untangled
+from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Flags, Floats, extents, is_convex, signed_area
+from east.geometry.shapes import untangled
 
 _THINNEST = 0.5  # pixels
 # An outline that was traced from a mask has a point for each pixel. Its steps would pass for length, and cost time.

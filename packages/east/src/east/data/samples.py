@@ -1,7 +1,9 @@
 """Batches. Labels are drawn here, after augmentation, so nothing is prepared or stored ahead."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,20 +15,22 @@ from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from east.config import Config
 from east.data.records import Page
-from east.data.transforms import random_view, recolour
 from east.geometry.polygons import padded
 from east.geometry.resize import ResizeRule
-from east.methods.ends.targets import draw_labels
 
 Sample = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 """An input (H, W, 3), its target and its cells' weights."""
 
 
 class LabelledInputs(Samples):
-    """`input` (N, 3, S, S) in uint8, with its `target` (N, 7, S/4, S/4) and `weight` (N, S/4, S/4)."""
+    """Batches of `input` (N, 3, H, W) in uint8, with a head's `target` (N, C, h, w) and `weight` (N, h, w)."""
 
-    texts_per_crop = 8
-    use_workers = True  # crops are many small samples, for a step that is short
+    texts_per_crop: ClassVar[int]
+    """An epoch has one crop of a page for every so many of its texts."""
+    learns_polygons: ClassVar[bool]
+    """Whether the targets follow a polygon, or only the quad around it."""
+    legend: ClassVar[str]
+    """What the colours of `draw_target` mean."""
 
     def __init__(self, pages: Sequence[Page], rule: ResizeRule, config: Config, cache: PixelCache) -> None:
         self._pages, self._rule, self._config, self._augment, self._cache = pages, rule, config, config.augment, cache
@@ -39,15 +43,15 @@ class LabelledInputs(Samples):
     def describe(self, key: SampleKey) -> str:
         return self._pages[key.index].file.location
 
-    def picture(self, page: Page) -> Image.Image:
+    def image(self, page: Page) -> Image.Image:
         return self._cache.get((page.digest, page.annotation.upright), page.rgb)
 
-    def sample(self, page: Page, rng: np.random.Generator) -> Sample:
-        seen, quads = random_view(self.picture(page), page.quads, self._rule, self._augment, rng)
-        pixels = np.asarray(seen)
-        if rng.random() < self._augment.colour:
-            pixels = recolour(pixels, rng)
-        return pixels, *draw_labels(quads, page.ignored, seen.height, seen.width, self._config.labels)
+    @abstractmethod
+    def sample(self, page: Page, rng: np.random.Generator) -> Sample: ...
+
+    @staticmethod
+    @abstractmethod
+    def draw_target(image: Image.Image, target: NDArray[np.float32], masked: NDArray[np.bool_]) -> Image.Image: ...
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         samples = [self.sample(self._pages[key.index], key.rng()) for key in keys]
@@ -61,7 +65,7 @@ def by_amount_of_text(pages: Sequence[Page], per_crop: int) -> list[Page]:
 
 
 class ScoredPages(Samples):
-    """Lists of each `picture` (3, H, W) at its own size, its `polygons`, and which are `ignored`.
+    """Lists of each `image` (3, H, W) at its own size, its `polygons`, and which are `ignored`.
 
     An image's polygons are one tensor (n, k, 2), in which the shorter ones repeat their last point.
 
@@ -83,7 +87,7 @@ class ScoredPages(Samples):
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         pages = [self._pages[key.index] for key in keys]
         return {
-            "picture": [to_tensor(self._inputs.picture(page) if self._inputs else page.rgb()) for page in pages],
+            "image": [to_tensor(self._inputs.image(page) if self._inputs else page.rgb()) for page in pages],
             "polygons": [torch.from_numpy(padded(page.polygons)).float() for page in pages],
             "ignored": [torch.from_numpy(page.ignored) for page in pages],
             **(self._inputs.batch(keys) if self._inputs else {}),

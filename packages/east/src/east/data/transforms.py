@@ -1,37 +1,12 @@
-"""Resizing and augmenting an image together with its quads."""
+"""The random augmentations that both heads use."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from east.config import AugmentConfig
 from east.geometry.quads import Floats
-from east.geometry.resize import PADDING, ResizeRule
-
-
-def random_view(
-    image: Image.Image, quads: Floats, rule: ResizeRule, augment: AugmentConfig, rng: np.random.Generator
-) -> tuple[Image.Image, Floats]:
-    """A square input for the network, and the quads in its pixels. Enlarging and warping resample only once."""
-    size = np.array(rule.resized(*image.size))
-    quads = quads * size / image.size
-    side = augment.crop or rule.size
-    warp = random_warp(augment, rng)
-    if augment.crop is None and np.array_equal(warp, np.eye(2)):
-        canvas = Image.new("RGB", (side, side), PADDING)
-        canvas.paste(rule.apply(image))
-        return canvas, quads
-
-    if (size < image.size).any():  # a warp does not filter, so it would alias
-        image = rule.apply(image)
-    centre = _crop_centre(quads, size, side / math.sqrt(np.linalg.det(warp)), augment, rng)
-    shift = side / 2 - warp @ centre
-    back = (image.size / size)[:, None] * np.linalg.inv(warp)  # from the input's pixels to the image's
-    matrix = np.column_stack([back, -back @ shift]).ravel().tolist()
-    seen = image.transform((side, side), Image.Transform.AFFINE, matrix, rule.filter, fillcolor=PADDING)
-    return seen, quads @ warp.T + shift
 
 
 def random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
@@ -41,17 +16,9 @@ def random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
     return np.asarray(rotation * (zoom * stretch, zoom / stretch))
 
 
-def _crop_centre(
-    quads: Floats, size: NDArray[np.int64], span: float, augment: AugmentConfig, rng: np.random.Generator
-) -> Floats:
-    """A point of the resized image, of which the crop will show a square of side `span`."""
-    if augment.crop is None:
-        return size / 2
-    if len(quads) and rng.random() < augment.on_text:
-        centre = rng.dirichlet(np.ones(4)) @ quads[rng.integers(len(quads))] + rng.uniform(-0.3, 0.3, 2) * span
-    else:
-        centre = rng.uniform(0, size)
-    margin = np.minimum(0.45 * span, size / 2)  # a crop may overhang a little, as padding does in prediction
+def clamp_crop_centre(centre: Floats, size: NDArray[np.int64], span: Floats | float) -> Floats:
+    """Move a crop that is `span` wide into an image of this size. It may overhang a little, as padding does."""
+    margin = np.minimum(0.45 * span, size / 2)
     return np.asarray(np.clip(centre, margin, size - margin), np.float64)
 
 

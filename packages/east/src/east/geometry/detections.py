@@ -1,16 +1,17 @@
-"""The network's output for one image, and the quads that are read from it."""
+"""The text found in one image, and the maps that it is decoded from."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from east.config import DecodeConfig
-from east.geometry.quads import Flags, Floats, Indices, is_convex, reading_order, signed_area, upright
+from east.geometry.quads import Flags, Floats, Indices, is_convex, signed_area
 from east.geometry.reading_order import lines_and_order
-from east.methods.ends.decoding.quads import decode_each
+from east.geometry.resize import Size
 
 
 @dataclass(frozen=True)
@@ -47,33 +48,25 @@ class Detections:
         return len(self.quads)
 
 
-def is_sound(quads: Floats) -> Flags:
+def is_valid_quad(quads: Floats) -> Flags:
     """The ICDAR server refuses a whole submission over one quad whose integer corners are not clockwise."""
     return is_convex(quads) & is_convex(np.rint(quads)) & (signed_area(np.rint(quads)) > 0)
 
 
-@dataclass(frozen=True)
-class Maps:
-    """The raw output of the AdvancedEAST head for one image."""
+class Maps(ABC):
+    """What a head predicts for one image, before any threshold is applied."""
 
-    output: NDArray[np.float32]
-    """(7, h, w)."""
-    size: tuple[int, int]
-    """The image's width and height."""
-    seen: tuple[int, int]
-    """The same once resized."""
-    shrink: float
+    size: Size
+    """The size of the image."""
+    resized: Size
+    """The size of the image that the maps cover."""
+
+    @abstractmethod
+    def detections_for_each(self, configs: Sequence[DecodeConfig]) -> list[Detections]: ...
+
+    @abstractmethod
+    def draw(self, resized: Image.Image) -> Image.Image:
+        """The resized image, tinted by the scores."""
 
     def detections(self, config: DecodeConfig) -> Detections:
-        return self.detections_under([config])[0]
-
-    def detections_under(self, configs: Sequence[DecodeConfig]) -> list[Detections]:
-        """The detections under each of several decodings, at a fraction of the cost of taking them one by one."""
-        quads, confidences, decoding = decode_each(self.output, configs, self.shrink)
-        quads = reading_order((quads * np.divide(self.size, self.seen)).clip(0, self.size))
-        levelled = np.array([config.shape == "upright" for config in configs])[decoding]
-        quads[levelled] = upright(quads[levelled])
-        sound = np.flatnonzero(is_sound(quads))
-        order = sound[np.argsort(-confidences[sound], kind="stable")]
-        groups = (order[decoding[order] == index] for index in range(len(configs)))
-        return [Detections(quads[group], confidences[group]) for group in groups]
+        return self.detections_for_each([config])[0]

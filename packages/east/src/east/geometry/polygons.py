@@ -1,4 +1,4 @@
-"""Polygons, each an array (k, 2) of (x, y) in the frame that `geometry` describes.
+"""Polygons, each an array (k, 2) of (x, y) in the frame that `quads` describes.
 
 A ribbon is a polygon around text, clockwise from the text's top left: k/2 points along its top, and as many back
 along its bottom. A quad is the shortest ribbon.
@@ -7,36 +7,15 @@ along its bottom. A quad is the shortest ribbon.
 from collections.abc import Sequence
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from east.geometry.quads import Floats, cross, length
-
-Geometries = NDArray[np.object_]
-
-
-def to_shapely(polygons: Sequence[Floats] | Floats) -> Geometries:
-    if not len(polygons):
-        return np.empty(0, object)
-    owners = np.repeat(np.arange(len(polygons)), [len(polygon) for polygon in polygons])
-    return np.asarray(shapely.polygons(shapely.linearrings(np.concatenate(list(polygons)), indices=owners)))
 
 
 def padded(polygons: Sequence[Floats]) -> Floats:
     """(n, k, 2). The shorter ones repeat their last point, which changes no shape."""
     points = np.arange(max(map(len, polygons), default=4))
     return np.reshape([polygon.take(points, axis=0, mode="clip") for polygon in polygons], (-1, len(points), 2))
-
-
-def untangled(polygon: Floats) -> Floats:
-    """The polygon itself or, if its outline crosses or touches itself, the largest piece that it encloses."""
-    shape = shapely.Polygon(polygon)
-    if shape.is_valid:
-        return polygon
-    pieces = shapely.get_parts(shapely.make_valid(shape, method="structure", keep_collapsed=False))
-    if shapely.is_empty(pieces).all():
-        return polygon
-    return shapely.get_coordinates(pieces[shapely.area(pieces).argmax()].exterior)[:-1]
 
 
 def length_and_thickness(polygon: Floats) -> tuple[float, float]:

@@ -6,19 +6,12 @@ Edge i runs from corner i to corner i + 1. Clockwise and anticlockwise mean as s
 import numpy as np
 from numpy.typing import NDArray
 
-from east.config import CELL
-
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 EPSILON = 1e-4
 _NEXT, _PREVIOUS = [1, 2, 3, 0], [3, 0, 1, 2]
-
-
-def cell_centres(rows: Indices, columns: Indices) -> Floats:
-    """(..., 2) in pixels of the network's input."""
-    return np.asarray((np.stack([columns, rows], axis=-1) + 0.5) * CELL, np.float64)
 
 
 def edges(quads: Floats) -> Floats:
@@ -105,7 +98,7 @@ def shrink(quads: Floats, ratio: float, as_original: bool = False) -> tuple[Floa
     return shorter, pull_in(shorter, ~is_long)
 
 
-def reading_order(quads: Floats) -> Floats:
+def clockwise_from_top_left(quads: Floats) -> Floats:
     """Clockwise from the top left of the text, whose top is taken to be the edge that runs furthest rightwards."""
     clockwise = np.where((signed_area(quads) < 0)[:, None, None], quads[:, ::-1], quads)
     return start_at(clockwise, edges(clockwise)[..., 0].argmax(axis=1))

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from east.geometry.columns import blocks
 from east.geometry.polygons import sides
 from east.geometry.quads import Floats, Indices, cross, length
 
 _NEIGHBOURS = 8  # among which the next word is looked for
+_SEARCHED = 256  # texts above and below a word, among which those neighbours are found
 _SAME_ROW = 0.5  # of the lower one's height, between the middles of two neighbours
 _MAX_TURN = math.radians(50)  # from one word of a line to the next
 _MAX_OVERLAP = 1.0  # heights
@@ -71,7 +71,7 @@ class _Texts:
     def links(self) -> dict[int, int]:
         """The next word of each one that has a next, the closest pairs first."""
         count = len(self.starts)
-        second = np.ravel(KDTree(self.starts).query(self.ends, min(_NEIGHBOURS, count))[1])
+        second = _nearest(self.starts, self.ends).ravel()
         first = np.repeat(np.arange(count), len(second) // count)
         direction = self.leaving[first] + self.entering[second]
         direction /= length(direction).clip(1e-6)[:, None]
@@ -112,6 +112,18 @@ class _Texts:
                     continue
             rows.append([phrase])
         return [[word for phrase in sorted(row, key=left.__getitem__) for word in phrases[phrase]] for row in rows]
+
+
+def _nearest(points: Floats, queries: Floats) -> Indices:
+    """(n, k): the indices of the points nearest to each query. The search is limited to points at similar heights."""
+    count, by_y = min(_NEIGHBOURS, len(points)), points[:, 1].argsort()
+    nearest = np.empty((len(queries), count), np.intp)
+    for chunk in np.array_split(queries[:, 1].argsort(), math.ceil(len(queries) / _SEARCHED)):
+        first, last = np.searchsorted(points[by_y, 1], queries[chunk[[0, -1]], 1])
+        candidates = by_y[max(first - _SEARCHED, 0) : last + _SEARCHED]
+        x, y = points[candidates].T[:, None] - queries[chunk].T[..., None]
+        nearest[chunk] = candidates[(x * x + y * y).argpartition(count - 1, axis=1)[:, :count]]
+    return np.sort(nearest, axis=1)
 
 
 def _skew(spans: Floats) -> float:

@@ -8,6 +8,9 @@ from PIL import Image
 
 from east.config import Resampling, ResizeConfig, ResizeMode
 
+Size = tuple[int, int]
+"""Width and height, in pixels."""
+
 PADDING = (128, 128, 128)
 """The colour that the network sees beyond an image's edges."""
 MAX_ENLARGEMENT = 4.0
@@ -31,7 +34,7 @@ class ResizeRule:
     def of(cls, config: ResizeConfig, size: int, scale: float) -> Self:
         return replace(cls(**asdict(config)), size=size, scale=scale)
 
-    def resized(self, width: int, height: int) -> tuple[int, int]:
+    def resized(self, width: int, height: int) -> Size:
         """The size of an image, or of its pyramid's finest level."""
         if self.mode == "squash":
             return self.size, self.size
@@ -42,7 +45,7 @@ class ResizeRule:
             factor = min(factor, self.max_size / math.sqrt(width * height))
         return max(round(width * factor), 1), max(round(height * factor), 1)
 
-    def levels(self, width: int, height: int) -> list[tuple[int, int]]:
+    def levels(self, width: int, height: int) -> list[Size]:
         """The sizes at which the network sees an image, the finest first."""
         sizes = [self.resized(width, height)]
         while len(sizes) < self.octaves and (size := coarser(sizes[-1])):
@@ -74,13 +77,13 @@ class ResizeRule:
         return ", ".join(part for part, applies in parts.items() if applies)
 
 
-def coarser(level: tuple[int, int]) -> tuple[int, int] | None:
+def coarser(level: Size) -> Size | None:
     """The next size down a pyramid, unless that has no room for text."""
     width, height = (math.ceil(side / 2) for side in level)
     return (width, height) if min(width, height) >= _MIN_LEVEL_SIDE else None
 
 
-def finer(level: tuple[int, int], image: tuple[int, int]) -> tuple[int, int] | None:
+def finer(level: Size, image: Size) -> Size | None:
     """The next size up a pyramid, unless that would show nothing new or cost too much."""
     width, height = (2 * side for side in level)
     return (width, height) if width <= MAX_ENLARGEMENT * image[0] and width * height <= _MAX_LEVEL_PIXELS else None

@@ -1,5 +1,47 @@
-"""The networks. Each takes RGB (N, 3, H, W) in [0, 1], with sides that are multiples of 32.
+"""The table of methods. Their parts are named as MODULE:NAME and imported on use, so this module needs no torch."""
 
-Outputs are raw. AdvancedEAST's is (N, 7, H/4, W/4), in the channels that `east.methods.ends.targets` names, and the kernel head's
-(N, 3, H/2, W/2), in those of `east.methods.kernel.targets`.
-"""
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    validate: str
+    """The function that checks a `Config` for this method."""
+    network: str
+    """Its `nn.Module`, which is built from a `NetworkConfig`."""
+    samples: str
+    """Its training `Samples`."""
+    task: str
+    pipeline: str
+    scorer: str
+    """Its `Scorer`, which is built from a predictor."""
+    settings: tuple[str, ...]
+    """The training settings that it uses and some other method does not."""
+    options: tuple[str, ...] = ()
+    """The same for the options of `predict` and `evaluate`."""
+
+
+METHODS = {
+    "ends": Method(
+        validate="east.methods.ends.config:validate",
+        network="east.methods.ends.network:EndsNetwork",
+        samples="east.methods.ends.samples:EndsInputs",
+        task="east.methods.ends.task:EndsTask",
+        pipeline="east.methods.ends.inference:EndsPipeline",
+        scorer="east.methods.ends.tuning:EndsScorer",
+        settings=(
+            *("labels.end_length", "labels.favour_small", "labels.as_original", "loss.kind", "loss.code"),
+            *("decode.side_threshold", "decode.end_threshold", "decode.recover", "decode.split"),
+        ),
+        options=("side_threshold", "end_threshold", "plain_decoding"),
+    ),
+    "kernel": Method(
+        validate="east.methods.kernel.config:validate",
+        network="east.methods.kernel.network:KernelNetwork",
+        samples="east.methods.kernel.samples:KernelCrops",
+        task="east.methods.kernel.task:KernelTask",
+        pipeline="east.methods.kernel.inference:KernelPipeline",
+        scorer="east.methods.kernel.tuning:KernelScorer",
+        settings=("augment.crop_height", "augment.mirrored", "augment.rendered", "augment.rendered_words", "loss.dice"),
+    ),
+}

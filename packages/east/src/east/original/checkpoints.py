@@ -11,7 +11,8 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from east.config import require_side
 from east.geometry.resize import ResizeRule
-from east.spec import PREFIX, ModelSpec, StoredModel
+from east.model import PREFIX, StoredModel, build_network
+from east.spec import ModelSpec
 
 _MODULES = {
     **{f"encoder.levels.{level}.": f"layer{level + 2}." for level in range(4)},
@@ -39,7 +40,7 @@ def read_any(path: Path, size: int | None = None) -> StoredModel:
     require_side("--size", size)
     spec = ModelSpec(resize=ResizeRule(size=size or ResizeRule.size))
     with torch.device("meta"):
-        expected = spec.build().state_dict()
+        expected = build_network(spec).state_dict()
     keys = {original_key(ours): ours for ours in expected}
     misfits = [key for key, ours in keys.items() if key not in state or state[key].shape != expected[ours].shape]
     misfits += [key for key in state if key not in keys]

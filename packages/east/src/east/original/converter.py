@@ -6,8 +6,8 @@ from accelvision_common.errors import require
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from east.arguments import ConvertArgs
+from east.model import StoredModel
 from east.original.checkpoints import read_any, write_original
-from east.spec import StoredModel
 
 
 class EastConverter(Converter[StoredModel]):

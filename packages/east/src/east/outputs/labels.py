@@ -19,10 +19,9 @@ from PIL import Image
 from accelvision_common.console import say
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
-from east.data.formats import paddle
 from east.geometry.detections import Detections
 
-LABELME_PATTERN, PADDLE_LIST = "/labelme/{}.json", f"paddleocr/{paddle.LABELS}"
+LABELME_PATTERN, PADDLE_LIST = "/labelme/{}.json", "paddleocr/Label.txt"
 
 _LABELME_VERSION = "5.0.1"  # of the file's layout; LabelMe warns about a file without one
 _UNREAD = "TEMPORARY"  # PPOCRLabel's transcription of a box that is yet to be read
@@ -62,6 +61,8 @@ def write_paddle_lists(sinks: Sequence[Sink], root: Path, outputs: Outputs) -> N
 
     When it closes, PPOCRLabel keeps only the checked images in Label.txt. It finds the other drafts in Cache.cach.
     """
+    from east.data.formats import paddle  # the readers are slow to import, and only this format needs one
+
     lines: dict[Path, list[str]] = defaultdict(list)
     for name, boxes in (sink.summary[PADDLE_LIST] for sink in sinks if PADDLE_LIST in sink.summary):
         image = root / name

@@ -3,7 +3,6 @@
 import os
 import zipfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +10,35 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.inference.predictor import FrameRecord
+from accelvision_common.inference.pipeline import FrameRecord, Writer
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.io.atomic import to_json
 from accelvision_common.storage.outputs import Outputs
-from east import label_export
 from east.arguments import PredictOptions
 from east.drawing import draw_outlines, rectify
 from east.geometry.detections import Detections
 from east.geometry.quads import Floats
+from east.outputs import labels
 
 ICDAR, RECORD, OVERLAY, CLIP_RECORD = "res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.jsonl"
 SUBMISSION = "submission.zip"
-_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": label_export.LABELME_PATTERN}
+_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": labels.LABELME_PATTERN}
 _CROPS = "{}.crops"
 _JSON_FORMAT = 1
 
 
-@dataclass(frozen=True)
-class ResultWriter:
+class DetectionWriter(Writer[Image.Image, Detections]):
     """Files list detections in reading order. An input without text gets its files too."""
 
-    options: PredictOptions
+    clip_patterns = (CLIP_RECORD,)
 
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        return tuple(pattern for name, pattern in _PATTERNS.items() if name in self.options.formats)
+    def __init__(self, options: PredictOptions) -> None:
+        self.options = options
+        self.patterns = [pattern for name, pattern in _PATTERNS.items() if name in options.formats]
+        summaries = {SUBMISSION: options.zip, labels.PADDLE_LIST: "paddleocr" in options.formats}
+        self.summary_files = [name for name, is_wanted in summaries.items() if is_wanted]
 
-    @property
-    def summary_files(self) -> list[str]:
-        wanted = {SUBMISSION: self.options.zip, label_export.PADDLE_LIST: "paddleocr" in self.options.formats}
-        return [name for name, is_wanted in wanted.items() if is_wanted]
-
-    def write_image(self, image: Image.Image, found: Detections, sink: Sink) -> None:
+    def write(self, image: Image.Image, found: Detections, sink: Sink) -> None:
         formats, record = self.options.formats, self.write_frame(image, found, sink)
         if "overlay" in formats:
             sink.image(OVERLAY, draw_outlines(image, found.polygons), quality=90, subsampling=0)
@@ -61,9 +56,9 @@ class ResultWriter:
         if self.options.crops:
             _write_crops(image, [found.polygons[index] for index in listed], sink)
         if "labelme" in self.options.formats:
-            label_export.write_labelme(image, found, sink)
+            labels.write_labelme(image, found, sink)
         if "paddleocr" in self.options.formats:
-            label_export.add_to_paddle_list(image, found, sink)
+            labels.add_to_paddle_list(image, found, sink)
         detections = [_described(found, index) for index in listed]
         return {"format": _JSON_FORMAT, "width": image.width, "height": image.height, "detections": detections}
 
@@ -75,7 +70,7 @@ class ResultWriter:
         if self.options.zip:
             _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
         if "paddleocr" in self.options.formats:
-            label_export.write_paddle_lists(sinks, folder, outputs)
+            labels.write_paddle_lists(sinks, folder, outputs)
 
 
 def _described(found: Detections, index: int) -> dict[str, Any]:

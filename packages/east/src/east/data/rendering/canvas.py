@@ -11,8 +11,8 @@ from PIL import Image
 from scipy import ndimage
 
 from east.data.rendering.lettering import Mask
-from east.geometry.polygons import to_shapely
 from east.geometry.quads import Floats
+from east.geometry.shapes import to_shapely
 
 _PADDING = 0.08  # of its height, around a text's ink: people draw their boxes about so
 _CLEARANCE = 0.15  # the same, to other texts

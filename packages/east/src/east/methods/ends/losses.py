@@ -48,10 +48,12 @@ def logits_loss(output: Tensor, target: Tensor, weight: Tensor, config: LossConf
         "end": config.code * entropy[:, END],
         "offsets": config.offsets * errors,
     }
-    return {name: Mean((cells * terms[name]).sum(), cells.sum()) for name, cells in counted(target, weight).items()}
+    return {
+        name: Mean((cells * terms[name]).sum(), cells.sum()) for name, cells in cell_weights(target, weight).items()
+    }
 
 
-def counted(target: Tensor, weight: Tensor) -> dict[str, Tensor]:
+def cell_weights(target: Tensor, weight: Tensor) -> dict[str, Tensor]:
     """The weight of each cell in each term of `logits_loss`."""
     side = target[:, SIDE] * weight
     return {"inside": weight, "side": target[:, INSIDE] * weight, "end": side, "offsets": side}

@@ -13,7 +13,7 @@ _OFFSET_GAIN = 16.0  # offsets are tens of pixels, and weights take long to grow
 _INSIDE_BIAS = -2.0  # most cells are not text
 
 
-class Network(nn.Module):
+class EndsNetwork(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.encoder = VggEncoder(config) if config.encoder == VGG else TimmEncoder(config)

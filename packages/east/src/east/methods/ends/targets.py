@@ -6,12 +6,14 @@ so that a line can be longer than the network's receptive field.
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from east.config import CELL, LabelConfig
+from east.config import LabelConfig
+from east.drawing import OPACITY, tint
 from east.geometry.quads import (
     Flags,
     Floats,
-    cell_centres,
+    Indices,
     contains,
     length,
     long_edge,
@@ -20,6 +22,9 @@ from east.geometry.quads import (
     signed_area,
     start_at,
 )
+
+CELL = 4
+"""Input pixels along each side of an output cell."""
 
 # Channels of a target, and of the network's output.
 INSIDE = 0
@@ -34,9 +39,15 @@ CHANNELS = 7
 
 _TYPICAL_AREA = 1600  # square pixels of a quad whose cells have weight 1 under `favour_small`
 _WEIGHT_RANGE = (0.4, 3.0)
+_CORE_COLOUR, _HEAD_COLOUR, _TAIL_COLOUR = (255, 0, 0), (255, 220, 0), (0, 220, 0)
 
 
-def draw_labels(
+def cell_centres(rows: Indices, columns: Indices) -> Floats:
+    """(..., 2) in pixels of the network's input."""
+    return np.asarray((np.stack([columns, rows], axis=-1) + 0.5) * CELL, np.float64)
+
+
+def ends_targets(
     quads: Floats, ignored: Flags, height: int, width: int, config: LabelConfig
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The target (7, H/4, W/4) of an input of this size, and each cell's weight, which is 0 where it is masked."""
@@ -87,3 +98,10 @@ def _window(quad: Floats) -> tuple[slice, slice]:
     left, top = np.maximum(quad.min(axis=0) // CELL, 0).astype(int)
     right, bottom = (quad.max(axis=0) // CELL + 1).astype(int)
     return slice(top, bottom), slice(left, right)
+
+
+def draw_maps(image: Image.Image, scores: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
+    """A network's input, tinted by a target or by the predicted probabilities (7, h, w)."""
+    inside, side, end = (scores[channel, ..., None] for channel in (INSIDE, SIDE, END))
+    colour = (1 - side) * _CORE_COLOUR + side * ((1 - end) * _HEAD_COLOUR + end * _TAIL_COLOUR)
+    return tint(image, np.concatenate([colour, OPACITY * inside], axis=-1).astype(np.uint8), masked, CELL)

@@ -20,11 +20,13 @@ def kernel_loss(output: Tensor, target: Tensor, weight: Tensor, config: LossConf
         "inside": config.inside * (entropy[:, KERNEL] + _TEXT_SHARE * entropy[:, TEXT]),
         "height": config.offsets * (output[:, HEIGHT] - target[:, HEIGHT]).abs(),
     }
-    means = {name: Mean((cells * terms[name]).sum(), cells.sum()) for name, cells in counted(target, weight).items()}
+    means = {
+        name: Mean((cells * terms[name]).sum(), cells.sum()) for name, cells in cell_weights(target, weight).items()
+    }
     return {**means, "dice": config.dice * _dice(output[:, KERNEL].sigmoid(), target[:, KERNEL], weight)}
 
 
-def counted(target: Tensor, weight: Tensor) -> dict[str, Tensor]:
+def cell_weights(target: Tensor, weight: Tensor) -> dict[str, Tensor]:
     """The weight of each cell in each masked mean."""
     return {"inside": weight, "height": target[:, TEXT] * weight}
 

@@ -1,70 +1,70 @@
-"""One map of kernels from the network's outputs at several scales, each trusted for the text that suits it."""
+"""Fuses the network's raw outputs (3, h, w) at several scales, weighting each by how well it suits the text."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
 
+from accelvision_common.inference.backends.base import Array
+from east.geometry.maps import logit, sigmoid
+from east.geometry.resize import Size
 from east.methods.kernel.targets import CELL, HEIGHT, KERNEL, UNIT_HEIGHT
 
-_TRUSTED_OCTAVES = 0.45  # the deviation of a bell around the height that training favours
-_FINER = 1.25  # a level is a little better at text above that height than at text below it
-_SURE = 0.6  # the score of cells that tell how large an image's text is
+_WEIGHT_SIGMA = 0.45  # octaves: of the Gaussian that weights a level by its distance from the best height
+_BEST_HEIGHT = 1.25  # relative to the training height: the network is a little better at larger text
+_TEXT_THRESHOLD = 0.6  # the score of the cells from which the text's height is measured
 _MIN_CELLS = 8
-_HEIGHT_RANGE = (-5.0, 7.0)  # octaves. Outside text, nothing trains the height
+_HEIGHT_RANGE = (-5.0, 7.0)  # octaves; the height is not trained outside text, and can be anything there
+_STRIP_CELLS = 2**15  # fused at once, so that the intermediate arrays stay in the CPU's cache
 
 
-@dataclass(frozen=True)
-class Level:
-    """The network's output for the image at one scale."""
-
-    output: Tensor
-    """(3, h, w), raw, with the padding."""
-    seen: tuple[int, int]
-    """The image's width and height at this scale."""
-
-    def typical_height(self) -> float | None:
-        """The median over the text that was found, by its length, in input pixels. None without text."""
-        heights = self.output[HEIGHT][self.output[KERNEL].sigmoid() > _SURE].float().cpu().sort().values
-        if len(heights) < _MIN_CELLS:
-            return None
-        lengths = torch.exp2(-heights).cumsum(0)  # a kernel's cells are as many as its length times its height
-        return UNIT_HEIGHT * 2 ** float(heights[torch.searchsorted(lengths, lengths[-1] / 2)])
+def median_text_height(output: Array) -> float | None:
+    """The median height in input pixels, with each text weighted by its length. None if there is no text."""
+    heights = np.sort(output[HEIGHT][output[KERNEL] > logit(_TEXT_THRESHOLD)].clip(*_HEIGHT_RANGE))
+    if len(heights) < _MIN_CELLS:
+        return None
+    lengths = np.exp2(-heights).cumsum(dtype=np.float64)  # a kernel's area is its length times its height
+    return float(UNIT_HEIGHT * 2 ** heights[np.searchsorted(lengths, lengths[-1] / 2)])
 
 
-def fuse(levels: Sequence[Level], text_height: float) -> tuple[Tensor, Tensor]:
+def fuse(outputs: Sequence[Array], sizes: Sequence[Size], text_height: float) -> tuple[Array, Array]:
     """Kernel scores and text heights (h, w), in the cells and pixels of the first level, which is the finest.
 
-    The levels first agree on the height of the text at each place. The score is then the mean of those to which
-    that height is near `text_height`, so that what only one of them takes for text is voted down.
+    The levels first vote on the text's height in each cell. The score is then averaged over the levels in which that
+    height is near `text_height`, which suppresses what only one level takes for text.
     """
-    finest = levels[0].seen
-    maps = torch.stack([_resampled(level, finest) for level in levels])
-    octaves = maps.new_tensor([math.log2(max(finest) / max(level.seen)) for level in levels])[:, None, None]
-    scores, heights = maps[:, 0].sigmoid(), maps[:, 1] + octaves
-    favoured = octaves + math.log2(_FINER * text_height / UNIT_HEIGHT)
+    columns, rows = (math.ceil(side / CELL) for side in sizes[0])
+    octaves = np.array([math.log2(max(sizes[0]) / max(size)) for size in sizes], np.float32)[:, None, None]
+    best = octaves + math.log2(_BEST_HEIGHT * text_height / UNIT_HEIGHT)
 
-    def trust(height: Tensor) -> Tensor:
-        # Text that is too small or too large for all levels is left to the nearest.
-        distance = height.clamp(favoured[0], favoured[-1]) - favoured
-        return torch.exp(-0.5 * (distance / _TRUSTED_OCTAVES).square())
+    def level_weights(height: Array) -> Array:
+        # Text that is too small or too large for every level goes to the nearest one.
+        distance = height.clip(best.min(), best.max()) - best
+        return np.asarray(np.exp(np.square(distance) * (-0.5 / _WEIGHT_SIGMA**2)))
 
-    votes = scores * trust(heights) + 1e-9
-    height = (votes * heights).sum(dim=0) / votes.sum(dim=0)
-    weights = trust(height)
-    return (weights * scores).sum(dim=0) / weights.sum(dim=0), UNIT_HEIGHT * torch.exp2(height)
+    # Each level is enlarged to the full width here, and to the full height strip by strip.
+    levels = []
+    for output, (width, height) in zip(outputs, sizes, strict=True):
+        unpadded = output[:, : height // CELL + 2, : width // CELL + 2]
+        maps = np.stack([unpadded[KERNEL], unpadded[HEIGHT].clip(*_HEIGHT_RANGE)])
+        levels.append((_enlarge(maps, np.arange(columns), sizes[0][0] / width, axis=2), sizes[0][1] / height))
+    fused = np.empty((2, rows, columns), np.float32)
+    for strip in np.array_split(np.arange(rows), min(math.ceil(rows * columns / _STRIP_CELLS), rows)):
+        logits, heights = np.stack([_enlarge(maps, strip, factor, axis=1) for maps, factor in levels], axis=1)
+        scores, heights = sigmoid(logits), heights + octaves
+        votes = scores * level_weights(heights) + 1e-9
+        voted = (votes * heights).sum(axis=0) / votes.sum(axis=0)
+        weights = level_weights(voted)
+        fused[0, strip] = (weights * scores).sum(axis=0) / weights.sum(axis=0)
+        fused[1, strip] = UNIT_HEIGHT * np.exp(voted * math.log(2))
+    return fused[0], fused[1]
 
 
-def _resampled(level: Level, finest: tuple[int, int]) -> Tensor:
-    """Its kernel logits and heights, in the cells that cover an image of size `finest`."""
-    maps = torch.stack([level.output[KERNEL], level.output[HEIGHT].clamp(*_HEIGHT_RANGE)]).float()
-    columns, rows = (math.ceil(side / CELL) for side in finest)
-    if level.seen != finest:
-        factors = finest[1] / level.seen[1], finest[0] / level.seen[0]
-        on_image = maps[None, :, : level.seen[1] // CELL + 2, : level.seen[0] // CELL + 2]
-        enlarged = F.interpolate(on_image, scale_factor=factors, mode="bilinear")
-        maps = F.pad(enlarged, (0, 1, 0, 1), mode="replicate")[0]  # the size above is rounded down
-    return maps[:, :rows, :columns]
+def _enlarge(maps: Array, cells: Array, factor: float, axis: int) -> Array:
+    """These rows or columns of `maps` (2, h, w), once it is enlarged linearly by `factor` along `axis`."""
+    if factor == 1:
+        return maps.take(cells, axis)
+    places = ((cells + 0.5) / factor - 0.5).clip(0, maps.shape[axis] - 1)
+    before, after = (maps.take(index.astype(np.intp), axis) for index in (np.floor(places), np.ceil(places)))
+    weight = (places % 1).astype(np.float32)
+    return np.asarray(before + (after - before) * (weight[:, None] if axis == 1 else weight))

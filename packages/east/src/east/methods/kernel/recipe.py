@@ -9,13 +9,15 @@ from typing import Self
 import numpy as np
 import shapely
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config.recipes import BEST, Budget, Choices
+from accelvision_common.config.settings import TrainConfig
 from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.records import Page
-from east.geometry.polygons import length_and_thickness, to_shapely
+from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Floats, edges, long_edge
 from east.geometry.resize import MAX_ENLARGEMENT, ResizeRule
+from east.geometry.shapes import to_shapely
 from east.original.checkpoints import read_any
 from east.spec import ModelSpec
 
@@ -102,6 +104,7 @@ def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
 def _keep_network(choices: Choices[Config], parent: ModelSpec) -> None:
     for name in ("head", "encoder", "levels", "width"):
         choices.choose(f"network.{name}", getattr(parent, name), _INHERITED)
+    TrainConfig.require_own_method(choices.config, PRESETS[BEST])  # `Config` has waited for the head
     choices.choose("labels.shrink", parent.shrink, _INHERITED)
     if choices.config.network.head == "ends":
         for name in _OF_THE_ENDS_HEAD:

@@ -9,11 +9,11 @@ from PIL import Image
 from east.data.records import Page
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.samples import LabelledInputs, Sample
-from east.data.transforms import random_warp, recolour
+from east.data.transforms import clamp_crop_centre, random_warp, recolour
 from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Flags, Floats
 from east.geometry.resize import PADDING
-from east.methods.kernel.targets import kernel_labels
+from east.methods.kernel.targets import KERNEL, draw_kernels, kernel_targets
 
 _OFF_CENTRE = 0.35  # of a crop's sides: how far the text that it is placed on may lie from its middle
 _REACH = 8  # pixels around a crop, within which a polygon still affects its labels
@@ -24,9 +24,7 @@ View = tuple[NDArray[np.uint8], list[Floats], Flags]
 
 
 class KernelCrops(LabelledInputs):
-    """`input` (N, 3, H, W) in uint8, with its `target` (N, 3, H/2, W/2) and `weight` (N, H/2, W/2)."""
-
-    texts_per_crop = 4
+    texts_per_crop, learns_polygons, legend = 4, True, "red kernel"
     use_workers, burst = False, 8  # a worker would take more from the step than these cost
 
     def sample(self, page: Page, rng: np.random.Generator) -> Sample:
@@ -36,7 +34,11 @@ class KernelCrops(LabelledInputs):
         pixels, polygons, ignored = view(page, size, rng)
         if rng.random() < augment.colour:
             pixels = recolour(pixels, rng)
-        return pixels, *kernel_labels(polygons, ignored, pixels.shape[0], pixels.shape[1], self._config.labels.shrink)
+        return pixels, *kernel_targets(polygons, ignored, pixels.shape[0], pixels.shape[1], self._config.labels.shrink)
+
+    @staticmethod
+    def draw_target(image: Image.Image, target: NDArray[np.float32], masked: Flags) -> Image.Image:
+        return draw_kernels(image, target[KERNEL], masked)
 
     def _rendered_view(self, page: Page, size: NDArray[np.int64], rng: np.random.Generator) -> View:
         augment, shape = self._augment, self._config.decode.shape
@@ -61,12 +63,12 @@ class KernelCrops(LabelledInputs):
         halvings = _halvings(math.sqrt(abs(np.linalg.det(warp))))
         back = np.linalg.inv(warp) / 2**halvings
         matrix = np.column_stack([back, -back @ shift]).ravel().tolist()
-        seen = self._halved(page, halvings).transform(
+        crop = self._halved(page, halvings).transform(
             tuple(size.tolist()), Image.Transform.AFFINE, matrix, self._rule.filter, fillcolor=PADDING
         )
         quads = page.quads @ warp.T + shift
         shown = np.flatnonzero(((quads.max(axis=1) > -_REACH) & (quads.min(axis=1) < size + _REACH)).all(axis=1))
-        return np.asarray(seen), [page.polygons[index] @ warp.T + shift for index in shown], page.ignored[shown]
+        return np.asarray(crop), [page.polygons[index] @ warp.T + shift for index in shown], page.ignored[shown]
 
     def _scale(self, page: Page, text: Floats | None, rng: np.random.Generator) -> Floats:
         """(2,): the factors on the page's width and height, before the random zoom."""
@@ -86,14 +88,13 @@ class KernelCrops(LabelledInputs):
             centre = rng.uniform(0, size)
         else:
             centre = rng.dirichlet(np.ones(len(text))) @ text + rng.uniform(-_OFF_CENTRE, _OFF_CENTRE, 2) * span
-        margin = np.minimum(0.45 * span, size / 2)  # a crop may overhang a little, as padding does in prediction
-        return np.asarray(np.clip(centre, margin, size - margin), np.float64)
+        return clamp_crop_centre(centre, size, span)
 
     def _halved(self, page: Page, times: int) -> Image.Image:
         """The image is cached at full size only if training needs that, which for large photos it seldom does."""
         largest = self._rule.resized(*page.size)[0] / page.size[0] * self._augment.zoom
         if times == 0:
-            return self.picture(page)
+            return self.image(page)
 
         def reduce() -> Image.Image:
             is_first = times <= _halvings(largest)

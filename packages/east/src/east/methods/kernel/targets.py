@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from east.drawing import OPACITY, tint
 from east.geometry.polygons import length_and_thickness, signed_distance
 from east.geometry.quads import Flags, Floats
 
@@ -36,7 +38,7 @@ def margin(height: Floats | float, shrink: float) -> Floats:
     return np.asarray(np.clip((height - _THINNEST_KERNEL) / 2, 0, shrink * height), np.float64)
 
 
-def kernel_labels(
+def kernel_targets(
     polygons: Sequence[Floats], ignored: Flags, height: int, width: int, shrink: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The target (3, H/2, W/2) of an input of this size, and each cell's weight, which is 0 where it is masked."""
@@ -76,3 +78,9 @@ def _window(polygon: Floats, reach: float) -> tuple[slice, slice]:
     left, top = np.maximum((polygon.min(axis=0) - reach) // CELL, 0).astype(int)
     right, bottom = np.maximum((polygon.max(axis=0) + reach) // CELL + 1, 0).astype(int)
     return slice(top, bottom), slice(left, right)
+
+
+def draw_kernels(image: Image.Image, scores: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
+    """A network's input, tinted red by its true or predicted kernels (h, w)."""
+    cells = np.dstack([np.broadcast_to((255, 0, 0), (*scores.shape, 3)), OPACITY * scores])
+    return tint(image, cells.astype(np.uint8), masked, CELL)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from east.config import CELL
 from east.geometry.quads import Flags, Floats, extents, is_convex, length, signed_area
 from east.methods.ends.decoding.regions import Regions
+from east.methods.ends.targets import CELL
 
 _MIN_CELLS = 2  # of a region that gets a quad from its shape alone
 _ROUND = 1.5  # below this ratio of length to height, a region's direction is mostly noise

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
 
 from east.config import DecodeConfig
-from east.geometry.quads import Floats, Indices, cell_centres
-from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
+from east.geometry.maps import connected_components, logit, sigmoid
+from east.geometry.quads import Floats, Indices
+from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE, cell_centres
 
 
 class Votes(NamedTuple):
@@ -47,18 +47,16 @@ class Regions:
     def find(cls, output: NDArray[np.float32], *configs: DecodeConfig) -> Self:
         """The 8-connected regions in a raw output (7, h, w), numbered by decoding and then by their first cells."""
         # What depends on the cell alone is computed once, for those that any of the thresholds admits.
-        rows, columns = np.nonzero(output[INSIDE] >= special.logit(min(config.pixel_threshold for config in configs)))
+        rows, columns = np.nonzero(output[INSIDE] >= logit(min(config.pixel_threshold for config in configs)))
         values = output[:, rows, columns].astype(np.float64)
-        inside, side, end = special.expit(values[[INSIDE, SIDE, END]])
+        inside, side, end = sigmoid(values[[INSIDE, SIDE, END]])
         centres = cell_centres(rows, columns)
         corners = centres[:, None] + values[OFFSETS].T.reshape(-1, 2, 2)
 
         @cache
         def labelled(threshold: float) -> tuple[Indices, Indices, int]:
-            numbers, count = ndimage.label(output[INSIDE] >= special.logit(threshold), np.ones((3, 3), bool))
-            numbers = numbers[rows, columns].astype(np.intp)
-            active = np.flatnonzero(numbers)
-            return active, numbers[active] - 1, count
+            mask = output[INSIDE] >= logit(threshold)
+            return np.flatnonzero(mask[rows, columns]), *connected_components(mask, diagonal=True)
 
         actives, owners, counts = zip(*(labelled(config.pixel_threshold) for config in configs), strict=True)
         cells, lengths = np.concatenate(actives), [len(active) for active in actives]

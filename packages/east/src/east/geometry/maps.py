@@ -1,0 +1,43 @@
+"""Operations on score maps. They are written in NumPy, since importing SciPy takes longer than a small prediction."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from east.geometry.quads import Flags, Indices
+
+_MAX_LOGIT = 80  # keeps the exponential finite in float32
+
+
+def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(1 / (1 + np.exp(-logits.clip(-_MAX_LOGIT))))
+
+
+def logit(probability: float) -> np.float64:
+    with np.errstate(divide="ignore"):
+        return np.float64(np.log(np.divide(probability, 1 - probability)))
+
+
+def connected_components(mask: Flags, diagonal: bool) -> tuple[Indices, int]:
+    """The component of each true cell of `mask` (h, w), in row-major order, and the number of components.
+
+    Components are numbered from 0 by their first cells. With `diagonal`, cells that touch at a corner are connected.
+    """
+    # The graph's nodes are horizontal runs of cells, and its edges join runs that touch in neighbouring rows.
+    flat, stride = np.pad(mask, ((0, 0), (1, 1))).ravel(), mask.shape[1] + 2
+    starts, stops = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2).T
+    first = np.searchsorted(stops, starts - stride - diagonal, side="right")
+    counts = np.searchsorted(starts, stops - stride + diagonal) - first
+    runs = np.arange(len(starts))
+    below = runs.repeat(counts)
+    above = np.arange(len(below)) + (first + counts - counts.cumsum()).repeat(counts)
+
+    roots = runs.copy()
+    while (apart := roots[above] != roots[below]).any():
+        above, below = roots[above[apart]], roots[below[apart]]
+        np.minimum.at(roots, np.maximum(above, below), np.minimum(above, below))
+        while ((parents := roots[roots]) != roots).any():
+            roots = parents
+    is_root = roots == runs
+    return (is_root.cumsum() - 1)[roots].repeat(stops - starts), int(is_root.sum())

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.data.files import find_files
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits
-from accelvision_common.data.subsets import subset_splits
-from accelvision_common.data.zips import unpacked
+from accelvision_common.data.splits.names import UNSPLIT, assign_splits, name_splits, subset_splits
 from accelvision_common.errors import UserError, require
 from accelvision_common.io.archives import require_unpacks
 from accelvision_common.io.hub import download, is_on_hub
+from accelvision_common.io.zips import unpacked
 from accelvision_common.media.images import BadSample, ImageFile
 
 _SAVED = ("dataset_dict.json", "dataset_info.json")
@@ -85,7 +84,16 @@ def local_path(source: str) -> Path:
     """The file or folder that --data names. Without the prefix, nothing is taken for a Hub id."""
     path = download(source, "dataset") if is_on_hub(source) else Path(source).expanduser()
     require(os.path.exists(path), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")  # noqa: PTH110 - never raises
-    return unpacked(path) if path.suffix.lower() == ".zip" and path.is_file() else path
+    return _unwrapped(unpacked(path)) if path.suffix.lower() == ".zip" and path.is_file() else path
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Descend through folders that only wrap the data, but not into one that is its only split."""
+    while len(entries := list(folder.iterdir())) == 1 and entries[0].is_dir():
+        if name_splits([entries[0].name]) and not name_splits([inner.name for inner in entries[0].glob("*/")]):
+            break
+        folder = entries[0]
+    return folder
 
 
 def is_table(source: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from pathlib import Path
 
 from accelvision_common.data.files import find_files
@@ -123,6 +123,19 @@ def _refuse_other_siblings(folder: Path, names: Collection[str], named: Mapping[
         f"{folder} has named splits ({', '.join(sorted(named)[:5])}), and also data that names no split: {listed}. "
         f"Say what each is for with --data (which takes several), --val-data and --test-data, as in:\n  {command}",
     )
+
+
+def subset_splits(names: Collection[str], source: Path | str, readings: MutableMapping[str, str]) -> dict[str, str]:
+    """The split of each subset that is named inside a file. A subset that names none beside a split is refused."""
+    named = name_splits(names)
+    others = sorted(set(names) - set(named))
+    require(
+        not (named and others),
+        f"{source} has named splits ({', '.join(sorted(named))}), and also {', '.join(others[:5])}, which names none. "
+        "Rename it to train, val or test, or export each subset alone for --data, --val-data and --test-data.",
+    )
+    readings.update({f"subset {name}": f"{TITLES[split]} data" for name, split in sorted(named.items())})
+    return {name: named.get(name, UNSPLIT) for name in names}
 
 
 def split_folders(root: Path) -> dict[str, Path]:

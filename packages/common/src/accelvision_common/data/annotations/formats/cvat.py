@@ -31,8 +31,7 @@ from accelvision_common.data.annotations.records import (
     Shape,
 )
 from accelvision_common.data.pairing import split_words
-from accelvision_common.data.splits.names import UNSPLIT
-from accelvision_common.data.subsets import subset_splits
+from accelvision_common.data.splits.names import UNSPLIT, subset_splits
 from accelvision_common.errors import require
 
 _SHAPELESS = ("tag", "attribute", "cuboid")

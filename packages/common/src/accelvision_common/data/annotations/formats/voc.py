@@ -20,8 +20,7 @@ from accelvision_common.data.annotations.parsing import (
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
 from accelvision_common.data.pairing import split_words
 from accelvision_common.data.paths import Missing
-from accelvision_common.data.splits.names import UNSPLIT, name_splits
-from accelvision_common.data.subsets import subset_splits
+from accelvision_common.data.splits.names import UNSPLIT, name_splits, subset_splits
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample, ImageFile
 

@@ -14,7 +14,6 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from accelvision_common.console import say
-from accelvision_common.data.splits.names import name_splits
 from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
 from accelvision_common.io.atomic import PARTIAL, remove, replacing
@@ -31,7 +30,7 @@ Members = dict[PurePosixPath, zipfile.ZipInfo]
 
 
 def unpacked(path: Path) -> Path:
-    """The folder with the archive's content, less any folders that only wrap it."""
+    """The folder in the cache that holds the archive's content."""
     status = path.stat()
     folder = cache_folder() / "unpacked" / _digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     target = folder / path.name  # so that a message about a file names its archive
@@ -45,10 +44,6 @@ def unpacked(path: Path) -> Path:
             raise UserError(
                 f"Cannot unpack {path} into {folder}: {error.strerror}. Set XDG_CACHE_HOME, or unpack it yourself."
             ) from None
-    while len(entries := list(target.iterdir())) == 1 and entries[0].is_dir():
-        if name_splits([entries[0].name]) and not name_splits([inner.name for inner in entries[0].glob("*/")]):
-            break
-        target = entries[0]
     return target
 
 

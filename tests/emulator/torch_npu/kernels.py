@@ -70,7 +70,8 @@ def _run(operator, name, *args, **kwargs):
             result = kernel(*host_args, **host_kwargs)
     if operator._schema.is_mutable:
         call.follow_resizing()
-    return call.lift(result)
+    # Memory that nothing was written to may look like an overflow.
+    return on_device(result) if name.startswith("empty") else call.lift(result)
 
 
 def _copy(args, host_args):

@@ -17,7 +17,7 @@ from accelvision_common.data.sources import read_splits
 from accelvision_common.data.splits.groups import Groups, matches, provenance_of, trained_on, video_name
 from accelvision_common.data.splits.history import History
 from accelvision_common.data.splits.holdout import HoldOutSize, hold_out
-from accelvision_common.data.splits.index import Mask, SampleIndex, numbered
+from accelvision_common.data.splits.index import Mask, SampleIndex
 from accelvision_common.data.splits.names import TITLES
 from accelvision_common.data.splits.split_file import UNUSED, StoredSplit
 from accelvision_common.errors import require
@@ -186,11 +186,9 @@ def _describe_hold_out(groups: Groups, held: Mask) -> str:
 def _split_warnings(indices: Mapping[str, SampleIndex], noun: str, is_given: bool) -> Iterator[str]:
     """Warns of copies in the training data, of videos that the user divided, and of classes that are not validated."""
     train = indices["train"]
-    copies = numbered(train.digests)
-    first = np.unique(copies, return_index=True)[1][copies]
-    places = [
-        (train.locations[row], train.locations[other]) for row, other in enumerate(first.tolist()) if row != other
-    ]
+    _, firsts, copies = np.unique(train.short_digests, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(firsts[copies] != np.arange(len(train)))
+    places = [(train.locations[row], train.locations[firsts[copies[row]]]) for row in repeats]
     if pairs := [f"{copy} = {original}" for copy, original in places if copy != original]:
         yield f"{len(pairs):,} of the training {noun} are copies of others: {'; '.join(pairs[:3])}"
 

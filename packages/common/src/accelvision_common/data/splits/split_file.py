@@ -1,7 +1,7 @@
 """split.json: the split of each sample of a run, by name and content digest."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import SampleIndex, short_digests
+from accelvision_common.data.splits.index import Names, SampleIndex, short_digests
 from accelvision_common.errors import UserError
 from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.formats import check_version, version_of
@@ -21,18 +21,18 @@ UNUSED = "unused"
 
 @dataclass(frozen=True)
 class StoredSplit:
-    samples: Mapping[str, list[tuple[str, str]]]
+    samples: Mapping[str, Iterable[tuple[str, str]]]
     """For train, val, test and `UNUSED`: the name and the short digest of each sample."""
 
     @classmethod
     def of(cls, indices: Mapping[str, SampleIndex]) -> Self:
-        return cls({split: _rows(index) for split, index in indices.items()})
+        return cls({split: _Rows(index.names, index.short_digests) for split, index in indices.items()})
 
     def splits_of(self, index: SampleIndex) -> NDArray[np.str_]:
         """The split of each sample of the training data, or an empty string for a new one. Names tell copies apart."""
         stored = {row: split for split in (UNUSED, "val", "train") for row in self.samples.get(split, ())}
         by_digest = {digest: split for (_, digest), split in stored.items()}
-        return np.array([stored.get(row) or by_digest.get(row[1], "") for row in _rows(index)])
+        return np.array([stored.get(row) or by_digest.get(row[1], "") for row in _Rows(index.names, index.short_digests)])
 
     def digests(self, split: str) -> Digests:
         return short_digests([digest for _, digest in self.samples.get(split, ())])
@@ -74,5 +74,16 @@ class StoredSplit:
         return "; ".join(f"{len(found):,} {kind}, such as {found[0]}" for kind, found in kinds.items() if found)
 
 
-def _rows(index: SampleIndex) -> list[tuple[str, str]]:
-    return [(str(name), digest[: 2 * DIGEST_BYTES]) for name, digest in zip(index.names, index.digests, strict=True)]
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Makes each row when it is needed, since millions of tuples would take more memory than poses do."""
+
+    names: Names
+    digests: Digests
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        for name, digest in zip(self.names, self.digests, strict=True):
+            yield str(name), f"{digest:0{2 * DIGEST_BYTES}x}"

@@ -32,7 +32,8 @@ class StoredSplit:
         """The split of each sample of the training data, or an empty string for a new one. Names tell copies apart."""
         stored = {row: split for split in (UNUSED, "val", "train") for row in self.samples.get(split, ())}
         by_digest = {digest: split for (_, digest), split in stored.items()}
-        return np.array([stored.get(row) or by_digest.get(row[1], "") for row in _Rows(index.names, index.short_digests)])
+        rows = _Rows(index.names, index.short_digests)
+        return np.array([stored.get(row) or by_digest.get(row[1], "") for row in rows])
 
     def digests(self, split: str) -> Digests:
         return short_digests([digest for _, digest in self.samples.get(split, ())])

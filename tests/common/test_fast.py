@@ -211,6 +211,19 @@ def test_winograd_reads_a_tensor_at_an_odd_address():
     assert torch.equal(y[0, :, 5, 5], torch.arange(64.0))
 
 
+def test_winograd_reads_a_negated_view():
+    x, weight = torch.randn(1, 64, 12, 12).to(memory_format=torch.channels_last), torch.randn(64, 64, 3, 3)
+    found = winograd.conv3x3(torch._neg_view(x), weight, None, reflect=False)
+    assert torch.equal(found, winograd.conv3x3(-x, weight, None, reflect=False))
+
+
+def test_winograd_trains_a_bias_alone(calls):
+    layer = nn.Conv2d(64, 64, 3, padding=1)
+    layer.weight.requires_grad_(False)
+    assert_same_maths(layer, torch.randn(1, 64, 16, 16))
+    assert calls
+
+
 def test_other_types_and_shapes_never_reach_the_kernel():
     x, weight = torch.zeros(1, 64, 12, 12), torch.zeros(64, 64, 3, 3)
     with pytest.raises(TypeError, match="float32"):
@@ -309,7 +322,7 @@ def test_folding_norms_keeps_an_encoders_maps(name, folds):
         return [module for module in encoder.modules() if isinstance(module, nn.BatchNorm2d)]
 
     torch.manual_seed(0)
-    encoder, x = create_encoder(name, pretrained=False, remedy="")[0].eval(), torch.randn(1, 3, 64, 96)
+    encoder, x = create_encoder(name)[0].eval(), torch.randn(1, 3, 64, 96)
     with torch.no_grad():
         for norm in norms():
             for tensor in (norm.weight, norm.running_var):

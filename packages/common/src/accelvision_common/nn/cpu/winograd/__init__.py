@@ -13,9 +13,15 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from accelvision_common.nn.cpu.winograd import loader
-from accelvision_common.nn.cpu.winograd.layout import ARGUMENTS, BLOCK_COLUMNS, BLOCK_ROWS, FILTER_DEPTH
+from accelvision_common.nn.cpu.winograd.layout import (
+    ARGUMENTS,
+    BLOCK_COLUMNS,
+    BLOCK_ROWS,
+    CHANNEL_MULTIPLE,
+    FILTER_DEPTH,
+)
 
-CHANNEL_MULTIPLE = 64
+__all__ = ["CHANNEL_MULTIPLE", "conv3x3", "is_available", "tile_count"]
 
 _FEW_TILES = 128  # up to this many, reading transformed filters from memory would take longer than using them
 
@@ -57,7 +63,8 @@ class _Convolution(torch.autograd.Function):
         x, weight, grad_y = map(_dense, (*ctx.saved_tensors, grad_y))  # a hook may have repacked the saved tensors
         grad_x = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
         grad_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
-        _run(ctx.reflect, x, weight, grad_y=grad_y, grad_x=grad_x, grad_weight=grad_weight)
+        if grad_x is not None or grad_weight is not None:
+            _run(ctx.reflect, x, weight, grad_y=grad_y, grad_x=grad_x, grad_weight=grad_weight)
         return grad_x, grad_weight, grad_y.sum(dim=(0, 2, 3)) if ctx.needs_input_grad[2] else None, None
 
 
@@ -65,6 +72,7 @@ def _dense(tensor: Tensor) -> Tensor:
     """Return the tensor as the kernel reads it: channels-last, and at the address of a whole float."""
     if not tensor.is_cpu or tensor.dtype != torch.float32:
         raise TypeError(f"The Winograd kernel takes float32 on the CPU, not {tensor.dtype} on {tensor.device}.")
+    tensor = tensor.resolve_neg()  # a negated view holds the values with the other sign
     tensor = tensor.contiguous(memory_format=torch.channels_last if tensor.ndim == 4 else torch.contiguous_format)
     return tensor.clone() if tensor.data_ptr() % 4 else tensor
 

@@ -19,6 +19,7 @@ from accelvision_common.nn.cpu.winograd.layout import (
     ARGUMENTS,
     BLOCK_COLUMNS,
     BLOCK_ROWS,
+    CHANNEL_MULTIPLE,
     FILTER_DEPTH,
     LANES,
     PANEL_DEPTH,
@@ -129,13 +130,13 @@ def _add_to_grad_input(args: Any, first: int, tiles: int) -> None:
     table, spare, across = simd.stack_table(), _spare_row(args), _tiles_along(args.width)
     for parity in range(2):
         strips = (tiles // across + 1 - parity) // 2
-        for job in _my_share(strips * args.in_channels // 64):
+        for job in _my_share(strips * args.in_channels // CHANNEL_MULTIPLE):
             group, strip = divmod(job, strips)
             start = (2 * strip + parity) * across
             for row in range(start, start + across):
                 source = _plane_tile(args.inputs, row)
                 target = _image_tile(args, args.grad_x, args.in_channels, first + row, np.bool_(True), spare, table)
-                for channel in range(64 * group, 64 * group + 64, LANES):
+                for channel in range(CHANNEL_MULTIPLE * group, CHANNEL_MULTIPLE * (group + 1), LANES):
                     _restore_grad_input(source, target, target, channel)
         _wait_for_threads()
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 LANES = {"AVX512": 16, "AVX2": 8}.get(torch.backends.cpu.get_cpu_capability(), 4)  # floats in a vector register
+CHANNEL_MULTIPLE = 64  # both channel counts must be multiples of this, which BLOCK_COLUMNS and FILTER_DEPTH divide
 BLOCK_ROWS = 6  # a block of a matrix product is summed in registers
 BLOCK_COLUMNS = LANES * (4 if LANES == 16 else 2)
 PANEL_DEPTH = 128  # a panel is this many rows of BLOCK_COLUMNS of the right factor, and fits the L1 cache

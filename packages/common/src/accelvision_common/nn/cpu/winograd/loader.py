@@ -8,6 +8,7 @@ import ctypes
 import gzip
 import hashlib
 import os
+import sys
 import threading
 import zlib
 from contextlib import suppress
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from accelvision_common import __version__
 from accelvision_common.errors import RunError
 from accelvision_common.io.atomic import replacing
 from accelvision_common.io.cache import cache_folder
@@ -30,8 +32,9 @@ _LOCK = threading.Lock()
 
 @cache
 def is_supported() -> bool:
-    """Whether torch's threads are OpenMP's, as on Linux, and Numba's compiler is not switched off."""
-    return hasattr(_TORCH, "GOMP_parallel") and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
+    """Whether torch's threads are OpenMP's and Numba's compiler is on. The loader has been tested only on Linux."""
+    has_openmp = sys.platform == "linux" and hasattr(_TORCH, "GOMP_parallel")
+    return has_openmp and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 def run_kernel(arguments: np.ndarray, threads: int) -> None:
@@ -59,7 +62,7 @@ def _load() -> tuple[Any, int]:
 
     # Machines with different CPUs, and different versions of this package, can share a cache folder.
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    key = repr((sources, llvmlite.__version__, machine.triple, cpu, features, LANES))
+    key = repr((__version__, sources, llvmlite.__version__, machine.triple, cpu, features, LANES))
     code = _cached_code(f"winograd-{hashlib.sha256(key.encode()).hexdigest()[:16]}.o.gz", machine)
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

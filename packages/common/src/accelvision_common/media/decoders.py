@@ -8,7 +8,7 @@ from dataclasses import replace
 from PIL import Image, UnidentifiedImageError
 
 from accelvision_common.io import limits
-from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
+from accelvision_common.media.raster import DecodeError, Raster, decoder_errors, require_within_limits
 
 # A file goes to none of Pillow's other readers, one of which starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
@@ -29,7 +29,7 @@ def decode(encoded: bytes) -> Raster:
 
         return decode_tiff(encoded, lambda: open_image(encoded))
     image = open_image(encoded)
-    try:
+    with decoder_errors():
         raster = Raster.of_image(image)
         if image.format == "PNG" and encoded[24:26] in _PNG_DEEP_COLOUR:  # of which Pillow keeps the high bytes
             import imagecodecs
@@ -38,28 +38,21 @@ def decode(encoded: bytes) -> Raster:
             raster = replace(raster, pixels=pixels, bits=16, has_alpha=pixels.shape[2] != 3)
         if image.format in ANIMATED_FORMATS:
             raster = replace(raster, frames=_count_frames(encoded))
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise DecodeError(f"cannot be decoded ({error})") from None
     return raster
 
 
 def open_image(encoded: bytes) -> Image.Image:
     """The image as Pillow reads it: in its own mode, and not yet rotated upright."""
     formats = (_heic_format(),) if _is_heic(encoded) else FORMATS
-    try:
-        image = Image.open(io.BytesIO(encoded), formats=formats)
-        require_within_limits(*image.size)
-        image.load()
-    except Image.DecompressionBombError:
-        raise DecodeError(f"has more than the limit of {limits.PIXELS:,} pixels") from None
-    except UnidentifiedImageError:
-        raise DecodeError("not an image in a known format" if encoded else "the file is empty") from None
-    except (DecodeError, MemoryError):
-        raise
-    except Exception as error:  # the decoders share no exception type
-        raise DecodeError(f"cannot be decoded ({error})") from None
+    with decoder_errors():
+        try:
+            image = Image.open(io.BytesIO(encoded), formats=formats)
+            require_within_limits(*image.size)
+            image.load()
+        except Image.DecompressionBombError:
+            raise DecodeError(f"has more than the limit of {limits.PIXELS:,} pixels") from None
+        except UnidentifiedImageError:
+            raise DecodeError("not an image in a known format" if encoded else "the file is empty") from None
     return image
 
 

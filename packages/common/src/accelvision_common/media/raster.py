@@ -1,5 +1,7 @@
 """An image's values as its file stores them, before they are brought to 8 bits."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,6 +24,17 @@ _TRANSPOSITIONS = {
 
 class DecodeError(Exception):
     """Why some bytes give no image, worded to follow a file's name and a colon."""
+
+
+@contextmanager
+def decoder_errors(problem: str = "cannot be decoded") -> Iterator[None]:
+    """Turn a decoder's exception into a `DecodeError`. The decoding libraries share no exception type."""
+    try:
+        yield
+    except (DecodeError, MemoryError):
+        raise
+    except Exception as error:
+        raise DecodeError(f"{problem} ({error})") from None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
+from accelvision_common.media.raster import DecodeError, Raster, decoder_errors, require_within_limits
 
 _NUMERIC = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)  # unlike palettes, inks and YCbCr
 _PREVIEW_OR_MASK = 0b101  # bits of a page's NewSubfileType
@@ -26,20 +26,15 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or it prints 
 
 def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raster:
     """`with_pillow` decodes the first page, and is called for those that Pillow reads whole."""
-    try:
-        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
-            page = file.pages.first
-            series = _bands_in_pages(file)
-            frames = len(_full_pages(file))
-            if series is not None:
-                return _read(page, series, series.axes.replace("QYX", "YXS"), max(frames // len(series.pages), 1))
-            if _suits_pillow(page):
-                return Raster.of_image(with_pillow(), frames)
-            return _read(page, page, page.axes, frames)
-    except (DecodeError, MemoryError):
-        raise
-    except Exception as error:  # tifffile and its codecs share no exception type
-        raise DecodeError(f"cannot be decoded ({error})") from None
+    with decoder_errors(), tifffile.TiffFile(io.BytesIO(encoded)) as file:
+        page = file.pages.first
+        series = _bands_in_pages(file)
+        frames = len(_full_pages(file))
+        if series is not None:
+            return _read(page, series, series.axes.replace("QYX", "YXS"), max(frames // len(series.pages), 1))
+        if _suits_pillow(page):
+            return Raster.of_image(with_pillow(), frames)
+        return _read(page, page, page.axes, frames)
 
 
 def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
@@ -47,21 +42,16 @@ def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
 
     Pillow would scale values of under 8 bits, and cannot read 64-bit ones.
     """
-    try:
-        with tifffile.TiffFile(io.BytesIO(encoded)) as file:
-            page = file.pages.first
-            if page.compression in (COMPRESSION.OJPEG, COMPRESSION.JPEG):
-                raise DecodeError("JPEG compression alters labels. Save the masks losslessly, from their source")
-            raster = _read(page, page, page.axes, len(_full_pages(file)), kinds="buif")
-            for other in (one.aspage() for one in file.pages):
-                if other.is_mask and other.shape == raster.size[::-1] and raster.band_count == 1:
-                    raster = replace(raster, pixels=np.where(other.asarray()[..., None], raster.array(), np.nan))
-            colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
-            return raster, [] if colours is None else (colours.T[:256] >> 8).ravel().tolist()
-    except (DecodeError, MemoryError):
-        raise
-    except Exception as error:  # tifffile and its codecs share no exception type
-        raise DecodeError(f"cannot be decoded ({error})") from None
+    with decoder_errors(), tifffile.TiffFile(io.BytesIO(encoded)) as file:
+        page = file.pages.first
+        if page.compression in (COMPRESSION.OJPEG, COMPRESSION.JPEG):
+            raise DecodeError("JPEG compression alters labels. Save the masks losslessly, from their source")
+        raster = _read(page, page, page.axes, len(_full_pages(file)), kinds="buif")
+        for other in (one.aspage() for one in file.pages):
+            if other.is_mask and other.shape == raster.size[::-1] and raster.band_count == 1:
+                raster = replace(raster, pixels=np.where(other.asarray()[..., None], raster.array(), np.nan))
+        colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
+        return raster, [] if colours is None else (colours.T[:256] >> 8).ravel().tolist()
 
 
 def describe_stack(path: Path) -> tuple[int, float | None]:

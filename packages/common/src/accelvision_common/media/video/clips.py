@@ -65,7 +65,7 @@ def is_video(path: Path) -> bool:
     """A file with a usual suffix is one even if it is damaged. For any other, FFmpeg decides by the content."""
     if (suffix := path.suffix.lower()) in VIDEO_SUFFIXES or suffix in _LABEL_SUFFIXES:
         return suffix in VIDEO_SUFFIXES
-    from accelvision_common.media.video.reader import holds_video  # most folders need no PyAV
+    from accelvision_common.media.video.containers import holds_video  # most folders need no PyAV
 
     return holds_video(path)
 

@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 
 from accelvision_common.media.raster import DecodeError
 from accelvision_common.media.video.clips import Clip
-from accelvision_common.media.video.reader import Packets, open_container, shifted_packets
+from accelvision_common.media.video.containers import Packets, open_container, shifted_packets
 
 _COPIED_AUDIO = ("aac", "mp3", "ac3", "eac3", "alac", "opus")  # what players take in an MP4; the rest becomes AAC
 _AAC_RATE = 48_000  # Hz

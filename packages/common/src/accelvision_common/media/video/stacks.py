@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from accelvision_common.media.decoders import ANIMATED_FORMATS, TIFF_SIGNATURES
-from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
+from accelvision_common.media.raster import Raster, decoder_errors, require_within_limits
 from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
 
 _STILL_SUFFIXES = (".jpg", ".jpeg")  # most images, which need not be opened to be counted
@@ -29,7 +29,7 @@ def has_frames(path: Path) -> bool:
 
 
 def open_stack(path: Path) -> Clip:
-    try:
+    with decoder_errors():
         if _is_tiff(path):
             from accelvision_common.media.tiff import describe_stack  # most data needs no tifffile
 
@@ -38,8 +38,6 @@ def open_stack(path: Path) -> Clip:
             return Clip(path, count, partial(_decoding, path, duration))
         with Image.open(path, formats=ANIMATED_FORMATS) as image:
             return Clip(path, getattr(image, "n_frames", 1), partial(_decoding, path, None))
-    except Exception as error:  # the decoders share no exception type
-        raise DecodeError(f"cannot be decoded ({error})") from None
 
 
 def _is_tiff(path: Path) -> bool:
@@ -48,12 +46,8 @@ def _is_tiff(path: Path) -> bool:
 
 
 def _decoding(path: Path, page_duration: Fraction | None, start: int) -> Iterator[Frame]:
-    try:
+    with decoder_errors("has a damaged frame"):
         yield from _animation(path, start) if page_duration is None else _pages(path, page_duration, start)
-    except (DecodeError, MemoryError):
-        raise
-    except Exception as error:
-        raise DecodeError(f"has a damaged frame ({error})") from None
 
 
 def _pages(path: Path, duration: Fraction, start: int) -> Iterator[Frame]:

@@ -92,6 +92,17 @@ def test_yaml(text, cause):
         load_yaml(Path("a.yaml"))
 
 
+def test_yaml_keys_must_be_unique_at_any_depth():
+    Path("a.yaml").write_text("a:\n- x: 1\n  y: 2\n  x: 3\n")
+    with pytest.raises(UserError, match="x twice, on lines 2 and 4"):
+        load_yaml(Path("a.yaml"))
+
+
+def test_yaml_keeps_a_file_name_that_is_not_utf8():
+    Path("a.yaml").write_text(r'data: "a\uDCFF"')
+    assert load_yaml(Path("a.yaml")) == {"data": "a\udcff"}
+
+
 def test_ordinary_aliases_are_read():
     Path("a.yaml").write_text("a: &a {x: 1}\nb: {<<: *a, y: 2}")
     assert load_yaml(Path("a.yaml"))["b"] == {"x": 1, "y": 2}

@@ -19,8 +19,11 @@ _LOCK = threading.Lock()
 
 
 def cache_folder() -> Path:
-    """All that is in it can be made again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "accelvision").expanduser()
+    """The user's cache folder. XDG_CACHE_HOME moves it on every system. Everything in it can be recreated."""
+    import platformdirs  # not at the top, since `predict` seldom needs the cache
+
+    root = os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir()
+    return Path(root, "accelvision").expanduser()
 
 
 def cached(key: str, compute: Callable[[], Any]) -> Any:

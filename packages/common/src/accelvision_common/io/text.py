@@ -86,44 +86,43 @@ def load_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict")
         raise UserError(f"{path}: not valid XML in UTF-8, UTF-16 or a declared one-byte encoding ({error})") from None
 
 
-def load_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> Any:
+def load_yaml(path: Path, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml.SafeLoader) -> Any:
     """The plain data in a YAML file. Nothing in it is executed."""
-    text = read_bytes(path, limits.ANNOTATION_BYTES)
+    # Not the C loader, which refuses the escapes that stand for a file name that is not UTF-8.
+    checked = type("CheckedLoader", (_CheckedComposer, loader), {"path": path, "node_sizes": {}})
     try:
-        _require_modest(text, path)
-        _require_unique_keys(yaml.compose(text, yaml.SafeLoader), path)
-        return yaml.load(text, loader)
-    except (yaml.YAMLError, ValueError) as error:  # the latter for a date such as 2024-13-01
+        return yaml.load(read_bytes(path, limits.ANNOTATION_BYTES), checked)
+    except (yaml.YAMLError, ValueError) as error:  # a date such as 2024-13-01 raises ValueError
         raise UserError(f"{path} is not plain, valid YAML: {error}") from None
 
 
-def _require_unique_keys(node: yaml.Node | None, path: Path) -> None:
-    """YAML forbids a repeated key, and PyYAML keeps the last without a word."""
-    if isinstance(node, yaml.SequenceNode):
-        for item in node.value:
-            _require_unique_keys(item, path)
-    elif isinstance(node, yaml.MappingNode):
+class _CheckedComposer(yaml.composer.Composer):
+    """Applies the limits while a file is parsed, and refuses repeated keys, of which PyYAML would keep the last."""
+
+    path: Path
+    node_sizes: dict[yaml.Node | None, int]
+    """The number of values in each finished node. A few aliases can stand for billions of values."""
+    depth = total = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        path, max_values = self.path, limits.YAML_VALUES
+        require(self.depth <= limits.YAML_DEPTH, f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
+        is_alias, before = self.check_event(yaml.AliasEvent), self.total  # type: ignore[attr-defined]
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        # An alias of an unfinished node is a cycle, which never ends.
+        self.total += self.node_sizes.get(node, max_values + 1) if is_alias else 1
+        require(self.total <= max_values, f"{path} expands to more than the limit of {max_values:,} values.")
+        self.node_sizes[node] = self.total - before
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         lines: dict[tuple[str, str], int] = {}
-        for key, value in node.value:
+        for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                line, earlier = key.start_mark.line + 1, lines.get((key.tag, key.value))
-                require(not earlier, f"{path} sets {key.value} twice, on lines {earlier} and {line}. Keep one of them.")
+                line, first = key.start_mark.line + 1, lines.get((key.tag, key.value))
+                require(not first, f"{self.path} sets {key.value} twice, on lines {first} and {line}. Keep only one.")
                 lines[key.tag, key.value] = line
-            _require_unique_keys(value, path)
-
-
-def _require_modest(text: bytes, path: Path) -> None:
-    """Count depth and values from the parser's events, since a few aliases can stand for billions of values."""
-    total = 0
-    sizes: dict[str | None, int] = {}
-    unclosed: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, yaml.SafeLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append((event.anchor, total))
-            sizes[event.anchor] = limits.YAML_VALUES  # an alias to it from inside would never end
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = unclosed.pop()
-            sizes[anchor] = total - before
-        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        require(len(unclosed) <= limits.YAML_DEPTH, f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
-        require(total <= limits.YAML_VALUES, f"{path} expands to more than the limit of {limits.YAML_VALUES:,} values.")
+        return node

@@ -168,7 +168,7 @@ def test_points_beyond_a_pascal3d_box_are_hidden():
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", "{}", "holds no keypoints"),
         ("a.json", '{"annotations": [{"bbox": [1, 2, 3, 4]}]}', "no annotation with keypoints"),
-        ("a.npz", "PK", "not a whole .npz"),
+        ("a.npz", "PK", ".npz file"),
         ("a.h5", "", "not a whole HDF5 file"),
         ("a.npz", {"positions_2d": np.array({"S1": 1})}, "Python objects"),
         ("a.npz", {"points": np.full((4, 5, 3), 300)}, "Depth goes into points_3d"),

@@ -120,14 +120,14 @@ def test_a_process_takes_its_own_device_or_the_one_named(monkeypatch):
     current = []
     module = SimpleNamespace(device_count=lambda: 4, current_device=lambda: 0, set_device=current.append)
     monkeypatch.setattr(torch, "get_device_module", lambda _: module)
-    claimed = [runtime._claim(torch.device(name)) for name in ("cuda", "cuda:1")]
+    claimed = [runtime._select_local_device(torch.device(name)) for name in ("cuda", "cuda:1")]
     for name, value in {"LOCAL_RANK": "2", "LOCAL_WORLD_SIZE": "4", "WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
-    claimed.append(runtime._claim(torch.device("cuda")))
+    claimed.append(runtime._select_local_device(torch.device("cuda")))
     assert claimed == current == [torch.device("cuda", index) for index in range(3)]
     for name, message in {"cuda:1": "one device for several processes", "mps": "only one process"}.items():
         with pytest.raises(UserError, match=message):
-            runtime._claim(torch.device(name))
+            runtime._select_local_device(torch.device(name))
 
 
 def test_ranks_wait_hours_for_one_that_is_still_checking_data(monkeypatch):

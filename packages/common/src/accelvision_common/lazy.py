@@ -1,4 +1,4 @@
-"""Imports that wait until they are needed."""
+"""Deferred imports."""
 
 import gc
 import pkgutil
@@ -10,7 +10,7 @@ from typing import Any
 
 
 def resolve(name: str) -> Any:
-    """The object named MODULE:NAME."""
+    """Import and return the object named MODULE:NAME."""
     with collector_paused():
         return pkgutil.resolve_name(name)
 
@@ -28,7 +28,7 @@ def submodules(package: str, *names: str) -> Callable[[str], ModuleType]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For large imports, a fifth of whose time would go on searching their objects for garbage, again and again."""
+    """Pause the garbage collector, which otherwise takes about a fifth of the time of a large import."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

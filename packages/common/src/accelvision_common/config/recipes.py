@@ -1,4 +1,4 @@
-"""What a `best` preset derives its settings with: the budget, and the choices made so far."""
+"""Tools for the `best` recipes, which derive a run's settings from its data and its time budget."""
 
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ Config = TypeVar("Config", bound=TrainConfig)
 BEST = "best"
 HOST_MINUTES, ACCELERATOR_MINUTES = 10.0, 60.0
 
-# Sustained, in a network. They are nominal, and never measured, so that no choice depends on a clock.
+# Nominal sustained rates in a network. They are never measured, so that the same command makes the same choices.
 _CORE_FLOPS, _ACCELERATOR_FLOPS = 60e9, 15e12
-_MAX_THREADS = 16  # beyond which small batches gain little
+_MAX_THREADS = 16  # small batches gain little from more threads
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Budget:
     on_host: bool
     processes: int
     threads: int
-    """Of each process."""
+    """Number of CPU threads per process."""
 
     @property
     def flops(self) -> float:
@@ -33,19 +33,19 @@ class Budget:
 
 
 class Choices(Generic[Config]):
-    """Fills in the settings that the user has left as the preset has them."""
+    """Chooses values for the settings that the user has not set, and records the reasons."""
 
     def __init__(self, config: Config, preset: Config) -> None:
         self.config, self._original, self._preset = config, config, preset
         self.reasons: dict[str, str] = {}
-        """By the flag and value of each choice."""
+        """The reason for each choice, keyed by its flag and value."""
 
     def is_given(self, name: str) -> bool:
         """Whether the user has set this dotted setting."""
         return name in self._original.given or _get(self._original, name) != _get(self._preset, name)
 
     def choose(self, name: str, value: Any, reason: str) -> Any:
-        """Set a dotted setting, unless it is given. Returns the value that holds, for later choices to build on."""
+        """Set a dotted setting unless the user has set it, and return the value that now applies."""
         if not self.is_given(name):
             self.config = _with(self.config, name, value)
             self.reasons[f"{flag(name)} {value:g}" if isinstance(value, float) else f"{flag(name)} {value}"] = reason
@@ -80,21 +80,21 @@ class Choices(Generic[Config]):
 
     @property
     def is_timed(self) -> bool:
-        """Whether the length is still to be measured."""
+        """Whether the number of steps must still be derived from --minutes."""
         return self.config.minutes is not None and not self.has_length
 
     def continuing(self, stored: Config) -> Config:
-        """The stored settings of the run that continues, with those that the user has given again."""
+        """The settings for a resume: the `stored` ones, overridden by those that the user has set."""
         inherited = {name: value for name, value, kind in leaves(stored) if kind != "once" and not self.is_given(name)}
         length = self.config if self.has_length else stored
         inherited |= {"steps": length.steps, "epochs": length.epochs, "preset": self.config.preset}
-        if self.config.has_data:  # however the stored run named it
+        if self.config.has_data:  # replace all the data flags, since the stored run may have used other ones
             inherited |= {name: getattr(self.config, name) for name in ("data", *self.config.part_flags)}
         return reduce(lambda config, name: _with(config, name, inherited[name]), inherited, self.config)
 
 
 Recipe = Callable[[Choices[Any], Any, Budget], None]
-"""Makes the choices of `best` from the task's `Data`, as it reads under the preset, and the budget."""
+"""Makes the choices of `best` from the task's data set, as read with the preset's settings, and the budget."""
 
 
 def round_interval(steps: float, low: int = 100, high: int | None = None) -> int:

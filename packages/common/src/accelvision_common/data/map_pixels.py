@@ -11,7 +11,7 @@ from accelvision_common.data.dataset import Dataset, TaskRecord
 from accelvision_common.media.images import BadSample, naming
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
-from accelvision_common.media.pixel_survey import choose_mappings, describe, overridden, warnings_of
+from accelvision_common.media.pixel_survey import choose_mappings, describe, mapping_warnings, overridden
 
 
 def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord], split: str) -> list[TaskRecord]:
@@ -42,7 +42,7 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
                 continue
             usable[record.file.location] = stats
             mapped[record] = replace(record, file=replace(record.file, mapping=mapping), image_facts=known[record])
-        findings.warnings += warnings_of(usable, mapping, settings)
+        findings.warnings += mapping_warnings(usable, mapping, settings)
         if is_first and usable and (line := describe(list(usable.values()), mapping)):
             findings.counts[f"pixel values of {name}" if name else "pixel values"] = line
     return [mapped[record] for record in records if record in mapped]

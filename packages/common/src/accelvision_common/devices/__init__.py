@@ -1,1 +1,1 @@
-"""Devices: choosing one, what it can do, and the processes that share a job."""
+"""Device selection, device capabilities, and communication between the processes of a job."""

@@ -7,11 +7,11 @@ from accelvision_common.devices.runtime import Runtime
 
 
 def synchronize_batch_norm(network: nn.Module, runtime: Runtime) -> None:
-    """Replace the network's BatchNorm layers in place. Their names and tensors stay."""
+    """Replace the network's BatchNorm layers in place, keeping their names and tensors."""
     if runtime.world_size == 1:
         return
     if not runtime.capabilities.sync_batch_norm:
-        say("--sync-bn works only on accelerators, so each CPU process takes its own BatchNorm statistics.")
+        say("--sync-bn works only on accelerators, so each CPU process uses its own BatchNorm statistics.")
         return
     # torch's converter would drop the activation that timm's BatchNormAct2d holds.
     from timm.layers.norm_act import convert_sync_batchnorm  # slow to import

@@ -1,4 +1,4 @@
-"""What each type of device can do. Code elsewhere asks here, and never compares a device's name."""
+"""What each type of device can do. Other code uses this table, and never compares a device's name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,28 +16,28 @@ def _never() -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
-    """The defaults are those of an accelerator that nothing is known about."""
+    """The defaults describe an unknown accelerator."""
 
     is_host: bool = False
-    """Kernels run in this process, on the cores that also load data, and reading a result costs no wait."""
+    """The device is the CPU: it shares its cores with data loading, and results need no synchronisation."""
     distributed: bool = False
     """Several processes can train together. On accelerators, each takes a device of its own."""
     pinned_memory: bool = False
-    """Copies to and from page-locked memory run while the host goes on."""
+    """Copies to and from pinned memory are asynchronous."""
     channels_last: bool = False
     fused_optimizers: bool = False
     scatter_reduce: bool = False
-    """The operator has a kernel of the device's own."""
+    """The device has a native kernel for `scatter_reduce`."""
     sync_batch_norm: bool = False
     cudnn: bool = False
-    """cuDNN's search for algorithms, and the TF32 switches, apply."""
+    """cuDNN's algorithm search and the TF32 switches apply."""
     fp16: bool = True
     has_bf16: Callable[[], bool] = _never
     prefers_bf16: Callable[[], bool] = _never
-    """Whether the hardware has it natively, so that it is the default. Both depend on the device's generation."""
+    """Whether the hardware supports bf16 natively, which makes it the default precision."""
     own_profiler: str | None = None
-    """The module to use where torch's profiler cannot see the device."""
-    if_missing: str = "Check the driver and the build of torch"
+    """The profiler module to use if torch's profiler does not support the device."""
+    advice_if_missing: str = "Check the driver and the build of torch"
 
 
 def _npu_has_bf16() -> bool:
@@ -51,7 +51,7 @@ BY_TYPE = {
         channels_last=True,
         fused_optimizers=True,
         scatter_reduce=True,
-        fp16=False,  # Accelerate would run it as fp32 and say nothing
+        fp16=False,  # Accelerate would silently run it as fp32
         has_bf16=_always,
     ),
     "cuda": Capabilities(
@@ -65,7 +65,7 @@ BY_TYPE = {
         has_bf16=lambda: torch.cuda.is_bf16_supported(),
         prefers_bf16=lambda: torch.cuda.is_bf16_supported(including_emulation=False),
     ),
-    # torch-npu's operators want the contiguous layout, and its scatter_reduce falls back to the host.
+    # torch-npu's operators need the contiguous layout, and its scatter_reduce falls back to the CPU.
     "npu": Capabilities(
         distributed=True,
         pinned_memory=True,
@@ -73,11 +73,11 @@ BY_TYPE = {
         has_bf16=_npu_has_bf16,
         prefers_bf16=_npu_has_bf16,
         own_profiler="torch_npu.profiler",
-        if_missing="Install CANN and the npu extra",
+        advice_if_missing="Install CANN and the npu extra",
     ),
     "mps": Capabilities(
         has_bf16=lambda: torch.backends.mps.is_macos_or_newer(14, 0),
-        if_missing="It needs a Mac with Apple silicon",
+        advice_if_missing="It needs a Mac with Apple silicon",
     ),
 }
 _UNKNOWN = Capabilities()

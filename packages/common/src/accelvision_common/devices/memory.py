@@ -1,4 +1,4 @@
-"""Running out of memory: recognising it on any device, and saying what helps."""
+"""Recognises out-of-memory errors on any device, and tells the user what to change."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

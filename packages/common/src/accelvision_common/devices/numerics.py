@@ -1,4 +1,4 @@
-"""The switches that torch keeps per process, and that trade exactness or repeatability for speed."""
+"""torch's process-wide switches that trade precision or repeatability for speed."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -20,7 +20,7 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
         if capabilities_of(device).cudnn:
             stack.enter_context(_switched(torch.backends.cudnn, "benchmark", False))  # see AlgorithmSearch
             stack.enter_context(_switched(torch.backends.cudnn, "allow_tf32", fast))
-            # Under autocast, the products that are left in float32 are those that need all of it.
+            # Under autocast, the products that remain in float32 are those that need full precision.
             stack.enter_context(_switched(torch.backends.cuda.matmul, "allow_tf32", fast and precision == "fp32"))
         if deterministic:
             stack.callback(
@@ -28,27 +28,27 @@ def numerics(device: torch.device, precision: Precision, fast: bool, determinist
                 torch.are_deterministic_algorithms_enabled(),
                 warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
             )
-            # Only a warning where a kernel has no such form, as for the backward pass of grid_sample on CUDA.
+            # Only warn if a kernel has no deterministic version, such as grid_sample's backward pass on CUDA.
             torch.use_deterministic_algorithms(True, warn_only=True)
         yield
 
 
 def exact_products(device: torch.device) -> AbstractContextManager[None]:
-    """Keep TF32 out of matrix products, as torch does by default."""
+    """Disable TF32 in matrix products, which is torch's default."""
     return (
         _switched(torch.backends.cuda.matmul, "allow_tf32", False) if capabilities_of(device).cudnn else nullcontext()
     )
 
 
 class AlgorithmSearch:
-    """cuDNN's search for the fastest convolutions. It takes seconds for each new size, so it suits only fixed ones."""
+    """cuDNN's search for the fastest convolutions. It takes seconds per input size, so it suits only fixed sizes."""
 
     def __init__(self, device: torch.device, enabled: bool) -> None:
         self._enabled = enabled and capabilities_of(device).cudnn
         self._sizes: set[frozenset[torch.Size]] = set()
 
     def on(self, batch: object) -> AbstractContextManager[None]:
-        """Search while working on this batch, unless images have come in too many sizes."""
+        """Enable the search for this batch, unless too many image sizes have been seen."""
         if self._enabled:
             images = (leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor) and leaf.dtype == torch.uint8)
             self._sizes.add(frozenset(image.shape for image in images))

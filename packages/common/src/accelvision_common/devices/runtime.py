@@ -1,4 +1,4 @@
-"""The job that this process is part of: its Accelerator, and the exchanges between its processes."""
+"""The runtime of one process: its device, its Accelerator, and communication with the job's other processes."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -37,7 +37,7 @@ _UNSUPPORTED = {
     "MEGATRON_LM": "Megatron-LM",
     "PARALLELISM_CONFIG": "tensor or context parallelism",
 }
-# One machine may spend long on checking data that the others have cached. torch's default for NCCL is 10 minutes.
+# One machine may take long to check data that the others have cached. torch's default for NCCL is 10 minutes.
 _COLLECTIVE_TIMEOUT = timedelta(hours=4)
 
 
@@ -51,7 +51,7 @@ class Runtime:
                 f"Accelerate's config asks for {name}, which is not supported: these models fit on one device. "
                 "Launch with a MULTI_GPU or MULTI_NPU config, such as those in accelerate_configs/.",
             )
-        self.device = _claim(choose_device(device))
+        self.device = _select_local_device(choose_device(device))
         self.capabilities = capabilities_of(self.device)
         self.precision = choose_precision(precision, self.device)
         self.accelerator = _accelerator(self.device, self.precision)
@@ -60,7 +60,8 @@ class Runtime:
         started = int(os.environ.get("WORLD_SIZE", self.world_size))
         require(
             started == self.world_size,
-            f"{started} processes were started, but they did not join up. Use `accelerate launch` or torchrun.",
+            f"{started} processes were started, but they did not form a process group. "
+            "Use `accelerate launch` or torchrun.",
         )
         torch.set_num_threads(choose_threads(threads))
         if fast and self.capabilities.is_host:
@@ -92,7 +93,7 @@ class Runtime:
             self.accelerator.free_memory()
 
     def seed(self, *key: int) -> None:
-        """Make torch's random numbers, on the host and on the device, a function of `key`."""
+        """Seed torch's generators, on the CPU and on the device, from `key`."""
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if not self.capabilities.is_host:
@@ -133,12 +134,12 @@ class Runtime:
         return result
 
 
-def _claim(device: torch.device) -> torch.device:
-    """This process's own device of that type, with its index, made the current one."""
-    can = capabilities_of(device)
-    if can.is_host:
+def _select_local_device(device: torch.device) -> torch.device:
+    """Select this process's device of the given type, make it the current device, and return it with its index."""
+    capabilities = capabilities_of(device)
+    if capabilities.is_host:
         return device
-    if not can.distributed:
+    if not capabilities.distributed:
         require(os.environ.get("WORLD_SIZE", "1") == "1", f"--device {device} takes only one process.")
         return torch.device(device.type, 0)
     module = torch.get_device_module(device)
@@ -158,7 +159,7 @@ def _claim(device: torch.device) -> torch.device:
 
 def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
     if not dist.is_initialized():
-        # Accelerate keeps its first device and precision for the life of the process, a notebook's too.
+        # Accelerate otherwise keeps its first device and precision for the life of the process, as in a notebook.
         AcceleratorState._reset_state(reset_partial_state=True)
         _rejoin_after_restart(device)
     if os.environ.get("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "1") != "1":
@@ -172,7 +173,7 @@ def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
             cpu=capabilities_of(device).is_host,
             mixed_precision="no" if precision == "fp32" else precision,
             kwargs_handlers=[
-                # Buffers are shared only when they are about to be used, not at every forward pass.
+                # Buffers are broadcast only when they are needed, not at every forward pass.
                 DistributedDataParallelKwargs(broadcast_buffers=False),
                 InitProcessGroupKwargs(timeout=_COLLECTIVE_TIMEOUT),
             ],
@@ -180,9 +181,10 @@ def _accelerator(device: torch.device, precision: Precision) -> Accelerator:
 
 
 def _rejoin_after_restart(device: torch.device) -> None:
-    """torchrun keeps its store over --max_restarts, so a rank could find a dead rank's address there, and hang.
+    """After a restart by torchrun's --max_restarts, create the process group with new keys in its store.
 
-    Each attempt gets keys of its own. Only on one machine: several need not have counted the same restarts.
+    The store outlives the restart, so a rank could find a dead rank's address in it and hang. This is done only on a
+    single machine, since several machines may count different numbers of restarts.
     """
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     if attempt == "0" or os.environ["WORLD_SIZE"] != os.environ["LOCAL_WORLD_SIZE"]:
@@ -198,6 +200,6 @@ def _rejoin_after_restart(device: torch.device) -> None:
 
 
 def leave_job() -> None:
-    """Close the connections between processes, before this one exits."""
+    """Close the process group before this process exits."""
     if dist.is_initialized():
         dist.destroy_process_group()

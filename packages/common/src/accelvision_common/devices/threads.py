@@ -7,7 +7,7 @@ import psutil
 
 
 def choose_threads(asked: int | None) -> int:
-    """Launchers set OMP_NUM_THREADS to 1 unasked, so under one that value is not taken as a wish."""
+    """The number of threads to use. Under a launcher, OMP_NUM_THREADS=1 is ignored, since launchers set it."""
     if asked is not None:
         return asked
     launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
@@ -21,7 +21,7 @@ def cores_per_process() -> int:
     limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
-    try:  # a container's share of the machine
+    try:  # a container's CPU quota
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         limits.append(int(quota) // int(period))
     except (OSError, ValueError):

@@ -16,7 +16,7 @@ from accelvision_common.inference.batching import Size
 from accelvision_common.media.images import ImageFile, ImageInput, naming, to_raster
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
-from accelvision_common.media.pixel_survey import choose_mappings, overridden, warnings_of
+from accelvision_common.media.pixel_survey import choose_mappings, mapping_warnings, overridden
 from accelvision_common.media.raster import Raster
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class ImageReader:
             if has_flags or raster.is_deep or raster.band_count not in (1, 3) or raster.frames > 1:
                 stats = PixelStats.of(raster)
                 [mapping] = overridden([mapping], self.flags, [[stats]])
-                for warning in warnings_of({location: stats}, mapping, ImageSettings(bands=mapping.bands)):
+                for warning in mapping_warnings({location: stats}, mapping, ImageSettings(bands=mapping.bands)):
                     if warn:
                         warn(warning)
             return mapping.apply(raster)

@@ -1,1 +1,1 @@
-"""Reading and writing files safely, whatever they hold."""
+"""Safe file reading and writing, independent of any task."""

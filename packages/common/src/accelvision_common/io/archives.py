@@ -1,4 +1,4 @@
-"""Compressed files, read within the limit on their content."""
+"""Reads compressed files, within the limit on their unpacked size."""
 
 import gzip
 import math
@@ -15,37 +15,39 @@ from accelvision_common.io import limits
 
 
 def read_npz(path: Path) -> dict[str, NDArray[Any]]:
-    """The arrays of an .npz file. Those of Python objects are refused, since loading them could run code."""
+    """The arrays of an .npz file. Object arrays are refused, since loading them could run code."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
-            # By the arrays' own headers, which decide what NumPy allocates.
+            # Use the sizes in the arrays' headers, since NumPy allocates by those.
             require_unpacks(path, sum(_array_bytes(archive.open(name), f"{path}: {name[:-4]}") for name in members))
             return {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in members}
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"{path} is not a whole .npz file ({error}).") from None
+        raise UserError(f"{path} is not a complete .npz file ({error}).") from None
 
 
 def _array_bytes(file: IO[bytes], name: str) -> int:
-    old = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+    is_version_1 = np.lib.format.read_magic(file) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_version_1 else np.lib.format.read_array_header_2_0)(
+        file
+    )
     require(not dtype.hasobject, f"{name} holds Python objects, which could run code. Save it as numbers or strings.")
     return int(math.prod(shape) * dtype.itemsize)
 
 
 def read_gzip(path: Path) -> bytes:
-    require_whole_gzip(path)
+    require_intact_gzip(path)
     with gzip.open(path) as file:
         return file.read()
 
 
-def require_whole_gzip(path: Path) -> None:
+def require_intact_gzip(path: Path) -> None:
     try:
         with gzip.open(path) as file:
-            # Measured in pieces: the length that the file states is not to be trusted.
+            # Seeking decompresses in chunks. The length that the file declares may be wrong.
             require_unpacks(path, file.seek(limits.UNPACKED_BYTES + 1))
     except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not a whole gzip file ({error}).") from None
+        raise UserError(f"{path} is not a complete gzip file ({error}).") from None
 
 
 def require_unpacks(path: Path, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all, also across a power cut."""
+"""Atomic writes: a file appears complete or not at all, even after a power cut."""
 
 import hashlib
 import itertools
@@ -14,12 +14,12 @@ from typing import Any
 from accelvision_common.errors import RunError
 
 PARTIAL = ".partial-"
-_SERIAL = itertools.count()  # threads write at once, and one write may be part of another
+_SERIAL = itertools.count()  # keeps the names of concurrent and nested writes apart
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path at which to write a file or folder, which then takes the place of `path`."""
+    """Yield a temporary path at which to write a file or folder. On success, it replaces `path`."""
     scratch = path.with_name(f"{PARTIAL}{os.getpid()}-{next(_SERIAL)}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,19 +37,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_error(path: Path, error: OSError) -> RunError:
     return RunError(
-        f"Cannot write {path}: {error.strerror or error}. What was written before is whole. "
+        f"Cannot write {path}: {error.strerror or error}. Earlier files are intact. "
         "Free some space or fix the permissions, then run the same command again."
     )
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        # A file name that is not UTF-8 holds surrogates, which only an escape can spell.
+        # A file name that is not UTF-8 contains surrogates, which must be escaped.
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    """Strict JSON, which has no spelling for NaN or infinity: they become null."""
+    """Serialise as strict JSON. NaN and infinity become null."""
     return json.dumps(_finite(value), indent=indent, allow_nan=False)
 
 
@@ -80,7 +80,7 @@ def remove(path: Path) -> None:
 
 
 def _flush(path: Path) -> None:
-    if os.name != "posix":  # only there can a folder, or a file opened for reading, be flushed
+    if os.name != "posix":  # other systems cannot flush a folder or a read-only file
         return
     descriptor = os.open(path, os.O_RDONLY)
     try:

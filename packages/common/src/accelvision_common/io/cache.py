@@ -1,6 +1,6 @@
-"""What the check has found out about files, kept between runs so that a second start decodes nothing.
+"""Caches the results of the data check between runs, so that a second start decodes nothing.
 
-Entries are keyed by a file's content, so none can go stale. Without a usable cache, the check is only slower.
+Entries are keyed by file content, so they cannot become stale. If the cache is unusable, the check is only slower.
 """
 
 import json
@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 
 def cached(key: str, compute: Callable[[], Any]) -> Any:
-    """What `compute` gives, as it reads back from JSON. An exception is never remembered."""
+    """Return the result of `compute`, after a round trip through JSON. Exceptions are not cached."""
     key = f"{__version__}/{key}"
     for (known,) in _execute("SELECT answer FROM answers WHERE key = ?", key):
         with suppress(ValueError):
@@ -38,7 +38,7 @@ def cached(key: str, compute: Callable[[], Any]) -> Any:
 
 
 def _execute(statement: str, *values: str) -> list[Any]:
-    with _LOCK, suppress(sqlite3.Error, RuntimeError):  # the latter where there is no home
+    with _LOCK, suppress(sqlite3.Error, RuntimeError):  # RuntimeError: there is no home folder
         if connection := _connect(cache_folder(), os.getpid()):
             return connection.execute(statement, values).fetchall()
     return []
@@ -46,7 +46,7 @@ def _execute(statement: str, *values: str) -> list[Any]:
 
 @cache
 def _connect(folder: Path, process: int) -> sqlite3.Connection | None:
-    """One connection for each `process`, since SQLite's must not cross a fork."""
+    """Return one connection per `process`, since an SQLite connection must not be used after a fork."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(folder / "check.sqlite", timeout=1, isolation_level=None, check_same_thread=False)

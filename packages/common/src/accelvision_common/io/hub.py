@@ -1,4 +1,4 @@
-"""hf:OWNER/NAME. Nothing but this prefix ever leads to the Hugging Face Hub."""
+"""Downloads sources named hf:OWNER/NAME. Only a source with this prefix is looked up on the Hugging Face Hub."""
 
 import re
 from functools import cache
@@ -18,7 +18,7 @@ def is_on_hub(source: str | Path) -> bool:
 
 @cache
 def download(source: str, kind: Literal["dataset", "model"], default: str = "") -> Path:
-    """A local copy of hf:OWNER/NAME[@REVISION][/PATH]. Without a PATH, it is of `default` or else of everything."""
+    """Download hf:OWNER/NAME[@REVISION][/PATH]. PATH defaults to `default`, or else to the whole repository."""
     from huggingface_hub import errors, snapshot_download
 
     match = _SOURCE.fullmatch(source.removeprefix(HUB_PREFIX))
@@ -28,7 +28,7 @@ def download(source: str, kind: Literal["dataset", "model"], default: str = "") 
     wanted = [inner, f"{inner}/*"] if inner else None
     try:
         root = snapshot_download(name, repo_type=kind, revision=revision or None, allow_patterns=wanted)
-    except Exception as error:  # the client's, its HTTP library's and the file system's share no type
+    except Exception as error:  # the client, its HTTP library and the file system share no exception type
         causes = (error, error.__cause__)
         if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
             reason = "it is gated. Accept its terms at https://huggingface.co, and run `hf auth login`."

@@ -1,4 +1,4 @@
-"""Keeping a second job out of a folder, with a lock that no dead job goes on holding."""
+"""A lock that keeps a second job out of a folder, and is released if its job dies."""
 
 import errno
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def _lease(lock: Path) -> Path:
 
 
 def _acquire(path: Path) -> BaseFileLock:
-    """flock, which the system frees when its process dies. Without it, as on Lustre, a lease that is renewed."""
+    """Use flock, which the system releases when the process dies. Where it is missing, as on Lustre, use a lease."""
     try:
         # filelock's own fallback is a marker file, which outlives a job that is killed on another machine.
         lock: BaseFileLock = FileLock(path, timeout=0, fallback_to_soft=False)

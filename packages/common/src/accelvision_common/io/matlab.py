@@ -1,4 +1,4 @@
-"""MATLAB's .mat files, read within a limit on their content."""
+"""Reads MATLAB's .mat files, within a limit on their unpacked size."""
 
 import io
 import struct
@@ -14,7 +14,7 @@ _COMPRESSED = 15  # the type of a data element
 
 
 def read_matlab(encoded: bytes, limit: int) -> dict[str, NDArray[Any]]:
-    """The variables of a file that unpacks to at most `limit` bytes. Any other raises `ValueError`."""
+    """The file's variables. Raises `ValueError` if it is damaged or unpacks to more than `limit` bytes."""
     from scipy.io import loadmat  # slow to import, and few data sets need it
 
     if encoded.startswith(b"MATLAB 7.3"):
@@ -23,14 +23,14 @@ def read_matlab(encoded: bytes, limit: int) -> dict[str, NDArray[Any]]:
     try:
         variables = None if _unpacks_beyond(encoded, limit) else loadmat(stream)
     except Exception as error:  # SciPy raises many types for a damaged file
-        raise ValueError(f"not a whole MATLAB file ({error})") from None
+        raise ValueError(f"not a complete MATLAB file ({error})") from None
     if variables is None:
         raise ValueError(f"it unpacks to more than the limit of {limits.size_text(limit)}")
     return {name: value for name, value in variables.items() if isinstance(value, np.ndarray)}
 
 
 def _unpacks_beyond(matlab: bytes, limit: int) -> bool:
-    """Measured in pieces, since SciPy's `whosmat` does not see the arrays within a struct."""
+    """Decompress in chunks and count, since SciPy's `whosmat` does not see the arrays inside a struct."""
     tag, position = struct.Struct("<II" if matlab[126:128] == b"IM" else ">II"), 128
     while position + tag.size <= len(matlab) and limit >= 0:
         kind, length = tag.unpack_from(matlab, position)

@@ -1,16 +1,16 @@
-"""CSV files that a spreadsheet opens as they were meant."""
+"""Writes CSV files whose text a spreadsheet does not misread."""
 
 import csv
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-# What would be run as a formula, or turned into a number or a date. A plain whole number still reads the same.
+# Text that a spreadsheet would run as a formula, or convert to a number or a date. Plain integers are safe.
 _NOT_TEXT = re.compile(r"\s*[=+\-@].*|[\t\r].*|(?!(0|[1-9]\d{0,10})$)\s*\.?\d[\d\s.,:/%eE+\-]*", re.DOTALL)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Strings stay text: one that a spreadsheet would take for something else gets a leading apostrophe."""
+    """Write a CSV file. A string that a spreadsheet would convert gets a leading apostrophe."""
     # Without a byte order mark, Excel assumes a legacy code page.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)

@@ -13,7 +13,7 @@ import yaml
 
 from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
-from accelvision_common.io.archives import read_gzip, require_whole_gzip
+from accelvision_common.io.archives import read_gzip, require_intact_gzip
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
@@ -36,20 +36,20 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict"
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of `read_text`, with their ends, without holding the file in memory."""
+    """Yield the lines of `read_text`, with their line endings, without holding the file in memory."""
     packed = path.suffix.lower() == ".gz"
     try:
         _require_within(path, limits.TEXT_BYTES)
         if packed:
-            require_whole_gzip(path)
+            require_intact_gzip(path)
         with gzip.open(path) if packed else path.open("rb") as file:
             encoding = _encoding(file.read(2))
             file.seek(0)
             with io.TextIOWrapper(file, encoding) as lines:
                 yield from lines
     except (OSError, UnicodeError):
-        read_text(path)  # which names the cause, and its line
-        raise UserError(f"Cannot read {path}: it changed meanwhile.") from None
+        read_text(path)  # raises an error that names the cause and the line
+        raise UserError(f"Cannot read {path}: it changed while it was being read.") from None
 
 
 def _require_within(path: Path, limit: int) -> None:
@@ -60,7 +60,7 @@ def _require_within(path: Path, limit: int) -> None:
 def _encoding(raw: bytes) -> str:
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    # Without its mark, UTF-16 shows by the zero byte beside a first character that is ASCII.
+    # Without a byte order mark, UTF-16 is recognised by the zero byte in a first character that is ASCII.
     return ("utf-16-le" if raw[0] else "utf-16-be") if raw[:2].count(0) == 1 and len(raw) > 1 else "utf-8-sig"
 
 

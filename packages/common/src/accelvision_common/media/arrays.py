@@ -16,7 +16,7 @@ _STRIP_ROWS = 256
 
 
 def to_array(image: Image.Image) -> NDArray[Any]:
-    """(C, H, W), with the channels last in memory."""
+    """Return an array (C, H, W), with the channels last in memory."""
     if isinstance(image, MultibandImage):
         return np.stack([np.asarray(band) for band in image.bands])
     return np.atleast_3d(_copy_pixels(image)).transpose(2, 0, 1)
@@ -36,7 +36,7 @@ def to_image(pixels: "NDArray[Any] | Tensor") -> Image.Image:
 
 
 def _copy_pixels(image: Image.Image) -> NDArray[Any]:
-    """Pillow makes two copies of what it hands over, so a huge image is taken in strips."""
+    """Pillow copies the pixels twice when it exports them, so a huge image is read in strips."""
     if image.width * image.height <= limits.HUGE_PIXELS:
         return np.array(image)
     row = np.asarray(image.crop((0, 0, image.width, 1)))[0]

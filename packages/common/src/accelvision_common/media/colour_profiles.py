@@ -1,4 +1,4 @@
-"""ICC profiles. A network should see the colours that a viewer shows, which are sRGB."""
+"""Applies ICC profiles, so that a network sees the sRGB colours that a viewer shows."""
 
 import io
 from functools import lru_cache
@@ -8,7 +8,7 @@ from PIL import Image, ImageCms
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """RGB from an image without alpha. A profile that is damaged or of another mode is ignored, as viewers do."""
+    """Convert an image without alpha to sRGB. Like viewers, ignore a profile that is damaged or for another mode."""
     if profile and (transform := _transform(profile, image.mode)):
         image = transform.apply(image)
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -16,7 +16,7 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None also for the many profiles that are sRGB to within rounding."""
+    """The transform to sRGB, or None if the profile is unusable or equals sRGB to within rounding."""
     try:
         # Without NOOPTIMIZE, Little CMS reads grey through a table so coarse that shadows are off by ten levels.
         flags = ImageCms.Flags.NOOPTIMIZE if mode == "L" else ImageCms.Flags.NONE

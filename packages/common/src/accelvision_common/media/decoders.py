@@ -1,4 +1,4 @@
-"""From an image's bytes to its values. The content decides the format, whatever the suffix."""
+"""Decodes the bytes of an image. The format is detected from the content, not from the suffix."""
 
 import io
 import warnings
@@ -10,20 +10,20 @@ from PIL import Image, UnidentifiedImageError
 from accelvision_common.io import limits
 from accelvision_common.media.raster import DecodeError, Raster, decoder_errors, require_within_limits
 
-# A file goes to none of Pillow's other readers, one of which starts Ghostscript.
+# Pillow's other readers are never used, since one of them runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-# The further images of a camera's JPEG or HEIC file are previews and depth maps.
+# JPEG and HEIC are not listed, since their additional images are previews and depth maps.
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 _PNG_DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # the header's bit depth and colour type
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits.PIXELS` takes its place
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits.PIXELS` applies instead
 
 
 def decode(encoded: bytes) -> Raster:
-    """The first page or frame, with all its bands and bits."""
+    """Decode the first page or frame, with all its bands and bits."""
     if encoded.startswith(TIFF_SIGNATURES):
         from accelvision_common.media.tiff import decode_tiff  # most data needs no tifffile
 
@@ -31,7 +31,7 @@ def decode(encoded: bytes) -> Raster:
     image = open_image(encoded)
     with decoder_errors():
         raster = Raster.of_image(image)
-        if image.format == "PNG" and encoded[24:26] in _PNG_DEEP_COLOUR:  # of which Pillow keeps the high bytes
+        if image.format == "PNG" and encoded[24:26] in _PNG_DEEP_COLOUR:  # Pillow would keep only 8 of the 16 bits
             import imagecodecs
 
             pixels = imagecodecs.png_decode(encoded)
@@ -42,7 +42,7 @@ def decode(encoded: bytes) -> Raster:
 
 
 def open_image(encoded: bytes) -> Image.Image:
-    """The image as Pillow reads it: in its own mode, and not yet rotated upright."""
+    """Decode with Pillow alone. The image keeps its own mode, and its EXIF orientation is not applied."""
     formats = (_heic_format(),) if _is_heic(encoded) else FORMATS
     with decoder_errors():
         try:
@@ -57,14 +57,14 @@ def open_image(encoded: bytes) -> Image.Image:
 
 
 def _count_frames(encoded: bytes) -> int:
-    """On an image of its own, since counting a GIF's frames discards the one that is loaded."""
-    with suppress(Exception):  # a damaged later frame is no reason to refuse the first
+    """Opens the image again, since counting a GIF's frames discards the loaded frame."""
+    with suppress(Exception):  # the first frame is usable even if a later one is damaged
         return int(getattr(Image.open(io.BytesIO(encoded), formats=FORMATS), "n_frames", 1))
     return 1
 
 
 def _is_heic(encoded: bytes) -> bool:
-    """By the brands in its first box."""
+    """Check the brands in the file's first box."""
     brands = encoded[8 : min(int.from_bytes(encoded[:4], "big"), 256)]
     return encoded[4:8] == b"ftyp" and any(brand in brands for brand in _HEIC_BRANDS)
 

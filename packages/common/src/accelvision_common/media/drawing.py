@@ -1,4 +1,4 @@
-"""Sheets of sample images."""
+"""Draws contact sheets of sample images."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ _GAP, _TITLE_HEIGHT = 4, 18  # pixels
 
 
 def contact_sheet(rows: Mapping[str, Sequence[Image.Image]], cell: int = 128) -> Image.Image:
-    """A titled row for each entry, with every image fitted into a square of `cell` pixels."""
+    """Draw a titled row for each entry, with every image scaled to fit a square of `cell` pixels."""
     columns = max(map(len, rows.values()))
     row_height = _TITLE_HEIGHT + cell + _GAP
     sheet = Image.new("RGB", (_GAP + columns * (cell + _GAP), len(rows) * row_height), "white")

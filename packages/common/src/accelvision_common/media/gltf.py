@@ -1,4 +1,4 @@
-"""Packing arrays into a GLB file. The document itself is pygltflib's."""
+"""Packs arrays into a GLB file, with pygltflib."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _ALIGNMENT = 4  # bytes
 
 
 class GlbBuilder:
-    """A document of one scene. Each method returns the index of what it adds."""
+    """Builds a glTF document with one scene. Each method returns the index of what it adds."""
 
     def __init__(self) -> None:
         self.document = gltf.GLTF2(scene=0, scenes=[gltf.Scene()], asset=gltf.Asset(generator="accelvision"))
@@ -31,14 +31,14 @@ class GlbBuilder:
         return index
 
     def view(self, data: bytes, target: int | None = None) -> int:
-        """Plain bytes, such as an image's. `target` is ARRAY_BUFFER for vertices, ELEMENT_ARRAY_BUFFER for indices."""
+        """Add raw bytes. `target` is ARRAY_BUFFER for vertices and ELEMENT_ARRAY_BUFFER for indices."""
         views = self.document.bufferViews
         views.append(gltf.BufferView(buffer=0, byteOffset=len(self._blob), byteLength=len(data), target=target))
         self._blob += data + bytes(-len(data) % _ALIGNMENT)
         return len(views) - 1
 
     def accessor(self, array: NDArray[Any], target: int | None = None, bounds: bool = False) -> int:
-        """Of scalars (N,), vectors (N, 2 to 4) or matrices (N, 4, 4). Positions and key times need their `bounds`."""
+        """Add scalars (N,), vectors (N, 2 to 4) or matrices (N, 4, 4). Positions and key times need `bounds`."""
         rows = array.reshape(len(array), -1)
         by_column = array.swapaxes(1, 2) if array.ndim == 3 else array
         accessor = gltf.Accessor(

@@ -1,4 +1,4 @@
-"""Images in files, tables and memory. All decoding starts here."""
+"""Reads images from files, tables and memory. All image decoding goes through this module."""
 
 import hashlib
 import io
@@ -37,7 +37,7 @@ class ImageFacts:
     stored_size: tuple[int, int]
     """Width and height."""
     orientation: int
-    """The EXIF tag that turns it upright."""
+    """The EXIF orientation tag."""
     digest: str
     """The SHA-256 of the encoded image."""
     stats: PixelStats
@@ -46,7 +46,7 @@ class ImageFacts:
 
     @property
     def size(self) -> tuple[int, int]:
-        """Once upright."""
+        """Width and height after the EXIF orientation is applied."""
         return self.stored_size[::-1] if self.orientation in (5, 6, 7, 8) else self.stored_size
 
 
@@ -55,11 +55,11 @@ class ImageFile:
     """An encoded image, in a file or in a table."""
 
     name: str
-    """Its path relative to the folder that it was found in, with forward slashes."""
+    """The path relative to the folder that the image was found in, with forward slashes."""
     source: Path | Callable[[], bytes]
-    """The file, or a function that reads it from a table and prints as its place there."""
+    """The file, or a function that reads the bytes from a table and whose `str` is the image's location."""
     mapping: PixelMapping = field(default=PixelMapping(), compare=False)
-    """How `rgb` reads it. A `Dataset` gives its records' files the data set's."""
+    """How `rgb` converts the pixels. A `Dataset` sets this on its records' files."""
 
     @property
     def location(self) -> str:
@@ -76,7 +76,7 @@ class ImageFile:
             raise BadSample(f"{self.location}: {error.strerror or error}") from None
 
     def open(self) -> Image.Image:
-        """As Pillow reads it: in its own mode, and not yet rotated upright. For masks: images need `rgb`."""
+        """Decode in the file's own mode, without the EXIF orientation. Use this for masks, and `rgb` for images."""
         with naming(self.location):
             return open_image(self.read())
 
@@ -99,36 +99,38 @@ class ImageFile:
             return self.mapping.apply(self.raster(), upright)
 
     def facts(self, digest: str | None = None) -> ImageFacts:
-        """Proof that the image decodes whole: one that is cut short has a sound header.
+        """Decode the whole image, since a truncated file can have a valid header, and return its properties.
 
-        With its `digest`, a file that has been examined before is not read again.
+        The result is cached. If `digest` is given and is in the cache, the file is not read.
         """
 
-        def survey() -> tuple[tuple[int, int], int, dict[str, Any], str]:
+        def compute() -> tuple[tuple[int, int], int, dict[str, Any], str]:
             raster = self.raster()
             return raster.size, raster.orientation, asdict(PixelStats.of(raster)), raster.thumbnail().hex()
 
         digest = digest or hashlib.sha256(self.read()).hexdigest()
-        (width, height), orientation, stats, thumbnail = cached(f"image facts/{digest}", lambda: self.decoding(survey))
+        (width, height), orientation, stats, thumbnail = cached(
+            f"image facts/{digest}", lambda: self._run_decoder(compute)
+        )
         return ImageFacts((width, height), orientation, digest, PixelStats(**stats), thumbnail)
 
     def examine(self, question: str, answer: Callable[[], Any]) -> tuple[Any, str]:
-        """What `answer` gives, as JSON types, and the file's digest. The answer is kept between runs.
+        """Return the result of `answer`, as JSON types, and the file's digest. The result is cached between runs.
 
-        It must follow from the file's content and from `question` alone, so name in that any setting that it uses.
+        The cache key is `question` and the digest, so `question` must include every setting that `answer` uses.
         """
         digest = hashlib.sha256(self.read()).hexdigest()
-        return cached(f"{question}/{digest}", lambda: self.decoding(answer)), digest
+        return cached(f"{question}/{digest}", lambda: self._run_decoder(answer)), digest
 
-    def decoding(self, work: Callable[[], Any]) -> Any:
-        """What `work` gives, which decodes this image. The check's threads take turns at huge ones."""
+    def _run_decoder(self, work: Callable[[], Any]) -> Any:
+        """Call `work`, which decodes this image. Only one thread at a time decodes a huge image."""
         with _HUGE_LOCK if math.prod(self.peek_size() or (0,)) > limits.HUGE_PIXELS else nullcontext():
             return work()
 
 
 @contextmanager
 def naming(location: str) -> Iterator[None]:
-    """Turn a decoder's complaint into a `BadSample`."""
+    """Turn a `DecodeError` into a `BadSample` that names `location`."""
     try:
         yield
     except DecodeError as error:
@@ -136,9 +138,9 @@ def naming(location: str) -> Iterator[None]:
 
 
 def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.Image:
-    """What `ImageFile.rgb` gives, from a path, a PIL image, or an array (H, W[, bands]).
+    """Like `ImageFile.rgb`, but from a path, a PIL image, or an array (H, W[, bands]).
 
-    An array holds uint8, uint16, or floats in [0, 1]; or, under a value range, the values that a file would.
+    An array holds uint8, uint16, or floats in [0, 1]. If the mapping has a value range, it holds raw values instead.
     """
     mapping = mapping or PixelMapping()
     if isinstance(image, str | Path):
@@ -158,7 +160,7 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
     array, kind = np.atleast_3d(array), array.dtype.kind
     has_alpha, white = array.shape[2] == 4, 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
     is_in_range = array.min() >= 0 and array.max() <= white
-    # Floats within [0, 1] are stored values only where the range is of that order too.
+    # Floats in [0, 1] are taken as already scaled, unless the value range is about that small too.
     is_scaled = kind in "fb" and is_in_range and max(map(abs, mapping.value_range or (0,))) > _MAX_UNIT_RANGE
     if mapping.value_range and not is_scaled:
         return Raster(pixels=array, bits=8 * array.itemsize, has_alpha=has_alpha)

@@ -1,4 +1,4 @@
-"""Images with other than one or three bands, for which Pillow has no mode."""
+"""Images with two bands or more than three, for which Pillow has no mode."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from PIL import Image
 class MultibandImage(Image.Image):
     """An RGB preview that carries any number of 8-bit bands through `resize`, `crop` and `transpose`.
 
-    To everything else, such as drawing and saving, it is the preview. `to_tensor` takes all `bands`.
+    All other operations, such as drawing and saving, see only the preview. `to_array` returns all `bands`.
     """
 
     def __init__(self, bands: Sequence[Image.Image]) -> None:
@@ -32,8 +32,8 @@ class MultibandImage(Image.Image):
         return self._map(lambda band: band.transpose(method))
 
     def save_bands(self, path: Path) -> None:
-        """As a TIFF file."""
-        import tifffile  # most data needs none
+        """Save all the bands as a TIFF file."""
+        import tifffile  # slow to import, and seldom needed
 
         tifffile.imwrite(
             path, np.dstack([np.asarray(band) for band in self.bands]), photometric="minisblack", planarconfig="contig"
@@ -44,7 +44,7 @@ class MultibandImage(Image.Image):
 
 
 def from_bands(bands: Sequence[Image.Image]) -> Image.Image:
-    """Grey from one band, RGB from three, and else a `MultibandImage`."""
+    """Merge one band into a grey image, three into RGB, and any other number into a `MultibandImage`."""
     if len(bands) in (1, 3):
         return Image.merge("L" if len(bands) == 1 else "RGB", bands)
     return MultibandImage(bands)

@@ -1,4 +1,4 @@
-"""How an image's stored values become the 8-bit bands that a network sees. A model records its own."""
+"""Converts an image's stored values to the 8-bit bands that a network sees. Each model stores its mapping."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,19 +24,19 @@ class PixelMapping:
     value_range: Range | None = None
     """The stored values that become 0 and 255. Default: `nominal_range`."""
     is_window: bool = False
-    """Whether the user chose that range, and so means what lies outside it to be clipped."""
+    """Whether the user chose the range, so that clipping is intended."""
     scales_8_bit: bool = False
-    """Whether `value_range` is of 8-bit images too. If not, those are taken to be scaled already."""
+    """Whether `value_range` also applies to 8-bit images. If not, those are taken to be scaled already."""
     bands: tuple[int, ...] | None = None
     """The stored bands that the network takes. Default: RGB as a viewer shows it, with transparency over white."""
 
     @property
     def channels(self) -> int:
-        """Of the images that it gives. A single band is repeated as RGB."""
+        """Number of channels in the mapped images. A single band is repeated as RGB."""
         return len(self.bands) if self.bands and len(self.bands) > 1 else 3
 
     def bands_in(self, count: int, has_alpha: bool) -> tuple[int, ...]:
-        """Which it takes of an image with so many."""
+        """The indices of the bands to read from an image with `count` bands."""
         if self.bands is None or self.bands == RGB:
             return RGB if count - has_alpha >= 3 else (0,)
         if max(self.bands) >= count:
@@ -48,7 +48,7 @@ class PixelMapping:
         return self.value_range if is_deep or self.scales_8_bit else None
 
     def apply(self, raster: Raster, upright: bool = True) -> Image.Image:
-        """RGB or, with other than one or three `bands`, a `MultibandImage`."""
+        """Return an RGB image, or a `MultibandImage` if `bands` lists two bands or more than three."""
         if not self.apply_icc:
             raster = replace(raster, profile=None)
         value_range = self.range_of(raster.is_deep)
@@ -78,14 +78,14 @@ class PixelMapping:
 
 
 def nominal_range(kind: str, bits: int, highest: float) -> Range:
-    """What the values of a NumPy kind span by convention. For floats there are two conventions."""
+    """The conventional range of a NumPy dtype kind. For floats it is 0 to 1 or 0 to 255, depending on `highest`."""
     if kind == "f":
         return (0, 1) if highest <= _MAX_UNIT_FLOAT else (0, 255)
     return 0, 2**bits - 1
 
 
 def _to_8_bit(raster: Raster, band: NDArray[Any], low: float, high: float) -> Image.Image:
-    """Values that were not measured become black."""
+    """Scale one band to 8 bits. NaN, infinite and no-data values become black."""
     if band.dtype == np.uint8 and (low, high) == (0, 255):
         return Image.fromarray(band)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -1,4 +1,4 @@
-"""What an image's values span, and whether a mapping keeps their contrast."""
+"""Statistics of an image's values, used to choose a mapping and to warn if it loses contrast."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,24 +11,24 @@ from PIL import Image
 from accelvision_common.media.pixel_mapping import PixelMapping, Range, nominal_range
 from accelvision_common.media.raster import Raster
 
-_OUTLIERS = 1e-4  # the share of a band's pixels, at each end, that may be hot or dead
-_MAX_SAMPLED = 2**20  # pixels of a band
-_MAX_OPAQUE = 0.1  # of the pixels that show at all. Cut-outs are mostly opaque, and infrared seldom saturates
-_MIN_LEVELS = 24  # of 255, below which an image looks flat
+_OUTLIERS = 1e-4  # the fraction of a band's pixels, at each end, that may be hot or dead
+_MAX_SAMPLED = 2**20  # pixels per band
+_MAX_OPAQUE = 0.1  # fraction of the visible pixels. Cut-outs are mostly opaque, and infrared seldom saturates
+_MIN_LEVELS = 24  # an image with fewer of the 255 levels looks flat
 
 
 @dataclass(frozen=True, kw_only=True)
 class PixelStats:
-    """Its fields are JSON types, so that the check can remember them."""
+    """The fields are JSON types, so that they can be cached."""
 
     dtype: str
     bits: int
     is_deep: bool
     bands: Sequence[Sequence[float]]
-    """For each: its minimum and maximum, then the same without outliers. Empty for one without a measured value."""
+    """For each band: its minimum and maximum, then the same without outliers. Empty if it has no valid value."""
     has_alpha: bool
     alpha_is_data: bool
-    """Whether hardly a pixel is opaque, as when infrared is saved as the fourth band."""
+    """Whether almost no pixel is opaque, as when infrared is saved as the fourth band."""
     frames: int
 
     @classmethod
@@ -57,7 +57,7 @@ class PixelStats:
 
     @property
     def data_bands(self) -> int:
-        """How many bands it has besides opacity."""
+        """Number of bands, not counting alpha."""
         return len(self.bands) - self.has_alpha
 
     def extremes(self, mapping: PixelMapping) -> list[Sequence[float]]:
@@ -65,7 +65,7 @@ class PixelStats:
         return [self.bands[index] for index in mapping.bands_in(len(self.bands), self.has_alpha) if self.bands[index]]
 
     def lost_contrast(self, mapping: PixelMapping) -> str | None:
-        """How `mapping` spoils this image, if it does. Plain 8-bit images are as their maker wanted them."""
+        """Describe how `mapping` clips or flattens this image, or return None. Unscaled 8-bit images always pass."""
         value_range, extremes = mapping.range_of(self.is_deep), self.extremes(mapping)
         if not extremes or not (self.is_deep or value_range):
             return None
@@ -82,7 +82,7 @@ class PixelStats:
 
 
 def span(extremes: Sequence[Sequence[float]], robust: bool = False) -> Range:
-    """Over several entries of `PixelStats.bands`."""
+    """The overall range of several entries of `PixelStats.bands`. `robust` leaves out the outliers."""
     return min(entry[2 * robust] for entry in extremes), max(entry[2 * robust + 1] for entry in extremes)
 
 

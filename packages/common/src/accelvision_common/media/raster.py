@@ -1,4 +1,4 @@
-"""An image's values as its file stores them, before they are brought to 8 bits."""
+"""An image's values as its file stores them, before they are converted to 8 bits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ _TRANSPOSITIONS = {
 
 
 class DecodeError(Exception):
-    """Why some bytes give no image, worded to follow a file's name and a colon."""
+    """An image cannot be decoded. The message is worded to follow a file name and a colon."""
 
 
 @contextmanager
@@ -47,13 +47,13 @@ class Raster:
     premultiplied: bool = False
     white_is_zero: bool = False
     nodata: float | None = None
-    """The value of pixels that were not measured, besides NaN."""
+    """The value that marks missing pixels, besides NaN."""
     profile: bytes | None = None
     """An ICC colour profile."""
     orientation: int = 1
-    """The EXIF tag, which is still to be applied."""
+    """The EXIF orientation tag, which has not been applied to `pixels`."""
     frames: int = 1
-    """The file's pages or frames, of which this is the first."""
+    """Number of pages or frames in the file. This raster is the first."""
 
     @classmethod
     def of_image(cls, image: Image.Image, frames: int = 1) -> Self:
@@ -78,7 +78,7 @@ class Raster:
 
     @property
     def band_count(self) -> int:
-        """CMYK counts as the RGB that it shows."""
+        """Number of bands. CMYK counts as three, since it is converted to RGB."""
         if isinstance(self.pixels, Image.Image):
             return 3 if self.pixels.mode == "CMYK" else len(self.pixels.getbands())
         return int(self.pixels.shape[2])
@@ -89,7 +89,7 @@ class Raster:
 
     @property
     def is_deep(self) -> bool:
-        """Whether it is anything other than plain 8-bit."""
+        """Whether the values are anything other than unsigned 8-bit integers."""
         return self.dtype != np.uint8 or self.bits != 8
 
     @property
@@ -98,14 +98,14 @@ class Raster:
         return 1 if self.dtype.kind == "f" else 2**self.bits - 1
 
     def array(self) -> NDArray[Any]:
-        """(H, W, bands)."""
+        """Return the values as an array (H, W, bands)."""
         if not isinstance(self.pixels, Image.Image):
             return self.pixels
         image = self.pixels.convert("RGB") if self.pixels.mode in ("CMYK", "LAB") else self.pixels
         return np.atleast_3d(np.asarray(image))
 
     def thumbnail(self) -> bytes:
-        """The brightness of 8 x 8 cells, by which neighbouring frames of a video are recognised."""
+        """The brightness of 8 x 8 cells, used to recognise neighbouring frames of a video."""
         if isinstance(self.pixels, Image.Image):
             return self.pixels.resize((128, 128), Image.Resampling.NEAREST).getchannel(0).reduce(16).tobytes()
         rows, columns = (np.arange(128) * side // 128 for side in self.pixels.shape[:2])
@@ -114,8 +114,8 @@ class Raster:
         return bytes((255 * (cells - cells.min()) / (np.ptp(cells) or 1)).astype(np.uint8).tobytes())
 
     def measured(self, values: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which of these values of its own are neither NaN, infinite nor `nodata`."""
-        with np.errstate(over="ignore"):  # the tag's text may lie just outside float32
+        """A mask of the `values` that are not NaN, infinite or `nodata`."""
+        with np.errstate(over="ignore"):  # the no-data tag may be just outside the range of float32
             finite: NDArray[np.bool_] = np.isfinite(values)
             return finite if self.nodata is None else finite & np.not_equal(values, self.nodata)
 

@@ -1,4 +1,4 @@
-"""TIFF files. Pillow drops bits and bands of many of them, and misreads signed and inverted ones."""
+"""Decodes TIFF files with tifffile. Pillow drops bits and bands of many, and misreads signed and inverted ones."""
 
 import io
 import logging
@@ -21,11 +21,11 @@ _NUMERIC = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)  # 
 _PREVIEW_OR_MASK = 0b101  # bits of a page's NewSubfileType
 _MAX_UNTAGGED_BANDS = 24
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or it prints about each odd tag
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # otherwise it prints a line for each odd tag
 
 
 def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raster:
-    """`with_pillow` decodes the first page, and is called for those that Pillow reads whole."""
+    """Decode the first image. `with_pillow` decodes the first page, and is used if Pillow reads it without loss."""
     with decoder_errors(), tifffile.TiffFile(io.BytesIO(encoded)) as file:
         page = file.pages.first
         series = _bands_in_pages(file)
@@ -38,7 +38,7 @@ def decode_tiff(encoded: bytes, with_pillow: Callable[[], Image.Image]) -> Raste
 
 
 def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
-    """A label raster with its stored values, which are NaN where GDAL's mask band hides them; and its palette, if any.
+    """Return a label raster and its palette, if any. Pixels that GDAL's mask band hides are NaN.
 
     Pillow would scale values of under 8 bits, and cannot read 64-bit ones.
     """
@@ -55,7 +55,7 @@ def decode_labels(encoded: bytes) -> tuple[Raster, list[int]]:
 
 
 def describe_stack(path: Path) -> tuple[int, float | None]:
-    """Its number of frames, and the seconds between them if ImageJ noted those."""
+    """Return the number of frames, and the seconds between them if ImageJ recorded that."""
     with tifffile.TiffFile(path) as file:
         seconds = (file.imagej_metadata or {}).get("finterval")
         if _bands_in_pages(file) is not None:
@@ -66,7 +66,7 @@ def describe_stack(path: Path) -> tuple[int, float | None]:
 
 
 def decode_stack(path: Path, start: int) -> Iterator[Raster]:
-    """The frames from the index `start` on, one at a time."""
+    """Yield the frames from index `start` on."""
     with tifffile.TiffFile(path) as file:
         if (series := _hyperstack(file)) is not None:
             yield from _planes(file.pages.first, series, start)
@@ -83,7 +83,7 @@ def _full_pages(file: tifffile.TiffFile) -> list[int]:
 
 
 def _hyperstack(file: tifffile.TiffFile) -> Any:
-    """The series of a file in which a frame is not simply a page: its channels are pages, or it is all in one."""
+    """The series of a file whose frames are not single pages: each channel is a page, or one page is a volume."""
     first = file.pages.first
     if (file.is_imagej or file.is_ome or first.imagedepth > 1) and first.photometric in _NUMERIC:
         return file.series[0]
@@ -115,7 +115,7 @@ def _suits_pillow(page: Any) -> bool:
 
 
 def _bands_in_pages(file: tifffile.TiffFile) -> Any:
-    """The series of pages that is one image, if the file says so.
+    """The series whose pages are the bands of one image, if the file's metadata declares one.
 
     ImageJ and OME give each channel a page. tifffile writes an array (H, W, bands) as H pages, unless told otherwise.
     """
@@ -129,11 +129,11 @@ def _bands_in_pages(file: tifffile.TiffFile) -> Any:
 
 
 def _read(page: Any, source: Any, axes: str, frames: int, kinds: str = "uif") -> Raster:
-    """`source` is `page`, or a series that starts with it."""
+    """Read a raster from `source`, which is `page` or a series that starts with it."""
     lengths = dict(zip(axes.replace("C", "S"), source.shape, strict=True))
     depth = lengths.get("Z", 1)
     if source.dtype is None or source.dtype.kind not in kinds or not math.prod(source.shape):
-        raise DecodeError(f"holds {source.dtype or 'unknown'} values of shape {source.shape}, which is no image")
+        raise DecodeError(f"holds {source.dtype or 'unknown'} values of shape {source.shape}, which is not an image")
     itemsize = source.dtype.itemsize
     require_within_limits(lengths["X"], lengths["Y"] * depth, lengths.get("S", 1), itemsize)
     if page.is_tiled:

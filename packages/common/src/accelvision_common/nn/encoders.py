@@ -61,7 +61,7 @@ def local_weights_remedy(group: str) -> str:
 def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
     """The timm model `name` with its published weights, or with those in the file `weights`.
 
-    It never falls back to random weights. `remedy` tells the user what to do when they cannot be fetched.
+    It never falls back to random weights. `remedy` tells the user what to do if the download fails.
     """
     _require_known(name)
     require(weights is None or weights.is_file(), f"The weights file {weights} does not exist.")
@@ -79,8 +79,8 @@ def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **
 def create_transformer(
     name: str, *, pretrained: bool = False, remedy: str = "", weights: Path | None = None, in_channels: int = 3
 ) -> nn.Module:
-    """A plain vision transformer without a classifier, which takes any whole number of patches."""
-    require(is_plain_transformer(name), f"{name} is no plain vision transformer. Try {next(iter(DINOV2))}.")
+    """A plain vision transformer without a classifier, for images of any whole number of patches."""
+    require(is_plain_transformer(name), f"{name} is not a plain vision transformer. Try {next(iter(DINOV2))}.")
     options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
     if pretrained:
         return create_pretrained(name, remedy=remedy, weights=weights, **options)
@@ -89,13 +89,13 @@ def create_transformer(
 
 
 def is_plain_transformer(name: str) -> bool:
-    """Whether it keeps one grid of patches throughout, as ViT, DeiT, DINOv2 and EVA do."""
+    """Whether the model keeps one grid of patches in all its blocks, as ViT, DeiT, DINOv2 and EVA do."""
     _require_known(name)
     return bool(timm.models.is_model_in_modules(_timm_name(name), ("vision_transformer", "deit", "eva")))
 
 
 def create_untrained(name: str, **options: Any) -> nn.Module:
-    """What `create_pretrained` gives, but with random weights."""
+    """The timm model `name` with random weights."""
     _require_known(name)
     network: nn.Module = timm.create_model(_timm_name(name), **options)
     return network
@@ -110,7 +110,7 @@ def create_encoder(
     levels: int = 4,
     in_channels: int = 3,
 ) -> tuple[nn.Module, list[int]]:
-    """A timm network that takes any size and returns maps (N, C, H, W), and the channel counts of those.
+    """Return a timm network that gives feature maps (N, C, H, W) for any image size, and their channel counts.
 
     The maps are the first `levels` of those at strides 4, 8, 16 and 32. Later layers are left out.
     """
@@ -122,13 +122,13 @@ def create_encoder(
         return pyramid, levels * [pyramid.patches.channels]
     options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
     if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
-        options["strict_img_size"] = False  # Swin and its kin can do without; the others refuse the option
+        options["strict_img_size"] = False  # Swin models accept this; others raise TypeError
     try:
         with torch.device("meta"):
             strides = _feature_info(timm.create_model(name, **options)).reduction()
     except TypeError:
         raise UserError(f"{name} takes images of only one size, and an encoder needs any. Try resnet18.") from None
-    except (RuntimeError, AssertionError):  # how timm says that a model has no feature maps
+    except (RuntimeError, AssertionError):  # timm raises these for a model without feature maps
         strides = []
     wanted = _STRIDES[:levels]
     require(
@@ -141,10 +141,10 @@ def create_encoder(
         encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
     else:
         encoder = timm.create_model(name, **options)
-    if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets run their unused blocks
+    if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets would run unused blocks
         encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
     for module in encoder.modules():
-        if isinstance(module, timm.layers.PatchEmbed):  # or it refuses sides that its patches do not divide
+        if isinstance(module, timm.layers.PatchEmbed):  # otherwise it refuses sides that the patch size does not divide
             module.dynamic_img_pad = True
     if getattr(encoder, "output_fmt", None) == "NHWC":
         encoder.register_forward_hook(_channels_first)
@@ -152,7 +152,7 @@ def create_encoder(
 
 
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
-    """The mean and the deviation, of RGB in [0, 1], that a timm model's published weights expect."""
+    """The mean and standard deviation of RGB in [0, 1] that a timm model's published weights expect."""
     _require_known(name)
     config: Any = timm.models.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()
     return config.mean, config.std
@@ -179,7 +179,7 @@ def _feature_info(encoder: Any) -> Any:
 
 
 def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
-    """As timm's `pretrained_cfg_overlay`. None leaves the fetching to timm."""
+    """The value for timm's `pretrained_cfg_overlay`. With None, timm downloads the weights itself."""
     architecture = _timm_name(name).partition(".")[0]
     dinov2 = next((repository for repository, known in DINOV2.items() if known == architecture), None)
     if dinov2 and (weights is None or weights.suffix == ".safetensors"):
@@ -190,7 +190,7 @@ def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:
 
 
 def _cached(repository: str | None) -> str | None:
-    """Weights fetched earlier. Given only the name, the Hub would be asked each time."""
+    """The path of weights that were downloaded earlier. Given only a name, timm would contact the Hub every time."""
     file = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE) if repository else None
     return file if isinstance(file, str) else None
 

@@ -1,4 +1,4 @@
-"""The features of a frozen encoder, kept so that each image passes through it once."""
+"""Caches the features of a frozen encoder, so that each image passes through it once."""
 
 import hashlib
 from collections.abc import Callable, Hashable
@@ -10,33 +10,33 @@ from accelvision_common.nn.precision import float32
 
 
 class FeatureCache:
-    """Keeps features until `limit` bytes are in use, and computes the others each time.
+    """Caches features until `limit` bytes are in use, and recomputes the rest each time.
 
-    A feature is the same whether it was kept or not, so a resumed run, whose cache is empty, stays exact. Every
-    image is needed as often as any other, so evicting one to admit another would gain nothing.
+    Cached and recomputed features are identical, so a resumed run, whose cache is empty, stays exact. All images are
+    used equally often, so eviction would gain nothing.
     """
 
     def __init__(self, limit: int) -> None:
-        self._room = limit
-        self._kept: dict[Hashable, Tensor] = {}
+        self._free_bytes = limit
+        self._features: dict[Hashable, Tensor] = {}
         self.is_full = False
-        # Not a decorator, which would have `predict` wait for the compiler's import.
+        # As a decorator, this would import torch's compiler with this module, and slow down `predict`.
         self.get: Callable[[Hashable, Callable[[], Tensor], torch.device], Tensor] = torch.compiler.disable(self._get)
 
     def _get(self, key: Hashable, compute: Callable[[], Tensor], device: torch.device) -> Tensor:
-        """What `compute` gives on `device`, in which it must depend on nothing but `key`."""
-        if (features := self._kept.get(key)) is not None:
+        """The cached or newly computed features on `device`. The result of `compute` must depend only on `key`."""
+        if (features := self._features.get(key)) is not None:
             return features
         with torch.no_grad(), float32(device):
             features = compute()
-        if features.nbytes <= self._room:
-            self._room -= features.nbytes
-            self._kept[key] = features
+        if features.nbytes <= self._free_bytes:
+            self._free_bytes -= features.nbytes
+            self._features[key] = features
         else:
             self.is_full = True
         return features
 
 
 def content_key(image: Tensor) -> Hashable:
-    """For an image that has no name. On an accelerator, it waits for the device."""
+    """A cache key from an image's pixels. On an accelerator, this synchronises with the device."""
     return image.shape, hashlib.sha256(image.contiguous().cpu().numpy().data).digest()

@@ -1,4 +1,4 @@
-"""Parts of a forward pass that lower precisions cannot bear."""
+"""For the parts of a forward pass that need full precision."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -6,6 +6,6 @@ import torch
 
 
 def float32(device: torch.device) -> AbstractContextManager[object]:
-    """Suspend autocast. Tensors that it has already rounded must still be converted."""
+    """Suspend autocast. The caller must still convert inputs that are already in a lower precision."""
     active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if active else nullcontext()

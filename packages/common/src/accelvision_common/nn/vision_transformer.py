@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 DINOV2 = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")}
-"""Meta's own copies on the Hub, and timm's names for their architectures."""
+"""Meta's repositories on the Hub, and timm's names for their architectures."""
 
 _RENAMED = {
     r"embeddings\.cls_token": "cls_token",
@@ -24,7 +24,7 @@ _RENAMED = {
 
 
 def from_transformers_layout(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """DINOv2's weights under timm's names. Weights that have those already come back as they are."""
+    """Rename DINOv2's weights from the transformers library's names to timm's. timm's names are left unchanged."""
     converted = {}
     for name, value in weights.items():
         if name == "embeddings.mask_token" or re.search(r"\.attention\.attention\.(key|value)\.", name):
@@ -38,10 +38,10 @@ def from_transformers_layout(weights: Mapping[str, Tensor]) -> dict[str, Tensor]
 
 
 class PatchFeatures(nn.Module):
-    """Maps images (N, 3, H, W) to the normed patch tokens after `count` evenly spaced blocks, the last included.
+    """Maps images (N, 3, H, W) to the normalised patch tokens after `count` evenly spaced blocks, the last included.
 
     Each is a map (N, C, H / stride, W / stride), with its sides rounded up. The image is resized so that a patch
-    covers `stride` of its pixels, whatever the size of the transformer's own patches.
+    covers `stride` of its pixels, whatever the transformer's own patch size.
     """
 
     def __init__(self, transformer: Any, stride: int, count: int) -> None:
@@ -65,7 +65,7 @@ class PatchFeatures(nn.Module):
 
 
 class FeaturePyramid(nn.Module):
-    """A transformer's maps, resized to the `strides` of a convolutional encoder's: the early blocks to the finest."""
+    """Resizes a transformer's feature maps to `strides`, like a CNN's. The earliest block gives the finest map."""
 
     def __init__(self, transformer: Any, strides: Sequence[int]) -> None:
         super().__init__()
@@ -77,9 +77,9 @@ class FeaturePyramid(nn.Module):
 
 
 def to_stride(features: Tensor, source: int, target: int, size: Sequence[int]) -> Tensor:
-    """A map at stride `source` of an image of `size`, as one at stride `target`.
+    """Convert a feature map of an image of `size` from stride `source` to stride `target`.
 
-    It is scaled and trimmed. Stretching it to fit would shift it by an amount that depends on the image's size.
+    The map is scaled and cropped. Stretching it to fit would shift it by an amount that depends on the image size.
     """
     rows, columns = ((side + target - 1) // target for side in size)
     if target > source:

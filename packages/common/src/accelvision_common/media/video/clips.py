@@ -1,4 +1,4 @@
-"""Files that hold many frames: what videos, animations and TIFF stacks have in common."""
+"""The types that videos, animations and TIFF stacks share."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -13,18 +13,18 @@ from PIL import Image
 from accelvision_common.media.images import ImageFile
 from accelvision_common.media.raster import Raster, turned_upright
 
-# A file with one of these suffixes is an error if it cannot be read. Other videos are recognised by their content.
+# A file with one of these suffixes must be readable as a video. Other videos are recognised by their content.
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"}
     | {".mts", ".mxf", ".ogv", ".qt", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
 )
-_LABEL_SUFFIXES = (".csv", ".json", ".npy", ".npz", ".pts", ".txt", ".xml")  # too numerous to open each
-DEFAULT_FRAME_SECONDS = Fraction(1, 10)  # where a file gives no timing, as browsers play such a GIF
+_LABEL_SUFFIXES = (".csv", ".json", ".npy", ".npz", ".pts", ".txt", ".xml")  # there are too many to open each one
+DEFAULT_FRAME_SECONDS = Fraction(1, 10)  # for a file without timing; browsers play such a GIF at this rate
 
 
 @dataclass(frozen=True, kw_only=True)
 class Frame(ImageFile):
-    """A decoded frame, which stands wherever an image's file would."""
+    """A decoded frame, which can be used in place of an `ImageFile`."""
 
     decoded: Raster = field(compare=False)
     path: Path
@@ -49,20 +49,20 @@ class Frame(ImageFile):
 
 @dataclass(frozen=True)
 class Clip:
-    """A file of frames, of which only the one at hand is in memory."""
+    """An opened video, animation or stack. Only the current frame is in memory."""
 
     path: Path
     count: int
     frames: Callable[[int], Iterator[Frame]]
-    """From this index on. Raises `DecodeError` at a damaged one."""
+    """Yields the frames from the given index on. Raises `DecodeError` at a damaged frame."""
     time_base: Fraction = Fraction(1, 1000)
-    """Seconds. Every time is a multiple of it."""
+    """In seconds. Every frame's time is a multiple of it."""
     shifts: Sequence[Fraction] = ()
-    """Seconds to add to a video's timestamps: one value, and another for each time that its clock restarts."""
+    """Seconds to add to a video's timestamps: one value, plus one for each restart of its clock."""
 
 
 def is_video(path: Path) -> bool:
-    """A file with a usual suffix is one even if it is damaged. For any other, FFmpeg decides by the content."""
+    """A file with a video suffix counts even if it is damaged. FFmpeg judges any other file by its content."""
     if (suffix := path.suffix.lower()) in VIDEO_SUFFIXES or suffix in _LABEL_SUFFIXES:
         return suffix in VIDEO_SUFFIXES
     from accelvision_common.media.video.containers import holds_video  # most folders need no PyAV
@@ -71,13 +71,13 @@ def is_video(path: Path) -> bool:
 
 
 def _encode(raster: Raster) -> bytes:
-    """Without loss, for the outputs that come with a copy of their image."""
+    """Encode a frame losslessly, for output formats that include a copy of the image."""
     file = io.BytesIO()
     if isinstance(raster.pixels, Image.Image):
         image = raster.pixels.convert("RGB") if raster.pixels.mode in ("CMYK", "LAB") else raster.pixels
         turned_upright(image, raster.orientation).save(file, "PNG", compress_level=1)
     else:
-        import tifffile  # most data needs none
+        import tifffile  # slow to import, and seldom needed
 
         orientation = (274, "H", 1, raster.orientation, True)
         layout = "contig" if raster.band_count > 1 else None

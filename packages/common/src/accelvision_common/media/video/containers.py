@@ -23,10 +23,13 @@ _OPEN_OPTIONS = {
     "format_whitelist": ",".join(
         sorted(name for name in av.formats_available - _PLAYLISTS - _TEXT_ART if "," not in name)
     ),
-    "protocol_whitelist": "none",  # FFmpeg gets an open file, and can open no other file or address
+    "protocol_whitelist": "none",  # FFmpeg is given an open file, and may open no other file or URL
 }
 _WITHOUT_PRESENTATION_TIMES = ("asf", "avi")
-_CLOCK_STEPS = (Fraction(-1, 10), Fraction(10))  # seconds. As in FFmpeg, a step outside these is a restart of the clock
+_CLOCK_STEPS = (
+    Fraction(-1, 10),
+    Fraction(10),
+)  # seconds. As in FFmpeg, a step outside this range is a restart of the clock
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def video_errors() -> Iterator[None]:
 
 
 def holds_video(path: Path) -> bool:
-    """Whether FFmpeg finds a moving image in the file. It also opens audio and still images, which do not count."""
+    """Whether FFmpeg finds a video in the file. Audio files and still images do not count."""
     with suppress(DecodeError), open_container(path) as container, video_errors():
         frames = timestamped_frames(container, video_stream(container), [Fraction(0)])
         return not container.format.name.endswith("_pipe") and len(list(islice(frames, 2))) == 2
@@ -56,7 +59,7 @@ def holds_video(path: Path) -> bool:
 
 def video_stream(container: InputContainer) -> VideoStream:
     for stream in container.streams.video:
-        if stream.codec_context is not None and Disposition.attached_pic not in stream.disposition:  # a cover
+        if stream.codec_context is not None and Disposition.attached_pic not in stream.disposition:  # cover art
             return stream
     raise DecodeError("holds no video in a known codec")
 
@@ -92,13 +95,13 @@ def packet_end(packet: "av.Packet[Any]") -> Fraction:
 def timestamped_frames(
     container: InputContainer, stream: VideoStream, shifts: Sequence[Fraction]
 ) -> Iterator[tuple[av.VideoFrame, int | None]]:
-    """Each frame with its presentation timestamp, if it has one."""
-    # Where B-frames have only decoding times, a frame's is that of the packet after which the decoder returned it.
+    """Yield each frame with its presentation timestamp, if it has one."""
+    # If B-frames have only decoding times, use that of the packet after which the decoder returned the frame.
     uses_dts = container.format.name in _WITHOUT_PRESENTATION_TIMES and stream.codec_context.has_b_frames
-    has_begun = False  # a recording of a broadcast starts between two key frames, with some that cannot be decoded
+    seen_keyframe = False  # a broadcast recording may start with frames that cannot be decoded
     for packet in shifted_packets(container, stream, list(shifts)):
-        has_begun |= packet.is_keyframe
-        with nullcontext() if has_begun else suppress(av.InvalidDataError):
+        seen_keyframe |= packet.is_keyframe
+        with nullcontext() if seen_keyframe else suppress(av.InvalidDataError):
             for frame in stream.decode(packet):
-                if has_begun or not frame.is_corrupt:
+                if seen_keyframe or not frame.is_corrupt:
                     yield frame, frame.dts if uses_dts else frame.pts

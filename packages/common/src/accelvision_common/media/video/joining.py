@@ -1,4 +1,4 @@
-"""Joining a result's video from its segments, with the timing and the audio of the clip that it was made from."""
+"""Joins the segments of a result video, with the timing and the audio of the input clip."""
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,21 +17,21 @@ from accelvision_common.media.raster import DecodeError
 from accelvision_common.media.video.clips import Clip
 from accelvision_common.media.video.containers import Packets, open_container, shifted_packets
 
-_COPIED_AUDIO = ("aac", "mp3", "ac3", "eac3", "alac", "opus")  # what players take in an MP4; the rest becomes AAC
+_COPIED_AUDIO = ("aac", "mp3", "ac3", "eac3", "alac", "opus")  # codecs that players accept in an MP4; others become AAC
 _AAC_RATE = 48_000  # Hz
-_MAX_DRIFT = _AAC_RATE // 10  # samples by which encoded audio may depart from its timestamps, which are often rough
-_MIN_TICKS, _MAX_TICKS = 10_000, 120_000  # a second. An MP4 counts a frame's duration in 31 bits
+_MAX_DRIFT = _AAC_RATE // 10  # samples by which audio may drift from its timestamps, which are often imprecise
+_MIN_TICKS, _MAX_TICKS = 10_000, 120_000  # ticks per second. An MP4 stores a frame's duration in 31 bits
 
 Timing = tuple[Fraction, Fraction]
 """A frame's time and duration, in seconds."""
 
 
 class _CannotCopyError(Exception):
-    """The audio's timestamps are missing or do not rise."""
+    """The audio's timestamps are missing or do not increase."""
 
 
 def join_segments(path: Path, segments: Sequence[Path], timings: Sequence[Timing], clip: Clip) -> None:
-    """`segments` are of `writing_video`, all of one size. Their packets are copied, so nothing is encoded twice."""
+    """Join `segments`, which `writing_video` made at one size. Packets are copied, so nothing is encoded twice."""
     if len(clip.shifts) == 1:  # the audio of joined files may change its format from one to the next
         with suppress(_CannotCopyError, av.FFmpegError):  # such as for MP3 at under 16 kHz, which an MP4 cannot hold
             return _join(path, segments, timings, clip, may_copy=True)
@@ -74,7 +74,7 @@ def _demuxed(segments: Sequence[Path]) -> Packets:
 
 
 def _audio_streams(clip: Clip) -> list[int]:
-    """Those that FFmpeg can read: phones add a track of spatial audio, and broadcasts list tracks that are empty."""
+    """The indices of the audio streams that FFmpeg can read. Spatial audio and empty tracks are skipped."""
     if not clip.shifts:  # an animation or a stack
         return []
     with open_container(clip.path) as container:
@@ -84,7 +84,7 @@ def _audio_streams(clip: Clip) -> list[int]:
 def _audio_packets(
     container: InputContainer, index: int, shifts: Sequence[Fraction], output: OutputContainer, may_copy: bool
 ) -> Packets:
-    """Adds the stream at once, as all must be there before the first packet."""
+    """Add an audio stream and return its packets. Not a generator, since all streams must exist before muxing."""
     source = container.streams[index]
     assert isinstance(source, AudioStream)
     packets = shifted_packets(container, source, list(shifts))
@@ -106,7 +106,7 @@ def _copied(packets: Packets, stream: AudioStream) -> Packets:
 
 
 def _encoded(frames: Iterator[tuple[av.AudioFrame, Fraction | None]], stream: AudioStream) -> Packets:
-    """Each frame follows the one before, unless its time is far from there: gaps become silence, and overlaps go."""
+    """Encode the frames back to back. Large gaps in their times are filled with silence, and overlaps dropped."""
     position = None  # in samples
 
     def encode(frame: av.AudioFrame) -> Packets:
@@ -133,7 +133,7 @@ def _encoded(frames: Iterator[tuple[av.AudioFrame, Fraction | None]], stream: Au
 
 
 def _timed_frames(packets: Packets, source: AudioStream) -> Iterator[tuple[av.AudioFrame, Fraction | None]]:
-    """Each frame with its time in seconds, or None if that is missing or repeated. Damaged packets are skipped."""
+    """Yield each frame with its time in seconds, or None if that is missing or repeated. Skip damaged packets."""
     previous = None
     for packet in packets:
         with suppress(av.FFmpegError):

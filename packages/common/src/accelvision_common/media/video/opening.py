@@ -1,4 +1,4 @@
-"""Opens any file of frames."""
+"""Opens a video, an animation or a TIFF stack."""
 
 from pathlib import Path
 

@@ -25,8 +25,8 @@ from accelvision_common.media.video.containers import (
 
 _WITH_DECLARED_LENGTH = ("asf", "avi", "flv", "matroska", "mov", "mxf")  # for the others, FFmpeg only estimates it
 _UNSPECIFIED = 2  # in FFmpeg's list of colour spaces
-_MAX_MISSING_SECONDS = Fraction(1, 2)  # by which an intact file's header may overstate its length
-_REMEDY = "To use what is left of it, save it anew: ffmpeg -i DAMAGED repaired.mp4"
+_MAX_MISSING_SECONDS = Fraction(1, 2)  # an intact file's header may overstate its length by this much
+_REPAIR_ADVICE = "To use the rest of it, convert it: ffmpeg -i DAMAGED repaired.mp4"
 # FFmpeg's default conversion between RGB and YUV rounds down, which darkens every frame.
 EXACT_COLOURS = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # The EXIF orientation, by the signs of a display matrix's upper left four entries.
@@ -42,7 +42,7 @@ _ORIENTATIONS = {
 
 
 def open_video(path: Path) -> Clip:
-    """Reads through the file without decoding it, so that one which is cut short fails before hours of work."""
+    """Scan the file's packets without decoding them, so that a truncated file fails before any work is done."""
     with open_container(path) as container, video_errors():
         stream = video_stream(container)
         require_within_limits(_display_width(stream.width, stream), stream.height)
@@ -61,7 +61,7 @@ def open_video(path: Path) -> Clip:
 
 
 def _count_frames(container: InputContainer, stream: VideoStream, shifts: list[Fraction]) -> int:
-    """Also extends `shifts`, and refuses a file that is shorter than its header says."""
+    """Count the frames, extend `shifts`, and refuse a file that is shorter than its header declares."""
     if not container.format.name.startswith(_WITH_DECLARED_LENGTH):
         return sum(bool(packet.size) for packet in shifted_packets(container, stream, shifts))
     count, end = 0, Fraction(0)
@@ -71,10 +71,10 @@ def _count_frames(container: InputContainer, stream: VideoStream, shifts: list[F
             count += packet.stream is stream and not packet.is_discard
     # Some containers count their length from 0, and others from their first packet.
     declared = Fraction(container.duration or 0, av.time_base) + min(shifts[0], Fraction(0))
-    if container.format.name == "avi":  # whose length FFmpeg scales to what is left of the file
+    if container.format.name == "avi":  # FFmpeg scales an AVI's duration to the remaining file size
         declared = stream.frames * Fraction(stream.time_base or 0)
     if declared - end > max(_MAX_MISSING_SECONDS, 2 * end / max(count, 1)):
-        raise DecodeError(f"is cut short: it ends after {float(end):.1f} of {float(declared):.1f} s. {_REMEDY}")
+        raise DecodeError(f"is cut short: it ends after {float(end):.1f} of {float(declared):.1f} s. {_REPAIR_ADVICE}")
     return count
 
 
@@ -87,7 +87,7 @@ def _decode(path: Path, shifts: Sequence[Fraction], start: int) -> Iterator[Fram
         try:
             for frame, stamp in timestamped_frames(container, stream, shifts):
                 if frame.is_corrupt:
-                    raise DecodeError(f"is damaged at frame {index}. {_REMEDY}")
+                    raise DecodeError(f"is damaged at frame {index}. {_REPAIR_ADVICE}")
                 duration = frame.duration * tick or nominal
                 time = following if stamp is None else max(stamp * tick, Fraction(0))
                 # The first of a run of repeated timestamps moves by half a frame, so that later ones keep their time.
@@ -96,7 +96,7 @@ def _decode(path: Path, shifts: Sequence[Fraction], start: int) -> Iterator[Fram
                     yield Frame.of(_raster(frame, stream), path, index, time, duration)
                 index, previous, following = index + 1, time, time + duration
         except av.FFmpegError as error:
-            raise DecodeError(f"is damaged at frame {index} ({error.strerror}). {_REMEDY}") from None
+            raise DecodeError(f"is damaged at frame {index} ({error.strerror}). {_REPAIR_ADVICE}") from None
 
 
 def _display_width(width: int, stream: VideoStream) -> int:
@@ -112,7 +112,7 @@ def _raster(frame: av.VideoFrame, stream: VideoStream) -> Raster:
     name, bits = frame.format.name, frame.format.components[0].bits
     require_within_limits(width := _display_width(frame.width, stream), frame.height)
     convert = partial(frame.to_ndarray, width=width, height=frame.height, interpolation=EXACT_COLOURS)
-    # A scientific camera's deep frames keep their values, to which the model's value range applies.
+    # Frames of more than 8 bits keep their values, so that the model's value range applies to them.
     if name.startswith(("gray", "gbr", "rgb", "bgr")) and bits in (9, 10, 12, 14, 16):
         pixels = convert(format=f"{'gray' if name.startswith('gray') else 'gbrp'}{bits}le")
         return Raster(pixels=np.atleast_3d(pixels).copy(), bits=bits, orientation=orientation)

@@ -12,12 +12,12 @@ from accelvision_common.media.decoders import ANIMATED_FORMATS, TIFF_SIGNATURES
 from accelvision_common.media.raster import Raster, decoder_errors, require_within_limits
 from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
 
-_STILL_SUFFIXES = (".jpg", ".jpeg")  # most images, which need not be opened to be counted
-_MIN_MILLISECONDS = 11  # browsers take a shorter delay for none at all
+_STILL_SUFFIXES = (".jpg", ".jpeg")  # these never have several frames, so they need not be opened
+_MIN_MILLISECONDS = 11  # browsers treat a shorter delay as missing
 
 
 def has_frames(path: Path) -> bool:
-    """Whether it has more than one. A file that cannot be read has not: its fault is told when it is decoded."""
+    """Whether the file has more than one frame. An unreadable file gives False, and fails later when decoded."""
     with suppress(Exception):
         if path.suffix.lower() in _STILL_SUFFIXES:
             return False
@@ -31,7 +31,7 @@ def has_frames(path: Path) -> bool:
 def open_stack(path: Path) -> Clip:
     with decoder_errors():
         if _is_tiff(path):
-            from accelvision_common.media.tiff import describe_stack  # most data needs no tifffile
+            from accelvision_common.media.tiff import describe_stack  # slow to import, and seldom needed
 
             count, seconds = describe_stack(path)
             duration = Fraction(max(round(1000 * seconds), 1), 1000) if seconds else DEFAULT_FRAME_SECONDS

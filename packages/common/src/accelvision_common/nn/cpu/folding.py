@@ -1,4 +1,4 @@
-"""Merging BatchNorm into convolutions, in a network that will only predict."""
+"""Folds BatchNorm into convolutions, for inference."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,12 +10,12 @@ from torch.nn.utils import fuse_conv_bn_weights
 from accelvision_common.nn.cpu.layers import WinogradConv2d
 
 _RESNET_BLOCKS = ("timm.models.resnet.BasicBlock", "timm.models.resnet.Bottleneck")  # timm is slow to import
-_FEATURE_LIST = "timm.models._features.FeatureListNet"  # runs its children in turn, a ResNet's stem among them
+_FEATURE_LIST = "timm.models._features.FeatureListNet"  # runs its children in order, including a ResNet's stem
 
 
 @torch.no_grad()
 def fold_norms(network: nn.Module) -> None:
-    """Its weights change in place, and it loses those of the norms, so it can be neither trained nor stored again."""
+    """Fold in place. The network loses its norms' weights, so it can no longer be trained or saved."""
     for parent in list(network.modules()):
         for first, second in _chained(parent):
             convolution, norm = getattr(parent, first), getattr(parent, second)
@@ -26,7 +26,7 @@ def fold_norms(network: nn.Module) -> None:
 
 
 def _chained(parent: nn.Module) -> Iterator[tuple[str, str]]:
-    """Pairs of children of which the second alone takes the first's output."""
+    """Yield the names of pairs of children in which only the second uses the output of the first."""
     names = [name for name, _ in parent.named_children()]
     kind = f"{type(parent).__module__}.{type(parent).__name__}"
     if type(parent) is nn.Sequential and len(names) == len(parent):

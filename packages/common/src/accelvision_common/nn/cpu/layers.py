@@ -1,4 +1,4 @@
-"""Layers that choose, by shape, a faster way to their result on a CPU."""
+"""Drop-in layers that use a faster CPU implementation for the input shapes that benefit from it."""
 
 import copy
 from functools import cache, reduce
@@ -15,14 +15,14 @@ from accelvision_common.nn.cpu import winograd
 Network = TypeVar("Network", bound=nn.Module)
 
 _MIN_TILES = 9  # below this, transforming the filters costs more than the products save
-_MIN_TRAINING_TILES = 32  # the same with their gradient, which goes through memory
-_MIN_MULTIPLICATIONS = 2**24  # below this, so does rearranging a linear layer's weights
+_MIN_TRAINING_TILES = 32  # the same when the filters' gradient is needed too
+_MIN_MULTIPLICATIONS = 2**24  # below this, rearranging a linear layer's weights costs more than it saves
 
 
 def to_device(network: Network, device: torch.device, fast: bool = True) -> Network:
-    """Move a network to its device and, with `fast`, put it in its fastest form there. Names and values stay.
+    """Move a network to `device` and, with `fast`, switch it to the fastest layers. Its state dict is unchanged.
 
-    The fast layers have a first derivative and no more. For a network that is handed to users, see `fast_twin`.
+    The fast layers have no second derivative. For a network that is returned to users, see `fast_twin`.
     """
     _move(network, device, fast)
     if fast and capabilities_of(device).is_host:
@@ -32,9 +32,9 @@ def to_device(network: Network, device: torch.device, fast: bool = True) -> Netw
 
 
 def fast_twin(network: Network, device: torch.device, fast: bool = True) -> Network:
-    """Move a network to its device, where it stays a plain module, and return its fastest form there.
+    """Move a network to `device`, and return a copy with the fastest layers. The network keeps its plain layers.
 
-    The two share their weights, buffers and hooks, so a change to those reaches both.
+    The two share their weights, buffers and hooks, so a change to those affects both.
     """
     _move(network, device, fast)
     return _twin(network) if fast and capabilities_of(device).is_host else network
@@ -80,7 +80,7 @@ def _suits_winograd(layer: nn.Conv2d) -> bool:
 
 class WinogradConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        if _is_plain(input, self.weight, self.bias) and input.ndim == 4 and min(input.shape[2:]) > 1:
+        if _is_eager_float32(input, self.weight, self.bias) and input.ndim == 4 and min(input.shape[2:]) > 1:
             minimum = _MIN_TRAINING_TILES if _needs_gradient(self.weight) else _MIN_TILES
             if winograd.tile_count(input) >= minimum and winograd.is_available():
                 return winograd.conv3x3(input, self.weight, self.bias, self.padding_mode == "reflect")
@@ -93,10 +93,10 @@ def _has_few_outputs(layer: nn.Conv2d) -> bool:
 
 
 class FewOutputsConv2d(nn.Conv2d):
-    """oneDNN's vectors run along the output channels, and three fill few lanes. So each row of taps gets its own."""
+    """Computes each kernel row as separate output channels, since oneDNN vectorises over those and three are few."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not _is_plain(input, self.weight, self.bias) or input.ndim != 4:
+        if not _is_eager_float32(input, self.weight, self.bias) or input.ndim != 4:
             return super().forward(input)
         (outputs, inputs, side, _), height = self.weight.shape, input.shape[2]
         padded = F.pad(input, 4 * [side // 2], "constant" if self.padding_mode == "zeros" else self.padding_mode)
@@ -111,10 +111,10 @@ def _keeps_size(layer: nn.MaxPool2d) -> bool:
 
 
 class SeparableMaxPool2d(nn.MaxPool2d):
-    """Down and then across, where no gradient needs to know which pixel won."""
+    """Pools vertically and then horizontally. It is used only when no gradient is needed."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not _is_plain(input) or input.ndim != 4 or _needs_gradient(input):
+        if not _is_eager_float32(input) or input.ndim != 4 or _needs_gradient(input):
             return cast(Tensor, super().forward(input))
         radius = cast(int, self.padding)
         pixels = F.pad(input, 4 * [radius], value=-torch.inf).permute(0, 2, 3, 1)
@@ -127,10 +127,10 @@ def _halves_size(layer: nn.MaxPool2d) -> bool:
 
 
 class LeanMaxPool2d(nn.MaxPool2d):
-    """Keeps only which pixels won. torch's own keeps its whole input for the backward pass, to know its shape."""
+    """Saves only the indices of the maxima for the backward pass, where torch also saves the whole input."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not _is_plain(input) or input.ndim != 4 or not _needs_gradient(input):
+        if not _is_eager_float32(input) or input.ndim != 4 or not _needs_gradient(input):
             return cast(Tensor, super().forward(input))
         return cast(Tensor, _LeanPooling.apply(input))
 
@@ -155,15 +155,15 @@ class _LeanPooling(torch.autograd.Function):
 
 @cache
 def _matmul_is_slow() -> bool:
-    """torch multiplies with MKL, which leaves AVX-512 unused on AMD's processors. Its convolutions are oneDNN's."""
+    """torch's matmul uses MKL, which does not use AVX-512 on AMD processors. Its convolutions use oneDNN."""
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in device_name(torch.device("cpu"))
 
 
 class PointwiseLinear(nn.Linear):
-    """The rows of a batch, taken as the pixels of one image."""
+    """Runs as a 1 x 1 convolution, with the rows of the batch as the pixels of one image."""
 
     def forward(self, input: Tensor) -> Tensor:
-        is_batch = _is_plain(input, self.weight, self.bias) and input.ndim == 2
+        is_batch = _is_eager_float32(input, self.weight, self.bias) and input.ndim == 2
         if not is_batch or len(input) * self.weight.numel() < _MIN_MULTIPLICATIONS:
             return super().forward(input)
         pixels = input.reshape(1, len(input), 1, -1).permute(0, 3, 1, 2)
@@ -174,8 +174,8 @@ def _needs_gradient(x: Tensor) -> bool:
     return x.requires_grad and torch.is_grad_enabled()
 
 
-def _is_plain(x: Tensor, *others: Tensor | None) -> bool:
-    """Compilers and exporters have kernels of their own, and lower precisions cannot bear the transforms."""
+def _is_eager_float32(x: Tensor, *others: Tensor | None) -> bool:
+    """Whether these are float32 CPU tensors in eager mode. Compilers and exporters need the standard layers."""
     if torch.compiler.is_compiling() or torch._C._is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     tensors = (tensor for tensor in (x, *others) if tensor is not None)

@@ -1,4 +1,4 @@
-"""What Python and the compiled kernel agree on: the block sizes, and the record that holds the arguments.
+"""The block sizes and the argument record that Python and the compiled kernel share.
 
 An address is counted in floats (the byte address divided by four), so it can be added to an index.
 """

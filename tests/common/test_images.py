@@ -23,7 +23,7 @@ from accelvision_common.media.arrays import to_image, to_tensor
 from accelvision_common.media.images import BadSample, ImageFile, load_image
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
-from accelvision_common.media.pixel_survey import choose_mappings, warnings_of
+from accelvision_common.media.pixel_survey import choose_mappings, mapping_warnings
 from tests.pictures import linear_profile, ramp, saved, tiff
 
 GREY, COLOUR, SIX = (ramp(0, 255, np.uint8, bands) for bands in (None, 3, 6))
@@ -43,7 +43,7 @@ def read(*encoded, any_bands=True, **flags):
     stats = {f"file{index}": file.facts().stats for index, file in enumerate(files)}
     [mapping] = choose_mappings([list(stats.values())], given, any_bands)
     images = [to_tensor(replace(file, mapping=mapping).rgb()).permute(1, 2, 0).numpy() for file in files]
-    return images, mapping, "\n".join(warnings_of(stats, mapping, given))
+    return images, mapping, "\n".join(mapping_warnings(stats, mapping, given))
 
 
 def assert_shows(found, expected, atol=1):
@@ -288,5 +288,5 @@ def test_any_bytes_give_an_image_or_a_message(encoded):
         raster = file.raster()
         stats = PixelStats.of(raster)
         [mapping] = choose_mappings([[stats]], ImageSettings(), any_bands=True)
-        list(warnings_of({"file": stats}, mapping, ImageSettings()))
+        list(mapping_warnings({"file": stats}, mapping, ImageSettings()))
         assert to_tensor(mapping.apply(raster, upright=False)).shape == (mapping.channels, *raster.size[::-1])

@@ -38,7 +38,7 @@ def scaled(values, low, high, dtype):
 
 
 def read(*encoded, any_bands=True, **flags):
-    """As training would read these files: each as (H, W, C), the mapping, and the warnings."""
+    """Read these files as training would. Returns the images (H, W, C), the mapping and the warnings."""
     files, given = [ImageFile("", lambda data=data: data) for data in encoded], ImageSettings(**flags)
     stats = {f"file{index}": file.facts().stats for index, file in enumerate(files)}
     [mapping] = choose_mappings([list(stats.values())], given, any_bands)
@@ -109,7 +109,7 @@ def test_an_image_that_the_range_flattens_or_clips_is_named():
     assert "clipped" in read(DEEP["floats to 3000"][0], value_range=(-9.0, 0.0))[2]
 
 
-def test_hot_and_unmeasured_pixels_do_not_set_the_range():
+def test_hot_and_missing_pixels_do_not_set_the_range():
     values = scaled(GREY, 100, 900, "f4")
     values[0, :4], values[1] = (np.nan, np.inf, 60000, -np.inf), -9999
     [found], mapping, _ = read(tiff(values, extratags=[(42113, "s", 0, "-9999")]))
@@ -174,7 +174,7 @@ def test_transparency_is_laid_over_white():
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "PA", "RGB", "RGBA", "CMYK", "YCbCr", "LAB"])
-def test_plain_images_read_as_under_version_1(mode):
+def test_plain_images_read_the_same_without_icc(mode):
     image = Image.fromarray(SMOOTH).convert(mode)
     file = ImageFile("", lambda: saved(image, "TIFF"))
     assert np.array_equal(file.rgb(), replace(file, mapping=PixelMapping(apply_icc=False)).rgb())
@@ -191,7 +191,7 @@ def test_deep_images_are_turned_upright(orientation):
 
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "TIFF", "WEBP"])
-def test_a_colour_profile_is_honoured_from_version_2(format):
+def test_a_colour_profile_is_applied_unless_switched_off(format):
     file = ImageFile("", lambda: saved(np.full((8, 8, 3), 55, np.uint8), format, icc_profile=linear_profile()))
     assert_shows(np.array(file.rgb()), np.array(128), atol=2)  # 55 / 255 of linear light, in sRGB
     assert_shows(np.array(replace(file, mapping=PixelMapping(apply_icc=False)).rgb()), np.array(55))
@@ -213,12 +213,12 @@ def test_avif_and_heic(monkeypatch):
     exif[ExifTags.Base.Orientation] = 6
     options = {"quality": 95, "exif": exif.tobytes()}
     for encoded in (saved(SMOOTH, "AVIF", subsampling="4:4:4", **options), heic(SMOOTH, chroma=444, **options)):
-        Path("picture").write_bytes(encoded)
+        Path("image").write_bytes(encoded)
         for icc in (False, True):
-            assert_shows(np.array(load_image("picture", PixelMapping(apply_icc=icc))), np.rot90(SMOOTH, -1), atol=8)
+            assert_shows(np.array(load_image("image", PixelMapping(apply_icc=icc))), np.rot90(SMOOTH, -1), atol=8)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(BadSample, match="image: HEIC needs the heic extra"):
-        load_image("picture")
+        load_image("image")
 
 
 @pytest.mark.parametrize("format", ["TIFF", "GIF", "PNG", "WEBP"])
@@ -230,7 +230,7 @@ def test_further_pages_and_frames_are_counted(format):
     assert "6 further pages or frames are skipped" in warned
 
 
-def test_the_levels_of_a_pyramid_are_no_pages():
+def test_the_levels_of_a_pyramid_are_not_pages():
     with tifffile.TiffWriter(file := io.BytesIO()) as writer:
         writer.write(COLOUR, metadata=None)
         writer.write(COLOUR[::2, ::2], subfiletype=1, metadata=None)

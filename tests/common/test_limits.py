@@ -1,4 +1,4 @@
-"""Input past the limits is refused without the memory that it asks for, and large sets cost what they weigh."""
+"""Oversized input is refused before its memory is allocated, and indexing takes memory in proportion to the data."""
 
 import gzip
 import io

@@ -14,8 +14,8 @@ from tests.common import toy
 from tests.support import assert_same_run, last_checkpoint
 
 
-class Hungry(toy.Toy):
-    """Has room for `most` samples. It fails late, when the pass has changed statistics and its own state."""
+class LimitedMemory(toy.Toy):
+    """Runs out of memory above `most` samples, after the forward pass has changed its statistics and state."""
 
     def __init__(self, config, data, most, from_stage=0):
         super().__init__(config, data)
@@ -36,27 +36,27 @@ def train(output, task=toy.Toy, **settings):
     return output
 
 
-def test_a_micro_batch_that_fits_is_found_said_and_kept(capsys):
-    hungry = partial(Hungry, most=2)
-    train("run", hungry, stop_after=5)
+def test_a_micro_batch_that_fits_is_found_reported_and_kept(capsys):
+    limited = partial(LimitedMemory, most=2)
+    train("run", limited, stop_after=5)
     said = capsys.readouterr().err
     assert "--micro-batch-size 2: each update still has 6 samples, and BatchNorm" in said
-    train("run", hungry)
+    train("run", limited)
     assert "ran out of memory" not in capsys.readouterr().err
     assert_same_run(train("given", micro_batch_size=2), "run")
 
 
 def test_a_micro_batch_size_that_was_given_is_kept_and_the_run_is_saved():
     with pytest.raises(RunError, match="Lower --micro-batch-size"):
-        train("run", partial(Hungry, most=2, from_stage=1), micro_batch_size=6)
+        train("run", partial(LimitedMemory, most=2, from_stage=1), micro_batch_size=6)
     assert last_checkpoint("run").name == "step-0000003"
     assert_same_run(train("whole"), train("run"))
 
 
 def test_batch_norm_is_not_left_with_single_samples_unasked():
     with pytest.raises(RunError, match=r"BatchNorm would learn poorly .* --micro-batch-size 1"):
-        train("run", partial(Hungry, most=1))
-    train("frozen", partial(Hungry, most=1), noisy=False)
+        train("run", partial(LimitedMemory, most=1))
+    train("frozen", partial(LimitedMemory, most=1), noisy=False)
     state = json.loads((last_checkpoint("frozen") / "state.json").read_text())
     assert state["tally"]["micro_batch_sizes"] == {"0": 1, "1": 1}
 

@@ -16,13 +16,16 @@ import tifffile
 import torch
 from PIL import Image
 
-from accelvision_common.commands.predict import command as workflows
+from accelvision_common.commands.jobs import SingleProcess
 from accelvision_common.commands.predict import progress, segments
+from accelvision_common.commands.predict.command import write_results
 from accelvision_common.config.arguments import PredictArgs
 from accelvision_common.errors import RunError, UserError
-from accelvision_common.inference.image_pipeline import PicturePredictor
-from accelvision_common.inference.predictor import Prepared
-from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.inference.backends.torch import TorchBackend
+from accelvision_common.inference.image_pipeline import ImagePipeline
+from accelvision_common.inference.pipeline import Prepared, Writer
+from accelvision_common.inference.predictor import Predictor
+from accelvision_common.media.arrays import to_array, to_image
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.storage.manifest import MANIFEST
 from tests.contract.predicting import contents
@@ -37,7 +40,7 @@ class Stopped(BaseException):
 
 
 @dataclass
-class Witness:
+class Spy:
     batches: list
     stop_after: int | None = None
     mapping: PixelMapping | None = None
@@ -45,36 +48,14 @@ class Witness:
 
 
 @pytest.fixture
-def witness():
-    return Witness([])
+def spy():
+    return Spy([])
 
 
 @pytest.fixture
-def predict(witness):
-    class Copier(PicturePredictor):
-        converter = SimpleNamespace(read_model=lambda _: None)
-        output_patterns = ("{}.png",)
-        scorer = onnx_spec = None
-
-        @classmethod
-        def build(cls, model, options):
-            return cls(torch.nn.Identity(), SimpleNamespace(pixel_mapping=witness.mapping or PixelMapping()))
-
-        def preprocess(self, item):
-            return Prepared([{"picture": to_tensor(item)[None]}], None)
-
-        def forward(self, batch):
-            if witness.stop_after is not None and sum(witness.batches) >= witness.stop_after:
-                raise Stopped
-            witness.on_batch()
-            witness.batches.append(len(batch["picture"]))
-            return batch["picture"]
-
-        def postprocess(self, outputs, prepared):
-            return to_image(outputs[0][0])
-
-        def render(self, item, result):
-            return result
+def predict(spy):
+    class CopyWriter(Writer):
+        patterns = ("{}.png",)
 
         def write(self, item, result, sink):
             sink.image("{}.png", result)
@@ -83,15 +64,38 @@ def predict(witness):
         def write_summary(self, sinks, folder, outputs):
             outputs.write_text(folder / "all.json", json.dumps([sink.summary["name"] for sink in sinks]))
 
+    class Copier(ImagePipeline):
+        def preprocess(self, item):
+            return Prepared([{"picture": to_array(item)[None]}], None)
+
+        def run_batch(self, batch, backend):
+            if spy.stop_after is not None and sum(spy.batches) >= spy.stop_after:
+                raise Stopped
+            spy.on_batch()
+            spy.batches.append(len(batch["picture"]))
+            return batch["picture"]
+
+        def postprocess(self, outputs, context):
+            return to_image(outputs[0][0])
+
+        def render(self, item, result):
+            return result
+
+        def writer(self):
+            return CopyWriter()
+
     def run(source, output="out", **flags):
-        witness.batches.clear()
-        workflows.predict(Copier, PredictArgs(model="model", input=Path(source), output=Path(output), **flags))
+        spy.batches.clear()
+        args = PredictArgs(model="model", input=Path(source), output=Path(output), **flags)
+        pipeline = Copier(SimpleNamespace(pixel_mapping=spy.mapping or PixelMapping()))
+        predictor = Predictor(pipeline, TorchBackend(torch.nn.Identity()), args.batch_size)
+        write_results(SingleProcess(), predictor, args, [Path("model")])
 
     Path("in").mkdir()
     return run
 
 
-def assert_alike(found, expected):
+def assert_similar(found, expected):
     assert np.shape(found) == np.shape(expected)
     assert np.abs(np.asarray(found, int) - expected).mean(axis=(-3, -2, -1)).max() < 4  # after two lossy encodings
 
@@ -125,8 +129,8 @@ def frame_files(name):
 def test_a_video_keeps_its_frames_timing_and_sound(predict, name, codec, sound):
     predict(write_video(Path("in", name), FRAMES, codec=codec, sound=sound))
     frames, times = read_video("out/a.mp4")
-    assert_alike(frames, FRAMES)
-    assert_alike(frame_files("a"), FRAMES)
+    assert_similar(frames, FRAMES)
+    assert_similar(frame_files("a"), FRAMES)
     assert np.diff(times[1:]).tolist() == [40] * 10  # AVI makes room for MP3's delay after the first frame
     assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["a.frames", "a.mp4", "all.json"]
     if sound:
@@ -141,7 +145,7 @@ def test_a_varying_frame_rate_is_kept_across_segments(predict, monkeypatch):
     predict(write_video(Path("in/a.mp4"), FRAMES, times))
     frames, found = read_video("out/a.mp4")
     assert found == times
-    assert_alike(frames, FRAMES)
+    assert_similar(frames, FRAMES)
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
@@ -154,8 +158,8 @@ def test_a_phones_rotation_is_applied(predict, turns):
     path.write_bytes(content)
     predict(path)
     upright = [np.rot90(frame, -turns) for frame in FRAMES[:2]]
-    assert_alike(frame_files("a"), upright)
-    assert_alike(read_video("out/a.mp4")[0], upright)
+    assert_similar(frame_files("a"), upright)
+    assert_similar(read_video("out/a.mp4")[0], upright)
 
 
 @pytest.mark.parametrize(("aspect", "stored_width"), [(Fraction(2), 32), (Fraction(2, 3), 96)])
@@ -164,7 +168,7 @@ def test_pixels_are_made_square(predict, aspect, stored_width):
     predict(
         write_video(Path("in/a.mp4"), stored, prepare=lambda s: setattr(s.codec_context, "sample_aspect_ratio", aspect))
     )
-    assert_alike(frame_files("a"), FRAMES)
+    assert_similar(frame_files("a"), FRAMES)
     with av.open("out/a.mp4") as container:
         assert (container.streams.video[0].width, container.streams.video[0].sample_aspect_ratio or 1) == (64, 1)
 
@@ -175,13 +179,13 @@ def test_a_video_without_colour_tags_is_read_as_players_read_it(predict, width, 
     planes = av.VideoFrame.from_ndarray(colour, "rgb24").reformat(format="yuv420p", dst_colorspace=space).to_ndarray()
     Path("in/a.y4m").write_bytes(f"YUV4MPEG2 W{width} H16 F25:1\nFRAME\n".encode() + planes.tobytes())
     predict("in")
-    assert_alike(frame_files("a"), [colour])
-    assert_alike(read_video("out/a.mp4")[0], [colour])
+    assert_similar(frame_files("a"), [colour])
+    assert_similar(read_video("out/a.mp4")[0], [colour])
 
 
 @pytest.mark.parametrize("layout", ["gray10le", "gray12le", "gbrp12le"])
-def test_the_value_range_applies_to_videos_of_any_depth(predict, witness, layout):
-    witness.mapping = PixelMapping(value_range=(500, 755))
+def test_the_value_range_applies_to_videos_of_any_depth(predict, spy, layout):
+    spy.mapping = PixelMapping(value_range=(500, 755))
     with av.open("in/a.mkv", "w") as container:
         stream = container.add_stream("ffv1", 25, width=40, height=32, pix_fmt=layout)
         pixels = np.full((32, 40) if "gray" in layout else (32, 40, 3), 601, np.uint16)
@@ -201,14 +205,14 @@ def test_gaps_and_b_frames_keep_their_times_from_the_first_frame(predict, name, 
     predict(write_video(Path("in", name), FRAMES, [start + time for time in UNEVEN]))
     frames, times = read_video("out/a.mp4")
     assert times == UNEVEN
-    assert_alike(frames, FRAMES)
+    assert_similar(frames, FRAMES)
 
 
 def test_frames_that_an_edit_list_hides_are_left_out(predict):
     predict(write_video(Path("in/a.mp4"), FRAMES, [time - 80 for time in UNEVEN]))
     frames, times = read_video("out/a.mp4")
     assert times == [time - 80 for time in UNEVEN[2:]]
-    assert_alike(frames, FRAMES[2:])
+    assert_similar(frames, FRAMES[2:])
 
 
 def test_a_repeated_timestamp_does_not_move_later_frames(predict):
@@ -229,7 +233,7 @@ def test_joined_transport_streams_play_one_after_the_other(predict, start, rate)
     predict("in")
     frames, times = read_video("out/a.mp4")
     assert np.diff(times).tolist() == [40] * 23
-    assert_alike(frames, FRAMES * 2)
+    assert_similar(frames, FRAMES * 2)
     pitch, _, seconds = read_sound("out/a.mp4")
     assert (pitch, seconds) == (pytest.approx(440, abs=5), pytest.approx(1, abs=0.1))
 
@@ -242,7 +246,7 @@ def test_a_recording_may_start_between_key_frames(predict, codec):
 
     write_video(Path("whole.ts"), FRAMES, codec=codec, prepare=short_groups)
     predict(retime("whole.ts", Path("in/a.ts"), "video", lambda index, time: time if index > 2 else None))
-    assert_alike(frame_files("a"), FRAMES[6:])
+    assert_similar(frame_files("a"), FRAMES[6:])
 
 
 @pytest.mark.parametrize("fault", ["repeated times", "low rate"])
@@ -292,8 +296,8 @@ def test_an_animation_gives_a_video_beside_its_first_frames_result(predict, caps
 
 
 @pytest.mark.parametrize("layout", ["pages", "imagej", "ome", "video"])
-def test_deep_frames_are_read_by_the_models_value_range(predict, witness, layout):
-    witness.mapping = PixelMapping(value_range=(1000, 1255), bands=(0,))
+def test_deep_frames_are_read_by_the_models_value_range(predict, spy, layout):
+    spy.mapping = PixelMapping(value_range=(1000, 1255), bands=(0,))
     stack = np.stack([np.full((32, 40), 1000 + 50 * index, np.uint16) for index in range(5)])
     if layout == "video":
         write_video(Path("in/a.mkv"), stack, codec="ffv1", prepare=lambda s: setattr(s, "pix_fmt", "gray16le"))
@@ -316,7 +320,7 @@ def test_the_pages_of_a_scan_may_differ_in_size_and_kind(predict):
     assert [frame.shape for frame in read_video("out/a.mp4")[0]] == [(48, 64, 3)] * 3
 
 
-def test_a_damaged_video_costs_only_itself(predict):
+def test_a_damaged_video_does_not_stop_the_others(predict):
     noise = list(np.random.default_rng(0).integers(0, 256, (50, 48, 64, 3), np.uint8))
     write_video(Path("in/good.mp4"), FRAMES)
     for name in ("cut.mp4", "cut.mkv", "cut.avi", "headless.mp4"):
@@ -347,12 +351,12 @@ def test_a_video_neither_replaces_itself_nor_renames_an_images_results(predict):
     assert {"a.png", "a.mp4.mp4"} < {path.name for path in Path("out").iterdir()}
 
 
-def test_a_name_may_look_like_an_address_or_not_be_utf8(predict):
+def test_a_name_may_look_like_a_url_or_not_be_utf8(predict):
     name = os.fsdecode(b"rtp:caf\xe9")
     write_video(Path("in/a.mp4"), FRAMES, sound="aac").rename(f"{name}.mp4")
     predict(f"{name}.mp4", f"{name}-out")
     Path(f"{name}-out", f"{name}.mp4").rename("result.mp4")
-    assert_alike(read_video("result.mp4")[0], FRAMES)
+    assert_similar(read_video("result.mp4")[0], FRAMES)
 
 
 def test_a_shorter_clip_leaves_no_frames_of_the_one_before(predict):
@@ -362,7 +366,7 @@ def test_a_shorter_clip_leaves_no_frames_of_the_one_before(predict):
 
 
 @pytest.fixture
-def stopped(predict, witness, monkeypatch):
+def stopped(predict, spy, monkeypatch):
     """Runs `predict` on three images and a video of twelve frames, and stops it after so many."""
     monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 3)
     write_video(Path("in/v.mp4"), FRAMES, sound="aac")
@@ -370,19 +374,19 @@ def stopped(predict, witness, monkeypatch):
         Image.fromarray(FRAMES[index]).save(f"in/{index}.png")
 
     def stop(count):
-        witness.stop_after = count
+        spy.stop_after = count
         with pytest.raises(Stopped):
             predict("in", batch_size=1, fast=False)
-        witness.stop_after = None
+        spy.stop_after = None
 
     return stop
 
 
 @pytest.mark.parametrize(("count", "left"), [(2, 13), (3 + 7, 6)])
-def test_a_stopped_command_continues_to_the_same_files(predict, witness, stopped, count, left):
+def test_a_stopped_command_continues_to_the_same_files(predict, spy, stopped, count, left):
     stopped(count)
     predict("in", fast=False)
-    assert sum(witness.batches) == left
+    assert sum(spy.batches) == left
     predict("in", "unbroken", fast=False)
     assert contents("out") == contents("unbroken")
     assert len(json.loads(Path("out/all.json").read_text())) == 15
@@ -398,53 +402,53 @@ def test_a_stopped_command_continues_to_the_same_files(predict, witness, stopped
         (lambda: Path("model").write_text("trained on"), 15),
     ],
 )
-def test_what_has_changed_since_is_done_again(predict, witness, stopped, change, left):
+def test_what_has_changed_since_is_done_again(predict, spy, stopped, change, left):
     stopped(10)
     change()
     predict("in", fast=False)
-    assert sum(witness.batches) == left
+    assert sum(spy.batches) == left
 
 
-def test_a_finished_clip_is_done_again_if_a_frames_result_is_lost(predict, witness, stopped):
+def test_a_finished_clip_is_done_again_if_a_frames_result_is_lost(predict, spy, stopped):
     write_video(Path("in/w.mp4"), FRAMES)
     stopped(3 + 12)
     Path("out/v.frames/000004.png").unlink()
     predict("in", fast=False)
-    assert (sum(witness.batches), len(frame_files("v"))) == (24, 12)
+    assert (sum(spy.batches), len(frame_files("v"))) == (24, 12)
 
 
-def test_a_second_command_on_the_same_output_is_refused(predict, witness):
+def test_a_second_command_on_the_same_output_is_refused(predict, spy):
     def second():
         with pytest.raises(UserError, match=r"Another process .* in out"):
             predict("in")
 
-    witness.on_batch = second
+    spy.on_batch = second
     predict(write_video(Path("in/a.mp4"), FRAMES), fast=False)
-    assert_alike(read_video("out/a.mp4")[0], FRAMES)
+    assert_similar(read_video("out/a.mp4")[0], FRAMES)
     assert [path.name for path in Path("out").glob(".*")] == [MANIFEST]
 
 
-def test_a_video_whose_parts_were_changed_is_not_joined(predict, witness, monkeypatch):
+def test_a_video_whose_parts_were_changed_is_not_joined(predict, spy, monkeypatch):
     def swap():
         if len(parts := sorted(Path("out").glob(".unfinished-*/*/0*.mp4"))) > 1:
             shutil.copy(parts[0], parts[1])
 
     monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 3)
-    witness.on_batch = swap
+    spy.on_batch = swap
     with pytest.raises(UserError, match=r"a\.mp4: .* changed"):
         predict(write_video(Path("in/a.mp4"), FRAMES), batch_size=1, fast=False)
     assert not Path("out/a.mp4").exists()
 
 
-def test_a_damaged_part_is_done_again(predict, witness, stopped):
+def test_a_damaged_part_is_done_again(predict, spy, stopped):
     stopped(10)
     next(Path("out").glob(".unfinished-*/*/000001.mp4")).write_bytes(b"damaged")
     predict("in", fast=False)
-    assert sum(witness.batches) == 9
-    assert_alike(read_video("out/v.mp4")[0], FRAMES)
+    assert sum(spy.batches) == 9
+    assert_similar(read_video("out/v.mp4")[0], FRAMES)
 
 
-def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(predict, witness, monkeypatch, capsys):
+def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(predict, spy, monkeypatch, capsys):
     def killed(scratch, path):
         if path.name == "2.png":
             raise Stopped
@@ -462,7 +466,7 @@ def test_a_killed_command_leaves_no_scratch_files_and_does_not_read_its_results(
     assert len(list(Path("in").rglob(".partial-*"))) == 2
     for done in (2, 4):
         predict("in", "in", fast=False)
-        assert sum(witness.batches) == done
+        assert sum(spy.batches) == done
         names = {path.name for path in Path("in/deep").iterdir()}
         assert names == {".partial-1-1.png", *(f"{index}.{kind}" for index in range(4) for kind in ("jpg", "png"))}
     assert "5 files" in capsys.readouterr().err  # with all.json
@@ -485,9 +489,9 @@ def test_results_are_inputs_for_a_command_on_their_own_folder(predict):
     assert [json.loads(Path(name, "all.json").read_text()) for name in ("second", "third")] == [["a.jpg"], ["a.png"]]
 
 
-def test_batch_size_sets_what_the_network_takes(predict, witness):
+def test_batch_size_sets_what_the_network_takes(predict, spy):
     predict(write_video(Path("in/a.mp4"), FRAMES), batch_size=5)
-    assert sorted(witness.batches) == [2, 5, 5]
+    assert sorted(spy.batches) == [2, 5, 5]
 
 
 def test_a_log_shows_progress(predict, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-"""A data set in a .zip file. It is unpacked once into the cache, so that every reader sees plain files."""
+"""Unpacks a zipped data set once into the cache, so that every reader sees plain files."""
 
 import hashlib
 import lzma
@@ -19,12 +19,12 @@ from accelvision_common.io import limits
 from accelvision_common.io.atomic import PARTIAL, remove, replacing
 from accelvision_common.io.cache import cache_folder
 
-_REMEDY = "Unpack it yourself, and give its folder."
+_ADVICE = "Unpack it yourself, and give its folder."
 _MAX_FILES = 1_000_000
 _ENCRYPTED, _UTF8 = 1 << 0, 1 << 11  # a member's flags
 _UNICODE_PATH = 0x7075  # the id of an extra field
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, ValueError, OSError)
+_READ_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, ValueError, OSError)
 
 Members = dict[PurePosixPath, zipfile.ZipInfo]
 
@@ -37,7 +37,7 @@ def unpacked(path: Path) -> Path:
     if not target.is_dir():
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):  # the processes of a job all come here at once
+            with FileLock(folder / ".lock"):  # all the processes of a job unpack at the same time
                 if not target.is_dir():
                     _unpack(path, target)
         except OSError as error:
@@ -49,12 +49,12 @@ def unpacked(path: Path) -> Path:
 
 @lru_cache(maxsize=16)
 def _digest(path: Path, *version: int) -> str:
-    """Of the names, sizes and checksums that the archive lists, which are verified as it is unpacked."""
+    """A digest of the listed names, sizes and checksums. `version` is the file's size and times, for `lru_cache`."""
     with _open(path) as archive:
         if legacy := next(filter(_has_legacy_name, archive.infolist()), None):
             say(
                 f"Warning: {path} does not say in which encoding its file names are, so {legacy.filename} may be "
-                f"misspelt. If files are then missing, that is the cause: {_REMEDY}"
+                f"misspelt. If files are then missing, that is the cause: {_ADVICE}"
             )
         listing = sorted((str(name), info.file_size, info.CRC) for name, info in _members(archive, path).items())
     return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
@@ -63,12 +63,12 @@ def _digest(path: Path, *version: int) -> str:
 def _open(path: Path) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(path)
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise UserError(f"{path} is not a whole .zip file ({error}).") from None
 
 
 def _name(info: zipfile.ZipInfo) -> str:
-    """UTF-8 where the archive has it: as the name itself, marked or not, or in Info-ZIP's Unicode Path field."""
+    """The member's name. UTF-8 is used if the name is valid UTF-8, or has Info-ZIP's Unicode Path field."""
     if info.flag_bits & _UTF8 or info.filename != info.orig_filename:
         return info.filename
     raw, extra = info.filename.encode("cp437"), info.extra
@@ -95,9 +95,9 @@ def _members(archive: zipfile.ZipFile, path: Path) -> Members:
         require(is_inside, f"{path} holds {written!r}, which would lie outside its folder.")
         if written.endswith("/") or not name.parts or any(part[0] == "." or part == "__MACOSX" for part in name.parts):
             continue
-        require(not info.flag_bits & _ENCRYPTED, f"{path} is encrypted. {_REMEDY}")
+        require(not info.flag_bits & _ENCRYPTED, f"{path} is encrypted. {_ADVICE}")
         method = zipfile.compressor_names.get(info.compress_type, "an unknown method")  # type: ignore[attr-defined]
-        require(info.compress_type in _METHODS, f"{path} is compressed with {method}, which is not read. {_REMEDY}")
+        require(info.compress_type in _METHODS, f"{path} is compressed with {method}, which is not read. {_ADVICE}")
         require(not stat.S_ISLNK(info.external_attr >> 16), f"{path} holds a link, {name}. Pack the file itself.")
         require(members.setdefault(name, info) is info, f"{path} holds {name} twice.")
     require(members, f"{path} holds no files.")
@@ -123,5 +123,5 @@ def _unpack(path: Path, target: Path) -> None:
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(info) as packed, (scratch / name).open("xb") as file:
                     shutil.copyfileobj(packed, file)
-            except _DAMAGE as error:
+            except _READ_ERRORS as error:
                 raise UserError(f"Cannot unpack {name} from {path} into {target.parent}: {error}") from None

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from c3dpo.data.known_skeletons import SKELETONS, STANDING
+from c3dpo.skeletons.known import SKELETONS, STANDING
 
 _HAND, _FOOT = ["wrist", "pinky", "index", "thumb"], ["ankle", "big_toe", "small_toe", "heel"]
 

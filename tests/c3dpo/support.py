@@ -11,8 +11,8 @@ from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
 from c3dpo.data.formats.files import read_file
-from c3dpo.data.keypoints import Reading
 from c3dpo.data.sources import find_files_by_split, read_together
+from c3dpo.keypoints.reading import Reading
 from c3dpo.original.settings import nested
 from tests.reference import state_dict
 

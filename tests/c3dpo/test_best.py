@@ -11,22 +11,22 @@ import c3dpo
 from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.data.loading import read_data
 from c3dpo.__main__ import main
-from c3dpo.config_groups import SynthesisConfig
 from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
-from c3dpo.data.joint_names import opposites
-from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.data.neighbours import find_neighbours, in_stretches
 from c3dpo.data.takes import with_cameras_joined
-from c3dpo.model import anatomy
-from c3dpo.model.graph import incidence
-from c3dpo.model.spec import ModelSpec
-from c3dpo.recipe import derive
-from c3dpo.synthesis.alignment import nearest_orthogonal, standardized
-from c3dpo.synthesis.bank import ShapeBank
-from c3dpo.synthesis.refinement import refined
-from c3dpo.synthesis.stereo import triangulated
-from c3dpo.synthesis.variation import Synthesizer
+from c3dpo.geometry.alignment import nearest_orthogonal, standardized
+from c3dpo.geometry.bones import incidence_matrix
+from c3dpo.methods.regressor.config import SynthesisConfig
+from c3dpo.methods.regressor.recipe import derive
+from c3dpo.methods.regressor.synthesis.bank import ShapeBank
+from c3dpo.methods.regressor.synthesis.refinement import refined
+from c3dpo.methods.regressor.synthesis.stereo import triangulated
+from c3dpo.methods.regressor.synthesis.variation import Synthesizer
+from c3dpo.skeletons import anatomy
+from c3dpo.skeletons.joint_names import opposites
+from c3dpo.skeletons.known import SKELETONS
+from c3dpo.spec import ModelSpec
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import TINY, TINY_BEST, cli, coco, predict, read, read_all, train, write_json, write_npz
 from tests.contract.jobs import succeed
@@ -135,7 +135,7 @@ def test_variations_are_real_bodies(name):
 
     lengths = (Synthesizer(bank, replace(UNVARIED, bone_lengths=0.2)).shapes(rows) @ bank.incidence).norm(dim=1)
     shins = (
-        incidence(skeleton.bones, 17)[[skeleton.joints.index(f"{side}_ankle") for side in ("left", "right")]]
+        incidence_matrix(skeleton.bones, 17)[[skeleton.joints.index(f"{side}_ankle") for side in ("left", "right")]]
     ).abs()
     left, right = (lengths @ shins.T).T
     assert left.std() > 0.05 * left.mean()

@@ -7,8 +7,7 @@ import torch
 
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from c3dpo.__main__ import main
-from c3dpo.config import Config
-from c3dpo.config_groups import AugmentConfig
+from c3dpo.config import AugmentConfig, Config
 from c3dpo.data.demo import generate
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from tests.c3dpo.support import cli, coco, data_of, entries, read, write_json, write_npz

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import c3dpo
-from c3dpo.data.known_skeletons import SKELETONS
+from c3dpo.skeletons.known import SKELETONS
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import TINY, TINY_BEST
 from tests.documented import python_block, walk_through

@@ -4,11 +4,9 @@ import torch
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from c3dpo import losses
-from c3dpo.config_groups import CameraConfig, LossConfig, NetworkConfig, NormalizeConfig
-from c3dpo.losses import rigidity
-from c3dpo.model.frame import Frame
-from c3dpo.model.geometry import (
+from c3dpo.config import CameraConfig, NormalizeConfig
+from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.transforms import (
     exponential_map,
     from_two_axes,
     masked_mean,
@@ -17,8 +15,11 @@ from c3dpo.model.geometry import (
     random_z_rotations,
     unproject,
 )
-from c3dpo.model.lifter import Lifter
-from c3dpo.model.rigid_shape import rigid_shape
+from c3dpo.methods.factorization import losses
+from c3dpo.methods.factorization.config import LossConfig, NetworkConfig
+from c3dpo.methods.factorization.lifter import Lifter
+from c3dpo.methods.factorization.losses import rigidity
+from c3dpo.methods.factorization.rigid_start import rigid_shape
 
 
 def views(seed):

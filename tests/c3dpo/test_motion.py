@@ -5,11 +5,11 @@ import pytest
 
 import c3dpo
 from c3dpo.arguments import PredictOptions
-from c3dpo.data.joint_names import opposites
-from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.motion.flips import with_sides_repaired
 from c3dpo.motion.sequences import steadied
 from c3dpo.motion.smoothing import smoothed, stiffness
+from c3dpo.skeletons.joint_names import opposites
+from c3dpo.skeletons.known import SKELETONS
 from tests.c3dpo.motions import centred_depth, from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import predict, train, write_json, write_npz
 

@@ -10,10 +10,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from c3dpo.__main__ import main
-from c3dpo.data.known_skeletons import SKELETONS
 from c3dpo.outputs.glb import glb
 from c3dpo.outputs.scenes import Motion, Scene
 from c3dpo.outputs.tables import trc
+from c3dpo.skeletons.known import SKELETONS
 from tests.c3dpo.motions import seen_from, walker, write_poses
 from tests.c3dpo.support import predict
 from tests.support import refused

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from accelvision_common.errors import UserError
-from c3dpo.data.skeletons import H36M_BONES, infer_bones, read_skeleton
+from c3dpo.skeletons.bones import H36M_BONES, infer_bones, read_skeleton
 from tests.c3dpo.support import coco, entries, read, write_json, write_npz
 
 LABELS = """scorer,Ann,Ann,Ann,Ann,Ann,Ann

@@ -14,19 +14,19 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.storage.tensors import under
 from accelvision_common.training.task import Mean
-from c3dpo import losses
 from c3dpo.__main__ import main
-from c3dpo.config_groups import NetworkConfig
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.samples import ScoredViews
+from c3dpo.geometry.transforms import exponential_map, to_calibrated, unproject
+from c3dpo.methods.factorization import losses
+from c3dpo.methods.factorization.config import NetworkConfig
+from c3dpo.methods.factorization.task import C3DPO, Rotations
 from c3dpo.metrics import ShapeScorer
-from c3dpo.model.geometry import exponential_map, to_calibrated, unproject
-from c3dpo.model.spec import ModelSpec
 from c3dpo.original.checkpoints import original_name, read_any
 from c3dpo.original.flags import TRAIN_FLAGS
 from c3dpo.original.settings import read_settings
 from c3dpo.predict import PoseLifter
-from c3dpo.task import C3DPO, Rotations
+from c3dpo.spec import ModelSpec
 from tests.c3dpo.support import CASES, cli, predict, read, write_experiment, write_json
 from tests.reference import cases, state_dict
 from tests.support import refused

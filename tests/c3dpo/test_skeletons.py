@@ -9,12 +9,12 @@ import torch
 import c3dpo
 from accelvision_common.data.samples import fixed_keys
 from c3dpo.__main__ import main
-from c3dpo.data.joint_names import human_joints, opposites
-from c3dpo.data.known_skeletons import SKELETONS
-from c3dpo.data.mapping import JointMapping
-from c3dpo.model import anatomy
+from c3dpo.methods.factorization.task import C3DPO
 from c3dpo.predict import PoseLifter
-from c3dpo.task import C3DPO
+from c3dpo.skeletons import anatomy
+from c3dpo.skeletons.joint_names import human_joints, opposites
+from c3dpo.skeletons.known import SKELETONS
+from c3dpo.skeletons.mapping import JointMapping
 from tests.c3dpo.motions import from_all_sides, walker, write_poses
 from tests.c3dpo.support import cli, data_of, evaluate, predict, read
 from tests.support import refused

@@ -11,10 +11,10 @@ import c3dpo
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.training.plan import make_plan
 from c3dpo.data.samples import ScoredViews
+from c3dpo.methods.factorization.task import C3DPO
 from c3dpo.metrics import ShapeScorer, depth_warnings
-from c3dpo.model.spec import ModelSpec
 from c3dpo.predict import PoseLifter
-from c3dpo.task import C3DPO
+from c3dpo.spec import ModelSpec
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import cli, data_of, read, write_npz
 from tests.support import results

@@ -11,8 +11,8 @@ import c3dpo
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.errors import UserError
 from c3dpo.__main__ import main
-from c3dpo.config_groups import RegressorConfig
 from c3dpo.data.demo import generate
+from c3dpo.methods.regressor.config import RegressorConfig
 from c3dpo.metrics import ShapeScorer
 from tests.c3dpo.motions import seen_from, write_poses
 from tests.c3dpo.support import TINY, TINY_BEST, coco, data_of, entries, evaluate, train, write_json, write_npz

@@ -9,10 +9,10 @@ import pytest
 from accelvision_common.errors import UserError
 from c3dpo.data.fitting import fitted
 from c3dpo.data.formats.files import read_file
-from c3dpo.data.keypoints import Reading
-from c3dpo.data.known_skeletons import SKELETONS, skeleton_of_poses, skeleton_with_bones
-from c3dpo.data.skeletons import infer_bones
-from c3dpo.model.spec import ModelSpec
+from c3dpo.keypoints.reading import Reading
+from c3dpo.skeletons.bones import infer_bones
+from c3dpo.skeletons.known import SKELETONS, skeleton_of_poses, skeleton_with_bones
+from c3dpo.spec import ModelSpec
 from tests.c3dpo.support import coco, data_of, read_all, write_json, write_npz
 
 

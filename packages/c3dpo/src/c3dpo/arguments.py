@@ -7,8 +7,7 @@ from typing import Literal
 
 from accelvision_common.config import arguments
 from accelvision_common.errors import require
-from c3dpo.config import Protocol, Zeros, require_camera_group, require_readable
-from c3dpo.config_groups import Intrinsics
+from c3dpo.config import Intrinsics, Protocol, Zeros, require_camera_group, require_readable
 
 Format = Literal["npz", "png", "csv", "trc", "glb", "mp4"]
 SkeletonName = Literal["h36m", "coco17", "body25", "body25b", "halpe26", "mediapipe33"]

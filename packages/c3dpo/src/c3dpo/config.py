@@ -8,23 +8,117 @@ from typing import ClassVar, Literal
 from accelvision_common.config.paths import FILE_OR_NAME
 from accelvision_common.config.settings import FREE, TrainConfig, flag
 from accelvision_common.errors import UserError, require
-from c3dpo.config_groups import (
-    AugmentConfig,
-    CameraConfig,
-    CanonicalConfig,
-    Intrinsics,
-    LossConfig,
-    NetworkConfig,
-    NormalizeConfig,
-    OptimizerConfig,
-    RegressorConfig,
-    ScheduleConfig,
-    SynthesisConfig,
-)
+from c3dpo.methods.factorization.config import CanonicalConfig, LossConfig, NetworkConfig
+from c3dpo.methods.regressor.config import RegressorConfig, SynthesisConfig
 
 Bones = tuple[tuple[int, int], ...]
 Protocol = Literal["h36m", "pascal3d", "up3d"]
 Zeros = Literal["auto", "missing", "valid"]
+Intrinsics = tuple[float, float, float, float]
+Projection = Literal["orthographic", "perspective", "original_perspective"]
+
+
+_SHIPPED_ANGLE = 0.3925  # not quite pi / 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalizeConfig:
+    """How a sample is normalised. The model stores this, and gives results in the input's units."""
+
+    center: Literal["mean", "root"] = "mean"
+    """What goes to the origin: the centroid of the visible points, or the root where it is visible."""
+    root: int = 0
+    """The root point, counted from 0."""
+    scale: Literal["auto", "sample", "fixed"] = "auto"
+    """sample scales each to `radius`, and fixed all by `rescale`. auto is fixed only for the original's JSON."""
+    radius: float = 1.0
+    """Root mean square distance of a sample's visible points from their centroid, under sample."""
+    rescale: float = 1.0
+    """The factor on all coordinates, under fixed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraConfig:
+    """How a shape becomes a view."""
+
+    projection: Projection = "orthographic"
+    """perspective needs the camera matrix. original_perspective is the original's approximation, for its models."""
+    intrinsics: Intrinsics | None = None
+    """FX FY CX CY in pixels, for samples that have no camera matrix K of their own."""
+    fit_translation: bool = False
+    """Shift an orthographic shape onto the visible points. Data with missing points needs this."""
+    translation: bool = False
+    """Let the network predict a translation."""
+    flat_translation: bool = False
+    """Keep that translation within the image plane."""
+    scale: bool = False
+    """Let the network predict a scale."""
+    depth_offset: float = 0.0
+    """The distance at which original_perspective puts a shape."""
+    min_depth: float = 0.1
+    """original_perspective clamps depths to this; 0 turns that off."""
+    keep_visible: bool = True
+    """Visible points keep their input position in the result, and only gain a depth."""
+
+    @property
+    def is_perspective(self) -> bool:
+        return self.projection != "orthographic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentConfig:
+    """Augmentation of training samples."""
+
+    turn: bool = True
+    """Rotate each sample in the image plane."""
+    turn_angle: float = _SHIPPED_ANGLE
+    """The largest such rotation, in radians either way."""
+    equivariance: bool = True
+    """Predict the shape from a second view, rotated further, and the camera from the first."""
+    equivariance_angle: float = _SHIPPED_ANGLE
+    """The largest such rotation, in radians either way."""
+    occlusion: float = 0.0
+    """Hide points from the network, but not from the loss. A sample's probability per point is drawn from 0 to this."""
+    occluded_share: float = 0.7
+    """The share of the samples that occlusion applies to."""
+    noise: float = 0.0
+    """Standard deviation of Gaussian noise on the network's input, as a share of the sample's radius."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerConfig:
+    """The optimiser."""
+
+    kind: Literal["sgd", "adagrad", "adam", "adamw"] = "sgd"
+    """The algorithm."""
+    lr: float = 0.001
+    """Learning rate."""
+    momentum: float = 0.9
+    """Of sgd."""
+    betas: tuple[float, float] = (0.9, 0.999)
+    """Of adam and adamw."""
+    weight_decay: float = 0.0005
+    """On every parameter."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleConfig:
+    """The learning rate over the run. --steps and --epochs stretch all of these lengths alike."""
+
+    policy: Literal["multistep", "linear"] = "multistep"
+    """multistep drops at the milestones. linear warms up, holds, and falls to 0."""
+    epochs: int = 90
+    """The recipe's length."""
+    rigid_epochs: int = 0
+    """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
+    rigid_steps: int = 0
+    """The steps that this start keeps in a short run, of which it takes up to a quarter."""
+    milestones: tuple[int, ...] = (60, 80)
+    """Epochs, counted from 0, at whose start the learning rate drops."""
+    gamma: float = 0.1
+    """The factor of each drop."""
+    epoch_samples: int | None = 1_249_280
+    """An epoch is this many samples, with every class equally likely. None makes it one shuffled pass."""
 
 
 @dataclass(frozen=True, kw_only=True)

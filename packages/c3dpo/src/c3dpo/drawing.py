@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from accelvision_common.media.drawing import contact_sheet
 from c3dpo.config import Bones
-from c3dpo.data.keypoints import Floats, Mask
+from c3dpo.keypoints.records import Floats, Mask
 
 _CELL, _OVERSAMPLING = 160, 2  # pixels
 _DOTS_PER_BONE = 24

@@ -12,12 +12,14 @@ from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.data.fitting import fitted, liftable, warn_of_scale
-from c3dpo.data.keypoints import Floats, Keypoints, Reading
-from c3dpo.data.mapping import JointMapping, model_joints, named
-from c3dpo.model import anatomy
-from c3dpo.model.geometry import to_pixels, unproject
-from c3dpo.model.spec import ModelSpec
-from c3dpo.motion.sequences import Sequences, follow, own_rate, steadied
+from c3dpo.geometry.transforms import to_pixels, unproject
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import Floats, Keypoints
+from c3dpo.motion.sequences import Sequences, follow, steadied
+from c3dpo.motion.timing import own_rate
+from c3dpo.skeletons import anatomy
+from c3dpo.skeletons.mapping import JointMapping, model_joints, named
+from c3dpo.spec import ModelSpec
 
 _RATE_TOLERANCE = 0.02
 _ENOUGH_POSES = 20  # to judge the mirror by

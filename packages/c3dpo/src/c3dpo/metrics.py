@@ -11,7 +11,7 @@ from torch import Tensor
 from accelvision_common.data.samples import Batch
 from accelvision_common.training.task import Goal, Measures, SampleScores
 from c3dpo.drawing import draw_from_all_sides
-from c3dpo.model.geometry import masked_mean, radius, scaled_like, to_pixels
+from c3dpo.geometry.transforms import masked_mean, radius, scaled_like, to_pixels
 
 if TYPE_CHECKING:
     from c3dpo.predict import PoseLifter

@@ -28,17 +28,20 @@ from accelvision_common.inference.sources import Inputs, Source, find_input_file
 from accelvision_common.io.hub import is_on_hub
 from c3dpo.arguments import ANIMATIONS, EvaluateArgs, PredictOptions, SkeletonName
 from c3dpo.data.formats.arrays import Arrays, read_arrays
+from c3dpo.data.formats.files import read_table
 from c3dpo.data.inputs import ALL_SUFFIXES, Input, list_inputs
-from c3dpo.data.keypoints import Floats, Keypoints, Reading, repeated
-from c3dpo.data.screening import screened
-from c3dpo.data.sources import read_table
 from c3dpo.drawing import draw_shapes
+from c3dpo.geometry.transforms import masked_mean, unproject
+from c3dpo.keypoints.columns import repeated
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import Floats, Keypoints
+from c3dpo.keypoints.screening import screened
 from c3dpo.lifting import Lifted, Lifting
 from c3dpo.metrics import ShapeScorer
-from c3dpo.model.geometry import masked_mean, unproject
-from c3dpo.model.spec import ModelSpec, StoredModel
+from c3dpo.model import StoredModel
 from c3dpo.original.converter import C3DPOConverter
 from c3dpo.outputs.writer import write_animations, write_arrays
+from c3dpo.spec import ModelSpec
 
 _BATCH_SIZE = 2048
 _DRAWN = 8  # samples

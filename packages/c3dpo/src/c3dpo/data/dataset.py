@@ -27,20 +27,23 @@ from c3dpo.config import Config
 from c3dpo.data.demo import write_demo_data
 from c3dpo.data.fitting import fitted, spec_for, usable
 from c3dpo.data.formats.arrays import to_rows
+from c3dpo.data.formats.files import read_table
 from c3dpo.data.inputs import Input
-from c3dpo.data.keypoints import Keypoints, Reading, rows_by_text, texts
-from c3dpo.data.known_skeletons import name_of
 from c3dpo.data.labels import require_camera_axes
-from c3dpo.data.mapping import named
-from c3dpo.data.matching import joints_of, matched, require_same_order
 from c3dpo.data.neighbours import Neighbours, find_neighbours, in_stretches
 from c3dpo.data.samples import ScoredViews, TrainingViews
-from c3dpo.data.skeletons import infer_bones
-from c3dpo.data.sources import find_files_by_split, read_table, read_together
+from c3dpo.data.sources import find_files_by_split, read_together
 from c3dpo.data.takes import with_cameras_joined
 from c3dpo.data.viewpoints import survey_viewpoints
 from c3dpo.drawing import draw_views
-from c3dpo.model.spec import ModelSpec
+from c3dpo.keypoints.columns import rows_by_text, texts
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import Keypoints
+from c3dpo.skeletons.bones import infer_bones
+from c3dpo.skeletons.known import name_of
+from c3dpo.skeletons.mapping import named
+from c3dpo.skeletons.matching import joints_of, matched, require_same_order
+from c3dpo.spec import ModelSpec
 
 _ENOUGH_VIEWS = 40  # to say that none is from the side
 _LISTED_RIGS = 10

@@ -6,15 +6,15 @@ import numpy as np
 
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
-from c3dpo.config import Config
-from c3dpo.config_groups import Intrinsics
-from c3dpo.data.joint_names import human_joints, opposites
-from c3dpo.data.keypoints import Keypoints, Mask, Reading
-from c3dpo.data.known_skeletons import SKELETONS
-from c3dpo.data.mapping import JointMapping, mapping_for, model_joints
-from c3dpo.data.matching import joints_of, matched, require_same_order
-from c3dpo.data.skeletons import read_skeleton
-from c3dpo.model.spec import ModelSpec
+from c3dpo.config import Config, Intrinsics
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import Keypoints, Mask
+from c3dpo.skeletons.bones import read_skeleton
+from c3dpo.skeletons.joint_names import human_joints, opposites
+from c3dpo.skeletons.known import SKELETONS
+from c3dpo.skeletons.mapping import JointMapping, mapping_for, model_joints
+from c3dpo.skeletons.matching import joints_of, matched, require_same_order
+from c3dpo.spec import ModelSpec
 
 _USUAL_RADII = (0.05, 10)  # of samples as the network sees them
 _SCALE_TOLERANCE = 1.6

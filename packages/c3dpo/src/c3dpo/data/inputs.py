@@ -10,13 +10,14 @@ from accelvision_common.data.files import find_files
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError, require
+from c3dpo.data.duplicates import differ_at_all, differ_beyond_filtering, read_current
 from c3dpo.data.formats import yolo
 from c3dpo.data.formats.documents import detector_of, read_frame_files
 from c3dpo.data.formats.files import HDF5_SUFFIXES, is_other_hdf5, read_file, suffix_of
 from c3dpo.data.formats.numbered import series
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Read, Reading
-from c3dpo.data.screening import screened
-from c3dpo.data.twins import differ_at_all, differ_beyond_filtering, read_current
+from c3dpo.keypoints.reading import NotKeypoints, Read, Reading
+from c3dpo.keypoints.records import Keypoints
+from c3dpo.keypoints.screening import screened
 
 _SUFFIXES = HDF5_SUFFIXES | {".csv", ".gz", ".json", ".npz", ".tsv"}
 _YOLO_SUFFIXES = frozenset({".txt", ".yaml", ".yml"})

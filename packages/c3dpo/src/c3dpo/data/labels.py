@@ -4,7 +4,7 @@ import numpy as np
 
 from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
-from c3dpo.data.keypoints import Keypoints
+from c3dpo.keypoints.records import Keypoints
 
 _SURVEYED = 500  # samples
 _MIN_CORRELATION = 0.8

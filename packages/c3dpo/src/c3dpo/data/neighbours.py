@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.data.splits.index import spread
-from c3dpo.data.keypoints import UNKNOWN, Keypoints
 from c3dpo.data.takes import CAMERA, move_together, without_camera
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.motion.tracks import Rows, find_tracks, frame_step, shuffled
 
 _OFFSETS = (1, 2)  # frames either way

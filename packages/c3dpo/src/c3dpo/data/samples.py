@@ -11,9 +11,8 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch, SampleKey, Samples
-from c3dpo.config import Protocol
-from c3dpo.config_groups import AugmentConfig
-from c3dpo.data.keypoints import Keypoints, Mask
+from c3dpo.config import AugmentConfig, Protocol
+from c3dpo.keypoints.records import Keypoints, Mask
 
 _MIN_SHOWN = 2  # points, which give a position and a size
 _PROBED = 0.2  # share of a scored sample's points

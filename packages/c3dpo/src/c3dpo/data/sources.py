@@ -11,16 +11,13 @@ from accelvision_common.data.files import find_files
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import unknown_layout
 from accelvision_common.data.splits.names import UNSPLIT, assign_splits
-from accelvision_common.data.tables import Table
-from accelvision_common.errors import require
-from c3dpo.data.formats.arrays import Arrays, read_arrays
-from c3dpo.data.formats.entries import read_entries
 from c3dpo.data.formats.files import REMEDIES
 from c3dpo.data.inputs import Input, holds_keypoints, list_inputs
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading, rows_by_text, spread_texts
-from c3dpo.data.matching import joints_of, matched, require_same_order, slots_by_name
-from c3dpo.data.screening import screened
 from c3dpo.data.takes import with_clips_as_takes
+from c3dpo.keypoints.columns import rows_by_text, spread_texts
+from c3dpo.keypoints.reading import NotKeypoints, Reading
+from c3dpo.keypoints.records import Keypoints
+from c3dpo.skeletons.matching import joints_of, matched, require_same_order, slots_by_name
 
 _LAYOUTS = {
     "COCO": "a .json file with `annotations` that have `keypoints`",
@@ -31,8 +28,6 @@ _LAYOUTS = {
     "a wide table": "a .csv file with columns such as `nose_x` and `nose_y`",
     "arrays": "an .npz or .parquet file with `points`",
 }
-_ENTRY_FIELDS = ("kp_loc", "kp_vis", "class_mask", "K", "clip", "frame", "h36m_info", "p3d_info")
-_LABEL_FIELDS = ("kp_loc_3d", "kp_defined")
 
 
 def find_files_by_split(root: Path, findings: Findings) -> dict[str, list[Input]]:
@@ -53,18 +48,6 @@ def find_files_by_split(root: Path, findings: Findings) -> dict[str, list[Input]
     for one in inputs:
         splits[one.split or named.get(root / one.name, UNSPLIT)].append(replace(one, root=root))
     return splits
-
-
-def read_table(table: Table, reading: Reading) -> Keypoints:
-    require(len(table), f"{table.location} has no rows.")
-    if "kp_loc" in table.columns:
-        wanted = (*_ENTRY_FIELDS, *(_LABEL_FIELDS if reading.labels else ()))
-        columns = {name: table.values(name) for name in wanted if name in table.columns}
-        entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        keypoints = read_entries(entries, table.location, reading)
-    else:
-        keypoints = read_arrays(Arrays(table.columns, table.values, table.location), reading)
-    return screened(keypoints, table.location, reading)
 
 
 def read_together(inputs: Sequence[Input], reading: Reading) -> Keypoints:

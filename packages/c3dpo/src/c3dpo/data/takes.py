@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from accelvision_common.data.splits.groups import roboflow_original
 from accelvision_common.data.splits.index import Rows
 from accelvision_common.data.splits.names import is_generic, words_of
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, rows_by_text, spread_texts
+from c3dpo.keypoints.columns import rows_by_text, spread_texts
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.motion.timing import frame_grid, frame_rate
 from c3dpo.motion.tracks import shuffled
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accelvision_common.data.splits.index import spread
-from c3dpo.data.keypoints import Keypoints
+from c3dpo.keypoints.records import Keypoints
 
 _SURVEYED = 400  # samples
 _EDGE_ON = 0.4  # of the broadest view's area. Of views from all around, a quarter are below it

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from c3dpo.config import Bones
-from c3dpo.model.graph import limb_points
 from c3dpo.motion.smoothing import Array
+from c3dpo.skeletons.graph import limb_points
 
 # In radii. Limbs that cross look much like limbs that swap, so a repair must clearly pay.
 _SWITCH = 0.1  # for each start and end of a flipped stretch

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from c3dpo.data.keypoints import Keypoints, repeated, texts
+from c3dpo.keypoints.columns import repeated, texts
+from c3dpo.keypoints.records import Keypoints
 from c3dpo.motion.tracks import Rows, frame_step, shuffled
 
 _MIN_FRAMES = 3

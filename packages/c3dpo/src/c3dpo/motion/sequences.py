@@ -9,25 +9,16 @@ import numpy as np
 
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
-from c3dpo.data.joint_names import opposites
-from c3dpo.data.keypoints import (
-    UNKNOWN,
-    Floats,
-    Keypoints,
-    Mask,
-    Texts,
-    frame_number,
-    image_path,
-    repeated,
-    rows_by_text,
-    texts,
-)
+from c3dpo.keypoints.columns import Texts, repeated, rows_by_text, texts
+from c3dpo.keypoints.reading import frame_number, image_path
+from c3dpo.keypoints.records import UNKNOWN, Floats, Keypoints, Mask
 from c3dpo.motion.bones import with_steady_bones
 from c3dpo.motion.flips import with_depth_repaired, with_sides_repaired
 from c3dpo.motion.runs import Run, continuous_runs, with_missing_frames
 from c3dpo.motion.smoothing import is_present, smoothed, stiffness, within_reach
-from c3dpo.motion.timing import frame_grid, frame_rate
+from c3dpo.motion.timing import frame_grid, own_rate
 from c3dpo.motion.tracks import Rows, find_tracks
+from c3dpo.skeletons.joint_names import opposites
 
 _PATIENCE = 1.0  # seconds, for which a track without an id is looked for
 _IN_IMAGE = np.array([True, True, False])
@@ -83,13 +74,6 @@ def steadied(points: Floats, visible: Mask, bones: Bones, rate: float, options: 
         own = tuple((int(slots[a]), int(slots[b])) for a, b in bones if whole[a] and whole[b])
         series[:, whole] += smoothed(with_steady_bones(series[:, whole], own, rate) - series[:, whole], slow)
     return np.where(present[..., None], series, np.nan).astype(np.float32)
-
-
-def own_rate(keypoints: Keypoints) -> float | None:
-    """The frame rate that the file's timestamps give, if it has any."""
-    if np.isnan(keypoints.times).all():
-        return None
-    return frame_rate(*(keypoints.times[rows] for rows in rows_by_text(keypoints.clips).values()))
 
 
 def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:

@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from c3dpo.keypoints.columns import rows_by_text
+from c3dpo.keypoints.records import Keypoints
+
 Times = NDArray[np.float64]
 """In seconds, with NaN where unknown."""
 
@@ -24,3 +27,10 @@ def frame_grid(times: Times, rate: float) -> NDArray[np.int64]:
     steps = np.floor(np.diff(moments) * rate + _SLACK).clip(1, 2**31)
     frames[known] = np.append(0, steps.cumsum())[rows]
     return frames
+
+
+def own_rate(keypoints: Keypoints) -> float | None:
+    """The frame rate that the file's timestamps give, if it has any."""
+    if np.isnan(keypoints.times).all():
+        return None
+    return frame_rate(*(keypoints.times[rows] for rows in rows_by_text(keypoints.clips).values()))

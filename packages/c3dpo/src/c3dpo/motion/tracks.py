@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from c3dpo.data.keypoints import UNKNOWN, Keypoints
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
 Rows = NDArray[np.intp]
 

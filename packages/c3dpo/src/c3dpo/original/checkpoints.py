@@ -17,9 +17,10 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.storage.tensors import prefixed
-from c3dpo.data.skeletons import H36M_BONES
-from c3dpo.model.spec import ModelSpec, StoredModel
+from c3dpo.model import StoredModel
 from c3dpo.original.settings import RENAMED, WORDS, nested, read_settings
+from c3dpo.skeletons.bones import H36M_BONES
+from c3dpo.spec import ModelSpec
 
 SETTINGS_FILE = "expconfig.yaml"
 _CHECKPOINTS = "model_epoch_" + "[0-9]" * 8 + ".pth"

@@ -7,7 +7,7 @@ from accelvision_common.errors import require
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from c3dpo.arguments import ConvertArgs
-from c3dpo.model.spec import StoredModel
+from c3dpo.model import StoredModel
 from c3dpo.original.checkpoints import SETTINGS_FILE, read_any, write_original
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from c3dpo.config import Bones
-from c3dpo.data.joint_names import human_joints
-from c3dpo.data.known_skeletons import STANDING
 from c3dpo.motion.bones import apparent_size
 from c3dpo.motion.smoothing import Array, is_present
 from c3dpo.motion.timing import Times, frame_grid
+from c3dpo.skeletons.joint_names import human_joints
+from c3dpo.skeletons.known import STANDING
 
 _MIN_FRAMES = 3
 _LONGEST_PAUSE = 60  # seconds in which nobody is seen

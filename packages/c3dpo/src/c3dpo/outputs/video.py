@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from accelvision_common.media.video.writer import writing_video
 from c3dpo.config import Bones
-from c3dpo.data.joint_names import side_and_part
 from c3dpo.motion.smoothing import Array, is_present
 from c3dpo.outputs.scenes import Scene
+from c3dpo.skeletons.joint_names import side_and_part
 
 _PANEL, _OVERSAMPLING = 480, 2  # pixels
 _SIDE = _PANEL * _OVERSAMPLING

@@ -11,19 +11,10 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.io.archives import read_npz
 from c3dpo.config import Protocol
 from c3dpo.data.formats.timestamps import in_seconds, is_time, time_value
-from c3dpo.data.keypoints import (
-    UNKNOWN,
-    Keypoints,
-    NotKeypoints,
-    Reading,
-    focal_and_center,
-    frame_number,
-    image_path,
-    repeated,
-    texts,
-    track_name,
-)
-from c3dpo.data.skeletons import declared_bones
+from c3dpo.keypoints.columns import repeated, texts
+from c3dpo.keypoints.reading import NotKeypoints, Reading, focal_and_center, frame_number, image_path, track_name
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
+from c3dpo.skeletons.bones import declared_bones
 
 # Each role, and the names that it goes by.
 _POINTS = ("points", "keypoints", "points_2d", "positions_2d", "kp_loc")

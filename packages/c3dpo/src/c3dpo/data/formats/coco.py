@@ -12,18 +12,10 @@ from accelvision_common.data.annotations.formats.coco import read_entries, read_
 from accelvision_common.data.annotations.parsing import identifier
 from accelvision_common.media.images import BadSample
 from c3dpo.config import Bones
-from c3dpo.data.keypoints import (
-    Keypoints,
-    NotKeypoints,
-    Reading,
-    Sample,
-    collect,
-    frame_number,
-    image_path,
-    texts,
-    track_name,
-)
-from c3dpo.data.skeletons import declared_bones
+from c3dpo.keypoints.columns import texts
+from c3dpo.keypoints.reading import NotKeypoints, Reading, Sample, collect, frame_number, image_path, track_name
+from c3dpo.keypoints.records import Keypoints
+from c3dpo.skeletons.bones import declared_bones
 
 _Entry = Mapping[str, Any]
 

@@ -8,12 +8,13 @@ from typing import Any
 from accelvision_common.errors import UserError
 from accelvision_common.io import limits
 from accelvision_common.io.text import read_text
-from c3dpo.data.formats import mmpose, openpose, ultralytics
 from c3dpo.data.formats.coco import read_coco
-from c3dpo.data.formats.detections import Detector, Frame, read_frames
+from c3dpo.data.formats.detectors import mmpose, openpose, ultralytics
+from c3dpo.data.formats.detectors.detections import Detector, Frame, read_frames
 from c3dpo.data.formats.entries import read_entries
 from c3dpo.data.formats.numbered import frame_numbers
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, NotKeypoints, Reading, frame_number
+from c3dpo.keypoints.reading import NotKeypoints, Reading, frame_number
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
 _DETECTORS = (openpose.DETECTOR, mmpose.DETECTOR, ultralytics.DETECTOR)
 _FRAME_BYTES = 2**20  # a larger file is not opened to see whether it holds one frame

@@ -8,7 +8,8 @@ import numpy as np
 
 from accelvision_common.media.images import BadSample
 from c3dpo.config import Protocol
-from c3dpo.data.keypoints import Keypoints, Reading, Sample, collect, focal_and_center, frame_number, numbers
+from c3dpo.keypoints.reading import Reading, Sample, collect, focal_and_center, frame_number, numbers
+from c3dpo.keypoints.records import Keypoints
 
 _BOX_MARGIN = 0.1  # of a PASCAL3D+ box's size, on each side
 

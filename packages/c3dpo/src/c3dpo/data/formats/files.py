@@ -3,19 +3,24 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from accelvision_common.errors import UserError
-from c3dpo.data.formats import hdf5
-from c3dpo.data.formats.arrays import read_npz_keypoints
-from c3dpo.data.formats.deeplabcut import read_deeplabcut_csv, read_deeplabcut_hdf5
-from c3dpo.data.formats.delimited import head
+from accelvision_common.data.tables import Table
+from accelvision_common.errors import UserError, require
+from c3dpo.data.formats.arrays import Arrays, read_arrays, read_npz_keypoints
+from c3dpo.data.formats.detectors.ultralytics import read_ultralytics_csv
 from c3dpo.data.formats.documents import read_json
-from c3dpo.data.formats.sleap import read_sleap_analysis
-from c3dpo.data.formats.ultralytics import read_ultralytics_csv
-from c3dpo.data.formats.wide import read_wide_csv
-from c3dpo.data.keypoints import Keypoints, NotKeypoints, Reading
-from c3dpo.data.screening import screened
+from c3dpo.data.formats.entries import read_entries
+from c3dpo.data.formats.tables import hdf5
+from c3dpo.data.formats.tables.deeplabcut import read_deeplabcut_csv, read_deeplabcut_hdf5
+from c3dpo.data.formats.tables.delimited import head
+from c3dpo.data.formats.tables.sleap import read_sleap_analysis
+from c3dpo.data.formats.tables.wide import read_wide_csv
+from c3dpo.keypoints.reading import NotKeypoints, Reading
+from c3dpo.keypoints.records import Keypoints
+from c3dpo.keypoints.screening import screened
 
 HDF5_SUFFIXES = frozenset({".h5", ".hdf5"})
+_ENTRY_FIELDS = ("kp_loc", "kp_vis", "class_mask", "K", "clip", "frame", "h36m_info", "p3d_info")
+_LABEL_FIELDS = ("kp_loc_3d", "kp_defined")
 
 REMEDIES = {
     ".slp": "That is a SLEAP project: export it as Analysis HDF5 or CSV.",
@@ -83,3 +88,15 @@ _READERS: dict[str, Callable[[Path, Reading], Keypoints]] = {
     ".npz": read_npz_keypoints,
     **dict.fromkeys(HDF5_SUFFIXES, _read_hdf5),
 }
+
+
+def read_table(table: Table, reading: Reading) -> Keypoints:
+    require(len(table), f"{table.location} has no rows.")
+    if "kp_loc" in table.columns:
+        wanted = (*_ENTRY_FIELDS, *(_LABEL_FIELDS if reading.labels else ()))
+        columns = {name: table.values(name) for name in wanted if name in table.columns}
+        entries = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        keypoints = read_entries(entries, table.location, reading)
+    else:
+        keypoints = read_arrays(Arrays(table.columns, table.values, table.location), reading)
+    return screened(keypoints, table.location, reading)

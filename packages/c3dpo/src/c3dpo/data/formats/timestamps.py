@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, rows_by_text
+from c3dpo.keypoints.columns import rows_by_text
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.motion.timing import frame_rate
 
 _UNITS = {"s|secs?|seconds?": 1.0, "ms|msecs?|millis|milliseconds?": 1e-3, "[uµ]s|usecs?|microseconds?": 1e-6}

@@ -22,7 +22,9 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.io.text import load_yaml
 from accelvision_common.media.images import BadSample, ImageFile
 from c3dpo.data.formats.numbered import frame_numbers, series
-from c3dpo.data.keypoints import UNKNOWN, Keypoints, Reading, Sample, collect, image_path, texts
+from c3dpo.keypoints.columns import texts
+from c3dpo.keypoints.reading import Reading, Sample, collect, image_path
+from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
 _PROBED_FILES = 20
 _BOX_MARGIN = 0.1  # of a box's size

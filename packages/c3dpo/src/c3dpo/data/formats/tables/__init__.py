@@ -1,0 +1,1 @@
+"""Tables of coordinates, in CSV and HDF5 files."""

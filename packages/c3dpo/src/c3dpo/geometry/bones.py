@@ -1,0 +1,38 @@
+"""A skeleton's E bones as matrices, which turn points into bone vectors and relate bones to each other."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from c3dpo.config import Bones
+
+
+def incidence_matrix(bones: Bones, points: int) -> Tensor:
+    """(N, E), with -1 at each bone's start and 1 at its end: `shapes @ incidence` are the bones as vectors."""
+    matrix = torch.zeros(points, len(bones))
+    for bone, (start, end) in enumerate(bones):
+        matrix[start, bone], matrix[end, bone] = -1, 1
+    return matrix
+
+
+def has_bones(mask: Tensor, incidence: Tensor) -> Tensor:
+    """(..., E): the bones of which the mask (..., N) marks both ends."""
+    return mask.to(incidence.dtype) @ incidence.abs() > 1.5
+
+
+def bones_at(parts: Sequence[set[int]], bones: Bones) -> Tensor:
+    """(parts, E): 1 for the bones that have an end in each set of points."""
+    rows = [[a in part or b in part for a, b in bones] for part in parts]
+    return torch.tensor(rows, dtype=torch.float32).view(len(parts), len(bones))
+
+
+def mirrored_bones(bones: Bones, opposites: Sequence[int]) -> Tensor:
+    """(E, E): `vectors @ this` gives each bone the vector of its opposite. A bone that has none gets 0."""
+    matrix = torch.zeros(len(bones), len(bones))
+    for bone, (a, b) in enumerate(bones):
+        for sign, ends in ((1, (opposites[a], opposites[b])), (-1, (opposites[b], opposites[a]))):
+            if ends in bones:
+                matrix[bones.index(ends), bone] = sign
+                break
+    return matrix

@@ -1,0 +1,1 @@
+"""The arrays that hold 2D keypoints, and the helpers that every reader uses to fill them."""

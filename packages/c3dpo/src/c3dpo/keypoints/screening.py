@@ -1,0 +1,80 @@
+"""What is done to the samples of every format once they are read: finding the points that are no points."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from accelvision_common.errors import require
+from c3dpo.keypoints.reading import Reading
+from c3dpo.keypoints.records import Keypoints, Mask
+
+_LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
+_PLACEHOLDERS = (0, -1, -999, -9999)  # that tools write as both x and y of a point that they lack
+_MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the image is negative
+_MIN_AT_ORIGIN = 0.9  # share of the samples of a root joint
+
+
+def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
+    """With impossible numbers reported, placeholders hidden, and 0 in place of whatever the hidden points held."""
+    require(keypoints.point_count >= 3, f"{source} has {keypoints.point_count} points a sample, and a shape needs 3.")
+    repeated = [name for name, times in Counter(keypoints.names).items() if times > 1]
+    require(not repeated, f"{source} gives several points the same name: {', '.join(repeated)}.")
+    visible = keypoints.visible & keypoints.class_mask
+    focal, known = keypoints.intrinsics[:, :2], ~np.isnan(keypoints.intrinsics).all(1)
+    is_sane = (abs(keypoints.points) < _LARGEST).all(-1)
+    is_camera = (focal > 0).all(1) & np.isfinite(keypoints.intrinsics).all(1)
+    faults = {
+        "a visible point is infinite, NaN or beyond 1e9": (visible & ~is_sane).any(1),
+        "K needs finite values, and focal lengths above 0": known & ~is_camera,
+    }
+    broken = keypoints.broken
+    for reason, rows in faults.items():
+        reading.findings.errors += [f"{keypoints.places[row]}: {reason}" for row in np.flatnonzero(rows & ~broken)]
+        broken = broken | rows
+    visible &= ~broken[:, None]
+    if reading.zeros != "valid":
+        visible &= ~_placeholders(keypoints, visible, reading)
+    # One memory layout, whichever the file had: it sets the order of sums, and so the last bits of the results.
+    points = np.ascontiguousarray(np.where(visible[..., None], keypoints.points, 0), np.float32)
+    return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken)
+
+
+def in_pixels(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
+    """For detectors that may divide x by the image's width and y by its height, which would stretch every shape."""
+    shown = keypoints.visible[..., None]
+    low, high = keypoints.points.min(initial=0, where=shown), keypoints.points.max(initial=0, where=shown)
+    if not (low > -1 and 0 < high < 3):  # MediaPipe also places joints well outside the image
+        return keypoints
+    if reading.image_size is not None:
+        return replace(keypoints, points=keypoints.points * np.array(reading.image_size, np.float32))
+    reading.findings.warnings.append(
+        f"{source}: the coordinates look normalised to the image, which stretches the shapes unless it is square. "
+        "If they are, pass --image-size WIDTH HEIGHT"
+    )
+    return keypoints
+
+
+def _placeholders(keypoints: Keypoints, visible: Mask, reading: Reading) -> Mask:
+    x, y = keypoints.points[..., 0], keypoints.points[..., 1]
+    found: Mask = visible & (x == y)
+    found[found] = np.isin(x[found], _PLACEHOLDERS)
+    if reading.zeros == "auto" and found.any():
+        found &= ~_roots(keypoints, found & (x == 0), visible & ~found, visible)
+    if found.any():
+        values = " or ".join(f"({value:g}, {value:g})" for value in np.unique(x[found] + 0)[::-1])
+        reading.findings.warnings.append(
+            f"{keypoints.source}: {found.sum():,} of {visible.sum():,} points lie at exactly {values}, and are taken "
+            "as missing. If they are real, pass --zeros valid"
+        )
+    return found
+
+
+def _roots(keypoints: Keypoints, at_origin: Mask, placed: Mask, visible: Mask) -> Mask:
+    """In poses that are centred on a joint, that joint: it is always at the origin, and the others lie around it."""
+    negative = np.count_nonzero((keypoints.points < 0) & placed[..., None])
+    if negative < _MIN_NEGATIVE * 2 * placed.sum():
+        return np.zeros_like(at_origin)
+    candidates = at_origin & (at_origin.sum(0) >= _MIN_AT_ORIGIN * visible.sum(0))
+    roots: Mask = candidates & (candidates.cumsum(1) == 1)  # any later one is a joint that was never found
+    return roots

@@ -1,0 +1,1 @@
+"""The original's method: a network factorises each view into a shape and a camera."""

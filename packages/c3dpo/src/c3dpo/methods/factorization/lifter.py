@@ -1,0 +1,149 @@
+"""The whole way from 2D keypoints to 3D: normalisation, factorisation and the camera."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from c3dpo.config import CameraConfig, NormalizeConfig
+from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.transforms import masked_mean, transform
+from c3dpo.methods.factorization.config import NetworkConfig
+from c3dpo.methods.factorization.network import Basis, Factorizer, Factors
+from c3dpo.methods.regressor.network import Regressor
+
+_NEAREST = 0.1  # share of a sample's distance, nearer than which none of its points can come
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Where a batch's points are found, in normalised units."""
+
+    frame: Frame
+    projected: Tensor
+    """(B, 2, N)"""
+    depth: Tensor
+    """(B, 1, N)"""
+
+    def restored(self) -> Tensor:
+        """The projected points with their depth (B, 3, N), in the input's units."""
+        return self.frame.restore(self.projected, self.depth)
+
+
+@dataclass(frozen=True)
+class Reconstruction(Estimate):
+    """The same by factorisation, with the shape and the camera that it came from."""
+
+    factors: Factors
+    shape: Tensor
+    """(B, 3, N), in the canonical orientation."""
+    posed: Tensor
+    """(B, 3, N), in the camera's axes."""
+
+
+class Lifter(nn.Module):
+    """All that prediction needs."""
+
+    regresses = False
+    """Whether the results are the regressor's, and not the factorisation's."""
+    mirror = False
+    """Whether their depth is negated."""
+
+    def __init__(
+        self,
+        points: int,
+        network: NetworkConfig,
+        normalize: NormalizeConfig,
+        camera: CameraConfig,
+        regressor: Regressor | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalize, self.camera, self.regressor = normalize, camera, regressor
+        self.factorizer = Factorizer(points, network, camera)
+        self.basis = Basis(network.basis, 3 * points, network.init_std)
+        # A shape and its mirror image differ only by perspective, and training cannot get from one to the other.
+        # So it starts with none, and learns this factor on it: 1 if it has found the shape, and -1 if the image.
+        self.handedness = nn.Parameter(torch.zeros(())) if camera.projection == "perspective" else None
+
+    def forward(
+        self, points: Tensor, visible: Tensor, intrinsics: Tensor | None = None, reproject: bool = False
+    ) -> Tensor:
+        """Points (B, N, 2) to (B, N, 3), in the input's units. `intrinsics` (B, 4) are fx, fy, cx and cy.
+
+        With `reproject`, the visible points too are where the network puts them.
+        """
+        estimate = (self.regress if self.regresses else self.reconstruct)(points.mT, visible, intrinsics)
+        found = estimate.restored() if reproject else self.complete(estimate, points.mT, visible)
+        return (torch.cat([found[:, :2], -found[:, 2:]], 1) if self.mirror else found).mT
+
+    def regress(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
+        """From points (B, 2, N). Without `intrinsics`, they are taken as an orthographic view whatever the camera."""
+        assert self.regressor is not None
+        projection = "orthographic" if intrinsics is None else self.camera.projection
+        frame = Frame.fit(self.normalize, projection, points, shown, intrinsics)
+        found: Tensor = self.regressor(frame.normalize(points, shown), shown)
+        depth = found[:, 2:]
+        if frame.aim is not None:
+            depth = (1 + frame.unit * depth).clamp(min=_NEAREST) / frame.unit
+        return Estimate(frame, found[:, :2], depth)
+
+    def reconstruct(
+        self,
+        points: Tensor,
+        shown: Tensor,
+        intrinsics: Tensor | None = None,
+        in_plane: Tensor | None = None,
+        twin_in_plane: Tensor | None = None,
+    ) -> Reconstruction:
+        """From points (B, 2, N). The network sees them after `in_plane`, and their twin after `twin_in_plane` as well.
+
+        Both are rotations (B, 3, 3) about z. `in_plane` is undone in the result.
+        """
+        frame = Frame.fit(self.normalize, self.camera.projection, points, shown, intrinsics)
+        normalized = frame.normalize(points, shown)
+        view = normalized if in_plane is None else transform(in_plane[:, :2, :2], normalized)
+        twin = None if twin_in_plane is None else transform(twin_in_plane[:, :2, :2], view)
+        factors: Factors = self.factorizer(view, shown, twin)
+
+        shape = self.basis(factors.coefficients)
+        if self.normalize.center == "root":
+            shape = shape - shape[..., self.normalize.root, None]
+        posed = transform(factors.rotation, shape if factors.scale is None else factors.scale * shape)
+        if factors.translation is not None:
+            posed = posed + factors.translation
+        if self.camera.depth_offset:
+            posed = torch.cat([posed[:, :2], posed[:, 2:] + self.camera.depth_offset], 1)
+        if in_plane is not None:
+            posed = transform(in_plane.mT, posed)
+        posed, projected, depth = self._project(posed, normalized, shown, frame.unit)
+        return Reconstruction(frame, projected, depth, factors, shape, posed)
+
+    def complete(self, estimate: Estimate, points: Tensor, visible: Tensor) -> Tensor:
+        """The result (B, 3, N). Visible points keep their positions, and only gain a depth."""
+        if not self.camera.keep_visible:
+            return estimate.restored()
+        frame, projected = estimate.frame, estimate.projected
+        if frame.aim is not None:  # a depth then belongs to its own ray
+            projected = torch.where(visible[:, None], frame.normalize(points, visible), projected)
+        restored = frame.restore(projected, estimate.depth)
+        return torch.cat([torch.where(visible[:, None], points, restored[:, :2]), restored[:, 2:]], 1)
+
+    def _project(self, posed: Tensor, seen: Tensor, shown: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The shape in its final position, its image and its depth."""
+        camera = self.camera
+        if self.handedness is not None:
+            # In normalised units the sample is 1 / unit away: the smaller it looks, the weaker its perspective.
+            posed = posed - masked_mean(posed, shown)
+            image = posed[:, :2] / (1 + self.handedness * unit * posed[:, 2:]).clamp(min=_NEAREST)
+            depth = (1 + torch.where(self.handedness < 0, -unit, unit) * posed[:, 2:]).clamp(min=_NEAREST) / unit
+            return posed, image + masked_mean(seen - image, shown), depth
+        if camera.projection == "original_perspective":
+            depth = posed[:, 2:].clamp(min=camera.min_depth) if camera.min_depth > 0 else posed[:, 2:]
+            return posed, posed[:, :2] / depth, depth
+        if camera.fit_translation or self.normalize.center == "root":
+            shift = masked_mean(seen - posed[:, :2], shown)
+            if not camera.fit_translation:  # a hidden root leaves nothing else to go by
+                shift = torch.where(shown[:, self.normalize.root, None, None], 0, shift)
+            posed = posed + F.pad(shift, (0, 0, 0, 1))
+        return posed, posed[:, :2], posed[:, 2:]

@@ -1,0 +1,68 @@
+"""How `best` derives its settings from the data and the budget. docs/c3dpo.md gives the rules in words."""
+
+from accelvision_common.config.recipes import Budget, Choices
+from c3dpo.config import Config
+from c3dpo.data.dataset import KeypointData
+from c3dpo.data.samples import TrainingViews
+from c3dpo.original.checkpoints import read_any
+from c3dpo.skeletons.known import name_of
+
+_REFERENCE_FLOPS, _REFERENCE_WIDTH = 7.2e13, 256  # ten minutes of two cores
+_WIDTHS = (96, 768)
+_SHAPES_A_MINUTE = 4000  # whose correction then takes a fiftieth of the time
+_MIN_SHAPES = 20_000
+_FACTORIZATION_BATCH = 256
+_ARCHITECTURE = {
+    "network": ("width", "blocks", "basis", "rotation"),
+    "canonical": ("width", "blocks"),
+    "camera": ("translation", "scale"),
+    "regressor": ("width", "blocks"),
+}
+
+
+def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None:
+    assert isinstance(data.train, TrainingViews)
+    train = data.train.keypoints
+    if (skeleton := name_of(data.spec.joints)) and not train.bones:
+        evidence = "the points' names" if train.names else "the distances between the points"
+        choices.choose("skeleton", skeleton, f"{evidence} fit it, and no other")
+    parent = read_any(choices.config.init).spec if choices.config.init else None
+    for group, names in _ARCHITECTURE.items() if parent else ():
+        for name in names:
+            if (value := getattr(getattr(parent, group), name)) != getattr(getattr(choices.config, group), name):
+                choices.choose(f"{group}.{name}", value, "as in the --init model")
+    if not choices.config.regressor.use:
+        return
+    batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
+    _share_steps(choices, data, batch_size)
+    most = max(round(_SHAPES_A_MINUTE * budget.minutes), _MIN_SHAPES)
+    if data.neighbours is not None and len(train) > most:
+        choices.choose("synthesis.max_shapes", most, "correcting more frames would take time from training")
+    if not budget.on_host:
+        for setting in ("eval_every", "save_every"):
+            choices.choose(setting, 10_000, "an accelerator takes about a minute for so many steps")
+
+
+def _size_regressor(choices: Choices[Config], budget: Budget, is_inherited: bool) -> int:
+    """Weights and samples both grow with the root of the budget. Returns the batch size."""
+    flops = budget.flops * budget.processes
+    ideal = _REFERENCE_WIDTH * (flops / _REFERENCE_FLOPS) ** 0.25
+    width = min(max(32 * round(ideal / 32), _WIDTHS[0]), _WIDTHS[1])
+    if not is_inherited:
+        choices.choose("regressor.width", width, f"for about {flops:.0e} operations in this time")
+    size = (256 if budget.on_host else 2048) * budget.processes
+    reason = "small batches make more updates" if budget.on_host else "a smaller one would leave the device idle"
+    return int(choices.choose("regressor.batch_size", size, reason))
+
+
+def _share_steps(choices: Choices[Config], data: KeypointData, batch_size: int) -> None:
+    config = choices.config
+    if config.labels_3d:
+        share, reason = 0.1, "3D labels give the shapes"
+    elif data.neighbours is not None and data.neighbours.triangulated >= 0.5:
+        share, reason = 0.1, f"neighbours from other sides correct {data.neighbours.triangulated:.0%} of the shapes"
+    else:
+        share, reason = 0.6, "nothing but the factorisation measures the shapes' depth"
+    batches = 1 if config.batch_size else batch_size / _FACTORIZATION_BATCH
+    epochs = max(round(config.schedule.epochs * batches * (1 - share) / share), 1)
+    choices.choose("regressor.epochs", epochs, f"{1 - share:.0%} of the steps, as {reason}")

@@ -1,0 +1,82 @@
+"""Better depth for shapes that have neighbours: the frames before and after, and other cameras' at the same time.
+
+A neighbour that was seen from another side has measured what this view had to guess. Each round aligns the neighbours
+with a shape and takes their depth, while what was seen stays. That converges on the triangulated shape, and needs no
+calibration. Under a camera that stands still, it leaves depth nearly as it is, and repairs single mirrored frames.
+"""
+
+import torch
+from torch import Tensor
+
+from c3dpo.geometry.alignment import align, nearest_rotations, standardized
+
+_ROUNDS = 32
+# Weights, beside 1 for a neighbour that fits and looks at right angles.
+_PRIOR = 0.004  # of the factorisation's own guess
+_SAME_SIDE = 0.001
+_GUESSED = 0.02  # of a point that was not seen
+_MEASURED = 0.05  # of all of a shape's neighbours, from which they and not the guess give its depth
+_MISFIT = 0.15  # of the radius, at which a neighbour counts a quarter
+_VOTES = 200
+_MEAN_ROUNDS = 3
+
+
+def refined(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: Tensor) -> Tensor:
+    """Shapes (S, 3, N) of radius 1, each in its camera's axes, of whose points those `seen` (S, N) have true x and y.
+
+    `neighbours` (S, K) are rows, or -1.
+    """
+    rows, slots = (neighbours >= 0).nonzero(as_tuple=True)
+    if not len(rows):
+        return shapes
+    others = neighbours[rows, slots]
+    fixed = seen[:, None] & torch.tensor([True, True, False])[:, None]
+    trust = torch.where(seen, 1, _GUESSED)[:, None] * class_mask[:, None]  # (S, 1, N)
+    shared, current = trust[rows] * trust[others], shapes
+    for _ in range(_ROUNDS):
+        aligned, matrices, signs, misfits = align(current[others], current[rows], shared)
+        fits = (1 + (misfits / _MISFIT) ** 2) ** -2
+        # A neighbour measures depth as far as it looks from the side. From the same side, it would only blur motion.
+        weights = (fits * ((1 - matrices[:, 2, 2].square()).square() + _SAME_SIDE))[:, None, None] * trust[others]
+        total = (_PRIOR * trust * shapes).index_add_(0, rows, weights * aligned)
+        weight = (_PRIOR * trust).index_add_(0, rows, weights)
+        current = torch.where(fixed, shapes, total / weight.clamp(min=1e-12))
+    measured = weight.amax((1, 2)) > _MEASURED
+    current[:, 2] *= _mirrors(current, class_mask, measured, rows, others, fits * signs)[:, None]
+    return standardized(current, class_mask)
+
+
+def _mirrors(
+    shapes: Tensor, class_mask: Tensor, measured: Tensor, rows: Tensor, others: Tensor, agreement: Tensor
+) -> Tensor:
+    """-1 for each shape that is the mirror image of those around it, else 1. Each vote reaches a link further.
+
+    A factorisation may mirror half of its views, and then has no majority. So a shape whose depth is `measured` (S,)
+    votes by whether it is more like the mean shape or like its image. The others vote to stay as they are.
+    """
+    total = torch.ones(len(shapes)).index_add_(0, rows, agreement.abs())
+
+    def spread(support: Tensor) -> Tensor:
+        for _ in range(_VOTES):
+            support = support.index_add(0, rows, agreement * support[others]) / total
+        return support
+
+    votes = torch.ones(len(shapes))
+    for mask in class_mask[measured].unique(dim=0) if measured.any() else ():
+        members = measured & (class_mask == mask).all(1)
+        # The mean is of the frames around one, whose links say which are mirrored against it.
+        seed = torch.zeros(len(shapes))
+        seed[members.nonzero().median()] = 1
+        likeness = _like_mean_shape(shapes[members], mask, spread(seed)[members].sign())
+        votes[members] = likeness if likeness.sum() >= 0 else -likeness
+    return torch.where(spread(votes) < 0, -1.0, 1.0)
+
+
+def _like_mean_shape(shapes: Tensor, mask: Tensor, signs: Tensor) -> Tensor:
+    """1 or -1 for each shape, against the mean of those whose `signs` are not 0, each mirrored by its own."""
+    known = standardized(shapes[signs != 0], mask[None])
+    known[:, 2] *= signs[signs != 0, None]
+    mean = known[0]
+    for _ in range(_MEAN_ROUNDS):
+        mean = (nearest_rotations(mean @ known.mT) @ known).mean(0)
+    return align(shapes, mean[None], mask.float()[None, None]).signs

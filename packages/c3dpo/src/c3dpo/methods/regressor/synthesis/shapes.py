@@ -1,0 +1,64 @@
+"""The 3D shape of every training sample: the factorisation's, corrected by neighbours and by labels."""
+
+import torch
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch
+from c3dpo.config import Config
+from c3dpo.data.dataset import KeypointData
+from c3dpo.geometry.alignment import standardized
+from c3dpo.geometry.transforms import radius, scaled_like, transform
+from c3dpo.methods.factorization.lifter import Lifter
+from c3dpo.methods.regressor.synthesis.bank import ShapeBank
+from c3dpo.methods.regressor.synthesis.refinement import refined
+from c3dpo.methods.regressor.synthesis.stereo import triangulated
+from c3dpo.skeletons import anatomy
+
+_BATCH_SIZE = 4096
+
+
+@torch.no_grad()
+def build_bank(lifter: Lifter, data: KeypointData, config: Config) -> ShapeBank:
+    """On the CPU. It depends on the factorisation's weights alone, so a resumed run derives the same."""
+    assert data.synthesized is not None
+    samples, spec, device = data.synthesized, data.spec, lifter.basis.weight.device
+    parts = []
+    for rows in torch.arange(len(samples.keypoints)).split(_BATCH_SIZE):
+        batch = {name: value.to(device) for name, value in samples.unaugmented(rows.numpy()).items()}
+        parts.append({name: value.cpu() for name, value in _lifted(lifter, batch).items()})
+    lifted = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    visible, class_mask = (torch.tensor(mask) for mask in (samples.keypoints.visible, samples.keypoints.class_mask))
+
+    shapes = standardized(lifted["shapes"], class_mask)
+    if data.neighbours is not None:
+        stereo = [torch.from_numpy(rows) for rows in data.neighbours.stereo]
+        shapes = triangulated(shapes, visible, class_mask, stereo, spec)
+        shapes = refined(shapes, visible, class_mask, torch.from_numpy(data.neighbours.rows))
+    if "truth" in lifted:
+        shapes = _with_labels(shapes, lifted["truth"], lifted["defined"], visible, class_mask)
+    elif config.settle_mirror and spec.joints and not spec.camera.is_perspective:
+        shapes[:, 2] *= -1 if anatomy.is_mirrored(anatomy.votes(shapes, spec.joints).mean(0)) else 1
+    return ShapeBank.of(shapes, class_mask, spec.bones, spec.opposites, lifted.get("nearness"))
+
+
+def _lifted(lifter: Lifter, batch: Batch) -> dict[str, Tensor]:
+    """Shapes (B, 3, N) whose visible points are where they were seen. A perspective camera is aimed at them."""
+    points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
+    found = lifter.reconstruct(points, visible, batch.get("intrinsics"))
+    frame = found.frame
+    flat = torch.where(visible[:, None], frame.normalize(points, visible), found.projected)
+    if frame.aim is None:
+        result = {"shapes": torch.cat([flat, found.depth], 1)}
+    else:
+        shapes = torch.cat([flat * frame.unit * found.depth, found.depth], 1)
+        result = {"shapes": shapes, "nearness": radius(shapes, class_mask) * frame.unit}
+    if "truth" in batch:
+        truth = batch["truth"] if frame.aim is None else transform(frame.aim, batch["truth"])
+        result |= {"truth": truth, "defined": batch["defined"]}
+    return result
+
+
+def _with_labels(shapes: Tensor, truth: Tensor, defined: Tensor, visible: Tensor, class_mask: Tensor) -> Tensor:
+    usable = defined & ((defined & visible).sum(1, keepdim=True) >= 3)
+    placed = scaled_like(shapes, truth, usable & visible)
+    return standardized(torch.where(usable[:, None], placed, shapes), class_mask)

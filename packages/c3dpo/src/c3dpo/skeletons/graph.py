@@ -1,0 +1,27 @@
+"""What a skeleton's bones imply: its limbs, and which bone mirrors which."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from c3dpo.config import Bones
+
+_LARGEST_LIMB = 0.25  # share of the points
+
+
+def hanging_points(bones: Bones, points: int) -> list[set[int]]:
+    """For each bone, the points that hang on it: the smaller part, if it were cut. None for a bone of a loop."""
+    found = []
+    for cut, ends in enumerate(bones):
+        joined = np.zeros((points, points), bool)
+        for a, b in bones[:cut] + bones[cut + 1 :]:
+            joined[a, b] = True
+        labels = connected_components(joined, directed=False)[1]
+        part = min((set(np.flatnonzero(labels == labels[end]).tolist()) for end in ends), key=len)
+        found.append(set() if set(ends) <= part else part)
+    return found
+
+
+def limb_points(bones: Bones, points: int) -> list[set[int]]:
+    """The points of each limb. A limb is a small part that hangs on the rest by one bone, and is in no larger one."""
+    found = [part for part in hanging_points(bones, points) if 0 < len(part) <= _LARGEST_LIMB * points]
+    return [limb for limb in found if not any(limb < other for other in found)]

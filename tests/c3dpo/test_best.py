@@ -131,7 +131,7 @@ def test_variations_are_real_bodies(name):
     assert 70 < reflected.sum() < 130
 
     varied = Synthesizer(bank, SynthesisConfig()).shapes(rows)
-    assert (anatomy.votes(varied, skeleton.joints).sum(1) > 0).float().mean() > 0.95
+    assert (anatomy.votes(varied.numpy(), skeleton.joints).sum(1) > 0).mean() > 0.95
 
     lengths = (Synthesizer(bank, replace(UNVARIED, bone_lengths=0.2)).shapes(rows) @ bank.incidence).norm(dim=1)
     shins = (

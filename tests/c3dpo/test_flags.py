@@ -10,8 +10,8 @@ from accelvision_common.cli.parsing import parse_config
 from accelvision_common.training.task import Progress
 from c3dpo.__main__ import main
 from c3dpo.config import PRESETS
-from c3dpo.methods.factorization.task import lr_factor
 from c3dpo.original.flags import TRAIN_FLAGS
+from c3dpo.task import lr_factor
 from tests.support import refused
 
 

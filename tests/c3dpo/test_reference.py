@@ -20,12 +20,12 @@ from c3dpo.data.samples import ScoredViews
 from c3dpo.geometry.transforms import exponential_map, to_calibrated, unproject
 from c3dpo.methods.factorization import losses
 from c3dpo.methods.factorization.config import NetworkConfig
-from c3dpo.methods.factorization.task import C3DPO, Rotations
+from c3dpo.methods.factorization.task import FactorizationTask, Rotations
 from c3dpo.metrics import ShapeScorer
+from c3dpo.model import live_predictor
 from c3dpo.original.checkpoints import original_name, read_any
 from c3dpo.original.flags import TRAIN_FLAGS
 from c3dpo.original.settings import read_settings
-from c3dpo.predict import PoseLifter
 from c3dpo.spec import ModelSpec
 from tests.c3dpo.support import CASES, cli, predict, read, write_experiment, write_json
 from tests.reference import cases, state_dict
@@ -56,7 +56,9 @@ def task_of(folder):
     model = read_any(folder)
     config = parse_config(c3dpo.PRESETS, ["--cfg_file", str(folder / "expconfig.yaml")], TRAIN_FLAGS, "c3dpo", "")
     assert (config.network, config.canonical) == (model.spec.network, model.spec.canonical)
-    task = C3DPO(config, KeypointData(train=None, val=None, test=None, findings=Findings(), spec=model.spec))
+    task = FactorizationTask(
+        config, KeypointData(train=None, val=None, test=None, findings=Findings(), spec=model.spec)
+    )
     task.load_state_dict(model.weights)
     return task
 
@@ -172,7 +174,7 @@ def test_the_protocols(name, protocol):
     spec = ModelSpec(points=17, network=NetworkConfig(width=4, blocks=0))
     lifter = spec.lifter().eval()
     lifter.complete = lambda *_: given["pred"]
-    scorer = ShapeScorer(PoseLifter(lifter, spec))
+    scorer = ShapeScorer(live_predictor(lifter, spec))
     with torch.no_grad():
         measures = scorer.evaluate(ScoredViews(keypoints, False, protocol).batch(fixed_keys(range(12))))
     scores = scorer.summarize(measures)

@@ -9,8 +9,8 @@ import torch
 import c3dpo
 from accelvision_common.data.samples import fixed_keys
 from c3dpo.__main__ import main
-from c3dpo.methods.factorization.task import C3DPO
-from c3dpo.predict import PoseLifter
+from c3dpo.methods.factorization.task import FactorizationTask
+from c3dpo.model import live_predictor
 from c3dpo.skeletons import anatomy
 from c3dpo.skeletons.joint_names import human_joints, opposites
 from c3dpo.skeletons.known import SKELETONS
@@ -93,16 +93,16 @@ def test_names_or_a_unique_count_need_no_flag(person_model, capsys):
 def test_anatomy_tells_a_person_from_their_mirror_image(name):
     shapes, joints = torch.tensor(from_all_sides(walker(name))).mT, SKELETONS[name].joints
     mirrored = shapes * torch.tensor([1, 1, -1])[:, None]
-    assert (anatomy.votes(shapes, joints) > 0).all()
-    assert anatomy.is_mirrored(anatomy.votes(mirrored, joints).mean(0))
+    assert (anatomy.votes(shapes.numpy(), joints) > 0).all()
+    assert anatomy.is_mirrored(anatomy.votes(mirrored.numpy(), joints).mean(0))
     in_legs = [joint.endswith(("hip", "knee", "ankle", "toe")) for joint in joints]
     legs_mislabelled = np.where(in_legs, opposites(joints), range(len(joints)))
-    assert not anatomy.is_mirrored(anatomy.votes(shapes[..., legs_mislabelled], joints).mean(0))
+    assert not anatomy.is_mirrored(anatomy.votes(shapes[..., legs_mislabelled].numpy(), joints).mean(0))
 
 
 def test_anatomy_agrees_with_motion_capture(real_data):
     truth = torch.tensor(read(real_data / "c3dpo/cmu17_test.json.gz")[0].truth).mT
-    assert (anatomy.votes(truth, SKELETONS["h36m"].joints).mean(0) > 0.2).all()
+    assert (anatomy.votes(truth.numpy(), SKELETONS["h36m"].joints).mean(0) > 0.2).all()
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -110,7 +110,7 @@ def test_anatomy_agrees_with_motion_capture(real_data):
 def test_validation_settles_the_mirror_and_prediction_warns_of_the_other(sign):
     points = from_all_sides(walker()).astype("f")
     data = data_of(write_poses("train.npz", points + 1), val_data=write_poses("poses.npz", points, points_3d=points))
-    task = C3DPO(c3dpo.PRESETS["demo"], data).eval()
+    task = FactorizationTask(c3dpo.PRESETS["demo"], data).eval()
     task.lifter.complete = lambda *_: torch.tensor(points * (1, 1, sign), dtype=torch.float32).mT  # what it has learnt
     for _ in range(2):
         measures, _ = task.validate(data.val.batch(fixed_keys(range(60))))
@@ -118,7 +118,7 @@ def test_validation_settles_the_mirror_and_prediction_warns_of_the_other(sign):
         assert task.model_settings()["mirror"] == (sign < 0)
         assert task.summarize(measures)["mpjpe_orig"] < 1e-3
     with pytest.warns(UserWarning, match="the depth is mirrored"):
-        PoseLifter(task.lifter, data.spec)(points[..., :2], mirror=True)
+        live_predictor(task.lifter, data.spec)(points[..., :2], mirror=True)
 
 
 def test_convert_stores_the_users_choice_of_mirror(trained, animals):

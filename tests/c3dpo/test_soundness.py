@@ -11,9 +11,9 @@ import c3dpo
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.training.plan import make_plan
 from c3dpo.data.samples import ScoredViews
-from c3dpo.methods.factorization.task import C3DPO
+from c3dpo.methods.factorization.task import FactorizationTask
 from c3dpo.metrics import ShapeScorer, depth_warnings
-from c3dpo.predict import PoseLifter
+from c3dpo.model import live_predictor
 from c3dpo.spec import ModelSpec
 from tests.c3dpo.motions import from_all_sides, seen_from, walker, write_poses
 from tests.c3dpo.support import cli, data_of, read, write_npz
@@ -39,7 +39,7 @@ class Oracle(torch.nn.Module):
 @pytest.mark.parametrize(("front", "back", "is_sound"), [(1, 1, True), (-1, -1, True), (1, -1, False), (0, 0, False)])
 def test_the_cycle_error_notices_partial_mirrors_and_flat_shapes(front, back, is_sound):
     keypoints, _ = read(write_poses("poses.npz", from_all_sides(np.tile(POSE, (200, 1, 1)))))
-    scorer = ShapeScorer(PoseLifter(Oracle(front, back), ModelSpec(points=17)))
+    scorer = ShapeScorer(live_predictor(Oracle(front, back), ModelSpec(points=17)))
     scores = scorer.summarize(scorer.evaluate(ScoredViews(keypoints, False, "up3d").batch(fixed_keys(range(200)))))
     assert scores["reprojection_error"] == 0
     assert (scores["cycle_error"] < 1e-4) == is_sound == (not depth_warnings(scores))
@@ -52,7 +52,7 @@ def test_a_run_that_learnt_no_depth_says_so(trained):
 @pytest.mark.parametrize(("steps", "rigid"), [(20_000, 434), (2000, 400), (400, 100)])
 def test_a_short_run_keeps_its_rigid_start(animals, steps, rigid):
     config = c3dpo.Config(**vars(c3dpo.PRESETS["quick"]) | {"steps": steps})
-    assert make_plan(C3DPO(config, data_of(animals)).stages(), config, 1)[0].steps == rigid
+    assert make_plan(FactorizationTask(config, data_of(animals)).stages(), config, 1)[0].steps == rigid
 
 
 @pytest.mark.parametrize(("yaw", "warns"), [(0.2, True), ([0.2, 3.3] * 50, True), ([0.2, 1.6] * 50, False)])

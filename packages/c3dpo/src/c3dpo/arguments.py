@@ -71,7 +71,7 @@ class PredictOptions(_ReadingArgs):
     def animations(self) -> list[Format]:
         return [name for name in self.written if name in ANIMATIONS]
 
-    def require_sensible(self) -> None:
+    def validate_options(self) -> None:
         require_readable(self.min_confidence, self.intrinsics)
         require(self.fps is None or 0 < self.fps < math.inf, "--fps must be above 0.")
         require(self.subject_size is None or 0 < self.subject_size < math.inf, "--subject-size must be above 0.")

@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from accelvision_common.config.paths import FILE_OR_NAME
 from accelvision_common.config.settings import FREE, TrainConfig, flag
 from accelvision_common.errors import UserError, require
+from c3dpo.methods import METHODS, Method
 from c3dpo.methods.factorization.config import CanonicalConfig, LossConfig, NetworkConfig
 from c3dpo.methods.regressor.config import RegressorConfig, SynthesisConfig
 
@@ -125,6 +127,10 @@ class ScheduleConfig:
 class Config(TrainConfig):
     task: ClassVar[str] = "c3dpo"
     lr_groups: ClassVar[tuple[str, ...]] = ("optimizer",)
+    method_settings: ClassVar[Mapping[str, Collection[str]]] = {
+        "factorization": (),  # the regressor's training starts with the factorisation, and so uses all of its settings
+        "regressor": ("regressor.width", "regressor.blocks", "regressor.epochs", "regressor.batch_size", "synthesis"),
+    }
 
     batch_size: int | None = 1024
     """Samples per update over all devices."""
@@ -164,6 +170,14 @@ class Config(TrainConfig):
     regressor: RegressorConfig = field(default_factory=RegressorConfig)
     synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
 
+    @property
+    def method(self) -> str:
+        return "regressor" if self.regressor.use else "factorization"
+
+    @property
+    def parts(self) -> Method:
+        return METHODS[self.method]
+
     def validate(self) -> None:
         super().validate()
         self.at_least(1, "network.basis", "canonical.samples", "min_points", "max_val_samples")
@@ -200,7 +214,7 @@ class Config(TrainConfig):
         for name, share in {"limb-swap": self.synthesis.limb_swap, "orbit": self.synthesis.orbit}.items():
             require(0 <= share <= 1, f"--synthesis.{name} is a share from 0 to 1.")
         require(
-            not self.regressor.use
+            not self.parts.scales_samples
             or (self.normalize.scale != "fixed" and self.camera.projection != "original_perspective"),
             "The regressor scales each sample, so it takes neither --normalize.scale fixed nor original_perspective. "
             "Leave that out, or pass --regressor.no-use.",

@@ -5,7 +5,6 @@ import colorsys
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from scipy.spatial.transform import Rotation
 
 from accelvision_common.media.drawing import contact_sheet
 from c3dpo.config import Bones
@@ -15,9 +14,9 @@ _CELL, _OVERSAMPLING = 160, 2  # pixels
 _DOTS_PER_BONE = 24
 _VIEWPOINTS = {
     "as the camera sees it (hollow points were hidden)": np.eye(3),
-    "rotated by 45 degrees": Rotation.from_euler("y", 45, degrees=True).as_matrix(),
-    "from the side": Rotation.from_euler("y", 90, degrees=True).as_matrix(),
-    "from above": Rotation.from_euler("x", 90, degrees=True).as_matrix(),
+    "rotated by 45 degrees": np.array([[1, 0, 1], [0, 2**0.5, 0], [-1, 0, 1]]) / 2**0.5,
+    "from the side": np.array([[0.0, 0, 1], [0, 1, 0], [-1, 0, 0]]),
+    "from above": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
 }
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from accelvision_common.data.findings import Findings
@@ -12,7 +11,6 @@ from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.data.fitting import fitted, liftable, warn_of_scale
-from c3dpo.geometry.transforms import to_pixels, unproject
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Floats, Keypoints
 from c3dpo.motion.sequences import Sequences, follow, steadied
@@ -74,14 +72,19 @@ class Lifting:
         return cls(spec, options, reading.findings, given, own, way_back, sequences, np.flatnonzero(usable))
 
     @property
-    def batch(self) -> dict[str, torch.Tensor]:
-        names = ("points", "visible", "class_mask", "intrinsics")
-        return {name: torch.from_numpy(getattr(self.own, name)[self.rows]) for name in names}
+    def inputs(self) -> dict[str, NDArray[Any]]:
+        """The graph's inputs."""
+        names = ["points", "visible"] + ["intrinsics"] * self.spec.camera.is_perspective
+        return {name: getattr(self.own, name)[self.rows] for name in names}
 
     def result(self, lifted: Floats | None) -> Lifted:
         """From the points (rows, N, 3) of the samples that could be lifted."""
         given, points = self.given, np.full((len(self.own), self.spec.points, 3), np.nan, np.float32)
         if lifted is not None:
+            lifted = np.where(self.own.class_mask[self.rows, :, None], lifted, np.float32("nan"))
+            if self.options.mirror:  # a perspective model's depth is a distance, so it is mirrored about its mean
+                depth = lifted[..., 2:]
+                depth[:] = (2 * np.nanmean(depth, 1, keepdims=True) if self.spec.camera.is_perspective else 0) - depth
             points[self.rows] = lifted
             self._warn_of_mirror(lifted)
         for run in self.sequences.runs if self.sequences else ():
@@ -112,15 +115,15 @@ class Lifting:
             return points
         steady = steadied(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
         steady[..., 2] += np.nanmean(points[..., 2])
-        steady[..., :2] = to_pixels(torch.from_numpy(steady[..., :2] / steady[..., 2:]).mT, torch.tensor(intrinsics)).mT
+        steady[..., :2] = steady[..., :2] / steady[..., 2:] * intrinsics[:, None, :2] + intrinsics[:, None, 2:]
         return steady
 
     def _warn_of_mirror(self, lifted: Floats) -> None:
         """Of models from before training settled the mirror, and of those that had no validation to do it by."""
-        joints = model_joints(self.spec)
-        if not joints or self.spec.camera.is_perspective or self.spec.regresses or len(lifted) < _ENOUGH_POSES:
+        joints, may_be_mirrored = model_joints(self.spec), self.spec.active_parts.may_be_mirrored
+        if not (joints and may_be_mirrored) or self.spec.camera.is_perspective or len(lifted) < _ENOUGH_POSES:
             return
-        if anatomy.is_mirrored(anatomy.votes(torch.from_numpy(lifted).mT, joints).mean(0)):
+        if anatomy.is_mirrored(anatomy.votes(lifted.mT, joints).mean(0)):
             remedy = (
                 "Leave out --mirror" if self.options.mirror else "Pass --mirror, or store it with `convert --mirror`"
             )
@@ -136,4 +139,6 @@ def _bones(given: Keypoints, spec: ModelSpec, way_back: list[int] | JointMapping
 
 
 def _in_camera_axes(points: Floats, intrinsics: Floats) -> Floats:
-    return unproject(torch.tensor(points).mT, torch.tensor(intrinsics)).mT.numpy()
+    """Unprojects pixels with a depth (S, N, 3), by each sample's fx, fy, cx and cy (S, 4)."""
+    calibrated, depth = (points[..., :2] - intrinsics[:, None, 2:]) / intrinsics[:, None, :2], points[..., 2:]
+    return np.concatenate([calibrated * depth, depth], 2)

@@ -1,20 +1,21 @@
 """Scores in 2D, which need no labels, and the original's scores in 3D."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
+from accelvision_common.data.samples import Batch, Samples
+from accelvision_common.inference.backends.base import MAIN
+from accelvision_common.inference.models import Model
 from accelvision_common.training.task import Goal, Measures, SampleScores
+from c3dpo.arguments import EvaluateArgs
 from c3dpo.drawing import draw_from_all_sides
-from c3dpo.geometry.transforms import masked_mean, radius, scaled_like, to_pixels
-
-if TYPE_CHECKING:
-    from c3dpo.predict import PoseLifter
+from c3dpo.geometry.transforms import masked_mean, radius, scaled_like, to_pixels, unproject
+from c3dpo.model import REPROJECT
+from c3dpo.predict import PoseLifter
 
 _LABEL_FREE = ("cycle_error", "hidden_error", "reprojection_error")
 _ERRORS_3D = ("mpjpe_best", "mpjpe_orig", "mpjpe_flip", "mpjpe_flat", "stress")
@@ -22,8 +23,8 @@ _SOUND_CYCLE = 0.7  # of its baseline
 
 
 class ShapeScorer:
-    def __init__(self, predictor: "PoseLifter") -> None:
-        self._predictor = predictor
+    def __init__(self, predictor: PoseLifter) -> None:
+        self._predictor, self._main_score = predictor, predictor.spec.active_parts.main_score
 
     def evaluate(self, batch: Batch) -> Measures:
         shapes = self.shapes(batch)
@@ -35,7 +36,7 @@ class ShapeScorer:
 
     def shapes(self, batch: Batch) -> Tensor:
         """The predictor's results (B, 3, N), in the camera's axes."""
-        return self._lift(batch, batch["points"], batch["visible"])[:, -3:]
+        return self._shapes(batch, batch["points"])
 
     def label_free_errors(self, batch: Batch, shapes: Tensor) -> dict[str, Tensor]:
         """For each score and its baseline, every pose's (B, 2): the sum over its points, and their number."""
@@ -53,7 +54,7 @@ class ShapeScorer:
         return {
             "cycle_error": total((left + right) / 2, visible),
             "hidden_error": total(distances(self._lift(batch, points, shown)), probes),
-            "reprojection_error": total(distances(self._lift(batch, points, visible, reproject=True)), visible),
+            "reprojection_error": total(distances(self._lift(batch, points, visible, REPROJECT)), visible),
             "baseline_cycle_error": total(flat, visible),
             # Knowing no shape, one can only put each point at the centroid of those that were shown.
             "baseline_hidden_error": total(distances(masked_mean(points, shown)), probes),
@@ -73,13 +74,21 @@ class ShapeScorer:
         view = rotated[:, :2]
         if "intrinsics" in batch:
             view = to_pixels(view / rotated[:, 2:].clamp(min=1e-6), batch["intrinsics"])
-        found = scaled_like(rotated, self._lift(batch, view, visible)[:, -3:], visible)
+        found = scaled_like(rotated, self._shapes(batch, view), visible)
         size = radius(shapes[:, :2], visible)[:, 0]
         return (found - rotated)[:, 2].abs() / size, x.abs() / size
 
-    def _lift(self, batch: Batch, points: Tensor, visible: Tensor, reproject: bool = False) -> Tensor:
-        inputs = {**batch, "points": points.mT, "visible": visible, "class_mask": torch.ones_like(visible)}
-        return self._predictor.forward(inputs, reproject).mT
+    def _lift(self, batch: Batch, points: Tensor, visible: Tensor, graph: str = MAIN) -> Tensor:
+        """x, y and depth (B, 3, N), on the batch's device."""
+        inputs = {"points": points.mT, "visible": visible} | {
+            name: batch[name] for name in batch.keys() & {"intrinsics"}
+        }
+        [found] = self._predictor.backend.run(graph, {name: one.cpu().numpy() for name, one in inputs.items()})
+        return points.new_tensor(found).mT
+
+    def _shapes(self, batch: Batch, points: Tensor) -> Tensor:
+        found = self._lift(batch, points, batch["visible"])
+        return unproject(found, batch["intrinsics"]) if "intrinsics" in batch else found
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         scores = {}
@@ -100,7 +109,7 @@ class ShapeScorer:
             scores["mpjpe_one_sign"] = torch.minimum(
                 *((weights @ one / (weights @ members)).nanmean(1) for one in errors)
             )
-        for name in _LABEL_FREE if self._predictor.spec.regresses else _LABEL_FREE[::-1]:
+        for name in dict.fromkeys([self._main_score, *_LABEL_FREE]):
             total, count = (weights @ gathered[name].double()).T
             scores[name] = total / count
         return scores
@@ -109,8 +118,7 @@ class ShapeScorer:
         """`mpjpe` has the sign of depth that suits the whole split, so a pose that is mirrored stands out."""
         columns = {name: gathered[name][:, 0] / gathered[name][:, 1] for name in _LABEL_FREE}
         if "group" not in gathered:
-            metric = "cycle_error" if self._predictor.spec.regresses else "reprojection_error"
-            return SampleScores(columns, Goal(metric, higher_is_better=False))
+            return SampleScores(columns, Goal(self._main_score, higher_is_better=False))
         scores = self.summarize(gathered)
         sign = min(("mpjpe_orig", "mpjpe_flip"), key=scores.__getitem__)
         names = {"mpjpe": sign, "mpjpe_best": "mpjpe_best", "mpjpe_flat": "mpjpe_flat", "stress": "stress"}
@@ -126,6 +134,10 @@ class ShapeScorer:
 
         images = {"prediction": drawn(self.shapes(batch), batch["class_mask"])}
         return {"labels": drawn(batch["truth"], batch["defined"]), **images} if "truth" in batch else images
+
+
+def build_scorer(model: Model, args: EvaluateArgs, samples: Samples, device: torch.device) -> ShapeScorer:
+    return ShapeScorer(model.predictor(args))
 
 
 def depth_warnings(scores: Mapping[str, float]) -> list[str]:

@@ -1,13 +1,17 @@
 """What a model file records besides its weights, and the networks that are built from that."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
 
+from accelvision_common.lazy import resolve
 from c3dpo.config import Bones, CameraConfig, Config, NormalizeConfig
+from c3dpo.methods import METHODS, Method
 from c3dpo.methods.factorization.config import CanonicalConfig, NetworkConfig
-from c3dpo.methods.factorization.lifter import Lifter
-from c3dpo.methods.factorization.network import Canonicalizer
 from c3dpo.methods.regressor.config import RegressorConfig
-from c3dpo.methods.regressor.network import Regressor
+
+if TYPE_CHECKING:
+    from c3dpo.methods.factorization.lifter import Lifter
+    from c3dpo.methods.factorization.network import Canonicalizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +43,21 @@ class ModelSpec:
         """Whether all classes of its data had the same points. Otherwise their names begin with the class."""
         return not self.classes and not any("/" in name for name in self.names)
 
-    def lifter(self) -> Lifter:
-        regressor = Regressor(self.points, self.bones, self.opposites, self.regressor) if self.regressor.use else None
-        lifter = Lifter(self.points, self.network, self.normalize, self.camera, regressor)
-        lifter.regresses, lifter.mirror = self.regresses, self.mirror
-        return lifter
+    @property
+    def method(self) -> str:
+        return "regressor" if self.regressor.use else "factorization"
 
-    def canonicalizer(self) -> Canonicalizer | None:
-        return Canonicalizer(self.points, self.network, self.canonical) if self.canonical.use else None
+    @property
+    def parts(self) -> Method:
+        return METHODS[self.method]
+
+    @property
+    def active_parts(self) -> Method:
+        """The method that gives the results. Until the regressor's stage begins, that is the factorisation."""
+        return self.parts if self.regresses else METHODS["factorization"]
+
+    def lifter(self) -> "Lifter":
+        return cast("Lifter", resolve(self.parts.lifter)(self))
+
+    def canonicalizer(self) -> "Canonicalizer | None":
+        return cast("Canonicalizer | None", resolve(self.parts.canonicalizer)(self))

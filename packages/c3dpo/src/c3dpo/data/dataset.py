@@ -21,6 +21,7 @@ from accelvision_common.data.splits.index import Mask, Rows, SampleIndex
 from accelvision_common.data.splits.names import TITLES
 from accelvision_common.data.tables import Table
 from accelvision_common.errors import require
+from accelvision_common.lazy import resolve
 from accelvision_common.storage.provenance import DIGEST_BYTES
 from c3dpo.arguments import EvaluateArgs
 from c3dpo.config import Config
@@ -30,7 +31,7 @@ from c3dpo.data.formats.arrays import to_rows
 from c3dpo.data.formats.files import read_table
 from c3dpo.data.inputs import Input
 from c3dpo.data.labels import require_camera_axes
-from c3dpo.data.neighbours import Neighbours, find_neighbours, in_stretches
+from c3dpo.data.neighbours import find_neighbours, in_stretches
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from c3dpo.data.sources import find_files_by_split, read_together
 from c3dpo.data.takes import with_cameras_joined
@@ -46,6 +47,7 @@ from c3dpo.skeletons.matching import joints_of, matched, require_same_order
 from c3dpo.spec import ModelSpec
 
 _ENOUGH_VIEWS = 40  # to say that none is from the side
+_SURVEYED_FRAMES = 20_000
 _LISTED_RIGS = 10
 
 
@@ -53,10 +55,6 @@ _LISTED_RIGS = 10
 class KeypointData(Data):
     spec: ModelSpec
     """The model that the settings and this data call for."""
-    synthesized: TrainingViews | None = None
-    """The training samples whose shapes the regressor learns from."""
-    neighbours: Neighbours | None = None
-    """Among those."""
 
 
 class _Names(Sequence[str]):
@@ -129,10 +127,11 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
 
     def _with_rigs(self, keypoints: Keypoints, split: str) -> Keypoints:
         if (pattern := self.settings.cameras) and (split == "train" or self.purpose == "evaluate"):
-            clips = [clip for clip in rows_by_text(keypoints.takes) if clip] or ["none: the samples are still images"]
+            clips = [clip for clip in rows_by_text(keypoints.takes) if clip]
+            example = f"The first is {clips[0]}." if clips else "The samples are still images."
             require(
-                any(re.search(pattern, clip) for clip in clips),
-                f"--cameras {pattern} matches the name of no video. The first is {clips[0]}.",
+                any(re.search(pattern, clip) for clip in clips or [""]),
+                f"--cameras {pattern} matches the name of no video. {example}",
             )
         keypoints, rigs = with_cameras_joined(keypoints, pattern)
         title = "scored" if self.purpose == "evaluate" else TITLES[split]
@@ -175,7 +174,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         arrays = (records.points, records.visible, records.class_mask, records.intrinsics, clips)
         self.findings.add_to_fingerprint(*(np.ascontiguousarray(array).data for array in arrays))
         if isinstance(settings := self.settings, Config) and split == "train":
-            if settings.regressor.use:
+            if settings.parts.uses_frames:
                 tracks = np.unique(records.tracks, return_inverse=True)[1]
                 self.findings.add_to_fingerprint(np.ascontiguousarray(records.frames).data, tracks.data)
             if settings.labels_3d and records.truth is not None:
@@ -216,30 +215,24 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
             listing = ", ".join(spec.names[slot] if spec.names else str(slot) for slot in unseen)
             self.findings.warnings.append(f"no training sample shows these points, so they cannot be learnt: {listing}")
         self._survey(train)
-        synthesized, neighbours = self._for_synthesis(train)
-        shared = vars(super().build(splits))
-        return KeypointData(**shared, spec=spec, synthesized=synthesized, neighbours=neighbours)
+        data = KeypointData(**vars(super().build(splits)), spec=spec)
+        if spec.parts.extend_data:
+            data = resolve(spec.parts.extend_data)(data, train, self.settings)
+        return data
 
     def _survey(self, train: Keypoints) -> None:
         viewpoints = survey_viewpoints(train)
         self.findings.counts["views"] = str(viewpoints)
-        if viewpoints.is_one_sided and len(train) >= _ENOUGH_VIEWS:
+        if not viewpoints.is_one_sided or len(train) < _ENOUGH_VIEWS:
+            return
+        # Cameras on either side of the broadest view measure depth, although neither sees the subject edge-on.
+        if find_neighbours(in_stretches(train, _SURVEYED_FRAMES), self.settings.cameras, by_take=True).stereo:
+            self.findings.counts["views"] += "; simultaneous cameras measure depth"
+        else:
             self.findings.warnings.append(
                 f"the samples are seen from one side only ({viewpoints}), so they say next to nothing of depth, and "
                 "the model's shapes will be flat or invented. Add views from the side, such as a second camera's"
             )
-
-    def _for_synthesis(self, train: Keypoints) -> tuple[TrainingViews | None, Neighbours | None]:
-        settings, neighbours = self.settings, None
-        if not (isinstance(settings, Config) and settings.regressor.use):
-            return None, None
-        if settings.synthesis.neighbours:
-            train = in_stretches(train, settings.synthesis.max_shapes)
-            neighbours = find_neighbours(train, settings.cameras, settings.synthesis.by_take)
-            self.findings.counts["neighbours"] = str(neighbours)
-        augment = replace(settings.augment, noise=0)  # its points are not the samples' own
-        views = TrainingViews(train, self.model.camera.is_perspective, augment, settings.schedule.epoch_samples)
-        return views, neighbours
 
     def table(self, splits: Mapping[str, Keypoints]) -> Iterator[Row]:
         train, *others = splits.values()

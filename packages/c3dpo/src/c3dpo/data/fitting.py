@@ -10,7 +10,7 @@ from c3dpo.config import Config, Intrinsics
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints, Mask
 from c3dpo.skeletons.bones import read_skeleton
-from c3dpo.skeletons.joint_names import human_joints, opposites
+from c3dpo.skeletons.joint_names import human_joints
 from c3dpo.skeletons.known import SKELETONS
 from c3dpo.skeletons.mapping import JointMapping, mapping_for, model_joints
 from c3dpo.skeletons.matching import joints_of, matched, require_same_order
@@ -75,11 +75,10 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
     if config.skeleton in SKELETONS:
         require_same_order(train, SKELETONS[config.skeleton].joints, f"--skeleton {config.skeleton}")
     if normalize.scale == "auto":
-        as_given = train.prescaled and config.camera.projection != "perspective" and not config.regressor.use
+        as_given = train.prescaled and config.camera.projection != "perspective" and not config.parts.scales_samples
         as_given |= config.camera.projection == "original_perspective"  # where size is what shows distance
         normalize = replace(normalize, scale="fixed" if as_given else "sample")
     joints, radii = _joints(config, train), train.radii
-    is_symmetric = config.regressor.use and config.synthesis.symmetry and train.class_mask.all()
     return ModelSpec(
         points=count,
         names=train.names,
@@ -91,7 +90,6 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
         camera=config.camera,
         regressor=config.regressor,
         joints=joints,
-        opposites=opposites(joints or train.names) if is_symmetric else (),
         usual_radius=float(np.median(radii[radii > 0])) if normalize.scale == "fixed" and radii.any() else None,
     )
 

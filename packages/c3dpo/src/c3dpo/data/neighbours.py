@@ -11,10 +11,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import spread
+from accelvision_common.data.splits.index import Rows, spread
 from c3dpo.data.takes import CAMERA, move_together, without_camera
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
-from c3dpo.motion.tracks import Rows, find_tracks, frame_step, shuffled
+from c3dpo.motion.tracks import find_tracks, frame_step, shuffled
 
 _OFFSETS = (1, 2)  # frames either way
 _MAX_GAP = 5  # frames

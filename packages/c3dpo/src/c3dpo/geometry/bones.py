@@ -6,14 +6,11 @@ import torch
 from torch import Tensor
 
 from c3dpo.config import Bones
+from c3dpo.skeletons.graph import incidence_array
 
 
 def incidence_matrix(bones: Bones, points: int) -> Tensor:
-    """(N, E), with -1 at each bone's start and 1 at its end: `shapes @ incidence` are the bones as vectors."""
-    matrix = torch.zeros(points, len(bones))
-    for bone, (start, end) in enumerate(bones):
-        matrix[start, bone], matrix[end, bone] = -1, 1
-    return matrix
+    return torch.from_numpy(incidence_array(bones, points)).float()
 
 
 def has_bones(mask: Tensor, incidence: Tensor) -> Tensor:

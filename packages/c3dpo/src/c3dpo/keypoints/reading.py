@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qs, unquote
 
 import numpy as np
@@ -152,3 +152,10 @@ def numbers(value: object, name: str, *shape: int) -> NDArray[np.float64]:
 def focal_and_center(matrices: NDArray[Any]) -> NDArray[Any]:
     """Camera matrices (..., 3, 3) as fx, fy, cx and cy (..., 4)."""
     return matrices[..., [0, 1, 0, 1], [0, 1, 2, 2]]
+
+
+class Poses(NamedTuple):
+    """The samples of one input, and the problems that were found in them."""
+
+    keypoints: Keypoints
+    findings: Findings

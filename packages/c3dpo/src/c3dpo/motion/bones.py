@@ -3,8 +3,8 @@
 import numpy as np
 
 from c3dpo.config import Bones
-from c3dpo.geometry.bones import incidence_matrix
 from c3dpo.motion.smoothing import Array, smoothed, stiffness
+from c3dpo.skeletons.graph import incidence_array
 
 _SIZE_CUTOFF = 0.3  # Hz. Nobody comes nearer and goes away again faster
 _ROUNDS = 20
@@ -27,7 +27,7 @@ def with_steady_bones(points: Array, bones: Bones, rate: float) -> Array:
         return points
     size = apparent_size(points, bones, rate)[:, None]
     wanted = size * np.median(_lengths(points, bones) / size, 0)
-    ends = incidence_matrix(bones, points.shape[1]).double().numpy()
+    ends = incidence_array(bones, points.shape[1])
     shares = ends / np.abs(ends).sum(1, keepdims=True).clip(min=2)
     for _ in range(_ROUNDS):
         vectors = ends.T @ points

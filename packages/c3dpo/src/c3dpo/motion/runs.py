@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from accelvision_common.data.splits.index import Rows
 from c3dpo.keypoints.columns import repeated, texts
 from c3dpo.keypoints.records import Keypoints
-from c3dpo.motion.tracks import Rows, frame_step, shuffled
+from c3dpo.motion.tracks import frame_step, shuffled
 
 _MIN_FRAMES = 3
 # The mean distance between two poses' points, in radii, with each about its centroid.

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
+from accelvision_common.data.splits.index import Rows
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.keypoints.columns import Texts, repeated, rows_by_text, texts
@@ -17,7 +18,7 @@ from c3dpo.motion.flips import with_depth_repaired, with_sides_repaired
 from c3dpo.motion.runs import Run, continuous_runs, with_missing_frames
 from c3dpo.motion.smoothing import is_present, smoothed, stiffness, within_reach
 from c3dpo.motion.timing import frame_grid, own_rate
-from c3dpo.motion.tracks import Rows, find_tracks
+from c3dpo.motion.tracks import find_tracks
 from c3dpo.skeletons.joint_names import opposites
 
 _PATIENCE = 1.0  # seconds, for which a track without an id is looked for

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solveh_banded
 
 Array = NDArray[np.float64]
 
@@ -47,6 +46,8 @@ def smoothed(series: Array, stiffness: float, robust: bool = False) -> Array:
 
 def _solve(values: Array, weights: Array, stiffness: float) -> Array:
     """(W + stiffness D'D) x = W values, where D takes second differences."""
+    from scipy.linalg import solveh_banded  # slow to import
+
     ones, bands = np.ones(len(values) - 2), np.zeros((3, len(values)))
     bands[0, 2:], bands[1, 1:], bands[2] = ones, np.convolve(ones, [-2, -2]), np.convolve(ones, [1, 4, 1])
     bands *= stiffness

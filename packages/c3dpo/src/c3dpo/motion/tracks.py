@@ -5,11 +5,9 @@ from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
+from accelvision_common.data.splits.index import Rows
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
-
-Rows = NDArray[np.intp]
 
 _REACH = 1.0  # radii, that an individual's points move on average before it is taken for another
 _FAR = 1e6
@@ -44,6 +42,8 @@ def shuffled(rows: Rows) -> Rows:
 
 
 def _by_nearness(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], max_gap: int) -> list[Rows]:
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     frames = keypoints.frames
     patience = max_gap + frame_step(frames[rows])
     tracks: list[list[int]] = []

@@ -73,7 +73,7 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
         "The original lacks this perspective camera, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
     require(
-        not spec.regressor.use,
+        spec.parts.in_original,
         "The original has no regressor, so it could not run this model. `c3dpo export` writes it as ONNX.",
     )
     require(

@@ -20,12 +20,15 @@ class C3DPOConverter(Converter[StoredModel]):
         model = read_any(args.input, args.settings)
         spec = model.spec
         if args.radius is not None:
-            require(not spec.regresses, "This model scales each sample already, so --radius is not for it.")
+            require(
+                not spec.active_parts.scales_samples,
+                "This model scales each sample already, so --radius is not for it.",
+            )
             spec = replace(spec, normalize=replace(spec.normalize, scale="sample", radius=args.radius))
         if args.mirror:
             require(not spec.camera.is_perspective, "A perspective model has learnt the true shape: omit --mirror.")
             spec = replace(spec, mirror=not spec.mirror)
-        return StoredModel(spec, model.weights, model.source)
+        return replace(model, spec=spec)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         read_with = args.settings or Path(model.source).with_name(SETTINGS_FILE)

@@ -1,15 +1,16 @@
 """A result as the motions of its individuals, clip by clip."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from c3dpo.config import Bones
+from c3dpo.lifting import Lifted
 from c3dpo.motion.bones import apparent_size
 from c3dpo.motion.smoothing import Array, is_present
 from c3dpo.motion.timing import Times, frame_grid
@@ -76,7 +77,7 @@ class Scene:
         return np.asarray(centroid + (points - centroid) / apparent_size(points, bones, self.rate)[:, None, None])
 
 
-def scenes_of(result: Mapping[str, NDArray[Any]]) -> list[Scene]:
+def scenes_of(result: Lifted) -> list[Scene]:
     """One for each clip that has a track of a few frames."""
     points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"].copy()
     times, fps = result["times"], float(result["fps"])
@@ -100,7 +101,7 @@ def scenes_of(result: Mapping[str, NDArray[Any]]) -> list[Scene]:
     return scenes
 
 
-def point_names(result: Mapping[str, NDArray[Any]]) -> list[str]:
+def point_names(result: Lifted) -> list[str]:
     return result["names"].tolist() or [f"point{slot}" for slot in range(result["points"].shape[1])]
 
 

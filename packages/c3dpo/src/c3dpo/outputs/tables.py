@@ -1,20 +1,19 @@
 """Text: a CSV file of all samples, and OpenSim's TRC of one motion."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from accelvision_common.io.spreadsheet import write_csv
+from c3dpo.lifting import Lifted
 from c3dpo.outputs.scenes import Motion, Scene, point_names
 
 _LABELS = {"frame": "frame_ids", "track": "track_ids", "clip": "clips", "image": "image_ids", "id": "ids"}
 
 
-def write_points(path: Path, result: Mapping[str, NDArray[Any]]) -> None:
+def write_points(path: Path, result: Lifted) -> None:
     """A row for each sample, in the input's units. What is unknown is left empty."""
     times = result.get("times", np.full(len(result["points"]), np.nan))
 

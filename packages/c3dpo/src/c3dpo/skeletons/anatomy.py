@@ -2,27 +2,28 @@
 
 from collections.abc import Sequence
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
+
+from c3dpo.keypoints.records import Floats
 
 _CLEAR = 0.03  # a mean vote of this size is a knee that is bent by two degrees
 
 
-def votes(shapes: Tensor, joints: Sequence[str]) -> Tensor:
+def votes(shapes: Floats, joints: Sequence[str]) -> Floats:
     """(B, 2): how far the legs, and the upper body, of shapes (B, 3, N) in a camera's axes are a real person's.
 
     Each vote is from -1, for the mirror image, to 1. `joints` are in the words of `known_skeletons`.
     """
 
-    def direction(start: str, end: str) -> Tensor:
-        return F.normalize(shapes[..., joints.index(end)] - shapes[..., joints.index(start)], dim=1)
+    def direction(start: str, end: str) -> Floats:
+        vectors = shapes[..., joints.index(end)] - shapes[..., joints.index(start)]
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12))
 
-    def bend(axis: Tensor, chains: list[list[str]]) -> Tensor:
+    def bend(axis: Floats, chains: list[list[str]]) -> Floats:
         """The sine of the angle about `axis` at the middle joint, averaged over the chains that the skeleton has."""
         present = [chain for chain in chains if set(chain) <= set(joints)]
-        crossed = [torch.linalg.cross(direction(a, b), direction(b, c)) for a, b, c in present]
-        return (sum(crossed, torch.zeros_like(axis)) * axis).sum(1) / max(len(present), 1)
+        crossed = [np.cross(direction(a, b), direction(b, c)) for a, b, c in present]
+        return np.asarray((sum(crossed, np.zeros_like(axis)) * axis).sum(1) / max(len(present), 1))
 
     def on_both_sides(*parts: str) -> list[list[str]]:
         return [[part if part == "nose" else f"{side}_{part}" for part in parts] for side in ("left", "right")]
@@ -30,9 +31,9 @@ def votes(shapes: Tensor, joints: Sequence[str]) -> Tensor:
     legs = on_both_sides("hip", "knee", "ankle") + on_both_sides("big_toe", "ankle", "knee")
     above = on_both_sides("wrist", "elbow", "shoulder") + on_both_sides("shoulder", "ear", "nose")
     hips, shoulders = direction("right_hip", "left_hip"), direction("right_shoulder", "left_shoulder")
-    return torch.stack([bend(hips, legs), bend(shoulders, above)], 1)
+    return np.stack([bend(hips, legs), bend(shoulders, above)], 1)
 
 
-def is_mirrored(mean_votes: Tensor) -> bool:
+def is_mirrored(mean_votes: Floats) -> bool:
     """From `votes` averaged over many poses (2,). Where the two halves disagree, the sides are mislabelled."""
     return bool(mean_votes.sum() < -_CLEAR and mean_votes.max() < _CLEAR)

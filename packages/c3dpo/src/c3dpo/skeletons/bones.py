@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from accelvision_common.data.annotations.parsing import identifier
 from accelvision_common.errors import UserError, require
@@ -60,6 +59,8 @@ def bones_from_pairs(pairs: Any, names: Sequence[str], count: int, source: objec
 
 def infer_bones(keypoints: Keypoints) -> Bones:
     """The tree that joins the points which never stray far from each other. Each class gets its own."""
+    from scipy.sparse.csgraph import minimum_spanning_tree  # slow to import
+
     sample = keypoints.select(np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MAX_SAMPLES)).astype(int))
     points = sample.points / sample.radii.clip(min=1e-9)[:, None, None]
     reach = np.zeros((sample.point_count, sample.point_count))  # 0 where two points are never seen together

@@ -1,15 +1,25 @@
 """What a skeleton's bones imply: its limbs, and which bone mirrors which."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from numpy.typing import NDArray
 
 from c3dpo.config import Bones
 
 _LARGEST_LIMB = 0.25  # share of the points
 
 
+def incidence_array(bones: Bones, points: int) -> NDArray[np.float64]:
+    """(N, E), with -1 at each bone's start and 1 at its end. `shapes @ incidence` gives the bones as vectors."""
+    matrix = np.zeros((points, len(bones)))
+    for bone, (start, end) in enumerate(bones):
+        matrix[start, bone], matrix[end, bone] = -1, 1
+    return matrix
+
+
 def hanging_points(bones: Bones, points: int) -> list[set[int]]:
     """For each bone, the points that hang on it: the smaller part, if it were cut. None for a bone of a loop."""
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
     found = []
     for cut, ends in enumerate(bones):
         joined = np.zeros((points, points), bool)

@@ -11,9 +11,9 @@ from c3dpo.geometry.normalization import Frame
 from c3dpo.geometry.transforms import masked_mean, transform
 from c3dpo.methods.factorization.config import NetworkConfig
 from c3dpo.methods.factorization.network import Basis, Factorizer, Factors
-from c3dpo.methods.regressor.network import Regressor
+from c3dpo.spec import ModelSpec
 
-_NEAREST = 0.1  # share of a sample's distance, nearer than which none of its points can come
+MIN_DISTANCE = 0.1  # share of a sample's distance, nearer than which none of its points can come
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,12 @@ class Reconstruction(Estimate):
 class Lifter(nn.Module):
     """All that prediction needs."""
 
-    regresses = False
-    """Whether the results are the regressor's, and not the factorisation's."""
     mirror = False
     """Whether their depth is negated."""
 
-    def __init__(
-        self,
-        points: int,
-        network: NetworkConfig,
-        normalize: NormalizeConfig,
-        camera: CameraConfig,
-        regressor: Regressor | None = None,
-    ) -> None:
+    def __init__(self, points: int, network: NetworkConfig, normalize: NormalizeConfig, camera: CameraConfig) -> None:
         super().__init__()
-        self.normalize, self.camera, self.regressor = normalize, camera, regressor
+        self.normalize, self.camera = normalize, camera
         self.factorizer = Factorizer(points, network, camera)
         self.basis = Basis(network.basis, 3 * points, network.init_std)
         # A shape and its mirror image differ only by perspective, and training cannot get from one to the other.
@@ -73,20 +64,12 @@ class Lifter(nn.Module):
 
         With `reproject`, the visible points too are where the network puts them.
         """
-        estimate = (self.regress if self.regresses else self.reconstruct)(points.mT, visible, intrinsics)
+        estimate = self.estimate(points.mT, visible, intrinsics)
         found = estimate.restored() if reproject else self.complete(estimate, points.mT, visible)
         return (torch.cat([found[:, :2], -found[:, 2:]], 1) if self.mirror else found).mT
 
-    def regress(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
-        """From points (B, 2, N). Without `intrinsics`, they are taken as an orthographic view whatever the camera."""
-        assert self.regressor is not None
-        projection = "orthographic" if intrinsics is None else self.camera.projection
-        frame = Frame.fit(self.normalize, projection, points, shown, intrinsics)
-        found: Tensor = self.regressor(frame.normalize(points, shown), shown)
-        depth = found[:, 2:]
-        if frame.aim is not None:
-            depth = (1 + frame.unit * depth).clamp(min=_NEAREST) / frame.unit
-        return Estimate(frame, found[:, :2], depth)
+    def estimate(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
+        return self.reconstruct(points, shown, intrinsics)
 
     def reconstruct(
         self,
@@ -135,8 +118,8 @@ class Lifter(nn.Module):
         if self.handedness is not None:
             # In normalised units the sample is 1 / unit away: the smaller it looks, the weaker its perspective.
             posed = posed - masked_mean(posed, shown)
-            image = posed[:, :2] / (1 + self.handedness * unit * posed[:, 2:]).clamp(min=_NEAREST)
-            depth = (1 + torch.where(self.handedness < 0, -unit, unit) * posed[:, 2:]).clamp(min=_NEAREST) / unit
+            image = posed[:, :2] / (1 + self.handedness * unit * posed[:, 2:]).clamp(min=MIN_DISTANCE)
+            depth = (1 + torch.where(self.handedness < 0, -unit, unit) * posed[:, 2:]).clamp(min=MIN_DISTANCE) / unit
             return posed, image + masked_mean(seen - image, shown), depth
         if camera.projection == "original_perspective":
             depth = posed[:, 2:].clamp(min=camera.min_depth) if camera.min_depth > 0 else posed[:, 2:]
@@ -147,3 +130,9 @@ class Lifter(nn.Module):
                 shift = torch.where(shown[:, self.normalize.root, None, None], 0, shift)
             posed = posed + F.pad(shift, (0, 0, 0, 1))
         return posed, posed[:, :2], posed[:, 2:]
+
+
+def build_lifter(spec: ModelSpec) -> Lifter:
+    lifter = Lifter(spec.points, spec.network, spec.normalize, spec.camera)
+    lifter.mirror = spec.mirror
+    return lifter

@@ -58,12 +58,6 @@ def labelled_depth(depth: Tensor, target: Tensor, visible: Tensor, truth: Tensor
     return Mean(torch.where(defined, (offsets - masked_mean(offsets, defined)).abs()[:, 0], 0).sum(), defined.sum())
 
 
-def regression(found: Tensor, shapes: Tensor, class_mask: Tensor) -> Tensor:
-    """The mean distance between points (B, 3, N). Unlike its square, it has the network take a side where two fit."""
-    squared = (found - shapes).square().sum(1, keepdim=True)
-    return masked_mean((squared + _FLOOR).sqrt(), class_mask).mean()
-
-
 def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:
     """(B, 1, N)"""
     return pseudo_huber((found - wanted).square().sum(1, keepdim=True), scale)

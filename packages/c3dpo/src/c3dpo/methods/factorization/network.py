@@ -11,6 +11,7 @@ from c3dpo.config import CameraConfig
 from c3dpo.geometry.transforms import exponential_map, from_two_axes
 from c3dpo.methods.factorization.config import CanonicalConfig, NetworkConfig
 from c3dpo.methods.factorization.layers import Head, Trunk
+from c3dpo.spec import ModelSpec
 
 
 class Factors(NamedTuple):
@@ -78,3 +79,7 @@ class Canonicalizer(nn.Module):
     def forward(self, shapes: Tensor) -> Tensor:
         coefficients: Tensor = self.coefficients(self.trunk(shapes.flatten(1)))
         return coefficients
+
+
+def build_canonicalizer(spec: ModelSpec) -> Canonicalizer | None:
+    return Canonicalizer(spec.points, spec.network, spec.canonical) if spec.canonical.use else None

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+FACTORIZATION_BATCH_SIZE = 256
+"""The batch size of the stages before the regressor's, unless --batch-size is set."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class RegressorConfig:

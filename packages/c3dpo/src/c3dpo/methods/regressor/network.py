@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from accelvision_common.nn.precision import float32
 from c3dpo.config import Bones
 from c3dpo.geometry.bones import has_bones, incidence_matrix
+from c3dpo.geometry.normalization import Frame
 from c3dpo.methods.factorization.layers import Head
+from c3dpo.methods.factorization.lifter import MIN_DISTANCE, Estimate, Lifter
 from c3dpo.methods.regressor.config import RegressorConfig
+from c3dpo.spec import ModelSpec
 
 _SHORT = 0.02  # of the radius: a bone that looks shorter than this has no clear direction
 
@@ -64,3 +67,26 @@ class _GatedBlock(nn.Module):
         expanded, width = self.expand(self.norm(x)), x.shape[1]
         change: Tensor = self.reduce(F.silu(expanded[:, :width]) * expanded[:, width:])
         return x + change
+
+
+class RegressingLifter(Lifter):
+    """The factorisation together with the regressor that learns from it."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        regressor = Regressor(spec.points, spec.bones, spec.opposites, spec.regressor)  # draws its weights first
+        super().__init__(spec.points, spec.network, spec.normalize, spec.camera)
+        self.regressor, self.mirror = regressor, spec.mirror
+        self.regresses = spec.regresses  # whether the regressor gives the results yet
+
+    def estimate(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
+        return (self.regress if self.regresses else self.reconstruct)(points, shown, intrinsics)
+
+    def regress(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
+        """From points (B, 2, N). Without `intrinsics`, they are taken as an orthographic view whatever the camera."""
+        projection = "orthographic" if intrinsics is None else self.camera.projection
+        frame = Frame.fit(self.normalize, projection, points, shown, intrinsics)
+        found: Tensor = self.regressor(frame.normalize(points, shown), shown)
+        depth = found[:, 2:]
+        if frame.aim is not None:
+            depth = (1 + frame.unit * depth).clamp(min=MIN_DISTANCE) / frame.unit
+        return Estimate(frame, found[:, :2], depth)

@@ -4,6 +4,8 @@ from accelvision_common.config.recipes import Budget, Choices
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.samples import TrainingViews
+from c3dpo.methods.regressor.config import FACTORIZATION_BATCH_SIZE
+from c3dpo.methods.regressor.samples import RegressorData
 from c3dpo.original.checkpoints import read_any
 from c3dpo.skeletons.known import name_of
 
@@ -11,7 +13,6 @@ _REFERENCE_FLOPS, _REFERENCE_WIDTH = 7.2e13, 256  # ten minutes of two cores
 _WIDTHS = (96, 768)
 _SHAPES_A_MINUTE = 4000  # whose correction then takes a fiftieth of the time
 _MIN_SHAPES = 20_000
-_FACTORIZATION_BATCH = 256
 _ARCHITECTURE = {
     "network": ("width", "blocks", "basis", "rotation"),
     "canonical": ("width", "blocks"),
@@ -31,7 +32,7 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
         for name in names:
             if (value := getattr(getattr(parent, group), name)) != getattr(getattr(choices.config, group), name):
                 choices.choose(f"{group}.{name}", value, "as in the --init model")
-    if not choices.config.regressor.use:
+    if not isinstance(data, RegressorData):  # with --regressor.no-use
         return
     batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
     _share_steps(choices, data, batch_size)
@@ -55,7 +56,7 @@ def _size_regressor(choices: Choices[Config], budget: Budget, is_inherited: bool
     return int(choices.choose("regressor.batch_size", size, reason))
 
 
-def _share_steps(choices: Choices[Config], data: KeypointData, batch_size: int) -> None:
+def _share_steps(choices: Choices[Config], data: RegressorData, batch_size: int) -> None:
     config = choices.config
     if config.labels_3d:
         share, reason = 0.1, "3D labels give the shapes"
@@ -63,6 +64,6 @@ def _share_steps(choices: Choices[Config], data: KeypointData, batch_size: int) 
         share, reason = 0.1, f"neighbours from other sides correct {data.neighbours.triangulated:.0%} of the shapes"
     else:
         share, reason = 0.6, "nothing but the factorisation measures the shapes' depth"
-    batches = 1 if config.batch_size else batch_size / _FACTORIZATION_BATCH
+    batches = 1 if config.batch_size else batch_size / FACTORIZATION_BATCH_SIZE
     epochs = max(round(config.schedule.epochs * batches * (1 - share) / share), 1)
     choices.choose("regressor.epochs", epochs, f"{1 - share:.0%} of the steps, as {reason}")

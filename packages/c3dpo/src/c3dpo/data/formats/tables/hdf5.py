@@ -1,12 +1,11 @@
 """HDF5 files, read within the limits, and without following them to other files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +18,8 @@ _OBJECT_BYTES = 200  # that an element costs at most once it is a name or a samp
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """The file's root group. What h5py and NumPy raise over its content within the block names the file."""
+    import h5py  # slow to import
+
     try:
         with h5py.File(path, "r", locking=False) as file:
             yield file
@@ -28,17 +29,19 @@ def opened(path: Path) -> Iterator[Any]:
 
 def member(group: Any, name: str) -> Any:
     """A group or dataset that is stored in this very file, or None."""
+    import h5py
+
     return group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
 
 
 def groups(group: Any) -> dict[str, Any]:
-    return {name: found for name in group if isinstance(found := member(group, name), h5py.Group)}
+    return {name: found for name in group if isinstance(found := member(group, name), Mapping)}
 
 
 def dataset(group: Any, name: str, path: Path) -> Any:
     """A dataset that is safe to read whole."""
     found = member(group, name)
-    require(isinstance(found, h5py.Dataset) and found.shape is not None, f"{path} has no array named {name}.")
+    require(getattr(found, "shape", None) is not None, f"{path} has no array named {name}.")
     require(not (found.is_virtual or found.external), f"{path}: {name} is stored in other files, which are not read.")
     each = max(found.dtype.itemsize, 8) + (_OBJECT_BYTES if found.ndim == 1 else 0)
     require_unpacks(path, math.prod(max(side, 1) for side in found.shape) * each)

@@ -5,10 +5,10 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from c3dpo.config import Config
-from c3dpo.data.dataset import KeypointData
 from c3dpo.geometry.alignment import standardized
 from c3dpo.geometry.transforms import radius, scaled_like, transform
 from c3dpo.methods.factorization.lifter import Lifter
+from c3dpo.methods.regressor.samples import RegressorData
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
 from c3dpo.methods.regressor.synthesis.refinement import refined
 from c3dpo.methods.regressor.synthesis.stereo import triangulated
@@ -18,9 +18,8 @@ _BATCH_SIZE = 4096
 
 
 @torch.no_grad()
-def build_bank(lifter: Lifter, data: KeypointData, config: Config) -> ShapeBank:
+def build_bank(lifter: Lifter, data: RegressorData, config: Config) -> ShapeBank:
     """On the CPU. It depends on the factorisation's weights alone, so a resumed run derives the same."""
-    assert data.synthesized is not None
     samples, spec, device = data.synthesized, data.spec, lifter.basis.weight.device
     parts = []
     for rows in torch.arange(len(samples.keypoints)).split(_BATCH_SIZE):
@@ -37,7 +36,7 @@ def build_bank(lifter: Lifter, data: KeypointData, config: Config) -> ShapeBank:
     if "truth" in lifted:
         shapes = _with_labels(shapes, lifted["truth"], lifted["defined"], visible, class_mask)
     elif config.settle_mirror and spec.joints and not spec.camera.is_perspective:
-        shapes[:, 2] *= -1 if anatomy.is_mirrored(anatomy.votes(shapes, spec.joints).mean(0)) else 1
+        shapes[:, 2] *= -1 if anatomy.is_mirrored(anatomy.votes(shapes.numpy(), spec.joints).mean(0)) else 1
     return ShapeBank.of(shapes, class_mask, spec.bones, spec.opposites, lifted.get("nearness"))
 
 

@@ -1,10 +1,15 @@
 """The weights of one model for another's points, matched by name."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from accelvision_common.console import say
+from accelvision_common.errors import require
+from c3dpo.skeletons.mapping import model_joints
+from c3dpo.skeletons.matching import slots_by_name
 from c3dpo.spec import ModelSpec
 
 _INPUTS = ("lifter.factorizer.trunk.stem.linear.weight", "canonicalizer.trunk.stem.linear.weight")
@@ -32,3 +37,27 @@ def for_points(
         features = torch.block_diag(by_axis, bones, bones, bones.abs())
         changed[_REGRESSOR_INPUT] = weights[_REGRESSOR_INPUT].float() @ features
     return {**weights, **changed}
+
+
+def parent_slots(spec: ModelSpec, parent: ModelSpec, path: Path) -> Sequence[int | None]:
+    """Each point's place in the --init model: by name, else as a person's joint, else by position."""
+    ours, theirs = model_joints(spec), model_joints(parent)
+    if not (ours and theirs):
+        ours, theirs = spec.names, parent.names
+    if not (ours and theirs):
+        require(
+            spec.points == parent.points,
+            f"{path} has {parent.points} points, and the data has {spec.points}. Without names on both sides they "
+            "cannot be matched, so train without --init.",
+        )
+        return range(spec.points)
+    slots = slots_by_name(ours, theirs)
+    new = [name for name, slot in slots.items() if slot is None]
+    require(
+        len(ours) - len(new) >= 3,
+        f"{path} has the points {', '.join(theirs)}, and the data has {', '.join(ours)}. "
+        "Its weights mean nothing for other points, so train without --init.",
+    )
+    if ours != theirs:
+        say(f"The points of {path} are matched by name." + (f" These are new: {', '.join(new)}." if new else ""))
+    return list(slots.values())

@@ -216,7 +216,7 @@ def test_the_originals_prediction_command(original_checkpoint):
 
 
 def test_checkpoints_that_cannot_be_converted(trained, capsys):
-    assert "only the VGG encoder" in refused(main, ["convert", "--input", trained, "--output", "a.pth"], capsys)
+    assert "--network.encoder" in refused(main, ["convert", "--input", trained, "--output", "a.pth"], capsys)
     torch.save({"fc.weight": torch.zeros(2, 2)}, "other.pth")
     line = ["convert", "--input", "other.pth", "--output", "a.safetensors"]
     assert "not an AdvancedEAST checkpoint" in refused(main, line, capsys)

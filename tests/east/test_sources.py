@@ -92,7 +92,21 @@ def test_a_list_may_hold_urls():
 
 
 FUNSD = json.dumps({"form": [{"words": [{"box": [10, 10, 50, 30], "text": "a"}, {"box": [5, 40, 9, 50], "text": ""}]}]})
+SROIE = {
+    "0325updated.task1train(626p)/X1.jpg": None,
+    "0325updated.task1train(626p)/X1.txt": ICDAR,
+    "0325updated.task2train(626p)/X1.jpg": None,
+    "0325updated.task2train(626p)/X1.txt": '{\n    "total": "9.00"\n}',
+    "task1&2_test(361p)/X2.jpg": None,
+    "text.task1_2-test(361p)/X2.txt": ICDAR,
+}
 DOWNLOADS = {
+    "SROIE": SROIE,
+    "SROIE with its entities": {
+        **{f"{split}/img/X1.jpg": None for split in ("train", "test")},
+        **{f"{split}/box/X1.txt": ICDAR for split in ("train", "test")},
+        **{f"{split}/entities/X1.txt": '{"total": "9.00"}' for split in ("train", "test")},
+    },
     "ICDAR 2013": {
         "Challenge2_Training_Task12_Images/100.jpg": None,
         "Challenge2_Training_Task1_GT/gt_100.txt": '10 10 50 30 "a"',
@@ -127,13 +141,13 @@ def test_public_downloads_are_read_as_they_arrive(name):
     assert sizes(found) == {"train": 1, "test": 1}
     assert np.array_equal(found.pages[0].texts, [WORD])
     assert sorted(found.findings.readings.values())[-2:] == ["test data", "training data"]
+    assert not found.findings.errors
 
 
 UNCLEAR = {
-    "SROIE with its entities": {
+    "two sets of boxes": {
         **{f"{split}/img/X1.jpg": None for split in ("train", "test")},
-        **{f"{split}/box/X1.txt": ICDAR for split in ("train", "test")},
-        **{f"{split}/entities/X1.txt": '{"total": "9.00"}' for split in ("train", "test")},
+        **{f"{split}/{name}/X1.txt": ICDAR for split in ("train", "test") for name in ("lines", "words")},
     },
     "Total-Text with its masks": {
         **{f"Images/{split}/img1.jpg": None for split in ("Train", "Test")},
@@ -154,6 +168,12 @@ def test_folders_that_pair_in_several_ways_get_a_command_for_each(name):
     first, other = offered(UNCLEAR[name])
     assert first != other
     assert sizes(with_flags(**first)) == {"train": 1, "test": 1}
+
+
+def test_sroies_two_folders_of_test_images_get_commands_that_work():
+    found = [with_flags(**flags) for flags in offered({**SROIE, "task3-test(347p)/X2.jpg": None})]
+    assert [sizes(one) for one in found] == [{"train": 1, "test": 1}] * 2 + [{"train": 1}]
+    assert not any(one.findings.errors for one in found)
 
 
 def test_folders_that_name_no_clear_split_get_a_command_with_their_annotations():

@@ -14,26 +14,26 @@ TILE = 1536
 
 @dataclass(frozen=True, kw_only=True)
 class DetectArgs(ImageSettings):
-    """Overrides of what is stored with the model."""
+    """Overrides of the settings that are stored with the model."""
 
     size: int | None = None
     """The size in the model's resize rule."""
     scale: float | None = None
     """Resize images by this factor, in place of the model's rule."""
     tile: int = TILE
-    """Images that, once resized, have more pixels than a square of this side are processed in tiles."""
+    """A resized image with a larger area than a square of this side is processed in tiles."""
     pixel_threshold: float | None = None
-    """A cell is text from this score. Default: as tuned in training."""
+    """The minimum score of a text cell. Default: as tuned in training."""
     side_threshold: float | None = None
-    """A text cell votes for corners from this score. Default: as tuned in training."""
+    """For the ends head: the minimum side score at which a cell votes for corners. Default: as tuned in training."""
     end_threshold: float | None = None
-    """How near to 0 or 1 a voter's end score must be. Default: as tuned in training."""
+    """For the ends head: how close to 0 or 1 a voting cell's end score must be. Default: as tuned in training."""
     min_confidence: float | None = None
-    """Detections of less confidence are dropped. Default: as tuned in training."""
+    """Detections with a lower confidence are dropped. Default: as tuned in training."""
     shape: TextShape | None = None
-    """upright boxes, as suit scans; rotated quads; or polygons where text bends. Default: as the labels were."""
+    """upright boxes (for scans), rotated quads, or polygons for curved text. Default: as in the training labels."""
     plain_decoding: bool = False
-    """Neither recover nor split regions, as in the original."""
+    """For the ends head: neither recover nor split regions, as in the original."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,11 @@ class PredictOptions(DetectArgs):
     formats: tuple[Format, ...] = ("icdar", "json", "overlay")
     """What to write. paddleocr and labelme are folders of labels and images, to be corrected and trained on."""
     dpi: int = 200
-    """The resolution at which the pages of a PDF are taken."""
+    """The resolution at which PDF pages are rendered."""
     crops: bool = False
     """Also write each detection, straightened, into the folder NAME.crops."""
     zip: bool = False
-    """Also write submission.zip, which holds the res_NAME.txt files as the ICDAR server takes them."""
+    """Also write submission.zip, which holds the res_NAME.txt files for the ICDAR server."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
+from accelvision_common.config.encoder import NetworkWithEncoder
 from accelvision_common.config.recipes import BEST
 from accelvision_common.config.settings import ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
@@ -26,44 +26,40 @@ GRID = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkConfig:
+class NetworkConfig(NetworkWithEncoder):
     """The network."""
 
     head: Head = "ends"
-    """ends is AdvancedEAST's: the ends of a line predict its corners. kernel grows shrunken regions of any shape."""
+    """ends is AdvancedEAST's head: a line's ends predict its corners. kernel segments shrunken text of any shape."""
     encoder: str = VGG
-    """vgg, the original's, which starts from random weights; or a timm model such as resnet18.a1_in1k."""
-    pretrained: bool = True
-    """Start a timm encoder from its published weights."""
-    weights: Path | None = None
-    """A local file with those weights."""
+    """vgg (the original's encoder, with random weights), or a timm model such as resnet18.a1_in1k."""
     levels: Literal[3, 4] = 4
-    """Feature maps that are merged. 3 stops at stride 16: faster, and enough for text up to about 100 px high."""
+    """Number of feature maps to merge. 3 stops at stride 16, which is faster, and enough for 100 px text."""
     width: float = 1.0
-    """A factor on the channels of the vgg network."""
+    """Multiplier for the channel counts of the vgg network."""
     freeze_stem: bool = False
-    """Freeze the first two convolutions; under the kernel head, the first and its norm."""
+    """Freeze the first two convolutions or, with the kernel head, the first one and its norm."""
     freeze_bn: bool = False
-    """Freeze BatchNorm's statistics, as suits fine-tuning on very small batches."""
+    """Freeze BatchNorm statistics. Use it to fine-tune with very small batches."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeConfig:
-    """How an image gets its size, in training and in prediction alike."""
+    """How images are resized, in both training and prediction."""
 
     mode: ResizeMode = "squash"
-    """squash: both sides become the size. fit: the longer one does. scale: by a factor, and to the size at least.
-    pyramid: as scale, and then halved again and again, so that text of any size is seen near --resize.text-height."""
+    """squash resizes both sides to --size, and fit the longer side. scale resizes by a factor, to at least --size.
+    pyramid is scale followed by repeated halving, so that text of any size is seen near --resize.text-height."""
     scale: float | None = None
-    """The factor of scale. Default: the one that brings the training data's median text to --resize.text-height."""
+    """The factor for scale and pyramid. Default: the one that brings the median text height to --resize.text-height."""
     text_height: float = 22.0
-    """In pixels of the network's input."""
+    """The text height to train at, in pixels of the network's input."""
     resampling: Resampling = "nearest"
     """How pixels are interpolated."""
     max_size: int | None = None
-    """Under scale and pyramid, the factor is lowered until an image has no more pixels than a square of this side."""
+    """For scale and pyramid: limit a resized image to the area of a square of this side."""
     octaves: int = 1
-    """The levels of a pyramid. Prediction adds more for an image whose text is too small or too large for these."""
+    """Number of pyramid levels. Prediction adds more for an image whose text is too small or too large for these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,9 +69,9 @@ class AugmentConfig:
     crop: int | None = None
     """Train on squares of this side, rather than on whole images."""
     crop_height: int | None = None
-    """For the kernel head: the crops' height, if they are not to be squares."""
+    """For the kernel head: the height of the crops. Default: --augment.crop."""
     on_text: float = 0.8
-    """Share of the crops that are placed on text. The others fall anywhere."""
+    """Fraction of the crops that are placed on text. The others fall anywhere."""
     zoom: float = 1.0
     """Enlarge or reduce by up to this factor."""
     stretch: float = 1.0
@@ -83,27 +79,27 @@ class AugmentConfig:
     rotation: float = 0.0
     """Rotate by up to this many degrees either way."""
     rotated: float = 0.3
-    """Share of the samples that are rotated."""
+    """Fraction of the samples that are rotated."""
     colour: float = 0.0
-    """Share of the samples whose channels are shuffled and perhaps inverted, with new contrast and brightness."""
+    """Fraction of the samples with shuffled and perhaps inverted channels, and new contrast and brightness."""
     mirrored: float = 0.0
-    """For the kernel head: share of the samples that are flipped from left to right."""
+    """For the kernel head: fraction of the samples that are flipped from left to right."""
     rendered: float = 0.0
-    """For the kernel head: share of the samples that get rendered text, in their free space or on a rendered page."""
+    """For the kernel head: fraction of the samples with rendered text, in free space or on a rendered page."""
     rendered_words: int = 1
-    """The most words in one rendered text: 1 where the data labels words, and more where it labels lines."""
+    """Maximum number of words in one rendered text: 1 if the data labels words, and more if it labels lines."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelConfig:
-    """How outlines become the network's targets. Lengths are shares of the text's height."""
+    """How outlines become the network's targets. Lengths are fractions of the text's height."""
 
     shrink: float = 0.2
     """The margin between an outline and its core or kernel, the cells that count as text."""
     end_length: float = 0.6
-    """How far from an end of a quad the cells reach that predict its corners."""
+    """Cells within this distance of a quad's end predict that end's corners."""
     favour_small: bool = False
-    """Weigh the cells of small quads more, give ends to near-square ones, and mask those too thin for a core."""
+    """Weight small quads more, give ends to nearly square ones, and mask those too thin for a core."""
     as_original: bool = False
     """Reproduce two labelling bugs of the original: margins from the wrong edge, and stale ends in overlaps."""
 
@@ -113,7 +109,7 @@ class LossConfig:
     """The loss and its weights."""
 
     kind: Literal["original", "logits"] = "original"
-    """original balances classes within each batch. logits does not depend on it, and learns from blank images."""
+    """original balances classes within each batch. logits does not, and learns from blank images."""
     inside: float = 4.0
     """Weight of the text score."""
     code: float = 1.0
@@ -126,22 +122,22 @@ class LossConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeConfig:
-    """How maps become quads. The default thresholds are the original's."""
+    """How the network's maps are decoded. The default thresholds are the original's."""
 
     pixel_threshold: float = 0.9
-    """A cell is text from this score."""
+    """The minimum score of a text cell."""
     side_threshold: float = 0.9
-    """A text cell votes for corners from this score."""
+    """The minimum side score at which a text cell votes for corners."""
     end_threshold: float = 0.1
-    """It votes for the head when its end score is below this, and for the tail when it is as near to 1."""
+    """A cell votes for the head if its end score is below this, and for the tail if it is this close to 1."""
     min_confidence: float = 0.0
-    """Quads of less confidence are dropped."""
+    """Detections with a lower confidence are dropped."""
     recover: bool = True
     """Give a quad to regions whose head or tail was not found."""
     split: bool = True
     """Split regions that hold several heads and tails."""
     shape: TextShape = "rotated"
-    """What is found: upright boxes, as suit scans; rotated quads; or, by the kernel head, polygons where text bends."""
+    """upright boxes (for scans), rotated quads or, with the kernel head, polygons for curved text."""
 
     def validate(self, prefix: str = "") -> None:
         for name in ("pixel_threshold", "side_threshold", "min_confidence"):
@@ -160,22 +156,22 @@ class Config(NamedParts, ImageSettings, TrainConfig):
     sizes: tuple[int, ...] = (256, 384, 512, 640, 736)
     """The image size of each stage. Each stage starts a new optimiser and schedule."""
     size: int | None = None
-    """Run one stage alone, at this size."""
+    """Run only one stage, at this size."""
     stage_epochs: int = 60
-    """The length of each stage. --steps and --epochs stretch all stages alike."""
+    """Epochs per stage. --steps and --epochs scale all stages equally."""
 
     optimizer: Literal["adam", "adamw"] = "adam"
     """adam adds the weight decay to the gradient; adamw applies it to the weights."""
     lr: float = 5e-4
     """The peak learning rate."""
     weight_decay: float = 5e-4
-    """Applies to all weights."""
+    """Weight decay, for all weights."""
     schedule: Literal["cosine_by_epoch", "cosine"] = "cosine_by_epoch"
     """The learning rate falls to 0 over each stage: once an epoch, or at every step."""
     warmup: float = 0.0
-    """Share of each stage over which the learning rate rises from 0."""
+    """Fraction of each stage over which the learning rate rises from 0."""
     tune_thresholds: bool = True
-    """Choose the thresholds of --decode anew at each validation, for the best F there."""
+    """Tune the --decode thresholds at each validation, to maximise F."""
 
     network: NetworkConfig = field(default_factory=NetworkConfig)
     resize: ResizeConfig = field(default_factory=ResizeConfig)
@@ -204,14 +200,16 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         self.at_least(0, "lr", "weight_decay", "augment.rotation", "loss.inside", "loss.code", "loss.offsets")
         self.at_least(0, "loss.dice")
         require(0 < self.network.width <= 4, "--network.width is a factor above 0 and up to 4, such as 0.5.")
-        require(self.network.width == 1 or self.network.encoder == VGG, "--network.width is for the vgg encoder alone.")
+        require(
+            self.network.width == 1 or self.network.encoder == VGG, "--network.width applies only to the vgg encoder."
+        )
         require(self.stage_sizes, "--sizes needs at least one size.")
         for size in self.stage_sizes:
             require_side("--sizes" if self.size is None else "--size", size)
         require_side("--augment.crop", self.augment.crop)
         for name in ("on_text", "rotated", "colour", "mirrored", "rendered"):
-            require(0 <= getattr(self.augment, name) <= 1, f"{flag('augment.' + name)} is a share from 0 to 1.")
-        require(0 <= self.warmup < 1, "--warmup is a share from 0 to below 1, such as 0.05.")
+            require(0 <= getattr(self.augment, name) <= 1, f"{flag('augment.' + name)} is a fraction from 0 to 1.")
+        require(0 <= self.warmup < 1, "--warmup is a fraction from 0 to below 1, such as 0.05.")
         require(0 <= self.labels.shrink < 0.5, "--labels.shrink must be from 0 to below 0.5, or no core is left.")
         self._validate_resize()
         resolve(METHODS[self.method].validate)(self)

@@ -1,4 +1,4 @@
-"""Images of outlines and of maps, and straightened crops."""
+"""Draws outlines and score maps, and cuts out straightened crops."""
 
 from collections.abc import Sequence
 
@@ -40,9 +40,9 @@ def tint(image: Image.Image, cells: NDArray[np.uint8], masked: NDArray[np.bool_]
 
 
 def rectify(image: Image.Image, ribbon: Floats) -> Image.Image:
-    """What a quad or a longer ribbon holds, as an upright rectangle. Each stretch of it is straightened in turn."""
+    """The content of a quad or a longer ribbon as an upright rectangle, straightened segment by segment."""
     top, bottom = sides(ribbon)
-    # A quad's nearer, longer side keeps its detail. On a curve, letters are as wide as along its middle.
+    # A quad takes the width of its longer side, so no detail is lost. A curve takes that of its centre line.
     lengths = length(np.diff([top, bottom], axis=1))
     widths = lengths.max(axis=0) if len(ribbon) == 4 else lengths.mean(axis=0)
     stops = np.rint(np.concatenate([[0], widths.cumsum()])).astype(int)

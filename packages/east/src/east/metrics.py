@@ -17,53 +17,53 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Overlaps:
-    """How the detections of one image, the most confident first, lie on its truths."""
+    """How the detections of one image, sorted by falling confidence, overlap its true polygons."""
 
     pairs: Indices
-    """(n, 2), sorted: each truth and detection whose IoU is at least a half."""
+    """(n, 2), sorted: each truth and detection whose IoU is at least 0.5."""
     iou: Floats
     """(n,)."""
     ignored: Flags
     """(truths,): the don't-care regions."""
-    excused: Flags
+    in_ignored: Flags
     """(detections,): those with more than half of their area in one such region."""
 
     @classmethod
     def of(cls, truths: Floats, ignored: Flags, detections: Floats) -> Self:
         """From polygons (n, k, 2)."""
-        # Exact intersections are the cost, so equal detections are taken once, and only where their boxes allow a fit.
-        ours, theirs = np.asarray(shapely.polygons(detections)), np.asarray(shapely.polygons(truths))
-        our_areas, their_areas = shapely.area(ours), shapely.area(theirs)
-        found, truth = shapely.STRtree(theirs).query(ours)  # the pairs whose bounding boxes meet
-        a, b = shapely.bounds(ours)[found], shapely.bounds(theirs)[truth]
+        # Exact intersections are slow, so skip repeated pairs, and pairs whose bounding boxes overlap too little.
+        found_shapes, true_shapes = np.asarray(shapely.polygons(detections)), np.asarray(shapely.polygons(truths))
+        found_areas, true_areas = shapely.area(found_shapes), shapely.area(true_shapes)
+        found, truth = shapely.STRtree(true_shapes).query(found_shapes)  # the pairs whose bounding boxes meet
+        a, b = shapely.bounds(found_shapes)[found], shapely.bounds(true_shapes)[truth]
         at_most = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(axis=1)
-        needed = np.maximum(our_areas[found], np.where(ignored, 0, their_areas)[truth]) * (_IOU - _ROUNDING)
+        needed = np.maximum(found_areas[found], np.where(ignored, 0, true_areas)[truth]) * (_IOU - _ROUNDING)
         found, truth = found[at_most >= needed], truth[at_most >= needed]
-        described = np.column_stack([truth, detections[found].reshape(-1, 2 * detections.shape[1])])
-        _, distinct, inverse = np.unique(described, axis=0, return_index=True, return_inverse=True)
-        shared = _shared_areas(theirs[truth[distinct]], ours[found[distinct]])[inverse.ravel()]
+        keys = np.column_stack([truth, detections[found].reshape(-1, 2 * detections.shape[1])])
+        _, distinct, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        shared = _shared_areas(true_shapes[truth[distinct]], found_shapes[found[distinct]])[inverse.ravel()]
 
-        excused = np.zeros(len(ours), bool)
-        excused[found[ignored[truth] & (shared > our_areas[found] / 2)]] = True
-        iou = shared / np.maximum(their_areas[truth] + our_areas[found] - shared, 1e-12)
+        in_ignored = np.zeros(len(found_shapes), bool)
+        in_ignored[found[ignored[truth] & (shared > found_areas[found] / 2)]] = True
+        iou = shared / np.maximum(true_areas[truth] + found_areas[found] - shared, 1e-12)
         order = np.lexsort((found, truth))
         fits = order[iou[order] >= _IOU]
-        return cls(np.column_stack([truth, found])[fits], iou[fits], ignored, excused)
+        return cls(np.column_stack([truth, found])[fits], iou[fits], ignored, in_ignored)
 
     def between(self, start: int, stop: int) -> Self:
         """With only the detections from `start` to below `stop`."""
         kept = (self.pairs[:, 1] >= start) & (self.pairs[:, 1] < stop)
-        return type(self)(self.pairs[kept] - (0, start), self.iou[kept], self.ignored, self.excused[start:stop])
+        return type(self)(self.pairs[kept] - (0, start), self.iou[kept], self.ignored, self.in_ignored[start:stop])
 
     def icdar_counts(self) -> tuple[int, int, int]:
         """Matches, truths and detections. Each truth takes the first free detection that fits, not the best."""
-        fits = (self.iou > _IOU) & ~self.ignored[self.pairs[:, 0]] & ~self.excused[self.pairs[:, 1]]
+        fits = (self.iou > _IOU) & ~self.ignored[self.pairs[:, 0]] & ~self.in_ignored[self.pairs[:, 1]]
         taken: dict[int, int] = {}
         last = -1
         for truth, detection in self.pairs[fits].tolist():
             if truth != last and detection not in taken:
                 taken[detection] = last = truth
-        return len(taken), int(np.count_nonzero(~self.ignored)), int(np.count_nonzero(~self.excused))
+        return len(taken), int(np.count_nonzero(~self.ignored)), int(np.count_nonzero(~self.in_ignored))
 
     def original_scores(self) -> tuple[float, float, float]:
         """This image's precision, recall and F. Each detection claims every free truth that it fits.
@@ -71,7 +71,7 @@ class Overlaps:
         Don't-care regions count as text. Without truths the recall is 0, where the original's is NaN.
         """
         first_claim = dict(self.pairs[::-1].tolist())  # by truth
-        return precision_recall_f(len(set(first_claim.values())), len(self.ignored), len(self.excused))
+        return precision_recall_f(len(set(first_claim.values())), len(self.ignored), len(self.in_ignored))
 
 
 def _shared_areas(first: NDArray[np.object_], second: NDArray[np.object_]) -> Floats:

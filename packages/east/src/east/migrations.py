@@ -38,7 +38,7 @@ MODEL: Steps = {
 
 def dropped_with(pages: Sequence[Any], held: Mask, version: int) -> Mask:
     """Earlier releases skipped the images that were checked in PPOCRLabel without a box."""
-    from east.data.formats.paddle import CHECKED_BLANK  # here, since settings are migrated without loading the readers
+    from east.data.formats.paddle import CHECKED_BLANK  # here, so that migrating settings does not import the readers
 
     return np.array([page.annotation.format == CHECKED_BLANK for page in pages])
 

@@ -1,4 +1,4 @@
-"""Scoring a detector on a split, and choosing its thresholds there."""
+"""Scores a detector on a split, and tunes its thresholds."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -39,11 +39,11 @@ def build_scorer(model: Model, args: EvaluateArgs, samples: Samples, device: tor
 
 
 class DetectionScorer(ABC):
-    """Scores a detector under each of several decodings, of which its own must be one."""
+    """Scores a detector under several decoding settings, which must include its own."""
 
     def __init__(self, detector: TextDetector, decodings: Sequence[DecodeConfig] = ()) -> None:
         self._detector, self.decodings = detector, list(decodings or [detector.spec.decode])
-        # A confidence threshold only cuts the list of detections short, so it needs no decoding of its own.
+        # A confidence threshold only truncates the list of detections, so it needs no decoding of its own.
         unfiltered = [replace(decoding, min_confidence=0.0) for decoding in self.decodings]
         numbers = {decoding: number for number, decoding in enumerate(dict.fromkeys(unfiltered))}
         self._distinct, self._sources = list(numbers), [numbers[decoding] for decoding in unfiltered]
@@ -99,7 +99,7 @@ class DetectionScorer(ABC):
         return scores
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        """The baseline takes each whole image for one text."""
+        """The baseline predicts one box that covers the whole image."""
         counts = gathered["icdar"][:, self._own_row]
         original = (gathered["original"][self._own_row] / len(counts)).tolist()
         return {

@@ -17,6 +17,7 @@ from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.lazy import resolve
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.nn.encoders import pretrained_part
 from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer, cosine, step_warmup
 from accelvision_common.training.task import Goal, Losses, Measures, Progress, Stage, Task, batch_norms
@@ -135,8 +136,8 @@ class DetectionTask(Task):
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         network = self.config.network
-        is_pretrained = network.pretrained and network.encoder != VGG
-        return {"network.encoder": partial(type(self.network.encoder), network)} if is_pretrained else {}
+        build = partial(type(self.network.encoder), network)
+        return {} if network.encoder == VGG else pretrained_part("network.encoder", network, build)
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         model = read_any(path)

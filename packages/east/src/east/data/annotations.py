@@ -1,4 +1,4 @@
-"""What east takes from an annotation in any format: outlines, and which of them are don't-care."""
+"""Annotations of any format, reduced to outlines and their don't-care marks."""
 
 import re
 from collections.abc import Sequence
@@ -37,13 +37,13 @@ class Annotation:
     outlines: Sequence[Outline]
     format: str
     other_shapes: int = 0
-    """Points and lines, which are skipped."""
+    """Number of points and lines, which are skipped."""
     upright: bool = True
     """Whether the coordinates refer to the image as a viewer shows it, or ignore its EXIF rotation."""
 
 
 def outline(points: Any, ignored: bool, place: str) -> Outline:
-    """From k points, flat or in pairs. Two are the opposite corners of an upright box."""
+    """An outline from k points, flat or in pairs. Two points are the opposite corners of an upright box."""
     try:
         pairs = np.array(points, np.float64).reshape(-1, 2)
     except (TypeError, ValueError, OverflowError):
@@ -54,7 +54,7 @@ def outline(points: Any, ignored: bool, place: str) -> Outline:
 
 
 def polygon(points: Any, ignored: bool, place: str) -> Outline:
-    """`outline`, for the formats of curved text, whose data sets mark some specks with a single point."""
+    """Like `outline`, but accepts a single point, with which the curved text data sets mark some tiny regions."""
     return outline([*points, *points] if np.size(points) == 2 else points, ignored, place)
 
 
@@ -68,7 +68,7 @@ def read_annotation(path: Path, limit: int = limits.ANNOTATION_BYTES) -> str:
 
 
 def from_outlines(outlines: Sequence[Outline], format_name: str, frame: Frame) -> Annotation:
-    """For the formats that do not say which way up their image is."""
+    """For formats that do not say whether the EXIF rotation applies. It is inferred from the coordinates."""
     return Annotation(outlines, format_name, upright=is_upright(frame, None, (one.points for one in outlines), ""))
 
 

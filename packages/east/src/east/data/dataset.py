@@ -20,7 +20,7 @@ from east.arguments import EvaluateArgs
 from east.config import METHODS, AugmentConfig, Config
 from east.data.demo import write_demo_data
 from east.data.records import Entry, Page, read_page
-from east.data.samples import LabelledInputs, ScoredPages, by_amount_of_text
+from east.data.samples import LabelledInputs, ScoredPages, repeat_by_text_count
 from east.data.sources import find_splits, from_table
 from east.geometry.quads import extents
 from east.geometry.resize import ResizeRule
@@ -41,7 +41,7 @@ class TextData(Data):
 
     stages: Sequence[StageData]
     pages: Sequence[Page]
-    """Those that are trained on."""
+    """The training pages."""
 
 
 class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
@@ -62,21 +62,21 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[Page]:
         pages = super().read(entries, split, limit)
-        oddities = {
-            "boxes have no area, and count as don't-care": [page.flat for page in pages],
+        problems = {
+            "boxes have no area, and count as don't-care": [page.degenerate for page in pages],
             "boxes lie outside their image, which may have been resized": [page.outside for page in pages],
             "shapes are neither rectangles nor polygons, and are skipped": [p.annotation.other_shapes for p in pages],
         }
-        for oddity, counts in oddities.items():
+        for problem, counts in problems.items():
             if any(counts):
                 first = pages[np.flatnonzero(counts)[0]].file.location
-                self.findings.warnings.append(f"{sum(counts)} {oddity}; the first is on {first}")
+                self.findings.warnings.append(f"{sum(counts)} {problem}; the first is on {first}")
         return pages
 
     def unusable_reason(self, records: list[Page], split: str) -> str | None:
         if split == "test" or not records or any(not page.ignored.all() for page in records):
             return super().unusable_reason(records, split)
-        if marked := sum(len(page.quads) - page.flat for page in records):
+        if marked := sum(len(page.quads) - page.degenerate for page in records):
             return (
                 f"has {marked} boxes, and all are marked don't-care (###). Such regions are masked out, so no text is "
                 "left to learn or to score. If they are text without a transcription, write any other word in place "
@@ -97,7 +97,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
             )
 
     def samples(self, records: list[Page], split: str) -> Samples:
-        """Whole pages. What training takes of them depends on the stage, and is made in `build`."""
+        """Whole pages. The training inputs depend on the stage, and are made in `build`."""
         return ScoredPages(records)
 
     def build(self, splits: Mapping[str, list[Page]]) -> TextData:
@@ -106,7 +106,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         resize, augment, cache = config.resize, config.augment, PixelCache()
         by_factor, inputs = resize.mode in ("scale", "pyramid"), self._inputs_type
         scale = (resize.scale or _scale_for(train, resize.text_height)) if by_factor else 1.0
-        epoch = by_amount_of_text(train, inputs.texts_per_crop) if augment.crop else train
+        epoch = repeat_by_text_count(train, inputs.texts_per_crop) if augment.crop else train
         unaugmented = replace(config, augment=AugmentConfig(crop=augment.crop, crop_height=augment.crop_height))
         stages = []
         for size in config.stage_sizes:

@@ -13,7 +13,7 @@ from east.geometry.quads import Floats
 _SIDE = 160
 _COUNTS = {"train": 120, "val": 24, "test": 24}
 _SYLLABLES = ("ba", "del", "fi", "go", "han", "ki", "lo", "mud", "pe", "qua", "ry", "sto", "th", "ul", "wy", "20", "7")
-_ATTEMPTS = 10  # at placing a word
+_ATTEMPTS = 10  # to place a word on a page
 
 _font = cache(ImageFont.load_default)
 

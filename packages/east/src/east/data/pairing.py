@@ -10,16 +10,18 @@ from accelvision_common.data.pairing import Pairing, pair_by_name, split_words
 from accelvision_common.data.splits.names import SPLIT_OF, words_of
 from east.data.formats.per_image import AFFIX
 
-_MAIN = (".txt", ".json", ".gt")
+_PREFERRED_SUFFIXES = (".txt", ".json", ".gt")
 
 
 def pair(images: Sequence[Path], root: Path, labels: Sequence[Path], label_root: Path | None) -> Pairing:
-    """Masks that are named after an image are left out, and so are the second copies of labels in public data sets."""
+    """Pair by name, without the masks and the second copies of labels that public data sets include."""
     stems = Counter(image.stem for image in images)
     images = [one for one in images if stems[one.stem] == 1 or one.parent.name.lower() not in ("mask", "masks")]
     pairing = pair_by_name(root, images, labels, AFFIX, label_root)
     for own in pairing.candidates.values():  # .txt beside .mat or .csv, and CTW1500's text_label_circum
-        own[:] = [one for one in own if one.suffix.lower() in _MAIN and "_circum" not in one.parent.name] or own
+        own[:] = [
+            one for one in own if one.suffix.lower() in _PREFERRED_SUFFIXES and "_circum" not in one.parent.name
+        ] or own
     return pairing
 
 
@@ -27,7 +29,7 @@ def folder_flags(pairs: Mapping[Path, Path]) -> list[str | Path]:
     return ["--images", *pairs, "--annotations", *pairs.values()]
 
 
-def require_one_reading(
+def require_unambiguous(
     candidates: Mapping[Path, Sequence[Path]], unlabelled: Iterable[Path], orphans: Sequence[Path], root: Path
 ) -> None:
     """Refuse images with annotations in several folders, and unpaired folders whose files have the same names."""
@@ -58,5 +60,5 @@ def require_one_reading(
 
 
 def _without_split(folder: Path, root: Path) -> str:
-    """What the folders of one reading share in every split."""
+    """The folder's name without its split word, so that it is the same for every split."""
     return " ".join(word for word in words_of(str(folder.relative_to(root))) if word not in SPLIT_OF) or "the top"

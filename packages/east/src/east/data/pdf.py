@@ -19,7 +19,7 @@ _LOCK = threading.Lock()  # PDFium is not thread-safe, even for different files
 
 
 def with_pdf_pages(inputs: Inputs, dpi: int) -> Inputs:
-    """Each PDF among the sources replaced by its pages: NAME.page-0001 and so on."""
+    """Replace each PDF among the sources by its pages, named NAME.page-0001 and so on."""
     sources, unreadable, noun = [], list(inputs.unreadable), inputs.noun
     for source in inputs.sources:
         if source.path is None or source.path.suffix.lower() != SUFFIX:

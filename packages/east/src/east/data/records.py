@@ -16,14 +16,14 @@ from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Flags, Floats, extents, is_convex, signed_area
 from east.geometry.shapes import untangled
 
-_THINNEST = 0.5  # pixels
-# An outline that was traced from a mask has a point for each pixel. Its steps would pass for length, and cost time.
-_MANY_POINTS, _TOLERANCE = 40, 0.06  # of the text's height
+_MIN_THICKNESS = 0.5  # pixels
+# An outline that was traced from a mask has a point for each pixel. Its steps would inflate its length.
+_MANY_POINTS, _TOLERANCE = 40, 0.06  # the tolerance is relative to the text's height
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An image that was found, and how to read its annotation against it."""
+    """An image file, and a function that reads its annotation."""
 
     file: ImageFile
     annotation: Callable[[Frame], Annotation]
@@ -33,7 +33,7 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Page(Record):
-    """An image that decodes, with the quads on it."""
+    """A checked image with its labels."""
 
     annotation: Annotation
     size: tuple[int, int]
@@ -42,10 +42,10 @@ class Page(Record):
     polygons: list[Floats]
     """Each (k, 2): the outline that a quad encloses. Those that are not ignored do not cross themselves."""
     ignored: Flags
-    flat: int
-    """How many of the ignored ones are so only because they have no area."""
+    degenerate: int
+    """Number of outlines that are ignored only because they have no area."""
     outside: int
-    """How many lie wholly outside the image."""
+    """Number of outlines that lie wholly outside the image."""
 
     @property
     def texts(self) -> list[Floats]:
@@ -71,25 +71,25 @@ def read_page(entry: Entry) -> Page:
             f"{entry.file.location}: every box lies outside its {size[0]} x {size[1]} pixels. "
             "Was it resized after it was annotated?"
         )
-    flat = ~is_convex(quads) | (np.abs(signed_area(quads)) < _THINNEST * extents(quads)[0])
+    degenerate = ~is_convex(quads) | (np.abs(signed_area(quads)) < _MIN_THICKNESS * extents(quads)[0])
     return Page(
         file=entry.file,
         digest=digest,
         video=entry.video,
         video_frame=entry.video_frame,
-        labels=frozenset() if (marked | flat).all() else frozenset({"text"}),
+        labels=frozenset() if (marked | degenerate).all() else frozenset({"text"}),
         annotation=annotation,
         size=size,
         quads=quads,
         polygons=[_to_polygon(one.points, quad) for one, quad in zip(annotation.outlines, quads, strict=True)],
-        ignored=marked | flat,
-        flat=int((flat & ~marked).sum()),
+        ignored=marked | degenerate,
+        degenerate=int((degenerate & ~marked).sum()),
         outside=int(outside.sum()),
     )
 
 
 def _to_polygon(points: Floats, quad: Floats) -> Floats:
-    """Four points that cross are a quad's corners in another order, and an outline without area is only its quad."""
+    """A valid polygon from the points. It is `quad` if they are four corners out of order, or have no area."""
     if len(points) == 4 and np.array_equal(points, quad):
         return quad
     polygon = untangled(points) if len(points) > 4 else points
@@ -101,7 +101,7 @@ def _to_polygon(points: Floats, quad: Floats) -> Floats:
 
 
 def _to_quad(points: Floats) -> Floats:
-    """Four points that span a quad, in whatever order; else the smallest rectangle around the points."""
+    """The convex hull if it has four corners, and else the smallest rectangle around the points."""
     if len(points) == 4 and is_convex(points[None])[0]:
         return points
     hull = shapely.MultiPoint(points).convex_hull

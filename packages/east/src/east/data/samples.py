@@ -1,4 +1,4 @@
-"""Batches. Labels are drawn here, after augmentation, so nothing is prepared or stored ahead."""
+"""Batches for training and scoring. Targets are drawn after augmentation, so nothing is prepared ahead."""
 
 import math
 from abc import abstractmethod
@@ -59,8 +59,8 @@ class LabelledInputs(Samples):
         return {"input": inputs.permute(0, 3, 1, 2), "target": targets, "weight": weights}
 
 
-def by_amount_of_text(pages: Sequence[Page], per_crop: int) -> list[Page]:
-    """An epoch of crops: a page comes once for every few quads, or words on full pages would rarely be seen."""
+def repeat_by_text_count(pages: Sequence[Page], per_crop: int) -> list[Page]:
+    """Repeat each page once for every `per_crop` texts. Otherwise the words of a full page would rarely be seen."""
     return [page for page in pages for _ in range(max(math.ceil((~page.ignored).sum() / per_crop), 1))]
 
 

@@ -24,7 +24,7 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation, from_outlines, from_shapes, is_dont_care, outline
 from east.data.formats import paddle, per_image
-from east.data.pairing import folder_flags, pair, require_one_reading
+from east.data.pairing import folder_flags, pair, require_unambiguous
 from east.data.records import Entry
 
 _PREPROCESSED = re.compile(r"_3T\d+(\.txt)?(/|$)")  # what the original's preprocessing leaves beside the data
@@ -40,26 +40,29 @@ Splits = dict[str, list[Entry | BadSample]]
 
 
 def find_splits(source: Source, findings: Findings) -> Splits:
-    """A labelling tool's export and annotations in east's own formats are joined, if they describe different images."""
+    """The entries of each split. A tool's export and east's own formats may label different images."""
     path, named = source.second or source.path, source.path if source.second else None
     with scanning() as scan:
         folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
         images = _without_preprocessed(folder.pictures if path.is_dir() else [], folder.root, findings)
         labels = _without_preprocessed(_label_files(folder, export), folder.label_root, findings)
+        entities = set(filter(per_image.holds_entities, labels))
+        findings.skip(sorted(entities), "JSON in a .txt file, as in SROIE's Task 2, is not a list of boxes")
+        labels = [one for one in labels if one not in entities]
         pairing = pair(images, folder.root, labels, folder.label_root if named else None)
         listed, has_split_lists = _listed(pairing.orphans, folder)
     if named and images and labels and pairing.orphans == labels and not (listed or export):
         pairing = pair_files(named, images, path, labels, per_image.AFFIX)
-    taken = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
-    paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in taken}
-    taken |= set(map(realpath, paired))
-    export = _unless_superseded(export, taken, folder, findings) if export and taken else export
-    taken |= {realpath(one.image.location) for one in export.images} if export else set()
-    unlabelled = dict.fromkeys(image for image in images if realpath(image) not in taken)
+    labelled = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
+    paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in labelled}
+    labelled |= set(map(realpath, paired))
+    export = _unless_superseded(export, labelled, folder, findings) if export and labelled else export
+    labelled |= {realpath(one.image.location) for one in export.images} if export else set()
+    unlabelled = dict.fromkeys(image for image in images if realpath(image) not in labelled)
     if not named:
-        require_one_reading(paired, unlabelled, [one for one in pairing.orphans if one not in listed], folder.root)
+        require_unambiguous(paired, unlabelled, [one for one in pairing.orphans if one not in listed], folder.root)
 
-    # Among images with a file each, one without is an error. Lists, exports and named parts may leave images out.
+    # An unlabelled image is an error in a folder of labelled ones. Lists, exports and --images may leave images out.
     is_selective = named or export or any(one.suffix.lower() == ".txt" for one in listed)
     complete = set() if is_selective else {image.parent for image in paired}
     found: list[tuple[Path, Entry | BadSample]] = [
@@ -78,7 +81,7 @@ def find_splits(source: Source, findings: Findings) -> Splits:
     scan.skipped = {one: why for one, why in scan.skipped.items() if one not in used}
     findings.warnings += scan.warnings()
     unused = [one for one in labels if one not in used and one not in scan.skipped]
-    if export:  # which reads lists of classes and splits by their names
+    if export:  # its reader uses the lists of classes and splits
         unused = [one for one in unused if one.suffix != ".txt" or one not in pairing.orphans]
     findings.skip(unused, "no image has this name, or the image has another annotation")
     findings.skip([one for one in unlabelled if one.parent not in complete], "there is no annotation", "images")
@@ -172,7 +175,7 @@ def _add_export(export: AnnotationSet, splits: Splits, findings: Findings) -> No
     def read(image: AnnotatedImage, frame: Frame) -> Annotation:
         return from_shapes(image.read(), export.format, frame)
 
-    replace(export, unlabelled=[]).report(findings)  # which the caller has counted
+    replace(export, unlabelled=[]).report(findings)  # the caller has counted the unlabelled images
     if len(names := [one.name for one in export.categories if not is_dont_care(one.name)]) > 1:
         findings.warnings.append(f"all {len(names)} classes count as text: {', '.join(names)}")
     for one in export.images:

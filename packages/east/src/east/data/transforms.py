@@ -23,7 +23,7 @@ def clamp_crop_centre(centre: Floats, size: NDArray[np.int64], span: Floats | fl
 
 
 def recolour(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
-    """(H, W, 3) in other colours. Text is text in any of them, light on dark or dark on light."""
+    """Shuffle the channels of (H, W, 3), perhaps invert them, and change contrast and brightness."""
     gain = np.exp(rng.uniform(-0.5, 0.2) + rng.uniform(-0.1, 0.1, 3)) * rng.choice([-1, 1], p=[0.3, 0.7])
     changed = (pixels[..., rng.permutation(3)] - np.float32(128)) * gain.astype(np.float32)
     return np.asarray((changed + np.float32(128 + rng.uniform(-25, 25))).clip(0, 255), np.uint8)

@@ -1,36 +1,36 @@
-"""Columns of prose, which are read one after the other. A table's or a receipt's are read across."""
+"""Finds columns of prose, which are read one after the other. Tables and receipts are read row by row."""
 
 import numpy as np
 
 from east.geometry.quads import Floats, Indices
 
-# Lengths are in heights of the page's typical text.
+# Lengths are in units of the page's median text height.
 _MIN_GUTTER = 0.8  # wider than the gap between words
 _MIN_LINE = 14.0  # about thirty letters
-_MIN_FILL = 0.75  # of its column's width, that the typical line covers
+_MIN_FILL = 0.75  # the fraction of a column's width that its median line covers
 _MIN_LINES = 4
-_SAME_LINE = 0.5  # between the middles of two texts
+_SAME_LINE = 0.5  # the largest vertical distance between the centres of two texts on one line
 
 
-def blocks(spans: Floats, levels: Floats) -> list[Indices]:
-    """The texts of each part of a page, in reading order.
+def blocks(spans: Floats, ys: Floats) -> list[Indices]:
+    """The indices of the texts in each block of a page, in reading order.
 
-    `spans` (n, 2) are their left and right ends, and `levels` (n,) their middles from the top, in typical heights.
+    `spans` (n, 2) are their left and right ends, and `ys` (n,) the y of their centres.
     """
 
-    def divided(texts: Indices) -> list[Indices]:
-        columns = _largest_columns(spans[texts], levels[texts])
+    def divide(texts: Indices) -> list[Indices]:
+        columns = _largest_columns(spans[texts], ys[texts])
         if columns is None:
             return [texts] if len(texts) else []
         left, right = (texts[column] for column in columns)
         rest = np.setdiff1d(texts, [*left, *right])
-        is_above = levels[rest] < min(levels[left].min(), levels[right].min())
-        return [block for part in (rest[is_above], left, right, rest[~is_above]) for block in divided(part)]
+        is_above = ys[rest] < min(ys[left].min(), ys[right].min())
+        return [block for part in (rest[is_above], left, right, rest[~is_above]) for block in divide(part)]
 
-    return divided(np.arange(len(spans)))
+    return divide(np.arange(len(spans)))
 
 
-def _largest_columns(spans: Floats, levels: Floats) -> tuple[Indices, Indices] | None:
+def _largest_columns(spans: Floats, ys: Floats) -> tuple[Indices, Indices] | None:
     """The texts on either side of a gutter, from one text that crosses it to the next."""
     if len(spans) < 2 * _MIN_LINES:
         return None
@@ -39,19 +39,19 @@ def _largest_columns(spans: Floats, levels: Floats) -> tuple[Indices, Indices] |
     for gutter in np.arange(starts.min() + _MIN_LINE, ends.max() - _MIN_LINE, _MIN_GUTTER / 4):
         crosses = (starts < gutter + _MIN_GUTTER) & (ends > gutter)
         beside = np.flatnonzero(~crosses)
-        bands = np.searchsorted(np.sort(levels[crosses]), levels[beside])
+        bands = np.searchsorted(np.sort(ys[crosses]), ys[beside])
         for band in np.flatnonzero(np.bincount(bands) >= 2 * _MIN_LINES):
             texts = beside[bands == band]
             left, right = texts[ends[texts] <= gutter], texts[ends[texts] > gutter]
-            if _is_prose(spans[left], levels[left]) and _is_prose(spans[right], levels[right]):
+            if _is_prose(spans[left], ys[left]) and _is_prose(spans[right], ys[right]):
                 found.append((left, right))
     return max(found, key=lambda pair: len(pair[0]) + len(pair[1]), default=None)
 
 
-def _is_prose(spans: Floats, levels: Floats) -> bool:
+def _is_prose(spans: Floats, ys: Floats) -> bool:
     if len(spans) < _MIN_LINES:
         return False
-    order = levels.argsort()
-    lines = np.concatenate([[0], (np.diff(levels[order]) > _SAME_LINE).cumsum()])
+    order = ys.argsort()
+    lines = np.concatenate([[0], (np.diff(ys[order]) > _SAME_LINE).cumsum()])
     covered = np.bincount(lines, weights=np.diff(spans[order])[:, 0])
     return len(covered) >= _MIN_LINES and bool(np.median(covered) >= max(_MIN_LINE, _MIN_FILL * np.ptp(spans)))

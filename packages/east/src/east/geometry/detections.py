@@ -23,8 +23,8 @@ class Detections:
     confidences: Floats
     """(n,), from 0 to 1."""
     polygons: Sequence[Floats] = ()
-    """Each (k, 2): k/2 points along the top of the text, and as many back along its bottom. Unless the text bends,
-    that is its quad."""
+    """Each (k, 2): k/2 points along the top of the text, and as many back along its bottom. For straight text,
+    this is its quad."""
 
     def __post_init__(self) -> None:
         if not len(self.polygons):
@@ -49,7 +49,7 @@ class Detections:
 
 
 def is_valid_quad(quads: Floats) -> Flags:
-    """The ICDAR server refuses a whole submission over one quad whose integer corners are not clockwise."""
+    """Whether each quad is convex and clockwise, also after rounding. The ICDAR server refuses any other."""
     return is_convex(quads) & is_convex(np.rint(quads)) & (signed_area(np.rint(quads)) > 0)
 
 

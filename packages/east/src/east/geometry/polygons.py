@@ -1,4 +1,4 @@
-"""Polygons, each an array (k, 2) of (x, y) in the frame that `quads` describes.
+"""Polygons, each an array (k, 2) of (x, y) in the coordinates that `quads` describes.
 
 A ribbon is a polygon around text, clockwise from the text's top left: k/2 points along its top, and as many back
 along its bottom. A quad is the shortest ribbon.
@@ -13,7 +13,7 @@ from east.geometry.quads import Floats, cross, length
 
 
 def padded(polygons: Sequence[Floats]) -> Floats:
-    """(n, k, 2). The shorter ones repeat their last point, which changes no shape."""
+    """The polygons as one array (n, k, 2). The shorter ones repeat their last point, which changes no shape."""
     points = np.arange(max(map(len, polygons), default=4))
     return np.reshape([polygon.take(points, axis=0, mode="clip") for polygon in polygons], (-1, len(points), 2))
 
@@ -27,7 +27,7 @@ def length_and_thickness(polygon: Floats) -> tuple[float, float]:
 
 
 def signed_distance(polygon: Floats, xs: Floats, ys: Floats) -> NDArray[np.float32]:
-    """(rows, columns): from each point of a grid to the outline, positive inside."""
+    """The distance (rows, columns) from each point of a grid to the outline, positive inside."""
     start_x, start_y, run, rise = np.hstack([polygon, _following(polygon) - polygon]).T[..., None, None].astype("f4")
     x, y = xs.astype(np.float32) - start_x, ys.astype(np.float32)[:, None] - start_y
     along = ((x * run + y * rise) / (run**2 + rise**2 + 1e-9)).clip(0, 1)
@@ -41,6 +41,6 @@ def _following(polygon: Floats) -> Floats:
 
 
 def sides(ribbon: Floats) -> tuple[Floats, Floats]:
-    """Its top and its bottom, both from the start of the text to its end."""
+    """The top and the bottom of a ribbon, both from the start of the text to its end."""
     half = len(ribbon) // 2
     return ribbon[:half], ribbon[: half - 1 : -1]

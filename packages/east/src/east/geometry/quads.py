@@ -60,7 +60,7 @@ def start_at(quads: Floats, first: Indices) -> Floats:
 
 
 def reorder(quads: Floats) -> Floats:
-    """The original's order, from any: anticlockwise, and from the top left for an upright box."""
+    """Sort the corners as the original does: anticlockwise, and from the top left for an upright box."""
     rows = np.arange(len(quads))[:, None]
     quads = quads[rows, np.lexsort((quads[..., 1], quads[..., 0]))]
     a, others = quads[:, 0], quads[:, 1:]
@@ -105,7 +105,7 @@ def clockwise_from_top_left(quads: Floats) -> Floats:
 
 
 def upright(quads: Floats) -> Floats:
-    """Upright boxes through the middles of the quads' edges. Their bounds would grow with every degree of tilt."""
+    """Upright boxes through the middles of the quads' edges. Bounding boxes would be too tall for tilted text."""
     middles = quads + edges(quads) / 2
     (left, top), (right, bottom) = middles.min(axis=1).T, middles.max(axis=1).T
     return np.stack([left, top, right, top, right, bottom, left, bottom], axis=1).reshape(-1, 4, 2)

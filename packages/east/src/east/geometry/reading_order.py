@@ -9,20 +9,20 @@ from east.geometry.columns import blocks
 from east.geometry.polygons import sides
 from east.geometry.quads import Floats, Indices, cross, length
 
-_NEIGHBOURS = 8  # among which the next word is looked for
+_NEIGHBOURS = 8  # candidates for the next word
 _SEARCHED = 256  # texts above and below a word, among which those neighbours are found
-_SAME_ROW = 0.5  # of the lower one's height, between the middles of two neighbours
+_SAME_ROW = 0.5  # the largest vertical offset between neighbours, relative to the smaller one's height
 _MAX_TURN = math.radians(50)  # from one word of a line to the next
 _MAX_OVERLAP = 1.0  # heights
 _MAX_HEIGHT_RATIO = 2.5
-_WORD_GAP = 2.0  # heights, within which a line may run in a direction of its own
-_MIN_ASPECT = 2.0  # a shorter text does not show its direction
+_WORD_GAP = 2.0  # heights; words this close are linked even if their line is slanted or curved
+_MIN_ASPECT = 2.0  # a shorter text has no reliable direction
 
 
 def lines_and_order(ribbons: Sequence[Floats]) -> tuple[Indices, Indices]:
     """For each text, the number of its line and its own place in reading order, both from 0.
 
-    A line is a whole row, so an item and its price are one, but columns of prose are read one after the other.
+    A line is a whole row, so an item and its price share a line, but columns of prose are read one after the other.
     The page may be skewed, and words may follow a curve.
     """
     count = len(ribbons)
@@ -44,7 +44,7 @@ def lines_and_order(ribbons: Sequence[Floats]) -> tuple[Indices, Indices]:
 
 
 class _Texts:
-    """The ends and directions of a page's texts, in a frame in which most of them are level."""
+    """The ends and directions of a page's texts, after undoing the page's skew."""
 
     def __init__(self, ribbons: Sequence[Floats]) -> None:
         tops, bottoms = zip(*map(sides, ribbons), strict=True)
@@ -60,7 +60,7 @@ class _Texts:
         self.entering, self.leaving = (directions / length(directions).clip(1e-6)[..., None]).swapaxes(0, 1)
 
     def read(self) -> list[list[int]]:
-        """The texts of each line."""
+        """The indices of the texts of each line."""
         following, phrases = self.links(), []
         for first in sorted(set(range(len(self.starts))) - set(following.values())):
             phrases.append(phrase := [first])
@@ -69,7 +69,7 @@ class _Texts:
         return self.rows(phrases)
 
     def links(self) -> dict[int, int]:
-        """The next word of each one that has a next, the closest pairs first."""
+        """Link each word to the next one on its line, starting with the closest pairs."""
         count = len(self.starts)
         second = _nearest(self.starts, self.ends).ravel()
         first = np.repeat(np.arange(count), len(second) // count)
@@ -79,7 +79,7 @@ class _Texts:
         along, across = (gap * direction).sum(axis=1), np.abs(cross(direction, gap))
         lower, higher = np.sort([self.heights[first], self.heights[second]], axis=0)
         fits = (
-            (self.centres[second, 0] > self.centres[first, 0])  # which also rules out a ring
+            (self.centres[second, 0] > self.centres[first, 0])  # this also prevents cycles
             & (across < _SAME_ROW * lower)
             & (along > -_MAX_OVERLAP * lower)
             & (along < _WORD_GAP * higher)
@@ -95,7 +95,7 @@ class _Texts:
         return following
 
     def rows(self, phrases: list[list[int]]) -> list[list[int]]:
-        """Runs of close words, joined where they stand side by side, from the top of the page down."""
+        """Join phrases that stand side by side into rows, from the top of the page down."""
         level = np.array([self.centres[words, 1].mean() for words in phrases])
         height = np.array([np.median(self.heights[words]) for words in phrases])
         left = np.array([self.starts[words[0], 0] for words in phrases])
@@ -127,7 +127,7 @@ def _nearest(points: Floats, queries: Floats) -> Indices:
 
 
 def _skew(spans: Floats) -> float:
-    """The median direction of these vectors, by their length, in radians."""
+    """The median direction of these vectors, weighted by length, in radians."""
     if not len(spans):
         return 0.0
     angles = np.arctan2(spans[:, 1], spans[:, 0])

@@ -1,4 +1,4 @@
-"""The rule that gives an image its size. It is stored with a model, so that training and prediction agree."""
+"""The rule by which images are resized. It is stored with a model, so that training and prediction agree."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -28,7 +28,7 @@ class ResizeRule:
     max_size: int | None = None
     octaves: int = 1
     text_height: float = 22.0
-    """Under a pyramid: the height, in input pixels, at which the network knows text best."""
+    """For a pyramid: the text height that the network was trained at, in input pixels."""
 
     @classmethod
     def of(cls, config: ResizeConfig, size: int, scale: float) -> Self:
@@ -53,7 +53,7 @@ class ResizeRule:
         return sizes
 
     def at_scale(self, scale: float) -> Self:
-        """The rule that takes every image once, by exactly this factor."""
+        """The rule that resizes every image by exactly this factor, without a pyramid."""
         return replace(self, mode="scale", scale=scale, size=0, max_size=None, octaves=1)
 
     @property
@@ -78,12 +78,12 @@ class ResizeRule:
 
 
 def coarser(level: Size) -> Size | None:
-    """The next size down a pyramid, unless that has no room for text."""
+    """The next smaller size in a pyramid, or None if it is too small to hold text."""
     width, height = (math.ceil(side / 2) for side in level)
     return (width, height) if min(width, height) >= _MIN_LEVEL_SIDE else None
 
 
 def finer(level: Size, image: Size) -> Size | None:
-    """The next size up a pyramid, unless that would show nothing new or cost too much."""
+    """The next larger size in a pyramid, or None if it exceeds the limit on enlargement or on pixels."""
     width, height = (2 * side for side in level)
     return (width, height) if width <= MAX_ENLARGEMENT * image[0] and width * height <= _MAX_LEVEL_PIXELS else None

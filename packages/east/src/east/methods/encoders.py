@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from accelvision_common.nn.encoders import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
+from accelvision_common.nn.encoders import Normalize, build_encoder
 from east.config import NetworkConfig
 
 _VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
@@ -27,7 +27,7 @@ class VggEncoder(nn.Module):
             for width in widths:
                 layers += [nn.Conv2d(source, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
                 source = width
-            layers.insert(-1, nn.MaxPool2d(2))  # the same as after the ReLU, which so has a quarter of the work
+            layers.insert(-1, nn.MaxPool2d(2))  # pooling before the ReLU gives the same result, faster
             blocks.append(layers)
         self.levels = nn.ModuleList(nn.Sequential(*layers) for layers in (blocks[0] + blocks[1], *blocks[2:]))
         self.channels = [widths[-1] for widths in plan[1:]]
@@ -43,14 +43,8 @@ class VggEncoder(nn.Module):
 class TimmEncoder(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.body, self.channels = create_encoder(
-            config.encoder,
-            pretrained=config.pretrained,
-            remedy=local_weights_remedy("network"),
-            weights=config.weights,
-            levels=config.levels,
-        )
-        self.normalize = Normalize(*pretraining_statistics(config.encoder))
+        self.body, self.channels = build_encoder(config, levels=config.levels)
+        self.normalize = Normalize.for_encoder(config.encoder)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return list(self.body(self.normalize(x)))

@@ -1,4 +1,4 @@
-"""The original's checkpoint, a plain state dict, to and from our model."""
+"""Converts between the original's checkpoint, a plain state dict, and our model."""
 
 import re
 from pathlib import Path
@@ -31,7 +31,7 @@ def original_key(key: str) -> str:
 
 
 def read_any(path: Path, size: int | None = None) -> StoredModel:
-    """A model of ours, or an original's, which does not record the `size` that it was trained at."""
+    """Read one of our models, or an original checkpoint, which does not record the `size` that it was trained at."""
     if is_ours(path):
         return StoredModel.read(path)
     state = plain_state_dict(read_pickle(path), path)
@@ -42,11 +42,11 @@ def read_any(path: Path, size: int | None = None) -> StoredModel:
     with torch.device("meta"):
         expected = build_network(spec).state_dict()
     keys = {original_key(ours): ours for ours in expected}
-    misfits = [key for key, ours in keys.items() if key not in state or state[key].shape != expected[ours].shape]
-    misfits += [key for key in state if key not in keys]
+    mismatches = [key for key, ours in keys.items() if key not in state or state[key].shape != expected[ours].shape]
+    mismatches += [key for key in state if key not in keys]
     require(
-        not misfits,
-        f"{path} is not an AdvancedEAST checkpoint. Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+        not mismatches,
+        f"{path} is not an AdvancedEAST checkpoint. Missing, unknown or of another shape: {', '.join(mismatches[:5])}.",
     )
     return StoredModel(spec, {PREFIX + ours: state[key] for key, ours in keys.items()}, path)
 
@@ -54,7 +54,7 @@ def read_any(path: Path, size: int | None = None) -> StoredModel:
 def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrite: bool = False) -> None:
     require(
         model.spec.architecture == ModelSpec().architecture,
-        f"The original has only the VGG encoder, whole, so it could not load this model ({model.spec.network_flags}). "
+        f"The original has only the full VGG network, so it could not load this model ({model.spec.network_flags}). "
         "`east export` writes it as ONNX.",
     )
     prefix, state = "module." if module_prefix else "", model.network().state_dict()

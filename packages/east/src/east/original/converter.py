@@ -1,4 +1,4 @@
-"""The `convert` command's flags."""
+"""Implements `east convert`."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ class EastConverter(Converter[StoredModel]):
 
     def read(self, args: ConvertArgs) -> StoredModel:
         require(
-            args.size is None or not is_ours(args.input), "--size is for .pth files: a model of ours records its own."
+            args.size is None or not is_ours(args.input), "--size is for .pth files: our model files record their size."
         )
         return read_any(args.input, args.size)
 

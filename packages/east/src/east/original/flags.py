@@ -1,4 +1,4 @@
-"""The flags of the original's Ascend port, and the names in its settings file, as ours."""
+"""Maps the flags of the original's Ascend port, and the names in its settings file, to our flags."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,7 @@ def _switch_to(target: str) -> Rule:
 
 
 def _untuned(target: str) -> Rule:
-    """A threshold. Whoever sets one does not want it tuned away."""
+    """Set a threshold, and turn off the tuning that would replace it."""
     return lambda name, given: [target, value_of(name, given), "--no-tune-thresholds"]
 
 

@@ -13,16 +13,16 @@ from accelvision_common.console import say
 from accelvision_common.inference.pipeline import FrameRecord, Writer
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.io.atomic import to_json
+from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
 from east.arguments import PredictOptions
 from east.drawing import draw_outlines, rectify
 from east.geometry.detections import Detections
 from east.geometry.quads import Floats
-from east.outputs import labels
 
 ICDAR, RECORD, OVERLAY, CLIP_RECORD = "res_{}.txt", "{}.json", "{}.overlay.jpg", "{}.jsonl"
 SUBMISSION = "submission.zip"
-_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": labels.LABELME_PATTERN}
+_PATTERNS = {"icdar": ICDAR, "json": RECORD, "overlay": OVERLAY, "labelme": "/labelme/{}.json"}
 _CROPS = "{}.crops"
 _JSON_FORMAT = 1
 
@@ -35,7 +35,7 @@ class DetectionWriter(Writer[Image.Image, Detections]):
     def __init__(self, options: PredictOptions) -> None:
         self.options = options
         self.patterns = [pattern for name, pattern in _PATTERNS.items() if name in options.formats]
-        summaries = {SUBMISSION: options.zip, labels.PADDLE_LIST: "paddleocr" in options.formats}
+        summaries = {SUBMISSION: options.zip, "paddleocr/Label.txt": "paddleocr" in options.formats}
         self.summary_files = [name for name, is_wanted in summaries.items() if is_wanted]
 
     def write(self, image: Image.Image, found: Detections, sink: Sink) -> None:
@@ -48,18 +48,18 @@ class DetectionWriter(Writer[Image.Image, Detections]):
         if "json" in formats:
             sink.text(RECORD, to_json(record) + "\n")
         if self.options.zip:
-            sink.summary[SUBMISSION] = True  # which a clip's frames are no part of
+            sink.summary[SUBMISSION] = True  # only for images: a video's frames are not submitted
 
     def write_frame(self, image: Image.Image, found: Detections, sink: Sink) -> dict[str, Any]:
-        """The crops and labels that were asked for. Returns what NAME.json holds."""
+        """Write the requested crops and labels, and return the content of NAME.json."""
         listed = found.order.argsort()
         if self.options.crops:
             _write_crops(image, [found.polygons[index] for index in listed], sink)
         if "labelme" in self.options.formats:
-            labels.write_labelme(image, found, sink)
+            _labels().write_labelme(image, found, sink)
         if "paddleocr" in self.options.formats:
-            labels.add_to_paddle_list(image, found, sink)
-        detections = [_described(found, index) for index in listed]
+            _labels().add_to_paddle_list(image, found, sink)
+        detections = [_to_json(found, index) for index in listed]
         return {"format": _JSON_FORMAT, "width": image.width, "height": image.height, "detections": detections}
 
     def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
@@ -70,10 +70,15 @@ class DetectionWriter(Writer[Image.Image, Detections]):
         if self.options.zip:
             _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
         if "paddleocr" in self.options.formats:
-            labels.write_paddle_lists(sinks, folder, outputs)
+            _labels().write_paddle_lists(sinks, folder, outputs)
 
 
-def _described(found: Detections, index: int) -> dict[str, Any]:
+def _labels() -> Any:
+    """Imported on use, since it brings in the annotation readers, which are slow to import."""
+    return resolve("east.outputs.labels")
+
+
+def _to_json(found: Detections, index: int) -> dict[str, Any]:
     return {
         "quad": found.quads[index].round(2).tolist(),
         "polygon": found.polygons[index].round(2).tolist(),
@@ -86,9 +91,9 @@ def _described(found: Detections, index: int) -> dict[str, Any]:
 def _write_crops(image: Image.Image, polygons: Sequence[Floats], sink: Sink) -> None:
     for number, polygon in enumerate(polygons):
         sink.image(f"{_CROPS}/{number:04d}.png", rectify(image, polygon))
-    for earlier in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
-        if int(earlier.stem) >= len(polygons):
-            sink.outputs.discard(earlier)
+    for old_crop in sink.path(_CROPS).glob("[0-9][0-9][0-9][0-9].png"):
+        if int(old_crop.stem) >= len(polygons):
+            sink.outputs.discard(old_crop)
 
 
 def _write_submission(files: Sequence[Path], folder: Path, outputs: Outputs) -> None:
@@ -99,10 +104,10 @@ def _write_submission(files: Sequence[Path], folder: Path, outputs: Outputs) -> 
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         for file in files:
-            archive.write(file, _in_utf8(file.name if flat else file.relative_to(folder).as_posix()))
+            archive.write(file, _to_utf8(file.name if flat else file.relative_to(folder).as_posix()))
     say(f"Wrote {folder / SUBMISSION}")
 
 
-def _in_utf8(name: str) -> str:
-    """A zip file's names are UTF-8. Other bytes become %XX, which keeps names apart."""
+def _to_utf8(name: str) -> str:
+    """A zip file's names are UTF-8. Other bytes become %XX, so that names stay unique."""
     return os.fsencode(name).decode(errors="backslashreplace").replace("\\x", "%")

@@ -1,4 +1,4 @@
-"""The own formats of the data sets of curved text: Total-Text's .txt and .mat, and CTW1500's .xml."""
+"""The formats of the curved text data sets: Total-Text's .txt and .mat, and CTW1500's .xml."""
 
 import re
 from pathlib import Path

@@ -19,22 +19,22 @@ _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #V
 _FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(\s*[,;|]|\s+|$)""")
 _CTW_NUMBERS = 32
 _CTW_DONT_CARE = "#######"  # it writes #### before each transcription
-_MAX_DOUBTFUL = 7  # points; a line of more is a polygon, since no transcription has so many numbers
+_MAX_AMBIGUOUS_POINTS = 7  # a line with more points is a polygon, since no transcription has so many numbers
 _MAX_SKEW = 0.15  # twice the distance between the middles of a quad's diagonals, over its width
 
 
 class Line(NamedTuple):
     place: str
     numbers: list[float]
-    """Those that it starts with. The last may be a part of the transcription."""
+    """The numbers that the line starts with. The last ones may be part of the transcription."""
     columns: int
-    """How many of them are written as coordinates are: between equal separators, and without leading zeros."""
+    """How many of them look like coordinates, with equal separators and no leading zeros."""
     rest: str
 
 
 def parse_lines(text: str, source: object) -> list[Outline]:
     """Lines of x1,y1,...,xk,yk,text for any k from 4, or ICDAR 2013's (left, top, right, bottom, "text")."""
-    lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # with which spreadsheets group thousands
+    lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # spreadsheets group thousands with these
     if lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest:
         del lines[0]  # CTW1500's transcribed edition starts with their count
     if lines and all(len(line.numbers) == 9 and re.fullmatch('"."', line.rest) for line in lines):
@@ -46,8 +46,8 @@ def parse_lines(text: str, source: object) -> list[Outline]:
         ignored = is_dont_care(line.rest) or line.rest == _CTW_DONT_CARE
         # Elsewhere, a line of three points is likelier a quad that has lost a corner.
         if not found and line.columns == len(line.numbers) in (2, 4, 6) and not line.rest.startswith('"'):
-            is_meant = (has_polygons and line.columns == 6) or (ignored and has_quads)
-            found = line.numbers if is_meant else None
+            is_polygon = (has_polygons and line.columns == 6) or (ignored and has_quads)
+            found = line.numbers if is_polygon else None
         outlines.append(polygon(found, ignored, line.place) if found else box(line, has_quads))
     return outlines
 
@@ -90,17 +90,17 @@ def _polygon(line: Line) -> list[float] | None:
 def _is_quad_with_numbers(points: Floats, has_word: bool) -> bool:
     """Whether the points after the fourth are a transcription, such as 1,299 or 12,50,EUR.
 
-    That shows as a whole quad and a stray point. A polygon's first four points run along one side, so they are no
-    parallelogram, and its other points are not far off.
+    Such a line reads as a complete quad and a distant point. In a real polygon, the first four points run along one
+    side, so they are not a parallelogram, and the other points are close to them.
     """
     quad = points[:4]
-    if len(points) > _MAX_DOUBTFUL or not is_convex(quad[None])[0]:
+    if len(points) > _MAX_AMBIGUOUS_POINTS or not is_convex(quad[None])[0]:
         return False
     (width,), (height,) = extents(quad[None])
     distance = shapely.distance(shapely.Polygon(quad), shapely.points(points[4:])).max()
     skew = length(quad[0] + quad[2] - quad[1] - quad[3]) / width
-    is_whole = skew < _MAX_SKEW or (len(points) == 5 and not has_word)
-    return bool(distance > (height / 2 if is_whole else 2 * width))
+    is_complete = skew < _MAX_SKEW or (len(points) == 5 and not has_word)
+    return bool(distance > (height / 2 if is_complete else 2 * width))
 
 
 def parse_td500(text: str, source: object) -> list[Outline]:
@@ -120,7 +120,7 @@ def parse_td500(text: str, source: object) -> list[Outline]:
 
 
 def split_lines(text: str, source: object) -> list[Line]:
-    """Less headings, comments and empty lines."""
+    """The lines of a file, without headings, comments and empty lines."""
     records: list[Line] = []
     headings = []
     has_decimal_commas = any("," in cells for cells in _CELLS.findall(text))
@@ -137,7 +137,7 @@ def split_lines(text: str, source: object) -> list[Line]:
         while (field := _FIELD.match(line, position)) and (not field[1] or line.startswith(field[1])):
             fields.append(field)
             position = field.end()
-        # A first line with most of a box's numbers is a damaged one, and no heading.
+        # A first line with most of a box's numbers is a damaged box, not a heading.
         if records or fields or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 2:
             records.append(Line(place, [float(one[2]) for one in fields], _columns(fields), line[position:].strip()))
         else:

@@ -1,5 +1,6 @@
-"""Reads the annotation file of one image. Its suffix and its content tell its format."""
+"""Reads the annotation file of one image. The format follows from its suffix and its content."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from accelvision_common.data.annotations import Frame
@@ -13,7 +14,14 @@ SUFFIXES = (".txt", ".json", ".gt", ".csv", ".tsv", ".mat", ".xml")
 KEYS = {"shapes", "imagePath", "form", "Annotations"}
 """Any of these marks a JSON or XML file as LabelMe's, FUNSD's or CTW1500's."""
 AFFIX = r"^(poly_)?gt_|^000(?=\d{4}$)"
-"""What an annotation's name may have before its image's. The zeros are in CTW1500's test set."""
+"""The prefixes that an annotation's name may add to its image's. The zeros are in CTW1500's test set."""
+
+
+def holds_entities(path: Path) -> bool:
+    """Whether this is one of SROIE's lists of key fields, which have the same names as its box files."""
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix == ".txt" and file.read(1) == b"{"
+    return False
 
 
 def read_file(path: Path, frame: Frame) -> Annotation:

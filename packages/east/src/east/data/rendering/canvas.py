@@ -1,4 +1,4 @@
-"""An image on which texts are laid, straight or along an arc, with the outline of each."""
+"""An image on which text is drawn, straight or along an arc, with the outline of each."""
 
 import math
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from east.data.rendering.lettering import Mask
 from east.geometry.quads import Floats
 from east.geometry.shapes import to_shapely
 
-_PADDING = 0.08  # of its height, around a text's ink: people draw their boxes about so
-_CLEARANCE = 0.15  # the same, to other texts
-_STATIONS = 7  # along each side of a curved outline
+_PADDING = 0.08  # around the ink, relative to its height, as in typical hand-drawn boxes
+_CLEARANCE = 0.15  # the minimum distance to other texts, relative to the height
+_POINTS_PER_SIDE = 7  # points along each side of a curved outline
 _LUMA = np.array([0.3, 0.59, 0.11])
 
 
@@ -37,7 +37,7 @@ class Placement:
     def outline(self, padding: float) -> Floats:
         """A ribbon, `padding` of the height away from the ink."""
         half_width, half_height = self.width / 2 + padding * self.height, (0.5 + padding) * self.height
-        along = np.linspace(-half_width, half_width, _STATIONS if self.bend else 2)
+        along = np.linspace(-half_width, half_width, _POINTS_PER_SIDE if self.bend else 2)
         x, y = np.concatenate([along, along[::-1]]), np.repeat([-half_height, half_height], len(along))
         if self.bend:
             radius = self.width / self.bend
@@ -83,7 +83,7 @@ class Canvas:
         window += ink * (colour.astype(np.float32) - window)
 
     def ink_for(self, placement: Placement) -> Floats:
-        """A colour that can be read against what lies there."""
+        """A colour that contrasts with the background at this place."""
         (x, y), reach = np.clip(placement.centre, 0, np.subtract(self.size, 1)).astype(int), int(placement.height)
         patch = self.pixels[max(y - reach, 0) : y + reach + 1, max(x - 2 * reach, 0) : x + 2 * reach + 1]
         behind, colour = float(patch.mean(axis=(0, 1)) @ _LUMA), self.rng.uniform(0, 255, 3)

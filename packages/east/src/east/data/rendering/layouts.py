@@ -17,28 +17,28 @@ Rendered = tuple[NDArray[np.uint8], list[Floats]]
 """Pixels (H, W, 3), and the outlines of the text that was added."""
 
 _SOLID = np.ones((1, 1), np.float32)
-_BLOCKS = 4  # tried in a scene
-_CURVED, _ON_A_SIGN, _IDEOGRAPHIC = 0.4, 0.5, 0.3  # chances
+_BLOCKS = 4  # blocks of text to try in each scene
+_CURVED, _ON_A_SIGN, _IDEOGRAPHIC = 0.4, 0.5, 0.3  # probabilities
 _MAX_BEND = 2.6  # radians
 
 
 @dataclass(frozen=True)
 class Style:
-    """What the rendered text is to share with the data's."""
+    """The properties of the data's text that rendered text imitates."""
 
     height: float
-    """The typical one, in pixels."""
+    """The typical text height, in pixels."""
     words: int
-    """The most in one text."""
+    """The maximum number of words in one text."""
     shape: TextShape
     rotation: float
-    """The largest, in degrees."""
+    """The maximum rotation, in degrees."""
 
 
 def add_to_scene(
     pixels: NDArray[np.uint8], taken: Sequence[Floats], style: Style, rng: np.random.Generator
 ) -> Rendered:
-    """A few blocks of text, where the image has none."""
+    """Add a few blocks of text where the image has none."""
     canvas = Canvas(pixels, taken, rng)
     for _ in range(_BLOCKS):
         _block(canvas, style)
@@ -94,7 +94,7 @@ def printed_page(size: tuple[int, int], style: Style, rng: np.random.Generator) 
 def _table_row(
     canvas: Canvas, lettering: Lettering, columns: Floats, y: float, height: float, stretch: float, ink: Floats
 ) -> None:
-    """Cells are set against the right edge of their column."""
+    """Draw a row of right-aligned cells."""
     for right in columns:
         mask = lettering.number() if canvas.rng.random() < 0.7 else lettering.text(1)
         width = _width(mask, height, stretch)
@@ -106,7 +106,7 @@ def _table_row(
 def _running_row(
     canvas: Canvas, lettering: Lettering, words: int, y: float, height: float, stretch: float, ink: Floats
 ) -> None:
-    """Where whole lines are labelled, only a wide gap parts two texts."""
+    """Draw a row of running text. If whole lines are labelled, only a wide gap separates two texts."""
     rng = canvas.rng
     x, gap = rng.uniform(-2, 3) * height, height * (rng.uniform(0.4, 0.7) if words == 1 else rng.uniform(2, 6))
     while x < canvas.size[0]:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 Mask = NDArray[np.float32]
 
-# matplotlib brings these, so that every machine renders the same.
+# matplotlib ships these fonts, so that every machine renders the same.
 _FONTS = (
     *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique", "Mono", "Mono-Bold")),
     *(f"DejaVuSerif{style}" for style in ("", "-Bold", "-BoldItalic")),
@@ -28,7 +28,7 @@ class Lettering:
     """A random typeface, case and spacing."""
 
     def __init__(self, rng: np.random.Generator, ideographs: float = 0.0) -> None:
-        """`ideographs` is the chance of a script like Chinese."""
+        """`ideographs` is the probability of a script like Chinese."""
         self._rng, self._font = rng, _FONTS[rng.integers(len(_FONTS))]
         self._case = (str.lower, str.upper, str.capitalize)[rng.integers(3)]
         self._is_ideographic = rng.random() < ideographs
@@ -83,7 +83,7 @@ def _glyph(font_name: str, character: str) -> Mask:
 
 @cache
 def _ideograph(number: int) -> Mask:
-    """Level, upright and slanting strokes in a square. It is no real character, which a detector need not know."""
+    """Random horizontal, vertical and slanted strokes in a square. A detector does not need real characters."""
     rng = np.random.default_rng(number)
     cell = Image.new("L", (_EM + 2, _ROWS))
     pen, stops = ImageDraw.Draw(cell), np.linspace(2, _EM - 2, 6)

@@ -16,22 +16,22 @@ from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE
 def original_loss(output: Tensor, target: Tensor, weight: Tensor, config: LossConfig) -> dict[str, Tensor]:
     """The original's quad loss, over the cells that are not masked.
 
-    It balances the classes by their shares in this batch, so a batch without text has no gradient.
+    It balances the classes by their frequencies in this batch, so a batch without text has no gradient.
     """
     output = output.float()
     inside, side = target[:, INSIDE] * weight, target[:, SIDE] * weight
     cells = weight.sum().clamp(min=1)
-    text_share, side_share = inside.sum() / cells, side.sum() / cells
+    text_fraction, side_fraction = inside.sum() / cells, side.sum() / cells
 
     def balanced(channel: int, on_positives: Tensor) -> Tensor:
         p, y = output[:, channel].sigmoid(), target[:, channel]
         return -(on_positives * y * (p + EPSILON).log() + (1 - on_positives) * (1 - y) * (1 - p + EPSILON).log())
 
-    gamma = 1 - side_share / (text_share + EPSILON)
+    gamma = 1 - side_fraction / (text_fraction + EPSILON)
     errors = F.smooth_l1_loss(output[:, OFFSETS], target[:, OFFSETS], reduction="none").sum(dim=1)
     code = balanced(SIDE, gamma) + balanced(END, gamma)
     return {
-        "inside": config.inside * (weight * balanced(INSIDE, 1 - text_share)).sum() / cells,
+        "inside": config.inside * (weight * balanced(INSIDE, 1 - text_fraction)).sum() / cells,
         "code": config.code * (inside * code).sum() / (inside.sum() + EPSILON),
         "offsets": config.offsets * (side * errors / (4 * _height(target) + EPSILON)).sum() / (side.sum() + EPSILON),
     }

@@ -8,7 +8,7 @@ from east.config import VGG, NetworkConfig
 from east.methods.encoders import TimmEncoder, VggEncoder, scaled
 
 _WIDTHS = (32, 64, 128)  # of the merged maps at strides 4, 8 and 16
-# Two head starts for short runs, which the original's own network goes without.
+# These two speed up short runs. The original's own network uses neither.
 _OFFSET_GAIN = 16.0  # offsets are tens of pixels, and weights take long to grow that far
 _INSIDE_BIAS = -2.0  # most cells are not text
 

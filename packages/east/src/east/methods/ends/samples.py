@@ -57,7 +57,7 @@ def random_view(
 def _crop_centre(
     quads: Floats, size: NDArray[np.int64], span: float, augment: AugmentConfig, rng: np.random.Generator
 ) -> Floats:
-    """A point of the resized image, of which the crop will show a square of side `span`."""
+    """The crop's centre in the resized image. The crop covers a square of side `span`."""
     if augment.crop is None:
         return size / 2
     if len(quads) and rng.random() < augment.on_text:

@@ -32,9 +32,9 @@ INSIDE = 0
 SIDE = 1
 """1 at either end of a core."""
 END = 2
-"""There, 0 at the head (the left, or the top of upright columns) and 1 at the tail."""
+"""In those ends: 0 at the head (the left, or the top of upright columns) and 1 at the tail."""
 OFFSETS = slice(3, 7)
-"""There, (x, y) from the cell's centre to each of that end's two corners, in input pixels."""
+"""In those ends: (x, y) from the cell's centre to each of that end's two corners, in input pixels."""
 CHANNELS = 7
 
 _TYPICAL_AREA = 1600  # square pixels of a quad whose cells have weight 1 under `favour_small`

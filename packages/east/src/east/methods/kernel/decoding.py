@@ -1,4 +1,4 @@
-"""From an image's map of kernels to its detections."""
+"""Decodes an image's map of kernels to detections."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from east.methods.kernel.ribbons import fit_ribbon
 from east.methods.kernel.targets import CELL, draw_kernels, margin
 
 _MIN_CELLS = 2
-_MIN_FILL = 0.3  # of the kernel of a square as high as the text. Less is a crumb of some other kernel
+_MIN_FILL = 0.3  # of the kernel of a square as high as the text; a smaller region is a fragment
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class KernelMaps(Maps):
     scores: NDArray[np.float32]
     """(h, w), from 0 to 1."""
     heights: NDArray[np.float32]
-    """(h, w): of the text in each cell, in pixels of the resized image."""
+    """(h, w): the height of the text in each cell, in pixels of the resized image."""
     size: Size
     resized: Size
     shrink: float
@@ -72,7 +72,7 @@ class KernelMaps(Maps):
 
 
 def _as_detections(found: Sequence[tuple[Floats, Floats | None, float]]) -> Detections:
-    """From quads, the ribbons of those that bend, and confidences."""
+    """Each entry of `found` is a quad, its ribbon if the text is curved, and its confidence."""
     quads = clockwise_from_top_left(np.reshape([quad for quad, _, _ in found], (-1, 4, 2)))
     for index in np.flatnonzero(~is_valid_quad(quads)):  # the image's edge has cut a corner off
         (left, top), (right, bottom) = quads[index].min(axis=0), quads[index].max(axis=0)

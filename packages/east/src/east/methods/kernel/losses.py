@@ -8,7 +8,7 @@ from accelvision_common.training.task import Mean
 from east.config import LossConfig
 from east.methods.kernel.targets import HEIGHT, KERNEL, TEXT
 
-_TEXT_SHARE = 0.5  # of the kernels' weight
+_TEXT_WEIGHT = 0.5  # of the text mask's loss, relative to the kernel's
 _DICE_SMOOTHING = 200.0  # weighted cells, about half a word's kernel: a crop without text then has a loss too
 
 
@@ -17,7 +17,7 @@ def kernel_loss(output: Tensor, target: Tensor, weight: Tensor, config: LossConf
     output = output.float()
     entropy = F.binary_cross_entropy_with_logits(output[:, : TEXT + 1], target[:, : TEXT + 1], reduction="none")
     terms = {
-        "inside": config.inside * (entropy[:, KERNEL] + _TEXT_SHARE * entropy[:, TEXT]),
+        "inside": config.inside * (entropy[:, KERNEL] + _TEXT_WEIGHT * entropy[:, TEXT]),
         "height": config.offsets * (output[:, HEIGHT] - target[:, HEIGHT]).abs(),
     }
     means = {

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from accelvision_common.config.recipes import BEST, Budget, Choices
+from accelvision_common.config.recipes import BEST, Budget, Choices, round_interval
 from accelvision_common.config.settings import TrainConfig
 from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
@@ -21,46 +21,45 @@ from east.geometry.shapes import to_shapely
 from east.original.checkpoints import read_any
 from east.spec import ModelSpec
 
-_INHERITED = "as in the --init model"
-_OF_THE_ENDS_HEAD = ("labels.end_length", "labels.favour_small", "loss.inside", "loss.code", "loss.offsets")
+_ENDS_SETTINGS = ("labels.end_length", "labels.favour_small", "loss.inside", "loss.code", "loss.offsets")
 
-_SMALL_TEXT = 0.7  # of the favoured height, which the smallest tenth of the text reaches at the finest level
-_LARGE_TEXT = 1.5  # the same for all but the largest fiftieth, at the coarsest
+_SMALL_TEXT = 0.7  # the 10th percentile of text heights at the finest level, relative to --resize.text-height
+_LARGE_TEXT = 1.5  # the same for the 98th percentile, at the coarsest level
 _MAX_OCTAVES = 6
 _MAX_SIZE = 2560
 _CROP_RANGE = (128, 384)
 
-_UPRIGHT = 0.98  # of the outlines, since a few slips do not make a data set rotated
-_LEVEL = 1.0  # degrees
-_CURVED = 0.03  # of the outlines
-_BENT = 0.85  # of its quad, that a curved outline fills at most
+_MIN_UPRIGHT = 0.98  # fraction of the outlines; a few labelling errors do not make a data set rotated
+_MAX_UPRIGHT_TILT = 1.0  # degrees
+_MIN_CURVED = 0.03  # fraction of the outlines
+_MAX_CURVED_FILL = 0.85  # a curved outline fills at most this fraction of its quad
 
-_LINE_ASPECT = 3.7  # the median word is shorter, for its height, and the median line longer
+_LINE_ASPECT = 3.7  # this median ratio of length to height separates word labels from line labels
 _WORDS_IN_A_LINE = 3
 
 _MAX_CROPS_PER_TEXT = 30  # beyond which the network memorises the labelled texts
-_FEW_TEXTS = 300  # below which half of the crops are rendered, and else a quarter
+_FEW_TEXTS = 300  # with fewer texts, half of the crops are rendered; otherwise a quarter
 
-# A budget is counted in the pixels that it can train a ResNet-18 on, to stride 16. Ten minutes of two cores are 4e8.
+# The budget is in training pixels of a ResNet-18 to stride 16. Ten minutes on two cores give 4e8.
 _FLOPS_PER_PIXEL = 2e5
 _LONG_RUN, _VERY_LONG_RUN = 3e9, 5e10
 _LONG_RUN_CONTEXT = 1.5  # a factor on the crops' sides
 _LARGE_ENCODER = "resnet50.a1_in1k"
-_INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a share of the nominal steps, and steps
+_INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a fraction of the run, and a limit in steps
 _ONLY_AT_THE_END = 50_000  # steps, more than a short run has
-_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a share of the budget's pixels, each at a third of the cost; and images
+_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a fraction of the budget's pixels, and a number of images
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What the training labels show. Arrays have a value for each text, but for `sizes`."""
+class LabelStats:
+    """Statistics of the training labels. Each array except `sizes` has one value per text."""
 
     heights: Floats
     aspects: Floats
     tilts: Floats
-    """Of the long sides, in degrees from the horizontal: 0 to 90."""
+    """The angle of the long sides from the horizontal, from 0 to 90 degrees."""
     fills: Floats
-    """The share of its quad that an outline fills."""
+    """The fraction of its quad that an outline fills."""
     is_upright: Floats
     sizes: Floats
     """(images, 2)."""
@@ -78,13 +77,13 @@ class Survey:
             aspects=lengths / heights,
             tilts=angles[np.arange(len(quads)), long_edge(quads)],
             fills=fills,
-            is_upright=(np.minimum(angles, 90 - angles).max(axis=1) <= _LEVEL) & (fills > _BENT),
+            is_upright=(np.minimum(angles, 90 - angles).max(axis=1) <= _MAX_UPRIGHT_TILT) & (fills > _MAX_CURVED_FILL),
             sizes=np.array([page.size for page in pages], float),
         )
 
 
 def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
-    survey = Survey.of(data.pages)
+    stats = LabelStats.of(data.pages)
     pixels = budget.flops * budget.processes / _FLOPS_PER_PIXEL
     parent = read_any(choices.config.init).spec if choices.config.init else None
     if parent:
@@ -93,21 +92,20 @@ def derive(choices: Choices[Config], data: TextData, budget: Budget) -> None:
     if parent and not any(choices.is_given(f"resize.{name}") for name in ("mode", "scale", "text_height")):
         _keep_scales(choices, parent.resize)
     else:
-        _choose_scales(choices, survey)
-    _choose_shape(choices, survey)
-    crops = pixels / _choose_crops(choices, survey, pixels)
-    _choose_rendering(choices, survey, crops)
+        _choose_scales(choices, stats)
+    _choose_shape(choices, stats)
+    crops = pixels / _choose_crops(choices, stats, pixels)
+    _choose_rendering(choices, stats, crops)
     _choose_schedule(choices, pixels, crops, budget)
-    _limit_validation(choices, survey, data, pixels)
+    _limit_validation(choices, stats, data, pixels)
 
 
 def _keep_network(choices: Choices[Config], parent: ModelSpec) -> None:
-    for name in ("head", "encoder", "levels", "width"):
-        choices.choose(f"network.{name}", getattr(parent, name), _INHERITED)
-    TrainConfig.require_own_method(choices.config, PRESETS[BEST])  # `Config` has waited for the head
-    choices.choose("labels.shrink", parent.shrink, _INHERITED)
+    choices.inherit({f"network.{name}": getattr(parent, name) for name in ("head", "encoder", "levels", "width")})
+    TrainConfig.require_own_method(choices.config, PRESETS[BEST])  # the head is known only now
+    choices.inherit({"labels.shrink": parent.shrink})
     if choices.config.network.head == "ends":
-        for name in _OF_THE_ENDS_HEAD:
+        for name in _ENDS_SETTINGS:
             choices.choose(name, attrgetter(name)(PRESETS["quick"]), "as in quick, which also has the ends head")
 
 
@@ -115,66 +113,64 @@ def _keep_scales(choices: Choices[Config], parent: ResizeRule) -> None:
     values = asdict(parent)
     size = values.pop("size")
     if not choices.is_given("sizes"):
-        choices.choose("size", size, _INHERITED)
+        choices.inherit({"size": size})
     if parent.mode not in ("scale", "pyramid"):
         values = {name: values[name] for name in ("mode", "resampling")}
-    for name, value in values.items():
-        if value is not None:
-            choices.choose(f"resize.{name}", value, _INHERITED)
+    choices.inherit({f"resize.{name}": value for name, value in values.items() if value is not None})
 
 
-def _choose_scales(choices: Choices[Config], survey: Survey) -> None:
+def _choose_scales(choices: Choices[Config], stats: LabelStats) -> None:
     if choices.config.network.head == "ends":
         choices.choose("resize.mode", "scale", "a pyramid needs the kernel head")
     resize = choices.config.resize
     if resize.mode not in ("scale", "pyramid"):
         return
-    small, large = np.quantile(survey.heights, [0.1, 0.98]).tolist()
+    small, large = np.quantile(stats.heights, [0.1, 0.98]).tolist()
     wanted = round(min(_SMALL_TEXT * resize.text_height / small, MAX_ENLARGEMENT), 2)
     scale = choices.choose("resize.scale", wanted, f"a tenth of the text is under {small:.0f} px high") or wanted
-    shortest = 0.5 * scale * np.quantile(survey.sizes.max(axis=1), 0.05)
+    shortest = 0.5 * scale * np.quantile(stats.sizes.max(axis=1), 0.05)
     if not choices.is_given("sizes"):
         reason = "an image far smaller than those of training is enlarged more"
-        choices.choose("size", _on_grid(shortest, 2 * GRID, _MAX_SIZE // 2), reason)
-    largest = 1.1 * scale * math.sqrt(np.quantile(survey.sizes.prod(axis=1), 0.95))
+        choices.choose("size", _round_to_grid(shortest, 2 * GRID, _MAX_SIZE // 2), reason)
+    largest = 1.1 * scale * math.sqrt(np.quantile(stats.sizes.prod(axis=1), 0.95))
     reason = "an image far larger than those of training is enlarged less"
-    choices.choose("resize.max_size", _on_grid(largest, max(choices.config.stage_sizes), math.inf), reason)
+    choices.choose("resize.max_size", _round_to_grid(largest, max(choices.config.stage_sizes), math.inf), reason)
     if resize.mode == "pyramid":
         octaves = 1 + math.ceil(math.log2(max(large * scale / (_LARGE_TEXT * resize.text_height), 1)))
         choices.choose("resize.octaves", min(octaves, _MAX_OCTAVES), f"the largest text is about {large:.0f} px high")
 
 
-def _choose_shape(choices: Choices[Config], survey: Survey) -> None:
-    curved, has_kernels = float((survey.fills < _BENT).mean()), choices.config.network.head == "kernel"
-    if survey.is_upright.mean() >= _UPRIGHT:
+def _choose_shape(choices: Choices[Config], stats: LabelStats) -> None:
+    curved, has_kernels = float((stats.fills < _MAX_CURVED_FILL).mean()), choices.config.network.head == "kernel"
+    if stats.is_upright.mean() >= _MIN_UPRIGHT:
         choices.choose("decode.shape", "upright", "the labels are upright boxes")
-        choices.choose(
-            "decode.pixel_threshold", 0.35, "where tuning starts: on a page, lines break more than they merge"
-        )
-        choices.choose("decode.min_confidence", 0.65, "and little else looks like text")
-    elif curved >= _CURVED and has_kernels:
-        choices.choose("decode.shape", "polygon", f"{curved:.0%} of the labels bend")
+        choices.choose("decode.pixel_threshold", 0.35, "in documents, lines break more often than they merge")
+        choices.choose("decode.min_confidence", 0.65, "in documents, little else looks like text")
+    elif curved >= _MIN_CURVED and has_kernels:
+        choices.choose("decode.shape", "polygon", f"{curved:.0%} of the labels are curved")
     else:
         choices.choose("decode.shape", "rotated", "the labels are not all upright")
-    if choices.config.decode.shape == "upright":  # a rotated box would no longer be one, so the defaults stay
+    if choices.config.decode.shape == "upright":  # rotating would make the boxes no longer upright
         return
-    tilt = float(np.quantile(survey.tilts, 0.9))
+    tilt = float(np.quantile(stats.tilts, 0.9))
     rotation = float(np.clip(5 * round(tilt / 5), 15, 90))
     choices.choose("augment.rotation", rotation, f"a tenth of the text tilts by over {tilt:.0f} degrees")
-    choices.choose("augment.rotated", 0.6, "the others keep the angles that the data has")
+    choices.choose("augment.rotated", 0.6, "the other samples keep their original angles")
     if has_kernels:
-        choices.choose("augment.mirrored", 0.3, "no page layout depends on left and right")
+        choices.choose("augment.mirrored", 0.3, "scene text has no page layout to preserve")
 
 
-def _choose_crops(choices: Choices[Config], survey: Survey, pixels: float) -> int:
-    """Returns a crop's pixels."""
-    aspect = float(np.quantile(survey.aspects, 0.85))
+def _choose_crops(choices: Choices[Config], stats: LabelStats, pixels: float) -> int:
+    """Choose the crop size, and return the number of pixels in a crop."""
+    aspect = float(np.quantile(stats.aspects, 0.85))
     context = 1 if pixels < _LONG_RUN else _LONG_RUN_CONTEXT
-    width = _on_grid(context * aspect * choices.config.resize.text_height, context * _CROP_RANGE[0], _CROP_RANGE[1])
+    width = _round_to_grid(
+        context * aspect * choices.config.resize.text_height, context * _CROP_RANGE[0], _CROP_RANGE[1]
+    )
     width = choices.choose("augment.crop", width, f"most texts are up to {aspect:.0f} times as long as high")
     has_kernels = choices.config.network.head == "kernel"
-    if width and has_kernels and not choices.is_given("augment.crop") and np.quantile(survey.tilts, 0.75) < 45:
-        choices.choose("augment.crop_height", _on_grid(0.6 * width, 96, width), "most text runs across the image")
+    if width and has_kernels and not choices.is_given("augment.crop") and np.quantile(stats.tilts, 0.75) < 45:
+        choices.choose("augment.crop_height", _round_to_grid(0.6 * width, 96, width), "most text runs across the image")
     width = width or max(choices.config.stage_sizes)
     return int(width * (choices.config.augment.crop_height or width))
 
@@ -184,43 +180,40 @@ def _choose_network(choices: Choices[Config], pixels: float) -> None:
     if pixels < _LONG_RUN and network.pretrained and network.encoder != VGG:
         choices.choose("network.freeze_stem", True, "saves a fifth of each step, and the time is short")
     if pixels >= _VERY_LONG_RUN and not choices.is_given("network.weights") and not choices.config.init:
-        choices.choose("network.encoder", _LARGE_ENCODER, "there is time for three times the cost")
+        choices.choose("network.encoder", _LARGE_ENCODER, "the budget allows an encoder that is three times as slow")
 
 
-def _choose_rendering(choices: Choices[Config], survey: Survey, crops: float) -> None:
-    count = len(survey.heights)
+def _choose_rendering(choices: Choices[Config], stats: LabelStats, crops: float) -> None:
+    count = len(stats.heights)
     if crops >= _MAX_CROPS_PER_TEXT * count and choices.config.network.head == "kernel":
-        reason = f"each of the {count:,} labelled texts would get some {crops / count:,.0f} crops"
+        reason = f"each of the {count:,} labelled texts would get about {crops / count:,.0f} crops"
         choices.choose("augment.rendered", 0.5 if count < _FEW_TEXTS else 0.25, reason)
     if choices.config.augment.rendered:
-        words = 1 if np.median(survey.aspects) < _LINE_ASPECT else _WORDS_IN_A_LINE
+        words = 1 if np.median(stats.aspects) < _LINE_ASPECT else _WORDS_IN_A_LINE
         choices.choose("augment.rendered_words", words, f"the labels look like {'words' if words == 1 else 'lines'}")
 
 
 def _choose_schedule(choices: Choices[Config], pixels: float, crops: float, budget: Budget) -> None:
     size = 8 if pixels < _LONG_RUN else 16 if pixels < _VERY_LONG_RUN else 32
-    reason = f"the time allows some {crops:,.0f} crops"
+    reason = f"the time allows about {crops:,.0f} crops"
     steps = crops / (choices.choose("batch_size", max(size, 4 * budget.processes), reason) or size)
     if pixels >= _LONG_RUN:
-        choices.choose("lr", 1e-3, "a long run needs less, and keeps more of the pretrained weights")
-        choices.choose("ema", 0.999, "and can average over more steps")
-    interval = int(np.clip(100 * round(steps * _INTERVAL / 100), 100, _LONGEST_INTERVAL))
-    choices.choose("save_every", interval, "a few times in the run")
+        choices.choose("lr", 1e-3, "a lower rate suits a long run, and preserves the pretrained weights")
+        choices.choose("ema", 0.999, "a long run can average over more steps")
+    interval = round_interval(steps * _INTERVAL, high=_LONGEST_INTERVAL)
     if pixels < _LONG_RUN and choices.config.patience is None:
-        choices.choose("eval_every", _ONLY_AT_THE_END, "only at the end: before that, a better score would be luck")
+        choices.set_intervals(_ONLY_AT_THE_END, interval, "a short run is validated only at its end")
     else:
-        choices.choose("eval_every", interval, "a few times in the run")
+        choices.set_intervals(interval)
 
 
-def _limit_validation(choices: Choices[Config], survey: Survey, data: TextData, pixels: float) -> None:
+def _limit_validation(choices: Choices[Config], stats: LabelStats, data: TextData, pixels: float) -> None:
     resize = choices.config.resize
-    each = min(survey.sizes.prod(axis=1).mean() * (resize.scale or 1) ** 2, (resize.max_size or math.inf) ** 2)
+    image_pixels = min(stats.sizes.prod(axis=1).mean() * (resize.scale or 1) ** 2, (resize.max_size or math.inf) ** 2)
     if resize.mode in ("squash", "fit"):
-        each = max(choices.config.stage_sizes) ** 2
-    most = max(round(_VALIDATED * pixels / each), _MIN_VALIDATED)
-    if len(data.val or ()) > most:
-        choices.choose("max_val_samples", most, "more would take the time from training")
+        image_pixels = max(choices.config.stage_sizes) ** 2
+    choices.limit_validation(data.val, max(round(_VALIDATED * pixels / image_pixels), _MIN_VALIDATED))
 
 
-def _on_grid(side: float, least: float, most: float) -> int:
+def _round_to_grid(side: float, least: float, most: float) -> int:
     return GRID * round(min(max(side, least), most) / GRID)

@@ -1,6 +1,6 @@
-"""From the cells of one kernel to the outline of its text: a centre line, a thickness, and the margin added back.
+"""Fits an outline to the cells of one kernel: a centre line, a thickness, and the margin added back.
 
-Outlines are fitted to all the cells, where a traced contour would follow each ragged edge. The fit also tells the
+Outlines are fitted to all the cells, because a traced contour would follow each ragged edge. The fit also tells the
 text's top from its bottom, which straightening a crop needs.
 """
 
@@ -14,9 +14,9 @@ from east.geometry.quads import Floats, length
 from east.methods.kernel.targets import CELL
 
 _MIN_ELONGATION = 2.0  # ratio of a kernel's variances, below which it has no direction and is taken as upright
-_MIN_BENT_ASPECT = 2.5  # of a kernel
-_BENT = 0.85  # a curve must leave this share of the spread that a straight line leaves, or less
-_STATIONS = 12  # points along each side of a curved outline
+_MIN_CURVED_ASPECT = 2.5  # of a kernel
+_MAX_RESIDUAL = 0.85  # a curve is used if its residual is at most this fraction of a straight line's
+_POINTS_PER_SIDE = 12  # of a curved outline
 _MAX_TAPER = 0.4  # of the mean thickness, at either end
 
 
@@ -25,7 +25,7 @@ def fit_ribbon(cells: Floats, margin: float, shape: TextShape) -> Floats:
     centre = cells.mean(axis=0)
     frame = np.eye(2) if shape == "upright" else _principal_frame(cells - centre)
     local = (cells - centre) @ frame.T  # along the text, and down across it
-    ribbon = _bent(local, margin) if shape == "polygon" else None
+    ribbon = _curved_ribbon(local, margin) if shape == "polygon" else None
     return np.asarray((_rectangle(local, margin) if ribbon is None else ribbon) @ frame + centre)
 
 
@@ -38,7 +38,7 @@ def _principal_frame(offsets: Floats) -> Floats:
 
 
 def _thickness(across: Floats) -> float:
-    """Of a band that is evenly filled with cells at these offsets."""
+    """The thickness of a band that is evenly filled with cells at these offsets."""
     return math.sqrt(12 * float(across.var()) + CELL**2)
 
 
@@ -51,17 +51,17 @@ def _rectangle(local: Floats, margin: float) -> Floats:
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
-def _bent(local: Floats, margin: float) -> Floats | None:
+def _curved_ribbon(local: Floats, margin: float) -> Floats | None:
     """A ribbon along a polynomial or, for the arcs of stamps and logos, a circle. None if a straight line will do."""
     along, across = local.T
-    if np.ptp(along) < 4 * CELL or np.ptp(along) ** 2 < _MIN_BENT_ASPECT * len(local) * CELL**2:
+    if np.ptp(along) < 4 * CELL or np.ptp(along) ** 2 < _MIN_CURVED_ASPECT * len(local) * CELL**2:
         return None
     line, position, offset = min(_polynomial(along, across), _arc(local), key=lambda fit: fit[2].std())
-    if _thickness(offset) > _BENT * _thickness(across):
+    if _thickness(offset) > _MAX_RESIDUAL * _thickness(across):
         return None
     # Perspective makes one end higher than the other.
     slope = Polynomial.fit(position, np.abs(offset), 1, domain=(-1, 1)).coef[1] / max(np.abs(offset).mean(), 1e-6)
-    taper = 1 + np.clip(slope, -_MAX_TAPER, _MAX_TAPER) * np.linspace(-1, 1, _STATIONS)
+    taper = 1 + np.clip(slope, -_MAX_TAPER, _MAX_TAPER) * np.linspace(-1, 1, _POINTS_PER_SIDE)
     tangents = np.gradient(line, axis=0, edge_order=2)
     tangents /= length(tangents)[:, None]
     line[[0, -1]] += (margin + CELL / 2) * tangents[[0, -1]] * [[-1], [1]]
@@ -70,11 +70,11 @@ def _bent(local: Floats, margin: float) -> Floats | None:
 
 
 def _polynomial(along: Floats, across: Floats) -> tuple[Floats, Floats, Floats]:
-    """The centre line's stations, and each cell's position along it, from -1 to 1, and its offset from it."""
+    """The centre line's points, and each cell's position along it, from -1 to 1, and its offset from it."""
     curve = Polynomial.fit(along, across, 3)
-    stations = np.linspace(along.min(), along.max(), _STATIONS)
+    steps = np.linspace(along.min(), along.max(), _POINTS_PER_SIDE)
     offset = (across - curve(along)) / np.hypot(1, curve.deriv()(along))
-    return np.column_stack([stations, curve(stations)]), _normalized(along), offset
+    return np.column_stack([steps, curve(steps)]), _normalized(along), offset
 
 
 def _arc(local: Floats) -> tuple[Floats, Floats, Floats]:
@@ -83,8 +83,8 @@ def _arc(local: Floats) -> tuple[Floats, Floats, Floats]:
     spokes = local - centre
     radii, middle = length(spokes), math.atan2(-centre[1], -centre[0])  # the cells' mean lies towards the arc's middle
     angles = (np.arctan2(spokes[:, 1], spokes[:, 0]) - middle + math.pi) % (2 * math.pi) - math.pi
-    stations = middle + np.linspace(angles.min(), angles.max(), _STATIONS)
-    line = centre + radii.mean() * np.column_stack([np.cos(stations), np.sin(stations)])
+    steps = middle + np.linspace(angles.min(), angles.max(), _POINTS_PER_SIDE)
+    line = centre + radii.mean() * np.column_stack([np.cos(steps), np.sin(steps)])
     direction = 1 if line[-1, 0] >= line[0, 0] else -1
     return line[::direction].copy(), direction * _normalized(angles), radii - radii.mean()
 

@@ -15,9 +15,9 @@ from east.geometry.quads import Flags, Floats
 from east.geometry.resize import PADDING
 from east.methods.kernel.targets import KERNEL, draw_kernels, kernel_targets
 
-_OFF_CENTRE = 0.35  # of a crop's sides: how far the text that it is placed on may lie from its middle
-_REACH = 8  # pixels around a crop, within which a polygon still affects its labels
-_PRINTED = {"upright": 0.6, "rotated": 0.15, "polygon": 0.1}  # share of the rendered crops that are pages, not scenes
+_OFF_CENTRE = 0.35  # the largest offset of the chosen text from a crop's centre, relative to the crop's size
+_MARGIN = 8  # pixels around a crop, within which a polygon still affects its labels
+_PAGE_PROBABILITY = {"upright": 0.6, "rotated": 0.15, "polygon": 0.1}  # probability of a page rather than a scene
 
 View = tuple[NDArray[np.uint8], list[Floats], Flags]
 """A crop (H, W, 3), the polygons that show in it, and which of them are ignored."""
@@ -25,7 +25,7 @@ View = tuple[NDArray[np.uint8], list[Floats], Flags]
 
 class KernelCrops(LabelledInputs):
     texts_per_crop, learns_polygons, legend = 4, True, "red kernel"
-    use_workers, burst = False, 8  # a worker would take more from the step than these cost
+    use_workers, burst = False, 8  # a worker process would cost more CPU time than it saves
 
     def sample(self, page: Page, rng: np.random.Generator) -> Sample:
         augment = self._augment
@@ -43,7 +43,7 @@ class KernelCrops(LabelledInputs):
     def _rendered_view(self, page: Page, size: NDArray[np.int64], rng: np.random.Generator) -> View:
         augment, shape = self._augment, self._config.decode.shape
         style = Style(self._rule.text_height, augment.rendered_words, shape, augment.rotation)
-        if rng.random() < _PRINTED[shape]:
+        if rng.random() < _PAGE_PROBABILITY[shape]:
             pixels, added = printed_page((size[0], size[1]), style, rng)
             return pixels, added, np.zeros(len(added), bool)
         pixels, polygons, ignored = self._view(page, size, rng, anywhere=True)
@@ -67,20 +67,20 @@ class KernelCrops(LabelledInputs):
             tuple(size.tolist()), Image.Transform.AFFINE, matrix, self._rule.filter, fillcolor=PADDING
         )
         quads = page.quads @ warp.T + shift
-        shown = np.flatnonzero(((quads.max(axis=1) > -_REACH) & (quads.min(axis=1) < size + _REACH)).all(axis=1))
+        shown = np.flatnonzero(((quads.max(axis=1) > -_MARGIN) & (quads.min(axis=1) < size + _MARGIN)).all(axis=1))
         return np.asarray(crop), [page.polygons[index] @ warp.T + shift for index in shown], page.ignored[shown]
 
     def _scale(self, page: Page, text: Floats | None, rng: np.random.Generator) -> Floats:
         """(2,): the factors on the page's width and height, before the random zoom."""
         finest = np.divide(self._rule.resized(*page.size), page.size)
         octaves = self._rule.octaves - 1
-        if text is None:  # false alarms are as many as a level's pixels
+        if text is None:  # finer levels have more pixels, and so more false positives
             return np.asarray(finest / 2 ** min(int(rng.geometric(0.6)) - 1, octaves))
-        suited = self._rule.text_height / (length_and_thickness(text)[1] * finest.mean())
-        return np.asarray(finest * np.clip(suited, 2.0**-octaves, 1))
+        factor = self._rule.text_height / (length_and_thickness(text)[1] * finest.mean())
+        return np.asarray(finest * np.clip(factor, 2.0**-octaves, 1))
 
     def _centre(self, page: Page, text: Floats | None, span: Floats, rng: np.random.Generator) -> Floats:
-        """A point of the page, of which the crop will show about `span`."""
+        """The crop's centre on the page. The crop covers about `span` of the page's pixels."""
         size = np.array(page.size)
         if self._augment.crop is None:
             return np.asarray(size / 2)
@@ -91,7 +91,7 @@ class KernelCrops(LabelledInputs):
         return clamp_crop_centre(centre, size, span)
 
     def _halved(self, page: Page, times: int) -> Image.Image:
-        """The image is cached at full size only if training needs that, which for large photos it seldom does."""
+        """The image is cached at full size only if training needs that, which is rare for large images."""
         largest = self._rule.resized(*page.size)[0] / page.size[0] * self._augment.zoom
         if times == 0:
             return self.image(page)

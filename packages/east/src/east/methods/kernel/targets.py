@@ -16,7 +16,7 @@ CELL = 2
 
 # Channels of a target, and of the network's output.
 KERNEL = 0
-"""The share of the cell that lies in a kernel."""
+"""The fraction of the cell that lies in a kernel."""
 TEXT = 1
 """The same for the whole polygon. It only helps training."""
 HEIGHT = 2
@@ -25,17 +25,17 @@ CHANNELS = 3
 
 UNIT_HEIGHT = 20.0  # input pixels
 
-_THINNEST_KERNEL = 1.5 * CELL
-_SURROUNDINGS = 0.4  # text heights around a polygon, in which the gaps to its neighbours are decided
+_MIN_KERNEL_HEIGHT = 1.5 * CELL
+_SURROUNDINGS = 0.4  # text heights around a polygon that share its weight, so that gaps between texts are learnt
 _TEXT_WEIGHT = 3.0  # of a cell in or around typical text, where the background's is 1
 _TYPICAL_AREA = 4 * UNIT_HEIGHT**2
 _WEIGHT_RANGE = (0.2, 2.5)
-_LEGIBLE = 8.0  # pixels of height, below which text counts less and less
+_MIN_LEGIBLE_HEIGHT = 8.0  # pixels; lower text gets a smaller weight
 
 
 def margin(height: Floats | float, shrink: float) -> Floats:
-    """From the outline of text of this height to its kernel, in input pixels."""
-    return np.asarray(np.clip((height - _THINNEST_KERNEL) / 2, 0, shrink * height), np.float64)
+    """The distance from the outline of text of this height to its kernel, in input pixels."""
+    return np.asarray(np.clip((height - _MIN_KERNEL_HEIGHT) / 2, 0, shrink * height), np.float64)
 
 
 def kernel_targets(
@@ -70,7 +70,7 @@ def kernel_targets(
 def _weight(text_length: float, text_height: float) -> float:
     """A short word counts as much in the score as a long line, so its few cells count more in the loss."""
     by_area = np.clip(math.sqrt(_TYPICAL_AREA / (text_length * text_height)), *_WEIGHT_RANGE)
-    return float(_TEXT_WEIGHT * by_area * min(text_height / _LEGIBLE, 1) ** 2)
+    return float(_TEXT_WEIGHT * by_area * min(text_height / _MIN_LEGIBLE_HEIGHT, 1) ** 2)
 
 
 def _window(polygon: Floats, reach: float) -> tuple[slice, slice]:

@@ -1,4 +1,4 @@
-"""The whole decoding."""
+"""Runs the steps of decoding in order."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Quads for regions whose votes give none, or one that does not fit them."""
+"""Recovers a quad for each region whose votes give none, or give one that does not fit the region."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from east.methods.ends.decoding.regions import Regions
 from east.methods.ends.targets import CELL
 
 _MIN_CELLS = 2  # of a region that gets a quad from its shape alone
-_ROUND = 1.5  # below this ratio of length to height, a region's direction is mostly noise
+_MIN_ASPECT = 1.5  # below this ratio of length to height, a region's direction is mostly noise
 _SIZE_ERROR = 1.3  # the factor by which a quad's length or height may differ from what the region implies
 _OFF_CENTRE = 0.25  # how far from the region's centre the quad's may lie, in lengths
 
@@ -15,7 +15,7 @@ _OFF_CENTRE = 0.25  # how far from the region's centre the quad's may lie, in le
 def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> tuple[Floats, Flags]:
     """A quad for each region, and whether it has one.
 
-    It is the first that fits of: both voted ends; one end and its mirror image in the region's centre; the
+    The first candidate that fits is used: both voted ends; one end and its mirror image in the region's centre; the
     region's own shape, grown by the margin `shrink` that the labels took off.
     """
     centre = regions.means(*regions.centres.T).T
@@ -46,7 +46,7 @@ def _outline(regions: Regions, centre: Floats, shrink: float) -> Floats:
         return np.sqrt(12 * variance + CELL**2), np.sqrt(12 * (xx + yy - variance) + CELL**2)
 
     angle = np.arctan2(2 * xy, xx - yy) / 2
-    angle = np.where(np.divide(*sides(angle)) < _ROUND, 0, angle)
+    angle = np.where(np.divide(*sides(angle)) < _MIN_ASPECT, 0, angle)
     long, short = sides(angle)
     margin = shrink * np.minimum(long, short) / (1 - 2 * shrink)
     along = np.stack([np.cos(angle), np.sin(angle)], axis=1) * (long / 2 + margin)[:, None]

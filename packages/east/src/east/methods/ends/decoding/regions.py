@@ -18,7 +18,7 @@ class Votes(NamedTuple):
     """The k cells that vote for one end of their line, the head or the tail."""
 
     cells: Indices
-    """(k,), rising: indices into the cells of `Regions`."""
+    """(k,), ascending: indices into the cells of `Regions`."""
     weights: Floats
     """(k,), above 0."""
     corners: Floats
@@ -29,7 +29,7 @@ class Votes(NamedTuple):
 class Regions:
     """The text cells of one map under each of several decodings, m in all, each with its region.
 
-    NumPy's cost for each call outweighs a map's arithmetic, so the threshold search decodes under all of them at once.
+    Tuning decodes under all thresholds at once, because NumPy's overhead per call exceeds the arithmetic on one map.
     """
 
     decoding: Indices
@@ -46,7 +46,7 @@ class Regions:
     @classmethod
     def find(cls, output: NDArray[np.float32], *configs: DecodeConfig) -> Self:
         """The 8-connected regions in a raw output (7, h, w), numbered by decoding and then by their first cells."""
-        # What depends on the cell alone is computed once, for those that any of the thresholds admits.
+        # Per-cell values are computed once, for the cells that pass the lowest threshold.
         rows, columns = np.nonzero(output[INSIDE] >= logit(min(config.pixel_threshold for config in configs)))
         values = output[:, rows, columns].astype(np.float64)
         inside, side, end = sigmoid(values[[INSIDE, SIDE, END]])

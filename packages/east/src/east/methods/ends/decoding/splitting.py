@@ -1,4 +1,4 @@
-"""Dividing regions in which neighbouring lines have fused. Their cores touch, but their ends vote apart."""
+"""Splits regions in which neighbouring lines have merged. Their cores touch, but their ends' votes differ."""
 
 from dataclasses import replace
 
@@ -8,11 +8,11 @@ from east.geometry.quads import Flags, Floats, Indices, cross, length
 from east.methods.ends.decoding.regions import Regions, Votes
 
 _MIN_CELLS = 12  # of a region that may hold two lines
-_MIN_HEIGHT = 6.0  # pixels between the corners of a believable end
+_MIN_HEIGHT = 6.0  # pixels between the corners of a plausible end
 _MAX_ENDS = 48  # tried in one region, which bounds the time that noise can take
 # In text heights:
-_SAME_END = 0.5  # how near two votes are that mean the same end
-_SCATTER = 0.3  # the standard deviation above which an end's votes may mean several
+_SAME_END = 0.5  # the largest distance between two votes for the same end
+_SCATTER = 0.3  # the standard deviation above which an end's votes may belong to several ends
 _DRIFT = 0.5  # how far a tail may lie to the side of its head's line
 
 
@@ -55,7 +55,7 @@ def _heights(corners: Floats) -> Floats:
 
 
 def _distinct_ends(votes: Votes, voters: Indices) -> Floats:
-    """(k, 2, 2): the votes of `voters`, each clustered round the strongest that is left."""
+    """(k, 2, 2): the votes of `voters`, clustered greedily around the strongest remaining vote."""
     voters = voters[np.argsort(-votes.weights[voters], kind="stable")]
     corners, weights = votes.corners[voters], votes.weights[voters]
     (x, y), reach = _middles(corners).T, _SAME_END * np.maximum(_heights(corners), _MIN_HEIGHT)

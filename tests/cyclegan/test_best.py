@@ -19,13 +19,13 @@ from accelvision_common.nn.encoders import Normalize, create_encoder
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS, EncoderConfig
 from cyclegan.data.dataset import TranslationDataset
+from cyclegan.methods.painter.edit import Edit, unpacked
+from cyclegan.methods.painter.encoder import Encoder
+from cyclegan.methods.painter.prior import GatePrior
+from cyclegan.methods.painter.recipe import derive
+from cyclegan.methods.painter.texture import Waves
 from cyclegan.metrics import TranslationScorer
-from cyclegan.model.edit import Edit, unpacked
-from cyclegan.model.encoder import Encoder
-from cyclegan.model.texture import Waves
 from cyclegan.pixels import to_signed
-from cyclegan.prior import GatePrior
-from cyclegan.recipe import derive
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.cyclegan.support import RANDOM_ENCODER, SMALL, cli, picture, train_best, write_pairs

@@ -15,8 +15,8 @@ from accelvision_common.errors import UserError
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
 from cyclegan.data.dataset import TranslationDataset
-from cyclegan.model.spec import StoredModel
-from cyclegan.recipe import derive
+from cyclegan.methods.painter.recipe import derive
+from cyclegan.spec import StoredModel
 from tests.contract.test_worst_samples import rows_of
 from tests.cyclegan.support import SMALL, cli, picture, train_best, write_pairs
 from tests.cyclegan.test_data import everything, read

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from PIL import Image
 
 from cyclegan.config import GeneratorConfig
-from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
 from cyclegan.metrics import TranslationScorer, goal_of
-from cyclegan.model.spec import ModelSpec
+from cyclegan.scoring.distances import compare_pair, fid, scene_correlation, weighted_kid
+from cyclegan.spec import ModelSpec
 from tests.cyclegan.support import cli
 from tests.support import results
 

@@ -18,9 +18,9 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.training import session
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
-from cyclegan.model.spec import ModelSpec
-from cyclegan.objectives import build_task
+from cyclegan.methods import build_task
 from cyclegan.original.layouts import original_keys
+from cyclegan.spec import ModelSpec
 from tests.contract.test_worst_samples import rows_of
 from tests.cyclegan.support import SMALL, cli, picture, write_pairs
 from tests.cyclegan.test_data import everything, read

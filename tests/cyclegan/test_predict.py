@@ -16,10 +16,10 @@ from accelvision_common.storage.model_file import ModelFile, write_model
 from accelvision_common.storage.tensors import prefixed
 from cyclegan.__main__ import main
 from cyclegan.config import GeneratorConfig
-from cyclegan.model.guided import GuidedGenerator
-from cyclegan.model.layers import initialize
-from cyclegan.model.spec import ModelSpec
+from cyclegan.networks.guided import GuidedGenerator
+from cyclegan.networks.layers import initialize
 from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.spec import ModelSpec
 from tests.cyclegan.support import cli, picture
 from tests.reference import state_dict
 from tests.support import last_checkpoint, refused

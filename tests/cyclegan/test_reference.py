@@ -16,14 +16,14 @@ from accelvision_common.training import session
 from accelvision_common.training.task import Progress
 from cyclegan.config import PRESETS, Config, DiscriminatorConfig, GeneratorConfig, LossConfig, ScheduleConfig
 from cyclegan.data.transforms import Placement, Preprocess
-from cyclegan.losses import gan_loss
-from cyclegan.model.layers import trainable
-from cyclegan.model.spec import NETWORKS, ModelSpec
-from cyclegan.objectives.cycle import CycleGAN
+from cyclegan.methods.cyclegan.task import CycleGAN
+from cyclegan.networks.layers import trainable
+from cyclegan.networks.losses import gan_loss
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
 from cyclegan.pixels import in_channels, to_signed
 from cyclegan.schedules import lr_factor
+from cyclegan.spec import NETWORKS, ModelSpec
 from tests.reference import cases, fill, layout, noise, state_dict
 from tests.support import rows
 

@@ -12,9 +12,9 @@ from accelvision_common.storage.layout import RunLayout
 from accelvision_common.training.task import Progress
 from cyclegan.__main__ import main
 from cyclegan.config import ScheduleConfig
-from cyclegan.losses import gradient_penalty
-from cyclegan.model.layers import initialize
-from cyclegan.model.pool import ImagePool
+from cyclegan.methods.cyclegan.pool import ImagePool
+from cyclegan.networks.layers import initialize
+from cyclegan.networks.losses import gradient_penalty
 from cyclegan.schedules import lr_factor
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject

@@ -11,10 +11,10 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.media.arrays import to_image
 from accelvision_common.training.task import Goal, Measures, SampleScores
 from cyclegan.data.samples import Domains
-from cyclegan.distances import compare_pair, fid, scene_correlation, weighted_kid
-from cyclegan.features import FeatureNetwork
-from cyclegan.model.spec import ModelSpec
 from cyclegan.pixels import as_channels, to_bytes, to_signed
+from cyclegan.scoring.distances import compare_pair, fid, scene_correlation, weighted_kid
+from cyclegan.scoring.features import FeatureNetwork
+from cyclegan.spec import ModelSpec
 
 Translate = Callable[[Sequence[Tensor]], list[Tensor]]
 """A predictor's `translate`."""

@@ -22,14 +22,14 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import TILE, EvaluateArgs, PredictArgs, PredictOptions
 from cyclegan.config import Direction, Half
 from cyclegan.data.samples import ScoredPairs
-from cyclegan.features import FeatureNetwork
+from cyclegan.methods.painter.network import Painter
 from cyclegan.metrics import SampleRanker
-from cyclegan.model.guided import GuidedGenerator
-from cyclegan.model.layers import statistics_of
-from cyclegan.model.painter import Painter
-from cyclegan.model.spec import GENERATORS, ModelSpec, StoredModel
+from cyclegan.networks.guided import GuidedGenerator
+from cyclegan.networks.layers import statistics_of
 from cyclegan.original.converter import CycleGANConverter
 from cyclegan.pixels import MIN_SIDE, blend, half_of, in_channels, padded, patches, to_bytes, to_signed
+from cyclegan.scoring.features import FeatureNetwork
+from cyclegan.spec import GENERATORS, ModelSpec, StoredModel
 
 _REACH = 128  # pixels, about that of a generator with nine blocks
 _PAINTED_PIXELS, _PAINTED_IMAGES = 2**19, 16  # at once

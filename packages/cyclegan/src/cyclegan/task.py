@@ -17,14 +17,14 @@ from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
 from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task
 from cyclegan.config import BUILTIN_FEATURES, Config
-from cyclegan.features import FeatureNetwork
 from cyclegan.metrics import Translate, TranslationScorer, goal_of
-from cyclegan.model.layers import initialize, trainable
-from cyclegan.model.spec import ModelSpec
+from cyclegan.networks.layers import initialize, trainable
 from cyclegan.original.checkpoints import read_any
 from cyclegan.pixels import OTHER, to_bytes
 from cyclegan.predict import Translator
 from cyclegan.schedules import lr_factor
+from cyclegan.scoring.features import FeatureNetwork
+from cyclegan.spec import ModelSpec
 
 _NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 

@@ -12,7 +12,6 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import under
-from cyclegan.model.spec import NETWORKS, ModelSpec, StoredModel
 from cyclegan.original.files import find_generator
 from cyclegan.original.layouts import (
     State,
@@ -21,6 +20,7 @@ from cyclegan.original.layouts import (
     original_keys,
     without_stale_statistics,
 )
+from cyclegan.spec import NETWORKS, ModelSpec, StoredModel
 
 _NETWORK_IN_NAME = re.compile(r"(?<![A-Za-z])[GD]_[AB](?![A-Za-z])")
 _PIX2PIX_NAME = re.compile(r"(?<=net_)[GD](?=\.pth$)")  # its only two networks

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from accelvision_common.inference.conversion import Converter
 from cyclegan.arguments import ConvertArgs
-from cyclegan.model.spec import StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
+from cyclegan.spec import StoredModel
 
 
 class CycleGANConverter(Converter[StoredModel]):

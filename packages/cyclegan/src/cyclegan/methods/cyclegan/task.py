@@ -10,9 +10,9 @@ from accelvision_common.data.samples import Batch, Data
 from accelvision_common.storage.tensors import under
 from accelvision_common.training.task import Losses
 from cyclegan.config import Config
-from cyclegan.losses import gan_loss, gradient_penalty
-from cyclegan.model.layers import call_frozen
-from cyclegan.model.pool import ImagePool
+from cyclegan.methods.cyclegan.pool import ImagePool
+from cyclegan.networks.layers import call_frozen
+from cyclegan.networks.losses import gan_loss, gradient_penalty
 from cyclegan.pixels import to_signed
 from cyclegan.task import Translation
 

@@ -14,13 +14,13 @@ from accelvision_common.nn.precision import float32
 from accelvision_common.training.schedules import warmup
 from accelvision_common.training.task import Losses, Progress, Stage
 from cyclegan.config import Config
-from cyclegan.losses import change_loss, gan_loss, gate_loss, scene_loss, structure_loss
-from cyclegan.model.edit import Edit
-from cyclegan.model.encoder import Encoder
-from cyclegan.model.layers import call_frozen
-from cyclegan.model.painter import PaintDecoder, Painter
+from cyclegan.methods.painter.edit import Edit
+from cyclegan.methods.painter.encoder import Encoder
+from cyclegan.methods.painter.network import PaintDecoder, Painter
+from cyclegan.methods.painter.prior import LEVEL, GatePrior, focus
+from cyclegan.networks.layers import call_frozen
+from cyclegan.networks.losses import change_loss, gan_loss, gate_loss, scene_loss, structure_loss
 from cyclegan.pixels import OTHER, as_rgb, to_signed
-from cyclegan.prior import LEVEL, GatePrior, focus
 from cyclegan.schedules import lr_factor
 from cyclegan.task import Translation
 

@@ -11,11 +11,11 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.storage.tensors import under
 from cyclegan.config import Config, Direction, DiscriminatorConfig, EncoderConfig, GeneratorConfig, ScoreConfig
 from cyclegan.data.transforms import domain_channels
-from cyclegan.model.discriminators import PatchDiscriminator, PixelDiscriminator, ProjectedDiscriminator
-from cyclegan.model.encoder import Encoder, map_channels
-from cyclegan.model.generators import ResnetGenerator, UnetGenerator
-from cyclegan.model.guided import GuidedGenerator
-from cyclegan.model.painter import PaintDecoder, Painter
+from cyclegan.methods.painter.encoder import Encoder, map_channels
+from cyclegan.methods.painter.network import PaintDecoder, Painter
+from cyclegan.networks.discriminators import PatchDiscriminator, PixelDiscriminator, ProjectedDiscriminator
+from cyclegan.networks.generators import ResnetGenerator, UnetGenerator
+from cyclegan.networks.guided import GuidedGenerator
 
 GENERATORS: dict[Direction, str] = {"AtoB": "G_A", "BtoA": "G_B"}
 NETWORKS = ("G_A", "G_B", "D_A", "D_B")

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cyclegan.config import GeneratorConfig
-from cyclegan.model.edit import Edit, unpacked
-from cyclegan.model.encoder import STRIDE, Encoder
-from cyclegan.model.layers import LEAK, at_least_float32, convolution
-from cyclegan.model.texture import Waves
+from cyclegan.methods.painter.edit import Edit, unpacked
+from cyclegan.methods.painter.encoder import STRIDE, Encoder
+from cyclegan.methods.painter.texture import Waves
+from cyclegan.networks.layers import LEAK, at_least_float32, convolution
 from cyclegan.pixels import to_bytes, to_signed
 
 _MAX_ASPECT = 16  # a longer sliver is squashed

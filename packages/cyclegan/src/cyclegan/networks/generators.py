@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from cyclegan.config import GeneratorConfig
-from cyclegan.model.layers import ResizeConv, at_least_float32, has_bias, norm_layer
+from cyclegan.networks.layers import ResizeConv, at_least_float32, has_bias, norm_layer
 
 
 class ResnetGenerator(nn.Module):

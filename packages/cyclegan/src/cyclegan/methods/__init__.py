@@ -2,9 +2,9 @@
 
 from cyclegan.config import Config
 from cyclegan.data.dataset import TranslationData
-from cyclegan.objectives.cycle import CycleGAN
-from cyclegan.objectives.painting import Painting
-from cyclegan.objectives.pix2pix import Pix2Pix
+from cyclegan.methods.cyclegan.task import CycleGAN
+from cyclegan.methods.painter.task import Painting
+from cyclegan.methods.pix2pix.task import Pix2Pix
 from cyclegan.task import Translation
 
 

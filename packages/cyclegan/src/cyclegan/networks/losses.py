@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cyclegan.config import GanMode
-from cyclegan.distances import scene_correlation
-from cyclegan.model.edit import Edit
-from cyclegan.model.layers import at_least_float32
+from cyclegan.methods.painter.edit import Edit
+from cyclegan.networks.layers import at_least_float32
 from cyclegan.pixels import as_channels
+from cyclegan.scoring.distances import scene_correlation
 
 _SCENE_WEIGHT = 2.0
 _SCENE_SIDE = 24  # cells along a crop, which are about those of the score along a whole image

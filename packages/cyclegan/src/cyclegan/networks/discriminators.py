@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from cyclegan.config import DiscriminatorConfig
-from cyclegan.model.layers import LEAK, convolution, has_bias, norm_layer
+from cyclegan.networks.layers import LEAK, convolution, has_bias, norm_layer
 
 
 class PatchDiscriminator(nn.Sequential):

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.training.task import Losses
-from cyclegan.losses import gan_loss, gradient_penalty
-from cyclegan.model.layers import call_frozen
+from cyclegan.networks.layers import call_frozen
+from cyclegan.networks.losses import gan_loss, gradient_penalty
 from cyclegan.pixels import OTHER, to_signed
 from cyclegan.task import Translation
 

@@ -6,9 +6,9 @@ from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.errors import require
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData
-from cyclegan.model.spec import ModelSpec
+from cyclegan.methods.painter.survey import Survey
 from cyclegan.original.checkpoints import read_any
-from cyclegan.survey import Survey
+from cyclegan.spec import ModelSpec
 
 
 class _Scale(NamedTuple):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from accelvision_common.inference.tiling import resize_strip
 from cyclegan.config import GeneratorConfig
-from cyclegan.model.layers import ZeroConv, at_least_float32, norm_layer
+from cyclegan.networks.layers import ZeroConv, at_least_float32, norm_layer
 from cyclegan.pixels import to_bytes, to_signed
 
 _GATE_START = 2.0  # a logit: 88% open

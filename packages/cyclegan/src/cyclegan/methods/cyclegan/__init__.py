@@ -1,0 +1,1 @@
+"""CycleGAN, which learns without pairs from two generators that invert each other."""

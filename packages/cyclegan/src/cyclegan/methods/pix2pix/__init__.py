@@ -1,0 +1,1 @@
+"""pix2pix, which learns from pairs."""

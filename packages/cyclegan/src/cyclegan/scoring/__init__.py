@@ -1,0 +1,1 @@
+"""The distances behind the scores, and the network whose features they compare."""

@@ -6,7 +6,7 @@ import torch
 
 from accelvision_common.data.samples import fixed_keys
 from cyclegan.metrics import TranslationScorer
-from cyclegan.pixels import to_signed
+from cyclegan.networks.tensors import to_signed
 from face3d.metrics import FaceScorer
 
 

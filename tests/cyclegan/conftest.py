@@ -4,7 +4,7 @@ from tests.cyclegan.support import train, write_images
 
 
 @pytest.fixture(scope="session")
-def pictures(tmp_path_factory):
+def images(tmp_path_factory):
     """Unaligned data, with domains of unequal size and images of several sizes."""
     root = tmp_path_factory.mktemp("images")
     for seed, (folder, count) in enumerate({"trainA": 9, "trainB": 11, "testA": 3, "testB": 4}.items()):
@@ -13,5 +13,5 @@ def pictures(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(pictures, tmp_path_factory):
-    return train(pictures, tmp_path_factory.mktemp("trained") / "run")
+def trained(images, tmp_path_factory):
+    return train(images, tmp_path_factory.mktemp("trained") / "run")

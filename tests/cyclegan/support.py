@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import cyclegan
 from cyclegan.__main__ import main
 
 TINY = (
@@ -11,7 +12,7 @@ TINY = (
 ).split()
 
 
-def picture(width, height, seed=0):
+def smooth_image(width, height, seed=0):
     """Smooth colour, so that resizing and compression change it little."""
     coarse = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), dtype=np.uint8)
     return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
@@ -20,14 +21,14 @@ def picture(width, height, seed=0):
 def write_images(folder, count, seed=0):
     folder.mkdir(parents=True)
     for index in range(count):
-        picture(40 + 3 * index, 45 - 2 * index, 100 * seed + index).save(folder / f"{seed}-{index}.png")
+        smooth_image(40 + 3 * index, 45 - 2 * index, 100 * seed + index).save(folder / f"{seed}-{index}.png")
 
 
 def write_pairs(folder, count, size=(40, 36)):
     """Side by side, each image with its negative."""
     folder.mkdir(parents=True)
     for index in range(count):
-        half = np.asarray(picture(*size, seed=index + 50 * len(folder.name)))
+        half = np.asarray(smooth_image(*size, seed=index + 50 * len(folder.name)))
         Image.fromarray(np.hstack([half, 255 - half])).save(folder / f"{index}.png")
 
 
@@ -50,6 +51,15 @@ RANDOM_ENCODER = ["--encoder.name", "test_resnet", "--encoder.no-pretrained"]
 def train_best(data, output, *arguments):
     cli("train", "--preset", "best", "--data", data, "--output", output, *SMALL, *RANDOM_ENCODER, *arguments)
     return Path(output)
+
+
+def assert_export_agrees(model, export):
+    """Whole, in tiles or strips, and at another size."""
+    predictors = cyclegan.load(model), cyclegan.load(export)
+    for size in [(1, 1), (37, 30), (150, 257), (1300, 3)]:
+        for options in ({}, {"tile": 128}, {"size": 64, "strength": 0.5}):
+            first, second = (np.asarray(predictor(smooth_image(*size), **options), int) for predictor in predictors)
+            assert np.abs(first - second).max() <= 1, (size, options)
 
 
 EXACT = ["--pool_size", "0"]

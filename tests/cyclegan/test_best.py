@@ -19,16 +19,24 @@ from accelvision_common.nn.encoders import Normalize, create_encoder
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS, EncoderConfig
 from cyclegan.data.dataset import TranslationDataset
-from cyclegan.methods.painter.edit import Edit, unpacked
+from cyclegan.methods.painter.edit import Edit, unpack
 from cyclegan.methods.painter.encoder import Encoder
 from cyclegan.methods.painter.prior import GatePrior
 from cyclegan.methods.painter.recipe import derive
 from cyclegan.methods.painter.texture import Waves
 from cyclegan.metrics import TranslationScorer
-from cyclegan.pixels import to_signed
+from cyclegan.networks.tensors import to_signed
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
-from tests.cyclegan.support import RANDOM_ENCODER, SMALL, cli, picture, train_best, write_pairs
+from tests.cyclegan.support import (
+    RANDOM_ENCODER,
+    SMALL,
+    assert_export_agrees,
+    cli,
+    smooth_image,
+    train_best,
+    write_pairs,
+)
 from tests.cyclegan.test_flags import parse
 from tests.support import assert_same_run, last_weights, refused, results, rows
 from tests.videos import read_video, write_video
@@ -39,7 +47,7 @@ TWO_CORES = Budget(10, on_host=True, processes=1, threads=2)
 def scene(seed, side=64):
     """A smooth ground under grain."""
     grain = np.random.default_rng(seed).normal(0, 12, (side, side, 1))
-    return np.asarray(picture(side, side, seed), float) * 0.7 + 40 + grain
+    return np.asarray(smooth_image(side, side, seed), float) * 0.7 + 40 + grain
 
 
 def with_stripes(seed):
@@ -93,32 +101,32 @@ def test_pairs_side_by_side_are_used_unless_refused():
 
 
 @pytest.fixture(scope="module")
-def painted(pictures, tmp_path_factory):
-    return train_best(pictures, tmp_path_factory.mktemp("painted") / "run", "--freedom", 0.3, "--steps", 9)
+def painted(images, tmp_path_factory):
+    return train_best(images, tmp_path_factory.mktemp("painted") / "run", "--freedom", 0.3, "--steps", 9)
 
 
-def test_it_resumes_bit_for_bit_in_either_stage_and_leaves_the_encoder_alone(painted, pictures):
-    line = [pictures, "run", "--freedom", 0.3, "--steps", 9]
+def test_it_resumes_bit_for_bit_in_either_stage_and_leaves_the_encoder_alone(painted, images):
+    line = [images, "run", "--freedom", 0.3, "--steps", 9]
     first = last_weights(train_best(*line, "--stop-after", 1))
     train_best(*line, "--stop-after", 4)
     assert_same_run(painted, train_best(*line))
     moved = {name.split(".")[0] for name, value in last_weights("run").items() if not torch.equal(value, first[name])}
     assert moved == {"G_A", "G_B", "D_A", "D_B"}
     expected = results("run")["test"] | {"trained_on": 0}
-    assert cyclegan.evaluate("run", pictures) == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    assert cyclegan.evaluate("run", images) == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 
-def test_one_direction_from_grey(pictures, capsys):
-    run = train_best(pictures, "run", "--only", "BtoA", "--channels-b", 1, "--freedom", 1, "--precision", "bf16")
+def test_one_direction_from_grey(images, capsys):
+    run = train_best(images, "run", "--only", "BtoA", "--channels-b", 1, "--freedom", 1, "--precision", "bf16")
     assert {name.split(".")[0] for name in last_weights(run)} == {"G_B", "D_B", "encoder"}
     assert "train/structure_B" in rows(run)[0]
-    assert cyclegan.load(run)(picture(30, 20)).mode == "RGB"
-    predict = ["predict", "--model", run, "--input", pictures, "--output", "out", "--direction", "AtoB"]
+    assert cyclegan.load(run)(smooth_image(30, 20)).mode == "RGB"
+    predict = ["predict", "--model", run, "--input", images, "--output", "out", "--direction", "AtoB"]
     assert "and not G_A" in refused(main, predict, capsys)
 
 
-def test_many_bands_to_rgb_and_back(pictures):
-    shutil.copytree(pictures, "data")
+def test_many_bands_to_rgb_and_back(images):
+    shutil.copytree(images, "data")
     for path in list(Path("data").glob("*A/*.png")):
         pixels = np.asarray(Image.open(path))
         bands = np.dstack([pixels, 255 - pixels[..., :2]])
@@ -126,7 +134,7 @@ def test_many_bands_to_rgb_and_back(pictures):
         path.unlink()
     run = train_best("data", "run", "--freedom", 1)
     assert "train/cycle_A" in rows(run)[0]
-    assert to_tensor(cyclegan.load(run, "BtoA")(picture(30, 20), strength=0.5)).shape == (5, 20, 30)
+    assert to_tensor(cyclegan.load(run, "BtoA")(smooth_image(30, 20), strength=0.5)).shape == (5, 20, 30)
     assert cyclegan.load(run)("data/testA/2-0.tif").mode == "RGB"
 
 
@@ -139,10 +147,27 @@ def test_it_learns_from_pairs():
 
 @pytest.mark.parametrize("size", [(1, 1), (20, 9), (150, 257), (1920, 3)])
 def test_strips_give_the_whole_images_result(size, painted):
-    predictor, image = cyclegan.load(painted), picture(*size)
+    predictor, image = cyclegan.load(painted), smooth_image(*size)
     whole, in_strips = (np.asarray(predictor(image, tile=tile), int) for tile in (1024, 64))
     assert whole.shape[1::-1] == size
     assert np.abs(whole - in_strips).max() <= 1
+
+
+@pytest.mark.slow
+def test_an_export_translates_and_scores_its_one_direction(painted, images, capsys):
+    cli("export", "--model", painted, "--output", "model.onnx")
+    assert_export_agrees(painted, "model.onnx")
+    scores, both = (cyclegan.evaluate(model, images) for model in ("model.onnx", painted))
+    assert "only AtoB" in capsys.readouterr().err
+    assert "kid_BtoA" not in scores
+    assert scores["kid"] == pytest.approx(both["kid_AtoB"], rel=1e-2)
+    line = ["predict", "--model", "model.onnx", "--input", images, "--output", "out", "--direction", "BtoA"]
+    assert "--direction AtoB" in refused(main, line, capsys)
+
+
+def test_it_trains_and_predicts_at_the_images_own_scale(images):
+    predictor = cyclegan.load(train_best(images, "run", "--preprocess", "crop", "--steps", 1))
+    assert [predictor(smooth_image(150, 97), tile=tile).size for tile in (1024, 64)] == 2 * [(150, 97)]
 
 
 def test_texture_grows_with_the_image(painted):
@@ -157,10 +182,10 @@ def test_texture_grows_with_the_image(painted):
 
 def test_enlarged_stripes_stay_sharp():
     stripes = (torch.arange(24) // 3 % 2 * 1.6 - 0.8).expand(1, 1, 4, -1)
-    maps = Edit(torch.full_like(stripes, 9), 0 * stripes, 0 * stripes, stripes).packed()
+    maps = Edit(torch.full_like(stripes, 9), 0 * stripes, 0 * stripes, stripes).pack()
     enlarged = F.interpolate(maps, scale_factor=8, mode="bicubic", antialias=True)
-    blurred, sharpened = enlarged[:, 3:4], unpacked(enlarged, torch.tensor(8.0)).layer
-    torch.testing.assert_close(unpacked(maps, torch.tensor(1.0)).layer, stripes, atol=1e-3, rtol=0)
+    blurred, sharpened = enlarged[:, 3:4], unpack(enlarged, torch.tensor(8.0)).layer
+    torch.testing.assert_close(unpack(maps, torch.tensor(1.0)).layer, stripes, atol=1e-3, rtol=0)
     assert (sharpened.abs() < 0.6).sum() < (blurred.abs() < 0.6).sum() / 2
 
 
@@ -202,7 +227,7 @@ def test_losing_the_scene_costs_a_model_its_score(painted):
 
 
 def test_strength_blends_with_the_input(painted, capsys):
-    (image := picture(50, 40)).save("a.png")
+    (image := smooth_image(50, 40)).save("a.png")
     cli("predict", "--model", painted, "--input", "a.png", "--output", "out", "--strength", 0.25)
     before, after = (to_signed(to_tensor(one)) for one in (image, cyclegan.load(painted)(image)))
     assert (before - after).abs().max() > 0.1
@@ -213,7 +238,7 @@ def test_strength_blends_with_the_input(painted, capsys):
 
 
 def test_a_still_video_does_not_flicker_and_frames_are_written_on_request(painted):
-    write_video(Path("clip.mkv"), 3 * [np.asarray(picture(64, 48))], [0, 40, 80], codec="ffv1")
+    write_video(Path("clip.mkv"), 3 * [np.asarray(smooth_image(64, 48))], [0, 40, 80], codec="ffv1")
     cli("predict", "--model", painted, "--input", "clip.mkv", "--output", "plain")
     assert (len(read_video("plain/clip.mp4")[0]), list(Path("plain").rglob("*.png"))) == (3, [])
     cli("predict", "--model", painted, "--input", "clip.mkv", "--output", "out", "--frames")
@@ -222,8 +247,8 @@ def test_a_still_video_does_not_flicker_and_frames_are_written_on_request(painte
 
 
 @pytest.mark.slow
-def test_it_resumes_bit_for_bit_on_two_processes(pictures):
-    command = ("train", "--preset", "best", "--data", pictures, *SMALL, *RANDOM_ENCODER, "--steps", 8, "--freedom", 0.3)
+def test_it_resumes_bit_for_bit_on_two_processes(images):
+    command = ("train", "--preset", "best", "--data", images, *SMALL, *RANDOM_ENCODER, "--steps", 8, "--freedom", 0.3)
     for flags in (["--output", "whole"], ["--output", "broken", "--stop-after", 4], ["--output", "broken"]):
-        succeed(Subject("cyclegan", [], [], pictures).main, [*command, *flags], processes=2)
+        succeed(Subject("cyclegan", [], [], images).main, [*command, *flags], processes=2)
     assert_same_run("whole", "broken")

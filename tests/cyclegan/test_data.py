@@ -14,7 +14,7 @@ from cyclegan.__main__ import main
 from cyclegan.config import Config, GeneratorConfig
 from cyclegan.data.dataset import TranslationDataset
 from cyclegan.data.transforms import Preprocess
-from tests.cyclegan.support import TINY, cli, picture, train, write_images
+from tests.cyclegan.support import TINY, cli, smooth_image, train, write_images
 from tests.hub import serving
 from tests.support import refused
 
@@ -27,8 +27,8 @@ def everything(samples):
     return samples.batch(fixed_keys(range(len(samples))))
 
 
-def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
-    samples = read(pictures, val_fraction=0).train
+def test_an_epoch_covers_the_larger_domain_with_random_partners(images):
+    samples = read(images, val_fraction=0).train
     assert len(samples) == 11
     pairs = [
         samples.describe(SampleKey(index, (0, 0, epoch))).split(" with ") for epoch in range(9) for index in range(11)
@@ -38,14 +38,14 @@ def test_an_epoch_covers_the_larger_domain_with_random_partners(pictures):
     assert len({b for _, b in pairs[::11]}) > 1
 
 
-def test_serial_order_direction_and_limit(pictures):
-    samples = read(pictures, val_fraction=0, shuffle=False, direction="BtoA", max_samples=3).train
+def test_serial_order_direction_and_limit(images):
+    samples = read(images, val_fraction=0, shuffle=False, direction="BtoA", max_samples=3).train
     assert len(samples) == 3
-    assert samples.describe(SampleKey(2, (0, 0, 0))) == f"{pictures}/trainB/1-10.png with {pictures}/trainA/0-2.png"
+    assert samples.describe(SampleKey(2, (0, 0, 0))) == f"{images}/trainB/1-10.png with {images}/trainA/0-2.png"
 
 
-def test_held_out_images_are_not_trained_on_and_count_once(pictures):
-    data = read(pictures, val_fraction=0.25)
+def test_held_out_images_are_not_trained_on_and_count_once(images):
+    data = read(images, val_fraction=0.25)
     trained = " ".join(data.train.describe(SampleKey(i, (0, 0, epoch))) for epoch in range(20) for i in range(8))
     held = {name for key in fixed_keys(range(3)) for name in data.val.describe(key).split(" with ")}
     assert len(held) == 5
@@ -56,7 +56,7 @@ def test_held_out_images_are_not_trained_on_and_count_once(pictures):
 def test_aligned_halves_share_their_crop_and_flip():
     Path("data/train").mkdir(parents=True)
     for index in range(8):
-        half = np.asarray(picture(50, 40, index))
+        half = np.asarray(smooth_image(50, 40, index))
         Image.fromarray(np.hstack([half, 255 - half])).save(f"data/train/{index}.png")
     data = read("data", preprocess="crop")
     batch = everything(data.train)
@@ -70,7 +70,7 @@ def test_every_mode_gives_a_size_that_the_networks_take(mode, size):
     preprocess = Preprocess.of(
         Config(preprocess=mode, load_size=70, crop_size=64, generator=GeneratorConfig(arch="unet", levels=5))
     )
-    image = preprocess.finish(preprocess.scale(picture(*size)), preprocess.sample(np.random.default_rng(0)))
+    image = preprocess.finish(preprocess.scale(smooth_image(*size)), preprocess.sample(np.random.default_rng(0)))
     assert image.size == (64, 64) if mode.endswith("crop") else all(side % 32 == 0 for side in image.size)
 
 
@@ -83,8 +83,8 @@ def test_crops_reach_every_position_and_half_are_flipped():
 
 
 @pytest.mark.parametrize("form", ["parquet", "saved", "hub"])
-def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
-    files = sorted(pictures.glob("*/*.png"))
+def test_a_table_gives_the_samples_of_its_folder(form, images, monkeypatch):
+    files = sorted(images.glob("*/*.png"))
     table = datasets.Dataset.from_dict(
         {
             "image": [{"bytes": file.read_bytes(), "path": None} for file in files],
@@ -97,13 +97,13 @@ def test_a_table_gives_the_samples_of_its_folder(form, pictures, monkeypatch):
     table.save_to_disk("saved")
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path("cache").resolve())
     with serving(Path("saved")):
-        ours, theirs = read(pictures), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
+        ours, theirs = read(images), read({"parquet": "set.parquet", "saved": "saved", "hub": "hf:owner/name"}[form])
         assert replace(theirs.findings, readings={}) == replace(ours.findings, readings={})
     torch.testing.assert_close(everything(theirs.train), everything(ours.train), rtol=0, atol=0)
 
 
-def test_bad_images_are_all_named_before_training_or_left_out(pictures, capsys):
-    shutil.copytree(pictures, "data")
+def test_bad_images_are_all_named_before_training_or_left_out(images, capsys):
+    shutil.copytree(images, "data")
     Path("data/trainA/empty.jpg").touch()
     Path("data/testB/text.PNG").write_text("not an image")
     message = refused(main, ["train", "--data", "data", *TINY], capsys)
@@ -114,8 +114,8 @@ def test_bad_images_are_all_named_before_training_or_left_out(pictures, capsys):
     assert "Leaving out 2" in capsys.readouterr().err
 
 
-def test_check_counts_warns_and_draws(pictures, capsys):
-    shutil.copytree(pictures, "data")
+def test_check_counts_warns_and_draws(images, capsys):
+    shutil.copytree(images, "data")
     shutil.copy("data/trainA/0-0.png", "data/testA/copy.png")
     cli("check", "--data", "data", "--output", "seen")
     output = capsys.readouterr().out

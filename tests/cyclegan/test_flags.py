@@ -57,9 +57,16 @@ def test_the_ascend_ports_launch_line(capsys):
         ("--model colorization", "Only --model cycle_gan and pix2pix"),
         ("--only AtoB", "needs both directions"),
         ("--generator.arch painter", "go together"),
-        ("--preset best --only AtoB --loss.cycle-a 1", "The cycle needs both directions"),
-        ("--preset best --score.features resnet18.a1_in1k", "cannot also score"),
+        ("--preset best --only AtoB --loss.cycle-a 1", "needs both directions"),
+        ("--preset best --score.features resnet18.a1_in1k", "--score.features"),
         ("--preset best --freedom 2", "from 0 to 1"),
+        ("--freedom 0.5", "--freedom"),
+        ("--encoder.name resnet34", "--encoder.name"),
+        ("--loss.l1 5", "--loss.l1"),
+        ("--loss.structure 1", "--loss.structure"),
+        ("--model pix2pix --lambda_A 3", "--loss.cycle-a"),
+        ("--preset best --pool_size 9", "--pool-size"),
+        ("--preset best --generator.upsampling resize", "--generator.upsampling"),
         ("--lamda_A 3", "Did you mean --lambda"),
     ],
 )
@@ -89,6 +96,7 @@ def test_the_ascend_ports_flags_select_its_network_and_length():
     config = parse("--dataroot d --npu 0 --num_epoch 120 --pu_ids 0,1")
     assert (config.generator.padding, config.schedule.policy, config.schedule.scale) == ("zeros", "warmup", 2)
     assert (config.schedule.epochs, config.schedule.decay_epochs) == (120, 100)
+    assert parse("--dataroot d --npu 0 --preset best").generator == PRESETS["best"].generator
     assert parse("--dataroot d --num_epoch 240").schedule.epochs == 200
     assert parse("--dataroot d --npu 0 --generator.padding reflect").generator.padding == "reflect"
 

@@ -16,9 +16,9 @@ from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
 from cyclegan.data.dataset import TranslationDataset
 from cyclegan.methods.painter.recipe import derive
-from cyclegan.spec import StoredModel
+from cyclegan.model import StoredModel
 from tests.contract.test_worst_samples import rows_of
-from tests.cyclegan.support import SMALL, cli, picture, train_best, write_pairs
+from tests.cyclegan.support import SMALL, cli, smooth_image, train_best, write_pairs
 from tests.cyclegan.test_data import everything, read
 from tests.cyclegan.test_flags import parse
 from tests.support import last_weights, refused, results
@@ -31,7 +31,7 @@ def write(*folders, count=4):
     for folder in folders:
         Path("data", folder).mkdir(parents=True)
         for index in range(count):
-            picture(40, 36, [index, *folder.encode()]).save(f"data/{folder}/{index:04}.png")
+            smooth_image(40, 36, [index, *folder.encode()]).save(f"data/{folder}/{index:04}.png")
 
 
 def read_line(line):

@@ -8,16 +8,16 @@ import pytest
 from PIL import Image
 
 import cyclegan
-from tests.cyclegan.support import RANDOM_ENCODER, SMALL, picture
+from tests.cyclegan.support import RANDOM_ENCODER, SMALL, smooth_image
 from tests.documented import python_block, walk_through
 
 
 @pytest.mark.slow
-def test_from_images_to_a_model_that_runs_without_torch(pictures):
-    shutil.copytree(pictures, "animals")
+def test_from_images_to_a_model_that_runs_without_torch(images):
+    shutil.copytree(images, "animals")
     Path("photos").mkdir()
     for name in ("horse.jpg", "zebra.jpg", "photos/horse.jpg"):
-        picture(203, 97).save(name)
+        smooth_image(203, 97).save(name)
     walk_through("cyclegan", [*SMALL, *RANDOM_ENCODER])
     assert Path("checked/samples.jpg").exists()
     assert "<img" in Path("scores/report.html").read_text()

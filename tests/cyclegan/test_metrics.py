@@ -110,15 +110,15 @@ def evaluate(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
-def test_evaluate_repeats_the_runs_test_scores(trained, pictures, capsys):
-    scores = evaluate(capsys, "--model", trained, "--data", pictures)
+def test_evaluate_repeats_the_runs_test_scores(trained, images, capsys):
+    scores = evaluate(capsys, "--model", trained, "--data", images)
     assert scores == pytest.approx(results(trained)["test"] | {"trained_on": 0}, rel=1e-4)
     assert {"kid_AtoB", "fid_BtoA", "cycle_l1_A"} <= set(scores)
     assert "l1" not in scores
 
 
 @torch.no_grad()
-def test_evaluate_scores_the_images_that_predict_writes(trained, pictures, capsys):
+def test_evaluate_scores_the_images_that_predict_writes(trained, images, capsys):
     network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
@@ -127,6 +127,6 @@ def test_evaluate_scores_the_images_that_predict_writes(trained, pictures, capsy
         batch = torch.from_numpy(np.stack(small)).permute(0, 3, 1, 2) / 255
         return network((F.interpolate(batch, 224, mode="bilinear") - mean) / std).double().numpy()
 
-    cli("predict", "--model", trained, "--input", pictures / "testA", "--output", "fakes")
-    scores = evaluate(capsys, "--model", trained, "--data", pictures, "--features", "resnet18.a1_in1k", "--size", 64)
-    assert scores["kid_AtoB"] == pytest.approx(kid_by_definition(embed("fakes"), embed(pictures / "testB")), rel=1e-3)
+    cli("predict", "--model", trained, "--input", images / "testA", "--output", "fakes")
+    scores = evaluate(capsys, "--model", trained, "--data", images, "--features", "resnet18.a1_in1k", "--size", 64)
+    assert scores["kid_AtoB"] == pytest.approx(kid_by_definition(embed("fakes"), embed(images / "testB")), rel=1e-3)

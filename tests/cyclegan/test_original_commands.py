@@ -14,8 +14,8 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*.png")}
 
 
-def test_each_folder_of_the_phase_goes_through_its_own_generator(pictures, trained, capsys):
-    line = ["predict", "--dataroot", pictures, "--checkpoints_dir", trained.parent, "--name", trained.name]
+def test_each_folder_of_the_phase_goes_through_its_own_generator(images, trained, capsys):
+    line = ["predict", "--dataroot", images, "--checkpoints_dir", trained.parent, "--name", trained.name]
     cli(*line, "--model", "cycle_gan", "--phase", "test")
     for name, direction in (("testA", "AtoB"), ("testB", "BtoA")):
         cli(
@@ -23,7 +23,7 @@ def test_each_folder_of_the_phase_goes_through_its_own_generator(pictures, train
             "--model",
             trained,
             "--input",
-            pictures / name,
+            images / name,
             "--output",
             f"plain/{name}",
             "--direction",
@@ -33,19 +33,19 @@ def test_each_folder_of_the_phase_goes_through_its_own_generator(pictures, train
     assert contents("results") == contents("plain")
 
     cli(*line, "--which_direction", "BtoA", "--how_many", 1, "--results_dir", "swapped")
-    cli("predict", "--model", trained, "--input", pictures / "testB", "--output", "forward", "--limit", 1)
+    cli("predict", "--model", trained, "--input", images / "testB", "--output", "forward", "--limit", 1)
     assert contents("swapped/testB") == contents("forward")
     assert "neither valA nor valB" in refused(main, [*line, "--phase", "val"], capsys)
 
 
 @pytest.mark.parametrize("name", ["latest_net_G.pth", "latest_pu0_net_G_A.pth", "latest_net_G_B.pth"])
-def test_a_folder_with_one_generator(name, pictures, trained):
+def test_a_folder_with_one_generator(name, images, trained):
     Path("checkpoints/m").mkdir(parents=True)
     cli("convert", "--input", trained, "--output", f"checkpoints/m/{name}")
     cli("convert", "--input", "checkpoints/m", "--output", "m.safetensors")
-    cli("predict", "--model", "m.safetensors", "--input", pictures / "testA", "--output", "converted")
+    cli("predict", "--model", "m.safetensors", "--input", images / "testA", "--output", "converted")
 
     shutil.move(f"checkpoints/m/{name}", f"checkpoints/m/{name.replace('latest', '50')}")
-    cli("predict", "--dataroot", pictures / "testA", "--name", "m", "--model", "test", "--epoch", 50)
+    cli("predict", "--dataroot", images / "testA", "--name", "m", "--model", "test", "--epoch", 50)
     assert len(contents("results")) == 3
     assert contents("results") == contents("converted")

@@ -18,11 +18,11 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.training import session
 from cyclegan.__main__ import main
 from cyclegan.config import PRESETS
-from cyclegan.methods import build_task
 from cyclegan.original.layouts import original_keys
 from cyclegan.spec import ModelSpec
+from cyclegan.task import build_task
 from tests.contract.test_worst_samples import rows_of
-from tests.cyclegan.support import SMALL, cli, picture, write_pairs
+from tests.cyclegan.support import SMALL, cli, smooth_image, write_pairs
 from tests.cyclegan.test_data import everything, read
 from tests.cyclegan.test_flags import parse
 from tests.cyclegan.test_reference import ReferenceBatches
@@ -40,7 +40,7 @@ def filled(network, name, config):
 
 
 def build(config, name):
-    return filled(ModelSpec.of(config, PixelMapping(), PixelMapping()).build(f"{name}_A"), name, config)
+    return filled(ModelSpec.of(config, PixelMapping(), PixelMapping()).factory.build(f"{name}_A"), name, config)
 
 
 def test_the_originals_defaults_are_the_preset():
@@ -132,7 +132,7 @@ def write_named(root, split="train", count=12):
     for side in "AB":
         (root / f"{split}{side}").mkdir(parents=True)
     for index in range(count):
-        image = picture(40, 36, index + len(split) * 50)
+        image = smooth_image(40, 36, index + len(split) * 50)
         image.save(root / f"{split}A/{index}.png")
         image.save(root / f"{split}B/{index}_B.bmp")  # which sorts in another order
 
@@ -161,8 +161,8 @@ def test_pairs_stay_whole_where_targets_are_copies():
 def test_what_is_no_pair_is_named(capsys):
     write_named(Path("data"))
     Path("data/trainB/3_B.bmp").unlink()
-    picture(20, 18).save("data/trainB/4_B.bmp")
-    picture(40, 36).save("data/trainB/5.png")
+    smooth_image(20, 18).save("data/trainB/4_B.bmp")
+    smooth_image(40, 36).save("data/trainB/5.png")
     message = refused(main, ["train", "--data", "data", *LINE], capsys)
     assert "3.png: the other domain has no usable image of this name" in message
     assert "4.png: is 40 x 36 px" in message

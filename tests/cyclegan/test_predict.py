@@ -18,9 +18,10 @@ from cyclegan.__main__ import main
 from cyclegan.config import GeneratorConfig
 from cyclegan.networks.guided import GuidedGenerator
 from cyclegan.networks.layers import initialize
-from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.networks.tensors import to_bytes, to_signed
+from cyclegan.pixels import quantize
 from cyclegan.spec import ModelSpec
-from tests.cyclegan.support import cli, picture
+from tests.cyclegan.support import assert_export_agrees, cli, smooth_image
 from tests.reference import state_dict
 from tests.support import last_checkpoint, refused
 
@@ -34,7 +35,7 @@ SPECS = {
 
 def random_model(name):
     torch.manual_seed(0)
-    weights = prefixed("G_A.", SPECS[name].build("G_A").state_dict())
+    weights = prefixed("G_A.", SPECS[name].factory.build("G_A").state_dict())
     write_model(Path("model.safetensors"), ModelFile("cyclegan", to_dict(SPECS[name]), weights))
     return "model.safetensors"
 
@@ -44,11 +45,11 @@ def test_any_size_comes_back_as_it_went_in(name):
     predictor = cyclegan.load(random_model(name))
     for size in [(1, 1), (3, 2), (37, 30), (1200, 40), (150, 257)]:
         for options in ({}, {"tile": 128}, {"size": 20}):
-            assert predictor(picture(*size), **options).size == size
+            assert predictor(smooth_image(*size), **options).size == size
 
 
 def test_the_prediction_is_the_networks_output_rounded(trained):
-    predictor, image = cyclegan.load(trained, direction="BtoA"), picture(40, 32)
+    predictor, image = cyclegan.load(trained, direction="BtoA"), smooth_image(40, 32)
     assert not predictor.network.training
     expected = to_bytes(predictor.network(to_signed(to_tensor(image))[None])[0])
     assert torch.equal(to_tensor(predictor(np.asarray(image))), expected)
@@ -58,19 +59,20 @@ def test_the_prediction_is_the_networks_output_rounded(trained):
 def test_every_level_survives_the_round_trip():
     levels = torch.arange(256, dtype=torch.uint8)
     assert torch.equal(to_bytes(to_signed(levels)), levels)
+    assert np.array_equal(quantize(to_signed(levels).numpy()), levels)
 
 
 def test_a_new_guided_generator_only_fades_its_input():
-    network, x = SPECS["guided"].build("G_A"), 2 * torch.rand(2, 3, 50, 70) - 1
+    network, x = SPECS["guided"].factory.build("G_A"), 2 * torch.rand(2, 3, 50, 70) - 1
     initialize(network, "kaiming", 0.02)
     torch.testing.assert_close(network.eval()(x), 0.88 * x, atol=1e-3, rtol=0)
 
 
 def test_tiles_share_their_statistics(monkeypatch):
-    predictor, image = cyclegan.load(random_model("resnet")), picture(700, 500)
+    predictor, image = cyclegan.load(random_model("resnet")), smooth_image(700, 500)
     whole = np.asarray(predictor(image), float)
     shared = np.abs(np.asarray(predictor(image, tile=256)) - whole).mean()
-    monkeypatch.setattr("cyclegan.predict.statistics_of", lambda *_: torch.no_grad())
+    monkeypatch.setattr(GeneratorConfig, "has_instance_norm", False)
     separate = np.abs(np.asarray(predictor(image, tile=256)) - whole).mean()
     assert shared < separate / 2
 
@@ -79,7 +81,7 @@ def test_resize_upsampling_leaves_no_checkerboard():
     def roughness(upsampling):
         torch.manual_seed(0)
         config = GeneratorConfig(width=4, blocks=1, norm="none", upsampling=upsampling)
-        return ModelSpec(generator=config).build("G_A")(torch.ones(1, 3, 64, 64))[0, 0, 24:40, 24:40].std()
+        return ModelSpec(generator=config).factory.build("G_A")(torch.ones(1, 3, 64, 64))[0, 0, 24:40, 24:40].std()
 
     assert roughness("resize") < 1e-7 < 1e-4 < roughness("transposed")
 
@@ -87,7 +89,7 @@ def test_resize_upsampling_leaves_no_checkerboard():
 def test_predict_mirrors_folders_and_keeps_names_apart(trained, capsys):
     for name in ("in/a.jpg", "in/a.png", "in/sub dir/a.WEBP", "in/b.c.png"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        picture(21, 30).save(name)
+        smooth_image(21, 30).save(name)
     Path("in/broken.jpg").write_text("no")
     for _ in range(2):  # the second time, the first results lie within the input
         with pytest.raises(SystemExit) as stop:
@@ -101,10 +103,10 @@ def test_predict_mirrors_folders_and_keeps_names_apart(trained, capsys):
     )
 
 
-def test_the_originals_test_command(trained, pictures):
+def test_the_originals_test_command(trained, images):
     shutil.copytree(trained, "checkpoints/maps")
     flags = "--name maps --model_suffix _B --results_dir out --num_test 2 --aspect_ratio 2 --no_dropout --model test"
-    cli("predict", "--dataroot", pictures / "testB", *flags.split())
+    cli("predict", "--dataroot", images / "testB", *flags.split())
     assert [Image.open(path).size for path in sorted(Path("out").glob("[!.]*"))] == [(80, 45), (86, 43)]
 
 
@@ -141,22 +143,21 @@ def test_what_cannot_be_converted_or_loaded_is_explained(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["resnet", "unet", "guided"])
+@pytest.mark.parametrize("name", SPECS)
 def test_onnx_takes_any_batch_and_size(name):
     cli("export", "--model", random_model(name), "--output", "model.onnx")
     session, x = onnxruntime.InferenceSession("model.onnx"), 2 * torch.rand(3, 3, 192, 64) - 1
     (output,) = session.run(None, {"picture": x.numpy()})
     np.testing.assert_allclose(output, cyclegan.load("model.safetensors").network(x).detach(), atol=1e-3)
     assert json.loads(session.get_modelmeta().custom_metadata_map["accelvision"])["direction"] == "AtoB"
+    assert_export_agrees("model.safetensors", "model.onnx")
 
 
 @pytest.mark.parametrize("size", [(150, 257), (1920, 3)])
 def test_the_guided_generator_edits_a_large_image_in_strips(size, monkeypatch):
-    predictor, image, seen = cyclegan.load(random_model("guided")), picture(*size), []
-    whole, apply = np.asarray(predictor(image), int), GuidedGenerator._applied
-    monkeypatch.setattr(
-        GuidedGenerator, "_applied", lambda *given: seen.append(given[1][0, 0].numel()) or apply(*given)
-    )
+    predictor, image, seen = cyclegan.load(random_model("guided")), smooth_image(*size), []
+    whole, apply = np.asarray(predictor(image), int), GuidedGenerator._blend
+    monkeypatch.setattr(GuidedGenerator, "_blend", lambda *given: seen.append(given[1][0, 0].numel()) or apply(*given))
     differences = np.abs(np.asarray(predictor(image, tile=64)) - whole)
     assert (differences.max() <= 1, differences.mean() < 0.01) == (True, True)
     assert max(seen) <= 64**2 < sum(seen) == size[0] * size[1]

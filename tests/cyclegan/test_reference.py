@@ -19,11 +19,12 @@ from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.methods.cyclegan.task import CycleGAN
 from cyclegan.networks.layers import trainable
 from cyclegan.networks.losses import gan_loss
+from cyclegan.networks.tensors import to_signed
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
-from cyclegan.pixels import in_channels, to_signed
-from cyclegan.schedules import lr_factor
+from cyclegan.pixels import in_channels
 from cyclegan.spec import NETWORKS, ModelSpec
+from cyclegan.task import lr_factor
 from tests.reference import cases, fill, layout, noise, state_dict
 from tests.support import rows
 
@@ -74,7 +75,7 @@ def test_generators_are_recognised_match_and_convert_back(name):
     torch.save(original, "generator.pth")
     model = read_any(Path("generator.pth"))
     assert_written_back(model, "G_A", original)
-    assert_outputs(model.network("G_A"), name, *GENERATORS[name])
+    assert_outputs(model.load("G_A"), name, *GENERATORS[name])
 
 
 @pytest.mark.parametrize("name", DISCRIMINATORS)
@@ -84,7 +85,7 @@ def test_discriminators_are_recognised_match_and_convert_back(name):
     torch.save(original, "5_net_D_A.pth")
     model = read_any(Path("5_net_G_A.pth"))
     assert_written_back(model, "D_A", original)
-    assert_outputs(model.network("D_A"), name, DISCRIMINATORS[name])
+    assert_outputs(model.load("D_A"), name, DISCRIMINATORS[name])
 
 
 @pytest.mark.parametrize(
@@ -98,7 +99,7 @@ def test_discriminators_are_recognised_match_and_convert_back(name):
 def test_published_and_npu_files(name, equals):
     state = {key: fill(key.removeprefix("module."), shape) for key, shape in layout("cyclegan", name).items()}
     torch.save(state, "latest_net_G.pth", _use_new_zipfile_serialization=False)
-    assert_outputs(read_any(Path("latest_net_G.pth")).network("G_A"), equals, (1, 3, 32, 40))
+    assert_outputs(read_any(Path("latest_net_G.pth")).load("G_A"), equals, (1, 3, 32, 40))
 
 
 STEP_CASES = {
@@ -111,7 +112,7 @@ LOSSES = ("D_A", "G_A", "cycle_A", "idt_A", "D_B", "G_B", "cycle_B", "idt_B")
 
 class ReferenceBatches(Samples):
     def __init__(self, channels_a, dtype, side=32):
-        self.pictures = {
+        self.images = {
             name: torch.cat([noise(f"steps.real_{name}.{step}", [2, channels, side, side]) for step in range(3)]).to(
                 dtype
             )
@@ -125,7 +126,7 @@ class ReferenceBatches(Samples):
         return str(key.index)
 
     def batch(self, keys):
-        return {side: images[[key.index for key in keys]] for side, images in self.pictures.items()}
+        return {side: images[[key.index for key in keys]] for side, images in self.images.items()}
 
 
 @pytest.mark.parametrize("case", STEP_CASES)
@@ -234,5 +235,5 @@ def test_preprocessing(name, preprocess, channels):
 def test_the_paper_preset_has_the_originals_networks():
     spec = ModelSpec.of(PRESETS["paper"], PixelMapping(), PixelMapping())
     with torch.device("meta"):
-        sizes = [sum(parameter.numel() for parameter in spec.build(name).parameters()) for name in NETWORKS]
+        sizes = [sum(parameter.numel() for parameter in spec.factory.build(name).parameters()) for name in NETWORKS]
     assert sizes == [11_378_179, 11_378_179, 2_764_737, 2_764_737]

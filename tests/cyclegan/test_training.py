@@ -15,7 +15,7 @@ from cyclegan.config import ScheduleConfig
 from cyclegan.methods.cyclegan.pool import ImagePool
 from cyclegan.networks.layers import initialize
 from cyclegan.networks.losses import gradient_penalty
-from cyclegan.schedules import lr_factor
+from cyclegan.task import lr_factor
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.cyclegan.support import TINY, train
@@ -34,11 +34,11 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.slow
-def test_each_variant_trains_and_resumes_bit_for_bit(variant, pictures):
+def test_each_variant_trains_and_resumes_bit_for_bit(variant, images):
     settings = VARIANTS[variant].split()
-    whole = train(pictures, "whole", *settings)
-    before = last_weights(train(pictures, "broken", *settings, "--stop-after", 3))
-    assert_same_run(whole, train(pictures, "broken", *settings))
+    whole = train(images, "whole", *settings)
+    before = last_weights(train(images, "broken", *settings, "--stop-after", 3))
+    assert_same_run(whole, train(images, "broken", *settings))
     assert results(whole)["skipped_updates"] == 0
     moved = {name[:3] for name, value in last_weights(whole).items() if not torch.equal(value, before[name])}
     assert moved == {"G_A", "G_B", "D_A", "D_B"}
@@ -53,12 +53,12 @@ def test_training_from_python():
 
 
 @pytest.mark.slow
-def test_init_from_an_original_needs_its_padding(pictures, capsys):
+def test_init_from_an_original_needs_its_padding(images, capsys):
     original = state_dict("cyclegan", "ascend_resnet_9blocks")
     torch.save(original, "175_pu0_net_G_A.pth")
     settings = ["--ngf", 64, "--netG", "resnet_9blocks", "--init", "175_pu0_net_G_A.pth", "--steps", 1, "--lr", 0]
-    assert "--generator.padding zeros" in refused(main, ["train", "--data", pictures, *TINY, *settings], capsys)
-    weights = last_weights(train(pictures, "run", *settings, "--generator.padding", "zeros"))
+    assert "--generator.padding zeros" in refused(main, ["train", "--data", images, *TINY, *settings], capsys)
+    weights = last_weights(train(images, "run", *settings, "--generator.padding", "zeros"))
     assert torch.equal(weights["G_A.head.weight"], original["model.26.weight"])
 
 
@@ -78,7 +78,7 @@ def test_the_pool_fills_then_swaps_half_of_the_time():
     assert torch.equal(shown[:5], fakes[:5])
     assert (shown <= fakes).all()
     assert 0.45 < (shown != fakes).float().mean() < 0.55
-    assert len(pool.pictures) == 5
+    assert len(pool.images) == 5
 
 
 def test_plateau_follows_torchs_rule_on_the_validation_score():
@@ -115,10 +115,10 @@ def test_the_demo_learns_without_a_network(monkeypatch):
 
 
 @pytest.mark.slow
-def test_batch_norm_and_the_penalty_resume_bit_for_bit_on_two_processes(pictures):
-    command = ("train", "--data", pictures, *TINY, "--steps", 6, "--norm", "batch", "--gan_mode", "wgangp")
+def test_batch_norm_and_the_penalty_resume_bit_for_bit_on_two_processes(images):
+    command = ("train", "--data", images, *TINY, "--steps", 6, "--norm", "batch", "--gan_mode", "wgangp")
     for flags in (["--output", "whole"], ["--output", "broken", "--stop-after", 4], ["--output", "broken"]):
-        succeed(Subject("cyclegan", [], [], pictures).main, [*command, *flags], processes=2)
+        succeed(Subject("cyclegan", [], [], images).main, [*command, *flags], processes=2)
     assert_same_run("whole", "broken")
 
 

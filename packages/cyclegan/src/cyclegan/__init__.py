@@ -1,4 +1,4 @@
-"""CycleGAN: translation between two kinds of image, learnt with or without pairs.
+"""CycleGAN: translation between two kinds of image, learned with or without pairs.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `cyclegan.train.train`.
 """
@@ -21,8 +21,8 @@ evaluate = TASK.evaluate
 
 
 def load(model: str | Path, direction: Direction | None = None, device: DeviceLike = "cpu") -> "Translator":
-    """A predictor from a run folder, one of its checkpoints, a .safetensors file, or an original's checkpoint.
+    """A predictor from a run folder, one of its checkpoints, a .safetensors or .onnx file, or an original's checkpoint.
 
-    `direction` is AtoB unless given, or unless the model was trained or converted for B to A.
+    `direction` is AtoB unless given, or unless the model was trained, converted or exported for B to A.
     """
     return cast("Translator", TASK.load(model, device, direction=direction))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from accelvision_common.config import arguments
 from accelvision_common.config.settings import ImageSettings
@@ -27,7 +27,7 @@ class EvaluateArgs(NamedDomains, ImageSettings, arguments.EvaluateArgs):
     feature_weights: Path | None = None
     """A local file with that model's weights."""
     size: int | None = None
-    """The side at which images are compared. Default: as in the model's validation."""
+    """The side in pixels at which images are compared. Default: as in the model's validation."""
 
     def validate(self) -> None:
         super().validate()
@@ -36,9 +36,9 @@ class EvaluateArgs(NamedDomains, ImageSettings, arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions:
+class PredictOptions(ImageSettings):
     direction: Direction | None = None
-    """Default: AtoB, unless the model was converted from a B-to-A generator."""
+    """Default: AtoB, unless the model was trained, converted or exported for B to A."""
     size: int | None = None
     """Translate with the shorter side at this many pixels, then return to the input's size."""
     tile: int = TILE
@@ -50,16 +50,22 @@ class PredictOptions:
     half: Half | None = None
     """The inputs are pairs side by side: translate this half of each."""
     frames: bool = False
-    """Beside a translated video, write each frame as an image. Frames of many bands are always written."""
+    """Beside a translated video, write each frame as an image. Multiband frames are always written."""
+
+    def validate_options(self) -> None:
+        require(self.direction in (None, *get_args(Direction)), f"--direction is AtoB or BtoA, not {self.direction!r}.")
+        require(self.size is None or self.size >= 1, f"--size must be at least 1, not {self.size}.")
+        require(self.aspect_ratio > 0, "--aspect-ratio must be above 0.")
+        require(0 <= self.strength <= 1, f"--strength must be from 0 to 1, not {self.strength}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, arguments.PredictArgs):
     limit: int | None = None
     """Another name for --max-samples."""
     phase: str | None = None
     """Take --input as a data set. With test, testA is translated from A to B and testB back; BtoA swaps them.
-    Of pairs side by side in test, the left half is translated, or under BtoA the right."""
+    If test holds side-by-side pairs, their left half is translated, or with BtoA their right half."""
 
     def validate(self) -> None:
         super().validate()
@@ -81,4 +87,4 @@ class ConvertArgs(arguments.ConvertArgs):
 @dataclass(frozen=True, kw_only=True)
 class ExportArgs(arguments.ExportArgs):
     direction: Direction | None = None
-    """Default: AtoB, unless the model was converted from a B-to-A generator."""
+    """Default: AtoB, unless the model was trained, converted or exported for B to A."""

@@ -1,84 +1,53 @@
-"""Every setting of CycleGAN and pix2pix, and its presets."""
+"""The settings of a run, and the presets."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+from accelvision_common.config import encoder
 from accelvision_common.config.paths import PATH
 from accelvision_common.config.settings import FREE, ImageSettings, TrainConfig
 from accelvision_common.errors import require
+from accelvision_common.lazy import resolve
+from cyclegan.networks.config import DiscriminatorConfig, GanMode, GeneratorConfig, Initialization
+
+if TYPE_CHECKING:
+    from cyclegan.methods import Method
 
 Direction = Literal["AtoB", "BtoA"]
-Norm = Literal["instance", "batch", "none"]
 Layout = Literal["auto", "unaligned", "aligned"]
-GanMode = Literal["lsgan", "vanilla", "wgangp"]
-Initialization = Literal["normal", "xavier", "kaiming", "orthogonal"]
 Sizing = Literal["resize_and_crop", "crop", "scale_width", "scale_width_and_crop", "scale_shorter_and_crop", "none"]
 Half = Literal["left", "right"]
 
+OTHER = {"A": "B", "B": "A"}
+MIN_SIDE = 16  # smaller images have too few pixels for reflection padding and instance norm
 BUILTIN_FEATURES = "builtin"
 SCORING_TRANSFORMER = "facebook/dinov2-small"
 
-_NEEDS_ENCODER = "--loss.perceptual and --loss.structure need the painter's encoder. Use --preset best."
+_ORIGINAL_NETWORKS = (
+    *("init_type", "init_gain", "loss.gradient_penalty", "discriminator.layers", "discriminator.norm"),
+    *("generator.levels", "generator.norm", "generator.padding", "generator.upsampling"),
+)
+_UNPAIRED_LOSSES = ("loss.cycle_a", "loss.cycle_b", "loss.change")
+
+
+def method_name(generator: GeneratorConfig, paired: bool) -> str:
+    return "painter" if generator.arch == "painter" else "pix2pix" if paired else "cyclegan"
+
+
+def find_method(name: str) -> "Method":
+    """The table is resolved by name, since the methods import this module."""
+    method: Method = resolve("cyclegan.methods:METHODS")[name]
+    return method
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeneratorConfig:
-    """The two generators."""
-
-    arch: Literal["resnet", "unet", "guided", "painter"] = "resnet"
-    """resnet and unet draw the image anew. guided edits its input, and so learns in minutes. painter also
-    adds texture, where a frozen pretrained encoder shows it the things to change."""
-    width: int = 64
-    """Channels of the first layer; of painter, those at stride 4."""
-    blocks: int = 9
-    """Residual blocks of resnet and guided; of painter, those at each stride."""
-    levels: int = 8
-    """Downsampling layers of unet: 7 suits 128 px, and 8 suits 256 px."""
-    norm: Norm = "instance"
-    """Normalisation layers."""
-    dropout: bool = False
-    """Dropout of 0.5 in the inner layers of resnet and unet. painter drops channels of the encoder's maps."""
-    padding: Literal["reflect", "zeros"] = "reflect"
-    """Padding of resnet. The Ascend port's is zeros."""
-    upsampling: Literal["transposed", "resize"] = "transposed"
-    """How resnet and unet upsample. resize, followed by a convolution, avoids checkerboard patterns."""
-
-    @property
-    def stride(self) -> int:
-        """The stride of the coarsest feature map. The sides of an input should be multiples of it."""
-        return {"resnet": 4, "unet": 1 << self.levels, "guided": 8, "painter": 32}[self.arch]
-
-
-@dataclass(frozen=True, kw_only=True)
-class DiscriminatorConfig:
-    """The two discriminators."""
-
-    arch: Literal["patch", "pixel", "projected"] = "patch"
-    """patch (PatchGAN) scores overlapping patches, and pixel each pixel alone. projected, which goes with the
-    painter, scores the frozen encoder's maps."""
-    width: int = 64
-    """Channels of the first layer."""
-    layers: int = 3
-    """Downsampling layers of patch. With 3, a patch is 70 px square."""
-    norm: Norm = "instance"
-    """Normalisation layers."""
-
-    @property
-    def min_side(self) -> int:
-        return 3 << self.layers if self.arch == "patch" else 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class EncoderConfig:
+class EncoderConfig(encoder.EncoderConfig):
     """The frozen network that the painter and the projected discriminator share."""
 
-    name: str = "resnet18.a1_in1k"
-    """A timm model with maps at strides 4 to 32, or facebook/dinov2-small."""
-    pretrained: bool = True
-    """Start from its published weights."""
     weights: Path | None = field(default=None, metadata=FREE)
-    """A local file with those weights."""
+    """A local file with the published weights."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,15 +63,15 @@ class LossConfig:
     identity: float = 0.5
     """Weight of the identity loss, relative to the cycle's: a generator's change to an image of its target domain."""
     change: float = 0.0
-    """Weight of the L1 distance from a translation to its input. It keeps the scene without a further pass."""
+    """Weight of the L1 distance from a translation to its input. It preserves the scene at no extra cost."""
     gradient_penalty: float = 10.0
     """Weight of the gradient penalty under wgangp."""
     l1: float = 100.0
     """With --paired: weight of the L1 distance from a translation to the other image of its pair."""
     perceptual: float = 0.0
-    """With --paired, for the painter: weight of the same distance between the encoder's maps."""
+    """With --paired, for the painter: weight of the same distance between the encoder's features."""
     structure: float = 0.0
-    """For the painter: weight of keeping edges where the input has them. Unlike the cycle, it needs no way back."""
+    """For the painter: weight of the loss that keeps the input's edges in place. It needs no reverse generator."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,23 +79,23 @@ class ScheduleConfig:
     """The learning rate over the run. --steps and --epochs stretch all of these lengths alike."""
 
     policy: Literal["linear", "step", "cosine", "plateau", "warmup"] = "linear"
-    """warmup is the Ascend port's for several devices: 21 rising epochs, then linear."""
+    """warmup is the Ascend port's policy for several devices: the rate rises for 21 epochs, then follows linear."""
     constant_epochs: int = 100
-    """Epochs at the full learning rate. They are the whole length of cosine."""
+    """Epochs at the full learning rate. With cosine, this is the length of the whole run."""
     decay_epochs: int = 100
     """Further epochs, over which linear falls to 0."""
     step_epochs: int = 50
     """Epochs between the tenfold drops of step."""
     first_epoch: int = 1
-    """Enter the schedule at this epoch, to carry on an original's run with --init."""
+    """Start the schedule at this epoch, to continue an original's run with --init."""
     last_epoch: int | None = field(default=None, metadata=FREE)
-    """End after this epoch, without stretching the schedule. A run never goes on at a learning rate of 0."""
+    """End after this epoch, without stretching the schedule. A run also ends once its learning rate is 0."""
     scale: float = 1.0
-    """A factor on the learning rate throughout."""
+    """A constant factor on the learning rate."""
 
     @property
     def epochs(self) -> int:
-        # Cosine has reached 0 after the first part. The original goes on, and its learning rate climbs back.
+        # Cosine has reached 0 after the first part. The original continues, and its learning rate rises again.
         last = self.constant_epochs + (0 if self.policy == "cosine" else self.decay_epochs)
         if self.last_epoch is not None:
             last = self.last_epoch if self.policy in ("step", "plateau") else min(self.last_epoch, last)
@@ -160,6 +129,11 @@ class NamedDomains:
 @dataclass(frozen=True, kw_only=True)
 class Config(NamedDomains, ImageSettings, TrainConfig):
     task: ClassVar[str] = "cyclegan"
+    method_settings: ClassVar[Mapping[str, Collection[str]]] = {
+        "cyclegan": (*_ORIGINAL_NETWORKS, *_UNPAIRED_LOSSES, "loss.identity", "pool_size"),
+        "pix2pix": (*_ORIGINAL_NETWORKS, "loss.l1"),
+        "painter": (*_UNPAIRED_LOSSES, "loss.l1", "loss.perceptual", "loss.structure", "freedom", "encoder"),
+    }
 
     batch_size: int | None = 1
     """Images of each domain per update, over all devices."""
@@ -171,20 +145,20 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
     paired: bool = False
     """Learn from pairs: the halves of images side by side, or the files of equal name in A and B."""
     only: Direction | None = None
-    """Train one direction alone, which takes --paired or the painter."""
+    """Train only this direction. It needs --paired or the painter."""
     freedom: float = 0.3
-    """How much the painter may change without pairs. Below 0.5 it repaints things and leaves the rest, at 0.5 all
-    colours may change, and at 1 the whole image is rebuilt."""
+    """How much the painter may change without pairs. Below 0.5 it repaints only the objects that differ, at 0.5 all
+    colours may change, and at 1 the whole image may change."""
     channels_a: Literal[1, 3] = 3
     """1 makes domain A grey."""
     channels_b: Literal[1, 3] = 3
     """1 makes domain B grey."""
     preprocess: Sizing = "resize_and_crop"
-    """How a training image gets its size. scale_shorter_and_crop brings its shorter side to --load-size."""
+    """How training images are resized and cropped. scale_shorter_and_crop brings its shorter side to --load-size."""
     load_size: int = 286
-    """The side, or the width, that images are resized to."""
+    """The side, or the width, in pixels that images are resized to."""
     crop_size: int = 256
-    """The side of the random crop."""
+    """The side of the random crop, in pixels."""
     zoom: float = 1.0
     """Enlarge or reduce each crop by a random factor of up to this."""
     flip: bool = True
@@ -199,11 +173,11 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
     beta1: float = 0.5
     """Momentum of Adam."""
     pool_size: int = 50
-    """The image pool: past fakes that each process keeps for a discriminator; 0 shows it only the newest."""
+    """Number of past fakes that each process keeps for a discriminator; 0 shows it only the newest."""
     init_type: Initialization = "normal"
     """How convolution weights are initialised."""
     init_gain: float = 0.02
-    """The gain of that initialisation. kaiming has its own."""
+    """The gain of that initialisation. kaiming does not use it."""
 
     generator: GeneratorConfig = field(default_factory=GeneratorConfig)
     discriminator: DiscriminatorConfig = field(default_factory=DiscriminatorConfig)
@@ -213,35 +187,35 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
     score: ScoreConfig = field(default_factory=ScoreConfig)
 
     @property
+    def method(self) -> str:
+        return method_name(self.generator, self.paired)
+
+    @property
     def crops(self) -> bool:
         return self.preprocess.endswith("crop")
 
     @property
-    def least_scene(self) -> float:
-        """The correlation with its input's layout that the painter's translation is to keep. 0 asks for none."""
-        return 0.0 if self.paired else round(min(1 - self.freedom / 4, 1.75 * (1 - self.freedom)), 4)
-
-    @property
-    def edits_locally(self) -> bool:
-        """Whether the painter is to find the things that differ, and leave the rest alone."""
-        return not self.paired and self.freedom < 0.5
-
-    @property
     def compares_domains(self) -> bool:
         """Whether a loss needs both domains to have the same channels."""
-        return bool(self.loss.identity or self.loss.change) and not self.paired and self.generator.arch != "painter"
+        return "loss.identity" in self.method_settings[self.method] and bool(self.loss.identity or self.loss.change)
 
     def validate(self) -> None:
         super().validate()
-        self._validate_objective()
+        require(
+            (self.generator.arch == "painter") == (self.discriminator.arch == "projected"),
+            "--generator.arch painter and --discriminator.arch projected go together. --preset best has both.",
+        )
+        if validate_method := find_method(self.method).validate:
+            resolve(validate_method)(self)
         self.validate_images()
         self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")
-        self.at_least(1, "schedule.step_epochs", "schedule.first_epoch")
+        self.at_least(1, "schedule.step_epochs", "schedule.first_epoch", "zoom")
         self.at_least(2, "generator.levels")
         self.at_least(16, "load_size", "crop_size", "score.size")
         self.at_least(0, "lr", "discriminator_lr", "pool_size", "init_gain", "generator.blocks")
         self.at_least(0, "schedule.constant_epochs", "schedule.decay_epochs", "schedule.scale")
         self.at_least(0, "loss.cycle_a", "loss.cycle_b", "loss.identity", "loss.change", "loss.gradient_penalty")
+        self.at_least(0, "loss.l1", "loss.perceptual", "loss.structure")
         require(0 <= self.beta1 < 1, "--beta1 must be from 0 to below 1.")
         require(
             self.schedule.epochs >= 1, "--schedule.first-epoch lies past the schedule's end, so nothing would train."
@@ -264,36 +238,6 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
             "Raise that, or lower --discriminator.layers.",
         )
 
-    def _validate_objective(self) -> None:
-        paints = self.generator.arch == "painter"
-        self.at_least(0, "loss.l1", "loss.perceptual", "loss.structure")
-        self.at_least(1, "zoom")
-        require(0 <= self.freedom <= 1, "--freedom is from 0 to 1.")
-        require(
-            paints == (self.discriminator.arch == "projected"),
-            "--generator.arch painter and --discriminator.arch projected go together. --preset best has both.",
-        )
-        require(
-            self.only is None or self.paired or paints,
-            "This generator learns through the cycle, which needs both directions. For --only, use --preset best, "
-            "or --paired.",
-        )
-        require(paints or not (self.loss.perceptual or self.loss.structure), _NEEDS_ENCODER)
-        if paints:
-            require(
-                self.preprocess in ("scale_shorter_and_crop", "crop"),
-                "The painter takes --preprocess scale_shorter_and_crop, or crop to keep every image's own scale.",
-            )
-            require(
-                self.only is None or self.paired or not (self.loss.cycle_a or self.loss.cycle_b),
-                "The cycle needs both directions. With --only, leave --loss.cycle-a and --loss.cycle-b at 0.",
-            )
-            require(self.loss.gan != "wgangp", "The painter takes --loss.gan vanilla or lsgan.")
-            require(
-                self.encoder.name != self.score.features,
-                f"{self.encoder.name} is trained against, so it cannot also score. Give other --score.features.",
-            )
-
 
 _QUICK = Config(
     preset="quick",
@@ -314,7 +258,7 @@ _QUICK = Config(
     save_every=500,
 )
 
-# recipe.py derives the rest.
+# methods/painter/recipe.py derives the rest.
 _BEST = Config(
     preset="best",
     batch_size=4,

@@ -1,32 +1,48 @@
-"""A model's scores on a split, and each image's."""
+"""A model's scores on a split, and on each image."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from accelvision_common.console import say
 from accelvision_common.data.samples import Batch
+from accelvision_common.inference.models import Model
 from accelvision_common.media.arrays import to_image
 from accelvision_common.training.task import Goal, Measures, SampleScores
-from cyclegan.data.samples import Domains
-from cyclegan.pixels import as_channels, to_bytes, to_signed
+from cyclegan.arguments import EvaluateArgs
+from cyclegan.config import find_method
+from cyclegan.data.samples import Domains, ScoredPairs
+from cyclegan.networks.tensors import as_channels, to_bytes, to_signed
+from cyclegan.predict import Translator
 from cyclegan.scoring.distances import compare_pair, fid, scene_correlation, weighted_kid
 from cyclegan.scoring.features import FeatureNetwork
-from cyclegan.spec import ModelSpec
+from cyclegan.spec import GENERATORS, ModelSpec
 
 Translate = Callable[[Sequence[Tensor]], list[Tensor]]
-"""A predictor's `translate`."""
+"""`translate_tensors`, bound to a translator."""
 
-_OF_IMAGES = ("l1", "psnr", "ssim", "scene", "cycle_l1")
-_SCENE_PENALTY = 5.0  # of the KID ratio, for each unit by which `scene` falls short
-_LEAST_BASELINE = 1e-9
+_NO_FEATURES = "Give a local copy with --feature-weights FILE, or score without it with --features builtin."
+_IMAGE_SCORES = ("l1", "psnr", "ssim", "scene", "cycle_l1")
+_SCENE_PENALTY = 5.0  # added to the KID ratio for each unit by which `scene` is below its minimum
+_MIN_BASELINE = 1e-9
 
 
 def goal_of(spec: ModelSpec) -> Goal:
-    unpaired = "penalized_kid" if spec.generator.arch == "painter" else "kid"
-    return Goal("l1" if spec.paired else unpaired, higher_is_better=False)
+    return Goal("l1" if spec.paired else find_method(spec.method).unpaired_goal, higher_is_better=False)
+
+
+def translate_tensors(translator: Translator, images: Sequence[Tensor]) -> list[Tensor]:
+    """Translate images (C, H, W), 8-bit or in [-1, 1]. The results stay in [-1, 1], so they can be translated back."""
+    pipeline = translator.pipeline
+    outputs = translator.run([{pipeline.input_name: pipeline.pad(image[None].cpu().numpy())} for image in images])
+    return [
+        to_signed(torch.from_numpy(output[0, :, : image.shape[1], : image.shape[2]]).to(image.device))
+        for image, output in zip(images, outputs, strict=True)
+    ]
 
 
 class TranslationScorer:
@@ -36,7 +52,7 @@ class TranslationScorer:
         self._translators, self._features, self._spec = translators, features, spec
 
     def evaluate(self, batch: Batch) -> Measures:
-        measures = {f"real_{side}": self._features.of_real(found) for side in "AB" if (found := batch[f"whole_{side}"])}
+        measures = {f"real_{side}": self._features.cached(found) for side in "AB" if (found := batch[f"whole_{side}"])}
         for direction, translate in self._translators.items():
             source, target = direction.split("to")
             if not (inputs := batch[f"whole_{source}"]):
@@ -47,8 +63,8 @@ class TranslationScorer:
             rows = [_score_image(*images) for images in zip(inputs, fakes, targets, strict=True)]
             measures |= {f"{name}_{direction}": torch.stack([row[name] for row in rows]) for name in rows[0]}
             if back := self._translators.get(f"{target}to{source}"):
-                returns = zip(back(fakes), inputs, strict=True)
-                measures[f"cycle_l1_{direction}"] = torch.stack([F.l1_loss(a, to_signed(b)) for a, b in returns])
+                round_trips = zip(back(fakes), inputs, strict=True)
+                measures[f"cycle_l1_{direction}"] = torch.stack([F.l1_loss(a, to_signed(b)) for a, b in round_trips])
         return measures
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
@@ -80,18 +96,18 @@ class TranslationScorer:
         """Each direction's scores (resamples,), from the weights (resamples, images) of each domain."""
         paired = any(f"l1_{direction}" in gathered for direction in self._translators)
         unchanged = weighted_kid(gathered["real_A"], gathered["real_B"], weights["A"], weights["B"], paired)
-        unit = unchanged.abs().clamp(min=_LEAST_BASELINE)  # an unbiased estimate can be negative
+        unit = unchanged.abs().clamp(min=_MIN_BASELINE)  # an unbiased estimate can be negative
         each = {}
         for direction in self._translators:
             source, target = (weights[side] for side in direction.split("to"))
             kid = weighted_kid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"], source, target, paired)
             each[direction] = scores = {"kid": kid, "baseline_kid": unchanged, "kid_ratio": kid / unit}
-            for name in (*_OF_IMAGES, "baseline_l1"):
+            for name in (*_IMAGE_SCORES, "baseline_l1"):
                 if (rows := gathered.get(f"{name}_{direction}")) is not None:
                     scores[name] = source @ rows.double() / source.sum(dim=1)
             if goal_of(self._spec).metric == "penalized_kid":
-                lost = (self._spec.least_scene - scores["scene"]).clamp(min=0) if self._spec.least_scene else 0
-                scores["penalized_kid"] = scores["kid_ratio"] + _SCENE_PENALTY * lost
+                deficit = (self._spec.least_scene - scores["scene"]).clamp(min=0) if self._spec.least_scene else 0
+                scores["penalized_kid"] = scores["kid_ratio"] + _SCENE_PENALTY * deficit
                 scores["baseline_penalized_kid"] = unchanged / unit
         return each
 
@@ -112,19 +128,23 @@ class SampleRanker(TranslationScorer):
         self, translators: Mapping[str, Translate], features: FeatureNetwork, spec: ModelSpec, domains: Domains
     ) -> None:
         super().__init__(translators, features, spec)
-        self._photos = {"A": domains.a, "B": domains.b}
-        self._rows = [(way, index) for way in translators for index in range(len(self._photos[way[0]]))]
+        self._images = {"A": domains.a, "B": domains.b}
+        self._rows = [
+            (direction, index) for direction in translators for index in range(len(self._images[direction[0]]))
+        ]
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
-        ways = list(self._translators)
-        columns = {"likeness": torch.cat([_likeness(gathered, way) for way in ways])}
-        for name in _OF_IMAGES:
-            if f"{name}_{ways[0]}" in gathered:
-                columns[name] = torch.cat([gathered[f"{name}_{way}"] for way in ways])
+        directions = list(self._translators)
+        columns = {"likeness": torch.cat([_likeness(gathered, direction) for direction in directions])}
+        for name in _IMAGE_SCORES:
+            if f"{name}_{directions[0]}" in gathered:
+                columns[name] = torch.cat([gathered[f"{name}_{direction}"] for direction in directions])
         goal = Goal("l1", higher_is_better=False) if "l1" in columns else Goal("likeness", higher_is_better=True)
-        ids = [f"{way[0]}/{self._photos[way[0]][index].file.name}" for way, index in self._rows]
-        first = {"A": 0, "B": 0 if self._photos["B"][0].half else len(self._photos["A"])}  # halves share a record
-        return SampleScores(columns, goal, ids, records=[first[way[0]] + index for way, index in self._rows])
+        ids = [f"{direction[0]}/{self._images[direction[0]][index].file.name}" for direction, index in self._rows]
+        first = {"A": 0, "B": 0 if self._images["B"][0].half else len(self._images["A"])}  # halves share a record
+        return SampleScores(
+            columns, goal, ids, records=[first[direction[0]] + index for direction, index in self._rows]
+        )
 
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> Mapping[str, Image.Image]:
         direction, index = self._rows[row]
@@ -140,3 +160,17 @@ def _likeness(gathered: Mapping[str, Tensor], direction: str) -> Tensor:
     """Where each translation's features lie between the mean of its source domain, 0, and that of its target, 1."""
     source, target = (gathered[f"real_{side}"].mean(dim=0) for side in direction.split("to"))
     return (gathered[f"fake_{direction}"] - source) @ (target - source) / (target - source).square().sum()
+
+
+def build_scorer(model: Model, args: EvaluateArgs, samples: ScoredPairs, device: torch.device) -> SampleRanker:
+    if model.stored is None:
+        predictors = [model.predictor()]
+        say(f"An export has one direction, so only {predictors[0].direction} is scored")
+    else:
+        directions = [direction for direction, name in GENERATORS.items() if name in model.stored.networks]
+        predictors = [model.predictor(direction=direction) for direction in directions]
+    translators = {predictor.direction: partial(translate_tensors, predictor) for predictor in predictors}
+    name, size = args.features or model.spec.score_features, args.size or model.spec.score_size
+    features = FeatureNetwork(name, size, args.feature_weights, _NO_FEATURES).to(device)
+    say(f"KID and FID on the features of {name}, at {size} px")
+    return SampleRanker(translators, features, model.spec, samples.domains)

@@ -1,17 +1,16 @@
-"""A domain's channels, the networks' range of [-1, 1], and the sizes that they take."""
+"""Operations on PIL images and NumPy arrays that the data and the pipelines share. This module imports no torch."""
 
-import torch
-import torch.nn.functional as F
+from collections.abc import Sequence
+
+import numpy as np
 from PIL import Image
-from torch import Tensor
 
-from accelvision_common.inference.tiling import round_up, strips
-from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference.tiling import strips
+from accelvision_common.media.arrays import to_array, to_image
 from cyclegan.config import Half
 
-OTHER = {"A": "B", "B": "A"}
-MIN_SIDE = 16  # below it, reflect padding and instance norm run out of pixels
-_PATCHES_A_SIDE = 4
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Rec. 601
 
 
 def in_channels(image: Image.Image, channels: int) -> Image.Image:
@@ -20,7 +19,7 @@ def in_channels(image: Image.Image, channels: int) -> Image.Image:
 
 
 def half_of(image: Image.Image, half: Half | None) -> Image.Image:
-    """One image of a pair side by side, or without `half` all of it."""
+    """One half of a side-by-side pair, or the whole image if `half` is None."""
     if half is None:
         return image
     width = max(image.width // 2, 1)
@@ -28,71 +27,27 @@ def half_of(image: Image.Image, half: Half | None) -> Image.Image:
     return image.crop((left, 0, left + width, image.height))
 
 
-def luma(images: Tensor) -> Tensor:
-    """(..., C, H, W) to (..., 1, H, W): by Rec. 601 of RGB, and else the mean of the bands."""
-    if images.shape[-3] != 3:
-        return images.mean(dim=-3, keepdim=True)
-    red, green, blue = images.split(1, dim=-3)
-    grey: Tensor = 0.299 * red + 0.587 * green + 0.114 * blue
-    return grey
+def quantize(values: Array) -> Array:
+    """Round values in [-1, 1] to 8 bits. 8-bit values are returned unchanged."""
+    if values.dtype == np.uint8:
+        return values
+    levels = values + 1
+    levels *= 127.5
+    return np.asarray(np.rint(levels, out=levels).clip(0, 255, out=levels), np.uint8)
 
 
-def as_channels(images: Tensor, channels: int) -> Tensor:
-    """What "unchanged" means for (..., C, H, W) in a domain of so many channels: itself, or else its luma."""
-    if images.shape[-3] == channels:
-        return images
-    return luma(images).expand(*images.shape[:-3], channels, -1, -1)
-
-
-def as_rgb(images: Tensor) -> Tensor:
-    """(N, C, H, W) for a network that knows three channels: each is the mean of a third of the bands."""
-    if images.shape[1] == 3:
-        return images
-    count = images.shape[1]
-    thirds = [images[:, third * count // 3 : -(-(third + 1) * count // 3)] for third in range(3)]
-    return torch.stack([bands.mean(dim=1) for bands in thirds], dim=1)
+def resize_channels(channels: Array, shape: Sequence[int], resample: Image.Resampling) -> Array:
+    """Resize (C, H, W) to a height and width in float32, as torch does with `antialias=True`."""
+    images = (Image.fromarray(np.ascontiguousarray(channel, np.float32)) for channel in channels)
+    return np.stack([np.asarray(image.resize((shape[1], shape[0]), resample)) for image in images])
 
 
 def blend(source: Image.Image, translated: Image.Image, strength: float) -> Image.Image:
-    """From the source at a `strength` of 0 to its translation at 1, in the translation's channels."""
-    before, after = to_tensor(source), to_tensor(translated)
-    for rows in strips(after.shape[1], after[:, 0].numel() + before[:, 0].numel()):
-        unchanged = as_channels(before[:, rows].float(), len(after))
-        after[:, rows] = torch.lerp(unchanged, after[:, rows].float(), strength).round()
+    """Interpolate from the source at `strength` 0 to its translation at 1. If their channels differ, from its luma."""
+    before, after = to_array(source), to_array(translated)
+    for rows in strips(after.shape[1], after[:, 0].size + before[:, 0].size):
+        start = before[:, rows].astype(np.float32)
+        if len(before) != len(after):
+            start = np.average(start, axis=0, weights=_LUMA if len(before) == 3 else None)
+        after[:, rows] = np.rint(start + strength * (after[:, rows] - start))
     return to_image(after)
-
-
-def to_signed(pixels: Tensor) -> Tensor:
-    """8-bit values to [-1, 1]. Floats are taken to be there already."""
-    return pixels if pixels.is_floating_point() else pixels / 127.5 - 1
-
-
-def to_bytes(values: Tensor) -> Tensor:
-    """The inverse of `to_signed`. It rounds, so every level survives the round trip."""
-    return (
-        ((values.float() + 1) * 127.5).round().clamp(0, 255).to(torch.uint8) if values.is_floating_point() else values
-    )
-
-
-def padded(x: Tensor, multiple: int) -> Tensor:
-    """Mirrored out to the right and below, as often as it takes to reach a size that the generator takes."""
-    height, width = (round_up(max(side, MIN_SIDE), multiple) for side in x.shape[-2:])
-    if min(x.shape[-2:]) == 1:  # a single line has no mirror image
-        x = x.expand(-1, -1, max(x.shape[-2], 2), max(x.shape[-1], 2))
-    while x.shape[-2:] != (height, width):
-        below, right = (
-            min(wanted - side, side - 1) for wanted, side in zip((height, width), x.shape[-2:], strict=True)
-        )
-        x = F.pad(x, (0, right, 0, below), mode="reflect")
-    return x
-
-
-def patches(x: Tensor, tile: int, multiple: int) -> Tensor:
-    """A batch of about one tile's area, taken from all over the image (1, C, H, W) at its own scale."""
-    side = round_up(tile // _PATCHES_A_SIDE, multiple)
-    for axis in (-2, -1):
-        length = x.shape[axis]
-        if length > side:
-            centres = [(2 * index + 1) * length // (2 * _PATCHES_A_SIDE) for index in range(_PATCHES_A_SIDE)]
-            x = torch.cat([x.narrow(axis, min(max(c - side // 2, 0), length - side), side) for c in centres])
-    return x

@@ -1,4 +1,4 @@
-"""What all ways of training a translation share: the networks, their optimisers, the scores and the samples."""
+"""What the methods share in training: the networks, their optimisers and schedules, and validation."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,41 +11,55 @@ from torch import Tensor, nn
 from accelvision_common.config.serialization import to_dict
 from accelvision_common.data.samples import Batch, Data
 from accelvision_common.errors import require
+from accelvision_common.inference.backends.torch import TorchBackend
+from accelvision_common.lazy import resolve
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.drawing import contact_sheet
 from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer
+from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, warmup
 from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task
-from cyclegan.config import BUILTIN_FEATURES, Config
-from cyclegan.metrics import Translate, TranslationScorer, goal_of
+from cyclegan.arguments import PredictOptions
+from cyclegan.config import BUILTIN_FEATURES, Config, ScheduleConfig, find_method
+from cyclegan.metrics import Translate, TranslationScorer, goal_of, translate_tensors
 from cyclegan.networks.layers import initialize, trainable
+from cyclegan.networks.tensors import to_bytes
 from cyclegan.original.checkpoints import read_any
-from cyclegan.pixels import OTHER, to_bytes
-from cyclegan.predict import Translator
-from cyclegan.schedules import lr_factor
+from cyclegan.predict import TranslationPipeline, Translator
 from cyclegan.scoring.features import FeatureNetwork
-from cyclegan.spec import ModelSpec
+from cyclegan.spec import GENERATORS, ModelSpec
 
+_WARMUP_EPOCHS = 21
 _NO_FEATURES = "Give a local copy with --score.weights FILE, or start a run with --score.features builtin."
 
 
-class Translation(Task):
+class TranslationTask(Task):
     """Has the networks G_A and D_A if it translates from A, and G_B and D_B if from B. A subclass gives `forward`."""
 
     helpers = ("features",)
 
     def __init__(self, config: Config, data: Data) -> None:
         super().__init__()
-        self.config, self.data, self.spec = config, data, ModelSpec.of(config, *data.pixel_mappings)
+        self.config, self.data = config, data
+        self.spec = self.build_spec()
         self.goal, self.sources = goal_of(self.spec), config.only[0] if config.only else "AB"
         for name in (f"{kind}_{side}" for kind in "GD" for side in self.sources):
-            self.add_module(name, self.spec.build(name))
-        if config.generator.arch != "painter":  # whose layers each start in a way of their own
-            initialize(self, config.init_type, config.init_gain)
+            self.add_module(name, self.spec.factory.build(name))
+        self.initialize_weights()
+        self._graphs = {
+            direction: {key: graph.function for key, graph in self.spec.factory.graphs(name).items()}
+            for direction, name in GENERATORS.items()
+            if direction[0] in self.sources
+        }
         self.features: FeatureNetwork | None = None
         if data.val is not None or data.test is not None:
             with torch.random.fork_rng(devices=[]):  # having a test split must not change the other initial weights
                 self.features = self._feature_network(pretrained=False)
+
+    def build_spec(self) -> ModelSpec:
+        return ModelSpec.of(self.config, *self.data.pixel_mappings)
+
+    def initialize_weights(self) -> None:
+        initialize(self, self.config.init_type, self.config.init_gain)
 
     def _feature_network(self, pretrained: bool = True) -> FeatureNetwork:
         score = self.config.score
@@ -78,7 +92,7 @@ class Translation(Task):
         )
 
     def generator(self, source: str) -> nn.Module:
-        """From an image of this domain to its translation."""
+        """The network that maps an image of this domain to its translation."""
         return self.get_submodule(f"G_{source}")
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
@@ -98,12 +112,15 @@ class Translation(Task):
         return TranslationScorer(self._translators(), self.features, self.spec)
 
     def _translators(self) -> dict[str, Translate]:
-        return {
-            f"{side}to{OTHER[side]}": Translator(self.generator(side), self.spec).translate for side in self.sources
-        }
+        translators = {}
+        for direction, graphs in self._graphs.items():
+            pipeline = TranslationPipeline.create(self.spec, PredictOptions(direction=direction))
+            translator = Translator(pipeline, TorchBackend(self.generator(direction[0]), graphs))
+            translators[str(direction)] = partial(translate_tensors, translator)
+        return translators
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
-        translators, pictures = self._translators(), {}
+        translators, sheets = self._translators(), {}
         for direction, translate in translators.items():
             source, target = direction.split("to")
             inputs, targets = (list(batch.get(f"whole_{side}") or batch[side]) for side in (source, target))
@@ -114,23 +131,45 @@ class Translation(Task):
             elif back := translators.get(f"{target}to{source}"):
                 rows[f"and back to {source}"] = back(fakes)
             images = {title: [to_image(to_bytes(image)) for image in row] for title, row in rows.items()}
-            pictures[direction] = Picture(contact_sheet(images))
-        return pictures
+            sheets[direction] = Picture(contact_sheet(images))
+        return sheets
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
-        model = read_any(path)
-        theirs, ours = model.spec.generator, self.spec.generator
-        # Neither setting shows in the weights' names or shapes, and with the wrong one they draw nonsense.
+        parent = read_any(path)
+        self.check_parent(parent.spec, path)
+        return parent.weights
+
+    def check_parent(self, parent: ModelSpec, path: Path) -> None:
+        """Refuse an --init model that differs in a setting which the names and shapes of its weights do not show."""
+        theirs, ours = parent.generator, self.spec.generator
         for setting in ("padding", "upsampling"):
             require(
                 theirs.arch != ours.arch or getattr(theirs, setting) == getattr(ours, setting),
                 f"{path} was trained with other {setting}. Pass --generator.{setting} {getattr(theirs, setting)}.",
             )
-        require(
-            ours.arch != "painter" or theirs.arch != "painter" or model.spec.encoder == self.spec.encoder,
-            f"{path} was trained on another encoder. Pass --encoder.name {model.spec.encoder}.",
-        )
-        return model.weights
+
+
+def build_task(config: Config, data: Data) -> TranslationTask:
+    task: TranslationTask = resolve(find_method(config.method).task)(config, data)
+    return task
+
+
+def lr_factor(schedule: ScheduleConfig, progress: Progress) -> float:
+    """The factor on the learning rate. As in the original, it changes once per epoch."""
+    epoch = schedule.first_epoch + progress.epoch(schedule.epochs)  # counted from 1
+    return schedule.scale * _policy_factor(schedule, epoch, progress)
+
+
+def _policy_factor(schedule: ScheduleConfig, epoch: int, progress: Progress) -> float:
+    if schedule.policy == "step":
+        return step_decay(epoch - 1, schedule.step_epochs, 0.1)
+    if schedule.policy == "cosine":
+        return cosine(epoch - 1, schedule.constant_epochs)
+    if schedule.policy == "plateau":
+        return on_plateau(progress)
+    if schedule.policy == "warmup" and epoch <= _WARMUP_EPOCHS:
+        return warmup(epoch, _WARMUP_EPOCHS)
+    return linear(max(0, epoch - schedule.constant_epochs), schedule.decay_epochs + 1)

@@ -1,1 +1,1 @@
-"""From folders or Parquet files of images to batches."""
+"""Reads folders or tables of images, and makes batches of them."""

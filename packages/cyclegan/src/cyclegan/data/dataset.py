@@ -1,4 +1,4 @@
-"""The images of two domains. A record is a file: of one domain, or with both side by side."""
+"""The images of two domains. A record is a file that holds one domain, or both side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,25 +23,26 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import EvaluateArgs
 from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data
-from cyclegan.data.records import Picture, have_same_names, match_pairs
-from cyclegan.data.samples import Domains, Photo, ScoredPairs, TrainingPairs
+from cyclegan.data.records import ImageRecord, have_same_names, match_pairs
+from cyclegan.data.samples import DomainImage, Domains, ScoredPairs, TrainingPairs
 from cyclegan.data.sources import Entry, from_domains, from_folder, from_table
-from cyclegan.data.transforms import Preprocess, domain_channels
+from cyclegan.data.transforms import Preprocess
+from cyclegan.spec import domain_channels
 
 
 @dataclass(frozen=True, kw_only=True)
 class TranslationData(Data):
     domains: Domains
-    """Of the training data."""
+    """The training images."""
     shorter_side: float
-    """The median in the domain whose images are smaller."""
+    """The median shorter side in pixels, in the domain whose images are smaller."""
 
 
-class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
+class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, ImageRecord]):
     max_held_out = 200
     any_bands = True
     domains = ("A", "B")
-    min_held_out = 2  # which KID and FID need
+    min_held_out = 2  # KID and FID need two images of each domain
 
     def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
         super().__init__(settings, purpose, model)
@@ -56,15 +57,12 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     @property
     def _paired_flag(self) -> bool | None:
         """Whether the user has asked for pairs. None where `evaluate` leaves that to the model."""
-        is_open = isinstance(self.settings, EvaluateArgs) and not (self.settings.paired or self.settings.unpaired)
-        return None if is_open else self.settings.paired
+        is_unset = isinstance(self.settings, EvaluateArgs) and not (self.settings.paired or self.settings.unpaired)
+        return None if is_unset else self.settings.paired
 
-    def _matches_files(self, items: Sequence[Entry] | Sequence[Picture]) -> bool:
+    def _matches_files(self, items: Sequence[Entry] | Sequence[ImageRecord]) -> bool:
         """Whether these are single images that pair by name. A model's setting applies only if some names match."""
-        a, b = (
-            {one.group if isinstance(one, Picture) else one.stem for one in items if one.domain == side}
-            for side in "AB"
-        )
+        a, b = ({one.group for one in items if one.domain == side} for side in "AB")
         return bool(self.model.paired and a & b if self._paired_flag is None else self._paired_flag and a and b)
 
     def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
@@ -85,7 +83,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     def from_table(self, table: Table) -> Sequence[Entry]:
         return from_table(table, self.settings.layout)
 
-    def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[Picture]:
+    def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[ImageRecord]:
         """`limit` applies to each domain. The records of the model's domain A come first."""
         kinds = {entry.domain == "AB": entry.file.location for entry in entries}
         require(
@@ -94,42 +92,42 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             f"such as {kinds.get(False)}. Give sources of one layout.",
         )
         if self._matches_files(entries):
-            entries = sorted(entries, key=lambda entry: entry.stem)
+            entries = sorted(entries, key=lambda entry: entry.group)
         order = ("AB", "B", "A") if self._swapped else ("AB", "A", "B")
         chosen = [entry for domain in order for entry in [one for one in entries if one.domain == domain][:limit]]
         return super().read(chosen, split, None)
 
-    def prepare(self, splits: dict[str, list[Picture]]) -> dict[str, list[Picture]]:
+    def prepare(self, splits: dict[str, list[ImageRecord]]) -> dict[str, list[ImageRecord]]:
         for split, records in splits.items():
             if self._matches_files(records):
-                splits[split], faults = match_pairs(records)
-                self.findings.errors += faults
+                splits[split], errors = match_pairs(records)
+                self.findings.errors += errors
         return splits
 
-    def select(self, records: list[Picture], rows: Rows) -> list[Picture]:
-        """A pair goes where its first image goes, whatever its second is a copy of."""
+    def select(self, records: list[ImageRecord], rows: Rows) -> list[ImageRecord]:
+        """A pair follows its first image, even if its second is a copy of an image in another split."""
         if self._matches_files(records):
             firsts = rows[rows < len(records) // 2]
             rows = np.concatenate([firsts, firsts + len(records) // 2])
         return super().select(records, rows)
 
-    def subsample(self, records: list[Picture], most: int) -> list[Picture]:
-        """Each domain keeps the two images that KID needs, even where that makes more than `most`."""
-        rows, strata = np.array(spread(len(records), most)), np.array([one.stratum for one in records])
+    def subsample(self, records: list[ImageRecord], limit: int) -> list[ImageRecord]:
+        """Each domain keeps the two images that KID needs, even where that makes more than `limit`."""
+        rows, strata = np.array(spread(len(records), limit)), np.array([one.stratum for one in records])
         for stratum in np.unique(strata):
             if (strata[rows] == stratum).sum() < self.min_held_out:
                 own = np.flatnonzero(strata == stratum)
                 rows = np.union1d(rows[strata[rows] != stratum], own[spread(len(own), self.min_held_out)])
         return self.select(records, rows)
 
-    def inspect(self, entry: Entry) -> Picture:
+    def inspect(self, entry: Entry) -> ImageRecord:
         facts = entry.file.facts()
         if entry.domain == "AB" and facts.size[0] < 2:
             raise BadSample(f"{entry.file.location}: too narrow to hold two images side by side")
-        return Picture(
+        return ImageRecord(
             file=entry.file,
             digest=facts.digest,
-            group=entry.stem,
+            group=entry.group,
             stratum=int(entry.domain == ("A" if self._swapped else "B")),
             domain=entry.domain,
             size=facts.size,
@@ -138,33 +136,35 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
     def model_mappings(self) -> Sequence[PixelMapping]:
         return self.model.mapping_a, self.model.mapping_b
 
-    def _domains(self, records: list[Picture]) -> Domains:
+    def _domains(self, records: list[ImageRecord]) -> Domains:
         if records and records[0].domain == "AB":
-            left, right = [Photo(one.file, "left") for one in records], [Photo(one.file, "right") for one in records]
+            left, right = (
+                [DomainImage(one.file, "left") for one in records],
+                [DomainImage(one.file, "right") for one in records],
+            )
             return Domains(*((right, left) if self._swapped else (left, right)), aligned=True, paired=True)
         a, b = ([one for one in records if one.stratum == stratum] for stratum in (0, 1))
         aligned, same_names = self._matches_files(records), have_same_names(records)
         paired = aligned or (same_names and self._paired_flag is None and self.model.scores_same_names)
-        first, second = ([Photo(one.file) for one in domain] for domain in (a, b))
+        first, second = ([DomainImage(one.file) for one in domain] for domain in (a, b))
         return Domains(first, second, aligned=aligned, paired=paired, same_names=same_names)
 
-    def unusable_reason(self, records: list[Picture], split: str) -> str | None:
-        domains, least = self._domains(records), 1 if split == "train" else self.min_held_out
-        side, photos = min(("A", domains.a), ("B", domains.b), key=lambda domain: len(domain[1]))
-        if len(photos) >= least:
+    def unusable_reason(self, records: list[ImageRecord], split: str) -> str | None:
+        domains, minimum = self._domains(records), 1 if split == "train" else self.min_held_out
+        side, images = min(("A", domains.a), ("B", domains.b), key=lambda domain: len(domain[1]))
+        if len(images) >= minimum:
             return None
-        return f"has {len(photos)} usable images of domain {side}, and needs at least {least}"
+        return f"has {len(images)} usable images of domain {side}, and needs at least {minimum}"
 
-    def fingerprint(self, records: list[Picture], split: str) -> None:
-        self.findings.add_to_fingerprint(
-            *[one.digest for one in records] * len(records[0].domain)
-        )  # once for each half
+    def fingerprint(self, records: list[ImageRecord], split: str) -> None:
+        images_per_file = len(records[0].domain)
+        self.findings.add_to_fingerprint(*[one.digest for one in records] * images_per_file)
 
-    def describe(self, records: list[Picture]) -> str:
+    def describe(self, records: list[ImageRecord]) -> str:
         domains = self._domains(records)
         return f"{len(domains.a):,} pairs" if domains.paired else f"{len(domains.a):,} of A and {len(domains.b):,} of B"
 
-    def samples(self, records: list[Picture], split: str) -> Samples:
+    def samples(self, records: list[ImageRecord], split: str) -> Samples:
         domains, config = self._domains(records), self.settings
         if isinstance(config, EvaluateArgs):
             return ScoredPairs(domains, (self.model.channels_a, self.model.channels_b))
@@ -173,18 +173,18 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, Picture]):
             return TrainingPairs(domains, channels, preprocess, config.shuffle)
         return ScoredPairs(domains, channels, preprocess if split == "val" else None)
 
-    def build(self, splits: Mapping[str, list[Picture]]) -> TranslationData:
+    def build(self, splits: Mapping[str, list[ImageRecord]]) -> TranslationData:
         sides = [[one.shorter_side for one in splits["train"] if one.stratum == stratum] for stratum in (0, 1)]
         return TranslationData(
             **vars(super().build(splits)),
             domains=self._domains(splits["train"]),
-            shorter_side=min(median(of_domain) for of_domain in sides if of_domain),
+            shorter_side=min(median(one) for one in sides if one),
         )
 
-    def row(self, record: Picture) -> Row:
+    def row(self, record: ImageRecord) -> Row:
         return {"pair": record.file} if record.domain == "AB" else {"image": record.file, "domain": record.domain}
 
-    def table(self, splits: Mapping[str, list[Picture]]) -> Iterator[Row]:
+    def table(self, splits: Mapping[str, list[ImageRecord]]) -> Iterator[Row]:
         layouts = {one.domain == "AB" for records in splits.values() for one in records}
         require(len(layouts) == 1, "One Parquet file cannot hold both layouts: pass --layout.")
         return super().table(splits)

@@ -8,43 +8,43 @@ from accelvision_common.data.dataset import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Picture(Record):
-    """Its `stratum` is 0 for the model's domain A or for both, and 1 for B.
+class ImageRecord(Record):
+    """Its `stratum` is 1 for the model's domain B, and otherwise 0.
 
     Its `group` is its stem, so files of equal name are held out together, in case they are a pair.
     """
 
     domain: str
-    """A, B or AB, as the data has it."""
+    """A, B or AB, before --direction swaps them."""
     size: tuple[int, int]
 
     @property
     def shorter_side(self) -> int:
-        """Of one image, where the file holds two."""
+        """In pixels. For a side-by-side file, that of one half."""
         return min(self.size[0] // len(self.domain), self.size[1])
 
 
-def have_same_names(records: Sequence[Picture]) -> bool:
-    """Whether both domains list the same stems with the same sizes. Unrelated numbered files do so too."""
+def have_same_names(records: Sequence[ImageRecord]) -> bool:
+    """Whether both domains have the same stems and sizes, as unrelated numbered files may too."""
     a, b = ([(one.group, one.size) for one in records if one.stratum == stratum] for stratum in (0, 1))
     return a == b
 
 
-def match_pairs(records: Sequence[Picture]) -> tuple[list[Picture], list[str]]:
-    """All first images of the pairs, then all second ones in the same order; and why each other file is in none."""
-    by_stem: dict[str, list[Picture]] = defaultdict(list)
+def match_pairs(records: Sequence[ImageRecord]) -> tuple[list[ImageRecord], list[str]]:
+    """The first images of all pairs followed by the second ones, and an error for each name that is no pair."""
+    by_stem: dict[str, list[ImageRecord]] = defaultdict(list)
     for record in records:
         by_stem[record.group].append(record)
-    pairs, faults = [], []
+    pairs, errors = [], []
     for _, files in sorted(by_stem.items()):
-        if fault := _fault(files):
-            faults.append(f"{files[0].file.location}: {fault}")
+        if error := _pairing_error(files):
+            errors.append(f"{files[0].file.location}: {error}")
         else:
             pairs.append(sorted(files, key=lambda record: record.stratum))
-    return [pair[side] for side in (0, 1) for pair in pairs], faults
+    return [pair[side] for side in (0, 1) for pair in pairs], errors
 
 
-def _fault(files: Sequence[Picture]) -> str | None:
+def _pairing_error(files: Sequence[ImageRecord]) -> str | None:
     if len({record.domain for record in files}) == 1:
         return "the other domain has no usable image of this name to pair it with"
     if len(files) > 2:

@@ -32,8 +32,8 @@ class Entry(NamedTuple):
     """The number of its source. Files pair by name only within a source."""
 
     @property
-    def stem(self) -> str:
-        """What the two files of a pair share."""
+    def group(self) -> str:
+        """The name that the two files of a pair share."""
         name = str(PurePosixPath(self.file.name).with_suffix("")).removesuffix("_A").removesuffix("_B")
         return f"{name}/{self.source}" if self.source else name
 
@@ -55,9 +55,7 @@ def from_domains(a: Path, b: Path, findings: Findings) -> dict[str, list[Entry]]
         not first.is_relative_to(second) and not second.is_relative_to(first),
         f"--domain-a {a} and --domain-b {b} must be two folders, and neither may be inside the other.",
     )
-    folders = [
-        _Folder(path, domain, find_files(path) if path.is_dir() else []) for path, domain in ((a, "A"), (b, "B"))
-    ]
+    folders = [_Folder(path, side, find_files(path) if path.is_dir() else []) for path, side in ((a, "A"), (b, "B"))]
     for folder in folders:
         require(folder.files, f"--domain-{folder.domain.lower()} {folder.path} is not a folder of images.")
     return _entries(_by_split(folders, {}), findings)
@@ -75,10 +73,10 @@ def from_folder(root: Path, layout: Layout, paired: bool, findings: Findings) ->
         raise unknown_layout(root, "CycleGAN data", _LAYOUTS, _HINT)
     if layout != "unaligned" and not splits and (layout == "aligned" or not unaligned):
         aligned = [_Folder(root, "AB", files)] if files else []
-    elif unaligned:  # whatever lies beside the domain folders, such as results, is not side by side
+    elif unaligned:  # other folders beside the domain folders, such as results, do not hold pairs
         aligned = [folder for folder in aligned if folder.part in splits]
     if "train" in (splits.get(folder.part) for folder in [*aligned, *unaligned]):
-        unaligned = [folder for folder in unaligned if folder.part]  # plain A and B are what the splits were made from
+        unaligned = [folder for folder in unaligned if folder.part]  # plain A and B are the source of the splits
 
     together = _by_split(aligned if layout != "unaligned" else [], splits)
     apart = _by_split(unaligned if layout != "aligned" else [], splits)
@@ -134,13 +132,11 @@ def _by_split(folders: Iterable[_Folder], splits: Mapping[str, str]) -> dict[str
 def _entries(splits: Mapping[str, Sequence[_Folder]], findings: Findings) -> dict[str, list[Entry]]:
     entries = defaultdict[str, list[Entry]](list)
     for split, folders in splits.items():
-        for folder in folders:
-            entries[split] += _of(
-                folder.domain, (ImageFile(file.relative_to(folder.path).as_posix(), file) for file in folder.files)
-            )
-            kind = "A and B side by side" if folder.domain == "AB" else f"domain {folder.domain}"
-            place = Path(os.path.commonpath([file.parent for file in folder.files]))
-            findings.readings[str(place)] = kind if split == UNSPLIT else f"{kind}, {TITLES[split]} data"
+        for path, domain, files, _ in folders:
+            entries[split] += [Entry(ImageFile(file.relative_to(path).as_posix(), file), domain) for file in files]
+            kind = "A and B side by side" if domain == "AB" else f"domain {domain}"
+            place = os.path.commonpath([file.parent for file in files]) or "."
+            findings.readings[place] = kind if split == UNSPLIT else f"{kind}, {TITLES[split]} data"
     return entries
 
 
@@ -180,25 +176,17 @@ def _refuse_unnamed(folders: Sequence[_Folder], splits: Mapping[str, str]) -> No
 def _refuse_subfolders(folders: Sequence[_Folder], splits: Mapping[str, str]) -> None:
     """Refuses train/horses with train/zebras, which could be two domains or two folders of images side by side."""
     inside = {
-        folder.path: sorted(
-            {parts[0] for file in folder.files if (parts := file.parent.relative_to(folder.path).parts)}
-        )
-        for folder in sorted(folders, key=lambda folder: splits.get(folder.part) != "train")
+        path: sorted({parts[0] for file in files if (parts := file.parent.relative_to(path).parts)})
+        for path, _, files, _ in sorted(folders, key=lambda folder: splits.get(folder.part) != "train")
     }
     if first := next((path for path, names in inside.items() if len(names) > 1), None):
-        a, b = inside[first][:2]
-        both = [path for path, names in inside.items() if a in names and b in names]
-        domains: list[str | Path] = [
-            "--domain-a",
-            *(path / a for path in both),
-            "--domain-b",
-            *(path / b for path in both),
-        ]
+        both = inside[first][:2]
+        a, b = ([path / name for path, names in inside.items() if set(both) <= set(names)] for name in both)
         root = first.parent if splits else first
         raise ambiguous(
             f"{first} has images in several folders ({', '.join(inside[first][:6])}).",
             {
-                f"translating between {a} and {b}": domains,
+                f"translating between {' and '.join(both)}": ["--domain-a", *a, "--domain-b", *b],
                 "images that each hold A and B side by side": ["--data", root, "--layout", "aligned"],
             },
         )
@@ -206,16 +194,12 @@ def _refuse_subfolders(folders: Sequence[_Folder], splits: Mapping[str, str]) ->
 
 def from_table(table: Table, layout: Layout) -> list[Entry]:
     if {"imageA", "imageB"} <= set(table.columns):
-        return _of("A", table.images("imageA")) + _of("B", table.images("imageB"))
+        return [Entry(file, side) for side in "AB" for file in table.images(f"image{side}")]
     if "pair" in table.columns or layout == "aligned":
-        return _of("AB", table.images("pair" if "pair" in table.columns else "image"))
+        return [Entry(file, "AB") for file in table.images("pair" if "pair" in table.columns else "image")]
     table.require_columns("image", "domain")
     entries = []
     for file, value in zip(table.images("image"), table.values("domain"), strict=True):
         entries.append(Entry(file, side := str(value).strip().upper()))
         require(side in ("A", "B"), f"{file.location}: the domain is {value!r}, and must be A or B.")
     return entries
-
-
-def _of(domain: str, files: Iterable[ImageFile]) -> list[Entry]:
-    return [Entry(file, domain) for file in files]

@@ -1,31 +1,14 @@
-"""The original's five ways of sizing an image and one of ours, with the crop and the flip."""
+"""Resizes, crops and flips training images, in the original's five modes and one of ours."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from accelvision_common.errors import require
 from accelvision_common.inference.tiling import scale_to_shorter_side
-from accelvision_common.media.pixel_mapping import PixelMapping
-from cyclegan.config import Config
-
-
-def domain_channels(config: Config, mappings: Sequence[PixelMapping]) -> tuple[int, int]:
-    """Of A and B: 1 for a domain that is made grey, and else the bands that are read of it."""
-    a, b = (
-        1 if asked == 1 else mapping.channels
-        for asked, mapping in zip((config.channels_a, config.channels_b), mappings, strict=True)
-    )
-    require(
-        a == b or not config.compares_domains,
-        f"Domains of {a} and {b} bands cannot be compared pixel by pixel. Pass --loss.identity 0 --loss.change 0, "
-        "or choose the bands with --bands.",
-    )
-    return a, b
+from cyclegan.config import MIN_SIDE, Config
 
 
 @dataclass(frozen=True)
@@ -34,7 +17,7 @@ class Placement:
 
     across: float = 0.5
     down: float = 0.5
-    """Where the crop lies within its range, from 0 to below 1."""
+    """The crop's position, as a share in [0, 1) of its range."""
     flip: bool = False
     zoom: float = 1.0
 
@@ -47,12 +30,12 @@ class Preprocess:
     flip: bool = True
     multiple: int = 4
     min_side: int = 4
-    """What the networks need of the sides of an uncropped image."""
+    """The sides of an uncropped image must be multiples of `multiple`, and at least `min_side`."""
     zoom: float = 1.0
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        min_side = max(config.discriminator.min_side, 16)
+        min_side = max(config.discriminator.min_side, MIN_SIDE)
         sizes = (config.load_size, config.crop_size)
         return cls(config.preprocess, *sizes, config.flip, config.generator.stride, min_side, config.zoom)
 
@@ -62,7 +45,7 @@ class Preprocess:
 
     def sample(self, rng: np.random.Generator) -> Placement:
         across, down, flip = rng.random(3)
-        zoom = self.zoom ** rng.uniform(-1, 1) if self.zoom > 1 else 1.0  # without it, nothing is drawn
+        zoom = self.zoom ** rng.uniform(-1, 1) if self.zoom > 1 else 1.0  # a run without zoom draws no random number
         return Placement(across, down, self.flip and flip < 0.5, zoom)
 
     def scale(self, image: Image.Image) -> Image.Image:
@@ -77,7 +60,7 @@ class Preprocess:
             width, height = (max(round(side * scale), 1) for side in image.size)
         elif self.mode == "none":
             width, height = (max(4 * round(side / 4), 4) for side in image.size)
-        if self.crops and min(width, height) < self.crop_size:  # too small to crop, so enlarged in proportion
+        if self.crops and min(width, height) < self.crop_size:  # enlarge an image that is too small to crop
             width, height = (-(-side * self.crop_size // min(width, height)) for side in (width, height))
         return image.resize((width, height), Image.Resampling.BICUBIC)
 
@@ -89,7 +72,7 @@ class Preprocess:
             image = image.crop((left, top, left + side, top + side))
             if side != self.crop_size:
                 image = image.resize((self.crop_size, self.crop_size), Image.Resampling.BICUBIC)
-        else:  # a generator returns any other size changed, which would break the L1 losses
+        else:  # at any other size, a generator's output would not match its input in the L1 losses
             image = image.resize((self._fitted(image.width), self._fitted(image.height)), Image.Resampling.BICUBIC)
         return ImageOps.mirror(image) if placement.flip else image
 

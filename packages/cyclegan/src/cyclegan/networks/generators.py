@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from cyclegan.config import GeneratorConfig
-from cyclegan.networks.layers import ResizeConv, at_least_float32, has_bias, norm_layer
+from cyclegan.networks.config import GeneratorConfig
+from cyclegan.networks.layers import ResizeConv, has_bias, norm_layer
+from cyclegan.networks.tensors import at_least_float32
 
 
 class ResnetGenerator(nn.Module):
-    """Downsamples twice, runs residual blocks, upsamples twice. Each output side is the input's, rounded up to 4."""
+    """Two downsampling layers, residual blocks and two upsampling layers. Sides are rounded up to a multiple of 4."""
 
     def __init__(self, config: GeneratorConfig, in_channels: int, out_channels: int) -> None:
         super().__init__()

@@ -1,13 +1,12 @@
-"""A generator that edits its input instead of drawing an image anew."""
+"""A generator that edits its input instead of generating a new image."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.inference.tiling import resize_strip
-from cyclegan.config import GeneratorConfig
-from cyclegan.networks.layers import ZeroConv, at_least_float32, norm_layer
-from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.networks.config import GeneratorConfig
+from cyclegan.networks.layers import ZeroConv, norm_layer
+from cyclegan.networks.tensors import at_least_float32
 
 _GATE_START = 2.0  # a logit: 88% open
 _SHARPNESS = 3.0  # lets flat colours and hard edges form within a short run
@@ -16,8 +15,8 @@ _SHARPNESS = 3.0  # lets flat colours and hard edges form within a short run
 class GuidedGenerator(nn.Module):
     """A small U-Net predicts, for each pixel, an affine change of colour, a new colour, and a gate between them.
 
-    It starts near the identity, so no time goes into learning to copy a scene. Where the gate closes, the input
-    is painted over, so structure can come and go as well.
+    It starts near the identity, so it does not have to learn to copy the scene. Where the gate closes, the new
+    colour replaces the input, so it can also add and remove structure.
 
     With a `working_size`, the U-Net in eval mode sees the image at that size, as it did in training. Its
     edit is then enlarged and applied to the full image, which stays sharp at any size.
@@ -32,7 +31,7 @@ class GuidedGenerator(nn.Module):
             convolution = nn.Conv2d(before, after, 4, 2, 1) if halve else nn.Conv2d(before, after, 3, 1, 1)
             return nn.Sequential(convolution, norm_layer(config.norm, after), nn.LeakyReLU(0.2))
 
-        # No norm in the first layer: its skip is how absolute colour reaches the heads.
+        # The first layer has no norm, so that its skip connection carries absolute colour to the heads.
         stem = nn.Sequential(nn.Conv2d(in_channels, width, 4, 2, 1), nn.LeakyReLU(0.2))
         self.down = nn.ModuleList([stem, *(layer(w, 2 * w, halve=True) for w in (width, 2 * width))])
         self.blocks = nn.ModuleList(
@@ -48,36 +47,25 @@ class GuidedGenerator(nn.Module):
         self.paint = nn.Sequential(nn.LeakyReLU(0.2), ZeroConv(narrow, out_channels + 1, 3, 1, 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        if self.working_size is None or self.training:
-            colour, logits = self._edit(image)
-            return self._applied(image, _resized(colour, image), logits)
-        colour, logits = self._edit(self._shrunk(image))
-        return self._applied(image, _resized(colour, image), _resized(logits, image))
+        small = image
+        if self.working_size is not None and not self.training:
+            small = F.interpolate(image, self.working_size, mode="bilinear", antialias=True)
+        colour, logits = self.predict_edit(small)
+        if small is image:
+            return self._blend(image, _resized(colour, image), logits)
+        return self.apply_edit(image, colour, logits)
 
-    def edit_in_strips(self, image: Tensor, pixels: int) -> Tensor:
-        """`forward` with a `working_size`, from uint8 (1, C, H, W) to the same, so many `pixels` at a time."""
-        # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
-        maps = self._edit(
-            torch.cat([self._shrunk(channel.float()) for channel in image.split(1, dim=1)], 1) / 127.5 - 1
-        )
-        height, width = size = image.shape[2:]
-        edited, step = image.new_empty(1, self.out_channels, *size), max(pixels // width, 1)
-        for rows in (slice(top, min(top + step, height)) for top in range(0, height, step)):
-            colour, logits = (resize_strip(one, size, rows) for one in maps)
-            edited[:, :, rows] = to_bytes(self._applied(to_signed(image[:, :, rows]), colour, logits))
-        return edited
+    def apply_edit(self, image: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
+        """Resize what `predict_edit` gave to the image's size, and apply it."""
+        return self._blend(image, _resized(colour, image), _resized(logits, image))
 
-    def _shrunk(self, image: Tensor) -> Tensor:
-        seen: Tensor = F.interpolate(image, self.working_size, mode="bilinear", antialias=True)
-        return seen
-
-    def _edit(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        """The affine change of colour, at half of the size; and the logits of the gate and of the new colour."""
-        features = self._features(seen)  # (N, width, h / 2, w / 2)
-        logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), seen) + self.paint_pixels(seen))
+    def predict_edit(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The affine colour transform at half the image's size, and the logits of the gate and of the new colour."""
+        features = self._features(image)  # (N, width, h / 2, w / 2)
+        logits = _SHARPNESS * self.paint(_resized(self.paint_context(features), image) + self.paint_pixels(image))
         return self.colour(features), logits
 
-    def _applied(self, image: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
+    def _blend(self, image: Tensor, colour: Tensor, logits: Tensor) -> Tensor:
         *gains, offset = at_least_float32(colour).split(self.out_channels, dim=1)
         unchanged = image if image.shape[1] in (1, self.out_channels) else image.mean(dim=1, keepdim=True)
         recoloured: Tensor = unchanged + offset
@@ -85,7 +73,7 @@ class GuidedGenerator(nn.Module):
             recoloured = torch.addcmul(recoloured, gain, channel)
         logits = at_least_float32(logits)
         edited = torch.lerp(logits[:, 1:].tanh(), recoloured, (logits[:, :1] + _GATE_START).sigmoid())
-        # In training a clamp would stop the gradient that brings a stray pixel back into range.
+        # In training a clamp would stop the gradient that brings a pixel back into range.
         return edited if self.training else edited.clamp(-1, 1)
 
     def _features(self, x: Tensor) -> Tensor:

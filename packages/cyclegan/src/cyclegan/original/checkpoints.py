@@ -1,4 +1,4 @@
-"""The original's checkpoints, one file for each network, to and from our model."""
+"""Reads and writes the original's checkpoints, which have one file for each network."""
 
 import re
 from dataclasses import replace
@@ -12,6 +12,7 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import under
+from cyclegan.model import StoredModel
 from cyclegan.original.files import find_generator
 from cyclegan.original.layouts import (
     State,
@@ -20,14 +21,14 @@ from cyclegan.original.layouts import (
     original_keys,
     without_stale_statistics,
 )
-from cyclegan.spec import NETWORKS, ModelSpec, StoredModel
+from cyclegan.spec import NETWORKS, ModelSpec
 
 _NETWORK_IN_NAME = re.compile(r"(?<![A-Za-z])[GD]_[AB](?![A-Za-z])")
 _PIX2PIX_NAME = re.compile(r"(?<=net_)[GD](?=\.pth$)")  # its only two networks
 
 
 def read_any(path: Path, network: str | None = None) -> StoredModel:
-    """A model of ours; or an original's file, with those beside it that differ only by the network's name."""
+    """Read one of our models, or an original's file together with the other networks of the same checkpoint."""
     if is_ours(path):
         return StoredModel.read(path)
     if path.is_dir():
@@ -46,7 +47,7 @@ def read_any(path: Path, network: str | None = None) -> StoredModel:
 
 
 def _siblings(path: Path) -> dict[str, Path]:
-    """Where each network of the same checkpoint would be."""
+    """The expected path of each network of the same checkpoint."""
     if named := _network_in(path):
         return {name: path.with_name(path.name.replace(named, name)) for name in NETWORKS}
     if _pix2pix_network_in(path):
@@ -69,12 +70,13 @@ def write_original(
     name = network or _network_in(path) or f"{kind}_{model.spec.default_direction[0]}"
     generator = model.spec.generator
     require(
-        generator.arch != "painter"
-        and (name.startswith("D") or (generator.arch != "guided" and generator.upsampling == "transposed")),
+        model.spec.discriminator.arch in ("patch", "pixel")
+        if name.startswith("D")
+        else generator.arch in ("resnet", "unet") and generator.upsampling == "transposed",
         "The original has no guided generator, painter or resize upsampling, so it could not load this model. "
         "`cyclegan export` writes it as ONNX.",
     )
-    keys = original_keys(model.network(name), generator if name.startswith("G") else model.spec.discriminator)
+    keys = original_keys(model.load(name), generator if name.startswith("G") else model.spec.discriminator)
     weights, prefix = under(f"{name}.", model.weights), "module." if module_prefix else ""
     write_pickle(path, {prefix + theirs: weights[ours] for ours, theirs in keys.items()}, overwrite)
     say(f"Wrote {name} to {path}: {_describe(name, model.spec)}")
@@ -93,9 +95,7 @@ def _pix2pix_network_in(path: Path) -> str | None:
 def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) -> ModelSpec:
     first = next((name for name in states if name.startswith("G")), None)
     if first is None:
-        raise UserError(
-            f"{next(iter(files.values()))} is a discriminator. Convert its generator, which brings it along."
-        )
+        raise UserError(f"{next(iter(files.values()))} is a discriminator. Convert its generator, which includes it.")
     if (found := infer_generator(states[first])) is None:
         raise UserError(f"{files[first]} is not a CycleGAN generator: its first entry is {next(iter(states[first]))}.")
     generator, source, target = found
@@ -111,25 +111,25 @@ def _infer_spec(states: dict[str, dict[str, Tensor]], files: dict[str, Path]) ->
 
 
 def _renamed(name: str, state: State, spec: ModelSpec, file: Path) -> dict[str, Tensor]:
-    """The state under our names. Every entry must have a place, and every place an entry."""
+    """The state dict under our names. Its keys and shapes must match the network's exactly."""
     with torch.device("meta"):
-        network = spec.build(name)
+        network = spec.factory.build(name)
     expected = network.state_dict()
     keys = original_keys(network, spec.generator if name.startswith("G") else spec.discriminator)
     # BatchNorm has counted its batches only since torch 0.4.1.
     state = {key: torch.tensor(0) for key in keys.values() if key.endswith("num_batches_tracked")} | dict(state)
-    misfits = [key for ours, key in keys.items() if key not in state or state[key].shape != expected[ours].shape]
-    misfits += [key for key in state if key not in keys.values()]
+    mismatches = [key for ours, key in keys.items() if key not in state or state[key].shape != expected[ours].shape]
+    mismatches += [key for key in state if key not in keys.values()]
     require(
-        not misfits,
-        f"{file} is not the original's {_describe(name, spec)}, which it resembles. "
-        f"Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+        not mismatches,
+        f"{file} resembles the original's {_describe(name, spec)}, but does not match it. "
+        f"Missing, unknown or of another shape: {', '.join(mismatches[:5])}.",
     )
     return {f"{name}.{ours}": state[theirs] for ours, theirs in keys.items()}
 
 
 def _describe(name: str, spec: ModelSpec) -> str:
-    """In the original's words."""
+    """The network's architecture, in terms of the original's flags."""
     if name.startswith("D"):
         discriminator = spec.discriminator
         kind = "pixel" if discriminator.arch == "pixel" else f"n_layers, n_layers_D {discriminator.layers}"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from accelvision_common.inference.conversion import Converter
 from cyclegan.arguments import ConvertArgs
+from cyclegan.model import StoredModel
 from cyclegan.original.checkpoints import read_any, write_original
-from cyclegan.spec import StoredModel
 
 
 class CycleGANConverter(Converter[StoredModel]):
@@ -13,7 +13,7 @@ class CycleGANConverter(Converter[StoredModel]):
         return read_any(path)
 
     def read(self, args: ConvertArgs) -> StoredModel:
-        """--network is about the .pth file, on whichever side that is."""
+        """--network refers to the .pth file, which may be the input or the output."""
         return read_any(args.input, args.network if args.output.suffix == ".safetensors" else None)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:

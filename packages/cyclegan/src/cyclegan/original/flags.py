@@ -1,4 +1,4 @@
-"""The original's flags, and the Ascend port's, as ours."""
+"""Translates the flags of the original and of its Ascend port to ours."""
 
 import re
 from pathlib import Path
@@ -81,7 +81,7 @@ def _run_folder(name: str, given: Given) -> list[str]:
 
 
 def _continue_train(name: str, given: Given) -> list[str]:
-    """A run of ours resumes by itself. An original's has only weights to start from."""
+    """Our runs resume automatically. An original's run provides only initial weights."""
     folder = _experiment(given)
     weights = find_generator(folder, _tag(given)) or folder / f"{_tag(given)}_net_G_A.pth"
     is_ours = (folder / "config.yaml").exists() and not weights.exists()
@@ -145,7 +145,7 @@ _UPSTREAM_RULES: dict[str, Rule] = {
     # The original counts these in images, which at its batch size of 1 are steps.
     "save_latest_freq": renamed("--save-every"),
     "print_freq": renamed("--log-every"),
-    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
+    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints permanently")),
     **dict.fromkeys(("display_freq", "update_html_freq", "no_html", "display_winsize", "display_id"), SAMPLES),
     **dict.fromkeys(("display_ncols", "display_server", "display_port", "display_env"), SAMPLES),
     "use_wandb": switch("--wandb.mode", "auto", "--wandb.media"),
@@ -155,7 +155,7 @@ _UPSTREAM_RULES: dict[str, Rule] = {
 _ASCEND_RULES: dict[str, Rule] = {
     "npu": _npu,
     **dict.fromkeys(("pu_ids", "distributed", "multiprocessing_distributed", "world_size", "rank", "gpu"), LAUNCHER),
-    **dict.fromkeys(("isapex", "apex_type", "loss_scale"), retired("--precision fp16 scales the loss by itself")),
+    **dict.fromkeys(("isapex", "apex_type", "loss_scale"), retired("--precision fp16 scales the loss automatically")),
     "num_epoch": renamed("--schedule.last-epoch"),
     "num_epoch_start": renamed("--schedule.first-epoch", lambda epoch: int(epoch) + 1),
     "line_scale": _line_scale,
@@ -166,17 +166,17 @@ _ASCEND_RULES: dict[str, Rule] = {
         ("model_ga_path", "model_gb_path"), retired("`cyclegan convert`, then `predict`, runs a generator")
     ),
     "loadweight": retired("the same command resumes a run, and --init starts from weights"),
-    "cache_dataset": retired("resized images are cached by themselves"),
+    "cache_dataset": retired("resized images are cached automatically"),
 }
 
 
 def _default_data(given: Given) -> list[str]:
-    """The Ascend port's. Upstream has none."""
+    """The Ascend port's default data. Upstream has no default."""
     return ["--data", "datasets/maps"] if Path("datasets/maps").is_dir() else []
 
 
 def _recipe(given: Given) -> list[str]:
-    """--model pix2pix has defaults of its own. A flag that only the Ascend port has asks for its network."""
+    """--model pix2pix has defaults of its own. A flag that only the Ascend port has selects its network."""
     if value_of("model", given, default="cycle_gan") == "pix2pix":
         return [] if "preset" in given else ["--preset", "pix2pix"]
     if given.keys().isdisjoint(_ASCEND_RULES):
@@ -184,7 +184,7 @@ def _recipe(given: Given) -> list[str]:
     is_linear = value_of("lr_policy", given, default="linear") == "linear"
     warms_up = is_linear and "," in value_of("pu_ids", given, default="0")
     schedule = ["--schedule.policy", "warmup", "--schedule.scale", "2"] if warms_up and "preset" not in given else []
-    return ["--generator.padding", "zeros", *schedule]
+    return [] if given.get("preset") == ("best",) else ["--generator.padding", "zeros", *schedule]
 
 
 def _spent(given: Given, stored: Config) -> dict[str, str]:
@@ -220,7 +220,7 @@ def _model_folder(name: str, given: Given) -> list[str]:
 
 
 def _model_to_run(name: str, given: Given) -> list[str]:
-    """Ours names a model, where the original's names the kind of test."""
+    """Our --model names a model, whereas the original's names the kind of test."""
     value = value_of(name, given)
     if value in ("test", "cycle_gan", "pix2pix") and ("name" in given or not Path(value).exists()):
         return _model_folder(name, given)
@@ -237,7 +237,7 @@ def _part_of_model(name: str, given: Given) -> list[str]:
 
 
 def _images(name: str, given: Given) -> list[str]:
-    """Unless the line asks for one generator, a data set's two folders of the phase each go through their own."""
+    """Each of the phase's two folders goes through its own generator, unless the flags select only one."""
     root, phase = Path(value_of(name, given)).expanduser(), value_of("phase", given, default="test")
     mode = value_of("dataset_mode", given, default="unaligned")
     is_single = mode == "single" or "model_suffix" in given or given.get("model") == ("test",)
@@ -273,7 +273,7 @@ _PREDICT_RULES: dict[str, Rule] = {
     **dict.fromkeys(("netD", "ndf", "n_layers_D", "init_type", "init_gain"), _STORED),
     **dict.fromkeys(("preprocess", "load_size", "crop_size"), _OWN_SIZE),
     **dict.fromkeys(("serial_batches", "no_flip"), retired("images are always taken in order, and as they are")),
-    **dict.fromkeys(("num_threads", "verbose", "display_winsize", "display_id"), retired("predict needs none")),
+    **dict.fromkeys(("num_threads", "verbose", "display_winsize", "display_id"), retired("predict does not need it")),
 }
 
 PREDICT_FLAGS = FlagTable(_PREDICT_RULES, aliases=_ALIASES | {"how_many": "num_test"})

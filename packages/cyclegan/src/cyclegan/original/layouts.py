@@ -1,4 +1,4 @@
-"""The original's state dicts: what their names and shapes say of a network, and how they map to ours.
+"""Infers a network's architecture from the original's state dict, and maps its keys to ours.
 
 The original keeps its layers in `nn.Sequential`s, so a name is a position, counting the layers without weights.
 """
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
 
-from cyclegan.config import DiscriminatorConfig, GeneratorConfig, Norm
+from cyclegan.networks.config import DiscriminatorConfig, GeneratorConfig, Norm
 
 State = Mapping[str, Tensor]
 
@@ -30,7 +30,7 @@ def infer_generator(state: State) -> tuple[GeneratorConfig, int, int] | None:
     if "model.model.0.weight" in state and "model.model.3.weight" in state:
         first, last = state["model.model.0.weight"], state["model.model.3.weight"]
         levels = sum(value.ndim == 4 for value in state.values()) // 2
-        # Dropout moves no name in a U-Net, so it cannot be told. It does nothing in eval mode.
+        # Dropout changes no key in a U-Net, so it cannot be detected. It does nothing in eval mode.
         config = GeneratorConfig(arch="unet", width=len(first), levels=levels, norm=_norm(state, "model.model.0"))
         return config, first.shape[1], last.shape[1]
     blocks = {int(found[1]) for key in state if (found := re.match(r"model\.(\d+)\.conv_block\.", key))}
@@ -61,7 +61,7 @@ def infer_discriminator(state: State) -> tuple[DiscriminatorConfig, int] | None:
 
 
 def _norm(state: State, convolution: str) -> Norm:
-    """`convolution` is one whose bias follows the norm."""
+    """The kind of norm layer. `convolution` names a layer that has a bias only with instance norm."""
     if any(key.endswith(".weight") and value.ndim == 1 for key, value in state.items()):
         return "batch"
     return "instance" if f"{convolution}.bias" in state else "none"
@@ -96,7 +96,7 @@ def _resnet_convolutions(config: GeneratorConfig) -> Iterator[str]:
 
 
 def _unet_convolutions(config: GeneratorConfig) -> Iterator[str]:
-    """Each level is nested in the one above. All the halvings come first, then the doublings from within."""
+    """Each level is nested in the one above. The downsampling layers come first, then the upsampling ones."""
     levels = ["model.model", *("model.model.1.model" + ".3.model" * depth for depth in range(config.levels - 1))]
     yield f"{levels[0]}.0"
     yield from (f"{level}.1" for level in levels[1:])

@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cyclegan.pixels import luma
+from cyclegan.networks.tensors import luma
 
 _RANGE = 2.0
 _STRIP = 1024  # rows of a kernel matrix at a time, so that memory does not grow with the square of the count
-_LEAST_ERROR = 1e-10  # which is 100 dB: equal images must not make a mean infinite
+_MIN_ERROR = 1e-10  # caps PSNR at 100 dB, so that equal images do not make its mean infinite
 _WINDOW, _WINDOW_SIGMA = 11, 1.5  # pixels
-_SCENE_SIDE = 32  # pixels, at which texture has gone and the layout remains
+_SCENE_SIDE = 32  # pixels; at this size the layout remains but the texture does not
 
 
 def weighted_kid(x: Tensor, y: Tensor, x_weights: Tensor, y_weights: Tensor, paired: bool = False) -> Tensor:
@@ -51,22 +51,25 @@ def fid(x: Tensor, y: Tensor) -> float:
 
 
 def compare_pair(output: Tensor, target: Tensor) -> dict[str, Tensor]:
-    """The scores of one translation (C, H, W) against its true one."""
+    """The scores of one translation (C, H, W) against its target."""
     return {"l1": F.l1_loss(output, target), "psnr": psnr(output, target), "ssim": ssim(output, target)}
 
 
 def psnr(a: Tensor, b: Tensor) -> Tensor:
-    return -10 * (F.mse_loss(a, b) / _RANGE**2).clamp(min=_LEAST_ERROR).log10()
+    return -10 * (F.mse_loss(a, b) / _RANGE**2).clamp(min=_MIN_ERROR).log10()
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
-    """Of Wang et al. (2004), between two images (C, H, W): the mean over channels and whole Gaussian windows."""
+    """SSIM (Wang et al., 2004) between two images (C, H, W), averaged over channels and whole Gaussian windows."""
     side = min(_WINDOW, *a.shape[1:])
-    offsets = torch.arange(side, device=a.device) - (side - 1) / 2
-    window = (-0.5 * (offsets / _WINDOW_SIGMA) ** 2).softmax(0)
+    window = (-0.5 * ((torch.arange(side) - (side - 1) / 2) / _WINDOW_SIGMA) ** 2).softmax(0).tolist()
     a, b = (a + 1) / _RANGE, (b + 1) / _RANGE
-    moments = torch.cat([a, b, a * a + b * b, a * b])[:, None]
-    moments = F.conv2d(F.conv2d(moments, window.view(1, 1, -1, 1)), window.view(1, 1, 1, -1))
+    moments = torch.cat([a, b, a * a + b * b, a * b])
+    for axis in (1, 2):  # not a convolution, which cuDNN may run in TF32: the variances below need all of float32
+        shifted = moments.unfold(axis, side, 1)
+        moments = torch.zeros_like(shifted[..., 0])
+        for offset, weight in enumerate(window):
+            moments.add_(shifted[..., offset], alpha=weight)
     mean_a, mean_b, squares, product = moments.chunk(4)
     joint, separate = 2 * mean_a * mean_b, mean_a.square() + mean_b.square()
     luminance = (joint + 0.01**2) / (separate + 0.01**2)
@@ -75,6 +78,6 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 def scene_correlation(a: Tensor, b: Tensor, side: int = _SCENE_SIDE) -> Tensor:
-    """How much of a scene stays: for each image, the correlation of the two lumas at `side` pixels square."""
+    """The `scene` score: for each image, the correlation of the two lumas at `side` pixels square."""
     first, second = (F.adaptive_avg_pool2d(luma(images), side).flatten(-3) for images in (a, b))
     return F.cosine_similarity(first - first.mean(-1, keepdim=True), second - second.mean(-1, keepdim=True), dim=-1)

@@ -1,4 +1,4 @@
-"""The network whose features KID and FID compare. Nothing is ever trained against it."""
+"""The network whose features KID and FID compare. No loss uses it."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -17,7 +17,7 @@ from accelvision_common.nn.feature_cache import content_key
 from accelvision_common.nn.vision_transformer import DINOV2
 from cyclegan.config import BUILTIN_FEATURES
 
-_PATCH, _MIN_PATCHES = 14, 12  # DINOv2's pixels in a patch, and the patches along a side that show it an object
+_PATCH, _MIN_PATCHES = 14, 12  # DINOv2's patch size in pixels, and the fewest patches per side that it is given
 
 
 class FeatureNetwork(nn.Module):
@@ -34,22 +34,25 @@ class FeatureNetwork(nn.Module):
         else:
             create = partial(create_pretrained, weights=weights, remedy=remedy) if pretrained else create_untrained
             self.network = create(name, num_classes=0)
-            recipe = getattr(self.network, "pretrained_cfg")  # noqa: B009 - which nn.Module's type lacks
-            self.input_size, self.normalize = (recipe["input_size"][-1], Normalize(recipe["mean"], recipe["std"]))
-        self._real: dict[Hashable, Tensor] = {}
+            pretraining = getattr(self.network, "pretrained_cfg")  # noqa: B009 - which nn.Module's type lacks
+            self.input_size, self.normalize = (
+                pretraining["input_size"][-1],
+                Normalize(pretraining["mean"], pretraining["std"]),
+            )
+        self._cache: dict[Hashable, Tensor] = {}
         self.eval()
 
-    def of_real(self, images: Sequence[Tensor]) -> Tensor:
-        """`forward`, cached: every validation meets the same batches of real images."""
+    def cached(self, images: Sequence[Tensor]) -> Tensor:
+        """`forward` with a cache, for the real images that every validation sees again."""
         key = tuple(content_key(image) for image in images)
-        if key not in self._real:
-            self._real[key] = self(images)
-        return self._real[key]
+        if key not in self._cache:
+            self._cache[key] = self(images)
+        return self._cache[key]
 
     def forward(self, images: Sequence[Tensor]) -> Tensor:
         """Features (n, D) of uint8 images (C, H, W), which may differ in size."""
         square = (self.size, self.size)
-        reduced = [to_image(picture).convert("RGB").resize(square, Image.Resampling.BICUBIC) for picture in images]
+        reduced = [to_image(image).convert("RGB").resize(square, Image.Resampling.BICUBIC) for image in images]
         batch = torch.stack([to_tensor(image) for image in reduced]).to(images[0].device) / 255
         batch = F.interpolate(batch, self.input_size, mode="bicubic" if self.is_transformer else "bilinear")
         features: Tensor = self.network(self.normalize(batch))
@@ -57,7 +60,7 @@ class FeatureNetwork(nn.Module):
 
 
 def _random_network() -> nn.Module:
-    """Random filters tell colours and textures apart well enough to follow a demo."""
+    """Random filters tell colours and textures apart well enough for the demo."""
     random = np.random.RandomState(0)  # its stream is frozen across NumPy releases
     layers: list[nn.Module] = []
     for before, after in ((3, 32), (32, 64), (64, 128)):

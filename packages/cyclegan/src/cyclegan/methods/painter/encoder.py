@@ -7,24 +7,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.nn.cpu.folding import fold_norms
-from accelvision_common.nn.encoders import Normalize, create_encoder, local_weights_remedy, pretraining_statistics
+from accelvision_common.nn.encoders import Normalize, build_encoder, pretraining_statistics
 from cyclegan.config import EncoderConfig
-from cyclegan.pixels import as_rgb
+from cyclegan.networks.tensors import as_rgb
 
-LEVELS, STRIDE = 4, 32
 _RESNET_STEM = ((7, 7), (2, 2), (3, 3))  # kernel, stride and padding
-_FLOOR = 0.1  # of a map's mean deviation, so that a channel which the data hardly stirs is not blown up
+_FLOOR = 0.1  # share of a map's mean deviation that is added to each channel's, so that quiet ones are not amplified
 
 
 class Encoder(nn.Module):
-    """Maps images of any channels to standardised maps at strides 4, 8, 16 and 32."""
+    """Maps images of any channels to standardised feature maps at strides 4, 8, 16 and 32."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        remedy = local_weights_remedy("encoder")
-        self.network, channels = create_encoder(
-            config.name, pretrained=config.pretrained, weights=config.weights, remedy=remedy, levels=LEVELS
-        )
+        self.network, channels = build_encoder(config)
         fold_norms(self.network.eval())
         for layer in self.network.children():
             if type(layer) is nn.Conv2d and (layer.kernel_size, layer.stride, layer.padding) == _RESNET_STEM:
@@ -51,9 +47,9 @@ class Encoder(nn.Module):
 
 
 @cache
-def map_channels(name: str) -> tuple[int, ...]:
+def feature_channels(name: str) -> tuple[int, ...]:
     with torch.device("meta"):
-        return tuple(create_encoder(name, pretrained=False, remedy="", levels=LEVELS)[1])
+        return tuple(build_encoder(EncoderConfig(name=name, pretrained=False))[1])
 
 
 class _Standardize(nn.Module):
@@ -72,7 +68,7 @@ class _Standardize(nn.Module):
 class _UnshuffledStem(nn.Conv2d):
     """A ResNet's first convolution, as one of stride 1 over blocks of 2 x 2 pixels.
 
-    Its gradient to only three channels fills few vector lanes, and took a third of the encoder's backward pass.
+    The plain form's gradient has only three channels and vectorises badly: it takes a third of the backward pass.
     """
 
     def forward(self, input: Tensor) -> Tensor:

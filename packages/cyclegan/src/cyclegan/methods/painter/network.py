@@ -1,32 +1,30 @@
-"""A generator that paints over its input, where a frozen pretrained encoder shows it the things to change."""
+"""The painter's generator, which edits its input using the features of a frozen pretrained encoder."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cyclegan.config import GeneratorConfig
-from cyclegan.methods.painter.edit import Edit, unpacked
-from cyclegan.methods.painter.encoder import STRIDE, Encoder
+from cyclegan.methods.painter.edit import Edit, unpack
+from cyclegan.methods.painter.inference import working_shape
+from cyclegan.methods.painter.layers import LEAK, convolution
 from cyclegan.methods.painter.texture import Waves
-from cyclegan.networks.layers import LEAK, at_least_float32, convolution
-from cyclegan.pixels import to_bytes, to_signed
+from cyclegan.networks.config import GeneratorConfig
+from cyclegan.networks.tensors import at_least_float32
 
-_MAX_ASPECT = 16  # a longer sliver is squashed
 _DROPOUT = 0.2
-# The head starts near zero, so these set where each of its maps starts, or how fast it moves.
+# The head starts near zero, so these set the initial value of each of its outputs, or how fast it changes.
 _GATE_GAIN, _PHASE_GAIN, _WAVE_GAIN = 2.0, 6.0, 1.5
-_FIRST_KEEP, _FIRST_TINT = 0.5, 0.15
+_INITIAL_KEEP, _INITIAL_TINT = 0.5, 0.15
 
 
 class PaintDecoder(nn.Module):
-    """From an image and the encoder's maps of it to an `Edit` of the same size.
+    """Maps an image and its encoder features to an `Edit` of the same size.
 
-    It upsamples only bilinearly, and normalises each pixel alone: it ties nothing to the pixel grid, nor to a
-    crop's statistics.
+    It upsamples only bilinearly and normalises each pixel alone, so its output depends neither on the pixel grid
+    nor on a crop's statistics.
     """
 
     def __init__(
@@ -43,7 +41,7 @@ class PaintDecoder(nn.Module):
         self.mix = nn.ModuleList(convolution(width, width, 3) for width in widths)
         self.blocks = nn.ModuleList(nn.Sequential(*(_Residual(w) for _ in range(config.blocks))) for w in widths)
         self.context = convolution(widths[0], widths[0], 1)
-        self.waves = Waves(size or 0)
+        self.waves = Waves(size)
         self.wave_head = convolution(widths[2], self.waves.count, 1, gain=0.3)
         self.head = convolution(widths[3], 3 + 3 * out_channels, 1, gain=0.05)
 
@@ -54,14 +52,14 @@ class PaintDecoder(nn.Module):
         fields = _doubled(at_least_float32(self.head(at_stride_2)).contiguous())
         gate, keep, phase, shade, colour, tint = fields.split([1, 1, 1, *3 * [self.out_channels]], dim=1)
         texture = (_WAVE_GAIN * self.waves(weights, _PHASE_GAIN * phase)).tanh()
-        return Edit(_GATE_GAIN * gate, keep + _FIRST_KEEP, shade, colour + (tint + _FIRST_TINT) * texture)
+        return Edit(_GATE_GAIN * gate, keep + _INITIAL_KEEP, shade, colour + (tint + _INITIAL_TINT) * texture)
 
     def _features(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """At strides 4 and 2, from the encoder's maps, deepest first, and the image."""
+        """The features at strides 4 and 2. `inputs` are the encoder's maps, deepest first, and then the image."""
         x, features = self.deepest(inputs[0]), []
         for level, source in enumerate(inputs[1:]):
             if level:
-                # Left free, the features grow with the phase, which gains from being steep, until training diverges.
+                # The losses favour a steep phase, so without this norm the features grow until training diverges.
                 features.append(_pixel_norm(x))
                 x = self.narrow[level - 1](features[-1])
             x = F.leaky_relu(0.5**0.5 * (_doubled(x) + self.laterals[level](source)), LEAK)
@@ -94,62 +92,38 @@ def _doubled(x: Tensor) -> Tensor:
 
 
 class Painter(nn.Module):
-    """From image to translation, for prediction.
+    """The encoder and one decoder, which together map an image to its translation.
 
     The decoder sees the image at the size that it was trained at, so its texture grows with the image. The edit
-    is then enlarged, sharpened and applied to the full image, whose own detail stays.
+    is then enlarged, sharpened and applied to the full image, which keeps its own detail.
     """
 
-    def __init__(self, encoder: Encoder, decoder: PaintDecoder) -> None:
+    def __init__(self, encoder: nn.Module, decoder: PaintDecoder) -> None:
         super().__init__()
         self.encoder, self.decoder = encoder, decoder
 
-    def forward(self, image: Tensor, working_size: int | None = None) -> Tensor:
-        """A `working_size` other than the training's makes the texture finer or coarser."""
+    def forward(self, image: Tensor) -> Tensor:
         if self.decoder.working_size is None:
             return self._edit(image).apply(image)
-        size = image.shape[2:]
-        maps = self._edit(self._shrunk(image, working_size)).packed()
-        return unpacked(_resized(maps, size), _enlargement(maps, size)).apply(image)
+        shape = working_shape(image.shape[2:], self.decoder.working_size, torch.sym_min, torch.sym_max)
+        maps = self.predict_edit(_resized(image, shape))
+        # The heights are counted in tensors, so that the scale follows the image's size in an export.
+        scale = maps.new_ones(image.shape[2]).sum() / maps.new_ones(maps.shape[2]).sum()
+        return self.apply_edit(image, maps, scale)
 
-    def edit_in_strips(self, image: Tensor, pixels: int, working_size: int | None = None) -> Tensor:
-        """`forward` with a working size, from uint8 (1, C, H, W) to the same, in the memory of so many `pixels`."""
-        # Shrinking is linear, so a channel can take it before it is brought to [-1, 1], which spares two copies.
-        channels = [self._shrunk(channel.float(), working_size) for channel in image.split(1, dim=1)]
-        seen = torch.cat(channels, dim=1) / 127.5 - 1
-        maps, (height, width) = self._edit(seen).packed(), image.shape[2:]
-        enlargement, coarse = _enlargement(maps, (height, width)), maps.shape[2]
-        vertical = _resized(torch.eye(coarse, device=maps.device)[None, None], (height, coarse))  # as a matrix
-        edited = image.new_empty(1, self.decoder.out_channels, height, width)
-        step = max(pixels // (2 * width), 1)
-        for rows in (slice(top, top + step) for top in range(0, height, step)):
-            strip = at_least_float32(vertical[:, :, rows] @ maps)
-            edit = unpacked(_resized(strip, (strip.shape[2], width)), enlargement)
-            edited[:, :, rows] = to_bytes(edit.apply(to_signed(image[:, :, rows])))
-        return edited
+    def predict_edit(self, image: Tensor) -> Tensor:
+        """The edit for an image at the working size, packed into one tensor."""
+        return self._edit(image).pack()
 
-    def _edit(self, seen: Tensor) -> Edit:
-        edit: Edit = self.decoder(seen, self.encoder(seen))
+    def apply_edit(self, image: Tensor, maps: Tensor, scale: Tensor) -> Tensor:
+        """Resize a packed edit to the image's size and apply it. `scale` is the factor by which it is enlarged."""
+        return unpack(_resized(maps, image.shape[2:]), scale).apply(image)
+
+    def _edit(self, image: Tensor) -> Edit:
+        edit: Edit = self.decoder(image, self.encoder(image))
         return edit
-
-    def _shrunk(self, image: Tensor, working_size: int | None) -> Tensor:
-        """With the working size as its shorter side, and both sides rounded to the encoder's stride."""
-        assert self.decoder.working_size is not None
-        cells = max(round((working_size or self.decoder.working_size) / STRIDE), 1)
-        shorter = torch.sym_min(*image.shape[2:])
-        size: list[Any] = [
-            STRIDE
-            * torch.sym_max(torch.sym_min((2 * side * cells + shorter) // (2 * shorter), _MAX_ASPECT * cells), cells)
-            for side in image.shape[2:]
-        ]
-        return _resized(image, size)
 
 
 def _resized(x: Tensor, size: Sequence[int]) -> Tensor:
     resized: Tensor = F.interpolate(x, tuple(size), mode="bicubic", antialias=True)
     return resized
-
-
-def _enlargement(maps: Tensor, size: Sequence[int]) -> Tensor:
-    """Counted in tensors, so that it follows the image's size in an exported network."""
-    return maps.new_ones(size[0]).sum() / maps.new_ones(maps.shape[2]).sum()

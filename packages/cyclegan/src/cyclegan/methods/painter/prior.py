@@ -1,6 +1,6 @@
-"""A first guess at where an image shows what sets its domain apart.
+"""A coarse mask of the objects that distinguish an image's domain from the other.
 
-Without it, the discriminator punishes the first, poor paint, and the gates shut or settle on the wrong places.
+Without it, the discriminator penalises the poor edits of early training, and the gates shut or open in wrong places.
 """
 
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-LEVEL, _STRIDE = 2, 16  # of the map that is probed: the deepest would be too coarse
-_BACKGROUND = 0.05  # the weight of a place where the guess is 0
-_CERTAIN = 0.9  # the quantile of the evidence at which the guess reaches 1. It leaves 0 at the median
+LEVEL, _STRIDE = 2, 16  # of the probed feature map; the deepest would be too coarse
+_BACKGROUND = 0.05  # the weight of a position outside the mask
+_FULL_QUANTILE = 0.9  # the quantile of the evidence at which the mask reaches 1; it is 0 up to the median
 
 
 @dataclass(frozen=True)
@@ -24,24 +24,24 @@ class GatePrior:
 
     @classmethod
     def fit(cls, own: Tensor, other: Tensor) -> Self:
-        """From maps (N, C, h, w) of images of the two domains."""
-        # Only channels that this domain stirs more count: that a place lacks the other's things says nothing.
+        """Fit it to the feature maps (N, C, h, w) of images from this domain and from the other."""
+        # Only channels that are more active in this domain count: lacking the other's objects is no evidence.
         excess = (own.mean(dim=(0, 2, 3)) - other.mean(dim=(0, 2, 3))).relu().square()[:, None, None]
         evidence = (own * excess).sum(dim=1).cpu()
-        low, high = evidence.median().item(), evidence.quantile(_CERTAIN).item()
+        low, high = evidence.median().item(), evidence.quantile(_FULL_QUANTILE).item()
         spread = max(high - low, 1e-6)
         return cls(excess / spread, torch.tensor(-low / spread, device=own.device))
 
     def __call__(self, maps: Tensor) -> Tensor:
-        """From 0 to 1, for each pixel: (N, 1, H, W)."""
+        """The mask (N, 1, H, W), from 0 to 1."""
         evidence = (maps.float() * self.weights).sum(dim=1, keepdim=True) + self.bias
-        guess: Tensor = F.interpolate(evidence, scale_factor=float(_STRIDE), mode="bilinear")
-        return guess.clamp(0, 1)
+        mask: Tensor = F.interpolate(evidence, scale_factor=float(_STRIDE), mode="bilinear")
+        return mask.clamp(0, 1)
 
 
-def focus(guess: Tensor | None, scores: Tensor) -> Tensor | None:
-    """Weights for a map of scores. Each image's have the mean 1, so a small thing counts as much as a large one."""
-    if guess is None:
+def score_weights(mask: Tensor | None, scores: Tensor) -> Tensor | None:
+    """Weights for a map of scores. Their mean is 1 in each image, so a small object counts as much as a large one."""
+    if mask is None:
         return None
-    weights = F.avg_pool2d(guess, guess.shape[-1] // scores.shape[-1]) + _BACKGROUND
+    weights = F.avg_pool2d(mask, mask.shape[-1] // scores.shape[-1]) + _BACKGROUND
     return weights / weights.mean(dim=(2, 3), keepdim=True)

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config.recipes import Budget, Choices, round_interval
 from accelvision_common.errors import require
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData
+from cyclegan.methods.painter.config import edits_locally
 from cyclegan.methods.painter.survey import Survey
 from cyclegan.original.checkpoints import read_any
 from cyclegan.spec import ModelSpec
@@ -16,7 +17,7 @@ class _Scale(NamedTuple):
     width: int
     blocks: int
     crops: int
-    """That each generator needs to see before this scale beats the one below it."""
+    """The number of crops that each generator must train on for this scale to beat the one below it."""
 
 
 _SCALES = (
@@ -26,10 +27,10 @@ _SCALES = (
     _Scale(256, 96, 1, 80_000),
     _Scale(384, 96, 2, 300_000),
 )
-_STRIDE, _LEAST_SIZE = 32, 64  # pixels
+_STRIDE, _MIN_SIZE = 32, 64  # pixels
 _CROP_SHARE = 0.75  # of the shorter side
-_DISTINCT = 0.75  # of the patches, above which the domains share no scene
-_DISTINCT_IN_FORM = 0.15  # a mere change of colour or light leaves about 0.01
+_DISTINCT = 0.75  # above this share of distinct patches, the domains have no background in common
+_DISTINCT_NORMALIZED = 0.15  # a change of only colour or lighting gives about 0.01
 _FEW_IMAGES = 300
 _VALIDATIONS = 4
 
@@ -40,16 +41,16 @@ def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> N
     survey = Survey.of(data.train)
     for side, is_grey in zip("ab", survey.is_grey, strict=True):
         if is_grey and choices.config.init is None:
-            choices.choose(f"channels_{side}", 1, f"the images of {side.upper()} that were looked at are all grey")
+            choices.choose(f"channels_{side}", 1, f"the sampled images of {side.upper()} are all grey")
     if _choose_paired(choices, data):
-        choices.choose("loss.perceptual", 2.0, "L1 alone would blur whatever the input does not settle")
+        choices.choose("loss.perceptual", 2.0, "L1 alone gives blurred results")
     else:
         _choose_freedom(choices, survey)
     crops = _choose_scale(choices, data, budget)
     if (count := min(len(data.domains.a), len(data.domains.b))) < _FEW_IMAGES or choices.config.paired:
-        choices.choose("zoom", 1.3, f"{count:,} images of a domain would be learnt by heart")
+        choices.choose("zoom", 1.3, f"to reduce overfitting on {count:,} images per domain")
     if choices.config.paired:
-        choices.choose("generator.dropout", True, "so would the pairs")
+        choices.choose("generator.dropout", True, "to reduce overfitting on the pairs")
     _choose_validation(choices, data, budget, crops)
 
 
@@ -69,33 +70,32 @@ def _keep_parent(choices: Choices[Config], parent: ModelSpec) -> None:
         "channels_b": 1 if parent.channels_b == 1 else 3,
         **({"load_size": parent.working_size} if parent.working_size else {"preprocess": "crop"}),
     }
-    for name, value in kept.items():
-        choices.choose(name, value, "as in the --init model")
+    choices.inherit(kept)
 
 
 def _choose_paired(choices: Choices[Config], data: TranslationData) -> bool:
     if data.domains.aligned:
         choices.choose("paired", True, "the images are pairs, side by side")
     elif data.domains.same_names:
-        choices.choose("paired", False, "A and B have equal file names. If those are pairs, say so with --paired")
+        choices.choose("paired", False, "A and B have equal file names. If they are pairs, pass --paired")
     return choices.config.paired
 
 
 def _choose_freedom(choices: Choices[Config], survey: Survey) -> None:
-    found = f"{survey.distinct:.0%} of the patches have no like in the other domain"
+    found = f"{survey.distinct:.0%} of the patches have no similar patch in the other domain"
     if survey.distinct < _DISTINCT:
-        choices.choose("freedom", 0.3, f"{found}, so things change and the scene stays")
-    elif survey.distinct_in_form < _DISTINCT_IN_FORM:
+        choices.choose("freedom", 0.3, f"{found}, so only objects may change")
+    elif survey.distinct_normalized < _DISTINCT_NORMALIZED:
         choices.choose("freedom", 0.5, f"{found}, but only by colour and tone, so those may change everywhere")
     else:
-        choices.choose("freedom", 1.0, f"{found}, so all may be rebuilt")
+        choices.choose("freedom", 1.0, f"{found}, so the whole image may change")
     config = choices.config
-    if config.edits_locally:
+    if edits_locally(config):
         choices.choose("loss.change", round(0.75 - 1.5 * config.freedom, 3), "an L1 penalty on changes to the input")
     elif config.freedom > 0.5:
-        choices.choose("loss.structure", 2.0, "edges stay where they are, whatever lies between them")
+        choices.choose("loss.structure", 2.0, "to keep the input's edges in place")
         for side in "ab" if config.only is None else "":
-            choices.choose(f"loss.cycle_{side}", 2.0, "little else ties a rebuilt image to its input")
+            choices.choose(f"loss.cycle_{side}", 2.0, "to keep a fully repainted image tied to its input")
 
 
 def _crop_size(size: int) -> int:
@@ -103,46 +103,42 @@ def _crop_size(size: int) -> int:
 
 
 def crop_flops(crop: int, width: int, blocks: int) -> float:
-    """To train one direction on one crop: three passes through the encoder, the discriminator, and the decoder."""
+    """The cost of training one direction on one crop, in the encoder, the discriminator and the decoder."""
     return crop**2 * (290e3 + 15 * width**2 * (1 + 2 * blocks))
 
 
 def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budget) -> float:
     """Returns about how many crops each generator will see."""
     flops = budget.flops * budget.processes / (1 if choices.config.only else 2)
-    own = max(_STRIDE * round(data.shorter_side / _STRIDE), _LEAST_SIZE)
+    native = max(_STRIDE * round(data.shorter_side / _STRIDE), _MIN_SIZE)
 
     def affordable(scale: _Scale) -> float:
-        return flops / crop_flops(_crop_size(min(scale.size, own)), scale.width, scale.blocks)
+        return flops / crop_flops(_crop_size(min(scale.size, native)), scale.width, scale.blocks)
 
     scale = [scale for scale in _SCALES if affordable(scale) >= scale.crops][-1]
     allows = f"the time allows about {affordable(scale):,.0f} crops for each generator"
-    reason = allows if scale.size < own else f"the images' shorter side is {data.shorter_side:.0f} px"
+    reason = allows if scale.size < native else f"the images' shorter side is {data.shorter_side:.0f} px"
     if choices.config.init is None:
-        choices.choose("load_size", min(scale.size, own), reason)
+        choices.choose("load_size", min(scale.size, native), reason)
         choices.choose("generator.width", scale.width, allows)
         if scale.blocks:
             choices.choose("generator.blocks", scale.blocks, "larger images need a wider field of view")
             choices.choose("discriminator.width", 128, "to match the generator")
-    crop = choices.choose("crop_size", _crop_size(choices.config.load_size), "most of an image, at half of its cost")
+    crop = choices.choose("crop_size", _crop_size(choices.config.load_size), "most of an image, at half the cost")
     width = choices.config.generator.width
     if width > _SCALES[0].width:
         choices.choose("lr", float(f"{choices.config.lr * _SCALES[0].width / width:.2g}"), "lower, for a wider network")
     if not budget.on_host or budget.processes > 2:
-        least = 4 if budget.on_host else 16
-        choices.choose("batch_size", max(least, 2 * budget.processes), "enough to keep every device busy")
+        minimum = 4 if budget.on_host else 16
+        choices.choose("batch_size", max(minimum, 2 * budget.processes), "enough to keep every device busy")
     return flops / crop_flops(crop, width, choices.config.generator.blocks)
 
 
 def _choose_validation(choices: Choices[Config], data: TranslationData, budget: Budget, crops: float) -> None:
     if choices.config.encoder.name == SCORING_TRANSFORMER:
-        choices.choose("score.features", ScoreConfig.features, "the usual one is trained against in this run")
-    most = 2 * max(round(10 * budget.minutes), 20)
-    if 2 * len(data.val or ()) > most:
-        choices.choose("max_val_samples", most, "each costs a pass through the scoring network")
+        choices.choose("score.features", ScoreConfig.features, "the default scoring network is this run's encoder")
+    choices.limit_validation(data.val, 2 * max(round(10 * budget.minutes), 20), images_per_sample=2)
     steps = crops / (choices.config.batch_size or 1)
-    interval = min(max(100 * round(steps / _VALIDATIONS / 100), 200), 2000)
-    for setting in ("eval_every", "save_every"):
-        choices.choose(setting, interval, "a few times in the run")
+    choices.set_intervals(round_interval(steps / _VALIDATIONS, 200, 2000))
     if steps > 10_000:
         choices.choose("ema", 0.999, "a long run can average over more steps")

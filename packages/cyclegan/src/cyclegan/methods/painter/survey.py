@@ -1,4 +1,4 @@
-"""What `best` measures of the training images before it chooses its settings."""
+"""The statistics of the training images from which `best` chooses its settings."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,9 +9,9 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Samples, fixed_keys
 from accelvision_common.data.splits.index import spread
-from cyclegan.pixels import as_rgb, luma, to_signed
+from cyclegan.networks.tensors import as_rgb, luma, to_signed
 
-_SURVEYED = 96  # crops of each domain
+_NUM_CROPS = 96  # of each domain
 _PATCHES = 6  # along a crop's side
 _NEIGHBOURS = 8
 
@@ -19,20 +19,24 @@ _NEIGHBOURS = 8
 @dataclass(frozen=True)
 class Survey:
     distinct: float
-    """The share of patches whose like the other domain does not have, from 0 to 1."""
-    distinct_in_form: float
-    """The same, with colour, brightness and contrast taken out of every image."""
+    """The share of patches that have no similar patch in the other domain, from 0 to 1."""
+    distinct_normalized: float
+    """The same share after removing colour, brightness and contrast from every image."""
     is_grey: tuple[bool, bool]
-    """Of A and of B: whether three channels are all equal."""
+    """For A and for B, whether the images have three equal channels."""
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
-        batch = samples.batch(fixed_keys(spread(len(samples), _SURVEYED)))
+        batch = samples.batch(fixed_keys(spread(len(samples), _NUM_CROPS)))
         a, b = (to_signed(batch[side]) for side in "AB")
-        return cls(distinct_share(as_rgb(a), as_rgb(b)), distinct_share(_form(a), _form(b)), (_is_grey(a), _is_grey(b)))
+        return cls(
+            distinct_share(as_rgb(a), as_rgb(b)),
+            distinct_share(_normalized(a), _normalized(b)),
+            (_is_grey(a), _is_grey(b)),
+        )
 
 
-def _form(images: Tensor) -> Tensor:
+def _normalized(images: Tensor) -> Tensor:
     grey = luma(images)
     deviation, mean = torch.std_mean(grey, dim=(2, 3), keepdim=True)
     return 0.4 * (grey - mean) / (deviation + 1e-3)
@@ -43,20 +47,20 @@ def _is_grey(images: Tensor) -> bool:
 
 
 def distinct_share(a: Tensor, b: Tensor) -> float:
-    """The share of patches whose nearest ones, in other images, are all of their own domain.
+    """The share of patches whose nearest neighbours in other images all belong to their own domain.
 
-    Grass and sky occur beside both horses and zebras, and so do not count. No patch of a photo is like a map's.
+    Grass and sky occur beside both horses and zebras, and so do not count. No aerial patch resembles a map's.
     """
     patches = _describe(torch.cat([a, b]))
     image = torch.arange(len(patches)) // _PATCHES**2
     in_a = image < len(a)
     patches = (patches - patches.mean(dim=0)) / (patches.std(dim=0) + 0.02)  # grey images have no chroma to scale
-    alone = []
+    is_distinct = []
     for rows in torch.arange(len(patches)).split(1024):
         distances = torch.cdist(patches[rows], patches).masked_fill(image[rows, None] == image, torch.inf)
         nearest = distances.topk(_NEIGHBOURS, largest=False).indices
-        alone.append((in_a[nearest] == in_a[rows, None]).all(dim=1))
-    return float(torch.cat(alone).float().mean())
+        is_distinct.append((in_a[nearest] == in_a[rows, None]).all(dim=1))
+    return float(torch.cat(is_distinct).float().mean())
 
 
 def _describe(images: Tensor) -> Tensor:

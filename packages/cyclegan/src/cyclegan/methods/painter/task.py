@@ -1,8 +1,9 @@
-"""The painter against a projected discriminator, both on one frozen encoder."""
+"""Trains the painter against a projected discriminator. Both use one frozen encoder."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -10,40 +11,43 @@ from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch, Data, fixed_keys
 from accelvision_common.data.splits.index import spread
+from accelvision_common.errors import require
 from accelvision_common.nn.precision import float32
 from accelvision_common.training.schedules import warmup
 from accelvision_common.training.task import Losses, Progress, Stage
-from cyclegan.config import Config
+from cyclegan.config import OTHER, Config
+from cyclegan.methods.painter.config import edits_locally, min_scene
 from cyclegan.methods.painter.edit import Edit
 from cyclegan.methods.painter.encoder import Encoder
+from cyclegan.methods.painter.losses import change_loss, gate_loss, scene_loss, structure_loss
 from cyclegan.methods.painter.network import PaintDecoder, Painter
-from cyclegan.methods.painter.prior import LEVEL, GatePrior, focus
+from cyclegan.methods.painter.prior import LEVEL, GatePrior, score_weights
 from cyclegan.networks.layers import call_frozen
-from cyclegan.networks.losses import change_loss, gan_loss, gate_loss, scene_loss, structure_loss
-from cyclegan.pixels import OTHER, as_rgb, to_signed
-from cyclegan.schedules import lr_factor
-from cyclegan.task import Translation
+from cyclegan.networks.losses import gan_loss
+from cyclegan.networks.tensors import as_rgb, to_signed
+from cyclegan.spec import ModelSpec
+from cyclegan.task import TranslationTask, lr_factor
 
-_CALIBRATED, _PROBED = 16, 96  # crops of each domain
-_FIRST_SHARE = 0.2  # of the main stage: first the prior leads, and paint costs nothing while it is learnt
-_PRIOR_WEIGHTS = (0.3, 0.05)  # in that stage, and after it
+_CALIBRATION_CROPS, _PRIOR_CROPS = 16, 96  # of each domain
+_START_SHARE = 0.2  # the first stage's length relative to the main one; it has no change or scene loss
+_PRIOR_WEIGHTS = (0.3, 0.05)  # in the first stage and in the main one
 _WARMUP_STEPS = 20
 _BETA2 = 0.99
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Images (N, C, H, W), with the encoder's maps of them."""
+    """Images (N, C, H, W), with their encoder features."""
 
-    pictures: Tensor
+    images: Tensor
     maps: Sequence[Tensor]
 
     def detached(self) -> "Encoded":
-        return Encoded(self.pictures.detach(), [one.detach() for one in self.maps])
+        return Encoded(self.images.detach(), [one.detach() for one in self.maps])
 
 
-class Painting(Translation):
-    """Each image passes through the encoder once in a step: those maps serve every network and every loss."""
+class PainterTask(TranslationTask):
+    """Each image passes through the encoder once per step, and all networks and losses share its features."""
 
     def __init__(self, config: Config, data: Data) -> None:
         super().__init__(config, data)
@@ -51,12 +55,28 @@ class Painting(Translation):
         self._priors: dict[str, GatePrior] = {}
         self._stage = 0
 
+    def build_spec(self) -> ModelSpec:
+        config = self.config
+        size = None if config.preprocess == "crop" else config.load_size
+        return replace(
+            super().build_spec(), working_size=size, encoder=config.encoder.name, least_scene=min_scene(config)
+        )
+
+    def initialize_weights(self) -> None:
+        """The painter's layers initialise themselves."""
+
+    def check_parent(self, parent: ModelSpec, path: Path) -> None:
+        require(
+            parent.encoder in (None, self.spec.encoder),
+            f"{path} was trained on another encoder. Pass --encoder.name {parent.encoder}.",
+        )
+
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         return {"encoder": self._calibrated_encoder, **super().pretrained_parts()}
 
     def _calibrated_encoder(self) -> Encoder:
         encoder = Encoder(self.config.encoder)
-        encoder.calibrate(torch.cat([as_rgb(crops) for crops in self._fixed_crops(_CALIBRATED).values()]))
+        encoder.calibrate(torch.cat([as_rgb(crops) for crops in self._fixed_crops(_CALIBRATION_CROPS).values()]))
         return encoder
 
     def _fixed_crops(self, count: int) -> dict[str, Tensor]:
@@ -76,87 +96,89 @@ class Painting(Translation):
             return config.schedule.scale * warmup(progress.step + 1, _WARMUP_STEPS)
 
         stages = [
-            self.stage("start", max(round(_FIRST_SHARE * config.schedule.epochs), 1), first, _BETA2),
+            self.stage("start", max(round(_START_SHARE * config.schedule.epochs), 1), first, _BETA2),
             self.stage("main", config.schedule.epochs, later, _BETA2),
         ]
         return [replace(stage, eval_modules=[self.encoder]) for stage in stages]
 
     def begin_stage(self, index: int) -> None:
         self._stage = index
-        if self.config.edits_locally and not self._priors:
+        if edits_locally(self.config) and not self._priors:
             self._priors = self._fit_priors()
 
     @torch.no_grad()
     def _fit_priors(self) -> dict[str, GatePrior]:
-        """They follow from the frozen encoder and the data, so a resumed run finds the same."""
+        """The priors depend only on the frozen encoder and the data, so a resumed run fits the same ones."""
         device, probed = next(self.parameters()).device, {}
         with float32(device):
-            for side, crops in self._fixed_crops(_PROBED).items():
+            for side, crops in self._fixed_crops(_PRIOR_CROPS).items():
                 probed[side] = torch.cat([self.encoder.eval()(part.to(device))[LEVEL] for part in crops.split(4)])
         return {side: GatePrior.fit(probed[side], probed[OTHER[side]]) for side in "AB"}
 
     def forward(self, batch: Batch) -> Losses:
         with torch.no_grad():
             real = self._encode({side: to_signed(batch[side]) for side in "AB"})
-            guesses = {side: prior(real[side].maps[LEVEL]) for side, prior in self._priors.items()}
+            masks = {side: prior(real[side].maps[LEVEL]) for side, prior in self._priors.items()}
         edits = {side: self._edit(side, real[side]) for side in self.sources}
-        fake = self._encode({side: edit.apply(real[side].pictures, training=True) for side, edit in edits.items()})
+        fake = self._encode({side: edit.apply(real[side].images, training=True) for side, edit in edits.items()})
 
         losses: dict[str, Tensor] = {}
         for side in self.sources:
             source, target = real[side], real[OTHER[side]]
-            named = self._adversarial(side, target, fake[side], guesses)
+            named = self._adversarial(side, target, fake[side], masks)
             if self.config.paired:
                 named |= self._supervised(fake[side], target)
             else:
                 named |= self._preserving(side, fake[side], source)
-            named["gate"] = gate_loss(edits[side], source.pictures, guesses.get(side), _PRIOR_WEIGHTS[self._stage])
+            named["gate"] = gate_loss(edits[side], source.images, masks.get(side), _PRIOR_WEIGHTS[self._stage])
             losses |= {f"{name}_{side}": loss for name, loss in named.items()}
         return losses
 
     def _encode(self, images: Mapping[str, Tensor]) -> dict[str, Encoded]:
-        """In one call, whatever channels each domain has."""
+        """Encode the images of all domains in one call, even if their channels differ."""
         maps = self.encoder(torch.cat([as_rgb(batch) for batch in images.values()]))
         parts = zip(*(level.chunk(len(images)) for level in maps), strict=True)
         return {side: Encoded(batch, part) for (side, batch), part in zip(images.items(), parts, strict=True)}
 
     def _edit(self, side: str, source: Encoded) -> Edit:
-        edit: Edit = self.get_submodule(f"G_{side}")(source.pictures, source.maps)
+        edit: Edit = self.get_submodule(f"G_{side}")(source.images, source.maps)
         return edit
 
-    def _adversarial(self, side: str, real: Encoded, fake: Encoded, guesses: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """With a prior, the things are compared and not their backgrounds, which paint could only spoil."""
+    def _adversarial(self, side: str, real: Encoded, fake: Encoded, masks: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """With a prior, the losses are weighted towards the objects, since the background should not change."""
         discriminator, mode, shown = self.get_submodule(f"D_{side}"), self.config.loss.gan, fake.detached()
 
         def loss(heads: Sequence[Tensor], domain: str, real: bool) -> Tensor:
-            return torch.stack([gan_loss(mode, one, real, focus(guesses.get(domain), one)) for one in heads]).mean()
+            return torch.stack(
+                [gan_loss(mode, one, real, score_weights(masks.get(domain), one)) for one in heads]
+            ).mean()
 
         maps = [torch.cat(pair) for pair in zip(real.maps, shown.maps, strict=True)]
-        scores = discriminator(torch.cat([real.pictures, shown.pictures]), maps)
+        scores = discriminator(torch.cat([real.images, shown.images]), maps)
         on_real, on_fake = zip(*(head.chunk(2) for head in scores), strict=True)
         return {
             "D": (loss(on_real, OTHER[side], real=True) + loss(on_fake, side, real=False)) / 2,
-            "G": loss(call_frozen(discriminator, fake.pictures, fake.maps), side, real=True),
+            "G": loss(call_frozen(discriminator, fake.images, fake.maps), side, real=True),
         }
 
     def _supervised(self, fake: Encoded, target: Encoded) -> dict[str, Tensor]:
         weights = self.config.loss
         gaps = [F.l1_loss(a.float(), b.float()) for a, b in zip(fake.maps, target.maps, strict=True)]
         return {
-            "l1": weights.l1 * F.l1_loss(fake.pictures, target.pictures),
+            "l1": weights.l1 * F.l1_loss(fake.images, target.images),
             "perceptual": weights.perceptual * torch.stack(gaps).mean(),
         }
 
     def _preserving(self, side: str, fake: Encoded, source: Encoded) -> dict[str, Tensor]:
-        """What ties a translation to its input, where there is no pair."""
+        """The losses that keep an unpaired translation close to its input."""
         weights, losses = self.config.loss, {}
         if weights.change and self._stage:
-            losses["change"] = weights.change * change_loss(fake.pictures, source.pictures)
+            losses["change"] = weights.change * change_loss(fake.images, source.images)
         if self.spec.least_scene and self._stage:
-            losses["scene"] = scene_loss(fake.pictures, source.pictures, self.spec.least_scene)
+            losses["scene"] = scene_loss(fake.images, source.images, self.spec.least_scene)
         if weights.structure:
-            losses["structure"] = weights.structure * structure_loss(fake.pictures, source.pictures)
+            losses["structure"] = weights.structure * structure_loss(fake.images, source.images)
         if cycle := weights.cycle_a if side == "A" else weights.cycle_b:
-            returned = self._edit(OTHER[side], fake).apply(fake.pictures, training=True)
-            losses["cycle"] = cycle * F.l1_loss(returned, source.pictures)
+            returned = self._edit(OTHER[side], fake).apply(fake.images, training=True)
+            losses["cycle"] = cycle * F.l1_loss(returned, source.images)
         return losses

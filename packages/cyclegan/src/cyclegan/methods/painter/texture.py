@@ -1,7 +1,7 @@
-"""Ready-made texture, so that a generator need only learn which to put where.
+"""Fixed texture patterns, so that the generator only has to learn which to put where.
 
-A decoder of smooth upsamplings takes long to learn to oscillate, and one that is quick about it, by transposed
-convolutions or pixel shuffles, ties its patterns to the pixel grid, where they show as checkers.
+A decoder that upsamples smoothly is slow to learn high frequencies. Transposed convolutions and pixel shuffles learn
+them quickly, but give checkerboard patterns.
 """
 
 import math
@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-_TILE = 128  # pixels, after which the waves repeat
+_TILE = 128  # the waves repeat after so many pixels
 _ORIENTATIONS = 8
-_FINEST, _PERIOD_RATIO = 3.0, 1.52  # pixels, and from one scale to the next
-_FEWEST_PERIODS = 16  # of the coarsest wave, across an image
-_BANDWIDTH = 0.11  # of a wave's frequency: it keeps its course for a few periods
+_FINEST, _PERIOD_RATIO = 3.0, 1.52  # the shortest period in pixels, and the ratio between successive periods
+_MIN_PERIODS = 16  # of the coarsest wave, across an image
+_BANDWIDTH = 0.11  # relative to a wave's frequency, so that it keeps its direction for a few periods
 
 
 class Waves(nn.Module):
@@ -24,23 +24,23 @@ class Waves(nn.Module):
 
     tiles: Tensor
 
-    def __init__(self, image_size: int) -> None:
+    def __init__(self, image_size: int | None) -> None:
         super().__init__()
-        octaves = math.log(image_size / _FEWEST_PERIODS / _FINEST, _PERIOD_RATIO)
+        octaves = math.log(image_size / _MIN_PERIODS / _FINEST, _PERIOD_RATIO) if image_size else 0
         self.register_buffer("tiles", torch.tensor(_tiles(max(math.floor(octaves) + 1, 3))), persistent=False)
         self.count = self.tiles.shape[-1]
 
     def forward(self, weights: Tensor, phase: Tensor) -> Tensor:
-        """A mixture (N, 1, H, W), by `weights` (N, count, H / 2, W / 2), which a `phase` (N, 1, H, W) bends."""
+        """The waves mixed by `weights` (N, count, H / 2, W / 2) and shifted by `phase`. Gives (N, 1, H, W)."""
         batch, _, height, width = weights.shape
-        # Only training moves the waves about. An image, and so a still scene in a video, always gets the same ones.
+        # The offset is random only in training, so that a still scene in a video does not flicker.
         top, left = torch.randint(_TILE, (2,), device=weights.device) if self.training else (0, 0)
         rows = (torch.arange(2 * height, device=weights.device) + top) % _TILE
         columns = (torch.arange(2 * width, device=weights.device) + left) % _TILE
         waves = self.tiles.index_select(0, rows).index_select(1, columns).reshape(height, 2, width, 4, self.count)
         # Each weight serves a block of 2 x 2 pixels: one small product for each block, of contiguous matrices.
-        of_blocks = waves.transpose(1, 2).reshape(height * width, 8, self.count)
-        mixed = of_blocks @ weights.permute(2, 3, 1, 0).reshape(height * width, self.count, batch).contiguous()
+        blocks = waves.transpose(1, 2).reshape(height * width, 8, self.count)
+        mixed = blocks @ weights.permute(2, 3, 1, 0).reshape(height * width, self.count, batch).contiguous()
         mixed = mixed.reshape(height, width, 2, 2, 2, batch).permute(5, 4, 0, 2, 1, 3)
         mixed = mixed.reshape(batch, 2, 2 * height, 2 * width)
         return mixed[:, :1] * phase.cos() + mixed[:, 1:] * phase.sin()

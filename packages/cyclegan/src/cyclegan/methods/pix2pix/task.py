@@ -6,15 +6,16 @@ from torch import Tensor, nn
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.training.task import Losses
+from cyclegan.config import OTHER
 from cyclegan.networks.layers import call_frozen
 from cyclegan.networks.losses import gan_loss, gradient_penalty
-from cyclegan.pixels import OTHER, to_signed
-from cyclegan.task import Translation
+from cyclegan.networks.tensors import to_signed
+from cyclegan.task import TranslationTask
 
 
-class Pix2Pix(Translation):
+class Pix2Pix(TranslationTask):
     def forward(self, batch: Batch) -> Losses:
-        """The original's losses, with one difference: its generator meets the discriminator a step later."""
+        """The original's losses. Unlike there, the generator's loss uses the discriminator from before its update."""
         losses: dict[str, Tensor] = {}
         for side in self.sources:
             source, target = to_signed(batch[side]), to_signed(batch[OTHER[side]])

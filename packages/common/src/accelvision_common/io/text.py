@@ -100,11 +100,11 @@ class _CheckedComposer(yaml.composer.Composer):
     """Applies the limits while a file is parsed, and refuses repeated keys, of which PyYAML would keep the last."""
 
     path: Path
-    node_sizes: dict[yaml.Node | None, int]
+    node_sizes: dict[yaml.Node, int]
     """The number of values in each finished node. A few aliases can stand for billions of values."""
     depth = total = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         path, max_values = self.path, limits.YAML_VALUES
         require(self.depth <= limits.YAML_DEPTH, f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
         is_alias, before = self.check_event(yaml.AliasEvent), self.total  # type: ignore[attr-defined]

@@ -34,7 +34,7 @@ def saturate(image: Image.Image, saturation: float) -> Image.Image:
 
 
 def _saturation_matrix(saturation: float) -> NDArray[np.float64]:
-    return saturation * np.eye(3) + (1 - saturation) * _LUMA
+    return np.asarray(saturation * np.eye(3) + (1 - saturation) * _LUMA)
 
 
 def _mix(image: Image.Image, matrix: NDArray[np.float64], offset: float) -> Image.Image:

@@ -19,6 +19,7 @@ import huggingface_hub
 import timm
 import torch
 from safetensors.torch import load_file
+from timm.layers.patch_embed import PatchEmbed
 from torch import Tensor, nn
 
 from accelvision_common.config.encoder import EncoderSettings, offline_advice
@@ -81,7 +82,7 @@ def create_transformer(
 ) -> nn.Module:
     """A plain vision transformer without a classifier, for images of any whole number of patches."""
     require(is_plain_transformer(name), f"{name} is not a plain vision transformer. Try {next(iter(DINOV2))}.")
-    options = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
+    options: dict[str, Any] = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
     if pretrained:
         return create_pretrained(name, remedy=remedy, weights=weights, **options)
     transformer: nn.Module = timm.create_model(_timm_name(name), **options)
@@ -144,7 +145,7 @@ def create_encoder(
     if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets would run unused blocks
         encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
     for module in encoder.modules():
-        if isinstance(module, timm.layers.PatchEmbed):  # otherwise it refuses sides that the patch size does not divide
+        if isinstance(module, PatchEmbed):  # otherwise it refuses sides that the patch size does not divide
             module.dynamic_img_pad = True
     if getattr(encoder, "output_fmt", None) == "NHWC":
         encoder.register_forward_hook(_channels_first)

@@ -6,8 +6,9 @@ The public names are `load`, `evaluate`, `Config`, `PRESETS` and `face3d.train.t
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+import lazy_loader
+
 from accelvision_common.config.settings import DeviceLike
-from accelvision_common.lazy import submodules
 from face3d.config import PRESETS, Config
 from face3d.definition import TASK
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from face3d.predict import FaceReconstructor
 
 __all__ = ["PRESETS", "Config", "evaluate", "load"]
-__getattr__ = submodules(__name__, "train")
+__getattr__ = lazy_loader.attach(__name__, ["train"])[0]  # or `python -m face3d.train` would load it twice
 
 evaluate = TASK.evaluate
 

@@ -108,4 +108,6 @@ def test_the_demo_learns_depth(projection, capsys):
     assert scores["mpjpe_one_sign"] < 1.05 * scores["mpjpe_best"]
     if projection == "perspective":  # which, unlike the other, tells a shape from its mirror image
         assert scores["mpjpe_orig"] == scores["mpjpe_one_sign"]
-    assert evaluate("run", next(Path("run").glob("*/test.npz")), capsys) == pytest.approx(scores, rel=1e-3)
+    assert evaluate("run", next(Path("run").glob("*/test.npz")), capsys) == pytest.approx(
+        scores | {"trained_on": 0}, rel=1e-3
+    )

@@ -59,10 +59,11 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
         if split in splits:
             dataset.fingerprint(splits[split], split)
     stored = StoredSplit.of(indices)
-    if unused := history.split and history.split.samples.get(UNUSED):
+    if unused := history.split and list(history.split.samples.get(UNUSED, ())):
         stored = StoredSplit({**stored.samples, UNUSED: unused})
         findings.counts["not used"] = f"{len(unused):,} that this run began without, such as {unused[0][0]}"
     findings.warnings += _split_warnings(indices, dataset.noun, is_given=len(splits["train"]) == len(given["train"]))
+    del given  # The splits may hold a second copy of its arrays.
 
     if "val" in splits and config.max_val_samples:
         splits["val"] = dataset.subsample(splits["val"], config.max_val_samples)

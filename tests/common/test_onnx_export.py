@@ -138,6 +138,8 @@ def with_metadata(content, metadata):
 DAMAGE = {
     "empty": lambda content: b"",
     "truncated": lambda content: content[: len(content) // 2],
+    "unreadable settings": lambda content: with_metadata(content, {MODEL_KEY: "{"}),
+    "no settings": lambda content: with_metadata(content, {MODEL_KEY: '{"format": 1, "task": "toy"}'}),
     "not ours": lambda content: with_metadata(content, {}),
 }
 

@@ -1,12 +1,17 @@
-"""How a run's settings are resolved from the preset, the stored run and what is given."""
+"""How a run's settings are resolved from the preset, the stored run and the flags, and how they are read back."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import pytest
 
 from accelvision_common import UserError
+from accelvision_common.cli.parsing import parse_arguments
+from accelvision_common.config.arguments import PredictArgs
+from accelvision_common.config.serialization import restore, to_dict
+from accelvision_common.config.settings import WandbConfig
 from accelvision_common.storage.config_file import resolve_settings, to_yaml
 from tests.common import toy
 
@@ -97,3 +102,33 @@ def test_a_preset_or_a_stored_run_may_hold_a_setting_of_another_method():
     mixed = given(boxes=Boxes(anchors=5))
     store(resolved(mixed, preset=mixed))
     assert resolved(given()).boxes.anchors == resolved(mixed).boxes.anchors == 5
+
+
+@dataclass(frozen=True)
+class Spec:
+    size: tuple[int, float] = (2, 0.5)
+    bones: tuple[tuple[int, int], ...] = ((0, 1), (1, 2))
+    window: tuple[float, float] | Literal["auto"] | None = "auto"
+    head: Boxes | WandbConfig | None = None
+    heads: tuple[Boxes, ...] = (Boxes(),)
+    names: dict[int, tuple[str, ...]] = field(default_factory=lambda: {1: ("a",)})
+    scales: list[float] = field(default_factory=lambda: [1.0])
+    file: Path | None = None
+
+
+@pytest.mark.parametrize("spec", [Spec(), Spec(window=(0.0, 1.0), head=WandbConfig(), file=Path("a"), bones=())])
+def test_an_exports_settings_are_restored_with_their_types(spec):
+    assert restore(Spec, json.loads(json.dumps(to_dict(spec)))) == spec
+
+
+@pytest.mark.parametrize(
+    ("line", "changes"),
+    [
+        ("", {}),
+        ("--no-fast --overwrite --columns a=b c=d", {"fast": False, "overwrite": True, "columns": ("a=b", "c=d")}),
+        ("--threads None --batch_size=2 --precision bf16 --fast true", {"batch_size": 2, "precision": "bf16"}),
+    ],
+)
+def test_the_arguments_that_are_not_given_keep_their_defaults(line, changes):
+    parsed = parse_arguments(PredictArgs, f"--model m --input i --output o {line}".split(), {}, "toy", "")
+    assert parsed == PredictArgs(model="m", input=Path("i"), output=Path("o"), **changes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.training.early_stopping import baseline_warnings
+from accelvision_common.training.results import baseline_warnings
 from accelvision_common.training.task import Goal
 from accelvision_common.training.trainer import Trainer
 from tests.contract.jobs import succeed

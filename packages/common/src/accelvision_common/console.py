@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 _WIDE_INTERVAL = 0.2  # as a share of the score, or of its baseline if that is larger
 _FEW_GROUPS = 5
 
@@ -23,7 +21,10 @@ def say(message: str) -> None:
         return
     ensure_stderr()
     try:
-        tqdm.write(message, file=sys.stderr)
+        if "tqdm" in sys.modules:  # otherwise there is no progress bar, and importing it would slow start-up
+            sys.modules["tqdm"].tqdm.write(message, file=sys.stderr)
+        else:
+            print(message, file=sys.stderr)
         sys.stderr.flush()
     except OSError:
         # A closed pipe, a lost terminal or a full log must stop no work, nor fail the flush at exit.

@@ -24,7 +24,7 @@ _MAIN_PROCESS_GRACE = 20  # seconds
 @dataclass(frozen=True)
 class Command:
     function: Callable[..., Any] | str
-    """One that brings torch is named as MODULE:NAME, and imported only once the arguments are understood."""
+    """If it imports torch, name it as MODULE:NAME, so that it is imported only after the arguments are parsed."""
     arguments: type | None = None
     """The dataclass that the function takes; None for the task's training settings."""
     original_flags: Mapping[str, Rule] = field(default_factory=dict)
@@ -50,12 +50,12 @@ def run_command_line(
         _run(program, argv[0], commands[argv[0]], presets, list(argv[1:]))
     except UserError as error:
         if not is_main_process():
-            # Usually every process meets it. The main one then prints it, and the launcher ends this one.
+            # Usually every process raises it. The main process then prints it, and the launcher ends this one.
             time.sleep(_MAIN_PROCESS_GRACE)
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except (RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)  # perhaps met by this process alone
+        print(f"error: {error}", file=sys.stderr)  # it may have occurred in this process only
         sys.exit(1)
     except KeyboardInterrupt as stop:
         sys.exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
@@ -68,16 +68,19 @@ def _run(program: str, name: str, command: Command, presets: Mapping[str, TrainC
         argv.insert(0, "--runs")
     parser = (command.original_flags, f"{program} {name}", command.description)
     arguments: Any
-    if command.arguments is None:
-        arguments = parse_config(presets, argv, *parser, resume=name == "train")
-    else:
-        arguments = parse_arguments(command.arguments, argv, *parser)
-    if "torch" not in sys.modules and not (name == "predict" and arguments.model.lower().endswith(".onnx")):
-        with collector_paused():
-            _import_torch()
-            gc.freeze()  # or each later import searches torch's objects for garbage again
+    with collector_paused():
+        if command.arguments is None:
+            arguments = parse_config(presets, argv, *parser, resume=name == "train")
+        else:
+            arguments = parse_arguments(command.arguments, argv, *parser)
+        if "torch" not in sys.modules:
+            if name == "predict" and arguments.model.lower().endswith(".onnx"):
+                resolve("accelvision_common.commands.predict.command")
+            else:
+                _import_torch()
+            gc.freeze()  # otherwise every later collection scans the imported modules again
     function = resolve(command.function) if isinstance(command.function, str) else command.function
-    atexit.register(gc.freeze)  # or Python takes over a second to free torch's objects one by one
+    atexit.register(gc.freeze)  # otherwise Python takes over a second to free torch's objects one by one
     result = function(arguments)
     if name == "evaluate" and is_main_process():
         say(score_table(result))
@@ -85,7 +88,7 @@ def _run(program: str, name: str, command: Command, presets: Mapping[str, TrainC
 
 
 def _import_torch() -> None:
-    """torch loads torch-npu whenever that is installed, and fails with it."""
+    """torch loads torch-npu whenever that is installed, and fails if torch-npu does."""
     try:
         import torch  # noqa: F401
     except RuntimeError as error:
@@ -93,6 +96,6 @@ def _import_torch() -> None:
             raise
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(
-            f"torch-npu is installed but cannot start ({cause}), and torch with it. On an Ascend machine, source "
-            "CANN's set_env.sh first. Elsewhere, run `pip uninstall torch-npu`."
+            f"torch-npu is installed but cannot start ({cause}), so torch cannot be imported. On an Ascend machine, "
+            "source CANN's set_env.sh first. Elsewhere, run `pip uninstall torch-npu`."
         ) from None

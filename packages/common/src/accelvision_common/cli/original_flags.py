@@ -175,10 +175,9 @@ class CommandLine:
     def recipe(self) -> list[Argument]:
         return split_arguments(self.table.recipe(self._given))
 
-    def spent(self, stored: Any) -> Collection[str]:
-        """The flags that resuming the run of the settings `stored` skips."""
-        spent = self.table.spent(self._given, stored)
-        reasons = {name: spent[name] for name in spent if name in self._given}
+    def ignored_on_resume(self, stored: Any) -> Collection[str]:
+        """The given flags that have no effect on the run whose settings are `stored`. It prints the reasons."""
+        reasons = {name: why for name, why in self.table.spent(self._given, stored).items() if name in self._given}
         for name, reason in reasons.items():
             if reason:
                 retired(reason)(name, self._given)

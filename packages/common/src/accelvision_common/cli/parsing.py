@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import tyro
 
 from accelvision_common.cli.original_flags import Argument, CommandLine, Rule
-from accelvision_common.cli.tokens import setting_names, to_tokens
+from accelvision_common.cli.tokens import given_fields, setting_names, to_tokens
 from accelvision_common.config.recipes import BEST
-from accelvision_common.config.serialization import overlay
+from accelvision_common.config.serialization import displaced_by, overlay
 from accelvision_common.config.settings import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.config_file import continued_config, read_settings, standing_config
+from accelvision_common.storage.config_file import read_settings, stored_base
 from accelvision_common.storage.layout import RunLayout
 
 Settings = TypeVar("Settings")
@@ -27,7 +27,9 @@ def parse_arguments(
 ) -> Settings:
     line = CommandLine(argv, table)
     tokens = to_tokens(kind, line.arguments, line.original_names)
-    return tyro.cli(kind, args=tokens, prog=program, description=description)
+    if (given := given_fields(kind, line.arguments)) is None:
+        return tyro.cli(kind, args=tokens, prog=program, description=description)
+    return kind(**vars(tyro.cli(given, args=tokens, prog=program, description=description)))
 
 
 def parse_config(
@@ -38,10 +40,7 @@ def parse_config(
     description: str,
     resume: bool = True,
 ) -> Config:
-    """The settings of a training run.
-
-    With `resume`, a run that exists stands in for its preset, so that only what is given again can differ.
-    """
+    """The training settings that a command line gives. With `resume`, a stored run replaces the preset."""
     kind, line = type(presets["paper"]), CommandLine(argv, table)
     file = _last_value(line.arguments, "config")
     values = read_settings(Path(file).expanduser(), kind) if file else {}
@@ -53,52 +52,44 @@ def parse_config(
     def has_data() -> bool:
         return any(values.get(name) or any(one.name == name for one in arguments) for name in data_flags)
 
-    data_flags, named, output = ("data", *kind.part_flags), given("preset"), given("output")
+    data_flags, named_preset, output = ("data", *kind.part_flags), given("preset"), given("output")
     names_a_run = given("resume_from") or (output and RunLayout(Path(str(output)).expanduser()).is_run())
-    if not (has_data() or named == "demo" or (resume and names_a_run)):
+    if not (has_data() or named_preset == "demo" or (resume and names_a_run)):
         arguments = [*line.default_data(), *arguments]
-    for name in (*data_flags, "val_data", "test_data"):
-        if sum(one.name == name and one.origin is None for one in arguments) > 1:
-            say(f"Only the last {flag(name)} counts. To use several, give them after one {flag(name)}.")
-    is_original = line.has_original_flags or BEST not in presets
-    default = "demo" if not has_data() else "paper" if is_original else BEST
-    recipe = line.recipe() if has_data() and not file else []
-    name = str(given("preset") or _last_value(recipe, "preset") or default)
+    _warn_of_repeated_flags(arguments, (*data_flags, "val_data", "test_data"))
+
+    default = "demo" if not has_data() else "paper" if line.has_original_flags or BEST not in presets else BEST
+    implied = line.recipe() if has_data() and not file else []
+    name = str(given("preset") or _last_value(implied, "preset") or default)
     require(name in presets, f"There is no preset named {name}. Choose from {', '.join(presets)}.")
     description += (
         f"\n\nSettings come from --preset ({', '.join(presets)}), then from --config FILE.yaml, then from flags. "
         f"The defaults below are those of {name}.{_describe_lr(kind)}"
     )
 
-    def resolve(base: Config, arguments: Sequence[Argument]) -> Config:
+    def apply(base: Config, arguments: Sequence[Argument]) -> Config:
         base, arguments = _with_file_and_lr(base, values, file, arguments)
         flagged = setting_names(kind, arguments)
-        if {"steps", "epochs", "minutes"}.intersection(flagged):  # one way to give the length displaces the others
-            base = replace(base, steps=None, epochs=None)
-        if set(data_flags).intersection(flagged):  # and so does one way to name the data
-            no_parts: dict[str, Any] = dict.fromkeys(kind.part_flags, ())
-            base = replace(base, data=None, **no_parts)
-        base = replace(base, given=(*_dotted_names(values), *flagged))
+        base = replace(base, **displaced_by(flagged, kind), given=(*_dotted_names(values), *flagged))
         tokens = to_tokens(kind, arguments, ["config", *line.original_names])
         return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))
 
-    config = resolve(replace(presets[name], preset=name), [*recipe, *arguments])
-    if resume and name == BEST and named is None and config.output is None and not config.restart:
-        # The default run folder is named after the preset, so an existing paper run has to be looked for.
-        paper = replace(config, preset="paper")
-        config = paper if continued_config(paper) and not continued_config(config) else config
-    stored = standing_config(config) if resume else None
-    if stored is not None and named in (None, stored.config.preset):
-        is_fork, continues = stored.path.parent == config.resume_from, continued_config(config) is not None
-        spent = line.spent(stored.config) if continues else ()
-        base = replace(stored.config, output=config.output if is_fork else config.run_folder)
-        config = resolve(base, [argument for argument in arguments if argument.origin not in spent])
+    config = apply(replace(presets[name], preset=name), [*implied, *arguments])
+    if resume and (stored := stored_base(config, named_preset)):
+        ignored = line.ignored_on_resume(stored.config) if stored.continues else ()
+        config = apply(stored.config, [argument for argument in arguments if argument.origin not in ignored])
     elif not given("batch_size"):
         config = _with_a_sample_per_process(config)
     config.validate()
     if file and resume:
-        _require_out_of_the_way(Path(file).expanduser(), RunLayout(config.run_folder))
+        _require_not_overwritten(Path(file).expanduser(), RunLayout(config.run_folder))
     return config
+
+
+def _warn_of_repeated_flags(arguments: Sequence[Argument], names: Sequence[str]) -> None:
+    for name in names:
+        if sum(one.name == name and one.origin is None for one in arguments) > 1:
+            say(f"Only the last {flag(name)} counts. To use several, give them after one {flag(name)}.")
 
 
 def _dotted_names(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -110,12 +101,12 @@ def _dotted_names(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 def _with_file_and_lr(
     base: Config, values: Mapping[str, Any], file: str | None, arguments: Sequence[Argument]
 ) -> tuple[Config, list[Argument]]:
-    """Apply the file. Where --lr stands for other settings, apply it first, so that any of those that is given wins."""
+    """Apply the file. If --lr sets other learning rates, it is applied first, so that a rate given by name wins."""
     values, arguments = dict(values), list(arguments)
     if base.lr_groups:
         in_file, flagged = values.pop("lr", None), _last_value(arguments, "lr")
         arguments = [argument for argument in arguments if argument.name != "lr"]
-        if flagged is not None:  # and it beats the file
+        if flagged is not None:  # the flag overrides the file
             arguments.insert(0, Argument(f"{base.lr_groups[0]}.lr", (flagged,)))
         if (lr := in_file if flagged is None else flagged) is not None:
             try:
@@ -132,7 +123,7 @@ def _describe_lr(kind: type[TrainConfig]) -> str:
     return f" --lr X sets {main}" + (f", and scales {' and '.join(others)} with it." if others else ".")
 
 
-def _require_out_of_the_way(file: Path, run: RunLayout) -> None:
+def _require_not_overwritten(file: Path, run: RunLayout) -> None:
     require(
         run.is_run() or not (run.config.exists() and run.config.samefile(file)),
         f"{file} is the --config file, and the run would store its own settings over it. "

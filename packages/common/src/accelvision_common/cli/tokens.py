@@ -1,21 +1,21 @@
-"""Flags in every spelling that users give them, as the tokens that tyro takes."""
+"""Converts flags, in any accepted spelling, to the tokens that tyro parses."""
 
 import ast
 import difflib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, field, fields, is_dataclass, make_dataclass
 from typing import Any, get_args, get_origin, get_type_hints
 
 from accelvision_common.cli.original_flags import Argument
 from accelvision_common.config.settings import flag
 from accelvision_common.errors import UserError, require
 
-_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def to_tokens(kind: type, arguments: Sequence[Argument], other_names: Collection[str]) -> list[str]:
-    """The arguments as tyro wants them. W&B's sweeps give a switch with a value, and a list as Python prints it."""
+    """Also accepts what W&B sweeps pass: a switch with a value, and a list in Python syntax."""
     types = dict(_field_types(kind))
     switches = {name for name, annotation in types.items() if annotation is bool}
     known = {"help", *types, *map(_negated, switches)}
@@ -27,7 +27,7 @@ def to_tokens(kind: type, arguments: Sequence[Argument], other_names: Collection
         if len(values) == 1 and _takes_a_list(types.get(name)):
             values = _list_items(values[0])
         if name in switches and values:
-            truth = _TRUTH.get(" ".join(values).lower())
+            truth = _BOOLEANS.get(" ".join(values).lower())
             require(truth is not None, f"{flag(name)} is a switch: give it alone, or with true or false.")
             chosen[name] = [flag(name if truth else _negated(name))]
         else:
@@ -40,6 +40,20 @@ def setting_names(kind: type, arguments: Sequence[Argument]) -> list[str]:
     """The settings that these arguments set."""
     flags = {argument.name for argument in arguments}
     return [name for name, _ in _field_types(kind) if name in flags or _negated(name) in flags]
+
+
+def given_fields(kind: Any, arguments: Sequence[Argument]) -> type | None:
+    """A dataclass of only the fields that `arguments` set, or None if tyro needs all of `kind`, as for --help.
+
+    It saves start-up time: tyro checks each default with typeguard, and reads each field's help from the source.
+    """
+    annotations, names = get_type_hints(kind, include_extras=True), set(setting_names(kind, arguments))
+    required = {spec.name for spec in fields(kind) if spec.default is spec.default_factory is MISSING}
+    if any(one.name == "help" or "." in one.name for one in arguments) or not required <= names:
+        return None
+    switch = {name: [field(default=getattr(kind, name))] for name in names - required if annotations[name] is bool}
+    specs: list[Any] = [(name, annotations[name], *switch.get(name, ())) for name in sorted(names)]
+    return make_dataclass(kind.__name__, specs, kw_only=True)
 
 
 def _field_types(kind: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

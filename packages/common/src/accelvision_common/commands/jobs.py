@@ -12,7 +12,7 @@ from accelvision_common.inference.models import Execution, InferenceParts, Model
 
 Value = TypeVar("Value")
 
-_LESS_MEMORY = "Free some, or choose another --device; or lower --tile or --size, if there is such a flag."
+_REMEDY = "Free some memory, choose another --device, or lower --tile or --size if the command has that flag."
 
 
 class Processes(Protocol):
@@ -45,21 +45,24 @@ def open_job(parts: InferenceParts, args: PredictArgs | EvaluateArgs) -> Iterato
     is_predict, is_export = isinstance(args, PredictArgs), is_onnx(args.model)
     precision, batch_size = (args.precision, args.batch_size) if isinstance(args, PredictArgs) else ("fp32", None)
     processes: Any = SingleProcess()
-    device = args.device
+    device, is_single = args.device, os.environ.get("WORLD_SIZE", "1") == "1"
+    if is_export and not is_single and device in ("auto", "cuda", "npu"):  # each process takes its own accelerator
+        device = f"{device}:{os.environ.get('LOCAL_RANK', '0')}".removeprefix("auto:")
     with ExitStack() as stack:
-        if not (is_predict and is_export and os.environ.get("WORLD_SIZE", "1") == "1"):
+        if not (is_predict and is_export and is_single):
             from accelvision_common.devices.numerics import numerics
             from accelvision_common.devices.runtime import Runtime
 
             own = ("cpu", "fp32") if is_export else (device, precision)
             processes = Runtime(*own, threads=args.threads, fast=args.fast)  # type: ignore[arg-type]
             device = device if is_export else str(processes.device)
-            # torch's own defaults are the fast ones here: they keep TF32 out of the products that geometry uses.
+            # The fast path keeps torch's defaults, which do not use TF32 for the matrix products in geometry.
             if not args.fast:
                 stack.enter_context(numerics(processes.device, "fp32", fast=False))
         elif args.fast:
             keep_freed_memory()
-        stack.enter_context(explaining_out_of_memory(device.partition(":")[0], _LESS_MEMORY))
+        kind = device.partition(":")[0]
+        stack.enter_context(explaining_out_of_memory("chosen" if kind == "auto" or kind.isdigit() else kind, _REMEDY))
         execution = Execution(
             device=device,
             precision=precision,

@@ -1,10 +1,12 @@
 """Settings dataclasses to and from plain dictionaries."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import Field, fields, is_dataclass, replace
+from itertools import repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from accelvision_common.config.paths import absolute_paths
 from accelvision_common.config.settings import ONCE, TrainConfig, leaves
@@ -15,7 +17,7 @@ Config = TypeVar("Config", bound=TrainConfig)
 
 
 def to_dict(settings: Any) -> Any:
-    """Settings as JSON types, less those that concern only one invocation."""
+    """Settings as JSON types, without those that apply to one invocation only."""
     if is_dataclass(settings):
         stored = (spec.name for spec in fields(settings) if not _is_once(spec))
         return {name: to_dict(getattr(settings, name)) for name in stored}
@@ -41,6 +43,25 @@ def from_dict(kind: type[Settings], values: Mapping[str, Any], source: object) -
         raise UserError("\n".join([f"{source} has settings that cannot be used:", *lines])) from None
 
 
+def restore(annotation: Any, value: Any) -> Any:
+    """The inverse of `to_dict`. Unlike `from_dict`, it does not check types, and so avoids importing pydantic."""
+    is_union = get_origin(annotation) in (Union, UnionType)
+    for kind in get_args(annotation) if is_union else [annotation]:
+        origin, parts = get_origin(kind) or kind, get_args(kind)
+        if isinstance(value, dict) and is_dataclass(origin):
+            annotations = get_type_hints(origin)
+            if not is_union or value.keys() <= annotations.keys():
+                return kind(**{name: restore(annotations[name], item) for name, item in value.items()})
+        elif isinstance(value, dict) and origin in (dict, Mapping) and parts:
+            return {int(key) if parts[0] is int else key: restore(parts[1], item) for key, item in value.items()}
+        elif isinstance(value, list) and origin in (tuple, list, Sequence) and parts:
+            types = parts if origin is tuple and ... not in parts else repeat(parts[0])
+            return (tuple if origin is tuple else list)(map(restore, types, value))
+        elif isinstance(value, str) and kind is Path:
+            return Path(value)
+    return value
+
+
 def _explain(kind: type, problem: Mapping[str, Any]) -> str:
     name = ".".join(map(str, problem["loc"]))
     if problem["type"] not in ("unexpected_keyword_argument", "extra_forbidden"):
@@ -50,14 +71,19 @@ def _explain(kind: type, problem: Mapping[str, Any]) -> str:
 
 
 def overlay(settings: Settings, values: Mapping[str, Any], source: object) -> Settings:
-    """`settings` with some of them replaced. Groups are merged, and lists replaced whole."""
+    """`settings` with some of them replaced. Groups are merged, and lists are replaced."""
     specs = fields(settings)  # type: ignore[arg-type]
     merged = to_dict(settings) | {spec.name: getattr(settings, spec.name) for spec in specs if _is_once(spec)}
-    if isinstance(settings, TrainConfig) and values.keys() & {"steps", "epochs"}:
-        merged.update(steps=None, epochs=None)  # one way to give the length displaces the other
-    if isinstance(settings, TrainConfig) and values.keys() & {"data", *settings.part_flags}:
-        merged.update(dict.fromkeys(settings.part_flags, ()), data=None)  # and so does one way to name the data
+    if isinstance(settings, TrainConfig):
+        merged |= displaced_by(values.keys() - {"minutes"}, type(settings))
     return from_dict(type(settings), _merge(merged, values), source)
+
+
+def displaced_by(given: Collection[str], kind: type[TrainConfig]) -> dict[str, Any]:
+    """The settings to unset first: giving the length, or the data, in one way clears the other ways to give it."""
+    length = {"steps": None, "epochs": None} if {"steps", "epochs", "minutes"}.intersection(given) else {}
+    data: dict[str, Any] = {"data": None, **dict.fromkeys(kind.part_flags, ())}
+    return length | (data if data.keys() & set(given) else {})
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
-from accelvision_common.config.serialization import from_dict
+from accelvision_common.config.serialization import restore
 from accelvision_common.config.settings import DeviceLike, ImageSettings, flag
 from accelvision_common.devices.threads import choose_threads
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 from accelvision_common.inference.backends.base import Arrays
 from accelvision_common.inference.pipeline import Pipeline
 from accelvision_common.inference.predictor import Predictor
@@ -24,7 +24,7 @@ from accelvision_common.storage.migrations import migrate
 from accelvision_common.storage.provenance import Provenance
 
 MODEL_KEY, ASSETS_KEY, PROVENANCE_KEY = "accelvision.model", "accelvision.assets", "trained_on"
-"""The keys of an export's metadata that hold what a model file does."""
+"""The keys of an export's metadata that hold the settings, the assets and the training data's digests."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Execution:
     threads: int | None = None
     fast: bool = True
     fold_norms: bool = False
-    """Merge BatchNorm into the convolutions, in a network that no user gets hold of."""
+    """Merge BatchNorm into the convolutions, which is safe only if the user never gets the network."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Model:
     """The task's `BaseStoredModel`, or None for an ONNX file."""
 
     def predictor(self, args: Any = None, **options: Any) -> Any:
-        """With the options that a command's `args` have, and then with `options`."""
+        """The pipeline's options are taken from a command's `args`, and then from `options`."""
         given = {spec.name: getattr(args, spec.name) for spec in fields(self.options_type) if hasattr(args, spec.name)}
         chosen = self.options_type(**given | options)
         if isinstance(chosen, ImageSettings):
@@ -128,19 +128,24 @@ def _open_export(parts: InferenceParts, path: Path, execution: Execution) -> Mod
         MODEL_KEY in metadata,
         f"{path} lacks the settings that `{parts.task} export` adds since accelvision 0.3. Export its model again.",
     )
-    header = json.loads(metadata[MODEL_KEY])
-    check_version("model", header["format"], path)
-    require(header["task"] == parts.task, f"{path} is a model of {header['task']}, not of {parts.task}.")
-    spec = from_dict(pipeline_type.spec_type, migrate(header["settings"], parts.task, "model", header["format"]), path)
+    try:
+        header = json.loads(metadata[MODEL_KEY])
+        check_version("model", header["format"], path)
+        require(header["task"] == parts.task, f"{path} is a model of {header['task']}, not of {parts.task}.")
+        spec = restore(pipeline_type.spec_type, migrate(header["settings"], parts.task, "model", header["format"]))
+        types = get_type_hints(pipeline_type.options_type)
+        fixed = {name: restore(types[name], value) for name, value in header["options"].items()}
+        provenance = Provenance.parse(metadata[PROVENANCE_KEY]) if PROVENANCE_KEY in metadata else None
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"The settings in {path} are damaged ({error!r}). Export its model again.") from None
 
     assets = _Assets(partial(_decode_assets, metadata[ASSETS_KEY])) if ASSETS_KEY in metadata else dict
 
     def build(options: Any) -> Predictor[Any, Any]:
-        for name, value in header["options"].items():
+        for name, value in fixed.items():
             require(getattr(options, name) in (None, value), f"{path} was exported with {flag(name)} {value}.")
-        pipeline = pipeline_type.create(spec, replace(options, **header["options"]), assets)
+        pipeline = pipeline_type.create(spec, replace(options, **fixed), assets)
         predictor: Predictor[Any, Any] = resolve(parts.predictor)(pipeline, backend, execution.batch_size)
         return predictor
 
-    provenance = Provenance.parse(metadata[PROVENANCE_KEY]) if PROVENANCE_KEY in metadata else None
     return Model(parts.task, spec, provenance, pipeline_type.options_type, build)

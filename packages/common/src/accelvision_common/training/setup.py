@@ -46,9 +46,12 @@ def read_history(config: TrainConfig, checkpoint: Checkpoint | None) -> History:
     )
 
 
-def require_same_data(data: Data, history: History) -> None:
-    """A run whose split has just been migrated continues in any case, since today's readers may differ from its own."""
-    if data.is_split_exact is False:
+def check_data(config: Config, data: Data, history: History) -> Config:
+    """Refuse bad samples, and data that has changed since the run began. Returns the settings to continue with."""
+    if data.is_split_exact and data.findings.errors:  # the run began without these samples
+        config = replace(config, skip_bad=True)
+    data.findings.raise_on_errors(config.skip_bad, config.task)
+    if data.is_split_exact is False:  # a migrated run continues anyway, because the readers have changed
         say(
             "This run did not store its split, and its data now reads differently from when it began. It continues "
             "with its weights, optimiser and step. Its best score is reset, and validation may include samples that "
@@ -64,6 +67,7 @@ def require_same_data(data: Data, history: History) -> None:
             f"The data is not what this run was trained on{f' ({changes})' if changes else ''}, so it cannot be "
             f"resumed. {_REMEDY}"
         )
+    return config
 
 
 def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:

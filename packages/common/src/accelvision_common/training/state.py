@@ -69,12 +69,16 @@ class TrainerState:
 
 
 class ResumableState:
-    def __init__(self, task: Task, data: Data, runtime: Runtime, config: TrainConfig) -> None:
+    def __init__(
+        self, task: Task, data: Data, runtime: Runtime, config: TrainConfig, checkpoint: Checkpoint | None = None
+    ) -> None:
         self.task, self._runtime, self._task_name = task, runtime, config.task
         self.trainer_state, self._provenance = TrainerState(data.findings.fingerprint), data.provenance
         self.average = Average(task, config.ema) if config.ema else None
         self._optimizers: Optimizers | None = None
         self._resumed_optimizers: dict[str, Tensor] = {}
+        if checkpoint is not None:
+            self._restore(checkpoint, is_same_split=data.is_split_exact is not False)
 
     def use_optimizers(self, optimizers: Optimizers, inherit: bool) -> None:
         """Move on to a phase's optimisers. With `inherit` they take up the state held so far."""
@@ -114,10 +118,10 @@ class ResumableState:
         }
         return Checkpoint(self.model(), tensors, record)
 
-    def restore(self, checkpoint: Checkpoint) -> None:
+    def _restore(self, checkpoint: Checkpoint, is_same_split: bool) -> None:
         fingerprint = self.trainer_state.data_fingerprint  # which differs only where the split was migrated
         self.trainer_state = TrainerState(**checkpoint.state["tally"] | {"data_fingerprint": fingerprint})
-        if self.task.goal.metric not in self.trainer_state.last_scores:  # the run began with another goal
+        if not is_same_split or self.task.goal.metric not in self.trainer_state.last_scores:  # scores do not compare
             self.trainer_state.goal_scores, self.trainer_state.stale_validations = [], 0
         copy_into(self.task.weights(), under("unaveraged/", checkpoint.tensors) or checkpoint.model.weights)
         self.task.load_model_settings(checkpoint.model.settings)

@@ -2,12 +2,15 @@
 
 import math
 from collections import deque
+from typing import TYPE_CHECKING
 
 from accelvision_common.errors import RunError
 from accelvision_common.training.plan import Phase
 from accelvision_common.training.sampler import Stream
-from accelvision_common.training.state import TrainerState
 from accelvision_common.training.step.outcome import Outcome, PendingOutcome
+
+if TYPE_CHECKING:
+    from accelvision_common.training.state import TrainerState
 
 # A loss scaler starts at 2**16 and halves at each overflow, so this leaves it room to settle.
 _MAX_SKIPPED_IN_A_ROW = 25
@@ -16,7 +19,7 @@ _MAX_SKIPPED_IN_A_ROW = 25
 class OutcomeQueue:
     """Reads each update's outcome one update late, so that the device always has work queued."""
 
-    def __init__(self, state: TrainerState, seed: int) -> None:
+    def __init__(self, state: "TrainerState", seed: int) -> None:
         self._state, self._seed = state, seed
         self._pending: deque[tuple[PendingOutcome, Phase]] = deque()
         self.losses: dict[str, float] = {}
@@ -56,6 +59,6 @@ def _describe_divergence(outcome: Outcome, step: int, phase: Phase, seed: int) -
             f"{_MAX_SKIPPED_IN_A_ROW} updates in a row were not finite, and were skipped. "
             f"At step {step} it was {', '.join(losses or gradients) or 'an overflow of fp16'}, on these samples:",
             *(f"  {phase.stage.samples.describe(key)}" for key in keys[:16]),
-            "The checkpoints are whole. Look at the data, or try --precision fp32 or a lower learning rate.",
+            "The checkpoints are intact. Look at the data, or try --precision fp32 or a lower learning rate.",
         ]
     )

@@ -16,7 +16,7 @@ from refinenet.__main__ import main
 from refinenet.arguments import EvaluateArgs
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
-from refinenet.data.layouts.lists import read_list
+from refinenet.data.formats.lists import read_list
 
 TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
 TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]

@@ -21,9 +21,9 @@ from accelvision_common.nn.vision_transformer import PatchFeatures
 from accelvision_common.training import session
 from refinenet.__main__ import main
 from refinenet.data.dataset import SegmentationDataset
-from refinenet.data.views import _most_telling
-from refinenet.model.spec import StoredModel
-from refinenet.recipe import Survey, derive
+from refinenet.methods.detail.samples import _most_telling
+from refinenet.spec import StoredModel
+from refinenet.methods.detail.recipe import Survey, derive
 from tests.refinenet.support import TINY as DEMO
 from tests.refinenet.support import run, write_pairs
 from tests.support import assert_same_run, refused, results
@@ -173,7 +173,7 @@ def test_neither_a_resume_nor_a_full_cache_changes_the_run(data, monkeypatch, ca
 
 def test_a_repeat_derives_nothing(data, monkeypatch, capsys):
     first = train(data, "first")
-    monkeypatch.setattr("refinenet.recipe._MAX_VIEWS", 1)  # as a later release might
+    monkeypatch.setattr("refinenet.methods.detail.recipe._MAX_VIEWS", 1)  # as a later release might
     capsys.readouterr()
     main(["train", "--config", "first/config.yaml", "--output", "second"])
     assert "Chosen" not in capsys.readouterr().err

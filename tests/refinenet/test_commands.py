@@ -17,9 +17,9 @@ from scipy.io import savemat
 import refinenet
 from refinenet.__main__ import main
 from refinenet.config import DecoderConfig
-from refinenet.data.labels import Labels, numbered_names
+from refinenet.segmentation.labels import Labels, numbered_names
 from refinenet.drawing import label_image
-from refinenet.model.spec import ModelSpec
+from refinenet.spec import ModelSpec
 from refinenet.predict import Segmenter
 from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
 from tests.support import last_checkpoint, last_weights, refused, results, rows

@@ -21,8 +21,8 @@ from refinenet.config import PRESETS
 from refinenet.data.arrays import read_array
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
-from refinenet.data.labels import VOC_COLOURS, VOC_NAMES, VOID
-from refinenet.data.layouts.lists import read_list
+from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID
+from refinenet.data.formats.lists import read_list
 from refinenet.drawing import palette
 from tests import exports
 from tests.common.test_annotations import FUZZ, damaged

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from refinenet.data.labels import VOID
+from refinenet.segmentation.labels import VOID
 from tests.refinenet.support import as_scored, blocks, photo_of, read
 
 LABELS = blocks(0)

@@ -6,8 +6,8 @@ import torch
 from scipy.ndimage import binary_erosion
 
 from accelvision_common.console import score_table
-from refinenet.boundaries import boundary_counts, boundary_width
-from refinenet.data.labels import VOID, Labels
+from refinenet.segmentation.boundaries import boundary_counts, boundary_width
+from refinenet.segmentation.labels import VOID, Labels
 from refinenet.metrics import SegmentationScorer, confusion_matrix, constant_mean_iou, scores
 
 LABELS = Labels(names=("a", "b", "c", "d", "e"))

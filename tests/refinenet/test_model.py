@@ -16,15 +16,15 @@ from accelvision_common.errors import UserError
 from accelvision_common.training.task import Progress
 from refinenet.arguments import PredictOptions
 from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig
-from refinenet.data.labels import VOID, Labels, numbered_names
-from refinenet.losses import SegmentationLoss, class_weights, resize_logits
+from refinenet.segmentation.labels import VOID, Labels, numbered_names
+from refinenet.training.losses import SegmentationLoss, class_weights, resize_logits
 from refinenet.metrics import confusion_matrix, scores
-from refinenet.model.encoders import build_encoder, parameters_above
-from refinenet.model.network import RefineNet
-from refinenet.model.spec import ModelSpec
+from refinenet.methods.refinenet.encoders import build_encoder, parameters_above
+from refinenet.model import RefineNet
+from refinenet.spec import ModelSpec
 from refinenet.predict import Segmenter
-from refinenet.schedules import lr_factor
-from refinenet.segmentation import decide
+from refinenet.training.schedules import lr_factor
+from refinenet.segmentation.views import decide
 
 
 @pytest.fixture(autouse=True)

@@ -12,11 +12,11 @@ from accelvision_common.errors import UserError
 from accelvision_common.storage.model_file import read_model
 from refinenet.__main__ import main
 from refinenet.config import PRESETS, DecoderConfig, OptimizerConfig
-from refinenet.data.labels import Labels
-from refinenet.model.spec import ModelSpec
+from refinenet.segmentation.labels import Labels
+from refinenet.spec import ModelSpec
 from refinenet.original.checkpoints import read_any
 from refinenet.original.flags import TRAIN_FLAGS
-from refinenet.original.layouts import original_layout
+from refinenet.original.weight_names import original_layout
 from tests.reference import state_dict
 from tests.refinenet.support import TINY, run, write_pairs
 from tests.support import refused, results

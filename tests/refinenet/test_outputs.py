@@ -21,12 +21,12 @@ from accelvision_common.media.arrays import to_tensor
 from refinenet.__main__ import main
 from refinenet.config import Format
 from refinenet.data.grids import Grid
-from refinenet.data.labels import Labels, numbered_names
+from refinenet.segmentation.labels import Labels, numbered_names
 from refinenet.drawing import overlay, palette
 from refinenet.outputs.areas import map_areas
 from refinenet.outputs.polygons import trace
 from refinenet.predict import Segmenter
-from refinenet.segmentation import Prediction
+from refinenet.segmentation.views import Prediction
 from tests.contract.jobs import succeed
 from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, write_pairs
 from tests.support import refused, results

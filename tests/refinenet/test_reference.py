@@ -15,13 +15,13 @@ from accelvision_common.training import session
 from accelvision_common.training.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.dataset import SegmentationData
-from refinenet.data.labels import VOID, Labels, numbered_names
-from refinenet.losses import SegmentationLoss
+from refinenet.segmentation.labels import VOID, Labels, numbered_names
+from refinenet.training.losses import SegmentationLoss
 from refinenet.metrics import confusion_matrix, scores
-from refinenet.model.spec import ModelSpec
+from refinenet.spec import ModelSpec
 from refinenet.original.checkpoints import read_any, write_original
-from refinenet.schedules import lr_factor
-from refinenet.segmentation import decide
+from refinenet.training.schedules import lr_factor
+from refinenet.segmentation.views import decide
 from refinenet.task import Segmentation
 from tests.reference import cases, noise, state_dict
 from tests.support import rows

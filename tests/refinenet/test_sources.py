@@ -10,7 +10,7 @@ import pytest
 
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.errors import UserError
-from refinenet.data.labels import VOID
+from refinenet.segmentation.labels import VOID
 from tests.exports import write
 from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, whole, write_pairs
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from accelvision_common.inference.tiling import strips
 from accelvision_common.media.drawing import contact_sheet
-from refinenet.data.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
-from refinenet.legend import draw_legend
+from refinenet.segmentation.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
+from refinenet.segmentation.legend import draw_legend
 from refinenet.outputs.areas import class_pixels
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels

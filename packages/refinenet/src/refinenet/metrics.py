@@ -14,10 +14,10 @@ from accelvision_common.io.atomic import to_json
 from accelvision_common.media.arrays import to_image
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
-from refinenet.boundaries import boundary_counts
-from refinenet.data.labels import VOID, Labels
+from refinenet.segmentation.boundaries import boundary_counts
+from refinenet.segmentation.labels import VOID, Labels
 from refinenet.drawing import confusion_image, highlight, overlay, subsampled
-from refinenet.segmentation import decide
+from refinenet.segmentation.views import decide
 
 if TYPE_CHECKING:
     from refinenet.predict import Segmenter

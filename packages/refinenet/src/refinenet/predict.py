@@ -24,10 +24,10 @@ from refinenet.arguments import EvaluateArgs, PredictOptions
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE, TILE, validate_view
 from refinenet.drawing import overlay
 from refinenet.metrics import SegmentationScorer
-from refinenet.model.spec import ModelSpec, StoredModel
+from refinenet.spec import ModelSpec, StoredModel
 from refinenet.original.converter import RefineNetConverter
 from refinenet.outputs.writer import Writer
-from refinenet.segmentation import Prediction, Views, decide, probability_strips
+from refinenet.segmentation.views import Prediction, Views, decide, probability_strips
 
 _REACH = 256  # pixels
 

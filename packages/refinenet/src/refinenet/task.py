@@ -20,21 +20,21 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.tracking.figures import Masks, Picture
 from accelvision_common.training.schedules import build_optimizer
 from accelvision_common.training.task import Goal, Losses, Mean, Measures, OptimizerSpec, Stage, Task, batch_norms
-from refinenet.cached_encoder import CachedNetwork
+from refinenet.methods.detail.task import CachedNetwork
 from refinenet.config import Config, OptimizerConfig
 from refinenet.data.dataset import SegmentationData
-from refinenet.data.labels import class_key
-from refinenet.data.views import ViewCrops
+from refinenet.segmentation.labels import class_key
+from refinenet.methods.detail.samples import ViewCrops
 from refinenet.drawing import confusion_image, sample_sheet, subsampled
-from refinenet.losses import SegmentationLoss
+from refinenet.training.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
-from refinenet.model.encoders import build_encoder, build_patch_encoder, parameters_above
-from refinenet.model.network import DetailNet
-from refinenet.model.spec import PREFIX, ModelSpec
+from refinenet.methods.refinenet.encoders import build_encoder, build_patch_encoder, parameters_above
+from refinenet.model import DetailNet
+from refinenet.spec import PREFIX, ModelSpec
 from refinenet.original.checkpoints import read_any
 from refinenet.predict import Segmenter
-from refinenet.schedules import lr_factor
-from refinenet.segmentation import decide
+from refinenet.training.schedules import lr_factor
+from refinenet.segmentation.views import decide
 
 _CLASSIFIER = re.compile(r"network\.decoder\.(coarse_)?classifier\.(weight|bias)")
 _DRAWN = 6  # images

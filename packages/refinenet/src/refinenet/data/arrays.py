@@ -11,7 +11,7 @@ from PIL import Image
 from accelvision_common.io import limits
 from accelvision_common.io.matlab import read_matlab
 from accelvision_common.media.images import BadSample
-from refinenet.data.labels import NO_DATA
+from refinenet.segmentation.labels import NO_DATA
 
 
 def is_array(encoded: bytes) -> bool:

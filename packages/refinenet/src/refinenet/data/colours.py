@@ -7,7 +7,7 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.errors import UserError
 from refinenet.config import Palette
 from refinenet.data.histograms import LabelHistogram
-from refinenet.data.labels import VOC_COLOURS, Labels, Rgb
+from refinenet.segmentation.labels import VOC_COLOURS, Labels, Rgb
 
 
 def with_colours(labels: Labels, masks: Collection[LabelHistogram], palette: Palette, findings: Findings) -> Labels:

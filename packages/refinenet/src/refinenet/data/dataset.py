@@ -27,16 +27,16 @@ from refinenet.config import Config
 from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data
-from refinenet.data.labels import VOID, Labels
-from refinenet.data.layouts.shapes import note_shapes
+from refinenet.segmentation.labels import VOID, Labels
+from refinenet.data.formats.shapes import note_shapes
 from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
-from refinenet.data.pairs import Entries, Layout, Pair, by_split
+from refinenet.data.records import Entries, Layout, Pair, by_split
 from refinenet.data.samples import Crops, Loader, WholeImages
 from refinenet.data.sources import find_layouts, find_named, from_table
-from refinenet.data.transforms import Augmentation
-from refinenet.data.views import ViewCrops
+from refinenet.data.augmentation import Augmentation
+from refinenet.methods.detail.samples import ViewCrops
 from refinenet.drawing import sample_sheet
-from refinenet.model.encoders import input_statistics
+from refinenet.methods.refinenet.encoders import input_statistics
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,10 +14,10 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_ima
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.media.pixel_mapping import PixelMapping
-from refinenet.data.labels import VOID, Labels
+from refinenet.segmentation.labels import VOID, Labels
 from refinenet.data.masks import read_mask
-from refinenet.data.pairs import Pair
-from refinenet.data.transforms import Augmentation
+from refinenet.data.records import Pair
+from refinenet.data.augmentation import Augmentation
 
 
 class Loader:

@@ -17,11 +17,11 @@ from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
-from refinenet.data.labels import ClassList
-from refinenet.data.layouts.benchmarks import ade20k_classes
-from refinenet.data.layouts.cityscapes import from_cityscapes
-from refinenet.data.layouts.folders import find_masks, pair_named, role_folders, to_splits
-from refinenet.data.layouts.lists import (
+from refinenet.segmentation.labels import ClassList
+from refinenet.data.formats.benchmarks import ade20k_classes
+from refinenet.data.formats.cityscapes import from_cityscapes
+from refinenet.data.formats.folders import find_masks, pair_named, role_folders, to_splits
+from refinenet.data.formats.lists import (
     LIST_FOLDERS,
     divide_by_ids,
     divide_by_lists,
@@ -30,11 +30,11 @@ from refinenet.data.layouts.lists import (
     read_list,
     text_files,
 )
-from refinenet.data.layouts.naming import MASK_SUFFIXES
-from refinenet.data.layouts.pascal import from_pascal, from_voc_list
-from refinenet.data.layouts.shapes import WITHOUT_REGIONS, find_shapes, from_shapes, has_regions
-from refinenet.data.layouts.ultralytics import from_ultralytics
-from refinenet.data.pairs import Layout, Pair
+from refinenet.data.formats.naming import MASK_SUFFIXES
+from refinenet.data.formats.pascal import from_pascal, from_voc_list
+from refinenet.data.formats.shapes import WITHOUT_REGIONS, find_shapes, from_shapes, has_regions
+from refinenet.data.formats.ultralytics import from_ultralytics
+from refinenet.data.records import Layout, Pair
 
 _MASK_COLUMNS = ("mask", "label", "annotation")
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")

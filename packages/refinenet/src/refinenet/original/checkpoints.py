@@ -13,9 +13,9 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import prefixed, under
 from refinenet.config import MOBILENET, Origin
-from refinenet.data.labels import Labels, numbered_names
-from refinenet.model.spec import PREFIX, ModelSpec, StoredModel
-from refinenet.original.layouts import MOBILE_FIRST_CHANNELS, RESNETS, infer_architecture, original_layout
+from refinenet.segmentation.labels import Labels, numbered_names
+from refinenet.spec import PREFIX, ModelSpec, StoredModel
+from refinenet.original.weight_names import MOBILE_FIRST_CHANNELS, RESNETS, infer_architecture, original_layout
 
 _TRAINER_KEYS = ("model", "segmenter", "state_dict")
 

@@ -14,7 +14,7 @@ import shapely
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
 from accelvision_common.inference.sinks import Sink
-from refinenet.data.labels import Labels, is_background
+from refinenet.segmentation.labels import Labels, is_background
 from refinenet.outputs.polygons import Region
 
 COCO_FILE, _COCO_IMAGES = "coco/annotations/instances_default.json", "coco/images/default"  # as CVAT imports them

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from refinenet.segmentation import probability_strips
+from refinenet.segmentation.views import probability_strips
 
 PROBABILITIES_PATTERN = "{}.probabilities.npy"
 _TYPE = np.dtype("<f2")

@@ -11,14 +11,14 @@ from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
 from refinenet.config import Format
 from refinenet.data.grids import Grid
-from refinenet.data.labels import Labels
+from refinenet.segmentation.labels import Labels
 from refinenet.drawing import label_image
 from refinenet.outputs import annotations
 from refinenet.outputs.areas import AREAS_FILE, Areas, class_pixels, map_areas, write_areas
 from refinenet.outputs.geotiff import Georeference
 from refinenet.outputs.polygons import trace
 from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabilities
-from refinenet.segmentation import Prediction
+from refinenet.segmentation.views import Prediction
 
 _PATTERNS: dict[Format, str] = {
     "mask": "{}.png",

@@ -19,10 +19,10 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples
 from accelvision_common.inference.tiling import scale_to_shorter_side
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
-from refinenet.data.labels import VOID
-from refinenet.data.pairs import Pair
+from refinenet.segmentation.labels import VOID
+from refinenet.data.records import Pair
 from refinenet.data.samples import Loader, RareClasses
-from refinenet.data.transforms import Augmentation, draw_pixel
+from refinenet.data.augmentation import Augmentation, draw_pixel
 
 
 class Window(NamedTuple):

@@ -18,8 +18,8 @@ from accelvision_common.data.splits.names import assign_splits
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file, read_class_file
-from refinenet.data.labels import ClassList
-from refinenet.data.layouts.naming import (
+from refinenet.segmentation.labels import ClassList
+from refinenet.data.formats.naming import (
     ARRAY_SUFFIXES,
     JPEG_SUFFIXES,
     MASK_SUFFIXES,
@@ -29,7 +29,7 @@ from refinenet.data.layouts.naming import (
     shared_name,
     without_arrays,
 )
-from refinenet.data.pairs import Entries, Pair, by_split
+from refinenet.data.records import Entries, Pair, by_split
 
 Matches = dict[Path, list[Path]]
 """Each image with the files that could be its mask."""

@@ -9,9 +9,9 @@ from accelvision_common.data.annotations import AnnotationSet, find_annotations
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample
-from refinenet.data.labels import ClassList
-from refinenet.data.layouts.naming import named_file
-from refinenet.data.pairs import Layout, Pair, by_split
+from refinenet.segmentation.labels import ClassList
+from refinenet.data.formats.naming import named_file
+from refinenet.data.records import Layout, Pair, by_split
 
 WITHOUT_REGIONS = ("dlib",)
 _NOTES = {

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from accelvision_common.inference.tiling import strips
-from refinenet.data.labels import VOID
+from refinenet.segmentation.labels import VOID
 
 _WIDTH = 0.02  # of the image's diagonal, as in the paper
 _COPIES = 8  # of each pixel on the way, in units of 4 bytes

@@ -14,8 +14,8 @@ from accelvision_common.data.samples import Samples, fixed_keys
 from accelvision_common.data.splits.index import spread
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
-from refinenet.data.labels import VOID
-from refinenet.model.encoders import input_statistics
+from refinenet.segmentation.labels import VOID
+from refinenet.methods.refinenet.encoders import input_statistics
 from refinenet.original.checkpoints import read_any
 
 _SMALL, _BASE = "facebook/dinov2-small", "facebook/dinov2-base"

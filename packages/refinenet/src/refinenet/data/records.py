@@ -7,7 +7,7 @@ from pathlib import Path
 from accelvision_common.data.annotations import AnnotatedImage
 from accelvision_common.data.splits.names import UNSPLIT
 from accelvision_common.media.images import BadSample, ImageFile
-from refinenet.data.labels import ClassList
+from refinenet.segmentation.labels import ClassList
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from tqdm import tqdm
 from accelvision_common.console import is_main_process
 from accelvision_common.nn.encoders import Normalize
 from accelvision_common.nn.feature_cache import FeatureCache, content_key
-from refinenet.data.views import ViewCrops, Window
-from refinenet.model.network import DetailNet
+from refinenet.methods.detail.samples import ViewCrops, Window
+from refinenet.model import DetailNet
 
 
 class CachedNetwork(nn.Module):

@@ -6,9 +6,9 @@ from typing import Self
 from accelvision_common.inference.stored_model import BaseStoredModel
 from accelvision_common.media.pixel_mapping import PixelMapping
 from refinenet.config import Config, DecoderConfig, EncoderConfig, ScoreConfig
-from refinenet.data.labels import Labels
-from refinenet.model.encoders import input_statistics
-from refinenet.model.network import DetailNet, RefineNet, build_network
+from refinenet.segmentation.labels import Labels
+from refinenet.methods.refinenet.encoders import input_statistics
+from refinenet.model import DetailNet, RefineNet, build_network
 
 PREFIX = "network."
 """Of the weights' names in a model file."""

@@ -11,7 +11,7 @@ from PIL import Image
 from accelvision_common.media.multiband import MultibandImage
 from accelvision_common.nn.augmentation import Distortions
 from refinenet.config import AugmentConfig, Config
-from refinenet.data.labels import VOID
+from refinenet.segmentation.labels import VOID
 
 _FIT_CHANCE = 0.2  # under albumentations, of fitting the longer side, and again of fitting the shorter
 _LUMA = np.array([0.299, 0.587, 0.114])

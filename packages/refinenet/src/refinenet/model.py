@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from refinenet.config import DecoderConfig, EncoderConfig
-from refinenet.model.decoders import Decoder
-from refinenet.model.detail import DetailDecoder
-from refinenet.model.encoders import build_encoder, build_patch_encoder
+from refinenet.methods.refinenet.network import Decoder
+from refinenet.methods.detail.network import DetailDecoder
+from refinenet.methods.refinenet.encoders import build_encoder, build_patch_encoder
 
 
 class RefineNet(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from accelvision_common.errors import require
 from accelvision_common.training.task import Mean
 from refinenet.config import LossConfig
-from refinenet.data.labels import VOID
+from refinenet.segmentation.labels import VOID
 
 _MAX_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot rule the loss
 

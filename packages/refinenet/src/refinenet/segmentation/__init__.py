@@ -1,0 +1,1 @@
+"""Classes, and the steps between an image and its class map."""

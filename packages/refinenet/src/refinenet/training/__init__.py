@@ -1,0 +1,1 @@
+"""What training needs for every method: losses, schedules and input normalisation."""

@@ -11,12 +11,14 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.data.scored import read_scored
+from accelvision_common.inference.backends.torch import TorchBackend
 from refinenet import PRESETS
 from refinenet.__main__ import main
-from refinenet.arguments import EvaluateArgs
+from refinenet.arguments import EvaluateArgs, PredictOptions
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
 from refinenet.data.formats.lists import read_list
+from refinenet.predict import SegmentationPipeline, Segmenter
 
 TINY = ["--preset", "demo", "--steps", 2, "--batch-size", 2, "--stages.crop-size", 48, "--stages.shorter-side", 40]
 TINY += ["--decoder.width", 8, "--wandb.mode", "disabled", "--device", "cpu", "--threads", 1]
@@ -66,6 +68,10 @@ def as_scored(data, labels=None, **settings):
     model = SimpleNamespace(labels=labels or read(data, **settings).labels)
     args = EvaluateArgs(model=Path("model"), data=str(data))
     return whole(read_scored(SegmentationDataset, args, model, "refinenet", None).scored)
+
+
+def segmenter_of(network, spec, **options):
+    return Segmenter(SegmentationPipeline.create(spec, PredictOptions(**options)), TorchBackend(network))
 
 
 def read_classes(path):

@@ -21,9 +21,10 @@ from accelvision_common.nn.vision_transformer import PatchFeatures
 from accelvision_common.training import session
 from refinenet.__main__ import main
 from refinenet.data.dataset import SegmentationDataset
-from refinenet.methods.detail.samples import _most_telling
-from refinenet.spec import StoredModel
-from refinenet.methods.detail.recipe import Survey, derive
+from refinenet.methods.best import derive
+from refinenet.methods.detail.recipe import Survey
+from refinenet.methods.detail.samples import class_balanced_subset
+from refinenet.model import StoredModel
 from tests.refinenet.support import TINY as DEMO
 from tests.refinenet.support import run, write_pairs
 from tests.support import assert_same_run, refused, results
@@ -148,7 +149,7 @@ def test_a_window_cuts_the_features_of_its_crop():
 
 def test_too_few_views_go_to_the_images_of_a_rare_class_first():
     pixels = [Counter({0: 90, 1: 10}) if index % 25 == 3 else Counter({0: 100}) for index in range(100)]
-    assert all({3, 28, 53, 78} <= set(_most_telling(pixels, 10, seed)) for seed in range(5))
+    assert all({3, 28, 53, 78} <= set(class_balanced_subset(pixels, 10, seed)) for seed in range(5))
 
 
 def test_each_view_and_validation_image_is_encoded_once(data, monkeypatch, capsys):

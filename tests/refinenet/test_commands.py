@@ -17,11 +17,11 @@ from scipy.io import savemat
 import refinenet
 from refinenet.__main__ import main
 from refinenet.config import DecoderConfig
-from refinenet.segmentation.labels import Labels, numbered_names
 from refinenet.drawing import label_image
-from refinenet.spec import ModelSpec
 from refinenet.predict import Segmenter
-from tests.refinenet.support import TINY, blocks, photo_of, read, run, whole, write_pairs
+from refinenet.segmentation.labels import Labels, numbered_names
+from refinenet.spec import ModelSpec
+from tests.refinenet.support import TINY, blocks, photo_of, read, run, segmenter_of, whole, write_pairs
 from tests.support import last_checkpoint, last_weights, refused, results, rows
 
 
@@ -115,7 +115,7 @@ def test_a_huge_image_is_taken_in_smaller_tiles(arch, side, monkeypatch):
     network, sides = torch.nn.Conv2d(3, 2, 1, stride=4), []
     network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))
     spec = ModelSpec(decoder=DecoderConfig(arch=arch), labels=Labels(names=numbered_names(2)))
-    assert Segmenter(network, spec)(np.zeros((1540, 1540, 3), np.uint8)).shape == (1540, 1540)
+    assert segmenter_of(network, spec)(np.zeros((1540, 1540, 3), np.uint8)).shape == (1540, 1540)
     assert set(sides) == {side}
 
 

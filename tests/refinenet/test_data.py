@@ -16,10 +16,10 @@ from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import ImageFile
 from refinenet.config import PRESETS, AugmentConfig
-from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
+from refinenet.data.augmentation import Augmentation, recolour
 from refinenet.data.masks import read_mask
 from refinenet.data.records import Pair
-from refinenet.data.augmentation import Augmentation, recolour
+from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
 from tests.refinenet.support import as_scored, blocks, photo_of, read, read_classes, read_pairs, whole, write_pairs
 
 COLOURS = np.array([(10, 20, 30), (200, 0, 90), (7, 7, 7)], np.uint8)

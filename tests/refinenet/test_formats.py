@@ -21,9 +21,9 @@ from refinenet.config import PRESETS
 from refinenet.data.arrays import read_array
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
-from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID
 from refinenet.data.formats.lists import read_list
 from refinenet.drawing import palette
+from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID
 from tests import exports
 from tests.common.test_annotations import FUZZ, damaged
 from tests.exports import SPLITS, label_map, photo, write, write_photos

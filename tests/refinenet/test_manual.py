@@ -35,12 +35,12 @@ def test_from_labels_to_a_model_that_runs_without_torch():
     made = ("checked/samples.jpg", "scores/report.html", "segmented/drive.mp4", "segmented/drive.frames/000001.png")
     assert [name for name in made if not Path(name).exists()] == []
 
-    exec(python_block("refinenet.md", "onnxruntime"), deployed := {})
+    exec(python_block("refinenet.md", "streets.onnx"), deployed := {})
     mask = np.asarray(Image.open("segmented/street.png"))
     assert len(np.unique(mask)) == 3
-    assert (deployed["classes"] == mask).mean() > 0.99
+    assert (deployed["classes"] == mask).mean() > 0.999
 
-    exec(python_block("refinenet.md", "refinenet.load"), loaded := {})
+    exec(python_block("refinenet.md", "probabilities"), loaded := {})
     assert loaded["probabilities"].shape == (3, 100, 140)
     exec(python_block("prediction.md", "refinenet.load").replace("cuda:1", "cpu"), loaded)
     assert (len(loaded["eight"]), loaded["second"].tolist()) == (8, mask.tolist())

@@ -6,9 +6,9 @@ import torch
 from scipy.ndimage import binary_erosion
 
 from accelvision_common.console import score_table
+from refinenet.metrics import SegmentationScorer, confusion_matrix, constant_mean_iou, scores
 from refinenet.segmentation.boundaries import boundary_counts, boundary_width
 from refinenet.segmentation.labels import VOID, Labels
-from refinenet.metrics import SegmentationScorer, confusion_matrix, constant_mean_iou, scores
 
 LABELS = Labels(names=("a", "b", "c", "d", "e"))
 # c is labelled and never predicted, d predicted and never labelled, and e neither.
@@ -100,7 +100,7 @@ def test_weighted_scores_are_those_of_the_repeated_images(counts):
     scorer = SegmentationScorer(None, Labels(names=tuple("abcde"), ignore=3))
     random = torch.Generator().manual_seed(0)
     truths = [torch.randint(-1, 3 if row == 0 else 2, (8, 8), generator=random) for row in range(3)]
-    logits = [[torch.rand(1, 5, 8, 8, generator=random) * (torch.arange(5) < 4).view(5, 1, 1)] for _ in truths]
+    logits = [[(torch.rand(5, 8, 8, generator=random) * (torch.arange(5) < 4).view(5, 1, 1)).numpy()] for _ in truths]
 
     def gathered(rows):
         measures = scorer.compare([logits[row] for row in rows], [truths[row] for row in rows])

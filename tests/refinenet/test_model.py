@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,17 +15,18 @@ from torch import nn
 
 from accelvision_common.errors import UserError
 from accelvision_common.training.task import Progress
-from refinenet.arguments import PredictOptions
 from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig
+from refinenet.methods.refinenet.encoders import build_encoder
+from refinenet.methods.refinenet.network import RefineNet
+from refinenet.metrics import confusion_matrix, decode_on, scores
+from refinenet.model import build_network
+from refinenet.segmentation.decoding import Prediction, decode_classes
 from refinenet.segmentation.labels import VOID, Labels, numbered_names
-from refinenet.training.losses import SegmentationLoss, class_weights, resize_logits
-from refinenet.metrics import confusion_matrix, scores
-from refinenet.methods.refinenet.encoders import build_encoder, parameters_above
-from refinenet.model import RefineNet
 from refinenet.spec import ModelSpec
-from refinenet.predict import Segmenter
+from refinenet.training.encoders import parameters_above
+from refinenet.training.losses import SegmentationLoss, class_weights, resize_logits
 from refinenet.training.schedules import lr_factor
-from refinenet.segmentation.views import decide
+from tests.refinenet.support import segmenter_of
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +44,9 @@ def _seeded():
 )
 def test_any_encoder_with_four_strides_takes_any_size(encoder, arch):
     spec = ModelSpec(encoder=encoder, decoder=DecoderConfig(arch=arch, width=8), labels=Labels(names=("a", "b")))
-    network = spec.build().eval()
+    network = build_network(spec).eval()
     for size in ((1, 1), (45, 70)):
-        assert Segmenter(network, spec)(Image.new("RGB", size[::-1])).shape == size
+        assert segmenter_of(network, spec)(Image.new("RGB", size[::-1])).shape == size
     trained = parameters_above(network.encoder, 0)
     network(torch.randn(2, 3, 64, 64)).sum().backward()
     assert set(trained) == {parameter for parameter in network.encoder.parameters() if parameter.grad is not None}
@@ -154,33 +156,53 @@ def test_warm_up_then_linear_decay_runs_through_the_stages():
     assert factors == pytest.approx([0.5, 7 / 8, 6 / 8, 5 / 8, 4 / 8, 3 / 8, 2 / 8, 1 / 8])
 
 
-def test_strips_decide_as_the_whole_image_does(monkeypatch):
-    logits = torch.randn(1, 7, 5, 6, generator=torch.Generator().manual_seed(0))
-    monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 3 * 7 * 23)
-    assert torch.equal(decide([logits], (20, 23)).long(), resize_logits(logits, (20, 23))[0].argmax(dim=0))
+@pytest.mark.parametrize("shape", [(20, 23), (61, 90), (3, 4), (1, 1)])
+@pytest.mark.parametrize("views", [[(5, 6)], [(5, 6), (5, 6), (9, 11)]])
+def test_decoding_equals_resizing_every_score(views, shape, monkeypatch):
+    regions = 4 * torch.randn(1, 7, 2, 3)
+    logits = [F.interpolate(regions, size) + torch.randn(1, 7, *size) for size in views]
+    if len(views) == 1:
+        expected = resize_logits(logits[0], shape)[0].softmax(dim=0)
+    else:
+        expected = sum(resize_logits(view.softmax(dim=1), shape)[0] for view in logits) / len(views)
+    arrays = [view[0].numpy() for view in logits]
+    monkeypatch.setattr("accelvision_common.inference.tiling._MAX_STRIP_VALUES", 4000)
+    classes = decode_classes(arrays, shape)
+    assert np.array_equal(classes, expected.argmax(dim=0))
+    np.testing.assert_allclose(Prediction(classes, arrays).probabilities(), expected, atol=1e-5)
+    monkeypatch.setattr("refinenet.metrics.capabilities_of", lambda _: SimpleNamespace(is_host=False))
+    assert np.array_equal(decode_on(torch.device("cpu"), arrays, shape), classes)
+
+
+@pytest.mark.parametrize("size", [32, 200])
+def test_resizing_equals_torchs_antialiased_bilinear(size):
+    image = torch.randint(256, (3, 90, 131), dtype=torch.uint8)
+    [view] = segmenter_of(nn.Identity(), ModelSpec(size=size)).pipeline.prepare(image.numpy()).inputs
+    expected = F.interpolate(image[None].float(), view["picture"].shape[2:], mode="bilinear", antialias=True)
+    np.testing.assert_allclose(view["picture"], expected, atol=0.01)
 
 
 def test_tiles_give_what_the_whole_image_gives():
     network, seen = nn.Conv2d(3, 4, 1, stride=4), []
     network.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].shape[-2:]))
     image = torch.randint(256, (3, 203, 333), dtype=torch.uint8)
-    [[tiled]] = Segmenter(network, ModelSpec(), PredictOptions(tile=128)).logits([image])
+    [[tiled]] = segmenter_of(network, ModelSpec(), tile=128).logits([image.numpy()])
     assert set(seen) == {(128, 128)}
-    torch.testing.assert_close(tiled, Segmenter(network, ModelSpec()).logits([image])[0][0])
+    torch.testing.assert_close(tiled, segmenter_of(network, ModelSpec()).logits([image.numpy()])[0][0])
 
 
 def test_flip_and_scales():
     network, spec = nn.Conv2d(3, 4, 5, stride=4, padding=2), replace(ModelSpec(), size=64)
     image = torch.randint(256, (3, 32, 48), dtype=torch.uint8)
-    [views] = Segmenter(network, spec, PredictOptions(scales=(0.5, 1), flip=True)).logits([image])
+    [views] = segmenter_of(network, spec, scales=(0.5, 1), flip=True).logits([image.numpy()])
     assert [view.shape[-2:] for view in views] == [(8, 12), (8, 12), (16, 24), (16, 24)]
-    segmenter, options = Segmenter(network, spec), {"scales": (0.5, 1), "flip": True}
+    segmenter, options = segmenter_of(network, spec), {"scales": (0.5, 1), "flip": True}
     assert np.array_equal(segmenter(image.flip(-1), **options), segmenter(image, **options)[:, ::-1])
     assert not np.array_equal(segmenter(image.flip(-1)), segmenter(image)[:, ::-1])
 
 
 def test_a_sliver_is_not_enlarged_to_the_working_size():
-    segmenter = Segmenter(nn.Conv2d(3, 2, 1, stride=4), replace(ModelSpec(), size=288))
-    [view] = segmenter.preprocess(sliver := Image.new("RGB", (1920, 1))).inputs
-    assert view["picture"].shape[2:].numel() < 5_000_000
+    segmenter = segmenter_of(nn.Conv2d(3, 2, 1, stride=4), replace(ModelSpec(), size=288))
+    [view] = segmenter.pipeline.preprocess(sliver := Image.new("RGB", (1920, 1))).inputs
+    assert view["picture"][0, 0].size < 5_000_000
     assert segmenter(sliver).shape == (1, 1920)

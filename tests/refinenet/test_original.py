@@ -12,11 +12,12 @@ from accelvision_common.errors import UserError
 from accelvision_common.storage.model_file import read_model
 from refinenet.__main__ import main
 from refinenet.config import PRESETS, DecoderConfig, OptimizerConfig
-from refinenet.segmentation.labels import Labels
-from refinenet.spec import ModelSpec
+from refinenet.model import build_network
 from refinenet.original.checkpoints import read_any
 from refinenet.original.flags import TRAIN_FLAGS
 from refinenet.original.weight_names import original_layout
+from refinenet.segmentation.labels import Labels
+from refinenet.spec import ModelSpec
 from tests.reference import state_dict
 from tests.refinenet.support import TINY, run, write_pairs
 from tests.support import refused, results
@@ -96,7 +97,9 @@ def test_a_checkpoint_that_matches_nothing_or_only_partly_is_an_error(mobile, ca
 
 
 def test_convert_says_which_origin_it_assumed_and_stores_it(capsys):
-    network = ModelSpec(encoder="resnet50", decoder=DecoderConfig(width=4), labels=Labels(names=("a", "b"))).build()
+    network = build_network(
+        ModelSpec(encoder="resnet50", decoder=DecoderConfig(width=4), labels=Labels(names=("a", "b")))
+    )
     state = network.state_dict()
     torch.save({names[0]: state[ours] for ours, names in original_layout(state, mobile=False).items()}, "full.pth")
     run("convert", "--input", "full.pth", "--output", "assumed.safetensors")

@@ -16,17 +16,17 @@ from pycocotools.mask import toBbox
 from scipy.ndimage import gaussian_filter
 
 import refinenet
-from accelvision_common.inference.predictor import Prepared
-from accelvision_common.media.arrays import to_tensor
+from accelvision_common.inference.pipeline import Prepared
+from accelvision_common.media.arrays import to_array
 from refinenet.__main__ import main
 from refinenet.config import Format
 from refinenet.data.grids import Grid
-from refinenet.segmentation.labels import Labels, numbered_names
 from refinenet.drawing import overlay, palette
 from refinenet.outputs.areas import map_areas
 from refinenet.outputs.polygons import trace
-from refinenet.predict import Segmenter
-from refinenet.segmentation.views import Prediction
+from refinenet.predict import SegmentationPipeline, Segmenter
+from refinenet.segmentation.decoding import Prediction
+from refinenet.segmentation.labels import Labels, numbered_names
 from tests.contract.jobs import succeed
 from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, write_pairs
 from tests.support import refused, results
@@ -52,9 +52,9 @@ def models(tmp_path_factory):
 @pytest.fixture
 def predict(models, monkeypatch):
     """The command, with a stand-in for the network that reads the classes of `photo_of` without a mistake."""
-    monkeypatch.setattr(Segmenter, "preprocess", lambda _, item: Prepared([], to_tensor(item)))
-    monkeypatch.setattr(Segmenter, "postprocess", lambda _, __, prepared: perfect(prepared.context))
-    monkeypatch.setattr(Segmenter, "logits", lambda _, images: [perfect(image).views for image in images])
+    monkeypatch.setattr(SegmentationPipeline, "preprocess", lambda _, item: Prepared([], to_array(item)))
+    monkeypatch.setattr(SegmentationPipeline, "postprocess", lambda _, __, image: perfect(image))
+    monkeypatch.setattr(Segmenter, "logits", lambda _, images: [perfect(image).logits for image in images])
 
     def command(*flags, kind="objects"):
         run("predict", "--model", models[kind], "--input", "photos", "--output", "out", *flags)
@@ -62,9 +62,9 @@ def predict(models, monkeypatch):
     return command
 
 
-def perfect(picture):
-    classes = picture[0].long() // 40
-    return Prediction(classes.short().numpy(), [torch.eye(3)[classes].permute(2, 0, 1)[None]])
+def perfect(image):
+    classes = image[0].astype(np.int16) // 40
+    return Prediction(classes, [np.eye(3, dtype=np.float32)[classes].transpose(2, 0, 1)])
 
 
 def put(name, classes, **options):

@@ -9,8 +9,8 @@ from PIL import Image
 
 from accelvision_common.errors import UserError
 from refinenet.config import AugmentConfig
-from refinenet.segmentation.labels import VOID, Labels
 from refinenet.data.augmentation import Augmentation
+from refinenet.segmentation.labels import VOID, Labels
 from tests.refinenet.support import read_classes, read_pairs
 
 

@@ -15,14 +15,14 @@ from accelvision_common.training import session
 from accelvision_common.training.task import Progress
 from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.dataset import SegmentationData
-from refinenet.segmentation.labels import VOID, Labels, numbered_names
-from refinenet.training.losses import SegmentationLoss
-from refinenet.metrics import confusion_matrix, scores
-from refinenet.spec import ModelSpec
+from refinenet.metrics import confusion_matrix, decode_on, scores
+from refinenet.model import build_network, build_spec
 from refinenet.original.checkpoints import read_any, write_original
+from refinenet.segmentation.labels import VOID, Labels, numbered_names
+from refinenet.spec import ModelSpec
+from refinenet.task import build_task
+from refinenet.training.losses import SegmentationLoss
 from refinenet.training.schedules import lr_factor
-from refinenet.segmentation.views import decide
-from refinenet.task import Segmentation
 from tests.reference import cases, noise, state_dict
 from tests.support import rows
 
@@ -112,7 +112,7 @@ def test_three_optimisation_steps_through_the_engine(name, encoder, decoder, ori
         pixels=[1] * 21,
         pixel_mappings=[PixelMapping()],
     )
-    task, first = Segmentation(config, data), {}
+    task, first = build_task(config, data), {}
     stem, norm = (module for module in list(task.network.encoder.children())[:2])
     watched = {
         "grad_head_bias": task.network.decoder.classifier.bias,
@@ -149,7 +149,10 @@ def test_loss_and_its_gradient():
 def test_mean_iou():
     targets = torch.where(CASES["miou.target"] >= 7, VOID, CASES["miou.target"].long())
     pairs = zip(CASES["miou.logits"], targets, strict=True)
-    confusion = sum(confusion_matrix(decide([logits[None]], target.shape), target, 7) for logits, target in pairs)
+    confusion = sum(
+        confusion_matrix(decode_on(target.device, [logits.numpy()], target.shape), target, 7)
+        for logits, target in pairs
+    )
     assert (confusion - CASES["miou.confusion"]).abs().sum() <= 4  # two pixels, each leaving a cell for another
     result = scores(confusion, Labels(names=numbered_names(7)))
     per_class = torch.tensor([result.get(f"iou/class_{index}", torch.nan) for index in range(7)])
@@ -182,7 +185,7 @@ def test_schedules(schedule):
     ],
 )
 def test_the_presets_have_the_originals_networks(preset, encoder, size):
-    spec = ModelSpec.of(PRESETS[preset], LABELS, PixelMapping())
+    spec = build_spec(PRESETS[preset], LABELS, PixelMapping())
     with torch.device("meta"):
-        network = replace(spec, encoder=encoder or spec.encoder).build()
+        network = build_network(replace(spec, encoder=encoder or spec.encoder))
     assert sum(parameter.numel() for parameter in network.parameters()) == size

@@ -22,5 +22,5 @@ evaluate = TASK.evaluate
 
 
 def load(model: str | Path, device: DeviceLike = "cpu") -> "Segmenter":
-    """A predictor from a run folder, one of its checkpoints, a .safetensors file, or an original's checkpoint."""
+    """A predictor from a run folder, a checkpoint, a .safetensors or .onnx file, or an original's checkpoint."""
     return cast("Segmenter", TASK.load(model, device))

@@ -39,7 +39,7 @@ class EvaluateArgs(NamedParts, ViewArgs, ImageSettings, arguments.EvaluateArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ViewArgs):
+class PredictOptions(ViewArgs, ImageSettings):
     formats: tuple[Format, ...] = ("mask", "overlay")
     """What to write. coco and labelme are folders of polygons and images, to be corrected and trained on."""
     legend: bool = True
@@ -49,7 +49,7 @@ class PredictOptions(ViewArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
+class PredictArgs(PredictOptions, arguments.PredictArgs):
     pass
 
 

@@ -1,12 +1,14 @@
 """Every setting of RefineNet, and its presets."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from accelvision_common.config.paths import PATH
 from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
+from accelvision_common.lazy import resolve
 
 Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
 Architecture = Literal["full", "light", "mobile", "compact", "detail"]
@@ -61,7 +63,16 @@ class DecoderConfig:
     pool_at_stride_4: bool = True
     """Whether the finest level pools. The Ascend port's does not."""
     patch_stride: int = 16
-    """Under detail, the pixels along the side of a patch, at --size. A multiple of 4."""
+    """For detail: the side of a patch in pixels, at --size. A multiple of 4."""
+
+    @property
+    def method(self) -> str:
+        return "detail" if self.arch == "detail" else "refinenet"
+
+
+def method_part(method: str, role: str) -> Any:
+    """Import a class or function of a method. The table is resolved by name, because the methods import this module."""
+    return resolve(resolve("refinenet.methods:METHODS")[method][role])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,6 +197,10 @@ class ScoreConfig:
 class Config(NamedParts, ImageSettings, TrainConfig):
     task: ClassVar[str] = "refinenet"
     lr_groups: ClassVar[tuple[str, ...]] = ("decoder_optimizer", "encoder_optimizer")
+    method_settings: ClassVar[Mapping[str, Collection[str]]] = {
+        "refinenet": ("decoder.pool_at_stride_4",),
+        "detail": ("decoder.patch_stride", "augment.views", "encoder.cache_gib"),
+    }
 
     num_classes: int | None = None
     """Labels run from 0 to below this. Default: as many as there are names, else as the masks show."""
@@ -214,6 +229,14 @@ class Config(NamedParts, ImageSettings, TrainConfig):
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     score: ScoreConfig = field(default_factory=ScoreConfig)
+
+    @property
+    def method(self) -> str:
+        return self.decoder.method
+
+    def require_own_method(self, base: Self) -> None:
+        if not (self.init and self.preset == "best"):  # `best` takes its method from the --init model, later
+            super().require_own_method(base)
 
     def validate(self) -> None:
         super().validate()
@@ -266,7 +289,7 @@ class Config(NamedParts, ImageSettings, TrainConfig):
             stride > 0 and stride % OUTPUT_STRIDE == 0, "--decoder.patch-stride must be a multiple of 4, such as 16."
         )
         if self.augment.views:
-            require(self.decoder.arch == "detail", "--augment.views needs --decoder.arch detail.")
+            require(self.method == "detail", "--augment.views needs --decoder.arch detail.")
             require(
                 not self.augment.rotation, "Cached features cannot follow --augment.rotation. Add --augment.views 0."
             )
@@ -309,7 +332,7 @@ _QUICK = Config(
     save_every=300,
 )
 
-# recipe.py derives the rest.
+# methods/best.py derives the other settings.
 _BEST = Config(
     preset="best",
     encoder=EncoderConfig(name="facebook/dinov2-small", frozen_levels=4),

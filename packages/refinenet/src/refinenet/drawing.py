@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
 from accelvision_common.inference.tiling import strips
 from accelvision_common.media.drawing import contact_sheet
+from refinenet.segmentation.decoding import count_pixels
 from refinenet.segmentation.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
 from refinenet.segmentation.legend import draw_legend
-from refinenet.outputs.areas import class_pixels
+
+_Maps = TypeVar("_Maps", bound=Any)
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
 _MAX_NAMED = 60  # classes in a legend or along an axis
@@ -47,7 +48,7 @@ def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels, legend: b
         strip = photo.crop((0, rows.start, photo.width, rows.stop))
         drawn.paste(Image.blend(strip, Image.fromarray(colours[classes[rows]]), 0.55), (0, rows.start))
     if legend:
-        pixels = class_pixels(classes, labels.count)
+        pixels = count_pixels(classes, labels.count)
         by_area = np.argsort(-pixels, kind="stable")[: np.count_nonzero(pixels)]
         draw_legend(drawn, by_area.tolist(), labels.names, colours)
     return drawn
@@ -59,11 +60,12 @@ def highlight(photo: Image.Image, where: NDArray[np.bool_]) -> Image.Image:
     return Image.composite(Image.blend(grey, Image.new("RGB", photo.size, "red"), 0.6), grey, Image.fromarray(where))
 
 
-def subsampled(maps: Tensor, most: int) -> Tensor:
+def subsampled(maps: _Maps, most: int) -> _Maps:
     """Every n-th row and column of (..., H, W), which leaves about `most` pixels at most."""
-    step = math.ceil(math.sqrt(maps.shape[-2:].numel() / most))
+    step = math.ceil(math.sqrt(math.prod(maps.shape[-2:]) / most))
     top, left = (min(step, side) // 2 for side in maps.shape[-2:])
-    return maps[..., top::step, left::step]
+    sampled: _Maps = maps[..., top::step, left::step]
+    return sampled
 
 
 def sample_sheet(
@@ -93,12 +95,12 @@ def _legend(labels: Labels, width: int) -> Image.Image:
     return legend
 
 
-def confusion_image(confusion: Tensor, labels: Labels) -> Image.Image:
+def confusion_image(confusion: NDArray[Any], labels: Labels) -> Image.Image:
     """Each row shows, in percent, what the pixels of one class were taken for."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg  # slow to import, and `predict` does not need it
     from matplotlib.figure import Figure
 
-    shares = (100 * confusion / confusion.sum(dim=1, keepdim=True).clamp(min=1)).numpy()
+    shares = 100 * confusion / confusion.sum(axis=1, keepdims=True).clip(min=1)
     side = min(3 + 0.3 * labels.count, 12)  # inches
     figure = Figure(figsize=(side, side), dpi=90, layout="constrained")
     axes = figure.subplots()

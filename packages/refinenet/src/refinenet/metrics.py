@@ -2,27 +2,41 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
+from accelvision_common.devices.capabilities import capabilities_of
+from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference.models import Model
 from accelvision_common.inference.tiling import strips
 from accelvision_common.io.atomic import to_json
 from accelvision_common.media.arrays import to_image
 from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
-from refinenet.segmentation.boundaries import boundary_counts
-from refinenet.segmentation.labels import VOID, Labels
+from refinenet.arguments import EvaluateArgs
 from refinenet.drawing import confusion_image, highlight, overlay, subsampled
-from refinenet.segmentation.views import decide
-
-if TYPE_CHECKING:
-    from refinenet.predict import Segmenter
+from refinenet.predict import Segmenter
+from refinenet.segmentation.boundaries import boundary_counts
+from refinenet.segmentation.decoding import decode_classes
+from refinenet.segmentation.labels import VOID, Labels
 
 _MIN_DRAWN_SIDE, _MAX_DRAWN_PIXELS = 640, 2**21
+_MAX_DEVICE_SCORES = 2**27  # classes times pixels, in one image that is decoded on an accelerator
+
+
+def decode_on(device: torch.device, logits: Sequence[Array], shape: Sequence[int]) -> Tensor:
+    """`decode_classes` as a tensor. An accelerator resizes all the scores faster than the host resizes a few."""
+    if capabilities_of(device).is_host or len(logits[0]) * shape[0] * shape[1] > _MAX_DEVICE_SCORES:
+        return torch.from_numpy(decode_classes(logits, shape)).to(device)
+    views = [torch.from_numpy(view.copy()).to(device)[None] for view in logits]
+    scores = views if len(views) == 1 else [view.softmax(dim=1) for view in views]
+    resized = (F.interpolate(view, tuple(shape), mode="bilinear")[0] for view in scores)
+    return sum(resized, next(resized)).argmax(dim=0).short()
 
 
 def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
@@ -77,19 +91,22 @@ def _mean(values: Sequence[float]) -> float:
 class SegmentationScorer:
     report_files: Sequence[str] = ("confusion.json", "confusion.png")
 
-    def __init__(self, segmenter: "Segmenter", labels: Labels) -> None:
+    def __init__(self, segmenter: Segmenter, labels: Labels) -> None:
         self._segmenter, self._labels = segmenter, labels
 
     def evaluate(self, batch: Batch) -> Measures:
-        return self.compare(self._segmenter.logits(batch["image"]), batch["labels"])
+        return self.compare(self.logits(batch["image"]), batch["labels"])
 
-    def compare(self, logits: Sequence[Sequence[Tensor]], labels: Sequence[Tensor]) -> Measures:
+    def logits(self, images: Sequence[Tensor]) -> list[list[Array]]:
+        return self._segmenter.logits([image.cpu().numpy() for image in images])
+
+    def compare(self, logits: Sequence[Sequence[Array]], labels: Sequence[Tensor]) -> Measures:
         """From the logits of each image's views."""
         count = self._labels.count
         confusion, boundary = (labels[0].new_zeros((rows, count), dtype=torch.int64) for rows in (count, 3))
         pixels = []
         for views, truth in zip(logits, labels, strict=True):
-            predicted = decide(views, truth.shape)
+            predicted = decode_on(truth.device, views, truth.shape)
             own = confusion_matrix(predicted, truth, count)
             pixels.append(torch.stack([own.diagonal(), own.sum(dim=1), own.sum(dim=0)]))
             confusion += own
@@ -123,12 +140,12 @@ class SegmentationScorer:
 
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
         batch = load(row)
-        [views], [image], [truth] = self._segmenter.logits(batch["image"]), batch["image"], batch["labels"]
+        [views], [image], [truth] = self.logits(batch["image"]), batch["image"], batch["labels"]
         truth, photo = subsampled(truth, _MAX_DRAWN_PIXELS), to_image(subsampled(image, _MAX_DRAWN_PIXELS))
         if (factor := _MIN_DRAWN_SIDE // max(photo.size)) > 1:  # or the legend would not fit
             truth = truth.repeat_interleave(factor, dim=0).repeat_interleave(factor, dim=1)
             photo = photo.resize((factor * photo.width, factor * photo.height))
-        labelled, predicted = truth.cpu().numpy(), decide(views, truth.shape).cpu().numpy()
+        labelled, predicted = truth.cpu().numpy(), decode_classes(views, truth.shape)
         return {
             "labels": overlay(photo, labelled, self._labels, legend=True),
             "prediction": overlay(photo, predicted, self._labels, legend=True),
@@ -141,4 +158,8 @@ class SegmentationScorer:
             folder / table, to_json({"classes": self._labels.names, "pixels": confusion.tolist()}) + "\n"
         )
         with outputs.writing(folder / image) as scratch:
-            confusion_image(confusion, self._labels).save(scratch)
+            confusion_image(confusion.numpy(), self._labels).save(scratch)
+
+
+def build_scorer(model: Model, args: EvaluateArgs, samples: Any, device: torch.device) -> SegmentationScorer:
+    return SegmentationScorer(model.predictor(args), samples.labels)

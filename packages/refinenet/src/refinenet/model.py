@@ -1,44 +1,59 @@
-"""An encoder and a decoder, joined."""
+"""The model file: the network that it builds, and how that is exported."""
+
+from typing import Any
 
 import torch
-from torch import Tensor, nn
 
-from refinenet.config import DecoderConfig, EncoderConfig
-from refinenet.methods.refinenet.network import Decoder
-from refinenet.methods.detail.network import DetailDecoder
-from refinenet.methods.refinenet.encoders import build_encoder, build_patch_encoder
+from accelvision_common.inference.stored_model import BaseStoredModel, OnnxSpec
+from accelvision_common.media.pixel_mapping import PixelMapping
+from refinenet.config import COARSEST_STRIDE, Config, EncoderConfig, method_part
+from refinenet.segmentation.labels import Labels
+from refinenet.spec import ModelSpec
+from refinenet.training.encoders import input_statistics
 
-
-class RefineNet(nn.Module):
-    """Maps normalised images (N, C, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
-
-    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
-        super().__init__()
-        self.encoder, channels = build_encoder(encoder, in_channels)
-        self.decoder = Decoder(decoder, channels, num_classes)
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.decoder(self.encoder(images))
-        return logits
+PREFIX = "network."
+"""The prefix of the weights' names in a model file."""
 
 
-class DetailNet(nn.Module):
-    """The network of `best`, with the input and output of `RefineNet`."""
-
-    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
-        super().__init__()
-        self.encoder = build_patch_encoder(encoder, decoder.patch_stride, in_channels)
-        self.decoder = DetailDecoder(decoder, in_channels, self.encoder.count * self.encoder.channels, num_classes)
-
-    def features(self, images: Tensor) -> Tensor:
-        return torch.cat(self.encoder(images), dim=1)
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.decoder(images, self.features(images))
-        return logits
+def build_spec(config: Config, labels: Labels, pixel_mapping: PixelMapping) -> ModelSpec:
+    mean, std = input_statistics(config.encoder, pixel_mapping.channels)
+    return ModelSpec(
+        pixel_mapping=pixel_mapping,
+        encoder=config.encoder.name,
+        decoder=config.decoder,
+        labels=labels,
+        mean=mean,
+        std=std,
+        size=config.size,
+        score=config.score,
+    )
 
 
-def build_network(
-    encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int
-) -> RefineNet | DetailNet:
-    return (DetailNet if decoder.arch == "detail" else RefineNet)(encoder, decoder, num_classes, in_channels)
+def build_network(spec: ModelSpec) -> Any:
+    """The method's network with random weights. It has an `encoder` and a `decoder`."""
+    encoder = EncoderConfig(name=spec.encoder, pretrained=False)
+    return method_part(spec.method, "network")(encoder, spec.decoder, spec.labels.count, spec.pixel_mapping.channels)
+
+
+class StoredModel(BaseStoredModel[ModelSpec]):
+    task, spec_type = Config.task, ModelSpec
+
+    def network(self, options: Any = None) -> Any:
+        return self.loaded(lambda: build_network(self.spec), PREFIX)
+
+    def onnx_spec(self, options: Any) -> OnnxSpec:
+        channels, random = self.spec.pixel_mapping.channels, torch.Generator().manual_seed(0)
+        shapes = [(2, channels, 4 * COARSEST_STRIDE, 5 * COARSEST_STRIDE), (1, channels, 105, 75)]
+        return OnnxSpec(
+            examples=[{"picture": torch.randn(shape, generator=random)} for shape in shapes],
+            free_axes={"picture": {0: "batch", 2: "height", 3: "width"}},
+            outputs=["logits"],
+            metadata={
+                "picture": "float32 NCHW, RGB or `bands`, (value / 255 - mean) / std",
+                "mean": self.spec.mean,
+                "std": self.spec.std,
+                "shorter_side": self.spec.size or None,
+                "logits": "float32 NCHW at stride 4; resize bilinearly without aligning corners, then take the argmax",
+                "classes": self.spec.labels.names,
+            },
+        )

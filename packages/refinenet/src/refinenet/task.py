@@ -1,6 +1,7 @@
-"""Segmentation as a task for the engine."""
+"""The training task that both methods extend."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,27 +15,26 @@ from accelvision_common.config.serialization import to_dict
 from accelvision_common.console import say
 from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
+from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.media.arrays import to_image
 from accelvision_common.nn.encoders import Normalize
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.tracking.figures import Masks, Picture
 from accelvision_common.training.schedules import build_optimizer
 from accelvision_common.training.task import Goal, Losses, Mean, Measures, OptimizerSpec, Stage, Task, batch_norms
-from refinenet.methods.detail.task import CachedNetwork
-from refinenet.config import Config, OptimizerConfig
+from refinenet.config import Config, OptimizerConfig, method_part
 from refinenet.data.dataset import SegmentationData
-from refinenet.segmentation.labels import class_key
-from refinenet.methods.detail.samples import ViewCrops
 from refinenet.drawing import confusion_image, sample_sheet, subsampled
-from refinenet.training.losses import SegmentationLoss
 from refinenet.metrics import SegmentationScorer
-from refinenet.methods.refinenet.encoders import build_encoder, build_patch_encoder, parameters_above
-from refinenet.model import DetailNet
-from refinenet.spec import PREFIX, ModelSpec
+from refinenet.model import PREFIX, build_network, build_spec
 from refinenet.original.checkpoints import read_any
-from refinenet.predict import Segmenter
+from refinenet.predict import SegmentationPipeline, Segmenter
+from refinenet.segmentation.decoding import decode_classes
+from refinenet.segmentation.labels import class_key
+from refinenet.spec import ModelSpec
+from refinenet.training.encoders import parameters_above
+from refinenet.training.losses import SegmentationLoss
 from refinenet.training.schedules import lr_factor
-from refinenet.segmentation.views import decide
 
 _CLASSIFIER = re.compile(r"network\.decoder\.(coarse_)?classifier\.(weight|bias)")
 _DRAWN = 6  # images
@@ -43,28 +43,38 @@ _MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of an image in validation; 
 _WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's masks have
 
 
-class Segmentation(Task):
+def build_task(config: Config, data: SegmentationData) -> "SegmentationTask":
+    task: SegmentationTask = method_part(config.method, "task")(config, data)
+    return task
+
+
+class SegmentationTask(Task):
     goal = Goal("mean_iou", higher_is_better=True)
 
     def __init__(self, config: Config, data: SegmentationData) -> None:
         super().__init__()
-        self.config, self.data, self.spec = config, data, ModelSpec.of(config, data.labels, *data.pixel_mappings)
-        self.network, self._samples = self.spec.build(), data.train
+        self.config, self.data, self.spec = config, data, build_spec(config, data.labels, *data.pixel_mappings)
+        self.network = build_network(self.spec)
         self.normalize = Normalize(self.spec.mean, self.spec.std)
         self.loss = SegmentationLoss(config.loss, data.pixels)
-        cached = None
-        if config.augment.views and isinstance(self.network, DetailNet):
-            cached = CachedNetwork(self.network, self.normalize, round(config.encoder.cache_gib * 2**30))
-        self.segmenter = Segmenter(cached or self.network, self.spec)  # which is no module, so nothing is saved twice
-        self.scorer = SegmentationScorer(self.segmenter, data.labels)
+        backend = TorchBackend(self.validation_network())  # not a submodule, so no weight is saved twice
+        self.scorer = SegmentationScorer(Segmenter(SegmentationPipeline.create(self.spec), backend), data.labels)
 
-    def begin_stage(self, index: int) -> None:
-        self._samples = self.data.stages[index]
+    @abstractmethod
+    def pretrained_encoder(self) -> nn.Module:
+        """A copy of the encoder with its published weights."""
 
-    def precompute(self) -> None:
-        for samples in self.data.stages:
-            if isinstance(cached := self.segmenter.network, CachedNetwork) and isinstance(samples, ViewCrops):
-                cached.fill(samples, self.segmenter.device)
+    def validation_network(self) -> nn.Module:
+        network: nn.Module = self.network
+        return network
+
+    def crop_logits(self, crops: Tensor, batch: Batch) -> Tensor:
+        """The logits of a training batch, whose normalised images are `crops`."""
+        logits: Tensor = self.network(crops)
+        return logits
+
+    def check_parent(self, parent: ModelSpec, path: Path) -> None:
+        """Refuse an --init model whose weights fit this network but would not work in it."""
 
     def stages(self) -> list[Stage]:
         config, each = self.config, self.config.stages.each
@@ -105,12 +115,7 @@ class Segmentation(Task):
         )
 
     def forward(self, batch: Batch) -> Losses:
-        crops, network = self.normalize(batch["image"] / 255), self.segmenter.network
-        if isinstance(network, CachedNetwork) and isinstance(self._samples, ViewCrops):
-            logits = network.on_crops(crops, self._samples, batch["windows"])
-        else:
-            logits = self.network(crops)
-        losses: Losses = self.loss(logits, batch["labels"])
+        losses: Losses = self.loss(self.crop_logits(self.normalize(batch["image"] / 255), batch), batch["labels"])
         return losses
 
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
@@ -121,12 +126,12 @@ class Segmentation(Task):
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
         """Scores and losses of whole images, from one pass. The losses are those of the first scale."""
-        logits, losses = self.segmenter.logits(batch["image"]), []
+        logits, losses = self.scorer.logits(batch["image"]), []
         most = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
         for views, labels in zip(logits, batch["labels"], strict=True):
             sampled = subsampled(labels, most)  # the loss of a huge image is estimated; its scores are exact
             share = sampled.numel() / labels.numel()
-            named = self.loss(views[0], sampled[None])
+            named = self.loss(torch.from_numpy(views[0]).to(labels.device)[None], sampled[None])
             losses.append({name: Mean(loss.total / share, loss.weight / share) for name, loss in named.items()})
         sums = {name: Mean(*torch.stack([torch.stack(one[name]) for one in losses]).sum(0)) for name in losses[0]}
         return self.scorer.compare(logits, batch["labels"]), sums
@@ -141,10 +146,10 @@ class Segmentation(Task):
         labels, images = self.spec.labels, batch["image"][:_DRAWN]
         truths = [subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
         photos = [to_image(subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
-        pairs = zip(self.segmenter.logits(images), truths, strict=True)
+        pairs = zip(self.scorer.logits(images), truths, strict=True)
         layers = {
             "labels": [classes.cpu().numpy() for classes in truths],
-            "prediction": [decide(views, classes.shape).cpu().numpy() for views, classes in pairs],
+            "prediction": [decode_classes(views, classes.shape) for views, classes in pairs],
         }
         names = dict(enumerate(labels.names)) | {_WANDB_VOID: "not labelled"}
         masks = [
@@ -155,20 +160,13 @@ class Segmentation(Task):
         return {"segmentation": Picture(sample_sheet(photos, layers, labels), masks=masks)}
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
-        return {"confusion": Picture(confusion_image(gathered["confusion"], self.spec.labels))}
+        return {"confusion": Picture(confusion_image(gathered["confusion"].numpy(), self.spec.labels))}
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
-        encoder, channels = self.config.encoder, self.spec.pixel_mapping.channels
-
-        def build() -> nn.Module:
-            if isinstance(self.network, DetailNet):
-                return build_patch_encoder(encoder, self.spec.decoder.patch_stride, channels)
-            return build_encoder(encoder, channels)[0]
-
-        return {"network.encoder": build} if encoder.pretrained else {}
+        return {"network.encoder": self.pretrained_encoder} if self.config.encoder.pretrained else {}
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         ours = self.spec.decoder
@@ -180,13 +178,7 @@ class Segmentation(Task):
             f"{path} has the encoder {model.spec.encoder}, and this run {self.spec.encoder}. Pass --encoder.name "
             f"{model.spec.encoder} --decoder.arch {theirs.arch} --decoder.width {theirs.width}.",
         )
-        # The setting shows in neither the weights' names nor their shapes, and with the wrong one they are useless.
-        require(
-            theirs.arch != ours.arch
-            or theirs.arch in ("compact", "detail")
-            or theirs.pool_at_stride_4 == ours.pool_at_stride_4,
-            f"{path} was trained with other pooling. Pass --decoder.pool-at-stride-4 {theirs.pool_at_stride_4}.",
-        )
+        self.check_parent(model.spec, path)
         if not is_ours(path):  # an original's checkpoint does not name its classes
             return model.weights
         return _with_classes_by_name(model.weights, model.spec.labels.names, self.spec.labels.names)

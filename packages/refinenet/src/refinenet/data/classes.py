@@ -15,10 +15,10 @@ from refinenet.arguments import EvaluateArgs
 from refinenet.config import MAX_CLASSES, Config
 from refinenet.data.class_files import read_class_file
 from refinenet.data.colours import with_colours
-from refinenet.data.histograms import LabelHistogram
-from refinenet.segmentation.labels import BACKGROUND, IGNORE, VOID, ClassList, Labels, is_background, numbered_names
 from refinenet.data.formats.benchmarks import is_camvid
+from refinenet.data.histograms import LabelHistogram
 from refinenet.data.records import Layout, Pair
+from refinenet.segmentation.labels import BACKGROUND, IGNORE, VOID, ClassList, Labels, is_background, numbered_names
 
 _WHITE = 255
 _MAX_UNCOVERED = 0.05  # up to this share, what shapes leave uncovered is gaps between them, and no class

@@ -23,20 +23,19 @@ from accelvision_common.errors import UserError
 from accelvision_common.media.arrays import to_image
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.arguments import EvaluateArgs
-from refinenet.config import Config
+from refinenet.config import Config, method_part
+from refinenet.data.augmentation import Augmentation
 from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data
-from refinenet.segmentation.labels import VOID, Labels
 from refinenet.data.formats.shapes import note_shapes
 from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
 from refinenet.data.records import Entries, Layout, Pair, by_split
-from refinenet.data.samples import Crops, Loader, WholeImages
+from refinenet.data.samples import Loader, WholeImages
 from refinenet.data.sources import find_layouts, find_named, from_table
-from refinenet.data.augmentation import Augmentation
-from refinenet.methods.detail.samples import ViewCrops
 from refinenet.drawing import sample_sheet
-from refinenet.methods.refinenet.encoders import input_statistics
+from refinenet.segmentation.labels import VOID, Labels
+from refinenet.training.encoders import input_statistics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,10 +203,11 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         if split != "train":
             return WholeImages(pairs, [one.frame.upright_size for one in records], self._load)
         mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
-        config, augment = self.config, Augmentation.of(self.config, stage, mean)
-        if config.augment.views:
-            return ViewCrops(self._pixels, pairs, self._load, augment, config.decoder.patch_stride, config.seed)
-        return Crops(self._pixels, pairs, self._load, augment)
+        augment = Augmentation.of(self.config, stage, mean)
+        crops: Samples = method_part(self.config.method, "samples")(
+            self.config, self._pixels, pairs, self._load, augment
+        )
+        return crops
 
     def build(self, splits: Mapping[str, list[Example]]) -> SegmentationData:
         if "val" not in splits:

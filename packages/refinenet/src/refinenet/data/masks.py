@@ -21,8 +21,8 @@ from accelvision_common.media.tiff import decode_labels
 from refinenet.data.arrays import is_array, read_array, whole_numbers
 from refinenet.data.grids import Grid
 from refinenet.data.histograms import LabelHistogram
-from refinenet.segmentation.labels import BACKGROUND, MAX_LABEL, VOID, Labels
 from refinenet.data.records import Pair
+from refinenet.segmentation.labels import BACKGROUND, MAX_LABEL, VOID, Labels
 
 _MAX_COLOURS = 4096
 _SEVERAL_PAGES = "has several pages or frames. Save one mask, with a label for each pixel"

@@ -14,10 +14,11 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_ima
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.media.pixel_mapping import PixelMapping
-from refinenet.segmentation.labels import VOID, Labels
+from refinenet.config import Config
+from refinenet.data.augmentation import Augmentation
 from refinenet.data.masks import read_mask
 from refinenet.data.records import Pair
-from refinenet.data.augmentation import Augmentation
+from refinenet.segmentation.labels import VOID, Labels
 
 
 class Loader:
@@ -38,6 +39,12 @@ class Loader:
             return Image.fromarray(read_mask(pair, frame).classes(self.labels))
 
         return self._cache.get(pair, decode)
+
+
+def training_samples(
+    config: Config, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation
+) -> Samples:
+    return Crops(pixels, pairs, load, augment)
 
 
 class Crops(Samples):

@@ -17,7 +17,6 @@ from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
-from refinenet.segmentation.labels import ClassList
 from refinenet.data.formats.benchmarks import ade20k_classes
 from refinenet.data.formats.cityscapes import from_cityscapes
 from refinenet.data.formats.folders import find_masks, pair_named, role_folders, to_splits
@@ -35,6 +34,7 @@ from refinenet.data.formats.pascal import from_pascal, from_voc_list
 from refinenet.data.formats.shapes import WITHOUT_REGIONS, find_shapes, from_shapes, has_regions
 from refinenet.data.formats.ultralytics import from_ultralytics
 from refinenet.data.records import Layout, Pair
+from refinenet.segmentation.labels import ClassList
 
 _MASK_COLUMNS = ("mask", "label", "annotation")
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")

@@ -1,1 +1,18 @@
-"""The methods."""
+"""The table of methods. `config.method_part` imports each part when it is first used."""
+
+METHODS = {
+    "refinenet": {
+        "network": "refinenet.methods.refinenet.network:RefineNet",
+        "pipeline": "refinenet.methods.refinenet.inference:RefineNetPipeline",
+        "samples": "refinenet.data.samples:training_samples",
+        "task": "refinenet.methods.refinenet.task:RefineNetTask",
+        "recipe": "refinenet.methods.refinenet.recipe:derive",
+    },
+    "detail": {
+        "network": "refinenet.methods.detail.network:DetailNet",
+        "pipeline": "refinenet.predict:SegmentationPipeline",
+        "samples": "refinenet.methods.detail.samples:training_samples",
+        "task": "refinenet.methods.detail.task:DetailTask",
+        "recipe": "refinenet.methods.detail.recipe:derive",
+    },
+}

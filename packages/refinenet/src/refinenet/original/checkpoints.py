@@ -13,9 +13,10 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import prefixed, under
 from refinenet.config import MOBILENET, Origin
-from refinenet.segmentation.labels import Labels, numbered_names
-from refinenet.spec import PREFIX, ModelSpec, StoredModel
+from refinenet.model import PREFIX, StoredModel, build_network
 from refinenet.original.weight_names import MOBILE_FIRST_CHANNELS, RESNETS, infer_architecture, original_layout
+from refinenet.segmentation.labels import Labels, numbered_names
+from refinenet.spec import ModelSpec
 
 _TRAINER_KEYS = ("model", "segmenter", "state_dict")
 
@@ -73,7 +74,7 @@ def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrit
 def _renamed(state: Mapping[str, Tensor], spec: ModelSpec, path: Path) -> dict[str, Tensor]:
     """The state under our names. Every entry must have a place, and every place an entry."""
     with torch.device("meta"):
-        expected = spec.build().state_dict()
+        expected = build_network(spec).state_dict()
     layout = original_layout(expected, spec.decoder.arch == "mobile")
     known = [name for names in layout.values() for name in names]
     # BatchNorm has counted its batches only since torch 0.4.1.

@@ -8,7 +8,7 @@ from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from refinenet.arguments import ConvertArgs
 from refinenet.data.classes import named
-from refinenet.spec import StoredModel
+from refinenet.model import StoredModel
 from refinenet.original.checkpoints import read_any, write_original
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import Any
-
-import shapely
+from typing import TYPE_CHECKING, Any
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
 from accelvision_common.inference.sinks import Sink
 from refinenet.segmentation.labels import Labels, is_background
-from refinenet.outputs.polygons import Region
+
+if TYPE_CHECKING:
+    from refinenet.outputs.polygons import Region
 
 COCO_FILE, _COCO_IMAGES = "coco/annotations/instances_default.json", "coco/images/default"  # as CVAT imports them
 LABELME_CLASSES = "labelme/labels.txt"
@@ -32,8 +32,10 @@ class CocoImage:
     """A JSON list. As text, the polygons of a whole data set take a tenth of the memory."""
 
 
-def write_labelme(regions: Sequence[Region], size: tuple[int, int], labels: Labels, sink: Sink) -> None:
+def write_labelme(regions: Sequence["Region"], size: tuple[int, int], labels: Labels, sink: Sink) -> None:
     """LabelMe has no holes: a later shape covers an earlier one. So background is a shape only inside another."""
+    import shapely  # slow to import
+
     objects = shapely.STRtree([region.filled for region in regions if not is_background(labels.names[region.index])])
     shapes = [
         {
@@ -58,7 +60,7 @@ def write_labelme(regions: Sequence[Region], size: tuple[int, int], labels: Labe
     sink.text(LABELME_PATTERN, json.dumps(document) + "\n")
 
 
-def coco_image(regions: Sequence[Region], size: tuple[int, int], labels: Labels, sink: Sink) -> CocoImage:
+def coco_image(regions: Sequence["Region"], size: tuple[int, int], labels: Labels, sink: Sink) -> CocoImage:
     """COCO's annotations have no order, so each polygon leaves its own holes open. Background gets none."""
     annotations = []
     for region in regions:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.inference.tiling import strips
 from accelvision_common.io.spreadsheet import write_csv
-from refinenet.data.grids import Grid
+from refinenet.segmentation.decoding import count_pixels
+
+if TYPE_CHECKING:
+    from refinenet.data.grids import Grid
 
 AREAS_FILE = "areas.csv"
 _HEADER = ("picture", "class_index", "class", "pixels", "share", "map_area")
@@ -38,7 +41,7 @@ class Areas:
             yield self.picture, index, name, pixels, float(f"{pixels / total:.6g}"), on_map
 
 
-def map_areas(classes: NDArray[Any], count: int, grid: Grid) -> list[float] | None:
+def map_areas(classes: NDArray[Any], count: int, grid: "Grid") -> list[float] | None:
     """The ground area of each class in the squared unit of the map, for `classes` in the orientation of `grid`.
 
     Mercator's enlargement is removed. None for degrees, and for other projections that enlarge by latitude.
@@ -49,7 +52,7 @@ def map_areas(classes: NDArray[Any], count: int, grid: Grid) -> list[float] | No
     if not is_web and grid.epsg != _WORLD_MERCATOR:
         is_distorted = grid.epsg in _CYLINDRICAL or keys.get("ProjCoordTransGeoKey") in _CYLINDRICAL_METHODS
         is_usable = keys.get("GTModelTypeGeoKey") == _PROJECTED and not is_distorted
-        return list(map(float, pixel_area * class_pixels(classes, count))) if is_usable else None
+        return list(map(float, pixel_area * count_pixels(classes, count))) if is_usable else None
     areas, (height, width) = np.zeros(count), classes.shape
     for rows in strips(height, 8 * width):
         per_column, per_row, top = grid.transform[1]
@@ -61,14 +64,6 @@ def map_areas(classes: NDArray[Any], count: int, grid: Grid) -> list[float] | No
         scale = np.cos(latitude) ** 2 / flattening * ((1 - _ECCENTRICITY_SQUARED) / flattening if is_web else 1)
         areas += np.bincount(classes[rows].ravel(), scale.ravel(), count)
     return list(map(float, pixel_area * areas))
-
-
-def class_pixels(classes: NDArray[Any], count: int) -> NDArray[np.int64]:
-    pixels = np.zeros(count, np.int64)
-    for rows in strips(len(classes), 2 * classes.shape[1]):  # `bincount` widens each pixel to 8 bytes
-        strip = classes[rows]
-        pixels += np.bincount(strip[strip >= 0], minlength=count)  # unlabelled pixels are of no class
-    return pixels
 
 
 def write_areas(path: Path, areas: Iterable[Areas], names: Sequence[str]) -> None:

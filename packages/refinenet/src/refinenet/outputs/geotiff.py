@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
 from PIL import Image
 
 from accelvision_common.media.images import ImageFile
 from accelvision_common.media.raster import turned_upright
-from accelvision_common.media.video.clips import Frame
+from refinenet.data.grids import Grid
+from refinenet.outputs.areas import map_areas
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 50844
 _PLACEMENTS = (_TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS)
@@ -25,12 +27,11 @@ class Georeference:
     tags: dict[int, tuple[int, Any]]
     """The TIFF type and the value of each, by its code."""
     orientation: int
+    grid: Grid | None
 
     @classmethod
     def of(cls, image: ImageFile) -> Self | None:
         """None for an image that is no GeoTIFF."""
-        if isinstance(image, Frame):
-            return None
         try:
             file = tifffile.TiffFile(image.source if isinstance(image.source, Path) else io.BytesIO(image.read()))
         except tifffile.TiffFileError:
@@ -47,11 +48,16 @@ class Georeference:
                     tags[code] = int(tag.dtype), np.ravel(tag.value).tolist()
             orientation = found.valueof("Orientation")
         is_placed = not tags.keys().isdisjoint(_PLACEMENTS)
-        return cls(tags, int(orientation) if isinstance(orientation, int) else 1) if is_placed else None
+        orientation = int(orientation) if isinstance(orientation, int) else 1
+        return cls(tags, orientation, Grid.of(image)) if is_placed else None
 
     def as_stored(self, mask: Image.Image) -> Image.Image:
         """An upright mask in the orientation of the stored pixels, which is what the coordinates describe."""
         return turned_upright(mask, _INVERSE_ORIENTATIONS.get(self.orientation, self.orientation))
+
+    def map_areas(self, classes: NDArray[Any], count: int) -> list[float] | None:
+        """The ground area of each class in an upright class map, if the projection has one."""
+        return map_areas(np.asarray(self.as_stored(Image.fromarray(classes))), count, self.grid) if self.grid else None
 
     def write(self, path: Path, mask: Image.Image) -> None:
         stored = self.as_stored(mask)

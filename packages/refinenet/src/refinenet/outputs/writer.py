@@ -1,24 +1,26 @@
 """Which files `--formats` stands for."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
+from accelvision_common.inference.pipeline import Writer
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.media.decoders import TIFF_SIGNATURES
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.video.clips import Frame
 from accelvision_common.storage.outputs import Outputs
+from refinenet.arguments import PredictOptions
 from refinenet.config import Format
-from refinenet.data.grids import Grid
-from refinenet.segmentation.labels import Labels
 from refinenet.drawing import label_image
 from refinenet.outputs import annotations
-from refinenet.outputs.areas import AREAS_FILE, Areas, class_pixels, map_areas, write_areas
-from refinenet.outputs.geotiff import Georeference
-from refinenet.outputs.polygons import trace
+from refinenet.outputs.areas import AREAS_FILE, Areas, write_areas
 from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabilities
-from refinenet.segmentation.views import Prediction
+from refinenet.segmentation.decoding import Prediction, count_pixels
+from refinenet.segmentation.labels import Labels
 
 _PATTERNS: dict[Format, str] = {
     "mask": "{}.png",
@@ -34,42 +36,48 @@ _SUMMARIES: dict[Format, str] = {
 _GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would be the input, where the results go beside it
 
 
-@dataclass(frozen=True)
-class Writer:
-    labels: Labels
-    formats: Collection[Format]
-    polygon_tolerance: float
+class SegmentationWriter(Writer[Image.Image, Prediction]):
+    """tifffile, shapely and scipy are slow to import, so each is imported only for the files that need it."""
 
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        return tuple(pattern for name, pattern in _PATTERNS.items() if name in self.formats)
+    def __init__(
+        self, labels: Labels, options: PredictOptions, render: Callable[[Image.Image, Prediction], Image.Image]
+    ) -> None:
+        self.labels, self.formats, self._render = labels, options.formats, render
+        self._polygon_tolerance = options.polygon_tolerance
+        self.patterns = [pattern for name, pattern in _PATTERNS.items() if name in self.formats]
+        self.summary_files = [file for name, file in _SUMMARIES.items() if name in self.formats]
 
-    @property
-    def summary_files(self) -> tuple[str, ...]:
-        return tuple(file for name, file in _SUMMARIES.items() if name in self.formats)
+    def write(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
+        self.write_frame(item, result, sink)
+        if "overlay" in self.formats:
+            sink.image(_PATTERNS["overlay"], self._render(item, result), quality=90)
 
-    def write(self, prediction: Prediction, overlay: Image.Image | None, sink: Sink) -> None:
-        classes, formats, labels = prediction.classes, self.formats, self.labels
-        place = Georeference.of(sink.source.content) if "mask" in formats or "areas" in formats else None
+    def write_frame(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
+        """Write all formats but the overlay, which for a frame goes into the video."""
+        classes, formats, labels = result.classes, self.formats, self.labels
+        georeference = None
+        if ("mask" in formats or "areas" in formats) and _is_tiff(sink.source.content):
+            from refinenet.outputs.geotiff import Georeference
+
+            georeference = Georeference.of(sink.source.content)
         if "mask" in formats:
             mask = label_image(classes, labels)
             sink.image(_PATTERNS["mask"], mask)
-            if place:
+            if georeference:
                 with sink.file(_GEOTIFF_PATTERN) as scratch:
-                    place.write(scratch, mask)
-        if overlay is not None:
-            sink.image(_PATTERNS["overlay"], overlay, quality=90)
+                    georeference.write(scratch, mask)
         if "probabilities" in formats:
             with sink.file(PROBABILITIES_PATTERN) as scratch:
-                write_probabilities(scratch, prediction.views, classes.shape)
+                write_probabilities(scratch, result)
         if "areas" in formats:
-            on_map = None
-            if place and (grid := Grid.of(sink.source.content)):
-                on_map = map_areas(np.asarray(place.as_stored(Image.fromarray(classes))), labels.count, grid)
-            pixels = class_pixels(classes, labels.count).tolist()
-            sink.summary["areas"] = asdict(Areas(sink.source.name, pixels, on_map))
+            on_map = georeference.map_areas(classes, labels.count) if georeference else None
+            sink.summary["areas"] = asdict(
+                Areas(sink.source.name, count_pixels(classes, labels.count).tolist(), on_map)
+            )
         if "coco" in formats or "labelme" in formats:
-            regions, size = trace(classes, self.polygon_tolerance), (classes.shape[1], classes.shape[0])
+            from refinenet.outputs.polygons import trace
+
+            regions, size = trace(classes, self._polygon_tolerance), (classes.shape[1], classes.shape[0])
             if "coco" in formats:
                 sink.summary["coco"] = asdict(annotations.coco_image(regions, size, labels, sink))
             if "labelme" in formats:
@@ -86,3 +94,10 @@ class Writer:
                 )
         if "labelme" in self.formats:
             outputs.write_text(folder / annotations.LABELME_CLASSES, "".join(f"{name}\n" for name in self.labels.names))
+
+
+def _is_tiff(image: ImageFile) -> bool:
+    if isinstance(image, Frame):
+        return False
+    with image.source.open("rb") if isinstance(image.source, Path) else io.BytesIO(image.read()) as file:
+        return file.read(4).startswith(TIFF_SIGNATURES)

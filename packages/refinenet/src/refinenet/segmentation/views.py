@@ -1,4 +1,4 @@
-"""From an image of any size to the network's inputs, and from their logits to a class for each pixel."""
+"""The views of an image that the network is run on: one for each scale and each mirror image."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from numpy.typing import NDArray
-from torch import Tensor
+from PIL import Image
 
-from accelvision_common.inference.tiling import Tiling, resize_strip, round_up, scale_to_shorter_side, strips
-from accelvision_common.io import limits
+from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference.tiling import Tiling, round_up, scale_to_shorter_side
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE
 
 Shape = tuple[int, int]
@@ -20,87 +17,56 @@ Shape = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Prediction:
-    classes: NDArray[np.int16]
-    """(H, W)."""
-    views: Sequence[Tensor] = ()
-    """Where probabilities are asked for: the logits (1, classes, h, w) of each view, which are far smaller."""
-
-
-@dataclass(frozen=True)
 class Views:
-    """The ways in which the network looks at one image."""
-
-    picture: Shape
+    image_shape: Shape
     each: Sequence[tuple[Shape, bool]]
-    """A size, and whether it is the mirror image."""
+    """The shape of each view, and whether it is mirrored."""
 
     @classmethod
-    def of(cls, image: Tensor, shorter_side: int, scales: Sequence[float], flip: bool) -> Self:
+    def of(cls, image: Array, shorter_side: int, scales: Sequence[float], flip: bool) -> Self:
         height, width = image.shape[-2:]
         factor = scale_to_shorter_side((height, width), shorter_side) if shorter_side else 1
         working = round(height * factor), round(width * factor)
-        sizes = [(max(round(working[0] * scale), 1), max(round(working[1] * scale), 1)) for scale in scales]
-        return cls((height, width), [(size, mirrored) for size in sizes for mirrored in (False, True)[: 1 + flip]])
+        shapes = [(max(round(working[0] * scale), 1), max(round(working[1] * scale), 1)) for scale in scales]
+        return cls((height, width), [(shape, mirrored) for shape in shapes for mirrored in (False, True)[: 1 + flip]])
 
-    def cut(self, image: Tensor, mean: Sequence[float], tiling: Tiling) -> Iterator[Tensor]:
-        """Each view (1, C, h, w) of uint8 (C, H, W), from 0 to 255, padded with the `mean` colour."""
+    def pixels(self, image: Array, mean: Sequence[float], tiling: Tiling) -> Iterator[Array]:
+        """Each view (1, C, h, w) of a uint8 image (C, H, W), from 0 to 255 and padded with the `mean` colour."""
         scaled = image
-        for size, mirrored in self.each:
-            tiled = tiling.applies(size)
+        for shape, mirrored in self.each:
+            is_tiled = tiling.applies(shape)
             if not mirrored:
-                scaled = _resized(image, size, torch.uint8 if tiled else torch.float32)
-            # Some encoders need a whole cell of their coarsest map.
-            padded = [round_up(side, COARSEST_STRIDE) if tiled else max(side, COARSEST_STRIDE) for side in size]
-            yield _padded(scaled.flip(-1) if mirrored else scaled, padded, mean)[None]
+                scaled = _resize(image, shape, as_bytes=is_tiled)
+            # Some encoders need at least one whole cell of their coarsest feature map.
+            padded = [round_up(side, COARSEST_STRIDE) if is_tiled else max(side, COARSEST_STRIDE) for side in shape]
+            yield _pad(scaled[..., ::-1] if mirrored else scaled, padded, mean)[None]
 
-    def aligned(self, outputs: Sequence[Tensor]) -> list[Tensor]:
-        """The logits of each view, without its padding and the right way round."""
-        views = []
-        for logits, ((height, width), mirrored) in zip(outputs, self.each, strict=True):
-            on_image = logits[..., : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
-            views.append(on_image.flip(-1) if mirrored else on_image)
-        return views
+    def align(self, outputs: Sequence[Array]) -> list[Array]:
+        """The logits (classes, h, w) of each view, with padding and mirroring undone."""
+        aligned = []
+        for output, ((height, width), mirrored) in zip(outputs, self.each, strict=True):
+            logits = output[0, :, : math.ceil(height / OUTPUT_STRIDE), : math.ceil(width / OUTPUT_STRIDE)]
+            aligned.append(logits[..., ::-1] if mirrored else logits)
+        return aligned
 
 
-def _resized(image: Tensor, size: Shape, dtype: torch.dtype) -> Tensor:
-    """Channel by channel, since all three of a large photo would take 12 bytes a pixel."""
-    if image.shape[1:] == size:
+def _resize(image: Array, shape: Shape, as_bytes: bool) -> Array:
+    """Antialiased bilinear resizing in float32. One channel is converted at a time, to save memory."""
+    if image.shape[1:] == shape:
         return image
-    resized = image.new_empty((len(image), *size), dtype=dtype)
+    resized = np.empty((len(image), *shape), np.uint8 if as_bytes else np.float32)
     for channel, target in zip(image, resized, strict=True):
-        values = F.interpolate(channel.float()[None, None], size, mode="bilinear", antialias=size[0] < len(channel))
-        target.copy_(values[0, 0] if dtype.is_floating_point else values[0, 0].round_())
+        band = Image.fromarray(np.ascontiguousarray(channel)).convert("F")
+        values = np.asarray(band.resize(shape[::-1], Image.Resampling.BILINEAR))
+        target[:] = values.round() if as_bytes else values
     return resized
 
 
-def _padded(view: Tensor, size: Sequence[int], mean: Sequence[float]) -> Tensor:
-    if list(view.shape[1:]) == size:
+def _pad(view: Array, shape: Sequence[int], mean: Sequence[float]) -> Array:
+    if list(view.shape[1:]) == shape:
         return view
-    colour = 255 * torch.tensor(mean)
-    canvas = (colour if view.is_floating_point() else colour.round()).to(view)[:, None, None].repeat(1, *size)
-    canvas[:, : view.shape[1], : view.shape[2]] = view
-    return canvas
-
-
-def decide(views: Sequence[Tensor], size: Sequence[int]) -> Tensor:
-    """The likeliest class (H, W) of each pixel at `size`, as int16."""
-    classes = views[0].new_empty(tuple(size), dtype=torch.int16)
-    for rows, strip in _combined(views, size):
-        classes[rows] = strip.max(dim=0).indices
-    return classes
-
-
-def probability_strips(views: Sequence[Tensor], size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
-    """Runs of rows at `size`, each with its probabilities (classes, rows, W). `decide` takes the greatest."""
-    for rows, strip in _combined(views, size):
-        yield rows, strip / len(views) if len(views) > 1 else strip.softmax(dim=0)
-
-
-def _combined(views: Sequence[Tensor], size: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
-    """The logits of a single view, or the summed probabilities of several. In strips, which bounds the memory."""
-    views = [logits.float().softmax(dim=1) if len(views) > 1 else logits.float() for logits in views]
-    copies = 4 if math.prod(size) > limits.HUGE_PIXELS else 1  # of a strip on the way; only then do they matter
-    for rows in strips(size[0], copies * views[0].shape[1] * size[1]):
-        total, *others = (resize_strip(view, size, rows)[0] for view in views)
-        yield rows, sum(others, total)
+    colour = 255 * np.array(mean)[:, None, None]
+    padded = np.empty((len(view), *shape), view.dtype)
+    padded[:] = colour.round() if view.dtype == np.uint8 else colour
+    padded[:, : view.shape[1], : view.shape[2]] = view
+    return padded

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from accelvision_common.io import limits
 from accelvision_common.io.text import read_text
-from refinenet.segmentation.labels import IGNORE, ClassList
 from refinenet.data.formats.naming import named_file
 from refinenet.data.records import Layout
+from refinenet.segmentation.labels import IGNORE, ClassList
 
 _ADE20K_CLASSES = 150
 _CAMVID = re.compile("sky building pole road (pavement|sidewalk) tree signsymbol fence car pedestrian bicyclist")

@@ -7,9 +7,9 @@ from pathlib import Path
 from accelvision_common.data.files import find_files
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.pairing import split_words
-from refinenet.segmentation.labels import IGNORE, ClassList
 from refinenet.data.formats.folders import to_splits
 from refinenet.data.records import Layout
+from refinenet.segmentation.labels import IGNORE, ClassList
 
 _SCORED = {
     7: ("road", (128, 64, 128)),

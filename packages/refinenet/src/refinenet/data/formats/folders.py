@@ -18,7 +18,6 @@ from accelvision_common.data.splits.names import assign_splits
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file, read_class_file
-from refinenet.segmentation.labels import ClassList
 from refinenet.data.formats.naming import (
     ARRAY_SUFFIXES,
     JPEG_SUFFIXES,
@@ -30,6 +29,7 @@ from refinenet.data.formats.naming import (
     without_arrays,
 )
 from refinenet.data.records import Entries, Pair, by_split
+from refinenet.segmentation.labels import ClassList
 
 Matches = dict[Path, list[Path]]
 """Each image with the files that could be its mask."""

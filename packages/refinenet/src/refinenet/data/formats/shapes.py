@@ -9,9 +9,9 @@ from accelvision_common.data.annotations import AnnotationSet, find_annotations
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample
-from refinenet.segmentation.labels import ClassList
 from refinenet.data.formats.naming import named_file
 from refinenet.data.records import Layout, Pair, by_split
+from refinenet.segmentation.labels import ClassList
 
 WITHOUT_REGIONS = ("dlib",)
 _NOTES = {

@@ -11,9 +11,9 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.splits.names import SPLIT_OF, TITLES
 from accelvision_common.errors import UserError, require
 from accelvision_common.io.text import load_yaml
-from refinenet.segmentation.labels import IGNORE, MAX_LABEL, VOC_VOID, ClassList
 from refinenet.data.formats.folders import pair_named, to_splits
 from refinenet.data.records import Layout, Pair, by_split
+from refinenet.segmentation.labels import IGNORE, MAX_LABEL, VOC_VOID, ClassList
 
 
 def from_ultralytics(path: Path, findings: Findings) -> Layout | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.vision_transformer import to_stride
-from refinenet.config import OUTPUT_STRIDE, DecoderConfig
+from accelvision_common.nn.encoders import create_transformer, local_weights_remedy
+from accelvision_common.nn.vision_transformer import PatchFeatures, to_stride
+from refinenet.config import OUTPUT_STRIDE, DecoderConfig, EncoderConfig
 
 _CONTEXT_WIDTH = 3  # times the detail path's
 _REFINEMENTS = 2
@@ -50,3 +52,31 @@ class DetailDecoder(nn.Module):
 
     def _enlarged(self, patches: Tensor, size: Sequence[int]) -> Tensor:
         return to_stride(patches, self._stride, OUTPUT_STRIDE, size)
+
+
+def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3) -> PatchFeatures:
+    """A transformer's patches from half way, which tell textures apart, and from its end, which tell objects."""
+    transformer = create_transformer(
+        config.name,
+        pretrained=config.pretrained,
+        remedy=local_weights_remedy("encoder"),
+        weights=config.weights,
+        in_channels=in_channels,
+    )
+    return PatchFeatures(transformer, stride, count=2)
+
+
+class DetailNet(nn.Module):
+    """The network of `best`, with the input and output of `RefineNet`."""
+
+    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
+        super().__init__()
+        self.encoder = build_patch_encoder(encoder, decoder.patch_stride, in_channels)
+        self.decoder = DetailDecoder(decoder, in_channels, self.encoder.count * self.encoder.channels, num_classes)
+
+    def features(self, images: Tensor) -> Tensor:
+        return torch.cat(self.encoder(images), dim=1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(images, self.features(images))
+        return logits

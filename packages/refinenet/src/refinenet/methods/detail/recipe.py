@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 from typing import Self
 
@@ -14,9 +13,8 @@ from accelvision_common.data.samples import Samples, fixed_keys
 from accelvision_common.data.splits.index import spread
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
+from refinenet.methods.best import limit_validation
 from refinenet.segmentation.labels import VOID
-from refinenet.methods.refinenet.encoders import input_statistics
-from refinenet.original.checkpoints import read_any
 
 _SMALL, _BASE = "facebook/dinov2-small", "facebook/dinov2-base"
 _WIDTHS = {_SMALL: 384, _BASE: 768}
@@ -80,11 +78,6 @@ def encoder_flops(name: str, patches: float) -> float:
 
 def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
     assert data.whole_train is not None
-    if choices.config.init:
-        _keep_network(choices, choices.config.init)
-    if choices.config.init and choices.config.decoder.arch != "detail":
-        _fine_tune_convolutional(choices, data, budget)
-        return
     survey = Survey.of(data.whole_train, data.labels.count)
     finest = min(max(round(survey.shorter_side * _MAX_ENLARGEMENT / 16), _PATCH_ROWS[0]), _PATCH_ROWS[-1])
     crops = budget.flops * budget.processes / (3 * encoder_flops(_SMALL, _CROP_PATCHES**2))
@@ -94,41 +87,9 @@ def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> 
         fine_tunes = crops >= _FINE_TUNED_CROPS
     if fine_tunes:
         _fine_tune(choices, survey, finest, crops, budget)
-        _limit_validation(choices, data, round(crops / _CROPS_PER_VALIDATED))
+        limit_validation(choices, data, round(crops / _CROPS_PER_VALIDATED))
     else:
         _train_decoder(choices, survey, finest, data, budget)
-
-
-def _keep_network(choices: Choices[Config], init: Path) -> None:
-    """The weights of --init are only useful in their own network, and at the size that they were trained at."""
-    parent = read_any(init, origin="upstream" if choices.config.decoder.pool_at_stride_4 else "ascend").spec
-    reason = "as in the --init model"
-    choices.choose("size", parent.size, reason)
-    choices.choose("encoder.name", parent.encoder, reason)
-    for name in ("arch", "width", "patch_stride" if parent.decoder.arch == "detail" else "pool_at_stride_4"):
-        choices.choose(f"decoder.{name}", getattr(parent.decoder, name), reason)
-    if len(parent.mean) == 3 and (parent.mean, parent.std) != input_statistics(choices.config.encoder, 3):
-        choices.choose("encoder.mean", parent.mean, reason)
-        choices.choose("encoder.std", parent.std, reason)
-
-
-def _fine_tune_convolutional(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
-    """For the --init model of another preset, whose features cannot be cached."""
-    choices.choose("encoder.frozen_levels", 1, "the --init model is fine-tuned, except for its finest level")
-    choices.choose("encoder_optimizer.lr", 1e-4, "a fine-tuning rate for a convolutional encoder")
-    has_batch_norm = choices.config.decoder.arch == "compact"
-    choices.choose("decoder_optimizer.lr", 2e-3 if has_batch_norm else 2e-4, "a fine-tuning rate for this decoder")
-    choices.choose("stages.batch_norm", "frozen", "keeps the statistics of the --init model")
-    choices.choose("clip_norm", 1.0, "protects its weights from the first, large gradients")
-    _limit_validation(choices, data, round(budget.minutes * (10 if budget.on_host else 100)))
-
-
-def _limit_validation(choices: Choices[Config], data: SegmentationData, most: int) -> int:
-    """How many validation images to plan for. If the user asks for more, training does not get fewer."""
-    most = max(most, 8)
-    if len(data.val or ()) > most:
-        choices.choose("max_val_samples", most, "more would take too much time from training")
-    return min(len(data.val or ()), choices.config.max_val_samples or most, most)
 
 
 def _has_open_encoder(choices: Choices[Config]) -> bool:
@@ -156,7 +117,7 @@ def _train_decoder(
 ) -> None:
     """The encoder is frozen and its features are cached, so its cost is by image and not by step."""
     count, passes = len(data.whole_train or ()), _ENCODER_SHARE * budget.flops
-    validated = _limit_validation(choices, data, round(4 * budget.minutes))
+    validated = limit_validation(choices, data, round(4 * budget.minutes))
     scored = validated / budget.processes
     needed = scored + min(count, _ENOUGH_IMAGES)
 

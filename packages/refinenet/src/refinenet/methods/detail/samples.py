@@ -19,10 +19,19 @@ from accelvision_common.data.samples import Batch, SampleKey, Samples
 from accelvision_common.inference.tiling import scale_to_shorter_side
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
-from refinenet.segmentation.labels import VOID
-from refinenet.data.records import Pair
-from refinenet.data.samples import Loader, RareClasses
+from refinenet.config import Config
 from refinenet.data.augmentation import Augmentation, draw_pixel
+from refinenet.data.records import Pair
+from refinenet.data.samples import Crops, Loader, RareClasses
+from refinenet.segmentation.labels import VOID
+
+
+def training_samples(
+    config: Config, pixels: Mapping[Pair, Counter[int]], pairs: Sequence[Pair], load: Loader, augment: Augmentation
+) -> Samples:
+    if config.augment.views:
+        return ViewCrops(pixels, pairs, load, augment, config.decoder.patch_stride, config.seed)
+    return Crops(pixels, pairs, load, augment)
 
 
 class Window(NamedTuple):
@@ -34,7 +43,7 @@ class Window(NamedTuple):
     side: int
     flips: Sequence[int]
 
-    def cut(self, features: Tensor) -> Tensor:
+    def crop(self, features: Tensor) -> Tensor:
         """From the view's features (C, rows, columns). Flipped features stand in for those of a flipped image."""
         window = features[:, self.row : self.row + self.side, self.column : self.column + self.side]
         return window.flip(list(self.flips)) if self.flips else window
@@ -56,7 +65,10 @@ class ViewCrops(Samples):
         self._side, count = augment.crop_size // stride, augment.config.views
         # Each image is first seen as it is, and then once more in each further round.
         whole_rounds, rest = divmod(count, len(pairs))
-        rounds = [*whole_rounds * [range(len(pairs))], _most_telling([pixels[pair] for pair in pairs], rest, seed)]
+        rounds = [
+            *whole_rounds * [range(len(pairs))],
+            class_balanced_subset([pixels[pair] for pair in pairs], rest, seed),
+        ]
         self._views = [(pairs[index], variant) for variant, indices in enumerate(rounds) for index in indices]
         self._cache = PixelCache()
         self._rare = RareClasses([pixels[pair] for pair, _ in self._views])
@@ -140,7 +152,7 @@ class ViewCrops(Samples):
         return min(max(start, 0), patches - self._side)
 
 
-def _most_telling(pixels: Sequence[Counter[int]], count: int, seed: int) -> Sequence[int]:
+def class_balanced_subset(pixels: Sequence[Counter[int]], count: int, seed: int) -> Sequence[int]:
     """A draw of `count` images, in which each class has an equal vote for the images that show much of it."""
     totals: Counter[int] = Counter()
     for counts in pixels:

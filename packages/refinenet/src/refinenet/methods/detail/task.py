@@ -1,4 +1,4 @@
-"""A network whose frozen encoder sees each training view, and each validation image, only once."""
+"""Training the detail network. With --augment.views, its frozen encoder runs only once on each view and image."""
 
 from functools import partial
 
@@ -7,46 +7,72 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from accelvision_common.console import is_main_process
-from accelvision_common.nn.encoders import Normalize
+from accelvision_common.data.samples import Batch
 from accelvision_common.nn.feature_cache import FeatureCache, content_key
-from refinenet.methods.detail.samples import ViewCrops, Window
-from refinenet.model import DetailNet
+from refinenet.config import Config
+from refinenet.data.dataset import SegmentationData
+from refinenet.methods.detail.network import DetailNet, build_patch_encoder
+from refinenet.methods.detail.samples import ViewCrops
+from refinenet.task import SegmentationTask
 
 
-class CachedNetwork(nn.Module):
-    """Gives the logits of `network`, whose weights it shares."""
+class DetailTask(SegmentationTask):
+    def __init__(self, config: Config, data: SegmentationData) -> None:
+        self._cache = FeatureCache(round(config.encoder.cache_gib * 2**30))
+        self._samples = data.train
+        super().__init__(config, data)
 
-    def __init__(self, network: DetailNet, normalize: Normalize, limit: int) -> None:
+    def pretrained_encoder(self) -> nn.Module:
+        spec = self.spec
+        return build_patch_encoder(self.config.encoder, spec.decoder.patch_stride, spec.pixel_mapping.channels)
+
+    def validation_network(self) -> nn.Module:
+        return _CachedNetwork(self.network, self._cache) if self.config.augment.views else self.network
+
+    def begin_stage(self, index: int) -> None:
+        self._samples = self.data.stages[index]
+
+    def precompute(self) -> None:
+        for views in self.data.stages:
+            if isinstance(views, ViewCrops):
+                disable = None if is_main_process() else True
+                for view in tqdm(range(len(views)), "caching features", leave=False, disable=disable):
+                    self._view_features(views, view)
+                    if self._cache.is_full:
+                        break
+
+    def crop_logits(self, crops: Tensor, batch: Batch) -> Tensor:
+        if not isinstance(views := self._samples, ViewCrops):
+            return super().crop_logits(crops, batch)
+        features = torch.stack([window.crop(self._view_features(views, window.view)) for window in batch["windows"]])
+        logits: Tensor = self.network.decoder(crops, features.float())
+        return logits
+
+    def _view_features(self, views: ViewCrops, view: int) -> Tensor:
+        """The float16 features (C, rows, columns) of a whole view."""
+        device = self.normalize.mean.device
+
+        def compute() -> Tensor:
+            image, mirrored = views.whole(view)
+            axes = [-1] * mirrored
+            features: Tensor = self.network.features(self.normalize(image.to(device)[None] / 255).flip(axes))
+            return features[0].flip(axes).half()
+
+        features: Tensor = self._cache.get((id(views), view), compute, device)
+        return features
+
+
+class _CachedNetwork(nn.Module):
+    """`network` for validation. Features are cached in float32, so that the scores equal those of `evaluate`."""
+
+    def __init__(self, network: DetailNet, cache: FeatureCache) -> None:
         super().__init__()
-        self.network, self.normalize, self._cache = network, normalize, FeatureCache(limit)
+        self.network, self._cache = network, cache
 
     def forward(self, images: Tensor) -> Tensor:
-        """For whole images. Their features are kept unrounded, so that scores are those of `evaluate`."""
         features = [
             self._cache.get(content_key(image), partial(self.network.features, image), images.device)
             for image in images.split(1)
         ]
         logits: Tensor = self.network.decoder(images, torch.cat(features))
         return logits
-
-    def on_crops(self, crops: Tensor, views: ViewCrops, windows: list[Window]) -> Tensor:
-        features = torch.stack([window.cut(self._of_view(views, window.view, crops.device)) for window in windows])
-        logits: Tensor = self.network.decoder(crops, features.float())
-        return logits
-
-    def fill(self, views: ViewCrops, device: torch.device) -> None:
-        for view in tqdm(
-            range(len(views)), "caching features", leave=False, disable=None if is_main_process() else True
-        ):
-            self._of_view(views, view, device)
-            if self._cache.is_full:
-                break
-
-    def _of_view(self, views: ViewCrops, view: int, device: torch.device) -> Tensor:
-        def compute() -> Tensor:
-            image, mirrored = views.whole(view)
-            axes = [-1] * mirrored
-            return self.network.features(self.normalize(image.to(device)[None] / 255).flip(axes))[0].flip(axes).half()
-
-        features: Tensor = self._cache.get((id(views), view), compute, device)
-        return features

@@ -9,15 +9,12 @@ from accelvision_common.errors import require
 from accelvision_common.nn.encoders import (
     create_encoder,
     create_pretrained,
-    create_transformer,
     create_untrained,
     local_weights_remedy,
-    pretraining_statistics,
 )
-from accelvision_common.nn.vision_transformer import PatchFeatures
-from refinenet.config import COARSEST_STRIDE, MOBILENET, TINY, EncoderConfig
+from refinenet.config import MOBILENET, TINY, EncoderConfig
+from refinenet.training.encoders import TIMM_NAMES
 
-_TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}
 _NO_WEIGHTS = local_weights_remedy("encoder")
 
 
@@ -26,7 +23,7 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
     if config.name == TINY:
         require(not config.pretrained, f"The {TINY} encoder has no pretrained weights. Add --encoder.no-pretrained.")
         encoder: Any = create_untrained(
-            _TIMM_NAMES[TINY],
+            TIMM_NAMES[TINY],
             features_only=True,
             out_indices=(1, 2, 3, 4),
             stem_width=4,
@@ -44,26 +41,11 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
         )
     if config.pretrained:
         source = create_pretrained(
-            _TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights, in_chans=in_channels
+            TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights, in_chans=in_channels
         )
     else:
-        source = create_untrained(_TIMM_NAMES[MOBILENET], in_chans=in_channels)
+        source = create_untrained(TIMM_NAMES[MOBILENET], in_chans=in_channels)
     return MobileNetEncoder(source), [24, 32, 64 + 96, 160 + 320]
-
-
-def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3) -> PatchFeatures:
-    """A transformer's patches from half way, which tell textures apart, and from its end, which tell objects."""
-    transformer = create_transformer(
-        config.name, pretrained=config.pretrained, remedy=_NO_WEIGHTS, weights=config.weights, in_channels=in_channels
-    )
-    return PatchFeatures(transformer, stride, count=2)
-
-
-def input_statistics(config: EncoderConfig, bands: int = 3) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The mean and standard deviation that normalise images in [0, 1]. Bands past RGB take the average."""
-    mean, std = pretraining_statistics(_TIMM_NAMES.get(config.name, config.name))
-    mean, std = config.mean or mean, config.std or std
-    return (*mean, *[sum(mean) / 3] * bands)[:bands], (*std, *[sum(std) / 3] * bands)[:bands]
 
 
 class MobileNetEncoder(nn.Module):
@@ -96,26 +78,3 @@ def _with_expansion(block: Any) -> nn.Module:
     expanded.conv_dw, expanded.bn2, expanded.conv_pwl, expanded.bn3 = block.conv_dw, block.bn1, block.conv_pw, block.bn2
     result: nn.Module = expanded
     return result
-
-
-def parameters_above(encoder: nn.Module, levels: int, in_channels: int = 3) -> list[nn.Parameter]:
-    """The parameters that shape the encoder's output, less those that its finest `levels` maps depend on.
-
-    Found by autograd, since timm's models share no naming, and some keep weights that their maps never use.
-    """
-    parameters, was_training = list(encoder.parameters()), encoder.training
-    with torch.enable_grad():
-        maps = encoder.eval()(parameters[0].new_zeros(1, in_channels, 2 * COARSEST_STRIDE, 2 * COARSEST_STRIDE))
-    encoder.train(was_training)
-    trained = _leaves(maps) - _leaves(maps[:levels])
-    return [parameter for parameter in parameters if parameter in trained]
-
-
-def _leaves(outputs: list[Tensor]) -> set[Tensor]:
-    pending: list[Any] = [output.grad_fn for output in outputs]
-    seen = set()
-    while pending:
-        if (node := pending.pop()) is not None and node not in seen:
-            seen.add(node)
-            pending += [parent for parent, _ in node.next_functions]
-    return {node.variable for node in seen if hasattr(node, "variable")}

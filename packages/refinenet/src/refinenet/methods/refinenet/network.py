@@ -1,11 +1,12 @@
-"""Decoders. Each takes feature maps at strides 4, 8, 16 and 32, and gives logits at stride 4."""
+"""The network. Its decoder takes feature maps at strides 4, 8, 16 and 32, and returns logits at stride 4."""
 
 from collections.abc import Sequence
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from refinenet.config import DecoderConfig
+from refinenet.config import DecoderConfig, EncoderConfig
+from refinenet.methods.refinenet.encoders import build_encoder
 
 
 def _conv(source: int, target: int, kernel: int, bias: bool = False) -> nn.Conv2d:
@@ -99,4 +100,17 @@ class Decoder(nn.Module):
         for level, level_features in zip(self.levels, reversed(features), strict=True):
             carry = level(level_features, carry)
         logits: Tensor = self.classifier(self.dropout(carry))
+        return logits
+
+
+class RefineNet(nn.Module):
+    """Maps normalised images (N, C, H, W) to logits (N, classes, H / 4, W / 4). ResNets round those sides up."""
+
+    def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
+        super().__init__()
+        self.encoder, channels = build_encoder(encoder, in_channels)
+        self.decoder = Decoder(decoder, channels, num_classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(self.encoder(images))
         return logits

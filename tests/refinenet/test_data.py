@@ -14,9 +14,10 @@ from scipy.io import savemat
 from accelvision_common.data.annotations import Frame
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
+from accelvision_common.media.colour import jitter
 from accelvision_common.media.images import ImageFile
 from refinenet.config import PRESETS, AugmentConfig
-from refinenet.data.augmentation import Augmentation, recolour
+from refinenet.data.augmentation import Augmentation
 from refinenet.data.masks import read_mask
 from refinenet.data.records import Pair
 from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
@@ -357,4 +358,4 @@ def test_recolouring_is_that_of_pillows_enhancers(factors):
     for enhancer, factor in zip(enhancers, factors, strict=True):
         expected = enhancer(expected).enhance(factor)
     # Each enhancer rounds down to a whole level.
-    assert np.abs(np.asarray(recolour(image, *factors), int) - expected).max() <= 3
+    assert np.abs(np.asarray(jitter(image, *factors), int) - expected).max() <= 3

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from accelvision_common.errors import UserError
+from accelvision_common.nn.freezing import parameters_above
 from accelvision_common.training.task import Progress
 from refinenet.config import DecoderConfig, EncoderConfig, LossConfig, OptimizerConfig
 from refinenet.methods.refinenet.encoders import build_encoder
@@ -23,7 +24,6 @@ from refinenet.model import build_network
 from refinenet.segmentation.decoding import Prediction, decode_classes
 from refinenet.segmentation.labels import VOID, Labels, numbered_names
 from refinenet.spec import ModelSpec
-from refinenet.training.encoders import parameters_above
 from refinenet.training.losses import SegmentationLoss, class_weights, resize_logits
 from refinenet.training.schedules import lr_factor
 from tests.refinenet.support import segmenter_of

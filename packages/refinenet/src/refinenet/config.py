@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from accelvision_common.config import encoder
 from accelvision_common.config.paths import PATH
 from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
@@ -29,16 +30,12 @@ TILE = 1536
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderConfig:
+class EncoderConfig(encoder.EncoderConfig):
     """The network that turns an image into features."""
 
     name: str = "resnet101.tv_in1k"
     """A timm model: one with feature maps at strides 4 to 32, or a plain vision transformer. Or facebook/dinov2-small,
     -base or -large; mbv2, the original's MobileNetV2; or tiny, for dry runs."""
-    pretrained: bool = True
-    """Start from the model's published weights. Without them it is random."""
-    weights: Path | None = None
-    """A local file with those weights."""
     frozen_levels: Literal[0, 1, 2, 3, 4] = 0
     """Freeze this many levels, from the finest, to save time. A random encoder is always trained whole."""
     cache_gib: float = field(default=4.0, metadata=FREE)

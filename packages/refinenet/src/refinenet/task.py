@@ -17,7 +17,8 @@ from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
 from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.media.arrays import to_image
-from accelvision_common.nn.encoders import Normalize
+from accelvision_common.nn.encoders import Normalize, pretrained_part
+from accelvision_common.nn.freezing import parameters_above
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.tracking.figures import Masks, Picture
 from accelvision_common.training.schedules import build_optimizer
@@ -32,7 +33,6 @@ from refinenet.predict import SegmentationPipeline, Segmenter
 from refinenet.segmentation.decoding import decode_classes
 from refinenet.segmentation.labels import class_key
 from refinenet.spec import ModelSpec
-from refinenet.training.encoders import parameters_above
 from refinenet.training.losses import SegmentationLoss
 from refinenet.training.schedules import lr_factor
 
@@ -166,7 +166,7 @@ class SegmentationTask(Task):
         return dict(to_dict(self.spec))
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
-        return {"network.encoder": self.pretrained_encoder} if self.config.encoder.pretrained else {}
+        return pretrained_part("network.encoder", self.config.encoder, self.pretrained_encoder)
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
         ours = self.spec.decoder

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
+from accelvision_common.media.colour import random_jitter
 from accelvision_common.media.multiband import MultibandImage
 from accelvision_common.nn.augmentation import Distortions
 from refinenet.config import AugmentConfig, Config
 from refinenet.segmentation.labels import VOID
 
 _FIT_CHANCE = 0.2  # under albumentations, of fitting the longer side, and again of fitting the shorter
-_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 def working_size(sides: Sequence[int], shorter: int) -> tuple[int, int]:
@@ -63,7 +63,7 @@ class Augmentation:
         smooth = Image.Resampling.BICUBIC if self.config.recipe == "densetorch" else Image.Resampling.BILINEAR
         shown = (right - left, bottom - top)
         # Pillow's nearest neighbour samples pixel centres, as its other filters do, so the two stay aligned.
-        picture = self.recolour(image.resize(shown, smooth, box), rng)
+        picture = random_jitter(image.resize(shown, smooth, box), self.config.colour, rng)
         labels = classes.resize(shown, Image.Resampling.NEAREST, box)
         mirror = self.config.flip and rng.random() < 0.5
 
@@ -94,22 +94,6 @@ class Augmentation:
         else:
             start = min(max(math.floor(through * length - rng.uniform(0.15, 0.85) * self.crop_size), 0), spare)
         return start, start + self.crop_size, 0
-
-    def recolour(self, image: Image.Image, rng: np.random.Generator) -> Image.Image:
-        strength = self.config.colour
-        return recolour(image, *rng.uniform(1 - strength, 1 + strength, 3)) if strength else image
-
-
-def recolour(image: Image.Image, brightness: float, contrast: float, saturation: float) -> Image.Image:
-    """The factors of Pillow's three enhancers, as one affine map, so in one pass and clipped only at its end."""
-    if isinstance(image, MultibandImage):  # whose bands are no colours, and have no saturation
-        level = np.mean([np.mean(band) for band in map(np.asarray, image.bands)])
-        table = (brightness * (level + contrast * (np.arange(256) - level))).round().clip(0, 255).astype(int).tolist()
-        return MultibandImage([band.point(table) for band in image.bands])
-    mean = _LUMA @ np.asarray(image.resize((1, 1), Image.Resampling.BOX))[0, 0]
-    mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
-    offset = brightness * (1 - contrast) * mean
-    return image.convert("RGB", tuple(value for row in mixing.tolist() for value in (*row, offset)))
 
 
 def draw_pixel(classes: Image.Image, wanted: int | None, rng: np.random.Generator) -> tuple[float | None, float | None]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from accelvision_common.data.annotations.formats.coco import COCO_FILE, coco_entry, write_coco
+from accelvision_common.data.annotations.formats.labelme import LABELME_PATTERN, write_labelme
 from accelvision_common.inference.pipeline import Writer
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.media.decoders import TIFF_SIGNATURES
@@ -16,22 +18,22 @@ from accelvision_common.storage.outputs import Outputs
 from refinenet.arguments import PredictOptions
 from refinenet.config import Format
 from refinenet.drawing import label_image
-from refinenet.outputs import annotations
 from refinenet.outputs.areas import AREAS_FILE, Areas, write_areas
 from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabilities
 from refinenet.segmentation.decoding import Prediction, count_pixels
 from refinenet.segmentation.labels import Labels
 
+_LABELME_CLASSES = "labelme/labels.txt"
 _PATTERNS: dict[Format, str] = {
     "mask": "{}.png",
     "overlay": "{}.overlay.jpg",
     "probabilities": PROBABILITIES_PATTERN,
-    "labelme": annotations.LABELME_PATTERN,
+    "labelme": LABELME_PATTERN,
 }
 _SUMMARIES: dict[Format, str] = {
     "areas": AREAS_FILE,
-    "coco": annotations.COCO_FILE,
-    "labelme": annotations.LABELME_CLASSES,
+    "coco": COCO_FILE,
+    "labelme": _LABELME_CLASSES,
 }
 _GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would be the input, where the results go beside it
 
@@ -75,25 +77,24 @@ class SegmentationWriter(Writer[Image.Image, Prediction]):
                 Areas(sink.source.name, count_pixels(classes, labels.count).tolist(), on_map)
             )
         if "coco" in formats or "labelme" in formats:
+            from refinenet.outputs.annotations import coco_annotations, labelme_polygons
             from refinenet.outputs.polygons import trace
 
             regions, size = trace(classes, self._polygon_tolerance), (classes.shape[1], classes.shape[0])
             if "coco" in formats:
-                sink.summary["coco"] = asdict(annotations.coco_image(regions, size, labels, sink))
+                sink.summary["coco"] = coco_entry(sink, coco_annotations(regions, labels.names), size)
             if "labelme" in formats:
-                annotations.write_labelme(regions, size, labels, sink)
+                write_labelme(sink, labelme_polygons(regions, labels.names), size)
 
     def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
         if "areas" in self.formats:
             with outputs.writing(folder / AREAS_FILE) as scratch:
                 write_areas(scratch, (Areas(**sink.summary["areas"]) for sink in sinks), self.labels.names)
         if "coco" in self.formats:
-            with outputs.writing(folder / annotations.COCO_FILE) as scratch:
-                annotations.write_coco(
-                    scratch, [annotations.CocoImage(**sink.summary["coco"]) for sink in sinks], self.labels
-                )
+            with outputs.writing(folder / COCO_FILE) as scratch:
+                write_coco(scratch, [sink.summary["coco"] for sink in sinks], self.labels.names)
         if "labelme" in self.formats:
-            outputs.write_text(folder / annotations.LABELME_CLASSES, "".join(f"{name}\n" for name in self.labels.names))
+            outputs.write_text(folder / _LABELME_CLASSES, "".join(f"{name}\n" for name in self.labels.names))
 
 
 def _is_tiff(image: ImageFile) -> bool:

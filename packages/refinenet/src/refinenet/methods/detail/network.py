@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.encoders import create_transformer, local_weights_remedy
+from accelvision_common.nn.encoders import build_transformer
 from accelvision_common.nn.vision_transformer import PatchFeatures, to_stride
 from refinenet.config import OUTPUT_STRIDE, DecoderConfig, EncoderConfig
 
@@ -56,14 +56,7 @@ class DetailDecoder(nn.Module):
 
 def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3) -> PatchFeatures:
     """A transformer's patches from half way, which tell textures apart, and from its end, which tell objects."""
-    transformer = create_transformer(
-        config.name,
-        pretrained=config.pretrained,
-        remedy=local_weights_remedy("encoder"),
-        weights=config.weights,
-        in_channels=in_channels,
-    )
-    return PatchFeatures(transformer, stride, count=2)
+    return PatchFeatures(build_transformer(config, in_channels=in_channels), stride, count=2)
 
 
 class DetailNet(nn.Module):

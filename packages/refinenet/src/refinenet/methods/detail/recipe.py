@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config.recipes import Budget, Choices, round_interval
 from accelvision_common.data.samples import Samples, fixed_keys
 from accelvision_common.data.splits.index import spread
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
-from refinenet.methods.best import limit_validation
 from refinenet.segmentation.labels import VOID
 
 _SMALL, _BASE = "facebook/dinov2-small", "facebook/dinov2-base"
@@ -32,6 +31,7 @@ _MAX_VIEWS = 3  # of one image
 _BASE_FLOPS = 4e14  # an hour of two cores. Whoever has less would also mind its fourfold cost in use
 _FINE_TUNED_CROPS = 24_000  # in fewer, a frozen encoder under a well-trained decoder does better
 _CROPS_PER_VALIDATED = 200  # in fine-tuning, for each validation image
+_MIN_VALIDATED = 8  # images
 _CROP_PATCHES = 32  # along the side of a crop, in fine-tuning
 
 
@@ -87,7 +87,7 @@ def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> 
         fine_tunes = crops >= _FINE_TUNED_CROPS
     if fine_tunes:
         _fine_tune(choices, survey, finest, crops, budget)
-        limit_validation(choices, data, round(crops / _CROPS_PER_VALIDATED))
+        choices.limit_validation(data.val, max(round(crops / _CROPS_PER_VALIDATED), _MIN_VALIDATED))
     else:
         _train_decoder(choices, survey, finest, data, budget)
 
@@ -117,7 +117,7 @@ def _train_decoder(
 ) -> None:
     """The encoder is frozen and its features are cached, so its cost is by image and not by step."""
     count, passes = len(data.whole_train or ()), _ENCODER_SHARE * budget.flops
-    validated = limit_validation(choices, data, round(4 * budget.minutes))
+    validated = choices.limit_validation(data.val, max(round(4 * budget.minutes), _MIN_VALIDATED))
     scored = validated / budget.processes
     needed = scored + min(count, _ENOUGH_IMAGES)
 
@@ -142,9 +142,7 @@ def _train_decoder(
         choices.choose("augment.views", views, reason)
     if budget.minutes * budget.threads >= 60 and not choices.config.init:
         choices.choose("decoder.width", 64, "there is time to train a wider one")
-    interval = max(100 * round(budget.minutes * min(budget.threads, 8) / 3), 100)
-    for setting in ("eval_every", "save_every"):
-        choices.choose(setting, interval, "a few times in the run")
+    choices.set_intervals(round_interval(100 * budget.minutes * min(budget.threads, 8) / 3))
 
 
 def _working_size(choices: Choices[Config], survey: Survey, rows: int) -> tuple[int, int]:

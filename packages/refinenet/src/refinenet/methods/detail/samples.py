@@ -18,6 +18,7 @@ from torch import Tensor
 from accelvision_common.data.samples import Batch, SampleKey, Samples
 from accelvision_common.inference.tiling import scale_to_shorter_side
 from accelvision_common.media.arrays import to_tensor
+from accelvision_common.media.colour import random_jitter
 from accelvision_common.media.pixel_cache import PixelCache
 from refinenet.config import Config
 from refinenet.data.augmentation import Augmentation, draw_pixel
@@ -85,7 +86,7 @@ class ViewCrops(Samples):
         image, _ = self._reduced(pair)
         rows, columns = self._grid(image, variant, rng)
         scaled = image.resize((columns * self._stride, rows * self._stride), Image.Resampling.BICUBIC)
-        picture = to_tensor(self._augment.recolour(scaled, rng) if variant else scaled)
+        picture = to_tensor(random_jitter(scaled, self._augment.config.colour, rng) if variant else scaled)
         return self._augment.distortions.degrade(picture, rng) if variant else picture, self._is_mirrored(variant)
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
@@ -105,7 +106,7 @@ class ViewCrops(Samples):
             *((column + self._side) * image.width / columns, (row + self._side) * image.height / rows),
         )
         size = (self._side * self._stride,) * 2
-        picture = to_tensor(self._augment.recolour(image.resize(size, Image.Resampling.BICUBIC, box), rng))
+        picture = to_tensor(random_jitter(image.resize(size, Image.Resampling.BICUBIC, box), config.colour, rng))
         labels = torch.from_numpy(np.array(classes.resize(size, Image.Resampling.NEAREST, box), np.int16))
         flips = [axis for axis, on in ((-1, config.flip), (-2, config.vertical_flip)) if on and rng.random() < 0.5]
         picture = self._augment.distortions.degrade(picture.flip(flips), rng)

@@ -5,17 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from accelvision_common.config.encoder import offline_advice
 from accelvision_common.errors import require
-from accelvision_common.nn.encoders import (
-    create_encoder,
-    create_pretrained,
-    create_untrained,
-    local_weights_remedy,
-)
+from accelvision_common.nn import encoders
+from accelvision_common.nn.encoders import create_pretrained, create_untrained
 from refinenet.config import MOBILENET, TINY, EncoderConfig
 from refinenet.training.encoders import TIMM_NAMES
-
-_NO_WEIGHTS = local_weights_remedy("encoder")
 
 
 def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Module, list[int]]:
@@ -32,16 +27,10 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
         )
         return encoder, encoder.feature_info.channels()
     if config.name != MOBILENET:
-        return create_encoder(
-            config.name,
-            pretrained=config.pretrained,
-            remedy=_NO_WEIGHTS,
-            weights=config.weights,
-            in_channels=in_channels,
-        )
+        return encoders.build_encoder(config, in_channels=in_channels)
     if config.pretrained:
         source = create_pretrained(
-            TIMM_NAMES[MOBILENET], remedy=_NO_WEIGHTS, weights=config.weights, in_chans=in_channels
+            TIMM_NAMES[MOBILENET], remedy=offline_advice(config), weights=config.weights, in_chans=in_channels
         )
     else:
         source = create_untrained(TIMM_NAMES[MOBILENET], in_chans=in_channels)

@@ -3,7 +3,6 @@
 from accelvision_common.config.recipes import Budget, Choices
 from refinenet.config import Config
 from refinenet.data.dataset import SegmentationData
-from refinenet.methods.best import limit_validation
 
 
 def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> None:
@@ -13,4 +12,4 @@ def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> 
     choices.choose("decoder_optimizer.lr", 2e-3 if has_batch_norm else 2e-4, "a fine-tuning rate for this decoder")
     choices.choose("stages.batch_norm", "frozen", "keeps the statistics of the --init model")
     choices.choose("clip_norm", 1.0, "protects its weights from the first, large gradients")
-    limit_validation(choices, data, round(budget.minutes * (10 if budget.on_host else 100)))
+    choices.limit_validation(data.val, max(round(budget.minutes * (10 if budget.on_host else 100)), 8))

@@ -250,3 +250,17 @@ def test_the_demo_learns():
     scores = results("runs/refinenet-demo")["test"]
     assert scores["mean_iou"] > 0.85
     assert min(value for name, value in scores.items() if name.startswith("iou/")) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("preset", "setting"),
+    [
+        ("quick", ["--decoder.patch-stride", 20]),
+        ("paper", ["--encoder.cache-gib", 1]),
+        ("best", ["--decoder.no-pool-at-stride-4"]),
+    ],
+)
+def test_a_flag_of_the_other_method_is_refused(preset, setting, data, capsys):
+    with pytest.raises(SystemExit):
+        run("check", "--preset", preset, "--data", data, *setting)
+    assert setting[0].replace("no-", "") in capsys.readouterr().err

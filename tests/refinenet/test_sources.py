@@ -283,3 +283,30 @@ def test_a_video_is_in_one_split(as_shapes):
     data = read("data", val_fraction=0.2)
     train, val = ({name.partition("_")[0] for name in names(samples)} for samples in (data.train, data.val))
     assert (len(train), len(val), train & val) == (5, 1, set())
+
+
+def test_a_class_that_only_the_test_file_declares_is_no_class_of_the_model():
+    for seed, (split, declared) in enumerate({"train": ["leaf", "stem"], "test": ["leaf", "bug"]}.items()):
+        write(f"data/{split}/{seed}.png", np.asarray(photo_of(blocks(seed))))
+        document = {
+            "images": [{"id": 1, "file_name": f"{seed}.png", "width": 56, "height": 40}],
+            "categories": [{"id": key, "name": name} for key, name in enumerate(declared, 1)],
+            "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "segmentation": [[0, 0, 30, 0, 30, 30]]}],
+        }
+        write(f"data/{split}/_annotations.coco.json", json.dumps(document))
+    data = read("data")
+    assert (data.labels.names, sizes(data)) == (("background", "leaf", "stem"), [1, 0, 1])
+
+
+def test_several_label_sets_in_one_folder_are_refused_with_steps_that_work():
+    for seed in range(3):
+        sample(f"data/Image_0{seed}L.jpg", f"data/Image_0{seed}L_1stHO.png", seed)
+        write(f"data/Image_0{seed}L_2ndHO.png", blocks(seed, classes=2))
+    with pytest.raises(UserError, match=r"\*_1stHO\.png into 1stHO/, \*_2ndHO\.png into 2ndHO/") as refusal:
+        read("data")
+    for file in list(Path("data").glob("*HO.png")):
+        (folder := Path("data", file.stem[-5:])).mkdir(exist_ok=True)
+        file.rename(folder / file.name)
+    flags = [shlex.split(line) for line in str(refusal.value).splitlines() if "--images" in line]
+    found = [read(None, images=(images,), annotations=(masks,), val_fraction=0) for _, images, _, masks in flags]
+    assert [(len(data.train), data.labels.count) for data in found] == [(3, 3), (3, 2)]

@@ -25,8 +25,9 @@ from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.arguments import EvaluateArgs
 from refinenet.config import Config, method_part
 from refinenet.data.augmentation import Augmentation
+from refinenet.data.class_counts import class_balance, class_pixels
 from refinenet.data.class_files import find_class_file, read_class_file
-from refinenet.data.classes import class_balance, class_pixels, scoring_labels, training_labels
+from refinenet.data.classes import scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data
 from refinenet.data.formats.shapes import note_shapes
 from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey

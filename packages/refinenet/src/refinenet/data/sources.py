@@ -19,7 +19,7 @@ from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
 from refinenet.data.formats.benchmarks import ade20k_classes
 from refinenet.data.formats.cityscapes import from_cityscapes
-from refinenet.data.formats.folders import find_masks, pair_named, role_folders, to_splits
+from refinenet.data.formats.folders import find_masks, pair_named, refuse_label_sets, role_folders, to_splits
 from refinenet.data.formats.lists import (
     LIST_FOLDERS,
     divide_by_ids,
@@ -79,6 +79,7 @@ def above(path: Path) -> list[Path]:
 def _completed(layouts: list[Layout], path: Path, folders: Sequence[Path], findings: Findings) -> list[Layout]:
     """The layouts with the first class file in `folders`, after reporting which folders hold images and masks."""
     if not layouts:
+        refuse_label_sets(path)
         exports = {one.name: one.layout for one in known_formats() if one.name not in WITHOUT_REGIONS}
         raise unknown_layout(path, "segmentation data", _LAYOUTS | exports, _HINT)
     first = layouts[0]

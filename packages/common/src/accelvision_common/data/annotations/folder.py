@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -91,7 +91,12 @@ class Folder:
             return pair_files(self.root, self.pictures, self.label_root, labels)
         return pair_by_name(self.root, self.pictures, labels)
 
-    def from_lists(self, found: AnnotationSet, lists: dict[Path, list[AnnotatedImage]]) -> AnnotationSet:
+    def from_lists(
+        self,
+        found: AnnotationSet,
+        lists: dict[Path, list[AnnotatedImage]],
+        declared: Mapping[Path, Collection[str]] | None = None,
+    ) -> AnnotationSet:
         """Complete `found` with the images of files that each describe many."""
         by_name = assign_splits(lists, self.label_root, strict=False)
         in_splits = {one.image.source for file in lists if by_name[file] != UNSPLIT for one in lists[file]}
@@ -105,6 +110,10 @@ class Folder:
                 )
             entries += [(file, one) for one in own]
         found = self.with_splits(found, entries)
+        files = {file for (file, _), one in zip(entries, found.images, strict=True) if one.split != "test"}
+        if declared and files:  # the names of each file's categories; those that only test files have are dropped
+            names = {name for file in files for name in declared[file]}
+            found = replace(found, categories=tuple(one for one in found.categories if one.name in names))
         owners: dict[tuple[str, object], Path] = {}
         for (file, _), one in zip(entries, found.images, strict=True):
             owner = owners.setdefault((one.split, one.image.source), file)

@@ -4,7 +4,8 @@ That covers images/ with masks/, mmsegmentation's img_dir and ann_dir, Roboflow'
 sample.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -35,6 +36,7 @@ Matches = dict[Path, list[Path]]
 """Each image with the files that could be its mask."""
 
 _MASK_ENDING = r"_(mask|label|l)$"
+_NAME_AND_ENDING = re.compile(r"(.+)([-_. ][^-_. ]+)")
 _MAX_LABELS = 64  # in a file that could be a mask
 
 
@@ -72,6 +74,27 @@ def pair_named(images: Path, masks: Path) -> Matches:
     found = pair_files(images, files, masks, without_arrays(labels), _MASK_ENDING).candidates
     labelled = {image.parent for image, own in found.items() if own}
     return {image: own for image, own in found.items() if image.parent in labelled}
+
+
+def refuse_label_sets(root: Path) -> None:
+    """Explain how to read a folder whose masks lie beside their images under unknown endings, as NAME_1stHO.png."""
+    files = find_files(root, MASK_SUFFIXES) if root.is_dir() else []
+    stems = {file.with_suffix("") for file in files}
+    sets: dict[tuple[Path, str], int] = Counter()
+    for file in files:
+        parts = _NAME_AND_ENDING.fullmatch(file.stem)
+        if parts and file.with_name(parts[1]) in stems and file.suffix.lower() not in JPEG_SUFFIXES:
+            sets[file.parent, parts[2] + file.suffix] += 1
+    folders = sorted({folder for folder, _ in sets})
+    endings = sorted({ending for (_, ending), count in sets.items() if count > 1})
+    if endings:
+        names = {f"*{ending}": Path(ending).stem.lstrip("_-. ") for ending in endings}
+        moves = ", ".join(f"{pattern} into {name}/" for pattern, name in names.items())
+        readings: dict[str, list[str | Path]] = {
+            pattern: ["--images", *folders, "--annotations", *(folder / name for folder in folders)]
+            for pattern, name in names.items()
+        }
+        raise ambiguous(f"{root} has files beside its images that may be masks. First move {moves}.", readings)
 
 
 def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable[Path] = ()) -> dict[str, Entries]:

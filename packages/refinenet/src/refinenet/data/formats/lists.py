@@ -83,12 +83,8 @@ def id_reader(pairs: Sequence[Pair]) -> Callable[[Path], Entries]:
         path = PureWindowsPath(line)
         found = by_name.get(path.name.lower(), [])
         found = [one for one in found if path.parent.name in ("", Path(one.image.location).parent.name)]
-        if len(found) > 1:
-            found = (
-                [one for one in found if PureWindowsPath(one.image.location).parent.match(f"{path.parent}")]
-                if path.parent.name
-                else found
-            )
+        if len(found) > 1 and path.parent.name:
+            found = [one for one in found if PureWindowsPath(one.image.location).parent.match(str(path.parent))]
         error = f"{file}, line {number}: {len(found) or 'no'} images with a mask are called {line!r}"
         return found[0] if len(found) == 1 else BadSample(error)
 

@@ -64,7 +64,8 @@ def find(folder: Folder) -> AnnotationSet | None:
     notes = [note for found in sets.values() for note in found.warnings]
     categories = {category.name: category for found in sets.values() for category in found.categories}
     joined = AnnotationSet(FORMAT.name, [], tuple(categories.values()), warnings=notes)
-    return folder.from_lists(joined, {file: found.images for file, found in sets.items()})
+    declared = {file: [category.name for category in found.categories] for file, found in sets.items()}
+    return folder.from_lists(joined, {file: found.images for file, found in sets.items()}, declared)
 
 
 def for_task(folder: Folder) -> Sequence[Path]:

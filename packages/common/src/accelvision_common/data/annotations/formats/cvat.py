@@ -55,9 +55,11 @@ def find(folder: Folder) -> AnnotationSet | None:
     categories: dict[str, Category] = {}
     subsets: dict[tuple[Path, str], list[_Image]] = defaultdict(list)
     roots = folder.documents(folder.files(".xml"), "annotations")
+    declared = {}
     for file, root in roots.items():
         with reading(file):
-            categories |= _categories(root)
+            declared[file] = _categories(root)
+            categories |= declared[file]
             for item in (*_images(root, file), *_frames(root, file)):
                 subsets[file, item.subset].append(item)
     if not subsets:
@@ -76,7 +78,7 @@ def find(folder: Folder) -> AnnotationSet | None:
         for one, image in zip(items, images, strict=True):
             read = partial(_annotation, f"{file}, image {one.name}", one, categories)
             lists[file].append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
-    return folder.from_lists(found, lists)
+    return folder.from_lists(found, lists, declared)
 
 
 def _categories(root: Element) -> dict[str, Category]:

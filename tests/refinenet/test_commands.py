@@ -261,6 +261,5 @@ def test_the_demo_learns():
     ],
 )
 def test_a_flag_of_the_other_method_is_refused(preset, setting, data, capsys):
-    with pytest.raises(SystemExit):
-        run("check", "--preset", preset, "--data", data, *setting)
-    assert setting[0].replace("no-", "") in capsys.readouterr().err
+    message = refused(main, ["train", "--preset", preset, "--data", data, *setting], capsys)
+    assert setting[0].replace("no-", "") in message

@@ -15,7 +15,7 @@ class ViewArgs:
     scales: tuple[float, ...] | None = None
     """Average the predictions at these scales. Default: as in the model's validation."""
     flip: bool = False
-    """Average with the prediction for the mirror image, also if the model's validation did not."""
+    """Average with the prediction for the mirror image, even if the model's validation did not."""
     tile: int = TILE
     """Images with more pixels than a square of this side are processed in tiles."""
 
@@ -23,17 +23,17 @@ class ViewArgs:
 @dataclass(frozen=True, kw_only=True)
 class EvaluateArgs(NamedParts, ViewArgs, ImageSettings, arguments.EvaluateArgs):
     root: str | None = None
-    """The folder that the paths in a list start from. Default: the list's own."""
+    """The folder that the paths in a list are relative to. Default: the list's folder."""
     num_classes: int | None = None
-    """If given, it must be the model's."""
+    """The number of classes. If given, it must equal the model's."""
     ignore_label: int | None = None
     """The label of pixels that are not scored. Default: as in training."""
     label_map: tuple[str, ...] | None = None
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Default: as in training."""
     palette: Palette = "auto"
-    """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
+    """Read palette masks by their indices or their colours. auto uses the indices, unless the palettes disagree."""
     classes: Path | None = None
-    """A file with a class name, and perhaps its R G B, on each line. Default: the model's classes."""
+    """A file with a class name, and optionally its R G B, on each line. Default: the model's classes."""
     output: Path | None = None
     """A folder for scores.json, samples.csv, report.html with the worst samples, and the confusion matrix."""
 
@@ -43,7 +43,7 @@ class PredictOptions(ViewArgs, ImageSettings):
     formats: tuple[Format, ...] = ("mask", "overlay")
     """What to write. coco and labelme are folders of polygons and images, to be corrected and trained on."""
     legend: bool = True
-    """Name the classes on each overlay."""
+    """Draw a legend of the classes on each overlay."""
     polygon_tolerance: float = 2.0
     """Simplify polygons by dropping steps of about this many pixels; 0 follows every pixel's edge."""
 
@@ -56,8 +56,8 @@ class PredictArgs(PredictOptions, arguments.PredictArgs):
 @dataclass(frozen=True, kw_only=True)
 class ConvertArgs(arguments.ConvertArgs):
     origin: Origin | None = None
-    """What trained a full RefineNet, which its file does not show. Default: upstream, which pools at stride 4."""
+    """The code that trained a full RefineNet, which its file does not record. Default: upstream."""
     classes: Path | None = None
     """A file with a class name on each line, to be stored with the model."""
     module_prefix: bool = False
-    """Start the names in a .pth file with `module.`, as a model under DataParallel has them."""
+    """Prefix the names in a .pth file with `module.`, as DataParallel does."""

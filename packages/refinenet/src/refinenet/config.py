@@ -21,7 +21,7 @@ Subset = Literal["all", "sbd", "voc"]
 MOBILENET = "mbv2"
 """The original's own variant of MobileNetV2, which timm does not have."""
 TINY = "tiny"
-"""A random ResNet of 8 channels, with which a whole pipeline can be tried in seconds."""
+"""A random ResNet with 8 channels, for dry runs that take seconds."""
 COARSEST_STRIDE = 32
 OUTPUT_STRIDE = 4
 MAX_CLASSES = 4096
@@ -39,7 +39,7 @@ class EncoderConfig(encoder.EncoderConfig):
     frozen_levels: Literal[0, 1, 2, 3, 4] = 0
     """Freeze this many levels, from the finest, to save time. A random encoder is always trained whole."""
     cache_gib: float = field(default=4.0, metadata=FREE)
-    """The most memory that each process gives to the features of --augment.views. The rest are computed each time."""
+    """Memory limit of each process for the cached features of --augment.views. Further features are recomputed."""
     mean: tuple[float, float, float] | None = None
     """The mean that is subtracted from RGB in [0, 1]. Default: as in the model's pretraining."""
     std: tuple[float, float, float] | None = None
@@ -48,15 +48,15 @@ class EncoderConfig(encoder.EncoderConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class DecoderConfig:
-    """The network that refines the features, from coarse to fine, into classes."""
+    """The network that turns the features into class scores."""
 
     arch: Architecture = "full"
     """RefineNet; Light-Weight RefineNet; its form for MobileNetV2; compact, which learns in minutes; or detail,
     which adds a path for edges to a transformer's patches."""
     width: int = 256
-    """Channels. The coarsest level of full and light has twice as many."""
+    """Number of channels. The coarsest level of full and light has twice as many."""
     dropout: float = 0.5
-    """Dropout of full, light and detail."""
+    """Dropout rate of the full, light and detail decoders."""
     pool_at_stride_4: bool = True
     """Whether the finest level pools. The Ascend port's does not."""
     patch_stride: int = 16
@@ -83,13 +83,13 @@ class OptimizerConfig:
     momentum: float = 0.9
     """Momentum of sgd."""
     weight_decay: float = 1e-5
-    """On all weights, biases and BatchNorm included."""
+    """Weight decay of all parameters, including biases and BatchNorm."""
     schedule: Literal["multistep", "poly", "linear"] = "multistep"
     """multistep falls after each stage, poly after each epoch, and linear at each step."""
     gamma: float = 0.5
     """The factor of multistep, and the exponent of poly."""
     factors: tuple[float, ...] = ()
-    """Under multistep, the factor on the learning rate in each stage, instead of the powers of gamma."""
+    """For multistep: the factor on the learning rate in each stage, instead of the powers of gamma."""
     warmup: float = 0.0
     """The share of the run over which the learning rate first rises from 0."""
 
@@ -99,19 +99,19 @@ class StagesConfig:
     """Stages run back to back on one model. Each setting takes one value for all of them, or one for each."""
 
     epochs: int | tuple[int, ...] = (100, 100)
-    """The length of each stage, and thereby their number."""
+    """The epochs of each stage. The number of values is the number of stages."""
     data: str | tuple[str, ...] | None = field(default=None, metadata=FREE | PATH)
-    """Training data, where it is not --data."""
+    """The training data of each stage. Default: --data."""
     root: str | tuple[str, ...] | None = field(default=None, metadata=FREE | PATH)
-    """The folder that the paths in a training list start from. Default: the list's own."""
+    """The folder that the paths in a training list are relative to. Default: the list's folder."""
     subset: Subset | tuple[Subset, ...] = "all"
     """Which part to read of a folder that holds both SBD and VOC. Other data is read whole."""
     batch_size: int | tuple[int, ...] = 16
     """Samples per update over all devices, unless --batch-size is set."""
     crop_size: int | tuple[int, ...] = 500
-    """The side of the random crop."""
+    """The side of the random crop, in pixels."""
     shorter_side: int | tuple[int, ...] = 350
-    """Under densetorch, the least that scaling leaves of the shorter side; under albumentations, a target."""
+    """For densetorch, the minimum shorter side after scaling; for albumentations, the side to resize to. In pixels."""
     low_scale: float | tuple[float, ...] = 0.5
     """The smallest random scale."""
     high_scale: float | tuple[float, ...] = 2.0
@@ -144,7 +144,7 @@ class AugmentConfig:
     """Augmentation of training images. Sizes and scales belong to the stages."""
 
     recipe: Literal["densetorch", "albumentations"] = "albumentations"
-    """densetorch scales each image at random. albumentations fits two in five to the shorter-side setting."""
+    """densetorch scales every image at random. albumentations resizes two in five to --stages.shorter-side."""
     scale_chance: float = 0.6
     """The share of images that albumentations scales at random, at most 0.6. The rest keep their size."""
     flip: bool = True
@@ -156,11 +156,11 @@ class AugmentConfig:
     rotation: float = 0.0
     """Rotate half of the images by up to this many degrees."""
     blur: float = 0.0
-    """Blur half of the images, with a deviation of up to this many pixels."""
+    """Blur half of the images, with a standard deviation of up to this many pixels."""
     noise: float = 0.0
-    """Add noise to half of the images, with a deviation of up to this share of white."""
+    """Add noise to half of the images, with a standard deviation of up to this fraction of the full range."""
     views: int = 0
-    """Under the detail decoder, freeze the encoder, and cache its features of this many views of the images, in all.
+    """For detail: cache the frozen encoder's features for this total number of augmented views of the images.
     0 passes every crop through the encoder."""
     rare_chance: float = 0.0
     """The share of crops that are taken around a rare class, from an image that has much of it."""
@@ -168,7 +168,7 @@ class AugmentConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class LossConfig:
-    """Cross-entropy over the labelled pixels, and what may be added to it."""
+    """Cross-entropy over the labelled pixels, with optional weights and Dice loss."""
 
     class_weights: tuple[float, ...] = ()
     """A weight for each class."""
@@ -200,21 +200,21 @@ class Config(NamedParts, ImageSettings, TrainConfig):
     }
 
     num_classes: int | None = None
-    """Labels run from 0 to below this. Default: as many as there are names, else as the masks show."""
+    """The number of classes. Default: the number of class names, or else inferred from the masks."""
     ignore_label: int = 255
     """The label of pixels that are neither trained on nor scored."""
     classes: Path | None = field(default=None, metadata=FREE)
-    """JSON, or text with a class name and perhaps its R G B on each line. Default: classes.txt beside the data."""
+    """JSON, or text with a class name and optionally its R G B on each line. Default: classes.txt beside the data."""
     label_map: tuple[str, ...] = ()
     """Changes to the masks' labels, such as 255=1 7=0 20-33=void. Other labels stay as they are."""
     palette: Palette = "auto"
-    """What the labels of a mask with a palette are. auto takes its indices, unless the palettes show them wrong."""
+    """Read palette masks by their indices or their colours. auto uses the indices, unless the palettes disagree."""
     mask_nodata: Literal["auto", "class"] = "auto"
     """A GeoTIFF mask's no-data value. auto ignores it, unless it has a class name or only one class would be left."""
     uncovered: Literal["auto", "background", "void"] = "auto"
     """Pixels outside every shape, where no class is called background. auto adds that class if they are over 5%."""
     val_root: str | None = field(default=None, metadata=FREE | PATH)
-    """The folder that the paths in a validation list start from. Default: the list's own."""
+    """The folder that the paths in a validation list are relative to. Default: the list's folder."""
     size: int = 0
     """Resize each image's shorter side to this many pixels, in training and in prediction; 0 keeps its size."""
 
@@ -244,7 +244,7 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         self.at_least(0, "augment.rotation", "augment.blur", "augment.noise", "augment.views")
         for name in ("encoder_optimizer", "decoder_optimizer"):
             self.at_least(0, *(f"{name}.{setting}" for setting in ("lr", "momentum", "weight_decay", "gamma")))
-            require(0 <= getattr(self, name).warmup < 1, f"{flag(name)}.warmup is a share from 0 to below 1.")
+            require(0 <= getattr(self, name).warmup < 1, f"{flag(name)}.warmup must be from 0 to below 1.")
             factors = getattr(self, name).factors
             require(
                 not factors or (len(factors) == len(self.stages) and min(factors) >= 0),
@@ -255,13 +255,13 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         require(0 <= self.augment.scale_chance <= 0.6, "--augment.scale-chance must be from 0 to 0.6.")
         require(0 <= self.augment.colour < 1, "--augment.colour must be from 0 to below 1.")
         require(0 <= self.augment.rare_chance <= 1, "--augment.rare-chance must be from 0 to 1.")
-        require(0 < self.loss.hard_pixels <= 1, "--loss.hard-pixels is a share above 0, and at most 1.")
+        require(0 < self.loss.hard_pixels <= 1, "--loss.hard-pixels must be above 0, and at most 1.")
         weights = self.loss.class_weights or (1,)
         require(min(weights) >= 0 and max(weights) > 0, "--loss.class-weights must be 0 or more, and not all 0.")
         require(min(self.encoder.std or (1,)) > 0, "--encoder.std must be above 0.")
         require(
             self.encoder.pretrained or self.encoder.weights is None,
-            "--encoder.weights names a file, but the encoder is to be random. Add --encoder.pretrained.",
+            "--encoder.weights names a file, but the encoder starts from random weights. Add --encoder.pretrained.",
         )
         validate_view(self.size, self.score.scales)
         self._validate_stages()
@@ -288,10 +288,13 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         if self.augment.views:
             require(self.method == "detail", "--augment.views needs --decoder.arch detail.")
             require(
-                not self.augment.rotation, "Cached features cannot follow --augment.rotation. Add --augment.views 0."
+                not self.augment.rotation,
+                "Cached features cannot be used with --augment.rotation. Add --augment.views 0.",
             )
             require(self.encoder.frozen_levels == 4, "--augment.views needs --encoder.frozen-levels 4.")
-            require(min(self.stages.each("crop_size")) >= 2 * stride, "--stages.crop-size must hold two patches.")
+            require(
+                min(self.stages.each("crop_size")) >= 2 * stride, "--stages.crop-size must be at least two patches."
+            )
 
 
 def validate_view(size: int, scales: tuple[float, ...], tile: int = TILE) -> None:
@@ -313,7 +316,7 @@ _QUICK = Config(
     decoder=DecoderConfig(arch="compact", width=64),
     encoder_optimizer=replace(_ADAMW, lr=2e-3),
     decoder_optimizer=replace(_ADAMW, lr=6e-3),
-    # Many small crops first. Then large ones, with fixed statistics, which is how whole images will be seen.
+    # Many small crops first, then large ones with frozen BatchNorm, which is closer to whole images.
     stages=StagesConfig(
         epochs=(12, 4),
         batch_size=(6, 3),

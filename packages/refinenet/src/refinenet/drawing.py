@@ -1,4 +1,4 @@
-"""Images of labels and of scores."""
+"""Draws class maps, sample sheets and the confusion matrix."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _Maps = TypeVar("_Maps", bound=Any)
 
 _CELL, _LEGEND_COLUMN, _LEGEND_ROW = 240, 120, 16  # pixels
 _MAX_NAMED = 60  # classes in a legend or along an axis
-# For overlays. VOC's colours are dark, and too close to tell apart over a photo: three of its first ten are red.
+# For overlays. VOC's colours are dark, and too close to tell apart over an image: three of its first ten are red.
 _DISTINCT = (
     *((40, 40, 60), (255, 140, 0), (255, 255, 0), (130, 60, 220), (0, 200, 255), (0, 170, 40), (255, 130, 210)),
     *((140, 80, 30), (0, 50, 255), (255, 0, 0), (0, 255, 160), (255, 0, 255), (170, 255, 0), (0, 120, 130)),
@@ -34,18 +34,18 @@ def palette(labels: Labels, fallback: Sequence[Rgb] = _DISTINCT) -> NDArray[np.u
 
 
 def label_image(classes: NDArray[Any], labels: Labels) -> Image.Image:
-    """An image whose stored values are the classes: with a palette, or in 16 bits where that has no room."""
+    """An image whose pixel values are the classes: with a palette, or 16-bit grey above 256 classes."""
     if labels.count > 256:
         return Image.fromarray(classes.astype(np.uint16))
     image = Image.fromarray(classes.astype(np.uint8))
-    image.putpalette(palette(labels, VOC_COLOURS[:VOC_VOID])[:VOID].tobytes())  # as RGB, it still reads as a mask
+    image.putpalette(palette(labels, VOC_COLOURS[:VOC_VOID])[:VOID].tobytes())  # still a valid mask if saved as RGB
     return image
 
 
-def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels, legend: bool = False) -> Image.Image:
-    drawn, colours = Image.new("RGB", photo.size), palette(labels)
-    for rows in strips(photo.height, 8 * photo.width):  # each pixel is copied several times on the way
-        strip = photo.crop((0, rows.start, photo.width, rows.stop))
+def overlay(image: Image.Image, classes: NDArray[Any], labels: Labels, legend: bool = False) -> Image.Image:
+    drawn, colours = Image.new("RGB", image.size), palette(labels)
+    for rows in strips(image.height, 8 * image.width):  # allows for temporary copies
+        strip = image.crop((0, rows.start, image.width, rows.stop))
         drawn.paste(Image.blend(strip, Image.fromarray(colours[classes[rows]]), 0.55), (0, rows.start))
     if legend:
         pixels = count_pixels(classes, labels.count)
@@ -54,27 +54,27 @@ def overlay(photo: Image.Image, classes: NDArray[Any], labels: Labels, legend: b
     return drawn
 
 
-def highlight(photo: Image.Image, where: NDArray[np.bool_]) -> Image.Image:
-    """Red on the photo in grey."""
-    grey = photo.convert("RGB").convert("L").convert("RGB")
-    return Image.composite(Image.blend(grey, Image.new("RGB", photo.size, "red"), 0.6), grey, Image.fromarray(where))
+def highlight(image: Image.Image, where: NDArray[np.bool_]) -> Image.Image:
+    """The image in grey, with the pixels of `where` in red."""
+    grey = image.convert("RGB").convert("L").convert("RGB")
+    return Image.composite(Image.blend(grey, Image.new("RGB", image.size, "red"), 0.6), grey, Image.fromarray(where))
 
 
-def subsampled(maps: _Maps, most: int) -> _Maps:
-    """Every n-th row and column of (..., H, W), which leaves about `most` pixels at most."""
-    step = math.ceil(math.sqrt(math.prod(maps.shape[-2:]) / most))
+def subsampled(maps: _Maps, max_pixels: int) -> _Maps:
+    """Every n-th row and column of (..., H, W), so that about `max_pixels` remain at most."""
+    step = math.ceil(math.sqrt(math.prod(maps.shape[-2:]) / max_pixels))
     top, left = (min(step, side) // 2 for side in maps.shape[-2:])
     sampled: _Maps = maps[..., top::step, left::step]
     return sampled
 
 
 def sample_sheet(
-    photos: Sequence[Image.Image], layers: Mapping[str, Sequence[NDArray[Any]]], labels: Labels
+    images: Sequence[Image.Image], layers: Mapping[str, Sequence[NDArray[Any]]], labels: Labels
 ) -> Image.Image:
-    """The photos, a row of overlays for each layer, and a legend."""
-    rows = {"picture": photos}
+    """A row of images, a row of overlays for each layer, and a legend."""
+    rows = {"image": images}
     for title, maps in layers.items():
-        rows[title] = [overlay(photo, classes, labels) for photo, classes in zip(photos, maps, strict=True)]
+        rows[title] = [overlay(image, classes, labels) for image, classes in zip(images, maps, strict=True)]
     body = contact_sheet(rows, _CELL)
     legend = _legend(labels, body.width)
     sheet = Image.new("RGB", (body.width, body.height + legend.height))
@@ -96,7 +96,7 @@ def _legend(labels: Labels, width: int) -> Image.Image:
 
 
 def confusion_image(confusion: NDArray[Any], labels: Labels) -> Image.Image:
-    """Each row shows, in percent, what the pixels of one class were taken for."""
+    """Each row shows, in percent, what the pixels of one class were predicted as."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg  # slow to import, and `predict` does not need it
     from matplotlib.figure import Figure
 

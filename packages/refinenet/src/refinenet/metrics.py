@@ -1,4 +1,4 @@
-"""Scores, all from pixel counts over the whole split."""
+"""Scores, computed from pixel counts over the whole split."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -42,7 +42,7 @@ def decode_on(device: torch.device, logits: Sequence[Array], shape: Sequence[int
 def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
     """Pixels by label (row) and prediction (column). Unlike `bincount`, it does not wait for the device."""
     counts = labels.new_zeros(count * count + 1, dtype=torch.int64)
-    for rows in strips(len(labels), 4 * labels[0].numel()):  # each pixel takes several int64s on the way
+    for rows in strips(len(labels), 4 * labels[0].numel()):  # each pixel needs several temporary int64s
         cells = torch.where(
             labels[rows] == VOID, count * count, labels[rows].long() * count + predicted[rows]
         ).flatten()
@@ -51,7 +51,7 @@ def confusion_matrix(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
 
 
 def scores(confusion: Tensor, labels: Labels, boundary: Tensor | None = None) -> dict[str, float]:
-    """A class that is neither labelled nor predicted has no scores, and nor has the ignored one.
+    """A class that is neither labelled nor predicted has no scores. Neither has the ignored class.
 
     One that is never predicted has precision 0, and one that is never labelled has no recall. `boundary` is the sum
     of `boundary_counts`.
@@ -101,7 +101,7 @@ class SegmentationScorer:
         return self._segmenter.logits([image.cpu().numpy() for image in images])
 
     def compare(self, logits: Sequence[Sequence[Array]], labels: Sequence[Tensor]) -> Measures:
-        """From the logits of each image's views."""
+        """Count the correct and wrong pixels, given the logits of each image's views."""
         count = self._labels.count
         confusion, boundary = (labels[0].new_zeros((rows, count), dtype=torch.int64) for rows in (count, 3))
         pixels = []
@@ -116,7 +116,7 @@ class SegmentationScorer:
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         confusion, labels = gathered["confusion"], self._labels
         result = scores(confusion, labels, gathered["boundary"])
-        if labels.commonest is not None:  # a converted model does not know it
+        if labels.commonest is not None:  # a converted model does not record it
             result["baseline_mean_iou"] = constant_mean_iou(confusion, labels, labels.commonest)
         return result
 
@@ -128,7 +128,7 @@ class SegmentationScorer:
         return {"mean_iou": iou.nanmean(dim=1), "pixel_accuracy": correct.sum(dim=1) / labelled.sum(dim=1)}
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
-        """An image's mean is over the classes that it is labelled with, or each stray pixel would add a zero."""
+        """An image's mean is over its labelled classes only. Otherwise each stray pixel would add a zero."""
         correct, labelled, predicted = gathered["pixels"].double().unbind(dim=1)  # each (images, classes)
         iou = (correct / (labelled + predicted - correct)).where(labelled > 0, torch.nan)
         columns = {
@@ -141,15 +141,15 @@ class SegmentationScorer:
     def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
         batch = load(row)
         [views], [image], [truth] = self.logits(batch["image"]), batch["image"], batch["labels"]
-        truth, photo = subsampled(truth, _MAX_DRAWN_PIXELS), to_image(subsampled(image, _MAX_DRAWN_PIXELS))
-        if (factor := _MIN_DRAWN_SIDE // max(photo.size)) > 1:  # or the legend would not fit
+        truth, preview = subsampled(truth, _MAX_DRAWN_PIXELS), to_image(subsampled(image, _MAX_DRAWN_PIXELS))
+        if (factor := _MIN_DRAWN_SIDE // max(preview.size)) > 1:  # enlarged so that the legend fits
             truth = truth.repeat_interleave(factor, dim=0).repeat_interleave(factor, dim=1)
-            photo = photo.resize((factor * photo.width, factor * photo.height))
+            preview = preview.resize((factor * preview.width, factor * preview.height))
         labelled, predicted = truth.cpu().numpy(), decode_classes(views, truth.shape)
         return {
-            "labels": overlay(photo, labelled, self._labels, legend=True),
-            "prediction": overlay(photo, predicted, self._labels, legend=True),
-            "where they differ": highlight(photo, (labelled != predicted) & (labelled != VOID)),
+            "labels": overlay(preview, labelled, self._labels, legend=True),
+            "prediction": overlay(preview, predicted, self._labels, legend=True),
+            "where they differ": highlight(preview, (labelled != predicted) & (labelled != VOID)),
         }
 
     def write_report(self, gathered: Mapping[str, Tensor], folder: Path, outputs: Outputs) -> None:

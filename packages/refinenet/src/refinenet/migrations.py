@@ -1,4 +1,4 @@
-"""How runs and models of earlier formats are read. No other module of this package knows an old format."""
+"""Migrations for runs and models of earlier formats. No other module of this package knows an old format."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -14,9 +14,9 @@ class ModelSpec:
     labels: Labels = field(default_factory=Labels)
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    """Of each band that the network takes."""
+    """The normalisation of each input band."""
     size: int = 0
-    """The shorter side that images were brought to in training; 0 if they kept their size."""
+    """The shorter side that images were resized to in training; 0 if they kept their size."""
     score: ScoreConfig = field(default_factory=ScoreConfig)
     pixel_mapping: PixelMapping = field(default_factory=PixelMapping)
 

@@ -37,10 +37,10 @@ from refinenet.training.losses import SegmentationLoss
 from refinenet.training.schedules import lr_factor
 
 _CLASSIFIER = re.compile(r"network\.decoder\.(coarse_)?classifier\.(weight|bias)")
-_DRAWN = 6  # images
+_DRAWN_IMAGES = 6
 _MAX_DRAWN_PIXELS = 2**21
-_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # of an image in validation; the latter counts each class
-_WANDB_VOID = 255  # what `VOID` becomes in 8 bits, which are all that W&B's masks have
+_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES = 2**21, 2**26  # per validation image; scores are pixels times classes
+_WANDB_VOID = 255  # `VOID` in the 8-bit masks of W&B
 
 
 def build_task(config: Config, data: SegmentationData) -> "SegmentationTask":
@@ -80,7 +80,7 @@ class SegmentationTask(Task):
         config, each = self.config, self.config.stages.each
         is_random = not (config.encoder.pretrained or config.init)
         channels = self.spec.pixel_mapping.channels
-        # A stem that was spread over other bands than RGB has to learn them.
+        # A stem that was adapted to other bands than RGB must be trained.
         frozen_levels = 0 if (is_random or channels != 3) and not config.augment.views else config.encoder.frozen_levels
         trained = parameters_above(self.network.encoder, frozen_levels, channels)
         parts = {
@@ -127,9 +127,9 @@ class SegmentationTask(Task):
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
         """Scores and losses of whole images, from one pass. The losses are those of the first scale."""
         logits, losses = self.scorer.logits(batch["image"]), []
-        most = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
+        max_pixels = min(_MAX_LOSS_PIXELS, _MAX_LOSS_SCORES // self.spec.labels.count)
         for views, labels in zip(logits, batch["labels"], strict=True):
-            sampled = subsampled(labels, most)  # the loss of a huge image is estimated; its scores are exact
+            sampled = subsampled(labels, max_pixels)  # the loss of a huge image is estimated; its scores are exact
             share = sampled.numel() / labels.numel()
             named = self.loss(torch.from_numpy(views[0]).to(labels.device)[None], sampled[None])
             losses.append({name: Mean(loss.total / share, loss.weight / share) for name, loss in named.items()})
@@ -143,9 +143,9 @@ class SegmentationTask(Task):
         return self.scorer.weighted_scores(gathered, weights)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
-        labels, images = self.spec.labels, batch["image"][:_DRAWN]
-        truths = [subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN]]
-        photos = [to_image(subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
+        labels, images = self.spec.labels, batch["image"][:_DRAWN_IMAGES]
+        truths = [subsampled(classes, _MAX_DRAWN_PIXELS) for classes in batch["labels"][:_DRAWN_IMAGES]]
+        previews = [to_image(subsampled(image, _MAX_DRAWN_PIXELS)) for image in images]
         pairs = zip(self.scorer.logits(images), truths, strict=True)
         layers = {
             "labels": [classes.cpu().numpy() for classes in truths],
@@ -153,11 +153,11 @@ class SegmentationTask(Task):
         }
         names = dict(enumerate(labels.names)) | {_WANDB_VOID: "not labelled"}
         masks = [
-            Masks(photo, {title: maps[index].astype(np.uint8) for title, maps in layers.items()}, names)
-            for index, photo in enumerate(photos)
+            Masks(preview, {title: maps[index].astype(np.uint8) for title, maps in layers.items()}, names)
+            for index, preview in enumerate(previews)
             if labels.count <= _WANDB_VOID
         ]
-        return {"segmentation": Picture(sample_sheet(photos, layers, labels), masks=masks)}
+        return {"segmentation": Picture(sample_sheet(previews, layers, labels), masks=masks)}
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
         return {"confusion": Picture(confusion_image(gathered["confusion"].numpy(), self.spec.labels))}
@@ -191,7 +191,7 @@ def _with_classes_by_name(weights: dict[str, Tensor], old: Sequence[str], new: S
     if found == list(range(len(old))):
         return weights
     if min(found) == len(old):
-        outcome = "is kept by position" if len(old) == len(new) else "starts anew"
+        outcome = "is kept by position" if len(old) == len(new) else "starts from random weights"
         say(f"The --init model has none of these class names, so its classifier {outcome}.")
         return weights
     added = ", ".join(name for name, row in zip(new, found, strict=True) if row == len(old))

@@ -1,1 +1,1 @@
-"""From lists, folders and Parquet files of images with masks, to batches."""
+"""Reads images with masks or shapes, and makes batches of them."""

@@ -29,14 +29,14 @@ def read_array(encoded: bytes, location: str) -> Image.Image:
 
 
 def whole_numbers(values: NDArray[Any], location: str) -> NDArray[np.int32]:
-    """NaN becomes `NO_DATA`."""
+    """Convert a mask to int32, with `NO_DATA` for NaN."""
     if values.ndim == 2 and values.size and values.dtype.kind in "biuf":
         with np.errstate(invalid="ignore"):
             whole = (values != 0 if values.dtype.kind == "b" else values).astype(np.int32)
         whole[missing := np.isnan(values)] = NO_DATA
         if ((whole == values) | missing).all():
             return whole
-    raise BadSample(f"{location}: a mask holds one whole number, or one RGB colour, for each pixel")
+    raise BadSample(f"{location}: a mask must hold one whole number, or one RGB colour, for each pixel")
 
 
 def _from_numpy(encoded: bytes) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from accelvision_common.nn.augmentation import Distortions
 from refinenet.config import AugmentConfig, Config
 from refinenet.segmentation.labels import VOID
 
-_FIT_CHANCE = 0.2  # under albumentations, of fitting the longer side, and again of fitting the shorter
+_FIT_CHANCE = 0.2  # for albumentations: the chance of fitting the longer side, and that of fitting the shorter
 
 
 def working_size(sides: Sequence[int], shorter: int) -> tuple[int, int]:
@@ -50,7 +50,7 @@ class Augmentation:
     def __call__(
         self, image: Image.Image, classes: Image.Image, rng: np.random.Generator, around: int | None = None
     ) -> tuple[Image.Image, Image.Image]:
-        """A square crop of both. With `around`, it shows a pixel of that class."""
+        """A square crop of the image and its classes. With `around`, it includes a pixel of that class."""
         sides = working_size(image.size, self.size)
         scale = self.draw_scale(sides, rng)
         width, height = (max(round(side * scale), 1) for side in sides)
@@ -63,7 +63,7 @@ class Augmentation:
         smooth = Image.Resampling.BICUBIC if self.config.recipe == "densetorch" else Image.Resampling.BILINEAR
         shown = (right - left, bottom - top)
         # Pillow's nearest neighbour samples pixel centres, as its other filters do, so the two stay aligned.
-        picture = random_jitter(image.resize(shown, smooth, box), self.config.colour, rng)
+        scaled = random_jitter(image.resize(shown, smooth, box), self.config.colour, rng)
         labels = classes.resize(shown, Image.Resampling.NEAREST, box)
         mirror = self.config.flip and rng.random() < 0.5
 
@@ -72,9 +72,9 @@ class Augmentation:
             crop.paste(part, (pad_left, pad_top))
             return crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirror else crop
 
-        if isinstance(picture, MultibandImage):
-            return MultibandImage(list(map(finish, picture.bands, self.fill))), finish(labels, VOID)
-        return finish(picture, self.fill), finish(labels, VOID)
+        if isinstance(scaled, MultibandImage):
+            return MultibandImage(list(map(finish, scaled.bands, self.fill))), finish(labels, VOID)
+        return finish(scaled, self.fill), finish(labels, VOID)
 
     def draw_scale(self, sides: tuple[int, int], rng: np.random.Generator) -> float:
         scale, choice = rng.uniform(self.low_scale, self.high_scale), rng.random()
@@ -97,7 +97,7 @@ class Augmentation:
 
 
 def draw_pixel(classes: Image.Image, wanted: int | None, rng: np.random.Generator) -> tuple[float | None, float | None]:
-    """The centre of a random pixel of one class, as shares of the width and height."""
+    """The centre of a random pixel of one class, as fractions of the width and height."""
     if wanted is None or not len(pixels := np.flatnonzero(np.asarray(classes) == wanted)):
         return None, None
     row, column = divmod(int(rng.choice(pixels)), classes.width)

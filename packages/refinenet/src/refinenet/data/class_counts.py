@@ -22,11 +22,11 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
             findings.errors.append(str(error))
     if strays := {masks[pair].location: count for pair in pixels if (count := masks[pair].stray(labels).total())}:
         findings.warnings.append(
-            f"{sum(strays.values()):,} pixels of no class's colour are left out, in {len(strays):,} masks such as "
+            f"{sum(strays.values()):,} pixels of no class's colour are ignored, in {len(strays):,} masks such as "
             f"{next(iter(strays))}"
         )
     if empty := [masks[pair].location for pair, counts in pixels.items() if counts.keys() == {VOID}]:
-        more = f", nor have {len(empty) - 1} other masks" if len(empty) > 1 else ""
+        more = f" (nor do {len(empty) - 1} other masks)" if len(empty) > 1 else ""
         findings.warnings.append(f"{empty[0]}: has no labelled pixel{more}")
     if others := [own for pair in pixels if (own := labels.conflicting(pair.classes))]:
         findings.warnings.append(
@@ -46,9 +46,9 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
 
 
 def class_balance(
-    pixels: Sequence[Counter[int]], everywhere: Iterable[Counter[int]], labels: Labels, findings: Findings
+    pixels: Sequence[Counter[int]], all_splits: Iterable[Counter[int]], labels: Labels, findings: Findings
 ) -> list[int]:
-    """The training pixels of each class, which also go into the summary. `everywhere` has those of all splits."""
+    """The training pixels of each class, which are also added to the summary."""
     totals: Counter[int] = Counter()
     for counts in pixels:
         totals.update(counts)
@@ -67,7 +67,7 @@ def class_balance(
         may_be_shifted = absent == [labels.names[-1]] and not labels.label_names and not labels.label_map
         hint = f". If {labels.names[0]!r} is a title, every name is off by one: start its line with #"
         hint = hint if may_be_shifted and not is_background(labels.names[0]) else ""
-        if scored := sorted({labels.names[at] for counts in everywhere for at in counts if at != VOID} & set(absent)):
+        if scored := sorted({labels.names[at] for counts in all_splits for at in counts if at != VOID} & set(absent)):
             hint = f". Only the validation or test data has {', '.join(scored[:5])}, so the model cannot learn that"
         findings.warnings.append(f"no training pixel has the class {', '.join(absent[:5])}{rest}{hint}")
     return [totals[label] for label in range(labels.count)]

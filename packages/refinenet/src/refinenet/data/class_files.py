@@ -31,12 +31,12 @@ class _Row(NamedTuple):
 
 
 def find_class_file(*paths: Path) -> Path | None:
-    """The first in these folders, or beside these files."""
+    """The first class file in these folders, or beside these files."""
     files = (named_file(path.parent if path.is_file() else path, *_FILE_NAMES) for path in paths)
     return next(filter(None, files), None)
 
 
-def read_class_file(path: Path, least: int = 2) -> ClassList:
+def read_class_file(path: Path, min_classes: int = 2) -> ClassList:
     is_json = path.suffix.lower() == ".json"
     rows, has_header, may_be_header = (_json_rows(path), True, False) if is_json else _text_rows(path)
     names: list[str] = []
@@ -47,7 +47,7 @@ def read_class_file(path: Path, least: int = 2) -> ClassList:
         require(
             row.label in (None, len(names)),
             f"{row.place}: expected the label {len(names)}, not {row.label}. List each label once from 0, with "
-            f"{IGNORE} for one that is no class. If the number is part of the name, put the label before it.",
+            f"{IGNORE} for one that is ignored. If the number is part of the name, put the label before it.",
         )
         require(row.name, f"{row.place}: needs a name.")
         require(all(0 <= value <= 255 for value in row.colour or ()), f"{row.place}: colours run from 0 to 255.")
@@ -55,7 +55,7 @@ def read_class_file(path: Path, least: int = 2) -> ClassList:
         colours += [row.colour] if row.colour else []
         require(len(colours) in (0, len(names)), f"{row.place}: give every class a colour, or none.")
     classes = [name for name in names if name != IGNORE]
-    require(len(classes) >= least, f"{path} must name at least {('one class', 'two classes')[least - 1]}.")
+    require(len(classes) >= min_classes, f"{path} must name at least {('one class', 'two classes')[min_classes - 1]}.")
     for kind, values in (("name", classes), ("colour", colours)):
         for value, uses in Counter[object](values).items():
             require(uses == 1, f"{path} gives the {kind} {value} to {uses} classes. Each needs its own.")
@@ -87,7 +87,7 @@ def _json_rows(path: Path) -> list[_Row]:
         ]
     except (AttributeError, TypeError, ValueError, OverflowError):
         raise UserError(
-            f'{path} does not list classes in a known form: ["sky", "road"], {{"0": "sky"}}, {{"sky": 0}}, '
+            f'{path} does not list classes in a known format: ["sky", "road"], {{"0": "sky"}}, {{"sky": 0}}, '
             '{"sky": "#8080FF"} or [{"name": "sky", "id": 0, "color": [128, 128, 255]}].'
         ) from None
 
@@ -110,35 +110,35 @@ def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
         places, texts = places[1:], texts[1:]
 
     for start in range(1, min(len(texts) - 1, 4)):
-        rows, header = _parsed(places[start:], texts[start:]), texts[start - 1]
+        rows, header = _parse_lines(places[start:], texts[start:]), texts[start - 1]
         is_numbered = any(
             row.label == 0 and text.lstrip('"')[0] == "0" for row, text in zip(rows, texts[start:], strict=True)
         )
         names_columns = not any(map(str.isdigit, header)) and (_TITLE.search(header) or set(header) & set("\t,;"))
         if is_numbered or (names_columns and all(row.colour or row.label is not None for row in rows)):
-            if _parsed(places, texts)[0].label is not None:
+            if _parse_lines(places, texts)[0].label is not None:
                 break
             channels = [word.strip('"')[0] for word in _WORD.findall(header.lower()) if word.strip('"') in _CHANNELS]
             require(channels[:1] != ["b"], f"{places[start - 1]}: colours must be in the order red, green, blue.")
-            return _checked(rows), True, False
-    rows, numbers = _checked(_parsed(places, texts)), list(lines)[-len(texts) :]
+            return _check_names(rows), True, False
+    rows, numbers = _check_names(_parse_lines(places, texts)), list(lines)[-len(texts) :]
     is_plain = len(rows) > 1 and rows[0].label is None and rows[0].colour is None
     is_set_apart = len(rows) > 2 and numbers[1] > numbers[0] + 1 and numbers[-1] - numbers[1] == len(rows) - 2
     return rows, False, is_plain and (is_set_apart or bool(_TITLE.search(texts[0])))
 
 
-def _parsed(places: Sequence[str], texts: Sequence[str]) -> list[_Row]:
-    """Numbers at one end of every line are labels, unless the names need them, as `1 cent` and `2 cent` do."""
-    rows = [_Row(place, *_without_colour(text)) for place, text in zip(places, texts, strict=True)]
+def _parse_lines(places: Sequence[str], texts: Sequence[str]) -> list[_Row]:
+    """Parse the lines. Numbers at one end of every line are labels, unless names would then repeat, as in `1 cent`."""
+    rows = [_Row(place, *_split_colour(text)) for place, text in zip(places, texts, strict=True)]
     for end in (0, -1):
-        taken = [_take(row.name, end, 1) for row in rows]
-        labels = [_whole(words[0]) if words and rest else None for words, rest in taken]
+        taken = [_split_words(row.name, end, 1) for row in rows]
+        labels = [_as_integer(words[0]) if words and rest else None for words, rest in taken]
         # After a space alone, as in `Boeing 737`, a number is a label only if the numbers count the lines.
         is_column = end == 0 or all(
             row.name[len(rest) :].lstrip(" ")[:1] in _SEPARATORS for row, (_, rest) in zip(rows, taken, strict=True)
         )
         counts_lines = set(labels) in (set(range(len(rows))), set(range(1, len(rows) + 1)))
-        names = [_without_colour(rest)[0] for _, rest in taken if rest != IGNORE]
+        names = [_split_colour(rest)[0] for _, rest in taken if rest != IGNORE]
         if None not in labels and (is_column or counts_lines) and len(set(names)) == len(names):
             return [
                 row._replace(name=rest, label=label) for row, (_, rest), label in zip(rows, taken, labels, strict=True)
@@ -146,13 +146,13 @@ def _parsed(places: Sequence[str], texts: Sequence[str]) -> list[_Row]:
     return rows
 
 
-def _without_colour(text: str) -> tuple[str, None, Rgb | None]:
+def _split_colour(text: str) -> tuple[str, None, Rgb | None]:
     """A line's name, label and colour, where the label is still part of the name."""
     for end, skipped in ((-1, 0), (0, 1), (0, 0)):  # last, after a label, or first
         for count in (1, 3):
-            words, rest = _take(text, end, skipped + count)
+            words, rest = _split_words(text, end, skipped + count)
             label, colour = words[:skipped], words[skipped:]
-            if rest and all(_whole(word) is not None for word in label):
+            if rest and all(_as_integer(word) is not None for word in label):
                 if count == 1 and _HEX_COLOUR.fullmatch(colour[0]):
                     red, green, blue = bytes.fromhex(colour[0][1:])
                 elif count == 3 and all(word.isdecimal() for word in colour):
@@ -163,7 +163,7 @@ def _without_colour(text: str) -> tuple[str, None, Rgb | None]:
     return text, None, None
 
 
-def _take(text: str, end: int, count: int) -> tuple[list[str], str]:
+def _split_words(text: str, end: int, count: int) -> tuple[list[str], str]:
     """`count` words from the start (0) or the end (-1) of a text, and the rest of it, which may be empty."""
     words = list(_WORD.finditer(text))
     if len(words) <= count:
@@ -175,13 +175,13 @@ def _take(text: str, end: int, count: int) -> tuple[list[str], str]:
     return [word[0].strip('"') for word in taken], rest.lstrip(" \t,;:")
 
 
-def _whole(word: str) -> int | None:
+def _as_integer(word: str) -> int | None:
     digits = word.removesuffix(".0")  # as pandas writes a column with gaps
     return int(digits) if digits.isdecimal() else None
 
 
-def _checked(rows: Sequence[_Row]) -> list[_Row]:
-    """Refuse names that still hold numeric columns, and take the quotes off the others."""
+def _check_names(rows: Sequence[_Row]) -> list[_Row]:
+    """Refuse names that still hold numeric columns, and remove the quotes from the others."""
     for row in rows:
         bare = row.name if row.name[0] != '"' or row.name.count('"') > 2 else ""
         require(

@@ -1,4 +1,4 @@
-"""Settling what the classes are, from the settings, classes.txt and what the masks hold."""
+"""Determines the classes from the settings, the class files and the values in the masks."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -20,14 +20,14 @@ from refinenet.data.records import Layout
 from refinenet.segmentation.labels import BACKGROUND, IGNORE, VOID, ClassList, Labels, is_background, numbered_names
 
 _WHITE = 255
-_MAX_UNCOVERED = 0.05  # up to this share, what shapes leave uncovered is gaps between them, and no class
-_MAX_INFERRED = 200  # classes; more are likelier the grey levels of a soft-edged mask
+_MAX_UNCOVERED = 0.05  # up to this fraction, uncovered pixels are gaps between shapes and not a class
+_MAX_INFERRED = 200  # classes; more values are probably the grey levels of a mask with soft edges
 
 
 def training_labels(
     config: Config, layouts: Sequence[Layout], masks: Collection[LabelHistogram], findings: Findings
 ) -> Labels:
-    """The classes of all sources, matched by name. Masks number them, and shapes add the names that they lack."""
+    """The classes of all sources, matched by name. Masks give the numbering, and shapes add new names."""
     drawn = [mask for mask in masks if mask.names]
     shapes = _class_list(config, [layout for layout in layouts if layout.has_shapes], drawn, findings)
     rasters = [layout for layout in layouts if not layout.has_shapes]
@@ -66,10 +66,10 @@ def _labels(
     masks: Collection[LabelHistogram],
     findings: Findings,
 ) -> Labels:
-    """The classes of masks or, given their layout, of shapes."""
+    """The classes of masks or, if `shapes` is given, of that layout's shapes."""
     labels = Labels(colours=listed.colours if listed else (), ignore=config.ignore_label, label_map=config.label_map)
     if shapes:
-        labels = _of_shapes(config, shapes, listed, masks, labels)
+        labels = _shape_labels(config, shapes, listed, masks, labels)
     elif listed and listed.names != listed.classes and not config.label_map:
         labels = _renumbered(labels, listed)
     else:
@@ -87,7 +87,7 @@ def _labels(
     labels = _without_nodata(config, labels, masks, findings)
     count = config.num_classes or labels.count
 
-    if not labels.label_map and _found(masks, replace(labels, ignore=VOID)) == {0, _WHITE}:
+    if not labels.label_map and _classes_in(masks, replace(labels, ignore=VOID)) == {0, _WHITE}:
         require(
             count in (0, 2),
             f"The masks hold only 0 and 255, which makes two classes, not {count}. "
@@ -95,10 +95,10 @@ def _labels(
         )
         findings.warnings.append("the masks hold only 0 and 255, which are read as the classes 0 and 1")
         labels = replace(labels, label_map=(f"{_WHITE}=1",))
-    count = count or _infer_count(_found(masks, labels))
+    count = count or _infer_count(_classes_in(masks, labels))
     is_binary = count == 2 and not labels.label_map and labels.ignore == _WHITE
     unignored = replace(labels, ignore=VOID)
-    if white := [mask.location for mask in masks if is_binary and _found([mask], unignored) == {0, _WHITE}]:
+    if white := [mask.location for mask in masks if is_binary and _classes_in([mask], unignored) == {0, _WHITE}]:
         more = f" (as do {len(white) - 1:,} other masks)" if white[1:] else ""
         findings.warnings.append(
             f"{white[0]}: holds only 0 and 255{more}, and 255 is ignored. If it marks class 1, pass --label-map 255=1"
@@ -111,7 +111,7 @@ def _without_nodata(config: Config, labels: Labels, masks: Collection[LabelHisto
     """Ignore the label that GeoTIFF masks declare as no-data. GIS tools also declare it for a plain background."""
     declaring = [mask for mask in masks if mask.nodata in mask.pixels and mask.nodata != labels.ignore]
     for label in sorted({mask.nodata or 0 for mask in declaring}):
-        found = _found(masks, replace(labels, ignore=VOID))
+        found = _classes_in(masks, replace(labels, ignore=VOID))
         is_void = (
             config.mask_nodata == "auto"
             and not (labels.names or config.label_map)
@@ -143,7 +143,7 @@ def _class_list(
         if listed := config.classes or layout.classes or (own[0].merged(own) if own else None):
             least = 1 if layout.has_shapes else 2
             listed = read_class_file(listed, least) if isinstance(listed, Path) else listed
-            lists.append(_as_it_applies(config, listed, layout, masks, findings))
+            lists.append(_applicable_list(config, listed, layout, masks, findings))
         elif layout.has_shapes and len(layouts) > 1:
             lists.append(ClassList("the shapes", tuple(_shape_names(masks))))
     known = [listed for listed in lists if listed]
@@ -152,10 +152,10 @@ def _class_list(
     return known[0].merged(known) if known else None
 
 
-def _as_it_applies(
+def _applicable_list(
     config: Config, listed: ClassList, layout: Layout, masks: Collection[LabelHistogram], findings: Findings
 ) -> ClassList | None:
-    """A benchmark's list yields to flags, and a first line that could be a title is settled by the masks."""
+    """Drop a benchmark's list if flags conflict with it, and use the masks to decide if a first line is a header."""
     if listed.is_standard:
         has_other_void = IGNORE in listed.names and config.ignore_label != _WHITE and config.num_classes is None
         fits = config.num_classes in (None, len(listed.classes)) and not config.label_map and not has_other_void
@@ -167,13 +167,13 @@ def _as_it_applies(
         is_class = any(first in mask.names for mask in masks)
     elif config.num_classes is not None:
         is_class = config.num_classes == count
-    else:  # only with it is there a name for the masks' highest label
-        is_class = count - 1 in _found(masks, Labels(ignore=config.ignore_label, label_map=config.label_map))
+    else:  # it is a class if the masks' highest label would otherwise have no name
+        is_class = count - 1 in _classes_in(masks, Labels(ignore=config.ignore_label, label_map=config.label_map))
     if is_class:
         return listed
     if config.num_classes is None:
         findings.warnings.append(
-            f"{listed.location}: its first line, {first}, is taken for a header. If it is a class, number the lines"
+            f"{listed.location}: its first line, {first}, is read as a header. If it is a class, number the lines"
         )
     return listed.without_header()
 
@@ -199,10 +199,10 @@ def _renumbered(labels: Labels, listed: ClassList) -> Labels:
     )
 
 
-def _of_shapes(
+def _shape_labels(
     config: Config, layout: Layout, listed: ClassList | None, masks: Collection[LabelHistogram], labels: Labels
 ) -> Labels:
-    """The labels are the listed names, else the shapes' own in order; after background, unless that is among them."""
+    """The labels are the listed names, or else the shapes' sorted names. Background goes first if it is added."""
     used = _shape_names(masks)
     names = listed.classes if listed else ()
     if used and all(name.isdecimal() and int(name) < MAX_CLASSES for name in used) and not set(used) & set(names):
@@ -226,7 +226,7 @@ def _of_shapes(
 
 
 def _shape_names(masks: Collection[LabelHistogram]) -> list[str]:
-    return sorted({name for mask in masks for name in mask.names[1:]} - {IGNORE, ""}, key=_naturally)
+    return sorted({name for mask in masks for name in mask.names[1:]} - {IGNORE, ""}, key=_natural_order)
 
 
 def _uncovered(masks: Collection[LabelHistogram]) -> float:
@@ -235,31 +235,31 @@ def _uncovered(masks: Collection[LabelHistogram]) -> float:
     return sum(pixels.get(0, 0) for pixels in drawn) / max(sum(sum(pixels.values()) for pixels in drawn), 1)
 
 
-def _naturally(name: str) -> tuple[bool, int, str]:
+def _natural_order(name: str) -> tuple[bool, int, str]:
     return not is_background(name), len(name) if name.isdecimal() else MAX_CLASSES, name
 
 
 def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
-    """A model's classes, with the changes that were asked for."""
+    """A model's classes, with the flags of `evaluate` applied."""
     require(
         args.num_classes in (None, stored.count),
         f"{args.model} has {stored.count} classes, not {args.num_classes}. --label-map fits other labels to them.",
     )
     labels = replace(
-        named(stored, args.classes),
+        with_class_names(stored, args.classes),
         ignore=stored.ignore if args.ignore_label is None else args.ignore_label,
         label_map=stored.label_map if args.label_map is None else args.label_map,
     )
     labels = with_colours(labels, masks, args.palette, findings)
     require(
-        labels.label_map or _found(masks, replace(labels, ignore=VOID)) != {0, _WHITE} or labels.count > 2,
+        labels.label_map or _classes_in(masks, replace(labels, ignore=VOID)) != {0, _WHITE} or labels.count > 2,
         "The masks hold only 0 and 255, and 255 would not be scored. Pass --label-map 255=1, or 255=void.",
     )
     return labels
 
 
-def named(labels: Labels, file: Path | None) -> Labels:
-    """A model's classes under the names in `file`, which may go on to name void."""
+def with_class_names(labels: Labels, file: Path | None) -> Labels:
+    """Rename a model's classes as in `file`, which may have one more line for the void label."""
     if file is None:
         return labels
     listed = read_class_file(file)
@@ -271,11 +271,11 @@ def named(labels: Labels, file: Path | None) -> Labels:
     return replace(labels, names=listed.classes[: labels.count], colours=listed.colours or labels.colours)
 
 
-def _found(masks: Collection[LabelHistogram], labels: Labels) -> set[int]:
+def _classes_in(masks: Collection[LabelHistogram], labels: Labels) -> set[int]:
     found: set[int] = set()
     unbounded = replace(labels, names=(), label_names=())
     for mask in masks:
-        with suppress(BadSample):  # reported once the classes are settled
+        with suppress(BadSample):  # reported later, once the classes are known
             found.update(mask.class_pixels(labels if mask.names or labels.conflicting(mask.classes) else unbounded))
     return found - {VOID}
 

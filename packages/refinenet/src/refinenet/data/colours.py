@@ -1,4 +1,4 @@
-"""Deciding, for all masks together, whether their colours are their labels."""
+"""Decides, for all masks together, whether their colours are their labels."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,7 +11,7 @@ from refinenet.segmentation.labels import VOC_COLOURS, Labels, Rgb
 
 
 def with_colours(labels: Labels, masks: Collection[LabelHistogram], palette: Palette, findings: Findings) -> Labels:
-    """A palette's indices are the labels, unless an editor or an optimiser has numbered the colours anew."""
+    """A palette's indices are the labels, unless an editor or an optimiser has renumbered the colours."""
     by_index, by_colour = (_coloured(replace(labels, by_palette_colour=flag), masks) for flag in (False, True))
     indexed = [mask for mask in masks if mask.palette]
     if palette != "auto" or not indexed:
@@ -29,7 +29,7 @@ def with_colours(labels: Labels, masks: Collection[LabelHistogram], palette: Pal
     has_colours = by_index.colours or any(mask.classes and mask.classes.colours for mask in indexed)
     if has_colours and not unknown and any(mask.labels(by_colour) != mask.labels(by_index) for mask in indexed):
         findings.warnings.append(
-            "the masks are read by their colours, which their palettes number otherwise than the classes. "
+            "the masks are read by their colours, since their palettes number them differently from the classes. "
             "--palette indices reads the numbers"
         )
         return by_colour
@@ -37,14 +37,14 @@ def with_colours(labels: Labels, masks: Collection[LabelHistogram], palette: Pal
 
 
 def _coloured(labels: Labels, masks: Collection[LabelHistogram]) -> Labels:
-    """With VOC's colours if any mask needs some. One that shows only VOC's background and car looks grey."""
+    """Use VOC's colours if any mask is coloured. This is decided for all masks, since some VOC masks look grey."""
     colours = (colour for mask in masks for colour in mask.colours(labels).values())
     is_coloured = not labels.colours and any(min(colour) != max(colour) for colour in colours)
     return replace(labels, colours=VOC_COLOURS) if is_coloured else labels
 
 
 def _conflict(masks: Collection[LabelHistogram]) -> str | None:
-    """An index that has two colours, in masks that share their list of classes."""
+    """Describe an index that has two colours in masks with the same class list, if there is one."""
     seen: dict[object, tuple[Rgb, str]] = {}
     for mask in masks:
         for index, colour in mask.palette.items():

@@ -1,4 +1,4 @@
-"""Images with masks, for each stage of training."""
+"""The data set: images with masks or shapes, for each stage of training."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -73,13 +73,13 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     any_bands = True
 
     labels: Labels
-    _pixels: dict[Pair, Counter[int]]  # of each class
+    _pixels: dict[Pair, Counter[int]]  # the pixel count of each class
 
     def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
         super().__init__(settings, purpose, model)
-        self._layouts: list[Layout] = []  # of --data and the named parts, which settle the classes
+        self._layouts: list[Layout] = []  # of --data and --images, which determine the classes
         self._found: dict[tuple[Source, str | None], list[Layout]] = {}
-        self._stages: dict[int, dict[Pair | BadSample, None]] = defaultdict(dict)  # the entries of each, in order
+        self._stages: dict[int, dict[Pair | BadSample, None]] = defaultdict(dict)  # each stage's entries, in order
 
     @property
     def config(self) -> Config:
@@ -87,7 +87,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return self.settings
 
     def find(self, source: Source) -> Mapping[str, Entries]:
-        """The training split is that of all stages together."""
+        """The training split is the union of all stages' data."""
         if isinstance(self.settings, EvaluateArgs):
             return _joined(self._read_source(source, self.settings.root))
         if source.split != "train":
@@ -104,7 +104,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return {**splits, "train": list(dict.fromkeys(train))} if train or "train" in splits else splits
 
     def _read_source(self, source: Source, root: str | None, is_only: bool = False) -> list[Layout]:
-        """Unless it is the only data, masks keep their own list of classes, and are matched to the others by name."""
+        """With several sources, the masks of each keep their own class list, so that classes are matched by name."""
         if (source, root) in self._found:
             return self._found[source, root]
         if source.second:
@@ -145,11 +145,11 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         masks = {pair: mask.histogram for pair, mask in examples.items()}
         if isinstance(self.settings, EvaluateArgs):
             self.labels = scoring_labels(self.settings, self.model.labels, masks.values(), self.findings)
-        else:  # the test split has no say in the classes
+        else:  # the test split must not influence the classes
             deciding = {one.pair: one.mask.histogram for one in (*splits["train"], *splits.get("val", ()))}
             layouts = [one for one in self._layouts if not deciding.keys().isdisjoint(one.pairs)] or self._layouts
             self.labels = training_labels(self.settings, layouts, deciding.values(), self.findings)
-            last = self._stages[len(self.settings.stages) - 1]  # which alone gives samples to validation
+            last = self._stages[len(self.settings.stages) - 1]  # only its samples may be held out
             splits["train"] = [one if one.pair in last else replace(one, stratum=-1) for one in splits["train"]]
         self._pixels = class_pixels(masks, self.labels, self.findings)
         self._compare_repeats(repeats)
@@ -177,7 +177,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         self.findings.skip(agreeing, "the image has a mask with the same labels", "annotations")
 
     def index(self, records: list[Example]) -> SampleIndex:
-        """Nothing is held out unless two classes can be, since a mean IoU over the background alone is always 1."""
+        """Hold out nothing unless two classes can be validated, since the mean IoU of background alone is always 1."""
         index, counts = super().index(records), Counter(name for one in records for name in one.labels)
         can_validate = sum(count > 1 for count in counts.values()) > 1
         return index if can_validate else replace(index, strata=np.full_like(index.strata, -1))
@@ -214,7 +214,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         if "val" not in splits:
             self.fingerprint([], "val")
         self.findings.add_to_fingerprint(repr(self.labels.colours))
-        if self.labels.label_names:  # whose order makes the labels
+        if self.labels.label_names:  # their order determines the labels
             self.findings.add_to_fingerprint(repr(self.labels.label_names))
         training = [self._pixels[one.pair] for one in splits["train"]]
         pixels = class_balance(training, self._pixels.values(), self.labels, self.findings)
@@ -232,7 +232,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         )
 
     def row(self, record: Example) -> Row:
-        """A mask as it is stored, unless its labels are settled by names that would be lost."""
+        """Keep a mask's file as it is, unless its labels depend on class names that the table would lose."""
         pair, labels = record.pair, self.labels
         if isinstance(pair.mask, ImageFile) and not labels.label_names and not labels.conflicting(pair.classes):
             return {"image": record.file, "mask": pair.mask}
@@ -240,8 +240,8 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return {"image": record.file, "mask": mask, "label_names": list(labels.label_names or labels.names)}
 
     def draw(self, batch: Batch) -> Image.Image:
-        photos = [to_image(image) for image in batch["image"]]
-        return sample_sheet(photos, {"labels": list(batch["labels"].numpy())}, self.labels)
+        images = [to_image(image) for image in batch["image"]]
+        return sample_sheet(images, {"labels": list(batch["labels"].numpy())}, self.labels)
 
     def write_demo(self, folder: Path) -> None:
         write_demo_data(folder)

@@ -1,4 +1,4 @@
-"""Generated demo data: balls, crates and trees in a landscape. Their colours overlap, so shape counts too."""
+"""Generated demo data: balls, crates and trees in a landscape. Their colours overlap, so shape matters too."""
 
 from pathlib import Path
 

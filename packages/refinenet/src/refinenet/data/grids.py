@@ -31,10 +31,10 @@ class Grid:
 
     @classmethod
     def of(cls, file: ImageFile) -> Self | None:
-        """From the tags of a GeoTIFF, or else from a world file. None if there is no affine georeference."""
+        """Read the tags of a GeoTIFF, or else a world file. Return None if there is no affine georeference."""
         source = file.source
         if not isinstance(source, Path) or source.suffix.lower() in (".tif", ".tiff"):
-            # tifffile raises many types for a file that is damaged or no TIFF. Decoding it reports the damage.
+            # tifffile raises many types for a file that is damaged or not a TIFF. Decoding it reports the damage.
             with (
                 suppress(Exception),
                 tifffile.TiffFile(source if isinstance(source, Path) else io.BytesIO(file.read())) as tiff,
@@ -62,7 +62,7 @@ class Grid:
         return code if code not in (0, _USER_DEFINED) else None
 
     def difference(self, image: Self, image_size: tuple[int, int]) -> str | None:
-        """How this grid of a mask differs from its image's, or None if their pixels coincide."""
+        """Describe how this mask's grid differs from its image's. Return None if their pixels coincide."""
         if self.epsg and image.epsg and self.epsg != image.epsg:
             return f"its coordinate system (CRS) is EPSG:{self.epsg}, and the image's is EPSG:{image.epsg}"
         shared = (key for key in self.keys.keys() & image.keys.keys() if key.startswith("Proj") and "CSType" not in key)

@@ -1,4 +1,4 @@
-"""What a mask holds, without its pixels, and the class of each of its values."""
+"""The histogram of a mask's values, and the class of each value."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _MAX_STRAY = 0.02  # the share of a mask that may have unknown colours, as blend
 
 @dataclass(frozen=True)
 class LabelHistogram:
-    """How many pixels of a mask have each value. The classes are settled from these."""
+    """How many pixels of a mask have each value. The classes are determined from these counts."""
 
     location: str
     pixels: dict[int, int]
@@ -27,14 +27,14 @@ class LabelHistogram:
     """The label that a GeoTIFF declares as its no-data value."""
 
     def colours(self, labels: Labels) -> dict[int, Rgb]:
-        """Of the values that are read by their colour."""
+        """The colour of each value that is read by its colour."""
         if self.is_rgb:
             return {value: (value >> 16, value >> 8 & 255, value & 255) for value in self.pixels}
         by_colour = self.palette.items() if labels.by_palette_colour else ()
         return {value: colour for value, colour in by_colour if not value == labels.ignore == VOC_VOID}
 
     def labels(self, labels: Labels) -> dict[int, int | None]:
-        """The label of each value; None for a colour that is no label's."""
+        """The label of each value; None for an unknown colour."""
         own, colours = labels.conflicting(self.classes), self.colours(labels)
         reader = Labels(colours=own.colours) if own and own.colours else labels
         return {value: reader.label_of(colours[value]) if value in colours else value for value in self.pixels}
@@ -47,7 +47,7 @@ class LabelHistogram:
         return {value: self._class_of(label, labels, own) for value, label in self.labels(labels).items()}
 
     def stray(self, labels: Labels) -> Counter[Rgb]:
-        """The pixels whose colour is no label's. They count as void."""
+        """The pixel count of each unknown colour. These pixels are ignored."""
         colours, stray = self.colours(labels), Counter[Rgb]()
         for value, label in self.labels(labels).items() if colours else ():
             if label is None:
@@ -63,7 +63,7 @@ class LabelHistogram:
             stray = self.stray(labels)
             raise BadSample(
                 f"{self.location}: {stray.total() / sum(self.pixels.values()):.0%} of it has colours of no class, "
-                f"above all {stray.most_common(1)[0][0]}. Give each class's R G B after its name in classes.txt"
+                f"mostly {stray.most_common(1)[0][0]}. Give each class's R G B after its name in classes.txt"
             )
         pixels: Counter[int] = Counter()
         for value, index in self.class_table(labels).items():

@@ -1,4 +1,4 @@
-"""Decoding an image's labels, whatever their format, into one value for each pixel."""
+"""Decodes an image's labels, in any format, into one value for each pixel."""
 
 import hashlib
 import io
@@ -51,7 +51,7 @@ class MaskFacts:
     histogram: LabelHistogram
     digest: str
     shapes: Counter[str] = field(default_factory=Counter)
-    """The number of each kind, with `flat` for those without area and `hidden` for those that fill no pixel."""
+    """The number of shapes of each kind. `flat` shapes have no area, and `hidden` ones fill no pixel."""
 
 
 def read_mask(pair: Pair, image: Frame) -> Mask:
@@ -78,7 +78,7 @@ def survey(pair: Pair, image: Frame) -> MaskFacts:
 
 
 def labels_differ(first: Pair, second: Pair, image: Frame, labels: Labels) -> bool:
-    """Whether two labellings of an image disagree by more than the way in which outlines were filled."""
+    """Whether two labellings of an image disagree by more than rasterisation at the outlines explains."""
     ours, theirs = (read_mask(pair, image).classes(labels) for pair in (first, second))
     is_labelled = (ours != VOID) & (theirs != VOID)
     differs = (ours != theirs) & is_labelled
@@ -110,7 +110,7 @@ def encode_labels(pair: Pair, image: Frame, labels: Labels) -> bytes:
 
 
 def _decode(file: ImageFile, image: Frame, grid_orientation: int | None) -> Mask:
-    """A mask is upright after its own EXIF tag, unless it shares its image's grid or fits only the image as stored."""
+    """Rotate a mask by its own EXIF tag, or by its image's if it shares its grid or only fits it as stored."""
     mask, orientation, nodata = _open(file)
     mask = turned_upright(mask, grid_orientation or orientation)
     if image.upright_size != mask.size == image.size:
@@ -124,9 +124,9 @@ def _decode(file: ImageFile, image: Frame, grid_orientation: int | None) -> Mask
         for channel in "RGB":  # in place, since a mask may be huge
             values <<= 8
             values |= np.asarray(mask.getchannel(channel))
-    else:  # of a palette, the indices
+    else:  # a palette mask gives its indices
         values = whole_numbers(np.asarray(mask.getchannel(0) if mask.mode == "LA" else mask), file.location)
-    pixels = _counted(values)
+    pixels = _count_values(values)
     if is_rgb and len(pixels) > _MAX_COLOURS:
         raise BadSample(f"{file.location}: has {len(pixels):,} colours, which is too many for a mask")
     flat = [*(mask.getpalette() or ()), *bytes(3 * 256)]
@@ -136,7 +136,7 @@ def _decode(file: ImageFile, image: Frame, grid_orientation: int | None) -> Mask
 
 def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
     """The mask as stored, its EXIF orientation, and the label that it declares as no-data."""
-    encoded = file.read()  # told apart by content, since a table's cell has no suffix
+    encoded = file.read()  # the format is detected by content, since a table's cell has no suffix
     if is_array(encoded):
         return read_array(encoded, file.location), 1, None
     if not encoded.startswith(TIFF_SIGNATURES):
@@ -172,12 +172,12 @@ def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
 
 
 def _fill(annotation: Annotation, is_upright: bool, image: Frame) -> Mask:
-    """Each shape has its own value, from 1."""
+    """Rasterise the shapes, each with its own value from 1."""
     assert annotation.size is not None
     numbered = [(shape, value) for value, shape in enumerate(annotation.shapes, 1)]
     values = rasterize(numbered, annotation.size, 0, annotation.location)
     values = values if is_upright else np.asarray(turned_upright(Image.fromarray(values), image.orientation))
-    return Mask(values, LabelHistogram(annotation.location, _counted(values), names=_names(annotation)))
+    return Mask(values, LabelHistogram(annotation.location, _count_values(values), names=_names(annotation)))
 
 
 def _survey_shapes(annotation: Annotation, is_upright: bool, image: Frame) -> MaskFacts:
@@ -202,6 +202,6 @@ def _names(annotation: Annotation) -> tuple[str, ...]:
     return BACKGROUND, *(shape.label for shape in annotation.shapes)
 
 
-def _counted(values: NDArray[np.int32]) -> dict[int, int]:
+def _count_values(values: NDArray[np.int32]) -> dict[int, int]:
     found, counts = np.unique(values, return_counts=True)
     return dict(zip(found.tolist(), counts.tolist(), strict=True))

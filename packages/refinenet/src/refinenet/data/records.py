@@ -1,4 +1,4 @@
-"""An image with its labels, and a data set of them as it lies on disk."""
+"""An image with its labels, and the splits of a data set on disk."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ class Pair:
     mask: ImageFile | AnnotatedImage
     """A file of labels, or shapes to fill."""
     classes: ClassList | None = field(default=None, compare=False)
-    """The mask's own list of classes, where that may not be the model's."""
+    """The mask's own class list, which may differ from the model's."""
 
     @classmethod
     def of(cls, image: Path, mask: Path, classes: ClassList | None = None) -> "Pair":
@@ -36,11 +36,11 @@ def by_split(entries: Iterable[tuple[str, Pair | BadSample]]) -> dict[str, Entri
 @dataclass(frozen=True)
 class Layout:
     splits: Mapping[str, Entries]
-    """What it has of train, val and test. Data without splits is train."""
+    """The entries of train, val and test, where present. Data without splits counts as train."""
     classes: Path | ClassList | None = None
-    """A file is read only if it is needed."""
+    """The class list, or a file that is read only if it is needed."""
     subsets: Mapping[str, Entries] = field(default_factory=dict)
-    """Of PASCAL data, the training pairs of sbd and of voc."""
+    """For PASCAL data: the training pairs of sbd and of voc."""
     has_shapes: bool = False
 
     @property
@@ -48,7 +48,7 @@ class Layout:
         return [entry for entries in self.splits.values() for entry in entries if isinstance(entry, Pair)]
 
     def with_own_classes(self, own: ClassList) -> "Layout":
-        """For data whose labels are not the ones that the classes were settled from."""
+        """Attach this class list to every mask that has none, so that its classes are matched by name."""
 
         def marked(splits: Mapping[str, Entries]) -> dict[str, Entries]:
             return {

@@ -1,4 +1,4 @@
-"""Batches. `image` is uint8, and `labels` holds int16 classes with `VOID` for the pixels to leave out."""
+"""Batches. `image` is uint8, and `labels` holds int16 classes with `VOID` for ignored pixels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,12 +27,12 @@ class Loader:
     def __init__(self, labels: Labels, mapping: PixelMapping) -> None:
         self.labels, self._mapping, self._cache = labels, mapping, PixelCache()
 
-    def picture(self, pair: Pair) -> Image.Image:
-        """Upright."""
+    def image(self, pair: Pair) -> Image.Image:
+        """The upright image."""
         return self._cache.get(pair.image, replace(pair.image, mapping=self._mapping).rgb)
 
     def classes(self, pair: Pair) -> Image.Image:
-        """As a 32-bit image."""
+        """The class of each pixel, as a 32-bit image."""
 
         def decode() -> Image.Image:
             frame, _ = Frame.examine(pair.image)
@@ -67,7 +67,7 @@ class Crops(Samples):
     def _crop(self, key: SampleKey) -> tuple[Tensor, Tensor]:
         rng = key.rng()
         pair, around = self._choose(key, rng)
-        image, classes = self._augment(self._load.picture(pair), self._load.classes(pair), rng, around)
+        image, classes = self._augment(self._load.image(pair), self._load.classes(pair), rng, around)
         labels = torch.from_numpy(np.array(classes, np.int16))
         return self._augment.distortions(to_tensor(image), labels, rng, self._augment.fill, VOID)
 
@@ -79,9 +79,9 @@ class Crops(Samples):
 
 
 class RareClasses:
-    """Draws a class, the rarer the likelier, and an image of it, the more it shows the likelier.
+    """Draws a class, favouring rare ones, and then an image, favouring those with many pixels of that class.
 
-    Both go by square roots, so that neither the rarest class nor its largest object takes all the draws.
+    Both use square roots, so that neither the rarest class nor its largest object takes all the draws.
     """
 
     def __init__(self, pixels: Sequence[Counter[int]]) -> None:
@@ -90,7 +90,7 @@ class RareClasses:
             for label in counts.keys() - {VOID}:
                 found[label].append((index, counts[label]))
         self._images = {label: np.array(found[label]).T for label in sorted(found)}  # each: indices, pixels
-        # Also by the number of images, up to a point: a class that a handful have would only be memorised.
+        # A class in fewer than 20 images is drawn less often, because those images would only be memorised.
         odds = np.array([min(len(counts), 20) / np.sqrt(counts.sum()) for _, counts in self._images.values()])
         self._chances = odds / odds.sum()
 
@@ -115,5 +115,7 @@ class WholeImages(Samples):
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         pairs = [self._pairs[key.index] for key in keys]
-        labels = [to_tensor(self._load.classes(pair))[0].short() for pair in pairs]  # first, as it takes most memory
-        return {"image": [to_tensor(self._load.picture(pair)) for pair in pairs], "labels": labels}
+        labels = [
+            to_tensor(self._load.classes(pair))[0].short() for pair in pairs
+        ]  # first, as decoding these needs most memory
+        return {"image": [to_tensor(self._load.image(pair)) for pair in pairs], "labels": labels}

@@ -1,4 +1,4 @@
-"""Finding out how --data is laid out."""
+"""Detects the layout of --data."""
 
 import os
 import re
@@ -53,31 +53,31 @@ _NOT_DATA = re.compile(r"\..*|__MACOSX|(readme|licen[cs]e).*", re.IGNORECASE)
 
 
 def find_layouts(path: Path, start: Path | None, findings: Findings) -> list[Layout]:
-    """The masks and the shapes in a folder or a file. `start` is where the paths in a list start from."""
+    """The masks and the shapes in a folder or a file. The paths in a list are relative to `start`."""
     path = _innermost(path)
     layouts = _from_file(path, start, findings) if path.is_file() else _from_folder(path, start, findings)
-    return _completed(layouts, path, [path, *filter(None, [start])], findings)
+    return _finish_layouts(layouts, path, [path, *filter(None, [start])], findings)
 
 
 def find_named(images: Path, annotations: Path, findings: Findings) -> list[Layout]:
-    """For --images and --annotations."""
+    """The masks or the shapes that --images and --annotations name."""
     if shapes := find_shapes(annotations, images):
         layouts = [from_shapes(shapes, annotations, findings)]
     else:
         matches = find_masks(images) if images == annotations else pair_named(images, annotations)
         layouts = [Layout(to_splits(matches, images, findings))] if matches else []
         _account_for_files([images, annotations], layouts, findings)
-    return _completed(layouts, annotations, [annotations, *above(annotations), *above(images)], findings)
+    return _finish_layouts(layouts, annotations, [annotations, *_parents(annotations), *_parents(images)], findings)
 
 
-def above(path: Path) -> list[Path]:
-    """Where the class file of one part of a data set may be: in its parent, and above the folder of a split."""
+def _parents(path: Path) -> list[Path]:
+    """The folders that may hold the class file of `path`: its parent and, above a split's folder, the next one."""
     parent = Path(os.path.normpath(path / ".."))
     return [parent, Path(os.path.normpath(parent / ".."))][: 2 if name_splits([path.name, parent.name]) else 1]
 
 
-def _completed(layouts: list[Layout], path: Path, folders: Sequence[Path], findings: Findings) -> list[Layout]:
-    """The layouts with the first class file in `folders`, after reporting which folders hold images and masks."""
+def _finish_layouts(layouts: list[Layout], path: Path, folders: Sequence[Path], findings: Findings) -> list[Layout]:
+    """Report which folders hold images and masks, and attach the first class file in `folders`."""
     if not layouts:
         refuse_label_sets(path)
         exports = {one.name: one.layout for one in known_formats() if one.name not in WITHOUT_REGIONS}
@@ -97,7 +97,7 @@ def _completed(layouts: list[Layout], path: Path, folders: Sequence[Path], findi
 
 
 def _innermost(path: Path) -> Path:
-    """A download is often one folder within another."""
+    """Descend through folders that hold only one folder, as downloads often do."""
     entries = [entry for entry in path.iterdir() if not _NOT_DATA.fullmatch(entry.name)] if path.is_dir() else []
     is_wrapper = len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink()
     return _innermost(entries[0]) if is_wrapper and not name_splits([entries[0].name]) else path
@@ -127,7 +127,7 @@ def _from_folder(root: Path, start: Path | None, findings: Findings) -> list[Lay
         except UserError as caught:
             error = caught
     regions = shapes if shapes and has_regions(shapes) else None
-    if masks and regions:  # these layouts say which of their images are samples, so only other folders can add any
+    if masks and regions:  # these layouts list their samples, so shapes count only in other folders
         folders = {Path(one.image.location).parent for one in masks.pairs}
         others = [one for one in regions.images if Path(one.image.location).parent not in folders]
         regions = replace(regions, images=others) if others else None
@@ -182,7 +182,7 @@ def _account_for_files(folders: Sequence[Path], layouts: Sequence[Layout], findi
     used = set(map(os.path.abspath, used))
     files = dict.fromkeys(file for folder in folders for file in find_files(folder, MASK_SUFFIXES))
     unused = [file for file in files if os.path.abspath(file) not in used]  # noqa: PTH100
-    findings.skip(unused, "part of no sample, for lack of a mask, an image or a place in a list")
+    findings.skip(unused, "not part of any sample: a mask, an image or a list entry is missing")
     return unused
 
 

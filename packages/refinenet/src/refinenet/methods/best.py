@@ -17,7 +17,7 @@ def derive(choices: Choices[Config], data: SegmentationData, budget: Budget) -> 
 
 
 def _keep_network(choices: Choices[Config], init: Path) -> None:
-    """The weights of --init are only useful in their own network, and at the size that they were trained at."""
+    """Keep the network of the --init model and its image size, since its weights only work with those."""
     parent = read_any(init, origin="upstream" if choices.config.decoder.pool_at_stride_4 else "ascend").spec
     decoder_settings = ("arch", "width", "patch_stride" if parent.method == "detail" else "pool_at_stride_4")
     choices.inherit({"size": parent.size, "encoder.name": parent.encoder})

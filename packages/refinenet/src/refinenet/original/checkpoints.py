@@ -1,4 +1,4 @@
-"""The originals' checkpoints, to and from our model."""
+"""Converts the originals' checkpoints to and from our model."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ _TRAINER_KEYS = ("model", "segmenter", "state_dict")
 
 
 def read_any(path: Path, origin: Origin | None = None) -> StoredModel:
-    """A model of ours, or an original's weights. Nothing else in a trainer's checkpoint is kept, nor its score."""
+    """Read one of our models or an original's checkpoint. Only the weights of a trainer's checkpoint are kept."""
     if is_ours(path):
         return StoredModel.read(path)
     if path.is_dir():
@@ -37,7 +37,7 @@ def read_any(path: Path, origin: Origin | None = None) -> StoredModel:
             "The weights of an encoder alone are given to training with --encoder.weights."
         )
     encoder, decoder, classes = found
-    if decoder.arch == "full":  # the port has no other
+    if decoder.arch == "full":  # the only decoder of the Ascend port
         decoder = replace(decoder, pool_at_stride_4=origin != "ascend")
     spec = ModelSpec(encoder=encoder, decoder=decoder, labels=Labels(names=numbered_names(classes)))
     weights = _renamed(state, spec, path)
@@ -46,7 +46,7 @@ def read_any(path: Path, origin: Origin | None = None) -> StoredModel:
 
 
 def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrite: bool = False) -> None:
-    """A bare state dict or, to a .tar file, what the port's and the newer trainer's --ckpt-path loads."""
+    """Write a bare state dict or, for a .tar file, a checkpoint that the originals' --ckpt-path loads."""
     spec = model.spec
     encoder, mobile = spec.encoder.partition(".")[0], spec.decoder.arch == "mobile"
     require(
@@ -72,24 +72,24 @@ def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrit
 
 
 def _renamed(state: Mapping[str, Tensor], spec: ModelSpec, path: Path) -> dict[str, Tensor]:
-    """The state under our names. Every entry must have a place, and every place an entry."""
+    """The state dict under our names. Its entries must match the network's exactly."""
     with torch.device("meta"):
         expected = build_network(spec).state_dict()
     layout = original_layout(expected, spec.decoder.arch == "mobile")
     known = [name for names in layout.values() for name in names]
     # BatchNorm has counted its batches only since torch 0.4.1.
     state = {name: torch.tensor(0) for name in known if name.endswith("num_batches_tracked")} | dict(state)
-    weights, misfits = {}, sorted(state.keys() ^ set(known))
-    for ours, names in layout.items() if not misfits else ():
+    weights, mismatches = {}, sorted(state.keys() ^ set(known))
+    for ours, names in layout.items() if not mismatches else ():
         parts = [state[name] for name in names]
         joins = len(parts) > 1 and all(part.ndim == 4 and len(part) == len(parts[0]) for part in parts)
         weights[ours] = torch.cat(parts, dim=1) if joins else parts[0]
         if weights[ours].shape != expected[ours].shape:
-            misfits += names
+            mismatches += names
     require(
-        not misfits,
-        f"{path} is not {_describe(spec)}, which it resembles. "
-        f"Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+        not mismatches,
+        f"{path} is not {_describe(spec)}, although it resembles one. "
+        f"Missing, unknown or of another shape: {', '.join(mismatches[:5])}.",
     )
     return weights
 

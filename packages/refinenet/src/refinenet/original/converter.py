@@ -1,4 +1,4 @@
-"""The `convert` command's flags."""
+"""Applies the flags of the `convert` command."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +7,7 @@ from accelvision_common.console import say
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from refinenet.arguments import ConvertArgs
-from refinenet.data.classes import named
+from refinenet.data.classes import with_class_names
 from refinenet.model import StoredModel
 from refinenet.original.checkpoints import read_any, write_original
 
@@ -25,7 +25,7 @@ class RefineNetConverter(Converter[StoredModel]):
     def read(self, args: ConvertArgs) -> StoredModel:
         is_known = args.origin is not None or is_ours(args.input)
         model = read_any(args.input, args.origin) if is_known else self.read_original(args.input)
-        spec = replace(model.spec, labels=named(model.spec.labels, args.classes))
+        spec = replace(model.spec, labels=with_class_names(model.spec.labels, args.classes))
         return StoredModel(spec, model.weights, model.source)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:

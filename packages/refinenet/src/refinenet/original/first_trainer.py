@@ -52,7 +52,7 @@ FIRST_TRAINER_RULES = _OWN_RULES | {"num_classes": _constant("--num-classes"), "
 
 
 def first_trainer_recipe(given: Given) -> list[str]:
-    """It has only the light-weight network, and lowers the learning rates to a half and then to a fifth."""
+    """That trainer has only the light-weight network, and lowers the learning rates to a half, then a fifth."""
     if "preset" in given or given.keys().isdisjoint({*FIRST_TRAINER_ALIASES, *_OWN_RULES}):
         return []
     lengths = given.get("stages.epochs") or given.get("epochs_per_stage") or _DEFAULT_FACTORS

@@ -1,4 +1,4 @@
-"""The flags of the Ascend port and of Light-Weight RefineNet's trainers, as ours."""
+"""Translates the flags of the Ascend port and of Light-Weight RefineNet's trainers into ours."""
 
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def _stage_lengths(name: str, given: Given) -> list[str]:
 
 
 def _stages(name: str, given: Given) -> list[str]:
-    """The paper preset names a subset for each of its two stages, which another number of them cannot take."""
+    """The paper preset names a subset for each of its two stages, which does not fit another number of stages."""
     lengths = _stage_lengths(name, given)
     return lengths if "stage_names" in given or len(lengths[1:]) == 2 else [*lengths, "--stages.subset", "all"]
 
@@ -82,18 +82,18 @@ def _paths(name: str, given: Given) -> list[str]:
 
 
 def _lists_files_in(listing: str, root: str) -> bool:
-    """Light-Weight RefineNet ships its default lists, so that they exist says nothing of the data."""
+    """Light-Weight RefineNet ships its default lists, so check that the files they name exist."""
     entries = read_text(Path(listing)).split(maxsplit=1) if Path(listing).is_file() else []
     return bool(entries) and not Path(entries[0]).is_absolute() and Path(root, entries[0]).is_file()
 
 
 def _with_defaults(given: Given) -> Given:
-    """The originals' default lists and roots in place of those that are not given, where they belong together."""
+    """Fill in the originals' default lists and roots, where the list's files exist under the root."""
     completed = dict(given)
     for split, default in _DEFAULT_LISTS.items():
         names = f"{split}_list_path", f"{split}_dir"
         if split == "val" and completed.keys() == given.keys() and given.keys().isdisjoint(names):
-            break  # training data of the user's own is not validated on NYUD
+            break  # the user's own training data is not validated on NYUD
         listing, root = (given.get(names[0]) or [default])[0], (given.get(names[1]) or [_NYUD])[0]
         if _lists_files_in(listing, root):
             completed = {names[0]: [listing], names[1]: [root], **completed}
@@ -173,10 +173,10 @@ _RULES: dict[str, Rule] = {
     "ckpt_dir": renamed("--output"),
     "ckpt_path": lambda name, given: ["--init", path] if (path := value_of(name, given)) else [],
     "random_seed": renamed("--seed"),
-    # The Ascend port's own.
+    # Only in the Ascend port.
     "device_type": renamed("--device", lambda value: "cuda" if value == "gpu" else value),
     **dict.fromkeys(("device_list", "local_rank"), LAUNCHER),
-    # The older trainer's own.
+    # Only in the first trainer.
     "evaluate": _evaluate,
     "num_workers": renamed("--workers"),
     "print_every": renamed("--log-every"),

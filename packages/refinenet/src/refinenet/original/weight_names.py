@@ -9,15 +9,15 @@ from torch import Tensor
 from refinenet.config import MOBILENET, DecoderConfig
 
 Layout = dict[str, tuple[str, ...]]
-"""For each of our tensors, the original's. Two of those are joined along their input channels."""
+"""The original's names for each of our tensors. Two names mean tensors concatenated along the input channels."""
 
 RESNETS = {6: "resnet50", 23: "resnet101", 36: "resnet152"}
-"""By the number of blocks in layer3."""
+"""The ResNets by the number of blocks in layer3."""
 
 _MOBILE_BLOCK = {"conv_pw": "0.0", "bn1": "0.1", "conv_dw": "1.0", "bn2": "1.1", "conv_pwl": "2.0", "bn3": "2.1"}
 _MOBILE_PROJECTIONS = (("conv7", "conv8"), ("conv5", "conv6"), ("conv4",), ("conv3",))
 MOBILE_FIRST_CHANNELS = {"conv7.weight": 160, "conv5.weight": 64}
-"""Of each joined projection, the input channels that belong to the first of the two."""
+"""For each concatenated projection, the number of input channels of its first part."""
 
 
 def infer_architecture(state: Mapping[str, Tensor]) -> tuple[str, DecoderConfig, int] | None:
@@ -36,7 +36,7 @@ def infer_architecture(state: Mapping[str, Tensor]) -> tuple[str, DecoderConfig,
 
 
 def original_layout(state: Mapping[str, Tensor], mobile: bool) -> Layout:
-    """For the state dict of one of our networks that the originals also have."""
+    """Map the keys of our state dict to the original's. The network must be one that the originals have."""
     modules = _mobile_modules() if mobile else {ours: (theirs,) for ours, theirs in _resnet_modules().items()}
     layout: Layout = {}
     for key in state:

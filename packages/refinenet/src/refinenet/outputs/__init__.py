@@ -1,1 +1,1 @@
-"""The files that `predict` writes besides masks and overlays."""
+"""The files that `predict` writes."""

@@ -28,9 +28,9 @@ _EARTH_RADIUS, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669438  # WGS 84
 
 @dataclass(frozen=True)
 class Areas:
-    picture: str
+    image: str
     pixels: list[int]
-    """Of each class."""
+    """The pixel count of each class."""
     on_map: list[float] | None
     """The area of each class, for a projected GeoTIFF."""
 
@@ -38,7 +38,7 @@ class Areas:
         total = sum(self.pixels)
         for index, (name, pixels) in enumerate(zip(names, self.pixels, strict=True)):
             on_map = None if self.on_map is None else float(f"{self.on_map[index]:.12g}")
-            yield self.picture, index, name, pixels, float(f"{pixels / total:.6g}"), on_map
+            yield self.image, index, name, pixels, float(f"{pixels / total:.6g}"), on_map
 
 
 def map_areas(classes: NDArray[Any], count: int, grid: "Grid") -> list[float] | None:

@@ -1,4 +1,4 @@
-"""A GeoTIFF's place on the earth, carried over to its mask."""
+"""Copies the georeferencing of a GeoTIFF to its mask."""
 
 import io
 from dataclasses import dataclass
@@ -25,13 +25,13 @@ _TILE = 256  # pixels
 @dataclass(frozen=True)
 class Georeference:
     tags: dict[int, tuple[int, Any]]
-    """The TIFF type and the value of each, by its code."""
+    """The TIFF type and the value of each tag, by its code."""
     orientation: int
     grid: Grid | None
 
     @classmethod
     def of(cls, image: ImageFile) -> Self | None:
-        """None for an image that is no GeoTIFF."""
+        """Return None if the image is not a GeoTIFF."""
         try:
             file = tifffile.TiffFile(image.source if isinstance(image.source, Path) else io.BytesIO(image.read()))
         except tifffile.TiffFileError:

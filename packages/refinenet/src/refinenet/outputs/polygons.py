@@ -1,4 +1,4 @@
-"""From a class for each pixel to polygons. Coordinates are (x, y), with (0, 0) at the image's top left corner."""
+"""Traces a class map into polygons. Coordinates are (x, y), with (0, 0) at the image's top left corner."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +11,12 @@ from scipy.spatial import KDTree
 
 @dataclass(frozen=True)
 class Region:
-    """Pixels of one class that are joined by their sides."""
+    """Pixels of one class that are 4-connected."""
 
     index: int
-    """Its class."""
+    """The class index."""
     polygon: shapely.Polygon
-    """With holes."""
+    """The region's shape, including its holes."""
 
     @property
     def filled(self) -> shapely.Polygon:
@@ -27,7 +27,7 @@ class Region:
         return _corners(self.polygon.exterior)
 
     def outline_with_holes(self) -> NDArray[np.int64]:
-        """One ring (N, 2) that also goes round each hole, to which it leads by a cut of no width."""
+        """A single ring (N, 2) that includes each hole, connected to the outline by a cut of zero width."""
         polygon = shapely.orient_polygons(self.polygon)  # holes wind the other way, so both fill rules leave them open
         outer = _corners(polygon.exterior)
         if not polygon.interiors:
@@ -47,7 +47,7 @@ def _corners(ring: Any) -> NDArray[np.int64]:
 def trace(classes: NDArray[Any], tolerance: float) -> list[Region]:
     """The regions of `classes` (H, W), each before those that lie in its holes.
 
-    They follow the pixels' edges, less the steps of about `tolerance` pixels. Neighbours share their simplified
+    They follow the pixels' edges, without steps of about `tolerance` pixels. Neighbours share their simplified
     border, so the regions cover the image without gaps or overlaps.
     """
     polygons = shapely.get_parts(shapely.polygonize(np.asarray(shapely.linestrings(_borders(classes)))))

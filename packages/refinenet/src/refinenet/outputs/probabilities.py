@@ -11,7 +11,7 @@ _TYPE = np.dtype("<f2")
 
 
 def write_probabilities(path: Path, prediction: Prediction) -> None:
-    """float16 (classes, H, W), strip by strip. A memory map would answer a full disk with a crash."""
+    """Write float16 (classes, H, W) in strips. A memory map would crash the process on a full disk."""
     height, width = prediction.classes.shape
     with path.open("wb") as file:
         header = {"descr": _TYPE.str, "fortran_order": False, "shape": (len(prediction.logits[0]), height, width)}

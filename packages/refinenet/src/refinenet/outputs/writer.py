@@ -1,4 +1,4 @@
-"""Which files `--formats` stands for."""
+"""Writes the files that `--formats` selects."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ _SUMMARIES: dict[Format, str] = {
     "coco": COCO_FILE,
     "labelme": _LABELME_CLASSES,
 }
-_GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would be the input, where the results go beside it
+_GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would replace the input if both share a folder
 
 
 class SegmentationWriter(Writer[Image.Image, Prediction]):

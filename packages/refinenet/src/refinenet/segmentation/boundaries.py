@@ -9,7 +9,7 @@ from accelvision_common.inference.tiling import strips
 from refinenet.segmentation.labels import VOID
 
 _WIDTH = 0.02  # of the image's diagonal, as in the paper
-_COPIES = 8  # of each pixel on the way, in units of 4 bytes
+_COPIES = 8  # temporary 4-byte values per pixel
 
 
 def boundary_width(height: int, width: int) -> int:
@@ -19,12 +19,12 @@ def boundary_width(height: int, width: int) -> int:
 def boundary_counts(predicted: Tensor, labels: Tensor, count: int) -> Tensor:
     """(3, count): each class's pixels in both boundary bands, in the labels' and in the prediction's.
 
-    Unlabelled pixels are taken out of the prediction too, so that what it says there has no effect.
+    Unlabelled pixels are also removed from the prediction, so that they do not affect the counts.
     """
     width = boundary_width(*labels.shape)
     predicted = predicted.masked_fill(labels == VOID, VOID)
     inside_labels, inside_predicted = _eroded(labels, width), _eroded(predicted, width)
-    counts = labels.new_zeros((3, count + 1), dtype=torch.int64)  # column 0 takes VOID
+    counts = labels.new_zeros((3, count + 1), dtype=torch.int64)  # column 0 counts VOID
     for rows in strips(len(labels), _COPIES * labels.shape[1]):
         actual = labels[rows].masked_fill(inside_labels[rows] != VOID, VOID)
         found = predicted[rows].masked_fill(inside_predicted[rows] != VOID, VOID)

@@ -11,11 +11,11 @@ from accelvision_common.errors import UserError, require
 Rgb = tuple[int, int, int]
 
 VOID = -1
-"""In tensors, the class of pixels that are left out, whatever their label in the mask."""
+"""The class of ignored pixels in arrays and tensors, whatever their label in the mask."""
 NO_DATA = -(2**31)
 """In a decoded mask, the value of NaN and of a no-data value that cannot be a label."""
 IGNORE = "__ignore__"
-"""The name of a label that is no class, as in LabelMe."""
+"""The name of a label that is ignored, as in LabelMe."""
 BACKGROUND = "background"
 """The class of the pixels that no shape covers."""
 VOC_VOID = 255
@@ -27,7 +27,7 @@ MAX_LABEL = 65535
 
 
 def _voc_colour(index: int) -> Rgb:
-    """The index's bits are dealt out to red, green and blue in turn, and fill each from the top."""
+    """The bits of the index go to red, green and blue in turn, from each channel's highest bit down."""
     red, green, blue = (sum((index >> 3 * bit + channel & 1) << 7 - bit for bit in range(3)) for channel in range(3))
     return red, green, blue
 
@@ -40,22 +40,22 @@ def is_background(name: str) -> bool:
 
 
 def class_key(name: str) -> str:
-    """What classes are matched by: the name, with one spelling for the background."""
+    """The key that classes are matched by: the name, with one spelling for the background."""
     return BACKGROUND if is_background(name) else name
 
 
 @dataclass(frozen=True)
 class ClassList:
-    """What a data set says its labels are."""
+    """The class names and colours that a data set declares."""
 
     location: str = field(compare=False)
     names: tuple[str, ...]
-    """Of each label from 0. Any may be `IGNORE`."""
+    """The name of each label from 0. Any may be `IGNORE`."""
     colours: tuple[Rgb, ...] = ()
     may_be_header: bool = False
-    """Whether the first name, such as `name`, could as well be the title of its column."""
+    """Whether the first name, such as `name`, could also be a column header."""
     is_standard: bool = False
-    """Whether it is a benchmark's, and so yields to any flag that speaks of other classes."""
+    """Whether it is a benchmark's built-in list, which any conflicting flag overrides."""
     order: tuple[str, ...] = ()
     """The classes, where their order is not that of their labels."""
 
@@ -67,7 +67,7 @@ class ClassList:
         return replace(self, names=self.names[1:], may_be_header=False)
 
     def merged(self, others: Sequence[Self]) -> Self:
-        """With the classes that only the others have."""
+        """This list, followed by the classes that only the others have."""
         known = set(map(class_key, self.names))
         more = {class_key(name): name for other in others for name in other.classes if class_key(name) not in known}
         return replace(self, names=(*self.names, *more.values()))
@@ -75,31 +75,31 @@ class ClassList:
 
 @dataclass(frozen=True, kw_only=True)
 class Labels:
-    """Stored with a model, so that `evaluate` reads masks as its training did."""
+    """The classes of a model. They are stored with it, so that `evaluate` reads masks as its training did."""
 
     names: tuple[str, ...] = ()
     colours: tuple[Rgb, ...] = ()
-    """The colour of each label in RGB masks. Without any, such masks are grey, and that is the label."""
+    """The colour of each label in RGB masks. If empty, the grey level of such a mask is its label."""
     ignore: int = 255
     label_map: tuple[str, ...] = ()
     label_names: tuple[str, ...] = ()
-    """The name of each label, where `label_map` makes those other than the classes."""
+    """The name of each label, if `label_map` makes the labels differ from the classes."""
     by_palette_colour: bool = False
     """Whether a mask with a palette is read as RGB, and not by its indices."""
     commonest: int | None = field(default=None, compare=False)
-    """The class with the most training pixels. Answering it everywhere is the baseline."""
+    """The class with the most training pixels. Predicting it everywhere is the baseline."""
 
     @property
     def count(self) -> int:
         return len(self.names)
 
     def class_of(self, label: int) -> int:
-        """`VOID` or a number, which may lie outside the classes."""
+        """The class of a label, or `VOID`. The result may be out of range."""
         label = self._changes.get(label, label)
         return VOID if label == self.ignore else label
 
     def class_named(self, name: str) -> int | None:
-        """None if there is none. Background is void to a model without such a class."""
+        """The class with this name, or None. Background is `VOID` for a model without such a class."""
         if name == IGNORE:
             return VOID
         if (index := self._classes_by_name.get(name)) is None and is_background(name):
@@ -107,12 +107,12 @@ class Labels:
         return index
 
     def conflicting(self, own: ClassList | None) -> ClassList | None:
-        """A mask's own list of classes, if that numbers or colours ours otherwise. It is then read by their names."""
+        """Return a mask's own class list if its numbers or colours differ from ours, so that it is read by name."""
         return _conflicting(self, own) if own else None
 
     @property
     def class_colours(self) -> tuple[Rgb, ...]:
-        """Empty unless every class has one."""
+        """The colour of each class, or nothing if any class lacks one."""
         if not self.label_names:
             return self.colours if len(self.colours) >= self.count else ()
         found = {self.class_of(label): colour for label, colour in reversed(list(enumerate(self.colours)))}
@@ -148,7 +148,7 @@ def _conflicting(labels: Labels, own: ClassList) -> ClassList | None:
         if name != IGNORE and not is_background(name) and labels.class_named(name) is not None
     }
     is_renumbered = any(labels.class_of(label) != index for label, index in known.items())
-    # A class of another name must not pass for ours of its number.
+    # A class with another name must not be read as our class of the same number.
     is_renamed = any(labels.class_named(name) is None for name in own.names[: labels.count])
     is_recoloured = bool(own.colours) and own.colours != labels.colours
     return own if known and (is_renumbered or is_renamed or is_recoloured) else None

@@ -1,4 +1,4 @@
-"""The names of the classes, drawn onto an overlay."""
+"""Draws a legend of class names onto an overlay."""
 
 import functools
 import importlib.util
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-_MIN_FONT, _FONT_SHARE = 10, 1 / 40  # pixels; and of the side of a square of the image's area
-_MAX_HEIGHT = 0.2  # of the image's
+_MIN_FONT, _FONT_SHARE = 10, 1 / 40  # pixels, and a fraction of the square root of the image's area
+_MAX_HEIGHT = 0.2  # as a fraction of the image's height
 _MAX_NAME = 24  # characters
 
 
@@ -24,7 +24,7 @@ class _Entry:
 
 
 def draw_legend(image: Image.Image, classes: Sequence[int], names: Sequence[str], colours: NDArray[np.uint8]) -> None:
-    """At the bottom left, in the order of their indices. Where not all fit, the last of `classes` are only counted."""
+    """Draw at the bottom left, sorted by index. If not all fit, the last of `classes` become "+N more"."""
     size = max(round(_FONT_SHARE * (image.width * image.height) ** 0.5), _MIN_FONT)
     font, line, margin = ImageFont.truetype(io.BytesIO(_font_file()), size), round(1.4 * size), size // 3
     room, max_rows = image.width - margin, int((_MAX_HEIGHT * image.height - margin) // line)
@@ -32,15 +32,15 @@ def draw_legend(image: Image.Image, classes: Sequence[int], names: Sequence[str]
     def entry(text: str, colour: tuple[int, ...] | None = None) -> _Entry:
         return _Entry(text, colour, font.getlength(text) + (line if colour else 0) + 2 * margin)
 
-    most = max(max_rows, 0) * (room // line)  # however short their names
-    entries = {at: entry(_caption(at, names[at]), tuple(colours[at].tolist())) for at in classes[:most]}
+    max_entries = max(max_rows, 0) * (room // line)  # even with the shortest names
+    entries = {at: entry(_caption(at, names[at]), tuple(colours[at].tolist())) for at in classes[:max_entries]}
     for shown in range(len(entries), 0, -1):
         rest = [entry(f"+{len(classes) - shown} more")] if shown < len(classes) else []
         rows = _wrapped([*(entries[at] for at in sorted(classes[:shown])), *rest], room)
         width = max(sum(one.width for one in row) for row in rows)
         if len(rows) <= max_rows and width <= room:
             break
-    else:  # a thumbnail would vanish under it
+    else:  # the image is too small for a legend
         return
 
     pen, top = ImageDraw.Draw(image, "RGBA"), image.height - len(rows) * line - margin // 2
@@ -55,7 +55,7 @@ def draw_legend(image: Image.Image, classes: Sequence[int], names: Sequence[str]
 
 
 def _caption(index: int, name: str) -> str:
-    """With the index, which tells classes apart even in a script that the font lacks."""
+    """The index identifies a class even if the font lacks the script of its name."""
     name = " ".join(name.split())
     return f"{index} {name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 1] + '…'}"
 

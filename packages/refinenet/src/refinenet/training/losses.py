@@ -11,7 +11,7 @@ from accelvision_common.training.task import Mean
 from refinenet.config import LossConfig
 from refinenet.segmentation.labels import VOID
 
-_MAX_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot rule the loss
+_MAX_WEIGHT = 100.0  # relative to the commonest class, so that a few stray pixels cannot dominate the loss
 
 
 def resize_logits(logits: Tensor, size: Sequence[int]) -> Tensor:
@@ -20,7 +20,7 @@ def resize_logits(logits: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def class_weights(config: LossConfig, pixels: Sequence[int]) -> Tensor:
-    """From the count of each class's training pixels. The average pixel gets weight 1."""
+    """Compute the weights from each class's training pixel count. The average pixel gets weight 1."""
     counts = torch.tensor(pixels, dtype=torch.float32)
     require(
         len(config.class_weights) in (0, len(pixels)),
@@ -35,7 +35,7 @@ def class_weights(config: LossConfig, pixels: Sequence[int]) -> Tensor:
 
 
 class SegmentationLoss(nn.Module):
-    """Takes logits (N, classes, h, w) and labels (N, H, W), in which `VOID` is left out."""
+    """Takes logits (N, classes, h, w) and labels (N, H, W), and ignores `VOID` pixels."""
 
     weights: Tensor
 
@@ -63,7 +63,7 @@ class SegmentationLoss(nn.Module):
 
 
 def _hardest(losses: Tensor, labelled: Tensor, share: float) -> Tensor:
-    """Keeps each image's largest losses (N, pixels). Chosen by image, they do not depend on the batch."""
+    """Keep each image's largest losses (N, pixels). Choosing per image makes the result independent of the batch."""
     ranks = torch.arange(losses.shape[1], device=losses.device)
     kept = (share * labelled.sum(dim=1, keepdim=True) - ranks).clamp(0, 1)
     return losses.sort(dim=1, descending=True).values * kept

@@ -1,1 +1,1 @@
-"""The ways in which images and masks are arranged on disk, one to a module."""
+"""The layouts of images and masks on disk, one in each module."""

@@ -16,12 +16,12 @@ _CAMVID = re.compile("sky building pole road (pavement|sidewalk) tree signsymbol
 
 
 def is_camvid(names: Sequence[str]) -> bool:
-    """Its void is the label after the last class. In other data, that label may mean that classes count from 1."""
+    """CamVid's void is the label after its last class. In other data, that label may mean that classes start at 1."""
     return _CAMVID.fullmatch(" ".join(re.sub(r"[\W_]", "", name.lower()) for name in names)) is not None
 
 
 def ade20k_classes(root: Path, layout: Layout) -> ClassList | None:
-    """None for other data. Label 0 is void. The last column of objectInfo150.txt has each name with its synonyms."""
+    """ADE20K's classes, or None for other data. The last column of objectInfo150.txt has names with synonyms."""
     file = named_file(root, "objectInfo150.txt")
     images = [pair.image.name for pair in layout.pairs]
     if file is None and not (images and all(name.startswith(("ADE_train_", "ADE_val_")) for name in images)):

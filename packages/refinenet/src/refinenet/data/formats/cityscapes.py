@@ -1,4 +1,4 @@
-"""Cityscapes, whose masks number 34 labels, of which its benchmark scores 19."""
+"""Cityscapes, whose masks have 34 labels, of which its benchmark scores 19."""
 
 import re
 from collections import defaultdict
@@ -36,13 +36,13 @@ _LABELS = {
     "labelIds": [_SCORED.get(label, (IGNORE, (0, 0, 0))) for label in range(34)],
     "labelTrainIds": list(_SCORED.values()),
 }
-_OWN_NAME = re.compile(r"[a-z-]+_\d{6}_\d{6}")
+_CITYSCAPES_NAME = re.compile(r"[a-z-]+_\d{6}_\d{6}")
 _WITHHELD = re.compile(r"(berlin|bielefeld|bonn|leverkusen|mainz|munich)_\d{6}_\d{6}")  # whose masks are blank
 _MASK = re.compile(r"(.+)_gtFine_(labelIds|labelTrainIds)")
 
 
 def from_cityscapes(root: Path, findings: Findings) -> Layout | None:
-    """leftImg8bit and gtFine, also where each is still in the folder of its own download."""
+    """Read leftImg8bit and gtFine, even if each is still in the folder of its own download."""
     if not any(root.glob("gtFine*/")):
         return None
     images, masks = {}, defaultdict[str, dict[tuple[frozenset[str], str], Path]](dict)
@@ -64,8 +64,8 @@ def from_cityscapes(root: Path, findings: Findings) -> Layout | None:
         image: [masks[kind][key]] if key in masks[kind] else [] for key, image in images.items() if key[0] in labelled
     }
     splits = to_splits(matches, root, findings)
-    # Users give their own data these folders, but not such names.
-    if not all(_OWN_NAME.match(name) for _, name in images):
+    # Other data may use these folders, but not Cityscapes' file names.
+    if not all(_CITYSCAPES_NAME.match(name) for _, name in images):
         findings.warnings.append(f"the images of {root} are not named as Cityscapes' are, so its classes do not apply")
         return Layout(splits)
     names, colours = zip(*_LABELS[kind], strict=True)

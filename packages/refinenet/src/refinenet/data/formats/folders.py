@@ -47,11 +47,13 @@ def find_masks(root: Path, annotated: Collection[Path] = ()) -> Matches:
         # LabelMe's export_json writes NAME.json again as a folder with an image and a mask.
         if not (annotated and Path(f"{str(file.parent).removesuffix('_json')}.json").is_file()):
             folders[file.parent].append(file)
-    matches = _in_twin_folders(root, folders)
+    matches = _pair_parallel_folders(root, folders)
     used = {file for image, masks in matches.items() for file in (image, *masks)}
     mask_folders = {mask.parent for masks in matches.values() for mask in masks}
     rest = (file for folder, files in folders.items() if folder not in mask_folders for file in files)
-    matches |= _by_words(root, [file for file in rest if file not in used], by_suffix=not matches and not annotated)
+    matches |= _pair_by_words(
+        root, [file for file in rest if file not in used], by_suffix=not matches and not annotated
+    )
     unannotated = {folder: files for folder, files in folders.items() if files[0] not in annotated}
     _refuse_unclear_labels(root, matches, unannotated, may_lack=bool(annotated))
 
@@ -64,7 +66,7 @@ def find_masks(root: Path, annotated: Collection[Path] = ()) -> Matches:
 
 
 def pair_named(images: Path, masks: Path) -> Matches:
-    """For two folders that the user has named. A sub-folder without any mask is not labelled."""
+    """Pair the files of two folders that the user has named. A sub-folder without any mask is skipped."""
     files = find_files(images)
     if masks.is_relative_to(images):
         files = [file for file in files if not file.is_relative_to(masks)]
@@ -104,13 +106,13 @@ def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable
     def own_classes(folder: Path) -> ClassList | None:
         """Splits that were exported one by one each have their list, and need not agree on the order."""
         file = find_class_file(*(one for one in (folder, folder.parent) if root in one.parents))
-        return read_class_file(file, least=1) if file else None
+        return read_class_file(file, min_classes=1) if file else None
 
     def entry(image: Path, masks: Sequence[Path]) -> Pair | BadSample:
         if len(masks) == 1:
             return Pair.of(image, masks[0], own_classes(masks[0].parent))
         rivals = f"could have any of these masks ({', '.join(map(str, masks))}). Keep one"
-        return BadSample(f"{image}: {rivals if masks else 'has no mask of its own name'}")
+        return BadSample(f"{image}: {rivals if masks else 'has no mask with a matching name'}")
 
     splits = assign_splits({*(image.parent for image in matches), *others}, root, findings)
     return by_split(
@@ -118,14 +120,14 @@ def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable
     )
 
 
-def _in_twin_folders(root: Path, folders: Mapping[Path, list[Path]]) -> Matches:
+def _pair_parallel_folders(root: Path, folders: Mapping[Path, list[Path]]) -> Matches:
     """Pair by stem, between folders of which one has more words such as `masks` in its path."""
     names = {folder: folder.relative_to(root).as_posix() for folder in folders}
-    twins = defaultdict(list)
+    parallel = defaultdict(list)
     for folder in sorted(folders, key=lambda one: (mask_words(names[one]), "images" not in names[one].lower())):
-        twins[shared_name(Path(names[folder], "image.png"))].append(folder)
+        parallel[shared_name(Path(names[folder], "image.png"))].append(folder)
     matches: Matches = {}
-    for group in twins.values():
+    for group in parallel.values():
         count = sum(mask_words(names[folder]) == mask_words(names[group[0]]) for folder in group)
         for mask_folder in group[count:]:
             masks = without_arrays(folders[mask_folder])
@@ -137,7 +139,7 @@ def _in_twin_folders(root: Path, folders: Mapping[Path, list[Path]]) -> Matches:
     return matches
 
 
-def _by_words(root: Path, files: Iterable[Path], by_suffix: bool) -> Matches:
+def _pair_by_words(root: Path, files: Iterable[Path], by_suffix: bool) -> Matches:
     """Pair names such as 001_image.jpg and 001_mask.png and, with `by_suffix`, a.jpg and a.png."""
     groups = defaultdict(list)
     for file in files:
@@ -207,7 +209,7 @@ def _could_label(image_folder: Path, images: Sequence[Path], folder: Path, files
     """Whether a folder has one file with few values for at least half of these images."""
     if names_images(folder.name) and not mask_words(folder.name):
         return False
-    with suppress(UserError):  # nothing pairs, or the file is no image
+    with suppress(UserError):  # nothing pairs, or the file is not an image
         labels = [file for file in files if file.suffix.lower() not in JPEG_SUFFIXES]
         paired = [
             own[0] for own in pair_files(image_folder, images, folder, labels).candidates.values() if len(own) == 1

@@ -21,7 +21,7 @@ from refinenet.data.records import Entries, Pair, by_split
 
 LIST_FOLDERS = ("splits", "split", "lists", "imagesets")
 _SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(MASK_SUFFIXES))
-# A path may hold spaces and commas, so it is its suffix that ends it.
+# A path may hold spaces and commas, so its end is found by its suffix.
 _TWO_PATHS = re.compile(rf"(.+?(?:{_SUFFIX}))[\s,;|]+(.+?(?:{_SUFFIX}))(?:[\s,;|].*)?", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"^\d+[\t,;]\s*")  # as pandas writes its index
 
@@ -73,7 +73,7 @@ def divide_by_lists(files: Sequence[Path], read: Callable[[Path], Entries], find
 
 
 def id_reader(pairs: Sequence[Pair]) -> Callable[[Path], Entries]:
-    """A reader of lists that have the name or the stem of one of these images on each line, perhaps with folders."""
+    """Return a reader for lists with the name or stem of one of these images on each line, with or without folders."""
     by_name = defaultdict(list)
     for pair in pairs:
         for name in {pair.image.name.lower(), Path(pair.image.name).stem.lower()}:
@@ -106,7 +106,7 @@ def read_list(path: Path, root: Path | None, findings: Findings) -> Entries:
         rows = {number: (_ROW_NUMBER.sub("", row[0]), row[1]) for number, row in rows.items()}
         header = re.sub(r"^(id|idx|index)[\t,;]\s*", "", header, flags=re.IGNORECASE)
     if _has_masks_first(header, list(rows.values())):
-        findings.warnings.append(f"{path} lists each mask before its image, and is read so")
+        findings.warnings.append(f"{path} lists each mask before its image, so the columns are swapped")
         rows = {number: names[::-1] for number, names in rows.items()}
     names, start = [name for row in rows.values() for name in row], root or path.parent
     # Lists are often kept in a folder of their own, with paths from the one above.
@@ -133,7 +133,7 @@ def divide_by_ids(entries: Entries, root: Path, findings: Findings) -> dict[str,
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Lines with their numbers, less comments and those that are empty, or a spreadsheet's empty rows."""
+    """Yield numbered lines, without comments, empty lines or a spreadsheet's empty rows."""
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if (line := line.strip().strip(",;").strip()) and not line.startswith("#"):
             yield number, line
@@ -151,7 +151,7 @@ def _split(line: str) -> Sequence[str] | None:
 
 
 def _has_masks_first(header: str, rows: Sequence[Sequence[str]]) -> bool:
-    """As the header says, else as every line's paths do."""
+    """Whether masks come before images, according to the header or else to the paths on every line."""
 
     def order(names: Sequence[str]) -> int:
         first, second = (mask_likeness(PureWindowsPath(name)) for name in names[:2])

@@ -1,4 +1,4 @@
-"""What the name of a file says of it."""
+"""Tells images from masks by the words in their paths."""
 
 import re
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def names_images(name: str) -> bool:
 
 
 def mask_likeness(path: PurePath) -> tuple[int, bool, bool]:
-    """Of two files that belong together, the mask has the greater. The image too may have `mask` in its name."""
+    """A sort key that is greater for a mask than for its image, even if the image's name also has `mask`."""
     suffix = path.suffix.lower()
     return (
         sum(bool(_MASK_WORD.fullmatch(word)) for word in _words(path)),
@@ -55,6 +55,6 @@ def mask_likeness(path: PurePath) -> tuple[int, bool, bool]:
 
 
 def without_arrays(masks: Sequence[Path]) -> list[Path]:
-    """An array beside an image file of the same stem is a copy of it."""
+    """Drop each array that lies beside an image file of the same stem, since it is a copy."""
     stems = {mask.with_suffix("") for mask in masks if mask.suffix.lower() not in ARRAY_SUFFIXES}
     return [mask for mask in masks if mask.suffix.lower() not in ARRAY_SUFFIXES or mask.with_suffix("") not in stems]

@@ -36,7 +36,7 @@ def from_pascal(root: Path, findings: Findings) -> Layout | None:
     train: Entries = [*pairs.values(), *(one for one in own if not isinstance(one, Pair))]
     splits = {split: entries for split, entries in {"train": train, **splits}.items() if entries}
     require(splits, f"{root} has no list of ids: ImageSets/Segmentation/train.txt for VOC, or train.txt for SBD.")
-    # Users give their own data VOC's folders, and even its name, but not its ids.
+    # Other data may use VOC's folders and even its name, but not its ids.
     is_voc = has_sbd or all(_VOC_ID.fullmatch(name) for entries in splits.values() for name in _by_id(entries))
     classes = (find_class_file(voc) if voc else None) or (_VOC if is_voc else None)
     return Layout(splits, classes, {name: entries for name, entries in subsets.items() if entries})

@@ -39,7 +39,7 @@ def from_shapes(found: AnnotationSet, path: Path, findings: Findings) -> Layout:
     if not found.images:
         raise findings.unusable(f"{path} has {found.format} files, and none of their images. Export those too.")
     splits = by_split((one.split, Pair(one.image, one)) for one in found.images)
-    if path.is_file() and len(splits) == 1:  # like a list file, it serves as whatever it is given as
+    if path.is_file() and len(splits) == 1:  # like a list file, it becomes the split that its flag names
         splits = {"train": splits.popitem()[1]}
     names = tuple(dict.fromkeys(category.name for category in found.categories))
     folders = (path, path.absolute().parent, *found.sources)  # LabelMe's examples keep it above the annotations
@@ -49,7 +49,7 @@ def from_shapes(found: AnnotationSet, path: Path, findings: Findings) -> Layout:
 
 
 def note_shapes(shapes: Mapping[str, Counter[str]], findings: Findings) -> None:
-    """Count what is not a plain region, from the kinds of shape that each annotation has."""
+    """Warn about shapes that are not plain regions, given the count of each kind in each annotation."""
     totals: Counter[str] = sum(shapes.values(), Counter())
     require(
         totals.keys() - _NOTES.keys() or not totals["box"],

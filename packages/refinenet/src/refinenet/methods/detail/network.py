@@ -1,4 +1,4 @@
-"""The decoder of `best`. A transformer's patches say what is where, and a shallow convolutional path draws edges."""
+"""The network. A transformer's patches give the semantics, and a shallow convolutional path gives the edges."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ from accelvision_common.nn.encoders import build_transformer
 from accelvision_common.nn.vision_transformer import PatchFeatures, to_stride
 from refinenet.config import OUTPUT_STRIDE, DecoderConfig, EncoderConfig
 
-_CONTEXT_WIDTH = 3  # times the detail path's
+_CONTEXT_WIDTH = 3  # as a multiple of the detail path's width
 _REFINEMENTS = 2
 
 
 def _conv(source: int, target: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    """With BatchNorm. An even kernel at stride 2 keeps each output over the centre of the pixels that it stands for."""
+    """Convolution and BatchNorm. An even kernel at stride 2 keeps each output centred on its input pixels."""
     convolution = nn.Conv2d(source, target, kernel, stride, padding=(kernel - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(target))
 
@@ -42,25 +42,25 @@ class DetailDecoder(nn.Module):
         size = images.shape[-2:]
         patches = self.project(features)
         patches = patches + self.context(patches).relu()
-        whole_cells = F.pad(images, (0, -size[1] % OUTPUT_STRIDE, 0, -size[0] % OUTPUT_STRIDE))
-        x = (self._enlarged(self.narrow(patches), size) + self.detail(whole_cells)).relu()
+        padded = F.pad(images, (0, -size[1] % OUTPUT_STRIDE, 0, -size[0] % OUTPUT_STRIDE))
+        x = (self._upsample(self.narrow(patches), size) + self.detail(padded)).relu()
         for refine in self.refine:
             x = x + refine(x).relu()
-        # The narrow path only corrects the patches' own verdict, so it need not carry every class.
-        logits: Tensor = self.classifier(x) + self._enlarged(self.coarse_classifier(patches), size)
+        # The narrow path only corrects the coarse logits, so it can have fewer channels than there are classes.
+        logits: Tensor = self.classifier(x) + self._upsample(self.coarse_classifier(patches), size)
         return logits
 
-    def _enlarged(self, patches: Tensor, size: Sequence[int]) -> Tensor:
+    def _upsample(self, patches: Tensor, size: Sequence[int]) -> Tensor:
         return to_stride(patches, self._stride, OUTPUT_STRIDE, size)
 
 
 def build_patch_encoder(config: EncoderConfig, stride: int, in_channels: int = 3) -> PatchFeatures:
-    """A transformer's patches from half way, which tell textures apart, and from its end, which tell objects."""
+    """Patch features from the transformer's middle block, for texture, and from its last block, for objects."""
     return PatchFeatures(build_transformer(config, in_channels=in_channels), stride, count=2)
 
 
 class DetailNet(nn.Module):
-    """The network of `best`, with the input and output of `RefineNet`."""
+    """Maps normalised images (N, C, H, W) to logits (N, classes, H / 4, W / 4)."""
 
     def __init__(self, encoder: EncoderConfig, decoder: DecoderConfig, num_classes: int, in_channels: int = 3) -> None:
         super().__init__()

@@ -45,7 +45,7 @@ class Window(NamedTuple):
     flips: Sequence[int]
 
     def crop(self, features: Tensor) -> Tensor:
-        """From the view's features (C, rows, columns). Flipped features stand in for those of a flipped image."""
+        """Crop the view's features (C, rows, columns). Flipped features approximate those of a flipped image."""
         window = features[:, self.row : self.row + self.side, self.column : self.column + self.side]
         return window.flip(list(self.flips)) if self.flips else window
 
@@ -64,7 +64,7 @@ class ViewCrops(Samples):
     ) -> None:
         self._load, self._augment, self._stride, self._seed = load, augment, stride, seed
         self._side, count = augment.crop_size // stride, augment.config.views
-        # Each image is first seen as it is, and then once more in each further round.
+        # The first view of each image is unaugmented. Each further round adds one augmented view.
         whole_rounds, rest = divmod(count, len(pairs))
         rounds = [
             *whole_rounds * [range(len(pairs))],
@@ -81,13 +81,13 @@ class ViewCrops(Samples):
         return self._views[self._choose(key, key.rng())[0]][0].image.location
 
     def whole(self, view: int) -> tuple[Tensor, bool]:
-        """The uint8 image (C, H, W) of a view, and whether the encoder is to see its mirror image."""
+        """The uint8 image (C, H, W) of a view, and whether the encoder should see it mirrored."""
         (pair, variant), rng = self._views[view], self._rng(view)
         image, _ = self._reduced(pair)
         rows, columns = self._grid(image, variant, rng)
         scaled = image.resize((columns * self._stride, rows * self._stride), Image.Resampling.BICUBIC)
-        picture = to_tensor(random_jitter(scaled, self._augment.config.colour, rng) if variant else scaled)
-        return self._augment.distortions.degrade(picture, rng) if variant else picture, self._is_mirrored(variant)
+        pixels = to_tensor(random_jitter(scaled, self._augment.config.colour, rng) if variant else scaled)
+        return self._augment.distortions.degrade(pixels, rng) if variant else pixels, self._is_mirrored(variant)
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         images, labels, windows = zip(*map(self._crop, keys), strict=True)
@@ -106,14 +106,14 @@ class ViewCrops(Samples):
             *((column + self._side) * image.width / columns, (row + self._side) * image.height / rows),
         )
         size = (self._side * self._stride,) * 2
-        picture = to_tensor(random_jitter(image.resize(size, Image.Resampling.BICUBIC, box), config.colour, rng))
+        pixels = to_tensor(random_jitter(image.resize(size, Image.Resampling.BICUBIC, box), config.colour, rng))
         labels = torch.from_numpy(np.array(classes.resize(size, Image.Resampling.NEAREST, box), np.int16))
         flips = [axis for axis, on in ((-1, config.flip), (-2, config.vertical_flip)) if on and rng.random() < 0.5]
-        picture = self._augment.distortions.degrade(picture.flip(flips), rng)
-        return picture, labels.flip(flips), Window(view, row, column, self._side, flips)
+        pixels = self._augment.distortions.degrade(pixels.flip(flips), rng)
+        return pixels, labels.flip(flips), Window(view, row, column, self._side, flips)
 
     def _reduced(self, pair: Pair) -> tuple[Image.Image, Image.Image]:
-        """No larger than any view needs. Few large photos would fit in a cache, and each crop would decode one."""
+        """The image and its classes, shrunk to the largest size that a view needs, so that many fit in the cache."""
 
         def reduced(load: Callable[[Pair], Image.Image], resampling: Image.Resampling) -> Image.Image:
             image = load(pair)
@@ -123,7 +123,7 @@ class ViewCrops(Samples):
             return image.resize((round(image.width * scale), round(image.height * scale)), resampling)
 
         return (
-            self._cache.get(pair.image, partial(reduced, self._load.picture, Image.Resampling.BICUBIC)),
+            self._cache.get(pair.image, partial(reduced, self._load.image, Image.Resampling.BICUBIC)),
             self._cache.get(pair, partial(reduced, self._load.classes, Image.Resampling.NEAREST)),
         )
 
@@ -145,7 +145,7 @@ class ViewCrops(Samples):
         return rows, columns
 
     def _start(self, patches: int, through: float | None, rng: np.random.Generator) -> int:
-        """Drawn from a little beyond the edges, which would otherwise seldom be in a crop."""
+        """Draw a crop's first patch. The range extends past the edges, which would otherwise rarely be in a crop."""
         if through is None:
             start = int(rng.integers(-(self._side // 4), patches - self._side + self._side // 4 + 1))
         else:
@@ -154,7 +154,7 @@ class ViewCrops(Samples):
 
 
 def class_balanced_subset(pixels: Sequence[Counter[int]], count: int, seed: int) -> Sequence[int]:
-    """A draw of `count` images, in which each class has an equal vote for the images that show much of it."""
+    """Draw `count` images. Each class has equal weight, and favours the images that have most of its pixels."""
     totals: Counter[int] = Counter()
     for counts in pixels:
         totals.update(counts)

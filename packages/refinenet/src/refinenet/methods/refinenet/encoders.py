@@ -1,8 +1,9 @@
-"""Encoders. Each gives feature maps at strides 4, 8, 16 and 32."""
+"""Encoders that return feature maps at strides 4, 8, 16 and 32."""
 
 from typing import Any
 
 import torch
+from timm.models._efficientnet_blocks import InvertedResidual
 from torch import Tensor, nn
 
 from accelvision_common.config.encoder import offline_advice
@@ -14,7 +15,7 @@ from refinenet.training.encoders import TIMM_NAMES
 
 
 def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Module, list[int]]:
-    """The encoder, and the channels of its four maps."""
+    """Return the encoder and the channel counts of its four feature maps."""
     if config.name == TINY:
         require(not config.pretrained, f"The {TINY} encoder has no pretrained weights. Add --encoder.no-pretrained.")
         encoder: Any = create_untrained(
@@ -41,7 +42,7 @@ class MobileNetEncoder(nn.Module):
     """The original's MobileNetV2, made from timm's.
 
     The original projects two maps at stride 16, and two at 32, and adds the results. That is one projection of
-    the two stacked, which is how they are returned here.
+    the two concatenated, so they are returned concatenated.
     """
 
     def __init__(self, source: Any) -> None:
@@ -58,9 +59,7 @@ class MobileNetEncoder(nn.Module):
 
 
 def _with_expansion(block: Any) -> nn.Module:
-    """The first block with the 1x1 convolution that the original has and timm leaves out, set to do nothing."""
-    from timm.models._efficientnet_blocks import InvertedResidual  # timm is slow to import
-
+    """The first block with the 1x1 convolution that the original has and timm omits, initialised to the identity."""
     expanded: Any = InvertedResidual(32, 16, exp_ratio=1.0, act_layer=nn.ReLU6)
     nn.init.dirac_(expanded.conv_pw.weight)
     expanded.bn1.running_var.fill_(1 - expanded.bn1.eps)

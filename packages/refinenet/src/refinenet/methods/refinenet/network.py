@@ -40,7 +40,7 @@ class ChainedResidualPooling(nn.Module):
 
 
 class RefineLevel(nn.Module):
-    """Fuses one feature map with the carry from the coarser level, and makes the next carry."""
+    """Fuses one feature map with the output of the coarser level."""
 
     def __init__(self, config: DecoderConfig, channels: int, stride: int) -> None:
         super().__init__()
@@ -65,7 +65,7 @@ class RefineLevel(nn.Module):
 
 
 class CompactLevel(nn.Module):
-    """A level for short runs. BatchNorm lets it take a high learning rate, and it pools only where that is cheap."""
+    """A level for short runs. BatchNorm allows a high learning rate, and only the coarse levels pool."""
 
     def __init__(self, config: DecoderConfig, channels: int, stride: int) -> None:
         super().__init__()
@@ -77,8 +77,8 @@ class CompactLevel(nn.Module):
     def forward(self, features: Tensor, carry: Tensor | None) -> Tensor:
         x: Tensor = self.project(features)
         if carry is not None:
-            # Doubled and trimmed. Stretching it to fit would shift it by an amount that depends on the image's
-            # size, and what is learnt on small crops would not line up on whole images.
+            # Upsample by exactly 2 and crop. Resizing to fit would shift the map by an amount that depends on the
+            # image size, so what is learnt on small crops would not line up on whole images.
             carry = F.interpolate(carry, scale_factor=2.0, mode="bilinear")
             x = x + F.pad(carry, (0, x.shape[-1] - carry.shape[-1], 0, x.shape[-2] - carry.shape[-2]))
         refined: Tensor = self.refine(self.context(x.relu()))

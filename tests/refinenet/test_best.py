@@ -142,7 +142,7 @@ def test_a_window_cuts_the_features_of_its_crop():
     batch = views.batch([SampleKey(index % 8, (0, 0, index)) for index in range(32)])
     for crop, window in zip(batch["image"], batch["windows"], strict=True):
         features = F.avg_pool2d(views.whole(window.view)[0].float(), 16)
-        torch.testing.assert_close(window.cut(features), F.avg_pool2d(crop.float(), 16), rtol=0, atol=1)
+        torch.testing.assert_close(window.crop(features), F.avg_pool2d(crop.float(), 16), rtol=0, atol=1)
     assert ((batch["image"][:, 0] > 127) == batch["labels"].bool()).float().mean() > 0.97
     assert len({tuple(window.flips) for window in batch["windows"]}) == 4
 

@@ -302,10 +302,10 @@ def test_several_label_sets_in_one_folder_are_refused_with_steps_that_work():
     for seed in range(3):
         sample(f"data/Image_0{seed}L.jpg", f"data/Image_0{seed}L_1stHO.png", seed)
         write(f"data/Image_0{seed}L_2ndHO.png", blocks(seed, classes=2))
-    with pytest.raises(UserError, match=r"\*_1stHO\.png into 1stHO/, \*_2ndHO\.png into 2ndHO/") as refusal:
+    with pytest.raises(UserError, match=r"\*_1stHO\.png, \*_2ndHO\.png") as refusal:
         read("data")
     for file in list(Path("data").glob("*HO.png")):
-        (folder := Path("data", file.stem[-5:])).mkdir(exist_ok=True)
+        (folder := Path(f"data_{file.stem[-5:]}")).mkdir(exist_ok=True)
         file.rename(folder / file.name)
     flags = [shlex.split(line) for line in str(refusal.value).splitlines() if "--images" in line]
     found = [read(None, images=(images,), annotations=(masks,), val_fraction=0) for _, images, _, masks in flags]

@@ -87,16 +87,14 @@ def refuse_label_sets(root: Path) -> None:
         parts = _NAME_AND_ENDING.fullmatch(file.stem)
         if parts and file.with_name(parts[1]) in stems and file.suffix.lower() not in JPEG_SUFFIXES:
             sets[file.parent, parts[2] + file.suffix] += 1
-    folders = sorted({folder for folder, _ in sets})
-    endings = sorted({ending for (_, ending), count in sets.items() if count > 1})
-    if endings:
-        names = {f"*{ending}": Path(ending).stem.lstrip("_-. ") for ending in endings}
-        moves = ", ".join(f"{pattern} into {name}/" for pattern, name in names.items())
-        readings: dict[str, list[str | Path]] = {
-            pattern: ["--images", *folders, "--annotations", *(folder / name for folder in folders)]
-            for pattern, name in names.items()
-        }
-        raise ambiguous(f"{root} has files beside its images that may be masks. First move {moves}.", readings)
+    readings: dict[str, list[str | Path]] = {}
+    for ending in sorted({ending for (_, ending), count in sets.items() if count > 1}):
+        folders = [folder for folder, own in sets if own == ending]
+        targets = [f"{folder.resolve()}{Path(ending).stem}" for folder in folders]
+        readings[f"*{ending}"] = ["--images", *folders, "--annotations", *targets]
+    if readings:
+        problem = f"{root} has files beside its images that may be masks: {', '.join(readings)}."
+        raise ambiguous(f"{problem} First move each set into the folder that --annotations names below.", readings)
 
 
 def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable[Path] = ()) -> dict[str, Entries]:

@@ -101,7 +101,7 @@ def test_predict_writes_what_evaluate_scores(trained, data, capsys):
 def test_a_large_image_is_predicted_in_tiles(trained):
     predictor, photo = refinenet.load(trained), 255 * np.eye(3, dtype=np.uint8)[blocks(0, size=(304, 400))[:301, :397]]
     # The trained network sees further than the tiles overlap, so one that sees only its own cell takes its place.
-    predictor.network, sides = torch.nn.Conv2d(3, 3, 1, stride=4, bias=False), []
+    predictor.backend.network, sides = torch.nn.Conv2d(3, 3, 1, stride=4, bias=False), []
     predictor.network.weight.data = torch.eye(3)[..., None, None]
     whole = predictor(photo, size=0)
     predictor.network.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:]))

@@ -27,9 +27,9 @@ def stand_in_clock(patch):
     patch.setattr(Updater, "update", timed)
     for module in (budget, session):
         patch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    for cost in ("_START_AND_END", "_REPORT"):
+    for cost in ("_START_AND_END_SECONDS", "_REPORT_SECONDS"):
         patch.setattr(budget, cost, 0.0)
-    patch.setattr(budget, "_SAVED_BYTES_A_SECOND", float("inf"))
+    patch.setattr(budget, "_SAVED_BYTES_PER_SECOND", float("inf"))
     return clock
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_WIDE_INTERVAL = 0.2  # as a share of the score, or of its baseline if that is larger
+_WIDE_INTERVAL = 0.2  # as a fraction of the score, or of its baseline if that is larger
 _FEW_GROUPS = 5
 
 
@@ -27,13 +27,13 @@ def say(message: str) -> None:
             print(message, file=sys.stderr)
         sys.stderr.flush()
     except OSError:
-        # A closed pipe, a lost terminal or a full log must stop no work, nor fail the flush at exit.
-        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+        # A closed pipe, a lost terminal or a full log must not stop the work or fail the flush at exit.
+        with suppress(OSError), Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), sys.stderr.fileno())
 
 
 def ensure_stderr() -> None:
-    """Python has none after `2>&-`."""
+    """Python has no stderr after `2>&-`."""
     if sys.stderr is None or sys.stderr.closed:
         sys.stderr = Path(os.devnull).open("w", errors="backslashreplace")  # noqa: SIM115
 
@@ -67,7 +67,7 @@ def with_intervals(scores: Mapping[str, Any]) -> dict[str, str]:
 
 
 def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
-    """Says so if the main score rests on too little data to mean much."""
+    """A warning if the main score is based on too little data to be reliable."""
     name = next((key.removesuffix("_low") for key in scores if key.endswith("_low")), None)
     if name is None or name not in scores or None in (scores[name], scores[f"{name}_low"], scores[f"{name}_high"]):
         return None
@@ -77,7 +77,7 @@ def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
     )
     scale = max(abs(scores[name]), abs(scores.get(f"baseline_{name}") or 0))
     if not scores[f"{name}_high"] - scores[f"{name}_low"] <= _WIDE_INTERVAL * scale:  # or is NaN
-        return f"With {basis}, the interval of {name} is too wide for the score to mean much. Score more data."
+        return f"With {basis}, the interval of {name} is too wide for the score to be reliable. Score more data."
     if groups < _FEW_GROUPS:
         return f"With only {basis}, {name} and its interval say little about other data. Score more data."
     return None

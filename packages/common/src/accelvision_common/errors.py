@@ -6,7 +6,7 @@ class UserError(Exception):
 
 
 class RunError(Exception):
-    """Valid work that could not be finished: a full disk, too little memory, a loss that is not finite."""
+    """Valid work that could not be finished: a full disk, too little memory, a non-finite loss."""
 
 
 class Interrupted(KeyboardInterrupt):

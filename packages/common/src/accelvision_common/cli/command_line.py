@@ -1,4 +1,4 @@
-"""A task's console script: picks the command, runs it, and turns failures into one message and a status."""
+"""A task's console script: picks the command, runs it, and turns a failure into a message and an exit code."""
 
 import atexit
 import gc
@@ -26,7 +26,7 @@ class Command:
     function: Callable[..., Any] | str
     """If it imports torch, name it as MODULE:NAME, so that it is imported only after the arguments are parsed."""
     arguments: type | None = None
-    """The dataclass that the function takes; None for the task's training settings."""
+    """The dataclass that the function takes, or None for the task's training settings."""
     original_flags: Mapping[str, Rule] = field(default_factory=dict)
     description: str = ""
 

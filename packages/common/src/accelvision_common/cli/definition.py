@@ -1,4 +1,4 @@
-"""A task as a definition, from which its commands and its Python functions are made. It imports no torch."""
+"""The definition of a task, from which its commands and Python functions are built. It does not import torch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,10 +24,10 @@ from accelvision_common.tracking.panels import Panels
 
 _COMMANDS: dict[str, tuple[type | None, str]] = {
     "train": (None, "Train a model, or resume its run."),
-    "check": (None, "List every problem of the data. --output DIR gets a sheet of samples, and FILE.parquet the data."),
+    "check": (None, "List every problem in the data. --output DIR draws samples; --output FILE.parquet exports it."),
     "evaluate": (EvaluateArgs, "Score a model: a table on stderr, and one JSON object on stdout."),
     "predict": (PredictArgs, "Run a model on a file or a folder."),
-    "convert": (ConvertArgs, "Turn an original's checkpoint into a model file, or back."),
+    "convert": (ConvertArgs, "Convert a checkpoint of the original implementation to a model file, or back."),
     "export": (ExportArgs, "Write a model as ONNX."),
     "report": (ReportArgs, "Compare runs in one HTML file: report RUN [RUN ...]"),
     "dashboard": (DashboardArgs, "Save this task's workspace to a W&B project."),
@@ -45,7 +45,7 @@ class TaskDefinition:
     name: str
     description: str
     presets: Mapping[str, TrainConfig]
-    """`demo` is the default without --data, and `best` with it, or else `paper`."""
+    """The default is `demo` without --data. With --data it is `best`, or `paper` if there is no `best`."""
     dataset: str
     """The task's `Dataset`."""
     task: str
@@ -55,7 +55,7 @@ class TaskDefinition:
     pipeline: str
     """Its `Pipeline`, in a module that imports no torch."""
     scorer: str
-    """A function that gives `evaluate` its scorer, from the `Model`, the arguments, the `Samples` and the device."""
+    """A function that builds the scorer of `evaluate` from the `Model`, the arguments, the `Samples` and the device."""
     predictor: str = "accelvision_common.inference.predictor:Predictor"
     """What `load` returns, in a module that imports no torch."""
     converter: str = "accelvision_common.inference.conversion:Converter"
@@ -65,9 +65,9 @@ class TaskDefinition:
     panels: Panels | None = None
     """What the W&B workspace shows. Without them there is no `dashboard` command."""
     arguments: Mapping[str, type] = field(default_factory=dict)
-    """By command, the dataclasses that extend the shared arguments."""
+    """For each command, the dataclass that extends the shared arguments."""
     legacy_flags: Mapping[str, Mapping[str, Rule]] = field(default_factory=dict)
-    """By command, the original's flags. `check` takes those of `train`."""
+    """For each command, the original's flags. `check` takes those of `train`."""
     extra_commands: Mapping[str, Command] = field(default_factory=dict)
 
     def main(self, argv: Sequence[str] | None = None) -> None:
@@ -75,7 +75,7 @@ class TaskDefinition:
         run_command_line(self.name, self.description, self.presets, self.commands, argv)
 
     def train(self, config: TrainConfig) -> dict[str, Any]:
-        """Train, or resume, the run that `config` names. Returns what its results.json holds."""
+        """Train, or resume, the run that `config` names. Returns the contents of its results.json."""
         loading, dataset = _common("data.loading"), resolve(self.dataset)
         results: dict[str, Any] = _common("training.session").train(
             config,
@@ -99,7 +99,7 @@ class TaskDefinition:
         try:
             return self._evaluate(replace(args, **typed_paths(args)))
         finally:
-            torch.set_num_threads(threads)  # the caller's own choice
+            torch.set_num_threads(threads)  # restore the caller's setting
 
     def load(self, model: str | Path, device: DeviceLike = "cpu", **options: Any) -> Any:
         """A predictor from a run folder, a checkpoint, a .safetensors or .onnx file, or an original's checkpoint."""

@@ -1,4 +1,4 @@
-"""The originals' own flags, rewritten into ours by one table for each task."""
+"""Translates the flags of an original implementation into ours, with one table for each task."""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,11 +13,11 @@ Given = Mapping[str, Sequence[str]]
 """The flags on a command line, the original's and ours, spelt with underscores, each with its values."""
 
 Rule = Callable[[str, Given], Sequence[str]]
-"""Takes one flag's name, and all that were given for when they combine, and returns arguments of ours."""
+"""Translates the named flag into our arguments. It also gets all given flags, since some depend on others."""
 
 
 def renamed(target: str, convert: Callable[[str], object] = str) -> Rule:
-    """The same value or values, under our flag `target`."""
+    """Passes the values on to our flag `target`."""
 
     def rule(name: str, given: Given) -> list[str]:
         require(given[name], f"--{name} needs a value.")
@@ -30,12 +30,12 @@ def renamed(target: str, convert: Callable[[str], object] = str) -> Rule:
 
 
 def switch(*arguments: str) -> Rule:
-    """A flag without a value, which stands for these arguments of ours."""
+    """A flag without a value, which translates to `arguments`."""
     return lambda name, given: arguments
 
 
 def retired(replacement: str) -> Rule:
-    """A flag that has no meaning here. It is skipped, with a line that names what replaces it."""
+    """A flag that has no meaning here. It is ignored, with a message that names its replacement."""
 
     def rule(name: str, given: Given) -> list[str]:
         say(f"--{name} has no effect: {replacement}.")
@@ -45,7 +45,7 @@ def retired(replacement: str) -> Rule:
 
 
 def value_of(name: str, given: Given, default: str | None = None) -> str:
-    """For rules of a task's own: the one value of a flag."""
+    """The single value of a flag, for use in a task's own rules."""
     values = given.get(name, [] if default is None else [default])
     require(len(values) == 1, f"--{name} needs one value.")
     return values[0]
@@ -66,12 +66,12 @@ def count_or_all(value: str) -> int | None:
 
 
 def experiment_folder(given: Given, default_name: str) -> Path:
-    """Where --checkpoints_dir, --name and --suffix lead. The suffix may quote other flags, as in {load_size}."""
+    """The folder that --checkpoints_dir, --name and --suffix name. The suffix may refer to flags, as in {load_size}."""
     name = value_of("name", given, default=default_name)
     if "suffix" in given:
-        quotable = {key: " ".join(values) for key, values in given.items()}
+        flags = {key: " ".join(values) for key, values in given.items()}
         try:
-            name = f"{name}_{value_of('suffix', given).format_map(quotable)}"
+            name = f"{name}_{value_of('suffix', given).format_map(flags)}"
         except (KeyError, IndexError, ValueError, AttributeError) as error:
             raise UserError(f"--suffix quotes {error}, which is not among the original's flags given here.") from None
     return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
@@ -102,15 +102,15 @@ def split_arguments(argv: Sequence[str]) -> list[Argument]:
 
 
 class FlagTable(dict[str, Rule]):
-    """The rules for a command, with what else an original's command line means.
+    """The rules for one command, and what else the original's command line implies.
 
     Args:
-        rules: By the original's flag.
-        aliases: Earlier spellings, each with the original's last one.
+        rules: The rule for each of the original's flags.
+        aliases: Maps earlier spellings of the original's flags to the latest ones.
         shared: The original's flags that are ours as well.
-        default_data: Arguments of ours for the original's default data, or none if that is not there.
-        recipe: Arguments of ours that the line implies for a new run on data. Whatever is given wins over them.
-        spent: From the flags and a stored `Config`, the flags that its resume skips, each with the reason to print.
+        default_data: Gives our arguments for the original's default data, or none if that data does not exist.
+        recipe: Gives the arguments that the line implies for a new run on data. Explicit flags override them.
+        spent: Gives the flags to ignore when resuming a stored `Config`, each with the reason to print.
     """
 
     def __init__(
@@ -144,7 +144,7 @@ class CommandLine:
             for argument in split_arguments(table[name](name, self._given))
         ]
         self.arguments = [*translated, *(argument for argument in current if argument.name not in table)]
-        """All as flags of ours. Those that were typed as ours come last, so they win where two set one thing."""
+        """The translated flags, followed by our own, which therefore win if both set the same thing."""
 
     @property
     def original_names(self) -> set[str]:
@@ -156,7 +156,7 @@ class CommandLine:
         return bool(self._typed & (self.original_names - self.table.shared))
 
     def default_data(self) -> list[Argument]:
-        """For a line that names no data. To the original that meant its default folder, and never a demo."""
+        """The data flags for a line that names no data. The original then used its default folder, not a demo."""
         theirs = self._typed & self.original_names
         if not theirs or self.table.default_data is None:
             return []

@@ -1,4 +1,4 @@
-"""From a command line to typed settings: the preset, then the YAML file, then the flags."""
+"""Parses a command line into settings: flags override the YAML file, which overrides the preset."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -126,7 +126,7 @@ def _describe_lr(kind: type[TrainConfig]) -> str:
 def _require_not_overwritten(file: Path, run: RunLayout) -> None:
     require(
         run.is_run() or not (run.config.exists() and run.config.samefile(file)),
-        f"{file} is the --config file, and the run would store its own settings over it. "
+        f"{file} is the --config file, and the run would overwrite it with its own settings. "
         "Rename it, or choose another --output.",
     )
 

@@ -78,7 +78,7 @@ def _list_items(text: str) -> tuple[str, ...]:
 
 
 def _is_element(name: str, types: Collection[str]) -> bool:
-    """Whether `name` reaches into a list of groups, as --stages.1.size does. tyro checks those."""
+    """Whether `name` is inside a list of groups, as --stages.1.size is. tyro checks such names."""
     return any(name.startswith(f"{known}.") for known in types)
 
 

@@ -1,4 +1,4 @@
-"""The `evaluate` command, and the files that its --output gets."""
+"""The `evaluate` command, and the files that it writes to --output."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ _SCORES, _SAMPLES = "scores.json", "samples.csv"
 
 @runtime_checkable
 class Reporter(Protocol):
-    """A scorer that has files of its own to add."""
+    """A scorer that writes further files."""
 
     report_files: Sequence[str]
 
@@ -71,7 +71,7 @@ class _Files:
 
     @property
     def _page(self) -> Path:
-        is_run = RunLayout(self.folder).is_run()  # which has a report of its own
+        is_run = RunLayout(self.folder).is_run()  # a run has its own report.html
         return self.folder / ("worst-samples.html" if is_run else "report.html")
 
     def check(self, scorer: Scorer) -> None:

@@ -12,7 +12,7 @@ from accelvision_common.storage.outputs import Outputs
 def export(parts: InferenceParts, args: ExportArgs) -> None:
     from accelvision_common.inference.export import export_onnx  # `convert` needs no ONNX
 
-    require(args.output.suffix == ".onnx", f"--output must end in .onnx, unlike {args.output.name}.")
+    require(args.output.suffix == ".onnx", f"--output must end in .onnx, but is {args.output.name}.")
     require(not is_onnx(args.model), f"{args.model} is already an export. Give --model a run or a model file.")
     outputs = Outputs(overwrite=args.overwrite, inputs=model_files(args.model))
     outputs.check([args.output])

@@ -40,7 +40,7 @@ class SingleProcess:
 
 @contextmanager
 def open_job(parts: InferenceParts, args: PredictArgs | EvaluateArgs) -> Iterator[tuple[Any, Model]]:
-    """The command's processes and its model. They are a `Runtime`, except for `predict` on an export in one process."""
+    """Yields the processes and the model. The first is a `Runtime`, unless one process predicts with an export."""
     args.validate()
     is_predict, is_export = isinstance(args, PredictArgs), is_onnx(args.model)
     precision, batch_size = (args.precision, args.batch_size) if isinstance(args, PredictArgs) else ("fp32", None)

@@ -1,4 +1,4 @@
-"""The `report` and `dashboard` commands, which need nothing of a task but its name and its panels."""
+"""The `report` and `dashboard` commands, which need only a task's name and panels."""
 
 from accelvision_common.config.arguments import DashboardArgs, ReportArgs
 from accelvision_common.console import say
@@ -12,7 +12,7 @@ from accelvision_common.tracking.workspace import save_workspace
 
 def report(task: str, args: ReportArgs) -> None:
     require(args.runs, f"Name at least one run folder, as in `{task} report runs/a runs/b`.")
-    require(args.output.suffix == ".html", f"--output must end in .html, unlike {args.output.name}.")
+    require(args.output.suffix == ".html", f"--output must end in .html, but is {args.output.name}.")
     folders = [RunFolder(path) for path in args.runs]
     for folder in folders:
         require(folder.config.is_file(), f"{folder.path} is not a run folder: it has no {folder.config.name}.")

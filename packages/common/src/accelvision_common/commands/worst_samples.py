@@ -1,4 +1,4 @@
-"""What `evaluate --output` says of single samples: samples.csv, and a page with the worst beside their labels."""
+"""The per-sample output of `evaluate`: samples.csv, and a page that shows the worst samples with their labels."""
 
 import base64
 import io
@@ -16,32 +16,30 @@ from accelvision_common.io.spreadsheet import write_csv
 from accelvision_common.tracking.templating import render
 from accelvision_common.training.task import SampleScores
 
-_DRAWN = 24
-_PANEL = 560  # pixels, along the longer side
+_MAX_DRAWN = 24
+_PANEL_SIZE = 560  # pixels, along the longer side
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The samples, worst first. Those to which the deciding score does not apply come last."""
+    """The samples, worst first. Those for which `metric` is NaN come last."""
 
     metric: str
     names: Sequence[str]
     columns: Mapping[str, Sequence[float]]
     order: Sequence[int]
     trained: Sequence[bool | None]
-    """Whether the model was trained on each, or None if it does not record that."""
+    """Whether the model was trained on each sample, or None if it does not record that."""
 
     @classmethod
     def of(cls, scores: SampleScores, ids: Sequence[str], trained: Mask | None) -> "Ranking":
         columns = {name: values.tolist() for name, values in scores.columns.items()}
-        names, deciding = scores.ids or ids, columns[scores.goal.metric]
+        names, primary = scores.ids or ids, columns[scores.goal.metric]
         assert all(len(values) == len(names) for values in columns.values())
         sign = 1 if scores.goal.higher_is_better else -1
-        order = sorted(
-            range(len(names)), key=lambda row: math.inf if math.isnan(deciding[row]) else sign * deciding[row]
-        )
+        order = sorted(range(len(names)), key=lambda row: math.inf if math.isnan(primary[row]) else sign * primary[row])
         flags = [None] * len(names) if trained is None else trained[list(scores.records) or slice(None)].tolist()
-        return cls(scores.goal.metric, names, {scores.goal.metric: deciding, **columns}, order, flags)
+        return cls(scores.goal.metric, names, {scores.goal.metric: primary, **columns}, order, flags)
 
     def scores_of(self, row: int) -> dict[str, float | None]:
         return {name: None if math.isnan(values[row]) else values[row] for name, values in self.columns.items()}
@@ -60,9 +58,9 @@ class Ranking:
                 "name": self.names[row],
                 "trained_on": self.trained[row],
                 "scores": {name: value for name, value in self.scores_of(row).items() if value is not None},
-                "panels": {title: _embedded(image) for title, image in draw(row).items()},
+                "panels": {title: _base64_jpeg(image) for title, image in draw(row).items()},
             }
-            for row in self.order[:_DRAWN]
+            for row in self.order[:_MAX_DRAWN]
         ]
         facts |= {"scores": with_intervals(facts["scores"]), "note": uncertainty_note(facts["scores"])}
         return render("worst_samples.html", metric=self.metric, count=len(self.order), worst=worst, **facts)
@@ -76,8 +74,8 @@ def _rounded(value: float | None) -> float | None:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def _embedded(image: Image.Image) -> str:
+def _base64_jpeg(image: Image.Image) -> str:
     image, file = image.convert("RGB"), io.BytesIO()
-    image.thumbnail((2 * _PANEL, 2 * _PANEL))  # twice what is shown, for zooming in on small print
+    image.thumbnail((2 * _PANEL_SIZE, 2 * _PANEL_SIZE))  # twice the displayed size, to allow zooming in
     image.save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()

@@ -9,13 +9,13 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 HUB_PREFIX = "hf:"
 
-# Marks for a setting that is typed as a string. One that is typed as a Path needs none.
+# Field metadata for a path that is annotated as a string. A field that is annotated as a Path needs none.
 PATH: dict[str, Any] = {"path": "always"}
 FILE_OR_NAME: dict[str, Any] = {"path": "if a file"}  # may also be the name of something built in
 
 
 def or_name(name: str) -> dict[str, Any]:
-    """The mark for a Path that may also be this name of something built in, where no file or folder has it."""
+    """Field metadata for a Path that may also be the built-in `name`, unless a file or folder has that name."""
     return {"name": name}
 
 
@@ -23,7 +23,7 @@ _type_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def typed_paths(settings: Any) -> dict[str, Any]:
-    """The fields of `settings` that change when each path, as a string or a Path, takes its declared type."""
+    """The fields of `settings` that change when each path is converted to its declared type, str or Path."""
     return _convert_paths(settings, lambda value, spec: value)
 
 
@@ -40,8 +40,7 @@ def _absolute(value: str | Path, spec: Field[Any]) -> str | Path:
         return value
     if FILE_OR_NAME.items() <= spec.metadata.items() and not path.is_file():
         return value
-    # A file's own link is not followed: its kind is told by its suffix, and the Hub's cache and DVC link to files
-    # that have none.
+    # A link to a file is not resolved: the suffix gives the format, and targets in the Hub's cache and DVC have none.
     return path.parent.resolve() / path.name if path.is_file() else path.resolve()
 
 
@@ -66,7 +65,7 @@ def _convert_paths(settings: Any, convert: Callable[[Any, Field[Any]], str | Pat
 
 
 def has_moved(before: str | Path, now: str | Path) -> bool:
-    """Whether `now` is the file that a run knew as `before`: a copy of it, or its namesake once it is gone."""
+    """Whether `now` is the file that a run knew as `before`: a copy, or a file of that name if it is gone."""
     before, now = Path(before).expanduser(), Path(now)
     if before.is_file() and now.is_file():
         return filecmp.cmp(before, now, shallow=False)

@@ -27,9 +27,9 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Sources: TypeAlias = str | tuple[str, ...] | None
 """One or several paths, or data sets on the Hub."""
 
-# A setting changes the maths, and so is fixed for the life of a run, unless its field has one of these marks.
+# A setting changes the maths, and so is fixed for the life of a run, unless its field has this metadata.
 FREE: dict[str, Any] = {"kind": "free"}  # may change on resume
-ONCE: dict[str, Any] = {"kind": "once"}  # concerns one invocation, and is not stored with the run
+ONCE: dict[str, Any] = {"kind": "once"}  # applies to one invocation, and is not stored with the run
 
 
 # A switch that may also be left unset. Given alone, it is true.
@@ -48,13 +48,13 @@ class WandbConfig:
     """Weights & Biases."""
 
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """auto honours WANDB_MODE; else it is online with a key and offline without."""
+    """auto follows WANDB_MODE. If that is unset, it is online with an API key and offline without one."""
     project: str | None = None
-    """Default: WANDB_PROJECT, else accelvision-TASK."""
+    """The project. Default: WANDB_PROJECT, else accelvision-TASK."""
     entity: str | None = None
-    """Default: your own."""
+    """The team or user. Default: your own account."""
     name: str | None = None
-    """Default: WANDB_NAME, else the name of the run folder."""
+    """The run's name. Default: WANDB_NAME, else the name of the run folder."""
     media: Annotated[bool | None, _OPTIONAL_SWITCH] = None
     """Also log sample images, masks and 3D objects, which show your data. Default: only if you name a project or a
     mode, here or in WANDB_PROJECT or WANDB_MODE."""
@@ -64,13 +64,13 @@ class WandbConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSettings:
-    """For the settings and the arguments of a task that reads images."""
+    """The settings and arguments of a task that reads images."""
 
     value_range: tuple[float, float] | Literal["auto"] | None = None
     """The stored values that become black and white; auto takes them from the images. Default: the model's. A new
-    model's is its images' type's, unless that would lose their contrast."""
+    model uses the range of its images' data type, unless that would lose their contrast."""
     bands: tuple[int, ...] | None = None
-    """The bands to read, from 0, such as 3 2 1; none is then transparency. Default: the model's, or the data's."""
+    """The bands to read, from 0, such as 3 2 1. No band is then used as alpha. Default: the model's or the data's."""
 
     def validate_images(self) -> None:
         if isinstance(self.value_range, tuple):
@@ -81,12 +81,12 @@ class ImageSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class NamedParts:
-    """For the settings and the arguments of a task whose data is images with annotations."""
+    """The settings and arguments of a task whose data is images with annotations."""
 
     part_flags: ClassVar[tuple[str, ...]] = ("images", "annotations")
 
     images: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
-    """Folders of images, where the layout of the data is unknown or ambiguous. Each needs its --annotations."""
+    """Folders of images, for when the layout of the data is unknown or ambiguous. Each needs its --annotations."""
     annotations: tuple[str, ...] = field(default=(), metadata=FREE | PATH)
     """For each folder of --images, the folder or the file with its labels."""
 
@@ -96,14 +96,14 @@ class TrainConfig:
     task: ClassVar[str]
     """The name of the package that these settings train."""
     lr_groups: ClassVar[tuple[str, ...]] = ()
-    """For a task with no `lr` of its own: the groups of settings that have one, the main one first."""
+    """For a task without a top-level `lr`: the groups of settings that have one, starting with the main group."""
     method_settings: ClassVar[Mapping[str, Collection[str]]] = {}
     """For a task with several methods: the dotted settings, or groups, that each uses and some other does not."""
     part_flags: ClassVar[tuple[str, ...]] = ()
     """The two settings, if any, that name the parts of the data in place of `data`."""
 
     preset: str = "paper"
-    """The recipe that the other settings start from."""
+    """The preset that provides the defaults of the other settings."""
     # The data may move between invocations: a resumed run compares its content, not its path.
     data: Sources = field(default=None, metadata=FREE | PATH)
     """Training data: one or several paths, or hf:OWNER/NAME. Without it, demo data is generated."""
@@ -114,15 +114,15 @@ class TrainConfig:
     group_by: str | None = None
     """A regular expression. Samples whose relative paths give the same first group are held out together."""
     columns: tuple[str, ...] = field(default=(), metadata=FREE)
-    """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
+    """Maps our column names to those of a Parquet or Hugging Face dataset, as pairs such as image=photo."""
     val_fraction: float = 0.1
-    """Share of the training data held out when there is no validation data; 0 trains on all of it."""
+    """The fraction of the training data that is held out when there is no validation data; 0 trains on all of it."""
     max_samples: int | None = None
-    """Train on only so many samples."""
+    """Train on at most this many samples."""
     max_val_samples: int | None = None
-    """Validate on only so many samples, evenly spread over the validation data."""
+    """Validate on at most this many samples, evenly spread over the validation data."""
     skip_bad: bool = field(default=False, metadata=FREE)
-    """Leave out the samples that `check` rejects, and count them, instead of stopping."""
+    """Skip and count the samples that `check` rejects, instead of stopping."""
     output: Path | None = field(default=None, metadata=FREE)
     """The run folder. Default: runs/TASK-PRESET-DATANAME."""
 
@@ -131,8 +131,8 @@ class TrainConfig:
     epochs: int | None = field(default=None, metadata=FREE)
     """Total length in passes over the data, instead of --steps."""
     minutes: float | None = None
-    """Fit the length to this wall time, checking and validation included. It is measured once, and stored as --steps.
-    For best, it also sizes the model, and is 10 on a CPU and 60 on an accelerator unless given."""
+    """Fit the run to this wall time, with checks and validation. The length is measured once and stored as --steps.
+    With --preset best, it also sets the model's size, and is 10 on a CPU and 60 on an accelerator unless given."""
     stop_after: int | None = field(default=None, metadata=ONCE)
     """Save a checkpoint and exit at this step. The schedule is unchanged."""
     max_minutes: float | None = field(default=None, metadata=ONCE)
@@ -141,28 +141,28 @@ class TrainConfig:
     batch_size: int | None = None
     """Samples per update over all devices."""
     micro_batch_size: int | None = field(default=None, metadata=FREE)
-    """The most samples that one device takes at once. Gradient accumulation follows from it."""
+    """The most samples that one device takes at once. Larger batches use gradient accumulation."""
     clip_norm: float | None = None
     """Clip gradients to this L2 norm; 0 turns a recipe's clipping off."""
     ema: float | None = None
-    """Decay of an exponential moving average of the weights, which is then what is validated and saved."""
+    """Decay of an exponential moving average of the weights. The average is then validated and saved."""
     sync_bn: bool = False
-    """Take BatchNorm statistics over all accelerators."""
+    """Compute BatchNorm statistics over all accelerators."""
     seed: int = 0
     """Fixes the initial weights, the held-out samples, the order of the data and all augmentation."""
 
     device: Device = field(default="auto", metadata=FREE)
-    """cpu, cuda, cuda:1, npu or mps. auto follows Accelerate's config, and else takes a CUDA or Ascend device."""
+    """cpu, cuda, cuda:1, npu or mps. auto follows Accelerate's config, or else uses a CUDA or Ascend device."""
     precision: Precision = field(default="auto", metadata=FREE)
-    """auto follows `accelerate launch`. Without it, it is bf16 on an accelerator that has it, and else fp32."""
+    """auto follows `accelerate launch`. Without it, it is bf16 on an accelerator that supports it, else fp32."""
     threads: int | None = field(default=None, metadata=FREE)
     """CPU threads per process. Default: the machine's cores, shared among its processes."""
     workers: int | None = field(default=None, metadata=FREE)
     """Data loading processes per device. Default: at most one on a CPU, and up to 8 on an accelerator."""
     deterministic: bool = field(default=False, metadata=FREE)
-    """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs always repeat."""
+    """Prefer deterministic kernels on accelerators, at some cost in speed. CPU runs are always repeatable."""
     fast: bool = field(default=True, metadata=FREE)
-    """Use fast paths, which give the same numbers to rounding: Winograd, channels-last, fused optimisers, TF32."""
+    """Use fast paths, which change results only by rounding: Winograd, channels-last, fused optimisers, TF32."""
     compile: bool = field(default=False, metadata=FREE)
     """Compile the training step with torch.compile."""
     profile: bool = field(default=False, metadata=ONCE)
@@ -173,25 +173,25 @@ class TrainConfig:
     eval_every: int = field(default=1000, metadata=FREE)
     """Steps between validations."""
     patience: int | None = field(default=None, metadata=FREE)
-    """Finish the run early, after so many validations in a row without a better score."""
+    """Finish the run early, after this many validations in a row without a better score."""
     save_every: int = field(default=1000, metadata=FREE)
     """Steps between checkpoints."""
     keep: int = field(default=3, metadata=FREE)
-    """How many recent checkpoints stay."""
+    """The number of recent checkpoints to keep."""
     keep_every: int | None = field(default=None, metadata=FREE)
-    """Checkpoints at multiples of this many steps stay for good."""
+    """Also keep every checkpoint whose step is a multiple of this."""
 
     init: Path | None = None
     """Start from these weights: a run, a model file or an original's checkpoint."""
     resume_from: Path | None = None
     """Continue from this checkpoint of another run, into a new run folder."""
     restart: bool = field(default=False, metadata=ONCE)
-    """Start afresh, moving an existing run aside."""
+    """Start from the beginning, moving an existing run aside."""
     overwrite: bool = field(default=False, metadata=ONCE)
-    """Replace files that are in the way, instead of moving them aside. With --restart, that is the earlier run."""
+    """Replace existing files, instead of moving them aside. With --restart, this deletes the earlier run."""
 
     given: Suppress[tuple[str, ...]] = field(default=(), metadata=ONCE, compare=False, repr=False)
-    """The dotted names that a command line set, since a value alone may be the preset's or the user's."""
+    """The dotted names that the command line set. A value alone does not show whether the user gave it."""
 
     wandb: WandbConfig = field(default=WandbConfig(), metadata=FREE)
 
@@ -201,7 +201,7 @@ class TrainConfig:
             object.__setattr__(self, name, value)
 
     def validate(self) -> None:
-        """Refuse settings that cannot work. Called once, after the preset, file and flags are merged."""
+        """Refuse invalid settings. It is called after the preset, file and flags are merged."""
         self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
         self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples", "patience")
         self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
@@ -209,7 +209,7 @@ class TrainConfig:
         require(self.minutes is None or 0 < self.minutes < math.inf, "--minutes must be above 0.")
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")
-        require(0 <= self.val_fraction < 1, "--val-fraction is a share from 0 to below 1, such as 0.1.")
+        require(0 <= self.val_fraction < 1, "--val-fraction must be from 0 to below 1, such as 0.1.")
         require(self.has_data or not (self.val_data or self.test_data), "--val-data and --test-data need --data too.")
         validate_data_flags(self)
 
@@ -290,7 +290,7 @@ def source_paths(settings: Any) -> list[Path]:
 
 
 def data_name(settings: Any) -> str:
-    """The data, for messages."""
+    """The name of the data, for messages."""
     return ", ".join(name for name, _ in named_sources(settings))
 
 
@@ -335,7 +335,7 @@ def changed_maths(stored: TrainConfig, given: TrainConfig) -> list[str]:
 def _is_same_file(name: str, before: object, now: object) -> bool:
     if not (isinstance(before, str | Path) and isinstance(now, str | Path) and Path(now).is_absolute()):
         return False
-    # Every run's model has the same file name, so a namesake proves nothing for those two settings.
+    # Every run's model has the same file name, so an equal name proves nothing for these two settings.
     return Path(before).resolve() == Path(now).resolve() or (
         name not in ("init", "resume_from") and has_moved(before, now)
     )

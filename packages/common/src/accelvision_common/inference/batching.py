@@ -1,4 +1,4 @@
-"""Batches of one shape: which inputs are read together, and what goes through the network at once."""
+"""Groups inputs of equal shape into jobs and batches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,20 +21,20 @@ class Job:
 
     indices: Sequence[int]
     pixels: int | None = None
-    """Of all of them, if that is known."""
+    """Their total number of pixels, if that is known."""
 
 
 def max_batch_size(pixels: int, on_cpu: bool) -> int:
-    """For images of this many pixels. All but the smallest keep a CPU busy alone, and a batch only costs memory."""
+    """The batch size for images of this size. On a CPU, batches speed up only very small images."""
     most_pixels, most = (2**16, 8) if on_cpu else (2**22, 32)
     return min(max(most_pixels // max(pixels, 1), 1), most)
 
 
 def plan_jobs(sizes: Iterable[Size | None], batch_size: Callable[[int], int]) -> Iterator[Job]:
-    """Images of one size go together, since they will also reach the network in one shape.
+    """Groups images of equal size, since they will also have equal shapes at the network.
 
-    `batch_size` says how many, from the pixels of one. Inputs of unknown size, such as videos, may be long, and so
-    come after the images around them.
+    `batch_size` gives the size of a group from the pixels of one image. Inputs of unknown size, such as videos, may
+    take long, so they come after the images around them.
     """
     numbered = enumerate(size or (0, 0) for size in sizes)
     while window := sorted(islice(numbered, _WINDOW), key=lambda entry: (entry[1] == (0, 0), entry[1])):
@@ -49,7 +49,7 @@ def plan_jobs(sizes: Iterable[Size | None], batch_size: Callable[[int], int]) ->
 def run_batched(
     forward: Callable[[Arrays], Array], inputs: Sequence[Arrays], batch_size: Callable[[Arrays], int]
 ) -> list[Array]:
-    """What `forward` gives for each of `inputs`, which are joined where their shapes agree and cut to `batch_size`."""
+    """The output of `forward` for each of `inputs`. Those of equal shape are joined and split by `batch_size`."""
     buckets: dict[object, list[int]] = defaultdict(list)
     for index, arrays in enumerate(inputs):
         buckets[tuple((name, one.shape[1:], one.dtype) for name, one in arrays.items())].append(index)
@@ -65,4 +65,4 @@ def run_batched(
 
 
 def _joined(arrays: Sequence[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)  # which would copy even one huge image
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)  # concatenate would copy a single array

@@ -1,4 +1,4 @@
-"""How a task's models are read from the original's checkpoints, and written as those."""
+"""Converts between a task's models and the checkpoints of its original implementation."""
 
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,13 +12,13 @@ Model = TypeVar("Model", bound=BaseStoredModel[Any])
 
 
 class Converter(Generic[Model]):
-    """As it is, for a task that has no original. The others override `read_original` and `write_original`."""
+    """A task that has an original implementation overrides `read_original` and `write_original`."""
 
     def __init__(self, model_type: type[Model]) -> None:
         self.model_type = model_type
 
     def read_model(self, source: str | Path) -> Model:
-        """What --model names: a model of ours, an original's checkpoint, or an original's folder of them."""
+        """Read what --model names: one of our models, an original's checkpoint, or a folder of such checkpoints."""
         path = Path(source).expanduser()
         files = path.glob("*") if path.is_dir() else [path]
         if is_ours(path) or not any(file.suffix.lower() in SUFFIXES for file in files):
@@ -26,17 +26,17 @@ class Converter(Generic[Model]):
         return self.read_original(path)
 
     def read_original(self, path: Path) -> Model:
-        """With the usual values for what the file does not record."""
+        """Read an original's checkpoint, with default values for what it does not record."""
         raise UserError(f"{self.model_type.task} reads only its own models, and {path} is not one.")
 
     def read(self, args: Any) -> Model:
-        """The --input of `convert`. Override it to apply that command's other flags."""
+        """Read the --input of `convert`. Override it to apply that command's other flags."""
         return self.read_model(args.input)
 
     def write_original(self, model: Model, args: Any) -> None:
-        """To the --output of `convert`."""
+        """Write the --output of `convert` in the original's format."""
         raise UserError(f"{self.model_type.task} writes only its own models: --output must end in .safetensors.")
 
     def describe(self, model: Model, path: Path) -> str:
-        """What is said once a model of ours has been written."""
+        """The message to print after one of our models has been written."""
         return f"Wrote {path}"

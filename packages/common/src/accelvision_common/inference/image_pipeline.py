@@ -31,7 +31,7 @@ class ImagePipeline(Pipeline[Item, Result]):
     input_name: ClassVar[str] = "picture"
     """The name of the exported graph's input."""
     tiling: Tiling | None = None
-    """For inputs that are too large to take at once. `preprocess` pads those to a multiple of its `align`."""
+    """How to split inputs that are too large to run at once. `preprocess` must pad them to a multiple of `align`."""
 
     @property
     def pixel_mapping(self) -> PixelMapping:
@@ -52,7 +52,7 @@ class ImagePipeline(Pipeline[Item, Result]):
         return self.reader(source.content, warn=None if is_later_frame else say, is_clip=source.is_clip)
 
     def normalize(self, pixels: Array) -> Array:
-        """The graph's float32 input. It is made tile by tile, so that a huge image can stay in bytes."""
+        """The graph's float32 input. It is made tile by tile, so that a huge image can stay in uint8."""
         return np.divide(pixels, 255, dtype=np.float32)
 
     def run_batch(self, batch: Arrays, backend: Backend) -> Array:

@@ -1,4 +1,4 @@
-"""Reading a model's input images as its training images were read."""
+"""Reads a model's input images in the same way as its training images."""
 
 import sys
 import warnings
@@ -32,16 +32,16 @@ _NO_FLAGS = ImageSettings()
 @dataclass(frozen=True)
 class ImageReader:
     mapping: PixelMapping
-    """The model's."""
+    """The model's pixel mapping."""
     flags: ImageSettings = _NO_FLAGS
-    """Departures from it."""
+    """The user's overrides of that mapping."""
 
     def __call__(
         self, image: Any, warn: Callable[[str], object] | None = warnings.warn, is_clip: bool = False
     ) -> Image.Image:
-        """What the network takes of an `ImageFile`, a path, a PIL image, an array or a tensor.
+        """The 8-bit image for an `ImageFile`, a path, a PIL image, an array or a tensor.
 
-        `is_clip` says that the file's further frames get their turn, and so are not skipped.
+        `is_clip` means that the file's other frames are also predicted, so there is no warning about skipping them.
         """
         image = ImageFile(Path(image).name, Path(image)) if isinstance(image, str | Path) else image
         location = image.location if isinstance(image, ImageFile) else "The image"
@@ -59,7 +59,7 @@ class ImageReader:
             return mapping.apply(raster)
 
     def size(self, image: Any) -> Size | None:
-        """Width and height, where they can be had without decoding."""
+        """Width and height, if they are known without decoding."""
         if isinstance(image, str | Path):
             return ImageFile(Path(image).name, Path(image)).peek_size()
         if isinstance(image, Image.Image):
@@ -89,13 +89,13 @@ class ImageReader:
         return to_raster(image, mapping)
 
     def _channels_last(self, pixels: Any) -> Any:
-        """A tensor that reads as an array (H, W, C) is taken as one."""
+        """A tensor whose last axis looks like channels is taken as (H, W, C)."""
         is_array = pixels.ndim != 3 or pixels.shape[2] in (*_CHANNELS, self.mapping.channels)
         return pixels if is_array else pixels.permute(1, 2, 0)
 
 
 def is_tensor(value: Any) -> bool:
-    """It does not import torch: without that, the caller cannot have made a tensor."""
+    """Avoids importing torch: if torch is not imported yet, `value` cannot be a tensor."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
@@ -107,7 +107,7 @@ def is_several(image: Any) -> bool:
 
 
 def with_own_contrast(file: ImageFile) -> Image.Image:
-    """RGB as it would be read in a data set of its own, for where no model says how."""
+    """The image in RGB, with a value range chosen from its own pixels. It is for use without a model."""
     raster = file.raster()
     [mapping] = choose_mappings([[PixelStats.of(raster)]], _NO_FLAGS, any_bands=False)
     return mapping.apply(raster)

@@ -1,4 +1,4 @@
-"""What a method gives inference: the steps before and after its network. A pipeline imports no torch."""
+"""The steps before and after a method's network. A pipeline does not import torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -56,7 +56,7 @@ class Writer(ABC, Generic[Item, Result]):
     patterns: Sequence[str] = ()
     """The files that `write` makes for every input, such as "{}.png". They are checked before any work."""
     clip_patterns: Sequence[str] = ()
-    """The same for `write_clip`."""
+    """The files that `write_clip` makes for every clip."""
     summary_files: Sequence[str] = ()
     """The files that `write_summary` makes."""
 
@@ -80,7 +80,7 @@ class NoOptions:
 
 
 class Pipeline(ABC, Generic[Item, Result]):
-    """The way from an item, such as an image, to the network's inputs, and from its outputs to a result.
+    """Converts an item, such as an image, to the network's inputs, and the network's outputs to a result.
 
     `load`, `predict`, `evaluate` and validation all use it, on either backend. Several threads may call it at once, so
     its methods must not change it.
@@ -114,7 +114,7 @@ class Pipeline(ABC, Generic[Item, Result]):
 
     @abstractmethod
     def read(self, source: Source) -> Item:
-        """A `UserError` from here to the writer fails only this input."""
+        """A `UserError` in this or any later step fails only this input."""
 
     @abstractmethod
     def preprocess(self, item: Item) -> Prepared[Any]: ...
@@ -137,7 +137,7 @@ class Pipeline(ABC, Generic[Item, Result]):
         return [self.postprocess([next(outputs) for _ in one.inputs], one.context) for one in prepared]
 
     def batch_size(self, pixels: int, on_cpu: bool) -> int:
-        """How many inputs of so many pixels the network takes at once, unless --batch-size is given."""
+        """How many inputs of this many pixels the network takes at once, unless --batch-size is given."""
         return max_batch_size(pixels, on_cpu)
 
     def run_batch(self, batch: Arrays, backend: Backend) -> Array:

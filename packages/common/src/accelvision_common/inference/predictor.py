@@ -1,4 +1,4 @@
-"""A pipeline joined to a backend, with the batches and threads between them."""
+"""Runs a pipeline on a backend, in batches and threads."""
 
 import copy
 import math

@@ -53,7 +53,7 @@ class Sink:
         return self.root / relative
 
     def file(self, pattern: str) -> AbstractContextManager[Path]:
-        """Yields the path at which to write it. The file appears whole, or not at all."""
+        """Yields the path at which to write it. The file is written atomically."""
         return self.outputs.writing(self.path(pattern), self.written)
 
     def text(self, pattern: str, text: str) -> None:
@@ -65,13 +65,13 @@ class Sink:
             image.save(scratch, **options)
 
     def of_frame(self, index: int, frame: ImageFile | None = None) -> "Sink":
-        """For one frame of this clip, whose files are NAME.frames/000000.* and so on."""
+        """The sink of one frame of this clip, whose files are NAME.frames/000000.* and so on."""
         name = f"{self.source.name}/{frame.name if frame else index}"
         source = Source(name, f"{self.source.location}, frame {index}", frame)
         return Sink(source, self.root, self.subfolder / f"{self.stem}.{FRAMES}", f"{index:06d}", self.outputs)
 
     def summarized(self) -> Iterator["Sink"]:
-        """What `write_summary` gets of this input: the image, and those of its frames that left a summary."""
+        """The sinks that `write_summary` gets for this input: its own, and those of frames that have a summary."""
         if self.source.is_still:
             yield self
         for index, summary in self.summary.get(FRAMES, {}).items():
@@ -80,7 +80,7 @@ class Sink:
 
 def open_sinks(sources: Sequence[Source], folder: Path, outputs: Outputs) -> list[Sink]:
     """A sink for each source, within `folder`, which mirrors their sub-folders."""
-    # A video beside an image of the same name, as a phone's Live Photo has, does not rename the image's results.
+    # A video beside an image of the same name, as in a Live Photo, does not rename the image's results.
     stills = iter(_stems([source.name for source in sources if source.is_still]))
     among_all = zip(sources, _stems([source.name for source in sources]), strict=True)
     stems = [next(stills) if source.is_still else stem for source, stem in among_all]
@@ -99,7 +99,7 @@ def _stems(names: Sequence[str]) -> list[PurePosixPath]:
         stems = restored
     seen: Counter[PurePosixPath] = Counter()
     numbered = []
-    for stem in stems:  # only a table can have the very same name twice
+    for stem in stems:  # only a table can have the same name twice
         seen[stem] += 1
         numbered.append(stem if seen[stem] == 1 else stem.with_name(f"{stem.name}~{seen[stem]}"))
     return numbered

@@ -29,31 +29,31 @@ class Source:
     name: str
     """A relative path with forward slashes, after which its results are named."""
     location: str
-    """What messages call it."""
+    """Its name in messages."""
     content: Any
-    """What the predictor's `read` makes an item of, such as an `ImageFile`."""
+    """What the pipeline's `read` turns into an item, such as an `ImageFile`."""
     path: Path | None = None
     """The file, if it is one."""
     size: Callable[[], tuple[int, int] | None] = lambda: None
-    """An image's width and height, without decoding it. An input of unknown size is worked on alone."""
+    """An image's width and height, without decoding it. An input of unknown size is processed alone."""
     is_clip: bool = False
     """Whether it has frames: a video, an animation or a stack."""
     is_still: bool = True
-    """Whether it gets an image's results. An animation or a stack gets those too, of its first frame."""
+    """Whether it gets an image's results. An animation or a stack gets them for its first frame."""
     side_files: Sequence[Path] = ()
-    """Other files that its results depend on. A continued `predict` does the input again if one has changed."""
+    """Other files that its results depend on. A continued `predict` repeats the input if one has changed."""
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """All that was found under --input."""
+    """Everything that was found under --input."""
 
     sources: Sequence[Source]
     noun: str
     unreadable: Sequence[str] = ()
     """A line for each folder or link that could not be followed."""
     scan: Scan = field(default_factory=Scan)
-    """What became of each file of an input folder."""
+    """Which files of an input folder were taken, and which were skipped."""
 
     def describe_skipped(self) -> list[str]:
         """A line for each reason to skip files. Side files are used, so they are not counted."""
@@ -97,7 +97,7 @@ def _with_frames(image: Source) -> Source:
 def find_input_files(
     path: Path, output: Path, suffixes: Collection[str], noun: str, accepts: Callable[[Path], bool] = lambda _: False
 ) -> Inputs:
-    """Sources whose content is their path: the files with these suffixes, and any other that `accepts` is true of."""
+    """Sources whose content is their path: the files with these suffixes, and others that `accepts` selects."""
     require(is_on_hub(path) or os.path.exists(path), f"The input {path} does not exist.")  # noqa: PTH110 - never raises
     root = local_path(str(path))
     if root.is_file():
@@ -154,7 +154,7 @@ def _table_images(source: str, columns: Sequence[str]) -> list[ImageFile]:
 
 
 def _safe_name(name: str) -> str:
-    """A name from a table as a relative path that leads nowhere above its folder."""
+    """A name from a table as a relative path that cannot leave its folder."""
     parts = name.replace("\\", "/").replace(":", "_").replace("\0", "_").split("/")
     kept = [os.fsencode(part)[-_MAX_TABLE_NAME:].decode(errors="ignore") for part in parts if part.strip(". ")]
-    return "/".join(kept) or "picture"
+    return "/".join(kept) or "image"

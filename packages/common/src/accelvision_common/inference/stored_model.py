@@ -46,7 +46,7 @@ class Graph(Signature):
 
 @dataclass(frozen=True, kw_only=True)
 class OnnxSpec(Signature):
-    """How `export` traces the network, and what the file says about itself."""
+    """How `export` traces the network, and the metadata that it stores."""
 
     metadata: Mapping[str, Any]
     """How to prepare inputs and read outputs. It is stored as JSON under `accelvision`, with the task's name."""
@@ -69,7 +69,7 @@ class BaseStoredModel(ABC, Generic[Spec]):
 
     @abstractmethod
     def network(self, options: Any) -> nn.Module:
-        """The network that the pipeline runs, on the CPU. `loaded` gives it its weights."""
+        """The network that the pipeline runs, on the CPU. Use `loaded` to build it with its weights."""
 
     @abstractmethod
     def onnx_spec(self, options: Any) -> OnnxSpec: ...
@@ -100,7 +100,7 @@ class BaseStoredModel(ABC, Generic[Spec]):
         return TorchBackend(network, graphs, precision).to(choose_device(device), fast)
 
     def loaded(self, build: Callable[[], Module], prefix: str) -> Module:
-        """What `build` gives, in eval mode, sharing the weights whose names start with `prefix`."""
+        """The module that `build` returns, in eval mode, with the weights whose names start with `prefix`."""
         with _SkipInitialization():
             network = build()
         try:
@@ -111,7 +111,7 @@ class BaseStoredModel(ABC, Generic[Spec]):
 
 
 class _SkipInitialization(TorchFunctionMode):
-    """Random weights take longer to draw than stored ones to read. The meta device would lose unsaved buffers."""
+    """Skips random initialisation, which is slower than loading. The meta device would lose unsaved buffers."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -1,6 +1,6 @@
-"""Worker threads, each of which takes a batch all the way: reading, the network, writing.
+"""Worker threads, each of which reads a batch, runs the network on it, and writes its results.
 
-While one has the network, the others read and write. Pillow, NumPy and both backends release the GIL.
+While one runs the network, the others read and write. Pillow, NumPy and both backends release the GIL.
 """
 
 from collections import deque
@@ -15,19 +15,19 @@ from accelvision_common.inference.batching import Job
 Result = TypeVar("Result")
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-_MAX_PIXELS = 40_000_000  # of all the images that are being worked on; a larger one is taken alone
+_MAX_PIXELS = 40_000_000  # in all the images in progress; a larger image is processed alone
 _MAX_WORKERS = 8
 _MAX_REPLICAS = 4  # more would queue for the GIL
 _MIN_INPUTS_PER_REPLICA = 4  # since the last input runs alone, on a part of the cores
 
 
 def worker_count(backend: Backend) -> int:
-    """For workers that share one network. On a CPU, that leaves few cores for a second, and none for a third."""
+    """The number of workers that share one network. On a CPU, the network leaves too few cores for more than two."""
     return 2 if backend.on_cpu else min(max(backend.threads, 2), _MAX_WORKERS)
 
 
 def replica_count(backend: Backend, inputs: int) -> int:
-    """For workers with a network each: the most that divide the backend's threads evenly."""
+    """The largest number of workers, with a network each, that divides the backend's threads evenly."""
     most = min(_MAX_REPLICAS, inputs // _MIN_INPUTS_PER_REPLICA)
     return next((count for count in range(most, 1, -1) if backend.threads % count == 0), 1)
 

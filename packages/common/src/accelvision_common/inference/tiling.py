@@ -1,4 +1,4 @@
-"""Working on an image that is too large to take at once: in tiles for a network, and in strips after it."""
+"""Processes large images piecewise: in tiles for the network, and in strips for postprocessing."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -19,14 +19,14 @@ def round_up(side: int, multiple: int) -> int:
 
 
 def scale_to_shorter_side(sides: Sequence[int], shorter: int) -> float:
-    """The factor that brings the shorter side to `shorter`. A sliver is enlarged less, or it would fill the memory."""
+    """The factor that brings the shorter side to `shorter`. A very thin image is enlarged less, to limit memory."""
     by_area = shorter * math.sqrt(_MAX_ENLARGED_ASPECT / math.prod(sides))
     return min(shorter / min(sides), max(by_area, 1))
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """Square tiles, cross-faded where they overlap. The image's sides and all these are multiples of `align`."""
+    """Square tiles, cross-faded where they overlap. The image's sides and these are multiples of `align`."""
 
     tile: int
     overlap: int
@@ -45,7 +45,7 @@ class Tiling:
         return math.prod(sides) > self.tile**2
 
     def fitted_to(self, sides: Sequence[int]) -> "Tiling":
-        """Half the side for a huge image, which leaves the network little of the memory."""
+        """Halves the tiles for a huge image, which leaves little memory for the network."""
         if math.prod(sides) <= limits.HUGE_PIXELS or self.tile < _MIN_HALVED_TILE:
             return self
         return self.of(max(self.tile // 2, 2 * self.align), self.overlap, self.align, self.reduction)
@@ -53,14 +53,14 @@ class Tiling:
     def run(
         self, network: Callable[[Array], Array], image: Array, finish: Callable[[Array], Array] = lambda x: x
     ) -> Array:
-        """`network` over (1, C, H, W). Finished rows go through `finish`, so that only a row of tiles is in float32."""
+        """Run `network` over (1, C, H, W). Complete rows go through `finish`, so only one row of tiles is float32."""
         height, width = (side // self.reduction for side in image.shape[-2:])
         tops, lefts = (self._starts(side) for side in image.shape[-2:])
         whole = sums = None
         for top, end in zip(tops, [*tops[1:], image.shape[-2]], strict=True):
             for left in lefts:
                 output = network(image[..., top : top + self.tile, left : left + self.tile])
-                if sums is None:  # of the weighted outputs and, in a last channel, of the weights
+                if sums is None:  # the weighted outputs, with the weights in a last channel
                     sums = np.zeros((1, output.shape[1] + 1, output.shape[2], width), np.float32)
                 weight = np.outer(self._fade(output.shape[2]), self._fade(output.shape[3]))
                 window = sums[..., left // self.reduction :][..., : output.shape[3]]
@@ -91,7 +91,7 @@ class Tiling:
 
 
 def strips(height: int, values_per_row: int) -> Iterator[slice]:
-    """Runs of rows that each take little memory. An ordinary image is one strip."""
+    """Ranges of rows that each take little memory. An ordinary image is one strip."""
     rows = max(_MAX_STRIP_VALUES // values_per_row, 1)
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 

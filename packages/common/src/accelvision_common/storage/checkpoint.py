@@ -15,12 +15,12 @@ from accelvision_common.console import say
 from accelvision_common.errors import UserError
 from accelvision_common.io.atomic import PARTIAL, remove, replacing, sha256, to_json, unused_name
 from accelvision_common.storage.formats import check_version, version_of
-from accelvision_common.storage.layout import CHECKPOINT_MODEL
+from accelvision_common.storage.layout import CHECKPOINT_MODEL, CONFIG
 from accelvision_common.storage.model_file import ModelFile, read_model, write_model
 from accelvision_common.storage.tensors import read_tensors, write_tensors
 
-_TENSORS, _STATE, _CONFIG, _CHECKSUMS = "state.safetensors", "state.json", "config.yaml", "checksums.json"
-_CONTENTS = (_STATE, _CONFIG, CHECKPOINT_MODEL, _TENSORS)
+_TENSORS, _STATE, _CHECKSUMS = "state.safetensors", "state.json", "checksums.json"
+_CONTENTS = (_STATE, CONFIG, CHECKPOINT_MODEL, _TENSORS)
 
 
 class DamagedCheckpoint(UserError):
@@ -30,7 +30,7 @@ class DamagedCheckpoint(UserError):
 @dataclass(frozen=True)
 class Checkpoint:
     model: ModelFile
-    """The weights to use, which are the averaged ones when there is an average."""
+    """The model, with the averaged weights if there is an average."""
     tensors: dict[str, Tensor]
     state: dict[str, Any]
     path: Path | None = None
@@ -44,7 +44,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, config_yaml: str) -> No
         write_tensors(scratch / _TENSORS, checkpoint.tensors)
         state = {"format": version_of("checkpoint"), **checkpoint.state}
         (scratch / _STATE).write_text(to_json(state, indent=2), encoding="utf-8")
-        (scratch / _CONFIG).write_text(config_yaml, encoding="utf-8")
+        (scratch / CONFIG).write_text(config_yaml, encoding="utf-8")
         checksums = {name: sha256(scratch / name) for name in _CONTENTS}
         (scratch / _CHECKSUMS).write_text(to_json(checksums, indent=2), encoding="utf-8")
 
@@ -52,7 +52,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint, config_yaml: str) -> No
 def read_checkpoint(path: Path, task: str) -> Checkpoint:
     _verify(path, _STATE)
     state = json.loads((path / _STATE).read_text(encoding="utf-8"))
-    # Before the other files, which a newer format may have renamed: that is no damage.
+    # This comes first, because a newer format may have renamed the other files, which would look like damage.
     check_version("checkpoint", state.pop("format", None), path)
     for name in _CONTENTS[1:]:
         _verify(path, name)
@@ -85,7 +85,7 @@ class Checkpoints:
         return sorted(int(name[1]) for name in names if name)
 
     def newest(self, task: str) -> Checkpoint | None:
-        """The newest whole checkpoint. Damaged ones that are newer are named and moved aside."""
+        """The newest intact checkpoint. Damaged newer ones are reported and moved aside."""
         damaged: list[int] = []
         for step in reversed(self.steps()):
             try:

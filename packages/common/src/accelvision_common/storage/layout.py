@@ -1,4 +1,4 @@
-"""The files of a run folder, and how they are told from a user's files of the same names."""
+"""The files of a run folder, and how to distinguish them from a user's files of the same names."""
 
 import json
 import os
@@ -40,37 +40,39 @@ class RunLayout:
 
     def is_run(self) -> bool:
         """Whether training has begun here. A config.yaml alone may be a copy that the user means to start from."""
-        has_begun = _holds(self.metrics, _are_rows) or os.path.lexists(self.model)
-        return bool(self.checkpoint_paths()) or (has_begun and _holds(self.config, _CONFIG_HEADER.match))
+        has_begun = _content_is(self.metrics, _are_rows) or os.path.lexists(self.model)
+        return bool(self.checkpoint_paths()) or (has_begun and _content_is(self.config, _CONFIG_HEADER.match))
 
     def holds_its_data(self) -> bool:
         """Whether --output was a folder with the data in it. Both may have moved since."""
-        return _holds(self.config, _is_around_its_data)
+        return _content_is(self.config, _has_data_in_output)
 
     def claims(self, path: Path) -> bool:
-        """Whether a run keeps something at `path` that cannot be made again, as its report can."""
+        """Whether `path` is a file of the run that cannot be regenerated. The report, for example, can be."""
         if path in (self.config, self.model, self.metrics, self.results, self.split, self.card):
             return True
         folders = self._folders()
         return any(re.fullmatch(folders[at.parent], at.name) for at in (path, *path.parents) if at.parent in folders)
 
     def own_entries(self) -> list[Path]:
-        """What training wrote, as whole folders where they hold nothing else: the user's data may be there too."""
+        """The files that training wrote. A folder is listed as one entry if it holds no file of the user's."""
         if not self.is_run():
             return []
         entries = [self.wandb]
         for folder, pattern in self._folders().items():
             own = list(_matching(folder, pattern))
             entries += [folder] if own and len(own) == len(list(folder.iterdir())) else own
-        entries += [self.model, *(path for path, is_ours in self._files().items() if _holds(path, is_ours))]
-        if self.config not in entries and _holds(self.config, _CONFIG_HEADER.match):  # edited, and still this run's
+        entries += [self.model, *(path for path, is_ours in self._files().items() if _content_is(path, is_ours))]
+        if self.config not in entries and _content_is(
+            self.config, _CONFIG_HEADER.match
+        ):  # edited, and still this run's
             entries.append(self.config)
         return [entry for entry in entries if entry.exists()]
 
     def foreign_entries(self) -> list[Path]:
-        """What training would write over or delete, and did not write."""
+        """The files that training would overwrite or delete, but did not write."""
         is_run = self.is_run()
-        entries = [path for path, is_ours in self._files().items() if not (is_run and _holds(path, is_ours))]
+        entries = [path for path, is_ours in self._files().items() if not (is_run and _content_is(path, is_ours))]
         for folder, pattern in self._folders().items():
             if not folder.is_dir():
                 entries.append(folder)
@@ -114,7 +116,7 @@ def _matching(folder: Path, pattern: str) -> Iterator[Path]:
     return (path for path in folder.glob("*") if re.fullmatch(pattern, path.name))
 
 
-def _holds(path: Path, is_ours: Callable[[bytes], object]) -> bool:
+def _content_is(path: Path, is_ours: Callable[[bytes], object]) -> bool:
     try:
         return path.is_file() and bool(is_ours(path.read_bytes()))
     except (OSError, ValueError, RecursionError, yaml.YAMLError):
@@ -127,7 +129,7 @@ def _is_as_dumped(content: bytes) -> bool:
     return dumped.splitlines() == content.decode().splitlines()
 
 
-def _is_around_its_data(content: bytes) -> bool:
+def _has_data_in_output(content: bytes) -> bool:
     settings = yaml.safe_load(content)
     if not isinstance(settings, dict) or not isinstance(output := settings.get("output"), str):
         return False
@@ -137,7 +139,7 @@ def _is_around_its_data(content: bytes) -> bool:
 
 
 def _are_rows(content: bytes) -> bool:
-    """Judged by the first row, since a kill can cut any later one short."""
+    """Checks only the start of the first row, since a kill can truncate any row."""
     return b'{"global_step": '.startswith(content[:16])
 
 

@@ -1,4 +1,4 @@
-"""Brings the settings of a stored run or model up to the present format, by tables of changes.
+"""Migrates the settings of a stored run or model to the current format, using tables of changes.
 
 A task lists its changes in `TASK.migrations`, as `CONFIG` and `MODEL`. A stored run or model therefore never takes a
 value from today's defaults or presets.
@@ -45,7 +45,7 @@ def task_migration(task: str, name: str, default: Any) -> Any:
 
 
 def migrate(values: Mapping[str, Any], task: str, kind: Literal["config", "model"], version: int) -> dict[str, Any]:
-    """The settings that were stored in format `version`, as the present format holds them."""
+    """The settings that were stored in format `version`, converted to the current format."""
     shared, own = _SHARED[kind], task_migration(task, kind.upper(), {})
     migrated = deepcopy(dict(values))
     for step in sorted(number for number in {*shared, *own} if number > version):

@@ -1,4 +1,4 @@
-"""The model file: weights, with all that prediction needs in the safetensors metadata."""
+"""The model file: weights, with everything that prediction needs in the safetensors metadata."""
 
 import json
 from dataclasses import dataclass, field

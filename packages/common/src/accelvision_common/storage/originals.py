@@ -37,7 +37,7 @@ def read_pickle(path: Path) -> Any:
             f"{path} is not a checkpoint of plain tensors. If it holds Python objects, loading could run code; "
             "where you trust it, save its state_dict() alone and convert that."
         ) from None
-    except Exception as error:  # torch raises many types for a file that is cut short
+    except Exception as error:  # torch raises many types for a truncated file
         cause = str(error).partition(". ")[0] or type(error).__name__
         raise UserError(f"{path} is not a whole PyTorch checkpoint ({cause}). Copy it again.") from None
 
@@ -64,10 +64,10 @@ def write_pickle(path: Path, contents: Any, overwrite: bool = False) -> None:
 
 
 def converts_to_ours(source: Path, target: Path) -> bool:
-    """Which way a conversion goes, told by the suffix of its output."""
+    """The direction of a conversion, from the suffix of its output."""
     require(
         target.suffix in (".safetensors", *SUFFIXES),
-        f"--output must end in .safetensors (ours) or .pth (the original's), unlike {target.name}.",
+        f"--output must end in .safetensors (ours) or .pth (the original's), but is {target.name}.",
     )
     require(source.resolve() != target.resolve(), "--output is the input itself. Choose another file.")
     return target.suffix == ".safetensors"

@@ -33,7 +33,7 @@ class RunFolder(RunLayout):
         for folder in (self.path, self.checkpoint_folder, self.finished, self.samples, self.profile):
             for leftover in [path for path in folder.glob(f"{PARTIAL}*") if _LEFTOVER.fullmatch(path.name)]:
                 remove(leftover)
-        self._require_data_out_of_the_way(config)
+        self._require_data_not_overwritten(config)
         if not config.has_data and (data := data_of(self, type(config))):
             raise UserError(
                 f"{self.path} is a run on {data}, and without --data the demo would be trained in it. "
@@ -48,8 +48,8 @@ class RunFolder(RunLayout):
             )
         return _fork_point(config)
 
-    def _require_data_out_of_the_way(self, config: TrainConfig) -> None:
-        """YOLO's settings are often called config.yaml. Moved aside, they would be missing on resume."""
+    def _require_data_not_overwritten(self, config: TrainConfig) -> None:
+        """YOLO's settings are often called config.yaml. If that were moved aside, a resume would not find it."""
         sources = set(source_paths(config))
         for path in self.foreign_entries():
             require(
@@ -61,7 +61,7 @@ class RunFolder(RunLayout):
         return not config.restart and bool(self.checkpoint_paths())
 
     def clear(self, config: TrainConfig, step: int) -> None:
-        """Take away what training from `step` would write over."""
+        """Move aside or delete the files that training from `step` would overwrite."""
         # What --init or --resume-from names may be among the earlier run's files, and an input is never deleted.
         sources = (source for source in (config.init, config.resume_from) if source is not None)
         deletes = config.overwrite and not any(source.is_relative_to(self.path) for source in sources)
@@ -69,7 +69,7 @@ class RunFolder(RunLayout):
         foreign = self.foreign_entries()
         # An attempt that ended before its first checkpoint and model left nothing to keep.
         if is_new and (config.restart or self.model.exists()):
-            self._retire(self.own_entries() or list(filter(os.path.lexists, [self.model])), deletes)
+            self._remove_earlier_run(self.own_entries() or list(filter(os.path.lexists, [self.model])), deletes)
         for path in filter(os.path.lexists, foreign):
             if deletes and not path.is_dir():
                 path.unlink()
@@ -81,7 +81,7 @@ class RunFolder(RunLayout):
     def move_aside(self, path: Path) -> None:
         self._outputs.move_aside(path)
 
-    def _retire(self, entries: list[Path], deletes: bool) -> None:
+    def _remove_earlier_run(self, entries: list[Path], deletes: bool) -> None:
         if deletes:
             for entry in entries:
                 if entry != self.wandb:  # it may hold offline runs that were never synced
@@ -116,7 +116,7 @@ class RunFolder(RunLayout):
         say(f"Lengthening a finished run. Its model is kept in {kept}")
 
     def read_results(self) -> dict[str, Any]:
-        """Empty if there are none of ours. They are made again from the last checkpoint."""
+        """Empty if the file is missing or not ours. Training then rebuilds it from the last checkpoint."""
         try:
             results = json.loads(self.results.read_bytes())
         except (OSError, ValueError):

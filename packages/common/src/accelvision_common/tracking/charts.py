@@ -15,7 +15,7 @@ Tick = tuple[float, str]
 @dataclass(frozen=True)
 class Line:
     run: int
-    """Which of the compared runs, and so which colour."""
+    """The index of the run, which sets the colour."""
     last: float
     points: list[tuple[float, float]]
     """From 0 to 1, with y upwards."""
@@ -54,10 +54,10 @@ def line_chart(
 
 
 def _downsampled(series: Series) -> Series:
-    """A long series is drawn as the means of short stretches of it."""
+    """A long series is drawn as the means of short chunks."""
     size = math.ceil(len(series) / _MAX_POINTS)
-    stretches = [series[start : start + size] for start in range(0, len(series), size)]
-    return [(stretch[-1][0], sum(value for _, value in stretch) / len(stretch)) for stretch in stretches]
+    chunks = [series[start : start + size] for start in range(0, len(series), size)]
+    return [(chunk[-1][0], sum(value for _, value in chunk) / len(chunk)) for chunk in chunks]
 
 
 def _ticks(low: float, high: float, least: float = 0) -> list[Tick]:

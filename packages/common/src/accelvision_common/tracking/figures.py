@@ -10,9 +10,9 @@ from PIL import Image
 
 @dataclass(frozen=True)
 class Masks:
-    """An image with label maps (H, W), which W&B lays over it with a switch for each class."""
+    """An image with label maps (H, W), which W&B overlays with a toggle for each class."""
 
-    photo: Image.Image
+    image: Image.Image
     labels: Mapping[str, NDArray[np.uint8]]
     class_names: Mapping[int, str]
 

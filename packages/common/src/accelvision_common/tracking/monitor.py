@@ -1,4 +1,4 @@
-"""The trainer's one outlet. It passes each figure and image on to the record and to every view of it."""
+"""Sends the trainer's metrics and images to the run folder, the terminal, W&B and the report."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,7 +50,7 @@ class RunMonitor(Monitor):
         self._estimate_at = step + _STEPS_BEFORE_ESTIMATE if on_cpu else None
         self._wandb = WandbRun(config, run.path)
         self._speed, self._display = Speedometer(), ProgressDisplay(step, total)
-        self._batch_size, self._asked, self._served = 0, 0.0, 0.0
+        self._batch_size, self._requested, self._received = 0, 0.0, 0.0
         self._reported = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -66,16 +66,16 @@ class RunMonitor(Monitor):
             say(f"Stage {name}")
 
     def timed(self, updates: Iterable[Item]) -> Iterator[Item]:
-        """Pass the updates through, noting when each was asked for and when it came."""
-        self._asked = time.perf_counter()
+        """Pass the updates through, recording how long the trainer waited for each."""
+        self._requested = time.perf_counter()
         for update in updates:
-            self._served = time.perf_counter()
+            self._received = time.perf_counter()
             yield update
-            self._asked = time.perf_counter()
+            self._requested = time.perf_counter()
 
     def step(self, losses: Mapping[str, float]) -> None:
         self._step += 1
-        self._speed.add(self._batch_size, time.perf_counter() - self._asked, self._served - self._asked)
+        self._speed.add(self._batch_size, time.perf_counter() - self._requested, self._received - self._requested)
         self._display.step(self._step, losses, self._batch_size, self._speed.step_seconds)
         if self._step == self._estimate_at:
             left = (self._total - self._step) * self._speed.step_seconds
@@ -98,7 +98,7 @@ class RunMonitor(Monitor):
         scores = {f"{split}/{name}": value for split in ("best", "test") for name, value in results[split].items()}
         self._wandb.summarize(scores)
         self._write_report()
-        with _only_a_view("model card"):
+        with _ignoring_failure("model card"):
             write_model_card(self._run, results)
         if not results["finished"]:
             self._say_stopped(results["step"], results["best_step"])
@@ -123,9 +123,11 @@ class RunMonitor(Monitor):
 
     def _say_stopped(self, step: int, best_step: int | None) -> None:
         config, run = self._config, self._run
-        spent = {"--restart": config.restart, "--stop-after": (config.stop_after or step + 1) <= step}
-        without = " and ".join(name for name, is_spent in spent.items() if is_spent)
-        advice = f"To go on, run it again without {without}." if without else "The same command continues from there."
+        flags = {"--restart": config.restart, "--stop-after": (config.stop_after or step + 1) <= step}
+        without = " and ".join(name for name, is_given in flags.items() if is_given)
+        advice = (
+            f"To continue, run it again without {without}." if without else "The same command continues from there."
+        )
         say(f"Stopped at step {step} of {self._total}. {advice}")
         if best_step not in (None, step):
             say(
@@ -134,14 +136,14 @@ class RunMonitor(Monitor):
             )
 
     def _write_report(self) -> None:
-        with _only_a_view("report"):
+        with _ignoring_failure("report"):
             write_report(self._run.report, self._config.task, [self._run], self._summary)
         self._reported = time.monotonic()
 
 
 @contextmanager
-def _only_a_view(name: str) -> Iterator[None]:
-    """What it is made from is safe already, so failing to write it stops nothing."""
+def _ignoring_failure(name: str) -> Iterator[None]:
+    """For files that can be rebuilt from the run's record: a failure is printed, and does not stop the run."""
     try:
         yield
     except Exception as error:

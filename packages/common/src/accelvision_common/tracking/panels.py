@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Panels:
-    """Each entry is a name as the task gives it, which the engine logs under a prefix."""
+    """The entries are the task's own names, which the engine logs under a prefix."""
 
     scores: Sequence[str]
     """Logged as val/NAME."""

@@ -1,4 +1,4 @@
-"""Speed, and progress on the terminal."""
+"""Measures the speed of training, and shows its progress on the terminal."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from accelvision_common.tracking.record import baseline_of
 
 
 class Speedometer:
-    """Measures training alone: time in validation and saving is left out."""
+    """Measures training only, without validation and saving."""
 
     def __init__(self) -> None:
         self._steps = self._samples = 0
@@ -31,7 +31,7 @@ class Speedometer:
         self._seconds += seconds
         self._waiting += waiting
         self._seen += 1
-        # The first step is slow, and the second takes its place whole.
+        # The first step is slow, so the second replaces it completely.
         self.step_seconds += (seconds - self.step_seconds) / min(max(self._seen - 1, 1), 50)
 
     def take_row(self) -> dict[str, float]:
@@ -49,7 +49,7 @@ class Speedometer:
 
 
 class ProgressDisplay:
-    """A bar on a terminal; elsewhere, a plain line for each logged row. A stream that fails stops nothing."""
+    """A bar on a terminal; elsewhere, a plain line for each logged row. Write errors are ignored."""
 
     def __init__(self, step: int, total: int) -> None:
         self._total, self._drawn = total, 0.0
@@ -72,7 +72,7 @@ class ProgressDisplay:
         if time.monotonic() - self._drawn > 0.2:
             self._drawn = time.monotonic()
             self._bar.set_postfix_str(self._status(step, losses, batch_size / step_seconds, step_seconds), False)
-            # tqdm's own locking would not let go after a failed write.
+            # tqdm's own locking would not release the lock after a failed write.
             with suppress(OSError), tqdm.get_lock():  # type: ignore[no-untyped-call]
                 self._bar.refresh(nolock=True)
 
@@ -89,7 +89,7 @@ class ProgressDisplay:
             say(f"{position}, validation: {_beside_baselines(scores)}")
 
     def _status(self, step: int, losses: Mapping[str, float], speed: float, step_seconds: float) -> str:
-        return f"{duration((self._total - step) * step_seconds)} left, {speed:.1f} samples/s, {_figures(losses)}"
+        return f"{duration((self._total - step) * step_seconds)} left, {speed:.1f} samples/s, {_format_values(losses)}"
 
     def close(self) -> None:
         if self._bar is not None:
@@ -103,7 +103,7 @@ def _launcher_is_on_a_terminal() -> bool:
         return False
     try:
         return str(Path(f"/proc/{os.getppid()}/fd/2").readlink()).startswith(("/dev/pts/", "/dev/tty"))
-    except OSError:  # only Linux tells
+    except OSError:  # only Linux has /proc
         return False
 
 
@@ -120,5 +120,5 @@ def _beside_baselines(scores: Mapping[str, float]) -> str:
     )
 
 
-def _figures(values: Mapping[str, float]) -> str:
+def _format_values(values: Mapping[str, float]) -> str:
     return "  ".join(f"{name} {value:.3g}" for name, value in values.items())

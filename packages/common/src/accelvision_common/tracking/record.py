@@ -1,4 +1,4 @@
-"""A run's own record: metrics.jsonl and the sample images. W&B and the report are views of it."""
+"""A run's record: metrics.jsonl and the sample images. W&B and the report are built from it."""
 
 import json
 import math
@@ -18,7 +18,7 @@ STEP = "global_step"
 
 
 def baseline_of(key: str) -> str:
-    """The name under which a task reports what doing nothing would score: val/baseline_kid for val/kid."""
+    """The name under which a task reports the score of its baseline: val/baseline_kid for val/kid."""
     group, slash, name = key.rpartition("/")
     return f"{group}{slash}baseline_{name}"
 
@@ -28,7 +28,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     for line in path.read_bytes().splitlines() if path.exists() else []:
         try:
             rows.append(json.loads(line))
-        except ValueError:  # a kill cut the line short
+        except ValueError:  # the process was killed while writing this line
             continue
     return rows
 
@@ -61,7 +61,7 @@ def find_sample_images(folder: Path) -> dict[str, dict[int, Path]]:
 def replay(
     run: RunFolder, after: float = 0, before: float = math.inf
 ) -> Iterator[tuple[dict[str, float], dict[str, Picture]]]:
-    """The row and the images of each step that was recorded between the two."""
+    """The row and the images of each step that was recorded between `after` and `before`."""
     rows: dict[int, dict[str, float]] = {}
     for row in read_rows(run.metrics):
         rows.setdefault(row[STEP], {}).update({key: math.nan if value is None else value for key, value in row.items()})
@@ -78,7 +78,7 @@ def _read_image(path: Path) -> Image.Image:
 
 
 def rewind(run: RunFolder, step: int) -> None:
-    """Forget what was recorded after `step`: a resumed run is about to record it again."""
+    """Delete what was recorded after `step`: a resumed run is about to record it again."""
     kept = [row for row in read_rows(run.metrics) if row[STEP] <= step]
     write_text(run.metrics, "".join(to_json(row) + "\n" for row in kept))
     for paths in find_sample_images(run.samples).values():

@@ -18,7 +18,7 @@ from accelvision_common.tracking.record import STEP, baseline_of, find_sample_im
 from accelvision_common.tracking.templating import render
 
 _SECTIONS = {"val": "Validation", "train": "Training", "lr": "Learning rates", "speed": "Speed"}
-_MAX_FRAMES = 12  # of each image, which keeps the file to a few megabytes
+_MAX_FRAMES = 12  # versions of each sample image; this keeps the file to a few megabytes
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class _Run:
     scores: Mapping[str, Mapping[str, str]]
     """By the title of their column."""
     rows: list[dict[str, Any]]
-    pictures: dict[str, list[tuple[int, str]]]
+    images: dict[str, list[tuple[int, str]]]
     settings: dict[str, Any]
 
 
@@ -40,7 +40,7 @@ def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: M
 
 
 def report_page(task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> str:
-    """`summary` is what a run said of itself when it started, which only the training process knows."""
+    """`summary` is the table that the run printed at its start, which only the training process has."""
     names = [folder.path.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [str(folder.path) for folder in folders]
@@ -80,7 +80,7 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
         if note := uncertainty_note(results["test"] or results["best"]):
             facts["note"] = note
     drawn = {title: _frames(paths) for title, paths in find_sample_images(folder.samples).items()}
-    images = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # photos before plain charts
+    images = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # samples before charts
     settings = dict(_dotted(read_yaml(folder.config, task)))
     commands = _next_commands(task, folder, settings)
     return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, images, settings)
@@ -98,7 +98,7 @@ def _next_commands(task: str, folder: RunFolder, settings: Mapping[str, Any]) ->
 
 
 def _headline(results: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    """Until a run has results, the latest validation stands in, and the score that has a baseline for the goal."""
+    """The main scores. Until a run has results, it uses the latest validation, and a score that has a baseline."""
     splits = {"test": results["test"], "validation": results["best"] or results["final"]} if results else {}
     if not results:
         logged = ({key[4:]: value for key, value in row.items() if key.startswith("val/")} for row in reversed(rows))

@@ -1,4 +1,4 @@
-"""Filling the templates of the report and the model card, whose names come from the user's files."""
+"""Renders the templates of the report and the model card, escaping the names that come from the user's files."""
 
 import re
 from functools import cache
@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from accelvision_common.console import number
 
-# Anything but letters, digits, spaces, slashes and hyphens. An underscore within a word is no emphasis.
+# Anything but letters, digits, spaces, slashes and hyphens. An underscore within a word is not emphasis.
 _MAY_BE_MARKUP = re.compile(r"[\x00-\x1f!-,.:-@\[-^`{-\x7f]|(?<![^\W_])_|_(?![^\W_])")
 
 

@@ -1,4 +1,4 @@
-"""Starting W&B's client: which run it continues, under which name, whether online, and whether with media."""
+"""Starts W&B's client, and chooses its run id, name and mode, and whether it logs media."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from accelvision_common.console import say
 from accelvision_common.io.atomic import write_text
 from accelvision_common.tracking.record import STEP
 
-# In seconds. Left alone, W&B waits 90 to start and for ever to finish.
+# In seconds. By default, W&B waits 90 to start and without limit to finish.
 _START_TIMEOUT, _FINISH_TIMEOUT = 20, 30
 
 
@@ -61,10 +61,10 @@ def run_id(folder: Path) -> str:
 
 
 def open_run(config: TrainConfig, folder: Path, id: str, online: bool) -> Any:
-    """A run of the client's. It is offline if it cannot be online."""
+    """A W&B run, which falls back to offline mode if it cannot connect."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_SILENT", "true")
-    import wandb  # takes a second, so only the main process of a run that wants it pays
+    import wandb  # slow to import
 
     if online and not wandb.login(prompt=False, verify=False):
         say("W&B has no key, so it logs offline. `wandb login` changes that.")
@@ -103,7 +103,7 @@ def _init(config: TrainConfig, folder: Path, id: str, online: bool) -> Any:
     )
     if online and not name and not run.resumed:  # a resumed run keeps its name, which its owner may have changed
         run.name = folder.name
-    # Our own axis, since W&B drops a row whose `step=` goes back, as it does after a resume.
+    # We use our own step axis, since W&B drops a row whose `step=` goes back, as it does after a resume.
     run.define_metric(STEP)
     run.define_metric("*", step_metric=STEP)
     return run

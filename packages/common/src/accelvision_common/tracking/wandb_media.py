@@ -32,7 +32,7 @@ def _media(images: Mapping[str, Picture], scratch: Path) -> dict[str, Any]:
     def overlaid(masks: Masks) -> Any:
         names = dict(masks.class_names)
         layers = {layer: {"mask_data": labels, "class_labels": names} for layer, labels in masks.labels.items()}
-        return wandb.Image(masks.photo, masks=layers)
+        return wandb.Image(masks.image, masks=layers)
 
     media: dict[str, Any] = {}
     for name, image in images.items():

@@ -1,7 +1,7 @@
-"""Weights & Biases, as a view of the run that can fail without stopping it, and catches up from the run's record.
+"""Logs to Weights & Biases. A failure does not stop the run, and missed rows are replayed from the run's record.
 
 The client works through a helper process, its service. SLURM and Accelerate send SIGTERM to that too, and it cannot
-be shielded, so it is started again and given what it missed.
+be shielded, so it is restarted and sent what it missed.
 """
 
 import math
@@ -63,7 +63,7 @@ class WandbRun:
         self._summary |= values
 
     def upload(self, model: Path, scores: Mapping[str, float]) -> None:
-        """Happens in `finish`, when no other process waits for this one, and signals end it as usual."""
+        """The upload happens in `finish`, when no other process is waiting and signals are no longer caught."""
         self._model = model, scores
 
     def finish(self, failed: bool) -> None:
@@ -78,21 +78,21 @@ class WandbRun:
                 say(f"The model is not on W&B. `wandb artifact put --type model {self._model[0]}` uploads it.")
 
     def _connect(self, before: float = math.inf) -> None:
-        """Open the run, and log what the record holds before that step and W&B lacks."""
+        """Open the run, and log the recorded rows before the step `before` that W&B lacks."""
         self._run = open_run(self._config, self._folder, self._id, self._online)
         self._online = not self._run.offline
         if self._online:
             self._last_step = self._run.summary.get(STEP, 0)
         elif self._progress_file.exists():
             self._last_step = int(self._progress_file.read_text(encoding="utf-8"))
-        else:  # begun by a version that kept no such file
+        else:  # the run was started by a release without this file
             self._last_step = max((int(row[STEP]) for row, _ in replay(RunFolder(self._folder))), default=0)
             write_text(self._progress_file, str(self._last_step))
         for row, images in replay(RunFolder(self._folder), after=self._last_step, before=before):
             self._log(row, images)
 
     def _restart(self, before: float = math.inf) -> None:
-        # Never at the moment of the failure: after a signal, the checkpoint comes first.
+        # The restart is deferred to the next call, because after a signal the checkpoint must be saved first.
         if self._service_died:
             self._service_died, self._restarts = False, self._restarts + 1
             with self._guarded():

@@ -11,7 +11,7 @@ _SPEED = ("samples_per_second", "step_seconds", "data_wait_share")
 
 
 def save_workspace(task: str, panels: Panels, entity: str | None, project: str | None) -> str:
-    """Returns its address."""
+    """Save the workspace, and return its URL."""
     import wandb
 
     view = workspace(task, panels, entity or "", project_name(project, task))

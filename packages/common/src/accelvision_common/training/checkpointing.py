@@ -1,4 +1,4 @@
-"""Decides which weights and checkpoints are written, and which stay."""
+"""Decides which weights and checkpoints are written, and which are kept."""
 
 import math
 from typing import Any
@@ -19,7 +19,7 @@ class CheckpointManager:
 
     def __init__(self, run: RunFolder, config: TrainConfig, runtime: Runtime) -> None:
         self.run, self._config, self._runtime = run, config, runtime
-        # The model file itself says what the best score is. After a kill it may be newer than any checkpoint.
+        # The best score comes from the model file, which after a kill may be newer than any checkpoint.
         self.best: dict[str, Any] = runtime.on_main(self._read_best)
 
     def _read_best(self) -> dict[str, Any]:
@@ -36,7 +36,7 @@ class CheckpointManager:
         return {"step": model.step, "scores": model.scores} if model.scores else {}
 
     def save_if_best(self, state: ResumableState, scores: dict[str, float]) -> None:
-        """Make the present weights the run's model, unless earlier ones lead by more than the score's interval."""
+        """Save the current weights as the run's model, unless earlier ones are better beyond the score's interval."""
         goal = state.task.goal
         if not math.isfinite(scores[goal.metric]):
             return
@@ -61,7 +61,7 @@ class CheckpointManager:
 
     def _write_checkpoint(self, checkpoint: Checkpoint, step: int) -> None:
         require_finite(checkpoint.model.weights | checkpoint.tensors, step)
-        if not self.best:  # nothing has been validated, so the last weights are the ones to use
+        if not self.best:  # nothing has been validated, so the last weights become the model
             write_model(self.run.model, checkpoint.model)
         write_checkpoint(self.run.checkpoints.path(step), checkpoint, to_yaml(self._config))
         self.run.checkpoints.prune(self._config.keep, self._config.keep_every)

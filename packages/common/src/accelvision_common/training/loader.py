@@ -1,4 +1,4 @@
-"""Loading batches ahead of the device, in as many worker processes as they cost."""
+"""Loads batches ahead of the device. The number of worker processes depends on the cost of a batch."""
 
 import math
 import multiprocessing
@@ -33,9 +33,9 @@ Item = TypeVar("Item")
 
 _MAX_WORKERS = 8
 _PREFETCH = 2  # items for each worker
-_TRIALS = 3  # items loaded in this process, to see what one costs; the first also pays for imports
-_HANDOVER_SECONDS = 0.005  # what receiving an item from a worker costs the process that trains
-_FORK_SECONDS, _SPAWN_SECONDS = 0.5, 15.0  # to start workers; spawned ones import torch anew
+_TRIALS = 3  # items loaded in this process to measure their cost; the first also pays for imports
+_HANDOVER_SECONDS = 0.005  # the training process's time to receive an item from a worker
+_FORK_SECONDS, _SPAWN_SECONDS = 0.5, 15.0  # to start workers; spawned ones import torch again
 _MIN_ITEMS_ON_HOST = 100
 _SHARED_MEMORY = Path("/dev/shm")
 _MORE_SHARED_MEMORY = "Give the container more, as with `docker run --shm-size 8g` or `--ipc host`"
@@ -43,19 +43,19 @@ _MORE_SHARED_MEMORY = "Give the container more, as with `docker run --shm-size 8
 
 @dataclass(frozen=True)
 class Cost:
-    """Of loading one item."""
+    """The time to load one item."""
 
     seconds: float
     cpu_seconds: float
-    """More than `seconds` where loading uses threads, which a worker does not."""
+    """It exceeds `seconds` if loading uses several threads, which a worker does not have."""
 
 
 def load(
     get: Callable[[int], Item], indices: range, samples: Samples, runtime: Runtime, workers: int | None
 ) -> Generator[Item, None, None]:
-    """`get` of each index, in order, where `get` reads `samples`. Closing the generator ends the workers.
+    """Yields `get(index)` for each index, in order. `get` reads `samples`. Closing the generator ends the workers.
 
-    With `workers` None, their number follows from what the first items cost. It never changes the result.
+    If `workers` is None, their number is chosen from the cost of the first items. It never changes the result.
     """
     pin = runtime.capabilities.pinned_memory
 
@@ -74,7 +74,7 @@ def load(
             del item
         if not (rest := indices[trials:]):
             return
-        if workers is None and runtime.capabilities.is_host:  # where a worker takes a core from the step
+        if workers is None and runtime.capabilities.is_host:  # on a CPU, a worker takes a core from training
             workers = int(samples.use_workers and _start_method() == "fork" and len(indices) >= _MIN_ITEMS_ON_HOST)
         elif workers is None:
             workers = workers_for(min(costs, key=lambda cost: cost.seconds), len(rest))
@@ -90,7 +90,7 @@ def load(
 
 
 def workers_for(cost: Cost, items: int) -> int:
-    """How many workers pay for themselves beside an accelerator. More than one for each handover would only wait."""
+    """The number of workers for an accelerator. More would produce items faster than they can be received."""
     start_seconds = _FORK_SECONDS if _start_method() == "fork" else _SPAWN_SECONDS
     if (cost.seconds - _HANDOVER_SECONDS) * items <= start_seconds:
         return 0
@@ -98,7 +98,7 @@ def workers_for(cost: Cost, items: int) -> int:
 
 
 def _start_method() -> str:
-    """The program's own choice; else fork on Linux, whose default it ceased to be in Python 3.14."""
+    """The method that the program has set, or else fork on Linux, which is no longer the default in Python 3.14."""
     return multiprocessing.get_start_method(allow_none=True) or ("fork" if sys.platform == "linux" else "spawn")
 
 
@@ -127,7 +127,7 @@ def _in_workers(get: Callable[[int], Item], indices: range, samples: Samples, co
         pin_memory=pin,
         multiprocessing_context=_start_method(),
         worker_init_fn=_ignore_signals,
-        generator=torch.Generator(),  # or starting the loader would advance the global one
+        generator=torch.Generator(),  # otherwise starting the loader would advance the global generator
     )
     with _script_hidden(samples), signals_held():
         items = iter(loader)
@@ -142,7 +142,7 @@ def _in_workers(get: Callable[[int], Item], indices: range, samples: Samples, co
 
 
 class _Items(Dataset[Item | BadSample | RunError], Generic[Item]):
-    """Errors are returned: raised in a worker, they would come back with a traceback in their message."""
+    """Returns errors instead of raising them, because torch would add the worker's traceback to their message."""
 
     def __init__(self, get: Callable[[int], Item]) -> None:
         self._get = get
@@ -152,7 +152,7 @@ class _Items(Dataset[Item | BadSample | RunError], Generic[Item]):
             item = self._get(index)
         except BadSample as error:
             return error
-        try:  # left to the queue's own thread, a failure would be printed, and the trainer would wait for ever
+        try:  # in the queue's own thread, a failure would only be printed, and the trainer would hang
             for tensor in _tensors(item):
                 tensor.share_memory_()
         except RuntimeError as error:
@@ -164,7 +164,7 @@ class _Items(Dataset[Item | BadSample | RunError], Generic[Item]):
 def _script_hidden(samples: Samples) -> Iterator[None]:
     """A spawned process first runs the program's main module, and a script without a guard would train again."""
     script = sys.modules["__main__"]
-    if _start_method() != "fork" and type(samples).__module__ != "__main__":  # else the workers do need it
+    if _start_method() != "fork" and type(samples).__module__ != "__main__":  # otherwise the workers need it
         sys.modules["__main__"] = ModuleType("__main__")
     try:
         yield

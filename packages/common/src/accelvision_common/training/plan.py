@@ -1,4 +1,4 @@
-"""The one clock: turns a recipe's epochs, --steps and --epochs into the steps of each stage."""
+"""Converts a recipe's epochs, --steps and --epochs into the number of steps of each stage."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from accelvision_common.training.task import Stage
 
 @dataclass(frozen=True)
 class Phase:
-    """A stage with its place in the run, and its batches resolved."""
+    """A stage with its position in the run and its final batch sizes."""
 
     index: int
     stage: Stage
@@ -29,21 +29,21 @@ class Phase:
         return self.start + self.steps
 
 
-def make_plan(stages: Sequence[Stage], config: TrainConfig, world_size: int, begun: Sequence[int] = ()) -> list[Phase]:
-    """The run's phases, less those left empty.
+def make_plan(stages: Sequence[Stage], config: TrainConfig, world_size: int, stored: Sequence[int] = ()) -> list[Phase]:
+    """The run's phases, without the empty ones.
 
-    `begun` holds the stage lengths of a run being resumed. They stand, but for the last, which may grow.
+    `stored` holds the stage lengths of a run being resumed. They are kept, except that the last may grow.
     """
     batch_sizes = [_batch_size(stage, config, world_size) for stage in stages]
     lengths = _lengths(stages, batch_sizes, config)
-    if begun:
-        extra = sum(lengths) - sum(begun)
+    if stored:
+        extra = sum(lengths) - sum(stored)
         require(
             extra >= 0,
-            f"This run is {sum(begun)} steps long, and cannot be shortened to {sum(lengths)}. "
+            f"This run is {sum(stored)} steps long, and cannot be shortened to {sum(lengths)}. "
             "Use --stop-after to end it early, or --restart to begin again.",
         )
-        lengths = [*begun[:-1], begun[-1] + extra]
+        lengths = [*stored[:-1], stored[-1] + extra]
     plan = []
     for index, (stage, batch_size, steps) in enumerate(zip(stages, batch_sizes, lengths, strict=True)):
         limits = (math.ceil(batch_size / world_size), config.micro_batch_size, stage.samples.max_batch_size)

@@ -1,4 +1,4 @@
-"""The endless stream of shuffled epochs. What an update sees follows from the seed, the stage and the step."""
+"""An endless stream of shuffled epochs. An update's samples depend only on the seed, the stage and the step."""
 
 import math
 
@@ -45,6 +45,6 @@ class Stream:
 
     def _order_of(self, epoch: int) -> NDArray[np.int64]:
         if self._order is None or self._order[0] != epoch:
-            seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # apart from any sample's
+            seed = np.random.SeedSequence([*self._key, epoch], spawn_key=(1,))  # distinct from every sample's seed
             self._order = epoch, np.random.default_rng(seed).permutation(len(self._samples))
         return self._order[1]

@@ -1,6 +1,6 @@
 """Optimisers by name, and the curves that every task's learning rate schedule is made of.
 
-Each curve gives a factor on the learning rate. Its position and its length are in one unit: steps, epochs or shares.
+Each curve gives a factor on the learning rate. Its position and its length are in one unit: steps, epochs or fractions.
 """
 
 import math
@@ -27,7 +27,7 @@ def build_optimizer(
     momentum: float = 0.0,
     betas: tuple[float, float] = (0.9, 0.999),
 ) -> OptimizerSpec:
-    """For a `Stage`. `momentum` applies to sgd only, and `betas` to adam and adamw."""
+    """An optimiser for a `Stage`. `momentum` applies to sgd only, and `betas` to adam and adamw."""
     choices: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
         "sgd": (torch.optim.SGD, {"momentum": momentum}),
         "adagrad": (torch.optim.Adagrad, {}),
@@ -44,7 +44,7 @@ def warmup(position: float, length: float) -> float:
 
 
 def step_warmup(progress: Progress, share: float) -> float:
-    """`warmup` over this share of a stage. The first step already has a learning rate above 0."""
+    """`warmup` over this fraction of a stage. The first step already has a learning rate above 0."""
     return warmup(progress.step + 1, share * progress.steps)
 
 

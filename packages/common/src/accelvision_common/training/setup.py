@@ -1,4 +1,4 @@
-"""What a run starts from: derived settings, and published weights, those of --init, or a checkpoint's."""
+"""Prepares a run: checks its data, derives its settings, and loads its initial weights."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ from accelvision_common.storage.model_file import is_ours, read_model
 from accelvision_common.training.task import Task
 from accelvision_common.training.weights import initialize
 
-_REMEDY = "Put it back as it was; or train on from the weights with --init and another --output; or pass --restart."
+_REMEDY = "Restore it, or start from the weights with --init and another --output, or pass --restart."
 
 
 def read_history(config: TrainConfig, checkpoint: Checkpoint | None) -> History:
@@ -71,7 +71,7 @@ def check_data(config: Config, data: Data, history: History) -> Config:
 
 
 def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
-    """The settings of `best`. The main process's budget holds for all, whose machines may differ."""
+    """The settings of `best`. All processes use the main one's budget, because their machines may differ."""
     data = replace(data, test=None)  # the test split must have no influence on the model
     if not choices.config.skip_bad and data.findings.errors:
         data.findings.raise_on_errors(False, choices.config.task)
@@ -87,9 +87,9 @@ def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtim
 
 
 def initialize_task(config: TrainConfig, runtime: Runtime, task: Task, checkpoint: Checkpoint | None) -> Task:
-    """The task on its device, with its starting weights unless the checkpoint is to give them."""
+    """The task on its device, with its initial weights unless they will come from the checkpoint."""
     if checkpoint is None:
-        start_afresh(task, config)
+        load_initial_weights(task, config)
     else:
         require_resumable(task, checkpoint)
     if config.sync_bn:
@@ -97,8 +97,8 @@ def initialize_task(config: TrainConfig, runtime: Runtime, task: Task, checkpoin
     return to_device(task, runtime.device, config.fast)
 
 
-def start_afresh(task: Task, config: TrainConfig) -> None:
-    """Published weights are fetched only here, and only for the parts that --init does not bring whole."""
+def load_initial_weights(task: Task, config: TrainConfig) -> None:
+    """Pretrained weights are downloaded only here, and only for the parts that --init does not fully provide."""
     initial = task.initial_weights(config.init, config.task) if config.init else {}
     for name, build in task.pretrained_parts().items():
         part = task.get_submodule(name)
@@ -110,7 +110,7 @@ def start_afresh(task: Task, config: TrainConfig) -> None:
 
 
 def require_resumable(task: Task, checkpoint: Checkpoint) -> None:
-    """The settings are known to be the same. What they name, such as a list of classes, may have changed."""
+    """The settings are unchanged, but a file that they name, such as a list of classes, may have changed."""
     for name, value in task.weights().items():
         stored = checkpoint.model.weights.get(name)
         before = "absent" if stored is None else tuple(stored.shape)

@@ -11,12 +11,12 @@ from types import FrameType
 _FATAL_BY_DEFAULT = ("SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGQUIT")
 _OTHERS = tuple(signal.Signals[name] for name in _FATAL_BY_DEFAULT if hasattr(signal, name))
 SIGNALS = (signal.SIGINT, signal.SIGTERM, *_OTHERS)
-"""Those that make training save and exit."""
+"""The signals that make training save and exit."""
 
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """A process that is started meanwhile holds them too, so none can kill it before it ignores them."""
+    """Block the signals. A process that starts meanwhile inherits this, so they cannot kill it during start-up."""
     if not hasattr(signal, "pthread_sigmask"):  # Windows
         yield
         return
@@ -40,17 +40,17 @@ class StopRequest:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        # `nohup`, and a program with a handler of its own, keep their say over the others.
+        # Except for SIGINT and SIGTERM, a handler that `nohup` or the calling program has set is kept.
         taken = [number for number in SIGNALS if number not in _OTHERS or signal.getsignal(number) == signal.SIG_DFL]
         numbers = taken if threading.current_thread() is threading.main_thread() else []
-        previous = {number: signal.signal(number, self._note) for number in numbers}
+        previous = {number: signal.signal(number, self._handle) for number in numbers}
         try:
             yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
-    def _note(self, number: int, _: FrameType | None) -> None:
-        if number == self.signal_number == signal.SIGINT:  # a second Ctrl-C means now
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        if number == self.signal_number == signal.SIGINT:  # a second Ctrl-C exits immediately
             raise KeyboardInterrupt
         self.signal_number = self.signal_number or number

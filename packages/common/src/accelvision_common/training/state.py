@@ -1,4 +1,4 @@
-"""All of a run that cannot be derived from its settings and its step, to and from a checkpoint."""
+"""The state of a run that cannot be derived from its settings and step, and that checkpoints therefore store."""
 
 import math
 from dataclasses import asdict, dataclass, field
@@ -27,20 +27,20 @@ class TrainerState:
     stage_steps: list[int] = field(default_factory=list)
     step: int = 0
     reported: bool = True
-    """Whether the logging and validation due at `step` are done. A signal can cut them short."""
+    """Whether the logging and validation due at `step` are done. A signal can interrupt them."""
     skipped: int = 0
     skipped_in_a_row: int = 0
     seconds: float = 0.0
     """Time spent so far, over all invocations."""
     window: dict[str, list[float]] = field(default_factory=dict)
-    """Sum and count of each training figure since the last logged row."""
+    """Sum and count of each training metric since the last logged row."""
     rates: dict[str, float] = field(default_factory=dict)
     goal_scores: list[float] = field(default_factory=list)
     stale_validations: int = 0
-    """How many have passed since the last one that improved on all before it."""
+    """The number of validations since the last best score."""
     last_scores: dict[str, float] = field(default_factory=dict)
     micro_batch_sizes: dict[str, int] = field(default_factory=dict)
-    """By the index of a stage: the size that was found to fit, where the whole batch ran out of memory."""
+    """For the index of each stage that ran out of memory: the size that was found to fit."""
 
     def count(self, outcome: Outcome) -> None:
         self.step += 1
@@ -62,7 +62,7 @@ class TrainerState:
             self.goal_scores.append(score)
 
     def take_training_row(self) -> dict[str, float]:
-        """Means since the last call, and the present rates."""
+        """Means since the last call, and the current learning rates."""
         means = {f"train/{name}": total / count for name, (total, count) in self.window.items()}
         self.window = {}
         return means | {"train/skipped_updates": self.skipped} | {f"lr/{k}": v for k, v in self.rates.items()}
@@ -81,7 +81,7 @@ class ResumableState:
             self._restore(checkpoint, is_same_split=data.is_split_exact is not False)
 
     def use_optimizers(self, optimizers: Optimizers, inherit: bool) -> None:
-        """Move on to a phase's optimisers. With `inherit` they take up the state held so far."""
+        """Switch to a phase's optimisers. With `inherit`, they load the state of the previous ones."""
         if inherit:
             optimizers.load_state(self._optimizer_state())
         self._optimizers, self._resumed_optimizers = optimizers, {}
@@ -95,13 +95,13 @@ class ResumableState:
         return {name: self.task.get_submodule(name) for name in names}
 
     def model(self, scores: dict[str, float] | None = None) -> ModelFile:
-        """The weights to use."""
+        """The model file, with the averaged weights if there is an average."""
         weights = self.task.weights() | (self.average.weights if self.average else {})
         settings, step = self.task.model_settings(), self.trainer_state.step
         return ModelFile(self._task_name, settings, weights, step, scores or {}, self._provenance)
 
     def capture(self) -> Checkpoint:
-        """Every process must call this, since each has a state of its own to hand in."""
+        """Every process must call this, since each contributes its local state."""
         tensors = prefixed("optimizer/", self._optimizer_state())
         if self.average:
             tensors |= prefixed("unaveraged/", self.task.weights())
@@ -128,7 +128,7 @@ class ResumableState:
         if self.average:
             copy_into(self.average.weights, checkpoint.model.weights)
         for name, part in self._pretrained_helpers().items():
-            stored = under(f"pretrained/{name}/", checkpoint.tensors)  # release 0.1.0 kept none
+            stored = under(f"pretrained/{name}/", checkpoint.tensors)  # release 0.1.0 did not store them
             part.load_state_dict(stored or self.task.pretrained_parts()[name]().state_dict())
         self._resumed_optimizers = under("optimizer/", checkpoint.tensors)
         # A job that has grown gives its new processes copies of the old ones' states.
@@ -140,10 +140,10 @@ class ResumableState:
 
 
 def require_finite(tensors: dict[str, Tensor], step: int) -> None:
-    """Stop before a broken state takes the place of a good one on disk."""
+    """Stop before a broken state replaces a good one on disk."""
     for name, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise RunError(
-                f"{name} is not finite at step {step}, so nothing was saved; earlier checkpoints are whole. "
+                f"{name} is not finite at step {step}, so nothing was saved; earlier checkpoints are intact. "
                 "Try a lower learning rate, --clip-norm, or --precision fp32."
             )

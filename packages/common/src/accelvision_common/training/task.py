@@ -1,4 +1,4 @@
-"""What a task gives the engine. A task does mathematics; it never sees a device, a rank or a loss scaler."""
+"""The interface between a task and the engine. A task never handles devices, ranks or loss scaling."""
 
 import math
 from abc import ABC, abstractmethod
@@ -27,7 +27,7 @@ class Mean(NamedTuple):
 
 
 class Sum(NamedTuple):
-    """A result of `evaluate` that is added up over batches, where a plain tensor is stacked as rows."""
+    """A result of `evaluate` that is summed over batches. A plain tensor is concatenated instead."""
 
     value: Tensor
 
@@ -54,7 +54,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a stage has come. A schedule is a pure function of this, so it has no state to save."""
+    """The position within a stage. A schedule is a pure function of this, so it has no state to save."""
 
     step: int
     """Updates finished in this stage."""
@@ -72,7 +72,7 @@ class Progress:
         return self.step * epochs // self.steps
 
     def plateaus(self, threshold: float = 0.01, patience: int = 5) -> int:
-        """How often the score has failed to fall by the share `threshold` for more than `patience` validations."""
+        """How often the score has failed to fall by the fraction `threshold` for more than `patience` validations."""
         best, waited, count = math.inf, 0, 0
         for score in self.scores:
             if score < best * (1 - math.copysign(threshold, best)):  # an unbiased estimate can be negative
@@ -97,7 +97,7 @@ class OptimizerSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """A stretch of training with one data set and one set of optimisers."""
+    """A part of training with one data set and one set of optimisers."""
 
     name: str
     samples: Samples
@@ -107,7 +107,7 @@ class Stage:
     epochs: int = 1
     """The recipe's length. Under --steps or --epochs it sets the stage's share of the run."""
     min_steps: int = 0
-    """What a short run still gives this stage, at the cost of the last one, and up to a quarter of its length."""
+    """The minimum length in a short run, up to a quarter of the run. The steps are taken from the last stage."""
     batch_size: int = 1
     """Applies unless --batch-size is set."""
     clip_norm: float | None = None
@@ -122,7 +122,7 @@ class Stage:
 
 
 def batch_norms(network: nn.Module) -> list[nn.Module]:
-    """For `Stage.eval_modules`."""
+    """The BatchNorm layers, such as for `Stage.eval_modules`."""
     return [module for module in network.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
 
 
@@ -143,9 +143,9 @@ class SampleScores:
     columns: Mapping[str, Tensor]
     """Each (rows,), with NaN where the score does not apply to a sample."""
     goal: Goal
-    """The column that orders them."""
+    """The column that the samples are sorted by."""
     ids: Sequence[str] = ()
-    """Where the rows are not simply the split's samples, as when each holds an image of either domain."""
+    """The names of the rows, if they are not the split's samples, such as when a sample has an image of each domain."""
     records: Sequence[int] = ()
     """With `ids`: the position of each row's image among the split's records."""
 
@@ -190,10 +190,10 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def model_settings(self) -> dict[str, Any]:
-        """All that prediction needs besides the weights, as JSON types. Stored in the model file."""
+        """Everything except the weights that prediction needs, as JSON types. It is stored in the model file."""
 
     def begin_stage(self, index: int) -> None:
-        """Told which of `stages` is being trained and validated, also on resume."""
+        """Called with the index of the stage that is about to be trained or validated, also on resume."""
 
     def validate(self, batch: Batch) -> tuple[Measures, Losses]:
         """`evaluate` and `forward` of a validation batch. Override it where one forward pass can serve both."""
@@ -203,11 +203,11 @@ class Task(nn.Module, ABC):
         """Tune settings of the model, such as thresholds. Called before `summarize`, for validation only."""
 
     def warnings(self, scores: Mapping[str, float]) -> list[str]:
-        """What the finished model's validation scores, or else its test scores, show to be wrong with it."""
+        """Problems of the finished model that its validation scores, or else its test scores, reveal."""
         return []
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
-        """Take back what `calibrate` tuned, from what `model_settings` gave. Refuse what must not have changed."""
+        """Restore what `calibrate` tuned from stored `model_settings`, and refuse incompatible ones."""
 
     def visualize_scores(self, gathered: Mapping[str, Tensor]) -> dict[str, Picture]:
         """Images of a whole validation, such as a confusion matrix."""
@@ -216,7 +216,7 @@ class Task(nn.Module, ABC):
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
         """The `weight` of each `Mean` loss. Accumulation needs them all before its first backward pass.
 
-        Override this where they follow from the labels alone: it saves a forward pass.
+        Override this if they depend only on the labels: it saves a forward pass.
         """
         return {name: loss.weight for name, loss in self.forward(batch).items() if isinstance(loss, Mean)}
 
@@ -225,12 +225,12 @@ class Task(nn.Module, ABC):
         return {}
 
     def load_local_state(self, state: Mapping[str, Tensor]) -> None:
-        """Take back what `local_state` gave: on resume, and to undo a skipped update."""
+        """Restore a `local_state`, on resume or to undo a skipped update."""
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
-        """For each submodule that starts from published weights, by name: what builds a copy that has them.
+        """For the name of each pretrained submodule: a function that builds a copy with the published weights.
 
-        Build the submodule itself with random weights. The engine fetches only on a fresh start. Those within
+        Build the submodule itself with random weights. The engine downloads only for a new run. Parts within
         `helpers` are kept in checkpoints.
         """
         return {}
@@ -239,7 +239,7 @@ class Task(nn.Module, ABC):
         """Fill the caches that training would fill as it goes. Called before a step is timed for --minutes."""
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
-        """The weights that --init names, under this module's names. Override it to accept an original's."""
+        """The weights that --init names, under this module's names. Override it to accept other formats."""
         return read_model(path, task).weights
 
     def weights(self) -> dict[str, Tensor]:

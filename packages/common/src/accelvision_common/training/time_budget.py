@@ -1,4 +1,4 @@
-"""--minutes: the number of steps that fits a time, from a rehearsal that leaves no trace in the task."""
+"""Finds the number of steps that fits --minutes, by timing trial steps that are then undone."""
 
 import math
 import time
@@ -22,15 +22,14 @@ from accelvision_common.training.task import Progress, Task
 from accelvision_common.training.trainer import drawn_batch
 from accelvision_common.training.weights import Average, swapped
 
-_REHEARSAL = 0.04  # of the time, up to:
-_LONGEST_REHEARSAL = 30.0  # seconds
-_LONG_RUN = 10**6  # steps, in which every stage has its share
-_MIN_SHARE = 0.1  # of the time, which training gets even if all else leaves it none
+_TRIAL_FRACTION, _MAX_TRIAL_SECONDS = 0.04, 30.0  # the time that is spent on trial steps
+_LONG_RUN = 10**6  # steps; enough for every stage to get its share
+_MIN_SHARE = 0.1  # the fraction of the time that training gets even if the overheads use it all
 
-# Not rehearsed, since they write to the run folder.
-_START_AND_END = 16.0  # seconds of launching and imports before the clock starts, and of opening and closing W&B
-_REPORT = 1.5  # seconds to write the samples and the report
-_SAVED_BYTES_A_SECOND = 200e6
+# These are estimated and not measured, since they write to the run folder.
+_START_AND_END_SECONDS = 16.0  # launching and imports before the clock starts, and opening and closing W&B
+_REPORT_SECONDS = 1.5  # to write the samples and the report
+_SAVED_BYTES_PER_SECOND = 200e6
 
 
 def fit_steps(config: TrainConfig, runtime: Runtime, data: Data, task: Task, started: float) -> int:
@@ -39,18 +38,18 @@ def fit_steps(config: TrainConfig, runtime: Runtime, data: Data, task: Task, sta
     allowed = 60 * config.minutes
     plan = make_plan(task.stages(), replace(config, steps=_LONG_RUN, epochs=None), runtime.world_size)
     task.precompute()
-    rehearsal = min(_REHEARSAL * allowed, _LONGEST_REHEARSAL) / len(plan)
-    with _undone(task, runtime):
-        step = sum(_step_seconds(config, runtime, task, phase, rehearsal) * phase.steps for phase in plan) / _LONG_RUN
+    trial = min(_TRIAL_FRACTION * allowed, _MAX_TRIAL_SECONDS) / len(plan)
+    with _restoring_state(task, runtime):
+        step = sum(_step_seconds(config, runtime, task, phase, trial) * phase.steps for phase in plan) / _LONG_RUN
         val = plan[-1].stage.val or data.val
         first, again = _sample_seconds(config, runtime, task, val)
         drawing = _drawing_seconds(config, runtime, task, val or data.train)
 
     validated = len(val or ()) / runtime.world_size  # the test split must not influence the length
-    saving = sum(value.nbytes for value in task.weights().values()) / _SAVED_BYTES_A_SECOND
-    validation, checkpoint = validated * again + drawing + _REPORT + saving, 2 * saving
+    saving = sum(value.nbytes for value in task.weights().values()) / _SAVED_BYTES_PER_SECOND
+    validation, checkpoint = validated * again + drawing + _REPORT_SECONDS + saving, 2 * saving
     once = validated * (first - again) + validation / 2 + checkpoint
-    left = allowed - (time.monotonic() - started) - once - min(_START_AND_END, 0.1 * allowed)
+    left = allowed - (time.monotonic() - started) - once - min(_START_AND_END_SECONDS, 0.1 * allowed)
     if left < _MIN_SHARE * allowed:
         say(
             f"Reading and scoring this data leave too little of --minutes {config.minutes:g}: the run will take "
@@ -61,7 +60,7 @@ def fit_steps(config: TrainConfig, runtime: Runtime, data: Data, task: Task, sta
 
 
 @contextmanager
-def _undone(task: Task, runtime: Runtime) -> Iterator[None]:
+def _restoring_state(task: Task, runtime: Runtime) -> Iterator[None]:
     scaler, local_state = runtime.accelerator.scaler, task.local_state()
     scale = scaler.state_dict() if scaler else None
     with swapped(task, task.weights()):
@@ -75,15 +74,15 @@ def _undone(task: Task, runtime: Runtime) -> Iterator[None]:
 def _step_seconds(config: TrainConfig, runtime: Runtime, task: Task, phase: Phase, seconds: float) -> float:
     while True:
         try:
-            return _rehearse(config, runtime, task, phase, seconds)
+            return _time_steps(config, runtime, task, phase, seconds)
         except StepOutOfMemory:
             if config.micro_batch_size is not None or runtime.world_size > 1:
                 raise
             phase = replace(phase, micro_batch_size=halve_micro_batch(task, phase))
 
 
-def _rehearse(config: TrainConfig, runtime: Runtime, task: Task, phase: Phase, seconds: float) -> float:
-    """Train in ever longer stretches. The last one, by when kernels are chosen and caches warm, gives the time."""
+def _time_steps(config: TrainConfig, runtime: Runtime, task: Task, phase: Phase, seconds: float) -> float:
+    """Time runs of steps that double in length. The last one counts, since kernels and caches are warm by then."""
     task.begin_stage(phase.index)
     average = Average(task, config.ema) if config.ema else None
     updater = Updater(task, phase, runtime, config, average)
@@ -106,7 +105,7 @@ def _rehearse(config: TrainConfig, runtime: Runtime, task: Task, phase: Phase, s
 
 @torch.no_grad()
 def _sample_seconds(config: TrainConfig, runtime: Runtime, task: Task, samples: Samples | None) -> tuple[float, float]:
-    """To validate one sample for the first time, and again, when a frozen encoder's features of it are cached."""
+    """The time to validate one sample: the first time, and again once a frozen encoder's features are cached."""
     if samples is None:
         return 0.0, 0.0
     limits = (samples.eval_batch_size, samples.max_batch_size, config.micro_batch_size, math.ceil(len(samples) / 8))

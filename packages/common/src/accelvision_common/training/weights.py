@@ -21,15 +21,15 @@ class Average:
         self.weights = {name: value.clone() for name, value in self._live.items()}
 
     def follow(self, task: Task, updates: int) -> None:
-        """Needed again once the task is wrapped for several processes, which can give its tensors new memory."""
+        """Call it again after the task is wrapped for several processes, which can reallocate its tensors."""
         self._live = {name: value for name, value in task.weights().items() if value.is_floating_point()}
         self._updates: int | Tensor = updates
 
     def update(self, applied: bool | Tensor) -> None:
-        """Take in an update if it was applied. A boolean scalar on the device is not read."""
+        """Update the average if `applied`, which may be a boolean scalar on the device. That is not synchronised."""
         self._updates = count = self._updates + applied
         averages, live = list(self.weights.values()), list(self._live.values())
-        # A short memory at first, or a short run's average would be mostly the random start.
+        # The decay starts low, because otherwise a short run's average would be mostly the initial weights.
         if isinstance(count, Tensor):
             # `_foreach_lerp_` has no single kernel for a weight that is on the device.
             gaps = torch._foreach_sub(live, averages)
@@ -46,7 +46,7 @@ def copy_into(targets: Mapping[str, Tensor], sources: Mapping[str, Tensor]) -> N
 
 @contextmanager
 def swapped(task: Task, weights: Mapping[str, Tensor]) -> Iterator[None]:
-    """Let the task hold `weights`, which may be only some of its own, for a while."""
+    """Temporarily load `weights` into the task. They may be a subset of its weights."""
     live = {name: value for name, value in task.weights().items() if name in weights}
     kept = {name: value.clone() for name, value in live.items()}
     copy_into(live, weights)
@@ -57,7 +57,7 @@ def swapped(task: Task, weights: Mapping[str, Tensor]) -> Iterator[None]:
 
 
 def initialize(task: Task, weights: Mapping[str, Tensor], source: Path) -> None:
-    """Take every tensor whose name and shape fit, and report the others."""
+    """Load every tensor whose name and shape match, and report the others."""
     own = task.weights()
     fitting = {name: value for name, value in own.items() if name in weights and weights[name].shape == value.shape}
     require(
@@ -66,12 +66,12 @@ def initialize(task: Task, weights: Mapping[str, Tensor], source: Path) -> None:
     )
     copy_into(fitting, weights)
     say(f"Starting from {source}: {len(fitting)} of {len(own)} tensors loaded.")
-    misfits = {
+    unmatched = {
         "Of another shape, and left as new": [name for name in own if name in weights and name not in fitting],
         "Not in the file, and left as new": [name for name in own if name not in weights],
         "In the file, but not used": [name for name in weights if name not in own],
     }
-    for reason, names in misfits.items():
+    for reason, names in unmatched.items():
         if names:
             more = f" and {len(names) - 6} more" if len(names) > 6 else ""
             say(f"  {reason}: {', '.join(names[:6])}{more}")

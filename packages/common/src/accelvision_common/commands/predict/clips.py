@@ -1,4 +1,4 @@
-"""`predict` on a video, an animation or a stack: a stream of frames in, NAME.mp4 and each frame's results out."""
+"""`predict` on a video, an animation or a stack. It streams the frames, and writes NAME.mp4 and their results."""
 
 import json
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -53,12 +53,12 @@ def predict_clip(
             for first in drawn:
                 segments.append(chain([first], drawn), progress)
         segments.verify()
-        _write_whole(writer, clip, segments, sink)
+        _write_clip_files(writer, clip, segments, sink)
     remove(workspace)
 
 
-def _write_whole(writer: Writer[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
-    for earlier in sink.of_frame(0).folder.glob("*"):  # of a longer clip of this name
+def _write_clip_files(writer: Writer[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
+    for earlier in sink.of_frame(0).folder.glob("*"):  # left by a longer clip with the same name
         if (
             (number := earlier.name.partition(".")[0]).isdecimal()
             and int(number) >= segments.frames
@@ -86,7 +86,7 @@ def _predict_frames(
     def work(predictor: Predictor[Any, Any], job: _FrameJob) -> list[DrawnFrame]:
         sinks = [sink.of_frame(frame.index, frame) for frame in job.frames]
         items = [predictor.pipeline.read(one.source) for one in sinks]
-        return list(map(partial(_finish, predictor, writer), sinks, items, predictor.predict(items)))
+        return list(map(partial(_write_frame, predictor, writer), sinks, items, predictor.predict(items)))
 
     workers, backend = [partial(work, predictor) for predictor in predictors], predictors[0].backend
     with closing(map_in_threads(workers, _jobs(frames, predictors[0]), backend, split_threads)) as batches:
@@ -106,12 +106,16 @@ def _track_frames(
     for frame in frames:
         own = sink.of_frame(frame.index, frame)
         item = predictor.pipeline.read(own.source)
-        drawn = _finish(predictor, writer, own, item, tracker.track(item, float(frame.time), previous, predictor.run))
+        drawn = _write_frame(
+            predictor, writer, own, item, tracker.track(item, float(frame.time), previous, predictor.run)
+        )
         previous = _record(json.loads(json.dumps(drawn.entry)))  # as it would be read back after a stop
         yield drawn
 
 
-def _finish(predictor: Predictor[Any, Any], writer: Writer[Any, Any], sink: Sink, item: Any, result: Any) -> DrawnFrame:
+def _write_frame(
+    predictor: Predictor[Any, Any], writer: Writer[Any, Any], sink: Sink, item: Any, result: Any
+) -> DrawnFrame:
     frame, data = sink.source.content, writer.write_frame(item, result, sink)
     entry = {
         "index": frame.index,

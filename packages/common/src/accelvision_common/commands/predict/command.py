@@ -18,7 +18,7 @@ from accelvision_common.inference.sinks import open_sinks
 from accelvision_common.storage.layout import model_files
 from accelvision_common.storage.outputs import Outputs
 
-_FREE_TO_CHANGE = ("input", "output", "overwrite", "device", "batch_size", "threads")  # when `predict` continues
+_FREE_TO_CHANGE = ("input", "output", "overwrite", "device", "batch_size", "threads")  # between continuations
 
 
 def predict(parts: InferenceParts, args: PredictArgs) -> None:
@@ -52,7 +52,7 @@ def write_results(
 
 
 def _identity(args: Any, files_of_model: Sequence[Path]) -> object:
-    """All that the results depend on, besides the inputs: the flags, and the files that they name."""
+    """Everything except the inputs that the results depend on: the flags, and the files that they name."""
     settings = {name: value for name, value in asdict(args).items() if name not in _FREE_TO_CHANGE}
     named = [path for value in settings.values() if isinstance(value, str | Path) for path in model_files(value)]
     return __version__, settings, [stamp(path) for path in (*files_of_model, *named) if os.path.isfile(path)]  # noqa: PTH113

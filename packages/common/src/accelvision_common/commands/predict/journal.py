@@ -1,6 +1,6 @@
-"""What an unfinished `predict` has done, so that the same command continues from there.
+"""Records the progress of `predict`, so that the same command can continue after an interruption.
 
-Finished inputs are noted in the output's manifest, and a video's finished parts are kept in a hidden folder. Both
+Finished inputs are recorded in the output's manifest, and a video's finished parts are kept in a hidden folder. Both
 are removed when the command ends.
 """
 
@@ -20,23 +20,23 @@ _LOCK = ".accelvision-lock"
 
 
 class Journal:
-    """Threads may share it."""
+    """It is safe to use from several threads."""
 
     def __init__(self, outputs: Outputs, folder: Path, source: Path, command: object) -> None:
-        """`folder` is --output and `source` is --input. `command` is all else that the results depend on."""
+        """`folder` is --output and `source` is --input. `command` is everything else that the results depend on."""
         self._manifest, self._input, self._source = outputs.manifest(folder), source, outputs.source
         self._workspaces = folder / f".unfinished-{_hash(self._source)}"
         self._command = _hash((self._source, command))
         self._done = {entry["done"]: entry for entry in self._manifest.entries if "done" in entry}
 
     def key(self, sink: Sink) -> str:
-        """Identifies the command and one input as it is now. Take it before the input is read."""
+        """Identifies the command and the current state of one input. Call it before the input is read."""
         source = sink.source
         files = [(path.name, stamp(path)) for path in (source.path or self._input, *source.side_files)]
         return _hash((self._command, source.name, sink.stem, files))
 
     def restore(self, sink: Sink) -> bool:
-        """Whether this input is done, and both it and its results are unchanged. It then gets its summary back."""
+        """Whether this input is done, and both it and its results are unchanged. If so, its summary is restored."""
         entry = self._done.get(self.key(sink)) if self._done else None
         if entry is None or not are_unchanged(entry["results"], sink.root):
             return False
@@ -55,7 +55,7 @@ class Journal:
         self._manifest.remove_scratch_files()
 
     def finish(self) -> None:
-        """What unfinished commands on other inputs have done is kept."""
+        """Remove this command's records. Those of unfinished commands on other inputs are kept."""
         remove(self._workspaces)
         self._manifest.compact(keep=lambda entry: "done" in entry and entry["source"] != self._source)
 

@@ -1,4 +1,4 @@
-"""A clip's video in short segments, each with a record of its frames, so that a stop loses only the last one."""
+"""Writes a clip's video in short segments with a record of their frames, so that an interruption loses only one."""
 
 import json
 import time
@@ -18,20 +18,20 @@ from accelvision_common.media.raster import DecodeError
 from accelvision_common.media.video.writer import writing_video
 from accelvision_common.storage.manifest import digest
 
-_SEGMENT_SECONDS = 20  # of work
-_SEGMENT_FRAMES = 1000  # whose records are in memory together
-_NOMINAL_FPS = 25  # of a segment. The true times are set when the segments are joined
+_SEGMENT_SECONDS = 20  # of processing time
+_SEGMENT_FRAMES = 1000  # limits the records that are held in memory
+_NOMINAL_FPS = 25  # the true timestamps are set when the segments are joined
 
 
 @dataclass(frozen=True)
 class DrawnFrame:
-    picture: Image.Image
+    image: Image.Image
     entry: dict[str, Any]
-    """What its segment records of it."""
+    """The frame's entry in its segment's record."""
 
 
 class Segments:
-    """The finished parts of one clip's video. It begins with those that an earlier command left, if they still hold."""
+    """The finished parts of one clip's video. It starts with those of an earlier command that are still valid."""
 
     def __init__(self, folder: Path, output: Path) -> None:
         """`output` is the folder that holds the frames' own results."""
@@ -48,12 +48,12 @@ class Segments:
                 later.unlink()
 
     def append(self, drawn: Iterator[DrawnFrame], progress: Progress) -> None:
-        """One more segment, from as many of `drawn` as its time allows."""
+        """Write one more segment, taking frames from `drawn` until it reaches its limit of time or frames."""
         first, video, entries, started = next(drawn), self._video(len(self.videos)), [], time.monotonic()
-        size = self._size or first.picture.size
+        size = self._size or first.image.size
         with replacing(video) as scratch, writing_video(scratch, size, _NOMINAL_FPS) as write:
             for frame in chain([first], drawn):
-                write(frame.picture)
+                write(frame.image)
                 entries.append(frame.entry)
                 progress.advance(1)
                 if len(entries) >= _SEGMENT_FRAMES or time.monotonic() - started > _SEGMENT_SECONDS:

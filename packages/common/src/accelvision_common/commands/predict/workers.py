@@ -1,4 +1,4 @@
-"""From the inputs of a command to their files. A failing input does not stop the others."""
+"""Distributes the inputs of `predict` over processes and threads. A failing input does not stop the others."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -29,9 +29,9 @@ Failures = dict[int, str]
 """A message for each input that failed, by its index."""
 
 _MAX_THREADED_WEIGHTS = 100_000_000  # bytes
-_MAX_REPLICATED_PIXELS = 2**21  # in any of a few images: each replica needs the memory of one
-_SAMPLED = 32
-_FRAMES_ASSUMED = 100  # of a clip that has not been opened yet
+_MAX_REPLICATED_PIXELS = 2**21  # per image, since each replica holds one image in memory
+_SIZE_SAMPLES = 32  # images whose size is checked against that limit
+_FRAMES_ASSUMED = 100  # for a clip that has not been opened yet
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def predict_all(
     journal: Journal,
     fast: bool = True,
 ) -> Failures:
-    """Fill the sinks that `journal` does not have, of which each process takes its share."""
-    # The main process decides, as all must share out the same inputs, and it alone needs the restored summaries.
+    """Predict the inputs that `journal` does not list as done. Each process takes a share of them."""
+    # The main process decides, because all must divide the same list, and only it needs the restored summaries.
     left = processes.on_main(lambda: [index for index, sink in enumerate(sinks) if not journal.restore(sink)])
     if len(left) < len(sinks):
         say(f"Continuing: {len(sinks) - len(left):,} of {len(sinks):,} inputs were done before")
@@ -63,7 +63,7 @@ def predict_all(
         keys = [journal.key(sink) for sink in batch]
         _predict_and_write(own, writer, [sink for sink in batch if sink.source.is_still])
         for key, sink in zip(keys, batch, strict=True):
-            if sink.source.is_clip:  # which is worked on alone, so that it may use all the predictors
+            if sink.source.is_clip:  # a clip is processed alone, so it can use all the predictors
                 from accelvision_common.commands.predict.clips import predict_clip  # images need no PyAV
 
                 predict_clip(predictors, writer, sink, journal.workspace(key), are_replicas)
@@ -88,13 +88,13 @@ def _for_threads(
     if not predictor.backend.on_cpu:
         return shared
     if not predictor.pipeline.has_small_inputs:
-        # Beside so large a network, reading and writing take no time, and a second thread only costs cache and memory.
+        # With a large network, I/O time is negligible, and a second thread would only cost cache and memory.
         if predictor.backend.weight_bytes > _MAX_THREADED_WEIGHTS:
             return predictor.for_threads(1), False
-        sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SAMPLED))
+        sizes = (sinks[index].source.size() or (0, 0) for index in spread(len(sinks), _SIZE_SAMPLES))
         if any(width * height > _MAX_REPLICATED_PIXELS for width, height in sizes):
             return shared
-    replicas = replica_count(predictor.backend, share)  # a core for each image beats all cores on each layer
+    replicas = replica_count(predictor.backend, share)  # one core per image is faster than all on one image
     return (predictor.for_threads(replicas, replicas=True), True) if replicas > 1 else shared
 
 
@@ -112,19 +112,19 @@ def process(
     clip_patterns: Sequence[str] = (),
 ) -> Failures:
     """Check the files that `patterns` name, then have the workers write them. Every process gets all the failures."""
-    unnamed: Failures = {}
+    badly_named: Failures = {}
     for index, sink in enumerate(sinks):
         own = [*(patterns if sink.source.is_still else ()), *(clip_patterns if sink.source.is_clip else ())]
         try:
             paths = [sink.path(pattern) for pattern in own]
         except UserError as error:
-            unnamed[index] = str(error)
+            badly_named[index] = str(error)
         else:
             sink.outputs.check(paths)
-    share = [index for index in range(len(sinks)) if index not in unnamed][processes.rank :: processes.world_size]
+    share = [index for index in range(len(sinks)) if index not in badly_named][processes.rank :: processes.world_size]
     failed = _process_share(processes, pool, [sinks[index] for index in share])
     ranks = processes.gather({share[index]: message for index, message in failed.items()})
-    return unnamed | {index: message for failures in ranks for index, message in failures.items()}
+    return badly_named | {index: message for failures in ranks for index, message in failures.items()}
 
 
 def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
@@ -142,7 +142,7 @@ def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]
             if not isinstance(error, UserError):
                 raise
             message = str(error)
-        if len(job.indices) > 1:  # to find out whose fault it is
+        if len(job.indices) > 1:  # retry one by one, to find the input that fails
             return sum(attempt(worker, Job([index])) for index in job.indices)
         failures[job.indices[0]] = message
         return 1
@@ -155,21 +155,21 @@ def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]
     with Progress("predicting", len(sinks)) as progress, closing(finished):
         for count in finished:
             progress.advance(count)
-        # The memory may have gone to the rest of a batch, or to another thread's. So each gets a turn alone.
+        # The rest of the batch or another thread may have used the memory, so retry each of these alone.
         again, short_of_memory[:] = sorted(short_of_memory), []
         for index in again:
             progress.advance(attempt(pool.workers[0], Job([index])))
     memory = "the memory" if pool.backend.on_cpu else "the device's memory"
-    remedy = f"too large for {memory}. Reduce it, or lower --tile if there is that flag"
+    remedy = f"too large for {memory}. Reduce it, or lower --tile if the command has that flag"
     return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
 
 
 def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
-    """Say how many of the `count` inputs that were taken have results, and fail if anything could not be read."""
+    """Print how many of the `count` inputs have results, and fail if anything could not be read."""
     for line in inputs.describe_skipped():
         say(line)
     lines = [*inputs.unreadable, *(failures[index] for index in sorted(failures))]
-    if len(failures) == count and len(set(lines)) == 1:  # the only input, or a setting that suits none
+    if len(failures) == count and len(set(lines)) == 1:  # a single input, or a setting that fails for all
         raise UserError(lines[0])
     say(f"Wrote the results for {count - len(failures)} of {len(inputs.sources)} {inputs.noun} to {folder}")
     if lines:

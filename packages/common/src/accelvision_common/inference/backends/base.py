@@ -36,4 +36,4 @@ class Backend(Protocol):
         """A backend with the same weights that can run at the same time as this one."""
 
     def start_thread(self, threads: int | None) -> None:
-        """Prepare the calling thread to run graphs, with so many CPU threads if that is given."""
+        """Prepare the calling thread to run graphs, with this many CPU threads if that is given."""

@@ -19,7 +19,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class TorchBackend:
-    """Runs `network` wherever it is, and follows any change to it. `graphs` are functions of it and of the inputs."""
+    """Runs `network` on its current device, with its current weights. `graphs` take the network and the inputs."""
 
     def __init__(
         self, network: nn.Module, graphs: Mapping[str, Callable[..., Any]] | None = None, precision: str = "fp32"
@@ -86,6 +86,6 @@ class TorchBackend:
 
 
 def _as_tensor(array: Array) -> Tensor:
-    """Shares the array's memory unless it is read-only or flipped, neither of which torch takes."""
+    """Shares the array's memory unless it is read-only or flipped, which torch does not accept."""
     is_shareable = array.flags.writeable and min(array.strides, default=0) >= 0
     return torch.from_numpy(array if is_shareable else np.array(array))

@@ -12,15 +12,15 @@ from accelvision_common.data.samples import Resampling
 from accelvision_common.training.task import Scorer
 
 _RESAMPLES = 1000
-_SUMMARIZED_RESAMPLES = 200  # where each takes a call of `summarize`
+_SUMMARIZED_RESAMPLES = 200  # if each resample needs a call of `summarize`
 _WEIGHTS_AT_ONCE, _MAX_WEIGHTS = 2**22, 2**26
-_BLOCKS = 10  # of consecutive samples, which stand in for groups where a stratum is a single group
+_BLOCKS = 10  # a stratum that is a single group is resampled in this many blocks of consecutive samples
 
 
 def intervals(scorer: Scorer, gathered: Mapping[str, Tensor], resampling: Resampling | None) -> dict[str, float]:
     """`NAME_low` and `NAME_high` for the scorer's main scores, with the numbers of `samples` and `groups`.
 
-    A scorer without `weighted_scores` gets intervals for all its scores, if it measures nothing but rows.
+    A scorer without `weighted_scores` gets intervals for all its scores, if all its measures are per sample.
     """
     if resampling is None:
         return {}
@@ -68,7 +68,7 @@ def _weights(resampling: Resampling, count: int) -> Iterator[Tensor]:
 
 
 def _tail(groups: int) -> float:
-    """The share cut from each end. Plain percentiles are too narrow for few groups (Hesterberg, 2015)."""
+    """The fraction cut from each end. Plain percentiles are too narrow for few groups (Hesterberg, 2015)."""
     if groups < 2:
         return 0.0
     student = 1.96 + 2.37 / (groups - 1) + 2.8 / (groups - 1) ** 2  # Student's 97.5% quantile, as a series

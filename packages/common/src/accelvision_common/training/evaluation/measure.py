@@ -1,7 +1,7 @@
 """Scoring a split so that each sample counts once, whatever the number of processes.
 
-Accelerate pads the last batches with repeats, which it can take out of rows but not out of sums. Here whole
-batches are dealt out unpadded, so that the batches themselves are also those of a single process.
+Accelerate pads the last batches with repeats, which it can remove from rows but not from sums. Here each process
+takes whole batches without padding, so the batches are the same as in a single process.
 """
 
 from collections import deque
@@ -50,7 +50,7 @@ def measure(
     max_batch_size: int | None = None,
     workers: int | None = None,
 ) -> tuple[dict[str, Tensor], dict[str, float]]:
-    """On every process: all the measures that `validate` gave, and the mean of each of its losses."""
+    """Returns, on every process, all the measures of `validate` and the mean of each of its losses."""
     size = min(limit for limit in (samples.eval_batch_size, samples.max_batch_size, max_batch_size) if limit)
     starts = range(0, len(samples), size)
     first, last = (len(starts) * rank // runtime.world_size for rank in (runtime.rank, runtime.rank + 1))
@@ -99,7 +99,7 @@ def _as_sums(losses: Losses, size: int) -> Measures:
 
 
 class _PendingMeasures:
-    """A batch's measures, on their way to the host."""
+    """A batch's measures while they are being copied to the host."""
 
     def __init__(self, measures: Measures, device: torch.device) -> None:
         self._is_sum = {name: isinstance(result, Sum) for name, result in measures.items()}

@@ -21,12 +21,12 @@ def halve_micro_batch(task: Task, phase: Phase) -> int:
     if takes_batch_statistics and smallest_piece == 1:
         raise RunError(
             f"A step ran out of memory with {phase.micro_batch_size} samples at a time, and BatchNorm would learn "
-            "poorly from single ones. Use a lower --precision, smaller images or a smaller network; or insist with "
+            "poorly from single samples. Use a lower --precision, smaller images or a smaller network; or force "
             f"--micro-batch-size {size}."
         )
     effect = "BatchNorm takes its statistics over that many" if takes_batch_statistics else "gradients are accumulated"
     say(
-        f"A step ran out of memory with {phase.micro_batch_size} samples at a time. Going on as with "
+        f"A step ran out of memory with {phase.micro_batch_size} samples at a time. Continuing with "
         f"--micro-batch-size {size}: each update still has {phase.batch_size} samples, and {effect}."
     )
     return size

@@ -1,4 +1,4 @@
-"""A stage's optimisers, driven as one.
+"""A stage's optimisers, which step together.
 
 They are not prepared by Accelerate. Its wrappers each update the shared loss scaler when they step, so that
 under fp16 a second optimiser's gradients are unscaled twice, and one may step while the other skips.
@@ -34,7 +34,7 @@ class Optimizers:
             self._optimizers[name] = spec.algorithm(spec.parameters, **options)
         self.fused = all(optimizer.defaults.get("fused") for optimizer in self._optimizers.values())
         self.has_stepped = False
-        """A first step makes the moments, even where its kernel skips. SGD's would be left uninitialised."""
+        """The first step allocates the moments. If its kernel skipped the update, SGD's would stay uninitialised."""
 
     def set_rates(self, progress: Progress) -> dict[str, float]:
         rates = {name: spec.lr * spec.schedule(progress) for name, spec in self._specs.items()}
@@ -44,7 +44,7 @@ class Optimizers:
         return rates
 
     def unscale_and_clip(self) -> dict[str, Tensor]:
-        """Bring the gradients to their final size, and return each optimiser's norm before clipping."""
+        """Unscale and clip the gradients, and return each optimiser's norm before clipping."""
         if self._scaler is not None:
             for optimizer in self._optimizers.values():
                 self._scaler.unscale_(optimizer)
@@ -60,19 +60,19 @@ class Optimizers:
         return norms
 
     def overflows(self) -> list[Tensor]:
-        """The loss scaler's verdicts, after unscaling: scalars that are not 0 where it met an overflow.
+        """The loss scaler's overflow flags, as scalars that are non-zero after an overflow. Call it after unscaling.
 
-        The gradients do not always tell. A first-generation Ascend 910 saturates instead of reaching infinity.
+        The gradients do not always show one: a first-generation Ascend 910 saturates instead of reaching infinity.
         """
         if self._scaler is None:
             return []
-        verdicts = (self._scaler._found_inf_per_device(optimizer) for optimizer in self._optimizers.values())
-        return [found.reshape(()) for per_device in verdicts for found in per_device.values()]
+        flags = (self._scaler._found_inf_per_device(optimizer) for optimizer in self._optimizers.values())
+        return [found.reshape(()) for per_device in flags for found in per_device.values()]
 
     def finish(self, apply: bool | Tensor) -> None:
         """Step all the optimisers or none, and clear the gradients.
 
-        A boolean scalar on the device is not read. That needs `fused` and `has_stepped`.
+        If `apply` is a boolean scalar on the device, there is no synchronisation. That needs `fused` and `has_stepped`.
         """
         if isinstance(apply, Tensor):
             skip = (~apply).float()
@@ -111,7 +111,7 @@ class Optimizers:
                 parameter_name, _, key = path.rpartition("/")
                 if (position := positions.get(parameter_name)) is None:  # trained only in an earlier stage
                     continue
-                # Fused kernels walk raw memory, so a moment needs the strides of its parameter.
+                # Fused kernels read raw memory, so a moment needs the strides of its parameter.
                 is_moment = key != "step" and value.shape == parameters[position].shape
                 state[position][key] = torch.empty_like(parameters[position]).copy_(value) if is_moment else value
             optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(state)})

@@ -1,4 +1,4 @@
-"""What an update came to, first as numbers on the device and then on the host."""
+"""The result of an update, which is computed on the device and then copied to the host."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ class Outcome:
 
 
 class PendingOutcome:
-    """All of an update's numbers travel as one vector. Being a sum over ranks, it makes them decide alike."""
+    """An update's numbers in one vector. It is summed over ranks, so all of them make the same decisions."""
 
     def __init__(
         self,
@@ -35,22 +35,22 @@ class PendingOutcome:
         stop: bool,
     ) -> None:
         self._losses, self._norms, self._rates = list(losses), list(norms), rates
-        figures = [*losses.values(), *(norm / runtime.world_size for norm in norms.values())]
-        self._stop_at = len(figures)
-        self._vector = runtime.sum(torch.stack([*figures, torch.full_like(figures[0], stop), *overflows]))
+        metrics = [*losses.values(), *(norm / runtime.world_size for norm in norms.values())]
+        self._stop_at = len(metrics)
+        self._vector = runtime.sum(torch.stack([*metrics, torch.full_like(metrics[0], stop), *overflows]))
         self._copy = HostCopy([self._vector], runtime.device)
 
     def applied_on_device(self) -> Tensor:
-        """`read().applied` as a boolean scalar, at no wait."""
+        """`read().applied` as a boolean scalar, without waiting for the device."""
         return self._vector.isfinite().all() & ~self._vector[self._stop_at + 1 :].any()
 
     def read(self) -> Outcome:
         values: list[float] = self._copy.result()[0].tolist()
-        figures, (stops, *overflows) = values[: self._stop_at], values[self._stop_at :]
+        metrics, (stops, *overflows) = values[: self._stop_at], values[self._stop_at :]
         return Outcome(
-            losses=dict(zip(self._losses, figures, strict=False)),
-            gradient_norms=dict(zip(self._norms, figures[len(self._losses) :], strict=True)),
+            losses=dict(zip(self._losses, metrics, strict=False)),
+            gradient_norms=dict(zip(self._norms, metrics[len(self._losses) :], strict=True)),
             rates=self._rates,
-            applied=all(map(math.isfinite, figures)) and not any(overflows),
+            applied=all(map(math.isfinite, metrics)) and not any(overflows),
             stop=stops > 0,
         )

@@ -12,7 +12,7 @@ from accelvision_common.console import say
 from accelvision_common.devices.capabilities import capabilities_of
 from accelvision_common.io.atomic import replacing, write_text
 
-_COLD, _RECORDED = 5, 3  # steps
+_COLD, _RECORDED = 5, 3  # steps that are skipped, and steps that are recorded
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def profiling(folder: Path | None, device: torch.device, steps: int) -> Iterator
 
     own_profiler = capabilities_of(device).own_profiler
     profiler = import_module(own_profiler or "torch.profiler")
-    # Of Apple's device, it sees only the host's side.
+    # On MPS, it records only the CPU's activity.
     traced = device.type.upper() if hasattr(profiler.ProfilerActivity, device.type.upper()) else "CPU"
     activities = list({profiler.ProfilerActivity.CPU, getattr(profiler.ProfilerActivity, traced)})
     recorded = min(_RECORDED, max(steps - 2, 1))

@@ -15,10 +15,10 @@ class Rollback:
         self._groups = [_Buffers(buffers) for buffers in by_type.values()]
         self._local_state: dict[str, Tensor] = {}
 
-    def remember(self) -> None:
+    def snapshot(self) -> None:
         self._local_state = self._task.local_state()
         for group in self._groups:
-            group.remember()
+            group.snapshot()
 
     def undo(self) -> None:
         self._task.load_local_state(self._local_state)
@@ -26,7 +26,7 @@ class Rollback:
             group.undo()
 
     def can_undo_on_device(self) -> bool:
-        """The device can choose between values, but not between shapes: a pool that is still filling needs the host."""
+        """The device can select between values but not between shapes, such as those of a pool that is filling."""
         return _shapes(self._task.local_state()) == _shapes(self._local_state)
 
     def undo_unless(self, keep: Tensor) -> None:
@@ -47,7 +47,7 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
 
 
 class _Buffers:
-    """Buffers of one type. Their copies lie end to end, so that one kernel chooses for hundreds of them."""
+    """Buffers of one dtype. Their copies share one flat tensor, so that a single kernel selects for all of them."""
 
     def __init__(self, buffers: list[Tensor]) -> None:
         self._live = buffers
@@ -58,7 +58,7 @@ class _Buffers:
             for flat in (self._flat_before, self._flat_after)
         )
 
-    def remember(self) -> None:
+    def snapshot(self) -> None:
         torch._foreach_copy_(self._before, self._live)
 
     def undo(self) -> None:

@@ -23,7 +23,7 @@ from accelvision_common.training.weights import Average
 
 
 class StepOutOfMemory(MemoryError):
-    """A forward or backward pass ran out of memory. On this process, all is as it was before the update."""
+    """A forward or backward pass ran out of memory. On this process, the update has been undone."""
 
 
 class Updater:
@@ -40,7 +40,7 @@ class Updater:
         )
         fuse = config.fast and runtime.capabilities.fused_optimizers
         self.optimizers = Optimizers(task, phase, fuse, runtime.accelerator.scaler)
-        # Wrapped anew for each phase, because DDP fixes the set of trained weights when it wraps.
+        # The task is wrapped again for each phase, because DDP fixes the set of trained weights when it wraps.
         runtime.release_models()
         objective = _Objective(task)
         if config.compile:
@@ -61,7 +61,7 @@ class Updater:
 
     def update(self, batches: MicroBatches, progress: Progress, stop: bool) -> PendingOutcome:
         rates = self.optimizers.set_rates(progress)
-        self._rollback.remember()
+        self._rollback.snapshot()
         try:
             placed = [(size, self._runtime.to_device(batch)) for size, batch in batches]
             losses = self._backward(placed, self._phase.start + progress.step)
@@ -87,13 +87,13 @@ class Updater:
             self.optimizers.finish(False)
             self._rollback.undo()
         if self._average:
-            # One form for the whole run, since the two round differently and a resumed run must equal an unbroken one.
+            # `applied` has one type for the whole run: the two paths round differently, which would break exact resume.
             self._average.update(applied)
 
     def _backward(self, batches: MicroBatches, step: int) -> dict[str, Tensor]:
         """Accumulate gradients. Returns this rank's part of each loss: summed over ranks, it is the loss."""
         accelerator, world_size = self._runtime.accelerator, self._runtime.world_size
-        divisors = self._count_ahead(batches, step) if self._accumulates else None
+        divisors = self._total_loss_weights(batches, step) if self._accumulates else None
         totals: dict[str, Tensor] = {}
         for index, (size, batch) in enumerate(batches):
             self._runtime.seed(self._seed, step, self._runtime.rank, index)
@@ -110,7 +110,7 @@ class Updater:
         return totals
 
     @torch.no_grad()
-    def _count_ahead(self, batches: MicroBatches, step: int) -> dict[str, Tensor]:
+    def _total_loss_weights(self, batches: MicroBatches, step: int) -> dict[str, Tensor]:
         weights: dict[str, list[Tensor]] = defaultdict(list)
         for index, (_, batch) in enumerate(batches):
             self._runtime.seed(self._seed, step, self._runtime.rank, index)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from c3dpo.data.demo import generate
 from face3d.data.demo import write_demo_data
-from face3d.model.arcface import IResNet
+from face3d.methods.coefficients.arcface import IResNet
 
 _H36M_POINTS = 17
 

@@ -16,9 +16,9 @@ from face3d.__main__ import main
 from face3d.config import CameraConfig
 from face3d.data.points import format_points, read_points
 from face3d.drawing import to_images
-from face3d.landmarks import TYPICAL, five_points, flip_y
-from face3d.model.coefficients import Coefficients, Modes
+from face3d.geometry.landmarks import TYPICAL, five_points, flip_y
 from face3d.morphable.face_model import FaceModel
+from face3d.rendering.coefficients import Coefficients, Modes
 from face3d.rendering.scene import Scene
 
 NETWORK = (

@@ -16,14 +16,14 @@ from accelvision_common.data.samples import SampleKey
 from face3d.__main__ import main
 from face3d.config import PRESETS, CameraConfig, LandmarkConfig
 from face3d.data.dataset import FaceDataset
-from face3d.data.renders import Renderer
-from face3d.detection import Detection
+from face3d.detection.base import Detection
 from face3d.drawing import to_images
-from face3d.finding import FaceFinder, portrait_windows
-from face3d.landmarks import MIRRORED
-from face3d.predictors.landmarks import LandmarkReconstructor
-from face3d.recipe import derive
-from face3d.windows import UPRIGHT, Window, transformed
+from face3d.geometry.landmarks import MIRRORED
+from face3d.geometry.windows import UPRIGHT, Window, transformed
+from face3d.methods.landmarks.inference import LandmarkReconstructor
+from face3d.methods.landmarks.recipe import derive
+from face3d.methods.landmarks.renders import Renderer
+from face3d.methods.landmarks.search import FaceFinder, portrait_windows
 from tests.face3d.support import TINY, TINY_BEST, cli, coefficients, distance, labels_of, table
 from tests.support import assert_same_run, last_weights, refused, results
 

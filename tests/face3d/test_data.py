@@ -11,11 +11,11 @@ from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.media.images import BadSample
 from face3d.__main__ import main
 from face3d.config import AugmentConfig, CameraConfig, Config
-from face3d.data.alignment import Alignment
-from face3d.data.augmentation import Change
 from face3d.data.dataset import FaceDataset
 from face3d.data.points import format_points, read_points
-from face3d.landmarks import MIRRORED, TYPICAL, five_points, flaw, flip_y
+from face3d.geometry.alignment import Alignment
+from face3d.geometry.landmarks import MIRRORED, TYPICAL, five_points, flaw, flip_y
+from face3d.methods.coefficients.augmentation import Change
 from face3d.rendering.geometry import rotation_matrices
 from tests.face3d.support import cli, pixels, write_photos
 from tests.support import refused

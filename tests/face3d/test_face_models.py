@@ -7,8 +7,8 @@ from safetensors.numpy import load_file, save_file
 from scipy.io import savemat
 
 from accelvision_common.errors import UserError
-from face3d.data.alignment import TEMPLATE
-from face3d.landmarks import TYPICAL, five_points, flaw
+from face3d.geometry.alignment import TEMPLATE
+from face3d.geometry.landmarks import TYPICAL, five_points, flaw
 from face3d.morphable.generated import generate_head
 from face3d.morphable.sources import read_face_model
 from tests.face3d.support import basel_fields, tiny_model, write_basel

@@ -14,12 +14,12 @@ from PIL import Image
 
 from face3d.__main__ import main
 from face3d.data.points import format_points
-from face3d.detectors.choice import detector
+from face3d.detection.choice import detector
 from face3d.drawing import to_images
-from face3d.landmarks import five_points, flip_y
+from face3d.face import HeadPose
+from face3d.geometry.landmarks import five_points, flip_y
 from face3d.morphable.sources import read_face_model
-from face3d.reconstruction import HeadPose
-from face3d.tables import arkit_name, columns, measures
+from face3d.outputs.tables import arkit_name, columns, measures
 from tests.face3d.support import (
     accessor_values,
     assert_valid_glb,

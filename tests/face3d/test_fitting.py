@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from face3d.config import CameraConfig
-from face3d.data.alignment import Alignment
 from face3d.fitting.appearance import fit_appearance
-from face3d.fitting.calibration import landmark_offsets
 from face3d.fitting.geometry import GeometryFitter
-from face3d.landmark_metrics import inner_nme, vertex_error
-from face3d.landmarks import BROWS
+from face3d.geometry.alignment import Alignment
+from face3d.geometry.landmarks import BROWS
+from face3d.methods.landmarks.calibration import landmark_offsets
+from face3d.methods.landmarks.metrics import inner_nme, vertex_error
 from face3d.morphable.sources import read_face_model
 from face3d.rendering.geometry import euler_angles, rotation_matrices
 from face3d.rendering.scene import Scene

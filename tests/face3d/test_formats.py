@@ -20,8 +20,8 @@ from face3d.config import Config
 from face3d.data.companions import Companions
 from face3d.data.dataset import FaceDataset
 from face3d.data.points import format_points
-from face3d.detection import given_points
-from face3d.landmarks import MIRRORED, TYPICAL, five_points, flip_y
+from face3d.detection.base import given_points
+from face3d.geometry.landmarks import MIRRORED, TYPICAL, five_points, flip_y
 from tests.common.test_annotations import FUZZ, damaged, retyped
 from tests.face3d.support import cli
 

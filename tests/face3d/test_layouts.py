@@ -14,7 +14,7 @@ from accelvision_common.errors import UserError
 from face3d.config import Config
 from face3d.data.dataset import FaceDataset
 from face3d.data.points import format_points
-from face3d.landmarks import flip_y
+from face3d.geometry.landmarks import flip_y
 from tests.face3d.test_formats import FACES, SIZE, coco, dlib_text, pts_text, read, write
 
 KINDS = ["landmarks", "pts", "xml"]

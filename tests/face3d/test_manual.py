@@ -10,7 +10,7 @@ from PIL import Image
 import face3d
 from face3d.data.demo import write_demo_data
 from face3d.data.points import format_points
-from face3d.landmarks import flip_y
+from face3d.geometry.landmarks import flip_y
 from tests.documented import python_block, walk_through
 from tests.face3d.support import TINY_BEST, distance, faces_in, labels_of, table
 from tests.support import results

@@ -15,11 +15,11 @@ from scipy.io import loadmat
 import face3d
 from accelvision_common.errors import UserError
 from face3d.__main__ import main
-from face3d.detectors.cascades import Cascades
-from face3d.landmarks import five_points, flip_y
-from face3d.meshes.files import coloured_obj
-from face3d.meshes.texture import Atlas
+from face3d.detection.cascades import Cascades
+from face3d.geometry.landmarks import five_points, flip_y
 from face3d.morphable.sources import read_face_model
+from face3d.outputs.meshes import coloured_obj
+from face3d.outputs.texture import Atlas
 from tests.face3d.support import cli, distance, dlib_predictor, labels_of, pixels, tiny_model, train, write_basel
 from tests.support import refused, results
 

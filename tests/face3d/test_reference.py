@@ -12,17 +12,17 @@ import face3d
 from accelvision_common.media.pixel_mapping import PixelMapping
 from face3d import losses
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
-from face3d.data.alignment import TEMPLATE, Alignment, locate
-from face3d.data.augmentation import Change
-from face3d.data.skin import skin_attention
 from face3d.drawing import to_images
-from face3d.landmarks import flip_y
-from face3d.model.arcface import ArcFace
-from face3d.model.coefficients import Coefficients, Modes
+from face3d.fitting.skin import skin_attention
+from face3d.geometry.alignment import TEMPLATE, Alignment, locate
+from face3d.geometry.landmarks import flip_y
+from face3d.methods.coefficients.arcface import ArcFace
+from face3d.methods.coefficients.augmentation import Change
+from face3d.methods.coefficients.task import CoefficientTask
 from face3d.morphable.sources import read_face_model
+from face3d.rendering.coefficients import Coefficients, Modes
 from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.scene import Scene
-from face3d.tasks.coefficients import CoefficientTask
 from tests.face3d.support import cli, write_basel
 from tests.reference import cases, layout, noise, state_dict
 

@@ -4,8 +4,8 @@ import torch
 from scipy.spatial import Delaunay
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from face3d.model.coefficients import within_unit_range
 from face3d.rendering import rasterizer
+from face3d.rendering.coefficients import within_unit_range
 from face3d.rendering.fragments import BoxScan, SpanScan
 from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.interpolation import interpolate

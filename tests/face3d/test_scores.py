@@ -13,11 +13,11 @@ from PIL import Image
 from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.errors import UserError
 from face3d.config import PRESETS
-from face3d.detection import Detection
-from face3d.landmark_metrics import face_errors, false_detections
+from face3d.detection.base import Detection
+from face3d.methods.landmarks.inference import LandmarkReconstructor
+from face3d.methods.landmarks.metrics import face_errors, false_detections
+from face3d.methods.landmarks.recipe import derive
 from face3d.metrics import FaceScorer, landmark_measures
-from face3d.predictors.landmarks import LandmarkReconstructor
-from face3d.recipe import derive
 from tests.face3d.support import TINY_BEST, cli
 from tests.face3d.test_best import best_data, upright
 from tests.face3d.test_formats import dlib_text, write

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pygltflib
 import pytest
+from face3d.predictors import fitted
 from scipy.spatial.transform import Rotation
 
-from face3d.detection import Detection
-from face3d.predictors import fitted
-from face3d.video.tracking import advance
+from face3d.detection.base import Detection
+from face3d.detection.tracking import advance
 from tests.face3d.support import accessor_values, assert_valid_glb, cli, coefficients, table
 from tests.face3d.test_best import upright
 from tests.videos import read_video, write_video

@@ -13,21 +13,21 @@ TASK = TaskDefinition(
     presets=PRESETS,
     dataset="face3d.data.dataset:FaceDataset",
     task="face3d.task:build_task",
-    model="face3d.model.spec:StoredModel",
+    model="face3d.spec:StoredModel",
     pipeline="",
     scorer="",
     predictor="face3d.predict:FaceReconstructor",
-    recipe="face3d.recipe:derive",
+    recipe="face3d.methods.landmarks.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
     legacy_flags={"train": TRAIN_FLAGS, "predict": PREDICT_FLAGS},
     extra_commands={
         "fit": Command(
-            "face3d.predictors.fitted:fit",
+            "face3d.commands.fit:fit",
             FitArgs,
             description="Fit a face model to photos' landmarks, with no training.",
         ),
         "label": Command(
-            "face3d.labelling:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
+            "face3d.commands.label:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
         ),
     },
     panels=Panels(

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from accelvision_common.data.samples import Batch
 from accelvision_common.media.drawing import contact_sheet
-from face3d.landmarks import Points
-from face3d.reconstruction import Face
+from face3d.face import Face
+from face3d.geometry.landmarks import Points
 from face3d.rendering.scene import Mesh, Render, Scene
 
 _GIVEN, _PREDICTED, _DOUBTED = "blue", "red", "yellow"

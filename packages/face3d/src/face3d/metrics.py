@@ -10,8 +10,8 @@ from torch import Tensor
 from accelvision_common.data.samples import Batch
 from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
 from face3d.drawing import COMPARED, composited, cut_outs, dotted, to_images
-from face3d.landmarks import JAW
-from face3d.losses import photometric_loss
+from face3d.fitting.losses import photometric_loss
+from face3d.geometry.landmarks import JAW
 from face3d.rendering.scene import Mesh, Render, Scene
 
 GOAL = Goal("landmark_error", higher_is_better=False)

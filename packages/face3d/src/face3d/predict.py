@@ -25,16 +25,16 @@ from accelvision_common.training.task import Scorer
 from face3d.arguments import EvaluateArgs, PredictOptions
 from face3d.data.companions import DETECTIONS, Companions
 from face3d.data.points import PTS
-from face3d.detection import Detection, checked_points, given_points
+from face3d.detection.base import Detection, checked_points, given_points
 from face3d.drawing import overlay
-from face3d.fitting.faces import FaceFitter
-from face3d.landmarks import Points
-from face3d.model.spec import ModelSpec, StoredModel
+from face3d.face import Face
+from face3d.fitting.fitter import FaceFitter
+from face3d.geometry.landmarks import Points
 from face3d.original.converter import Face3DConverter
-from face3d.outputs import OVERLAY, PATTERNS, Writer
-from face3d.reconstruction import Face
+from face3d.outputs.tables import FACES, face_row, write_faces
+from face3d.outputs.writer import OVERLAY, PATTERNS, Writer
 from face3d.rendering.scene import Scene
-from face3d.tables import FACES, face_row, write_faces
+from face3d.spec import ModelSpec, StoredModel
 from face3d.video import clips
 
 

@@ -1,1 +1,1 @@
-"""From photos and their landmarks to batches of aligned crops."""
+"""Images with their landmarks: finding, reading and checking them."""

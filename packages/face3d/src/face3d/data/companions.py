@@ -7,8 +7,8 @@ from pathlib import Path
 
 from accelvision_common.data.files import IMAGE_SUFFIXES, subfolder
 from accelvision_common.media.images import BadSample, ImageFile
-from face3d.data.photos import Entry, Listing, label_in_file
 from face3d.data.points import PTS
+from face3d.data.records import Entry, Listing, label_in_file
 
 LANDMARKS, DETECTIONS = ("landmarks",), ("detections",)
 LABEL_SUFFIXES = (".txt", PTS)

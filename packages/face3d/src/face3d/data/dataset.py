@@ -21,16 +21,16 @@ from accelvision_common.media.images import BadSample
 from face3d.arguments import EvaluateArgs
 from face3d.config import Config
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
-from face3d.data.landmark_samples import ScoredPhotos, TrainingWindows
-from face3d.data.photos import Entry, LabelledPhoto, read_photo
-from face3d.data.samples import Crops
-from face3d.data.sources import MIN_PEOPLE, find_splits, from_named_parts, from_table
+from face3d.data.formats.discovery import MIN_PEOPLE, find_splits, from_named_parts, from_table
+from face3d.data.records import Entry, LabelledPhoto, read_photo
 from face3d.drawing import sample_sheet
-from face3d.landmarks import Points
-from face3d.model.spec import embedded
+from face3d.geometry.landmarks import Points
+from face3d.methods.coefficients.samples import Crops
+from face3d.methods.landmarks.samples import ScoredPhotos, TrainingWindows
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.generated import generate_head
 from face3d.morphable.sources import KINDS, read_face_model
+from face3d.spec import embedded
 
 
 @dataclass(frozen=True, kw_only=True)

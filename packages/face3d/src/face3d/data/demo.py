@@ -8,9 +8,9 @@ import torch
 from accelvision_common.media.arrays import to_image
 from face3d.config import CameraConfig
 from face3d.data.points import format_points
-from face3d.landmarks import five_points, flip_y
-from face3d.model.coefficients import Coefficients, Modes
+from face3d.geometry.landmarks import five_points, flip_y
 from face3d.morphable.generated import generate_head
+from face3d.rendering.coefficients import Coefficients, Modes
 from face3d.rendering.scene import Scene
 
 OWN_FACE_MODEL = "face_model.safetensors"

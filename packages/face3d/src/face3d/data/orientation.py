@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.data.annotations import Frame
-from face3d.landmarks import COUNT, MIRRORED, Points, five_points, flaw
+from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, flaw
 
 # For each EXIF orientation: whether the stored image is flipped in x, flipped in y, and then transposed.
 _STEPS = {

@@ -12,7 +12,7 @@ from accelvision_common.data.annotations.parsing import load_text
 from accelvision_common.io import limits
 from accelvision_common.io.matlab import read_matlab
 from accelvision_common.media.images import BadSample
-from face3d.landmarks import COUNT, Points
+from face3d.geometry.landmarks import COUNT, Points
 
 PTS, MAT = ".pts", ".mat"
 

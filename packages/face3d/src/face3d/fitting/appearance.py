@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from face3d.model.coefficients import Coefficients
+from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.geometry import harmonics, irradiance, to_pixels
 from face3d.rendering.scene import Mesh, Scene
 

@@ -14,8 +14,8 @@ from face3d.config import Jaw
 from face3d.fitting import labels
 from face3d.fitting.priors import quadratic_prior
 from face3d.fitting.silhouette import marching_lines, outermost
-from face3d.landmarks import COUNT, JAW
-from face3d.model.coefficients import Coefficients
+from face3d.geometry.landmarks import COUNT, JAW
+from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.geometry import euler_angles, project, rotation_matrices, to_pixels
 from face3d.rendering.scene import Scene
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from face3d.model.coefficients import Modes
+from face3d.rendering.coefficients import Modes
 
 _PITCH_DEVIATION = 0.15  # radians
 _POSE_DAMPING = 1e-2  # keeps the equations solvable in exact profile, where pitch and roll are one

@@ -7,7 +7,7 @@ landmark may march along a level line towards the middle of the face, as far as 
 import numpy as np
 from torch import Tensor
 
-from face3d.landmarks import JAW
+from face3d.geometry.landmarks import JAW
 from face3d.morphable.face_model import Array, FaceModel
 
 _CHIN = 8

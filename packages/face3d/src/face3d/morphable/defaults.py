@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from face3d.landmarks import BROWS, EYES, JAW, MOUTH
+from face3d.geometry.landmarks import BROWS, EYES, JAW, MOUTH
 
 _SKIN = np.array([190.0, 145.0, 125.0])
 _TONE, _REDNESS, _YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
-from face3d.landmarks import TYPICAL
+from face3d.geometry.landmarks import TYPICAL
 from face3d.morphable.face_model import Array, FaceModel
 
 # The surface is a distance from an upright axis, for each bearing and height.

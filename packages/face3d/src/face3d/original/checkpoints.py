@@ -14,9 +14,9 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import SUFFIXES, plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import prefixed, under
 from face3d.config import NetworkConfig
-from face3d.model.coefficients import Modes
-from face3d.model.network import CoefficientNetwork
-from face3d.model.spec import ModelSpec, StoredModel
+from face3d.methods.coefficients.network import CoefficientNetwork
+from face3d.rendering.coefficients import Modes
+from face3d.spec import ModelSpec, StoredModel
 
 _BACKBONES = ("resnet18", "resnet34", "resnet50")
 _LAYERS = 7  # of the original's head, which has one for x and y and another for z

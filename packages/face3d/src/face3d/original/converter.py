@@ -7,8 +7,8 @@ from accelvision_common.console import say
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from face3d.arguments import ConvertArgs
-from face3d.model.spec import FaceModelRecord, StoredModel, embedded
 from face3d.original.checkpoints import read_any, write_original
+from face3d.spec import FaceModelRecord, StoredModel, embedded
 
 
 class Face3DConverter(Converter[StoredModel]):

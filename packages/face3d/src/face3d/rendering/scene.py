@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from face3d.config import CameraConfig
-from face3d.model.coefficients import Coefficients, Modes, within_unit_range
 from face3d.morphable.face_model import FaceModel
+from face3d.rendering.coefficients import Coefficients, Modes, within_unit_range
 from face3d.rendering.geometry import irradiance, project, rotation_matrices, to_pixels, vertex_normals
 from face3d.rendering.interpolation import interpolate
 from face3d.rendering.rasterizer import rasterize

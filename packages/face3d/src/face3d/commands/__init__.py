@@ -1,0 +1,1 @@
+"""The commands that only face3d has."""

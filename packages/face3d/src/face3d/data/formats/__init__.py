@@ -1,0 +1,1 @@
+"""The layouts of labelled data that face3d reads."""

@@ -1,1 +1,0 @@
-"""Reconstructed faces as files that other programs open."""

@@ -1,0 +1,56 @@
+"""The network: an aligned crop in, coefficients out."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from accelvision_common.nn.encoders import Normalize, create_encoder, pretraining_statistics
+from accelvision_common.nn.precision import float32
+from face3d.config import NetworkConfig
+from face3d.rendering.coefficients import Modes
+
+_SPATIAL_WIDTH = 128
+# Adam moves every weight at one pace, but a unit of translation is 100 pixels and a unit of identity about one.
+# These factors on id, exp, tex, angle, gamma and trans let one learning rate suit them all.
+_GAINS = (0.25, 0.03, 0.25, 0.02, 0.015, 0.015)
+_DEPTH_GAIN = 0.1
+
+
+class CoefficientNetwork(nn.Module):
+    """Maps RGB crops (B, 3, size, size) in [0, 1] to coefficients (B, width)."""
+
+    gains: Tensor
+
+    def __init__(self, config: NetworkConfig, modes: Modes, size: int) -> None:
+        super().__init__()
+        self.shrink = config.shrink
+        self.normalize = Normalize(*pretraining_statistics(config.encoder)) if config.normalize else nn.Identity()
+        self.backbone, channels = create_encoder(config.encoder, pretrained=False, remedy="", levels=config.levels)
+        if config.head == "spatial":
+            # The norm comes last, since a linear layer learns far faster from centred features.
+            convolution = nn.Conv2d(channels[-1], _SPATIAL_WIDTH, 3, stride=2, padding=1)
+            self.neck = nn.Sequential(convolution, nn.ReLU(), nn.BatchNorm2d(_SPATIAL_WIDTH))
+            gains = torch.cat([torch.full((width,), gain) for width, gain in zip(modes.widths, _GAINS, strict=True)])
+            gains[-1] = _DEPTH_GAIN
+            with torch.no_grad():
+                features = self.eval()._features(torch.zeros(1, 3, size, size)).shape[1]
+            self.train()
+        else:
+            self.neck = nn.Sequential(nn.AdaptiveAvgPool2d(1))
+            gains, features = torch.ones(sum(modes.widths)), channels[-1]
+        self.register_buffer("gains", gains, persistent=False)
+        self.head = nn.Linear(features, len(gains))
+        if config.head != "random":
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        features = self._features(crops)
+        with float32(features.device):
+            coefficients: Tensor = self.head(features.float()) * self.gains
+        return coefficients
+
+    def _features(self, crops: Tensor) -> Tensor:
+        small = F.avg_pool2d(crops, self.shrink) if self.shrink > 1 else crops
+        features: Tensor = self.neck(self.backbone(self.normalize(small))[-1])
+        return features.flatten(1)

@@ -1,0 +1,1 @@
+"""The method of `best`: a network finds the 68 landmarks, and the face model is fitted to them."""

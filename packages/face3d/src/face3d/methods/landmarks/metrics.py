@@ -1,0 +1,185 @@
+"""Scores of a landmark network, taken as `predict` works: from the bare photo, through the search and the fit."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from accelvision_common.data.samples import Batch
+from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
+from face3d.detection.base import Detection
+from face3d.drawing import COMPARED, dotted, overlay
+from face3d.face import Face
+from face3d.fitting.losses import photometric_loss
+from face3d.fitting.skin import skin_attention
+from face3d.geometry.alignment import Alignment
+from face3d.geometry.landmarks import COUNT, JAW, Points
+from face3d.geometry.windows import Window
+from face3d.methods.landmarks.renders import Renderer
+from face3d.methods.landmarks.search import are_one_face
+from face3d.metrics import FaceScorer, baseline, landmark_measures, weighted_means
+from face3d.predict import Photo
+from face3d.rendering.coefficients import Coefficients
+from face3d.rendering.geometry import rotation_matrices
+
+if TYPE_CHECKING:
+    from face3d.methods.landmarks.inference import LandmarkReconstructor
+
+GOAL = Goal("face_error", higher_is_better=False)
+
+_FOUND_WITHIN = 50.0  # percent of the distance across the eyes
+# The error of a missed face, in decimetres. If it were higher, a single miss would choose the model.
+_MISSED = 0.15
+# The most that an image's false faces cost together, as a share of a miss. It is low because many data sets leave
+# real faces unlabelled, and those cannot be told from false ones.
+_MAX_FALSE_COST = 0.2
+_FEW_FOUND = 50.0  # percent
+
+
+class LandmarkScorer:
+    def __init__(self, reconstructor: "LandmarkReconstructor") -> None:
+        self._reconstructor, self._scene = reconstructor, reconstructor.scene
+        self._missed_error = _MISSED * self._scene.camera.face_scale  # pixels of the aligned crop
+
+    def evaluate(self, batch: Batch) -> Measures:
+        faces = []
+        for pixels, labelled in zip(batch["photo"], batch["photo_faces"], strict=True):
+            photo, labels = to_image(pixels), labelled.cpu().numpy()
+            faces.append(self._on_photo(photo, labels) | self._on_render(photo, labels[0]))
+        device = batch["image"].device
+        rows = {name: torch.cat([face[name] for face in faces]).to(device) for name in faces[0]}
+        return {**rows, "photometric": Sum(rows["photometric"].sum(dim=0))}
+
+    def _find(self, photo: Image.Image, labelled: Points) -> tuple[Face | None, list[Detection]]:
+        """The first labelled face of (N, 68, 2) as `predict` finds it, and the detections that match no label."""
+        detections = self._reconstructor.locate(Photo(photo))
+        nearest = min(detections, key=lambda one: inner_nme(one.points, labelled[0]), default=None)
+        is_found = nearest is not None and inner_nme(nearest.points, labelled[0]) < _FOUND_WITHIN
+        face = self._reconstructor.fitter.face(photo, nearest) if nearest and is_found else None
+        return face, false_detections(detections, labelled)
+
+    def _on_photo(self, photo: Image.Image, labelled: Points) -> dict[str, Tensor]:
+        labels, (face, false) = labelled[0], self._find(photo, labelled)
+        to_crop = Alignment.of(labels, photo.size, self._scene.camera).to_crop
+        predicted = to_crop(labels) + np.array([self._missed_error, 0]) if face is None else to_crop(face.landmarks)
+        return landmark_measures(*(torch.tensor(one).float()[None] for one in (predicted, to_crop(labels)))) | {
+            "found": torch.tensor([face is not None]),
+            "false_faces": torch.tensor([len(false) / len(labelled)]),  # the faces of an image share them
+            "inner_nme": torch.tensor([_FOUND_WITHIN if face is None else inner_nme(face.landmarks, labels)]),
+            "photometric": torch.zeros(1, 2) if face is None else _photometric(face),
+        }
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        spec = self._reconstructor.spec.landmarks
+        assert spec is not None
+        return Renderer(self._scene.model, self._scene.camera, spec.jaw, torch.tensor(spec.offsets))
+
+    def _on_render(self, photo: Image.Image, labels: Points) -> dict[str, Tensor]:
+        """Errors in 3D, which only a face with known coefficients has."""
+        rng = np.random.default_rng(zlib.crc32(np.rint(labels).astype(np.int32).tobytes()))
+        image, landmarks, truth = self._renderer(photo, labels, rng)
+        detection = self._reconstructor.finder.settle(image, Window.of(landmarks))
+        fitted = self._reconstructor.fitter.geometry([detection], [image.size])[1].coefficients
+        turn = rotation_matrices(fitted.angle)[0].T @ rotation_matrices(truth.angle)[0]
+        true_shape, mean = self._inner_face(truth), truth._replace(id=0 * truth.id, exp=0 * truth.exp)
+        return {
+            "vertex_error": torch.tensor([vertex_error(self._inner_face(fitted), true_shape)]),
+            "baseline_vertex_error": torch.tensor([vertex_error(self._inner_face(mean), true_shape)]),
+            "pose_error": ((turn.trace() - 1) / 2).clamp(-1, 1).acos().rad2deg()[None],
+        }
+
+    def _inner_face(self, coefficients: Coefficients) -> Points:
+        model, device = self._scene.model, self._scene.mean_shape.device
+        shape = self._scene.shape(coefficients.id.to(device), coefficients.exp.to(device))[0].T.cpu().numpy()
+        return np.asarray(shape[np.unique(model.triangles[model.face_triangles])], np.float64)
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        found, errors, columns = gathered["found"], gathered["inner_nme"], self.score_samples(gathered).columns
+        return {
+            GOAL.metric: columns[GOAL.metric].mean().item(),
+            **baseline(GOAL.metric, gathered["landmarks"], self._missed_error),
+            **FaceScorer.summarize(gathered),
+            "found": 100 * found.float().mean().item(),
+            "false_faces": 100 * gathered["false_faces"].mean().item(),
+            "inner_nme": (errors[found] if found.any() else errors).mean().item(),
+            **{name: gathered[name].mean().item() for name in ("vertex_error", "baseline_vertex_error", "pose_error")},
+        }
+
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return weighted_means(self.score_samples(gathered).columns, (GOAL.metric, "landmark_error", "nme"), weights)
+
+    def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
+        found, false, columns = gathered["found"], gathered["false_faces"], FaceScorer.score_samples(gathered).columns
+        own = {"found": found.float(), "false_faces": false, "inner_nme": gathered["inner_nme"].where(found, torch.nan)}
+        goal = face_errors(columns["landmark_error"], found, false, self._missed_error)
+        return SampleScores({GOAL.metric: goal, **columns, **own}, GOAL)
+
+    def draw_sample(self, row: int, load: Callable[[int], Batch]) -> dict[str, Image.Image]:
+        batch = load(row)
+        photo, labelled = to_image(batch["photo"][0]), batch["photo_faces"][0].cpu().numpy()
+        face, false = self._find(photo, labelled)
+        if face is None:
+            images = {"labels": dotted(photo, labelled[0]), "not found": photo}
+        else:
+            images = {COMPARED: dotted(photo, labelled[0], face.landmarks), "render": overlay(photo, [face])}
+        if false:
+            images["false or unlabelled faces"] = dotted(photo, np.concatenate([one.points for one in false]))
+        return images
+
+
+def false_detections(detections: Sequence[Detection], labelled: Points) -> list[Detection]:
+    """Those that remain when each labelled face (N, 68, 2) has taken its nearest one, however badly that fits it."""
+    remaining = list(detections)
+    for labels in labelled:
+        errors = [inner_nme(one.points, labels) for one in remaining]
+        for index in np.argsort(errors):
+            if errors[index] < _FOUND_WITHIN or are_one_face(Window.of(remaining[index].points), Window.of(labels)):
+                del remaining[index]
+                break
+    return remaining
+
+
+def face_errors(errors: Tensor, found: Tensor, false_faces: Tensor, missed: float) -> Tensor:
+    """Each face's landmark error plus the cost of its false faces. No found face costs more than a `missed` one."""
+    cost = _MAX_FALSE_COST * missed * false_faces / (false_faces + 1)
+    return torch.where(found, (errors + cost).clamp(max=missed), missed + cost)
+
+
+def search_warnings(scores: Mapping[str, float]) -> list[str]:
+    """Warns of a model that misses most faces."""
+    if (found := scores.get("found", 100)) >= _FEW_FOUND:
+        return []
+    return [
+        f"The model finds {f'only {found:.0f}%' if found else 'none'} of the labelled faces, so `predict` will miss "
+        "faces too. Train for longer, with more --minutes, or check the labels with `face3d check --output`."
+    ]
+
+
+def inner_nme(predicted: Points, labels: Points) -> float:
+    """The mean distance of the 51 inner points, as a percentage of that between the eyes' outer corners."""
+    distances = np.linalg.norm(predicted - labels, axis=1)[JAW.stop : COUNT]
+    return float(100 * distances.mean() / max(np.linalg.norm(labels[45] - labels[36]), 1e-6))
+
+
+def vertex_error(shape: Points, truth: Points) -> float:
+    """The mean distance in millimetres between vertices (N, 3), after the best shift, rotation and scale."""
+    shape, truth = shape - shape.mean(axis=0), truth - truth.mean(axis=0)
+    turned = Rotation.align_vectors(truth, shape)[0].apply(shape)
+    scaled = turned * np.vdot(turned, truth) / np.vdot(turned, turned)
+    return float(100 * np.linalg.norm(scaled - truth, axis=1).mean())
+
+
+def _photometric(face: Face) -> Tensor:
+    """(1, 2): the sum of the colour distances on skin, and its weight."""
+    render, crop, attention = (
+        to_tensor(one)[None] / 255 for one in (face.render, face.crop, skin_attention(face.crop))
+    )
+    return torch.stack(list(photometric_loss(render[:, :3], crop, attention * render[:, 3:])))[None]

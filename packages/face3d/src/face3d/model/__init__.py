@@ -1,1 +1,0 @@
-"""The networks, and what a model file records about them."""

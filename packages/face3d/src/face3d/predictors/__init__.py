@@ -1,1 +1,0 @@
-"""The three ways from a photo to its faces: a network's coefficients, its landmarks, or anybody's landmarks."""

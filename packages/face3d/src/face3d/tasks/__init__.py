@@ -1,1 +1,0 @@
-"""How each kind of network is trained and validated."""

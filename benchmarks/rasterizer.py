@@ -9,8 +9,8 @@ import torch
 from face3d.config import CameraConfig
 from face3d.morphable.generated import generate_head
 from face3d.morphable.sources import read_face_model
-from face3d.rendering.coefficients import Modes
 from face3d.rendering.scene import Scene
+from face3d.spec import Modes
 
 _RUNS = 25
 

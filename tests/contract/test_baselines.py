@@ -7,7 +7,7 @@ import torch
 from accelvision_common.data.samples import fixed_keys
 from cyclegan.metrics import TranslationScorer
 from cyclegan.networks.tensors import to_signed
-from face3d.metrics import FaceScorer
+from face3d.metrics import summarize
 
 
 def validation(subject):
@@ -52,7 +52,7 @@ def test_face3d_gives_each_face_the_mean_landmarks_of_the_others():
     def scores(*shifts):
         labels = torch.tensor([[[shift, 0.0]] * 68 for shift in shifts])
         rest = {"distances": labels[..., 0], "face_size": labels[:, 0, 0], "photometric": torch.ones(2)}
-        return FaceScorer.summarize({"landmarks": labels, **rest})
+        return summarize({"landmarks": labels, **rest})
 
     assert scores(0, 2, 10)["baseline_landmark_error"] == pytest.approx((6 + 3 + 9) / 3)
     assert "baseline_landmark_error" not in scores(1)

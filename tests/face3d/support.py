@@ -16,10 +16,11 @@ from face3d.__main__ import main
 from face3d.config import CameraConfig
 from face3d.data.points import format_points, read_points
 from face3d.drawing import to_images
-from face3d.geometry.landmarks import TYPICAL, five_points, flip_y
+from face3d.geometry.landmarks import MEAN_FACE, five_points, flip_y
 from face3d.morphable.face_model import FaceModel
-from face3d.rendering.coefficients import Coefficients, Modes
+from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.scene import Scene
+from face3d.spec import Modes
 
 NETWORK = (
     "--network.encoder test_efficientnet --network.no-pretrained --network.levels 1 --network.shrink 4 --no-sync-bn"
@@ -36,9 +37,9 @@ EXACT = ["--network.freeze-bn"]
 def tiny_model(**changes):
     """A mask whose vertices are the landmarks."""
     rng = np.random.default_rng(0)
-    triangles = Delaunay(TYPICAL[:, :2]).simplices
+    triangles = Delaunay(MEAN_FACE[:, :2]).simplices
     arrays = {
-        "mean_shape": TYPICAL,
+        "mean_shape": MEAN_FACE,
         "id_basis": 0.02 * rng.normal(size=(68, 3, 3)),
         "exp_basis": 0.02 * rng.normal(size=(68, 3, 2)),
         "mean_albedo": (190, 140, 120) + 15 * rng.normal(size=(68, 1)),

@@ -19,11 +19,12 @@ from face3d.data.dataset import FaceDataset
 from face3d.detection.base import Detection
 from face3d.drawing import to_images
 from face3d.geometry.landmarks import MIRRORED
-from face3d.geometry.windows import UPRIGHT, Window, transformed
-from face3d.methods.landmarks.inference import LandmarkReconstructor
+from face3d.geometry.windows import WINDOW_TEMPLATE, Window, transformed
+from face3d.methods.landmarks.inference import LandmarkPipeline
 from face3d.methods.landmarks.recipe import derive
 from face3d.methods.landmarks.renders import Renderer
-from face3d.methods.landmarks.search import FaceFinder, portrait_windows
+from face3d.methods.landmarks.search import FaceSearch, portrait_windows
+from face3d.model import StoredModel
 from tests.face3d.support import TINY, TINY_BEST, cli, coefficients, distance, labels_of, table
 from tests.support import assert_same_run, last_weights, refused, results
 
@@ -31,7 +32,7 @@ PLAIN = LandmarkConfig(size=64, occlusion=0, background=0, light=0, blur=0, bord
 
 
 def upright(centre, side, degrees=0):
-    points = centre + (UPRIGHT[:, :2] @ (1, 1j)) * side * np.exp(1j * np.radians(degrees))
+    points = centre + (WINDOW_TEMPLATE[:, :2] @ (1, 1j)) * side * np.exp(1j * np.radians(degrees))
     return np.column_stack([points.real, points.imag])
 
 
@@ -45,7 +46,7 @@ def position_photo(size):
 def test_a_window_holds_its_face_upright_and_its_matrix_follows_the_pixels(side):
     points = upright(120 + 130j, side, 70)
     window = Window.of(points)
-    np.testing.assert_allclose(transformed(32 * UPRIGHT[:, :2] + 15.5, window.matrix(32)), points, atol=1e-6)
+    np.testing.assert_allclose(transformed(32 * WINDOW_TEMPLATE[:, :2] + 15.5, window.matrix(32)), points, atol=1e-6)
     crop = np.asarray(window.cut(position_photo((256, 256)), 32))
     grid = np.mgrid[:32, :32][::-1].reshape(2, -1).T
     error = crop[..., :2].reshape(-1, 2) - transformed(grid, window.matrix(32))
@@ -113,7 +114,7 @@ def oracle(faces, size=32):
         seen = [
             transformed(face, np.linalg.inv(matrix))[MIRRORED if np.linalg.det(matrix) < 0 else ...] for face in faces
         ]
-        misses = [distance(one, size * UPRIGHT[:, :2] + size / 2) / size for one in seen]
+        misses = [distance(one, size * WINDOW_TEMPLATE[:, :2] + size / 2) / size for one in seen]
         return np.column_stack([seen[np.argmin(misses)], np.tile((0.5, min(misses) < 0.25), (68, 1))])
 
     return lambda crops: np.stack([look(crop) for crop in crops])
@@ -121,10 +122,10 @@ def oracle(faces, size=32):
 
 def test_the_search_gives_each_face_once_from_the_largest_down():
     faces, photo = [upright(50 + 60j, 40, -20), upright(170 + 90j, 120, 10)], position_photo((250, 180))
-    finder, windows = FaceFinder(oracle(faces), 32), portrait_windows(photo.size)
-    large, *_ = finder.search(photo, windows)
+    finder, windows = FaceSearch(oracle(faces), 32), portrait_windows(photo.size)
+    large, *_ = finder.find(photo, windows)
     assert distance(large.points, faces[1]) < 0.3
-    found = finder.search(photo, [*windows, Window(54 + 57j, 45), Window(47 + 62j, 38), Window(30 + 150j, 40)])
+    found = finder.find(photo, [*windows, Window(54 + 57j, 45), Window(47 + 62j, 38), Window(30 + 150j, 40)])
     assert [distance(one.points, face) < 0.3 for one, face in zip(found, faces[::-1], strict=True)] == [True, True]
     assert len(portrait_windows((4000, 100))) < 30
     assert portrait_windows((500, 1)) == []
@@ -165,18 +166,23 @@ def test_scores_are_of_the_bare_photo_and_a_miss_comes_first(best, photos, monke
     labels = {Image.open(path).tobytes(): labels_of(path) for path in sorted((photos / "val").glob("*.png"))}
     missed = list(labels)[2]
 
-    def locate(self, photo):
+    def locate(self, photo, network):
         assert photo.points is None
         points = labels[photo.image.tobytes()]
         return [Detection(points + 60), *([] if photo.image.tobytes() == missed else [Detection(points)])]
 
-    monkeypatch.setattr(LandmarkReconstructor, "locate", locate)
+    monkeypatch.setattr(LandmarkPipeline, "locate", locate)
     scores = face3d.evaluate(best, photos, output="scores")
     assert scores["found"] == pytest.approx(80)
     assert scores["inner_nme"] < 1.5
     first, *others = table("scores/samples.csv")
     assert (next(iter(first.values())), float(first["found"]), first["inner_nme"]) == ("2.png", 0, "")
     assert np.mean([float(row["inner_nme"]) for row in others]) == pytest.approx(scores["inner_nme"], abs=1e-3)
+
+
+def test_convert_keeps_the_record_of_the_training_samples(best):
+    cli("convert", "--input", best, "--output", "copy.safetensors")
+    assert StoredModel.read("copy.safetensors").provenance.text == StoredModel.read(best).provenance.text
 
 
 def test_given_points_or_a_crop_always_give_one_face(best, photos):
@@ -191,7 +197,7 @@ def test_given_points_or_a_crop_always_give_one_face(best, photos):
 def test_the_recipe_follows_the_budget_and_yields_to_flags(photos):
     def chosen(budget, **changes):
         config, data = best_data(photos, **changes)
-        data.train.photos = [replace(one, landmarks=4 * one.landmarks, size=(512, 480)) for one in data.train.photos]
+        data.train.records = [replace(one, landmarks=4 * one.landmarks, size=(512, 480)) for one in data.train.records]
         derive(choices := Choices(config, PRESETS["best"]), data, budget)
         return choices.config
 
@@ -214,6 +220,7 @@ def test_studio_labels_get_more_renders_and_their_own_jaw(real_data, london, ict
 
 def test_settings_that_would_do_nothing_are_refused(photos, capsys):
     command = ["train", "--data", photos]
-    assert "need --network.head landmarks" in refused(main, [*command, *TINY, "--landmarks.blur", 0.5], capsys)
-    assert "no use for --arcface" in refused(main, [*command, *TINY_BEST, "--arcface", "x.pth"], capsys)
+    assert "--landmarks.blur" in refused(main, [*command, *TINY, "--landmarks.blur", 0.5], capsys)
+    for flag, value in (("--arcface", "x.pth"), ("--loss.feat", 1), ("--augment.margin", 8), ("--network.shrink", 2)):
+        assert flag in refused(main, [*command, *TINY_BEST, flag, value], capsys)
     assert "multiple of 32" in refused(main, [*command, *TINY_BEST, "--landmarks.size", 100], capsys)

@@ -14,8 +14,8 @@ from face3d.config import AugmentConfig, CameraConfig, Config
 from face3d.data.dataset import FaceDataset
 from face3d.data.points import format_points, read_points
 from face3d.geometry.alignment import Alignment
-from face3d.geometry.landmarks import MIRRORED, TYPICAL, five_points, flaw, flip_y
-from face3d.methods.coefficients.augmentation import Change
+from face3d.geometry.landmarks import MEAN_FACE, MIRRORED, five_points, flip_y, invalid_reason
+from face3d.methods.coefficients.augmentation import Augmentation
 from face3d.rendering.geometry import rotation_matrices
 from tests.face3d.support import cli, pixels, write_photos
 from tests.support import refused
@@ -36,7 +36,7 @@ def assert_same_samples(first, second):
 
 def view(yaw=0.0, roll=0.0, pitch=0.0, scale=100.0):
     """The typical face's landmarks in a photo of 300 pixels square."""
-    turned = TYPICAL @ rotation_matrices(torch.tensor([[pitch, yaw, roll]]).deg2rad())[0].numpy().T
+    turned = MEAN_FACE @ rotation_matrices(torch.tensor([[pitch, yaw, roll]]).deg2rad())[0].numpy().T
     return 150 + scale * turned[:, :2] * (1, -1)
 
 
@@ -80,8 +80,8 @@ def test_any_view_of_a_face_passes():
     rng = np.random.default_rng(0)
     for yaw, roll, pitch in rng.uniform(-1, 1, (200, 3)) * (90, 180, 35):
         points = view(yaw, roll, pitch) + rng.normal(0, 1.5, (68, 2))
-        assert flaw(points, (300, 300)) is None
-        assert flaw(five_points(points), (300, 300)) is None
+        assert invalid_reason(points, (300, 300)) is None
+        assert invalid_reason(five_points(points), (300, 300)) is None
 
 
 @pytest.mark.parametrize("yaw", [0, 40])
@@ -92,7 +92,7 @@ def test_any_view_of_a_face_passes():
         (lambda points: points[MIRRORED], "mirrored order"),
         (lambda points: points[:, ::-1], "x and y are swapped"),
         (lambda points: points / 300, "in pixels"),
-        (lambda points: points * 3, "outside the photo"),
+        (lambda points: points * 3, "outside the image"),
         (lambda points: points[::-1], "iBUG's order"),
         (lambda points: np.roll(points, 1, axis=0), "iBUG's order"),
         (lambda points: points[np.r_[16:-1:-1, 17:68]], "iBUG's order"),
@@ -100,7 +100,7 @@ def test_any_view_of_a_face_passes():
     ],
 )
 def test_spoilt_labels_are_caught(spoil, message, yaw):
-    assert message in flaw(spoil(view(yaw)), (300, 300))
+    assert message in invalid_reason(spoil(view(yaw)), (300, 300))
 
 
 @pytest.mark.parametrize(
@@ -117,8 +117,8 @@ def test_spoilt_labels_are_caught(spoil, message, yaw):
 )
 def test_five_points_in_another_order_are_caught(spoil):
     for yaw, roll in ((0, 0), (25, 10), (-25, -10)):
-        assert "order of eyes, nose and mouth" in flaw(spoil(view(yaw, roll)), (300, 300))
-    assert "wrong way up" in flaw(flip_y(five_points(view()), 300), (300, 300))
+        assert "order of eyes, nose and mouth" in invalid_reason(spoil(view(yaw, roll)), (300, 300))
+    assert "wrong way up" in invalid_reason(flip_y(five_points(view()), 300), (300, 300))
 
 
 def test_real_labels_pass(london):
@@ -136,12 +136,14 @@ def test_a_label_stays_on_its_spot_through_alignment_and_augmentation(seed):
     points, camera = view(*rng.uniform(-30, 30, 3), scale=rng.uniform(50, 140)), CameraConfig()
     y, x = np.mgrid[:301, :333]
     spot = 255 * np.exp(-((x - points[36, 0]) ** 2 + (y - points[36, 1]) ** 2) / 18)
-    alignment, change = Alignment.of(points, (333, 301), camera), Change.sample(AugmentConfig(), rng)
+    alignment, change = Alignment.of(points, (333, 301), camera), Augmentation.sample(AugmentConfig(), rng)
     crop = alignment.widened(16 * (seed % 2)).cut(Image.fromarray(spot.astype(np.float32)))
     weights = np.asarray(change.warp(crop, 224, Image.Resampling.BILINEAR), float)  # which keeps a centroid
     centre = [(weights * axis).sum() / weights.sum() for axis in np.mgrid[:224, :224][::-1]]
-    assert change.move(alignment.to_crop(points), 224)[45 if change.flip else 36] == pytest.approx(centre, abs=0.05)
-    np.testing.assert_allclose(alignment.to_photo(alignment.to_crop(points)), points)
+    assert change.warp_points(alignment.to_crop(points), 224)[45 if change.flip else 36] == pytest.approx(
+        centre, abs=0.05
+    )
+    np.testing.assert_allclose(alignment.to_image(alignment.to_crop(points)), points)
 
 
 def test_augmentation_follows_from_the_draw(folder):
@@ -186,7 +188,7 @@ def test_the_originals_lists_and_masks(folder):
     data = read(listed, data_root=Path("elsewhere"))
     assert (len(data.train), data.findings.errors) == (
         4,
-        [f"{listed}, line 5: there is no photo for photos/mask/lost.png"],
+        [f"{listed}, line 5: there is no image for photos/mask/lost.png"],
     )
 
 
@@ -219,7 +221,7 @@ def test_check_names_every_problem(capsys):
         "2.png: has no landmarks/2.txt",
         "3.txt: y is the wrong way up. If all labels have y down, pass --y-axis down",
         "4.bmp: shares 4.txt",
-        "5.png: is 5 x 5, and its photo is 128 x 120",
+        "5.png: is 5 x 5, and its image is 128 x 120",
     ):
         assert problem in report
     assert pixels("checked/samples.jpg").std() > 20

@@ -8,7 +8,7 @@ from scipy.io import savemat
 
 from accelvision_common.errors import UserError
 from face3d.geometry.alignment import TEMPLATE
-from face3d.geometry.landmarks import TYPICAL, five_points, flaw
+from face3d.geometry.landmarks import MEAN_FACE, five_points, invalid_reason
 from face3d.morphable.generated import generate_head
 from face3d.morphable.sources import read_face_model
 from tests.face3d.support import basel_fields, tiny_model, write_basel
@@ -25,7 +25,7 @@ def test_our_format_round_trips():
     MODEL.write(Path("model.safetensors"))
     read = read_face_model(Path("model.safetensors"))
     assert (read.digest, read.expression_names, read.gated_at) == (MODEL.digest, ("smile", "frown"), None)
-    assert tiny_model(mean_shape=TYPICAL + 1e-3).digest != MODEL.digest
+    assert tiny_model(mean_shape=MEAN_FACE + 1e-3).digest != MODEL.digest
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_our_format_round_trips():
     [
         ({"triangles": np.array([[0, 1, 68]])}, "indices from 0 to 67"),
         ({"id_basis": np.zeros((67, 3, 2))}, r"id_basis is \[67, 3, 2\], and must be \[68, 3, 2\]"),
-        ({"mean_shape": 10 * TYPICAL}, "In decimetres"),
+        ({"mean_shape": 10 * MEAN_FACE}, "decimetres"),
         ({"mean_albedo": np.full((68, 3), np.nan)}, "not finite"),
         ({"exp_basis": np.zeros((68, 3, 5))}, "names 2 expressions, and has 5"),
         ({"uv": np.zeros((4, 2))}, "both uv and uv_triangles"),
@@ -71,7 +71,7 @@ def test_the_basel_front_file_is_centred_gated_and_has_its_inner_triangles_mappe
     write_basel("BFM/BFM_model_front.mat", MODEL)
     model = read_face_model(Path("BFM"))
     assert_same_model(model, MODEL, "id_basis exp_basis albedo_basis triangles face_triangles landmarks skin_mask")
-    np.testing.assert_allclose(model.mean_shape, TYPICAL - TYPICAL.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(model.mean_shape, MEAN_FACE - MEAN_FACE.mean(axis=0), atol=1e-6)
     assert model.gated_at == Path("BFM/BFM_model_front.mat").absolute()
 
 
@@ -154,6 +154,6 @@ def test_the_generated_head_is_a_face_that_fits_the_alignment():
     head = generate_head()
     marks = head.mean_shape[head.landmarks]
     assert np.abs(five_points(marks) - TEMPLATE).max() < 0.04
-    assert flaw(112 + marks[:, :2] * (100, -100), (224, 224)) is None
+    assert invalid_reason(112 + marks[:, :2] * (100, -100), (224, 224)) is None
     opened = marks + head.exp_basis[head.landmarks, :, head.expression_names.index("jawOpen")]
     assert opened[62, 1] - opened[66, 1] > 0.12

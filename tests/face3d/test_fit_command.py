@@ -19,7 +19,7 @@ from face3d.drawing import to_images
 from face3d.face import HeadPose
 from face3d.geometry.landmarks import five_points, flip_y
 from face3d.morphable.sources import read_face_model
-from face3d.outputs.tables import arkit_name, columns, measures
+from face3d.outputs.tables import arkit_name, columns, table_row
 from tests.face3d.support import (
     accessor_values,
     assert_valid_glb,
@@ -137,7 +137,7 @@ def test_icts_expressions_get_arkits_names(ict_file):
     assert len(names) == 51  # all of ARKit's but tongueOut
     assert {"browInnerUp", "cheekPuff", "eyeBlinkLeft", "jawLeft", "mouthSmileRight", "noseSneerLeft"} < set(names)
     weights = dict.fromkeys(model.expression_names, 0.0) | {"cheekPuff_L": 0.5, "eyeBlink_R": 1.0}
-    row = dict(zip(names, measures(1, 0, HeadPose(0, 0, 0), weights)[6:], strict=True))
+    row = dict(zip(names, table_row(1, 0, HeadPose(0, 0, 0), weights)[6:], strict=True))
     assert {name: weight for name, weight in row.items() if weight} == {"cheekPuff": 0.25, "eyeBlinkRight": 1}
     moved = np.abs(model.exp_basis[:, 1, model.expression_names.index("eyeBlink_L")]).argmax()
     assert model.mean_shape[moved, 0] > 0  # the person's own left

@@ -17,16 +17,16 @@ from accelvision_common.data.samples import fixed_keys
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import ImageFile
 from face3d.config import Config
-from face3d.data.companions import Companions
 from face3d.data.dataset import FaceDataset
+from face3d.data.labels import given_points
 from face3d.data.points import format_points
-from face3d.detection.base import given_points
-from face3d.geometry.landmarks import MIRRORED, TYPICAL, five_points, flip_y
+from face3d.data.side_files import SideFiles
+from face3d.geometry.landmarks import MEAN_FACE, MIRRORED, five_points, flip_y
 from tests.common.test_annotations import FUZZ, damaged, retyped
 from tests.face3d.support import cli
 
 SIZE = (120, 110)
-FACES = [np.rint(TYPICAL[:, :2] * (30, -30) + (50 + 5 * index, 48)) for index in range(3)]
+FACES = [np.rint(MEAN_FACE[:, :2] * (30, -30) + (50 + 5 * index, 48)) for index in range(3)]
 
 
 def write(path, text):
@@ -215,7 +215,7 @@ def test_a_detection_in_the_photo_as_stored_is_turned_with_it():
     exif[0x0112] = 3
     Image.new("RGB", SIZE).save("a.png", exif=exif)
     write("detections/a.txt", format_points(np.subtract(SIZE, 1) - five_points(FACES[0])))
-    found = given_points(ImageFile("a.png", Path("a.png")), SIZE, Companions())
+    found = given_points(ImageFile("a.png", Path("a.png")), SIZE, SideFiles())
     np.testing.assert_array_equal(found, five_points(FACES[0]))
 
 

@@ -154,6 +154,26 @@ def test_a_persons_folder_is_held_out_whole(kind):
     assert (len(data.val), len({name.rpartition("/")[0] for name in data.val.ids})) == (6, 2)
 
 
+def test_pts_and_mat_files_are_read_together():
+    labelled("pts", "afw")
+    savemat(image("aflw/d.png").with_suffix(".mat"), {"pt3d_68": np.vstack([FACES[0].T + 1, np.zeros(68)])})
+    assert sizes(read("data")) == (4, 0, 0)
+
+
+def test_a_second_label_of_an_image_is_counted():
+    labelled("landmarks", "faces")
+    labelled("pts", "faces", "a")
+    data = read("data")
+    assert sizes(data) == (3, 0, 0)
+    assert "a.pts" in data.findings.warnings[0]
+
+
+def test_named_parts_read_folders_that_repeat_file_names():
+    for person in ("ann", "bob"):
+        labelled("landmarks", person)
+    assert sizes(read_flags("--images data --annotations data")) == (6, 0, 0)
+
+
 def test_a_mat_file_without_68_points_is_named():
     savemat(image("a.png").with_suffix(".mat"), {"pt2d": np.ones((2, 21))})
     with pytest.raises(UserError, match=r"a\.mat: has no pt3d_68"):

@@ -18,7 +18,7 @@ from tests.videos import write_video
 
 
 @pytest.mark.slow
-def test_from_labels_to_a_model_that_runs_without_torch():
+def test_from_labels_to_an_exported_model():
     write_demo_data(Path("faces"))
     for photo in sorted(Path("faces").glob("[tv][ea]*/*.jpg")):  # of test and val, three each will do
         if int(photo.stem) > 2:
@@ -42,10 +42,9 @@ def test_from_labels_to_a_model_that_runs_without_torch():
     made = ("checked/samples.jpg", "scores/report.html", "heads/portrait.face0.glb", "heads/talk.track0.glb")
     assert [name for name in made if not Path(name).exists()] == []
 
-    exec(python_block("face3d.md", "onnxruntime"), deployed := {})
-    points = np.column_stack([deployed["landmarks"].real, deployed["landmarks"].imag])
-    assert distance((points + 0.5) * 256 / deployed["photo"].width - 0.5, face["landmarks"]) < 5
-    exec(python_block("face3d.md", "face3d.load"), loaded := {})
+    exec(python_block("face3d.md", "faces.onnx"), deployed := {})
+    assert distance(deployed["face"].landmarks, face["landmarks"]) < 0.01
+    exec(python_block("face3d.md", 'face3d.load("runs'), loaded := {})
     assert distance(loaded["face"].landmarks, face["landmarks"]) < 0.01
 
 

@@ -182,7 +182,7 @@ def test_a_gated_face_model_stays_out_of_the_run(photos, capsys):
     command = ["predict", "--model", run, "--input", photos / "val" / "0.png", "--output", "out"]
     cli(*command)
     basel.rename("moved.mat")
-    assert "Say where it is with --face-model" in refused(main, command, capsys)
+    assert "--face-model" in refused(main, command, capsys)
     assert "is not the one" in refused(main, [*command, "--face-model", photos / "face_model.safetensors"], capsys)
     cli(*command, "--face-model", "moved.mat")
 

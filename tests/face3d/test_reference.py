@@ -10,19 +10,21 @@ from PIL import Image
 
 import face3d
 from accelvision_common.media.pixel_mapping import PixelMapping
-from face3d import losses
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.drawing import to_images
+from face3d.fitting import losses
 from face3d.fitting.skin import skin_attention
-from face3d.geometry.alignment import TEMPLATE, Alignment, locate
+from face3d.geometry.alignment import TEMPLATE, Alignment, scale_and_origin
 from face3d.geometry.landmarks import flip_y
 from face3d.methods.coefficients.arcface import ArcFace
-from face3d.methods.coefficients.augmentation import Change
+from face3d.methods.coefficients.augmentation import Augmentation
+from face3d.methods.coefficients.losses import identity_loss
 from face3d.methods.coefficients.task import CoefficientTask
 from face3d.morphable.sources import read_face_model
-from face3d.rendering.coefficients import Coefficients, Modes
+from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.scene import Scene
+from face3d.spec import Modes
 from tests.face3d.support import cli, write_basel
 from tests.reference import cases, layout, noise, state_dict
 
@@ -159,7 +161,7 @@ LOSSES = {
     "photo": (photometric, "pred target mask"),
     "photo_faint": (photometric, "pred target mask"),
     "landmark": (lambda *points: losses.landmark_loss(*points, LossConfig.lm_emphasis), "pred target"),
-    "feat": (losses.identity_loss, "pred target"),
+    "feat": (identity_loss, "pred target"),
     "reg": (lambda output: losses.coefficient_prior(parts(output), LossConfig()), "coeffs"),
     "gamma": (lambda output: losses.lighting_prior(parts(output).gamma), "coeffs"),
     "reflectance": (lambda albedo, mask: losses.reflectance_prior(albedo.mT[:, :, mask > 0]), "albedo mask"),
@@ -179,7 +181,7 @@ def test_each_loss(name):
 def test_alignment(name, height, width):
     close(TEMPLATE, "align.template", 1e-7)
     y_up = CASES[f"align.{name}.landmarks_in"].double().numpy()
-    pixels_per_unit, origin = locate(y_up)
+    pixels_per_unit, origin = scale_and_origin(y_up)
     scale = 102 / pixels_per_unit
     close([width, height, scale, *origin], f"align.{name}.params", 1e-3)
     alignment = Alignment.of(flip_y(y_up, height), (width, height), CameraConfig())
@@ -191,11 +193,11 @@ def test_alignment(name, height, width):
 @pytest.mark.parametrize("name", ["plain", "flip"])
 def test_augmentation(name):
     across, down, scale, degrees, flip = CASES[f"augment.{name}.draw"].tolist()
-    change = Change((across, down), scale, degrees, bool(flip))
+    change = Augmentation((across, down), scale, degrees, bool(flip))
     close(change.matrix(224), f"augment.{name}.matrix", 1e-3)
     within_a_level(change.warp(to_images(PHOTO)[0], 224, Image.Resampling.BICUBIC), f"augment.{name}.image", stride=5)
     # The original gives its matrix landmarks whose pixel centres are half a pixel from the image's.
-    moved = change.move(flip_y(CASES["step.landmarks"][0].double().numpy(), 224) - 0.5, 224) + 0.5
+    moved = change.warp_points(flip_y(CASES["step.landmarks"][0].double().numpy(), 224) - 0.5, 224) + 0.5
     close(flip_y(moved, 224), f"augment.{name}.landmarks", 1e-3)
 
 

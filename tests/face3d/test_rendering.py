@@ -46,9 +46,9 @@ def ray_traced(points, triangles):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("piece", [2**19, 50])
-def test_it_agrees_with_a_ray_tracer(seed, piece, monkeypatch):
-    monkeypatch.setattr(SpanScan, "piece", piece)
+@pytest.mark.parametrize("chunk_size", [2**19, 50])
+def test_it_agrees_with_a_ray_tracer(seed, chunk_size, monkeypatch):
+    monkeypatch.setattr(SpanScan, "chunk_size", chunk_size)
     points, triangles = soup(seed, depths=(-4, 12) if seed % 2 else (2, 12))
     marked, values = torch.arange(len(triangles)) % 5 == 0, torch.rand(2, 2, points.shape[2])
     nearest, covered = rasterize(points, triangles, marked)
@@ -72,7 +72,7 @@ def test_a_mesh_covers_each_pixel_once_even_with_vertices_on_pixel_centres(scan)
     vertices = 2 * torch.tensor(np.column_stack([places, np.ones(len(places))]).T, dtype=torch.float32)
     corners = torch.tensor(Delaunay(places).simplices).long().T
     pieces = fragments_of(scan(vertices, corners, HEIGHT, WIDTH))
-    pixels = torch.cat([piece.pixels[piece.inverse_depths > 0] for piece in pieces])
+    pixels = torch.cat([chunk_size.pixels[chunk_size.inverse_depths > 0] for chunk_size in pieces])
     assert sorted(pixels.tolist()) == list(range(HEIGHT * WIDTH))
 
 
@@ -94,15 +94,15 @@ def test_the_gradients_numerically():
 
 
 @pytest.mark.parametrize("device", ["cuda", "npu"])
-@pytest.mark.parametrize("piece", [2**21, 500])
+@pytest.mark.parametrize("chunk_size", [2**21, 500])
 @pytest.mark.parametrize("depths", [(-4, 12), (2, 12), (-5, -1)], ids=["clipped", "in front", "out of view"])
-def test_the_accelerators_methods_find_exactly_the_same_triangles(device, piece, depths, monkeypatch):
+def test_the_accelerators_methods_find_exactly_the_same_triangles(device, chunk_size, depths, monkeypatch):
     points, triangles = soup(4, depths=depths)
     triangles = torch.cat([triangles, triangles[:9]])  # ties
     marked = torch.arange(len(triangles)) % 5 == 0
     expected = rasterize(points, triangles, marked)
     use_method(monkeypatch, device)
-    monkeypatch.setattr(BoxScan, "piece", piece)
+    monkeypatch.setattr(BoxScan, "chunk_size", chunk_size)
     torch.testing.assert_close(rasterize(points, triangles, marked), expected, rtol=0, atol=0)
 
 
@@ -130,11 +130,11 @@ def test_memory_is_bounded_when_every_triangle_fills_the_image(scan, monkeypatch
             self.size = max(self.size, result.numel() if isinstance(result, torch.Tensor) else 0)
             return result
 
-    monkeypatch.setattr(scan, "piece", 5000)
+    monkeypatch.setattr(scan, "chunk_size", 5000)
     vertices = 2 * torch.tensor([[-1e4, 1e4, 0], [-1e4, -1e4, 1e4], [1, 1, 1]])
     with Largest() as largest:
         pieces = fragments_of(scan(vertices, torch.arange(3)[:, None].repeat(1, 300), 40, 40))
-        assert sum(len(piece.pixels) for piece in pieces) == 300 * 40 * 40
+        assert sum(len(chunk_size.pixels) for chunk_size in pieces) == 300 * 40 * 40
     assert 1000 < largest.size <= 5000 + 40
 
 

@@ -14,10 +14,11 @@ from accelvision_common.config.recipes import Budget, Choices
 from accelvision_common.errors import UserError
 from face3d.config import PRESETS
 from face3d.detection.base import Detection
-from face3d.methods.landmarks.inference import LandmarkReconstructor
+from face3d.methods.coefficients.metrics import CoefficientScorer
+from face3d.methods.landmarks.inference import LandmarkPipeline
 from face3d.methods.landmarks.metrics import face_errors, false_detections
 from face3d.methods.landmarks.recipe import derive
-from face3d.metrics import FaceScorer, landmark_measures
+from face3d.metrics import landmark_measures, summarize
 from tests.face3d.support import TINY_BEST, cli
 from tests.face3d.test_best import best_data, upright
 from tests.face3d.test_formats import dlib_text, write
@@ -44,10 +45,10 @@ def test_only_detections_of_no_labelled_face_are_false():
 def test_weighted_scores_equal_the_summary_and_repeat_rows():
     torch.manual_seed(0)
     rows = landmark_measures(*100 * torch.rand(2, 3, 68, 2))
-    scores = FaceScorer.weighted_scores(rows, torch.tensor([[1.0, 1, 1], [2, 0, 1]]))
+    scores = CoefficientScorer.weighted_scores(rows, torch.tensor([[1.0, 1, 1], [2, 0, 1]]))
     assert next(iter(scores)) == "landmark_error"
     for draw, chosen in enumerate([[0, 1, 2], [0, 0, 2]]):
-        summary = FaceScorer.summarize({name: rows[name][chosen] for name in rows} | {"photometric": torch.ones(2)})
+        summary = summarize({name: rows[name][chosen] for name in rows} | {"photometric": torch.ones(2)})
         assert [one[draw].item() for one in scores.values()] == pytest.approx([summary[name] for name in scores])
 
 
@@ -58,7 +59,7 @@ def test_false_faces_are_counted_once_for_each_image(monkeypatch, capsys):
     scores = []
     for count in (2, 3):
         detections = [Detection(points, 1.0, np.ones(68)) for points in faces[:count]]
-        monkeypatch.setattr(LandmarkReconstructor, "locate", lambda *_, found=detections: found)
+        monkeypatch.setattr(LandmarkPipeline, "locate", lambda *_, found=detections: found)
         cli("evaluate", "--model", STORED / "run", "--data", "data", "--device", "cpu", "--output", f"scores{count}")
         scores.append(json.loads(capsys.readouterr().out))
     assert [(one["found"], one["false_faces"]) for one in scores] == [(100, 0), (100, 50)]
@@ -68,7 +69,7 @@ def test_false_faces_are_counted_once_for_each_image(monkeypatch, capsys):
 
 
 def test_a_run_that_finds_no_face_warns(photos, monkeypatch, capsys):
-    monkeypatch.setattr(LandmarkReconstructor, "locate", lambda *_: [])
+    monkeypatch.setattr(LandmarkPipeline, "locate", lambda *_: [])
     cli("train", "--data", photos, "--output", "run", *TINY_BEST, "--steps", 1, "--max-val-samples", 2)
     assert any("finds none" in warning for warning in results("run")["warnings"])
     assert "finds none" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from face3d.__main__ import main
 from face3d.arguments import PredictArgs
 from face3d.config import PRESETS, AugmentConfig, CameraConfig, ScheduleConfig
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
-from face3d.schedules import lr_factor
+from face3d.task import lr_factor
 from tests.face3d.support import TINY, cli, tiny_model, train, write_basel
 from tests.reference import layout, state_dict
 from tests.support import last_weights, launch, refused, results, rows

@@ -1,40 +1,48 @@
 """Faces are followed through a clip, each with one identity."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pygltflib
 import pytest
-from face3d.predictors import fitted
 from scipy.spatial.transform import Rotation
 
+from face3d.commands import fit
 from face3d.detection.base import Detection
-from face3d.detection.tracking import advance
+from face3d.detection.tracking import TrackingState
 from tests.face3d.support import accessor_values, assert_valid_glb, cli, coefficients, table
 from tests.face3d.test_best import upright
 from tests.videos import read_video, write_video
 
 
+def advance(state, detections, time):
+    """Through JSON, as between the frames of a clip."""
+    state = TrackingState.from_json(json.loads(json.dumps(state.to_json())))
+    state.update(detections, time, state.size)
+    return state
+
+
 def test_a_face_keeps_its_number_through_a_short_absence():
-    def numbers(tracks, time):
-        return {round(one.detection.points[30, 0], -2): one.number for one in tracks if one.time == time}
+    def numbers(state, time):
+        return {round(one.detection.points[30, 0], -2): one.number for one in state.seen_at(time)}
 
     left, right = (Detection(upright(x + 100j, 80)) for x in (100, 300))
-    tracks = advance([], [left, right, right], 0.0, 0)
-    assert numbers(advance(tracks, [right, left], 0.1, 2), 0.1) == {100: 0, 300: 1}
-    tracks = advance(tracks, [right], 0.5, 2)
-    assert numbers(advance(tracks, [left, right], 0.9, 2), 0.9) == {100: 0, 300: 1}
-    assert numbers(advance(tracks, [left, right], 1.2, 2), 1.2) == {100: 2, 300: 1}
+    state = advance(TrackingState((400, 200), 0), [left, right, right], 0.0)
+    assert numbers(advance(state, [right, left], 0.1), 0.1) == {100: 0, 300: 1}
+    state = advance(state, [right], 0.5)
+    assert numbers(advance(state, [left, right], 0.9), 0.9) == {100: 0, 300: 1}
+    assert numbers(advance(state, [left, right], 1.2), 1.2) == {100: 2, 300: 1}
 
 
 def test_jitter_is_smoothed_and_a_blink_is_not():
-    random, still, tracks, seen = np.random.default_rng(0), upright(100 + 100j, 200), [], []
+    random, still, state, seen = np.random.default_rng(0), upright(100 + 100j, 200), TrackingState((200, 200), 0), []
     for frame in range(30):
-        tracks = advance(tracks, [Detection(still + random.normal(0, 0.7, (68, 2)))], frame / 30, 0)
-        seen.append(tracks[0].detection.points)
+        state = advance(state, [Detection(still + random.normal(0, 0.7, (68, 2)))], frame / 30)
+        seen.append(state.tracks[0].detection.points)
     assert np.std(np.diff(seen, axis=0)) < 0.4 * 0.7 * np.sqrt(2)
     still[37:39, 1] += 7
-    np.testing.assert_allclose(advance(tracks, [Detection(still)], 1, 1)[0].detection.points[37:39], still[37:39])
+    np.testing.assert_allclose(advance(state, [Detection(still)], 1).tracks[0].detection.points[37:39], still[37:39])
 
 
 def test_a_clip_gives_a_table_and_an_animated_head_for_each_face(head, monkeypatch):
@@ -46,7 +54,7 @@ def test_a_clip_gives_a_table_and_an_animated_head_for_each_face(head, monkeypat
         frame = photo.getpixel((0, 0))[0] - 100
         return [Detection(talking[frame]), *([Detection(listening + np.array([224, 0]))] if frame >= 2 else [])]
 
-    monkeypatch.setattr(fitted, "read_landmarker", lambda _: landmarker)
+    monkeypatch.setattr(fit, "read_landmarker", lambda _: landmarker)
     head.model.write(Path("head.safetensors"))
     write_video(Path("clip.mkv"), [np.full((224, 448, 3), 100 + frame, np.uint8) for frame in range(6)], codec="ffv1")
     cli(*"fit --input clip.mkv --output out --face-model head.safetensors --landmarks x.dat --texture-size 32".split())

@@ -1,4 +1,4 @@
-"""A 3D face from one photo, learnt from photos and their landmarks alone.
+"""3D face reconstruction from one image, trained on images and their landmarks alone.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `face3d.train.train`.
 """
@@ -22,10 +22,9 @@ evaluate = TASK.evaluate
 
 
 def load(model: str | Path, face_model: str | Path | None = None, device: DeviceLike = "cpu") -> "FaceReconstructor":
-    """A predictor from a run folder, one of its checkpoints, a .safetensors file, or an original's checkpoint.
+    """A predictor from a run folder, one of its checkpoints, a .safetensors or .onnx file, or an original's file.
 
-    `face_model` says where a licence-gated face model is, if it has moved since training or conversion.
+    `face_model` is the location of a licence-gated face model, if it has moved since training or conversion.
     """
-    return cast(
-        "FaceReconstructor", TASK.load(model, device, face_model=None if face_model is None else Path(face_model))
-    )
+    predictor = TASK.load(model, device, face_model=None if face_model is None else Path(face_model))
+    return cast("FaceReconstructor", predictor.with_options(device=device))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from accelvision_common.config import arguments
 from accelvision_common.config.settings import Device, ImageSettings, NamedParts
@@ -15,65 +15,78 @@ Format = Literal["obj", "mat", "png", "photo", "neutral", "textured", "glb", "al
 @dataclass(frozen=True, kw_only=True)
 class EvaluateArgs(NamedParts, ImageSettings, arguments.EvaluateArgs):
     face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
+    """The location of the model's licence-gated face model, if it has moved."""
     data_root: Path | None = None
-    """What the lines of a list file are relative to. Default: the nearest folder above it that has them."""
+    """The folder that a list file's paths are relative to. Default: the nearest one above it that has the files."""
     y_axis: YAxis = "auto"
     """The labels' y axis. auto is up in files, as in the original, and down in Parquet and Hugging Face datasets."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions:
+class _PredictFlags(ImageSettings):
     face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
+    """The location of the model's licence-gated face model, if it has moved."""
     cropped: bool = False
-    """Each photo is already an aligned crop of one face, so none is searched for."""
+    """Each image is already an aligned crop of one face, so there is no search."""
     detector: str | None = None
     """A learned detector in place of OpenCV's cascades: YuNet's .onnx file, dlib, or dlib's mmod .dat file."""
     refine: int = 0
-    """Steps of fitting each face to its photo, after the network. 50 is a good number."""
+    """The number of steps that fit each face's render to its image, after the network. 50 is a good value."""
     formats: tuple[Format, ...] = ("obj", "mat", "png")
-    """Files for each face. The first three are the original's; photo is the mesh in the photo's coordinates."""
+    """The files for each face. obj, mat and png are the original's; photo is the mesh in the image's coordinates."""
     texture_size: int = 512
-    """The height, in pixels, of the texture of textured and glb."""
+    """The height, in pixels, of the texture in the formats textured and glb."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(PredictOptions, ImageSettings, arguments.PredictArgs):
+class PredictArgs(_PredictFlags, arguments.PredictArgs):
     pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(_PredictFlags):
+    """The options of a pipeline."""
+
+    device: Any = "cpu"
+    """The name, index or `torch.device` of the device that renders and refines the faces."""
+    threads: int | None = None
+
+    def validate_fit(self) -> None:
+        require(self.refine >= 0, f"--refine must be at least 0, not {self.refine}.")
+        require(32 <= self.texture_size <= 4096, "--texture-size must be from 32 to 4096.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitArgs(ImageSettings):
     input: Path
-    """A photo or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
+    """An image or a video, a folder (searched at every depth), or a Parquet or Hugging Face dataset."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
     face_model: Path
     """ict, which is downloaded; an ICT-FaceKit folder; a face model of ours; BFM_model_front.mat; raw Basel files."""
     landmarks: Path | None = None
     """dlib's shape_predictor_68_face_landmarks.dat, or MediaPipe's face_landmarker.task.
-    Default: each photo's own NAME.pts or landmarks/NAME.txt."""
+    Default: each image's own NAME.pts or landmarks/NAME.txt."""
     y_axis: YAxis = "auto"
     """The y axis of those files. auto is down in NAME.pts, and up in landmarks/NAME.txt, as in the original."""
     jaw: Jaw | Literal["auto"] = "auto"
-    """Whether jaw landmarks follow the visible outline, or are fixed places on the head. auto tries both."""
+    """Whether jaw landmarks follow the visible outline, or are fixed points on the head. auto tries both."""
     same_person: bool = False
-    """The photos of one folder show the same person, as their largest face, and share one identity."""
+    """The largest face in each image of a folder is the same person, so they share one identity."""
     refine: int = 0
-    """Steps of fitting each face's render to its photo, at the end."""
+    """The number of final steps that fit each face's render to its image."""
     formats: tuple[Format, ...] = ("obj", "mat", "png", "glb")
-    """Files for each face, as for predict."""
+    """The files for each face, as for predict."""
     texture_size: int = 512
-    """The height, in pixels, of the texture of textured and glb."""
+    """The height, in pixels, of the texture in the formats textured and glb."""
     columns: tuple[str, ...] = ()
     """Where a Parquet or Hugging Face dataset has other column names than ours: pairs such as image=photo."""
     max_samples: int | None = None
-    """Take only the first so many photos."""
+    """Process only the first N images."""
     overwrite: bool = False
     """Replace a file that is in the way, instead of moving it aside or refusing."""
     fast: bool = True
-    """Work on several photos at once."""
+    """Work on several images at once."""
 
     def validate(self) -> None:
         self.validate_images()
@@ -94,14 +107,14 @@ class ConvertArgs(arguments.ConvertArgs):
 @dataclass(frozen=True, kw_only=True)
 class LabelArgs:
     input: Path
-    """A photo, or a folder that is searched at every depth."""
+    """An image, or a folder that is searched at every depth."""
     output: Path
-    """Gets copies of the photos, and landmarks/. If it is the input folder, only missing labels are added."""
+    """The folder for copies of the images, and landmarks/. If it is --input, only missing labels are added."""
     model: str
-    """What labels them: a face3d model, dlib's shape_predictor_68_face_landmarks.dat, or MediaPipe's .task file."""
+    """A face3d model, dlib's shape_predictor_68_face_landmarks.dat, or MediaPipe's .task file."""
     face_model: Path | None = None
-    """Where the model's licence-gated face model is, if it has moved."""
+    """The location of the model's licence-gated face model, if it has moved."""
     overwrite: bool = False
-    """Replace a file that is in the way, instead of moving it aside. The labels of a photo in --output always stay."""
+    """Replace a file that is in the way, instead of moving it aside. Existing labels in --output are always kept."""
     device: Device = "auto"
     """auto takes an accelerator if there is one."""

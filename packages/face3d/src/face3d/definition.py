@@ -9,13 +9,14 @@ from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="face3d",
-    description="A 3D face from one photo.",
+    description="A 3D face from one image.",
     presets=PRESETS,
     dataset="face3d.data.dataset:FaceDataset",
     task="face3d.task:build_task",
-    model="face3d.spec:StoredModel",
-    pipeline="",
-    scorer="",
+    model="face3d.model:StoredModel",
+    pipeline="face3d.predict:FacePipeline",
+    scorer="face3d.model:build_scorer",
+    converter="face3d.original.converter:Face3DConverter",
     predictor="face3d.predict:FaceReconstructor",
     recipe="face3d.methods.landmarks.recipe:derive",
     arguments={"evaluate": EvaluateArgs, "predict": PredictArgs, "convert": ConvertArgs},
@@ -24,10 +25,12 @@ TASK = TaskDefinition(
         "fit": Command(
             "face3d.commands.fit:fit",
             FitArgs,
-            description="Fit a face model to photos' landmarks, with no training.",
+            description="Fit a face model to the landmarks of images, with no training.",
         ),
         "label": Command(
-            "face3d.commands.label:label", LabelArgs, description="Give photos model-labelled landmarks, to train on."
+            "face3d.commands.label:label",
+            LabelArgs,
+            description="Label the landmarks of images with a model, for training.",
         ),
     },
     panels=Panels(

@@ -35,8 +35,8 @@ HASHED_BEFORE_HOLD_OUT = True
 
 
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Any:
-    """A record's group also stood for its video, and for the image that it is a mirrored copy of."""
-    from accelvision_common.data import migrations as split  # which imports torch, as reading a config must not
+    """In old formats, the frames of a video shared a group, and so did an image and its mirrored copy."""
+    from accelvision_common.data import migrations as split  # it imports torch, which reading a config must not
 
     def group(record: Any) -> str:
         is_stem = record.file.name.startswith(f"{record.group}.")

@@ -1,6 +1,7 @@
-"""What both kinds of network share."""
+"""The part of training that both methods share."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,21 +10,28 @@ from torch import Tensor, nn
 
 from accelvision_common.config.serialization import to_dict
 from accelvision_common.data.samples import Batch
-from accelvision_common.nn.encoders import create_encoder, local_weights_remedy
+from accelvision_common.lazy import resolve
+from accelvision_common.nn.encoders import build_encoder, pretrained_part
 from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import OptimizerSpec, Progress, Stage, Task, batch_norms
-from face3d.config import Config
+from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, step_warmup
+from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task, batch_norms
+from face3d.config import METHODS, Config, ScheduleConfig
 from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet
 from face3d.metrics import GOAL
 from face3d.original.checkpoints import read_any
 from face3d.outputs.meshes import coloured_glb
 from face3d.rendering.scene import Mesh, Render, Scene
-from face3d.schedules import lr_factor
 from face3d.spec import FACE_MODEL, ModelSpec
 
 _LOGGED_MESHES = 2
+_STEP_DECAY = 0.2
+_WARMUP_FRACTION = 0.05
+
+
+def build_task(config: Config, data: FaceData) -> "FaceTask":
+    task: FaceTask = resolve(METHODS[config.method].task)(config, data)
+    return task
 
 
 class FaceTask(Task):
@@ -37,6 +45,10 @@ class FaceTask(Task):
         self.config, self.data = config, data
         self.spec = ModelSpec.of(config, data.face_model, *data.pixel_mappings)
         self.scene = Scene(data.face_model, self.spec.modes, config.camera)
+
+    @abstractmethod
+    def scorer(self) -> Any:
+        """The method's scorer, on the live network."""
 
     def optimizer(self, schedule: Callable[[Progress], float]) -> OptimizerSpec:
         return build_optimizer(self.network.parameters(), "adam", self.config.lr, schedule)
@@ -53,33 +65,47 @@ class FaceTask(Task):
         )
         return [stage]
 
-    def picture(self, batch: Batch, mesh: Mesh, render: Render) -> Picture:
-        """Of a batch of aligned crops."""
+    def evaluate(self, batch: Batch) -> Measures:
+        return dict(self.scorer().evaluate(batch))
+
+    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
+        return dict(self.scorer().summarize(gathered))
+
+    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
+        return dict(self.scorer().weighted_scores(gathered, weights))
+
+    def draw(self, batch: Batch, mesh: Mesh, render: Render) -> dict[str, Picture]:
+        """The result of `visualize` for a batch of aligned crops."""
         shapes, colours = (values[:_LOGGED_MESHES].mT.cpu().numpy() for values in (mesh.shape, mesh.colours))
         meshes = [coloured_glb(*face, self.scene.model.triangles) for face in zip(shapes, colours, strict=True)]
-        return Picture(progress_sheet(self.scene, batch, mesh, render), meshes=meshes)
+        return {"faces": Picture(progress_sheet(self.scene, batch, mesh, render), meshes=meshes)}
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(self.spec))
 
     def weights(self) -> dict[str, Tensor]:
-        return super().weights() | self.data.embedded_face_model
+        return super().weights() | self.data.face_model_weights
 
     def statistics(self) -> list[Tensor]:
-        return [
-            buffer for buffer in super().statistics() if buffer is not self.data.embedded_face_model.get(FACE_MODEL)
-        ]
+        return [one for one in super().statistics() if one is not self.data.face_model_weights.get(FACE_MODEL)]
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         network = self.config.network
-        remedy = local_weights_remedy("network")
-        encoder = partial(
-            create_encoder, network.encoder, remedy=remedy, weights=network.weights, levels=network.levels
-        )
-        return {"network.backbone": lambda: encoder(pretrained=True)[0]} if network.pretrained else {}
+        return pretrained_part("network.backbone", network, lambda: build_encoder(network, levels=network.levels)[0])
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:
-        """The face model stays this run's own, whichever the weights were trained with."""
-        return {
-            name: value for name, value in read_any(path).weights.items() if name != FACE_MODEL
-        } | self.data.embedded_face_model
+        """The run keeps its own face model, whichever one the weights were trained with."""
+        weights = {name: value for name, value in read_any(path).weights.items() if name != FACE_MODEL}
+        return weights | self.data.face_model_weights
+
+
+def lr_factor(schedule: ScheduleConfig, progress: Progress) -> float:
+    """As in the original, every policy except warmup changes the learning rate once per epoch."""
+    if schedule.policy == "warmup":
+        return step_warmup(progress, _WARMUP_FRACTION) * linear(progress.fraction)
+    if schedule.policy == "plateau":
+        return on_plateau(progress)
+    finished = schedule.first_epoch - 1 + progress.epoch(schedule.remaining_epochs)
+    if schedule.policy == "step":
+        return step_decay(finished, schedule.step_epochs, _STEP_DECAY)
+    return (cosine if schedule.policy == "cosine" else linear)(finished, schedule.epochs)

@@ -1,4 +1,4 @@
-"""The `label` command: model-labelled landmarks for photos that have none."""
+"""The `label` command, which labels the landmarks of images with a model."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,75 +10,80 @@ from accelvision_common.commands.predict.workers import WorkerPool, process, rep
 from accelvision_common.console import say
 from accelvision_common.devices.runtime import Runtime
 from accelvision_common.errors import require
+from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.inference.image_reader import with_own_contrast
+from accelvision_common.inference.models import is_onnx
 from accelvision_common.inference.sinks import Sink, open_sinks
+from accelvision_common.inference.sources import find_image_inputs
 from accelvision_common.storage.outputs import Outputs
+from face3d import load
 from face3d.arguments import LabelArgs
-from face3d.data.companions import LANDMARKS, Companions
+from face3d.data.labels import given_points
 from face3d.data.points import format_points
-from face3d.detection.base import given_points
+from face3d.data.side_files import LANDMARKS, SideFiles, attach_side_files
 from face3d.detection.landmarkers import SUFFIXES, read_landmarker
-from face3d.geometry.landmarks import Points, flaw, flip_y
-from face3d.geometry.windows import Window
-from face3d.methods.landmarks.search import are_one_face
-from face3d.predict import FaceReconstructor, find_photos
+from face3d.geometry.landmarks import Points, flip_y, invalid_reason
+from face3d.geometry.windows import Window, is_same_face
 
 Labeller = Callable[[Image.Image, Points | None], Points | None]
-"""From a photo, and its detection if it has one, to the 68 landmarks of its largest face."""
+"""Takes an image and its given points, if any. Returns the 68 landmarks of its largest face."""
 
 
 def label(args: LabelArgs) -> None:
     runtime = Runtime(args.device, "fp32")
     model = Path(args.model).expanduser()
-    labeller = _foreign(model) if model.suffix.lower() in SUFFIXES else _own(args, runtime.device)
-    inputs, companions, unlabelled = find_photos(args.input, args.output), Companions(), list[str]()
+    labeller = _library_labeller(model) if model.suffix.lower() in SUFFIXES else _model_labeller(args, runtime.device)
+    inputs = attach_side_files(find_image_inputs(args.input, args.output, ()))
+    side_files, unlabelled = SideFiles(), list[str]()
     outputs = Outputs(
         args.output, overwrite=args.overwrite, inputs=[source.path for source in inputs.sources if source.path]
     )
 
-    def label_photo(sink: Sink) -> None:
+    def label_image(sink: Sink) -> None:
         file, labels = sink.source.content, sink.path("landmarks/{}.txt")
         copy = sink.folder / Path(file.name).name
-        if copy.exists() and companions.find(copy, LANDMARKS):
+        if copy.exists() and side_files.find(copy, LANDMARKS):
             return
-        photo = with_own_contrast(file)
-        points = labeller(photo, given_points(file, photo.size, companions))
-        if points is None or flaw(points, photo.size):
+        image = with_own_contrast(file)
+        points = labeller(image, given_points(file, image.size, side_files))
+        if points is None or invalid_reason(points, image.size):
             unlabelled.append(file.location)
             return
         if copy.exists():
-            require(copy.read_bytes() == file.read(), f"{copy} exists, and is another photo. Choose another --output.")
+            require(
+                copy.read_bytes() == file.read(), f"{copy} exists, and is a different image. Choose another --output."
+            )
         else:
             with outputs.writing(copy) as scratch:
                 scratch.write_bytes(file.read())
-        outputs.write_text(labels, format_points(flip_y(points, photo.height)))
+        outputs.write_text(labels, format_points(flip_y(points, image.height)))
         if not (note := labels.with_name("MODEL-LABELLED.md")).exists():
             text = f"`face3d label` wrote landmarks here. They are model-labelled, by {model.name!r}.\n"
             outputs.write_text(note, text)
 
-    def label_photos(sinks: Sequence[Sink]) -> None:
+    def label_images(sinks: Sequence[Sink]) -> None:
         for sink in sinks:
-            label_photo(sink)
+            label_image(sink)
 
-    # No patterns are checked: labels that exist are kept, and are no reason to refuse.
+    # No patterns are checked: existing labels are kept, so they are no reason to stop.
     sinks = open_sinks(inputs.sources, args.output, outputs)
-    failures = process(runtime, WorkerPool([label_photos]), sinks, patterns=())
+    failures = process(runtime, WorkerPool([label_images], TorchBackend(torch.nn.Identity())), sinks, patterns=())
     report(inputs, len(inputs.sources), failures, args.output)
     if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in dict.fromkeys(names)]:
         say("\n".join(["No face was found in these, so they have no labels:", *missed]))
     say(f"The labels are model-labelled. `face3d check --data {args.output} --output DIR` draws some.")
 
 
-def _own(args: LabelArgs, device: torch.device) -> Labeller:
-    predictor = FaceReconstructor.load(args.model, device, face_model=args.face_model)
-    return lambda photo, given: next((face.landmarks for face in predictor(photo, points=given)), None)
+def _model_labeller(args: LabelArgs, device: torch.device) -> Labeller:
+    predictor = load(args.model, args.face_model, args.device if is_onnx(args.model) else device)
+    return lambda image, given: next((face.landmarks for face in predictor(image, points=given)), None)
 
 
-def _foreign(path: Path) -> Labeller:
+def _library_labeller(path: Path) -> Labeller:
     landmarker = read_landmarker(path)
 
-    def landmarks(photo: Image.Image, given: Points | None) -> Points | None:
-        faces = [face.points for face in landmarker(photo)]
-        return next((one for one in faces if given is None or are_one_face(Window.of(one), Window.of(given))), None)
+    def landmarks(image: Image.Image, given: Points | None) -> Points | None:
+        faces = [face.points for face in landmarker(image)]
+        return next((one for one in faces if given is None or is_same_face(Window.of(one), Window.of(given))), None)
 
     return landmarks

@@ -1,4 +1,4 @@
-"""Generated demo data: a generated head, and photos rendered from it with their exact landmarks."""
+"""Generated demo data: a generated head, and images rendered from it with their exact landmarks."""
 
 from pathlib import Path
 
@@ -10,11 +10,12 @@ from face3d.config import CameraConfig
 from face3d.data.points import format_points
 from face3d.geometry.landmarks import five_points, flip_y
 from face3d.morphable.generated import generate_head
-from face3d.rendering.coefficients import Coefficients, Modes
+from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.scene import Scene
+from face3d.spec import Modes
 
 OWN_FACE_MODEL = "face_model.safetensors"
-"""A data folder's own, which serves without --face-model."""
+"""A face model of this name in the data folder is used if --face-model is not given."""
 
 _COUNTS = {"train": 192, "val": 24, "test": 24}
 _CAMERA = CameraConfig(size=256, focal=900.0)
@@ -33,9 +34,9 @@ def write_demo_data(folder: Path) -> None:
         for start in range(0, count, _BATCH_SIZE):
             mesh = scene.build(_random_faces(rng, scene.modes))
             render = scene.render(mesh)
-            photos = torch.where(render.mask, render.image, _backdrops(rng)).clamp(0, 1).mul(255).round().byte()
-            for index, (photo, points) in enumerate(zip(photos, mesh.landmarks.numpy(), strict=True), start):
-                to_image(photo).save(folder / split / f"{index:03d}.jpg", quality=92)
+            images = torch.where(render.mask, render.image, _backgrounds(rng)).clamp(0, 1).mul(255).round().byte()
+            for index, (image, points) in enumerate(zip(images, mesh.landmarks.numpy(), strict=True), start):
+                to_image(image).save(folder / split / f"{index:03d}.jpg", quality=92)
                 for labels, values in (
                     ("landmarks", flip_y(points, _CAMERA.size)),
                     ("detections", five_points(points)),
@@ -57,7 +58,7 @@ def _random_faces(rng: np.random.Generator, modes: Modes) -> Coefficients:
     return Coefficients(*(torch.tensor(part, dtype=torch.float32) for part in parts))
 
 
-def _backdrops(rng: np.random.Generator) -> torch.Tensor:
-    """Cool gradients (B, 3, H, 1)."""
+def _backgrounds(rng: np.random.Generator) -> torch.Tensor:
+    """Bluish vertical gradients (B, 3, H, 1)."""
     ends = rng.uniform((0.2, 0.35, 0.45), (0.55, 0.75, 0.9), (2, _BATCH_SIZE, 3))
     return torch.tensor(np.linspace(ends[0], ends[1], _CAMERA.size, axis=2)[..., None], dtype=torch.float32)

@@ -1,13 +1,13 @@
-"""Labels that were made on a photo as it is stored, by a tool that ignores the EXIF tag, as dlib and Pillow do."""
+"""Corrects labels that were made by a tool that ignores the EXIF orientation, as dlib and Pillow do."""
 
 import numpy as np
 from PIL import Image
 
 from accelvision_common.data.annotations import Frame
-from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, flaw
+from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, invalid_reason
 
 # For each EXIF orientation: whether the stored image is flipped in x, flipped in y, and then transposed.
-_STEPS = {
+_EXIF_TRANSFORMS = {
     2: (True, False, False),
     3: (True, True, False),
     4: (False, True, False),
@@ -20,8 +20,8 @@ _FIVE_MIRRORED = (1, 0, 2, 4, 3)
 
 
 def to_upright(points: Points, frame: Frame) -> Points:
-    """From the image as stored. In one that the tag mirrors, left and right change their numbers."""
-    steps = _STEPS.get(frame.orientation, (False, False, False))
+    """Converts points of the stored image. If the orientation mirrors it, left and right points swap their indices."""
+    steps = _EXIF_TRANSFORMS.get(frame.orientation, (False, False, False))
     points = np.where(steps[:2], np.subtract(frame.size, 1) - points, points)
     points = points[:, ::-1] if steps[2] else points
     return points[MIRRORED if len(points) == COUNT else list(_FIVE_MIRRORED)] if sum(steps) % 2 else points
@@ -29,16 +29,16 @@ def to_upright(points: Points, frame: Frame) -> Points:
 
 def image_to_upright(image: Image.Image, orientation: int) -> Image.Image:
     methods = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.TRANSPOSE)
-    for method, applies in zip(methods, _STEPS.get(orientation, ()), strict=False):
+    for method, applies in zip(methods, _EXIF_TRANSFORMS.get(orientation, ()), strict=False):
         image = image.transpose(method) if applies else image
     return image
 
 
 def fits_only_as_stored(upright: Points, as_stored: Points, frame: Frame) -> bool:
-    """Given both readings of a label, each in the upright photo. If both lie within it, the face's own tilt decides."""
-    if frame.orientation not in _STEPS or flaw(as_stored, frame.upright_size):
+    """Compares both readings of a label, each in the upright image. If both are valid, the level face is preferred."""
+    if frame.orientation not in _EXIF_TRANSFORMS or invalid_reason(as_stored, frame.upright_size):
         return False
-    return bool(flaw(upright, frame.upright_size)) or (is_level(as_stored) and not is_level(upright))
+    return bool(invalid_reason(upright, frame.upright_size)) or (is_level(as_stored) and not is_level(upright))
 
 
 def is_level(points: Points) -> bool:

@@ -1,4 +1,4 @@
-"""Files of points: text with one `x y` to a line, plain or between the braces of iBUG's .pts; and AFLW2000's .mat."""
+"""Point files: text with one `x y` per line, iBUG's .pts, and AFLW2000's .mat."""
 
 import math
 import re
@@ -22,12 +22,12 @@ _PUNCTUATION = str.maketrans({"\u2212": "-", **dict.fromkeys("\"'()[]\ufeff\x1a"
 
 
 def read_points(path: Path, counts: Collection[int]) -> Points:
-    """(N, 2), with N among `counts`, counted from 0."""
+    """Points (N, 2) with coordinates from 0. N must be one of `counts`."""
     return read_point_file(path, counts)[0]
 
 
 def read_point_file(path: Path, counts: Collection[int]) -> tuple[Points, bool]:
-    """The points, and whether the file is iBUG's, whatever its name. Those count from 1, and always have y down."""
+    """The points, and whether the file is iBUG's, whatever its name. iBUG's files count from 1 and have y down."""
     text = load_text(path)
     body, closings = _CLOSING.subn("", text)
     is_ibug = bool(closings) or path.suffix.lower() == PTS
@@ -73,8 +73,8 @@ def _parse(text: str, path: Path, counts: Collection[int]) -> Points:
     width = 3 if numbered and all(len(values) == 3 for values in rows.values()) else 2
     for number, values in rows.items():
         if len(values) != width:
-            remedy = ". With decimal commas, put a space or a semicolon between the two" if len(values) == 4 else ""
-            raise BadSample(f"{path}, line {number}: has {len(values)} numbers, where a point is `x y`{remedy}")
+            hint = ". With decimal commas, put a space or a semicolon between the two" if len(values) == 4 else ""
+            raise BadSample(f"{path}, line {number}: has {len(values)} numbers, where a point is `x y`{hint}")
     if len(rows) not in counts:
         raise BadSample(f"{path}: has {len(rows)} points, and needs {' or '.join(map(str, counts))}{heading}")
     points = np.array([values[-2:] for values in rows.values()])
@@ -82,7 +82,7 @@ def _parse(text: str, path: Path, counts: Collection[int]) -> Points:
 
 
 def _cells(line: str) -> list[str]:
-    """A comma divides cells, unless something else does: then it is a decimal comma."""
+    """A comma separates cells, unless the line has another separator. Then it is a decimal comma."""
     line = re.sub(r'"\s*,\s*"', " ", unicodedata.normalize("NFKC", line).partition("#")[0]).translate(_PUNCTUATION)
     cells = [cell for cell in (part.strip(",") for part in re.split(r"[\s;|]+", line)) if cell]
     return [cell.replace(",", ".") for cell in cells] if len(cells) > 1 else "".join(cells).replace(",", " ").split()

@@ -1,4 +1,4 @@
-"""What --detector takes."""
+"""Builds the detector that --detector names."""
 
 import threading
 from collections.abc import Callable
@@ -12,17 +12,17 @@ from face3d.detection.cascades import Cascades
 from face3d.detection.learned import DlibDetector, YuNet
 
 Detector = Callable[[Image.Image], list[Detection]]
-"""Gives each face of a photo, from the largest down."""
+"""Returns the faces in an image, largest first."""
 
 _PER_THREAD = threading.local()
 
 
 def detector(name: str | None, loose: bool = False) -> Detector:
-    """This thread's own, since each keeps the image that it searches. A `loose` one leaves doubts to a network."""
-    made: dict[tuple[str | None, bool], Detector] = vars(_PER_THREAD).setdefault("detectors", {})
-    if (name, loose) not in made:
-        made[name, loose] = _make(name, loose)
-    return made[name, loose]
+    """Each thread gets its own, because detectors are not thread-safe. A `loose` one also returns weak boxes."""
+    cached: dict[tuple[str | None, bool], Detector] = vars(_PER_THREAD).setdefault("detectors", {})
+    if (name, loose) not in cached:
+        cached[name, loose] = _make(name, loose)
+    return cached[name, loose]
 
 
 def _make(name: str | None, loose: bool) -> Detector:
@@ -32,5 +32,5 @@ def _make(name: str | None, loose: bool) -> Detector:
         return DlibDetector(None, loose)
     path = Path(name).expanduser()
     kinds = "YuNet's .onnx file, dlib, or dlib's mmod_human_face_detector.dat"
-    require(path.suffix.lower() in (".onnx", ".dat"), f"--detector takes {kinds}, and not {name}.")
+    require(path.suffix.lower() in (".onnx", ".dat"), f"--detector takes {kinds}, not {name}.")
     return (YuNet if path.suffix.lower() == ".onnx" else DlibDetector)(path, loose)

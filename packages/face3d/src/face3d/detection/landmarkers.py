@@ -10,11 +10,11 @@ from PIL import Image
 
 from accelvision_common.errors import UserError, require
 from face3d.detection.base import Detection
-from face3d.detection.learned import DlibDetector, for_dlib, import_dlib, resized
+from face3d.detection.learned import DLIB_SIDE, DlibDetector, import_dlib, resized
 from face3d.geometry.landmarks import COUNT, Points
 
 Landmarker = Callable[[Image.Image], list[Detection]]
-"""Gives each face of a photo, from the largest down. Threads may share it."""
+"""Returns the faces in an image, largest first. Threads may share it."""
 
 SUFFIXES = (".dat", ".task")
 KINDS = "dlib's shape_predictor_68_face_landmarks.dat, or MediaPipe's face_landmarker.task"
@@ -32,7 +32,7 @@ _LIPS = (61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 3
 
 
 def read_landmarker(path: Path) -> Landmarker:
-    require(path.suffix.lower() in SUFFIXES, f"{path} is not a landmark model. That is {KINDS}.")
+    require(path.suffix.lower() in SUFFIXES, f"{path} is not a landmark model. Give {KINDS}.")
     return (DlibLandmarker if path.suffix.lower() == ".dat" else MediaPipeLandmarker)(path.expanduser())
 
 
@@ -46,8 +46,8 @@ class DlibLandmarker:
         except RuntimeError:
             raise UserError(f"{path} is missing, or is not a shape predictor of dlib.") from None
 
-    def __call__(self, photo: Image.Image) -> list[Detection]:
-        pixels, scale = for_dlib(photo)
+    def __call__(self, image: Image.Image) -> list[Detection]:
+        pixels, scale = resized(image, DLIB_SIDE)
         with self._lock:
             shapes = [(self._predictor(pixels, box), confidence) for box, confidence in self._detector.boxes(pixels)]
         return [Detection((self._points(shape) + 0.5) * scale - 0.5, confidence) for shape, confidence in shapes]
@@ -58,7 +58,7 @@ class DlibLandmarker:
 
 
 class MediaPipeLandmarker:
-    """It does not tell how sure it is, so every face that it gives has a confidence of 1."""
+    """MediaPipe reports no confidence, so every face has a confidence of 1."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -74,18 +74,18 @@ class MediaPipeLandmarker:
         except (RuntimeError, ValueError, FileNotFoundError):
             raise UserError(f"{path} is missing, or is not MediaPipe's face landmarker.") from None
 
-    def __call__(self, photo: Image.Image) -> list[Detection]:
-        pixels, _ = resized(photo, min(max(photo.size), _MEDIAPIPE_SIDE))
+    def __call__(self, image: Image.Image) -> list[Detection]:
+        pixels, _ = resized(image, min(max(image.size), _MEDIAPIPE_SIDE))
         with self._lock:
             found = self._landmarker.detect(self._mediapipe.Image(self._mediapipe.ImageFormat.SRGB, pixels))
-        scale = (*photo.size, photo.width)  # z has the unit of x
+        scale = (*image.size, image.width)  # z has the unit of x
         meshes = [np.array([(one.x, one.y, one.z) for one in face]) * scale for face in found.face_landmarks]
         faces = [Detection(from_mediapipe(mesh) - 0.5) for mesh in meshes]
         return sorted(faces, key=lambda face: -np.ptp(face.points, axis=0).max())
 
 
 def from_mediapipe(mesh: Points) -> Points:
-    """(68, 2) from its vertices (468 or more, 3). The jaw's points are spaced evenly along the outline."""
+    """Landmarks (68, 2) from MediaPipe's vertices (468 or more, 3), with evenly spaced points along the jaw."""
     left, right = (_evenly_spaced(mesh[list(outline)], 9) for outline in _OUTLINES)
     return np.concatenate([left, right[-2::-1], mesh[[*_BROWS, *_NOSE, *_EYES, *_LIPS]]])[:, :2]
 

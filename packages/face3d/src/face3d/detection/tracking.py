@@ -1,68 +1,92 @@
-"""Which face of a frame is which of the frame before."""
+"""Matches the faces of a video frame to those of earlier frames, and smooths their landmarks."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from face3d.detection.base import Detection
-from face3d.geometry.windows import Window
-from face3d.methods.landmarks.search import are_one_face
+from face3d.geometry.landmarks import Points
+from face3d.geometry.windows import Window, is_same_face
 
-_MEMORY = 1.0  # seconds for which a face that has gone keeps its number
-_SMOOTHING = 0.1  # seconds over which a still landmark is averaged
-_MOTION = 0.025  # of a window's side. A landmark that moves so far in one frame is not smoothed at all
+_SEARCH_INTERVAL = 0.5  # seconds between searches for new faces while others are followed
+_MAX_ABSENCE = 1.0  # seconds for which a missing face keeps its number
+_SMOOTHING_TIME = 0.1  # seconds over which a still landmark is averaged
+_FAST_MOTION = 0.025  # a landmark that moves this fraction of the window's side in one frame is not smoothed
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Track:
     number: int
-    time: float
-    """When it was last seen."""
+    last_seen: float
     detection: Detection
-    """Smoothed."""
-    identity: list[float] | None = None
+    """With smoothed landmarks."""
+    identity: Points | None = None
+
+    @property
+    def window(self) -> Window:
+        return Window.of(self.detection.points)
+
+    def update(self, detection: Detection, time: float) -> None:
+        """As in a 1 euro filter, jitter is averaged out, while a blink or a quick turn has no lag."""
+        before = self.detection.points
+        motion = np.linalg.norm(detection.points - before, axis=1, keepdims=True) / (_FAST_MOTION * self.window.side)
+        weight = math.exp(-(time - self.last_seen) / _SMOOTHING_TIME) * (1 - motion**2).clip(min=0)
+        self.detection = replace(detection, points=detection.points + weight * (before - detection.points))
+        self.last_seen = time
+
+
+@dataclass
+class TrackingState:
+    """Everything that the next frame depends on. It is stored with each frame, so that a stopped clip can continue."""
+
+    size: tuple[int, int]
+    """The frame's width and height."""
+    last_search: float
+    tracks: list[Track] = field(default_factory=list)
+    next_number: int = 0
+
+    def seen_at(self, time: float) -> list[Track]:
+        return [track for track in self.tracks if track.last_seen == time]
+
+    def needs_search(self, time: float, followed: int, visible: int) -> bool:
+        return followed < max(visible, 1) or time - self.last_search >= _SEARCH_INTERVAL
+
+    def update(self, detections: Sequence[Detection], time: float, size: tuple[int, int]) -> None:
+        """Give each detection to the nearest track, or to a new one."""
+        unmatched = [track for track in self.tracks if time - track.last_seen <= _MAX_ABSENCE]
+        seen: list[Track] = []
+        for detection in detections:
+            window = Window.of(detection.points)
+            if any(is_same_face(window, track.window) for track in seen):
+                continue
+            nearest = min(unmatched, key=lambda track: abs(track.window.centre - window.centre), default=None)
+            if nearest is not None and abs(nearest.window.centre - window.centre) < window.side:
+                unmatched.remove(nearest)
+                nearest.update(detection, time)
+                seen.append(nearest)
+            else:
+                seen.append(Track(self.next_number, time, detection))
+                self.next_number += 1
+        self.size, self.tracks = size, sorted([*seen, *unmatched], key=lambda track: track.number)
 
     def to_json(self) -> dict[str, Any]:
-        points, errors = self.detection.points, self.detection.errors
-        arrays = {"points": points.tolist(), "errors": None if errors is None else errors.tolist()}
-        return {**vars(self), "detection": {**arrays, "confidence": self.detection.confidence}}
+        return asdict(self, dict_factory=_arrays_to_lists)
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
-        stored = values["detection"]
-        errors = None if stored["errors"] is None else np.array(stored["errors"])
-        detection = Detection(np.array(stored["points"]), stored["confidence"], errors)
-        return cls(values["number"], values["time"], detection, values["identity"])
+        tracks = [
+            Track(**_lists_to_arrays(track) | {"detection": Detection(**_lists_to_arrays(track["detection"]))})
+            for track in values["tracks"]
+        ]
+        return cls(tuple(values["size"]), values["last_search"], tracks, values["next_number"])
 
 
-def advance(tracks: Sequence[Track], found: Sequence[Detection], time: float, numbered: int) -> list[Track]:
-    """The tracks once a frame's faces are `found`. New ones count on from `numbered`. Those unseen keep their time."""
-    waiting = [track for track in tracks if time - track.time <= _MEMORY]
-    seen: list[Track] = []
-    for detection in found:
-        window = Window.of(detection.points)
-        if any(are_one_face(window, _window(track)) for track in seen):
-            continue
-        nearest = min(waiting, key=lambda track: abs(_window(track).centre - window.centre), default=None)
-        if nearest is not None and abs(_window(nearest).centre - window.centre) < window.side:
-            waiting = [track for track in waiting if track is not nearest]
-            seen.append(replace(nearest, time=time, detection=_smoothed(nearest, detection, time)))
-        else:
-            seen.append(Track(numbered, time, detection))
-            numbered += 1
-    return sorted([*seen, *waiting], key=lambda track: track.number)
+def _arrays_to_lists(items: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in items}
 
 
-def _window(track: Track) -> Window:
-    return Window.of(track.detection.points)
-
-
-def _smoothed(track: Track, detection: Detection, time: float) -> Detection:
-    """Jitter is averaged away, and a blink or a quick turn passes without lag, as in a 1 euro filter."""
-    before = track.detection.points
-    motion = np.linalg.norm(detection.points - before, axis=1, keepdims=True) / (_MOTION * _window(track).side)
-    kept = math.exp(-(time - track.time) / _SMOOTHING) * (1 - motion**2).clip(min=0)
-    return replace(detection, points=detection.points + kept * (before - detection.points))
+def _lists_to_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: np.array(value) if isinstance(value, list) else value for name, value in values.items()}

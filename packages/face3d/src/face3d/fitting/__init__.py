@@ -1,1 +1,1 @@
-"""Fitting a face model to a photo by least squares: its geometry to landmarks, then its albedo and light to pixels."""
+"""Fits a face model to an image: its geometry to the landmarks, and then its albedo and light to the pixels."""

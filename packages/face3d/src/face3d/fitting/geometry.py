@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from face3d.config import Jaw
-from face3d.fitting import labels
+from face3d.fitting import label_noise
 from face3d.fitting.priors import quadratic_prior
 from face3d.fitting.silhouette import marching_lines, outermost
 from face3d.geometry.landmarks import COUNT, JAW
@@ -21,33 +21,33 @@ from face3d.rendering.scene import Scene
 
 Identity = Literal["own", "shared", "fixed"]
 
-# Coarse to fine: the factor on the landmarks' deviations at each step. Under a large one only the pose moves.
+# Coarse to fine: the factor on the landmarks' deviations at each step. With a large factor, only the pose changes.
 _SCHEDULE = (20.0, 6.0, 2.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
 _WARM_SCHEDULE = _SCHEDULE[-6:]
-_HUBER = 2.0  # deviations, beyond which a label pulls no harder
-_FIXED_JAW_COST = 0.9  # of the outline's, below which labels are taken to be fixed, as the rarer kind
-_STIFFNESS = 1e6  # of the penalty that holds a blend shape between 0 and 1
+_HUBER = 2.0  # in deviations: the error at which the loss turns from quadratic to linear
+_FIXED_JAW_COST = 0.9  # a fixed jaw is rarer, so it is chosen only if it costs less than this times the outline
+_STIFFNESS = 1e6  # the weight of the penalty that keeps a blend shape between 0 and 1
 
 
 class Fit(NamedTuple):
     """A batch of faces, on the CPU."""
 
     coefficients: Coefficients
-    """With tex and gamma at 0."""
+    """tex and gamma are 0."""
     landmarks: Tensor
     """(B, 68, 2) in the crop: the points of the mesh that the given ones were matched to."""
     cost: Tensor
-    """(B,): the negative log posterior, but for a constant."""
+    """(B,): the negative log posterior, up to a constant."""
 
 
 class GeometryFitter:
-    """Threads may share it."""
+    """It has no mutable state, so threads may share it."""
 
     def __init__(self, scene: Scene, offsets: Tensor | None = None) -> None:
         """`offsets` (68, 3) move the face model's landmarks to where the labels have them."""
         self._modes, self._camera = scene.modes, scene.camera
         self._is_bounded = bool(scene.model.expression_names)
-        # Only the landmarks' own vertices, and then those of the jaw's lines, are ever needed.
+        # The fit needs only the vertices of the landmarks, followed by those of the jaw's marching lines.
         lines = marching_lines(scene.model)
         vertices = torch.tensor(np.append(scene.model.landmarks, lines)).long()
         self._mean = scene.mean_shape.cpu().view(3, -1)[:, vertices].T.double()  # (V, 3)
@@ -68,17 +68,17 @@ class GeometryFitter:
     ) -> Fit:
         """Fit each face of `landmarks` (B, 68, 2), which are pixels of its aligned crop.
 
-        The faces have an `identity` each, or share one, or keep that of `start`. From a `start`, such as the last frame
-        of a video, the coarse steps are skipped. `deviations` (B, 68), in pixels, are the landmarks' own uncertainty.
+        Each face has its own `identity`, or they share one, or they keep that of `start`. With a `start`, the
+        coarse steps are skipped. `deviations` (B, 68), in pixels, are the landmarks' own uncertainty.
         """
         targets = landmarks.cpu().double()
-        whitening = labels.whitening(targets, self._camera.face_scale, deviations)
+        whitening = label_noise.whitening(targets, self._camera.face_scale, deviations)
         state = self._rigid_state(targets) if start is None else _state_of(start)
         if identity == "shared":
             state[:, : self._modes.id] = state[:, : self._modes.id].mean(dim=0)
-        for slack in _SCHEDULE if start is None else _WARM_SCHEDULE:
+        for factor in _SCHEDULE if start is None else _WARM_SCHEDULE:
             matched = self._match(state, targets, jaw)
-            state = state + self._step(*self._normal_equations(state, matched, targets, whitening / slack), identity)
+            state = state + self._step(*self._normal_equations(state, matched, targets, whitening / factor), identity)
         return self._result(state, targets, whitening, jaw)
 
     def with_identity(self, landmarks: Tensor, identity: Tensor) -> Coefficients:
@@ -88,12 +88,12 @@ class GeometryFitter:
         return self._coefficients(state)
 
     def likeliest_jaw(self, landmarks: Tensor) -> Jaw:
-        """The convention that explains the labels (B, 68, 2) better. Only on turned heads do the two differ."""
+        """The convention that explains the labels (B, 68, 2) better. The two differ only on turned heads."""
         fixed, outline = self(landmarks, "fixed").cost.sum(), self(landmarks, "outline").cost.sum()
         return "fixed" if fixed < _FIXED_JAW_COST * outline else "outline"
 
     def landmarks(self, coefficients: Coefficients, jaw: Jaw) -> Tensor:
-        """(B, 68, 2) in the crop, as a labeller would put them on these faces."""
+        """The landmarks (B, 68, 2) of these faces in the crop, by the given jaw convention."""
         state = _state_of(coefficients)
         fixed = self._landmarks(state, torch.arange(COUNT).expand(len(state), -1))
         return self._landmarks(state, self._match(state, fixed, jaw)).float()
@@ -113,9 +113,9 @@ class GeometryFitter:
         """(B, 68): the row of `_mean` that each landmark stands for."""
         matched = torch.arange(COUNT).repeat(len(state), 1)
         if jaw == "outline":
-            stations = self._pixels(self._posed(state, self._points(state)[:, COUNT:])).unflatten(1, (JAW.stop, -1))
-            firsts = COUNT + stations.shape[2] * torch.arange(JAW.stop)
-            matched[:, : JAW.stop] = firsts + outermost(stations, labels.edge_axes(targets)[:, : JAW.stop, 0])
+            candidates = self._pixels(self._posed(state, self._points(state)[:, COUNT:])).unflatten(1, (JAW.stop, -1))
+            firsts = COUNT + candidates.shape[2] * torch.arange(JAW.stop)
+            matched[:, : JAW.stop] = firsts + outermost(candidates, label_noise.edge_axes(targets)[:, : JAW.stop, 0])
         return matched
 
     def _landmarks(self, state: Tensor, matched: Tensor) -> Tensor:
@@ -138,7 +138,7 @@ class GeometryFitter:
     def _normal_equations(
         self, state: Tensor, matched: Tensor, targets: Tensor, whitening: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The cost's Hessian (B, width, width), as Gauss and Newton approximate it, and its gradient (B, width)."""
+        """The cost's Gauss-Newton Hessian (B, width, width), and its gradient (B, width)."""
         world = self._posed(state, self._shape(state, matched))
         errors = whitening @ (self._pixels(world) - targets)[..., None]  # (B, 68, 2, 1)
         robust = (_HUBER / errors.norm(dim=2, keepdim=True).clamp(min=_HUBER)).sqrt()
@@ -149,8 +149,8 @@ class GeometryFitter:
 
         excess = state - self._bounded(state)
         hessian = jacobian.mT @ jacobian + self._precision + torch.diag_embed(_STIFFNESS * (excess != 0))
-        pull = (jacobian.mT @ (robust * errors).flatten(1, 2))[..., 0]
-        return hessian, pull + state @ self._precision + self._slope + _STIFFNESS * excess
+        gradient = (jacobian.mT @ (robust * errors).flatten(1, 2))[..., 0]
+        return hessian, gradient + state @ self._precision + self._slope + _STIFFNESS * excess
 
     def _projection_jacobian(self, world: Tensor) -> Tensor:
         x, y, z = world.unbind(2)
@@ -166,7 +166,7 @@ class GeometryFitter:
         reduced = torch.cat([hessian[:, :modes, :modes], gradient[:, :modes, None]], dim=2) - coupling.mT @ own
         change = torch.zeros_like(reduced[..., -1:])
         if identity == "shared":
-            # The prior counts once for each face, or the labeller's bias, which they all repeat, would outweigh it.
+            # The prior counts once per face. Otherwise the labeller's bias, which is in every face, would outweigh it.
             reduced = reduced.mean(dim=0).expand(count, -1, -1)
         if identity != "fixed":
             change = -torch.linalg.solve(reduced[..., :-1], reduced[..., -1:])
@@ -197,7 +197,7 @@ def _state_of(coefficients: Coefficients) -> Tensor:
 
 
 def _rotation_jacobian(angles: Tensor, rotated: Tensor) -> Tensor:
-    """(B, N, 3, angle): each angle swings the points (B, N, 3) about its own axis, as the later ones have turned it."""
+    """(B, N, 3, angle): each angle rotates the points (B, N, 3) about its axis, as the later rotations left it."""
     (_, sin_y, sin_z), (_, cos_y, cos_z) = angles.sin().unbind(1), angles.cos().unbind(1)
     zero = torch.zeros_like(sin_y)
     axes = torch.stack([cos_z * cos_y, sin_z * cos_y, -sin_y, -sin_z, cos_z, zero, zero, zero, zero + 1], dim=1)

@@ -1,4 +1,4 @@
-"""How far a good label lies from the face model's own landmark, and in which direction."""
+"""The noise model of a label: its expected distance from the face model's landmark, in each direction."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from face3d.geometry.landmarks import BROWS, COUNT, EYES, JAW
 
 # Labellers agree on where an edge runs far better than on how to space points along it.
-# Landmarks; the two that give their edge's direction; deviations across and along it, in decimetres.
+# Each row has landmarks, the two that give their edge's direction, and deviations across and along it in decimetres.
 _EDGES = (
     *(([number], (max(number - 1, 0), min(number + 1, JAW[-1])), 0.025, 0.1) for number in JAW),
     (BROWS, (17, 26), 0.013, 0.014),
@@ -24,15 +24,15 @@ assert len(_ENDS) == COUNT
 
 
 def edge_axes(landmarks: Tensor) -> Tensor:
-    """(B, 68, 2, 2): unit vectors across and along each one's edge. Across the jaw, they point out of the face."""
+    """(B, 68, 2, 2): unit vectors across and along each landmark's edge. Across the jaw, they point out of the face."""
     along = F.normalize(landmarks[:, _ENDS[:, 1]] - landmarks[:, _ENDS[:, 0]], dim=2)
     return torch.stack([along.flip(2) * along.new_tensor([-1, 1]), along], dim=2)
 
 
 def whitening(landmarks: Tensor, scale: float, deviations: Tensor | None) -> Tensor:
-    """(B, 68, 2, 2), which takes the offset of each of `landmarks` to two independent errors of deviation 1.
+    """Matrices (B, 68, 2, 2) that map each landmark's offset to two independent errors of deviation 1.
 
-    `scale` is in pixels to a decimetre. `deviations` (B, 68), in pixels, are added to those of a good label.
+    `scale` is in pixels per decimetre. `deviations` (B, 68), in pixels, are added to those of a good label.
     """
     sigmas = scale * landmarks.new_tensor(_DEVIATIONS)
     if deviations is not None:

@@ -1,20 +1,20 @@
-"""What is expected of identity, expression and pose before a photo is seen."""
+"""The priors on identity, expression and pose."""
 
 import torch
 from torch import Tensor
 
-from face3d.rendering.coefficients import Modes
+from face3d.spec import Modes
 
 _PITCH_DEVIATION = 0.15  # radians
-_POSE_DAMPING = 1e-2  # keeps the equations solvable in exact profile, where pitch and roll are one
+_POSE_DAMPING = 1e-2  # keeps the equations solvable in exact profile, where pitch and roll coincide
 
-# Of blend shapes.
+# The priors on named blend shapes.
 _DEVIATION = 0.4
 _SPARSITY = 2.0  # the cost of a unit of weight, which leaves unneeded ones at 0
 _ASYMMETRY = 0.12  # the deviation between NAME_L and NAME_R
-# Deviations of those that landmarks hardly show, or that look like a trait, such as thin lips or a short nose.
-_OBSCURE = {"eyeLook": 0.08, "cheekPuff": 0.08, "jawForward": 0.08, "mouthClose": 0.08}
-_OBSCURE |= {"mouthRoll": 0.12, "mouthShrug": 0.15, "noseSneer": 0.14}
+# Smaller deviations for those that landmarks hardly show, or that resemble identity, such as thin lips or a short nose.
+_RESTRAINED = {"eyeLook": 0.08, "cheekPuff": 0.08, "jawForward": 0.08, "mouthClose": 0.08}
+_RESTRAINED |= {"mouthRoll": 0.12, "mouthShrug": 0.15, "noseSneer": 0.14}
 # Together, these would narrow a mouth or a jaw without moving it.
 _OPPOSITES, _OPPOSITE_DEVIATION = (("mouthLeft", "mouthRight"), ("jawLeft", "jawRight")), 0.12
 
@@ -31,7 +31,9 @@ def quadratic_prior(modes: Modes, expression_names: tuple[str, ...]) -> tuple[Te
 
 
 def _blend_shape_precision(names: tuple[str, ...]) -> Tensor:
-    deviations = [next((_OBSCURE[kind] for kind in _OBSCURE if name.startswith(kind)), _DEVIATION) for name in names]
+    deviations = [
+        next((_RESTRAINED[kind] for kind in _RESTRAINED if name.startswith(kind)), _DEVIATION) for name in names
+    ]
     precision, unit = torch.tensor(deviations).pow(-2).diag(), torch.eye(len(names))
     for left, right in mirrored_pairs(names):
         difference = (unit[left] - unit[right]) / _ASYMMETRY
@@ -43,6 +45,6 @@ def _blend_shape_precision(names: tuple[str, ...]) -> Tensor:
 
 
 def mirrored_pairs(names: tuple[str, ...]) -> list[tuple[int, int]]:
-    """The places of each NAME_L and its NAME_R."""
-    twins = {place: f"{name[:-2]}_R" for place, name in enumerate(names) if name.endswith("_L")}
-    return [(place, names.index(twin)) for place, twin in twins.items() if twin in names]
+    """The indices of each NAME_L and its NAME_R."""
+    partners = {index: f"{name[:-2]}_R" for index, name in enumerate(names) if name.endswith("_L")}
+    return [(index, names.index(partner)) for index, partner in partners.items() if partner in names]

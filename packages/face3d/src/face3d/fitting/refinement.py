@@ -1,4 +1,4 @@
-"""Fitting the coefficients to one photo, from where the network leaves them."""
+"""Refines a face's coefficients by gradient descent on the difference between its render and the image."""
 
 import torch
 from torch import Tensor
@@ -8,9 +8,9 @@ from face3d.fitting.losses import fitting_losses, landmark_loss
 from face3d.geometry.landmarks import COUNT, FIVE
 from face3d.rendering.scene import Scene
 
-# Adam's learning rate for id, exp, tex, angle, gamma and trans: each moves the image by about as much.
+# Adam's learning rate for id, exp, tex, angle, gamma and trans, chosen so that each changes the render equally.
 _LEARNING_RATES = (0.03, 0.01, 0.08, 0.002, 0.004, 0.002)
-_ANCHOR = 0.3  # how much the network's own landmarks count, beside given ones
+_ANCHOR = 0.3  # the weight of the initial landmarks, relative to given ones
 
 
 @torch.enable_grad()
@@ -24,10 +24,10 @@ def refine(
     steps: int,
     keep_identity: bool = False,
 ) -> Tensor:
-    """A better `output` (1, width) for `crop` (1, 3, S, S) and, if given, its 5 or 68 `points` (1, P, 2).
+    """Improve `output` (1, width) for `crop` (1, 3, S, S) and, if given, its 5 or 68 `points` (1, P, 2).
 
-    The training losses are lowered further. Colour alone says little about the outline, so without 68 points
-    the network's own landmarks hold it in place.
+    It minimises the training losses. Colour alone hardly constrains the outline, so without 68 points the initial
+    landmarks hold it in place.
     """
     parts = [part.clone().requires_grad_() for part in output.split(scene.modes.widths, dim=1)]
     optimizer = torch.optim.Adam(

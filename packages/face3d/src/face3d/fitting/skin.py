@@ -1,4 +1,4 @@
-"""Skin attention: how likely each pixel is to be skin, by its colour. It spares the photometric loss hair and glasses.
+"""Skin attention: each pixel's probability of being skin. It keeps hair and glasses out of the photometric loss.
 
 The two Gaussian mixtures over YCbCr are those that Deng et al. fitted. Their constants are from
 Deep3DFaceRecon_pytorch, Copyright (c) 2022 Sicheng Xu, under the MIT licence: see NOTICE.
@@ -10,7 +10,7 @@ from PIL import Image
 _TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112.0], [112.0, -93.786, -18.214]]) / 255
 _BLACK = np.array([16.0, 128.0, 128.0])
 
-# Four components of skin, then four of all else.
+# Four components of skin, then four of everything else.
 _PRIORS = np.repeat([0.8, 0.2], 4)
 _WEIGHTS = np.array([0.24063933, 0.16365987, 0.26034665, 0.33535415, 0.12791070, 0.31130761, 0.34245777, 0.21832393])
 _DETERMINANTS = np.array([5692842.5, 5851930.5, 2329131, 1585971, 458703648, 6466488, 90611376, 133097.63])
@@ -46,10 +46,10 @@ _CONSTANT = (_ROOTS @ (_BLACK - _MEANS)[:, :, None]).reshape(-1, 1).astype(np.fl
 _LOG_PEAKS = np.log(_PRIORS * _WEIGHTS / np.sqrt(_DETERMINANTS))[:, None].astype(np.float32)
 
 
-def skin_attention(photo: Image.Image) -> Image.Image:
-    """A grey image, from an RGB one."""
-    offsets = _LINEAR @ np.asarray(photo, np.float32).reshape(-1, 3).T + _CONSTANT
+def skin_attention(image: Image.Image) -> Image.Image:
+    """The probabilities as a grey image, for an RGB image."""
+    offsets = _LINEAR @ np.asarray(image, np.float32).reshape(-1, 3).T + _CONSTANT
     logs = _LOG_PEAKS - np.square(offsets, out=offsets).reshape(len(_MEANS), 3, -1).sum(axis=1)
     likelihoods = np.exp((logs - logs.max(axis=0)).clip(min=-50))  # below that, denormal numbers would be slow
-    share = likelihoods[:4].sum(axis=0) / likelihoods.sum(axis=0)
-    return Image.fromarray(np.rint(255 * share).astype(np.uint8).reshape(photo.height, photo.width))
+    probability = likelihoods[:4].sum(axis=0) / likelihoods.sum(axis=0)
+    return Image.fromarray(np.rint(255 * probability).astype(np.uint8).reshape(image.height, image.width))

@@ -1,1 +1,1 @@
-"""Morphable face models: one format, and the importers that lead to it."""
+"""Morphable face models: our format, and the importers of other formats."""

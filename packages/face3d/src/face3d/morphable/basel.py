@@ -18,28 +18,28 @@ from face3d.morphable.face_model import Array, FaceModel
 
 FRONT, RAW = "BFM_model_front.mat", "01_MorphableModel.mat"
 
-_COMPANIONS = ("Exp_Pca.bin", "std_exp.txt", "BFM_front_idx.mat", "BFM_exp_idx.mat", "facemodel_info.mat")
+_REQUIRED_FILES = ("Exp_Pca.bin", "std_exp.txt", "BFM_front_idx.mat", "BFM_exp_idx.mat", "facemodel_info.mat")
 _TOPOLOGY = ("tri", "keypoints", "skinmask", "frontmask2_idx", "tri_mask2")
-_MODES, _EXPRESSIONS = 80, 64  # those that the original keeps
-_MICROMETRES = 1e5  # in a decimetre
+_MODES, _EXPRESSIONS = 80, 64  # the numbers that the original keeps
+_MICROMETRES = 1e5  # per decimetre
 
 
 def read_front(path: Path) -> FaceModel:
     fields = _read_mat(path, "meanshape", "meantex", "idBase", "exBase", "texBase", *_TOPOLOGY)
-    with _fitting_together(path):
+    with _reporting_mismatch(path):
         return _assemble(fields, path)
 
 
 def read_raw(folder: Path) -> FaceModel:
-    missing = [name for name in _COMPANIONS if not (folder / name).is_file()]
+    missing = [name for name in _REQUIRED_FILES if not (folder / name).is_file()]
     require(
         not missing,
         f"{folder} has {RAW}, and also needs {', '.join(missing)}. Exp_Pca.bin is that of Guo et al.; "
         "the others are in the BFM folder of Deep3DFaceRecon_pytorch.",
     )
     raw = _read_mat(folder / RAW, "shapeMU", "shapePC", "shapeEV", "texMU", "texPC", "texEV")
-    with _fitting_together(folder):
-        # The expressions cover fewer vertices than the raw model, and the original fewer again.
+    with _reporting_mismatch(folder):
+        # The expressions cover fewer vertices than the raw model, and the original uses fewer still.
         of_expressions = _indices(_read_mat(folder / "BFM_front_idx.mat", "idx")["idx"])
         of_raw = _indices(_read_mat(folder / "BFM_exp_idx.mat", "trimIndex")["trimIndex"])[of_expressions]
         fields = {
@@ -55,7 +55,7 @@ def read_raw(folder: Path) -> FaceModel:
 def _assemble(fields: Mapping[str, Array], source: Path) -> FaceModel:
     mean = fields["meanshape"].reshape(-1, 3).astype(np.float64)
     triangles = _indices(fields["tri"]).reshape(-1, 3)
-    # These triangles count within the list of inner vertices. The original applies them to the whole mesh.
+    # These triangles index the list of inner vertices. The original wrongly applies them to the whole mesh.
     inner = _indices(fields["frontmask2_idx"])[_indices(fields["tri_mask2"])].reshape(-1, 3)
     inner_corners = set(map(frozenset, inner.tolist()))
     arrays = {
@@ -103,13 +103,13 @@ def _read_mat(path: Path, *names: str) -> dict[str, Array]:
         contents = loadmat(path, variable_names=names)
     except UserError:
         raise
-    except Exception as error:  # SciPy raises many types for a file that is cut short
-        raise UserError(f"{path} is not a whole MATLAB file of version 7 or before ({error}).") from None
+    except Exception as error:  # SciPy raises many types for a file that is truncated
+        raise UserError(f"{path} is not a complete MATLAB file of version 7 or earlier ({error}).") from None
     return {name: np.asarray(contents[name]) for name in names}
 
 
 @contextmanager
-def _fitting_together(source: Path) -> Iterator[None]:
+def _reporting_mismatch(source: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, IndexError, TypeError) as error:

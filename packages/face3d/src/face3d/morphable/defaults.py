@@ -1,11 +1,10 @@
-"""What a face model that has only geometry is given. `shape` is (N, 3), and `marks` are its landmarks (68, 3)."""
+"""Defaults for a face model that has only geometry. `shape` is (N, 3), and `marks` are its landmarks (68, 3)."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from face3d.geometry.landmarks import BROWS, EYES, JAW, MOUTH
 
@@ -26,9 +25,9 @@ def generic_albedo(shape: NDArray[Any], marks: NDArray[Any]) -> tuple[NDArray[np
     mean = np.tile(_SKIN, (len(shape), 1))
     modes = [np.tile(colour, (len(shape), 1)) for colour in (_TONE, _REDNESS, _YELLOWNESS)]
     for indices, reach, difference in _FEATURES:
-        share = np.exp(-((_distance(shape, marks, indices) / reach) ** 2))[:, None]
-        mean += share * difference
-        modes += [share * _TONE / 2, share * _REDNESS]
+        weight = np.exp(-((_distance(shape, marks, indices) / reach) ** 2))[:, None]
+        mean += weight * difference
+        modes += [weight * _TONE / 2, weight * _REDNESS]
     return mean.astype(np.float32), np.stack(modes, axis=2).astype(np.float32)
 
 
@@ -40,4 +39,6 @@ def skin_vertices(shape: NDArray[Any], marks: NDArray[Any]) -> NDArray[np.bool_]
 
 
 def _distance(shape: NDArray[Any], marks: NDArray[Any], indices: Sequence[int]) -> NDArray[np.float64]:
+    from scipy.spatial.distance import cdist  # slow to import, and a stored face model needs no defaults
+
     return np.asarray(cdist(shape, marks[list(indices)]).min(axis=1), np.float64)

@@ -1,4 +1,4 @@
-"""--face-model ict: ICT-FaceKit from its makers, converted once and kept in the cache."""
+"""Downloads ICT-FaceKit for --face-model ict, converts it once, and caches the result."""
 
 import hashlib
 import os
@@ -25,17 +25,17 @@ _REPOSITORY = "https://github.com/ICT-VGL/ICT-FaceKit"
 _COMMIT = "da5f95a607f5e6b37755b38d3385d7f2853732e5"
 _MIRROR = "ACCELVISION_ICT_URL"
 _FOLDER = "FaceXModel"
-# Of the files in that folder, by `folder_digest`. GitHub does not promise that an archive's own bytes stay the same.
+# The `folder_digest` of that folder. GitHub does not promise that an archive's own bytes stay the same.
 _SHA256 = "116339587ed4d3e625c2f423083eab911111ba800020dbad85034a10370c0c41"
-_TIMEOUT = 60  # seconds of silence
-_REMEDY = f"Try again, or clone {_REPOSITORY} and give that folder as --face-model."
+_TIMEOUT = 60  # seconds without data
+_HINT = f"Try again, or clone {_REPOSITORY} and give that folder as --face-model."
 
 
 def fetch_ict() -> FaceModel:
     cached = cache_folder() / f"ict-facekit-{_COMMIT[:7]}.safetensors"
     if not cached.is_file():
         cached.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(cached.with_suffix(".lock")):  # the processes of a job all ask at once
+        with FileLock(cached.with_suffix(".lock")):  # the processes of a job all get here at once
             if not cached.is_file():
                 model = _download(os.environ.get(_MIRROR) or f"{_REPOSITORY}/archive/{_COMMIT}.zip", cached.parent)
                 with replacing(cached) as scratch:
@@ -43,7 +43,7 @@ def fetch_ict() -> FaceModel:
     try:
         return FaceModel.read(cached)
     except UserError as error:
-        raise UserError(f"{error} Delete it, and it is fetched again.") from None
+        raise UserError(f"{error} Delete it to fetch it again.") from None
 
 
 def _download(url: str, scratch_parent: Path) -> FaceModel:
@@ -55,10 +55,10 @@ def _download(url: str, scratch_parent: Path) -> FaceModel:
                 shutil.copyfileobj(response, file)
             _unpack(archive, folder)
         except (OSError, ValueError, HTTPException, BadZipFile, zlib.error) as error:
-            raise UserError(f"ICT-FaceKit could not be fetched from {url} ({error}). {_REMEDY}") from None
+            raise UserError(f"ICT-FaceKit could not be fetched from {url} ({error}). {_HINT}") from None
         require(
             folder_digest(folder) == _SHA256,
-            f"What {url} gave is not ICT-FaceKit at commit {_COMMIT[:7]}: its hash differs. {_REMEDY}",
+            f"The download from {url} is not ICT-FaceKit at commit {_COMMIT[:7]}: its hash differs. {_HINT}",
         )
         model = read_ict(folder)
     mean_albedo, albedo_basis = painted_albedo(model)
@@ -66,7 +66,7 @@ def _download(url: str, scratch_parent: Path) -> FaceModel:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """By their bare names, so that none can land elsewhere."""
+    """Extract the files by their base names, so that none can be written outside `folder`."""
     folder.mkdir()
     with ZipFile(archive) as kit:
         for member in kit.infolist():

@@ -1,4 +1,4 @@
-"""The one face model format, for any number of vertices and modes."""
+"""Our face model format, for any number of vertices and modes."""
 
 import hashlib
 import json
@@ -12,11 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from accelvision_common.errors import UserError, require
-from face3d import landmarks
+from face3d.geometry import landmarks
 from face3d.morphable.defaults import generic_albedo, skin_vertices
 
 Array = NDArray[Any]
@@ -51,23 +49,23 @@ class FaceModel:
     id_basis: Array
     exp_basis: Array
     triangles: Array
-    """Counter-clockwise from outside."""
+    """Vertex indices, counter-clockwise as seen from outside."""
     landmarks: Array
-    """The vertex of each."""
+    """The vertex index of each landmark."""
     mean_albedo: Array
     albedo_basis: Array
     face_triangles: Array
     """Flags the inner face, without ears and neck."""
     skin_mask: Array
-    """Flags the vertices whose albedo should be even."""
+    """Flags the vertices whose albedo should be uniform."""
     uv: Array | None = None
     uv_triangles: Array | None = None
-    """Texture coordinates with v up, and each triangle's three."""
+    """Texture coordinates with v up, and each triangle's three indices into them."""
     expression_names: tuple[str, ...] = ()
-    """Given where expressions are blend shapes, with weights from 0 to 1."""
+    """Set if the expressions are blend shapes, with weights from 0 to 1."""
     licence: str = ""
     gated_at: Path | None = None
-    """Where it was read, if its licence forbids passing it on."""
+    """The path that it was read from, if its licence forbids redistribution."""
 
     @classmethod
     def of(
@@ -78,7 +76,7 @@ class FaceModel:
         licence: str = "",
         gated_at: Path | None = None,
     ) -> Self:
-        """Check the arrays, and make up an albedo and the two masks where they are missing."""
+        """Check the arrays, and generate an albedo and the two masks where they are missing."""
         missing = [name for name in _REQUIRED if name not in arrays]
         require(not missing, f"{source} is not a face model: it lacks {', '.join(missing)}.")
         for pair in ({"uv", "uv_triangles"}, {"mean_albedo", "albedo_basis"}):
@@ -93,7 +91,7 @@ class FaceModel:
         shape, marks = own["mean_shape"], own["mean_shape"][own["landmarks"]]
         require(
             0.5 < np.ptp(marks, axis=0).max() < 5,
-            f"The landmarks of {source} span {np.ptp(marks, axis=0).max():.3g}. In decimetres, a face's span 1.5.",
+            f"The landmarks of {source} span {np.ptp(marks, axis=0).max():.3g}. It should be about 1.5 decimetres.",
         )
         if "mean_albedo" not in own:
             own["mean_albedo"], own["albedo_basis"] = generic_albedo(shape, marks)
@@ -122,7 +120,7 @@ class FaceModel:
             raise UserError(f"The face model in {source} is damaged ({error}).") from None
 
     def to_bytes(self) -> bytes:
-        """The arrays alone: safetensors writes metadata in no fixed order, and a resumed run must repeat."""
+        """Only the arrays: safetensors writes metadata in no fixed order, and a resume must give the same bytes."""
         return save(self._arrays())
 
     def write(self, path: Path) -> None:
@@ -143,9 +141,11 @@ class FaceModel:
 
     def connected_parts(self) -> Array:
         """For each vertex, which connected part of the mesh it is in, such as the face or an eye."""
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
         starts, ends = self.triangles.ravel(), np.roll(self.triangles, 1, axis=1).ravel()
         edges = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(self.mean_shape),) * 2)
-        return np.asarray(connected_components(edges, directed=False)[1])
+        return np.asarray(csgraph.connected_components(edges, directed=False)[1])
 
     def describe(self) -> str:
         counts = "{} identity, {} expression and {} albedo modes".format(*self.mode_counts)
@@ -157,7 +157,7 @@ class FaceModel:
 
 
 def _checked(name: str, array: Array, sizes: dict[str | int, int], source: object) -> Array:
-    """The array in its usual type. `sizes` gathers what the letters of `_SHAPES` stand for."""
+    """Check the array and convert it to its standard dtype. `sizes` collects the values of the letters in `_SHAPES`."""
     pattern = _SHAPES[name]
     expected = [
         axis if isinstance(axis, int) else sizes.setdefault(axis, size)

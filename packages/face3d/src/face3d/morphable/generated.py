@@ -1,18 +1,18 @@
-"""A simple head made by formula, so that the demo needs no download. It is too plain for real photos."""
+"""A procedural head, so that the demo needs no download. It is too simple for real images."""
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial.distance import cdist
 
-from face3d.geometry.landmarks import TYPICAL
+from face3d.geometry.landmarks import MEAN_FACE
 from face3d.morphable.face_model import Array, FaceModel
 
-# The surface is a distance from an upright axis, for each bearing and height.
+# The surface is a distance from a vertical axis, for each azimuth and height.
 _AXIS_Z = -0.45
-_BEARINGS = 1.85 * np.sinh(np.linspace(-1.7, 1.7, 57)) / np.sinh(1.7)  # radians, closest around the nose
+_AZIMUTHS = 1.85 * np.sinh(np.linspace(-1.7, 1.7, 57)) / np.sinh(1.7)  # radians, densest around the nose
 _HEIGHTS = np.concatenate([np.linspace(-1.15, -0.55, 13), np.linspace(-0.525, 0.575, 45), np.linspace(0.62, 1.1, 9)])
 _LIP_LINE = -0.3875
-# Points of the left half that shape what the landmarks leave open.
+# Points of the left half that define the surface between the landmarks.
 # fmt: off
 _RELIEF = (
     (-0.12, 0.12, 0.24), (-0.13, -0.03, 0.33), (-0.23, -0.08, 0.23), (-0.40, 0.02, 0.17), (-0.42, -0.30, 0.08),
@@ -26,7 +26,7 @@ _RELIEF = (
 
 def generate_head() -> FaceModel:
     shape = _surface()
-    grid = np.arange(len(shape)).reshape(len(_HEIGHTS), len(_BEARINGS))
+    grid = np.arange(len(shape)).reshape(len(_HEIGHTS), len(_AZIMUTHS))
     a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
     triangles = np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3)
     expressions = _expressions(shape)
@@ -40,21 +40,21 @@ def generate_head() -> FaceModel:
         "albedo_basis": albedo_basis.astype(np.float16),
         "triangles": triangles,
         "face_triangles": inner[triangles].all(axis=1),
-        "landmarks": cdist(TYPICAL, shape).argmin(axis=1),
+        "landmarks": cdist(MEAN_FACE, shape).argmin(axis=1),
     }
     return FaceModel.of(arrays, "the generated head", tuple(expressions))
 
 
 def _surface() -> Array:
-    x, y, z = np.unique(np.concatenate([TYPICAL, _RELIEF, np.multiply(_RELIEF, (-1, 1, 1))]) + 0.0, axis=0).T
+    x, y, z = np.unique(np.concatenate([MEAN_FACE, _RELIEF, np.multiply(_RELIEF, (-1, 1, 1))]) + 0.0, axis=0).T
     known = np.column_stack([np.arctan2(x, z - _AXIS_Z), y])
-    bearing, height = (axis.ravel() for axis in np.meshgrid(_BEARINGS, _HEIGHTS))
-    radius = RBFInterpolator(known, np.hypot(x, z - _AXIS_Z), smoothing=1e-4)(np.column_stack([bearing, height]))
-    return np.column_stack([radius * np.sin(bearing), height, _AXIS_Z + radius * np.cos(bearing)])
+    azimuth, height = (axis.ravel() for axis in np.meshgrid(_AZIMUTHS, _HEIGHTS))
+    radius = RBFInterpolator(known, np.hypot(x, z - _AXIS_Z), smoothing=1e-4)(np.column_stack([azimuth, height]))
+    return np.column_stack([radius * np.sin(azimuth), height, _AXIS_Z + radius * np.cos(azimuth)])
 
 
 def _around(shape: Array, x: float, y: float, width: float, height: float) -> Array:
-    """(N, 1): 1 at a place on the face and at its mirror image, 1/e on the ellipse of these radii, and 0 far off."""
+    """(N, 1): 1 at a place on the face and at its mirror image, 1/e on the ellipse of these radii, and 0 far away."""
     return np.asarray(np.exp(-(((np.abs(shape[:, :1]) - x) / width) ** 2) - ((shape[:, 1:2] - y) / height) ** 2))
 
 
@@ -90,21 +90,21 @@ def _albedo(shape: Array) -> tuple[Array, Array]:
     hairline = (12 * (shape[:, 1:2] - 0.8 + 0.6 * shape[:, :1] ** 2 - 1.5 * (shape[:, 2:] + 0.4).clip(max=0))).clip(
         0, 1
     )
-    layers = {  # from the lowest up
+    layers = {  # from the bottom layer up
         "lips": (patch(0, _LIP_LINE, 0.24, 0.085), (180, 95, 95)),
         "mouth": (patch(0, _LIP_LINE, 0.22, 0.02), (70, 25, 30)),
         "white": (patch(0.31, 0.295, 0.135, 0.047), (235, 230, 225)),
         "iris": (patch(0.31, 0.295, 0.05, 0.05), (55, 55, 60)),
         "hair": (np.maximum(patch(0.33, 0.51, 0.22, 0.035, arched), hairline), (80, 58, 42)),
     }
-    mean, shares = np.full_like(shape, (195, 148, 125)), {"skin": np.ones((len(shape), 1))}
+    mean, visible = np.full_like(shape, (195, 148, 125)), {"skin": np.ones((len(shape), 1))}
     for name, (cover, colour) in layers.items():
         mean += cover * (colour - mean)
-        shares = {below: share * (1 - cover) for below, share in shares.items()} | {name: cover}
+        visible = {below: fraction * (1 - cover) for below, fraction in visible.items()} | {name: cover}
     modes = [
-        (shares["skin"] + 0.7 * shares["lips"]) * (26, 25, 23),
-        shares["skin"] * (6, -3, -5),
-        shares["hair"] * (26, 20, 12),
-        shares["lips"] * (14, -8, -4),
+        (visible["skin"] + 0.7 * visible["lips"]) * (26, 25, 23),
+        visible["skin"] * (6, -3, -5),
+        visible["hair"] * (26, 20, 12),
+        visible["lips"] * (14, -8, -4),
     ]
     return mean, np.stack(modes, axis=2)

@@ -1,4 +1,4 @@
-"""ICT-FaceKit (Li et al., 2020): a folder of whole meshes, of which the face and the fronts of the eyes are kept."""
+"""ICT-FaceKit (Li et al., 2020): a folder of complete meshes. Only the face and the fronts of the eyes are kept."""
 
 import json
 from pathlib import Path
@@ -85,14 +85,14 @@ def _read_vectors(path: Path, keyword: str, width: int) -> Array:
 
 
 def _read_polygons(path: Path, vertex_count: int, uv_count: int) -> list[Array]:
-    """Each (corners, 2): a vertex and its texture coordinate, or -1 for none."""
+    """Each polygon is (corners, 2): the index of a vertex, and that of its texture coordinate or -1."""
     polygons = []
     for line in _statements(path, "f"):
         try:
             polygon = np.array([[int(part or 0) - 1 for part in f"{word}/".split("/")[:2]] for word in line.split()])
-            sound = len(polygon) >= 3 and ((polygon >= (0, -1)) & (polygon < (vertex_count, uv_count))).all()
+            is_valid = len(polygon) >= 3 and ((polygon >= (0, -1)) & (polygon < (vertex_count, uv_count))).all()
         except ValueError:
-            sound = False
-        require(sound, f"{path} has a polygon that cannot be read: f {line.strip()[:60]}")
+            is_valid = False
+        require(is_valid, f"{path} has a polygon that cannot be read: f {line.strip()[:60]}")
         polygons.append(polygon)
     return polygons

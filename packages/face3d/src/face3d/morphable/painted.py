@@ -1,4 +1,4 @@
-"""An albedo painted by formula, for a face model that has eyeballs and no colours. Lengths are in decimetres."""
+"""A procedural albedo, for a face model that has eyeballs and no colours. Lengths are in decimetres."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -8,17 +8,17 @@ from face3d.morphable.face_model import Array, FaceModel
 _SKIN = (190.0, 145.0, 125.0)
 _TONE, _REDNESS, _YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])
 _IRIS, _PUPIL = 0.058, 0.022  # radii
-_PUPILS = ([37, 38, 40, 41], [43, 44, 46, 47])  # each lies amid these landmarks
+_PUPILS = ([37, 38, 40, 41], [43, 44, 46, 47])  # each pupil is at the mean of these landmarks
 # The outer and the inner edge of each lip.
 _LIPS = (
     ([48, 49, 50, 51, 52, 53, 54], [60, 61, 61, 62, 63, 63, 64]),
     ([48, 59, 58, 57, 56, 55, 54], [60, 67, 67, 66, 65, 65, 64]),
 )
-_PATCH = 0.2  # between the smooth patches that stand for a beard, a blush or the shade around the eyes
+_PATCH = 0.2  # the spacing of the smooth patches that model a beard, a blush or the shade around the eyes
 
 
 def painted_albedo(model: FaceModel) -> tuple[Array, Array]:
-    """A mean (N, 3), and modes (N, 3, K) that are the same on both sides, which leaves side light to the light."""
+    """A mean (N, 3), and modes (N, 3, K) that are symmetric, so that they cannot absorb light from the side."""
     shape, marks = model.mean_shape, model.mean_shape[model.landmarks]
     parts = model.connected_parts()
     is_eyeball = parts != parts[model.landmarks[0]]
@@ -31,7 +31,7 @@ def painted_albedo(model: FaceModel) -> tuple[Array, Array]:
     lips = _within(
         np.minimum(*(_distance_to_line(shape, line) for line in midlines)), 0.06 - 0.17 * np.abs(shape[:, 0])
     )
-    layers = {  # from the lowest up: how far each covers a vertex, and its colour
+    layers = {  # from the bottom layer up: how much each covers a vertex, and its colour
         "lips": (lips, (172, 102, 98)),
         "brows": (0.85 * near(0.05, [17, 18, 19, 20, 21], [22, 23, 24, 25, 26]), (95, 70, 56)),
         "lashes": (0.8 * near(0.022, [36, 37, 38, 39], [42, 43, 44, 45]), (70, 50, 45)),
@@ -39,15 +39,15 @@ def painted_albedo(model: FaceModel) -> tuple[Array, Array]:
         "iris": (is_eyeball * _within(from_pupil, _IRIS), (70, 58, 50)),
         "pupil": (is_eyeball * _within(from_pupil, _PUPIL), (20, 18, 18)),
     }
-    mean, shares = np.tile(_SKIN, (len(shape), 1)), {"skin": np.ones(len(shape))}
+    mean, visible = np.tile(_SKIN, (len(shape), 1)), {"skin": np.ones(len(shape))}
     for name, (cover, colour) in layers.items():
         mean += cover[:, None] * (colour - mean)
-        shares = {below: share * (1 - cover) for below, share in shares.items()} | {name: cover}
+        visible = {below: fraction * (1 - cover) for below, fraction in visible.items()} | {name: cover}
 
     modes = [mean / _SKIN * colour for colour in (_TONE, _REDNESS, _YELLOWNESS)]
     for name in ("lips", "brows", "lashes", "white", "iris"):
-        modes += [np.outer(shares[name], colour) for colour in (0.6 * _TONE, 1.5 * _REDNESS)]
-    modes += [np.outer(shares["skin"] * patch, 0.25 * _TONE) for patch in _patches(model)]
+        modes += [np.outer(visible[name], colour) for colour in (0.6 * _TONE, 1.5 * _REDNESS)]
+    modes += [np.outer(visible["skin"] * patch, 0.25 * _TONE) for patch in _patches(model)]
     return mean.astype(np.float32), np.stack(modes, axis=2).astype(np.float16)
 
 
@@ -62,7 +62,7 @@ def _distance_to_line(shape: Array, corners: Array) -> Array:
 
 
 def _patches(model: FaceModel) -> Array:
-    """(patches, N), evenly spread over the inner face by taking the furthest vertex again and again."""
+    """Weights (patches, N), spread evenly over the inner face by farthest point sampling."""
     folded = np.column_stack([np.abs(model.mean_shape[:, 0]), model.mean_shape[:, 1:]])
     on_face = folded[np.unique(model.triangles[model.face_triangles])]
     centres = [folded[model.landmarks[30]]]

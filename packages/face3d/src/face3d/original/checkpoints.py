@@ -1,4 +1,4 @@
-"""The original's checkpoints, to and from our model."""
+"""Converts between the original's checkpoints and our model."""
 
 from collections.abc import Mapping
 from dataclasses import astuple, replace
@@ -14,17 +14,16 @@ from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import SUFFIXES, plain_state_dict, read_pickle, write_pickle
 from accelvision_common.storage.tensors import prefixed, under
 from face3d.config import NetworkConfig
-from face3d.methods.coefficients.network import CoefficientNetwork
-from face3d.rendering.coefficients import Modes
-from face3d.spec import ModelSpec, StoredModel
+from face3d.model import StoredModel, build_network
+from face3d.spec import ModelSpec, Modes
 
 _BACKBONES = ("resnet18", "resnet34", "resnet50")
-_LAYERS = 7  # of the original's head, which has one for x and y and another for z
+_LAYERS = 7  # in the original's head, which splits the translation into xy and z
 _KINDS = ("weight", "bias")
 
 
 def read_any(path: Path) -> StoredModel:
-    """A model of ours; or an original's file; or its run folder, from which the latest is taken."""
+    """Read a model of ours, an original's file, or the latest file in an original's run folder."""
     if is_ours(path) or not (path.suffix in SUFFIXES or any(path.glob("epoch_*.pth"))):
         return StoredModel.read(path)
     if path.is_dir():
@@ -34,22 +33,22 @@ def read_any(path: Path) -> StoredModel:
     contents = read_pickle(path)
     state = plain_state_dict(contents.get("net_recon", contents) if isinstance(contents, Mapping) else contents, path)
     try:
-        spec, weights = _translated(state)
+        spec, weights = _convert_state(state)
     except (KeyError, RuntimeError, IndexError):
         raise UserError(f"{path} is not a checkpoint of Deep3DFaceRecon_pytorch: it has no net_recon.") from None
     with torch.device("meta"):
-        expected = CoefficientNetwork(spec.network, spec.modes, spec.camera.size).state_dict()
-    misfits = [name for name in expected if name not in weights or weights[name].shape != expected[name].shape]
-    misfits += [name for name in weights if name not in expected]
+        expected = build_network(spec).state_dict()
+    mismatches = [name for name in expected if name not in weights or weights[name].shape != expected[name].shape]
+    mismatches += [name for name in weights if name not in expected]
     require(
-        not misfits,
+        not mismatches,
         f"{path} is not the original's {spec.network.encoder}, which it resembles. "
-        f"Missing, unknown or of another shape: {', '.join(misfits[:5])}.",
+        f"Missing, unknown or of another shape: {', '.join(mismatches[:5])}.",
     )
     return StoredModel(spec, prefixed("network.", weights), path)
 
 
-def _translated(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tensor]]:
+def _convert_state(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tensor]]:
     backbone = {name: value for name, value in state.items() if not name.startswith(("final_layers.", "backbone.fc."))}
     deep = "resnet34" if "backbone.layer3.5.conv1.weight" in state else "resnet18"
     network = NetworkConfig(encoder="resnet50" if "backbone.layer1.0.conv3.weight" in state else deep)
@@ -62,7 +61,7 @@ def _translated(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Tenso
 
 
 def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> None:
-    """The weights alone, which is what the original's test.py reads."""
+    """Write only the weights, which is all that the original's test.py reads."""
     network, modes, theirs = model.spec.network, model.spec.modes, Modes()
     backbone = network.encoder.partition(".")[0]
     require(

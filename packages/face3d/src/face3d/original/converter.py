@@ -1,4 +1,4 @@
-"""The `convert` command's flags."""
+"""Applies the flags of the `convert` command."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +7,10 @@ from accelvision_common.console import say
 from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from face3d.arguments import ConvertArgs
+from face3d.model import StoredModel, face_model_weights
+from face3d.morphable.sources import load_face_model
 from face3d.original.checkpoints import read_any, write_original
-from face3d.spec import FaceModelRecord, StoredModel, embedded
+from face3d.spec import FaceModelRecord
 
 
 class Face3DConverter(Converter[StoredModel]):
@@ -22,10 +24,13 @@ class Face3DConverter(Converter[StoredModel]):
             return model
         spec, weights = model.spec if is_ours(args.input) else replace(model.spec, camera=args.camera), model.weights
         if args.face_model is not None:
-            face_model = model.scene(args.face_model).model
-            spec, weights = replace(spec, face_model=FaceModelRecord.of(face_model)), weights | embedded(face_model)
+            face_model = load_face_model(model.spec.face_model, model.assets, args.face_model)
+            spec, weights = (
+                replace(spec, face_model=FaceModelRecord.of(face_model)),
+                weights | face_model_weights(face_model),
+            )
             say(f"Face model: {face_model.describe()}")
-        return StoredModel(spec, weights, model.source)
+        return replace(model, spec=spec, weights=weights)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         write_original(model, args.output, args.overwrite)

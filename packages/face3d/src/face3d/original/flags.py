@@ -1,4 +1,4 @@
-"""The original's flags, as ours."""
+"""Translates the original's flags into ours."""
 
 from pathlib import Path
 
@@ -36,11 +36,11 @@ _AUGMENTATIONS = {
 def _is_true(name: str, given: Given, default: str = "true") -> bool:
     """The original's switches take a value, or stand alone for true."""
     value = "true" if given.get(name) == () else value_of(name, given, default).lower()
-    require(value in ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0"), f"--{name} is true or false.")
+    require(value in ("yes", "true", "t", "y", "1", "no", "false", "f", "n", "0"), f"--{name} must be true or false.")
     return value[0] in "yt1"
 
 
-def _truth(target: str) -> Rule:
+def _boolean(target: str) -> Rule:
     return lambda name, given: [target, str(_is_true(name, given))]
 
 
@@ -59,7 +59,7 @@ def _weights_in(folder: Path, given: Given) -> Path:
 
 
 def _start_from(name: str, given: Given) -> list[str]:
-    """A run of ours resumes by itself. An original's has only weights to start from."""
+    """A run of ours resumes by itself. An original's run has only weights to start from."""
     own = _experiment(given)
     if "pretrained_name" in given:
         return ["--init", str(_weights_in(own.parent / value_of("pretrained_name", given), given))]
@@ -70,7 +70,7 @@ def _start_from(name: str, given: Given) -> list[str]:
 
 
 def _data_root(name: str, given: Given) -> list[str]:
-    """With the original's default lists, where they exist. A --data of ours comes later, and so wins."""
+    """Also adds the original's default lists, if they exist. A --data flag comes later, so it overrides them."""
     arguments = ["--data-root", value_of(name, given)]
     for theirs, ours, split in (("flist", "--data", "train"), ("flist_val", "--val-data", "val")):
         default = Path("datalist", split, "masks.txt")
@@ -80,7 +80,7 @@ def _data_root(name: str, given: Given) -> list[str]:
 
 
 def _default_data(given: Given) -> list[str]:
-    """The original's default lists, and those of its other default files that are there."""
+    """The original's default lists, and those of its other default files that exist."""
     if not Path(_DEFAULT_FILES["--data"]).is_file():
         return []
     present = {ours: path for ours, path in _DEFAULT_FILES.items() if Path(path).exists()}
@@ -89,9 +89,9 @@ def _default_data(given: Given) -> list[str]:
     return [token for pair in present.items() for token in pair]
 
 
-def _spent(given: Given, stored: object) -> dict[str, str]:
-    spent = {"continue_train": "", "pretrained_name": "", "epoch": OWN_CHECKPOINT, "epoch_count": OWN_CHECKPOINT}
-    return spent if "continue_train" in given else {}
+def _ignored_on_resume(given: Given, stored: object) -> dict[str, str]:
+    ignored = {"continue_train": "", "pretrained_name": "", "epoch": OWN_CHECKPOINT, "epoch_count": OWN_CHECKPOINT}
+    return ignored if "continue_train" in given else {}
 
 
 def _augmentation(name: str, given: Given) -> list[str]:
@@ -107,7 +107,7 @@ def _augmentation(name: str, given: Given) -> list[str]:
 
 def _backbone(name: str, given: Given) -> list[str]:
     value = value_of(name, given)
-    require(value in ("resnet18", "resnet34", "resnet50"), "--net_recon is resnet18, resnet34 or resnet50.")
+    require(value in ("resnet18", "resnet34", "resnet50"), "--net_recon must be resnet18, resnet34 or resnet50.")
     return ["--network.encoder", f"{value}.tv_in1k"]
 
 
@@ -129,7 +129,7 @@ def _only(allowed: str) -> Rule:
 
 
 _RENDERER = retired("the renderer is plain torch, and runs on any device")
-_WHOLE_VALIDATION = retired("every validation photo is scored once, in batches of a fixed size")
+_WHOLE_VALIDATION = retired("every validation image is scored once, in batches of a fixed size")
 
 _TRAIN_RULES: dict[str, Rule] = {
     **dict.fromkeys(("name", "checkpoints_dir", "suffix"), _run_folder),
@@ -150,9 +150,9 @@ _TRAIN_RULES: dict[str, Rule] = {
     "use_last_fc": _head,
     "net_recog": retired("the depth is read from the weights"),
     "net_recog_path": renamed("--arcface"),
-    "use_predef_M": _truth("--loss.align-by-labels"),
+    "use_predef_M": _boolean("--loss.align-by-labels"),
     **dict.fromkeys(("bfm_folder", "bfm_model"), _basel),
-    "use_crop_face": _truth("--loss.inner-face"),
+    "use_crop_face": _boolean("--loss.inner-face"),
     "focal": renamed("--camera.focal"),
     "center": renamed("--camera.size", lambda value: round(2 * float(value))),
     "camera_d": renamed("--camera.distance"),
@@ -165,7 +165,7 @@ _TRAIN_RULES: dict[str, Rule] = {
     "evaluation_freq": renamed("--eval-every"),
     "save_latest_freq": renamed("--save-every"),
     "display_per_batch": retired("intervals are always counted in steps"),
-    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints for good")),
+    **dict.fromkeys(("save_epoch_freq", "save_by_iter"), retired("--keep-every N keeps checkpoints permanently")),
     **dict.fromkeys(("display_freq", "vis_batch_nums", "add_image"), SAMPLES),
     "verbose": retired("config.yaml in the run folder has every setting"),
     **dict.fromkeys(("continue_train", "pretrained_name", "epoch"), _start_from),
@@ -176,15 +176,15 @@ _TRAIN_RULES: dict[str, Rule] = {
     "phase": _only("train"),
 }
 
-TRAIN_FLAGS = FlagTable(_TRAIN_RULES, shared=("lr", "batch_size"), default_data=_default_data, spent=_spent)
+TRAIN_FLAGS = FlagTable(_TRAIN_RULES, shared=("lr", "batch_size"), default_data=_default_data, spent=_ignored_on_resume)
 
 
 def _model_and_results(name: str, given: Given) -> list[str]:
     """The original's own folder for results is the default --output."""
     folder, epoch = _experiment(given), value_of("epoch", given, default="latest")
-    photos = Path(value_of("img_folder", given, default="examples"))
-    results = folder / "results" / photos.name / f"epoch_{epoch}_000000"
-    return ["--model", str(_weights_in(folder, given)), "--input", str(photos), "--output", str(results)]
+    images = Path(value_of("img_folder", given, default="examples"))
+    results = folder / "results" / images.name / f"epoch_{epoch}_000000"
+    return ["--model", str(_weights_in(folder, given)), "--input", str(images), "--output", str(results)]
 
 
 _STORED = retired("the model file records it")
@@ -197,5 +197,5 @@ PREDICT_FLAGS: dict[str, Rule] = {
     "use_opengl": _RENDERER,
     "gpu_ids": gpu_ids,
     **dict.fromkeys(("use_ddp", "ddp_port", "world_size"), LAUNCHER),
-    **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the photos")),
+    **dict.fromkeys(("phase", "dataset_mode"), retired("--input names the images")),
 }

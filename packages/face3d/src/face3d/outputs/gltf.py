@@ -1,7 +1,6 @@
 """A textured head as GLB, with its expressions as morph targets."""
 
 import io
-from dataclasses import dataclass
 
 import numpy as np
 import pygltflib as gltf
@@ -11,32 +10,23 @@ from scipy.spatial.transform import Rotation
 from accelvision_common.media.gltf import GlbBuilder
 from face3d.face import Face
 from face3d.morphable.face_model import Array, FaceModel
+from face3d.outputs.face_track import Animation
 from face3d.outputs.meshes import METRES
 from face3d.outputs.texture import Atlas, normals_of
-
-
-@dataclass(frozen=True)
-class Animation:
-    times: Array
-    """(frames,), in seconds, rising."""
-    rotations: Array
-    """(frames, 3, 3)."""
-    weights: Array
-    """(frames, named expressions)."""
 
 
 def head_glb(
     face: Face, model: FaceModel, atlas: Atlas, texture: Image.Image, animation: Animation | None = None
 ) -> bytes:
-    """Frontal, in metres. Expressions without names are no rig's controls, and are part of the shape instead."""
+    """A frontal head in metres. Unnamed expressions cannot control a rig, so they are baked into the shape."""
     names, glb = model.expression_names, GlbBuilder()
     shape = face.neutral if names else face.shape
-    # glTF has one index for a corner, so a vertex on a seam is there once for each side.
+    # glTF has a single index per corner, so a vertex on a texture seam is duplicated.
     count = len(atlas.uv)
     pairs, corners = np.unique(model.triangles.astype(np.int64) * count + atlas.uv_triangles, return_inverse=True)
     of_vertex, of_uv = np.divmod(pairs, count)
     normals = normals_of(shape, model.triangles)[of_vertex]
-    normals[np.linalg.norm(normals, axis=1) < 0.5] = (0, 0, 1)  # of a vertex whose triangles have no area
+    normals[np.linalg.norm(normals, axis=1) < 0.5] = (0, 0, 1)  # for a vertex whose triangles have no area
     attributes = gltf.Attributes(
         POSITION=_floats(glb, METRES * shape[of_vertex], gltf.ARRAY_BUFFER),
         NORMAL=_floats(glb, normals, gltf.ARRAY_BUFFER),
@@ -50,13 +40,13 @@ def head_glb(
         mesh.weights, mesh.extras = [face.expressions[name] for name in names], {"targetNames": list(names)}
     glb.document.meshes.append(mesh)
     head = glb.node(gltf.Node(name="head", mesh=0), root=True)
-    _add_skin(glb, texture)
+    _add_material(glb, texture)
     if animation is not None:
         _animate(glb, head, animation)
     return glb.to_bytes()
 
 
-def _add_skin(glb: GlbBuilder, texture: Image.Image) -> None:
+def _add_material(glb: GlbBuilder, texture: Image.Image) -> None:
     texture.save(file := io.BytesIO(), "PNG", compress_level=1)
     glb.document.images.append(gltf.Image(bufferView=glb.view(file.getvalue()), mimeType="image/png"))
     glb.document.textures.append(gltf.Texture(source=0))

@@ -1,4 +1,4 @@
-"""OBJ, and a plain GLB for W&B. Vertices are (N, 3), colours RGB in [0, 1], and triangles (T, 3) count from 0."""
+"""OBJ, and a plain GLB for W&B. Vertices are (N, 3), colours are RGB in [0, 1], and triangles (T, 3) count from 0."""
 
 from functools import lru_cache
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 METRES = 0.1
-"""In a decimetre. glTF fixes its unit."""
+"""Metres per decimetre. glTF's unit is the metre."""
 
 
 def coloured_obj(vertices: Array, colours: Array, triangles: Array) -> str:
@@ -20,12 +20,12 @@ def coloured_obj(vertices: Array, colours: Array, triangles: Array) -> str:
 
 @lru_cache(maxsize=1)
 def _faces(triangles: bytes) -> str:
-    """They are the same for every photo."""
+    """The `f` lines are cached, because they are the same for every face."""
     return _lines("f %d %d %d", np.frombuffer(triangles, np.int64).reshape(-1, 3) + 1)
 
 
 def textured_obj(vertices: Array, triangles: Array, uv: Array, uv_triangles: Array, material_file: str) -> str:
-    """The vertices keep the face model's order, which mesh libraries would give up at the texture's seams."""
+    """The vertices keep the face model's order, which mesh libraries would not preserve at the texture's seams."""
     corners = np.stack([triangles, uv_triangles], axis=2).reshape(-1, 6) + 1
     geometry = _decimal_lines("v", vertices) + _decimal_lines("vt", uv)
     return f"mtllib {material_file}\n{geometry}usemtl face\n{_lines('f %d/%d %d/%d %d/%d', corners)}"
@@ -40,7 +40,7 @@ def _lines(pattern: str, rows: Array) -> str:
 
 
 def _decimal_lines(keyword: str, rows: Array) -> str:
-    """Six places, as `%.6f` writes them. Python's own formatting would hold up the threads of the other photos."""
+    """Format rows as `%.6f` does, but in NumPy, because Python's formatting would hold the GIL."""
     millionths = np.rint(1e6 * np.abs(rows, dtype=np.float64))
     if not (millionths < 2**32).all():  # huge, or not finite
         return _lines(keyword + " %.6f" * rows.shape[1], rows)
@@ -59,7 +59,7 @@ def _decimal_lines(keyword: str, rows: Array) -> str:
 def coloured_glb(vertices: Array, colours: Array, triangles: Array) -> bytes:
     import trimesh  # slow to import
 
-    linear = colours.clip(0, 1) ** 2.2  # as glTF takes vertex colours
+    linear = colours.clip(0, 1) ** 2.2  # glTF's vertex colours are linear
     levels = np.rint(255 * np.nan_to_num(linear)).astype(np.uint8)
     mesh = trimesh.Trimesh(METRES * np.nan_to_num(vertices), triangles, vertex_colors=levels, process=False)
     return bytes(trimesh.exchange.gltf.export_glb(mesh.scene()))

@@ -1,28 +1,19 @@
-"""Head pose and expressions as CSV, with ARKit's names for the blend shapes that it has."""
+"""The columns of the CSV files: head pose and expressions, with ARKit's names for the blend shapes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
 from statistics import fmean
 
-from accelvision_common.io.spreadsheet import write_csv
-from face3d.face import Face, HeadPose, is_bad_fit
+from face3d.face import HeadPose, is_bad_fit
 from face3d.morphable.face_model import FaceModel
-
-FACES = "faces.csv"
 
 Row = list[float]
 
 # ARKit has one of each of these, where ICT-FaceKit has a left and a right half.
-_WHOLE = ("browInnerUp", "cheekPuff")
-_SIDES = {"L": "Left", "R": "Right"}  # in both, the person's own
+_UNSIDED = ("browInnerUp", "cheekPuff")
+_SIDES = {"L": "Left", "R": "Right"}  # both conventions mean the person's own sides
 
 
-def face_row(face: Face) -> Row:
-    return measures(face.confidence, face.fit_error, face.pose, face.expressions)
-
-
-def measures(confidence: float, fit_error: float, pose: HeadPose, expressions: dict[str, float]) -> Row:
+def table_row(confidence: float, fit_error: float, pose: HeadPose, expressions: dict[str, float]) -> Row:
     """The values of `columns`."""
     parts = defaultdict(list)
     for name, weight in expressions.items():
@@ -42,13 +33,8 @@ def columns(model: FaceModel) -> list[str]:
 
 
 def arkit_name(name: str) -> str:
-    """eyeBlinkLeft for eyeBlink_L. A name without such an ending stays."""
+    """eyeBlinkLeft for eyeBlink_L. Other names are unchanged."""
     stem, _, side = name.rpartition("_")
     if side not in _SIDES or not stem:
         return name
-    return stem if stem in _WHOLE else stem + _SIDES[side]
-
-
-def write_faces(path: Path, photos: Iterable[tuple[str, Sequence[Row]]], model: FaceModel) -> None:
-    rows = ([name, number, *row] for name, faces in photos for number, row in enumerate(faces))
-    write_csv(path, ["photo", "face", *columns(model)], rows)
+    return stem if stem in _UNSIDED else stem + _SIDES[side]

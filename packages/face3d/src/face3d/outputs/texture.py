@@ -1,4 +1,4 @@
-"""A face's texture: the photo where the face is seen well, and the model's own colours elsewhere."""
+"""A face's texture: the image where the face is clearly visible, and the model's own colours elsewhere."""
 
 import numpy as np
 import torch
@@ -14,14 +14,14 @@ from face3d.rendering.geometry import vertex_normals
 from face3d.rendering.interpolation import interpolate
 from face3d.rendering.rasterizer import rasterize
 
-_GUTTER = 0.01  # of a chart's cell
+_GUTTER = 0.01  # the margin around each chart, as a fraction of its cell
 _DEPTH_MAP_SIDE = 384
-_HIDDEN_BY = 0.04  # decimetres behind the nearest surface
-_GRAZING, _FACING = 0.15, 0.45  # cosines to the camera, between which the photo fades in
+_DEPTH_TOLERANCE = 0.04  # a vertex is hidden if it is this many decimetres behind the nearest surface
+_GRAZING, _FACING = 0.15, 0.45  # cosines to the camera, between which the image fades in
 
 
 class Atlas:
-    """A face model laid flat, with no two parts on top of each other. It serves every face of that model."""
+    """A UV layout of a face model in which no parts overlap. All faces of that model share it."""
 
     def __init__(self, model: FaceModel, height: int) -> None:
         uv = _unwrapped(model) if model.uv is None else model.uv
@@ -35,22 +35,22 @@ class Atlas:
         texels = np.stack([self.uv[:, 0] * width - 0.5, (1 - self.uv[:, 1]) * height - 0.5, np.ones(len(uv))])
         self._points = torch.tensor(texels, dtype=torch.float32)[None]
         self._nearest = _nearest(self._points, self._triangles, height, width)
-        # Empty texels repeat the closest drawn one, or a viewer's filtering would show the seams in black.
+        # Empty texels repeat the closest drawn one. Otherwise a viewer's filtering would show the seams in black.
         closest = distance_transform_edt(self._nearest[0].numpy() < 0, return_distances=False, return_indices=True)
         self._closest = torch.from_numpy(np.ravel_multi_index(tuple(closest), (height, width)))
 
-    def paint(self, face: Face, photo: Image.Image) -> Image.Image:
+    def paint(self, face: Face, image: Image.Image) -> Image.Image:
         corner, size = face.vertices[:, :2].min(axis=0), np.ptp(face.vertices[:, :2], axis=0).clip(min=1)
         in_box = (face.vertices[:, :2] - corner) / size
-        values = np.column_stack([in_box, _visibility(face, in_box, photo.size), face.colours])[self._vertex_of]
+        values = np.column_stack([in_box, _visibility(face, in_box, image.size), face.colours])[self._vertex_of]
         spread = interpolate(_batch(values), self._points, self._triangles, self._nearest)
         place, seen, modelled = spread.flatten(2)[:, :, self._closest].split([2, 1, 3], dim=1)
 
-        # Only the face's box becomes a tensor, and at no more detail than the texture can hold.
+        # Only the face's box becomes a tensor, and only at the resolution that the texture needs.
         side = int(min(size.max(), 2 * len(self._closest))) + 1
-        start = np.floor(corner).clip(0, np.subtract(photo.size, 1))
-        stop = np.ceil(corner + size + 1).clip(start + 1, photo.size)
-        patch = photo.resize((side, side), Image.Resampling.BICUBIC, (*start, *stop))
+        start = np.floor(corner).clip(0, np.subtract(image.size, 1))
+        stop = np.ceil(corner + size + 1).clip(start + 1, image.size)
+        patch = image.resize((side, side), Image.Resampling.BICUBIC, (*start, *stop))
         scale, offset = size / (stop - start), (corner + 0.5 - start) / (stop - start)
         grid = 2 * (place.permute(0, 2, 3, 1) * place.new_tensor(scale) + place.new_tensor(offset)) - 1
         pixels = torch.from_numpy(np.array(patch)).permute(2, 0, 1)[None] / 255
@@ -62,16 +62,16 @@ def normals_of(vertices: Array, triangles: Array) -> Array:
     return vertex_normals(_batch(vertices), torch.tensor(triangles).long())[0].T.numpy()
 
 
-def _visibility(face: Face, in_box: Array, photo_size: tuple[int, int]) -> Array:
-    """From 0 to 1 for each vertex: whether it is in the photo, faces the camera, and is not occluded."""
+def _visibility(face: Face, in_box: Array, image_size: tuple[int, int]) -> Array:
+    """From 0 to 1 for each vertex: whether it is in the image, faces the camera, and is not occluded."""
     in_camera = face.shape @ face.camera.rotation.T + face.camera.translation
     depth, pixels = in_camera[:, 2:], in_box * (_DEPTH_MAP_SIDE - 1)
     points, triangles = _batch(np.column_stack([pixels * depth, depth])), torch.tensor(face.triangles).long()
     nearest = _nearest(points, triangles, _DEPTH_MAP_SIDE, _DEPTH_MAP_SIDE)
     depths = interpolate(points[:, 2:], points, triangles, nearest)[0, 0].numpy()
     column, row = np.rint(pixels).astype(int).T
-    unhidden = depth[:, 0] < depths[row, column] + _HIDDEN_BY
-    inside = ((face.vertices[:, :2] >= 0) & (face.vertices[:, :2] <= np.subtract(photo_size, 1))).all(axis=1)
+    unhidden = depth[:, 0] < depths[row, column] + _DEPTH_TOLERANCE
+    inside = ((face.vertices[:, :2] >= 0) & (face.vertices[:, :2] <= np.subtract(image_size, 1))).all(axis=1)
     cosine = -(normals_of(in_camera, face.triangles) * in_camera).sum(axis=1) / np.linalg.norm(in_camera, axis=1)
     return np.asarray(((cosine - _GRAZING) / (_FACING - _GRAZING)).clip(0, 1) * unhidden * inside)
 
@@ -88,7 +88,7 @@ def _batch(rows: Array) -> Tensor:
 
 
 def _unwrapped(model: FaceModel) -> Array:
-    """For a model with no layout of its own: bearing and height about an upright axis behind the face."""
+    """For a model with no layout of its own: azimuth and height about a vertical axis behind the face."""
     x, y, z = (model.mean_shape - model.mean_shape.mean(axis=0)).T
     return np.column_stack([np.arctan2(x, z - z.min() + 0.1), y])
 

@@ -1,1 +1,1 @@
-"""From coefficients to an image, differentiably. Meshes are (B, 3, N), which keeps each axis contiguous."""
+"""Differentiable rendering of coefficients. Meshes are (B, 3, N), which keeps each axis contiguous."""

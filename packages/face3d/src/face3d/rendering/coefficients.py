@@ -1,6 +1,5 @@
-"""What the network predicts. The names are the original's, as in its .mat files."""
+"""The coefficients of a face. The names are the original's, as in its .mat files."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 
 
 class Coefficients(NamedTuple):
-    """Each (B, width)."""
+    """Each part is (B, width)."""
 
     id: Tensor
     """Identity, in standard deviations."""
@@ -24,21 +23,8 @@ class Coefficients(NamedTuple):
     """Decimetres along x, y and z."""
 
 
-@dataclass(frozen=True)
-class Modes:
-    """How many coefficients of the face model are predicted. The defaults are the original's."""
-
-    id: int = 80
-    exp: int = 64
-    tex: int = 80
-
-    @property
-    def widths(self) -> list[int]:
-        return [self.id, self.exp, self.tex, 3, 27, 3]
-
-
 def within_unit_range(weights: Tensor) -> Tensor:
-    """Clamped to [0, 1]. A weight outside still gets a gradient that would bring it back, so none is lost for good."""
+    """Clamp to [0, 1]. A weight outside still gets the gradients that point back inside, so it can recover."""
     clamped: Tensor = _Clamp.apply(weights)
     return clamped
 

@@ -1,8 +1,8 @@
-"""From triangles to fragments: the pixel centres that each covers, and its inverse depth there.
+"""Converts triangles to fragments: the pixel centres that each covers, with its inverse depth there.
 
 A triangle meets each row of pixel centres in one span. Two triangles compute the edge that they share from the same
 ends in the same order, and spans are half-open: no pixel between them is missed or drawn twice. Both scans give the
-same fragments, triangle by triangle, in pieces of bounded size.
+same fragments, triangle by triangle, in chunks of bounded size.
 """
 
 from abc import ABC, abstractmethod
@@ -16,9 +16,9 @@ from torch import Tensor
 
 class Fragments(NamedTuple):
     triangles: Tensor
-    """The column of `corners` that each is from."""
+    """The column of `corners` that each fragment comes from."""
     pixels: Tensor
-    """Its index in the flattened image."""
+    """Each fragment's index in the flattened image."""
     inverse_depths: Tensor
     """0 where the triangle misses the pixel."""
 
@@ -36,14 +36,14 @@ class Spans(NamedTuple):
 class Scan(ABC):
     """Scan conversion of the triangles `corners` (3, T), which index `vertices` (3, N) of (x z, y z, z)."""
 
-    piece: ClassVar[int]
-    """Spans or fragments held at once."""
+    chunk_size: ClassVar[int]
+    """The most spans or fragments that are in memory at once."""
 
     def __init__(self, vertices: Tensor, corners: Tensor, height: int, width: int) -> None:
         self._width = width
         self._inverse_depths = 1 / vertices[2]  # unlike depth, it is linear across the image
         self._x, self._y = vertices[0] * self._inverse_depths, vertices[1] * self._inverse_depths
-        self._corners = _from_the_top(corners, self._y)
+        self._corners = _sorted_by_y(corners, self._y)
         rows = _first_centre(self._y, height)
         self._first_rows = take(rows, self._corners[0])
         self._heights = (take(rows, self._corners[2]) - self._first_rows).clamp(min=0)
@@ -75,7 +75,7 @@ class Scan(ABC):
 class SpanScan(Scan):
     """Cuts triangles into spans, and spans into fragments. The work follows the covered area, which suits a CPU."""
 
-    piece = 2**19
+    chunk_size = 2**19
 
     def size(self) -> Tensor:
         return self._heights.sum()
@@ -89,12 +89,12 @@ class SpanScan(Scan):
                 yield Fragments(take(triangles, span), take(rows, span) * self._width + columns, values)
 
     def _enumerate(self, starts: Tensor, lengths: Tensor, total: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """In pieces: every whole number of each range, after the index of its range."""
+        """Yields chunks of two tensors: the index of a range, and each integer in that range."""
         ends = lengths.cumsum(0)
-        shifts = starts + lengths - ends  # from a position in the run of all numbers to the number there
-        cuts = []  # each: a range, and the count of numbers before it
-        if total > self.piece:
-            firsts = torch.searchsorted(ends, torch.arange(self.piece, total, self.piece, device=ends.device))
+        shifts = starts + lengths - ends  # maps a position in the concatenated ranges to the integer there
+        cuts = []  # each is a range's index, and the number of integers before it
+        if total > self.chunk_size:
+            firsts = torch.searchsorted(ends, torch.arange(self.chunk_size, total, self.chunk_size, device=ends.device))
             cuts = torch.stack([firsts, take(ends - lengths, firsts)], dim=1).tolist()
         for (first, begin), (last, end) in pairwise([(0, 0), *cuts, (len(ends), total)]):
             ranges = torch.repeat_interleave(lengths[first:last], output_size=end - begin) + first
@@ -107,7 +107,7 @@ class BoxScan(Scan):
     That is more arithmetic, but all shapes follow from `size`, so nothing else is read from an accelerator.
     """
 
-    piece = 2**21  # larger, since each piece launches the same kernels again
+    chunk_size = 2**21  # larger, since each chunk launches the same kernels again
 
     def __init__(self, vertices: Tensor, corners: Tensor, height: int, width: int) -> None:
         super().__init__(vertices, corners, height, width)
@@ -122,8 +122,8 @@ class BoxScan(Scan):
     def fragments(self, size: int) -> Iterator[Fragments]:
         ends = self._areas.cumsum(0)
         starts = ends - self._areas
-        for begin in range(0, size, self.piece):
-            positions = torch.arange(begin, min(begin + self.piece, size), device=ends.device)
+        for begin in range(0, size, self.chunk_size):
+            positions = torch.arange(begin, min(begin + self.chunk_size, size), device=ends.device)
             triangles = torch.searchsorted(ends, positions, right=True)
             in_box, widths = positions - take(starts, triangles), take(self._widths, triangles)
             rows = take(self._first_rows, triangles) + in_box // widths
@@ -134,8 +134,8 @@ class BoxScan(Scan):
             yield Fragments(triangles, rows * self._width + columns, values.masked_fill(~inside, 0))
 
 
-def _from_the_top(corners: Tensor, y: Tensor) -> list[Tensor]:
-    """Each triangle's corners by rising y. Three exchanges are several times faster than a sort."""
+def _sorted_by_y(corners: Tensor, y: Tensor) -> list[Tensor]:
+    """Each triangle's corners by increasing y. Three swaps are several times faster than a sort."""
     order = list(corners)
     for i, j in ((0, 1), (1, 2), (0, 1)):
         change = (order[j] - order[i]) * (take(y, order[i]) > take(y, order[j]))

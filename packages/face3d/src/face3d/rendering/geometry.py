@@ -30,7 +30,7 @@ def euler_angles(rotations: Tensor) -> Tensor:
 
 
 def vertex_normals(shape: Tensor, triangles: Tensor) -> Tensor:
-    """Unit vectors (B, 3, N). Each of a vertex's triangles counts alike, whatever its area."""
+    """Unit vectors (B, 3, N). Each of a vertex's triangles has the same weight, whatever its area."""
     corners = [corner.contiguous().expand(len(shape), 3, -1) for corner in triangles.unbind(1)]
     a, b, c = (shape.gather(2, corner) for corner in corners)
     (ux, uy, uz), (vx, vy, vz) = (a - b).unbind(1), (b - c).unbind(1)
@@ -51,7 +51,7 @@ def irradiance(normals: Tensor, lighting: Tensor) -> Tensor:
 
 
 def harmonics(normals: Tensor) -> Tensor:
-    """(B, 9, N)."""
+    """The first nine spherical harmonics (B, 9, N) of the normals."""
     x, y, z = normals.unbind(1)
     constant = torch.full_like(x, _BAND_0)
     linear = [-_BAND_1 * y, _BAND_1 * z, -_BAND_1 * x]
@@ -67,5 +67,5 @@ def project(world: Tensor, camera: CameraConfig) -> Tensor:
 
 
 def to_pixels(points: Tensor) -> Tensor:
-    """(B, N, 2) from what `project` gives."""
+    """Pixel positions (B, N, 2) from the result of `project`."""
     return (points[:, :2] / points[:, 2:]).transpose(1, 2)

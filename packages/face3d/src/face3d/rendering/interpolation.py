@@ -1,4 +1,4 @@
-"""The differentiable half of rendering: values at the vertices, spread over the pixels that see them."""
+"""The differentiable half of rendering: interpolates values at the vertices over the visible pixels."""
 
 import torch
 from torch import Tensor
@@ -20,8 +20,8 @@ def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tens
         shaded = _shade(values, points, triangles, pixels, seen.index_select(0, pixels), height, width)
         flat = shaded.new_zeros(len(shaded), len(seen)).scatter(1, pixels.expand_as(shaded), shaded)
     else:
-        # Fixed shapes spare a wait for the device. Empty pixels borrow triangles in turn, so that their
-        # gradients, all zero, do not queue up at one vertex.
+        # Fixed shapes avoid a device synchronisation. Empty pixels cycle through the triangles, so that the
+        # atomic additions of their zero gradients do not contend for one vertex.
         pixels = torch.arange(len(seen), device=seen.device)
         borrowed = torch.where(seen >= 0, seen, pixels % len(triangles))
         flat = _shade(values, points, triangles, pixels, borrowed, height, width) * (seen >= 0)
@@ -31,7 +31,7 @@ def interpolate(values: Tensor, points: Tensor, triangles: Tensor, nearest: Tens
 def _shade(
     values: Tensor, points: Tensor, triangles: Tensor, pixels: Tensor, seen: Tensor, height: int, width: int
 ) -> Tensor:
-    """(C, P) for P places in the flattened batch of images, and the triangles seen there."""
+    """The values (C, P) at P `pixels` of the flattened batch of images, where the triangles `seen` are visible."""
     rows = pixels // width
     images = rows // height
     corners = triangles.T.gather(1, seen.expand(3, -1)) + images * points.shape[2]

@@ -1,7 +1,7 @@
-"""Which triangle each pixel sees: an exact z-buffer in plain torch.
+"""An exact z-buffer in plain torch, which finds the visible triangle at each pixel.
 
-The number of fragments depends on the mesh, so a call waits once for an accelerator, to read it. A mesh that has to be
-clipped, because it crosses the near plane or is not finite, takes four waits.
+The number of fragments depends on the mesh, so a call synchronises once with an accelerator to read it. A mesh that
+has to be clipped, because it crosses the near plane or is not finite, needs four synchronisations.
 """
 
 import torch
@@ -40,20 +40,22 @@ def rasterize(
     images = sources // len(triangles)
     indices = sources - images * len(triangles)
 
-    # The last element of each takes the writes that do not count.
+    # The extra last element of each buffer receives the writes that are discarded.
     keys = torch.zeros(batch * area + 1, dtype=torch.int64, device=device)
     covered = torch.zeros(batch * area + 1, dtype=torch.bool, device=device)
     for fragments in scan.fragments(size):
         drawn, visible = take(indices, fragments.triangles), fragments.inverse_depths >= 1 / far
         pixels = take(images, fragments.triangles) * area + fragments.pixels
-        # Positive floats are ordered as their bits are. A miss keeps its pixel, so that atomics do not queue at one.
+        # Positive floats are ordered as their bits are. A miss keeps its pixel, so that atomics do not contend.
         depth_bits = fragments.inverse_depths.view(torch.int32).long()
         candidates = (depth_bits * _INDEX_RANGE + (_INDEX_RANGE - 1 - drawn)) * visible
         if sort:
             _keep_nearest_by_sorting(keys, pixels, candidates, fragments.inverse_depths.masked_fill(~visible, 0))
         else:
             keys.scatter_reduce_(0, pixels, candidates, "amax")
-        covered.index_fill_(0, pixels.masked_fill(~(take(marked, drawn) & visible), batch * area), True)
+        covered.scatter_(
+            0, pixels.masked_fill(~(take(marked, drawn) & visible), batch * area), torch.ones_like(visible)
+        )
     nearest = (~keys & (_INDEX_RANGE - 1)).masked_fill(keys == 0, -1)
     return nearest[:-1].view(batch, height, width), covered[:-1].view(batch, height, width)
 
@@ -95,7 +97,7 @@ def _clipped(vertices: Tensor, corners: Tensor, near: float) -> tuple[Tensor, Te
 def _keep_nearest_by_sorting(buffer: Tensor, pixels: Tensor, keys: Tensor, inverse_depths: Tensor) -> None:
     """The scatter-maximum of `keys`, for a device whose `scatter_reduce` falls back to the host.
 
-    The fragments come by rising triangle, so stable sorts put each pixel's largest key first. Ascend sorts integers
+    The fragments are ordered by triangle, so stable sorts put each pixel's largest key first. Ascend sorts integers
     on its slow control cores, so floats are sorted where they are exact.
     """
     order = inverse_depths.argsort(descending=True, stable=True)

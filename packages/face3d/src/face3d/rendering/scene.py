@@ -1,4 +1,4 @@
-"""A face model, a camera and a light: from coefficients to a mesh and its image."""
+"""Turns coefficients into a mesh and its image, with a face model and a camera."""
 
 from typing import Any, NamedTuple, Self
 
@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from face3d.config import CameraConfig
 from face3d.morphable.face_model import FaceModel
-from face3d.rendering.coefficients import Coefficients, Modes, within_unit_range
+from face3d.rendering.coefficients import Coefficients, within_unit_range
 from face3d.rendering.geometry import irradiance, project, rotation_matrices, to_pixels, vertex_normals
 from face3d.rendering.interpolation import interpolate
 from face3d.rendering.rasterizer import rasterize
+from face3d.spec import Modes
 
 
 class Mesh(NamedTuple):
-    """A batch of faces. All from `shape` on is (B, 3, N)."""
+    """A batch of faces. `shape` and all later fields are (B, 3, N)."""
 
     coefficients: Coefficients
     rotation: Tensor
@@ -29,10 +30,10 @@ class Mesh(NamedTuple):
     normals: Tensor
     """After the pose."""
     points: Tensor
-    """As `project` gives them."""
+    """The result of `project`."""
     albedo: Tensor
     colours: Tensor
-    """The albedo, lit. Neither is clamped to [0, 1]."""
+    """The lit albedo. Neither it nor the albedo is clamped to [0, 1]."""
 
 
 class Render(NamedTuple):
@@ -40,11 +41,11 @@ class Render(NamedTuple):
     """(B, 3, H, W), black where there is no face."""
     mask: Tensor
     inner_mask: Tensor
-    """Both (B, 1, H, W), bool: where the mesh lies, and where its inner face does."""
+    """Both masks are boolean (B, 1, H, W). `mask` covers the mesh, and `inner_mask` its inner face."""
 
 
 class Scene(nn.Module):
-    """It has no weights. Use it outside autocast: at the camera's distance, bf16 steps by 6 mm."""
+    """It has no weights. Use it outside autocast: at the camera's distance, bf16 has a resolution of 6 mm."""
 
     mean_shape: Tensor
     shape_basis: Tensor
@@ -73,11 +74,15 @@ class Scene(nn.Module):
 
     @classmethod
     def of(cls, model: FaceModel, camera: CameraConfig) -> Self:
-        """With all of the model's modes."""
+        """A scene with all of the model's modes."""
         return cls(model, Modes(*model.mode_counts), camera)
 
+    @property
+    def device(self) -> torch.device:
+        return self.mean_shape.device
+
     def split(self, output: Tensor) -> Coefficients:
-        """The network's output by its parts. Expressions that have names drive rigs, and so stay in [0, 1]."""
+        """Split the network's output into its parts. Named expressions drive rigs, so they are clamped to [0, 1]."""
         parts = Coefficients(*output.split(self.modes.widths, dim=1))
         return parts._replace(exp=within_unit_range(parts.exp)) if self.model.expression_names else parts
 
@@ -112,6 +117,6 @@ class Scene(nn.Module):
 
 
 def _rows(basis: NDArray[Any], count: int) -> Tensor:
-    """(count, 3 N) from (N, 3, K). Modes that the model lacks do nothing."""
+    """(count, 3 N) from (N, 3, K). Modes that the model lacks are zero."""
     modes = torch.tensor(basis[..., :count]).permute(2, 1, 0).flatten(1).float()
     return F.pad(modes, (0, 0, 0, count - len(modes))).contiguous()

@@ -1,4 +1,4 @@
-"""Faces in a file that describes many photos: dlib's XML, COCO's JSON, and whatever else `common` reads points from."""
+"""Faces in annotation files that cover many images, such as dlib's XML and COCO's JSON."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from accelvision_common.data.annotations.formats.coco import read_keypoints
 from accelvision_common.data.annotations.parsing import reading
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample
-from face3d.data.records import Entry, Label, Listing
+from face3d.data.labels import Label
+from face3d.data.records import Entry, Listing
 from face3d.geometry.landmarks import COUNT, Points
 
-_WHOLE_BODY_COUNT, _WHOLE_BODY_FACE = 133, slice(23, 91)  # COCO-WholeBody's, after the body and the feet
+_WHOLE_BODY_COUNT, _WHOLE_BODY_FACE = 133, slice(23, 91)  # in COCO-WholeBody, the face follows the body and the feet
 
 
 class Annotated(NamedTuple):
@@ -51,19 +52,19 @@ def find_annotated(path: Path, images: Path | None = None) -> Annotated | None:
 def _entries(image: AnnotatedImage, counts: Counter[int]) -> Iterator[Entry | BadSample]:
     annotation, faces = image.read(), 0
     for number, shape in enumerate(annotation.shapes, start=1):
-        place = annotation.location + (f", object {number}" if len(annotation.shapes) > 1 else "")
-        with reading(place):
+        location = annotation.location + (f", object {number}" if len(annotation.shapes) > 1 else "")
+        with reading(location):
             triples = _triples(shape)
         counts[len(triples)] += 1
         if len(triples):
             faces += 1
             file = image.image if faces == 1 else replace(image.image, name=f"{image.image.name}#{faces}")
-            label, group = partial(_label, triples, annotation, place), "" if image.video else None
+            label, group = partial(_label, triples, annotation, location), "" if image.video else None
             yield Entry(file, label, group=group, video=image.video or "", video_frame=image.frame or 0)
 
 
 def _triples(shape: Shape) -> Points:
-    """(K, 3) of the face, with K = 0 where it is not labelled."""
+    """The face's x, y and visibility (K, 3). K is 0 if the face is not labelled."""
     triples = shape.keypoints
     if "face_kpts" in shape.attributes and (triples is None or len(triples) != COUNT):
         is_valid = shape.flag("face_valid") or "face_valid" not in shape.attributes
@@ -77,12 +78,12 @@ def _triples(shape: Shape) -> Points:
     return triples
 
 
-def _label(triples: Points, annotation: Annotation, place: str) -> Label:
-    """A hidden point will do where it has a position, as in COFW."""
+def _label(triples: Points, annotation: Annotation, location: str) -> Label:
+    """A hidden point is accepted if it has a position, as in COFW."""
     if len(triples) != COUNT:
-        raise BadSample(f"{place}: has {len(triples)} points, and needs {COUNT}")
+        raise BadSample(f"{location}: has {len(triples)} points, and needs {COUNT}")
     points = triples[:, :2]
     missing = ~np.isfinite(points).all(axis=1) | (~(triples[:, 2] > 0) & (points <= 0).all(axis=1))
     if missing.any():
-        raise BadSample(f"{place}: {missing.sum()} points are not labelled, from point {missing.argmax()} on")
-    return Label(points, place, y_up=False, size=annotation.size, normalized=annotation.normalized)
+        raise BadSample(f"{location}: {missing.sum()} points are not labelled, from point {missing.argmax()} on")
+    return Label(points, location, y_up=False, size=annotation.size, normalized=annotation.normalized)

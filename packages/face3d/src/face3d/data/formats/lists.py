@@ -1,6 +1,8 @@
-"""Text files that list the photos of a split."""
+"""Images whose labels are side files, and the text files that list such images."""
 
 import os
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from accelvision_common.data.files import IMAGE_SUFFIXES
@@ -8,56 +10,71 @@ from accelvision_common.data.paths import PathResolver
 from accelvision_common.errors import require
 from accelvision_common.io.text import read_text
 from accelvision_common.media.images import BadSample
-from face3d.data.companions import LABEL_SUFFIXES, LANDMARKS, MASKS, Companions, paired
 from face3d.data.points import PTS
-from face3d.data.records import Listing
+from face3d.data.records import Entry, Listing
+from face3d.data.side_files import LABEL_SUFFIXES, LANDMARKS, MASKS, SideFiles
 
 
-def from_list(path: Path, root: Path | None, companions: Companions) -> Listing:
-    """Each line names a mask, as in the original's masks.txt; or a photo, or a landmark file."""
+def with_side_files(images: Sequence[tuple[str, Path]], side_files: SideFiles) -> Listing:
+    """An entry, or an error, for each pair of a sample's name and its image."""
+    labels = [side_files.label_of(image) for _, image in images]
+    claims, listing = Counter(labels), Listing()
+    for (name, image), label in zip(images, labels, strict=True):
+        if label is None:
+            listing.append(BadSample(f"{image}: has no landmarks/{image.stem}.txt"))
+        elif claims[label] > 1:
+            own = image.name + label.suffix
+            listing.append(BadSample(f"{image}: shares {label.name} with another image. Name its own {own}"))
+        else:
+            listing.append(Entry.of_files(name, image, label, side_files.mask_of(image)))
+    return listing
+
+
+def from_list(path: Path, root: Path | None) -> Listing:
+    """Each line names a mask, as in the original's masks.txt, or an image or a landmark file."""
     lines = [line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n")]
     names = {number: line for number, line in enumerate(lines, start=1) if line and not line.startswith("#")}
-    suffixes = {*IMAGE_SUFFIXES, *LABEL_SUFFIXES}
+    side_files, suffixes = SideFiles(), {*IMAGE_SUFFIXES, *LABEL_SUFFIXES}
     first = next((number for number, name in names.items() if Path(name).suffix.lower() in suffixes), None)
-    require(first, f"{path} lists no photos or masks.")
-    names = {number: name for number, name in names.items() if number >= (first or 0)}  # less a heading
+    require(first, f"{path} lists no images or masks.")
+    names = {number: name for number, name in names.items() if number >= (first or 0)}  # skips a heading
 
-    def photo_at(listed: Path) -> Path | None:
+    def image_at(listed: Path) -> Path | None:
         if listed.parent.name.lower() in (*MASKS, *LANDMARKS):
-            return companions.photo_of(listed)
+            return side_files.image_of(listed)
         if listed.suffix.lower() == PTS:
-            return companions.photo_of(listed, beside=True)
-        return listed if os.path.isfile(listed) else None  # noqa: PTH113 - which never raises
+            return side_files.image_of(listed, beside=True)
+        return listed if os.path.isfile(listed) else None  # noqa: PTH113 - unlike Path.is_file, it never raises
 
     if root is None:
         candidates, sample = [*path.absolute().parents, Path()], list(names.values())[:20]
-        root = next((base for base in candidates if any(photo_at(base / name) for name in sample)), None)
-    root = root or _beside_lists(path)
-    photos = {number: photo_at(root / name) for number, name in names.items()}
+        root = next((base for base in candidates if any(image_at(base / name) for name in sample)), None)
+    root = root or _default_root(path)
+    images = {number: image_at(root / name) for number, name in names.items()}
     reasons: dict[int, str] = {}
-    if not all(photos.values()):  # the paths of another machine
+    if not all(images.values()):  # the paths may be those of another machine
         for number, file in zip(names, PathResolver(root, suffixes).resolve(list(names.values())), strict=True):
             if isinstance(file, Path):
-                photos[number] = photos[number] or photo_at(file)
+                images[number] = images[number] or image_at(file)
             elif "none of that name" not in file.reason:
                 reasons[number] = f": {file.reason}"
     require(
-        any(photos.values()) or reasons,
-        f"The files that {path} lists were not found. Give the folder that they start from as --data-root.",
+        any(images.values()) or reasons,
+        f"The files that {path} lists were not found. Give the folder that they are relative to as --data-root.",
     )
-    listing = paired([(_name_of(names[number], photo), photo) for number, photo in photos.items() if photo], companions)
-    return listing + [
-        BadSample(f"{path}, line {number}: there is no photo for {names[number]}{reasons.get(number, '')}")
-        for number, photo in photos.items()
-        if photo is None
+    named = [(_sample_name(names[number], image), image) for number, image in images.items() if image]
+    return with_side_files(named, side_files) + [
+        BadSample(f"{path}, line {number}: there is no image for {names[number]}{reasons.get(number, '')}")
+        for number, image in images.items()
+        if image is None
     ]
 
 
-def _beside_lists(path: Path) -> Path:
+def _default_root(path: Path) -> Path:
     """The original keeps its lists in datalist/SPLIT, beside its data sets."""
     return next((above.parent for above in path.absolute().parents[:2] if above.name == "datalist"), path.parent)
 
 
-def _name_of(listed: str, photo: Path) -> str:
+def _sample_name(listed: str, image: Path) -> str:
     folder = Path(listed).parent
-    return ((folder.parent if folder.name.lower() in (*MASKS, *LANDMARKS) else folder) / photo.name).as_posix()
+    return ((folder.parent if folder.name.lower() in (*MASKS, *LANDMARKS) else folder) / image.name).as_posix()

@@ -1,5 +1,6 @@
 """ArcFace (Deng et al., 2019): the frozen recognition network of the identity loss, and the crop that it takes."""
 
+import hashlib
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -9,10 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from accelvision_common.errors import UserError
+from accelvision_common.data.findings import Findings
+from accelvision_common.errors import UserError, require
 from accelvision_common.nn.precision import float32
 from accelvision_common.storage.originals import plain_state_dict, read_pickle
 from accelvision_common.storage.tensors import read_tensors
+from face3d.config import Config
 from face3d.geometry.landmarks import FIVE
 
 _SIDE = 112
@@ -27,8 +30,10 @@ class IResNet(nn.Module):
         super().__init__()
         self.conv1, self.bn1, self.prelu = _convolution(3, 64), nn.BatchNorm2d(64), nn.PReLU(64)
         self.layer1, self.layer2, self.layer3, self.layer4 = (
-            nn.Sequential(_Block(before, width, stride=2), *(_Block(width, width, stride=1) for _ in range(depth - 1)))
-            for before, width, depth in zip((64, *_WIDTHS[:-1]), _WIDTHS, depths, strict=True)
+            nn.Sequential(
+                _Block(in_channels, width, stride=2), *(_Block(width, width, stride=1) for _ in range(depth - 1))
+            )
+            for in_channels, width, depth in zip((64, *_WIDTHS[:-1]), _WIDTHS, depths, strict=True)
         )
         self.bn2 = nn.BatchNorm2d(512)
         self.fc, self.features = nn.Linear(512 * (_SIDE // 16) ** 2, 512), nn.BatchNorm1d(512)
@@ -52,12 +57,12 @@ class IResNet(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, before: int, width: int, stride: int) -> None:
+    def __init__(self, in_channels: int, width: int, stride: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(before), _convolution(before, width)
+        self.bn1, self.conv1 = nn.BatchNorm2d(in_channels), _convolution(in_channels, width)
         self.bn2, self.prelu = nn.BatchNorm2d(width), nn.PReLU(width)
         self.conv2, self.bn3 = _convolution(width, width, stride), nn.BatchNorm2d(width)
-        shortcut = [nn.Conv2d(before, width, 1, stride, bias=False), nn.BatchNorm2d(width)] if stride > 1 else []
+        shortcut = [nn.Conv2d(in_channels, width, 1, stride, bias=False), nn.BatchNorm2d(width)] if stride > 1 else []
         self.downsample = nn.Sequential(*shortcut)
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -66,8 +71,8 @@ class _Block(nn.Module):
         return result
 
 
-def _convolution(before: int, width: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(before, width, 3, stride, padding=1, bias=False)
+def _convolution(in_channels: int, width: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(in_channels, width, 3, stride, padding=1, bias=False)
 
 
 class ArcFace(nn.Module):
@@ -84,7 +89,7 @@ class ArcFace(nn.Module):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """An IResNet of any depth, which the weights themselves tell."""
+        """Read an IResNet, whose depth is inferred from the weights."""
         state = plain_state_dict(read_tensors(path)[0] if path.suffix == ".safetensors" else read_pickle(path), path)
         depths = [next(n for n in count(1) if f"layer{layer}.{n}.conv1.weight" not in state) for layer in (1, 2, 3, 4)]
         with torch.device("meta"):
@@ -124,3 +129,16 @@ class ArcFace(nn.Module):
         x, y = ((targets - shift) @ linear / linear[:, :1].square().sum(dim=2, keepdim=True)).unbind(2)
         grid = torch.stack([x / (images.shape[3] - 1), y / (images.shape[2] - 1)], dim=2) * 2 - 1
         return F.grid_sample(images, grid.view(-1, _SIDE, _SIDE, 2), align_corners=True)
+
+
+def check_weights(config: Config, findings: Findings) -> dict[str, str]:
+    """The identity loss's line in the summary. Its weights change the maths, so they join the data's fingerprint."""
+    if not config.loss.feat:
+        return {"identity loss": "off: --loss.feat is 0"}
+    if config.arcface is None:
+        return {"identity loss": "off: it needs ArcFace weights, given with --arcface"}
+    require(config.arcface.is_file(), f"The ArcFace weights {config.arcface} do not exist.")
+    with config.arcface.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    findings.add_to_fingerprint(digest)
+    return {"identity loss": f"on, with {config.arcface} (SHA-256 {digest[:12]})"}

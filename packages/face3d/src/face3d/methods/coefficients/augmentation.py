@@ -1,4 +1,4 @@
-"""Augmentation of an aligned crop, and of its labels with it."""
+"""Augmentation of an aligned crop and its labels."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from face3d.geometry.landmarks import MIRRORED, Points
 
 
 @dataclass(frozen=True)
-class Change:
+class Augmentation:
     shift: tuple[int, int] = (0, 0)
     scale: float = 1.0
     degrees: float = 0.0
@@ -37,7 +37,7 @@ class Change:
         )
 
     def matrix(self, size: int) -> NDArray[np.float64]:
-        """(3, 3) for a square of this side, in Pillow's coordinates, whose pixel centres lie at halves."""
+        """The transform (3, 3) of a square of this side, in Pillow's coordinates, whose pixel centres lie at halves."""
         cos, sin = math.cos(math.radians(self.degrees)), math.sin(math.radians(self.degrees))
         rotation = self.scale * np.array([[cos, -sin], [sin, cos]])
         centre, matrix = np.full(2, size / 2), np.eye(3)
@@ -45,17 +45,17 @@ class Change:
         matrix[:2, 2] = centre + rotation @ self.shift - matrix[:2, :2] @ centre
         return matrix
 
-    def move(self, landmarks: Points, size: int) -> Points:
+    def warp_points(self, landmarks: Points, size: int) -> Points:
         matrix = self.matrix(size)
         moved: Points = (landmarks + 0.5) @ matrix[:2, :2].T + matrix[:2, 2] - 0.5
         return moved[MIRRORED] if self.flip else moved
 
     def warp(self, image: Image.Image, size: int, resample: Image.Resampling) -> Image.Image:
-        """The changed square, from an image that has the square in its middle."""
+        """The transformed square. `image` has the square in its centre, perhaps with a margin."""
         inverse = np.linalg.inv(self.matrix(size))[:2]
         inverse[:, 2] += (image.width - size) / 2
         return image.transform((size, size), Image.Transform.AFFINE, inverse.ravel().tolist(), resample)
 
-    def expose(self, photo: Image.Image) -> Image.Image:
+    def adjust_colours(self, image: Image.Image) -> Image.Image:
         levels = np.outer(self.gains, np.linspace(0, 1, 256) ** self.contrast)
-        return photo.point(np.rint(255 * levels.clip(0, 1)).astype(int).ravel().tolist())
+        return image.point(np.rint(255 * levels.clip(0, 1)).astype(int).ravel().tolist())

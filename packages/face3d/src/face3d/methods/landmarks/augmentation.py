@@ -1,4 +1,4 @@
-"""What ordinary photos have and studio portraits lack, drawn onto a crop. None of it moves a label."""
+"""Adds occluders, shadows, blur and backgrounds to a crop, which studio portraits lack. No label moves."""
 
 import math
 from collections.abc import Callable
@@ -6,35 +6,35 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
-from face3d.config import LandmarkConfig
+from accelvision_common.media.colour import saturate
 from face3d.geometry.landmarks import JAW, Points, convex_hull
+from face3d.methods.landmarks.config import LandmarkConfig
 
 _BILINEAR, _BICUBIC = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
-_LUMA = np.array([0.299, 0.587, 0.114])
-_GREY_CHANCE = 0.1
+_GREY_PROBABILITY = 0.1
 
 
 class Distorter:
-    """For one crop, whose face has these `landmarks`. `scenery` gives a random square of some training photo."""
+    """Augments one crop, whose face has these `landmarks`. `background` gives a random crop of a training image."""
 
     def __init__(
-        self, size: int, landmarks: Points, scenery: Callable[[], Image.Image], rng: np.random.Generator
+        self, size: int, landmarks: Points, background: Callable[[], Image.Image], rng: np.random.Generator
     ) -> None:
-        self._size, self._landmarks, self._scenery, self._rng = size, landmarks, scenery, rng
+        self._size, self._landmarks, self._background, self._rng = size, landmarks, background, rng
         self._face_size = float(np.ptp(landmarks, axis=0).max())
 
-    def __call__(self, crop: Image.Image, chances: LandmarkConfig, exposure: float) -> Image.Image:
+    def __call__(self, crop: Image.Image, settings: LandmarkConfig, exposure: float) -> Image.Image:
         steps: list[tuple[float, Callable[[Image.Image], Image.Image]]] = [
-            (chances.background, self._replace_background),
-            (chances.occlusion / 3, self._add_glasses),
-            (chances.occlusion, self._occlude),
-            (chances.light, self._shade),
+            (settings.background, self._replace_background),
+            (settings.occlusion / 3, self._add_glasses),
+            (settings.occlusion, self._occlude),
+            (settings.light, self._shade),
             (exposure > 0, lambda image: self._recolour(image, exposure)),
-            (chances.blur, self._degrade),
-            (chances.border, self._cut_off),
+            (settings.blur, self._degrade),
+            (settings.border, self._black_border),
         ]
-        for chance, step in steps:
-            if self._rng.random() < chance:
+        for probability, step in steps:
+            if self._rng.random() < probability:
                 crop = step(crop)
         return crop
 
@@ -64,7 +64,7 @@ class Distorter:
         return crop
 
     def _occlude(self, crop: Image.Image) -> Image.Image:
-        """A blob or a bar, over some landmark: a hand, a fringe, a microphone."""
+        """Cover a random landmark with a blob or a bar, as a hand or a microphone would."""
         rng = self._rng
         turn = np.exp(1j * np.linspace(0, 2 * math.pi, 10, endpoint=False)) * rng.uniform(0.7, 1.2, 10)
         length, breadth = self._face_size * rng.uniform((0.12, 0.04), (0.45, 0.2))
@@ -74,7 +74,7 @@ class Distorter:
         return Image.composite(self.clutter(), crop, mask)
 
     def _shade(self, crop: Image.Image) -> Image.Image:
-        """Smooth gradients, or a shadow with an edge."""
+        """Add smooth gradients of light, or a shadow with an edge."""
         rng = self._rng
         field = self._noise(int(rng.integers(2, 6)), "L")
         darkest, sharpness = rng.uniform(0.25, 0.8), rng.choice([1, 1, 2, 8])
@@ -85,18 +85,16 @@ class Distorter:
     def _recolour(self, crop: Image.Image, exposure: float) -> Image.Image:
         rng = self._rng
         brightness, contrast, saturation, haze, *tint = exposure * rng.uniform(-1, 1, 7)
-        saturation = 0 if rng.random() < _GREY_CHANCE else 1 + saturation
-        mixing = saturation * np.eye(3) + (1 - saturation) * _LUMA
-        crop = crop.convert("RGB", tuple(np.pad(mixing, ((0, 0), (0, 1))).ravel().tolist()))
+        crop = saturate(crop, 0 if rng.random() < _GREY_PROBABILITY else 1 + saturation)
         curve = np.linspace(0, 1, 256) ** math.exp(1.3 * contrast)
-        brightness = min(brightness, brightness / 2)  # white is soon reached
+        brightness = min(brightness, brightness / 2)  # brightening is halved, because it clips to white
         gains, floor = (1 + brightness) * (1 + np.array(tint) / 4), max(haze, 0) / 2
         levels = floor + (1 - floor) * np.outer(gains, curve).clip(0, 1)
         return crop.point(np.rint(255 * levels).astype(int).ravel().tolist())
 
     def _degrade(self, crop: Image.Image) -> Image.Image:
         rng, kind = self._rng, self._rng.integers(3)
-        if kind == 0:  # along each axis by its own amount, as motion does
+        if kind == 0:  # a different amount along each axis, like motion blur
             return crop.filter(ImageFilter.BoxBlur(tuple(self._size * rng.uniform(0, 0.014, 2))))
         if kind == 1:
             side = round(self._size * rng.uniform(0.3, 0.8))
@@ -104,17 +102,17 @@ class Distorter:
         grain = self._noise(round(self._size * rng.uniform(0.5, 1)), "L").convert("RGB")
         return Image.blend(crop, grain, rng.uniform(0.03, 0.16))
 
-    def _cut_off(self, crop: Image.Image) -> Image.Image:
+    def _black_border(self, crop: Image.Image) -> Image.Image:
         size, depth = self._size, round(self._size * self._rng.uniform(0.05, 0.3))
         sides = ((0, 0, depth, size), (0, 0, size, depth), (size - depth, 0, size, size), (0, size - depth, size, size))
         crop.paste(0, sides[self._rng.integers(4)])
         return crop
 
     def clutter(self) -> Image.Image:
-        """Something that is no face. A studio's photos have too little of that, so half of it is made up."""
+        """An image without a face. Half are synthetic, because studio images have too little variety."""
         rng = self._rng
         if rng.random() < 0.5:
-            return self._scenery()
+            return self._background()
         coarse = Image.blend(self._noise(int(rng.integers(1, 7)), "RGB"), self._noise(3, "L").convert("RGB"), 0.5)
         fine = self._noise(int(rng.integers(8, 48)), "L").convert("RGB")
         image = Image.blend(coarse, fine, rng.uniform(0, 0.5))
@@ -135,5 +133,5 @@ class Distorter:
 
 
 def _coordinates(points: np.ndarray) -> list[float]:
-    """x, y, x, y and so on, from x + iy."""
+    """The flat list x, y, x, y, ... of points x + iy."""
     return [part for point in points.tolist() for part in (point.real, point.imag)]

@@ -1,7 +1,7 @@
-"""Where a set of labels puts each landmark on the face model.
+"""Measures where a data set's labels put each landmark on the face model.
 
-Labellers and a mesh never quite agree on that. Left alone, a fit makes up the difference by giving everybody the same
-odd brows and lips. Averaged over many people, it can be told from their own looks.
+Labels and a mesh never quite agree on that. Without a correction, a fit absorbs the bias by giving everybody the same
+odd brows and lips. The mean over many people separates the bias from their individual shapes.
 """
 
 import torch
@@ -15,7 +15,7 @@ from face3d.rendering.geometry import rotation_matrices
 from face3d.rendering.scene import Scene
 
 _ROUNDS = 4
-_PRIOR_FACES = (4.0, 4.0, 8.0)  # along x, y and z: an offset of 0 counts as much as so many faces
+_PRIOR_FACES = (4.0, 4.0, 8.0)  # along x, y and z: the weight of the prior of no offset, in faces
 
 
 def landmark_offsets(scene: Scene, labels: Tensor, jaw: Jaw) -> Tensor:
@@ -27,10 +27,10 @@ def landmark_offsets(scene: Scene, labels: Tensor, jaw: Jaw) -> Tensor:
         fit = GeometryFitter(scene, offsets)(labels, jaw, identity="fixed", start=start)
         start = fit.coefficients
         views = rotation_matrices(start.angle)[:, :2]
-        misses = (labels - fit.landmarks) * torch.tensor([1, -1]) / scene.camera.face_scale
+        residuals = (labels - fit.landmarks) * torch.tensor([1, -1]) / scene.camera.face_scale
         precision = (views.mT @ views).sum(dim=0) + torch.tensor(_PRIOR_FACES).diag()
-        offsets = offsets + (misses @ views).sum(dim=0) @ precision.inverse()
+        offsets = offsets + (residuals @ views).sum(dim=0) @ precision.inverse()
         offsets = (offsets + offsets[MIRRORED] * torch.tensor([-1, 1, 1])) / 2
         # The outline must stay on the skin, or every mesh would be narrower or wider than its face.
         offsets[: JAW.stop] = along_jaw * (offsets[: JAW.stop] * along_jaw).sum(dim=1, keepdim=True)
-    return offsets.round(decimals=4)  # so that a resumed run finds the same, on any number of threads
+    return offsets.round(decimals=4)  # so that a resumed run gets the same offsets on any number of threads

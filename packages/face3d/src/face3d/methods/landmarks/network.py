@@ -1,4 +1,4 @@
-"""The network of `best`: a face's window in; its landmarks, their uncertainty and a confidence out."""
+"""The network of `best`, which maps a face's window to its landmarks, their uncertainty and a confidence."""
 
 from typing import NamedTuple
 
@@ -6,31 +6,34 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.encoders import Normalize, create_encoder, pretraining_statistics
+from accelvision_common.inference.stored_model import OnnxSpec
+from accelvision_common.nn.encoders import Normalize, create_encoder
 from accelvision_common.nn.precision import float32
 from face3d.config import NetworkConfig
 from face3d.geometry.landmarks import COUNT
-from face3d.geometry.windows import UPRIGHT
+from face3d.geometry.windows import WINDOW_TEMPLATE
+from face3d.model import crop_onnx_spec
+from face3d.spec import ModelSpec
 
 STRIDE = 8
-"""Pixels to a cell of the heatmaps."""
+"""Pixels per cell of the heatmaps."""
 
 _WIDTH = 128
-_USUAL_SPREAD = 0.15  # of the side: how far from its usual place a landmark is first looked for
-_USUAL_ERROR = 0.03  # of the side
+_PRIOR_SPREAD = 0.15  # the deviation of the Gaussian prior on each landmark's position, as a fraction of the side
+_INITIAL_ERROR = 0.03  # as a fraction of the side
 
 
 class Votes(NamedTuple):
-    """Each cell of a heatmap says where it thinks each landmark is. Positions are pixels of the crop."""
+    """Each cell of a heatmap predicts a position for each landmark. Positions are pixels of the crop."""
 
     log_weights: Tensor
     """(B, 68, cells): the heatmaps."""
     positions: Tensor
     """(B, 68, 2, cells)."""
     landmarks: Tensor
-    """(B, 68, 2): the weighted means of those."""
+    """(B, 68, 2): the weighted means of the positions."""
     errors: Tensor
-    """(B, 68): how far off each is expected to be."""
+    """(B, 68): the expected error of each landmark."""
     face_logits: Tensor
     """(B,)."""
 
@@ -38,17 +41,17 @@ class Votes(NamedTuple):
 class LandmarkNetwork(nn.Module):
     """Maps RGB crops (B, 3, size, size) in [0, 1] to (B, 68, 4).
 
-    The four are x and y in pixels, the expected error in pixels, and the chance that the crop shows a face.
+    The four values are x, y and the expected error, all in pixels, and the probability that the crop shows a face.
     """
 
     cells: Tensor
-    usual_places: Tensor
+    position_prior: Tensor
 
     def __init__(self, config: NetworkConfig, size: int) -> None:
         super().__init__()
         self.size = size
-        self.normalize = Normalize(*pretraining_statistics(config.encoder)) if config.normalize else nn.Identity()
-        self.backbone, channels = create_encoder(config.encoder, pretrained=False, remedy="", levels=config.levels)
+        self.normalize = Normalize.for_encoder(config.encoder) if config.normalize else nn.Identity()
+        self.backbone, channels = create_encoder(config.encoder, levels=config.levels)
         self.laterals = nn.ModuleList(_block(count, kernel=1) for count in channels[1:])
         self.context = _block(_WIDTH, kernel=3, dilation=2)
         self.merge = _block(_WIDTH, kernel=3)
@@ -60,10 +63,10 @@ class LandmarkNetwork(nn.Module):
 
         centres = torch.arange(size // STRIDE) * STRIDE + (STRIDE - 1) / 2
         cells = torch.stack(torch.meshgrid(centres, centres, indexing="xy")).flatten(1)
-        usual = size * torch.tensor(UPRIGHT[:, :2, None]).float() + (size - 1) / 2
-        usual_places = -(cells - usual).square().sum(dim=1) / (2 * (_USUAL_SPREAD * size) ** 2)
+        template = size * torch.tensor(WINDOW_TEMPLATE[:, :2, None]).float() + (size - 1) / 2
+        position_prior = -(cells - template).square().sum(dim=1) / (2 * (_PRIOR_SPREAD * size) ** 2)
         self.register_buffer("cells", cells, persistent=False)
-        self.register_buffer("usual_places", usual_places, persistent=False)
+        self.register_buffer("position_prior", position_prior, persistent=False)
 
     def forward(self, crops: Tensor) -> Tensor:
         votes = self.vote(crops)
@@ -82,31 +85,37 @@ class LandmarkNetwork(nn.Module):
 
     def _read_out(self, features: Tensor, context: Tensor) -> Votes:
         logits, offsets = self.head(features).contiguous().flatten(2).split([COUNT, 2 * COUNT], dim=1)
-        log_weights = (logits + self.usual_places).log_softmax(dim=2)
+        log_weights = (logits + self.position_prior).log_softmax(dim=2)
         weights = log_weights.exp()
         positions = self.cells + STRIDE * offsets.unflatten(1, (COUNT, 2))
-        # Judging its own errors must not change what the network looks for.
+        # The inputs are detached, so that predicting the errors does not change the features.
         log_errors = (self.error_head(features.detach()).flatten(2) * weights.detach()).sum(dim=2)
         return Votes(
             log_weights=log_weights,
             positions=positions,
             landmarks=(weights[:, :, None] * positions).sum(dim=3),
-            errors=_USUAL_ERROR * self.size * log_errors.exp(),
+            errors=_INITIAL_ERROR * self.size * log_errors.exp(),
             face_logits=self.face_head(context.mean(dim=(2, 3)))[:, 0],
         )
-
-    def early_parameters(self, levels: int) -> set[str]:
-        """The names of those that the encoder's first `levels` maps depend on, whatever its architecture."""
-        if not levels:
-            return set()
-        parameters = dict(self.backbone.named_parameters(prefix="backbone"))
-        with torch.enable_grad():
-            probe = self.backbone.eval()(self.cells.new_zeros(1, 3, self.size, self.size))[levels - 1].sum()
-        self.backbone.train(self.training)
-        gradients = torch.autograd.grad(probe, list(parameters.values()), allow_unused=True)
-        return {name for name, gradient in zip(parameters, gradients, strict=True) if gradient is not None}
 
 
 def _block(channels: int, kernel: int, dilation: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(channels, _WIDTH, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
+
+
+def build_network(spec: ModelSpec) -> LandmarkNetwork:
+    assert spec.landmarks is not None
+    return LandmarkNetwork(spec.network, spec.landmarks.size)
+
+
+def onnx_spec(spec: ModelSpec) -> OnnxSpec:
+    assert spec.landmarks is not None
+    size = spec.landmarks.size
+    metadata = {
+        "crop": f"float32 NCHW, RGB, value / 255; {size} px square, with the face about where `template` is",
+        "size": size,
+        "template": (size * WINDOW_TEMPLATE[:, :2] + (size - 1) / 2).round(2).tolist(),
+        "landmarks": "for each of the 68: x, y, the expected error (all in pixels), and the probability of a face",
+    }
+    return crop_onnx_spec(size, "landmarks", metadata)

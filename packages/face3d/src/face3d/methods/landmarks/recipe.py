@@ -1,11 +1,11 @@
-"""How `best` derives its settings from the data and the budget. docs/face3d.md gives the rules in words."""
+"""How `best` derives its settings from the data and the budget. docs/face3d.md lists the rules."""
 
 import math
 from statistics import median
 
 import numpy as np
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config.recipes import Budget, Choices, round_interval
 from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import UserError
 from face3d.config import Config
@@ -17,15 +17,16 @@ from face3d.original.checkpoints import read_any
 from face3d.rendering.scene import Scene
 from face3d.spec import ModelSpec
 
-_FLOPS_A_PIXEL = 1.3e5  # of a crop, in a step of three stages of a ResNet-18, the first frozen, and the head
+_FLOPS_PER_PIXEL = 1.3e5  # in a training step of the head and three stages of a ResNet-18, with the first frozen
 _SIZES = (96, 128, 160, 192)
 _ENOUGH_CROPS = 25_000  # with fewer, a smaller crop seen more often does better
-_LONG_RUN = 150_000  # crops, from which larger crops and the first stage are worth their cost
-_LARGE_ENCODER, _LARGE_SET = "resnet50.a1_in1k", 3000  # photos
+_LONG_RUN = 150_000  # from this number of crops, larger crops and the first stage are worth their cost
+_LARGE_ENCODER, _LARGE_SET = "resnet50.a1_in1k", 3000  # images
 
 _RENDER_FLOPS = 4e9  # what a core could do in the time of one render
-_RENDER_SHARE, _MAX_RENDERS = 0.08, 1500  # of the time, were every crop a render; about what a cache holds
-_VALIDATED_A_MINUTE = 3
+_RENDER_SHARE = 0.08  # the fraction of the time spent on rendering, if every crop were a render
+_MAX_RENDERS = 1500  # about what the cache holds
+_VAL_SAMPLES_PER_MINUTE = 3
 
 
 def derive(choices: Choices[Config], data: FaceData, budget: Budget) -> None:
@@ -34,7 +35,7 @@ def derive(choices: Choices[Config], data: FaceData, budget: Budget) -> None:
     if choices.config.init is not None:
         _keep_parent(choices, read_any(choices.config.init).spec)
     crops = _size_network(choices, data.train, budget)
-    _suit_labels(choices, data, budget)
+    _adapt_to_labels(choices, data, budget)
     _plan_validation(choices, data, budget, crops)
 
 
@@ -45,21 +46,20 @@ def _keep_parent(choices: Choices[Config], parent: ModelSpec) -> None:
             f"--init {choices.config.init} predicts coefficients, so --preset best, which predicts landmarks, cannot "
             "continue it. Give the --preset that it was trained with, such as paper or quick."
         )
-    choices.choose("landmarks.size", parent.landmarks.size, "as in the --init model")
-    for name in ("encoder", "levels", "normalize"):
-        choices.choose(f"network.{name}", getattr(parent.network, name), "as in the --init model")
+    network = {f"network.{name}": getattr(parent.network, name) for name in ("encoder", "levels", "normalize")}
+    choices.inherit({"landmarks.size": parent.landmarks.size, **network})
 
 
 def _size_network(choices: Choices[Config], train: TrainingWindows, budget: Budget) -> float:
-    """Returns about how many crops the time allows."""
+    """Returns the approximate number of crops that the time allows."""
 
     def crops_at(size: int) -> float:
-        return budget.flops * budget.processes / (_FLOPS_A_PIXEL * size**2)
+        return budget.flops * budget.processes / (_FLOPS_PER_PIXEL * size**2)
 
-    face = median(Window.of(train.photos[index].landmarks).side for index in spread(len(train), 200))
+    face = median(Window.of(train.records[index].landmarks).side for index in spread(len(train), 200))
     affordable = [size for size in _SIZES if crops_at(size) >= (_ENOUGH_CROPS if size <= 128 else _LONG_RUN)]
     size = max((size for size in affordable if size <= face), default=_SIZES[0])
-    reason = f"the faces are about {face:.0f} px, and the time allows some {crops_at(size):,.0f} crops of this size"
+    reason = f"the faces are about {face:.0f} px, and the time allows about {crops_at(size):,.0f} crops of this size"
     is_new, network = choices.config.init is None, choices.config.network
     crops = crops_at(choices.choose("landmarks.size", size, reason) if is_new else choices.config.landmarks.size)
     if crops < _LONG_RUN:
@@ -68,33 +68,34 @@ def _size_network(choices: Choices[Config], train: TrainingWindows, budget: Budg
         return crops
     if is_new:
         choices.choose("network.levels", 4, "there is time for the whole encoder")
-    choices.choose("batch_size", max(32 if budget.on_host else 64, 16 * budget.processes), "there is time for more")
-    choices.choose("lr", 1e-3, "a long run needs less")
+    choices.choose(
+        "batch_size", max(32 if budget.on_host else 64, 16 * budget.processes), "there is time for larger batches"
+    )
+    choices.choose("lr", 1e-3, "a long run needs a lower rate")
     if is_new and crops >= 20 * _LONG_RUN and len(train) >= _LARGE_SET and network.weights is None:
-        choices.choose("network.encoder", _LARGE_ENCODER, f"{len(train):,} photos, and the time, suit a larger one")
+        choices.choose("network.encoder", _LARGE_ENCODER, f"{len(train):,} images and the time allow a larger encoder")
     return crops
 
 
-def _suit_labels(choices: Choices[Config], data: FaceData, budget: Budget) -> None:
+def _adapt_to_labels(choices: Choices[Config], data: FaceData, budget: Budget) -> None:
     assert isinstance(data.train, TrainingWindows)
     assert data.face_model is not None
-    fitter, labels = GeometryFitter(Scene.of(data.face_model, choices.config.camera)), data.train.survey
-    jaw = choices.choose("landmarks.jaw", fitter.likeliest_jaw(labels), "judged by how well the face model fits either")
+    fitter, labels = GeometryFitter(Scene.of(data.face_model, choices.config.camera)), data.train.sampled_labels
+    jaw = choices.choose(
+        "landmarks.jaw", fitter.likeliest_jaw(labels), "the face model fits the labels better this way"
+    )
 
-    # Sitters in a studio hold their heads level, and their faces still. Renders must then supply the variety.
+    # Studio portraits have level heads and neutral expressions, so renders must supply the variety.
     pitch = math.degrees(fitter(labels, jaw).coefficients.angle[:, 0].std(correction=0))
     variety = f"the heads' pitch varies by {pitch:.0f} degrees"
-    chance = choices.choose("landmarks.render", round(float(np.interp(pitch, (5, 9), (0.5, 0.15))), 2), variety)
+    probability = choices.choose("landmarks.render", round(float(np.interp(pitch, (5, 9), (0.5, 0.15))), 2), variety)
     choices.choose("landmarks.background", round(float(np.interp(pitch, (5, 9), (0.5, 0.1))), 2), variety)
-    count = int(np.clip(chance * _RENDER_SHARE * budget.flops / _RENDER_FLOPS, 16, _MAX_RENDERS))
+    count = int(np.clip(probability * _RENDER_SHARE * budget.flops / _RENDER_FLOPS, 16, _MAX_RENDERS))
     choices.choose("landmarks.renders", count, "each is made once, in a small share of the time")
 
 
 def _plan_validation(choices: Choices[Config], data: FaceData, budget: Budget, crops: float) -> None:
-    most = max(round(_VALIDATED_A_MINUTE * budget.minutes) * budget.processes, 8)
-    if len(data.val or ()) > most:
-        choices.choose("max_val_samples", most, "each is searched and fitted as predict would")
+    choices.limit_validation(data.val, max(round(_VAL_SAMPLES_PER_MINUTE * budget.minutes) * budget.processes, 8))
     steps = crops / (choices.config.batch_size or 1)
     validations = max(1.5, budget.minutes / 10) if budget.on_host else 20
-    for setting, count in (("eval_every", validations), ("save_every", 3 * validations)):
-        choices.choose(setting, max(100 * round(steps / count / 100), 100), "a few times in the run")
+    choices.set_intervals(round_interval(steps / validations), round_interval(steps / (3 * validations)))

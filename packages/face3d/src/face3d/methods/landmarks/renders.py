@@ -1,6 +1,6 @@
-"""Renders of the face model with known coefficients, which look like photos.
+"""Realistic renders of the face model, with known coefficients.
 
-The model is fitted to a labelled photo and takes its colours from it. It then gets another pose, expression and shape.
+The model is fitted to a labelled image and takes its colours from it. It then gets another pose, expression and shape.
 """
 
 from dataclasses import replace
@@ -25,19 +25,19 @@ from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.geometry import project, rotation_matrices, to_pixels
 from face3d.rendering.scene import Mesh, Scene
 
-_ZOOM = 0.72  # of the camera's, so that the image holds the whole head
+_ZOOM = 0.72  # the factor on the focal length, so that the image holds the whole head
 _PIVOT = (0.0, 0.0, -0.6)  # the middle of the head, so that it stays within its hair
 _TURNS, _LIMITS = (0.35, 0.4, 0.0), (0.55, 0.95, np.pi)  # radians about x, y and z: the largest change, and result
 _KEPT_IDENTITY = 0.7
-_BLEND_SHAPES = 3  # added at random, besides these by their chances:
+_BLEND_SHAPES = 3  # the mean number added at random, apart from the common ones, which have these probabilities:
 _COMMON = {"jawOpen": 0.4, "mouthSmile_L": 0.25, "eyeBlink_L": 0.1, "browInnerUp_L": 0.15}
-_NEVER = ("mouthClose", "eyeLook")  # which need an open jaw, and eyeballs that turn
+_NEVER = ("mouthClose", "eyeLook")  # these need an open jaw, and eyeballs that rotate
 
 
 class Rendered(NamedTuple):
-    picture: Image.Image
+    image: Image.Image
     landmarks: Points
-    """By the photo's convention: they keep the distances that its labels had from the fitted mesh."""
+    """They keep the offsets that the image's labels had from the fitted mesh, and so follow the same convention."""
     coefficients: Coefficients
 
 
@@ -48,14 +48,14 @@ class Renderer:
         self._fits: dict[bytes, Fit] = {}
 
     @torch.no_grad()
-    def __call__(self, photo: Image.Image, labels: Points, rng: np.random.Generator) -> Rendered:
+    def __call__(self, image: Image.Image, labels: Points, rng: np.random.Generator) -> Rendered:
         scene = self._scene
-        alignment = Alignment.of(labels, photo.size, scene.camera)
-        crop, targets = alignment.cut(photo), torch.tensor(alignment.to_crop(labels))[None]
+        alignment = Alignment.of(labels, image.size, scene.camera)
+        crop, targets = alignment.cut(image), torch.tensor(alignment.to_crop(labels))[None]
         if (key := targets.numpy().tobytes()) not in self._fits:
             self._fits[key] = self._fitter(targets, self._jaw)
         fit = self._fits[key]
-        before, after = scene.build(fit.coefficients), scene.build(self._changed(fit.coefficients, rng))
+        before, after = scene.build(fit.coefficients), scene.build(self._randomize(fit.coefficients, rng))
         landmarks = (self._fitter.landmarks(after.coefficients, self._jaw) + targets - fit.landmarks)[0].numpy()
 
         background = _without_face(crop, targets[0].numpy())
@@ -63,7 +63,7 @@ class Renderer:
         head, mask = self._draw_head(crop, before, after, rng)
         return Rendered(Image.composite(head, background, mask), landmarks, after.coefficients)
 
-    def _changed(self, fitted: Coefficients, rng: np.random.Generator) -> Coefficients:
+    def _randomize(self, fitted: Coefficients, rng: np.random.Generator) -> Coefficients:
         def tensor(values: object) -> Tensor:
             return torch.tensor(values, dtype=torch.float32)
 
@@ -79,8 +79,10 @@ class Renderer:
         names = self._scene.model.expression_names
         if not names:
             return fitted + rng.normal(0, 0.6, len(fitted))
-        chances = [0 if name.startswith(_NEVER) else _COMMON.get(name, _BLEND_SHAPES / len(names)) for name in names]
-        added = (rng.random(len(names)) < chances) * rng.uniform(0.1, 0.85, len(names))
+        probabilities = [
+            0 if name.startswith(_NEVER) else _COMMON.get(name, _BLEND_SHAPES / len(names)) for name in names
+        ]
+        added = (rng.random(len(names)) < probabilities) * rng.uniform(0.1, 0.85, len(names))
         for left, right in mirrored_pairs(names):
             added[right] = added[left] * rng.uniform(0.7, 1.1)
         return np.asarray(np.maximum(fitted * rng.uniform(0.5, 1.2), added).clip(0, 1))
@@ -88,7 +90,7 @@ class Renderer:
     def _draw_head(
         self, crop: Image.Image, before: Mesh, after: Mesh, rng: np.random.Generator
     ) -> tuple[Image.Image, Image.Image]:
-        """The head and its mask. What the photo does not show is taken from the other side of the face."""
+        """The head and its mask. What the image does not show is taken from the other side of the face."""
         scene, mirror = self._scene, torch.tensor([-1.0, 1, 1]).diag()
         reflection = before.rotation @ mirror @ before.rotation.mT
         other_side = before.rotation @ mirror @ before.shape + before.coefficients.trans[..., None]
@@ -96,8 +98,8 @@ class Renderer:
         hidden = ((0.3 - facing) / 0.25).clamp(0, 1) * (other_facing > facing + 0.2)
         lamp = torch.tensor(rng.normal((0, 0.1, 0.1), 0.25), dtype=torch.float32)
         shading = 1 + (lamp @ after.normals - lamp[2])[:, None]
-        places = [to_pixels(points).mT for points in (before.points, project(other_side, scene.camera))]
-        render = scene.render(after._replace(colours=torch.cat([*places, hidden, shading], dim=1)))
+        pixel_maps = [to_pixels(points).mT for points in (before.points, project(other_side, scene.camera))]
+        render = scene.render(after._replace(colours=torch.cat([*pixel_maps, hidden, shading], dim=1)))
 
         own, other, hidden, shading = render.image.split([2, 2, 1, 1], dim=1)
         grids = 2 * torch.cat([own, other]).permute(0, 2, 3, 1) / (crop.width - 1) - 1
@@ -108,7 +110,7 @@ class Renderer:
 
 
 def _without_face(crop: Image.Image, landmarks: Points) -> Image.Image:
-    """With the nearest surroundings drawn in over it, or it would show beside a head that has turned away."""
+    """Fill the face with its nearest surroundings. Otherwise it would show beside a head that has turned away."""
     mask = Image.new("L", crop.size)
     outline = convex_hull(landmarks).ravel().tolist()
     ImageDraw.Draw(mask).polygon(outline, fill=1)
@@ -118,7 +120,7 @@ def _without_face(crop: Image.Image, landmarks: Points) -> Image.Image:
 
 
 def _draw_mouth(background: Image.Image, landmarks: Points, skin: Points, rng: np.random.Generator) -> None:
-    """Its dark inside and the upper teeth, since a face model's open mouth is a hole."""
+    """Draw the dark inside of the mouth and the upper teeth, since a face model's open mouth is a hole."""
     pen, light = ImageDraw.Draw(background), skin.max() * rng.uniform(0.7, 1.15)
     inside = light * rng.uniform(0.1, 0.5) * np.array([1, 0.45, 0.45])
     pen.polygon(landmarks[48:60].ravel().tolist(), fill=tuple(inside.astype(int).tolist()))

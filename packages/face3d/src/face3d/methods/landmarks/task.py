@@ -1,4 +1,4 @@
-"""Training a network that finds landmarks. No step renders, so a step costs only the network."""
+"""Trains a landmark network. The renders are made in advance, so a step runs only the network."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,20 +7,23 @@ import torch
 from torch import Tensor
 
 from accelvision_common.data.samples import Batch
+from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.media.arrays import to_image, to_tensor
+from accelvision_common.nn.freezing import early_parameters
 from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Losses, Measures, OptimizerSpec, Progress
+from accelvision_common.training.task import Losses, OptimizerSpec, Progress
 from face3d.config import Config
 from face3d.data.dataset import FaceData
-from face3d.fitting.losses import LANDMARK_LOSSES, vote_losses
 from face3d.geometry.windows import Window
-from face3d.methods.landmarks.inference import LandmarkReconstructor
-from face3d.methods.landmarks.metrics import GOAL, search_warnings
+from face3d.methods.landmarks.config import LandmarkSpec
+from face3d.methods.landmarks.inference import LandmarkPipeline
+from face3d.methods.landmarks.losses import LANDMARK_LOSSES, vote_losses
+from face3d.methods.landmarks.metrics import GOAL, LandmarkScorer, search_warnings
 from face3d.methods.landmarks.network import LandmarkNetwork
 from face3d.methods.landmarks.samples import TrainingWindows
+from face3d.predict import FaceReconstructor
 from face3d.rendering.coefficients import Coefficients
-from face3d.spec import LandmarkSpec
 from face3d.task import FaceTask
 
 _WEIGHT_DECAY = 0.05
@@ -37,10 +40,10 @@ class LandmarkTask(FaceTask):
         offsets = tuple(tuple(round(value, 4) for value in row) for row in data.train.offsets.tolist())
         self.spec = replace(self.spec, landmarks=LandmarkSpec(size=settings.size, jaw=settings.jaw, offsets=offsets))
         self.network = LandmarkNetwork(config.network, settings.size)
-        self._frozen = self.network.early_parameters(settings.frozen_levels)
 
     def optimizer(self, schedule: Callable[[Progress], float]) -> OptimizerSpec:
-        trained = [parameter for name, parameter in self.network.named_parameters() if name not in self._frozen]
+        frozen = early_parameters(self.network.backbone, self.config.landmarks.frozen_levels)
+        trained = [parameter for parameter in self.network.parameters() if parameter not in frozen]
         return build_optimizer(
             trained, "adamw", self.config.lr, schedule, weight_decay=_WEIGHT_DECAY, betas=(0.9, 0.99)
         )
@@ -55,29 +58,23 @@ class LandmarkTask(FaceTask):
     def loss_weights(self, batch: Batch) -> dict[str, Tensor]:
         return dict.fromkeys(LANDMARK_LOSSES, batch["is_face"].sum())
 
-    def evaluate(self, batch: Batch) -> Measures:
-        return self._predictor().own_scorer().evaluate(batch)
-
-    def _predictor(self) -> LandmarkReconstructor:
-        return LandmarkReconstructor(self.network, self.spec, lambda: self.scene)
-
-    def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        return self._predictor().own_scorer().summarize(gathered)
-
-    def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
-        return self._predictor().own_scorer().weighted_scores(gathered, weights)
+    def scorer(self) -> LandmarkScorer:
+        pipeline = LandmarkPipeline(self.spec, scene=self.scene)
+        return LandmarkScorer(FaceReconstructor(pipeline, TorchBackend(self.network)))
 
     def warnings(self, scores: Mapping[str, float]) -> list[str]:
         return search_warnings(scores)
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
-        """From where the labels are, so that a face is drawn before the network can find it."""
-        predictor, device = self._predictor(), batch["image"].device
-        photos = batch.get("photo", batch["image"])
-        labels = torch.stack([faces[0] for faces in batch["photo_faces"]]) if "photo" in batch else batch["landmarks"]
+        """The search starts at the labels, so that a face is drawn even before the network can find it."""
+        scorer, device = self.scorer(), batch["image"].device
+        images = batch.get("full_image", batch["image"])
+        labels = (
+            torch.stack([faces[0] for faces in batch["all_landmarks"]]) if "full_image" in batch else batch["landmarks"]
+        )
         faces, in_crops = [], []
-        for photo, points in zip(map(to_image, photos), labels.cpu().numpy(), strict=True):
-            faces.append(face := predictor.fitter.face(photo, predictor.finder.settle(photo, Window.of(points))))
+        for image, points in zip(map(to_image, images), labels.cpu().numpy(), strict=True):
+            faces.append(face := scorer.fitter.face(image, scorer.search.locate_known(image, Window.of(points))))
             in_crops.append([face.alignment.to_crop(one).tolist() for one in (points, face.landmarks)])
         given, predicted = torch.tensor(in_crops).unbind(1)
         parts = [
@@ -85,4 +82,4 @@ class LandmarkTask(FaceTask):
         ]
         mesh = self.scene.build(Coefficients(*(part.to(device) for part in parts)))._replace(landmarks=predicted)
         crops = {"image": torch.stack([to_tensor(face.crop) for face in faces]), "landmarks": given}
-        return {"faces": self.picture(crops, mesh, self.scene.render(mesh))}
+        return self.draw(crops, mesh, self.scene.render(mesh))

@@ -1,0 +1,46 @@
+"""Exports hold an open face model but not a licence-gated one, and need torch only to fit a face."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+import face3d
+from face3d.__main__ import main
+from tests.face3d.support import cli, distance, faces_in, labels_of, tiny_model, train, write_basel
+from tests.support import refused
+
+pytestmark = pytest.mark.slow
+
+BEST = Path(__file__).parents[1] / "stored/format-2-best/face3d/run"
+
+
+def test_an_export_of_best_gives_the_same_face_and_imports_torch_only_for_it(photos):
+    cli("export", "--model", BEST, "--output", "model.onnx")
+    image = photos / "val" / "0.png"
+    [ours], [exported] = (face3d.load(model)(image, points=labels_of(image)) for model in (BEST, "model.onnx"))
+    assert distance(ours.vertices, exported.vertices) < 0.01
+    script = f"""
+import sys, face3d
+from PIL import Image
+predictor = face3d.load("model.onnx")
+assert predictor(Image.new("RGB", (8, 8))) == []
+assert not {{"torch", "scipy"}} & set(sys.modules)
+assert len(predictor({str(image)!r}, cropped=True)) == 1
+assert "torch" in sys.modules and not {{"timm", "scipy", "trimesh", "pygltflib"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_gated_face_model_stays_out_of_the_export(photos, capsys):
+    gated = write_basel("BFM_model_front.mat", tiny_model())
+    run = train(photos, "run", "--face-model", gated)
+    cli("export", "--model", run, "--output", "model.onnx")
+    assert "accelvision.assets" not in {entry.key for entry in onnx.load("model.onnx").metadata_props}
+    gated.rename("moved.mat")
+    command = ["predict", "--model", "model.onnx", "--input", photos / "val" / "0.png", "--output", "out"]
+    assert "--face-model" in refused(main, command, capsys)
+    cli(*command, "--face-model", "moved.mat")
+    assert len(faces_in("out/0.json")) == 1

@@ -221,7 +221,7 @@ def test_yolo_poses_and_predictions():
         ("0 20 20 8 8", "normalised"),
         ("0 .5 .5 .1", "a box needs 5"),
         ("0 .1 .1 .5 .1 .5 .5 .1\n0 .1 .1 .5 .1 .5 .5", "not pairs"),
-        ("0 .5 .5 .1 .1 -0.7", "no confidence or track id"),
+        ("0 .5 .5 .1 .1 -0.7", "confidence or track id"),
         ("0 .5 .5 .2 .4 .5 .32 .9 .45 .5 .9 .55 .5 .9 .5 .68 .9 .5 .6 .8", "kpt_shape"),
         ("0 .5 .5 .1 .1 .2 .2 2 .3 .3 2", "kpt_shape"),
         ("0 0,5 0,5 0,1 0,1", "0,5"),

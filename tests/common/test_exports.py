@@ -69,10 +69,8 @@ def test_held_out_names_and_other_siblings(name):
     images("a.png", "b.png", "c.png")
     write(ROOT / "train.json", coco("a.png"))
     write(ROOT / f"{name}.json", coco("b.png"))
-    write(ROOT / "about.json", {})
     find_annotations(ROOT).report(findings := Findings())
     assert "test data" in findings.readings[f"{name}.json"]
-    assert "not used" in findings.readings["about.json"]
     assert ["c.png" in warning for warning in findings.warnings] == [True]
     write(ROOT / "extra.json", coco("c.png"))
     with pytest.raises(UserError, match=r"(?s)extra\.json.*--val-data"):
@@ -311,3 +309,35 @@ def test_errors_are_grouped_by_cause_and_no_warning_is_dropped():
     lines = str(Findings(errors=errors, warnings=warnings).unusable("Nothing is left.")).splitlines()
     assert [line.split()[0] for line in lines[1:4]] == ["12", "3", "z.png:"]
     assert [line.strip() for line in lines[4:]] == warnings
+
+
+@pytest.mark.parametrize("export", ["COCO", "CVAT", "dlib", "YOLO"])
+def test_a_class_that_only_the_test_split_declares_is_left_out(export):
+    for split, names in {"test": ("bird", "cat"), "train": ("cat", "dog")}.items():
+        images(f"{split}/a.png")
+        if export == "COCO":
+            categories = [{"id": key, "name": name} for key, name in enumerate(names)]
+            write(ROOT / split / "a.json", coco("a.png") | {"categories": categories})
+        elif export == "CVAT":
+            labels = "".join(f"<label><name>{name}</name></label>" for name in names)
+            cvat(task(1, labels=labels, mode="annotation"), '<image name="a.png"/>', split)
+        elif export == "dlib":
+            boxes = "".join(f"<box><label>{name}</label></box>" for name in names)
+            write(ROOT / split / "a.xml", f'<dataset><images><image file="a.png">{boxes}</image></images></dataset>')
+        else:
+            write(ROOT / split / "classes.txt", "\n".join(names))
+            write(ROOT / split / "a.txt", f"0 {TRIANGLE}")
+    assert [one.name for one in find_annotations(ROOT).categories] == ["cat", "dog"]
+    assert [one.name for one in find_annotations(ROOT / "test").categories] == ["bird", "cat"]
+
+
+@pytest.mark.parametrize(("suffix", "label"), [("txt", f"0 {TRIANGLE}"), ("json", {"shapes": []})])
+def test_the_command_for_an_unnamed_sibling_names_folders_that_are_apart(suffix, label):
+    for name in ("extra", "train", "val"):
+        images(f"images/{name}/a.png")
+        write(ROOT / f"labels/{name}/a.{suffix}", label)
+    with pytest.raises(UserError, match="extra") as error:
+        find_annotations(ROOT)
+    folders, labels = str(error.value).partition("--images")[2].split("--annotations")
+    found = [find_annotations(Path(b), images=Path(a)) for a, b in zip(folders.split(), labels.split(), strict=True)]
+    assert [one.images[0].image.source.parent.name for one in found] == ["extra", "train", "val"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from accelvision_common.data.pairing import pair_by_name, pair_folders
+from accelvision_common.data.pairing import pair_by_name, pair_files
 from accelvision_common.data.paths import PathResolver
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample
@@ -97,9 +97,8 @@ def test_urls_that_differ_do_not_share_a_file():
 
 
 def paired(images, labels):
-    for name in (*(f"in/{name}" for name in images.split()), *(f"in/gt/{name}" for name in labels.split())):
-        write(name, "")
-    pairing = pair_folders(Path("in"), Path("in/gt"), {".gif", ".txt"})
+    images, labels = ([Path(root, name) for name in names.split()] for root, names in (("in", images), ("gt", labels)))
+    pairing = pair_files(Path("in"), images, Path("gt"), labels)
     return " ".join(own[0].name if own else "-" for own in pairing.candidates.values())
 
 

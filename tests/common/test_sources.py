@@ -8,15 +8,23 @@ import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from accelvision_common.config.settings import TrainConfig
+from accelvision_common.data.annotations import find_annotations
+from accelvision_common.data.dataset import Dataset
 from accelvision_common.data.files import find_files, scanning
+from accelvision_common.data.findings import Findings
+from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data.sources import find_sources
 from accelvision_common.data.tables import local_path
 from accelvision_common.errors import UserError
 from accelvision_common.io import limits
+from accelvision_common.media.images import ImageFile
 from tests.support import begin_run
 
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -57,6 +65,37 @@ def test_a_folder_called_runs_is_data_and_a_run_within_it_is_counted():
     assert "1 .dcm" in unread
 
 
+def find_one_image(source):
+    """The findings of a task whose reader takes only images/a.png, and uses labels/a.json whatever its encoding."""
+
+    def find(source):
+        find_annotations(source.path, without=["LabelMe"])
+        image = source.path / "images/a.png"
+        pair_by_name(source.path, [image], find_files(source.path, [".json"]))
+        return {"train": [ImageFile("a.png", image)]}
+
+    dataset = Mock(Dataset, settings=TrainConfig(data=source), findings=Findings(), roots={}, find=find)
+    find_sources(dataset)
+    return dataset.findings
+
+
+def test_images_and_text_files_outside_every_sample_are_counted():
+    touch("data/images/a.png", "data/previews/a.png", "data/previews/b.png")
+    touch("data/notes.txt", "data/table.csv", "data/settings.yaml")
+    findings = find_one_image("data")
+    (warning,) = findings.warnings
+    assert warning.startswith(f"2 images, such as {Path('data/previews/a.png')}")
+    assert findings.counts["other text files"].startswith("3,")
+
+
+def test_a_file_in_a_legacy_encoding_is_skipped_only_if_no_reader_uses_it():
+    touch("data/images/a.png", "data/labels/a.json")
+    for name in ("labels/a.json", "b.json"):
+        Path("data", name).write_text('{"shapes": [], "note": "blé"}', "latin-1")
+    (warning,) = find_one_image("data").warnings
+    assert warning.startswith(f"{Path('data/b.json')} is skipped")
+
+
 def found_in(folder):
     return [path.relative_to(folder).as_posix() for path in find_files(Path(folder))]
 
@@ -72,7 +111,9 @@ def test_a_run_is_no_data_even_with_a_comment_atop_its_settings():
 def test_data_that_shares_its_folder_with_a_run_stays_data():
     touch("data/site/a.png", "data/site/samples/b.png", "data/site/samples/step-0000001-a.jpg")
     begin_run("data/site", data="data/site")
-    assert found_in("data/site") == ["a.png", "samples/b.png"]
+    with scanning() as scan:
+        assert found_in("data/site") == ["a.png", "samples/b.png"]
+    assert Path("data/site/samples/step-0000001-a.jpg") in scan.skipped
     assert found_in("data") == ["site/a.png", "site/samples/b.png"]
 
 

@@ -90,6 +90,14 @@ def test_each_split_is_found_under_any_spelling(task):
     assert not [line for line in data.findings.warnings if "also" in line or "skipped" in line]
 
 
+def test_files_that_no_sample_uses_are_counted(task):
+    shutil.copytree(task.root, "data")
+    for name in ("notes.txt", "settings.yaml", "about.json"):
+        Path("data", name).write_text("{}")
+    findings = read(task, "data")[0].findings
+    assert any(name in str([findings.counts, findings.warnings]) for name in ("about.json", "notes.txt"))
+
+
 def test_what_chooses_the_model_is_no_test_of_it(task):
     shutil.copytree(task.root / "testing", "elsewhere")
     for val_data in (task.root / "testing", "elsewhere"):

@@ -20,7 +20,7 @@ from accelvision_common.training.setup import read_history
 def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     """Print the counts and every problem.
 
-    A `config.output` that ends in .parquet gets the samples as a table; any other is a folder for an image of some.
+    A `config.output` that ends in .parquet gets the samples as a table. Any other is a folder for samples.jpg.
     """
     dataset = kind(config, "check")
     if not config.has_data:
@@ -65,9 +65,9 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
 def _require_safe_place(parquet: Path, sources: list[Path], overwrite: bool) -> None:
     require(
         all(parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()) for data in sources),
-        f"In there, {parquet.name} would be read in place of your files from now on. Write it elsewhere.",
+        f"{parquet} would be read in place of your files from now on. Write it elsewhere.",
     )
     require(
-        overwrite or not parquet.exists(),  # it is a data set, whoever wrote it
+        overwrite or not parquet.exists(),  # even one of our own may be somebody's data set
         f"{parquet} exists, and is not overwritten. Choose another --output, or pass --overwrite.",
     )

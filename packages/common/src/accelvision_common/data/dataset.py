@@ -1,4 +1,4 @@
-"""What a task says about its data. `loading` does the rest: splits, hold-out, overlap, counts and fingerprint."""
+"""The classes by which a task describes its data. `loading` adds the splits, the counts and the fingerprint."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Sized
@@ -22,7 +22,7 @@ Purpose = Literal["train", "check", "export", "evaluate"]
 
 
 class DataSettings(Protocol):
-    """What a task's `Config` and its `EvaluateArgs` have in common."""
+    """The settings that a task's `Config` and its `EvaluateArgs` have in common."""
 
     @property
     def columns(self) -> tuple[str, ...]: ...
@@ -37,7 +37,7 @@ class Source:
     """One value of --data, --val-data or --test-data, or one pair of named parts, on the local disk."""
 
     name: str
-    """As the user gave it."""
+    """The value as the user gave it."""
     path: Path
     """A file or a folder: downloaded, if it is on the Hub, and unpacked, if it is a zip file."""
     split: str = "train"
@@ -51,14 +51,14 @@ class Record:
     """A sample that has passed the check. A task extends it with its labels."""
 
     file: ImageFile
-    """Its name is the sample's id."""
+    """The image, whose name is the sample's id."""
     digest: str
-    """Of the image. Samples that share it are copies."""
+    """The hash of the image. Samples that share it are copies."""
     group: str = ""
-    """The person or the pair, where the layout tells. A group is held out whole."""
+    """The person or the pair, if the layout gives one. A group is held out whole."""
     video: str = ""
     video_frame: int = 0
-    """The video and the frame's number in it, where the annotations tell. Otherwise names and content are used."""
+    """The video and the frame's number in it, if the annotations give them. Otherwise they are inferred."""
     labels: frozenset[str] = frozenset()
     """The names of the classes in the sample. The hold-out tries to have each class on both sides."""
     image_facts: ImageFacts | None = None
@@ -67,7 +67,7 @@ class Record:
     """See `SampleIndex.strata`."""
 
     def content(self) -> Sequence[str | bytes]:
-        """All that training learns from this sample, for the fingerprint."""
+        """Everything that training uses of this sample, for the fingerprint."""
         return (self.digest,)
 
 
@@ -78,7 +78,7 @@ TaskRecord = TypeVar("TaskRecord", bound=Record)
 
 
 class BaseDataset(ABC, Generic[Settings, Entry, Records]):
-    """One reading of a task's data, with each split in a container of the task's choice, such as columns of arrays.
+    """Reads a task's data once, keeping each split in a container of the task's choice, such as columns of arrays.
 
     Extend `Dataset` instead where an object for each sample is affordable. A `split` is train, val or test.
     """
@@ -86,7 +86,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     noun: ClassVar[str] = "images"
     max_held_out: ClassVar[int] = 1000
     min_held_out: ClassVar[int] = 1
-    """Both count the samples of one stratum."""
+    """Both limits count the samples of one stratum."""
     min_videos: ClassVar[int] = 2
     """With fewer videos than this, a stretch of each is held out in place of a whole one."""
 
@@ -95,12 +95,12 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         self.settings, self.purpose, self.model = settings, purpose, model
         self.findings = Findings()
         self.pixel_mappings: Sequence[PixelMapping] = ()
-        """How images are read, for each of `Dataset.domains`. Settled before `prepare`."""
+        """How images are read, for each of `Dataset.domains`. It is set before `prepare`."""
         self.roots: dict[Path, str] = {}
-        """The folder of each source, with the prefix that tells its samples' paths from those of other sources."""
+        """The folder of each source, with a prefix that keeps its samples' paths distinct from other sources'."""
 
     def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
-        """The splits of any source."""
+        """The splits of a source, whether it is a table, a folder or a file."""
         if source.second is None and is_table(source.name):
             tables = read_tables(source.name, self.settings.columns)
             return {split: self.from_table(table) for split, table in tables.items()}
@@ -123,10 +123,10 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
 
     @abstractmethod
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> Records:
-        """Check up to `limit` samples, and give those that pass. The training split is read first."""
+        """Check up to `limit` samples, and return those that pass. The training split is read first."""
 
     def prepare(self, splits: dict[str, Records]) -> dict[str, Records]:
-        """Settle what depends on all splits, such as the classes, and drop the samples that then do not fit."""
+        """Decide what depends on all splits, such as the classes, and drop the samples that then do not fit."""
         return splits
 
     def unusable_reason(self, records: Records, split: str) -> str | None:
@@ -148,7 +148,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         return self.select(records, np.array(spread(len(records), most)))
 
     def divide(self, records: Records, held: Mask) -> dict[str, Records]:
-        """train and val, by a mask of the samples that validate. There is no val if either side could not serve."""
+        """Divide into train and val by a mask of the validation samples. There is no val if either part is unusable."""
         if not held.any():
             return {"train": records}
         splits = {
@@ -163,10 +163,10 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
 
     @abstractmethod
     def samples(self, records: Records, split: str) -> Samples:
-        """Augmented for train. `evaluate` asks for test, whichever split it scores."""
+        """The split's `Samples`, augmented for train. `evaluate` asks for test, whichever split it scores."""
 
     def build(self, splits: Mapping[str, Records]) -> Data:
-        """What the task is given. Override it to add to `Data`, or to the summary in `findings.counts`."""
+        """The `Data` for the task. Override it to add to `Data`, or to the summary in `findings.counts`."""
         samples = {split: self.samples(records, split) for split, records in splits.items()}
         return Data(train=samples["train"], val=samples.get("val"), test=samples.get("test"), findings=self.findings)
 
@@ -191,7 +191,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
     any_bands: ClassVar[bool] = False
     """Whether the task takes a `MultibandImage`, or only RGB."""
     domains: ClassVar[Sequence[str]] = ("",)
-    """Kinds of image that may differ in their bands. With several, a record's `stratum` says which it is of."""
+    """Kinds of image that may differ in their bands. With several, a record's `stratum` is its domain's index."""
 
     @abstractmethod
     def inspect(self, entry: Entry) -> TaskRecord:
@@ -199,7 +199,7 @@ class Dataset(BaseDataset[Settings, Entry, list[TaskRecord]]):
 
     @abstractmethod
     def row(self, record: TaskRecord) -> Row:
-        """Its columns in a table, besides `split` and `name`."""
+        """The record's columns in a table, besides `split` and `name`."""
 
     def read(self, entries: Sequence[Entry], split: str, limit: int | None) -> list[TaskRecord]:
         return [record for _, record in self.findings.inspect(entries[:limit], self.inspect, split)]

@@ -1,4 +1,4 @@
-"""Finding a user's files."""
+"""Finds a user's files, and keeps count of those that are not used."""
 
 import os
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 
-# The types of file that readers open by name, such as classes.txt, and that document a data set.
+# Readers open such files by name, as they do classes.txt, so a search by suffix does not show whether one is used.
 _READ_BY_NAME = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle"}
 _READ_BY_NAME |= {".py", ".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml", *IMAGE_SUFFIXES}
 
@@ -29,10 +29,13 @@ def skipped_line(files: Collection[Path | str], reason: str, noun: str = "files"
 
 @dataclass
 class Scan:
-    """The files that `find_files` has met within `scanning`, and what became of them."""
+    """The files that `find_files` has seen within `scanning`, and what happened to them."""
 
     seen: set[Path] = field(default_factory=set)
     taken: set[Path] = field(default_factory=set)
+    """Files with a suffix that a reader asked for."""
+    used: set[Path] = field(default_factory=set)
+    """Files that a reader has used, or has itself reported as skipped."""
     skipped: dict[Path, str] = field(default_factory=dict)
     """Files and folders that are not used, each with the reason."""
 
@@ -41,9 +44,7 @@ class Scan:
         by_reason = defaultdict(list)
         for path, reason in sorted(self.skipped.items()):
             by_reason[reason].append(path)
-        unread = sorted(
-            path for path in self.seen - self.taken - set(self.skipped) if path.suffix.lower() not in exempt
-        )
+        unread = sorted(one for one in self.seen - self.taken - set(self.skipped) if one.suffix.lower() not in exempt)
         if unread:
             kinds = Counter(path.suffix.lower() or "without a suffix" for path in unread).most_common()
             by_reason[f"types that are not read ({', '.join(f'{n:,} {suffix}' for suffix, n in kinds)})"] = unread
@@ -55,8 +56,8 @@ _SCAN: ContextVar[Scan | None] = ContextVar("scan", default=None)
 
 @contextmanager
 def scanning() -> Iterator[Scan]:
-    """Keep account of what a task's readers leave out, which they then need not report themselves."""
-    token = _SCAN.set(scan := Scan())
+    """Count the files that readers leave out. A nested call continues the outer scan."""
+    token = _SCAN.set(scan := _SCAN.get() or Scan())
     try:
         yield scan
     finally:
@@ -66,6 +67,11 @@ def scanning() -> Iterator[Scan]:
 def skip_files(files: Iterable[Path], reason: str) -> None:
     """Count files as unused in the current `scanning`, for code that has no `Findings` to call `skip` on."""
     (_SCAN.get() or Scan()).skipped.update(dict.fromkeys(files, reason))
+
+
+def mark_used(files: Iterable[Path]) -> None:
+    """Tell the current `scanning` that these files are used or have been reported, so that it need not count them."""
+    (_SCAN.get() or Scan()).used.update(files)
 
 
 def find_files(
@@ -97,18 +103,19 @@ def _walk(folder: Path, ancestors: set[str], scan: Scan, on_error: Callable[[Pat
         return
     run, left_out = RunLayout(folder), {folder / "__MACOSX"}
     if any(entry.name == CONFIG for entry in entries) and run.is_run():
-        if ancestors and not run.holds_its_data():
-            scan.skipped[folder] = "a run folder holds results, not data"
+        results = [folder] if ancestors and not run.holds_its_data() else run.own_entries()
+        scan.skipped.update(dict.fromkeys(results, "the results of a training run are not data"))
+        if folder in results:
             return
-        left_out.update(run.own_entries())
+        left_out.update(results)
     for entry in entries:
         path = Path(entry.path)
         if entry.name.startswith(".") or path in left_out:
             continue
         try:
-            is_folder, is_file = entry.is_dir(), entry.is_file() or entry.is_symlink()  # a pipe would never be read
+            is_folder, is_file = entry.is_dir(), entry.is_file() or entry.is_symlink()  # reading a pipe would block
         except OSError as error:  # such as a link to itself
-            is_folder, is_file = False, bool(path.suffix)  # a broken link is named by whatever reads it
+            is_folder, is_file = False, bool(path.suffix)  # the reader reports a broken link
             if not is_file:
                 on_error(path, error.strerror or str(error))
         if is_folder:

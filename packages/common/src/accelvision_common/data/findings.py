@@ -1,4 +1,4 @@
-"""Reading all the data once before it is used, so that nothing fails in the middle of a run."""
+"""Collects what the check of the data finds, so that nothing fails in the middle of a run."""
 
 import hashlib
 import re
@@ -12,7 +12,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from accelvision_common.console import is_main_process, say, table
-from accelvision_common.data.files import skipped_line
+from accelvision_common.data.files import mark_used, skipped_line
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample
 
@@ -25,7 +25,7 @@ _DETAILS = re.compile(r"""\([^)]*\)|(?<!\w)'[^']*'|"[^"]*"|(?<!\S)\S*(?:[\d/\\]|
 
 @dataclass
 class Findings:
-    """What reading the data showed."""
+    """The summary, errors and warnings from reading the data."""
 
     counts: dict[str, str] = field(default_factory=dict)
     """Lines of the summary, such as the size of each split."""
@@ -34,14 +34,14 @@ class Findings:
     errors: list[str] = field(default_factory=list)
     """One line for each sample that was left out, as `PLACE: REASON`. Messages group them by reason."""
     warnings: list[str] = field(default_factory=list)
-    """Oddities that have one safe reading."""
+    """Problems that do not stop the command."""
     fingerprint: str = ""
     """A hash of the content of the training and validation data, by which a resumed run recognises it."""
 
     def inspect(
         self, items: Sequence[Item], inspect: Callable[[Item], Result], label: str
     ) -> list[tuple[Item, Result]]:
-        """Each item with the result of `inspect`, less those for which it raises `BadSample`."""
+        """Each item with the result of `inspect`. An item for which it raises `BadSample` goes to `errors` instead."""
 
         def attempt(item: Item) -> Result | BadSample:
             try:
@@ -61,6 +61,7 @@ class Findings:
         """Count files that are not used, in one warning: `12 files, such as a.png, are skipped: REASON`."""
         if files:
             self.warnings.append(skipped_line(files, reason, noun))
+            mark_used(map(Path, files))
 
     def add_to_fingerprint(self, *contents: str | bytes | memoryview) -> None:
         digest = hashlib.sha256(self.fingerprint.encode())
@@ -69,7 +70,7 @@ class Findings:
         self.fingerprint = digest.hexdigest()
 
     def raise_on_errors(self, skip_bad: bool, task: str) -> None:
-        """Stop at bad samples or, with `skip_bad`, say how many are left out."""
+        """Print the findings. Bad samples are an error, unless `skip_bad`."""
         if self.readings:
             say(f"Read as:\n{table(self.readings)}")
         if self.errors and not skip_bad:
@@ -84,13 +85,13 @@ class Findings:
             say(f"Warnings about the data:\n{_listing(self.warnings)}")
 
     def unusable(self, message: str) -> UserError:
-        """The error for data of which nothing is left, with the reasons found so far."""
+        """The error for data without any usable sample, with the reasons found so far."""
         reasons = [*by_cause(self.errors), *self.warnings]
         return UserError(f"{message}\n{_listing(reasons)}" if reasons else message)
 
 
 def by_cause(errors: Sequence[str]) -> list[str]:
-    """One line for each cause, with its count and first example. Places, names and numbers do not tell causes apart."""
+    """One line for each cause, with its count and first example. Paths, names and numbers are ignored in comparing."""
     groups = defaultdict(list)
     for error in errors:
         reason = error.partition(": ")[2] or error

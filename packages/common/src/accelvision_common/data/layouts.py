@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from accelvision_common.data.files import find_files, scanning
+from accelvision_common.data.files import find_files
 from accelvision_common.errors import UserError
 from accelvision_common.io.text import load_json, load_xml
 
 _ARCHIVES = {".7z", ".rar", ".tar", ".tgz", ".zip"}
 _LISTED_FOLDERS = 6
-_PARSED_FILES = 3  # of each folder, in search of the cause
+_PARSED_FILES = 3  # in each folder, to find the cause
 _OTHER_TOOLS = {
     "Label Studio's own JSON. In Label Studio, export as COCO or YOLO": (
         {"data", "annotations"},
@@ -31,8 +31,7 @@ _OTHER_TOOLS = {
 def ambiguous(problem: str, readings: Mapping[str, Sequence[str | Path]]) -> UserError:
     """The error for data with several plausible readings. It prints the flags that choose each.
 
-    `problem` is a full sentence, and `readings` maps a short description to command-line arguments:
-    `ambiguous(f"{root} has two folders of masks.", {"mask/": ["--images", images, "--annotations", masks], ...})`.
+    `problem` is a full sentence, and `readings` maps a short description to command-line arguments.
     """
     lines = (f"  For {name}:\n    {shlex.join(map(str, arguments))}" for name, arguments in readings.items())
     return UserError("\n".join([f"{problem} Run the command again with one of these as its data:", *lines]))
@@ -41,12 +40,10 @@ def ambiguous(problem: str, readings: Mapping[str, Sequence[str | Path]]) -> Use
 def unknown_layout(path: Path, what: str, layouts: Mapping[str, str], hint: str = "") -> UserError:
     """The error for data in no known format. It says what was found, any likely cause, and the known formats.
 
-    `what` is such as `segmentation data`, and `layouts` describes each format by name. `hint` is a last sentence,
-    such as one that points to --images and --annotations. Other tools' own JSON is named, with the export to choose.
+    `what` is a phrase such as `segmentation data`, `layouts` describes each format, and `hint` is a last sentence.
     """
     root = path if path.is_dir() else path.parent
-    with scanning():
-        files = find_files(path, None) if path.is_dir() else [path]
+    files = find_files(path, None) if path.is_dir() else [path]
     if not files:
         return UserError(f"{path} is not {what}: it holds no files.")
     lines = [f"{path} is not {what} in a known format.", f"Found: {_inventory(files, root)}", *_causes(files)]

@@ -84,7 +84,7 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
 
 
 def table_rows(kind: type[AnyDataset], config: TrainConfig) -> Iterator[Row]:
-    """Every usable sample, in the split that it was given in, so that the table trains as its source does."""
+    """Every usable sample with its given split, so that training on the table equals training on its source."""
     dataset = kind(config, "export")
     return dataset.table(read_splits(dataset))
 
@@ -128,7 +128,7 @@ def _new_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History)
 
 
 def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History) -> dict[str, Any]:
-    """The training and validation samples of a resumed run. Samples that are new stay in, and fail its fingerprint."""
+    """The training and validation samples of a resumed run. New samples are kept, so the fingerprint will differ."""
     provenance, index = history.provenance or Provenance(), dataset.index(given["train"])
     if history.split:
         stored, val, unused = (
@@ -152,7 +152,7 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
 
 
 def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Provenance) -> Any:
-    """The samples of a given split that are neither trained on nor choose the model. None if too few are left."""
+    """A given split without its trained-on samples and, for test, its validation samples. None if too few are left."""
     index, warnings = dataset.index(records), dataset.findings.warnings
     reasons = {
         "are trained on, as copies or through another sample of their group": trained_on(index, provenance),
@@ -185,7 +185,7 @@ def _describe_hold_out(groups: Groups, held: Mask) -> str:
 
 
 def _split_warnings(indices: Mapping[str, SampleIndex], noun: str, is_given: bool) -> Iterator[str]:
-    """Warns of copies in the training data, of videos that the user divided, and of classes that are not validated."""
+    """Warn of copies in the training data, of videos that the user divided, and of classes that are not validated."""
     train = indices["train"]
     _, firsts, copies = np.unique(train.short_digests, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(firsts[copies] != np.arange(len(train)))

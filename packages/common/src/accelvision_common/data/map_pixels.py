@@ -15,7 +15,7 @@ from accelvision_common.media.pixel_survey import choose_mappings, describe, map
 
 
 def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord], split: str) -> list[TaskRecord]:
-    """A split, less the images that lack a band. The first split that it is given settles the mappings."""
+    """Give each image its mapping, and drop those that lack a band. The first split decides the mappings."""
     settings = dataset.settings if isinstance(dataset.settings, ImageSettings) else ImageSettings()
     domains: list[dict[TaskRecord, PixelStats]] = [{} for _ in dataset.domains]
     sizes: Counter[tuple[int, int]] = Counter()
@@ -26,9 +26,9 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
     if is_first := split == "train" or not dataset.pixel_mappings:
         if sizes:
             dataset.findings.counts["image sizes"] = describe_sizes(sizes)
-        # Where one file holds all domains, it is the first's.
+        # A file that holds all domains is listed under the first.
         images = [list((domain or domains[0]).values()) for domain in domains]
-        dataset.pixel_mappings = _settle(dataset, settings, images)
+        dataset.pixel_mappings = _choose(dataset, settings, images)
 
     findings, mapped = dataset.findings, {}
     for name, domain, mapping in zip(dataset.domains, domains, dataset.pixel_mappings, strict=True):
@@ -49,14 +49,14 @@ def map_pixels(dataset: Dataset[Any, Any, TaskRecord], records: list[TaskRecord]
 
 
 def describe_sizes(counts: Counter[tuple[int, int]]) -> str:
-    """Widths and heights, ordered by area."""
+    """The smallest, largest and median size, by area."""
     ordered = [f"{width} x {height}" for width, height in sorted(counts.elements(), key=math.prod)]
     if len(counts) == 1:
         return f"all {ordered[0]}"
     return f"{ordered[0]} to {ordered[-1]}, median {ordered[len(ordered) // 2]}"
 
 
-def _settle(
+def _choose(
     dataset: Dataset[Any, Any, Any], settings: ImageSettings, domains: Sequence[Sequence[PixelStats]]
 ) -> list[PixelMapping]:
     settings.validate_images()

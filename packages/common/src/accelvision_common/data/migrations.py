@@ -1,4 +1,4 @@
-"""Finds the split of a run of format 1 or 2, which stored none, by the rules that it was held out with.
+"""Finds the split of a run of format 1 or 2, which stored none, by the hold-out rules of its release.
 
 Those rules had two versions. A task's `migrations` module may replace them with a `hold_out` function like the one
 here, name the samples that went to neither split with `dropped_with`, and set `HASHED_BEFORE_HOLD_OUT` if version 1
@@ -49,15 +49,14 @@ def migrate_split(dataset: AnyDataset, history: History) -> tuple[History, bool]
     for split in ("train", "val"):
         if split in hashed:
             dataset.fingerprint(hashed[split], split)
-    dataset.build(splits)  # which adds to the fingerprint
+    dataset.build(splits)  # this adds to the fingerprint
     stored = StoredSplit.of({split: dataset.index(records) for split, records in splits.items()})
-    return replace(
-        history, split=StoredSplit({**stored.samples, UNUSED: unused})
-    ), dataset.findings.fingerprint == history.fingerprint
+    is_exact = dataset.findings.fingerprint == history.fingerprint
+    return replace(history, split=StoredSplit({**stored.samples, UNUSED: unused})), is_exact
 
 
 def hold_out(dataset: Any, records: Sequence[Any], version: int) -> Mask:
-    """For a `Dataset`. Version 1 took single samples, and version 2 whole groups."""
+    """The old hold-out of a `Dataset`. Version 1 took single samples, and version 2 whole groups."""
     strata = np.array([record.stratum for record in records], np.intp)
     if version == 1:
         held = np.zeros(len(records), bool)

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from accelvision_common.data.files import find_files
+from accelvision_common.data.files import mark_used
 from accelvision_common.data.splits.names import SPLIT_OF, words_of
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample
@@ -21,7 +21,7 @@ _ROLES = re.compile(
 
 
 def split_words(parts: Sequence[str]) -> frozenset[str]:
-    """The splits that these folder names mention. This keeps files of equal name apart, and assigns no split."""
+    """The splits that these folder names mention. They only keep files of the same name apart."""
     return frozenset(SPLIT_OF[word] for word in words_of(" ".join(parts)) if word in SPLIT_OF)
 
 
@@ -42,32 +42,17 @@ class Pairing:
         return files[0]
 
 
-def pair_folders(images: Path, labels: Path, suffixes: Collection[str], affix: str = "") -> Pairing:
-    """Pair the images of --images with the files of --annotations that have one of `suffixes`.
-
-    Files pair by stem (see `pair_by_name`), or else by a leading id if that is one to one, as 21_training.tif does
-    with 21_manual1.gif. Raises `UserError` if neither pairs anything. One folder may lie inside the other.
-    """
-    image_files, label_files = find_files(images), find_files(labels, suffixes)
-    if labels != images and labels.is_relative_to(images):
-        image_files = [file for file in image_files if not file.is_relative_to(labels)]
-    label_files = sorted(set(label_files) - set(image_files), key=Path.as_posix)
-    require(image_files, f"{images} holds no images.")
-    require(label_files, f"{labels} holds no label files ({', '.join(sorted(suffixes))}) other than the images.")
-    return pair_files(images, image_files, labels, label_files, affix)
-
-
 def pair_files(
     image_root: Path, images: Sequence[Path], label_root: Path, labels: Sequence[Path], affix: str = ""
 ) -> Pairing:
-    """`pair_folders` for files that have already been listed."""
+    """Pair the files of --images and --annotations by stem, or else by a leading id. Raises if neither pairs any."""
     pairing = pair_by_name(image_root, images, labels, affix, label_root)
     if len(pairing.orphans) == len(labels):
         pairing = _pair_by_id(images, labels)
     require(
         len(pairing.orphans) < len(labels),
         f"The files of {image_root} and {label_root} pair neither by stem nor one to one by a leading id. Their names "
-        f"are such as {', '.join(file.name for file in (*images[:2], *labels[:2]))}.",
+        f"include {', '.join(file.name for file in (*images[:2], *labels[:2]))}.",
     )
     return pairing
 
@@ -82,40 +67,35 @@ def pair_by_name(
 ) -> Pairing:
     """The label file of a.jpg is a.EXT or a.jpg.EXT, in any letter case. `affix` matches any extra, such as `^gt_`.
 
-    It lies beside the image or in a twin folder, as x/labels is of x/images. Folders that have no such partner then
-    pair with each other, where a name is unique among those that mention the same split, unless `twins_only`.
-    `label_root` is given where the labels have a named folder of their own.
+    It is beside the image or in a twin folder, as x/labels is for x/images. Unless `twins_only`, the remaining folders
+    then pair within each split, where a name is unique. `label_root` is given if the labels have a folder of their own.
     """
-    below = {folder: folder.relative_to(root).parts for folder in {file.parent for file in images}}
-    label_below = {folder: folder.relative_to(label_root or root).parts for folder in {file.parent for file in labels}}
-    candidates: dict[Path, list[Path]] = {image: [] for image in images}
-    paired: set[Path] = set()
+    image_folders = {folder: folder.relative_to(root).parts for folder in {file.parent for file in images}}
+    label_folders = {folder: folder.relative_to(label_root or root).parts for folder in {one.parent for one in labels}}
     places: list[Callable[[Sequence[str]], Hashable]] = [_without_roles, split_words]
-    if label_root and set(label_below.values()) == {()}:  # one named folder has the labels of all sub-folders
-        places = [lambda _: None] if len({_folded(image.stem) for image in images}) == len(images) else places
+    if label_root and not any(label_folders.values()) and len({_folded(one.stem) for one in images}) == len(images):
+        places = [lambda _: None]  # one folder has the labels of all sub-folders
+    candidates: dict[Path, list[Path]] = {image: [] for image in images}
+    orphans = dict.fromkeys(labels)
     for place in places[:1] if twins_only else places:
         taken = {file.parent for image, own in candidates.items() if own for file in (image, *own)}
-        image_place, label_place = (
-            {folder: place(parts) for folder, parts in folders.items() if folder not in taken}
-            for folders in (below, label_below)
-        )
+        image_place = {folder: place(parts) for folder, parts in image_folders.items() if folder not in taken}
+        label_place = {folder: place(parts) for folder, parts in label_folders.items() if folder not in taken}
         for with_suffix in (False, True, False):  # once a.jpg has a.jpg.txt, a.txt can only belong to a.png
             owners = defaultdict(list)
-            for image in images:
-                if image.parent in image_place and not candidates[image]:
-                    owners[image_place[image.parent], _folded(image.name if with_suffix else image.stem)].append(image)
-            for label in labels:
-                if label.parent in label_place and label not in paired:
-                    where, stem = label_place[label.parent], _folded(label.stem)
-                    found = owners.get((where, stem)) or owners.get((where, re.sub(affix, "", stem)), [])
-                    if len(found) == 1:
-                        candidates[found[0]].append(label)
-                        paired.add(label)
-    return Pairing(candidates, [label for label in labels if label not in paired])
+            for image in (one for one in images if one.parent in image_place and not candidates[one]):
+                owners[image_place[image.parent], _folded(image.name if with_suffix else image.stem)].append(image)
+            for label in [one for one in orphans if one.parent in label_place]:
+                where, stem = label_place[label.parent], _folded(label.stem)
+                if len(found := owners[where, stem] or owners[where, re.sub(affix, "", stem)]) == 1:
+                    candidates[found[0]].append(label)
+                    del orphans[label]
+    mark_used(set(labels).difference(orphans))
+    return Pairing(candidates, list(orphans))
 
 
 def _pair_by_id(images: Sequence[Path], labels: Sequence[Path]) -> Pairing:
-    """An id is the leading words that a label shares with one image only. The rest has one length in all pairs."""
+    """Pair 21_training.tif with 21_manual1.gif. An id is the leading words that a label shares with one image only."""
     words = {file: tuple(re.split(r"[-_. ]+", _folded(file.stem))) for file in (*images, *labels)}
     owners = defaultdict(list)
     for image in images:
@@ -128,9 +108,11 @@ def _pair_by_id(images: Sequence[Path], labels: Sequence[Path]) -> Pairing:
             rests = words[found[0]][length:], words[label][length:]
             if not all(rest and rest[0].isdigit() for rest in rests):  # scan_1 and scan_2 are different ids
                 matches.append((found[0], label, len(rests[0])))
+    # In a real pair, the image's name has the usual number of words after its id.
     usual = Counter(rest for _, _, rest in matches).most_common(1)
     pairs = [(image, label) for image, label, rest in matches if rest == usual[0][0]]
     label_of = dict(pairs) if len(dict(pairs)) == len(pairs) else {}
+    mark_used(label_of.values())
     candidates = {image: [label_of[image]] if image in label_of else [] for image in images}
     return Pairing(candidates, sorted(set(labels) - set(label_of.values())))
 

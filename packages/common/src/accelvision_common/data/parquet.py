@@ -1,4 +1,4 @@
-"""Writing a data set as one parquet file, which `tables` reads back."""
+"""Writes a data set as one parquet file, which `tables` reads back."""
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -14,11 +14,11 @@ from accelvision_common.media.images import ImageFile
 Row = Mapping[str, Any]
 """One sample by column: an `ImageFile`, an array, or JSON types. A column that it lacks is null."""
 
-_GROUP_BYTES = 64 * 2**20  # of images, which are all that is held at once
+_GROUP_BYTES = 64 * 2**20  # of images in one row group, which is held in memory
 
 
 def write_parquet(path: Path, rows: Iterable[Row]) -> int:
-    """Images go in as they are encoded, so nothing is lost. Returns the number of rows."""
+    """Write the rows, and return their number. Images are stored as they are encoded, so nothing is lost."""
     import datasets  # slow to import, and folders do not need it
     import pyarrow as pa
     import pyarrow.parquet as pq

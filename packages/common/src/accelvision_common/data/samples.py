@@ -24,9 +24,9 @@ Batch = Mapping[str, Any]
 """Tensors whose first axis is the sample, or lists with a tensor for each sample."""
 
 
-@dataclass(slots=True)  # not frozen, which would slow the making of a large batch
+@dataclass(slots=True)  # not frozen, which would be slower to construct
 class SampleKey:
-    """One use of one sample."""
+    """Identifies a sample and the seed of its augmentation."""
 
     index: int
     seed: tuple[int, ...]
@@ -44,18 +44,18 @@ class Samples(ABC):
     use_workers: bool = False
     """Whether, on a CPU, a loading process saves more time than it takes from the step's own threads."""
     burst: int = 1
-    """Updates to load in a row where there is no worker. A step leaves cold caches and spinning threads."""
+    """Batches to load in a row if there is no worker. Loading is slow just after a step, when caches are cold."""
     eval_batch_size: int = 8
     """Fixed, so that scores do not depend on the number of devices."""
     ids: Sequence[str] = ()
-    """Of a scored split, the name of each sample. Rows of scores are gathered in this order."""
+    """The name of each sample of a scored split. Rows of scores are gathered in this order."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def describe(self, key: SampleKey) -> str:
-        """What a user would look for to find this sample, such as its file."""
+        """Where this sample comes from, such as its file, for messages."""
 
     @abstractmethod
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
@@ -63,7 +63,7 @@ class Samples(ABC):
 
 
 def in_threads(load: Callable[[SampleKey], Loaded], keys: Sequence[SampleKey]) -> list[Loaded]:
-    """For work that is mostly Pillow's, which lets other threads run. A loading process has only one."""
+    """Load samples in parallel, which helps where Pillow releases the GIL. A loading process has only one thread."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(load, keys))
 
@@ -79,7 +79,7 @@ def stack(arrays: Sequence[Any]) -> Tensor:
 
 
 def fixed_keys(indices: Sequence[int]) -> list[SampleKey]:
-    """Draws that are the same at every validation of every run."""
+    """Keys with a fixed seed, so that every validation of every run sees the same samples."""
     return [SampleKey(index, (0, 0, 0)) for index in indices]
 
 
@@ -101,7 +101,7 @@ class Resampling:
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """All that was read for a run. A task may extend it."""
+    """All data of a run. A task may extend it."""
 
     train: Samples
     val: Samples | None
@@ -109,10 +109,10 @@ class Data:
     """Scored once, at the end. It never chooses a model."""
     findings: Findings
     pixel_mappings: Sequence[PixelMapping] = ()
-    """How each domain's images were read. A model records that, to read its inputs alike."""
+    """How each domain's images were read. The model stores this, to read its inputs in the same way."""
     split: StoredSplit | None = None
     is_split_exact: bool | None = None
     """For a run whose split has just been migrated: whether that is provably the split that it began with."""
     provenance: Provenance | None = None
     resampling: Mapping[str, Resampling] = field(default_factory=dict)
-    """For val and test."""
+    """The bootstrap's groups, for val and test."""

@@ -70,7 +70,8 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
         which = "These are the" if validated == len(index) else f"{validated:,} of them are"
         lines.append(f"{which} validation samples that chose the model, so new data may score somewhat worse.")
     if left_out:
-        lines.insert(1, f"Left out {left_out:,} {dataset.noun} that the model was trained on, or whose group it was.")
+        reason = "that the model was trained on, or that share a group with those"
+        lines.insert(1, f"Left out {left_out:,} {dataset.noun} {reason}.")
     say("\n".join(lines))
 
     samples = _samples(dataset, scored)

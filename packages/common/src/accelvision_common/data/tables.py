@@ -28,7 +28,7 @@ class Table:
     rows: Any
     """A `datasets.Dataset`."""
     folder: Path = Path()
-    """Where relative paths in its cells start."""
+    """The folder that paths in its cells are relative to."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,7 +81,7 @@ class _Cell:
 
 
 def local_path(source: str) -> Path:
-    """The file or folder that --data names. Without the prefix, nothing is taken for a Hub id."""
+    """The file or folder that --data names. Only a value that starts with hf: is a Hub id."""
     path = download(source, "dataset") if is_on_hub(source) else Path(source).expanduser()
     require(os.path.exists(path), f"The data {path} does not exist. A data set on the Hub is given as hf:OWNER/NAME.")  # noqa: PTH110 - never raises
     return _unwrapped(unpacked(path)) if path.suffix.lower() == ".zip" and path.is_file() else path
@@ -107,7 +107,7 @@ def is_table(source: str) -> bool:
 def read_tables(source: str, columns: Sequence[str] = ()) -> dict[str, Table]:
     """The splits `train`, `val` and `test` that a source has.
 
-    A `split` column decides; else the data set's own splits, or the names in each parquet file's path.
+    Splits come from a `split` column, or else from the data set's own splits or each parquet file's path.
     `columns` are the values of --columns.
     """
     try:

@@ -19,14 +19,14 @@ Entry = dict[str, Any]
 
 
 class Manifest:
-    """Threads may share it. Further ranks append to files of their own, since appends can collide on NFS."""
+    """It is thread-safe. Each rank appends to its own file, because appends can collide on NFS."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, threading.Lock()
         rank = os.environ.get("RANK", "0")
         self._path = folder / (MANIFEST if rank == "0" else f"{MANIFEST}.{rank}")
         self.entries = self._read()
-        """As they were when the manifest was opened."""
+        """The entries at the time that the manifest was opened."""
         self._files = _by_name_and_digest(self.entries)
 
     def name(self, path: Path) -> str:
@@ -87,7 +87,7 @@ def _by_name_and_digest(entries: list[Entry]) -> dict[str, dict[str | None, Entr
 
 
 def digest(path: Path) -> str | None:
-    """None for what no command can have written: a link, a pipe, or a file that is missing or unreadable."""
+    """A file's hash. None for a link, a pipe, or a missing or unreadable file, which cannot be a result."""
     try:
         return sha256(path) if path.is_file() and not path.is_symlink() else None
     except PermissionError:

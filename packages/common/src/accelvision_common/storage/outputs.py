@@ -1,4 +1,4 @@
-"""Writing a command's results without destroying any file but its own earlier output."""
+"""Writes a command's results, replacing no file except its own earlier output."""
 
 import os
 import sys
@@ -18,9 +18,9 @@ _MOVED = ".replaced"  # hidden, so that what it holds is never read as data
 
 
 class Outputs:
-    """The files of one command. Threads may share it.
+    """The output files of one command. It is thread-safe.
 
-    A file that is in the way is moved into a hidden folder within `folder`; without `folder`, to NAME.old.
+    Any other existing file is moved into a hidden folder within `folder`, or to NAME.old if there is no `folder`.
     `inputs` are the files that the command reads, which not even `overwrite` replaces.
     `source` is the --input of a command that holds the lock on `folder`.
     """
@@ -37,7 +37,7 @@ class Outputs:
         self._folder, self._overwrite = folder, overwrite
         self._inputs = {os.path.realpath(path) for path in inputs}
         self.source = os.path.relpath(os.path.realpath(source), os.path.realpath(folder)) if source and folder else None
-        """Relative to the folder, so that both may move together."""
+        """The --input relative to `folder`, so that both can be moved together."""
         self._aside: Path | None = None
         self._lock, self._open_manifest = threading.Lock(), cache(Manifest)
 
@@ -67,7 +67,7 @@ class Outputs:
             written = sha256(scratch)
             if os.path.lexists(path) and self._must_keep(path) and digest(path) != written:
                 self.move_aside(path)
-            # The entry comes before the file, so that no kill leaves a result that is not listed.
+            # The entry comes before the file, so that a killed command leaves no unlisted result.
             manifest.add(file=manifest.name(path), sha256=written, source=self.source)
         if digests is not None:
             digests[manifest.name(path)] = written

@@ -1,4 +1,4 @@
-"""Recognising a data set's labels, which a command refuses to write over."""
+"""Recognises a data set's labels, which a command refuses to overwrite."""
 
 import json
 import os
@@ -27,15 +27,13 @@ def is_label(path: Path, written_with: Sequence[Path]) -> bool:
         return True
     if written_with and all(other.exists() for other in written_with):
         return False
-    folders = (
-        *Path(os.path.normpath(path.absolute())).parents[:_LABEL_DEPTH],
-        path.parent.resolve(),
-    )  # a linked folder has two names
+    # A linked folder has two names.
+    folders = (*Path(os.path.normpath(path.absolute())).parents[:_LABEL_DEPTH], path.parent.resolve())
     return any(_LABEL_FOLDER.fullmatch(folder.name) for folder in folders)
 
 
 def is_annotation(path: Path) -> bool:
-    """By its content: the JSON of a labelling tool, or YOLO's YAML."""
+    """Whether a file's content is a labelling tool's JSON or YOLO's YAML."""
     suffix = path.suffix.lower()
     try:
         if suffix not in (".json", ".yaml", ".yml") or path.stat().st_size > limits.TEXT_BYTES:

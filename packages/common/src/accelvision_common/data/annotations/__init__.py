@@ -1,4 +1,4 @@
-"""The exports of labelling tools, read into one kind of record. Nothing here imports torch."""
+"""Reads the exports of labelling tools into one kind of record. Nothing here imports torch."""
 
 from accelvision_common.data.annotations.alignment import Frame, align, is_upright
 from accelvision_common.data.annotations.discovery import find_annotations, known_formats

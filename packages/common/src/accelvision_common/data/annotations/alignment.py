@@ -1,4 +1,4 @@
-"""Holding labels against their image: its size, and the EXIF tag that turns it upright."""
+"""Checks labels against their image's size and EXIF orientation."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,11 +10,11 @@ from PIL import ExifTags, Image
 from accelvision_common.data.annotations.records import Annotation, Floats, Shape, Size
 from accelvision_common.media.images import BadSample, ImageFile
 
-_OVERHANG = 0.02  # how far a label may pass the image's edge and still fit, as a share of the side
+_OVERHANG = 0.02  # how far a label may pass the image's edge and still fit, as a fraction of the side
 
 
 class Frame(NamedTuple):
-    """How an image is stored: its width and height, and the EXIF orientation that turns it upright."""
+    """How an image is stored: its width and height, and the EXIF orientation that rotates it upright."""
 
     size: Size
     orientation: int = 1
@@ -26,7 +26,7 @@ class Frame(NamedTuple):
 
     @classmethod
     def examine(cls, file: ImageFile) -> tuple[Self, str]:
-        """With the file's digest. The image is decoded whole, once: the answer is kept between runs."""
+        """The file's frame and digest. The image is decoded once, and the result is cached between runs."""
         facts = file.facts()
         return cls(facts.stored_size, facts.orientation), facts.digest
 
@@ -36,9 +36,9 @@ class Frame(NamedTuple):
 
 
 def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
-    """Whether labels describe the image upright, which they do unless they fit it only as stored.
+    """Whether labels describe the upright image. They do, unless they fit only the image as stored.
 
-    The size that their file states decides; without one, where the points lie. Any other stated size is refused.
+    The size that their file states decides, or else the extent of the points. Any other stated size is refused.
     """
     if stated is None:
         reach = np.max([part.max(axis=0) for part in points if len(part)] or [(0, 0)], axis=0) / (1 + _OVERHANG)
@@ -54,7 +54,7 @@ def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], loca
 
 
 def align(annotation: Annotation, frame: Frame) -> tuple[Annotation, bool]:
-    """The annotation in pixels, with the size of the image that it describes; and whether that is upright."""
+    """The annotation in pixels, and whether it describes the upright image."""
     if annotation.normalized:
         shapes = tuple(_scaled(shape, frame.upright_size) for shape in annotation.shapes)
         return Annotation(annotation.location, shapes, frame.upright_size), True

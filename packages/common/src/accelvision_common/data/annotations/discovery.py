@@ -1,4 +1,4 @@
-"""Finding out which format a folder or a file is in."""
+"""Finds out which annotation format a folder or a file is in."""
 
 import os
 import pkgutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from accelvision_common.data.annotations import formats
 from accelvision_common.data.annotations.folder import Folder, Format, Wanted
 from accelvision_common.data.annotations.records import AnnotationSet
-from accelvision_common.data.files import skip_files, skipped_line
+from accelvision_common.data.files import mark_used, skip_files
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError
 
@@ -28,7 +28,7 @@ def find_annotations(
 
     For named parts, `path` is --annotations and `images` is --images. `wanted` chooses among files that label the
     same images, as COCO's instances and person_keypoints do. `without` names formats that are not to be tried.
-    Call `report` on the result. Raises `UserError` if the data has several readings, or a split name is unclear.
+    Call `report` on the result. Raises `UserError` if the data can be read in several ways.
     """
     folder, found, errors = Folder(path, wanted, images), [], []
     for format_ in known_formats():
@@ -47,21 +47,16 @@ def find_annotations(
         raise ambiguous(
             f"{path} holds {names} annotations.{advice}", {one.format: folder.flags(one.sources) for one in found}
         )
+    skip_files(folder.damaged, "not valid JSON or XML")  # unless another reader uses them
     if not found:
         if errors := errors or ([*folder.damaged.values()] if path.is_file() else []):
             raise errors[0]
-        skip_files(folder.damaged, "not valid JSON or XML")
         return None
     (chosen,) = found
+    mark_used(chosen.used)
     chosen.warnings.extend(f"skipped: {error}" for error in errors)
-    read_as = {_name(source, folder): f"{chosen.format} annotations" for source in chosen.sources}
-    for name, text in read_as.items():
-        chosen.readings[name] = f"{text}, {chosen.readings[name]}" if name in chosen.readings else text
-    if damaged := sorted(set(folder.damaged).difference(chosen.used)):
-        chosen.warnings.append(skipped_line(damaged, "not valid JSON or XML"))
-    if unused := sorted({*folder.files(".json"), *folder.files(".xml")}.difference(chosen.used, damaged)):
-        more = f" and {len(unused) - 1:,} more" if len(unused) > 1 else ""
-        chosen.readings[_name(unused[0], folder) + more] = f"not used: no {chosen.format} annotations of {wanted}"
+    for name in (_name(source, folder) for source in chosen.sources):
+        chosen.readings[name] = ", ".join(filter(None, [f"{chosen.format} annotations", chosen.readings.get(name)]))
     return chosen
 
 

@@ -1,9 +1,9 @@
-"""What a format's reader is given, and what it declares."""
+"""The folder that a format's reader is given, with the steps that all formats share."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -11,13 +11,13 @@ from typing import Any, Literal
 from xml.etree.ElementTree import Element
 
 from accelvision_common.data.annotations.parsing import load_json, load_xml
-from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet
-from accelvision_common.data.files import find_files, skipped_line
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category
+from accelvision_common.data.files import find_files, mark_used, skipped_line
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
-from accelvision_common.data.pairing import Pairing, pair_by_name, pair_files, split_words
+from accelvision_common.data.pairing import pair_by_name, pair_files, split_words
 from accelvision_common.data.paths import Missing, PathResolver
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits
+from accelvision_common.data.splits.names import UNSPLIT, UnclearSplits, assign_splits
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 
@@ -35,7 +35,7 @@ class Folder:
     def __init__(self, path: Path, wanted: Wanted = "regions", images: Path | None = None) -> None:
         self.path, self.wanted, self.is_named = path, wanted, images is not None
         folder = path if path.is_dir() else path.parent
-        # The images of an annotations/ folder lie beside it.
+        # The images of an annotations/ folder are beside it.
         is_inner = not images and _LABEL_FOLDER.fullmatch(folder.absolute().name) and not find_files(folder)
         self.label_root = Path(os.path.normpath(folder / "..")) if is_inner else folder
         self.root = images or self.label_root
@@ -58,8 +58,10 @@ class Folder:
         return list(self._files[suffixes])
 
     def keys(self, file: Path) -> set[str]:
-        """What tells a document's format. In JSON, its keys, and `*/KEY` for those of its first value. In XML, the
-        root's tag, and `ROOT/TAG` for its children. A damaged file has none."""
+        """The keys that identify a file's format. A damaged file has none.
+
+        JSON has its keys, and `*/KEY` for those of its first value. XML has its root tag, and `ROOT/TAG` for children.
+        """
         if file not in self._keys:
             try:
                 self._keys[file] = _keys_of(self.load(file))
@@ -67,53 +69,42 @@ class Folder:
                 self._keys[file], self.damaged[file] = set(), error
         return self._keys[file]
 
-    def documents(self, files: Iterable[Path], *keys: str) -> dict[Path, Any]:
-        """The parsed files that have all of `keys`. Beside those, a damaged file is an error: it may hold a split."""
-        found = {file: self.load(file) if self.keys(file) >= set(keys) else None for file in files}
-        documents = {file: document for file, document in found.items() if document is not None}
+    def documents(self, files: Sequence[Path], *keys: str) -> dict[Path, Any]:
+        """The parsed files that have all of `keys`. A damaged file beside them is an error: it may be a split."""
+        documents = {file: self.load(file) for file in files if self.keys(file) >= set(keys)}
         places = {part for file in documents for part in (file.parent, file.name)}
-        if damaged := [file for file in found if file in self.damaged and places & {file.parent, file.name}]:
+        if damaged := [file for file in files if file in self.damaged and places & {file.parent, file.name}]:
             raise UserError(f"{self.damaged[damaged[0]]}. Fix it, or move it out of the data.")
         return documents
 
     def split(self, file: Path, by_name: bool = False) -> str:
-        """The split that a file's path mentions, by which `PathResolver` chooses among images of one name."""
+        """The split that a file's path mentions. `PathResolver` uses it to choose among images of the same name."""
         named = split_words([file.stem]) if by_name else None
         named = named or split_words(Path(os.path.relpath(file, self.label_root)).parts[:-1])
         return min(named) if len(named) == 1 else UNSPLIT
 
     def listed(self, file: Path, names: Sequence[str], *starts: Path) -> list[ImageFile]:
-        """The images that `file` names, by paths that start at `starts`, beside it, or at the root."""
+        """The images that `file` names, by paths relative to `starts`, to its own folder, or to the root."""
+        mark_used([file])
         return self.resolver.images(names, *starts, file.parent, split=self.split(file, by_name=True))
 
-    def pair(self, labels: Sequence[Path]) -> Pairing:
-        if self.is_named:
-            return pair_files(self.root, self.pictures, self.label_root, labels)
-        return pair_by_name(self.root, self.pictures, labels)
+    def named_image(self, file: Path, written: str) -> ImageFile:
+        """The image that the annotation file of a single image names."""
+        return self.resolver.images([written], file.parent, split=self.split(file))[0]
 
-    def from_lists(
-        self,
-        found: AnnotationSet,
-        lists: dict[Path, list[AnnotatedImage]],
-        declared: Mapping[Path, Collection[str]] | None = None,
-    ) -> AnnotationSet:
-        """Complete `found` with the images of files that each describe many."""
+    def from_lists(self, name: str, lists: Mapping[Path, AnnotationSet]) -> AnnotationSet:
+        """Join the content of files that each describe many images. `name` is their format."""
         by_name = assign_splits(lists, self.label_root, strict=False)
-        in_splits = {one.image.source for file in lists if by_name[file] != UNSPLIT for one in lists[file]}
-        entries = []
-        for file, images in lists.items():  # a file of all images often lies beside the splits that were made of it
+        in_splits = {one.image.source for file in lists if by_name[file] != UNSPLIT for one in lists[file].images}
+        found, entries = AnnotationSet(name, []), []
+        for file, listed in lists.items():  # a file of all images is often kept beside the splits made from it
             is_split = by_name[file] != UNSPLIT or self.split(file, by_name=True) != UNSPLIT
-            own = [one for one in images if is_split or one.image.source not in in_splits]
-            if len(own) < len(images):
-                found.warnings.append(
-                    f"{file}: {len(images) - len(own)} of its images are skipped, as splits have them"
-                )
-            entries += [(file, one) for one in own]
-        found = self.with_splits(found, entries)
-        files = {file for (file, _), one in zip(entries, found.images, strict=True) if one.split != "test"}
-        if declared and files:  # the names of each file's categories; those that only test files have are dropped
-            names = {name for file in files for name in declared[file]}
-            found = replace(found, categories=tuple(one for one in found.categories if one.name in names))
+            own = [(file, one) for one in listed.images if is_split or one.image.source not in in_splits]
+            found.warnings.extend(listed.warnings)
+            if repeated := len(listed.images) - len(own):
+                found.warnings.append(f"{file}: {repeated} of its images are skipped, because a split has them")
+            entries += own
+        found = self.with_splits(found, entries, {file: listed.categories for file, listed in lists.items()})
         owners: dict[tuple[str, object], Path] = {}
         for (file, _), one in zip(entries, found.images, strict=True):
             owner = owners.setdefault((one.split, one.image.source), file)
@@ -124,12 +115,12 @@ class Folder:
 
     def one_file_each(
         self,
-        format_name: str,
+        name: str,
         labels: Sequence[Path],
         read: Callable[[Path], Annotation],
         image_of: Callable[[Path], ImageFile],
     ) -> tuple[AnnotationSet, list[tuple[Path, AnnotatedImage]]]:
-        """The arguments of `with_splits`, for formats with a file for each image.
+        """The arguments of `with_splits`, for a format with one file for each image.
 
         A file belongs to the image that it is named after, or else to the one that `image_of` finds in it. The name
         comes first, because the path inside is stale once both files have been renamed.
@@ -138,52 +129,67 @@ class Folder:
         damaged = [file for file in self.damaged if file.parent in folders and file.suffix == labels[0].suffix]
         labels = sorted([*labels, *damaged], key=Path.as_posix)
         pairing = pair_by_name(self.root, self.pictures, labels, label_root=self.label_root if self.is_named else None)
+        named = {label: image_of(label) for label in pairing.orphans if label not in self.damaged}
+        named = {label: image for label, image in named.items() if not isinstance(image.source, Missing)}
+        if self.is_named and self.path.is_dir() and pairing.orphans == labels and not named:
+            pairing = pair_files(self.root, self.pictures, self.label_root, labels)  # by a leading id
         files = {self.resolver.image(image): own for image, own in pairing.candidates.items() if own}
         skipped = defaultdict(list)
         for label in pairing.orphans:
-            try:
-                if files.setdefault(image_of(label), [label]) != [label]:
-                    skipped["the image has another annotation file"].append(label)
-            except BadSample:
-                skipped["it cannot be parsed" if label in damaged else "the image is missing"].append(label)
-        if self.is_named and self.path.is_dir() and not files:  # then a leading id may pair them
-            files = {self.resolver.image(image): own for image, own in self.pair(labels).candidates.items() if own}
-            skipped = defaultdict(list, {"the image is missing": sorted(set(labels).difference(*files.values()))})
-        warnings = [skipped_line(paths, reason) for reason, paths in skipped.items() if paths]
+            if label not in named:
+                skipped["it cannot be parsed" if label in self.damaged else "the image is missing"].append(label)
+            elif files.setdefault(named[label], [label]) != [label]:
+                skipped["the image has another annotation file"].append(label)
+        warnings = [skipped_line(paths, reason) for reason, paths in skipped.items()]
         source = Path(os.path.commonpath(folders)) if self.path.is_dir() else self.path
-        found = AnnotationSet(format_name, [], warnings=warnings, sources=[source], used=labels)
-        return found, [
-            (own[0].parent, AnnotatedImage(one, partial(_read_only, read, one, own))) for one, own in files.items()
+        entries = [
+            (own[0].parent, AnnotatedImage(one, partial(_read_one, read, one, own))) for one, own in files.items()
         ]
+        return AnnotationSet(name, [], warnings=warnings, sources=[source], used=labels), entries
 
-    def with_splits(self, found: AnnotationSet, entries: Sequence[tuple[Path, AnnotatedImage]]) -> AnnotationSet:
-        """Complete `found` with these images, each given with its annotation file or its folder of labels.
+    def with_splits(
+        self,
+        found: AnnotationSet,
+        entries: Sequence[tuple[Path, AnnotatedImage]],
+        categories: Mapping[Path, Sequence[Category]] | None = None,
+    ) -> AnnotationSet:
+        """Complete `found` with these images, each given with its origin: its annotation file or folder of labels.
 
-        An image whose format states no split takes it from the name of that file or folder, or else of its own folder.
+        An image without a split takes it from the name of its origin, or else of its own folder. `categories` are
+        those of each origin. Origins of test data add none, because test data must not change the model.
         """
         origins = {origin for origin, one in entries if one.split == UNSPLIT}
         by_origin = assign_splits(origins, self.label_root, findings := Findings(), strict=False)
-        images = [replace(one, split=by_origin[origin]) if one.split == UNSPLIT else one for origin, one in entries]
-        sources = ((one.image.source, one.split) for one in images)
-        folders = {source: source.parent for source, split in sources if split == UNSPLIT and isinstance(source, Path)}
-        by_folder = assign_splits(set(folders.values()), self.root, findings)
-        for index, one in enumerate(images):
-            if one.split == UNSPLIT and isinstance(source := one.image.source, Path):
-                images[index] = replace(one, split=by_folder[folders[source]])
-        if any(one.split == UNSPLIT for one in images):
-            assign_splits(origins, self.label_root)  # refuses a sibling of a named split
+        splits = [by_origin[origin] if one.split == UNSPLIT else one.split for origin, one in entries]
+        folders = [one.image.source.parent if isinstance(one.image.source, Path) else None for _, one in entries]
+        try:
+            unsplit = {folder for folder, split in zip(folders, splits, strict=True) if folder and split == UNSPLIT}
+            by_folder = assign_splits(unsplit, self.root, findings)
+            splits = [by_folder[at] if at and one == UNSPLIT else one for at, one in zip(folders, splits, strict=True)]
+            if UNSPLIT in splits:
+                assign_splits(origins, self.label_root)  # refuses a sibling of a named split
+        except UnclearSplits as error:
+            apart = {
+                at: origin for at, (origin, _) in zip(folders, entries, strict=True) if at and origin != self.label_root
+            }
+            if all(at == origin or not origin.is_dir() for at, origin in apart.items()):
+                raise
+            flags = ["--images", *apart, "--annotations", *apart.values()]  # --data needs both in one folder
+            raise ambiguous(error.problem, {"training on the data that names no split": flags}) from None
+        images = [replace(one, split=split) for (_, one), split in zip(entries, splits, strict=True)]
+        trained = {origin for (origin, _), split in zip(entries, splits, strict=True) if split != "test"}
+        declared = {
+            one.name: one for at, own in (categories or {}).items() if at in trained or not trained for one in own
+        }
         used = {os.path.normpath(one.image.location) for one in images}
         others = self.pictures if self.path.is_dir() or self.is_named else []
+        found.readings.update(findings.readings)
         unlabelled = [image for image in others if os.path.normpath(image) not in used]
-        return replace(found, images=images, unlabelled=unlabelled, readings=found.readings | findings.readings)
+        return replace(found, images=images, unlabelled=unlabelled, categories=tuple(declared.values()))
 
     def flags(self, annotations: Collection[Path]) -> list[str | Path]:
         """The arguments that name these annotations with this folder's images."""
         return ["--images", *[self.root] * len(annotations), "--annotations", *annotations]
-
-    def named_image(self, file: Path, written: str) -> Path | Missing:
-        """The image that the annotation of a single image names."""
-        return self.resolver.resolve([written], file.parent, split=self.split(file))[0]
 
 
 def _load(file: Path) -> Any:
@@ -199,7 +205,7 @@ def _keys_of(document: object) -> set[str]:
     return {*document, *(f"*/{key}" for key in (first if isinstance(first, dict) else ()))}
 
 
-def _read_only(read: Callable[[Path], Annotation], image: ImageFile, files: Sequence[Path]) -> Annotation:
+def _read_one(read: Callable[[Path], Annotation], image: ImageFile, files: Sequence[Path]) -> Annotation:
     if len(files) > 1:
         raise BadSample(f"{image.location}: has several annotations ({', '.join(map(str, files))}). Keep one")
     return read(files[0])
@@ -211,8 +217,8 @@ class Format:
 
     name: str
     layout: str
-    """What its files are, for the message about data in no known format."""
+    """A description of its files, for the error about data in no known format."""
     find: Callable[[Folder], AnnotationSet | None]
-    """None if the folder has no file of this format. It raises `UserError` if it has some that cannot be used."""
+    """Returns None if the folder has no file of this format, and raises `UserError` if its files cannot be used."""
     rank: int
     """Its place in lists of formats."""

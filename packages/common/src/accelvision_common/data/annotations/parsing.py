@@ -1,4 +1,4 @@
-"""What the formats' readers share: documents, numbers and geometry, each refused with its place when damaged."""
+"""Parsing of documents, numbers and geometry that the formats share. Errors name the damaged place."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from accelvision_common.errors import UserError
 from accelvision_common.io import limits, text
 from accelvision_common.media.images import BadSample
 
-_FARTHEST = 1e6  # pixels
+_MAX_COORDINATE = 1e6  # pixels
 _ELLIPSE_POINTS = 128
 
 Content = TypeVar("Content")
@@ -49,19 +49,19 @@ def reading(place: object) -> Iterator[None]:
     except ValueError as error:
         raise BadSample(f"{place}: {str(error)[:200]}") from None
     except (TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
-        raise BadSample(f"{place}: a field is not of the type that the format gives it ({error})") from None
+        raise BadSample(f"{place}: a field has the wrong type ({error})") from None
 
 
 def numbers(values: Any) -> Floats:
-    """Flat, from numbers or their text."""
+    """A flat array, from numbers or their text."""
     array = np.array(values, np.float64).ravel()
-    if not (np.abs(array) < _FARTHEST).all():
+    if not (np.abs(array) < _MAX_COORDINATE).all():
         raise ValueError("needs finite coordinates")
     return array
 
 
 def points(values: Any, least: int = 1) -> Floats:
-    """(k, 2), from coordinates that are flat or in pairs."""
+    """An array (k, 2), from coordinates that are flat or in pairs."""
     flat = numbers(values)
     if len(flat) % 2 or np.shape(values)[1:] not in ((), (2,)):
         raise ValueError(f"its {len(flat)} coordinates are not pairs of x and y")
@@ -71,17 +71,17 @@ def points(values: Any, least: int = 1) -> Floats:
 
 
 def corners(left: float, top: float, right: float, bottom: float, radians: float = 0) -> Floats:
-    """Of a rectangle, rotated clockwise about its centre."""
+    """The corners of a rectangle that is rotated clockwise about its centre."""
     (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
-    return _turned(np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64), radians)
+    return _rotated(np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64), radians)
 
 
 def ellipse(x: float, y: float, x_radius: float, y_radius: float, radians: float = 0) -> Floats:
     angles = np.linspace(0, 2 * math.pi, _ELLIPSE_POINTS, endpoint=False)
-    return _turned(np.stack([x + x_radius * np.cos(angles), y + y_radius * np.sin(angles)], axis=1), radians)
+    return _rotated(np.stack([x + x_radius * np.cos(angles), y + y_radius * np.sin(angles)], axis=1), radians)
 
 
-def _turned(outline: Floats, radians: float) -> Floats:
+def _rotated(outline: Floats, radians: float) -> Floats:
     if not radians:
         return outline
     centre, cos, sin = outline.mean(axis=0), math.cos(radians), math.sin(radians)
@@ -89,7 +89,7 @@ def _turned(outline: Floats, radians: float) -> Floats:
 
 
 def stated_size(width: Any, height: Any) -> Size | None:
-    """None where a tool left it out, or wrote 0 or -1 for an image that it had not opened."""
+    """The image size in a file. None if the tool left it out, or wrote 0 or -1 for an image that it had not opened."""
     size = round(float(width or 0)), round(float(height or 0))
     if min(size) > 0 and size[0] * size[1] > limits.PIXELS:
         raise ValueError(f"states a size of more than the limit of {limits.PIXELS:,} pixels")

@@ -1,4 +1,4 @@
-"""Filling shapes into a label map, by one rule for every format: COCO's, under which a pixel's centre decides."""
+"""Draws shapes into a label map. As in COCO, a pixel belongs to a shape if its centre does."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +14,7 @@ _LONGEST_OUTLINE = 2e6  # pixels; pycocotools takes 80 bytes for each
 
 
 def rasterize(shapes: Iterable[tuple[Shape, int]], size: Size, background: int, location: str) -> NDArray[np.int32]:
-    """(H, W), with each shape's value where it lies. A later shape of equal depth covers an earlier one."""
+    """A label map (H, W) with each shape's value. A later shape of equal depth covers an earlier one."""
     canvas = np.full(size[::-1], background, np.int32)
     for shape, value in sorted(shapes, key=lambda pair: -pair[0].depth):
         for patch, (left, top) in _patches(shape, size, location):
@@ -31,7 +31,7 @@ def has_area(shape: Shape) -> bool:
 
 
 def _patches(shape: Shape, size: Size, location: str) -> Iterator[tuple[Bitmap, list[int]]]:
-    """Each part within its own bounds, with their top left corner, so that many small shapes cost little."""
+    """A mask of each part within its own bounds, and its top left corner. This keeps small shapes cheap."""
     if shape.bitmap is not None:
         yield shape.bitmap(), shape.parts[0][0].astype(int).tolist()
         return

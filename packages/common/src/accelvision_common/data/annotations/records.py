@@ -1,4 +1,4 @@
-"""What every annotation format is read into.
+"""The records that every annotation format is read into.
 
 Coordinates are (x, y) in pixels, y down, with (0, 0) at the top left corner of the top left pixel.
 """
@@ -19,7 +19,7 @@ Bitmap = NDArray[np.bool_]
 Size = tuple[int, int]
 """Width and height."""
 Kind = Literal["polygon", "rectangle", "box", "mask", "line", "points"]
-"""A rectangle was drawn as such, and may be the region itself. A box only bounds an object."""
+"""A `rectangle` may be the region itself. A `box` only bounds an object."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +34,23 @@ class Shape:
     bitmap: Callable[[], Bitmap] | None = None
     """Decodes a mask, (h, w)."""
     thickness: float = 0
-    """How wide a line or point is in its tool's own masks."""
+    """The width in pixels of a line or point in the labelling tool's own masks."""
     keypoints: Floats | None = None
     """(K, 3): x, y and visibility as the file has it: 0 for a missing point, else 1, 2 or a confidence."""
     attributes: Mapping[str, object] = field(default_factory=dict)
-    """What else the file says of the object, such as `text`, `difficult`, `iscrowd` or `score`."""
+    """The object's other fields, such as `text`, `difficult`, `iscrowd` or `score`."""
     id: str | None = None
     track_id: str | None = None
     """Shared by the shapes of one object: over frames or, as LabelMe's group, within an image."""
     depth: float = 0
-    """A shape is drawn behind those of less depth. Shapes of equal depth are drawn in their order."""
+    """A shape is drawn behind those of smaller depth. Shapes of equal depth are drawn in their order."""
 
     def flag(self, name: str) -> bool:
         """Whether an attribute is set, which tools write as 1, true or "True"."""
         return str(self.attributes.get(name)).strip().lower() in ("1", "1.0", "true")
 
     def outlines(self) -> tuple[Floats, ...]:
-        """Polygons around the object; none for lines and points. A mask's runs along the ends of its rows."""
+        """Polygons around the object, and none for lines and points. A mask's outline joins the ends of its rows."""
         if self.bitmap is None:
             return () if self.kind in ("line", "points") else self.parts
         bitmap = self.bitmap()
@@ -70,9 +70,9 @@ class Annotation:
     location: str
     """The file, and the place in it, for messages."""
     shapes: tuple[Shape, ...]
-    """From back to front."""
+    """The shapes, from back to front."""
     size: Size | None = None
-    """Of the image, if the file states it."""
+    """The size of the image, if the file states it."""
     normalized: bool = False
     """Whether coordinates are still normalised to [0, 1]. `align` makes them pixels."""
 
@@ -96,7 +96,7 @@ class Category:
     name: str
     colour: tuple[int, int, int] | None = None
     keypoints: tuple[str, ...] = ()
-    """Their names."""
+    """The names of the keypoints."""
     skeleton: tuple[tuple[int, int], ...] = ()
     """Pairs of keypoints, counted from 0."""
 
@@ -108,7 +108,7 @@ class AnnotationSet:
     format: str
     images: list[AnnotatedImage]
     categories: tuple[Category, ...] = ()
-    """In the format's own order. Empty if it declares none."""
+    """The declared classes in the format's order, without those that only test data declares."""
     unlabelled: list[Path] = field(default_factory=list)
     """Images that no annotation describes. They are not in `images`."""
     warnings: list[str] = field(default_factory=list)
@@ -117,7 +117,7 @@ class AnnotationSet:
     sources: Sequence[Path] = ()
     """The values of --annotations that select this data: its files, or the folder of a format with one per image."""
     used: Collection[Path] = ()
-    """The annotation files that were recognised."""
+    """The annotation, class and list files that were recognised."""
 
     def report(self, findings: Findings) -> None:
         """Add what was read as what, the warnings, and the count of unlabelled images."""
@@ -126,7 +126,7 @@ class AnnotationSet:
         findings.skip(self.unlabelled, f"there is no {self.format} annotation", "images")
 
     def splits(self) -> dict[str, list[AnnotatedImage]]:
-        """What there is of train, val, test and unsplit."""
+        """The images by split: train, val, test or unsplit."""
         splits: dict[str, list[AnnotatedImage]] = {}
         for image in self.images:
             splits.setdefault(image.split, []).append(image)

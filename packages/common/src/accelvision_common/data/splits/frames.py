@@ -15,13 +15,15 @@ from accelvision_common.media.images import ImageFacts
 _VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence"}
 _VIDEO_WORDS |= {"avi", "mkv", "mov", "mp", "webm"}  # Roboflow keeps the suffix in the name; mp is the word in mp4
 _NUMBERS = (re.compile(r"(.*frame[-_ ]?)(\d{1,15})(\D.*)?", re.IGNORECASE), re.compile(r"(.*?)(\d{1,15})(\D*)"))
-_EARLIER_NUMBER = (re.compile(r"(.*?)(\d{1,15})(\D+\d+\D*)"),)  # as in 0012_cam2, where the last number is no frame's
+_EARLIER_NUMBER = (
+    re.compile(r"(.*?)(\d{1,15})(\D+\d+\D*)"),
+)  # as in 0012_cam2, where the last number is not the frame
 _TIMESTAMP = re.compile(r"\d{9,}|\d+\.\d+")  # after a frame number
 _MIN_UNNAMED_FRAMES = 3
 _MIN_FRAMES_TO_SHUFFLE = 10
-_MAX_ORDERED_CHANGE = 0.8  # between neighbouring frames, as a share of the change between shuffled ones
+_MAX_ORDERED_CHANGE = 0.8  # between neighbouring frames, as a fraction of the change between shuffled ones
 _MAX_FIXED_CAMERA_CHANGE = 4.0  # grey levels
-_MAX_RELATIVE_CHANGE = 0.5  # between neighbouring frames, as a share of the usual difference between two images
+_MAX_RELATIVE_CHANGE = 0.5  # between neighbouring frames, as a fraction of the usual difference between two images
 _MAX_STILL_CHANGE = 1.0  # grey levels, which is the noise of a still camera
 
 

@@ -8,8 +8,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
@@ -35,13 +34,13 @@ def matches(paths: Names, pattern: str) -> Digests:
 
 def _digests(names: Names, kind: str, key: Callable[[str], str | None] = str) -> Digests:
     """The digest of each name's key, or 0 for a name without one."""
-
-    @cache
-    def digest(name: str) -> str:
-        text = key(name)
-        return hashlib.sha256(f"{kind}/{text}".encode(errors="surrogatepass")).hexdigest() if text else "0"
-
-    return short_digests([digest(name) for name in names])
+    rows = names.tolist() if isinstance(names, np.ndarray) else names
+    keys = {name: text for name in set(rows) if (text := key(name))}
+    if not keys:
+        return np.zeros(len(rows), np.uint64)
+    hashes = [hashlib.sha256(f"{kind}/{text}".encode(errors="surrogatepass")).hexdigest() for text in keys.values()]
+    digests = dict(zip(keys, short_digests(hashes).tolist(), strict=True))
+    return np.fromiter(map(digests.get, rows, repeat(0)), np.uint64, len(rows))
 
 
 def video_name(video: str) -> str:
@@ -51,13 +50,13 @@ def video_name(video: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The groups of a split, each kind numbered from 0 with a number for every sample."""
+    """The group number of each sample of a split, counted from 0."""
 
     index: SampleIndex
     inseparable: Rows
-    """Samples that are always in one split."""
+    """Groups that are never divided between splits."""
     whole: Rows
-    """The same, with the frames of each video joined as well."""
+    """Those groups, with the frames of each video joined as well."""
     videos: Digests
     """Each sample's video, or 0."""
 
@@ -81,7 +80,7 @@ def _portable_keys(index: SampleIndex, patterns: Iterable[str | None]) -> list[D
 
 
 def _components(links: Sequence[Digests]) -> Rows:
-    """Numbers the sets of rows that are joined by equal, non-zero keys in any column."""
+    """Number the sets of rows that are joined by equal, non-zero keys in any column."""
     labels = np.arange(len(links[0]))
     columns = [
         (rows, np.unique(keys[rows], return_inverse=True)[1]) for keys in links if len(rows := keys.nonzero()[0])
@@ -131,7 +130,7 @@ def trained_on(index: SampleIndex, provenance: Provenance) -> Mask:
     videos = numbered(groups.videos)
     is_mostly_trained = np.bincount(videos, related) > np.bincount(videos) / 2
     # A known frame number with unknown content shows that this is another video of the same name.
-    is_namesake = np.bincount(videos, np.isin(frames, provenance.groups) & ~copies) > 0
-    is_known = is_mostly_trained[videos] | (np.isin(names, provenance.groups) & ~is_namesake[videos])
+    is_other_video = np.bincount(videos, np.isin(frames, provenance.groups) & ~copies) > 0
+    is_known = is_mostly_trained[videos] | (np.isin(names, provenance.groups) & ~is_other_video[videos])
     related |= is_known & (groups.videos > 0)
     return copies | (related & ~np.isin(index.short_digests, provenance.validation))

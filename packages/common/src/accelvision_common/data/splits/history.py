@@ -1,4 +1,4 @@
-"""What earlier training tells a run about its data."""
+"""What a resumed run, or an --init model, has recorded about its data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from accelvision_common.storage.provenance import Provenance
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """Empty for a run that starts from nothing. A run that starts from --init has only `provenance`."""
+    """Empty for a new run without --init. A run that starts from --init has only `provenance`."""
 
     provenance: Provenance | None = None
     """What the starting weights were trained on."""

@@ -1,4 +1,4 @@
-"""Chooses validation samples from the training data, so that nothing like them stays in training."""
+"""Chooses validation samples from the training data, so that no related sample stays in training."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def held_out_count(count: int, fraction: float, most: int, least: int = 1) -> in
 
 
 def hold_out(groups: Groups, size: HoldOutSize, seed: int, parent: Provenance | None = None) -> Mask:
-    """Which samples validate. `parent` is what the model that training starts from was trained on.
+    """A mask of the validation samples. `parent` records what the --init model was trained on.
 
     Groups are taken in an order that follows from the seed and their own content, so adding data changes few of
     them. Classes that validation lacks come first, and no class loses more than half of its samples.
@@ -52,8 +52,8 @@ class _Selection:
         index, parent = groups.index, parent or Provenance()
         self._groups, self._index, self._size = groups, index, size
         self.held = np.zeros(len(index), bool)
-        self._barred = trained_on(index, parent)
-        self._validated = np.isin(index.short_digests, parent.validation) & ~self._barred
+        self._trained = trained_on(index, parent)
+        self._validated = np.isin(index.short_digests, parent.validation) & ~self._trained
         self._sizes = np.bincount(index.strata[index.strata >= 0])
         self._taken = np.zeros_like(self._sizes)
         self._classes = Counter(chain(*index.labels))
@@ -62,8 +62,8 @@ class _Selection:
         def share(counts: Rows) -> Rows:
             return np.array([held_out_count(int(count), size.fraction, size.most, size.least) for count in counts])
 
-        # Data that is new to the parent gives only its own share, or fine-tuning would have none of it left.
-        new = self._count(~self._barred & ~self._validated)
+        # Only the usual fraction of the new data is held out, or fine-tuning would have none of it left.
+        new = self._count(~self._trained & ~self._validated)
         self.wanted = np.minimum(share(self._sizes), self._count(self._validated) + share(new))
 
     def _count(self, rows: Rows | Mask) -> Rows:
@@ -91,12 +91,12 @@ class _Selection:
         self._held_classes += self._classes_in(rows)
 
     def candidates(self, seed: int) -> list[Rows]:
-        """The groups that may be held out, in order. Those that validated the parent come first."""
+        """The groups that may be held out, in order. The parent's validation groups come first."""
         whole, members = self._groups.whole, rows_by_group(self._groups.whole)
         lowest = np.full(len(members), np.iinfo(np.uint64).max)
         np.minimum.at(lowest, whole, self._index.short_digests)
         order = np.lexsort([scrambled(lowest, seed % 2**63), np.bincount(whole, self._validated) == 0])
-        is_free = (np.bincount(whole, self._barred) == 0) & (np.bincount(whole, self._index.strata >= 0) > 0)
+        is_free = (np.bincount(whole, self._trained) == 0) & (np.bincount(whole, self._index.strata >= 0) > 0)
         return [members[group] for group in order if is_free[group]]
 
     def cover_classes(self, order: list[Rows]) -> None:
@@ -133,13 +133,13 @@ class _Selection:
         own = self._index.strata == stratum
         videos = len(np.unique(self._groups.videos[own & (self._groups.videos > 0)]))
         if not 0 < videos < self._size.min_videos:
-            new = (own & ~self._barred & ~self._validated).sum()  # fine-tuning keeps at least half of its new data
+            new = (own & ~self._trained & ~self._validated).sum()  # fine-tuning keeps at least half of its new data
             for rows in sorted(order, key=len):
                 limit = self._sizes[stratum] if self._validated[rows].any() else new
                 if 0 < 2 * own[rows].sum() <= limit and self._allows(rows):
                     self._take(rows)
                     return
-        frames = np.flatnonzero(own & (self._groups.videos > 0) & ~self.held & ~self._barred)
+        frames = np.flatnonzero(own & (self._groups.videos > 0) & ~self.held & ~self._trained)
         if len(frames):
             share = (self.wanted[stratum] - self._taken[stratum]) / len(frames)
             starts = np.arange(min(max(1 // share, 1), _MAX_STRETCHES_TRIED)) * share
@@ -157,5 +157,5 @@ class _Selection:
             first, count = round(start * len(times)), max(round(share * len(times)), 1)
             chosen[frames[video]] = np.isin(times, np.sort(times)[::-1][first : first + count])
         inseparable = self._groups.inseparable
-        usable = np.setdiff1d(inseparable[chosen], inseparable[self._barred | self.held])
+        usable = np.setdiff1d(inseparable[chosen], inseparable[self._trained | self.held])
         return np.flatnonzero(np.isin(inseparable, usable))

@@ -22,13 +22,13 @@ class SampleIndex:
     names: Names
     """Names for split.json, which do not depend on the other samples."""
     locations: Names
-    """Where a user finds each sample, for messages."""
+    """The file or row of each sample, for messages."""
     paths: Names
     """Each sample's image or file, relative to its source. --group-by and Roboflow's versions are read from it."""
     digests: Sequence[str]
     """Hexadecimal hashes of the content, which are equal for copies and the same on every machine."""
     strata: Rows
-    """Each stratum, such as a domain, gives its own share to validation. A stratum below 0 gives none."""
+    """The same fraction of each stratum, such as a domain, is held out. A stratum below 0 is never held out."""
     groups: Names = ()
     """The person or pair that a sample belongs to, or an empty string. A group is never divided."""
     videos: Names = ()

@@ -1,13 +1,14 @@
-"""The one rule by which the name of a folder or a file says which split it holds."""
+"""The rule that derives a split from the name of a folder, a file or a subset."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from pathlib import Path
 
 from accelvision_common.data.files import find_files
 from accelvision_common.data.findings import Findings
-from accelvision_common.errors import require
+from accelvision_common.errors import UserError, require
 
 SPELLINGS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
 SPLIT_OF = {spelling: split for split, spellings in SPELLINGS.items() for spelling in spellings}
@@ -20,6 +21,14 @@ _GENERIC = re.compile(
     r"(image|img|picture|photo|frame|mask|label|annotation|annot|ann|instance|keypoint|caption|detection|point"
     r"|file|list|set|dataset|split|subset|part|shard|gt|id)s?|[a-z]|data|default|person|coco|of|jpeg|jpg|png|txt|json|xml"
 )
+
+
+class UnclearSplits(UserError):
+    """Data that names no split is beside a named split."""
+
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(f"{problem} {advice}")
+        self.problem = problem
 
 
 def words_of(name: str) -> list[str]:
@@ -87,9 +96,9 @@ def ends_in_split(path: Path) -> bool:
 def assign_splits(
     paths: Iterable[Path], root: Path, findings: Findings | None = None, *, strict: bool = True
 ) -> dict[Path, str]:
-    """The split (train, val, test or `UNSPLIT`) of each path below `root`, by the highest name in it that says one.
+    """The split (train, val, test or `UNSPLIT`) of each path below `root`, by the topmost name in it that gives one.
 
-    Give the folders that hold samples, or the files that describe many. The name of one sample's file says nothing.
+    Pass the folders that hold samples, or the files that describe many. One sample's file name gives no split.
     With `strict`, a sibling of a named split that names no split is refused, unless it is plainly the training data.
     """
     below = {path: path.relative_to(root).parts if path.is_relative_to(root) else () for path in paths}
@@ -116,13 +125,13 @@ def _refuse_other_siblings(folder: Path, names: Collection[str], named: Mapping[
     values = {
         flag: [str(folder / name) for name in sorted(named) if named[name] == split] for flag, split in flags.items()
     }
-    listed = ", ".join("the files of its own" if name == "." else name for name in others[:5])
-    command = " ".join(f"{flag} {' '.join(paths) or 'PATH'}" for flag, paths in values.items())
-    require(
-        not others,
-        f"{folder} has named splits ({', '.join(sorted(named)[:5])}), and also data that names no split: {listed}. "
-        f"Say what each is for with --data (which takes several), --val-data and --test-data, as in:\n  {command}",
-    )
+    listed = ", ".join("its own files" if name == "." else name for name in others[:5])
+    command = " ".join(f"{flag} {shlex.join(paths) or 'PATH'}" for flag, paths in values.items())
+    if others:
+        raise UnclearSplits(
+            f"{folder} has named splits ({', '.join(sorted(named)[:5])}), and also data that names no split: {listed}.",
+            f"Say what each is for with --data (which takes several), --val-data and --test-data, as in:\n  {command}",
+        )
 
 
 def subset_splits(names: Collection[str], source: Path | str, readings: MutableMapping[str, str]) -> dict[str, str]:

@@ -29,7 +29,7 @@ class StoredSplit:
         return cls({split: _Rows(index.names, index.short_digests) for split, index in indices.items()})
 
     def splits_of(self, index: SampleIndex) -> NDArray[np.str_]:
-        """The split of each sample of the training data, or an empty string for a new one. Names tell copies apart."""
+        """The split of each sample of the training data, or an empty string for a new one. Copies differ by name."""
         stored = {row: split for split in (UNUSED, "val", "train") for row in self.samples.get(split, ())}
         by_digest = {digest: split for (_, digest), split in stored.items()}
         rows = _Rows(index.names, index.short_digests)
@@ -62,7 +62,7 @@ class StoredSplit:
         write_text(path, f'{{"format": {version_of("split")}, "samples": [\n{lines}\n]}}\n')
 
     def changes(self, now: Self) -> str:
-        """Names the training and validation samples that have been added or removed since, if there are any."""
+        """Describe the training and validation samples that `now` has added or removed, if any."""
 
         def names(split: StoredSplit) -> dict[str, str]:
             return {digest: name for part in ("train", "val") for name, digest in split.samples.get(part, ())}

@@ -59,17 +59,11 @@ warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning
 def find(folder: Folder) -> AnnotationSet | None:
     documents = folder.documents(for_task(folder), "images", "annotations")
     sets = {file: found for file, document in documents.items() if (found := read_coco(document, file, folder))}
-    if not sets:
-        return None
-    notes = [note for found in sets.values() for note in found.warnings]
-    categories = {category.name: category for found in sets.values() for category in found.categories}
-    joined = AnnotationSet(FORMAT.name, [], tuple(categories.values()), warnings=notes)
-    declared = {file: [category.name for category in found.categories] for file, found in sets.items()}
-    return folder.from_lists(joined, {file: found.images for file, found in sets.items()}, declared)
+    return folder.from_lists(FORMAT.name, sets) if sets else None
 
 
 def for_task(folder: Folder) -> Sequence[Path]:
-    """The JSON files, less COCO's for other tasks. They are told by name, since they run to gigabytes."""
+    """The JSON files, without COCO's files for other tasks. These are recognised by name, because they are large."""
     tasks = {file: match[1].lower() if (match := _TASK.match(file.name)) else None for file in folder.files(".json")}
     task = next((task for task in _TASKS_FOR[folder.wanted] if task in tasks.values()), None)
     return [file for file in tasks if task is None or tasks[file] in (task, None)]
@@ -93,7 +87,7 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
         if len(set(ids)) < len(ids):
             raise ValueError("several images have the same id, so it is unclear which an annotation belongs to")
         names = [str(entry.get("file_name") or entry.get("coco_url")) for entry in listed]
-        subset = _TASK.sub("", file.stem)  # COCO and CVAT name a folder of images after it
+        subset = _TASK.sub("", file.stem)  # COCO and CVAT name the image folder after the subset
         starts = (file.parent.parent / "images" / subset, folder.root / "images" / subset, folder.root / subset)
         files = folder.listed(file, names, *starts)
         labels = {key: category.name for key, category in categories.items()}
@@ -112,7 +106,7 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
                 )
             )
     strays = sum(map(len, by_image.values()))
-    notes = [f"{file}: {strays} annotations are of images that it does not list"] if strays else []
+    notes = [f"{file}: {strays} annotations belong to images that it does not list"] if strays else []
     return AnnotationSet(FORMAT.name, images, tuple(categories.values()), warnings=notes)
 
 
@@ -137,7 +131,7 @@ def read_entries(document: _Entry, name: str) -> list[_Entry]:
 
 
 def read_categories(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> dict[str | None, Category]:
-    """By id, in the order of the ids."""
+    """The categories by id, in the order of the ids."""
     used = {identifier(entry.get("category_id")) for entry in labelled}
     parents = {entry.get("supercategory") for entry in entries}
     categories = {}
@@ -154,7 +148,7 @@ def read_categories(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> di
 
 
 def _skeleton(pairs: Any, count: int) -> tuple[tuple[int, int], ...]:
-    """COCO counts from 1, and some tools from 0. One that does not fit its keypoints is left out."""
+    """COCO counts from 1, and some tools from 0. A skeleton that does not fit its keypoints is dropped."""
     try:
         ends = np.array(pairs, np.int64).reshape(-1, 2)
         ends -= min(ends.min(), 1)
@@ -178,7 +172,7 @@ def _annotation(
 
 
 def read_shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, place: str) -> Shape:
-    """One of `annotations`, or of a detector's results. `labels` has the categories' names by id, if there are any."""
+    """Read an entry of `annotations` or of a detector's results. `labels` has the names of any categories by id."""
     with reading(place):
         return _shape(entry, labels, size, place)
 
@@ -214,7 +208,7 @@ def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, p
         return shape("polygon", tuple(points(polygon) for polygon in polygons if polygon))
     if entry.get("bbox"):
         x, y, width, height = numbers(entry["bbox"])
-        radians = np.radians(numbers(attributes.get("rotation") or 0).item())  # CVAT's
+        radians = np.radians(numbers(attributes.get("rotation") or 0).item())  # written by CVAT
         return shape("box", (corners(x, y, x + width, y + height, radians),))
     if keypoints is None:
         raise ValueError("has no segmentation, bbox or keypoints")

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -48,25 +48,24 @@ class _Image:
     video: str | None = None
     frame: int | None = None
     shapes: list[tuple[Element, Element | None]] = field(default_factory=list)
-    """Each with its track, if it has one."""
+    """Each shape with its track, if it has one."""
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    categories: dict[str, Category] = {}
+    categories: dict[Path, dict[str, Category]] = {}
     subsets: dict[tuple[Path, str], list[_Image]] = defaultdict(list)
     roots = folder.documents(folder.files(".xml"), "annotations")
-    declared = {}
     for file, root in roots.items():
         with reading(file):
-            declared[file] = _categories(root)
-            categories |= declared[file]
+            categories[file] = _categories(root)
             for item in (*_images(root, file), *_frames(root, file)):
                 subsets[file, item.subset].append(item)
     if not subsets:
         return None
-    found = AnnotationSet(FORMAT.name, [], tuple(categories.values()))
-    splits = subset_splits({subset for _, subset in subsets if subset}, folder.path, found.readings)
-    lists = defaultdict(list)
+    readings: dict[str, str] = {}
+    splits = subset_splits({subset for _, subset in subsets if subset}, folder.path, readings)
+    lists = {file: AnnotationSet(FORMAT.name, [], tuple(categories[file].values())) for file, _ in subsets}
+    merged = {name: category for own in categories.values() for name, category in own.items()}
     for (file, subset), items in subsets.items():
         split = splits.get(subset, UNSPLIT)
         starts = file.parent / "images" / subset, folder.root / subset, file.parent / "images", file.parent
@@ -76,9 +75,11 @@ def find(folder: Folder) -> AnnotationSet | None:
             with reading(file):
                 _check_numbering(roots[file], file, items, [image.source for image in images], folder)
         for one, image in zip(items, images, strict=True):
-            read = partial(_annotation, f"{file}, image {one.name}", one, categories)
-            lists[file].append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
-    return folder.from_lists(found, lists, declared)
+            read = partial(_annotation, f"{file}, image {one.name}", one, merged)
+            lists[file].images.append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
+    found = folder.from_lists(FORMAT.name, lists)
+    merged.update({one.name: one for one in found.categories})  # skeletons are read in the order that is returned
+    return replace(found, readings=readings | found.readings)
 
 
 def _categories(root: Element) -> dict[str, Category]:
@@ -98,7 +99,7 @@ def _categories(root: Element) -> dict[str, Category]:
 
 
 def _tasks(root: Element) -> dict[str | None, Element]:
-    """By the `task_id` that images and tracks have in a project's export. The task or job of any other is None."""
+    """The tasks of a project by `task_id`. An export of a single task or job has it under None."""
     tasks = {task.findtext("id"): task for task in root.findall("meta/project/tasks/task")}
     return tasks | {None: next(iter(root.findall("meta/task") + root.findall("meta/job")), Element("task"))}
 
@@ -226,7 +227,9 @@ def _shape(element: Element, track: Element | None, categories: Mapping[str, Cat
             if stated_size(width, height) is None:
                 raise ValueError("a mask needs a width and a height")
             runs = [int(run) for run in element.attrib["rle"].split(",")]
-            if sum(runs) == (width + 1) * (height + 1):  # CVAT's first releases with masks stated one too few
+            if sum(runs) == (width + 1) * (
+                height + 1
+            ):  # CVAT's first releases with masks stated a size one pixel too small
                 width, height = width + 1, height + 1
             decode = partial(_decode, runs, width, height, place)
             return shape("mask", (corners(left, top, left + width, top + height),), decode)
@@ -241,7 +244,7 @@ def _points(element: Element) -> Floats:
 
 
 def _skeleton(element: Element, names: Sequence[str]) -> Floats:
-    """In the order of the label's points, which is not always that of the file."""
+    """The keypoints in the order of the label's points, which may differ from the file's order."""
     found = {point.attrib["label"].strip(): point for point in element.findall("points")}
     keypoints = np.zeros((len(names or found), 3))
     for row, name in enumerate(names or found):

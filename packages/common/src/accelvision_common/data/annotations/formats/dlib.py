@@ -1,4 +1,4 @@
-"""dlib's XML, as its labelling tool imglab writes it: boxes, each perhaps with named parts."""
+"""dlib's XML, as its labelling tool imglab writes it: boxes, with or without named parts."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from accelvision_common.data.annotations.parsing import corners, numbers, readin
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category, Shape
 from accelvision_common.io import limits
 
-_LABEL = "object"  # of a box without one
+_LABEL = "object"  # for a box without a label
 
 
 def find(folder: Folder) -> AnnotationSet | None:
@@ -23,19 +23,17 @@ def find(folder: Folder) -> AnnotationSet | None:
     lists = {}
     for file, root in roots.items():
         listed = root.findall("images/image")
-        lists[file] = [
+        images = [
             AnnotatedImage(image, partial(_annotation, f"{file}, image {entry.get('file')}", entry, parts))
             for entry, image in zip(listed, folder.listed(file, [one.get("file", "") for one in listed]), strict=True)
         ]
-    if not any(lists.values()):
-        return None
-    labels = dict.fromkeys(_label(box) for root in roots.values() for box in root.iterfind("images/image/box"))
-    categories = tuple(Category(label, keypoints=parts) for label in labels)
-    return folder.from_lists(AnnotationSet(FORMAT.name, [], categories), lists)
+        labels = dict.fromkeys(map(_label, root.iterfind("images/image/box")))
+        lists[file] = AnnotationSet(FORMAT.name, images, tuple(Category(label, keypoints=parts) for label in labels))
+    return folder.from_lists(FORMAT.name, lists) if any(one.images for one in lists.values()) else None
 
 
 def _part_names(names: set[str]) -> tuple[str, ...]:
-    """In dlib's own order, which is by name, except that 2 comes before 10."""
+    """Sort by name as dlib does, except that 2 comes before 10."""
     return tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
 
 

@@ -15,11 +15,12 @@ def find(folder: Folder) -> AnnotationSet | None:
     lists = {}
     for file, document in folder.documents(for_task(folder), "*/polygons").items():
         images = folder.listed(file, list(document), file.parent / "images")
-        lists[file] = [
+        annotated = [
             AnnotatedImage(image, partial(_annotation, f"{file}, image {name}", entry, image))
             for (name, entry), image in zip(document.items(), images, strict=True)
         ]
-    return folder.from_lists(AnnotationSet(FORMAT.name, []), lists) if lists else None
+        lists[file] = AnnotationSet(FORMAT.name, annotated)
+    return folder.from_lists(FORMAT.name, lists) if lists else None
 
 
 def _annotation(location: str, entry: Any, image: ImageFile) -> Annotation:
@@ -27,7 +28,7 @@ def _annotation(location: str, entry: Any, image: ImageFile) -> Annotation:
         by_class = entry["polygons"] if isinstance(entry["polygons"], dict) else {"words": entry["polygons"]}
         shapes = tuple(_shape(label, polygon) for label, polygons in by_class.items() for polygon in polygons)
         size = stated_size(*entry["img_dimensions"][1::-1]) if entry.get("img_dimensions") else None
-    # docTR itself never reads the size, so files have its sides in either order. It can only show a resized image.
+    # docTR itself never reads the size, so files have its sides in either order. It only detects a resized image.
     fits = size is None or sorted(size) == sorted(Frame.examine(image)[0].size)
     return Annotation(location, shapes, None if fits else size)
 

@@ -25,7 +25,6 @@ from accelvision_common.data.annotations.parsing import (
     stated_size,
 )
 from accelvision_common.data.annotations.records import Annotation, AnnotationSet, Bitmap, Shape
-from accelvision_common.data.paths import Missing
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample, ImageFile
 
@@ -96,16 +95,13 @@ def _decode(text: str, place: str) -> Bitmap:
 
 
 def find_image(folder: Folder, path: Path) -> ImageFile:
-    """The embedded image comes second only to one that is exactly where the file says."""
-    document = load_json(path, _BYTES)
-    with reading(path):
-        written, is_embedded = str(document.get("imagePath")), bool(document.get("imageData"))
-    file = folder.named_image(path, written)
-    if is_embedded and (isinstance(file, Missing) or file != path.parent / written.replace("\\", "/")):
+    """An embedded image is used, unless the image file is exactly where `imagePath` says."""
+    document = folder.load(path)
+    written = str(document.get("imagePath"))
+    image = folder.named_image(path, written)
+    if document.get("imageData") and image.source != path.parent / written.replace("\\", "/"):
         return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, Embedded(path))
-    if isinstance(file, Missing):
-        file()
-    return folder.resolver.image(file)
+    return image
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from accelvision_common.data.annotations.parsing import (
 )
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
 from accelvision_common.data.pairing import split_words
-from accelvision_common.data.paths import Missing
 from accelvision_common.data.splits.names import UNSPLIT, name_splits, subset_splits
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample, ImageFile
@@ -31,16 +30,16 @@ def find(folder: Folder) -> AnnotationSet | None:
         return None
     found, entries = folder.one_file_each(FORMAT.name, files, read_voc, partial(_image, folder))
     splits = _listed_splits(folder, found)
-    return folder.with_splits(
-        found, [(origin, replace(one, split=_split(origin, one, splits))) for origin, one in entries]
-    )
+    entries = [(origin, replace(one, split=_split(origin, one, splits))) for origin, one in entries]
+    lists = [file for file in folder.files(".txt") if "ImageSets" in file.parts]
+    return folder.with_splits(replace(found, used=[*found.used, *lists]), entries)
 
 
 def _listed_splits(folder: Folder, found: AnnotationSet) -> dict[tuple[Path, str], str]:
     """The split of each id in ImageSets/Main, by the folder that holds ImageSets."""
     lists = {}
     for file in folder.files(".txt"):
-        # trainval.txt and the lists of single classes, such as cat_train.txt, are no splits.
+        # trainval.txt and the lists of single classes, such as cat_train.txt, are not splits.
         is_split = name_splits([file.stem]) or not (split_words([file.stem]) or "trainval" in file.stem.lower())
         if file.parent.parts[-2:] == ("ImageSets", "Main") and is_split:
             lists[file] = [line.strip().strip('"').replace("\\", "/") for line in load_text(file).strip().split("\n")]
@@ -60,7 +59,7 @@ def _split(origin: Path, one: AnnotatedImage, splits: Mapping[tuple[Path, str], 
 def read_voc(path: Path) -> Annotation:
     root = load_xml(path, limits.ANNOTATION_BYTES)
     if root.tag != "annotation":
-        raise BadSample(f"{path}: not a VOC file, since it is no <annotation>")
+        raise BadSample(f"{path}: not a VOC file, because its root is not <annotation>")
     shapes = []
     for number, element in enumerate(root.findall("object"), 1):
         if element.findtext("deleted", "").strip() != "1":
@@ -86,7 +85,7 @@ def _shape(element: Element) -> Shape:
         return shape("box", (corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2, radians),))
     if (box := element.find("bndbox")) is not None:
         left, top, right, bottom = _values(box, "xmin", "ymin", "xmax", "ymax")
-        radians = math.radians(numbers(attributes.get("rotation") or 0).item())  # CVAT's
+        radians = math.radians(numbers(attributes.get("rotation") or 0).item())  # written by CVAT
         return shape("box", (corners(left, top, right, bottom, radians),))
     raise ValueError("has no <bndbox>, <robndbox> or <polygon>")
 
@@ -101,11 +100,7 @@ def _values(element: Element, *names: str) -> list[float]:
 
 
 def _image(folder: Folder, path: Path) -> ImageFile:
-    written = load_xml(path, limits.ANNOTATION_BYTES).findtext("filename", "")
-    file = folder.named_image(path, written)
-    if isinstance(file, Missing):
-        file()
-    return folder.resolver.image(file)
+    return folder.named_image(path, folder.load(path).findtext("filename", ""))
 
 
 FORMAT = Format("VOC", "NAME.xml with <object> elements for each image", find, rank=50)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -25,7 +26,7 @@ from accelvision_common.data.annotations.records import (
 )
 from accelvision_common.data.files import find_files, skipped_line
 from accelvision_common.data.layouts import ambiguous
-from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data.pairing import pair_by_name, pair_files
 from accelvision_common.data.paths import PathResolver
 from accelvision_common.data.splits.names import SPLIT_OF, TITLES, UNSPLIT, assign_splits
 from accelvision_common.errors import UserError, require
@@ -46,9 +47,9 @@ class Legend:
     """What the numbers in the label files mean."""
 
     names: Mapping[int, str]
-    """Empty if the classes have none."""
+    """The class names by index. It is empty if the classes have no names."""
     kpt_shape: tuple[int, int] | None = None
-    """Of poses, the number of keypoints, and 2 or 3 values for each."""
+    """For poses: the number of keypoints, and the number of values for each (2 or 3)."""
     keypoint_names: tuple[str, ...] = ()
 
     @property
@@ -65,23 +66,24 @@ def find(folder: Folder) -> AnnotationSet | None:
                 f"{folder.path} has several YOLO settings.", {str(one): ["--data", one] for one in settings}
             )
         settings = usual
-    entries, base = _split_entries(settings[0]) if settings else ([], "")
-    if entries:
-        return _from_settings(settings[0], entries, base, folder)
+    places, base = _split_entries(settings[0]) if settings else ([], "")
+    if places:
+        return _from_settings(settings[0], places, base, folder)
     if not settings and not (folder.path.is_dir() and any(map(is_label_file, folder.files(".txt")))):
         return None
     legends = {settings[0].parent: read_legend(settings[0])} if settings else _listed_legends(folder)
     labels, orphans = _label_files(folder.pictures, folder)
-    # An image without a label file shows nothing, but only if it lies among labelled images of its split.
+    # An image without a label file has no objects, but only if other images of its folder and split have labels.
     splits = assign_splits({image.parent for image in folder.pictures}, folder.root, strict=False)
-    places = {parent: (split, _IMAGES.sub(r"\1images/", f"{parent.as_posix()}/")) for parent, split in splits.items()}
-    labelled = {places[image.parent] for image in labels}
-    images = [(folder.resolver.image(one), UNSPLIT) for one in folder.pictures if places[one.parent] in labelled]
-    found = _labelled(images, labels, orphans, legends, folder)
-    own = [labels.get(one.image.source) for one in found.images]
-    origins = [label.parent if label and folder.is_named else folder.label_root for label in own]
-    source = Path(os.path.commonpath([label.parent for label in labels.values()]))
-    return folder.with_splits(replace(found, sources=[source]), list(zip(origins, found.images, strict=True)))
+    groups = {parent: (split, _IMAGES.sub(r"\1images/", f"{parent.as_posix()}/")) for parent, split in splits.items()}
+    labelled = {groups[image.parent] for image in labels}
+    images = [(folder.resolver.image(one), UNSPLIT) for one in folder.pictures if groups[one.parent] in labelled]
+    source = Path(os.path.commonpath([label.parent for label in labels.values()] or [folder.path]))
+    found = replace(_labelled(images, labels, orphans, legends, folder), sources=[source])
+    origins = [labels[one.image.source].parent if one.image.source in labels else None for one in found.images]
+    categories = {origin: _legend_of(origin, legends).categories for origin in origins if origin}
+    entries = [(origin or folder.label_root, one) for origin, one in zip(origins, found.images, strict=True)]
+    return folder.with_splits(found, entries, categories)
 
 
 def settings_files(folder: Folder) -> list[Path]:
@@ -110,7 +112,7 @@ def is_label_file(file: Path) -> bool:
 
 
 def _listed_legends(folder: Folder) -> dict[Path, Legend]:
-    """By folder, since labelImg writes a list into each folder of labels, in the order in which it met the classes."""
+    """The class names by folder. labelImg writes a list into each folder of labels, each in its own order."""
     files = find_files(folder.label_root, (".txt", ".names", ".labels", ".json"))
     if folder.is_named:  # the names may be above the named folder, as they are for labels/train
         above = [folder.label_root / up / name for up in ("..", "../..") for name in (*NAME_FILES, "data.yaml")]
@@ -129,7 +131,7 @@ def _listed_legends(folder: Folder) -> dict[Path, Legend]:
 
 
 def _split_entries(file: Path) -> tuple[list[tuple[str, str]], str]:
-    """Each split with its folders and lists, from train to test; and the `path` that they start at."""
+    """The folders and lists of each split, from train to test, and the `path` that they are relative to."""
     settings = load_yaml(file, _TextLoader)
     entries = [
         (SPLIT_OF[str(key).lower()], str(entry))
@@ -149,7 +151,7 @@ def _from_settings(file: Path, entries: Sequence[tuple[str, str]], base: str, fo
             require(split != "train", f"{file}: its training data, {entry}, is not in {file.parent}. Correct the path.")
             notes.append(f"{file}: its {split} data, {entry}, is not there")
         elif place.resolve() in seen:
-            notes.append(f"{file}: its {split} data, {entry}, is also another split's, and is read only as that")
+            notes.append(f"{file}: its {split} data, {entry}, is also another split's, and is read only as that split")
         else:
             seen.add(place.resolve())
             if entry.startswith("../") and not place.absolute().as_posix().endswith(entry.strip("./")):
@@ -157,7 +159,7 @@ def _from_settings(file: Path, entries: Sequence[tuple[str, str]], base: str, fo
             images += [(image, split) for image in _images_in(place, split, folder.resolver)]
             readings[Path(os.path.relpath(place, file.parent)).as_posix()] = f"{TITLES[split]} data"
     labels, orphans = _label_files([image.source for image, _ in images if isinstance(image.source, Path)], folder)
-    # An image without a label file shows nothing, but a split without any is not labelled.
+    # An image without a label file has no objects, but a split without any label file is unlabelled.
     labelled = {split for image, split in images if image.source in labels}
     used = [(image, split) for image, split in images if split in labelled]
     found = _labelled(used, labels, orphans, {file.parent: read_legend(file)}, folder)
@@ -222,23 +224,27 @@ def _labelled(
     legends: dict[Path, Legend],
     folder: Folder,
 ) -> AnnotationSet:
-    """A label file takes the legend of the nearest folder above it that has one, or else the first legend."""
     require(labels, f"No image in {folder.root} has a YOLO label file: images/NAME.jpg needs labels/NAME.txt.")
-    first = next(iter(legends.values()), Legend({}))
     survey = cache(partial(_survey, labels.values()))
     found, empty = [], []
     for image, split in images:
         if label := labels.get(image.source):
-            legend = next((legends[above] for above in label.parents if above in legends), first)
+            legend = _legend_of(label.parent, legends)
             found.append(AnnotatedImage(image, partial(read_yolo, label, legend, survey), split))
         else:
             found.append(AnnotatedImage(image, partial(Annotation, image.location, ()), split))
             empty += [image.source] if isinstance(image.source, Path) else []
     notes = [f"{len(empty)} images, such as {empty[0]}, have no label file and count as empty"] if empty else []
     notes += [skipped_line(orphans, "the image is missing", "label files")] if orphans else []
-    more = (one for own in reversed(legends.values()) for one in own.categories if one.name not in first.names.values())
-    used = [place / "notes.json" for place in legends]
-    return AnnotationSet(FORMAT.name, found, (*first.categories, *dict.fromkeys(more)), warnings=notes, used=used)
+    names = [place / name for place in legends for name in (*NAME_FILES, "notes.json")]
+    used = [*labels.values(), *orphans, *names, *settings_files(folder)]
+    return AnnotationSet(FORMAT.name, found, _legend_of(folder.root, legends).categories, warnings=notes, used=used)
+
+
+def _legend_of(folder: Path, legends: Mapping[Path, Legend]) -> Legend:
+    """The legend of the nearest folder at or above `folder` that has one, or else the first legend."""
+    nearest = (legends[above] for above in (folder, *folder.parents) if above in legends)
+    return next(chain(nearest, legends.values()), Legend({}))
 
 
 def _label_files(images: Sequence[Path], folder: Folder) -> tuple[dict[Any, Path], list[Path]]:
@@ -249,7 +255,7 @@ def _label_files(images: Sequence[Path], folder: Folder) -> tuple[dict[Any, Path
     texts = [file for file in find_files(folder.label_root, (".txt",)) if file.name not in NAME_FILES]
     labels: dict[Any, Path] = {}
     if folder.is_named and folder.path.is_dir():
-        pairing = folder.pair(texts)
+        pairing = pair_files(folder.root, folder.pictures, folder.label_root, texts)
     else:
         for image in images:
             twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", image.as_posix(), count=1))
@@ -295,7 +301,7 @@ def _survey(files: Iterable[Path]) -> Counter[int | None]:
 
 
 def read_yolo(path: Path, legend: Legend, survey: Callable[[], Counter[int | None]] = Counter) -> Annotation:
-    """`survey` describes the data set's other files, for a file that alone does not show what its lines end in."""
+    """`survey` describes the other label files. It is called only if this file's trailing fields are unclear."""
     rows, shapes = _rows(path), []
     # YOLOv5's rotated boxes are DOTA's: four corners in pixels, a name, and whether it is difficult.
     in_pixels = path.parent.name == "labelTxt" and all(len(cells) == 10 for cells in rows.values())
@@ -322,7 +328,8 @@ def _dota(cells: Sequence[str]) -> Shape:
 def _shape(row: Floats, legend: Legend, trailing: int) -> Shape:
     index, values = row[0], row[1:]
     if index % 1 or index < 0 or (legend.names and int(index) not in legend.names):
-        raise ValueError(f"its class, {index:g}, is not one of the {len(legend.names) or 'whole'} numbers from 0")
+        known = f"one of the {len(legend.names)} named classes" if legend.names else "a whole number from 0"
+        raise ValueError(f"its class, {index:g}, is not {known}")
     shape = partial(Shape, legend.names.get(int(index), str(int(index))))
     count, each = legend.kpt_shape or (0, 3)
     if not count and (length := len(values) - trailing) >= 6:
@@ -341,7 +348,7 @@ def _shape(row: Floats, legend: Legend, trailing: int) -> Shape:
     x, y, width, height = _normalised(values[:4])
     box = corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
     keypoints = values[4:length].reshape(count, each)
-    if each == 2:  # which marks a missing point as (0, 0), or by negative coordinates
+    if each == 2:  # a missing point is then (0, 0), or has negative coordinates
         keypoints = np.insert(keypoints, 2, 2 * (keypoints.any(axis=1) & (keypoints >= 0).all(axis=1)), axis=1)
     _normalised(keypoints[keypoints[:, 2] > 0, :2])
     found = shape("box", (box,), keypoints=keypoints if count else None, depth=float(width * height))
@@ -353,7 +360,7 @@ def _with_prediction(shape: Shape, extra: Floats) -> Shape:
     has_track = len(extra) == 2 or (len(extra) == 1 and extra[0] % 1 == 0)
     has_score = len(extra) > has_track
     if (has_score and not 0 <= extra[0] <= 1) or (has_track and (extra[-1] % 1 or extra[-1] < 0)):
-        raise ValueError(f"ends in {' '.join(f'{value:g}' for value in extra)}, which is no confidence or track id")
+        raise ValueError(f"ends in {' '.join(f'{value:g}' for value in extra)}, which is not a confidence or track id")
     track_id = str(int(extra[-1])) if has_track else None
     return replace(shape, attributes={"score": float(extra[0])} if has_score else {}, track_id=track_id)
 

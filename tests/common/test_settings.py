@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import pytest
 
@@ -104,8 +104,13 @@ def test_a_preset_or_a_stored_run_may_hold_a_setting_of_another_method():
     assert resolved(given()).boxes.anchors == resolved(mixed).boxes.anchors == 5
 
 
+class Point(NamedTuple):
+    x: int
+
+
 @dataclass(frozen=True)
 class Spec:
+    origin: Point = Point(1)  # noqa: RUF009
     size: tuple[int, float] = (2, 0.5)
     bones: tuple[tuple[int, int], ...] = ((0, 1), (1, 2))
     window: tuple[float, float] | Literal["auto"] | None = "auto"

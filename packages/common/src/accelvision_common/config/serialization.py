@@ -6,7 +6,7 @@ from dataclasses import Field, fields, is_dataclass, replace
 from itertools import repeat
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from accelvision_common.config.paths import absolute_paths
 from accelvision_common.config.settings import ONCE, TrainConfig, leaves
@@ -44,7 +44,7 @@ def from_dict(kind: type[Settings], values: Mapping[str, Any], source: object) -
 
 
 def restore(annotation: Any, value: Any) -> Any:
-    """The inverse of `to_dict`. Unlike `from_dict`, it does not check types, and so avoids importing pydantic."""
+    """The inverse of `to_dict`. It builds the usual types itself, so that `predict` need not import pydantic."""
     is_union = get_origin(annotation) in (Union, UnionType)
     for kind in get_args(annotation) if is_union else [annotation]:
         origin, parts = get_origin(kind) or kind, get_args(kind)
@@ -59,7 +59,9 @@ def restore(annotation: Any, value: Any) -> Any:
             return (tuple if origin is tuple else list)(map(restore, types, value))
         elif isinstance(value, str) and kind is Path:
             return Path(value)
-    return value
+        elif kind in (Any, type(value)) or (origin is Literal and value in parts):
+            return value
+    return from_dict(annotation, value, "The model")
 
 
 def _explain(kind: type, problem: Mapping[str, Any]) -> str:

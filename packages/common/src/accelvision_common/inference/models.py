@@ -133,7 +133,7 @@ def _open_export(parts: InferenceParts, path: Path, execution: Execution) -> Mod
         check_version("model", header["format"], path)
         require(header["task"] == parts.task, f"{path} is a model of {header['task']}, not of {parts.task}.")
         spec = restore(pipeline_type.spec_type, migrate(header["settings"], parts.task, "model", header["format"]))
-        types = get_type_hints(pipeline_type.options_type)
+        types = get_type_hints(pipeline_type.options_type) if header["options"] else {}
         fixed = {name: restore(types[name], value) for name, value in header["options"].items()}
         provenance = Provenance.parse(metadata[PROVENANCE_KEY]) if PROVENANCE_KEY in metadata else None
     except (ValueError, KeyError, TypeError) as error:

@@ -341,3 +341,21 @@ def test_the_command_for_an_unnamed_sibling_names_folders_that_are_apart(suffix,
     folders, labels = str(error.value).partition("--images")[2].split("--annotations")
     found = [find_annotations(Path(b), images=Path(a)) for a, b in zip(folders.split(), labels.split(), strict=True)]
     assert [one.images[0].image.source.parent.name for one in found] == ["extra", "train", "val"]
+
+
+@pytest.mark.parametrize("file", ["labels.json", "annotations/labels.json"])
+@pytest.mark.parametrize("prefix", ["", "images/", "/old/images/"])
+def test_exports_side_by_side_take_only_their_own_images(file, prefix):
+    images("a/images/0.png", "b/images/0.png", "b/images/1.png", "b/images/2.png")
+    write(ROOT / "a" / file, coco(f"{prefix}0.png", f"{prefix}1.png", "/old/b/images/2.png"))
+    write(ROOT / "b" / file, coco(f"{prefix}0.png"))
+    found = [one.image.name if isinstance(one.image.source, Path) else "-" for one in find_annotations(ROOT).images]
+    assert found == ["a/images/0.png", "-", "b/images/2.png", "b/images/0.png"]
+
+
+@pytest.mark.parametrize(("written", "expected"), [("1.png", []), ("../b/1.png", ["1.png"])])
+def test_a_file_beside_images_takes_no_image_of_another_folder_by_name_alone(written, expected):
+    images("a/0.png", "b/1.png")
+    write(ROOT / "a/0.json", {"shapes": []})
+    write(ROOT / "a/1.json", {"shapes": [], "imagePath": written})
+    assert [Path(name).name for name in splits()] == ["0.png", *expected]

@@ -42,7 +42,10 @@ class PathResolver:
         self.root, self._suffixes, self._confined = root, suffixes, confined
 
     def resolve(self, paths: Sequence[str], *starts: Path, split: str = "unsplit") -> list[Path | Missing]:
-        """Pass all paths of one list together, because no two may share a file. `split` is the list's split."""
+        """Pass all paths of one list together, because no two may share a file.
+
+        The last of `starts` is the list's own folder, and `split` is the list's split.
+        """
         exact = {path: file for path in paths if (file := self._as_written(path, starts))}
         tails = {path: self._by_tail(path) for path in paths if path not in exact}
         if not tails:
@@ -50,6 +53,9 @@ class PathResolver:
         matches = [*((_parts(path), [file]) for path, file in exact.items()), *tails.values()]
         # If the list's split has a folder here, files in the folders of other splits are not its own.
         has_folder = any(split in self._splits(file) for _, files in matches for file in files)
+        # Likewise, the nearest folder around the list that has any of its files excludes the folders beside it.
+        around = (folder for start in starts[-1:] for folder in (start, *start.parents) if self.root in folder.parents)
+        home = next((at for at in around if any(at in file.parents for _, files in matches for file in files)), None)
         claims, named_folders = defaultdict(set), set()
         for parts, file in ((parts, files[0]) for parts, files in matches if len(files) == 1):
             claims[file].add(parts)
@@ -60,8 +66,9 @@ class PathResolver:
             if not files:
                 hint = "; URLs are not downloaded" if "://" in path else ""
                 return Missing(path, f"there is no such file, and none of that name in {self.root}{hint}")
-            own = [file for file in files if not has_folder or split in self._splits(file)]
-            own = own or [file for file in files if not self._splits(file)]
+            near = [file for file in files if not home or home in file.parents or self._is_spelt_out(file, parts)]
+            own = [file for file in near if not has_folder or split in self._splits(file)]
+            own = own or [file for file in near if not self._splits(file)]
             if len(own) > 1:
                 return Missing(path, f"could be {own[0]} or {own[1]}. List it with its folder, or use --images")
             if own and not self._is_another_file(parts, own[0], claims[own[0]], own[0].parent in named_folders):
@@ -106,6 +113,10 @@ class PathResolver:
             or (length == 1 and folder_is_named)  # the list has another name for the file's folder
             or bool(written and actual and written.isdisjoint(actual))  # the file is in another split
         )
+
+    def _is_spelt_out(self, file: Path, parts: _Parts) -> bool:
+        below = _parts(str(file.relative_to(self.root)))
+        return parts[-len(below) :] == below
 
     def _splits(self, file: Path) -> frozenset[str]:
         return split_words(file.relative_to(self.root).parts[:-1] if file.is_relative_to(self.root) else ())

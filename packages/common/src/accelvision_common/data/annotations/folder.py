@@ -50,6 +50,10 @@ class Folder:
     def pictures(self) -> list[Path]:
         return find_files(self.root)
 
+    @cached_property
+    def _image_folders(self) -> set[Path]:
+        return {image.parent for image in self.pictures}
+
     def files(self, *suffixes: str) -> list[Path]:
         if suffixes not in self._files:
             given = self.label_root / os.path.relpath(self.path, self.label_root)
@@ -89,8 +93,12 @@ class Folder:
         return self.resolver.images(names, *starts, file.parent, split=self.split(file, by_name=True))
 
     def named_image(self, file: Path, written: str) -> ImageFile:
-        """The image that the annotation file of a single image names."""
-        return self.resolver.images([written], file.parent, split=self.split(file))[0]
+        """The image that the annotation file of a single image names. Beside images, it must give any other folder."""
+        (found,) = self.resolver.resolve([written], file.parent, split=self.split(file))
+        is_elsewhere = isinstance(found, Path) and found.parent != file.parent and found.parent.name not in written
+        if is_elsewhere and file.parent in self._image_folders:
+            found = Missing(written, f"there is no such file in {file.parent}")
+        return self.resolver.image(found)
 
     def from_lists(self, name: str, lists: Mapping[Path, AnnotationSet]) -> AnnotationSet:
         """Join the content of files that each describe many images. `name` is their format."""

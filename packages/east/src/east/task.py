@@ -136,7 +136,7 @@ class DetectionTask(Task):
 
     def pretrained_parts(self) -> dict[str, Callable[[], nn.Module]]:
         network = self.config.network
-        build = partial(type(self.network.encoder), network)
+        build = partial(self.network.encoder.__class__, network)
         return {} if network.encoder == VGG else pretrained_part("network.encoder", network, build)
 
     def initial_weights(self, path: Path, task: str) -> dict[str, Tensor]:

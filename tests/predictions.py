@@ -31,7 +31,7 @@ def read(path):
         case ".zip":
             return sorted(zipfile.ZipFile(path).namelist())
         case ".txt":
-            corners = np.array([line.split(",") for line in path.read_text().splitlines()], np.int16)
+            corners = np.array([line.split(",") for line in path.read_text().splitlines()], np.int16).reshape(-1, 8)
             return {"corners": corners[corners.sum(axis=1).argsort()]}
         case ".jpg":
             return {"size": list(Image.open(path).size)}

@@ -13,15 +13,15 @@ from accelvision_common.data.loading import read_data
 from c3dpo.__main__ import main
 from c3dpo.data.dataset import KeypointDataset
 from c3dpo.data.demo import generate
-from c3dpo.data.neighbours import find_neighbours, in_stretches
+from c3dpo.data.neighbours import find_neighbours, subsample_frames
 from c3dpo.data.takes import with_cameras_joined
 from c3dpo.geometry.alignment import nearest_orthogonal, standardized
 from c3dpo.geometry.bones import incidence_matrix
 from c3dpo.methods.regressor.config import SynthesisConfig
 from c3dpo.methods.regressor.recipe import derive
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
-from c3dpo.methods.regressor.synthesis.refinement import refined
-from c3dpo.methods.regressor.synthesis.stereo import triangulated
+from c3dpo.methods.regressor.synthesis.refinement import refine_depth
+from c3dpo.methods.regressor.synthesis.stereo import triangulate
 from c3dpo.methods.regressor.synthesis.variation import Synthesizer
 from c3dpo.skeletons import anatomy
 from c3dpo.skeletons.joint_names import opposites
@@ -77,14 +77,14 @@ def test_fixed_cameras_give_depth_without_a_guess(yaws):
     found = neighbours_of(points, frame_ids=[*range(60)] * len(yaws), clips=np.repeat(yaws, 60))
     (truth, mask), spec = as_shapes(points), ModelSpec(points=17, bones=H36M.bones)
     flat = standardized(truth * torch.tensor([1, 1, 0])[:, None], mask)
-    shapes = triangulated(flat, mask, mask, [torch.tensor(rows) for rows in found.stereo], spec)
+    shapes = triangulate(flat, mask, mask, [torch.tensor(rows) for rows in found.stereo], spec)
     assert min((sign * shapes - truth)[:, 2].abs().mean() for sign in (1, -1)) < 0.1 * truth[:, 2].abs().mean()
 
 
 def test_a_limit_keeps_whole_stretches_of_every_camera():
     frames, clips = [*range(1000)] * 2, np.repeat([*"ab"], 1000)
     keypoints, _ = read(write_poses("poses.npz", walker(count=2000), frame_ids=frames, clips=clips))
-    kept = in_stretches(keypoints, 500)
+    kept = subsample_frames(keypoints, 500)
     first, second = (kept.frames[kept.clips == clip] for clip in "ab")
     assert 400 < len(kept) < 700
     assert np.array_equal(first, second)
@@ -95,7 +95,9 @@ def test_a_still_camera_blurs_no_motion():
     points = seen_from(walker(), 0.3)
     (truth, mask), rows = as_shapes(points), neighbours_of(points, frame_ids=range(60)).rows
     assert (rows >= 0).any(1).all()
-    assert (refined(truth, mask, mask, torch.tensor(rows)) - truth)[:, 2].abs().mean() < 0.03 * truth[:, 2].abs().mean()
+    assert (refine_depth(truth, mask, mask, torch.tensor(rows)) - truth)[:, 2].abs().mean() < 0.03 * truth[
+        :, 2
+    ].abs().mean()
 
 
 def test_neighbours_unite_a_factorisation_that_mirrors_half_of_the_views():
@@ -103,7 +105,7 @@ def test_neighbours_unite_a_factorisation_that_mirrors_half_of_the_views():
     (truth, mask), rows = as_shapes(points), neighbours_of(points, frame_ids=range(600)).rows
     guess = truth.clone()
     guess[truth[:, 0, 1] > 0, 2] *= -1
-    depth = refined(guess, mask, mask, torch.tensor(rows))[:, 2]
+    depth = refine_depth(guess, mask, mask, torch.tensor(rows))[:, 2]
     assert abs((depth * truth[:, 2]).sum(1).sign().sum()) == 600
 
 
@@ -114,7 +116,7 @@ def test_neighbours_correct_depth_hidden_points_and_single_mirrors():
     guessed = ~(seen[:, None] & torch.tensor([True, True, False])[:, None])
     guess = truth + guessed * 0.15 * torch.randn(truth.shape, generator=random)
     guess[5::20, 2] *= -1
-    errors = (refined(standardized(guess, mask), seen, mask, torch.tensor(rows)) - truth).norm(dim=1).mean(1)
+    errors = (refine_depth(standardized(guess, mask), seen, mask, torch.tensor(rows)) - truth).norm(dim=1).mean(1)
     assert errors.mean() < 0.25 * (guess - truth).norm(dim=1).mean()
     assert errors.max() < 0.1
 

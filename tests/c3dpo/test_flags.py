@@ -110,3 +110,9 @@ def test_help_does_not_import_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "usage: c3dpo" in done.stdout
     assert "torch" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("flag", ["--regressor.width 64", "--synthesis.swing 0.1"])
+def test_the_regressors_flags_need_the_regressor(flag, animals, capsys):
+    command = ["train", "--data", animals, "--preset", "quick", *flag.split()]
+    assert flag.split()[0] in refused(main, command, capsys)

@@ -1,8 +1,10 @@
 """The examples of docs/c3dpo.md."""
 
+import json
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import c3dpo
@@ -30,11 +32,16 @@ def test_from_keypoints_to_a_model_that_runs_without_torch():
     points = from_all_sides(walker())[..., :2].astype("f")
     points[3, 5] = np.nan
     np.savez("poses.npz", points=points)
-    exec(python_block("c3dpo.md", "onnxruntime"), deployed := {})
+    exec(python_block("c3dpo.md", 'load("model.onnx")'), deployed := {})
     np.testing.assert_allclose(deployed["points_3d"], c3dpo.load("runs/c3dpo-best-poses")(points), atol=1e-3)
-    assert tuple(deployed["names"]) == SKELETONS["h36m"].joints
 
-    loaded = {"points": points, "visible": deployed["visible"]}
-    exec(python_block("c3dpo.md", "c3dpo.load").replace("coco17", "h36m"), loaded)
+    session, visible = onnxruntime.InferenceSession("model.onnx"), np.isfinite(points).all(-1)
+    metadata = json.loads(session.get_modelmeta().custom_metadata_map["accelvision"])
+    assert tuple(metadata["names"] or metadata["joints"]) == SKELETONS["h36m"].joints
+    [direct] = session.run(None, {"points": np.nan_to_num(points), "visible": visible})
+    np.testing.assert_allclose(direct, deployed["points_3d"], atol=1e-3)
+
+    loaded = {"points": points, "visible": visible}
+    exec(python_block("c3dpo.md", 'load("runs').replace("coco17", "h36m"), loaded)
     np.testing.assert_allclose(loaded["shapes"], deployed["points_3d"], atol=1e-3)
     assert loaded["motion"].shape == (len(points), 17, 3)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from c3dpo.config import CameraConfig, NormalizeConfig
-from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.normalization import Normalization
 from c3dpo.geometry.transforms import (
     exponential_map,
     from_two_axes,
@@ -41,10 +41,10 @@ def lifter(normalize, camera):
 def test_a_frame_gives_back_what_it_took(projection, center, seed):
     points, shown, intrinsics = views(seed)
     rule = NormalizeConfig(center=center, scale="sample", radius=0.7)
-    frame = Frame.fit(rule, projection, torch.where(shown[:, None], points, torch.nan), shown, intrinsics)
-    normalized = frame.normalize(points, torch.ones_like(shown))
+    norm = Normalization.fit(rule, projection, torch.where(shown[:, None], points, torch.nan), shown, intrinsics)
+    normalized = norm.normalize(points, torch.ones_like(shown))
     torch.testing.assert_close(radius(normalized, shown), torch.full((6, 1, 1), 0.7))
-    torch.testing.assert_close(frame.restore(normalized, torch.ones(6, 1, 9))[:, :2], points, atol=1e-2, rtol=0)
+    torch.testing.assert_close(norm.restore(normalized, torch.ones(6, 1, 9))[:, :2], points, atol=1e-2, rtol=0)
 
 
 def test_a_perspective_shape_does_not_depend_on_where_the_camera_points():

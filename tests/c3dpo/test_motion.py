@@ -6,8 +6,8 @@ import pytest
 import c3dpo
 from c3dpo.arguments import PredictOptions
 from c3dpo.motion.flips import with_sides_repaired
-from c3dpo.motion.sequences import steadied
-from c3dpo.motion.smoothing import smoothed, stiffness
+from c3dpo.motion.sequences import smooth_lifted
+from c3dpo.motion.smoothing import smooth, stiffness
 from c3dpo.skeletons.joint_names import opposites
 from c3dpo.skeletons.known import SKELETONS
 from tests.c3dpo.motions import centred_depth, from_all_sides, seen_from, walker, write_poses
@@ -24,7 +24,7 @@ def jitter(values):
 
 
 def steady(points, **options):
-    return steadied(points, np.ones(points.shape[:2], bool), H36M.bones, 30, PredictOptions(**options))
+    return smooth_lifted(points, np.ones(points.shape[:2], bool), H36M.bones, 30, PredictOptions(**options))
 
 
 def lengths(points):
@@ -35,13 +35,13 @@ def lengths(points):
 @pytest.mark.parametrize(("frequency", "kept"), [(1, 1.0), (6, 0.5), (14, 0.1)])
 def test_the_cutoff_is_in_hertz_and_there_is_no_lag(frequency, kept):
     wave = np.sin(2 * np.pi * frequency * np.arange(300) / 30)[:, None, None]
-    np.testing.assert_allclose(smoothed(wave, stiffness(6, 30))[30:-30], kept * wave[30:-30], atol=0.01)
+    np.testing.assert_allclose(smooth(wave, stiffness(6, 30))[30:-30], kept * wave[30:-30], atol=0.01)
 
 
 def test_a_detectors_slip_leaves_no_bump():
     points = WALK[..., :2].copy()
     points[40, 13] += 60
-    assert abs(smoothed(points, stiffness(6, 30), robust=True) - WALK[..., :2]).max() < 2
+    assert abs(smooth(points, stiffness(6, 30), robust=True) - WALK[..., :2]).max() < 2
 
 
 @pytest.mark.parametrize("name", ["h36m", "coco17"])

@@ -84,8 +84,8 @@ def test_eval_mode(case, experiments):
     result = task.lifter.complete(found_masked, points, visible)
     fit = task(batch)["reprojection"]
     outputs = {
-        "kp_loc_norm": found.frame.normalize(points, torch.ones_like(visible)),
-        "kp_mean": found.frame.origin,
+        "kp_loc_norm": found.norm.normalize(points, torch.ones_like(visible)),
+        "kp_mean": found.norm.origin,
         "shape_coeff": found.factors.coefficients,
         "shape_canonical": found.shape * mask,
         "R_log": vectors[0],

@@ -1,6 +1,7 @@
 """Known human skeletons: their names, the mappings between them, and the mirror."""
 
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from accelvision_common.data.samples import fixed_keys
 from c3dpo.__main__ import main
 from c3dpo.methods.factorization.task import FactorizationTask
 from c3dpo.model import live_predictor
+from c3dpo.original.checkpoints import read_any
 from c3dpo.skeletons import anatomy
 from c3dpo.skeletons.joint_names import human_joints, opposites
 from c3dpo.skeletons.known import SKELETONS
@@ -111,7 +113,7 @@ def test_validation_settles_the_mirror_and_prediction_warns_of_the_other(sign):
     points = from_all_sides(walker()).astype("f")
     data = data_of(write_poses("train.npz", points + 1), val_data=write_poses("poses.npz", points, points_3d=points))
     task = FactorizationTask(c3dpo.PRESETS["demo"], data).eval()
-    task.lifter.complete = lambda *_: torch.tensor(points * (1, 1, sign), dtype=torch.float32).mT  # what it has learnt
+    task.lifter.complete = lambda *_: torch.tensor(points * (1, 1, sign), dtype=torch.float32).mT  # what it has learned
     for _ in range(2):
         measures, _ = task.validate(data.val.batch(fixed_keys(range(60))))
         task.calibrate(measures)
@@ -125,3 +127,4 @@ def test_convert_stores_the_users_choice_of_mirror(trained, animals):
     cli("convert", "--input", trained, "--output", "other.safetensors", "--mirror")
     mirrored = predict(trained, animals, "--mirror")["points"]
     assert np.array_equal(predict("other.safetensors", animals)["points"], mirrored)
+    assert read_any(Path("other.safetensors")).provenance.text == read_any(trained).provenance.text

@@ -1,4 +1,4 @@
-"""Saying so when depth was not learnt, or cannot be."""
+"""Saying so when depth was not learned, or cannot be."""
 
 import csv
 from pathlib import Path
@@ -46,7 +46,7 @@ def test_the_cycle_error_notices_partial_mirrors_and_flat_shapes(front, back, is
 
 
 def test_a_run_that_learnt_no_depth_says_so(trained):
-    assert any("has not learnt sound depth" in line for line in results(trained)["warnings"])
+    assert any("cycle_error" in line for line in results(trained)["warnings"])
 
 
 @pytest.mark.parametrize(("steps", "rigid"), [(20_000, 434), (2000, 400), (400, 100)])
@@ -63,7 +63,9 @@ def test_check_reports_how_varied_the_views_are(yaw, warns, capsys):
     assert ("seen from one side only" in printed) == warns
 
 
-@pytest.mark.parametrize(("name", "warns"), [("dlc_openfield.csv", True), ("cmu17_test_occluded.json.gz", False)])
+@pytest.mark.parametrize(
+    ("name", "warns"), [("dlc_openfield.csv", True), ("cmu17_test_occluded.json.gz", False), ("fly", False)]
+)
 def test_real_views_from_one_side_are_noticed(name, warns, real_data):
     assert any("one side only" in line for line in data_of(real_data / "c3dpo" / name).findings.warnings) == warns
 
@@ -76,3 +78,13 @@ def test_a_wrong_label_comes_first_among_the_samples(trained):
         worst = next(csv.DictReader(file))
     assert worst["sample"] == "7"
     assert float(worst["mpjpe"]) > 500
+
+
+@pytest.mark.parametrize(("yaws", "warns"), [((-0.5, 0.5), False), ((0.2, 0.2), True)])
+def test_simultaneous_cameras_measure_depth_without_an_edge_on_view(yaws, warns):
+    Path("rig").mkdir()
+    for camera, yaw in enumerate(yaws):
+        write_poses(f"rig/walk_cam{camera}.npz", seen_from(walker(count=100), yaw, 0) + camera, frame_ids=range(100))
+    findings = data_of("rig", val_fraction=0).findings
+    assert " 0% edge-on" in findings.counts["views"]
+    assert any("one side only" in line for line in findings.warnings) == warns

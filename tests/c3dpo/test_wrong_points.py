@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from accelvision_common.errors import UserError
-from c3dpo.data.fitting import fitted
+from c3dpo.data.fitting import adapt_to_model
 from c3dpo.data.formats.files import read_file
 from c3dpo.keypoints.reading import Reading
 from c3dpo.skeletons.bones import infer_bones
@@ -65,7 +65,7 @@ def test_skeletons_of_one_size_are_told_apart(name):
 def test_joints_never_go_into_another_skeletons_slots(ours, theirs, named):
     def fit(name):
         keypoints, _ = read_points(people(name))
-        return fitted(keypoints, spec, "the model", Reading(0.5))
+        return adapt_to_model(keypoints, spec, "the model", Reading(0.5))
 
     skeleton = SKELETONS[theirs]
     spec = ModelSpec(points=len(skeleton.joints), bones=skeleton.bones)

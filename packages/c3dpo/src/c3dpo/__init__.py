@@ -1,4 +1,4 @@
-"""C3DPO: 3D shape from the 2D keypoints of single views, learnt without 3D labels.
+"""C3DPO: 3D shape from the 2D keypoints of single views, learned without 3D labels.
 
 The public names are `load`, `evaluate`, `Config`, `PRESETS` and `c3dpo.train.train`.
 """

@@ -7,7 +7,7 @@ from typing import Literal
 
 from accelvision_common.config import arguments
 from accelvision_common.errors import require
-from c3dpo.config import Intrinsics, Protocol, Zeros, require_camera_group, require_readable
+from c3dpo.config import Intrinsics, Protocol, Zeros, require_camera_group, validate_reading
 
 Format = Literal["npz", "png", "csv", "trc", "glb", "mp4"]
 SkeletonName = Literal["h36m", "coco17", "body25", "body25b", "halpe26", "mediapipe33"]
@@ -20,13 +20,13 @@ class _ReadingArgs:
     min_confidence: float | None = None
     """Points with a lower confidence or likelihood are hidden. Default: as in training."""
     zeros: Zeros = "auto"
-    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
+    """How to read points at exactly (0, 0) or (-1, -1). auto hides them, unless the poses are centred on that joint."""
     image_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of the images, for a detector's coordinates that are normalised to them."""
     intrinsics: Intrinsics | None = None
     """FX FY CX CY in pixels, for a perspective model and samples that have no camera matrix K."""
     skeleton: SkeletonName | None = None
-    """The order of the input's joints, where it does not name them. They are then mapped to the model's."""
+    """The order of the input's joints, if it does not name them. They are then mapped to the model's joints."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,24 +39,23 @@ class EvaluateArgs(_ReadingArgs, arguments.EvaluateArgs):
     def validate(self) -> None:
         super().validate()
         require_camera_group(self.cameras)
-        require_readable(self.min_confidence, self.intrinsics)
+        validate_reading(self.min_confidence, self.intrinsics)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(_ReadingArgs):
     mirror: bool = False
-    """Mirror depth. An orthographic model may have learnt every shape's mirror image: the views are the same."""
+    """Negate the depth. An orthographic model may have learned the mirror image of every shape."""
     max_samples: int | None = None
-    """Take only the first so many samples of each file."""
+    """Read at most this many samples from the start of each file."""
     fps: float | None = None
-    """The video's frames a second. With it, individuals are followed over time, repaired and smoothed. A file's own
-    timestamps take precedence."""
+    """The video's frame rate. It turns on tracking, repair and smoothing. A file's own timestamps take precedence."""
     smoothing: float = 6.0
-    """The frequency in Hz above which motion is taken for noise. For depth it is half of this. 0 smooths nothing."""
+    """The cutoff frequency of smoothing, in Hz. Depth uses half of it, and 0 turns smoothing off."""
     max_gap: float = 0.25
-    """Points and frames that are missing for up to so many seconds are interpolated."""
+    """Interpolate points and frames that are missing for at most this many seconds."""
     steady_bones: bool = True
-    """Keep each bone of a track at one length."""
+    """Keep the length of each bone constant within a track."""
     subject_size: float | None = None
     """For TRC and GLB, in metres: a person's height (1.7 by default), or another subject's length (1 by default)."""
     formats: tuple[Format, ...] | None = None
@@ -72,7 +71,7 @@ class PredictOptions(_ReadingArgs):
         return [name for name in self.written if name in ANIMATIONS]
 
     def validate_options(self) -> None:
-        require_readable(self.min_confidence, self.intrinsics)
+        validate_reading(self.min_confidence, self.intrinsics)
         require(self.fps is None or 0 < self.fps < math.inf, "--fps must be above 0.")
         require(self.subject_size is None or 0 < self.subject_size < math.inf, "--subject-size must be above 0.")
         require(0 <= self.smoothing < math.inf, "--smoothing is a frequency in Hz, or 0 for none.")
@@ -92,6 +91,6 @@ class ConvertArgs(arguments.ConvertArgs):
     settings: Path | None = None
     """The original's YAML file for this checkpoint. Default: the expconfig.yaml beside it."""
     radius: float | None = None
-    """Have the model scale each sample to this root mean square radius, so that it takes pixels."""
+    """Make the model scale each sample to this root mean square radius, so that it accepts pixels."""
     mirror: bool = False
-    """Store in the model that its depth is to be mirrored, as `predict --mirror` does once."""
+    """Make the model always negate its depth, as `predict --mirror` does."""

@@ -20,7 +20,7 @@ Intrinsics = tuple[float, float, float, float]
 Projection = Literal["orthographic", "perspective", "original_perspective"]
 
 
-_SHIPPED_ANGLE = 0.3925  # not quite pi / 8
+_ORIGINAL_ANGLE = 0.3925  # the value in the original's YAML files, which is almost pi / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,20 +28,21 @@ class NormalizeConfig:
     """How a sample is normalised. The model stores this, and gives results in the input's units."""
 
     center: Literal["mean", "root"] = "mean"
-    """What goes to the origin: the centroid of the visible points, or the root where it is visible."""
+    """What is moved to the origin: the centroid of the visible points, or the root if it is visible."""
     root: int = 0
     """The root point, counted from 0."""
     scale: Literal["auto", "sample", "fixed"] = "auto"
-    """sample scales each to `radius`, and fixed all by `rescale`. auto is fixed only for the original's JSON."""
+    """sample scales each sample to `radius`, and fixed multiplies by `rescale`. auto is fixed for the original's JSON.
+    """
     radius: float = 1.0
-    """Root mean square distance of a sample's visible points from their centroid, under sample."""
+    """With scale sample: the root mean square distance of a sample's visible points from their centroid."""
     rescale: float = 1.0
-    """The factor on all coordinates, under fixed."""
+    """With scale fixed: the factor on all coordinates."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CameraConfig:
-    """How a shape becomes a view."""
+    """How a 3D shape is projected into the image."""
 
     projection: Projection = "orthographic"
     """perspective needs the camera matrix. original_perspective is the original's approximation, for its models."""
@@ -60,7 +61,7 @@ class CameraConfig:
     min_depth: float = 0.1
     """original_perspective clamps depths to this; 0 turns that off."""
     keep_visible: bool = True
-    """Visible points keep their input position in the result, and only gain a depth."""
+    """Keep the input's x and y of visible points in the result, and predict only their depth."""
 
     @property
     def is_perspective(self) -> bool:
@@ -73,18 +74,18 @@ class AugmentConfig:
 
     turn: bool = True
     """Rotate each sample in the image plane."""
-    turn_angle: float = _SHIPPED_ANGLE
+    turn_angle: float = _ORIGINAL_ANGLE
     """The largest such rotation, in radians either way."""
     equivariance: bool = True
     """Predict the shape from a second view, rotated further, and the camera from the first."""
-    equivariance_angle: float = _SHIPPED_ANGLE
+    equivariance_angle: float = _ORIGINAL_ANGLE
     """The largest such rotation, in radians either way."""
     occlusion: float = 0.0
-    """Hide points from the network, but not from the loss. A sample's probability per point is drawn from 0 to this."""
+    """Hide points from the network, but not from the loss. Each sample draws its probability from 0 to this value."""
     occluded_share: float = 0.7
-    """The share of the samples that occlusion applies to."""
+    """The fraction of the samples that occlusion applies to."""
     noise: float = 0.0
-    """Standard deviation of Gaussian noise on the network's input, as a share of the sample's radius."""
+    """Standard deviation of Gaussian noise on the network's input, as a fraction of the sample's radius."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,25 +97,25 @@ class OptimizerConfig:
     lr: float = 0.001
     """Learning rate."""
     momentum: float = 0.9
-    """Of sgd."""
+    """Momentum of sgd."""
     betas: tuple[float, float] = (0.9, 0.999)
-    """Of adam and adamw."""
+    """Decay rates of the moment estimates of adam and adamw."""
     weight_decay: float = 0.0005
-    """On every parameter."""
+    """Weight decay, which applies to every parameter."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleConfig:
-    """The learning rate over the run. --steps and --epochs stretch all of these lengths alike."""
+    """The learning rate schedule. --steps and --epochs scale all of these lengths by the same factor."""
 
     policy: Literal["multistep", "linear"] = "multistep"
     """multistep drops at the milestones. linear warms up, holds, and falls to 0."""
     epochs: int = 90
-    """The recipe's length."""
+    """Epochs of the factorisation's main stage."""
     rigid_epochs: int = 0
-    """Further epochs at the start, in which only the camera learns, on a rigid shape. Left out with --init."""
+    """Extra epochs at the start that train only the camera, on a rigid shape. They are skipped with --init."""
     rigid_steps: int = 0
-    """The steps that this start keeps in a short run, of which it takes up to a quarter."""
+    """The minimum steps of the rigid stage in a short run, up to a quarter of that run."""
     milestones: tuple[int, ...] = (60, 80)
     """Epochs, counted from 0, at whose start the learning rate drops."""
     gamma: float = 0.1
@@ -138,7 +139,7 @@ class Config(TrainConfig):
     min_confidence: float = 0.5
     """Points with a lower confidence or likelihood are hidden."""
     zeros: Zeros = "auto"
-    """Points at exactly (0, 0) or (-1, -1). auto takes them as missing, unless the poses are centred on that joint."""
+    """How to read points at exactly (0, 0) or (-1, -1). auto hides them, unless the poses are centred on that joint."""
     image_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of the images, for a detector's coordinates that are normalised to them."""
     cameras: str | None = None
@@ -151,13 +152,13 @@ class Config(TrainConfig):
     """h36m, coco17, body25, body25b, halpe26, mediapipe33, or a YAML or JSON file of pairs. Default: the data's own,
     else an inferred one."""
     labels_3d: bool = False
-    """Also learn from the training data's 3D labels, of the samples that have them. Otherwise they are never read."""
+    """Also train on the 3D labels of the samples that have them. Otherwise training never reads them."""
     settle_mirror: bool = True
-    """For a known human skeleton, tell the shape from its mirror image by how the knees, elbows and face point."""
+    """For a known human skeleton, choose the sign of depth from how the knees, elbows and face point."""
     max_val_samples: int | None = None
-    """Validate on only so many samples. As with --max-samples, they are chosen at random."""
+    """Validate on at most this many samples. As with --max-samples, they are chosen at random."""
     protocol: Protocol | None = field(default=None, metadata=FREE)
-    """How 3D labels of validation and test data are scored. Default: as the data suggests."""
+    """How the 3D labels of validation and test data are scored. Default: inferred from the data."""
 
     network: NetworkConfig = field(default_factory=NetworkConfig)
     canonical: CanonicalConfig = field(default_factory=CanonicalConfig)
@@ -188,12 +189,12 @@ class Config(TrainConfig):
         self.at_least(0, "loss.reprojection", "loss.canonicalization", "loss.rigidity", "loss.compactness")
         self.at_least(0, "optimizer.lr", "optimizer.momentum", "optimizer.weight_decay", "network.init_std")
         self.at_least(1e-9, "normalize.radius", "normalize.rescale", "loss.huber")
-        require_readable(self.min_confidence, self.camera.intrinsics)
+        validate_reading(self.min_confidence, self.camera.intrinsics)
         require_camera_group(self.cameras)
         for name, width in {"network.width": self.network.width, "canonical.width": self.canonical.width}.items():
             require(width > 0 and width % 4 == 0, f"{flag(name)} must be a positive multiple of 4, not {width}.")
         require(0 <= self.augment.occlusion <= 1, "--augment.occlusion is a probability from 0 to 1, such as 0.4.")
-        require(0 <= self.augment.occluded_share <= 1, "--augment.occluded-share is a share from 0 to 1.")
+        require(0 <= self.augment.occluded_share <= 1, "--augment.occluded-share is a fraction from 0 to 1.")
         require(all(0 <= beta < 1 for beta in self.optimizer.betas), "--optimizer.betas must be from 0 to below 1.")
         camera = self.camera
         require(
@@ -212,7 +213,7 @@ class Config(TrainConfig):
         sizes = ("bone_lengths", "joint_shift", "swing", "bend", "tilt", "perspective", "noise")
         self.at_least(0, "regressor.blocks", *(f"synthesis.{name}" for name in sizes))
         for name, share in {"limb-swap": self.synthesis.limb_swap, "orbit": self.synthesis.orbit}.items():
-            require(0 <= share <= 1, f"--synthesis.{name} is a share from 0 to 1.")
+            require(0 <= share <= 1, f"--synthesis.{name} is a fraction from 0 to 1.")
         require(
             not self.parts.scales_samples
             or (self.normalize.scale != "fixed" and self.camera.projection != "original_perspective"),
@@ -229,7 +230,7 @@ def require_camera_group(pattern: str | None) -> None:
     require(has_group, "--cameras needs parentheses around the part of a name that is the camera, as in 'cam(\\d+)'.")
 
 
-def require_readable(min_confidence: float | None, intrinsics: Intrinsics | None) -> None:
+def validate_reading(min_confidence: float | None, intrinsics: Intrinsics | None) -> None:
     require(min_confidence is None or 0 <= min_confidence <= 1, "--min-confidence must be from 0 to 1.")
     require(
         intrinsics is None or (all(map(math.isfinite, intrinsics)) and min(intrinsics[:2]) > 0),

@@ -8,7 +8,7 @@ from c3dpo.original.flags import TRAIN_FLAGS
 
 TASK = TaskDefinition(
     name="c3dpo",
-    description="3D shape from the 2D keypoints of single views, learnt without 3D labels.",
+    description="3D shape from the 2D keypoints of single views, learned without 3D labels.",
     presets=PRESETS,
     dataset="c3dpo.data.dataset:KeypointDataset",
     task="c3dpo.task:build_task",

@@ -1,4 +1,4 @@
-"""Skeletons, as images from several viewpoints and as point clouds. Points are (N, 3), with NaN for absent ones."""
+"""Draws skeletons as images and as point clouds. Points are (N, 3), with NaN for absent ones."""
 
 import colorsys
 
@@ -54,7 +54,7 @@ def point_cloud(shape: Floats, bones: Bones) -> Floats:
 
 
 def _cell(shape: NDArray[np.floating], shown: Mask, bones: Bones) -> Image.Image:
-    """A shape that lies within the unit ball, seen along z."""
+    """Draws a shape that lies within the unit ball, seen along z."""
     side = _CELL * _OVERSAMPLING
     image = Image.new("RGB", (side, side), (248, 248, 248))
     pen, present = ImageDraw.Draw(image), _present(shape)
@@ -82,7 +82,7 @@ def _in_unit_ball(shape: Floats) -> Floats:
 
 
 def _colours(shape: NDArray[np.floating]) -> NDArray[np.int64]:
-    """(N, 3): hues in the order of the points that are present."""
+    """RGB colours (N, 3), whose hues follow the order of the points that are present."""
     present = _present(shape)
     hues = 0.85 * present.cumsum() / max(present.sum(), 1)
     return np.rint([np.multiply(colorsys.hsv_to_rgb(hue, 0.9, 0.8), 255) for hue in hues]).astype(np.int64)

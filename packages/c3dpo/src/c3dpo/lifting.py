@@ -1,4 +1,4 @@
-"""The samples of one input on their way to the network, and its outputs on their way back."""
+"""Prepares one input's samples for the network, and turns the network's output into the result."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,17 +10,17 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
-from c3dpo.data.fitting import fitted, liftable, warn_of_scale
+from c3dpo.data.fitting import adapt_to_model, can_lift, warn_about_scale
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Floats, Keypoints
-from c3dpo.motion.sequences import Sequences, follow, steadied
-from c3dpo.motion.timing import own_rate
+from c3dpo.motion.sequences import Sequences, smooth_lifted, track_and_smooth
+from c3dpo.motion.timing import timestamp_rate
 from c3dpo.skeletons import anatomy
-from c3dpo.skeletons.mapping import JointMapping, model_joints, named
+from c3dpo.skeletons.mapping import JointMapping, model_joints, with_joint_names
 from c3dpo.spec import ModelSpec
 
 _RATE_TOLERANCE = 0.02
-_ENOUGH_POSES = 20  # to judge the mirror by
+_MIN_POSES = 20  # that are needed to detect mirrored depth
 
 Lifted = dict[str, NDArray[Any]]
 """The arrays that `predict` writes, with the points in the input's order."""
@@ -32,69 +32,74 @@ class Lifting:
     options: PredictOptions
     findings: Findings
     given: Keypoints
-    """With the input's own points, and the best names and bones that are known for them."""
-    own: Keypoints
-    """With the model's points."""
-    way_back: list[int] | JointMapping
+    """The samples with the input's points, and with any names and bones that are known for them."""
+    adapted: Keypoints
+    """The same samples with the model's points."""
+    back_mapping: list[int] | JointMapping
+    """The model's slot for each of the input's points, or a mapping between two skeletons."""
     sequences: Sequences | None
     rows: NDArray[np.intp]
     """The samples that can be lifted."""
 
     @classmethod
     def of(cls, keypoints: Keypoints, spec: ModelSpec, options: PredictOptions, reading: Reading) -> Self:
-        given, warnings = named(keypoints, options.skeleton, spec), reading.findings.warnings
-        own, way_back = fitted(given, spec, "the model", reading, options.intrinsics)
-        names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, way_back)
-        if (rate := own_rate(given)) and (options.fps or options.animations):
+        given, warnings = with_joint_names(keypoints, options.skeleton, spec), reading.findings.warnings
+        adapted, back_mapping = adapt_to_model(given, spec, "the model", reading, options.intrinsics)
+        names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, back_mapping)
+        if (rate := timestamp_rate(given)) and (options.fps or options.animations):
             if options.fps and abs(rate / options.fps - 1) > _RATE_TOLERANCE:
-                warnings.append(f"its timestamps give {rate:.4g} frames a second, which is used instead of --fps")
+                warnings.append(f"its timestamps give {rate:.4g} frames per second, which is used instead of --fps")
             options = replace(options, formats=options.written, fps=rate)
         require(
             options.fps or not options.animations,
             f"--formats {' '.join(options.animations)} needs times, and {given.source} has none: pass --fps.",
         )
-        sequences = follow(given, names, bones, options) if options.fps else None
+        sequences = track_and_smooth(given, names, bones, options) if options.fps else None
         if sequences:
             given = sequences.keypoints
-            own = fitted(given, spec, "the model", replace(reading, findings=Findings()), options.intrinsics)[0]
+            adapted = adapt_to_model(
+                given, spec, "the model", replace(reading, findings=Findings()), options.intrinsics
+            )[0]
         elif options.fps:
             warnings.append(
                 "the samples are not the frames of a video, or their poses jump from each to the next. So nothing is "
                 "tracked or smoothed, and no animation is written"
             )
-        if isinstance(way_back, JointMapping) and way_back.unknown:
-            warnings.append(f"the model lacks {', '.join(way_back.unknown)}, which take the depth of the nearest joint")
-        warn_of_scale(own, spec, reading.findings)
-        usable = liftable(own, spec)
-        if sparse := int((~usable & ~own.broken).sum()):
+        if isinstance(back_mapping, JointMapping) and back_mapping.unknown:
+            warnings.append(
+                f"the model lacks {', '.join(back_mapping.unknown)}, which take the depth of the nearest joint"
+            )
+        warn_about_scale(adapted, spec, reading.findings)
+        usable = can_lift(adapted, spec)
+        if sparse := int((~usable & ~adapted.broken).sum()):
             warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
         given = replace(given, names=tuple(names), bones=bones)
-        return cls(spec, options, reading.findings, given, own, way_back, sequences, np.flatnonzero(usable))
+        return cls(spec, options, reading.findings, given, adapted, back_mapping, sequences, np.flatnonzero(usable))
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:
         """The graph's inputs."""
         names = ["points", "visible"] + ["intrinsics"] * self.spec.camera.is_perspective
-        return {name: getattr(self.own, name)[self.rows] for name in names}
+        return {name: getattr(self.adapted, name)[self.rows] for name in names}
 
     def result(self, lifted: Floats | None) -> Lifted:
-        """From the points (rows, N, 3) of the samples that could be lifted."""
-        given, points = self.given, np.full((len(self.own), self.spec.points, 3), np.nan, np.float32)
+        """`lifted` (rows, N, 3) is the network's output, or None if no sample could be lifted."""
+        given, points = self.given, np.full((len(self.adapted), self.spec.points, 3), np.nan, np.float32)
         if lifted is not None:
-            lifted = np.where(self.own.class_mask[self.rows, :, None], lifted, np.float32("nan"))
+            lifted = np.where(self.adapted.class_mask[self.rows, :, None], lifted, np.float32("nan"))
             if self.options.mirror:  # a perspective model's depth is a distance, so it is mirrored about its mean
                 depth = lifted[..., 2:]
                 depth[:] = (2 * np.nanmean(depth, 1, keepdims=True) if self.spec.camera.is_perspective else 0) - depth
             points[self.rows] = lifted
-            self._warn_of_mirror(lifted)
+            self._warn_if_mirrored(lifted)
         for run in self.sequences.runs if self.sequences else ():
             points[run.rows] = self._steadied(points[run.rows], run.rows, run.rate)
-        back = self.way_back
+        back = self.back_mapping
         points = back.from_model(points, given) if isinstance(back, JointMapping) else points[:, back]
         result: Lifted = {"points": points, "visible": given.visible, **given.identifiers()}
         if self.spec.camera.is_perspective:
-            result["camera_points"] = _in_camera_axes(points, self.own.intrinsics)
-        if own_rate(given):
+            result["camera_points"] = _in_camera_axes(points, self.adapted.intrinsics)
+        if timestamp_rate(given):
             result["times"] = given.times
         elif self.options.fps and (given.frames >= 0).any():
             seconds = (given.frames - given.first_frame) / self.options.fps
@@ -108,33 +113,35 @@ class Lifting:
         }
 
     def _steadied(self, points: Floats, rows: NDArray[np.intp], rate: float) -> Floats:
-        visible, intrinsics = self.own.visible[rows], self.own.intrinsics[rows]
+        visible, intrinsics = self.adapted.visible[rows], self.adapted.intrinsics[rows]
         if not self.spec.camera.is_perspective:
-            return steadied(points, visible, self.spec.bones, rate, self.options)
+            return smooth_lifted(points, visible, self.spec.bones, rate, self.options)
         if not np.isfinite(points).any():
             return points
-        steady = steadied(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
+        steady = smooth_lifted(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
         steady[..., 2] += np.nanmean(points[..., 2])
         steady[..., :2] = steady[..., :2] / steady[..., 2:] * intrinsics[:, None, :2] + intrinsics[:, None, 2:]
         return steady
 
-    def _warn_of_mirror(self, lifted: Floats) -> None:
-        """Of models from before training settled the mirror, and of those that had no validation to do it by."""
+    def _warn_if_mirrored(self, lifted: Floats) -> None:
+        """Older models, and those trained without validation, may have the wrong sign of depth."""
         joints, may_be_mirrored = model_joints(self.spec), self.spec.active_parts.may_be_mirrored
-        if not (joints and may_be_mirrored) or self.spec.camera.is_perspective or len(lifted) < _ENOUGH_POSES:
+        if not (joints and may_be_mirrored) or self.spec.camera.is_perspective or len(lifted) < _MIN_POSES:
             return
         if anatomy.is_mirrored(anatomy.votes(lifted.mT, joints).mean(0)):
             remedy = (
                 "Leave out --mirror" if self.options.mirror else "Pass --mirror, or store it with `convert --mirror`"
             )
-            self.findings.warnings.append(f"by how the knees and elbows bend, the depth is mirrored. {remedy}")
+            self.findings.warnings.append(
+                f"the knees and elbows bend the wrong way, so the depth is mirrored. {remedy}"
+            )
 
 
-def _bones(given: Keypoints, spec: ModelSpec, way_back: list[int] | JointMapping) -> Bones:
-    """The model's, between the input's points; else the input's own."""
-    if isinstance(way_back, JointMapping):
-        return given.bones or way_back.bones(spec.bones)
-    position = {slot: index for index, slot in enumerate(way_back)}
+def _bones(given: Keypoints, spec: ModelSpec, back_mapping: list[int] | JointMapping) -> Bones:
+    """The model's bones between the input's points, or else the input's own bones."""
+    if isinstance(back_mapping, JointMapping):
+        return given.bones or back_mapping.bones(spec.bones)
+    position = {slot: index for index, slot in enumerate(back_mapping)}
     return tuple((position[a], position[b]) for a, b in spec.bones if a in position and b in position) or given.bones
 
 

@@ -19,7 +19,7 @@ from c3dpo.predict import PoseLifter
 
 _LABEL_FREE = ("cycle_error", "hidden_error", "reprojection_error")
 _ERRORS_3D = ("mpjpe_best", "mpjpe_orig", "mpjpe_flip", "mpjpe_flat", "stress")
-_SOUND_CYCLE = 0.7  # of its baseline
+_MAX_CYCLE_RATIO = 0.7  # the largest acceptable cycle_error, as a fraction of its baseline
 
 
 class ShapeScorer:
@@ -39,7 +39,7 @@ class ShapeScorer:
         return self._shapes(batch, batch["points"])
 
     def label_free_errors(self, batch: Batch, shapes: Tensor) -> dict[str, Tensor]:
-        """For each score and its baseline, every pose's (B, 2): the sum over its points, and their number."""
+        """For each score and its baseline, a tensor (B, 2) of each pose's summed error and number of points."""
         points, visible, probes = batch["points"], batch["visible"], batch["probes"]
         shown, size = visible & ~probes, radius(points, visible)[:, 0]
 
@@ -56,16 +56,16 @@ class ShapeScorer:
             "hidden_error": total(distances(self._lift(batch, points, shown)), probes),
             "reprojection_error": total(distances(self._lift(batch, points, visible, REPROJECT)), visible),
             "baseline_cycle_error": total(flat, visible),
-            # Knowing no shape, one can only put each point at the centroid of those that were shown.
+            # The baseline puts each point at the centroid of the points that were shown.
             "baseline_hidden_error": total(distances(masked_mean(points, shown)), probes),
             "baseline_reprojection_error": total(distances(masked_mean(points, visible)), visible),
         }
 
     def _cycle(self, batch: Batch, shapes: Tensor, way: int) -> tuple[Tensor, Tensor]:
-        """Each point's error in depth (B, N) when the shapes are lifted again from one side; and with no depth.
+        """Each point's depth error (B, N) when the shapes are lifted again from one side, and that of a flat shape.
 
-        From the side, the depth to be found is the first view's x, which was measured. A model finds it only if the
-        depth that it first gave made a shape which it knows, and the same one from both directions.
+        From the side, the true depth is the first view's measured x. A model recovers it only if its first depth gave a
+        shape that it recognises, and the same shape from both directions.
         """
         visible = batch["visible"]
         centroid = masked_mean(shapes, visible)
@@ -115,7 +115,7 @@ class ShapeScorer:
         return scores
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
-        """`mpjpe` has the sign of depth that suits the whole split, so a pose that is mirrored stands out."""
+        """`mpjpe` uses the sign of depth that is best for the whole split, so a mirrored pose stands out."""
         columns = {name: gathered[name][:, 0] / gathered[name][:, 1] for name in _LABEL_FREE}
         if "group" not in gathered:
             return SampleScores(columns, Goal(self._main_score, higher_is_better=False))
@@ -142,11 +142,11 @@ def build_scorer(model: Model, args: EvaluateArgs, samples: Samples, device: tor
 
 def depth_warnings(scores: Mapping[str, float]) -> list[str]:
     error, flat = scores.get("cycle_error"), scores.get("baseline_cycle_error", 0)
-    if error is None or error < _SOUND_CYCLE * flat:
+    if error is None or error < _MAX_CYCLE_RATIO * flat:
         return []
     return [
-        f"The model has not learnt sound depth: its cycle_error is {error:.3g}, where no depth gives {flat:.3g} and a "
-        "sound model half of that or less. It may mirror some views and not others, or be flat. Use --preset best, "
+        f"The model has not learned usable depth: its cycle_error is {error:.3g}. A flat shape gives {flat:.3g} and a "
+        "good model half of that or less. It may mirror some views and not others, or be flat. Use --preset best, "
         "train for longer or with another --seed, or add views from other sides."
     ]
 
@@ -190,6 +190,6 @@ def pose_errors(found: Tensor, truth: Tensor, defined: Tensor, on_root: Tensor) 
 
 
 def mean_of_groups(values: Tensor, groups: Tensor) -> float:
-    """Every group counts alike, whatever its size."""
+    """The mean of the groups' means, so that every group has the same weight."""
     sizes = groups.bincount()
     return float((groups.bincount(values.double()) / sizes)[sizes > 0].mean())

@@ -47,7 +47,7 @@ HASHED_BEFORE_HOLD_OUT = True
 
 
 def hold_out(dataset: Any, records: Any, version: int) -> Mask:
-    """Whole clips or, with fewer than four, whole twentieths of the rows."""
+    """Holds out whole clips or, with fewer than four clips, whole twentieths of the rows."""
     from accelvision_common.data.migrations import hold_out_groups  # which imports torch
 
     count, strata = len(records), records.classes[1]

@@ -31,7 +31,7 @@ from c3dpo.data.inputs import ALL_SUFFIXES, Input, list_inputs
 from c3dpo.keypoints.columns import repeated
 from c3dpo.keypoints.reading import Poses, Reading
 from c3dpo.keypoints.records import Floats
-from c3dpo.keypoints.screening import screened
+from c3dpo.keypoints.screening import screen
 from c3dpo.lifting import Lifted, Lifting
 from c3dpo.outputs.writer import PoseWriter, draw_result
 from c3dpo.spec import ModelSpec
@@ -139,7 +139,7 @@ class PoseLifter(Predictor[Poses, Lifted]):
         reading, source = self.pipeline.reading(), "The input"
         if str(getattr(visible, "dtype", "")).endswith("bool"):  # the caller has said which points are visible
             reading = replace(reading, zeros="valid")
-        keypoints = screened(read_arrays(Arrays(arrays, arrays.__getitem__, source), reading), source, reading)
+        keypoints = screen(read_arrays(Arrays(arrays, arrays.__getitem__, source), reading), source, reading)
         require(not reading.findings.errors, "\n".join(reading.findings.errors[:10]))
         if fps is not None:
             keypoints = replace(keypoints, tracks=repeated("0", len(keypoints)))

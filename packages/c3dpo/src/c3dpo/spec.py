@@ -1,4 +1,4 @@
-"""What a model file records besides its weights, and the networks that are built from that."""
+"""What a model file records besides its weights. This module imports no torch."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
@@ -30,17 +30,17 @@ class ModelSpec:
     regresses: bool = False
     """Whether training has reached the regressor, which then gives the results."""
     mirror: bool = False
-    """Whether the network has learnt the mirror image, so that its depth is negated."""
+    """Whether the network has learned the mirror image, so that its depth is negated."""
     joints: tuple[str, ...] = ()
-    """What each point is, in the words of `known_skeletons`, if the points are a person's."""
+    """For a person, each point's standard name from `skeletons.known`."""
     opposites: tuple[int, ...] = ()
-    """Each point's twin on the other side of the body, if the regressor was trained as symmetric."""
+    """Each point's counterpart on the other side of the body, if the regressor was trained as symmetric."""
     usual_radius: float | None = None
     """The median radius of the training samples, under a fixed scale."""
 
     @property
     def shares_points(self) -> bool:
-        """Whether all classes of its data had the same points. Otherwise their names begin with the class."""
+        """Whether all classes of its data had the same points. Otherwise each name begins with its class."""
         return not self.classes and not any("/" in name for name in self.names)
 
     @property

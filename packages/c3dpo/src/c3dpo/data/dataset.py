@@ -1,11 +1,10 @@
-"""Views of a shape. A split is one `Keypoints`, since there may be millions of samples."""
+"""The keypoint dataset. A split is a single `Keypoints`, since it may have millions of samples."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,27 +25,26 @@ from accelvision_common.storage.provenance import DIGEST_BYTES
 from c3dpo.arguments import EvaluateArgs
 from c3dpo.config import Config
 from c3dpo.data.demo import write_demo_data
-from c3dpo.data.fitting import fitted, spec_for, usable
+from c3dpo.data.fitting import adapt_to_model, keep_usable, require_camera_axes, spec_for
 from c3dpo.data.formats.arrays import to_rows
 from c3dpo.data.formats.files import read_table
 from c3dpo.data.inputs import Input
-from c3dpo.data.labels import require_camera_axes
-from c3dpo.data.neighbours import find_neighbours, in_stretches
+from c3dpo.data.neighbours import find_neighbours, subsample_frames
 from c3dpo.data.samples import ScoredViews, TrainingViews
 from c3dpo.data.sources import find_files_by_split, read_together
 from c3dpo.data.takes import with_cameras_joined
 from c3dpo.data.viewpoints import survey_viewpoints
 from c3dpo.drawing import draw_views
-from c3dpo.keypoints.columns import rows_by_text, texts
+from c3dpo.keypoints.columns import LazyTexts, rows_by_text, texts
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints
 from c3dpo.skeletons.bones import infer_bones
 from c3dpo.skeletons.known import name_of
-from c3dpo.skeletons.mapping import named
-from c3dpo.skeletons.matching import joints_of, matched, require_same_order
+from c3dpo.skeletons.mapping import with_joint_names
+from c3dpo.skeletons.matching import joints_of, match_points, require_same_order
 from c3dpo.spec import ModelSpec
 
-_ENOUGH_VIEWS = 40  # to say that none is from the side
+_MIN_VIEWS = 40  # that are needed to warn that none is from the side
 _SURVEYED_FRAMES = 20_000
 _LISTED_RIGS = 10
 
@@ -54,27 +52,11 @@ _LISTED_RIGS = 10
 @dataclass(frozen=True, kw_only=True)
 class KeypointData(Data):
     spec: ModelSpec
-    """The model that the settings and this data call for."""
-
-
-class _Names(Sequence[str]):
-    """Each sample's path and id. They are made on demand, since they would outweigh the points."""
-
-    def __init__(self, keypoints: Keypoints) -> None:
-        self._paths, self._ids = keypoints.paths, keypoints.ids
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def __getitem__(self, row: Any) -> Any:
-        return f"{self._paths[row]}:{self._ids[row]}"
-
-    def __iter__(self) -> Iterator[str]:
-        return map("{}:{}".format, self._paths, self._ids)
+    """The spec of the model for these settings and this data."""
 
 
 def _with_digests(keypoints: Keypoints, entries: Sequence[Input], reading: Reading) -> Keypoints:
-    """Poses are hashed as the default settings read them, so that --min-confidence hides no training sample."""
+    """Hashes the poses as the default settings read them, so that the digests do not depend on --min-confidence."""
     digests = keypoints.hashed()
     default = replace(reading, min_confidence=Config.min_confidence, zeros=Config.zeros)
     if default != reading and len(usual := read_together(entries, replace(default, findings=Findings()))) == len(
@@ -109,8 +91,8 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
             return keypoints
         keypoints = self._with_rigs(_with_digests(keypoints, entries, reading), split)
         if isinstance(settings, EvaluateArgs):
-            keypoints = named(keypoints, settings.skeleton, self.model)
-            keypoints = fitted(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
+            keypoints = with_joint_names(keypoints, settings.skeleton, self.model)
+            keypoints = adapt_to_model(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
             title, least = "scored", 1
         elif split == "train":
             self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
@@ -119,9 +101,13 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
             self._joints = () if keypoints.names else joints_of(keypoints)
         else:
             require_same_order(keypoints, self._joints, "the training data")  # whose bones are not yet inferred
-            keypoints, title, least = fitted(keypoints, self.model, "the training data", reading)[0], TITLES[split], 1
+            keypoints, title, least = (
+                adapt_to_model(keypoints, self.model, "the training data", reading)[0],
+                TITLES[split],
+                1,
+            )
             limit = settings.max_val_samples if split == "val" else None
-        keypoints = usable(keypoints, self.model, self.findings, title, least)
+        keypoints = keep_usable(keypoints, self.model, self.findings, title, least)
         # The same choice as the original's `limit_to` makes.
         return keypoints.select(np.random.RandomState(0).permutation(len(keypoints))[:limit]) if limit else keypoints
 
@@ -139,7 +125,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         if len(rigs) > _LISTED_RIGS:
             lines[f"other {title} takes"] = f"{len(rigs) - _LISTED_RIGS:,} more with several clips"
         if rigs and not pattern:
-            lines["takes"] = "judged by names, lengths and motion. --cameras sets them"
+            lines["takes"] = "inferred from names, lengths and motion. --cameras sets them"
         self.findings.readings |= lines
         return keypoints
 
@@ -150,7 +136,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         images = zip(records.clips, records.images, strict=True)
         return SampleIndex(
             ids=records.ids if len(set(records.ids)) == len(records) else records.places,
-            names=_Names(records),
+            names=LazyTexts(len(records), lambda row: f"{records.paths[row]}:{records.ids[row]}"),
             locations=records.places,
             paths=records.paths,
             digests=packed.hex(" ", DIGEST_BYTES).split(),
@@ -213,7 +199,9 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
             counts["samples by class"] = ", ".join(f"{size:,}" for size in np.bincount(members))
         if unseen := np.flatnonzero(train.class_mask.any(0) & ~train.visible.any(0)).tolist():
             listing = ", ".join(spec.names[slot] if spec.names else str(slot) for slot in unseen)
-            self.findings.warnings.append(f"no training sample shows these points, so they cannot be learnt: {listing}")
+            self.findings.warnings.append(
+                f"no training sample shows these points, so they cannot be learned: {listing}"
+            )
         self._survey(train)
         data = KeypointData(**vars(super().build(splits)), spec=spec)
         if spec.parts.extend_data:
@@ -223,20 +211,21 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
     def _survey(self, train: Keypoints) -> None:
         viewpoints = survey_viewpoints(train)
         self.findings.counts["views"] = str(viewpoints)
-        if not viewpoints.is_one_sided or len(train) < _ENOUGH_VIEWS:
+        if not viewpoints.is_one_sided or len(train) < _MIN_VIEWS:
             return
         # Cameras on either side of the broadest view measure depth, although neither sees the subject edge-on.
-        if find_neighbours(in_stretches(train, _SURVEYED_FRAMES), self.settings.cameras, by_take=True).stereo:
+        has_rig = len(set(train.clips)) > len(set(train.takes))
+        if has_rig and find_neighbours(subsample_frames(train, _SURVEYED_FRAMES), self.settings.cameras, True).stereo:
             self.findings.counts["views"] += "; simultaneous cameras measure depth"
         else:
             self.findings.warnings.append(
-                f"the samples are seen from one side only ({viewpoints}), so they say next to nothing of depth, and "
-                "the model's shapes will be flat or invented. Add views from the side, such as a second camera's"
+                f"the samples are seen from one side only ({viewpoints}), so they barely constrain depth, and "
+                "the model's shapes will be flat or arbitrary. Add views from the side, such as a second camera's"
             )
 
     def table(self, splits: Mapping[str, Keypoints]) -> Iterator[Row]:
         train, *others = splits.values()
-        others = [matched(part, train.names, train.point_count, "the training data")[0] for part in others]
+        others = [match_points(part, train.names, train.point_count, "the training data")[0] for part in others]
         names = np.repeat(list(splits), [len(part) for part in splits.values()])
         whole = train.followed_by(others)
         for split, row in zip(names[~whole.broken], to_rows(whole.select(~whole.broken)), strict=True):

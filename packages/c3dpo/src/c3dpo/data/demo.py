@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 _SPLITS = {"train": 6000, "val": 500, "test": 500}
 _CAMERA = np.array([[500.0, 0, 640], [0, 500, 360], [0, 0, 1]])
-_MISSING = 0.03  # share of the points
+_MISSING = 0.03  # the fraction of the points that are hidden
 
 # A four-legged animal with x to its front, y down and z to its left. Each joint has its parent, its offset
 # from that, and how far its bone swings about x, y and z, in radians either way.
@@ -33,7 +33,7 @@ _JOINTS: dict[str, tuple[str, tuple[float, float, float], tuple[float, float, fl
 
 
 def write_demo_data(folder: Path, perspective: bool = False) -> None:
-    """train.npz has no 3D labels. val.npz and test.npz have them, to show what was learnt."""
+    """train.npz has no 3D labels. val.npz and test.npz have them, to show what was learned."""
     folder.mkdir(parents=True, exist_ok=True)
     for seed, (split, count) in enumerate(_SPLITS.items()):
         arrays = generate(count, seed, perspective)
@@ -43,7 +43,7 @@ def write_demo_data(folder: Path, perspective: bool = False) -> None:
 
 
 def generate(count: int, seed: int, perspective: bool = False) -> dict[str, Any]:
-    """The arrays of an npz file. Under perspective the animal is only a few of its own lengths away."""
+    """The arrays of an npz file. With `perspective`, the animal is only a few of its own lengths from the camera."""
     random, names = np.random.default_rng(seed), list(_JOINTS)
     views = Rotation.from_euler("yxz", random.uniform((-np.pi, -0.1, -0.1), (np.pi, 0.6, 0.1), (count, 3)))
     shapes = _poses(count, random) @ views.as_matrix().mT
@@ -65,7 +65,7 @@ def generate(count: int, seed: int, perspective: bool = False) -> dict[str, Any]
 
 
 def _poses(count: int, random: np.random.Generator) -> NDArray[np.float64]:
-    """(count, N, 3), about their centroids."""
+    """Random poses (count, N, 3), centred on their centroids."""
     positions, rotations = {"back": np.zeros((count, 3))}, {"back": Rotation.identity(count)}
     for name, (parent, offset, swing) in _JOINTS.items():
         rotations[name] = rotations[parent] * Rotation.from_rotvec(random.uniform(-1, 1, (count, 3)) * swing)

@@ -1,4 +1,4 @@
-"""A file beside the one that it was made from. Either may have been corrected since, which leaves the other stale."""
+"""Chooses between a file and a copy that was derived from it. Either may have been corrected since."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,7 +34,7 @@ def read_current(
     if other is not keypoints and differ(keypoints, other):
         is_newer = copy[0].stat().st_mtime > original[0].stat().st_mtime + _CLEARLY_NEWER
         used, stale = (copy, original) if is_newer else (original, copy)
-        reason = "is newer" if is_newer else "the other is made from"
+        reason = "is newer" if is_newer else "is the source of the other"
         reading.findings.warnings.append(
             f"{copy[0]} and {original[0].name} differ. {used[0].name}, which {reason}, is read. "
             f"To use {stale[0].name}, give that file or remove the other"

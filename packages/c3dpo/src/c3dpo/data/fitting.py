@@ -1,10 +1,11 @@
-"""Fitting samples to a model, and a new model to its samples."""
+"""Adapts samples to a model, and derives a new model's spec from its samples."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from accelvision_common.data.findings import Findings
+from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
 from c3dpo.config import Config, Intrinsics
 from c3dpo.keypoints.reading import Reading
@@ -13,17 +14,19 @@ from c3dpo.skeletons.bones import read_skeleton
 from c3dpo.skeletons.joint_names import human_joints
 from c3dpo.skeletons.known import SKELETONS
 from c3dpo.skeletons.mapping import JointMapping, mapping_for, model_joints
-from c3dpo.skeletons.matching import joints_of, matched, require_same_order
+from c3dpo.skeletons.matching import joints_of, match_points, require_same_order
 from c3dpo.spec import ModelSpec
 
-_USUAL_RADII = (0.05, 10)  # of samples as the network sees them
+_USUAL_RADII = (0.05, 10)  # the range of radii, after normalisation, in which the network works
 _SCALE_TOLERANCE = 1.6
+_SAMPLE_SIZE = 500
+_MIN_CORRELATION = 0.8  # between the 2D points and the x and y of their 3D labels
 
 
-def fitted(
+def adapt_to_model(
     keypoints: Keypoints, spec: ModelSpec, owner: str, reading: Reading, intrinsics: Intrinsics | None = None
 ) -> tuple[Keypoints, list[int] | JointMapping]:
-    """The samples as a model takes them, and the way back: the model's slot for each point, or else a mapping."""
+    """The samples with the model's points, and the model's slot for each input point or else a `JointMapping`."""
     if mapping := mapping_for(keypoints, spec):
         if set(mapping.given) != set(mapping.own):
             return _with_camera(mapping.to_model(keypoints, spec.names), spec, intrinsics), mapping
@@ -36,7 +39,7 @@ def fitted(
             reading.findings.warnings.append(
                 f"{keypoints.source} names its points and {owner} does not, so they are taken to be in the same order"
             )
-    keypoints, slots = matched(keypoints, spec.names, spec.points, owner)
+    keypoints, slots = match_points(keypoints, spec.names, spec.points, owner)
     if spec.classes and keypoints.class_mask.all():
         masks = np.array([np.isin(np.arange(spec.points), points) for points in spec.classes])
         # The smallest class that has all of a sample's visible points, if any has.
@@ -45,12 +48,12 @@ def fitted(
     return _with_camera(keypoints, spec, intrinsics), slots
 
 
-def liftable(keypoints: Keypoints, spec: ModelSpec) -> Mask:
+def can_lift(keypoints: Keypoints, spec: ModelSpec) -> Mask:
     """The samples that have a position and, where the model needs one, a size."""
     return np.asarray(keypoints.radii > 0 if spec.normalize.scale == "sample" else keypoints.visible.any(1))
 
 
-def warn_of_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> None:
+def warn_about_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> None:
     radii = keypoints.radii
     if spec.normalize.scale == "sample" or spec.camera.is_perspective or not radii.any():
         return
@@ -58,14 +61,14 @@ def warn_of_scale(keypoints: Keypoints, spec: ModelSpec, findings: Findings) -> 
     seen, remedy = typical * spec.normalize.rescale, "Train with --preset best or --normalize.scale sample"
     if spec.usual_radius and not 1 / _SCALE_TOLERANCE <= typical / spec.usual_radius <= _SCALE_TOLERANCE:
         findings.warnings.append(
-            f"these samples have a radius of {typical:.3g}, and the model has a fixed scale, at which it was trained "
-            f"on {spec.usual_radius:.3g}: its depth will be wrong. {remedy}, or `convert --radius "
+            f"these samples have a radius of {typical:.3g}, but the model has a fixed scale and was trained "
+            f"at {spec.usual_radius:.3g}, so its depth will be wrong. {remedy}, or `convert --radius "
             f"{spec.usual_radius * spec.normalize.rescale:.3g}` to make it scale each sample"
         )
     elif not _USUAL_RADII[0] <= seen <= _USUAL_RADII[1]:
         findings.warnings.append(
-            f"the model has a fixed scale, so its network gets these samples at a radius of {seen:.3g}, and works "
-            f"near 1: its depth will be wrong. {remedy}, or `convert --radius` to make it scale each sample"
+            f"the model has a fixed scale, so its network gets these samples at a radius of {seen:.3g}. It needs one "
+            f"near 1, so its depth will be wrong. {remedy}, or `convert --radius` to make it scale each sample"
         )
 
 
@@ -95,7 +98,7 @@ def spec_for(config: Config, train: Keypoints) -> ModelSpec:
 
 
 def _joints(config: Config, train: Keypoints) -> tuple[str, ...]:
-    """Of a person: by the data's names, else by --skeleton, else by what the poses clearly show."""
+    """A person's standard joint names: from the data's names, else from --skeleton, else from the poses."""
     if not train.class_mask.all():
         return ()
     known = SKELETONS.get(config.skeleton or "")
@@ -117,8 +120,8 @@ def _with_camera(keypoints: Keypoints, spec: ModelSpec, intrinsics: Intrinsics |
     return replace(keypoints, intrinsics=filled.astype(np.float32))
 
 
-def usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str, least: int) -> Keypoints:
-    usable = liftable(keypoints, spec) & (keypoints.visible.sum(1) >= least)
+def keep_usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str, least: int) -> Keypoints:
+    usable = can_lift(keypoints, spec) & (keypoints.visible.sum(1) >= least)
     if not usable.any():
         raise findings.unusable(
             f"None of the {len(keypoints)} {title} samples has {max(least, 2)} distinct visible points. "
@@ -129,6 +132,26 @@ def usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str
             f"{len(sparse)} {title} samples have too few distinct visible points, and are skipped; "
             f"the first is {keypoints.places[sparse[0]]}"
         )
-    warn_of_scale(keypoints, spec, findings)
+    warn_about_scale(keypoints, spec, findings)
     keypoints = _with_camera(keypoints, spec)
     return keypoints if usable.all() else keypoints.select(usable)
+
+
+def require_camera_axes(keypoints: Keypoints) -> None:
+    """Labels in world coordinates would teach depth along the wrong axis, and no score would reveal the cause."""
+    absent = f"--labels-3d needs 3D labels, as points_3d or kp_loc_3d, and {keypoints.source} has none."
+    require(keypoints.truth is not None, absent)
+    assert keypoints.truth is not None
+    shared = keypoints.visible & np.isfinite(keypoints.truth).all(-1)
+    rows = np.flatnonzero(shared.sum(1) >= 3)
+    require(len(rows), absent)
+    correlations = []
+    for row in rows[spread(len(rows), _SAMPLE_SIZE)]:
+        seen, labelled = (points[row, shared[row], :2] for points in (keypoints.points, keypoints.truth))
+        seen, labelled = seen - seen.mean(0), labelled - labelled.mean(0)
+        correlations.append((seen * labelled).sum() / max(np.linalg.norm(seen) * np.linalg.norm(labelled), 1e-12))
+    require(
+        np.median(correlations) >= _MIN_CORRELATION,
+        f"The x and y of the 3D labels in {keypoints.source} do not match its 2D points. --labels-3d needs them in "
+        "the camera's axes: x to the right, y down and z away, in any unit.",
+    )

@@ -1,4 +1,4 @@
-"""What a folder holds: its keypoint files, with a video's frames as one input, and without a tool's other files."""
+"""Lists a folder's keypoint inputs. A video's frame files are one input, and a tool's other files are skipped."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from c3dpo.data.formats.files import HDF5_SUFFIXES, is_other_hdf5, read_file, su
 from c3dpo.data.formats.numbered import series
 from c3dpo.keypoints.reading import NotKeypoints, Read, Reading
 from c3dpo.keypoints.records import Keypoints
-from c3dpo.keypoints.screening import screened
+from c3dpo.keypoints.screening import screen
 
 _SUFFIXES = HDF5_SUFFIXES | {".csv", ".gz", ".json", ".npz", ".tsv"}
 _YOLO_SUFFIXES = frozenset({".txt", ".yaml", ".yml"})
@@ -34,12 +34,12 @@ class Input:
     """Samples that are read together, and that `predict` writes together."""
 
     name: str
-    """A file's path within the folder. For a series of files, that without their numbers."""
+    """A file's path within the folder. For a series of files, it is their path without the number."""
     read: Read
     path: Path
     """The file, or the first of them."""
     split: str | None = None
-    """Of YOLO's labels, whose own layout says it."""
+    """The split of YOLO labels, which their layout gives."""
     root: Path | None = None
     """The file or folder that the user named. None for a table."""
 
@@ -64,23 +64,23 @@ def list_inputs(
     files = find_files(root, _SUFFIXES) if files is None else [f for f in files if f.suffix.lower() in _SUFFIXES]
     inputs, files = _frame_series(_keypoint_files(files, findings, labels_only), root)
     own = {file: Input(file.relative_to(root).as_posix(), partial(read_file, file), file) for file in files}
-    # DeepLabCut and SLEAP write each table in both forms, which is too ordinary for a warning.
+    # DeepLabCut and SLEAP write each table in both forms, so that needs no warning.
     tables = {file.with_suffix(""): file for file in own if file.suffix.lower() == ".csv"}
     for file in files:
         if file.suffix.lower() in HDF5_SUFFIXES and (table := tables.get(file.with_suffix(""))):
-            own[table] = _either(own[table], own.pop(file), differ_at_all)
+            own[table] = _with_original(own[table], own.pop(file), differ_at_all)
     if labels_only:
         by_stem = {file.with_suffix(""): file for file in own}
         twins = {raw: by_stem.get(raw.with_name(f"{raw.stem}_filtered")) for raw in own}
         findings.skip([raw for raw in twins if twins[raw]], "DeepLabCut's filtered tracks are read instead")
         for raw, filtered in twins.items():
             if filtered in own:
-                own[filtered] = _either(own[filtered], own.pop(raw), differ_beyond_filtering)
+                own[filtered] = _with_original(own[filtered], own.pop(raw), differ_beyond_filtering)
     inputs += own.values()
     return sorted(_yolo_inputs(root, inputs, findings) or inputs, key=lambda one: one.name)
 
 
-def _either(copy: Input, original: Input, differ: Callable[[Keypoints, Keypoints], bool]) -> Input:
+def _with_original(copy: Input, original: Input, differ: Callable[[Keypoints, Keypoints], bool]) -> Input:
     return replace(copy, read=partial(read_current, (copy.path, copy.read), (original.path, original.read), differ))
 
 
@@ -89,7 +89,7 @@ def _keypoint_files(files: Sequence[Path], findings: Findings, labels_only: bool
     projects = {file.parents[2] for file in files if file.match("labeled-data/*/CollectedData*")}
     stems = {file.with_suffix("") for file in files}
     rules: dict[str, Callable[[Path], object]] = {
-        # These are told by name, since they run to gigabytes.
+        # These are recognised by name, since they can be gigabytes long.
         "they are COCO's annotations for other tasks": lambda file: (
             file.parent in coco_folders and _OTHER_COCO_TASK.fullmatch(file.name)
         ),
@@ -134,8 +134,10 @@ def _yolo_inputs(root: Path, others: Sequence[Input], findings: Findings) -> lis
         raise
     if found is None:
         return []
-    if rivals := [one.path if one.path.name in one.name else one.path.parent for one in others if holds_keypoints(one)]:
-        choices = {"the YOLO labels": [found.path], "the other files": rivals[:5]}
+    if competing := [
+        one.path if one.path.name in one.name else one.path.parent for one in others if holds_keypoints(one)
+    ]:
+        choices = {"the YOLO labels": [found.path], "the other files": competing[:5]}
         raise ambiguous(f"{root} has both YOLO labels and other keypoints, which may be the same poses.", choices)
     findings.skip([one.path for one in others], "they hold no keypoints")
     findings.warnings += found.warnings
@@ -161,4 +163,4 @@ def holds_keypoints(one: Input) -> bool:
 
 
 def _screened(read: Read, source: Path, reading: Reading) -> Keypoints:
-    return screened(read(reading), source, reading)
+    return screen(read(reading), source, reading)

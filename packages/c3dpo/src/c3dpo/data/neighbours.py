@@ -1,7 +1,7 @@
-"""Samples that show nearly the same 3D shape: neighbouring frames, and the frames of simultaneous cameras.
+"""Finds samples that show nearly the same 3D shape: adjacent frames, and the frames of simultaneous cameras.
 
-Two views of one shape are tied by the epipolar constraint: their four rows of coordinates have rank 3. That needs no
-model, and decides whether numbers that look like frames are to be trusted.
+Two views of one shape obey the epipolar constraint: their four rows of coordinates have rank 3. That test needs no
+model, and shows whether the frame numbers can be trusted.
 """
 
 from collections import Counter, defaultdict
@@ -22,11 +22,11 @@ _MIN_FRAMES = 20
 _STRETCH = 64  # frames
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _MIN_SHARED = 6  # points. Any four fit the constraint
-_SURVEYED = 200  # pairs
+_SAMPLE_SIZE = 200  # pairs
 _MAX_CAMERAS = 32  # tracks of the same span that are compared with each other
 _MAX_MISFIT = 0.06  # of the radius
-_NEARER = 0.75  # the misfit of true neighbours, at most, over that of frames far apart
-_PARALLAX = 3.0  # times the misfit, from which a second view measures depth
+_NEARER = 0.75  # the largest misfit of true neighbours, relative to that of distant frames
+_PARALLAX = 3.0  # the parallax, relative to the misfit, from which a second view measures depth
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class Neighbours:
     rows: Rows
     """(S, K): each sample's neighbours, or -1."""
     cameras: int
-    """The most that saw one individual at once."""
+    """The largest number of cameras that saw one individual at once."""
     stereo: list[Rows]
     """For each track that a second camera shows from another side: its rows and that camera's, (2, F)."""
     triangulated: float
-    """The share of the samples that a neighbour shows from another side."""
+    """The fraction of the samples that a neighbour shows from another side."""
 
     def __str__(self) -> str:
         linked = int((self.rows >= 0).any(1).sum())
         if not linked:
-            return "none: no sample has a like frame beside it, or a second camera"
+            return "none: no sample has a similar adjacent frame or a second camera"
         cameras = f", by up to {self.cameras} cameras at once" if self.cameras > 1 else ""
         return f"{linked:,} samples have some; {self.triangulated:.0%} are also seen from another side{cameras}"
 
@@ -56,14 +56,14 @@ class _CameraPair:
     parallax: float
 
 
-def in_stretches(keypoints: Keypoints, most: int | None) -> Keypoints:
-    """About `most` of the samples that are frames, and all others. The cameras of one scene keep the same frames."""
+def subsample_frames(keypoints: Keypoints, most: int | None) -> Keypoints:
+    """Keeps about `most` video frames, and all still images. The cameras of one scene keep the same frames."""
     is_frame = keypoints.frames != UNKNOWN
     if most is None or is_frame.sum() <= most:
         return keypoints
     stretches = keypoints.frames // (_STRETCH * frame_step(keypoints.frames[is_frame]))
-    lots = stretches * _GOLDEN_RATIO % 1  # evenly spread, however few there are
-    return keypoints.select(~is_frame | (lots <= np.quantile(lots[is_frame], most / is_frame.sum())))
+    draws = stretches * _GOLDEN_RATIO % 1  # evenly spread, however few there are
+    return keypoints.select(~is_frame | (draws <= np.quantile(draws[is_frame], most / is_frame.sum())))
 
 
 def find_neighbours(keypoints: Keypoints, cameras: str | None = None, by_take: bool = False) -> Neighbours:
@@ -111,7 +111,7 @@ def _simultaneous(keypoints: Keypoints, tracks: list[Rows], cameras: str | None,
         if not by_take:
             is_pair = is_nearer and fits
         elif cameras or without_camera(clips[0], CAMERA) == without_camera(clips[1], CAMERA):
-            # A subject that hardly moves fits at any offset in time, and a wide lens fits badly at all.
+            # A subject that hardly moves fits at any offset in time, and a wide lens never fits well.
             is_pair = is_nearer or (is_lone and (bool(cameras) or misfit < _MAX_MISFIT / 2))
         else:  # two dancers who turn together also fit one epipolar geometry
             is_pair = is_nearer and fits and move_together(keypoints, a, b)
@@ -121,7 +121,7 @@ def _simultaneous(keypoints: Keypoints, tracks: list[Rows], cameras: str | None,
 
 
 def _widest(pairs: list[_CameraPair]) -> list[Rows]:
-    """Each track with the partner that shows the most of its depth. Cameras that face each other show none."""
+    """Pairs each track with the camera that best shows its depth. Cameras that face each other show no depth."""
     chosen: dict[int, Rows] = {}
     for pair in sorted(pairs, key=lambda pair: -pair.parallax * pair.rows.shape[1]):
         if pair.parallax:
@@ -131,8 +131,8 @@ def _widest(pairs: list[_CameraPair]) -> list[Rows]:
 
 
 def _stacked(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Some of these pairs as (pairs, N, 4), each view centred and of radius 1; and the points that both show."""
-    chosen = spread(len(first), _SURVEYED)
+    """A subset of the pairs as (pairs, N, 4), with each view standardised, and the points that both show."""
+    chosen = spread(len(first), _SAMPLE_SIZE)
     shared = keypoints.visible[first[chosen]] & keypoints.visible[second[chosen]]
     enough = shared.sum(1) >= _MIN_SHARED
     weights, views = (shared / shared.sum(1, keepdims=True).clip(min=1))[enough, :, None], []
@@ -163,7 +163,7 @@ def _of_fixed_cameras(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[
 
 
 def _table(pairs: Rows, count: int) -> Rows:
-    """Pairs (2, pairs) as each row's partners (count, K)."""
+    """Turns pairs (2, pairs) into a table (count, K) of each row's partners."""
     rows, partners = np.concatenate([pairs, pairs[::-1]], 1)
     order = np.argsort(rows, kind="stable")
     sizes = np.bincount(rows, minlength=count)

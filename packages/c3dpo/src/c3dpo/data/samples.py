@@ -1,4 +1,4 @@
-"""Batches, cut from the arrays of a split. Points are (B, 2, N) in them, as the networks take them."""
+"""Builds batches from the arrays of a split. A batch's points are (B, 2, N), as the networks take them."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,7 +15,7 @@ from c3dpo.config import AugmentConfig, Protocol
 from c3dpo.keypoints.records import Keypoints, Mask
 
 _MIN_SHOWN = 2  # points, which give a position and a size
-_PROBED = 0.2  # share of a scored sample's points
+_PROBED = 0.2  # the fraction of a scored sample's points that are hidden
 _CHOICE, _RATE, _OCCLUSION, _NOISE, _PROBES = range(5)  # separate streams of random numbers
 
 
@@ -42,7 +42,7 @@ class _Views(Samples):
         return batch | ({"intrinsics": torch.from_numpy(keypoints.intrinsics[rows])} if self._perspective else {})
 
     def unaugmented(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
-        """With the 3D labels, if they were read."""
+        """A plain batch, with the 3D labels if they were read."""
         batch, keypoints = self._plain(rows), self.keypoints
         if keypoints.truth is None:
             return batch
@@ -84,9 +84,9 @@ class TrainingViews(_Views):
         if augment.occlusion:
             chosen, rate = _uniform(seeds, _RATE, 2).T
             chance = (chosen < augment.occluded_share) * rate * augment.occlusion
-            lots = _uniform(seeds, _OCCLUSION, visible.shape[1])
+            draws = _uniform(seeds, _OCCLUSION, visible.shape[1])
             batch["shown"] = torch.from_numpy(
-                visible & ~_hidden(visible, lots, (visible & (lots < chance[:, None])).sum(1))
+                visible & ~_hidden(visible, draws, (visible & (draws < chance[:, None])).sum(1))
             )
         if augment.noise:
             noise = ndtri(_uniform(seeds, _NOISE, 2 * visible.shape[1])).reshape(len(rows), 2, -1)
@@ -96,7 +96,7 @@ class TrainingViews(_Views):
 
 
 class ScoredViews(_Views):
-    """Samples as they are. `probes` marks a fixed fifth of the visible points, to be hidden and found again."""
+    """Unaugmented samples. `probes` marks a fixed fifth of the visible points, which scoring hides and predicts."""
 
     eval_batch_size = 256
 
@@ -109,8 +109,8 @@ class ScoredViews(_Views):
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         rows, keypoints = self._rows(keys), self.keypoints
         visible = keypoints.visible[rows]
-        lots = _uniform(_seeds(keys), _PROBES, keypoints.point_count)
-        probes = _hidden(visible, lots, np.rint(_PROBED * visible.sum(1)).clip(min=1))
+        draws = _uniform(_seeds(keys), _PROBES, keypoints.point_count)
+        probes = _hidden(visible, draws, np.rint(_PROBED * visible.sum(1)).clip(min=1))
         batch = self.unaugmented(rows) | {"probes": torch.from_numpy(probes)}
         if keypoints.truth is None:
             return batch
@@ -123,9 +123,9 @@ class ScoredViews(_Views):
         }
 
 
-def _hidden(visible: Mask, lots: NDArray[np.float64], wanted: NDArray[Any]) -> Mask:
-    """In each row the `wanted` number of visible points with the lowest lots, as far as enough others remain."""
-    ranks = np.where(visible, lots, np.inf).argsort(1).argsort(1)
+def _hidden(visible: Mask, draws: NDArray[np.float64], wanted: NDArray[Any]) -> Mask:
+    """Hides the `wanted` number of visible points with the lowest draws in each row, as long as enough remain."""
+    ranks = np.where(visible, draws, np.inf).argsort(1).argsort(1)
     hidden: Mask = ranks < np.minimum(wanted, visible.sum(1) - _MIN_SHOWN)[:, None]
     return hidden
 
@@ -134,8 +134,8 @@ def _by_axis(points: NDArray[np.float32]) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(points.swapaxes(1, 2)))
 
 
-# `Draw.rng` takes longer to make than the network takes for a sample. These give a whole batch its numbers at
-# once, each still a function of its own draw alone.
+# Creating a generator for a sample takes longer than the network does. These functions draw a whole batch's random
+# numbers at once, and each sample's numbers still depend only on its own key.
 
 
 def _seeds(keys: Sequence[SampleKey]) -> NDArray[np.uint64]:

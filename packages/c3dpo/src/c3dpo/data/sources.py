@@ -1,4 +1,4 @@
-"""The splits of a folder, a file or a table, each as one `Keypoints`."""
+"""Finds the splits of a source, and reads several inputs into one `Keypoints`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from c3dpo.data.takes import with_clips_as_takes
 from c3dpo.keypoints.columns import rows_by_text, spread_texts
 from c3dpo.keypoints.reading import NotKeypoints, Reading
 from c3dpo.keypoints.records import Keypoints
-from c3dpo.skeletons.matching import joints_of, matched, require_same_order, slots_by_name
+from c3dpo.skeletons.matching import joints_of, match_points, require_same_order, slots_by_name
 
 _LAYOUTS = {
     "COCO": "a .json file with `annotations` that have `keypoints`",
@@ -76,7 +76,7 @@ def read_together(inputs: Sequence[Input], reading: Reading) -> Keypoints:
             names += _new_names(part, names, reading)
         elif len(parts) > 1:
             require_same_order(part, joints, path)
-    first, *rest = (matched(part, names, len(names) or fullest.point_count, path)[0] for part in parts.values())
+    first, *rest = (match_points(part, names, len(names) or fullest.point_count, path)[0] for part in parts.values())
     return replace(first.followed_by(rest), names=names, bones=fullest.bones)
 
 
@@ -96,7 +96,7 @@ def _names(inputs: Sequence[Input]) -> list[str]:
 
 
 def _new_names(part: Keypoints, names: Sequence[str], reading: Reading) -> tuple[str, ...]:
-    """The points that only this file has. With too few others to tie them to the shape, `matched` refuses the file."""
+    """The points that only this file has. If it shares fewer than three, none is added and the file is refused."""
     new = tuple(name for name, slot in slots_by_name(part.names, names).items() if slot is None)
     if not new or (np.all(part.class_mask) and part.point_count - len(new) < 3):
         return ()

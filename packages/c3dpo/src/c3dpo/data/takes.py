@@ -1,4 +1,4 @@
-"""Which recording each sample belongs to, and at which moment. Simultaneous cameras share one take."""
+"""Assigns each sample its take, which is a recording, and its moment. Simultaneous cameras share one take."""
 
 import re
 from collections import defaultdict
@@ -31,8 +31,8 @@ _MIN_FRAMES = 20
 _MIN_SPAN, _MAX_CAMERAS = 100, 12
 _MAX_FRAMES = 4096  # of a clip, whose motion is compared
 _LAG = 3  # frames, over which motion stands out from a detector's noise
-_SKETCH = 251  # frames, onto which longer motions are folded. It is prime, so no stride of frames divides it
-_COMPARED = 256  # clips of the nearest lengths
+_SKETCH = 251  # longer motions are folded onto this many frames. It is prime, so no frame step divides it
+_COMPARED = 256  # each clip is compared with at least this many of similar length
 _MIN_CORRELATION = 0.4
 
 
@@ -60,7 +60,7 @@ def with_clips_as_takes(keypoints: Keypoints, file: str) -> Keypoints:
 
 
 def _videos_among(keypoints: Keypoints, images: Sequence[Rows]) -> Iterator[tuple[str, list[Rows], list[int]]]:
-    """Numbered images are a video if the file or their names say so, or if neighbours show nearly the same pose."""
+    """Numbered images are a video if the file or their names say so, or if adjacent ones show nearly the same pose."""
     series = defaultdict[tuple[str, bool], list[tuple[int, Rows]]](list)
     for rows in images:
         folder, _, name = keypoints.paths[rows[0]].rpartition("/")
@@ -85,9 +85,9 @@ def _is_continuous(keypoints: Keypoints, rows: Rows) -> bool:
 
 
 def with_cameras_joined(keypoints: Keypoints, pattern: str | None) -> tuple[Keypoints, list[list[str]]]:
-    """The samples with one take for each rig, and the clips of each rig.
+    """Joins the clips of each camera rig into one take. Returns the samples, and the clips of each rig.
 
-    Copies are always joined. Without `pattern`, which is --cameras, so are clips whose names differ only in a camera's,
+    Copies are always joined. Without `pattern`, which is --cameras, so are clips whose names differ only in the camera,
     that span the same frames, or that move together. Joining too many only makes the held-out groups larger.
     """
     clips = {clip: rows for clip, rows in rows_by_text(keypoints.takes).items() if clip}
@@ -119,7 +119,7 @@ def without_camera(name: str, pattern: str) -> str:
 
 
 def _as_video(name: str) -> str:
-    """Data sets are compared by a video's last two path components, which `poses.npz` must leave without a name."""
+    """Videos are identified by their last two path components. A generic name such as `poses.npz` must not count."""
     return f"{name}/#/#" if is_generic(_GENERIC.sub("", name.rpartition("/")[2])) else name
 
 

@@ -1,25 +1,26 @@
-"""How varied the views are, from the 2D points alone.
+"""Estimates how varied the viewpoints are, from the 2D points alone.
 
-A triangle of points looks smaller as it turns away, and its corners change their order when it is seen from behind. The
-signed areas of all triangles, along their main direction of change, are so about the cosine of the angle to the
-subject's broadest side.
+A triangle of points looks smaller as it turns away, and its corners change their order when it is seen from behind. So
+the first principal component of all triangles' signed areas is about the cosine of the angle to the subject's broadest
+side.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from accelvision_common.data.splits.index import spread
 from c3dpo.keypoints.records import Keypoints
 
-_SURVEYED = 400  # samples
+_SAMPLE_SIZE = 400  # samples
 _EDGE_ON = 0.4  # of the broadest view's area. Of views from all around, a quarter are below it
 _MIN_EDGE_ON = 0.05
 
 
 @dataclass(frozen=True)
 class Viewpoints:
-    """Shares of the samples."""
+    """The fraction of the samples that are seen from each direction."""
 
     facing: float
     edge_on: float
@@ -35,16 +36,16 @@ class Viewpoints:
 
 
 def survey_viewpoints(keypoints: Keypoints) -> Viewpoints:
-    """Of the largest class, and of its samples that show the most points."""
+    """Uses the samples of the largest class that show the most points."""
     members, counts = keypoints.classes[1], keypoints.visible.sum(1)
     rows = np.flatnonzero(members == np.bincount(members).argmax())
     rows = rows[counts[rows] >= np.median(counts[rows])]
-    sample = keypoints.select(rows[spread(len(rows), _SURVEYED)])
+    sample = keypoints.select(rows[spread(len(rows), _SAMPLE_SIZE)])
     visible = sample.visible[..., None]
     offsets = visible * (sample.points - sample.points.sum(1, keepdims=True) / visible.sum(1, keepdims=True))
     x, y = np.moveaxis(offsets / np.linalg.norm(offsets, axis=(1, 2), keepdims=True).clip(min=1e-12), 2, 0)
     products = (x @ x.T) * (y @ y.T) - (x @ y.T) * (y @ x.T)  # of two samples' areas, by the Binet-Cauchy identity
-    areas = np.linalg.eigh(products.astype(np.float64)).eigenvectors[:, -1]
+    areas = eigh(products, subset_by_index=[len(products) - 1] * 2, overwrite_a=True)[1][:, 0]
     areas /= max(np.quantile(abs(areas), 0.9), 1e-12)
     sides = sorted([float((areas >= _EDGE_ON).mean()), float((areas <= -_EDGE_ON).mean())])
     return Viewpoints(facing=sides[1], edge_on=float((abs(areas) < _EDGE_ON).mean()), opposite=sides[0])

@@ -12,7 +12,7 @@ _TINY = 1e-12
 
 
 def standardized(shapes: Tensor, mask: Tensor) -> Tensor:
-    """Shapes (S, 3, N) about their centroids and with a radius of 1. Points outside the mask (S, N) are 0."""
+    """Centres shapes (S, 3, N) and scales them to a radius of 1. Points outside the mask (S, N) become 0."""
     scaled = (shapes - masked_mean(shapes, mask)) / radius(shapes, mask).clamp(min=_TINY)
     return torch.where(mask[:, None], scaled, 0)
 
@@ -23,13 +23,13 @@ class Alignment(NamedTuple):
     matrices: Tensor
     """(S, 3, 3)"""
     signs: Tensor
-    """(S,): -1 where it took a reflection."""
+    """(S,): -1 where the alignment needed a reflection, and otherwise 1."""
     misfits: Tensor
-    """(S,): the distance that is left, over the target's radius."""
+    """(S,): the remaining distance, divided by the target's radius."""
 
 
 def align(sources: Tensor, targets: Tensor, weights: Tensor) -> Alignment:
-    """Shapes (S, 3, N) moved, scaled, and rotated or reflected onto others, by points of these weights (S, 1, N)."""
+    """Moves, scales, and rotates or reflects shapes (S, 3, N) onto others, with point weights (S, 1, N)."""
     weights = weights / weights.sum(2, keepdim=True)
     centroids = (weights * targets).sum(2, keepdim=True)
     sources, targets = sources - (weights * sources).sum(2, keepdim=True), targets - centroids

@@ -14,7 +14,7 @@ def incidence_matrix(bones: Bones, points: int) -> Tensor:
 
 
 def has_bones(mask: Tensor, incidence: Tensor) -> Tensor:
-    """(..., E): the bones of which the mask (..., N) marks both ends."""
+    """(..., E): whether both ends of each bone are in the mask (..., N)."""
     return mask.to(incidence.dtype) @ incidence.abs() > 1.5
 
 

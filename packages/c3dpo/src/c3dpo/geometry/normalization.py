@@ -1,4 +1,4 @@
-"""The normalisation of a sample: from the input's units to what the network sees, and back."""
+"""The normalisation of a sample: from the input's units to the network's, and back."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,37 +14,37 @@ _MIN_RADIUS = 1e-9
 
 
 @dataclass(frozen=True)
-class Frame:
-    """Up to three steps: pixels to rays, a rotation of the camera towards the sample, and a shift with a scale."""
+class Normalization:
+    """Up to three steps: from pixels to rays, a rotation of the camera towards the sample, and a shift and scale."""
 
     origin: Tensor
     """(B, 2, 1)"""
     unit: Tensor
-    """(B, 1, 1): the length that the network sees as 1."""
+    """(B, 1, 1): the length that becomes 1."""
     intrinsics: Tensor | None = None
     """(B, 4), under perspective."""
     aim: Tensor | None = None
-    """(B, 3, 3). Shifting a perspective image to centre it changes the shape that it shows, and rotating does not."""
+    """(B, 3, 3): the camera's rotation. Unlike a shift, it centres a perspective image without distorting the shape."""
 
     @classmethod
     def fit(
         cls, rule: NormalizeConfig, projection: Projection, points: Tensor, shown: Tensor, intrinsics: Tensor | None
     ) -> Self:
-        """The frame of points (B, 2, N), of which only those `shown` are looked at."""
+        """Fits the normalisation to the points (B, 2, N) that are `shown`."""
         origin = torch.zeros_like(points[..., :1])
-        frame = cls(origin, torch.ones_like(origin[:, :1]), None if projection == "orthographic" else intrinsics)
+        norm = cls(origin, torch.ones_like(origin[:, :1]), None if projection == "orthographic" else intrinsics)
         if projection == "perspective":
-            towards = rays(_center(rule, frame._flatten(points), shown))[..., 0]
-            frame = replace(frame, aim=rotation_onto_z(F.normalize(towards, dim=-1)))
-        flat = frame._flatten(points)
+            towards = rays(_center(rule, norm._flatten(points), shown))[..., 0]
+            norm = replace(norm, aim=rotation_onto_z(F.normalize(towards, dim=-1)))
+        flat = norm._flatten(points)
         if rule.scale == "sample":
             unit = radius(flat, shown).clamp(min=_MIN_RADIUS) / rule.radius
         else:
-            unit = frame.unit / rule.rescale
-        return replace(frame, origin=_center(rule, flat, shown), unit=unit)
+            unit = norm.unit / rule.rescale
+        return replace(norm, origin=_center(rule, flat, shown), unit=unit)
 
     def normalize(self, points: Tensor, known: Tensor) -> Tensor:
-        """Points (B, 2, N) as the network sees them: 0 where they are not `known`, whatever they held."""
+        """Normalises points (B, 2, N). Those that are not `known` become 0, even if they were NaN."""
         return torch.where(known[:, None], (self._flatten(points) - self.origin) / self.unit, 0)
 
     def restore(self, points: Tensor, depth: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class Frame:
         return torch.cat([to_pixels(flat, self.intrinsics), depth], 1)
 
     def _flatten(self, points: Tensor) -> Tensor:
-        """Onto the image plane of the camera that the network assumes."""
+        """Projects pixels onto the image plane of the camera that the network assumes."""
         if self.intrinsics is not None:
             points = to_calibrated(points, self.intrinsics)
         if self.aim is None:

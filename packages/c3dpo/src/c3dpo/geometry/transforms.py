@@ -1,6 +1,7 @@
-"""Rotations, and statistics of the visible points.
+"""Rotations, projections, and statistics of the visible points.
 
-All of it keeps its inputs' precision under autocast: the losses resolve errors of 0.01, which is about where bf16 ends.
+These keep their inputs' precision under autocast, because the losses resolve errors of 0.01, which is about the
+precision of bf16.
 """
 
 import torch
@@ -31,8 +32,10 @@ def radius(points: Tensor, mask: Tensor) -> Tensor:
 
 
 def scaled_like(like: Tensor, points: Tensor, mask: Tensor) -> Tensor:
-    """Points (B, 3, N), scaled and shifted so that the marked ones have the radius in x and y, and the centroid, of
-    `like`'s. If `like` is (B, 2, N), their mean depth becomes 0."""
+    """Scales and shifts points (B, 3, N), so that the masked ones have the 2D radius and the centroid of `like`.
+
+    If `like` is (B, 2, N), their mean depth becomes 0.
+    """
     scale = radius(like[:, :2], mask) / radius(points[:, :2], mask).clamp(min=1e-12)
     centroid = F.pad(masked_mean(like, mask), (0, 0, 0, 3 - like.shape[1]))
     return (points - masked_mean(points, mask)) * scale + centroid
@@ -69,8 +72,8 @@ def exponential_map(vectors: Tensor) -> Tensor:
 def from_two_axes(axes: Tensor) -> Tensor:
     """Two vectors (B, 6) to the rotations (B, 3, 3) whose first columns they span, by Gram-Schmidt.
 
-    A rotation vector must jump somewhere in 360 degrees. Networks avoid that by rotating half way and back, with a
-    shape that is stretched in depth to make up for it.
+    A rotation vector is discontinuous somewhere within 360 degrees. Networks avoid that point by rotating only half way
+    and back, and compensate with a shape that is stretched in depth.
     """
     first, second = F.normalize(axes[:, :3], dim=1), axes[:, 3:]
     second = F.normalize(second - (first * second).sum(1, keepdim=True) * first, dim=1)

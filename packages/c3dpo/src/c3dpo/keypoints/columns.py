@@ -1,6 +1,6 @@
 """Columns with one value for each sample. A column of equal values is stored only once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,19 @@ from numpy.typing import NDArray
 from accelvision_common.data.splits.index import Rows, numbered, rows_by_group
 
 Texts = NDArray[np.object_]
+
+
+class LazyTexts(Sequence[str]):
+    """Strings that are built on demand, since one for each sample would take more memory than the points."""
+
+    def __init__(self, count: int, build: Callable[[int], str]) -> None:
+        self._count, self._build = count, build
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._build(row)
 
 
 def texts(values: Iterable[object]) -> Texts:
@@ -37,7 +50,7 @@ def spread_texts(rows_of: Mapping[str, Rows], count: int) -> Texts:
 
 
 def constant_column(column: NDArray[Any], count: int) -> NDArray[Any]:
-    """Its first row `count` times, read-only and stored once. A long video has one clip, origin and camera."""
+    """A read-only view that repeats the first row `count` times."""
     return np.broadcast_to(column[:1].copy(), (count, *column.shape[1:]))
 
 

@@ -21,16 +21,16 @@ Item = TypeVar("Item")
 
 
 class NotKeypoints(UserError):
-    """A file of some other kind, as opposed to a keypoint file with a fault. In a folder it is skipped and counted."""
+    """The file is of another kind, and not a faulty keypoint file. In a folder, it is skipped and counted."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How files are to be read, and where their problems are noted."""
+    """The options for reading files, and the `Findings` that collect their problems."""
 
     min_confidence: float
     labels: bool = False
-    """Whether to look at 3D labels at all."""
+    """Whether to read 3D labels."""
     findings: Findings = field(default_factory=Findings)
     zeros: Zeros = "auto"
     image_size: tuple[int, int] | None = None
@@ -42,7 +42,7 @@ class Reading:
         require(min(self.image_size or [1]) > 0, "--image-size is a width and a height in pixels, both above 0.")
 
     def confident(self, scores: NDArray[Any]) -> Mask:
-        """Which points count as visible. Flags of 0, 1 and 2 pass as scores do, and NaN does not."""
+        """Which points count as visible. Flags of 0, 1 and 2 are treated as scores, and NaN is hidden."""
         passed: Mask = (scores > 0) & (scores >= self.min_confidence)
         return passed
 
@@ -121,7 +121,7 @@ def image_path(name: str) -> str:
 
 
 def track_name(value: object) -> str:
-    """Trackers write -1 for what they do not follow. OpenPose and AlphaPose put the id in a list."""
+    """Trackers write -1 for an untracked instance. OpenPose and AlphaPose put the id in a list."""
     while isinstance(value, list):
         value = next(iter(value), None)
     name = str(value).removesuffix(".0")
@@ -145,7 +145,7 @@ def numbers(value: object, name: str, *shape: int) -> NDArray[np.float64]:
         array = array.ravel()
     if array.ndim != len(shape) or any(size not in (-1, found) for size, found in zip(shape, array.shape, strict=True)):
         wanted = " x ".join("N" if size < 0 else str(size) for size in shape) or "one number"
-        raise BadSample(f"{name} must be {wanted}, and is {' x '.join(map(str, array.shape)) or 'one number'}")
+        raise BadSample(f"{name} must be {wanted}, but is {' x '.join(map(str, array.shape)) or 'one number'}")
     return array
 
 

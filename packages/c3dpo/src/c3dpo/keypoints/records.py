@@ -1,4 +1,4 @@
-"""The one form that every reader gives: S samples of N points, in arrays."""
+"""The record that every reader returns: S samples of N points, in arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from accelvision_common.data.splits.index import scrambled
 from accelvision_common.storage.provenance import Digests
 from c3dpo.config import Bones, Protocol
-from c3dpo.keypoints.columns import Texts, concatenate_columns, constant_column, is_constant, repeated, texts
+from c3dpo.keypoints.columns import LazyTexts, Texts, concatenate_columns, constant_column, is_constant, repeated, texts
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 
 UNKNOWN = -1
-"""In place of a frame number."""
+"""Stands for an unknown frame number or position."""
 
 _BLOCK_ROWS = 1024  # so that temporary arrays stay small beside a long video
 
@@ -33,7 +33,7 @@ class Keypoints:
     intrinsics: Floats
     """(S, 4): fx, fy, cx and cy, or NaN."""
     ids: Texts
-    """(S,): what the file calls the sample."""
+    """(S,): the sample's id in its file."""
     frames: Integers
     """(S,): its frame in its clip, or `UNKNOWN`."""
     times: NDArray[np.float64]
@@ -43,58 +43,53 @@ class Keypoints:
     images: Texts
     """(S,): the id or name of its image. Empty where unknown."""
     origins: Texts
-    """(S,): its place, for messages. The rows of a large file share one, such as `mice.csv, line`."""
+    """(S,): its location, for messages. The rows of a large file share a prefix, such as `mice.csv, line`."""
     positions: Integers
-    """(S,): the number that completes such an origin, or `UNKNOWN`."""
+    """(S,): the number that follows such a prefix, or `UNKNOWN`."""
     clips: Texts
-    """(S,): samples of one clip are alike, and are held out together. Empty where unknown."""
+    """(S,): its clip, whose samples are similar and are held out together. Empty where unknown."""
     paths: Texts
     """(S,): the path of its image, or else of its file and clip. --group-by reads it."""
     takes: Texts
     """(S,): its recording, which simultaneous cameras share. Empty for a still image."""
     moments: Integers
-    """(S,): its place in the order of its take."""
+    """(S,): its frame within its take."""
     digests: Digests
     """(S,): a hash of its pose, by which a model recognises its training data."""
     broken: Mask
-    """(S,): samples that could not be read. They have no points, and only keep the others in their places."""
+    """(S,): the samples that could not be read. They have no points, and only keep the other rows aligned."""
     truth: Floats | None
     """(S, N, 3): 3D labels, with NaN for points that have none."""
     unit: Floats
-    """(S,): the factor on errors, such as millimetres to a unit."""
+    """(S,): the factor that converts its errors, for example to millimetres."""
     groups: Texts
-    """(S,): errors are averaged within a group first."""
+    """(S,): its group. Errors are averaged within each group first."""
 
     names: tuple[str, ...] = ()
     bones: Bones = ()
     protocol: Protocol = "up3d"
     """How the 3D labels are meant to be scored."""
     prescaled: bool = False
-    """Whether this is the original's format, whose samples come in the size that the network is to see."""
+    """Whether this is the original's format, whose samples are already scaled for the network."""
     first_frame: int = 0
     """The number of the frame at time 0."""
 
     @classmethod
     def of(cls, points: NDArray[Any], visible: Mask, origins: Texts, **given: Any) -> Self:
-        """With defaults for all that is not given."""
+        """Fills in defaults for the fields that are not given."""
         count = len(points)
         defaults: dict[str, Any] = {
             "class_mask": np.ones_like(visible),
             "intrinsics": constant_column(np.full((1, 4), np.nan, np.float32), count),
             "frames": np.full(count, UNKNOWN),
             "times": constant_column(np.full(1, np.nan), count),
-            "paths": repeated("", count),
-            "takes": repeated("", count),
             "moments": constant_column(np.full(1, UNKNOWN), count),
             "digests": constant_column(np.zeros(1, np.uint64), count),
-            "tracks": repeated("", count),
-            "images": repeated("", count),
             "positions": np.full(count, UNKNOWN),
-            "clips": repeated("", count),
             "broken": np.zeros(count, bool),
             "truth": None,
             "unit": constant_column(np.ones(1, np.float32), count),
-            "groups": repeated("", count),
+            **dict.fromkeys(("paths", "takes", "tracks", "images", "clips", "groups"), repeated("", count)),
         }
         if "ids" not in given:
             defaults["ids"] = texts(range(count))
@@ -113,11 +108,16 @@ class Keypoints:
         return str(self.origins[0]).rpartition(", ")[0]
 
     @property
-    def places(self) -> "Places":
-        return Places(self)
+    def places(self) -> LazyTexts:
+        """Each sample's location, for messages."""
+        return LazyTexts(len(self), self._place)
+
+    def _place(self, row: int) -> str:
+        origin, position, track = self.origins[row], self.positions[row], self.tracks[row]
+        return str(origin) if position == UNKNOWN else f"{origin} {position}" + (f", {track}" if track else "")
 
     def identifiers(self) -> dict[str, NDArray[Any]]:
-        """What ties each sample to its source, under the names that `predict` writes and `read_arrays` reads."""
+        """The columns that identify the samples, under the names that `predict` writes and `read_arrays` reads."""
         labels = {"ids": self.ids, "track_ids": self.tracks, "image_ids": self.images, "clips": self.clips}
         return {name: column.astype(str) for name, column in labels.items()} | {"frame_ids": self.frames}
 
@@ -153,7 +153,7 @@ class Keypoints:
         return replace(self, **chosen)
 
     def rearranged(self, names: Sequence[str], slots: Sequence[int]) -> Self:
-        """Among the points `names`, where each of ours goes to its entry of `slots`. The others are hidden."""
+        """Moves each point to its entry of `slots` among the points `names`. The remaining points are hidden."""
 
         def moved(array: NDArray[Any], filler: object) -> NDArray[Any]:
             result = np.full((len(self), len(names), *array.shape[2:]), filler, array.dtype)
@@ -191,23 +191,8 @@ class Keypoints:
 
 def _radii(points: Floats, visible: Mask) -> Floats:
     weights = (visible / visible.sum(1, keepdims=True).clip(min=1)).astype(np.float32)[..., None]
-    # From a visible point first, so that points which coincide give exactly 0.
+    # Subtracting a visible point first gives exactly 0 for points that coincide.
     offsets = points - points[np.arange(len(points)), visible.argmax(1), None]
     offsets -= (weights * offsets).sum(1, keepdims=True)
     radii: Floats = np.sqrt((weights * offsets**2).sum((1, 2)))
     return radii
-
-
-class Places(Sequence[str]):
-    """Where each sample is written, for messages. Spelt out on demand: a path for each would outweigh the points."""
-
-    def __init__(self, keypoints: Keypoints) -> None:
-        self._keypoints = keypoints
-
-    def __len__(self) -> int:
-        return len(self._keypoints)
-
-    def __getitem__(self, row: Any) -> Any:
-        keypoints = self._keypoints
-        origin, position, track = keypoints.origins[row], keypoints.positions[row], keypoints.tracks[row]
-        return origin if position == UNKNOWN else f"{origin} {position}" + (f", {track}" if track else "")

@@ -1,4 +1,4 @@
-"""What is done to the samples of every format once they are read: finding the points that are no points."""
+"""Checks the samples of every format after reading, and hides invalid points."""
 
 from collections import Counter
 from dataclasses import replace
@@ -9,15 +9,15 @@ from accelvision_common.errors import require
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints, Mask
 
-_LARGEST = 1e9  # no coordinate is this large, and the squares of those below it fit float32
-_PLACEHOLDERS = (0, -1, -999, -9999)  # that tools write as both x and y of a point that they lack
-_MIN_NEGATIVE = 0.1  # share of the coordinates of centred poses. In pixels, only what leaves the image is negative
-_MIN_AT_ORIGIN = 0.9  # share of the samples of a root joint
+_LARGEST = 1e9  # the limit on coordinates, whose squares must fit float32
+_PLACEHOLDERS = (0, -1, -999, -9999)  # which tools write as both x and y of a missing point
+_MIN_NEGATIVE = 0.1  # the fraction of negative coordinates in centred poses. Pixels are rarely negative
+_MIN_AT_ORIGIN = 0.9  # the fraction of the samples in which a root joint is at the origin
 
 
-def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
-    """With impossible numbers reported, placeholders hidden, and 0 in place of whatever the hidden points held."""
-    require(keypoints.point_count >= 3, f"{source} has {keypoints.point_count} points a sample, and a shape needs 3.")
+def screen(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
+    """Reports impossible numbers, hides placeholders, and sets all hidden points to 0."""
+    require(keypoints.point_count >= 3, f"{source} has {keypoints.point_count} points per sample, and a shape needs 3.")
     repeated = [name for name, times in Counter(keypoints.names).items() if times > 1]
     require(not repeated, f"{source} gives several points the same name: {', '.join(repeated)}.")
     visible = keypoints.visible & keypoints.class_mask
@@ -35,13 +35,13 @@ def screened(keypoints: Keypoints, source: object, reading: Reading) -> Keypoint
     visible &= ~broken[:, None]
     if reading.zeros != "valid":
         visible &= ~_placeholders(keypoints, visible, reading)
-    # One memory layout, whichever the file had: it sets the order of sums, and so the last bits of the results.
+    # The memory layout sets the order of sums, and so the last bits of the results. It must not depend on the file.
     points = np.ascontiguousarray(np.where(visible[..., None], keypoints.points, 0), np.float32)
     return replace(keypoints, points=points, visible=np.ascontiguousarray(visible), broken=broken)
 
 
 def in_pixels(keypoints: Keypoints, source: object, reading: Reading) -> Keypoints:
-    """For detectors that may divide x by the image's width and y by its height, which would stretch every shape."""
+    """Undoes a detector's division of x by the image's width and y by its height, which stretches every shape."""
     shown = keypoints.visible[..., None]
     low, high = keypoints.points.min(initial=0, where=shown), keypoints.points.max(initial=0, where=shown)
     if not (low > -1 and 0 < high < 3):  # MediaPipe also places joints well outside the image
@@ -71,7 +71,7 @@ def _placeholders(keypoints: Keypoints, visible: Mask, reading: Reading) -> Mask
 
 
 def _roots(keypoints: Keypoints, at_origin: Mask, placed: Mask, visible: Mask) -> Mask:
-    """In poses that are centred on a joint, that joint: it is always at the origin, and the others lie around it."""
+    """Finds the joint on which the poses are centred: it is always at the origin, with the others around it."""
     negative = np.count_nonzero((keypoints.points < 0) & placed[..., None])
     if negative < _MIN_NEGATIVE * 2 * placed.sum():
         return np.zeros_like(at_origin)

@@ -1,4 +1,4 @@
-"""The weights of one model for another's points, matched by name."""
+"""Adapts the weights of an --init model to data with other points."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ _REGRESSOR_INPUT = "lifter.regressor.stem.weight"
 def for_points(
     weights: Mapping[str, Tensor], parent: ModelSpec, spec: ModelSpec, slots: Sequence[int | None]
 ) -> dict[str, Tensor]:
-    """`slots` gives each point of `spec` its place in `parent`. The weights of a new point or bone are 0."""
+    """`slots` gives the index in `parent` of each point of `spec`. The weights of a new point or bone are 0."""
     points = torch.zeros(parent.points, spec.points)
     for own, slot in enumerate(slots):
         if slot is not None:
@@ -40,7 +40,7 @@ def for_points(
 
 
 def parent_slots(spec: ModelSpec, parent: ModelSpec, path: Path) -> Sequence[int | None]:
-    """Each point's place in the --init model: by name, else as a person's joint, else by position."""
+    """Each point's index in the --init model, matched by human joint, else by name, else by position."""
     ours, theirs = model_joints(spec), model_joints(parent)
     if not (ours and theirs):
         ours, theirs = spec.names, parent.names
@@ -56,7 +56,7 @@ def parent_slots(spec: ModelSpec, parent: ModelSpec, path: Path) -> Sequence[int
     require(
         len(ours) - len(new) >= 3,
         f"{path} has the points {', '.join(theirs)}, and the data has {', '.join(ours)}. "
-        "Its weights mean nothing for other points, so train without --init.",
+        "Its weights do not apply to other points, so train without --init.",
     )
     if ours != theirs:
         say(f"The points of {path} are matched by name." + (f" These are new: {', '.join(new)}." if new else ""))

@@ -1,24 +1,24 @@
-"""Keeping each bone of a track at one length, while the whole figure may grow and shrink with its distance."""
+"""Keeps the length of each bone constant within a track, while the whole figure may scale with its distance."""
 
 import numpy as np
 
 from c3dpo.config import Bones
-from c3dpo.motion.smoothing import Array, smoothed, stiffness
+from c3dpo.motion.smoothing import Array, smooth, stiffness
 from c3dpo.skeletons.graph import incidence_array
 
-_SIZE_CUTOFF = 0.3  # Hz. Nobody comes nearer and goes away again faster
+_SIZE_CUTOFF = 0.3  # Hz. A subject's distance changes more slowly than this
 _ROUNDS = 20
-_GIVE = np.array([0.05, 0.05, 1.0])  # of x, y and depth. The first two were measured
-_SLACK = 0.15  # A bone that lies across the view would otherwise turn a small error in length into a large one in depth
+_MOBILITY = np.array([0.05, 0.05, 1.0])  # how freely x, y and depth may move. x and y were measured
+_DAMPING = 0.15  # stops a bone that lies across the view from turning a small length error into a large depth error
 
 
 def apparent_size(points: Array, bones: Bones, rate: float) -> Array:
-    """(F,): how large the figure (F, N, 3) looks in each frame, over how large it usually does."""
+    """(F,): the size of the figure (F, N, 3) in each frame, relative to its median size."""
     if not bones:
         return np.ones(len(points))
     lengths = _lengths(points, bones)
     ratios = np.median(lengths / np.median(lengths, 0), 1)
-    return np.asarray(np.exp(smoothed(np.log(ratios)[:, None, None], stiffness(_SIZE_CUTOFF, rate))[:, 0, 0]))
+    return np.asarray(np.exp(smooth(np.log(ratios)[:, None, None], stiffness(_SIZE_CUTOFF, rate))[:, 0, 0]))
 
 
 def with_steady_bones(points: Array, bones: Bones, rate: float) -> Array:
@@ -33,8 +33,8 @@ def with_steady_bones(points: Array, bones: Bones, rate: float) -> Array:
         vectors = ends.T @ points
         lengths = np.linalg.norm(vectors, axis=2).clip(min=1e-9)
         directions = vectors / lengths[..., None]
-        steps = (wanted - lengths) / (directions**2 @ _GIVE + _SLACK)
-        points = points + shares @ (steps[..., None] * directions * _GIVE)
+        steps = (wanted - lengths) / (directions**2 @ _MOBILITY + _DAMPING)
+        points = points + shares @ (steps[..., None] * directions * _MOBILITY)
     return points
 
 

@@ -1,4 +1,4 @@
-"""Repairing stretches of frames that are flipped: left for right by a detector, or near for far by the model."""
+"""Repairs runs of frames in which a detector swapped left and right, or the model mirrored the depth."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ from c3dpo.config import Bones
 from c3dpo.motion.smoothing import Array
 from c3dpo.skeletons.graph import limb_points
 
-# In radii. Limbs that cross look much like limbs that swap, so a repair must clearly pay.
+# Costs in radii. Limbs that cross look much like limbs that swap, so a repair must bring a clear gain.
 _SWITCH = 0.1  # for each start and end of a flipped stretch
-_PER_SECOND = 0.5  # of that stretch
+_PER_SECOND = 0.5  # for each second of that stretch
 
 
 def with_sides_repaired(points: Array, opposites: Sequence[int], bones: Bones, radius: float, rate: float) -> Array:
-    """Of points (F, N, 2): the whole body first, then each pair of limbs, and then each pair of points."""
+    """Repairs points (F, N, 2): first the whole body, then each pair of limbs, and then each pair of points."""
     twins = np.array(opposites)
     sided = set(np.flatnonzero(twins != np.arange(len(twins))).tolist())
     hanging = [sided & limb for limb in limb_points(bones, len(twins))]
@@ -29,12 +29,12 @@ def with_sides_repaired(points: Array, opposites: Sequence[int], bones: Bones, r
 
 
 def with_depth_repaired(depth: Array, radius: float, rate: float) -> Array:
-    """Of depths (F, N, 1) about their mean."""
+    """Repairs depths (F, N, 1) that are centred on their mean."""
     return np.where(_flipped(depth / radius, -depth / radius, rate)[:, None, None], -depth, depth)
 
 
 def _flipped(series: Array, other: Array, rate: float) -> NDArray[np.bool_]:
-    """(F,): where taking `other` makes the motion shorter, by Viterbi's algorithm."""
+    """(F,): the frames in which using `other` shortens the motion, by the Viterbi algorithm."""
     frames = np.flatnonzero(np.isfinite(series).any((1, 2)))
     flipped = np.zeros(len(series), bool)
     stay, switch = (_mean_distance(series[frames[:-1]], later[frames[1:]]) for later in (series, other))

@@ -1,4 +1,4 @@
-"""The stretches of a track in which one motion goes on, each with a row for every frame."""
+"""Cuts a track into runs of continuous motion, each with a row for every frame."""
 
 from dataclasses import dataclass, replace
 
@@ -11,21 +11,21 @@ from c3dpo.keypoints.records import Keypoints
 from c3dpo.motion.tracks import frame_step, shuffled
 
 _MIN_FRAMES = 3
-# The mean distance between two poses' points, in radii, with each about its centroid.
-_STILL = 0.1  # which a detector's noise can reach
-_SMOOTH = 0.75  # from frame to frame, over that between frames far apart
+# Limits on the change of pose, which is the mean distance in radii between the points of two centred poses.
+_STILL = 0.1  # a detector's noise can cause this much
+_SMOOTH = 0.75  # the change between consecutive frames, relative to that between distant ones
 
 
 @dataclass(frozen=True)
 class Run:
     rows: Rows
-    """Of evenly spaced frames."""
+    """The rows of its frames, which are evenly spaced."""
     rate: float
-    """Rows a second."""
+    """Rows per second."""
 
 
 def continuous_runs(keypoints: Keypoints, track: Rows, max_gap: int) -> list[Rows]:
-    """The track, cut at long gaps and at cuts of the video. Nothing, if its poses jump as shuffled ones would."""
+    """Cuts the track at long gaps and at cuts of the video. Returns none if its poses jump as if shuffled."""
     if len(track) < _MIN_FRAMES:
         return []
     changes, travel = _differences(keypoints, track[:-1], track[1:])
@@ -39,10 +39,10 @@ def continuous_runs(keypoints: Keypoints, track: Rows, max_gap: int) -> list[Row
 
 
 def with_missing_frames(keypoints: Keypoints, stretches: list[Rows], fps: float) -> tuple[Keypoints, list[Run]]:
-    """A frame that a stretch lacks takes the input's empty row for it, if there is one, or a new row at the end."""
+    """A missing frame uses the input's empty row for it if there is one, and otherwise a new row at the end."""
     frames, empty = keypoints.frames, np.flatnonzero((keypoints.radii == 0) & ~keypoints.broken)
     spare = {(keypoints.clips[row], keypoints.tracks[row], frames[row]): row for row in empty}
-    runs, added = [], list[tuple[int, int]]()  # each new row's frame, and the row that it is like
+    runs, added = [], list[tuple[int, int]]()  # each new row's frame, and the row that it copies
     for rows in stretches:
         step, first = int(np.gcd.reduce(np.diff(frames[rows]))), rows[0]
         grid = np.full((frames[rows[-1]] - frames[first]) // step + 1, -1, np.intp)

@@ -1,4 +1,4 @@
-"""What --fps does before the samples are lifted, and after."""
+"""The tracking, repair and smoothing that --fps applies before and after lifting."""
 
 import re
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from c3dpo.keypoints.records import UNKNOWN, Floats, Keypoints, Mask
 from c3dpo.motion.bones import with_steady_bones
 from c3dpo.motion.flips import with_depth_repaired, with_sides_repaired
 from c3dpo.motion.runs import Run, continuous_runs, with_missing_frames
-from c3dpo.motion.smoothing import is_present, smoothed, stiffness, within_reach
-from c3dpo.motion.timing import frame_grid, own_rate
+from c3dpo.motion.smoothing import is_present, known_or_fillable, smooth, stiffness
+from c3dpo.motion.timing import frame_grid, timestamp_rate
 from c3dpo.motion.tracks import find_tracks
 from c3dpo.skeletons.joint_names import opposites
 
@@ -28,16 +28,18 @@ _IN_IMAGE = np.array([True, True, False])
 @dataclass(frozen=True)
 class Sequences:
     keypoints: Keypoints
-    """The input's samples with their tracks and steadied points, and after them the frames that were missing."""
+    """The input's samples with their tracks and smoothed points, followed by the frames that were missing."""
     runs: list[Run]
     measured: Mask
     """(S, N): the visible points that were not interpolated."""
 
 
-def follow(keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: PredictOptions) -> Sequences | None:
-    """None for samples that are in no order of time. `names` and `bones` are those of the input's points."""
+def track_and_smooth(
+    keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: PredictOptions
+) -> Sequences | None:
+    """Returns None if the samples are not in time order. `names` and `bones` are those of the input's points."""
     assert options.fps is not None
-    given, is_timed, max_gap = keypoints, bool(own_rate(keypoints)), round(options.max_gap * options.fps)
+    given, is_timed, max_gap = keypoints, bool(timestamp_rate(keypoints)), round(options.max_gap * options.fps)
     keypoints = _on_grid(keypoints, options.fps) if is_timed else _in_clips(_numbered(keypoints))
     tracks = find_tracks(keypoints, max(round(_PATIENCE * options.fps), max_gap))
     stretches = [rows for track in tracks for rows in continuous_runs(keypoints, track, max_gap)]
@@ -51,34 +53,34 @@ def follow(keypoints: Keypoints, names: tuple[str, ...], bones: Bones, options: 
         if twins:
             series = with_sides_repaired(series, twins, bones, float(np.median(radii[run.rows])) or 1, run.rate)
         measured[run.rows] = np.isfinite(series[..., 0])
-        visible[run.rows] = within_reach(measured[run.rows], round(options.max_gap * run.rate))
-        steady = smoothed(series, stiffness(options.smoothing, run.rate), robust=True)
+        visible[run.rows] = known_or_fillable(measured[run.rows], round(options.max_gap * run.rate))
+        steady = smooth(series, stiffness(options.smoothing, run.rate), robust=True)
         points[run.rows] = np.where(visible[run.rows, :, None], steady, 0)
     keypoints = replace(keypoints, points=points, visible=visible, tracks=_track_names(keypoints, tracks, runs))
     return Sequences(_off_grid(keypoints, given, runs) if is_timed else keypoints, runs, measured)
 
 
-def steadied(points: Floats, visible: Mask, bones: Bones, rate: float, options: PredictOptions) -> Floats:
-    """One run's lifted points (F, N, 3), with their depth about its mean. Those that are NaN stay so."""
+def smooth_lifted(points: Floats, visible: Mask, bones: Bones, rate: float, options: PredictOptions) -> Floats:
+    """Smooths one run's lifted points (F, N, 3), and centres their depth. NaN points stay NaN."""
     series, present = points.astype(np.float64), is_present(points)
     whole = np.asarray(present.all(0))
     if not whole.any():
         return points
-    series[..., 2] -= series[:, whole, 2].mean(1, keepdims=True)  # a single view says nothing of distance
+    series[..., 2] -= series[:, whole, 2].mean(1, keepdims=True)  # a single view does not show distance
     radius = float(np.sqrt(np.median(series[:, whole, :2].var(1).sum(1))))
     series[..., 2:] = with_depth_repaired(series[..., 2:], radius, rate)
     # Points that the model had to find are as uncertain as depth. The others were smoothed before.
     slow = stiffness(options.smoothing / 2, rate)
-    series = np.where(visible[..., None] & _IN_IMAGE, series, smoothed(series, slow))
+    series = np.where(visible[..., None] & _IN_IMAGE, series, smooth(series, slow))
     if options.steady_bones:
         slots = np.cumsum(whole) - 1
         own = tuple((int(slots[a]), int(slots[b])) for a, b in bones if whole[a] and whole[b])
-        series[:, whole] += smoothed(with_steady_bones(series[:, whole], own, rate) - series[:, whole], slow)
+        series[:, whole] += smooth(with_steady_bones(series[:, whole], own, rate) - series[:, whole], slow)
     return np.where(present[..., None], series, np.nan).astype(np.float32)
 
 
 def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:
-    """With frames that follow the timestamps. A file's own numbers may count its rows, and so hide the gaps."""
+    """Numbers the frames by their timestamps. A file's own numbers may only count its rows, which hides gaps."""
     frames = np.empty(len(keypoints), np.int64)
     for rows in rows_by_text(keypoints.clips).values():
         frames[rows] = frame_grid(keypoints.times[rows], rate)
@@ -86,7 +88,7 @@ def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:
 
 
 def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoints:
-    """With the `given` frame numbers again. A new row gets the time, and any free number, between its neighbours'."""
+    """Restores the `given` frame numbers. A new row's time, and its number if one is free, are interpolated."""
     times, frames = np.full((2, len(keypoints)), np.nan)
     times[: len(given)], frames[: len(given)] = given.times, given.frames
     known = {clip: rows[np.isfinite(given.times[rows])] for clip, rows in rows_by_text(given.clips).items()}
@@ -99,7 +101,7 @@ def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoi
 
 
 def _numbered(keypoints: Keypoints) -> Keypoints:
-    """Without frame numbers, those in the images' names count; and without images, the order of a track's rows."""
+    """Missing frame numbers come from the images' names, or else from the order of a track's rows."""
     if (keypoints.frames != UNKNOWN).any():
         return keypoints
     if any(keypoints.images):
@@ -112,7 +114,7 @@ def _numbered(keypoints: Keypoints) -> Keypoints:
 
 
 def _in_clips(keypoints: Keypoints) -> Keypoints:
-    """COCO's format makes each image a clip, unless it names a video."""
+    """Joins the samples into one clip if each image is its own, as in a COCO file that names no video."""
     is_by_image = len(set(zip(keypoints.clips, keypoints.frames, strict=True))) == len(set(keypoints.clips))
     return replace(keypoints, clips=repeated("", len(keypoints))) if is_by_image else keypoints
 

@@ -5,27 +5,27 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-_BRIDGING = 1e-4  # a stiffness that leaves known values as they are
+_MIN_STIFFNESS = 1e-4  # a stiffness that leaves known values as they are
 _OUTLIER = 4.0  # times the median distance from the curve
 _TINY = 1e-9
 
 
 def is_present(points: NDArray[np.floating]) -> NDArray[np.bool_]:
-    """(..., C) to (...)."""
+    """Whether all coordinates of each point (..., C) are finite."""
     return np.asarray(np.isfinite(points).all(-1))
 
 
 def stiffness(cutoff: float, rate: float) -> float:
-    """The weight on acceleration at which a wave of `cutoff` Hz keeps half its amplitude. A cutoff of 0 is none."""
+    """The weight on acceleration at which a wave of `cutoff` Hz keeps half its amplitude. 0 turns smoothing off."""
     if not 0 < cutoff < rate / 2:
-        return _BRIDGING
+        return _MIN_STIFFNESS
     return float((2 - 2 * np.cos(2 * np.pi * cutoff / rate)) ** -2)
 
 
-def smoothed(series: Array, stiffness: float, robust: bool = False) -> Array:
-    """Points (F, N, C), in which NaN is bridged. One that is known in under two frames stays as it is.
+def smooth(series: Array, stiffness: float, robust: bool = False) -> Array:
+    """Smooths points (F, N, C) and interpolates NaN. A point that is known in fewer than two frames is unchanged.
 
-    With `robust`, values that lie far from the curve count less, so a detector's brief slips leave no bump.
+    With `robust`, values far from the curve get less weight, so a detector's brief errors leave no bump.
     """
     result = series.copy()
     for point in range(series.shape[1] if len(series) > 2 else 0):
@@ -34,9 +34,9 @@ def smoothed(series: Array, stiffness: float, robust: bool = False) -> Array:
             continue
         values, weights = np.nan_to_num(series[:, point]), known.astype(np.float64)
         curve = _solve(values, weights, stiffness)
-        for _ in range(2 if robust and stiffness > _BRIDGING else 0):
+        for _ in range(2 if robust and stiffness > _MIN_STIFFNESS else 0):
             distances = np.linalg.norm(values - curve, axis=1)
-            # Without noise the distances are tiny, and a sharp turn is no slip. Half a step's travel is always allowed.
+            # Without noise the distances are tiny, and a sharp turn is no outlier. So half a step is always allowed.
             travel = np.linalg.norm(np.gradient(curve, axis=0), axis=1)
             limit = _OUTLIER * np.median(distances[known]) + travel / 2 + _TINY
             curve = _solve(values, weights * (limit / np.maximum(distances, limit)) ** 2, stiffness)
@@ -45,7 +45,7 @@ def smoothed(series: Array, stiffness: float, robust: bool = False) -> Array:
 
 
 def _solve(values: Array, weights: Array, stiffness: float) -> Array:
-    """(W + stiffness D'D) x = W values, where D takes second differences."""
+    """Solves (W + stiffness D'D) x = W values, where D takes second differences."""
     from scipy.linalg import solveh_banded  # slow to import
 
     ones, bands = np.ones(len(values) - 2), np.zeros((3, len(values)))
@@ -57,7 +57,7 @@ def _solve(values: Array, weights: Array, stiffness: float) -> Array:
     return solution
 
 
-def within_reach(known: NDArray[np.bool_], max_gap: int) -> NDArray[np.bool_]:
+def known_or_fillable(known: NDArray[np.bool_], max_gap: int) -> NDArray[np.bool_]:
     """(F, N): what is `known`, and the gaps of up to `max_gap` frames that have known frames on both sides."""
     frames = np.arange(len(known))[:, None]
     before = np.maximum.accumulate(np.where(known, frames, -np.inf))

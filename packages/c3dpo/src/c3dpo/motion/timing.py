@@ -1,4 +1,4 @@
-"""A file's own timestamps, which may be uneven or have gaps, as a frame rate and a grid of frames."""
+"""Derives a frame rate and frame numbers from a file's timestamps, which may be uneven or have gaps."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ _SLACK = 0.25  # so that a frame counts as dropped only from 1.75 periods
 
 
 def frame_rate(*clips: Times) -> float | None:
-    """Frames a second, without the gaps. None unless there are two different times."""
+    """Frames per second, ignoring gaps. None unless there are two different times."""
     steps = np.concatenate([np.diff(np.unique(times[np.isfinite(times)])) for times in clips])
     if not len(steps):
         return None
@@ -29,7 +29,7 @@ def frame_grid(times: Times, rate: float) -> NDArray[np.int64]:
     return frames
 
 
-def own_rate(keypoints: Keypoints) -> float | None:
+def timestamp_rate(keypoints: Keypoints) -> float | None:
     """The frame rate that the file's timestamps give, if it has any."""
     if np.isnan(keypoints.times).all():
         return None

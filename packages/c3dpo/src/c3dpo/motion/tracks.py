@@ -1,4 +1,4 @@
-"""Which samples show the same individual: by the data's ids, and else by nearness from frame to frame."""
+"""Groups samples into tracks: by the data's ids, or else by proximity from frame to frame."""
 
 from collections import defaultdict
 from statistics import median_low
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from accelvision_common.data.splits.index import Rows
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
-_REACH = 1.0  # radii, that an individual's points move on average before it is taken for another
-_FAR = 1e6
+_MAX_MOVE = 1.0  # the largest mean movement of one individual's points between frames, in radii
+_NO_MATCH = 1e6
 
 
 def find_tracks(keypoints: Keypoints, max_gap: int, lone_is_one: bool = False) -> list[Rows]:
@@ -26,22 +26,22 @@ def find_tracks(keypoints: Keypoints, max_gap: int, lone_is_one: bool = False) -
     for (_, name, _), members in groups.items():
         rows = np.array(members)[np.argsort(keypoints.frames[members], kind="stable")]
         is_one = (name or lone_is_one) and np.diff(keypoints.frames[rows]).all()
-        tracks += [rows] if is_one else _by_nearness(keypoints, rows, radii, max_gap)
+        tracks += [rows] if is_one else _by_proximity(keypoints, rows, radii, max_gap)
     return tracks
 
 
 def frame_step(frames: NDArray[np.int64]) -> int:
-    """The usual distance between frame numbers: more than 1 where a detector saw only every so many."""
+    """The median step between frame numbers, which exceeds 1 if a detector skipped frames."""
     steps = np.diff(np.unique(frames))
     return median_low(steps.tolist()) if len(steps) else 1
 
 
 def shuffled(rows: Rows) -> Rows:
-    """Partners at any distance in time. A fixed distance could be a whole number of strides."""
+    """A fixed random order, to compare distant frames. A constant offset could match the period of a gait."""
     return np.random.default_rng(0).permutation(rows)
 
 
-def _by_nearness(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], max_gap: int) -> list[Rows]:
+def _by_proximity(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], max_gap: int) -> list[Rows]:
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     frames = keypoints.frames
@@ -52,9 +52,9 @@ def _by_nearness(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], m
         alive = [track for track in alive if frames[present[0]] - frames[track[-1]] <= patience]
         last = np.array([track[-1] for track in alive], np.intp)
         costs = _distances(keypoints, last, present) / np.maximum(radii[last, None], radii[present])
-        costs[costs > _REACH] = _FAR
+        costs[costs > _MAX_MOVE] = _NO_MATCH
         pairs = zip(*linear_sum_assignment(costs), strict=True)
-        owners = {int(new): old for old, new in pairs if costs[old, new] < _FAR}
+        owners = {int(new): old for old, new in pairs if costs[old, new] < _NO_MATCH}
         for index, row in enumerate(present.tolist()):
             if index in owners:
                 alive[owners[index]].append(row)

@@ -58,7 +58,7 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
         settings |= read_settings(source)
     else:
         say(
-            f"There is no {source}, so all but the sizes are the original's defaults. If this model was trained with "
+            f"There is no {source}, so the original's defaults are assumed. If this model was trained with "
             "another camera or normalisation, as pascal3d and up3d are, `c3dpo convert --settings` takes its YAML file."
         )
     spec = _to_spec(settings, source)
@@ -66,7 +66,7 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
 
 
 def write_original(model: StoredModel, path: Path, overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
-    """`inputs` are the settings files that the model was read with, which not even `overwrite` replaces."""
+    """`inputs` are the settings files that the model was read with. They are never replaced, even with `overwrite`."""
     spec, beside = model.spec, path.with_name(SETTINGS_FILE)
     require(
         spec.camera.projection != "perspective",
@@ -83,7 +83,7 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
     settings = _from_spec(spec)
     if conflict := _conflict(beside, settings):
         require(overwrite, f"{conflict} Choose another folder, or pass --overwrite.")
-    if conflict or not beside.exists():  # one that fits stays: it may hold a whole experiment's settings
+    if conflict or not beside.exists():  # a matching file is kept, since it may hold a whole experiment's settings
         outputs = Outputs(overwrite=overwrite, inputs=inputs)
         outputs.check([beside])
         outputs.write_text(beside, yaml.safe_dump(nested(settings)))
@@ -92,7 +92,7 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
     )
     say(f"Wrote {path}, with its settings in {beside}")
     if spec.mirror:
-        say("This model mirrors its depth, which the original cannot be told. Negate the z of its results.")
+        say("This model mirrors its depth, for which the original has no setting. Negate the z of its results.")
     if spec.normalize.scale == "sample":
         say(
             "The original does not scale its input. Scale each sample first, so that the root mean square distance "
@@ -101,13 +101,13 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
 
 
 def _conflict(file: Path, settings: Mapping[str, Any]) -> str | None:
-    """Why `file` cannot serve a model with these settings. It is never moved aside: other checkpoints need it."""
+    """Why `file` does not suit a model with these settings. It is never renamed, since other checkpoints need it."""
     if not file.exists():
         return None
     try:
         present = {name: default for name, (_, default) in _STORED.items()} | read_settings(file)
     except UserError:
-        return f"{file} is in the way, and does not hold the original's settings."
+        return f"{file} exists, and does not hold the original's settings."
     compared = (name for name in settings if name in present and name != "MODEL.connectivity_setup")
     differing = [name for name in compared if present[name] != settings[name]]
     return f"{file} describes another model ({', '.join(differing[:3])})." if differing else None
@@ -127,7 +127,7 @@ def _as_convolution(weight: Tensor) -> Tensor:
 
 
 def _sizes(state: Mapping[str, Tensor], path: Path) -> dict[str, Any]:
-    """The settings that the weights themselves show."""
+    """The settings that follow from the shapes of the weights."""
     require(
         all(name in state and state[name].ndim == 4 for name in ("phi.0.conv1.weight", "shape_layer.weight")),
         f"{path} is not a C3DPO model: its first entry is {next(iter(state))}.",
@@ -172,7 +172,7 @@ def _from_spec(spec: ModelSpec) -> dict[str, Any]:
 
 
 def _renamed(state: Mapping[str, Tensor], spec: ModelSpec, path: Path, source: Path) -> dict[str, Tensor]:
-    """The state under our names. Every entry must have a place, and every place an entry."""
+    """The state dict under our names. It must have exactly the expected entries."""
     with torch.device("meta"):
         expected = prefixed("lifter.", spec.lifter().state_dict())
         if canonicalizer := spec.canonicalizer():

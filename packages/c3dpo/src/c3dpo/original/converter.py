@@ -26,7 +26,7 @@ class C3DPOConverter(Converter[StoredModel]):
             )
             spec = replace(spec, normalize=replace(spec.normalize, scale="sample", radius=args.radius))
         if args.mirror:
-            require(not spec.camera.is_perspective, "A perspective model has learnt the true shape: omit --mirror.")
+            require(not spec.camera.is_perspective, "A perspective model has learned the true shape: omit --mirror.")
             spec = replace(spec, mirror=not spec.mirror)
         return replace(model, spec=spec)
 

@@ -26,7 +26,7 @@ def _setting(name: str, given: Given) -> list[str]:
 
 
 def _dataset(name: str, given: Given) -> list[str]:
-    """Where the original keeps its downloads. Nothing is downloaded here."""
+    """Uses the folder in which the original keeps its downloads. Nothing is downloaded here."""
     if "data" in given:
         return []
     dataset = value_of(name, given)
@@ -48,7 +48,7 @@ def _connectivity(name: str, given: Given) -> list[str]:
 
 
 def _config_file(name: str, given: Given) -> list[str]:
-    """The file over the original's defaults. A flag always wins, even where it gives the default."""
+    """Applies the file on top of the original's defaults. A flag always wins, even if it gives the default."""
     path = Path(value_of(name, given)).expanduser()
     settings = {key: default for key, (_, default) in RENAMED.items()} | {"DATASET.dataset_name": "h36m"}
     settings |= read_settings(path)
@@ -93,7 +93,8 @@ _RETIRED: dict[str, str] = {
         "skeletons are drawn at each validation, into report.html and W&B; see --eval-every",
     ),
     **dict.fromkeys(
-        ("exp_name", "exp_idx", "model_zoo", "SOLVER.PARAM_GROUPS", "SOLVER.freeze_bn"), "it had none in the original"
+        ("exp_name", "exp_idx", "model_zoo", "SOLVER.PARAM_GROUPS", "SOLVER.freeze_bn"),
+        "it had no effect in the original either",
     ),
     **dict.fromkeys(("DATASET.sets_to_load", "DATASET.force_download"), "--data and --val-data name the files"),
     "DATASET.VAL.rand_sample": "each validation sample counts once; see --max-val-samples",

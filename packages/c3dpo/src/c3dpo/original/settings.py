@@ -55,7 +55,7 @@ RENAMED: dict[str, tuple[str, Any]] = {
     "MODEL.canonicalization.n_rand_samples": ("canonical.samples", 4),
     "MODEL.canonicalization.rot_angle": ("canonical.angle", math.pi),
 }
-"""Each with our name for it, and the original's default."""
+"""Our name for each setting, and the original's default."""
 
 WORDS: dict[str, dict[str, str]] = {
     "MODEL.keypoint_norm_type": {"to_mean": "mean", "to_root": "root"},
@@ -81,14 +81,14 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _tuple)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """What one of the original's YAML files sets."""
+    """The settings in one of the original's YAML files, by their dotted names."""
     values = load_yaml(path, _Loader) or {}
     require(isinstance(values, dict), f"{path} must hold settings as `name: value` lines.")
     return dict(_flattened(values))
 
 
 def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted names as groups."""
+    """Turns dotted names into nested dictionaries."""
     root: dict[str, Any] = {}
     for name, value in settings.items():
         *path, leaf = name.split(".")

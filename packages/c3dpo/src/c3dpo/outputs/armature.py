@@ -1,4 +1,4 @@
-"""A motion of points as a rig: a tree of joints that rotate, which is what animation tools retarget."""
+"""Turns moving points into a rig: a tree of rotating joints, which animation tools can retarget."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ from c3dpo.config import Bones
 from c3dpo.motion.smoothing import Array
 from c3dpo.outputs.scenes import Motion
 
-_TWIST = 1e-3  # how far a joint follows its parent about an axis that its bones leave open
+_TWIST = 1e-3  # the weight with which a joint follows its parent about an axis that its bones do not fix
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class Armature:
     """J joints, each after its parent. The rest pose is the first frame, in which no joint is rotated."""
 
     slots: list[int]
-    """The point that each joint is."""
+    """The index of each joint's point."""
     parents: list[int]
-    """-1 for a root."""
+    """The index of each joint's parent, or -1 for a root."""
     bones: list[tuple[int, int]]
-    """To draw: each joint from its parent, a root from itself, and the bones that close loops."""
+    """The bones to draw: from each parent to its child, from a root to itself, and those that close loops."""
     rest: Array
     """(J, 3)"""
     translations: Array
@@ -33,18 +33,18 @@ class Armature:
 
     @classmethod
     def of(cls, motion: Motion, bones: Bones) -> Self:
-        """Points that are never there are left out, and those that are at times absent are interpolated."""
+        """Points that are always absent are left out, and those that are sometimes absent are interpolated."""
         slots, parents = _tree(np.flatnonzero(np.isfinite(motion.points).any((0, 2))).tolist(), bones)
-        points = np.stack([_bridged(motion, slot) for slot in slots], 1)
+        points = np.stack([_interpolated(motion, slot) for slot in slots], 1)
         still = np.broadcast_to(np.eye(3), (len(points), 3, 3))
-        axes: list[Array] = []  # each joint's, in the world's
+        axes: list[Array] = []  # each joint's axes, in world coordinates
         translations, rotations = [], []
         for joint, parent in enumerate(parents):
             above, origin = (axes[parent], points[:, parent]) if parent >= 0 else (still, 0)
             children = [child for child, its in enumerate(parents) if its == joint]
-            axes.append(_following(points[:, children] - points[:, joint, None], above))
+            axes.append(_best_rotations(points[:, children] - points[:, joint, None], above))
             translations.append(np.einsum("fij,fi->fj", above, points[:, joint] - origin))
-            rotations.append(_unbroken(Rotation.from_matrix(above.mT @ axes[joint]).as_quat()))
+            rotations.append(_with_continuous_signs(Rotation.from_matrix(above.mT @ axes[joint]).as_quat()))
         tree = [(parent if parent >= 0 else joint, joint) for joint, parent in enumerate(parents)]
         own = [(slots.index(a), slots.index(b)) for a, b in bones if a in slots and b in slots]
         loops = [(a, b) for a, b in own if a != parents[b] and b != parents[a]]
@@ -67,13 +67,13 @@ def _tree(present: list[int], bones: Bones) -> tuple[list[int], list[int]]:
     return [present[node] for node in order], parents
 
 
-def _bridged(motion: Motion, slot: int) -> Array:
+def _interpolated(motion: Motion, slot: int) -> Array:
     points = motion.points[:, slot]
     known = np.isfinite(points).all(1)
     return np.stack([np.interp(motion.frames, motion.frames[known], values) for values in points[known].T], 1)
 
 
-def _following(bones: Array, above: Array) -> Array:
+def _best_rotations(bones: Array, above: Array) -> Array:
     """The rotations (F, 3, 3) that best take the first frame's bones (F, children, 3) to each frame's."""
     directions = bones / np.linalg.norm(bones, axis=2, keepdims=True).clip(min=1e-12)
     u, _, vh = np.linalg.svd(directions.mT @ directions[0] + _TWIST * above)
@@ -82,7 +82,7 @@ def _following(bones: Array, above: Array) -> Array:
     return rotations
 
 
-def _unbroken(quaternions: Array) -> Array:
-    """q and -q are one rotation, but a tool that blends their components goes the long way between them."""
+def _with_continuous_signs(quaternions: Array) -> Array:
+    """Makes the signs continuous. q and -q are one rotation, but tools interpolate the long way between them."""
     signs = np.where((quaternions[1:] * quaternions[:-1]).sum(1) < 0, -1, 1)
     return np.asarray(quaternions * np.cumprod([1, *signs])[:, None])

@@ -14,7 +14,7 @@ _TRIANGLES = np.array([(0, 1 + (k + 1) % 4, 1 + k) for k in range(4)] + [(5, 1 +
 
 
 def glb(scene: Scene) -> bytes:
-    """Of a scene in metres. Time starts at its first frame."""
+    """The scene must be in metres. Time starts at its first frame."""
     builder, animation = GlbBuilder(), gltf.Animation(name=scene.clip or "motion")
     surface = gltf.PbrMetallicRoughness(baseColorFactor=[0.2, 0.45, 0.8, 1.0], metallicFactor=0.0)
     builder.document.materials.append(gltf.Material(pbrMetallicRoughness=surface))

@@ -1,4 +1,4 @@
-"""A result as the motions of its individuals, clip by clip."""
+"""Groups a result into one scene for each clip, with one motion for each individual."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from c3dpo.skeletons.known import STANDING
 _MIN_FRAMES = 3
 _LONGEST_PAUSE = 60  # seconds in which nobody is seen
 _PERSON, _OTHER = 1.7, 1.0  # metres
-_STANDING_HEIGHT = 170  # centimetres, of the figure in `known_skeletons`
+_STANDING_HEIGHT = 170  # centimetres, of the figure in `skeletons.known`
 _LIMBS = (("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist"), ("shoulder", "hip"))
 
 
@@ -37,7 +37,7 @@ class Motion:
 class Scene:
     clip: str
     motions: Sequence[Motion]
-    """The most prominent first."""
+    """The most prominent individual comes first."""
     names: Sequence[str]
     bones: Bones
     fps: float
@@ -49,18 +49,18 @@ class Scene:
 
     @cached_property
     def frames(self) -> NDArray[np.int64]:
-        """Every frame from the first to the last, at the spacing of those that there are. Long pauses are cut out."""
+        """Every frame from the first to the last, at the spacing of the known frames. Long pauses are cut out."""
         present = np.unique(np.concatenate([motion.frames for motion in self.motions]))
         step, pauses = np.gcd.reduce(np.diff(present)), np.flatnonzero(np.diff(present) > _LONGEST_PAUSE * self.fps)
         return np.concatenate([np.arange(part[0], part[-1] + 1, step) for part in np.split(present, pauses + 1)])
 
     @property
     def rate(self) -> float:
-        """Of `frames`, a second."""
+        """How many of `frames` there are per second."""
         return self.fps / int(np.diff(self.frames).min())
 
     def in_metres(self, subject_size: float | None) -> Self:
-        """With y up and z towards the camera. The first individual has that size, and stands on y = 0 at the origin."""
+        """Puts y up and z towards the camera. The first individual gets `subject_size`, and stands at the origin."""
         motions = [replace(one, points=self._at_one_size(one.points) * (1, -1, -1)) for one in self.motions]
         first = motions[0].points
         height = _height(first, human_joints(self.names))
@@ -70,7 +70,7 @@ class Scene:
         return replace(self, motions=[replace(one, points=scale * (one.points - origin)) for one in motions])
 
     def _at_one_size(self, points: Array) -> Array:
-        """A body keeps its size as it comes nearer."""
+        """Removes the change in apparent size as a body comes nearer."""
         whole = np.asarray(is_present(points).all(0))
         bones = tuple((a, b) for a, b in self.bones if whole[a] and whole[b])
         centroid = np.nanmean(points, 1, keepdims=True)
@@ -78,7 +78,7 @@ class Scene:
 
 
 def scenes_of(result: Lifted) -> list[Scene]:
-    """One for each clip that has a track of a few frames."""
+    """One scene for each clip that has a track of at least a few frames."""
     points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"].copy()
     times, fps = result["times"], float(result["fps"])
     members: dict[str, dict[str, list[int]]] = {}
@@ -106,7 +106,7 @@ def point_names(result: Lifted) -> list[str]:
 
 
 def file_labels(names: Sequence[str], prefix: str = "") -> list[str]:
-    """What tells the files of several clips or tracks apart, such as `.track2`. Nothing, if there is only one."""
+    """The suffixes that distinguish the files of clips or tracks, such as `.track2`. A single one gets none."""
     safe = [re.sub(r"[^\w-]+", "_", name)[:60] for name in names]
     if len(set(map(str.lower, safe))) < len(safe):
         safe = [f"{name}~{number}" for number, name in enumerate(safe, 1)]
@@ -114,12 +114,12 @@ def file_labels(names: Sequence[str], prefix: str = "") -> list[str]:
 
 
 def _extent(points: Array) -> float:
-    """The usual diagonal of the box around the points."""
+    """The median diagonal of the points' bounding box."""
     return float(np.median(np.linalg.norm(np.nanmax(points, 1) - np.nanmin(points, 1), axis=1))) or 1.0
 
 
 def _height(points: Array, joints: Sequence[str]) -> float | None:
-    """Of a person when standing, from the lengths of limbs and trunk."""
+    """A person's standing height, estimated from the lengths of the limbs and trunk."""
     pairs = [(f"{side}_{a}", f"{side}_{b}") for side in ("left", "right") for a, b in _LIMBS]
     found = usual = 0.0
     for a, b in (pair for pair in pairs if set(pair) <= set(joints)):

@@ -1,4 +1,4 @@
-"""Text: a CSV file of all samples, and OpenSim's TRC of one motion."""
+"""Writes a CSV file of all samples, and OpenSim's TRC file of one motion."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def write_points(path: Path, result: Lifted) -> None:
 
 
 def trc(scene: Scene, motion: Motion, file_name: str) -> str:
-    """Of a scene in metres. Frames count from 1. An absent marker is NaN: OpenSim refuses an empty last cell."""
+    """The scene is in metres. Frames count from 1. An absent marker is NaN, since OpenSim refuses an empty cell."""
     grid = scene.frames
     frames = grid[(grid >= motion.frames[0]) & (grid <= motion.frames[-1])]
     markers = np.flatnonzero(np.isfinite(motion.points).any((0, 2))).tolist()

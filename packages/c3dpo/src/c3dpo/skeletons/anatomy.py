@@ -1,4 +1,4 @@
-"""Telling a person from their mirror image: knees bend backwards, elbows forwards, and nose and toes point ahead."""
+"""Detects mirrored depth in a person: knees bend backwards, elbows forwards, and the nose and toes point ahead."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from c3dpo.keypoints.records import Floats
 
-_CLEAR = 0.03  # a mean vote of this size is a knee that is bent by two degrees
+_MIN_VOTE = 0.03  # a mean vote of this size is a knee that is bent by two degrees
 
 
 def votes(shapes: Floats, joints: Sequence[str]) -> Floats:
-    """(B, 2): how far the legs, and the upper body, of shapes (B, 3, N) in a camera's axes are a real person's.
+    """(B, 2): how natural the legs and the upper body of shapes (B, 3, N) are, in a camera's axes.
 
-    Each vote is from -1, for the mirror image, to 1. `joints` are in the words of `known_skeletons`.
+    Each vote is from -1, for a mirror image, to 1. `joints` are standard names from `skeletons.known`.
     """
 
     def direction(start: str, end: str) -> Floats:
@@ -35,5 +35,5 @@ def votes(shapes: Floats, joints: Sequence[str]) -> Floats:
 
 
 def is_mirrored(mean_votes: Floats) -> bool:
-    """From `votes` averaged over many poses (2,). Where the two halves disagree, the sides are mislabelled."""
-    return bool(mean_votes.sum() < -_CLEAR and mean_votes.max() < _CLEAR)
+    """Decides from the mean `votes` (2,) of many poses. If the two disagree, left and right are mislabelled."""
+    return bool(mean_votes.sum() < -_MIN_VOTE and mean_votes.max() < _MIN_VOTE)

@@ -1,4 +1,4 @@
-"""Which points are joined by bones: as a file says, or as the data suggests."""
+"""Reads a skeleton's bones from a file, or infers them from the data."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ _FULL_LENGTH = 0.998  # the quantile of a distance at which a bone is taken to l
 
 
 def read_skeleton(skeleton: str, names: Sequence[str], count: int) -> Bones:
-    """What --skeleton names: a known one, or a YAML or JSON file of pairs, such as DeepLabCut's config.yaml."""
+    """Reads --skeleton: a known name, or a YAML or JSON file of pairs, such as DeepLabCut's config.yaml."""
     if known := SKELETONS.get(skeleton):
         size = len(known.joints)
         require(count == size, f"The {skeleton} skeleton joins {size} points, and the data has {count}.")
@@ -33,7 +33,7 @@ def read_skeleton(skeleton: str, names: Sequence[str], count: int) -> Bones:
 def declared_bones(
     pairs: Any, names: Sequence[str], count: int, source: object, reading: Reading, first: int = 0
 ) -> Bones:
-    """A keypoint file's own skeleton. A stale one is dropped whole, since its other numbers may have shifted too."""
+    """A keypoint file's own bones. If one is invalid, all are dropped, since other indices may have shifted too."""
     try:
         return bones_from_pairs(pairs, names, count, source, first)
     except UserError as error:
@@ -58,7 +58,7 @@ def bones_from_pairs(pairs: Any, names: Sequence[str], count: int, source: objec
 
 
 def infer_bones(keypoints: Keypoints) -> Bones:
-    """The tree that joins the points which never stray far from each other. Each class gets its own."""
+    """The minimum spanning tree over the largest distances between points. Each class gets its own tree."""
     from scipy.sparse.csgraph import minimum_spanning_tree  # slow to import
 
     sample = keypoints.select(np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MAX_SAMPLES)).astype(int))

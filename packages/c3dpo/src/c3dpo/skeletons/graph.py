@@ -1,11 +1,11 @@
-"""What a skeleton's bones imply: its limbs, and which bone mirrors which."""
+"""A skeleton as a graph: its incidence matrix and its limbs."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from c3dpo.config import Bones
 
-_LARGEST_LIMB = 0.25  # share of the points
+_LARGEST_LIMB = 0.25  # as a fraction of the points
 
 
 def incidence_array(bones: Bones, points: int) -> NDArray[np.float64]:
@@ -17,7 +17,7 @@ def incidence_array(bones: Bones, points: int) -> NDArray[np.float64]:
 
 
 def hanging_points(bones: Bones, points: int) -> list[set[int]]:
-    """For each bone, the points that hang on it: the smaller part, if it were cut. None for a bone of a loop."""
+    """For each bone, the points of the smaller part if that bone were cut. The set is empty for a bone in a loop."""
     from scipy.sparse.csgraph import connected_components  # slow to import
 
     found = []
@@ -32,6 +32,6 @@ def hanging_points(bones: Bones, points: int) -> list[set[int]]:
 
 
 def limb_points(bones: Bones, points: int) -> list[set[int]]:
-    """The points of each limb. A limb is a small part that hangs on the rest by one bone, and is in no larger one."""
+    """The points of each limb, which is a small part that one bone attaches and that no larger limb contains."""
     found = [part for part in hanging_points(bones, points) if 0 < len(part) <= _LARGEST_LIMB * points]
     return [limb for limb in found if not any(limb < other for other in found)]

@@ -1,4 +1,4 @@
-"""What the names of points say: their sides, and which joints of a person they are."""
+"""Parses the names of points: their side of the body, and which human joints they are."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def side_and_part(name: str) -> tuple[str, str]:
 
 
 def opposites(names: Sequence[str]) -> tuple[int, ...]:
-    """Each point's twin on the other side, or itself. Empty unless some have a side, and all of those a twin."""
+    """Each point's counterpart on the other side, or itself. Empty if no point has a side, or one is unpaired."""
     keys = [side_and_part(name) for name in names]
     twins = [({"left": "right", "right": "left", "": ""}[side], part) for side, part in keys]
     if twins == keys or set(twins) != set(keys) or len(set(keys)) < len(keys):
@@ -34,7 +34,7 @@ def opposites(names: Sequence[str]) -> tuple[int, ...]:
 
 
 def human_joints(names: Sequence[str]) -> tuple[str, ...]:
-    """The names in the words of `known_skeletons`. Empty unless all are known, and they make up a body."""
+    """The standard names from `skeletons.known`. Empty unless all the names are known and make up a body."""
     joints = []
     for side, part in map(side_and_part, names):
         part = (_SIDED_ALIASES if side else _ALIASES).get(part) or _PARTS.get(part, part)

@@ -1,4 +1,4 @@
-"""The human skeletons that are known by name, and how to tell which one some points are in."""
+"""The standard human skeletons, and how to recognise them in unnamed points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from c3dpo.config import Bones
 from c3dpo.keypoints.records import Keypoints
 
 _MAX_SAMPLES = 200
-_MIN_SHARED_BONES = 0.4  # of bones that were inferred from few samples
-# Correlations. In real sets of poses, their own skeleton had at least 0.95, and the other one at most 0.4.
-_MIN_LIKENESS, _MIN_LEAD = 0.8, 0.3
+_MIN_SHARED_BONES = 0.4  # a low fraction, since the bones may have been inferred from few samples
+# On real poses, the right skeleton had a correlation of at least 0.95, and the wrong one at most 0.4.
+_MIN_CORRELATION, _MIN_LEAD = 0.8, 0.3
 
 # A person who stands with arms down: x to their left, y down and z to their front, in centimetres.
 # fmt: off
@@ -105,7 +105,7 @@ def skeleton_with_bones(bones: Bones, count: int) -> Skeleton | None:
 
 
 def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
-    """The skeleton under which the distances between these points are clearly those of a person, if there is one."""
+    """The skeleton whose distances between joints clearly match those of these points, if there is one."""
     candidates = _of_size(keypoints.point_count)
     if not candidates:
         return None
@@ -120,9 +120,9 @@ def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
     if known.mean() < 0.4 or not np.ptp(means):  # a face or an arm alone shows too little
         return None
     typical = (np.linalg.norm(one.standing[a] - one.standing[b], axis=1)[known] for one in candidates)
-    likeness = [np.corrcoef(np.sqrt(means), np.sqrt(own))[0, 1] for own in typical]
-    runner_up, best = sorted([0, *likeness])[-2:]
-    return candidates[likeness.index(best)] if best >= max(_MIN_LIKENESS, runner_up + _MIN_LEAD) else None
+    similarity = [np.corrcoef(np.sqrt(means), np.sqrt(own))[0, 1] for own in typical]
+    runner_up, best = sorted([0, *similarity])[-2:]
+    return candidates[similarity.index(best)] if best >= max(_MIN_CORRELATION, runner_up + _MIN_LEAD) else None
 
 
 def names_of_size(count: int) -> list[str]:

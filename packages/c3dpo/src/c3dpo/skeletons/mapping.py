@@ -1,4 +1,4 @@
-"""From one human skeleton to another, and back."""
+"""Maps points between two human skeletons."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from c3dpo.skeletons.known import (
 from c3dpo.skeletons.matching import require_same_order
 from c3dpo.spec import ModelSpec
 
-# Joints that a skeleton may lack, as weighted sums of pairs that all have.
+# Joints that a skeleton may lack, as weighted sums of left and right joints.
 _DERIVED = {
     "pelvis": {"hip": 1.0},
     "spine": {"hip": 0.5, "shoulder": 0.5},
@@ -38,7 +38,7 @@ class JointMapping:
     """The model's joints."""
 
     def to_model(self, keypoints: Keypoints, names: Sequence[str]) -> Keypoints:
-        """A joint that the input lacks is derived from those around it, or else hidden for the model to find."""
+        """A joint that the input lacks is derived from its neighbours, or else hidden for the model to predict."""
         weights = _weights(self.given, self.own)
         visible = weights.any(1) & ~(~keypoints.visible @ (weights != 0).T)
         truth = keypoints.truth
@@ -63,7 +63,7 @@ class JointMapping:
         return points
 
     def bones(self, own_bones: Bones) -> Bones:
-        """For the input's joints: those of their skeleton, if it is a known one, and else the model's."""
+        """The bones between the input's joints: those of a known skeleton, or else the model's."""
         if name := name_of(self.given):
             return SKELETONS[name].bones
         shared = [(self.own[a], self.own[b]) for a, b in own_bones if {self.own[a], self.own[b]} <= set(self.given)]
@@ -71,18 +71,18 @@ class JointMapping:
 
     @property
     def unknown(self) -> list[str]:
-        """The input's joints that the model neither has nor implies."""
+        """The input's joints that the model does not have and cannot derive."""
         return [joint for joint, row in zip(self.given, _weights(self.own, self.given), strict=True) if not row.any()]
 
 
 def model_joints(spec: ModelSpec) -> tuple[str, ...]:
-    """What a model's points are, if a person's. Older models show that only by their names or their bones."""
+    """The standard names of a model's points, if it is of a person. Older models have only names or bones."""
     skeleton = None if spec.names else skeleton_with_bones(spec.bones, spec.points)
     return spec.joints or (skeleton.joints if skeleton else human_joints(spec.names))
 
 
-def named(keypoints: Keypoints, skeleton: str | None, spec: ModelSpec) -> Keypoints:
-    """With the names and bones of `skeleton`, or of the only one that fits a count which is not the model's."""
+def with_joint_names(keypoints: Keypoints, skeleton: str | None, spec: ModelSpec) -> Keypoints:
+    """Adds the names and bones of `skeleton`. If the count is not the model's, a unique known skeleton is inferred."""
     count, source = keypoints.point_count, keypoints.source
     if skeleton is None and not keypoints.names and count != spec.points and model_joints(spec):
         fitting, likely = names_of_size(count), skeleton_of_poses(keypoints)
@@ -90,7 +90,7 @@ def named(keypoints: Keypoints, skeleton: str | None, spec: ModelSpec) -> Keypoi
         require(
             len(fitting) < 2,
             f"{source} has {count} points without names, which fits {' and '.join(fitting)}, and the model has "
-            f"{spec.points}. Say which with --skeleton.{hint}",
+            f"{spec.points}. Choose one with --skeleton.{hint}",
         )
         skeleton = fitting[0] if likely else None
     if skeleton is None:
@@ -111,7 +111,7 @@ def mapping_for(keypoints: Keypoints, spec: ModelSpec) -> JointMapping | None:
 
 
 def _weights(sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.float32]:
-    """(targets, sources), with a row of zeros for a joint that cannot be had."""
+    """The matrix (targets, sources), with a row of zeros for a joint that cannot be derived."""
     weights = np.zeros((len(targets), len(sources)), np.float32)
     for row, target in enumerate(targets):
         pairs = _DERIVED.get(target, {}).items()

@@ -1,4 +1,4 @@
-"""Putting the points of one file into the slots of another, or of a model."""
+"""Matches the points of one file to those of another file or of a model."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from c3dpo.skeletons.joint_names import first_conflict, side_and_part
 from c3dpo.skeletons.known import name_of, skeleton_of_poses
 
 
-def matched(keypoints: Keypoints, names: Sequence[str], count: int, owner: object) -> tuple[Keypoints, list[int]]:
+def match_points(keypoints: Keypoints, names: Sequence[str], count: int, owner: object) -> tuple[Keypoints, list[int]]:
     """The samples with their points in the order of `owner`'s, and the slot that each point went to.
 
     Points are matched by name where both sides have names, and else by position.
@@ -45,10 +45,10 @@ def joints_of(keypoints: Keypoints) -> Sequence[str]:
 
 
 def require_same_order(keypoints: Keypoints, joints: Sequence[str], owner: object, mappable: bool = False) -> None:
-    """For points that are matched by position. COCO and Human3.6M both have 17, in orders that share no slot."""
+    """Checks points that are matched by position. COCO and Human3.6M both have 17, in entirely different orders."""
     ours = joints_of(keypoints) if len(joints) == keypoints.point_count else ()
     if ours and (slot := first_conflict(ours, joints)) is not None:
-        evidence = "" if keypoints.names else "by the look of its poses, "
+        evidence = "" if keypoints.names else "judging by its poses, "
         remedy = f" If it is {name_of(ours)}, --skeleton {name_of(ours)} maps it." if mappable and name_of(ours) else ""
         raise UserError(
             f"{keypoints.source} has its {len(ours)} joints in another order than {owner}: {evidence}its point {slot} "

@@ -16,7 +16,7 @@ from c3dpo.keypoints.reading import NotKeypoints, Reading, focal_and_center, fra
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.skeletons.bones import declared_bones
 
-# Each role, and the names that it goes by.
+# The accepted names of each array.
 _POINTS = ("points", "keypoints", "points_2d", "positions_2d", "kp_loc")
 _VISIBLE = ("visible", "visibility", "confidence", "confidences", "scores", "keypoint_scores", "kp_vis")
 _TRUTH = ("points_3d", "kp_loc_3d")
@@ -42,18 +42,18 @@ class Arrays:
             raise UserError(f"{self.source}: {name} is not a regular array of numbers.") from None
 
     def shaped(self, name: str, kind: type, *shape: int, shared: bool = False) -> NDArray[Any]:
-        """With `shared`, one sample's worth may stand for all."""
+        """An array of this shape. With `shared`, one sample's values may apply to all samples."""
         array = self.get(name, kind)
         if array.shape == (*shape, 1):
             array = array[..., 0]
         require(
             array.shape == shape or (array.shape == shape[1:] and (shared or shape[0] == 1)),
-            f"{self.source}: {name} must be {_spelt(shape)}, and is {_spelt(array.shape)}.",
+            f"{self.source}: {name} must be {_format_shape(shape)}, but is {_format_shape(array.shape)}.",
         )
         return np.broadcast_to(array, shape)
 
     def labels(self, count: int, *names: str) -> list[Any] | None:
-        """One number or string for each sample. A name such as `frames` may hold other things, which are left."""
+        """One number or string for each sample. None if the array holds something else, as `frames` may."""
         name = self.find(*names)
         values = None if name is None else self._fetch(name)
         values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else values
@@ -76,7 +76,7 @@ def read_arrays(arrays: Arrays, reading: Reading) -> Keypoints:
         third = values[..., 2][visible]
         require(
             not ((third < 0) | (third > 2)).any(),
-            f"{source}: the points have a third value that is outside 0 to 2, so it is no confidence or flag. "
+            f"{source}: the points have a third value that is outside 0 to 2, so it is not a confidence or a flag. "
             "Save x and y alone. Depth goes into points_3d, and confidence into visible.",
         )
         reading.findings.warnings.append(f"{source}: the third value of each point is taken as its confidence")
@@ -167,10 +167,10 @@ def _points(arrays: Arrays) -> NDArray[np.float32]:
         values = values.swapaxes(1, 2)
     require(
         values.ndim == 3 and len(values) and values.shape[1] >= 3 and values.shape[2] in (2, 3),
-        f"{arrays.source}: {name} must be samples x points x 2, with at least 3 points, and is {_spelt(shape)}.",
+        f"{arrays.source}: {name} must be samples x points x 2, with at least 3 points, but is {_format_shape(shape)}.",
     )
     return values
 
 
-def _spelt(shape: tuple[int, ...]) -> str:
+def _format_shape(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape)) or "one value"

@@ -114,7 +114,7 @@ def _declared(listed: Sequence[_Entry], source: object, reading: Reading) -> dic
 
 
 def _implied(annotations: Sequence[_Entry]) -> dict[str | None, _Category]:
-    """For results, which declare nothing: each category has as many points as most of its entries."""
+    """A list of results declares no categories, so each gets the number of points that most of its entries have."""
     lengths: dict[str | None, Counter[int]] = defaultdict(Counter)
     for annotation in annotations:
         try:

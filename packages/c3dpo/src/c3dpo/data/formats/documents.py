@@ -1,4 +1,4 @@
-"""Telling JSON files apart by their content."""
+"""Recognises the format of a JSON file by its content."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from accelvision_common.io import limits
 from accelvision_common.io.text import read_text
 from c3dpo.data.formats.coco import read_coco
 from c3dpo.data.formats.detectors import mmpose, openpose, ultralytics
-from c3dpo.data.formats.detectors.detections import Detector, Frame, read_frames
+from c3dpo.data.formats.detectors.detections import Detections, Detector, read_frames
 from c3dpo.data.formats.entries import read_entries
 from c3dpo.data.formats.numbered import frame_numbers
 from c3dpo.keypoints.reading import NotKeypoints, Reading, frame_number
@@ -30,7 +30,7 @@ def read_json(path: Path, reading: Reading) -> Keypoints:
     if "kp_loc" in fields:
         return read_entries(entries, path, reading)
     if keypoints := _read_results(named.get("instance_info", document), path, reading):
-        return mmpose.described(keypoints, named.get("meta_info"), path, reading)
+        return mmpose.with_meta_info(keypoints, named.get("meta_info"), path, reading)
     if "keypoints" in fields:
         return read_coco({"annotations": entries}, path, reading)
     found = ", ".join(sorted(map(str, named or fields))[:8])
@@ -53,7 +53,7 @@ def detector_of(files: Sequence[Path]) -> Detector | None:
 
 
 def read_frame_files(files: Sequence[Path], detector: Detector, source: Path, reading: Reading) -> Keypoints:
-    """A file that is damaged, as the last is when a detector was stopped, costs no other."""
+    """A damaged file, such as the last one of a detector that was stopped, does not stop the others."""
     numbers, frames = frame_numbers(files), []
     for file in files:
         try:
@@ -64,7 +64,7 @@ def read_frame_files(files: Sequence[Path], detector: Detector, source: Path, re
         if (instances := detector.instances(document)) is None and document != []:
             reading.findings.errors.append(f"{file}: is not a frame of {detector.name}, as the files beside it are")
         image = file.stem.removesuffix("_keypoints")
-        frames.append(Frame(str(file), instances or (), numbers.get(file, UNKNOWN), image))
+        frames.append(Detections(str(file), instances or (), numbers.get(file, UNKNOWN), image))
     return read_frames(frames, detector, source, reading)
 
 
@@ -72,7 +72,7 @@ def _read_results(document: Any, path: Path, reading: Reading) -> Keypoints | No
     """A detector's results for one image, or a list of them for a video."""
     for detector in _DETECTORS:
         if (instances := detector.instances(document)) is not None:
-            return read_frames([Frame(str(path), instances)], detector, path, reading)
+            return read_frames([Detections(str(path), instances)], detector, path, reading)
         listed = [detector.instances(entry) for entry in document] if isinstance(document, list) else []
         if any(instances is not None for instances in listed):
             frames = []
@@ -80,7 +80,7 @@ def _read_results(document: Any, path: Path, reading: Reading) -> Keypoints | No
                 number = frame_number(entry.get("frame_id", index) if isinstance(entry, Mapping) else index)
                 if instances is None and entry:
                     reading.findings.errors.append(f"{path}, entry {index + 1}: is not a frame of {detector.name}")
-                frames.append(Frame(f"{path}, frame {number}", instances or (), number))
+                frames.append(Detections(f"{path}, frame {number}", instances or (), number))
             return read_frames(frames, detector, path, reading)
     return None
 

@@ -1,4 +1,4 @@
-"""Choosing the reader for a file."""
+"""Chooses the reader for a file or a table."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,7 @@ from c3dpo.data.formats.tables.sleap import read_sleap_analysis
 from c3dpo.data.formats.tables.wide import read_wide_csv
 from c3dpo.keypoints.reading import NotKeypoints, Reading
 from c3dpo.keypoints.records import Keypoints
-from c3dpo.keypoints.screening import screened
+from c3dpo.keypoints.screening import screen
 
 HDF5_SUFFIXES = frozenset({".h5", ".hdf5"})
 _ENTRY_FIELDS = ("kp_loc", "kp_vis", "class_mask", "K", "clip", "frame", "h36m_info", "p3d_info")
@@ -34,9 +34,9 @@ REMEDIES = {
 def read_file(path: Path, reading: Reading) -> Keypoints:
     suffix = suffix_of(path)
     if suffix not in _READERS:
-        remedy = REMEDIES.get(suffix, "Those end in .json, .csv, .h5, .npz or .parquet.")
+        remedy = REMEDIES.get(suffix, "Keypoint files end in .json, .csv, .h5, .npz or .parquet.")
         raise NotKeypoints(f"{path} is not a keypoint file. {remedy}")
-    return screened(_READERS[suffix](path, reading), path, reading)
+    return screen(_READERS[suffix](path, reading), path, reading)
 
 
 def suffix_of(path: Path) -> str:
@@ -44,9 +44,9 @@ def suffix_of(path: Path) -> str:
 
 
 def is_other_hdf5(path: Path) -> bool:
-    """Whether it is sound, and holds something else, such as a network's weights."""
+    """Whether the file is valid HDF5 but holds something else, such as a network's weights."""
     try:
-        with hdf5.opened(path) as file:
+        with hdf5.open_file(path) as file:
             return "node_names" not in file and not _pandas_groups(file)
     except UserError:
         return False
@@ -65,7 +65,7 @@ def _read_csv(path: Path, reading: Reading) -> Keypoints:
 
 
 def _read_hdf5(path: Path, reading: Reading) -> Keypoints:
-    with hdf5.opened(path) as file:
+    with hdf5.open_file(path) as file:
         if "node_names" in file:
             return read_sleap_analysis(file, path, reading)
         if frames := _pandas_groups(file):
@@ -99,4 +99,4 @@ def read_table(table: Table, reading: Reading) -> Keypoints:
         keypoints = read_entries(entries, table.location, reading)
     else:
         keypoints = read_arrays(Arrays(table.columns, table.values, table.location), reading)
-    return screened(keypoints, table.location, reading)
+    return screen(keypoints, table.location, reading)

@@ -10,7 +10,7 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,18})(\D*)")
 
 
 def series(files: Iterable[Path]) -> dict[Path, list[Path]]:
-    """The files whose names differ only in their last number, in its order, by their name without it."""
+    """Groups the files whose names differ only in their last number. The key is their name without that number."""
     groups: dict[Path, list[tuple[int, Path]]] = defaultdict(list)
     for file in files:
         if found := _NUMBERED.fullmatch(file.stem):
@@ -20,7 +20,7 @@ def series(files: Iterable[Path]) -> dict[Path, list[Path]]:
 
 
 def frame_numbers(files: Sequence[Path]) -> dict[Path, int]:
-    """Those of a series. The ids of photos are numbers too, so most must be evenly spaced, or be called frames."""
+    """The frame numbers of a series. Image ids are numbers too, so they must be evenly spaced or be called frames."""
     numbers = {file: int(found[2]) for file in files if (found := _NUMBERED.fullmatch(file.stem))}
     steps = Counter(later - earlier for earlier, later in pairwise(numbers.values()))
     is_even = 2 * max(steps.values(), default=0) >= steps.total()

@@ -30,7 +30,7 @@ def is_time(title: str) -> bool:
 
 
 def time_value(cell: object) -> float:
-    """A number as it is, a clock's time or an ISO date in seconds, and NaN for anything else."""
+    """Parses a number, a clock time or an ISO date, the last two into seconds. Anything else is NaN."""
     text = str(cell).replace(",", ".")
     with suppress(ValueError, OverflowError):
         return sum(float(part) * 60.0**power for power, part in enumerate(reversed(text.split(":"))))
@@ -41,14 +41,14 @@ def time_value(cell: object) -> float:
 
 
 def with_fractions_as_times(keypoints: Keypoints, reading: Reading) -> Keypoints:
-    """For a table without a time column, whose `times` hold its frame column. Fractions there are times, not frames."""
+    """Without a time column, `times` holds the frame column. It is kept as times only if it has fractions."""
     if (keypoints.times[np.isfinite(keypoints.times)] % 1).any():
         return in_seconds(replace(keypoints, frames=np.full(len(keypoints), UNKNOWN)), "of frames", reading)
     return replace(keypoints, times=np.broadcast_to(np.nan, len(keypoints)))
 
 
 def in_seconds(keypoints: Keypoints, title: str, reading: Reading) -> Keypoints:
-    """Converts `times` from the unit in the column's title, or else the one that gives 1 to 1,000 frames a second."""
+    """Converts `times` from the unit in the column's title, or else the one that gives 1 to 1,000 frames per second."""
     times = np.where(np.isfinite(keypoints.times), keypoints.times, np.nan)
     clips, is_ordered = list(rows_by_text(keypoints.clips).values()), True
     for rows in clips:
@@ -62,6 +62,8 @@ def in_seconds(keypoints: Keypoints, title: str, reading: Reading) -> Keypoints:
     else:
         unit = next((factor for factor in _UNITS.values() if rate and 1 < rate / factor < 1000), 0.0)
     if rate and not (unit and is_ordered):
-        cause = "its unit is unclear. Call it time_s or time_ms" if is_ordered else "it does not rise with the frames"
+        cause = (
+            "its unit is unclear. Call it time_s or time_ms" if is_ordered else "it does not increase with the frames"
+        )
         reading.findings.warnings.append(f"{keypoints.source}: the column {title} is not used, since {cause}")
     return replace(keypoints, times=times * (unit if unit and is_ordered else np.nan))

@@ -33,12 +33,12 @@ _MIN_INSIDE = 0.75  # share of the visible points
 
 @dataclass(frozen=True)
 class Labels:
-    """Those of one image."""
+    """The labels of one image."""
 
     file: Path
-    """The image, or without one its label file."""
+    """The image's path, or the label file's if there is no image."""
     read: Callable[[], Annotation]
-    picture: ImageFile | None
+    image: ImageFile | None
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def find_poses(path: Path) -> PoseSet | None:
     if legend is None or not files:
         return None
     pairing = pair_by_name(folder.root, folder.pictures, files)
-    images = {label: folder.resolver.image(picture) for picture, own in pairing.candidates.items() for label in own}
+    images = {label: folder.resolver.image(file) for file, own in pairing.candidates.items() for label in own}
     folders = {file.parent for file in files} - {folder.root}  # where a file that looks wrong is still meant as labels
     files = sorted({*files, *(file for file in folder.files(".txt") if file.parent in folders)})
     split_of = assign_splits({file.parent for file in files}, folder.root, findings := Findings())
@@ -109,7 +109,7 @@ def _point_names(settings: Path) -> dict[str, tuple[str, ...]]:
 
 def read_poses(labels: Sequence[Labels], poses: PoseSet, source: object, reading: Reading) -> Keypoints:
     """One sample for each line, in pixels of its image."""
-    unsized = [one.file for one in labels if one.picture is None]
+    unsized = [one.file for one in labels if one.image is None]
     require(
         reading.image_size or len(unsized) < len(labels),
         f"{source}: YOLO's coordinates are normalised to the image, and the images are not here to give its shape. "
@@ -136,7 +136,7 @@ def read_poses(labels: Sequence[Labels], poses: PoseSet, source: object, reading
         reading.findings.warnings.append(
             f"{source}: the classes {', '.join(labelled)} are taken as one kind of subject, with the same points"
         )
-    paths = {one.file: image_path(one.picture.name if one.picture else one.file.as_posix()) for one in labels}
+    paths = {one.file: image_path(one.image.name if one.image else one.file.as_posix()) for one in labels}
 
     def sample(item: tuple[Path, str, int, Shape]) -> Sample:
         file, _, _, shape = item
@@ -168,8 +168,8 @@ def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
     annotation = labels.read()
     if not annotation.shapes:
         return annotation
-    if labels.picture is not None:
-        return align(annotation, Frame.examine(labels.picture)[0])[0]
+    if labels.image is not None:
+        return align(annotation, Frame.examine(labels.image)[0])[0]
     if reading.image_size is None:
         raise BadSample(f"{labels.file}: has no image to take its size from. Add it, or pass --image-size")
     return align(annotation, Frame(reading.image_size))[0]

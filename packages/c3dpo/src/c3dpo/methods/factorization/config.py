@@ -7,14 +7,14 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
-    """The factorisation network, which finds a shape and a camera."""
+    """The factorisation network, which predicts a shape and a camera."""
 
     width: int = 1024
-    """Features of each block: a multiple of 4."""
+    """Number of features in each block: a multiple of 4."""
     blocks: int = 6
-    """Residual blocks."""
+    """Number of residual blocks."""
     basis: int = 10
-    """Basis shapes. More fit more poses, but leave depth less constrained."""
+    """Number of basis shapes. More of them fit more poses, but constrain depth less."""
     rotation: Literal["vector", "axes"] = "vector"
     """How a rotation is predicted: as the original's rotation vector, or as two axes (6D), which is continuous."""
     init_std: float = 0.01
@@ -22,23 +22,23 @@ class NetworkConfig:
     separate_views: bool = True
     """Under equivariance, give each of the two views its own batch statistics."""
     freeze_bn: bool = False
-    """Keep the BatchNorm statistics of both networks as they are: for --init with little data."""
+    """Freeze the BatchNorm statistics of both networks. This suits --init with little data."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CanonicalConfig:
-    """The canonicalisation network, which keeps a rotation of the camera from being taken for a deformation."""
+    """The canonicalisation network, which stops a camera rotation from being modelled as a deformation."""
 
     use: bool = True
-    """Train with it. Prediction never needs it."""
+    """Train with this network. Prediction never needs it."""
     width: int = 1024
-    """Features of each block: a multiple of 4."""
+    """Number of features in each block: a multiple of 4."""
     blocks: int = 6
-    """Residual blocks."""
+    """Number of residual blocks."""
     samples: int = 4
-    """Random rotations of each shape."""
+    """Number of random rotations of each shape."""
     angle: float = math.pi
-    """The largest of them, in radians."""
+    """The largest angle of those rotations, in radians."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ _TRUNK_STD = 0.01
 
 
 class Head(nn.Linear):
-    """A linear layer whose output is geometry, and so is never computed in half precision."""
+    """A linear layer that always runs in float32, because its output is geometry."""
 
     def __init__(self, inputs: int, outputs: int, std: float) -> None:
         super().__init__(inputs, outputs)

@@ -1,4 +1,4 @@
-"""The whole way from 2D keypoints to 3D: normalisation, factorisation and the camera."""
+"""The module that lifts 2D keypoints to 3D: normalisation, factorisation and projection."""
 
 from dataclasses import dataclass
 
@@ -7,20 +7,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from c3dpo.config import CameraConfig, NormalizeConfig
-from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.normalization import Normalization
 from c3dpo.geometry.transforms import masked_mean, transform
 from c3dpo.methods.factorization.config import NetworkConfig
 from c3dpo.methods.factorization.network import Basis, Factorizer, Factors
 from c3dpo.spec import ModelSpec
 
-MIN_DISTANCE = 0.1  # share of a sample's distance, nearer than which none of its points can come
+MIN_DISTANCE = 0.1  # the smallest depth of a point, as a fraction of its sample's distance
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Where a batch's points are found, in normalised units."""
+    """The predicted points of a batch, in normalised units."""
 
-    frame: Frame
+    norm: Normalization
     projected: Tensor
     """(B, 2, N)"""
     depth: Tensor
@@ -28,12 +28,12 @@ class Estimate:
 
     def restored(self) -> Tensor:
         """The projected points with their depth (B, 3, N), in the input's units."""
-        return self.frame.restore(self.projected, self.depth)
+        return self.norm.restore(self.projected, self.depth)
 
 
 @dataclass(frozen=True)
 class Reconstruction(Estimate):
-    """The same by factorisation, with the shape and the camera that it came from."""
+    """An estimate by factorisation, with its shape and camera."""
 
     factors: Factors
     shape: Tensor
@@ -43,10 +43,10 @@ class Reconstruction(Estimate):
 
 
 class Lifter(nn.Module):
-    """All that prediction needs."""
+    """The network that prediction runs and `export` writes."""
 
     mirror = False
-    """Whether their depth is negated."""
+    """Whether the depth of the results is negated."""
 
     def __init__(self, points: int, network: NetworkConfig, normalize: NormalizeConfig, camera: CameraConfig) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class Lifter(nn.Module):
         self.factorizer = Factorizer(points, network, camera)
         self.basis = Basis(network.basis, 3 * points, network.init_std)
         # A shape and its mirror image differ only by perspective, and training cannot get from one to the other.
-        # So it starts with none, and learns this factor on it: 1 if it has found the shape, and -1 if the image.
+        # So perspective has a learned factor that starts at 0, and tends to 1 for the shape or -1 for its mirror image.
         self.handedness = nn.Parameter(torch.zeros(())) if camera.projection == "perspective" else None
 
     def forward(
@@ -79,12 +79,13 @@ class Lifter(nn.Module):
         in_plane: Tensor | None = None,
         twin_in_plane: Tensor | None = None,
     ) -> Reconstruction:
-        """From points (B, 2, N). The network sees them after `in_plane`, and their twin after `twin_in_plane` as well.
+        """Factorises points (B, 2, N), after two optional rotations (B, 3, 3) about z.
 
-        Both are rotations (B, 3, 3) about z. `in_plane` is undone in the result.
+        The network sees the points rotated by `in_plane`, which is undone in the result. `twin_in_plane` rotates them
+        further, to give the second view for equivariance.
         """
-        frame = Frame.fit(self.normalize, self.camera.projection, points, shown, intrinsics)
-        normalized = frame.normalize(points, shown)
+        norm = Normalization.fit(self.normalize, self.camera.projection, points, shown, intrinsics)
+        normalized = norm.normalize(points, shown)
         view = normalized if in_plane is None else transform(in_plane[:, :2, :2], normalized)
         twin = None if twin_in_plane is None else transform(twin_in_plane[:, :2, :2], view)
         factors: Factors = self.factorizer(view, shown, twin)
@@ -99,21 +100,21 @@ class Lifter(nn.Module):
             posed = torch.cat([posed[:, :2], posed[:, 2:] + self.camera.depth_offset], 1)
         if in_plane is not None:
             posed = transform(in_plane.mT, posed)
-        posed, projected, depth = self._project(posed, normalized, shown, frame.unit)
-        return Reconstruction(frame, projected, depth, factors, shape, posed)
+        posed, projected, depth = self._project(posed, normalized, shown, norm.unit)
+        return Reconstruction(norm, projected, depth, factors, shape, posed)
 
     def complete(self, estimate: Estimate, points: Tensor, visible: Tensor) -> Tensor:
         """The result (B, 3, N). Visible points keep their positions, and only gain a depth."""
         if not self.camera.keep_visible:
             return estimate.restored()
-        frame, projected = estimate.frame, estimate.projected
-        if frame.aim is not None:  # a depth then belongs to its own ray
-            projected = torch.where(visible[:, None], frame.normalize(points, visible), projected)
-        restored = frame.restore(projected, estimate.depth)
+        norm, projected = estimate.norm, estimate.projected
+        if norm.aim is not None:  # a depth then belongs to its own ray
+            projected = torch.where(visible[:, None], norm.normalize(points, visible), projected)
+        restored = norm.restore(projected, estimate.depth)
         return torch.cat([torch.where(visible[:, None], points, restored[:, :2]), restored[:, 2:]], 1)
 
     def _project(self, posed: Tensor, seen: Tensor, shown: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The shape in its final position, its image and its depth."""
+        """Returns the shape in its final position, its projection and its depth."""
         camera = self.camera
         if self.handedness is not None:
             # In normalised units the sample is 1 / unit away: the smaller it looks, the weaker its perspective.
@@ -126,7 +127,7 @@ class Lifter(nn.Module):
             return posed, posed[:, :2] / depth, depth
         if camera.fit_translation or self.normalize.center == "root":
             shift = masked_mean(seen - posed[:, :2], shown)
-            if not camera.fit_translation:  # a hidden root leaves nothing else to go by
+            if not camera.fit_translation:  # only samples with a hidden root need the shift
                 shift = torch.where(shown[:, self.normalize.root, None, None], 0, shift)
             posed = posed + F.pad(shift, (0, 0, 0, 1))
         return posed, posed[:, :2], posed[:, 2:]

@@ -1,4 +1,4 @@
-"""The losses, unweighted. Points are in normalised units."""
+"""The factorisation's losses, before weighting. Points are in normalised units."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from c3dpo.geometry.bones import has_bones
 from c3dpo.geometry.transforms import masked_mean, scaled_like
 from c3dpo.methods.factorization.config import LossConfig
 
-_FLOOR = 1e-4  # the original's, under the root
+_FLOOR = 1e-4  # the original adds this under the square root
 _MIN_LENGTH = 1e-3
 
 
@@ -47,7 +47,7 @@ def rigidity(shapes: Tensor, class_mask: Tensor, incidence: Tensor) -> Tensor:
 
 
 def compactness(shapes: Tensor, class_mask: Tensor) -> Tensor:
-    """The root mean square distance of the points from their centroid. The view fixes all of it but the depth."""
+    """The root mean square distance of the points from their centroid. Since the view is fixed, it limits depth."""
     squared = (shapes - masked_mean(shapes, class_mask)).square().sum(1, keepdim=True)
     return (masked_mean(squared, class_mask) + _MIN_LENGTH**2).sqrt().mean()
 
@@ -59,5 +59,5 @@ def labelled_depth(depth: Tensor, target: Tensor, visible: Tensor, truth: Tensor
 
 
 def _penalties(found: Tensor, wanted: Tensor, scale: float) -> Tensor:
-    """(B, 1, N)"""
+    """The pseudo-Huber distance (B, 1, N) of each point."""
     return pseudo_huber((found - wanted).square().sum(1, keepdim=True), scale)

@@ -1,4 +1,4 @@
-"""The factorisation network, which finds a shape and a camera, and the canonicalisation network."""
+"""The factorisation network (phi in the paper) and the canonicalisation network (psi)."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Factorizer(nn.Module):
         self._to_matrix: Callable[[Tensor], Tensor] = exponential_map if is_vector else from_two_axes
         self.rotation = Head(width, 3 if is_vector else 6, std)
         self.translation = Head(width, 3, std) if camera.translation else None
-        self.scale = Head(width, 3, std) if camera.scale else None  # the original's has two outputs to spare
+        self.scale = Head(width, 3, std) if camera.scale else None  # as in the original, two outputs are unused
         self._flat, self._separate = camera.flat_translation, network.separate_views
 
     def forward(self, points: Tensor, shown: Tensor, twin: Tensor | None = None) -> Factors:

@@ -1,7 +1,7 @@
-"""The one rigid shape that best explains all views, by Tomasi and Kanade's factorisation.
+"""Initialises the mean shape with the rigid shape that best explains all views (Tomasi and Kanade).
 
-It is found in closed form, so all views agree on which way it faces. Gradient descent from a flat shape settles that
-separately for each range of views, and cannot leave a shape that is mirrored in some of them.
+The solution is in closed form, so all views agree on which way it faces. Gradient descent from a flat shape decides
+that separately for each range of views, and cannot recover if some of them end up mirrored.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from accelvision_common.data.samples import Batch
-from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.normalization import Normalization
 from c3dpo.geometry.transforms import masked_mean
 from c3dpo.methods.factorization.lifter import Lifter
 
@@ -26,7 +26,7 @@ def rigid_shape(views: Array, visible: NDArray[np.bool_]) -> Array:
     for _ in range(1 if known.all() else _IMPUTATION_ROUNDS):
         centres = rows.mean(1, keepdims=True)
         axes = np.linalg.eigh((rows - centres).T @ (rows - centres)).eigenvectors[:, -3:]
-        axes = np.pad(axes, ((0, 0), (3 - axes.shape[1], 0)))  # under three points have fewer
+        axes = np.pad(axes, ((0, 0), (3 - axes.shape[1], 0)))  # fewer than three points give fewer axes
         cameras = (rows - centres) @ axes
         rows = np.where(known, rows, cameras @ axes.T + centres)
     lengths = np.sqrt(3 * np.square(cameras).mean(0)) + 1e-9  # a rotation's entries have a mean square of 1/3
@@ -46,10 +46,10 @@ def _metric_upgrade(cameras: Array) -> Array:
 
 @torch.no_grad()
 def start_from_rigid_shapes(lifter: Lifter, batch: Batch) -> None:
-    """Make the mean shape that of these views, class by class. 3D labels, if there are any, settle its mirror."""
+    """Sets the mean shape of each class from these views. 3D labels, if any, decide the sign of its depth."""
     points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
-    frame = Frame.fit(lifter.normalize, lifter.camera.projection, points, visible, batch.get("intrinsics"))
-    views, mean_shape = frame.normalize(points, visible).double(), lifter.basis.bias.view(3, -1)
+    norm = Normalization.fit(lifter.normalize, lifter.camera.projection, points, visible, batch.get("intrinsics"))
+    views, mean_shape = norm.normalize(points, visible).double(), lifter.basis.bias.view(3, -1)
     for mask in class_mask.unique(dim=0):
         rows = (class_mask == mask).all(1)
         shape = torch.from_numpy(rigid_shape(views[rows][..., mask].numpy(), visible[rows][:, mask].numpy())).float()

@@ -1,4 +1,4 @@
-"""C3DPO as a task for the engine."""
+"""Trains the factorisation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,11 +23,11 @@ from c3dpo.original.checkpoints import read_any
 from c3dpo.skeletons import anatomy
 from c3dpo.task import LiftingTask
 
-_FACTORIZED = 10_000  # views
+_INITIAL_VIEWS = 10_000  # the number of views that initialise the mean shape
 
 
 class Rotations(NamedTuple):
-    """The random part of a step. Each is (B, 3, 3), but `canonical` has that many for each of its samples."""
+    """The random rotations (B, 3, 3) of a step. `canonical` has B rotations for each of its samples."""
 
     in_plane: Tensor | None
     twin_in_plane: Tensor | None
@@ -44,7 +44,7 @@ class FactorizationTask(LiftingTask):
         self.register_buffer("incidence", incidence_matrix(self.spec.bones, self.spec.points), persistent=False)
         self._rigid = False
         if self._begins_rigid:
-            start_from_rigid_shapes(self.lifter, data.train.batch(fixed_keys(spread(len(data.train), _FACTORIZED))))
+            start_from_rigid_shapes(self.lifter, data.train.batch(fixed_keys(spread(len(data.train), _INITIAL_VIEWS))))
 
     def stages(self) -> list[Stage]:
         """An optional stage with a rigid shape, and then the main one.
@@ -87,7 +87,7 @@ class FactorizationTask(LiftingTask):
         found = self.lifter.reconstruct(
             observed, shown, batch.get("intrinsics"), rotations.in_plane, rotations.twin_in_plane
         )
-        target = found.frame.normalize(points, visible)
+        target = found.norm.normalize(points, visible)
         fit = losses.reprojection(found.projected, target, visible, weights)
         named = {"reprojection": _weighted(fit, weights.reprojection)}
         if self.canonicalizer is not None and rotations.canonical is not None:
@@ -97,14 +97,14 @@ class FactorizationTask(LiftingTask):
             error = losses.canonicalization(recovered, shapes, class_mask, weights)
             named["canonicalization"] = weights.canonicalization * error
         if weights.rigidity and self.spec.bones and not self._rigid:
-            # With the points where they were seen, so that only their depth can keep the bones' lengths.
+            # Visible points keep their input position, so that only depth can keep the bones' lengths.
             missed = torch.where(visible[:, None], target - found.projected, 0)
             lifted = found.posed + F.pad(missed, (0, 0, 0, 1))
             named["rigidity"] = weights.rigidity * losses.rigidity(lifted, batch["class_mask"], self.incidence)
         if weights.compactness and not self._rigid:
             named["compactness"] = weights.compactness * losses.compactness(found.posed, batch["class_mask"])
         if self.config.labels_3d and "truth" in batch:
-            aim = found.frame.aim
+            aim = found.norm.aim
             truth = batch["truth"] if aim is None else transform(aim, batch["truth"])
             distance = losses.labelled_depth(found.posed[:, 2:], target, visible, truth, batch["defined"])
             named["depth"] = _weighted(distance, weights.depth)

@@ -8,47 +8,48 @@ FACTORIZATION_BATCH_SIZE = 256
 
 @dataclass(frozen=True, kw_only=True)
 class RegressorConfig:
-    """The network that best ends with. It finds depth directly, and learns that from the factorisation's shapes."""
+    """The final network of best. It predicts depth directly, and learns that from the factorisation's shapes."""
 
     use: bool = False
-    """Train it in a last stage, after which it is the model."""
+    """Train the regressor in a last stage, after which it gives the model's results."""
     width: int = 256
-    """Features of each block."""
+    """Number of features in each block."""
     blocks: int = 6
-    """Gated residual blocks."""
+    """Number of gated residual blocks."""
     epochs: int = 900
-    """The length of its stage, beside --schedule.epochs for the factorisation."""
+    """Epochs of the regressor's stage. --schedule.epochs sets those of the factorisation."""
     batch_size: int = 256
-    """Of its stage, unless --batch-size is set."""
+    """Batch size of the regressor's stage, unless --batch-size is set."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SynthesisConfig:
-    """The views that the regressor is trained on. Sizes are the largest standard deviation that a sample draws."""
+    """The views that the regressor is trained on. Each amount is the largest standard deviation that a sample draws."""
 
     neighbours: bool = True
     """Correct the shapes by neighbouring frames and simultaneous cameras, where the data has them."""
     by_take: bool = True
-    """Seek cameras within a take, and check their names or motion. Otherwise any clips that fit two cameras count."""
+    """Pair cameras only within a take, by their names or motion. Otherwise any clips that fit two cameras are paired.
+    """
     max_shapes: int | None = None
-    """Take only about so many frames of videos, in whole stretches: correcting them takes time."""
+    """Use only about this many video frames, in whole stretches, since correcting their shapes takes time."""
     symmetry: bool = True
     """Mirror poses, where the points' names tell left from right."""
     bone_lengths: float = 0.2
-    """Change of each bone's length, as a share of it."""
+    """Change of each bone's length, as a fraction of that length."""
     joint_shift: float = 0.15
-    """Shift of the trunk's joints, as a share of the shape's radius."""
+    """Shift of the trunk's joints, as a fraction of the shape's radius."""
     limb_swap: float = 0.35
     """The probability that a limb takes its pose from another sample."""
     swing: float = 0.5
     """Rotation of a limb about its root, in radians. The other joints bend by `bend`."""
     bend: float = 0.12
-    """Rotation at every joint, of all that hangs on it, in radians."""
+    """Rotation at every joint, which also moves the joints beyond it, in radians."""
     orbit: float = 0.4
-    """The share of the views for which the camera moves anywhere around the subject."""
+    """The fraction of the views for which the camera moves anywhere around the subject."""
     tilt: float = 0.15
     """Rotation of the camera about each axis, in radians."""
     perspective: float = 0.2
-    """The shape's radius over its distance, in the nearest views."""
+    """The shape's radius divided by its distance, in the nearest views."""
     noise: float = 0.04
-    """Noise on the points, as a share of the shape's radius."""
+    """Noise on the points, as a fraction of the shape's radius."""

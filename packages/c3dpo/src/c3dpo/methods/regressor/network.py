@@ -1,4 +1,4 @@
-"""A network that finds each point's depth directly, with no shape basis and no camera."""
+"""A network that predicts each point's depth directly, with no shape basis and no camera."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from accelvision_common.nn.precision import float32
 from c3dpo.config import Bones
 from c3dpo.geometry.bones import has_bones, incidence_matrix
-from c3dpo.geometry.normalization import Frame
+from c3dpo.geometry.normalization import Normalization
 from c3dpo.methods.factorization.layers import Head
 from c3dpo.methods.factorization.lifter import MIN_DISTANCE, Estimate, Lifter
 from c3dpo.methods.regressor.config import RegressorConfig
@@ -33,7 +33,7 @@ class Regressor(nn.Module):
         self.head = Head(config.width, 3 * points, std=1e-3)
 
     def forward(self, points: Tensor, shown: Tensor) -> Tensor:
-        """Out of training, a symmetric body's result is the mean over the view and its mirror image."""
+        """In eval mode, a symmetric body's result is the mean over the view and its mirror image."""
         if self.training or not len(self.opposites):
             return self._regress(points, shown)
         both = self._regress(torch.cat([points, self._mirrored(points)]), torch.cat([shown, shown[:, self.opposites]]))
@@ -44,7 +44,7 @@ class Regressor(nn.Module):
         return torch.cat([-points[:, :1], points[:, 1:]], 1)[..., self.opposites]
 
     def _regress(self, points: Tensor, shown: Tensor) -> Tensor:
-        # How short a bone looks is the main cue to depth, so the network is spared computing that.
+        # How short a bone looks is the main cue to depth, so the network gets that as a feature.
         flags = shown[:, None].to(points.dtype)
         with float32(points.device):
             bones = (points @ self.incidence) * has_bones(flags, self.incidence)
@@ -57,7 +57,7 @@ class Regressor(nn.Module):
 
 
 class _GatedBlock(nn.Module):
-    """A transformer's feed-forward block (SwiGLU). Its products suit geometry, which is full of them."""
+    """A transformer's feed-forward block (SwiGLU). It can multiply features, which geometry often needs."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -82,11 +82,11 @@ class RegressingLifter(Lifter):
         return (self.regress if self.regresses else self.reconstruct)(points, shown, intrinsics)
 
     def regress(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:
-        """From points (B, 2, N). Without `intrinsics`, they are taken as an orthographic view whatever the camera."""
+        """Lifts points (B, 2, N). Without `intrinsics`, they are treated as an orthographic view."""
         projection = "orthographic" if intrinsics is None else self.camera.projection
-        frame = Frame.fit(self.normalize, projection, points, shown, intrinsics)
-        found: Tensor = self.regressor(frame.normalize(points, shown), shown)
+        norm = Normalization.fit(self.normalize, projection, points, shown, intrinsics)
+        found: Tensor = self.regressor(norm.normalize(points, shown), shown)
         depth = found[:, 2:]
-        if frame.aim is not None:
-            depth = (1 + frame.unit * depth).clamp(min=MIN_DISTANCE) / frame.unit
-        return Estimate(frame, found[:, :2], depth)
+        if norm.aim is not None:
+            depth = (1 + norm.unit * depth).clamp(min=MIN_DISTANCE) / norm.unit
+        return Estimate(norm, found[:, :2], depth)

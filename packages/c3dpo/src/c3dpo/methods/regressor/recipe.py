@@ -11,7 +11,7 @@ from c3dpo.skeletons.known import name_of
 
 _REFERENCE_FLOPS, _REFERENCE_WIDTH = 7.2e13, 256  # ten minutes of two cores
 _WIDTHS = (96, 768)
-_SHAPES_A_MINUTE = 4000  # whose correction then takes a fiftieth of the time
+_SHAPES_PER_MINUTE = 4000  # correcting this many takes a fiftieth of the time
 _MIN_SHAPES = 20_000
 _ARCHITECTURE = {
     "network": ("width", "blocks", "basis", "rotation"),
@@ -36,16 +36,16 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
         return
     batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
     _share_steps(choices, data, batch_size)
-    most = max(round(_SHAPES_A_MINUTE * budget.minutes), _MIN_SHAPES)
+    most = max(round(_SHAPES_PER_MINUTE * budget.minutes), _MIN_SHAPES)
     if data.neighbours is not None and len(train) > most:
         choices.choose("synthesis.max_shapes", most, "correcting more frames would take time from training")
     if not budget.on_host:
         for setting in ("eval_every", "save_every"):
-            choices.choose(setting, 10_000, "an accelerator takes about a minute for so many steps")
+            choices.choose(setting, 10_000, "an accelerator takes about a minute for this many steps")
 
 
 def _size_regressor(choices: Choices[Config], budget: Budget, is_inherited: bool) -> int:
-    """Weights and samples both grow with the root of the budget. Returns the batch size."""
+    """The numbers of weights and of samples both grow with the square root of the budget. Returns the batch size."""
     flops = budget.flops * budget.processes
     ideal = _REFERENCE_WIDTH * (flops / _REFERENCE_FLOPS) ** 0.25
     width = min(max(32 * round(ideal / 32), _WIDTHS[0]), _WIDTHS[1])
@@ -63,7 +63,7 @@ def _share_steps(choices: Choices[Config], data: RegressorData, batch_size: int)
     elif data.neighbours is not None and data.neighbours.triangulated >= 0.5:
         share, reason = 0.1, f"neighbours from other sides correct {data.neighbours.triangulated:.0%} of the shapes"
     else:
-        share, reason = 0.6, "nothing but the factorisation measures the shapes' depth"
+        share, reason = 0.6, "only the factorisation gives the shapes' depth"
     batches = 1 if config.batch_size else batch_size / FACTORIZATION_BATCH_SIZE
     epochs = max(round(config.schedule.epochs * batches * (1 - share) / share), 1)
     choices.choose("regressor.epochs", epochs, f"{1 - share:.0%} of the steps, as {reason}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
-from c3dpo.data.neighbours import Neighbours, find_neighbours, in_stretches
+from c3dpo.data.neighbours import Neighbours, find_neighbours, subsample_frames
 from c3dpo.data.samples import TrainingViews
 from c3dpo.keypoints.records import Keypoints
 from c3dpo.skeletons.joint_names import opposites
@@ -23,7 +23,7 @@ def with_synthesis(data: KeypointData, train: Keypoints, config: Config) -> Regr
     if config.synthesis.symmetry and train.class_mask.all():
         spec = replace(spec, opposites=opposites(spec.joints or spec.names))
     if config.synthesis.neighbours:
-        train = in_stretches(train, config.synthesis.max_shapes)
+        train = subsample_frames(train, config.synthesis.max_shapes)
         neighbours = find_neighbours(train, config.cameras, config.synthesis.by_take)
         data.findings.counts["neighbours"] = str(neighbours)
     augment = replace(config.augment, noise=0)  # the synthesizer adds its own noise

@@ -16,7 +16,7 @@ from c3dpo.keypoints.screening import in_pixels
 
 
 @dataclass(frozen=True)
-class Frame:
+class Detections:
     """The instances in one image, as the detector wrote them."""
 
     place: str
@@ -29,18 +29,18 @@ class Frame:
 class Detector:
     name: str
     instances: Callable[[Any], list[Any] | None]
-    """Those in a document of one frame. None if it is not this detector's."""
+    """Returns the instances in one frame's document, or None if the document is not this detector's."""
     read: Callable[[Mapping[str, Any], Reading], Sample]
-    """One of them."""
+    """Reads one instance."""
 
 
-def read_frames(frames: Iterable[Frame], detector: Detector, source: object, reading: Reading) -> Keypoints:
+def read_frames(frames: Iterable[Detections], detector: Detector, source: object, reading: Reading) -> Keypoints:
     """One sample for each instance. Its id is its frame, and its track or else its position within the frame."""
-    items = [(_own(frame, instance), index) for frame in frames for index, instance in enumerate(frame.instances)]
+    items = [(_frame_of(frame, instance), index) for frame in frames for index, instance in enumerate(frame.instances)]
     if not items:
         raise NotKeypoints(f"{source} has no detections.")
 
-    def sample(item: tuple[Frame, int]) -> Sample:
+    def sample(item: tuple[Detections, int]) -> Sample:
         frame, index = item
         if not isinstance(instance := frame.instances[index], Mapping):
             raise BadSample("is not an object")
@@ -60,14 +60,14 @@ def read_frames(frames: Iterable[Frame], detector: Detector, source: object, rea
     return in_pixels(keypoints, source, reading)
 
 
-def _own(frame: Frame, instance: Any) -> Frame:
-    """Scripts that gather a video's results into one flat list note the frame in each instance."""
+def _frame_of(frame: Detections, instance: Any) -> Detections:
+    """Scripts that gather a video's results into one flat list store the frame number in each instance."""
     if frame.number != UNKNOWN or not isinstance(instance, Mapping):
         return frame
     number = frame_number(instance.get("frame_id", instance.get("frame")))
     return replace(frame, number=number, image=frame.image or identifier(instance.get("image_id")) or "")
 
 
-def detected(points: NDArray[np.float64], scores: NDArray[np.float64] | None, track: str, reading: Reading) -> Sample:
+def to_sample(points: NDArray[np.float64], scores: NDArray[np.float64] | None, track: str, reading: Reading) -> Sample:
     visible = np.asarray(~np.isnan(points).any(1))
     return Sample(points, visible if scores is None else visible & reading.confident(scores), track=track)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from accelvision_common.media.images import BadSample
-from c3dpo.data.formats.detectors.detections import Detector, detected
+from c3dpo.data.formats.detectors.detections import Detector, to_sample
 from c3dpo.keypoints.reading import Reading, Sample, numbers, track_name
 from c3dpo.keypoints.records import Keypoints
 from c3dpo.skeletons.bones import declared_bones
@@ -15,8 +15,8 @@ def _instances(document: Any) -> list[Any] | None:
     if isinstance(document, Mapping):
         found = document.get("instances")
         return found if isinstance(found, list) else None
-    is_ours = isinstance(document, list) and any(map(_is_instance, document))
-    return document if is_ours else None
+    matches = isinstance(document, list) and any(map(_is_instance, document))
+    return document if matches else None
 
 
 def _read(instance: Mapping[str, Any], reading: Reading) -> Sample:
@@ -25,11 +25,11 @@ def _read(instance: Mapping[str, Any], reading: Reading) -> Sample:
         raise BadSample(f"keypoints must be N x 2, and is N x {points.shape[1]}. Give the results of a 2D model")
     scores = instance.get("keypoint_scores")
     scores = None if scores is None else numbers(scores, "keypoint_scores", len(points))
-    return detected(points, scores, track_name(instance.get("track_id")), reading)
+    return to_sample(points, scores, track_name(instance.get("track_id")), reading)
 
 
-def described(keypoints: Keypoints, meta: Any, source: object, reading: Reading) -> Keypoints:
-    """With the names and bones of `meta_info`."""
+def with_meta_info(keypoints: Keypoints, meta: Any, source: object, reading: Reading) -> Keypoints:
+    """Adds the names and bones of `meta_info`."""
     listed = meta.get("keypoint_id2name") if isinstance(meta, Mapping) else None
     slots = [str(slot) for slot in range(keypoints.point_count)]
     if not isinstance(listed, Mapping) or listed.keys() != set(slots):
@@ -40,7 +40,7 @@ def described(keypoints: Keypoints, meta: Any, source: object, reading: Reading)
 
 
 def _is_instance(entry: Any) -> bool:
-    """As opposed to one of COCO's results, whose keypoints are triples, flat or nested."""
+    """Distinguishes MMPose's instances from COCO's results, whose keypoints are flat or nested triples."""
     values = entry.get("keypoints") if isinstance(entry, Mapping) else None
     is_nested = isinstance(values, list) and bool(values) and isinstance(values[0], list)
     return is_nested and ("keypoint_scores" in entry or len(entry["keypoints"][0]) == 2)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from accelvision_common.media.images import BadSample
-from c3dpo.data.formats.detectors.detections import Detector, detected
+from c3dpo.data.formats.detectors.detections import Detector, to_sample
 from c3dpo.keypoints.reading import Reading, Sample, numbers, track_name
 
 _BODY = ("pose_keypoints_2d", "pose_keypoints")  # the second before version 1.3
@@ -25,7 +25,7 @@ def _read(person: Mapping[str, Any], reading: Reading) -> Sample:
     if any(person.get(name) for name in _DETAILS) and _DETAILS_SKIPPED not in reading.findings.warnings:
         reading.findings.warnings.append(_DETAILS_SKIPPED)
     triples = values.reshape(-1, 3)
-    return detected(triples[:, :2], triples[:, 2], track_name(person.get("person_id")), reading)
+    return to_sample(triples[:, :2], triples[:, 2], track_name(person.get("person_id")), reading)
 
 
 DETECTOR = Detector("OpenPose", _instances, _read)

@@ -22,7 +22,7 @@ _NO_COORDINATE, _NO_SCORE = -2, -1  # the columns that `Layout.triples` appends
 
 class Column(NamedTuple):
     number: int
-    """From 0."""
+    """Its index, counted from 0."""
     individual: str
     part: str
     axis: str
@@ -30,7 +30,7 @@ class Column(NamedTuple):
 
 
 class RowIds(NamedTuple):
-    """What a row says of itself. Its individuals share it."""
+    """The identifiers in a row, which all its individuals share."""
 
     name: str
     frame: int = UNKNOWN
@@ -39,7 +39,7 @@ class RowIds(NamedTuple):
     image: str = ""
     clip: str = ""
     time: float = math.nan
-    """In the file's unit."""
+    """The timestamp, in the file's unit."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Layout:
     individuals: tuple[str, ...]
     parts: tuple[str, ...]
     columns: tuple[int, ...]
-    """Those that are read."""
+    """The indices of the columns that are read."""
     slots: NDArray[np.intp]
     """(I, N, 3): where among `columns` each x, y and confidence is."""
 
@@ -86,7 +86,7 @@ class Block:
     """(R, C): the layout's columns, with NaN for what is blank or unreadable."""
     ids: Sequence[RowIds]
     positions: Sequence[int]
-    """The line or row of each."""
+    """The line or row number of each row."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """Why a sample cannot be read, by its index among the block's R * I."""
 

@@ -25,7 +25,7 @@ _SHARED = "single"  # the individual that holds the landmarks of the scene
 
 
 def read_deeplabcut_csv(path: Path, reading: Reading) -> Keypoints | None:
-    """None if the file has no row of coords."""
+    """Returns None if the file has no row of coords."""
     delimiter = next((found[1] for line in head(path) if (found := _COORDS_ROW.match(line))), None)
     if delimiter is None:
         return None
@@ -76,7 +76,7 @@ def read_deeplabcut_hdf5(group: Any, path: Path, reading: Reading) -> Keypoints:
 
 
 def _frames(path: Path, delimiter: str, header: dict[str, list[str]]) -> Iterator[Row]:
-    """The rows below the header, whose own rows go into `header` by their names. Whatever is above it is a title."""
+    """Yields the rows below the header, and stores the header's rows in `header`. Rows above it are skipped."""
     started = False
     for line, cells in dropwhile(lambda row: row[1][0].lower() not in _HEADER, read_rows(path, delimiter)):
         if (name := cells[0].lower()) in _HEADER:
@@ -100,7 +100,7 @@ def _layout(columns: Sequence[Column], path: Path, reading: Reading) -> Layout:
 
 
 def _ids(label: Iterable[str], clip: str) -> RowIds:
-    """A row's label is a frame number, or an image's path, whole or in parts. Images are kept by video."""
+    """A row's label is a frame number, or an image's path, whole or in parts. An image's folder names its video."""
     name = "/".join(part for part in label if part).replace("\\", "/")
     *folders, file = [part for part in image_path(name).split("/") if part not in ("", ".")] or [""]
     extracted = _EXTRACTED_FRAME.fullmatch(file)

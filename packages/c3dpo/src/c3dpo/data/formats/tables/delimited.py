@@ -21,7 +21,7 @@ Row = tuple[int, list[str]]
 """A line number and its cells."""
 
 HEAD_LINES = 1000
-"""Within which a header is looked for."""
+"""The header must be within this many lines."""
 
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "none"})
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std):?", re.IGNORECASE)
@@ -29,7 +29,7 @@ _MAX_FOOTERS = 3  # rows
 
 
 def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
-    """All but blank rows and comments."""
+    """Yields all rows except blank ones and comments."""
     reader = csv.reader(read_lines(path), delimiter=delimiter, skipinitialspace=True)
     try:
         for record in reader:
@@ -46,14 +46,14 @@ def cell_at(cells: list[str], column: int) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file whose header has been understood."""
+    """A CSV file whose header has been parsed."""
 
     path: Path
     layout: Layout
     width: int
-    """Of the header."""
+    """The number of columns in the header."""
     rows: Callable[[], Iterator[Row]]
-    """Those below the header, from the start at each call."""
+    """Returns a new iterator over the rows below the header."""
     identify: Callable[[list[str]], RowIds]
 
     def read(self, reading: Reading) -> Keypoints:
@@ -70,7 +70,7 @@ class Sheet:
         return keypoints
 
     def _without_summaries(self, reading: Reading) -> Iterator[Row]:
-        """A summary says so, or is among the last few rows and names no frame or image where the first does."""
+        """Skips rows with a label such as `Total`, and the last few rows if only they name no frame or image."""
         skipped, unnamed, is_named = list[int](), list[Row](), None
         labels = [column for column in range(self.width) if column == 0 or column not in self.layout.columns]
         for line, cells in self.rows():
@@ -89,7 +89,7 @@ class Sheet:
         self._note_summaries(sorted([*skipped, *(line for line, _ in unnamed)]), reading)
 
     def _ends_in_sums(self, keypoints: Keypoints) -> bool:
-        """A totals row that has no label at all."""
+        """Whether the last row holds the sums of the others, without any label."""
         rows = keypoints.points.reshape(-1, len(self.layout.individuals) * keypoints.point_count * 2)
         sums = rows[:-1].sum(0, np.float64, where=np.isfinite(rows[:-1]))
         return len(rows) > 3 and bool(sums.any()) and np.allclose(np.nan_to_num(rows[-1]), sums, rtol=1e-3, atol=0)
@@ -118,14 +118,14 @@ class Sheet:
         return Block(values, [self.identify(cells) for _, cells in rows], [line for line, _ in rows], faults)
 
     def _numbers(self, cells: list[str]) -> tuple[list[float], dict[int, str]]:
-        """A row that is not plain numbers, and what is wrong with each cell that is none."""
+        """Parses a row that is not plain numbers. Returns its values, and the fault of each invalid cell."""
         values, reasons = [math.nan] * len(self.layout.columns), {}
         for slot, column in enumerate(self.layout.columns):
             if (cell := cell_at(cells, column)).lower() in _MISSING:
                 continue
-            spelt = cell.replace(",", ".") if "," in cell and self._has_decimal_commas else cell
+            text = cell.replace(",", ".") if "," in cell and self._has_decimal_commas else cell
             try:
-                values[slot] = float(spelt.replace("\N{MINUS SIGN}", "-"))
+                values[slot] = float(text.replace("\N{MINUS SIGN}", "-"))
             except ValueError:
                 hint = ". The file has decimal points, so its numbers can have no commas" if "," in cell else ""
                 reasons[slot] = f"column {column + 1} holds {cell!r}, which is not a number{hint}"

@@ -1,4 +1,4 @@
-"""HDF5 files, read within the limits, and without following them to other files."""
+"""Reads HDF5 files within the memory limits, and never follows links to other files."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from accelvision_common.errors import UserError, require
 from accelvision_common.io.archives import require_unpacks
 
-_OBJECT_BYTES = 200  # that an element costs at most once it is a name or a sample's bookkeeping
+_OBJECT_BYTES = 200  # the most memory that an element takes as a Python string or a sample's identifiers
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """The file's root group. What h5py and NumPy raise over its content within the block names the file."""
+def open_file(path: Path) -> Iterator[Any]:
+    """Yields the root group. Errors that h5py and NumPy raise within the block are reported with the file's name."""
     import h5py  # slow to import
 
     try:

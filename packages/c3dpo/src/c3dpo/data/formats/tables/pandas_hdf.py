@@ -17,7 +17,7 @@ from accelvision_common.errors import UserError, require
 from c3dpo.data.formats.tables.hdf5 import dataset, floats, text
 
 Label = tuple[str, ...]
-"""Of a row or a column: one string for each level."""
+"""The label of a row or a column, with one string for each level."""
 
 # What lists and tuples of strings and integers need, in the protocol that PyTables writes. None of it calls anything.
 _PLAIN_OPCODES = frozenset(
@@ -26,15 +26,15 @@ _PLAIN_OPCODES = frozenset(
 
 
 @dataclass(frozen=True)
-class Frame:
+class DataFrame:
     columns: list[Label]
     values: NDArray[np.float64]
     """(R, C)"""
     index: Callable[[int, int], list[Label]]
-    """The labels of the rows from one to before another."""
+    """Returns the labels of the rows from a start to before a stop."""
 
 
-def read_frame(group: Any, path: Path) -> Frame:
+def read_frame(group: Any, path: Path) -> DataFrame:
     if text(group.attrs["pandas_type"]) == "frame_table":
         table = dataset(group, "table", path)
         records = table[()]
@@ -58,7 +58,7 @@ def read_frame(group: Any, path: Path) -> Frame:
     whole = np.full((len(levels[0]), len(columns)), np.nan)
     for labels, values in blocks:  # pandas keeps the columns of each type together
         whole[:, [slots[label] for label in labels]] = floats(values, "the table", path)
-    return Frame(columns, whole, lambda start, stop: _zipped([level[start:stop] for level in levels]))
+    return DataFrame(columns, whole, lambda start, stop: _zipped([level[start:stop] for level in levels]))
 
 
 def _levels(group: Any, axis: str, path: Path) -> list[NDArray[Any]]:

@@ -57,7 +57,7 @@ def read_sleap_analysis(file: Any, path: Path, reading: Reading) -> Keypoints:
 
 
 def _array(file: Any, name: str, axes: tuple[str, ...], path: Path) -> NDArray[np.float64]:
-    """With its axes in this order."""
+    """Reads an array, with its axes in the order `axes`."""
     found = dataset(file, name, path)
     default = [axis for axis in _STORED_AXES if axis in axes]
     stored = json.loads(found.attrs["dims"]) if "dims" in found.attrs else default

@@ -45,7 +45,7 @@ _IDS = {
 
 
 def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
-    """None if no row names three points."""
+    """Returns None if no row names three points."""
     found = find_header(path)
     if found is None:
         return None
@@ -88,7 +88,7 @@ def read_wide_csv(path: Path, reading: Reading) -> Keypoints | None:
         keypoints = in_seconds(keypoints, header[time_column], reading)
     if not any(keypoints.ids):
         keypoints = replace(keypoints, ids=texts(range(len(keypoints))))
-    if all(map(_NUMBERED.fullmatch, keypoints.names)):  # numbers are no names, and are matched by position
+    if all(map(_NUMBERED.fullmatch, keypoints.names)):  # numbered points are matched by position
         keypoints = replace(keypoints, names=())
     return in_pixels(keypoints, path, reading)
 
@@ -110,10 +110,10 @@ def find_header(path: Path) -> tuple[str, int, list[str]] | None:
 
 def _columns(header: Sequence[str]) -> list[Column]:
     """The columns of points, by whichever spelling finds the most."""
-    return max((_spelt(header, spelling) for spelling in _SPELLINGS), key=len)
+    return max((_parse_header(header, spelling) for spelling in _SPELLINGS), key=len)
 
 
-def _spelt(header: Sequence[str], spelling: re.Pattern[str]) -> list[Column]:
+def _parse_header(header: Sequence[str], spelling: re.Pattern[str]) -> list[Column]:
     columns, axes = [], defaultdict(set)
     for number, title in enumerate(header):
         found = len(title) <= _LONGEST_TITLE and spelling.fullmatch(_UNIT.sub("", title))
@@ -131,7 +131,7 @@ def _spelt(header: Sequence[str], spelling: re.Pattern[str]) -> list[Column]:
 
 
 def _in_order(columns: list[Column]) -> list[Column]:
-    """Numbered points by their numbers, since a table that sorts its columns puts x10 before x2."""
+    """Sorts numbered points by number, since a table with sorted columns puts x10 before x2."""
     numbers = {column.part: _NUMBERED.fullmatch(column.part) for column in columns}
     order = {part: int(found[1]) for part, found in numbers.items() if found}
     return sorted(columns, key=lambda column: order[column.part]) if len(order) == len(numbers) else columns

@@ -14,7 +14,7 @@ from c3dpo.geometry.bones import bones_at, has_bones, incidence_matrix, mirrored
 from c3dpo.skeletons.graph import hanging_points, limb_points
 
 _ALIGNMENT_ROUNDS = 4
-_FIXED = (0.9, 0.97)  # the length of a bone's mean direction, from where it swings to where it is part of the trunk
+_FIXED = (0.9, 0.97)  # the length of a bone's mean direction: it swings below this range, and is trunk above it
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ShapeBank:
     cameras: Tensor
     """(S, 3, 3): from those axes to the camera's."""
     nearness: Tensor | None
-    """(S, 1, 1): a shape's radius over its distance, where the camera is known."""
+    """(S, 1, 1): a shape's radius divided by its distance, if the camera is known."""
     up: Tensor
     """(3,): the direction in the camera's axes about which the views differ most."""
     incidence: Tensor
@@ -48,7 +48,7 @@ class ShapeBank:
     def of(
         cls, shapes: Tensor, class_mask: Tensor, bones: Bones, opposites: Sequence[int], nearness: Tensor | None = None
     ) -> Self:
-        """From standardised shapes in their cameras' axes."""
+        """Takes standardised shapes in their cameras' axes."""
         count = shapes.shape[2]
         cameras, up = _cameras(shapes, class_mask)
         shapes, incidence = cameras.mT @ shapes, incidence_matrix(bones, count)
@@ -107,6 +107,6 @@ def _to_mean_shape(shapes: Tensor) -> Tensor:
 
 
 def _reflection(across: Tensor) -> Tensor:
-    """In the plane that is normal to the lines (3, N) from each point to its opposite."""
+    """The reflection in the plane that is normal to the lines (3, N) from each point to its opposite."""
     normal = torch.linalg.eigh(across @ across.T).eigenvectors[:, -1]
     return torch.eye(3) - 2 * torch.outer(normal, normal)

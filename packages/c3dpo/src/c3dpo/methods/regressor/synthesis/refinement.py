@@ -1,8 +1,8 @@
-"""Better depth for shapes that have neighbours: the frames before and after, and other cameras' at the same time.
+"""Improves the depth of shapes from their neighbours: adjacent frames, and simultaneous frames of other cameras.
 
-A neighbour that was seen from another side has measured what this view had to guess. Each round aligns the neighbours
-with a shape and takes their depth, while what was seen stays. That converges on the triangulated shape, and needs no
-calibration. Under a camera that stands still, it leaves depth nearly as it is, and repairs single mirrored frames.
+A neighbour that was seen from another side has measured the depth that this view had to estimate. Each round aligns the
+neighbours with a shape and takes their depth, while the visible x and y stay fixed. That converges on the triangulated
+shape without calibration. With one fixed camera, it changes little, but repairs single mirrored frames.
 """
 
 import torch
@@ -11,17 +11,17 @@ from torch import Tensor
 from c3dpo.geometry.alignment import align, nearest_rotations, standardized
 
 _ROUNDS = 32
-# Weights, beside 1 for a neighbour that fits and looks at right angles.
-_PRIOR = 0.004  # of the factorisation's own guess
+# These weights are relative to 1 for a neighbour that fits and is seen at right angles.
+_PRIOR = 0.004  # of the factorisation's own estimate
 _SAME_SIDE = 0.001
-_GUESSED = 0.02  # of a point that was not seen
-_MEASURED = 0.05  # of all of a shape's neighbours, from which they and not the guess give its depth
-_MISFIT = 0.15  # of the radius, at which a neighbour counts a quarter
+_HIDDEN = 0.02  # of a point that was not seen
+_MEASURED = 0.05  # the total weight of a shape's neighbours from which its depth counts as measured
+_MISFIT = 0.15  # the distance, in radii, at which a neighbour's weight falls to a quarter
 _VOTES = 200
 _MEAN_ROUNDS = 3
 
 
-def refined(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: Tensor) -> Tensor:
+def refine_depth(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: Tensor) -> Tensor:
     """Shapes (S, 3, N) of radius 1, each in its camera's axes, of whose points those `seen` (S, N) have true x and y.
 
     `neighbours` (S, K) are rows, or -1.
@@ -31,7 +31,7 @@ def refined(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: Tensor
         return shapes
     others = neighbours[rows, slots]
     fixed = seen[:, None] & torch.tensor([True, True, False])[:, None]
-    trust = torch.where(seen, 1, _GUESSED)[:, None] * class_mask[:, None]  # (S, 1, N)
+    trust = torch.where(seen, 1, _HIDDEN)[:, None] * class_mask[:, None]  # (S, 1, N)
     shared, current = trust[rows] * trust[others], shapes
     for _ in range(_ROUNDS):
         aligned, matrices, signs, misfits = align(current[others], current[rows], shared)
@@ -49,10 +49,10 @@ def refined(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: Tensor
 def _mirrors(
     shapes: Tensor, class_mask: Tensor, measured: Tensor, rows: Tensor, others: Tensor, agreement: Tensor
 ) -> Tensor:
-    """-1 for each shape that is the mirror image of those around it, else 1. Each vote reaches a link further.
+    """-1 for each shape that is mirrored relative to its neighbours, else 1. Each round spreads the votes by one link.
 
     A factorisation may mirror half of its views, and then has no majority. So a shape whose depth is `measured` (S,)
-    votes by whether it is more like the mean shape or like its image. The others vote to stay as they are.
+    votes by whether it is closer to the mean shape or to its mirror image. The others vote to stay as they are.
     """
     total = torch.ones(len(shapes)).index_add_(0, rows, agreement.abs())
 
@@ -67,13 +67,13 @@ def _mirrors(
         # The mean is of the frames around one, whose links say which are mirrored against it.
         seed = torch.zeros(len(shapes))
         seed[members.nonzero().median()] = 1
-        likeness = _like_mean_shape(shapes[members], mask, spread(seed)[members].sign())
-        votes[members] = likeness if likeness.sum() >= 0 else -likeness
+        similarity = _like_mean_shape(shapes[members], mask, spread(seed)[members].sign())
+        votes[members] = similarity if similarity.sum() >= 0 else -similarity
     return torch.where(spread(votes) < 0, -1.0, 1.0)
 
 
 def _like_mean_shape(shapes: Tensor, mask: Tensor, signs: Tensor) -> Tensor:
-    """1 or -1 for each shape, against the mean of those whose `signs` are not 0, each mirrored by its own."""
+    """1 if a shape matches the mean shape, and -1 if its mirror image. `signs` select and mirror the mean's members."""
     known = standardized(shapes[signs != 0], mask[None])
     known[:, 2] *= signs[signs != 0, None]
     mean = known[0]

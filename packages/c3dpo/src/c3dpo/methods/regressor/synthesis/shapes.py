@@ -10,8 +10,8 @@ from c3dpo.geometry.transforms import radius, scaled_like, transform
 from c3dpo.methods.factorization.lifter import Lifter
 from c3dpo.methods.regressor.samples import RegressorData
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
-from c3dpo.methods.regressor.synthesis.refinement import refined
-from c3dpo.methods.regressor.synthesis.stereo import triangulated
+from c3dpo.methods.regressor.synthesis.refinement import refine_depth
+from c3dpo.methods.regressor.synthesis.stereo import triangulate
 from c3dpo.skeletons import anatomy
 
 _BATCH_SIZE = 4096
@@ -19,7 +19,7 @@ _BATCH_SIZE = 4096
 
 @torch.no_grad()
 def build_bank(lifter: Lifter, data: RegressorData, config: Config) -> ShapeBank:
-    """On the CPU. It depends on the factorisation's weights alone, so a resumed run derives the same."""
+    """Builds the bank on the CPU. It depends only on the factorisation, so a resumed run gets the same one."""
     samples, spec, device = data.synthesized, data.spec, lifter.basis.weight.device
     parts = []
     for rows in torch.arange(len(samples.keypoints)).split(_BATCH_SIZE):
@@ -31,8 +31,8 @@ def build_bank(lifter: Lifter, data: RegressorData, config: Config) -> ShapeBank
     shapes = standardized(lifted["shapes"], class_mask)
     if data.neighbours is not None:
         stereo = [torch.from_numpy(rows) for rows in data.neighbours.stereo]
-        shapes = triangulated(shapes, visible, class_mask, stereo, spec)
-        shapes = refined(shapes, visible, class_mask, torch.from_numpy(data.neighbours.rows))
+        shapes = triangulate(shapes, visible, class_mask, stereo, spec)
+        shapes = refine_depth(shapes, visible, class_mask, torch.from_numpy(data.neighbours.rows))
     if "truth" in lifted:
         shapes = _with_labels(shapes, lifted["truth"], lifted["defined"], visible, class_mask)
     elif config.settle_mirror and spec.joints and not spec.camera.is_perspective:
@@ -44,15 +44,15 @@ def _lifted(lifter: Lifter, batch: Batch) -> dict[str, Tensor]:
     """Shapes (B, 3, N) whose visible points are where they were seen. A perspective camera is aimed at them."""
     points, visible, class_mask = batch["points"], batch["visible"], batch["class_mask"]
     found = lifter.reconstruct(points, visible, batch.get("intrinsics"))
-    frame = found.frame
-    flat = torch.where(visible[:, None], frame.normalize(points, visible), found.projected)
-    if frame.aim is None:
+    norm = found.norm
+    flat = torch.where(visible[:, None], norm.normalize(points, visible), found.projected)
+    if norm.aim is None:
         result = {"shapes": torch.cat([flat, found.depth], 1)}
     else:
-        shapes = torch.cat([flat * frame.unit * found.depth, found.depth], 1)
-        result = {"shapes": shapes, "nearness": radius(shapes, class_mask) * frame.unit}
+        shapes = torch.cat([flat * norm.unit * found.depth, found.depth], 1)
+        result = {"shapes": shapes, "nearness": radius(shapes, class_mask) * norm.unit}
     if "truth" in batch:
-        truth = batch["truth"] if frame.aim is None else transform(frame.aim, batch["truth"])
+        truth = batch["truth"] if norm.aim is None else transform(norm.aim, batch["truth"])
         result |= {"truth": truth, "defined": batch["defined"]}
     return result
 

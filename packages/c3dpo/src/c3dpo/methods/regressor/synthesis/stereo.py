@@ -1,8 +1,8 @@
-"""Depth from two cameras that stand still, in closed form.
+"""Depth from two fixed cameras, in closed form.
 
-A few fixed views do not tell a factorisation a turn from a deformation, and refinement only improves shapes that are
-roughly right. But two views give the shape up to the angle between the cameras (Koenderink and van Doorn), and that
-angle is the one at which the bones keep their lengths.
+From a few fixed views, a factorisation cannot distinguish a rotation from a deformation, and refinement only improves
+shapes that are roughly right. But two views give the shape up to the angle between the cameras (Koenderink and van
+Doorn), and the true angle is the one at which the bones keep their lengths.
 """
 
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ from c3dpo.geometry.transforms import masked_mean, radius
 from c3dpo.spec import ModelSpec
 
 _ANGLES = range(15, 166, 3)  # degrees
-_SURVEYED = 200  # frames
+_SAMPLE_SIZE = 200  # frames
 _MIN_SHARED = 4  # points
 _SPREADING_ROUNDS = 8
 
 
-def triangulated(shapes: Tensor, seen: Tensor, class_mask: Tensor, pairs: Sequence[Tensor], spec: ModelSpec) -> Tensor:
+def triangulate(shapes: Tensor, seen: Tensor, class_mask: Tensor, pairs: Sequence[Tensor], spec: ModelSpec) -> Tensor:
     """Standardised shapes (S, 3, N), with new depth in the first rows of each pair of tracks (2, F)."""
     result, incidence = shapes.clone(), incidence_matrix(spec.bones, spec.points)
     twins = mirrored_bones(spec.bones, spec.opposites or range(spec.points)).abs()
@@ -37,13 +37,13 @@ def triangulated(shapes: Tensor, seen: Tensor, class_mask: Tensor, pairs: Sequen
             result[own, 2] *= -1
         measured[own] = shared
     done = measured.any(1)
-    if (result[done, 2] * shapes[done, 2]).sum() < 0:  # the samples of no pair keep the factorisation's mirror
+    if (result[done, 2] * shapes[done, 2]).sum() < 0:  # match the sign of the unpaired samples
         result[done, 2] *= -1
     return result
 
 
 def _depth(own: Tensor, other: Tensor, shared: Tensor, incidence: Tensor, twins: Tensor) -> Tensor:
-    """(F, 1, N) in the first of two views (F, 2, N), up to its sign, for the points that both show."""
+    """The depth (F, 1, N) in the first of two views (F, 2, N), up to its sign, for the points that both show."""
     own, other = ((view - masked_mean(view, shared)) * shared[:, None] for view in (own, other))
     stacked = torch.cat([view / radius(view, shared).clamp(min=1e-6) for view in (own, other)], 1)
     normal = torch.linalg.eigh((stacked @ stacked.mT).sum(0)).eigenvectors[:, 0]
@@ -55,9 +55,11 @@ def _depth(own: Tensor, other: Tensor, shared: Tensor, incidence: Tensor, twins:
         angle = torch.tensor(degrees).deg2rad()
         return torch.div(other_x[frames] - x[frames] * angle.cos(), angle.sin())
 
-    some = slice(None, None, len(own) // _SURVEYED + 1)
+    some = slice(None, None, len(own) // _SAMPLE_SIZE + 1)
     present = has_bones(shared[some], incidence)
-    costs = [_unsteadiness(torch.cat([own[some], at(angle, some)], 1) @ incidence, present, twins) for angle in _ANGLES]
+    costs = [
+        _length_variation(torch.cat([own[some], at(angle, some)], 1) @ incidence, present, twins) for angle in _ANGLES
+    ]
     return at(_ANGLES[costs.index(min(costs))])
 
 
@@ -66,8 +68,8 @@ def _along(view: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
     return b * view[:, :1] - a * view[:, 1:], a * view[:, :1] + b * view[:, 1:]
 
 
-def _unsteadiness(bones: Tensor, present: Tensor, twins: Tensor) -> float:
-    """How far bones (F, 3, E) are from one set of proportions, which is alike on both sides."""
+def _length_variation(bones: Tensor, present: Tensor, twins: Tensor) -> float:
+    """How much bones (F, 3, E) deviate from one set of proportions that is the same on both sides."""
     lengths = bones.norm(dim=1) * present
     usual = lengths.sum(0) / present.sum(0).clamp(min=1)
     opposite = usual @ twins
@@ -77,7 +79,7 @@ def _unsteadiness(bones: Tensor, present: Tensor, twins: Tensor) -> float:
 
 
 def _completed(depth: Tensor, guess: Tensor, shared: Tensor, incidence: Tensor) -> Tensor:
-    """A point that only one camera shows keeps its guessed offset from the points that its bones lead to."""
+    """A point that only one camera shows keeps its estimated offset from the points that it is joined to."""
     guess = guess * torch.where((depth * guess * shared[:, None]).sum() < 0, -1, 1)
     joined = incidence.abs() @ incidence.abs().T
     change = (depth - guess) * shared[:, None]
@@ -87,7 +89,7 @@ def _completed(depth: Tensor, guess: Tensor, shared: Tensor, incidence: Tensor) 
 
 
 def _comparable(own: Tensor, other: Tensor, done: Tensor, class_mask: Tensor) -> Tensor:
-    """A row for each of `own`, whose mirror is settled: of the same moment if possible, else of the same class."""
+    """For each row of `own`, a row whose sign of depth is decided: of the same moment, or else of the same class."""
     if done[other].any():
         return torch.where(done[other], other, other[done[other]][0])
     rows = (done & (class_mask == class_mask[own[:1]]).all(1)).nonzero()[:, 0]

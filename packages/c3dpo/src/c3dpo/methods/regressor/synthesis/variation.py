@@ -12,7 +12,7 @@ from c3dpo.geometry.transforms import exponential_map, masked_mean
 from c3dpo.methods.regressor.config import SynthesisConfig
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
 
-_NEAREST = 0.3  # share of a shape's distance, nearer than which none of its points comes
+_NEAREST = 0.3  # the smallest depth of a point, as a fraction of its shape's distance
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Synthesizer:
         """A variation (B, 3, N) of each of these samples, in the axes of a camera."""
         with float32(rows.device):
             class_mask = self.bank.class_mask[rows]
-            shapes, cameras = self._mirrored_by_chance(self.bank.shapes[rows], self.bank.cameras[rows])
+            shapes, cameras = self._randomly_mirrored(self.bank.shapes[rows], self.bank.cameras[rows])
             bones = shapes @ self.bank.incidence
             changes = self._with_other_build(self._in_other_pose(bones, class_mask)) - bones
             present = has_bones(class_mask, self.bank.incidence)
@@ -32,12 +32,12 @@ class Synthesizer:
             return self._with_perspective(self._moves(shapes) @ cameras @ shapes, rows)
 
     def observed(self, shapes: Tensor) -> Tensor:
-        """Their points (B, 2, N) as a detector would give them. Half are exact."""
+        """Their 2D points (B, 2, N) with a detector's noise. Half of the samples get none."""
         spread = self.config.noise * (2 * _uniform(shapes, 1, 1) - 1).clamp(min=0)
         return shapes[:, :2] + spread * torch.randn_like(shapes[:, :2])
 
-    def _mirrored_by_chance(self, shapes: Tensor, cameras: Tensor) -> tuple[Tensor, Tensor]:
-        """Half become what a mirror beside them shows, with left and right renamed so that it is a real body."""
+    def _randomly_mirrored(self, shapes: Tensor, cameras: Tensor) -> tuple[Tensor, Tensor]:
+        """Mirrors half of the samples, and swaps their left and right so that each is still a real body."""
         if not len(self.bank.opposites):
             return shapes, cameras
         chosen = _uniform(shapes, 1, 1) < 0.5
@@ -61,7 +61,7 @@ class Synthesizer:
         return _rotated(directions * bones.norm(dim=1, keepdim=True), _uniform(bones, 1, 1) * (at_roots + at_joints))
 
     def _with_other_build(self, bones: Tensor) -> Tensor:
-        """Bones change their lengths, and the trunk's joints move, as from one body or labelling rule to another."""
+        """Changes bone lengths and moves the trunk's joints, as they differ between bodies and data sets."""
         config, paired = self.config, self.bank.opposite_bones.abs()
         stretch, shift = torch.randn_like(bones[:, :1]), torch.randn_like(bones)
         shares = (1 + paired.sum(0)).rsqrt()  # of the two sides, which keeps the variance
@@ -79,7 +79,7 @@ class Synthesizer:
         return exponential_map(config.tilt * _uniform(like, 1) * torch.randn_like(like[..., 0])) @ orbit
 
     def _with_perspective(self, shapes: Tensor, rows: Tensor) -> Tensor:
-        """x and y become positions in the image. Where the camera is not known, half are seen from near by."""
+        """Projects x and y into the image. If the camera is unknown, half of the samples are seen from nearby."""
         shapes = shapes - masked_mean(shapes, self.bank.class_mask[rows])
         if self.bank.nearness is None:
             nearness = self.config.perspective * (2 * _uniform(shapes, 1, 1) - 1).clamp(min=0)
@@ -89,7 +89,7 @@ class Synthesizer:
 
 
 def _rotated(vectors: Tensor, rotations: Tensor) -> Tensor:
-    """Each vector (B, 3, E) by its own rotation vector (B, 3, E), in Cayley's form, which needs no sines."""
+    """Rotates each vector (B, 3, E) by its own rotation vector (B, 3, E), in Cayley's form, which needs no sines."""
     half = rotations / 2
     crossed = torch.linalg.cross(half, vectors, dim=1)
     change: Tensor = crossed + torch.linalg.cross(half, crossed, dim=1)

@@ -35,7 +35,7 @@ class Lifting:
     """The samples with the input's points, and with any names and bones that are known for them."""
     adapted: Keypoints
     """The same samples with the model's points."""
-    back_mapping: list[int] | JointMapping
+    mapping: list[int] | JointMapping
     """The model's slot for each of the input's points, or a mapping between two skeletons."""
     sequences: Sequences | None
     rows: NDArray[np.intp]
@@ -44,8 +44,8 @@ class Lifting:
     @classmethod
     def of(cls, keypoints: Keypoints, spec: ModelSpec, options: PredictOptions, reading: Reading) -> Self:
         given, warnings = with_joint_names(keypoints, options.skeleton, spec), reading.findings.warnings
-        adapted, back_mapping = adapt_to_model(given, spec, "the model", reading, options.intrinsics)
-        names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, back_mapping)
+        adapted, mapping = adapt_to_model(given, spec, "the model", reading, options.intrinsics)
+        names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, mapping)
         if (rate := timestamp_rate(given)) and (options.fps or options.animations):
             if options.fps and abs(rate / options.fps - 1) > _RATE_TOLERANCE:
                 warnings.append(f"its timestamps give {rate:.4g} frames per second, which is used instead of --fps")
@@ -57,24 +57,21 @@ class Lifting:
         sequences = track_and_smooth(given, names, bones, options) if options.fps else None
         if sequences:
             given = sequences.keypoints
-            adapted = adapt_to_model(
-                given, spec, "the model", replace(reading, findings=Findings()), options.intrinsics
-            )[0]
+            silent = replace(reading, findings=Findings())  # its warnings were given above
+            adapted = adapt_to_model(given, spec, "the model", silent, options.intrinsics)[0]
         elif options.fps:
             warnings.append(
                 "the samples are not the frames of a video, or their poses jump from each to the next. So nothing is "
                 "tracked or smoothed, and no animation is written"
             )
-        if isinstance(back_mapping, JointMapping) and back_mapping.unknown:
-            warnings.append(
-                f"the model lacks {', '.join(back_mapping.unknown)}, which take the depth of the nearest joint"
-            )
+        if isinstance(mapping, JointMapping) and mapping.unknown:
+            warnings.append(f"the model lacks {', '.join(mapping.unknown)}, which take the depth of the nearest joint")
         warn_about_scale(adapted, spec, reading.findings)
         usable = can_lift(adapted, spec)
         if sparse := int((~usable & ~adapted.broken).sum()):
             warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
         given = replace(given, names=tuple(names), bones=bones)
-        return cls(spec, options, reading.findings, given, adapted, back_mapping, sequences, np.flatnonzero(usable))
+        return cls(spec, options, reading.findings, given, adapted, mapping, sequences, np.flatnonzero(usable))
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:
@@ -93,8 +90,8 @@ class Lifting:
             points[self.rows] = lifted
             self._warn_if_mirrored(lifted)
         for run in self.sequences.runs if self.sequences else ():
-            points[run.rows] = self._steadied(points[run.rows], run.rows, run.rate)
-        back = self.back_mapping
+            points[run.rows] = self._smooth_run(points[run.rows], run.rows, run.rate)
+        back = self.mapping
         points = back.from_model(points, given) if isinstance(back, JointMapping) else points[:, back]
         result: Lifted = {"points": points, "visible": given.visible, **given.identifiers()}
         if self.spec.camera.is_perspective:
@@ -112,16 +109,16 @@ class Lifting:
             "skeleton": np.array(given.bones, np.int64).reshape(-1, 2),
         }
 
-    def _steadied(self, points: Floats, rows: NDArray[np.intp], rate: float) -> Floats:
+    def _smooth_run(self, points: Floats, rows: NDArray[np.intp], rate: float) -> Floats:
         visible, intrinsics = self.adapted.visible[rows], self.adapted.intrinsics[rows]
         if not self.spec.camera.is_perspective:
             return smooth_lifted(points, visible, self.spec.bones, rate, self.options)
         if not np.isfinite(points).any():
             return points
-        steady = smooth_lifted(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
-        steady[..., 2] += np.nanmean(points[..., 2])
-        steady[..., :2] = steady[..., :2] / steady[..., 2:] * intrinsics[:, None, :2] + intrinsics[:, None, 2:]
-        return steady
+        smoothed = smooth_lifted(_in_camera_axes(points, intrinsics), visible, self.spec.bones, rate, self.options)
+        smoothed[..., 2] += np.nanmean(points[..., 2])
+        smoothed[..., :2] = smoothed[..., :2] / smoothed[..., 2:] * intrinsics[:, None, :2] + intrinsics[:, None, 2:]
+        return smoothed
 
     def _warn_if_mirrored(self, lifted: Floats) -> None:
         """Older models, and those trained without validation, may have the wrong sign of depth."""
@@ -137,11 +134,11 @@ class Lifting:
             )
 
 
-def _bones(given: Keypoints, spec: ModelSpec, back_mapping: list[int] | JointMapping) -> Bones:
+def _bones(given: Keypoints, spec: ModelSpec, mapping: list[int] | JointMapping) -> Bones:
     """The model's bones between the input's points, or else the input's own bones."""
-    if isinstance(back_mapping, JointMapping):
-        return given.bones or back_mapping.bones(spec.bones)
-    position = {slot: index for index, slot in enumerate(back_mapping)}
+    if isinstance(mapping, JointMapping):
+        return given.bones or mapping.bones(spec.bones)
+    position = {slot: index for index, slot in enumerate(mapping)}
     return tuple((position[a], position[b]) for a, b in spec.bones if a in position and b in position) or given.bones
 
 

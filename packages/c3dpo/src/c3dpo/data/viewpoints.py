@@ -42,7 +42,8 @@ def survey_viewpoints(keypoints: Keypoints) -> Viewpoints:
     rows = rows[counts[rows] >= np.median(counts[rows])]
     sample = keypoints.select(rows[spread(len(rows), _SAMPLE_SIZE)])
     visible = sample.visible[..., None]
-    offsets = visible * (sample.points - sample.points.sum(1, keepdims=True) / visible.sum(1, keepdims=True))
+    centroids = sample.points.sum(1, keepdims=True) / visible.sum(1, keepdims=True, dtype=np.float32)
+    offsets = visible * (sample.points - centroids)
     x, y = np.moveaxis(offsets / np.linalg.norm(offsets, axis=(1, 2), keepdims=True).clip(min=1e-12), 2, 0)
     products = (x @ x.T) * (y @ y.T) - (x @ y.T) * (y @ x.T)  # of two samples' areas, by the Binet-Cauchy identity
     areas = eigh(products, subset_by_index=[len(products) - 1] * 2, overwrite_a=True)[1][:, 0]

@@ -28,7 +28,7 @@ class C3DPOConverter(Converter[StoredModel]):
         if args.mirror:
             require(not spec.camera.is_perspective, "A perspective model has learned the true shape: omit --mirror.")
             spec = replace(spec, mirror=not spec.mirror)
-        return replace(model, spec=spec)
+        return StoredModel(spec, model.weights, model.source, provenance=model.provenance)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         read_with = args.settings or Path(model.source).with_name(SETTINGS_FILE)

@@ -28,4 +28,4 @@ def with_synthesis(data: KeypointData, train: Keypoints, config: Config) -> Regr
         data.findings.counts["neighbours"] = str(neighbours)
     augment = replace(config.augment, noise=0)  # the synthesizer adds its own noise
     views = TrainingViews(train, spec.camera.is_perspective, augment, config.schedule.epoch_samples)
-    return RegressorData(**vars(data) | {"spec": spec}, synthesized=views, neighbours=neighbours)
+    return RegressorData(**vars(replace(data, spec=spec)), synthesized=views, neighbours=neighbours)

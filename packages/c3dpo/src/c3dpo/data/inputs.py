@@ -11,7 +11,6 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError, require
 from c3dpo.data.duplicates import differ_at_all, differ_beyond_filtering, read_current
-from c3dpo.data.formats import yolo
 from c3dpo.data.formats.documents import detector_of, read_frame_files
 from c3dpo.data.formats.files import HDF5_SUFFIXES, is_other_hdf5, read_file, suffix_of
 from c3dpo.data.formats.numbered import series
@@ -126,6 +125,8 @@ def _frame_series(files: Sequence[Path], root: Path) -> tuple[list[Input], list[
 
 def _yolo_inputs(root: Path, others: Sequence[Input], findings: Findings) -> list[Input]:
     """An input for each split of YOLO's poses, if there are any. `others` are the inputs beside them."""
+    from c3dpo.data.formats import yolo  # slow to import, and other single files do not need it
+
     try:
         found = yolo.find_poses(root)
     except UserError:

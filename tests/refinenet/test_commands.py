@@ -22,7 +22,7 @@ from refinenet.predict import Segmenter
 from refinenet.segmentation.labels import Labels, numbered_names
 from refinenet.spec import ModelSpec
 from tests.refinenet.support import TINY, blocks, photo_of, read, run, segmenter_of, whole, write_pairs
-from tests.support import last_checkpoint, last_weights, refused, results, rows
+from tests.support import last_checkpoint, last_weights, refused, results, rows, stored_model
 
 
 @pytest.fixture(scope="module")
@@ -263,3 +263,11 @@ def test_the_demo_learns():
 def test_a_flag_of_the_other_method_is_refused(preset, setting, data, capsys):
     message = refused(main, ["train", "--preset", preset, "--data", data, *setting], capsys)
     assert setting[0].replace("no-", "") in message
+
+
+def test_convert_keeps_the_record_of_the_training_samples(trained):
+    run("convert", "--input", trained, "--output", "copy.safetensors")
+    assert (
+        stored_model("refinenet", "copy.safetensors").provenance.text
+        == stored_model("refinenet", trained).provenance.text
+    )

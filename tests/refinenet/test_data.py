@@ -16,10 +16,11 @@ from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from accelvision_common.media.colour import jitter
 from accelvision_common.media.images import ImageFile
-from refinenet.config import PRESETS, AugmentConfig
+from refinenet.config import AugmentConfig
 from refinenet.data.augmentation import Augmentation
 from refinenet.data.masks import read_mask
 from refinenet.data.records import Pair
+from refinenet.presets import PRESETS
 from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID, Labels
 from tests.refinenet.support import as_scored, blocks, photo_of, read, read_classes, read_pairs, whole, write_pairs
 

@@ -17,12 +17,12 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.loading import table_rows
 from accelvision_common.data.parquet import write_parquet
 from accelvision_common.errors import UserError
-from refinenet.config import PRESETS
-from refinenet.data.arrays import read_array
 from refinenet.data.class_files import read_class_file
 from refinenet.data.dataset import SegmentationDataset
+from refinenet.data.formats.arrays import read_array
 from refinenet.data.formats.lists import read_list
 from refinenet.drawing import palette
+from refinenet.presets import PRESETS
 from refinenet.segmentation.labels import VOC_COLOURS, VOC_NAMES, VOID
 from tests import exports
 from tests.common.test_annotations import FUZZ, damaged

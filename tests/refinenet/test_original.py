@@ -11,11 +11,12 @@ from accelvision_common.cli.parsing import parse_config
 from accelvision_common.errors import UserError
 from accelvision_common.storage.model_file import read_model
 from refinenet.__main__ import main
-from refinenet.config import PRESETS, DecoderConfig, OptimizerConfig
+from refinenet.config import DecoderConfig, OptimizerConfig
 from refinenet.model import build_network
 from refinenet.original.checkpoints import read_any
 from refinenet.original.flags import TRAIN_FLAGS
 from refinenet.original.weight_names import original_layout
+from refinenet.presets import PRESETS
 from refinenet.segmentation.labels import Labels
 from refinenet.spec import ModelSpec
 from tests.reference import state_dict

@@ -20,7 +20,7 @@ from accelvision_common.inference.pipeline import Prepared
 from accelvision_common.media.arrays import to_array
 from refinenet.__main__ import main
 from refinenet.config import Format
-from refinenet.data.grids import Grid
+from refinenet.data.formats.grids import Grid
 from refinenet.drawing import overlay, palette
 from refinenet.outputs.areas import map_areas
 from refinenet.outputs.polygons import trace

@@ -13,11 +13,12 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.nn.cpu.layers import to_device
 from accelvision_common.training import session
 from accelvision_common.training.task import Progress
-from refinenet.config import PRESETS, Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
+from refinenet.config import Config, EncoderConfig, LossConfig, OptimizerConfig, StagesConfig
 from refinenet.data.dataset import SegmentationData
 from refinenet.metrics import confusion_matrix, decode_on, scores
 from refinenet.model import build_network, build_spec
 from refinenet.original.checkpoints import read_any, write_original
+from refinenet.presets import PRESETS
 from refinenet.segmentation.labels import VOID, Labels, numbered_names
 from refinenet.spec import ModelSpec
 from refinenet.task import build_task

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, cast
 import lazy_loader
 
 from accelvision_common.config.settings import DeviceLike
-from refinenet.config import PRESETS, Config
+from refinenet.config import Config
 from refinenet.definition import TASK
+from refinenet.presets import PRESETS
 
 if TYPE_CHECKING:
     from refinenet.predict import Segmenter

@@ -3,8 +3,8 @@
 from accelvision_common.cli.definition import TaskDefinition
 from accelvision_common.tracking.panels import Panels
 from refinenet.arguments import ConvertArgs, EvaluateArgs, PredictArgs
-from refinenet.config import PRESETS
 from refinenet.original.flags import TRAIN_FLAGS
+from refinenet.presets import PRESETS
 
 TASK = TaskDefinition(
     name="refinenet",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
 from accelvision_common.io.text import load_json, read_text
-from refinenet.data.formats.naming import named_file
+from refinenet.data.naming import named_file
 from refinenet.segmentation.labels import IGNORE, MAX_LABEL, ClassList, Rgb
 
 _FILE_NAMES = ["classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt", "_classes.csv", "label_colors.txt"]

@@ -18,8 +18,8 @@ from accelvision_common.media.decoders import TIFF_SIGNATURES
 from accelvision_common.media.images import BadSample, ImageFile, naming
 from accelvision_common.media.raster import turned_upright
 from accelvision_common.media.tiff import decode_labels
-from refinenet.data.arrays import is_array, read_array, whole_numbers
-from refinenet.data.grids import Grid
+from refinenet.data.formats.arrays import is_array, read_array, whole_numbers
+from refinenet.data.formats.grids import Grid
 from refinenet.data.histograms import LabelHistogram
 from refinenet.data.records import Pair
 from refinenet.segmentation.labels import BACKGROUND, MAX_LABEL, VOID, Labels

@@ -29,10 +29,10 @@ from refinenet.data.formats.lists import (
     read_list,
     text_files,
 )
-from refinenet.data.formats.naming import MASK_SUFFIXES
 from refinenet.data.formats.pascal import from_pascal, from_voc_list
 from refinenet.data.formats.shapes import WITHOUT_REGIONS, find_shapes, from_shapes, has_regions
 from refinenet.data.formats.ultralytics import from_ultralytics
+from refinenet.data.naming import MASK_SUFFIXES
 from refinenet.data.records import Layout, Pair
 from refinenet.segmentation.labels import ClassList
 

@@ -26,7 +26,7 @@ class RefineNetConverter(Converter[StoredModel]):
         is_known = args.origin is not None or is_ours(args.input)
         model = read_any(args.input, args.origin) if is_known else self.read_original(args.input)
         spec = replace(model.spec, labels=with_class_names(model.spec.labels, args.classes))
-        return StoredModel(spec, model.weights, model.source)
+        return StoredModel(spec, model.weights, model.source, provenance=model.provenance)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         write_original(model, args.output, args.module_prefix, args.overwrite)

@@ -14,7 +14,7 @@ from accelvision_common.io.spreadsheet import write_csv
 from refinenet.segmentation.decoding import count_pixels
 
 if TYPE_CHECKING:
-    from refinenet.data.grids import Grid
+    from refinenet.data.formats.grids import Grid
 
 AREAS_FILE = "areas.csv"
 _HEADER = ("picture", "class_index", "class", "pixels", "share", "map_area")

@@ -12,7 +12,7 @@ from PIL import Image
 
 from accelvision_common.media.images import ImageFile
 from accelvision_common.media.raster import turned_upright
-from refinenet.data.grids import Grid
+from refinenet.data.formats.grids import Grid
 from refinenet.outputs.areas import map_areas
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 50844

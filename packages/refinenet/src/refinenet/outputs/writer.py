@@ -7,8 +7,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from accelvision_common.data.annotations.formats.coco import COCO_FILE, coco_entry, write_coco
-from accelvision_common.data.annotations.formats.labelme import LABELME_PATTERN, write_labelme
 from accelvision_common.inference.pipeline import Writer
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.media.decoders import TIFF_SIGNATURES
@@ -23,17 +21,10 @@ from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabi
 from refinenet.segmentation.decoding import Prediction, count_pixels
 from refinenet.segmentation.labels import Labels
 
-_LABELME_CLASSES = "labelme/labels.txt"
 _PATTERNS: dict[Format, str] = {
     "mask": "{}.png",
     "overlay": "{}.overlay.jpg",
     "probabilities": PROBABILITIES_PATTERN,
-    "labelme": LABELME_PATTERN,
-}
-_SUMMARIES: dict[Format, str] = {
-    "areas": AREAS_FILE,
-    "coco": COCO_FILE,
-    "labelme": _LABELME_CLASSES,
 }
 _GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would replace the input if both share a folder
 
@@ -45,9 +36,15 @@ class SegmentationWriter(Writer[Image.Image, Prediction]):
         self, labels: Labels, options: PredictOptions, render: Callable[[Image.Image, Prediction], Image.Image]
     ) -> None:
         self.labels, self.formats, self._render = labels, options.formats, render
-        self._polygon_tolerance = options.polygon_tolerance
         self.patterns = [pattern for name, pattern in _PATTERNS.items() if name in self.formats]
-        self.summary_files = [file for name, file in _SUMMARIES.items() if name in self.formats]
+        self.summary_files = [AREAS_FILE] * ("areas" in self.formats)
+        self._polygons = None
+        if "coco" in self.formats or "labelme" in self.formats:
+            from refinenet.outputs.annotations import PolygonWriter
+
+            self._polygons = PolygonWriter(labels.names, options)
+            self.patterns += self._polygons.patterns
+            self.summary_files += self._polygons.summary_files
 
     def write(self, item: Image.Image, result: Prediction, sink: Sink) -> None:
         self.write_frame(item, result, sink)
@@ -76,25 +73,15 @@ class SegmentationWriter(Writer[Image.Image, Prediction]):
             sink.summary["areas"] = asdict(
                 Areas(sink.source.name, count_pixels(classes, labels.count).tolist(), on_map)
             )
-        if "coco" in formats or "labelme" in formats:
-            from refinenet.outputs.annotations import coco_annotations, labelme_polygons
-            from refinenet.outputs.polygons import trace
-
-            regions, size = trace(classes, self._polygon_tolerance), (classes.shape[1], classes.shape[0])
-            if "coco" in formats:
-                sink.summary["coco"] = coco_entry(sink, coco_annotations(regions, labels.names), size)
-            if "labelme" in formats:
-                write_labelme(sink, labelme_polygons(regions, labels.names), size)
+        if self._polygons:
+            self._polygons.write(classes, sink)
 
     def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
         if "areas" in self.formats:
             with outputs.writing(folder / AREAS_FILE) as scratch:
                 write_areas(scratch, (Areas(**sink.summary["areas"]) for sink in sinks), self.labels.names)
-        if "coco" in self.formats:
-            with outputs.writing(folder / COCO_FILE) as scratch:
-                write_coco(scratch, [sink.summary["coco"] for sink in sinks], self.labels.names)
-        if "labelme" in self.formats:
-            outputs.write_text(folder / _LABELME_CLASSES, "".join(f"{name}\n" for name in self.labels.names))
+        if self._polygons:
+            self._polygons.write_summary(sinks, folder, outputs)
 
 
 def _is_tiff(image: ImageFile) -> bool:

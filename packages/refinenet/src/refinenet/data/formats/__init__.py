@@ -1,1 +1,1 @@
-"""The layouts of images and masks on disk, one in each module."""
+"""The layouts of images and masks on disk, and the file formats that need their own reader."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accelvision_common.io import limits
 from accelvision_common.io.text import read_text
-from refinenet.data.formats.naming import named_file
+from refinenet.data.naming import named_file
 from refinenet.data.records import Layout
 from refinenet.segmentation.labels import IGNORE, ClassList
 

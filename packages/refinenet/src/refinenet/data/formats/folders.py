@@ -19,7 +19,7 @@ from accelvision_common.data.splits.names import assign_splits
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file, read_class_file
-from refinenet.data.formats.naming import (
+from refinenet.data.naming import (
     ARRAY_SUFFIXES,
     JPEG_SUFFIXES,
     MASK_SUFFIXES,

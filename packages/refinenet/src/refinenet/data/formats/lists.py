@@ -16,7 +16,7 @@ from accelvision_common.data.splits.names import SPELLINGS, SPLIT_OF, assign_spl
 from accelvision_common.errors import UserError
 from accelvision_common.io.text import read_text
 from accelvision_common.media.images import BadSample
-from refinenet.data.formats.naming import MASK_SUFFIXES, mask_likeness
+from refinenet.data.naming import MASK_SUFFIXES, mask_likeness
 from refinenet.data.records import Entries, Pair, by_split
 
 LIST_FOLDERS = ("splits", "split", "lists", "imagesets")

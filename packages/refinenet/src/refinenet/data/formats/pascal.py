@@ -9,7 +9,7 @@ from accelvision_common.data.pairing import pair_by_name
 from accelvision_common.errors import require
 from refinenet.data.class_files import find_class_file
 from refinenet.data.formats.lists import divide_by_lists, id_reader, numbered_lines, text_files
-from refinenet.data.formats.naming import MASK_SUFFIXES, named_file, without_arrays
+from refinenet.data.naming import MASK_SUFFIXES, named_file, without_arrays
 from refinenet.data.records import Entries, Layout, Pair
 from refinenet.segmentation.labels import VOC_NAMES, ClassList
 

@@ -9,7 +9,7 @@ from accelvision_common.data.annotations import AnnotationSet, find_annotations
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample
-from refinenet.data.formats.naming import named_file
+from refinenet.data.naming import named_file
 from refinenet.data.records import Layout, Pair, by_split
 from refinenet.segmentation.labels import ClassList
 

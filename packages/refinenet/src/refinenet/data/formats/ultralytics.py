@@ -21,7 +21,7 @@ def from_ultralytics(path: Path, findings: Findings) -> Layout | None:
     found = {}
     for file in sorted(path.glob("*.y*ml")) if path.is_dir() else [path] * (path.suffix.lower() in (".yaml", ".yml")):
         with suppress(UserError):  # the reader of YOLO's polygons reports a damaged file
-            if isinstance(settings := load_yaml(file, yaml.BaseLoader), dict) and settings.get("masks_dir"):  # type: ignore[arg-type]
+            if isinstance(settings := load_yaml(file, yaml.BaseLoader), dict) and settings.get("masks_dir"):
                 found[file] = settings
     if not found:
         return None

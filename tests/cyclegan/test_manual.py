@@ -22,11 +22,11 @@ def test_from_images_to_a_model_that_runs_without_torch(images):
     assert Path("checked/samples.jpg").exists()
     assert "<img" in Path("scores/report.html").read_text()
 
-    exec(python_block("cyclegan.md", "onnxruntime"), deployed := {})
+    exec(python_block("cyclegan.md", "animals.onnx"), deployed := {})
     expected = np.asarray(Image.open("translated/horse.png"), int)
     assert np.abs(expected - Image.open("horse.jpg")).max() > 10
     assert np.abs(expected - deployed["translated"]).max() <= 1
 
-    exec(python_block("cyclegan.md", "cyclegan.load"), {})
+    exec(python_block("cyclegan.md", "zebra.jpg"), {})
     back = cyclegan.load("runs/cyclegan-best-animals", "BtoA")("zebra.jpg", strength=0.8)
     assert np.array_equal(Image.open("horse.png"), back)

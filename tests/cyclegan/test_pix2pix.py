@@ -79,7 +79,7 @@ def test_three_optimisation_steps_through_the_engine(case, flags):
     data = Data(train=batches, val=None, test=None, findings=Findings(), pixel_mappings=2 * [PixelMapping()])
     task = build_task(config, data)
     generator, discriminator = (filled(task.get_submodule(f"{name}_A"), name, config).double() for name in "GD")
-    session.train(config, lambda *_: data, lambda *_: task, write_demo_data=None)
+    session.train(config, lambda *_: data, lambda *_: task, write_demo_data=None, preset=PRESETS["pix2pix"])
 
     losses = [[row[f"train/{name}_A"] for name in ("D", "G", "l1")] for row in rows("run")]
     x = noise("steps.probe", [1, config.channels_a, 128, 128]).double()

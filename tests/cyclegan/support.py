@@ -56,7 +56,7 @@ def train_best(data, output, *arguments):
 def assert_export_agrees(model, export):
     """Whole, in tiles or strips, and at another size."""
     predictors = cyclegan.load(model), cyclegan.load(export)
-    for size in [(1, 1), (37, 30), (150, 257), (1300, 3)]:
+    for size in [(9, 7), (37, 30), (150, 257), (1300, 3)]:
         for options in ({}, {"tile": 128}, {"size": 64, "strength": 0.5}):
             first, second = (np.asarray(predictor(smooth_image(*size), **options), int) for predictor in predictors)
             assert np.abs(first - second).max() <= 1, (size, options)

@@ -7,6 +7,9 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageCms
 
+from accelvision_common.inference.image_reader import ImageReader
+from accelvision_common.media.pixel_mapping import PixelMapping
+
 
 def ramp(low, high, dtype, bands=None, seed=0, shape=(32, 40)):
     """Values that fill a range evenly, in another order in each band."""
@@ -34,3 +37,8 @@ def linear_profile():
         if tag.endswith(b"TRC"):
             struct.pack_into(">4s4xIH", profile, offset, b"curv", 1, 256)
     return bytes(profile)
+
+
+def load_image(image, mapping=None):
+    """Read a path, a PIL image or an array as a predictor does."""
+    return ImageReader(mapping or PixelMapping())(image, warn=None)

@@ -11,10 +11,11 @@ from PIL import Image
 from accelvision_common import UserError
 from accelvision_common.data.files import find_files
 from accelvision_common.inference.tiling import Tiling
-from accelvision_common.media.images import BadSample, load_image
+from accelvision_common.media.images import BadSample
 from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.nn.encoders import create_pretrained
 from accelvision_common.storage.originals import read_pickle
+from tests.pictures import load_image
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(8, 32)
 

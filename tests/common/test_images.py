@@ -20,11 +20,11 @@ from accelvision_common import UserError
 from accelvision_common.config.settings import ImageSettings
 from accelvision_common.io import limits
 from accelvision_common.media.arrays import to_image, to_tensor
-from accelvision_common.media.images import BadSample, ImageFile, load_image
+from accelvision_common.media.images import BadSample, ImageFile
 from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
 from accelvision_common.media.pixel_survey import choose_mappings, mapping_warnings
-from tests.pictures import linear_profile, ramp, saved, tiff
+from tests.pictures import linear_profile, load_image, ramp, saved, tiff
 
 GREY, COLOUR, SIX = (ramp(0, 255, np.uint8, bands) for bands in (None, 3, 6))
 SMOOTH = np.asarray(Image.fromarray(COLOUR[:2, :2]).resize((40, 32), Image.Resampling.BILINEAR))

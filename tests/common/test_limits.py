@@ -21,7 +21,8 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.io import limits
 from accelvision_common.io.archives import read_npz
 from accelvision_common.io.text import load_yaml, read_text
-from accelvision_common.media.images import ImageFile, load_image
+from accelvision_common.media.images import ImageFile
+from tests.pictures import load_image
 
 
 @contextmanager

@@ -14,7 +14,7 @@ CPU = torch.device("cpu")
 
 @pytest.mark.parametrize("size", [(64, 96), (33, 75), (1, 1)])
 def test_a_plain_transformer_is_an_encoder_at_any_size(size):
-    encoder, channels = create_encoder("test_vit", pretrained=False, remedy="")
+    encoder, channels = create_encoder("test_vit")
     shapes = [tuple(features.shape[1:]) for features in encoder(torch.randn(1, 3, *size))]
     assert shapes == [
         (count, -(-size[0] // stride), -(-size[1] // stride))
@@ -33,7 +33,7 @@ def test_a_map_keeps_its_place_at_another_stride():
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "vit_small_patch14_dinov2"])
 def test_dinov2_loads_from_metas_layout(name):
     theirs = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
-    transformer = create_transformer(name, pretrained=True, remedy="")
+    transformer = create_transformer(name, pretrained=True)
     assert sum(map(torch.numel, transformer.parameters())) == sum(map(torch.numel, theirs.values())) - 384  # no mask
     x, prefix = torch.randn(2, 384), "encoder.layer.7.attention.attention"
     for ours, part in zip(transformer.blocks[7].attn.qkv(x).chunk(3, dim=1), ("query", "key", "value"), strict=True):

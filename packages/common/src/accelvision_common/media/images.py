@@ -137,19 +137,11 @@ def naming(location: str) -> Iterator[None]:
         raise BadSample(f"{location}: {error}") from None
 
 
-def load_image(image: ImageInput, mapping: PixelMapping | None = None) -> Image.Image:
-    """Like `ImageFile.rgb`, but from a path, a PIL image, or an array (H, W[, bands]).
-
-    An array holds uint8, uint16, or floats in [0, 1]. If the mapping has a value range, it holds raw values instead.
-    """
-    mapping = mapping or PixelMapping()
-    if isinstance(image, str | Path):
-        return ImageFile(Path(image).name, Path(image), mapping).rgb()
-    with naming("The image"):
-        return mapping.apply(to_raster(image, mapping))
-
-
 def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raster:
+    """Wrap a PIL image, or an array (H, W[, bands]).
+
+    An array holds uint8, uint16, or floats in [0, 1]. If `mapping` has a value range, it holds raw values instead.
+    """
     if isinstance(image, Image.Image):
         return Raster.of_image(image)
     array = np.asarray(image)

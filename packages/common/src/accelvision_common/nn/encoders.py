@@ -54,11 +54,6 @@ def _weight_options(config: EncoderSettings) -> dict[str, Any]:
     return {"pretrained": config.pretrained, "weights": config.weights, "remedy": offline_advice(config)}
 
 
-def local_weights_remedy(group: str) -> str:
-    """For a settings group that has the fields `weights` and `pretrained`."""
-    return f"Give a local copy with --{group}.weights FILE, or start from random weights with --{group}.no-pretrained."
-
-
 def create_pretrained(name: str, *, remedy: str, weights: Path | None = None, **options: Any) -> nn.Module:
     """The timm model `name` with its published weights, or with those in the file `weights`.
 

@@ -8,14 +8,14 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from accelvision_common.data.splits.index import Mask, Names, Rows, SampleIndex, numbered, scrambled, short_digests
+from accelvision_common.data.splits.index import Mask, Names, Rows, SampleIndex, numbered, scrambled
 from accelvision_common.data.splits.names import is_generic
-from accelvision_common.storage.provenance import Digests, Provenance
+from accelvision_common.storage.provenance import DIGEST_BYTES, Digests, Provenance
 
 _ROBOFLOW = re.compile(r"([^/]+)\.rf\.\w{20,}\.\w+$")
 _MIRROR = re.compile(r"(_mirror)?\.\w+$")
@@ -35,12 +35,12 @@ def matches(paths: Names, pattern: str) -> Digests:
 def _digests(names: Names, kind: str, key: Callable[[str], str | None] = str) -> Digests:
     """The digest of each name's key, or 0 for a name without one."""
     rows = names.tolist() if isinstance(names, np.ndarray) else names
-    keys = {name: text for name in set(rows) if (text := key(name))}
-    if not keys:
-        return np.zeros(len(rows), np.uint64)
-    hashes = [hashlib.sha256(f"{kind}/{text}".encode(errors="surrogatepass")).hexdigest() for text in keys.values()]
-    digests = dict(zip(keys, short_digests(hashes).tolist(), strict=True))
-    return np.fromiter(map(digests.get, rows, repeat(0)), np.uint64, len(rows))
+    digests = dict.fromkeys(rows, 0)
+    for name in digests:
+        if text := key(name):
+            digest = hashlib.sha256(f"{kind}/{text}".encode(errors="surrogatepass")).digest()
+            digests[name] = int.from_bytes(digest[:DIGEST_BYTES])
+    return np.fromiter(map(digests.__getitem__, rows), np.uint64, len(rows))
 
 
 def video_name(video: str) -> str:

@@ -189,7 +189,7 @@ def _split_warnings(indices: Mapping[str, SampleIndex], noun: str, is_given: boo
     train = indices["train"]
     _, firsts, copies = np.unique(train.short_digests, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(firsts[copies] != np.arange(len(train)))
-    places = [(train.locations[row], train.locations[firsts[copies[row]]]) for row in repeats]
+    places = [(train.locations[row], train.locations[firsts[copies[row]]]) for row in repeats.tolist()]
     if pairs := [f"{copy} = {original}" for copy, original in places if copy != original]:
         yield f"{len(pairs):,} of the training {noun} are copies of others: {'; '.join(pairs[:3])}"
 

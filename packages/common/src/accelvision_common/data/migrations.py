@@ -28,7 +28,8 @@ def migrate_split(dataset: AnyDataset, history: History) -> tuple[History, bool]
     """The history with its split, and whether the stored fingerprint proves that split to be the run's own."""
     assert history.unsplit_config is not None
     task, version = dataset.settings.task, load_yaml(history.unsplit_config).get("data_version", 1)
-    given, unused = read_splits(dataset), []
+    given = read_splits(dataset)
+    unused: list[tuple[str, str]] = []
 
     def without(records: Any, dropped: Mask) -> Any:
         if dropped.any():

@@ -166,24 +166,7 @@ class Folder:
         An image without a split takes it from the name of its origin, or else of its own folder. `categories` are
         those of each origin. Origins of test data add none, because test data must not change the model.
         """
-        origins = {origin for origin, one in entries if one.split == UNSPLIT}
-        by_origin = assign_splits(origins, self.label_root, findings := Findings(), strict=False)
-        splits = [by_origin[origin] if one.split == UNSPLIT else one.split for origin, one in entries]
-        folders = [one.image.source.parent if isinstance(one.image.source, Path) else None for _, one in entries]
-        try:
-            unsplit = {folder for folder, split in zip(folders, splits, strict=True) if folder and split == UNSPLIT}
-            by_folder = assign_splits(unsplit, self.root, findings)
-            splits = [by_folder[at] if at and one == UNSPLIT else one for at, one in zip(folders, splits, strict=True)]
-            if UNSPLIT in splits:
-                assign_splits(origins, self.label_root)  # refuses a sibling of a named split
-        except UnclearSplits as error:
-            apart = {
-                at: origin for at, (origin, _) in zip(folders, entries, strict=True) if at and origin != self.label_root
-            }
-            if all(at == origin or not origin.is_dir() for at, origin in apart.items()):
-                raise
-            flags = ["--images", *apart, "--annotations", *apart.values()]  # --data needs both in one folder
-            raise ambiguous(error.problem, {"training on the data that names no split": flags}) from None
+        splits = self._splits(entries, findings := Findings())
         images = [replace(one, split=split) for (_, one), split in zip(entries, splits, strict=True)]
         trained = {origin for (origin, _), split in zip(entries, splits, strict=True) if split != "test"}
         declared = {
@@ -194,6 +177,28 @@ class Folder:
         found.readings.update(findings.readings)
         unlabelled = [image for image in others if os.path.normpath(image) not in used]
         return replace(found, images=images, unlabelled=unlabelled, categories=tuple(declared.values()))
+
+    def _splits(self, entries: Sequence[tuple[Path, AnnotatedImage]], findings: Findings) -> list[str]:
+        origins = {origin for origin, one in entries if one.split == UNSPLIT}
+        by_origin = assign_splits(origins, self.label_root, findings, strict=False)
+        splits = [by_origin[origin] if one.split == UNSPLIT else one.split for origin, one in entries]
+        sources = enumerate(one.image.source for _, one in entries)
+        folders = {row: source.parent for row, source in sources if isinstance(source, Path)}
+        unsplit = {row: folder for row, folder in folders.items() if splits[row] == UNSPLIT}
+        try:
+            by_folder = assign_splits(set(unsplit.values()), self.root, findings)
+            for row, folder in unsplit.items():
+                splits[row] = by_folder[folder]
+            if UNSPLIT in splits:
+                assign_splits(origins, self.label_root)  # refuses a sibling of a named split
+        except UnclearSplits as error:
+            # The error's own advice is --data, which needs the images and their labels in one folder.
+            labels = {folder: entries[row][0] for row, folder in folders.items() if entries[row][0] != self.label_root}
+            if all(origin == folder or not origin.is_dir() for folder, origin in labels.items()):
+                raise
+            flags: list[str | Path] = ["--images", *labels, "--annotations", *labels.values()]
+            raise ambiguous(error.problem, {"training on the data that names no split": flags}) from None
+        return splits
 
     def flags(self, annotations: Collection[Path]) -> list[str | Path]:
         """The arguments that name these annotations with this folder's images."""

@@ -112,11 +112,11 @@ class TranslationTask(Task):
         return TranslationScorer(self._translators(), self.features, self.spec)
 
     def _translators(self) -> dict[str, Translate]:
-        translators = {}
+        translators: dict[str, Translate] = {}
         for direction, graphs in self._graphs.items():
             pipeline = TranslationPipeline.create(self.spec, PredictOptions(direction=direction))
             translator = Translator(pipeline, TorchBackend(self.generator(direction[0]), graphs))
-            translators[str(direction)] = partial(translate_tensors, translator)
+            translators[direction] = partial(translate_tensors, translator)
         return translators
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:

@@ -24,7 +24,7 @@ class InstanceNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.statistics is not None:
-            variance, mean = self.statistics(x)[..., None, None].to(x.dtype)
+            variance, mean = self.statistics(x)[..., None, None].to(x.dtype).unbind()
             return (x - mean) * (variance + _EPSILON).rsqrt()
         # Both branches compute F.instance_norm, but are faster and keep the channels-last layout.
         is_eager_training = x.is_cpu and x.requires_grad and not torch.compiler.is_compiling()

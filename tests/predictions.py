@@ -71,6 +71,11 @@ def assert_holds(found, expected, where=""):
         assert found == (pytest.approx(expected, rel=2e-3, abs=1e-3) if type(expected) is float else expected), where
 
 
+def scores_of_export(task, scores):
+    """The scores that a model's export must repeat. cyclegan's export has only one direction."""
+    return {name: score for name, score in scores.items() if task != "cyclegan" or name.endswith("_AtoB")}
+
+
 def assert_same_predictions(found, expected):
     """The two folders have the same files, with the same contents."""
     names, others = (

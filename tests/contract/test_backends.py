@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from tests.contract.subjects import TASKS
-from tests.predictions import assert_holds, assert_same_predictions
+from tests.predictions import assert_holds, assert_same_predictions, scores_of_export
 from tests.stored.test_trained_runs import TRAINED, expected
 from tests.support import refused
 from tests.videos import write_video
@@ -58,7 +58,7 @@ def test_images_and_scores(task, capsys):
     assert_backends_agree(task, expected(task)["predict"])
     capsys.readouterr()
     main(task, "evaluate --model model.onnx --data data --device cpu")
-    assert_holds(json.loads(capsys.readouterr().out), expected(task)["scores"])
+    assert_holds(json.loads(capsys.readouterr().out), scores_of_export(task, expected(task)["scores"]))
 
 
 @pytest.mark.parametrize("task", IMAGES, indirect=True)

@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests.contract.subjects import TASKS, Subject
-from tests.predictions import assert_holds, assert_same_predictions
+from tests.predictions import assert_holds, assert_same_predictions, scores_of_export
 from tests.support import onnx_metadata, onnx_spec
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def test_a_preset_gives_the_same_results_on_both_backends(task, preset, capsys, 
         scores.append(json.loads(capsys.readouterr().out))
     assert scores[0]
     assert all(map(math.isfinite, scores[0].values()))
-    assert_holds(scores[1], scores[0])
+    assert_holds(scores[1], scores_of_export(task, scores[0]))
     assert_same_predictions(Path("onnx"), Path("torch"))
 
     if (task, preset) not in VARIANTS:

@@ -30,7 +30,8 @@ class Entry:
 
     @classmethod
     def of_files(cls, name: str, image: Path, label: Path, mask: Path | None, group: str | None = None) -> Self:
-        return cls(ImageFile(name, image), partial(label_in_file, label), mask and ImageFile(name, mask), group)
+        mask_file = ImageFile(name, mask) if mask else None
+        return cls(ImageFile(name, image), partial(label_in_file, label), mask_file, group)
 
 
 Listing = list[Entry | BadSample]

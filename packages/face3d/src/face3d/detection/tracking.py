@@ -29,6 +29,12 @@ class Track:
     def window(self) -> Window:
         return Window.of(self.detection.points)
 
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        fields = _lists_to_arrays(values)
+        fields["detection"] = Detection(**_lists_to_arrays(values["detection"]))
+        return cls(**fields)
+
     def update(self, detection: Detection, time: float) -> None:
         """As in a 1 euro filter, jitter is averaged out, while a blink or a quick turn has no lag."""
         before = self.detection.points
@@ -77,10 +83,7 @@ class TrackingState:
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
-        tracks = [
-            Track(**_lists_to_arrays(track) | {"detection": Detection(**_lists_to_arrays(track["detection"]))})
-            for track in values["tracks"]
-        ]
+        tracks = list(map(Track.from_json, values["tracks"]))
         return cls(tuple(values["size"]), values["last_search"], tracks, values["next_number"])
 
 

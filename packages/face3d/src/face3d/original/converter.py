@@ -30,7 +30,7 @@ class Face3DConverter(Converter[StoredModel]):
                 weights | face_model_weights(face_model),
             )
             say(f"Face model: {face_model.describe()}")
-        return replace(model, spec=spec, weights=weights)
+        return StoredModel(spec, weights, model.source, provenance=model.provenance)
 
     def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
         write_original(model, args.output, args.overwrite)

@@ -96,7 +96,7 @@ class TrainingWindows(Samples):
             image, matrix = reduced_around(record.file.rgb(), Window.of(record.landmarks), size, _REACH)
             return image, transformed(record.landmarks, matrix)
 
-        return self._cached(("photo", index), read)
+        return self._cached(("face", index), read)
 
     def _render(self, number: int) -> CachedFace:
         def render() -> Labelled:

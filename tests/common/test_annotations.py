@@ -14,15 +14,17 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pycocotools import mask as rle
 
-from accelvision_common.data.annotations import Annotation, Frame, Shape, align, find_annotations
+from accelvision_common.data.annotations.alignment import ImageGeometry, align
+from accelvision_common.data.annotations.discovery import find_annotations
 from accelvision_common.data.annotations.formats.yolo import Legend, read_yolo
 from accelvision_common.data.annotations.raster import rasterize
+from accelvision_common.data.annotations.records import Annotation, Shape
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample
 from tests import exports
 from tests.exports import EXPORTS, HEIGHT, NAMES, SPLITS, WIDTH, write
 
-ROOT, FRAME = Path("data"), Frame((WIDTH, HEIGHT))
+ROOT, FRAME = Path("data"), ImageGeometry((WIDTH, HEIGHT))
 FUZZ = settings(
     max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -77,7 +79,8 @@ def test_polygons_are_filled_as_pycocotools_fills_them():
 
 
 def test_no_reader_imports_torch():
-    code = "import sys, accelvision_common.data.annotations as a; a.known_formats(); sys.exit('torch' in sys.modules)"
+    code = "import sys, accelvision_common.data.annotations.discovery as a; a.known_formats()"
+    code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -238,7 +241,7 @@ def test_a_damaged_yolo_line_is_named(line, cause):
 )
 def test_labels_that_fit_only_the_image_as_stored_are_read_so(stated, corner, upright):
     annotation = Annotation("a", (Shape("", "line", (np.array([(0, 0), corner]),)),), stated)
-    aligned, is_upright = align(annotation, Frame((64, 48), orientation=6))
+    aligned, is_upright = align(annotation, ImageGeometry((64, 48), orientation=6))
     assert (aligned.size, is_upright) == ((48, 64) if upright else (64, 48), upright)
 
 

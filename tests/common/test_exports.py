@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from accelvision_common.data.annotations import Frame, align, find_annotations
+from accelvision_common.data.annotations.alignment import ImageGeometry, align
+from accelvision_common.data.annotations.discovery import find_annotations
 from accelvision_common.data.annotations.raster import rasterize
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import unknown_layout
@@ -108,7 +109,7 @@ def test_label_studio_labels_a_rotated_image_upright():
     shapes = [{"segmentation": [[16, 12, 80, 12, 80, 36, 16, 36]]}, {"bbox": [12, 16, 48, 32]}]
     document = coco("a.jpg", annotations=[{"image_id": 0, **shape} for shape in shapes], width=160, height=120)
     write(ROOT / "result.json", document | {"info": {"contributor": "Label Studio"}})
-    annotation, upright = align(find_annotations(ROOT).images[0].read(), Frame((160, 120), 6))
+    annotation, upright = align(find_annotations(ROOT).images[0].read(), ImageGeometry((160, 120), 6))
     assert upright
     np.testing.assert_allclose(
         [one.parts[0] for one in annotation.shapes], [[(12, 16), (60, 16), (60, 48), (12, 48)]] * 2
@@ -255,7 +256,7 @@ def test_other_files_settle_an_unclear_yolo_line_or_it_is_refused():
 
 def test_yolo_draws_small_objects_over_large_ones():
     (image,) = yolo("0 .2 .2 .4 .2 .4 .4 .2 .4\n1 0 0 .9 0 .9 .9 0 .9")
-    shapes = align(image.read(), Frame((10, 10)))[0].shapes
+    shapes = align(image.read(), ImageGeometry((10, 10)))[0].shapes
     assert np.bincount(rasterize(zip(shapes, (1, 2), strict=True), (10, 10), 0, "").ravel()).tolist() == [19, 4, 77]
 
 

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from accelvision_common.config.settings import TrainConfig
-from accelvision_common.data.annotations import find_annotations
+from accelvision_common.data.annotations.discovery import find_annotations
 from accelvision_common.data.dataset import Dataset
 from accelvision_common.data.files import find_files, scanning
 from accelvision_common.data.findings import Findings

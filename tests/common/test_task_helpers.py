@@ -12,7 +12,7 @@ from PIL import Image, ImageEnhance
 from accelvision_common import UserError
 from accelvision_common.config.encoder import EncoderConfig, NetworkWithEncoder
 from accelvision_common.config.recipes import Choices, round_interval
-from accelvision_common.data.annotations import find_annotations
+from accelvision_common.data.annotations.discovery import find_annotations
 from accelvision_common.data.annotations.formats.coco import COCO_FILE, coco_annotation, coco_entry, write_coco
 from accelvision_common.data.annotations.formats.labelme import read_labelme, write_labelme
 from accelvision_common.inference.sinks import Sink

@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import ExifTags, Image, ImageDraw
 
-from accelvision_common.data.dataset import Source
+from accelvision_common.data.dataset import DataSource
 from accelvision_common.data.loading import read_data
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.io import limits
@@ -51,7 +51,7 @@ def write(files, root="data"):
 
 
 def read(source, **settings):
-    splits = TextDataset(Config(**settings)).find(Source(str(source), Path(source)))
+    splits = TextDataset(Config(**settings)).find(DataSource(str(source), Path(source)))
     for entry in chain(*splits.values()):
         if isinstance(entry, BadSample):
             raise entry
@@ -234,7 +234,7 @@ def test_a_table_with_columns_of_other_names():
     row = {"photo": encoded(), "boxes": [[10, 10, 50, 30], [50, 40, 90, 50]], "texts": ["word", "###"]}
     datasets.Dataset.from_list([row]).to_parquet("pages.parquet")
     (source,) = TextDataset(Config(columns=("image=photo", "quads=boxes"))).find(
-        Source("pages.parquet", Path("pages.parquet"))
+        DataSource("pages.parquet", Path("pages.parquet"))
     )["train"]
     np.testing.assert_array_equal(read_page(source).quads, [WORD, OTHER])
     assert read_page(source).ignored.tolist() == [False, True]

@@ -11,7 +11,7 @@ import torch
 from PIL import ExifTags, Image, ImageEnhance
 from scipy.io import savemat
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.samples import SampleKey, fixed_keys
 from accelvision_common.errors import UserError
 from accelvision_common.media.colour import jitter
@@ -205,7 +205,7 @@ def test_a_mask_stays_on_an_image_that_exif_turns(mask_is_upright):
     Image.fromarray(labels if mask_is_upright else np.rot90(labels)).save("mask.png")
     photo = ImageFile("photo.png", Path("photo.png"))
     np.testing.assert_array_equal(np.asarray(photo.rgb())[..., 0] // 40, labels)
-    mask = read_mask(Pair.of(Path("photo.png"), Path("mask.png")), Frame.of(photo.open()))
+    mask = read_mask(Pair.of(Path("photo.png"), Path("mask.png")), ImageGeometry.of(photo.open()))
     np.testing.assert_array_equal(mask.values, labels)
 
 
@@ -249,7 +249,7 @@ def test_a_second_check_decodes_nothing_and_notices_a_change(monkeypatch):
 
 def test_a_matlab_file_is_not_unpacked_past_the_limit(monkeypatch):
     savemat("mask.mat", {"GTcls": {"Segmentation": np.zeros((900, 700), np.uint8)}}, do_compression=True)
-    file, frame = Pair.of(Path("photo.png"), Path("mask.mat")), Frame((700, 900), 1)
+    file, frame = Pair.of(Path("photo.png"), Path("mask.mat")), ImageGeometry((700, 900), 1)
     assert read_mask(file, frame).histogram.pixels == {0: 630_000}
     monkeypatch.setattr("accelvision_common.io.limits.IMAGE_BYTES", 600_000)
     with pytest.raises(UserError, match=r"mask\.mat.*unpacks to more than the limit"):

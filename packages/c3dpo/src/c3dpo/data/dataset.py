@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.data.dataset import BaseDataset, Source
+from accelvision_common.data.dataset import BaseDataset, DataSource
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
@@ -73,7 +73,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
     max_held_out = 5000  # though a clip is never cut to stay below it
     min_videos = 4
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Input]]:
+    def discover(self, source: DataSource) -> Mapping[str, Sequence[Input]]:
         return find_files_by_split(source.path, self.findings)
 
     def from_table(self, table: Table) -> Sequence[Input]:

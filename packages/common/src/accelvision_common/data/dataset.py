@@ -33,7 +33,7 @@ class DataSettings(Protocol):
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """One value of --data, --val-data or --test-data, or one pair of named parts, on the local disk."""
 
     name: str
@@ -99,7 +99,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         self.roots: dict[Path, str] = {}
         """The folder of each source, with a prefix that keeps its samples' paths distinct from other sources'."""
 
-    def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def find(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
         """The splits of a source, whether it is a table, a folder or a file."""
         if source.second is None and is_table(source.name):
             tables = read_tables(source.name, self.settings.columns)
@@ -112,7 +112,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
         return None if root is None else self.roots[root] + file.relative_to(root).as_posix()
 
     @abstractmethod
-    def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def discover(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
         """List the samples in a folder or a file, without reading them. Data without splits is train.
 
         A `BadSample`, such as an image without labels, is reported only if its split is used.

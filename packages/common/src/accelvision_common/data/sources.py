@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.config.settings import as_tuple, data_name, named_sources
-from accelvision_common.data.dataset import AnyDataset, Dataset, Source
+from accelvision_common.data.dataset import AnyDataset, Dataset, DataSource
 from accelvision_common.data.files import IMAGE_SUFFIXES, Scan, find_files, scanning
 from accelvision_common.data.map_pixels import map_pixels
 from accelvision_common.data.splits.names import TITLES, UNSPLIT, assign_splits, ends_in_split, to_score, to_validate
@@ -33,7 +33,7 @@ def read_splits(dataset: AnyDataset) -> dict[str, Any]:
     require(entries["train"], f"{data_name(config)} has no training {dataset.noun}, only {given} data.")
     for split, flag, choose in (("val", config.val_data, to_validate), ("test", config.test_data, to_score)):
         if names := as_tuple(flag):
-            others = [_find(dataset, Source(name, local_path(name), split)) for name in names]
+            others = [_find(dataset, DataSource(name, local_path(name), split)) for name in names]
             entries[split] = [entry for found in others for entry in found[choose(found)]]
             findings.readings |= dict.fromkeys(names, f"{TITLES[split]} data")
 
@@ -61,7 +61,9 @@ def find_sources(dataset: AnyDataset) -> list[Found]:
     Among several sources, one that is named after a split is that split, so `--data data/*` keeps the splits.
     """
     names = list(dict.fromkeys(named_sources(dataset.settings)))
-    sources = [Source(name, local_path(name), second=local_path(second) if second else None) for name, second in names]
+    sources = [
+        DataSource(name, local_path(name), second=local_path(second) if second else None) for name, second in names
+    ]
     firsts, seconds = (_named_splits([pair[part] or pair[0] for pair in names]) for part in (0, 1))
     results: list[Found] = []
     for source, first, second in zip(sources, firsts, seconds, strict=True):
@@ -85,7 +87,7 @@ def _named_splits(names: Sequence[str]) -> list[str]:
     return [splits[path] for path in paths]
 
 
-def _find(dataset: AnyDataset, source: Source, prefix: str = "") -> Found:
+def _find(dataset: AnyDataset, source: DataSource, prefix: str = "") -> Found:
     is_folder = source.path.is_dir()
     dataset.roots.setdefault(source.path if is_folder else source.path.parent, prefix if is_folder else "")
     with scanning() as scan:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, Purpose, Source
+from accelvision_common.data.dataset import Dataset, DataSource, Purpose
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits.index import Rows, spread
@@ -65,14 +65,14 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, ImageRecord]):
         a, b = ({one.group for one in items if one.domain == side} for side in "AB")
         return bool(self.model.paired and a & b if self._paired_flag is None else self._paired_flag and a and b)
 
-    def find(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def find(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
         splits, number = super().find(source), next(self._source_numbers)
         return {
             split: [one._replace(source=number) if isinstance(one, Entry) else one for one in entries]
             for split, entries in splits.items()
         }
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Entry]]:
+    def discover(self, source: DataSource) -> Mapping[str, Sequence[Entry]]:
         if source.second is None:
             paired = self.model.paired if self._paired_flag is None else self._paired_flag
             return from_folder(source.path, self.settings.layout, paired, self.findings)

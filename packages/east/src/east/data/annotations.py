@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from accelvision_common.data import annotations
-from accelvision_common.data.annotations import Frame, Shape, align, is_upright
-from accelvision_common.data.annotations.parsing import corners, load_text
+from accelvision_common.data.annotations import records
+from accelvision_common.data.annotations.alignment import ImageGeometry, align, is_upright
+from accelvision_common.data.annotations.parsing import corners, load_label_text
+from accelvision_common.data.annotations.records import Shape
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample
 from east.geometry.quads import Floats
@@ -64,15 +65,15 @@ def is_dont_care(text: object) -> bool:
 
 def read_annotation(path: Path, limit: int = limits.ANNOTATION_BYTES) -> str:
     """Transcriptions are only compared with ###, so one in a legacy encoding, such as GBK, does no harm."""
-    return load_text(path, limit, errors="surrogateescape")
+    return load_label_text(path, limit, errors="surrogateescape")
 
 
-def from_outlines(outlines: Sequence[Outline], format_name: str, frame: Frame) -> Annotation:
+def from_outlines(outlines: Sequence[Outline], format_name: str, frame: ImageGeometry) -> Annotation:
     """For formats that do not say whether the EXIF rotation applies. It is inferred from the coordinates."""
     return Annotation(outlines, format_name, upright=is_upright(frame, None, (one.points for one in outlines), ""))
 
 
-def from_shapes(annotation: annotations.Annotation, format_name: str, frame: Frame) -> Annotation:
+def from_shapes(annotation: records.Annotation, format_name: str, frame: ImageGeometry) -> Annotation:
     """Every region is text, whatever its class."""
     annotation, upright = align(annotation, frame)
     outlines = []

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, Source
+from accelvision_common.data.dataset import Dataset, DataSource
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table
@@ -51,7 +51,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         kind: type[LabelledInputs] = resolve(METHODS[self.settings.method].samples)
         return kind
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def discover(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
         return find_splits(source, self.findings)
 
     def from_table(self, table: Table) -> Sequence[Entry]:

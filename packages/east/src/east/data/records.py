@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.dataset import Record
 from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation
@@ -26,7 +26,7 @@ class Entry:
     """An image file, and a function that reads its annotation."""
 
     file: ImageFile
-    annotation: Callable[[Frame], Annotation]
+    annotation: Callable[[ImageGeometry], Annotation]
     video: str = ""
     video_frame: int = 0
 
@@ -60,7 +60,7 @@ class Page(Record):
 
 
 def read_page(entry: Entry) -> Page:
-    frame, digest = Frame.examine(entry.file)
+    frame, digest = ImageGeometry.examine(entry.file)
     annotation = entry.annotation(frame)
     size = frame.upright_size if annotation.upright else frame.size
     quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)

@@ -9,10 +9,12 @@ from os.path import realpath
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data.annotations import AnnotatedImage, AnnotationSet, Frame, find_annotations, known_formats
+from accelvision_common.data.annotations.alignment import ImageGeometry
+from accelvision_common.data.annotations.discovery import find_annotations, known_formats
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import labelme
-from accelvision_common.data.dataset import Source
+from accelvision_common.data.annotations.records import AnnotatedImage, AnnotationSet
+from accelvision_common.data.dataset import DataSource
 from accelvision_common.data.files import scanning
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous, unknown_layout
@@ -39,12 +41,12 @@ _MAX_READINGS = 10  # pairs of folders in the summary
 Splits = dict[str, list[Entry | BadSample]]
 
 
-def find_splits(source: Source, findings: Findings) -> Splits:
+def find_splits(source: DataSource, findings: Findings) -> Splits:
     """The entries of each split. A tool's export and east's own formats may label different images."""
     path, named = source.second or source.path, source.path if source.second else None
     with scanning() as scan:
         folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
-        images = _without_preprocessed(folder.pictures if path.is_dir() else [], folder.root, findings)
+        images = _without_preprocessed(folder.images if path.is_dir() else [], folder.root, findings)
         labels = _without_preprocessed(_label_files(folder, export), folder.label_root, findings)
         entities = set(filter(per_image.holds_entities, labels))
         findings.skip(sorted(entities), "JSON in a .txt file, as in SROIE's Task 2, is not a list of boxes")
@@ -172,7 +174,7 @@ def _by_split(
 
 
 def _add_export(export: AnnotationSet, splits: Splits, findings: Findings) -> None:
-    def read(image: AnnotatedImage, frame: Frame) -> Annotation:
+    def read(image: AnnotatedImage, frame: ImageGeometry) -> Annotation:
         return from_shapes(image.read(), export.format, frame)
 
     replace(export, unlabelled=[]).report(findings)  # the caller has counted the unlabelled images
@@ -189,7 +191,7 @@ def from_table(table: Table) -> list[Entry]:
     `video_name` and `video_frame` keep the frames of a video in one split.
     """
 
-    def read(row: int, quads: Any, texts: Any, ignored: Any, upright: Any, frame: Frame) -> Annotation:
+    def read(row: int, quads: Any, texts: Any, ignored: Any, upright: Any, frame: ImageGeometry) -> Annotation:
         place = f"{table.location}, row {row}"
         if not isinstance(quads, list):
             raise BadSample(f"{place}: holds no list of quads. An image without text takes an empty list")

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from accelvision_common.config.settings import named_sources
-from accelvision_common.data.dataset import Dataset, Purpose, Source
+from accelvision_common.data.dataset import Dataset, DataSource, Purpose
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.tables import Table, local_path
@@ -56,7 +56,7 @@ class FaceDataset(Dataset[Config | EvaluateArgs, Entry, FaceRecord]):
             if check_inputs := METHODS[settings.method].extra_inputs:
                 self._summary = resolve(check_inputs)(settings, self.findings)
 
-    def discover(self, source: Source) -> Mapping[str, Sequence[Entry | BadSample]]:
+    def discover(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
         if source.second is not None:
             return from_named_parts(source.path, source.second, self.findings)
         return find_splits(source.path, self.settings.data_root, self.findings)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations import Frame, is_upright
+from accelvision_common.data.annotations.alignment import ImageGeometry, is_upright
 from accelvision_common.media.images import BadSample, ImageFile
 from face3d.data.orientation import fits_only_as_stored, is_level, to_upright
 from face3d.data.points import MAT, read_mat_points, read_point_file, read_points
@@ -25,7 +25,7 @@ class Label:
     """The image's size, if the file states it."""
     normalized: bool = False
 
-    def in_image(self, frame: Frame) -> Points:
+    def in_image(self, frame: ImageGeometry) -> Points:
         """The points in pixels of the upright image, with y down."""
 
         def in_pixels(size: tuple[int, int]) -> Points:
@@ -62,7 +62,7 @@ def given_points(file: ImageFile, image_size: tuple[int, int], side_files: SideF
         return None
     points = read_points(path, (len(FIVE), COUNT))
     if invalid_reason(points, image_size) or not is_level(points):  # the detector may have ignored the EXIF rotation
-        points = Label(points, str(path), y_up=False).in_image(Frame.examine(file)[0])
+        points = Label(points, str(path), y_up=False).in_image(ImageGeometry.examine(file)[0])
     if reason := invalid_reason(points, image_size):
         raise BadSample(f"{path}: {reason}")
     return points

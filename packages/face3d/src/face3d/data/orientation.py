@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, invalid_reason
 
 # For each EXIF orientation: whether the stored image is flipped in x, flipped in y, and then transposed.
@@ -19,7 +19,7 @@ _EXIF_TRANSFORMS = {
 _FIVE_MIRRORED = (1, 0, 2, 4, 3)
 
 
-def to_upright(points: Points, frame: Frame) -> Points:
+def to_upright(points: Points, frame: ImageGeometry) -> Points:
     """Converts points of the stored image. If the orientation mirrors it, left and right points swap their indices."""
     steps = _EXIF_TRANSFORMS.get(frame.orientation, (False, False, False))
     points = np.where(steps[:2], np.subtract(frame.size, 1) - points, points)
@@ -34,7 +34,7 @@ def image_to_upright(image: Image.Image, orientation: int) -> Image.Image:
     return image
 
 
-def fits_only_as_stored(upright: Points, as_stored: Points, frame: Frame) -> bool:
+def fits_only_as_stored(upright: Points, as_stored: Points, frame: ImageGeometry) -> bool:
     """Compares both readings of a label, each in the upright image. If both are valid, the level face is preferred."""
     if frame.orientation not in _EXIF_TRANSFORMS or invalid_reason(as_stored, frame.upright_size):
         return False

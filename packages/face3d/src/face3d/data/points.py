@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import load_text
+from accelvision_common.data.annotations.parsing import load_label_text
 from accelvision_common.io import limits
 from accelvision_common.io.matlab import read_matlab
 from accelvision_common.media.images import BadSample
@@ -28,7 +28,7 @@ def read_points(path: Path, counts: Collection[int]) -> Points:
 
 def read_point_file(path: Path, counts: Collection[int]) -> tuple[Points, bool]:
     """The points, and whether the file is iBUG's, whatever its name. iBUG's files count from 1 and have y down."""
-    text = load_text(path)
+    text = load_label_text(path)
     body, closings = _CLOSING.subn("", text)
     is_ibug = bool(closings) or path.suffix.lower() == PTS
     points = _parse(body, path, counts)

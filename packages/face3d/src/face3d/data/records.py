@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.dataset import Record
 from accelvision_common.media.images import BadSample, ImageFile
 from face3d.config import YAxis
@@ -55,7 +55,7 @@ class FaceRecord(Record):
 
 def read_record(entry: Entry, y_axis: YAxis) -> FaceRecord:
     facts, label = entry.file.facts(), entry.label()
-    frame = Frame(facts.stored_size, facts.orientation)
+    frame = ImageGeometry(facts.stored_size, facts.orientation)
     y_up = y_axis == "up" or (y_axis == "auto" and label.y_up)
     landmarks = replace(label, y_up=y_up).in_image(frame)
     if reason := invalid_reason(landmarks, facts.size):

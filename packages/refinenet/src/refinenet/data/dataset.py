@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.config.settings import named_sources
-from accelvision_common.data.annotations import Frame
-from accelvision_common.data.dataset import Dataset, Purpose, Record, Source
+from accelvision_common.data.annotations.alignment import ImageGeometry
+from accelvision_common.data.dataset import Dataset, DataSource, Purpose, Record
 from accelvision_common.data.parquet import Row
 from accelvision_common.data.samples import Batch, Data, Samples
 from accelvision_common.data.splits.index import SampleIndex
@@ -54,7 +54,7 @@ class SegmentationData(Data):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example(Record):
     pair: Pair
-    frame: Frame
+    frame: ImageGeometry
     mask: MaskFacts
 
 
@@ -78,7 +78,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def __init__(self, settings: Config | EvaluateArgs, purpose: Purpose = "train", model: Any = None) -> None:
         super().__init__(settings, purpose, model)
         self._layouts: list[Layout] = []  # of --data and --images, which determine the classes
-        self._found: dict[tuple[Source, str | None], list[Layout]] = {}
+        self._found: dict[tuple[DataSource, str | None], list[Layout]] = {}
         self._stages: dict[int, dict[Pair | BadSample, None]] = defaultdict(dict)  # each stage's entries, in order
 
     @property
@@ -86,7 +86,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         assert isinstance(self.settings, Config)
         return self.settings
 
-    def find(self, source: Source) -> Mapping[str, Entries]:
+    def find(self, source: DataSource) -> Mapping[str, Entries]:
         """The training split is the union of all stages' data."""
         if isinstance(self.settings, EvaluateArgs):
             return _joined(self._read_source(source, self.settings.root))
@@ -96,14 +96,14 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         layouts = self._read_source(source, each("root")[0], is_only=len(named_sources(self.config)) == 1)
         self._layouts += layouts
         for stage, (data, root, subset) in enumerate(zip(each("data"), each("root"), each("subset"), strict=True)):
-            for layout in self._read_source(Source(data, local_path(data)) if data else source, root):
+            for layout in self._read_source(DataSource(data, local_path(data)) if data else source, root):
                 entries = layout.subsets.get(subset) or layout.splits.get("train", [])
                 train += [one for one in entries if one not in self._stages[stage]]
                 self._stages[stage] |= dict.fromkeys(entries)
         splits = _joined(layouts)
         return {**splits, "train": list(dict.fromkeys(train))} if train or "train" in splits else splits
 
-    def _read_source(self, source: Source, root: str | None, is_only: bool = False) -> list[Layout]:
+    def _read_source(self, source: DataSource, root: str | None, is_only: bool = False) -> list[Layout]:
         """With several sources, the masks of each keep their own class list, so that classes are matched by name."""
         if (source, root) in self._found:
             return self._found[source, root]
@@ -124,14 +124,14 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
                 self.findings.warnings.append(f"the masks of {source.name} are read by their numbers alone: {error}")
         return self._found.setdefault((source, root), [first, *layouts[1:]])
 
-    def discover(self, source: Source) -> Mapping[str, Entries]:
+    def discover(self, source: DataSource) -> Mapping[str, Entries]:
         return _joined(self._read_source(source, None))
 
     def from_table(self, table: Table) -> Sequence[Pair]:
         return from_table(table)
 
     def inspect(self, entry: Pair) -> Example:
-        frame, digest = Frame.examine(entry.image)
+        frame, digest = ImageGeometry.examine(entry.image)
         example = Example(file=entry.image, digest=digest, frame=frame, pair=entry, mask=survey(entry, frame))
         if isinstance(entry.mask, ImageFile) or not entry.mask.video:
             return example

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.annotations import Annotation, Frame, align
+from accelvision_common.data.annotations.alignment import ImageGeometry, align
 from accelvision_common.data.annotations.raster import has_area, rasterize
+from accelvision_common.data.annotations.records import Annotation
 from accelvision_common.inference.tiling import strips
 from accelvision_common.io.cache import cached
 from accelvision_common.media.decoders import TIFF_SIGNATURES
@@ -54,14 +55,14 @@ class MaskFacts:
     """The number of shapes of each kind. `flat` shapes have no area, and `hidden` ones fill no pixel."""
 
 
-def read_mask(pair: Pair, image: Frame) -> Mask:
+def read_mask(pair: Pair, image: ImageGeometry) -> Mask:
     if not isinstance(pair.mask, ImageFile):
         return _fill(*align(pair.mask.read(), image), image)
     mask = _decode(pair.mask, image, _grid_orientation(pair.mask, pair.image, image))
     return replace(mask, histogram=replace(mask.histogram, classes=pair.classes))
 
 
-def survey(pair: Pair, image: Frame) -> MaskFacts:
+def survey(pair: Pair, image: ImageGeometry) -> MaskFacts:
     """Check that the labels can be read and fit their image. The result is cached between runs."""
     if not isinstance(pair.mask, ImageFile):
         return _survey_shapes(*align(pair.mask.read(), image), image)
@@ -77,7 +78,7 @@ def survey(pair: Pair, image: Frame) -> MaskFacts:
     return MaskFacts(histogram, digest)
 
 
-def labels_differ(first: Pair, second: Pair, image: Frame, labels: Labels) -> bool:
+def labels_differ(first: Pair, second: Pair, image: ImageGeometry, labels: Labels) -> bool:
     """Whether two labellings of an image disagree by more than rasterisation at the outlines explains."""
     ours, theirs = (read_mask(pair, image).classes(labels) for pair in (first, second))
     is_labelled = (ours != VOID) & (theirs != VOID)
@@ -87,7 +88,7 @@ def labels_differ(first: Pair, second: Pair, image: Frame, labels: Labels) -> bo
     return bool(has_square or len(np.setxor1d(ours[is_labelled], theirs[is_labelled])))
 
 
-def _grid_orientation(mask: ImageFile, image: ImageFile, frame: Frame) -> int | None:
+def _grid_orientation(mask: ImageFile, image: ImageFile, frame: ImageGeometry) -> int | None:
     """The orientation of the image, if both are georeferenced. Their stored pixels must then coincide on the map."""
     if (own := Grid.of(mask)) is None or (wanted := Grid.of(image)) is None:
         return None
@@ -99,7 +100,7 @@ def _grid_orientation(mask: ImageFile, image: ImageFile, frame: Frame) -> int | 
     return wanted.orientation or frame.orientation
 
 
-def encode_labels(pair: Pair, image: Frame, labels: Labels) -> bytes:
+def encode_labels(pair: Pair, image: ImageGeometry, labels: Labels) -> bytes:
     """A PNG of the labels as `labels` numbers them before its label map, with the ignored label for void."""
     names = labels.label_names or labels.names
     values = read_mask(pair, image).classes(replace(labels, names=names, label_names=(), label_map=()))
@@ -109,7 +110,7 @@ def encode_labels(pair: Pair, image: Frame, labels: Labels) -> bytes:
     return encoded.getvalue()
 
 
-def _decode(file: ImageFile, image: Frame, grid_orientation: int | None) -> Mask:
+def _decode(file: ImageFile, image: ImageGeometry, grid_orientation: int | None) -> Mask:
     """Rotate a mask by its own EXIF tag, or by its image's if it shares its grid or only fits it as stored."""
     mask, orientation, nodata = _open(file)
     mask = turned_upright(mask, grid_orientation or orientation)
@@ -147,7 +148,7 @@ def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
             )
         if getattr(mask, "is_animated", False):
             raise BadSample(f"{file.location}: {_SEVERAL_PAGES}")
-        return mask, Frame.of(mask).orientation, None
+        return mask, ImageGeometry.of(mask).orientation, None
 
     with naming(file.location):
         raster, palette = decode_labels(encoded)
@@ -171,7 +172,7 @@ def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
     return mask, raster.orientation, int(nodata or 0) if is_label else None
 
 
-def _fill(annotation: Annotation, is_upright: bool, image: Frame) -> Mask:
+def _fill(annotation: Annotation, is_upright: bool, image: ImageGeometry) -> Mask:
     """Rasterise the shapes, each with its own value from 1."""
     assert annotation.size is not None
     numbered = [(shape, value) for value, shape in enumerate(annotation.shapes, 1)]
@@ -180,7 +181,7 @@ def _fill(annotation: Annotation, is_upright: bool, image: Frame) -> Mask:
     return Mask(values, LabelHistogram(annotation.location, _count_values(values), names=_names(annotation)))
 
 
-def _survey_shapes(annotation: Annotation, is_upright: bool, image: Frame) -> MaskFacts:
+def _survey_shapes(annotation: Annotation, is_upright: bool, image: ImageGeometry) -> MaskFacts:
     content = hashlib.sha256(repr((image, is_upright)).encode())
     for shape in annotation.shapes:
         content.update(repr((shape.label, shape.kind, [len(part) for part in shape.parts])).encode())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from accelvision_common.data.annotations import AnnotatedImage
+from accelvision_common.data.annotations.records import AnnotatedImage
 from accelvision_common.data.splits.names import UNSPLIT
 from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.segmentation.labels import ClassList

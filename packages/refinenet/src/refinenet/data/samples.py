@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_images_per_batch
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
@@ -35,7 +35,7 @@ class Loader:
         """The class of each pixel, as a 32-bit image."""
 
         def decode() -> Image.Image:
-            frame, _ = Frame.examine(pair.image)
+            frame, _ = ImageGeometry.examine(pair.image)
             return Image.fromarray(read_mask(pair, frame).classes(self.labels))
 
         return self._cache.get(pair, decode)

@@ -8,7 +8,8 @@ from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from accelvision_common.data.annotations import AnnotationSet, known_formats
+from accelvision_common.data.annotations.discovery import known_formats
+from accelvision_common.data.annotations.records import AnnotationSet
 from accelvision_common.data.files import find_files
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous, unknown_layout

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations import Annotation, Frame, Shape, align
+from accelvision_common.data.annotations.alignment import ImageGeometry, align
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.formats import yolo
-from accelvision_common.data.annotations.parsing import load_text
+from accelvision_common.data.annotations.parsing import load_label_text
+from accelvision_common.data.annotations.records import Annotation, Shape
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.pairing import pair_by_name
 from accelvision_common.data.splits.names import UNSPLIT, assign_splits
@@ -59,7 +60,7 @@ def find_poses(path: Path) -> PoseSet | None:
     settings = [file for file in yolo.settings_files(folder) if yolo.read_legend(file).kpt_shape]
     notes = []
     try:
-        found = yolo.find(folder) if settings and folder.pictures else None
+        found = yolo.find(folder) if settings and folder.images else None
     except UserError as error:  # the images that are here may be only a run's plots
         found, notes = None, [f"the splits follow the names of the folders, and not {settings[0].name}: {error}"]
     if found:
@@ -75,7 +76,7 @@ def find_poses(path: Path) -> PoseSet | None:
     legend = yolo.read_legend(settings[0]) if settings else _implied_legend(files[:_PROBED_FILES])
     if legend is None or not files:
         return None
-    pairing = pair_by_name(folder.root, folder.pictures, files)
+    pairing = pair_by_name(folder.root, folder.images, files)
     images = {label: folder.resolver.image(file) for file, own in pairing.candidates.items() for label in own}
     folders = {file.parent for file in files} - {folder.root}  # where a file that looks wrong is still meant as labels
     files = sorted({*files, *(file for file in folder.files(".txt") if file.parent in folders)})
@@ -169,10 +170,10 @@ def _in_pixels(labels: Labels, reading: Reading) -> Annotation:
     if not annotation.shapes:
         return annotation
     if labels.image is not None:
-        return align(annotation, Frame.examine(labels.image)[0])[0]
+        return align(annotation, ImageGeometry.examine(labels.image)[0])[0]
     if reading.image_size is None:
         raise BadSample(f"{labels.file}: has no image to take its size from. Add it, or pass --image-size")
-    return align(annotation, Frame(reading.image_size))[0]
+    return align(annotation, ImageGeometry(reading.image_size))[0]
 
 
 def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
@@ -180,7 +181,7 @@ def _implied_legend(files: Sequence[Path]) -> yolo.Legend | None:
     rows = []
     for file in files:
         with suppress(UserError):
-            rows += [cells for line in load_text(file).split("\n") if len(cells := line.split()[5:]) > 1]
+            rows += [cells for line in load_label_text(file).split("\n") if len(cells := line.split()[5:]) > 1]
     # A confidence, a track's id or both may follow the keypoints. Ids count from 1, so they tell a pair from a point.
     length = max(map(len, rows), default=0)
     ends_in_id = all(re.fullmatch(r"[1-9]\d*(\.0*)?", cells[-1]) for cells in rows if len(cells) == length)

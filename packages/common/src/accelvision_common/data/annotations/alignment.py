@@ -13,7 +13,7 @@ from accelvision_common.media.images import BadSample, ImageFile
 _OVERHANG = 0.02  # how far a label may pass the image's edge and still fit, as a fraction of the side
 
 
-class Frame(NamedTuple):
+class ImageGeometry(NamedTuple):
     """How an image is stored: its width and height, and the EXIF orientation that rotates it upright."""
 
     size: Size
@@ -35,7 +35,7 @@ class Frame(NamedTuple):
         return (self.size[1], self.size[0]) if self.orientation in (5, 6, 7, 8) else self.size
 
 
-def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
+def is_upright(frame: ImageGeometry, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
     """Whether labels describe the upright image. They do, unless they fit only the image as stored.
 
     The size that their file states decides, or else the extent of the points. Any other stated size is refused.
@@ -53,7 +53,7 @@ def is_upright(frame: Frame, stated: Size | None, points: Iterable[Floats], loca
     return stated == frame.upright_size
 
 
-def align(annotation: Annotation, frame: Frame) -> tuple[Annotation, bool]:
+def align(annotation: Annotation, frame: ImageGeometry) -> tuple[Annotation, bool]:
     """The annotation in pixels, and whether it describes the upright image."""
     if annotation.normalized:
         shapes = tuple(_scaled(shape, frame.upright_size) for shape in annotation.shapes)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 from xml.etree.ElementTree import Element
 
-from accelvision_common.data.annotations.parsing import load_json, load_xml
+from accelvision_common.data.annotations.parsing import load_label_json, load_label_xml
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category
 from accelvision_common.data.files import find_files, mark_used, skipped_line
 from accelvision_common.data.findings import Findings
@@ -47,12 +47,12 @@ class Folder:
         self._keys: dict[Path, set[str]] = {}
 
     @cached_property
-    def pictures(self) -> list[Path]:
+    def images(self) -> list[Path]:
         return find_files(self.root)
 
     @cached_property
     def _image_folders(self) -> set[Path]:
-        return {image.parent for image in self.pictures}
+        return {image.parent for image in self.images}
 
     def files(self, *suffixes: str) -> list[Path]:
         if suffixes not in self._files:
@@ -136,11 +136,11 @@ class Folder:
         folders = {file.parent for file in labels}
         damaged = [file for file in self.damaged if file.parent in folders and file.suffix == labels[0].suffix]
         labels = sorted([*labels, *damaged], key=Path.as_posix)
-        pairing = pair_by_name(self.root, self.pictures, labels, label_root=self.label_root if self.is_named else None)
+        pairing = pair_by_name(self.root, self.images, labels, label_root=self.label_root if self.is_named else None)
         named = {label: image_of(label) for label in pairing.orphans if label not in self.damaged}
         named = {label: image for label, image in named.items() if not isinstance(image.source, Missing)}
         if self.is_named and self.path.is_dir() and pairing.orphans == labels and not named:
-            pairing = pair_files(self.root, self.pictures, self.label_root, labels)  # by a leading id
+            pairing = pair_files(self.root, self.images, self.label_root, labels)  # by a leading id
         files = {self.resolver.image(image): own for image, own in pairing.candidates.items() if own}
         skipped = defaultdict(list)
         for label in pairing.orphans:
@@ -173,7 +173,7 @@ class Folder:
             one.name: one for at, own in (categories or {}).items() if at in trained or not trained for one in own
         }
         used = {os.path.normpath(one.image.location) for one in images}
-        others = self.pictures if self.path.is_dir() or self.is_named else []
+        others = self.images if self.path.is_dir() or self.is_named else []
         found.readings.update(findings.readings)
         unlabelled = [image for image in others if os.path.normpath(image) not in used]
         return replace(found, images=images, unlabelled=unlabelled, categories=tuple(declared.values()))
@@ -206,7 +206,7 @@ class Folder:
 
 
 def _load(file: Path) -> Any:
-    return load_xml(file) if file.suffix.lower() == ".xml" else load_json(file)
+    return load_label_xml(file) if file.suffix.lower() == ".xml" else load_label_json(file)
 
 
 def _keys_of(document: object) -> set[str]:

@@ -27,15 +27,15 @@ def _load(read: Callable[[Path, int, str], Content], path: Path, limit: int, err
         raise BadSample(str(error)) from None
 
 
-def load_text(path: Path, limit: int = limits.ANNOTATION_BYTES, errors: str = "strict") -> str:
+def load_label_text(path: Path, limit: int = limits.ANNOTATION_BYTES, errors: str = "strict") -> str:
     return _load(text.read_text, path, limit, errors)
 
 
-def load_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> Any:
+def load_label_json(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> Any:
     return _load(text.load_json, path, limit, errors)
 
 
-def load_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> ElementTree.Element:
+def load_label_xml(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict") -> ElementTree.Element:
     return _load(text.load_xml, path, limit, errors)
 
 

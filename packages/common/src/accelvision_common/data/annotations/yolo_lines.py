@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import corners, load_text, numbers, points, reading
+from accelvision_common.data.annotations.parsing import corners, load_label_text, numbers, points, reading
 from accelvision_common.data.annotations.records import (
     Annotation,
     Category,
@@ -40,7 +40,7 @@ class Legend:
 
 
 def _rows(path: Path) -> dict[int, list[str]]:
-    lines = enumerate(load_text(path).split("\n"), 1)
+    lines = enumerate(load_label_text(path).split("\n"), 1)
     return {number: cells for number, line in lines if (cells := line.split("#")[0].split())}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import load_xml, reading
+from accelvision_common.data.annotations.parsing import load_label_xml, reading
 from accelvision_common.io import limits
 from accelvision_common.io.matlab import read_matlab
 from accelvision_common.media.images import BadSample, ImageFile
@@ -59,7 +59,7 @@ def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
 
 def read_ctw1500(path: Path) -> list[Outline]:
     """A <box> for each line of text, with its <label> and its polygon in <segs>."""
-    outlines, root = [], load_xml(path, limits.ANNOTATION_BYTES, errors="replace")
+    outlines, root = [], load_label_xml(path, limits.ANNOTATION_BYTES, errors="replace")
     if root.tag != "Annotations":  # a file in a legacy encoding has not been parsed before
         raise BadSample(f"{path}: is not CTW1500's XML, whose root is <Annotations>")
     for number, element in enumerate(root.iter("box"), 1):

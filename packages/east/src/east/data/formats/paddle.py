@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.annotations.folder import Folder
 from accelvision_common.data.annotations.parsing import reading
 from accelvision_common.data.paths import Missing
@@ -56,7 +56,7 @@ def read_list(path: Path, folder: Folder) -> list[Entry]:
     ]
 
 
-def _read_boxes(text: str, place: str, frame: Frame) -> Annotation:
+def _read_boxes(text: str, place: str, frame: ImageGeometry) -> Annotation:
     if not text:
         raise BadSample(f"{place}: expected an image's path, a tab, and a JSON list of boxes")
     outlines = []

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from accelvision_common.data.annotations import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.annotations.formats.labelme import read_labelme
-from accelvision_common.data.annotations.parsing import load_json, reading
+from accelvision_common.data.annotations.parsing import load_label_json, reading
 from accelvision_common.io import limits
 from east.data.annotations import Annotation, from_outlines, from_shapes, outline, read_annotation
 from east.data.formats import curved, lines
@@ -24,7 +24,7 @@ def holds_entities(path: Path) -> bool:
     return False
 
 
-def read_file(path: Path, frame: Frame) -> Annotation:
+def read_file(path: Path, frame: ImageGeometry) -> Annotation:
     match path.suffix.lower():
         case ".gt":
             return Annotation(lines.parse_td500(read_annotation(path), path), "MSRA-TD500", upright=False)
@@ -39,10 +39,10 @@ def read_file(path: Path, frame: Frame) -> Annotation:
     return from_outlines(lines.parse_lines(text, path), "ICDAR or MTWI", frame)
 
 
-def _read_json(path: Path, frame: Frame) -> Annotation:
+def _read_json(path: Path, frame: ImageGeometry) -> Annotation:
     """LabelMe's shapes, or FUNSD's words, of which those without a transcription are don't-care."""
     with reading(path):
-        if "form" not in (document := load_json(path, errors="surrogateescape")):
+        if "form" not in (document := load_label_json(path, errors="surrogateescape")):
             return from_shapes(read_labelme(path, errors="surrogateescape"), "LabelMe", frame)
         words = [word for field in document["form"] for word in field["words"]]
         return from_outlines([outline(one["box"], not one["text"].strip(), str(path)) for one in words], "FUNSD", frame)

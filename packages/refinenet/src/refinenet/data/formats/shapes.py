@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from accelvision_common.data.annotations import AnnotationSet, find_annotations
+from accelvision_common.data.annotations.discovery import find_annotations
+from accelvision_common.data.annotations.records import AnnotationSet
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import require
 from accelvision_common.media.images import BadSample

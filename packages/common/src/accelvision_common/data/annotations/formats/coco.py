@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pycocotools import mask as rle
 
-from accelvision_common.data.annotations.alignment import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.annotations.drafts import copy_image
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
@@ -112,7 +112,7 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
 
 def _from_label_studio(read: Callable[[], Annotation], image: ImageFile) -> Annotation:
     """Label Studio shows an image upright, but states its size before EXIF rotation, and scales polygons to that."""
-    annotation, frame = read(), Frame.examine(image)[0]
+    annotation, frame = read(), ImageGeometry.examine(image)[0]
     if annotation.size != frame.size:
         return annotation
     scale = np.divide(frame.upright_size, frame.size)

@@ -166,7 +166,7 @@ def _check_numbering(
             offset += start + step * size
             has_stills |= task.findtext("mode") == "annotation" and _video(file, key) in videos
     folders = {image.parent for image in files}
-    stems = (image.stem for image in folder.pictures if image.parent in folders)
+    stems = (image.stem for image in folder.images if image.parent in folders)
     present = {int(match[1]) for match in map(_FRAME.fullmatch, stems) if match}
     require(
         not has_stills or (len(files) == len(sources) and expected <= present),
@@ -184,7 +184,7 @@ def _file_names(items: Sequence[_Image], folder: Folder) -> list[str]:
     """A video's frames are named without their suffix."""
     if all(Path(item.name).suffix for item in items):
         return [item.name for item in items]
-    suffixes = {file.stem: file.suffix for file in folder.pictures}
+    suffixes = {file.stem: file.suffix for file in folder.images}
     return [one.name + suffixes.get(Path(one.name).name, "") for one in items]
 
 

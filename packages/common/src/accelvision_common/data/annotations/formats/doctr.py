@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from accelvision_common.data.annotations.alignment import Frame
+from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.formats.coco import for_task
 from accelvision_common.data.annotations.parsing import corners, points, reading, stated_size
@@ -29,7 +29,7 @@ def _annotation(location: str, entry: Any, image: ImageFile) -> Annotation:
         shapes = tuple(_shape(label, polygon) for label, polygons in by_class.items() for polygon in polygons)
         size = stated_size(*entry["img_dimensions"][1::-1]) if entry.get("img_dimensions") else None
     # docTR itself never reads the size, so files have its sides in either order. It only detects a resized image.
-    fits = size is None or sorted(size) == sorted(Frame.examine(image)[0].size)
+    fits = size is None or sorted(size) == sorted(ImageGeometry.examine(image)[0].size)
     return Annotation(location, shapes, None if fits else size)
 
 

@@ -19,7 +19,7 @@ from accelvision_common.data.annotations.parsing import (
     corners,
     ellipse,
     identifier,
-    load_json,
+    load_label_json,
     points,
     reading,
     stated_size,
@@ -48,7 +48,7 @@ def find(folder: Folder) -> AnnotationSet | None:
 
 def read_labelme(path: Path, errors: str = "strict") -> Annotation:
     """`errors` is how bytes that are not UTF-8 are decoded, for a caller that ignores the labels' text."""
-    document = load_json(path, _BYTES, errors)
+    document = load_label_json(path, _BYTES, errors)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise BadSample(f"{path}: not a LabelMe file, since it has no list of `shapes`")
     shapes = []
@@ -110,7 +110,7 @@ class Embedded:
 
     def __call__(self) -> bytes:
         with reading(self):
-            return base64.b64decode(load_json(self.path, _BYTES)["imageData"])
+            return base64.b64decode(load_label_json(self.path, _BYTES)["imageData"])
 
     def __str__(self) -> str:
         return f"{self.path}, imageData"

@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
     corners,
-    load_text,
-    load_xml,
+    load_label_text,
+    load_label_xml,
     numbers,
     points,
     reading,
@@ -42,7 +42,9 @@ def _listed_splits(folder: Folder, found: AnnotationSet) -> dict[tuple[Path, str
         # trainval.txt and the lists of single classes, such as cat_train.txt, are not splits.
         is_split = name_splits([file.stem]) or not (split_words([file.stem]) or "trainval" in file.stem.lower())
         if file.parent.parts[-2:] == ("ImageSets", "Main") and is_split:
-            lists[file] = [line.strip().strip('"').replace("\\", "/") for line in load_text(file).strip().split("\n")]
+            lists[file] = [
+                line.strip().strip('"').replace("\\", "/") for line in load_label_text(file).strip().split("\n")
+            ]
     named = {key for file, ids in lists.items() if name_splits([file.stem]) for key in ids}
     lists = {file: ids for file, ids in lists.items() if name_splits([file.stem]) or not named.issuperset(ids)}
     splits = subset_splits({file.stem for file in lists}, folder.path, found.readings)
@@ -57,7 +59,7 @@ def _split(origin: Path, one: AnnotatedImage, splits: Mapping[tuple[Path, str], 
 
 
 def read_voc(path: Path) -> Annotation:
-    root = load_xml(path, limits.ANNOTATION_BYTES)
+    root = load_label_xml(path, limits.ANNOTATION_BYTES)
     if root.tag != "annotation":
         raise BadSample(f"{path}: not a VOC file, because its root is not <annotation>")
     shapes = []

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from accelvision_common.data.annotations.folder import Folder, Format
-from accelvision_common.data.annotations.parsing import load_json, load_text, reading
+from accelvision_common.data.annotations.parsing import load_label_json, load_label_text, reading
 from accelvision_common.data.annotations.records import (
     AnnotatedImage,
     Annotation,
@@ -52,12 +52,12 @@ def find(folder: Folder) -> AnnotationSet | None:
     if not settings and not (folder.path.is_dir() and any(map(is_label_file, folder.files(".txt")))):
         return None
     legends = {settings[0].parent: read_legend(settings[0])} if settings else _listed_legends(folder)
-    labels, orphans = _label_files(folder.pictures, folder)
+    labels, orphans = _label_files(folder.images, folder)
     # An image without a label file has no objects, but only if other images of its folder and split have labels.
-    splits = assign_splits({image.parent for image in folder.pictures}, folder.root, strict=False)
+    splits = assign_splits({image.parent for image in folder.images}, folder.root, strict=False)
     groups = {parent: (split, _IMAGES.sub(r"\1images/", f"{parent.as_posix()}/")) for parent, split in splits.items()}
     labelled = {groups[image.parent] for image in labels}
-    images = [(folder.resolver.image(one), UNSPLIT) for one in folder.pictures if groups[one.parent] in labelled]
+    images = [(folder.resolver.image(one), UNSPLIT) for one in folder.images if groups[one.parent] in labelled]
     source = Path(os.path.commonpath([label.parent for label in labels.values()] or [folder.path]))
     found = replace(_labelled(images, labels, orphans, legends, folder), sources=[source])
     origins = [labels[one.image.source].parent if one.image.source in labels else None for one in found.images]
@@ -85,7 +85,7 @@ def _is_settings(file: Path, is_given: bool = False) -> bool:
 def is_label_file(file: Path) -> bool:
     """Whether its first line is a class followed by normalised coordinates."""
     with suppress(BadSample, ValueError):
-        line = load_text(file).strip().partition("\n")[0].partition("#")[0]
+        line = load_label_text(file).strip().partition("\n")[0].partition("#")[0]
         row = [float(cell) for cell in line.split()[:5]]
         return len(row) == 5 and row[0] % 1 == 0 and "." in line and all(-1 < value < 2 for value in row[1:])
     return False
@@ -102,10 +102,10 @@ def _listed_legends(folder: Folder) -> dict[Path, Legend]:
         if file.name == "data.yaml" and not legends:
             legends[file.parent] = read_legend(file)
         elif file.name in NAME_FILES and file.parent not in legends and not (legends and ".." in file.parts[-2:]):
-            names = dict(enumerate(line.strip() for line in load_text(file).strip().split("\n")))
+            names = dict(enumerate(line.strip() for line in load_label_text(file).strip().split("\n")))
             if (notes := file.with_name("notes.json")).is_file():  # Label Studio's ids need not count from 0
                 with suppress(BadSample), reading(notes):
-                    names = {int(one["id"]): str(one["name"]).strip() for one in load_json(notes)["categories"]}
+                    names = {int(one["id"]): str(one["name"]).strip() for one in load_label_json(notes)["categories"]}
             legends[file.parent] = Legend(names)
     return legends
 
@@ -145,7 +145,7 @@ def _from_settings(file: Path, entries: Sequence[tuple[str, str]], base: str, fo
     found = _labelled(used, labels, orphans, {file.parent: read_legend(file)}, folder)
     unlabelled = [image.source for image, split in images if split not in labelled and isinstance(image.source, Path)]
     listed = {os.path.realpath(image.location) for image, _ in images}
-    if unlisted := [image for image in folder.pictures if os.path.realpath(image) not in listed]:
+    if unlisted := [image for image in folder.images if os.path.realpath(image) not in listed]:
         notes.append(skipped_line(unlisted, f"in no split of {file}", "images"))
     return replace(found, unlabelled=unlabelled, warnings=found.warnings + notes, readings=readings, sources=[file])
 
@@ -193,7 +193,7 @@ def _locate(entry: str, base: str, folder: Path) -> Path | None:
 def _images_in(place: Path, split: str, resolver: PathResolver) -> list[ImageFile]:
     if place.is_dir():
         return [resolver.image(image) for image in find_files(place)]
-    lines = [line.strip() for line in load_text(place, limits.TEXT_BYTES).split("\n")]
+    lines = [line.strip() for line in load_label_text(place, limits.TEXT_BYTES).split("\n")]
     return resolver.images([line for line in lines if line], place.parent, split=split)
 
 
@@ -235,14 +235,14 @@ def _label_files(images: Sequence[Path], folder: Folder) -> tuple[dict[Any, Path
     texts = [file for file in find_files(folder.label_root, (".txt",)) if file.name not in NAME_FILES]
     labels: dict[Any, Path] = {}
     if folder.is_named and folder.path.is_dir():
-        pairing = pair_files(folder.root, folder.pictures, folder.label_root, texts)
+        pairing = pair_files(folder.root, folder.images, folder.label_root, texts)
     else:
         for image in images:
             twin = Path(re.sub(r"(.*/|^)images/", r"\1labels/", image.as_posix(), count=1))
             if label := next(filter(os.path.isfile, (twin.with_suffix(".txt"), image.with_suffix(".txt"))), None):
                 labels[image] = label
         pair = partial(
-            pair_by_name, folder.root, folder.pictures, [one for one in texts if one.is_relative_to(folder.root)]
+            pair_by_name, folder.root, folder.images, [one for one in texts if one.is_relative_to(folder.root)]
         )
         pairing = pair(twins_only=True)
         pairing = pairing if labels or any(pairing.candidates.values()) else pair()

@@ -16,9 +16,12 @@ from torch import nn
 from accelvision_common import RunError, UserError
 from accelvision_common.commands.export import export
 from accelvision_common.config.arguments import ExportArgs
+from accelvision_common.config.settings import ImageSettings
 from accelvision_common.inference.backends.onnx import _choose_provider
+from accelvision_common.inference.image_pipeline import ImagePipeline
 from accelvision_common.inference.models import MODEL_KEY, Execution, InferenceParts, open_model
 from accelvision_common.inference.pipeline import Pipeline, Prepared
+from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.stored_model import BaseStoredModel, Graph, OnnxSpec
 from tests.contract.subjects import TASKS
 
@@ -47,6 +50,7 @@ class Steps(Pipeline):
     """Runs the network, then its first layer alone, and adds an asset."""
 
     spec_type, options_type = Spec, Options
+    network_options = ("direction",)
     find_inputs = read = render = writer = None
 
     def preprocess(self, item):
@@ -75,7 +79,10 @@ class Stored(BaseStoredModel):
         return self.loaded(build_network, "") if self.spec.is_traceable else Branching().eval()
 
     def onnx_spec(self, options):
-        return OnnxSpec(**self._signature(), metadata={}, options={"direction": "forward"})
+        return OnnxSpec(**self._signature(), metadata={})
+
+    def adapt_options(self, options):
+        return replace(options, direction=options.direction or "forward")
 
     def graphs(self, options):
         return {"first_layer": Graph(**self._signature(), function=lambda network, x: network[0](x))}
@@ -118,6 +125,27 @@ def test_an_export_keeps_the_options_that_chose_its_network(exported):
     assert model.predictor().pipeline.options.direction == "forward"
     with pytest.raises(UserError, match="--direction forward"):
         model.predictor(direction="backward")
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".safetensors"])
+def test_a_predictor_keeps_the_options_that_chose_its_network(suffix, exported):
+    predictor = open_model(PARTS, exported.with_suffix(suffix), Execution()).predictor()
+    assert predictor.with_options(direction="forward").pipeline is predictor.pipeline
+    with pytest.raises(UserError, match="direction='forward'"):
+        predictor.with_options(direction="backward")
+
+
+class Pixels(ImagePipeline):
+    options_type = ImageSettings
+    preprocess = postprocess = render = writer = None
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"), [({"value_range": (9, 1)}, "--value-range"), ({"bands": (-1,)}, "--bands")]
+)
+def test_changed_image_settings_are_validated(changes, named):
+    with pytest.raises(UserError, match=named):
+        Predictor(Pixels(Spec()), None).with_options(**changes)
 
 
 def test_an_export_refuses_another_precision_another_task_and_a_second_export(exported):
@@ -166,6 +194,8 @@ def test_a_newer_format_is_refused(exported):
         ([CUDA, CPU], "cuda:1", CUDA, "1"),
         ([CPU, CANN], "auto", CANN, "0"),
         ([CANN, CPU], "2", CANN, "2"),
+        ([CUDA, CPU], "auto:1", CUDA, "1"),
+        ([CPU], "auto:1", CPU, None),
     ],
 )
 def test_the_device_chooses_the_provider(installed, device, provider, index, monkeypatch):
@@ -174,8 +204,15 @@ def test_the_device_chooses_the_provider(installed, device, provider, index, mon
     assert (name, options.get("device_id")) == (provider, index)
 
 
+def test_auto_follows_a_launcher_that_asks_for_the_cpu(monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "True")
+    assert _choose_provider("auto:1") == (CPU, {})
+
+
 @pytest.mark.parametrize(
-    ("device", "named"), [("cuda", "onnxruntime-gpu"), ("npu:1", "onnxruntime-cann"), ("mps", "--device mps")]
+    ("device", "named"),
+    [("cuda", "onnxruntime-gpu"), (0, "onnxruntime-gpu"), ("npu:1", "onnxruntime-cann"), ("mps", "--device mps")],
 )
 def test_a_missing_provider_is_refused(device, named, exported, monkeypatch):
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CPU])
@@ -184,12 +221,13 @@ def test_a_missing_provider_is_refused(device, named, exported, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
-def test_a_provider_that_cannot_start_does_not_fall_back_to_the_cpu(exported, monkeypatch):
+def test_a_provider_that_cannot_start_falls_back_to_the_cpu_only_for_auto(exported, monkeypatch):
     if CANN in onnxruntime.get_available_providers():
         pytest.skip("the provider is installed")
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CANN, CPU])
     with pytest.raises(UserError, match=CANN):
         open_model(PARTS, exported, Execution(device="npu"))
+    assert open_model(PARTS, exported, Execution(device="auto")).predictor().backend.on_cpu
 
 
 @pytest.mark.slow

@@ -55,7 +55,6 @@ class StoredModel(BaseStoredModel[ModelSpec]):
                 "side_multiple": self.spec.factory.side_multiple(),
                 "translation": "float32 NCHW in [-1, 1]; round((value + 1) * 127.5) gives 8 bits",
             },
-            options={"direction": options.direction},
         )
 
     def _generator(self, options: PredictOptions) -> str:

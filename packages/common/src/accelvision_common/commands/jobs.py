@@ -3,31 +3,23 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from accelvision_common.config.arguments import EvaluateArgs, PredictArgs
 from accelvision_common.devices.allocator import keep_freed_memory
 from accelvision_common.devices.memory import explaining_out_of_memory
 from accelvision_common.inference.models import Execution, InferenceParts, Model, is_onnx, open_model
 
+if TYPE_CHECKING:
+    from accelvision_common.devices.runtime import Runtime
+
 Value = TypeVar("Value")
 
 _REMEDY = "Free some memory, choose another --device, or lower --tile or --size if the command has that flag."
 
 
-class Processes(Protocol):
-    """The part of `Runtime` that `predict` uses."""
-
-    rank: int
-    world_size: int
-
-    def on_main(self, action: Callable[[], Value]) -> Value: ...
-
-    def gather(self, value: Value) -> list[Value]: ...
-
-
 class SingleProcess:
-    """Stands in for `Runtime`, which imports torch."""
+    """The part of `Runtime` that `predict` uses, for one process and without torch."""
 
     rank, world_size = 0, 1
 
@@ -36,6 +28,9 @@ class SingleProcess:
 
     def gather(self, value: Value) -> list[Value]:
         return [value]
+
+
+Processes: TypeAlias = "Runtime | SingleProcess"
 
 
 @contextmanager
@@ -47,14 +42,14 @@ def open_job(parts: InferenceParts, args: PredictArgs | EvaluateArgs) -> Iterato
     processes: Any = SingleProcess()
     device, is_single = args.device, os.environ.get("WORLD_SIZE", "1") == "1"
     if is_export and not is_single and device in ("auto", "cuda", "npu"):  # each process takes its own accelerator
-        device = f"{device}:{os.environ.get('LOCAL_RANK', '0')}".removeprefix("auto:")
+        device = f"{device}:{os.environ.get('LOCAL_RANK', '0')}"
     with ExitStack() as stack:
         if not (is_predict and is_export and is_single):
             from accelvision_common.devices.numerics import numerics
             from accelvision_common.devices.runtime import Runtime
 
-            own = ("cpu", "fp32") if is_export else (device, precision)
-            processes = Runtime(*own, threads=args.threads, fast=args.fast)  # type: ignore[arg-type]
+            torch_device, torch_precision = ("cpu", "fp32") if is_export else (device, precision)
+            processes = Runtime(torch_device, torch_precision, args.threads, args.fast)  # type: ignore[arg-type]
             device = device if is_export else str(processes.device)
             # The fast path keeps torch's defaults, which do not use TF32 for the matrix products in geometry.
             if not args.fast:
@@ -62,7 +57,7 @@ def open_job(parts: InferenceParts, args: PredictArgs | EvaluateArgs) -> Iterato
         elif args.fast:
             keep_freed_memory()
         kind = device.partition(":")[0]
-        stack.enter_context(explaining_out_of_memory("chosen" if kind == "auto" or kind.isdigit() else kind, _REMEDY))
+        stack.enter_context(explaining_out_of_memory("chosen" if kind == "auto" else kind, _REMEDY))
         execution = Execution(
             device=device,
             precision=precision,

@@ -1,4 +1,4 @@
-"""Writes a model as ONNX, with all that its pipeline needs, and checks it against torch before it is kept."""
+"""Writes a model and its pipeline's settings as ONNX. The file is kept only if its outputs match torch's."""
 
 import base64
 import io
@@ -26,18 +26,19 @@ from accelvision_common.inference.stored_model import BaseStoredModel, Signature
 from accelvision_common.storage.formats import version_of
 from accelvision_common.storage.outputs import Outputs
 
-_TOLERANCE = 2e-3  # of an output's largest magnitude
+_TOLERANCE = 2e-3  # relative to an output's largest absolute value
 
 
 def export_onnx(model: BaseStoredModel[Any], predictor: Predictor[Any, Any], path: Path, outputs: Outputs) -> None:
-    """`predictor` is the model's, on the CPU and without fast layers."""
+    """`predictor` must run `model` on the CPU, without fast layers."""
     pipeline, network = predictor.pipeline, predictor.network
     spec, graphs = model.onnx_spec(pipeline.options), model.graphs(pipeline.options)
     pixels = pipeline.reader.onnx_metadata() if isinstance(pipeline, ImagePipeline) else {}
+    options = {name: getattr(pipeline.options, name) for name in pipeline.network_options}
     header = {"format": version_of("model"), "task": model.task, "settings": to_dict(model.spec)}
     metadata = {
         "accelvision": json.dumps({"task": model.task, **spec.metadata, **pixels}),
-        MODEL_KEY: json.dumps(header | {"options": to_dict(spec.options)}),
+        MODEL_KEY: json.dumps(header | {"options": to_dict(options)}),
     }
     if model.provenance:
         metadata[PROVENANCE_KEY] = model.provenance.text
@@ -47,24 +48,24 @@ def export_onnx(model: BaseStoredModel[Any], predictor: Predictor[Any, Any], pat
 
     main = _trace(network, spec)
     for name, graph in graphs.items():
-        metadata[GRAPH_PREFIX + name] = _without_shared_weights(_trace(_Bound(network, graph.function), graph), main)
+        metadata[GRAPH_PREFIX + name] = _encode_graph(_trace(_GraphModule(network, graph.function), graph), main)
     onnx.helper.set_model_props(main, metadata)
     with outputs.writing(path) as scratch:
         onnx.save(main, scratch)
         exported = OnnxBackend(scratch, "cpu", torch.get_num_threads())
         signatures: dict[str, Signature] = {MAIN: spec, **graphs}
-        gap = max(
-            _disagreement(predictor.backend, exported, name, example)
+        error = max(
+            _relative_error(predictor.backend, exported, name, example)
             for name, signature in signatures.items()
             for example in signature.examples
         )
-        if not gap <= _TOLERANCE:
-            raise RunError(f"onnxruntime differs from the network by {gap:.2g}, so {path} was not written.")
-    say(f"Wrote {path}. onnxruntime agrees with the network to {gap:.1e}.")
+        if not error <= _TOLERANCE:
+            raise RunError(f"The export's outputs differ from torch's by {error:.2g}, so {path} was not written.")
+    say(f"Wrote {path}. Its outputs match torch's, with a relative error of {error:.1e}.")
 
 
-class _Bound(nn.Module):
-    """A function of a network, as a module that can be traced."""
+class _GraphModule(nn.Module):
+    """Wraps the function of a `Graph` in a module, so that it can be traced."""
 
     def __init__(self, network: nn.Module, function: Callable[..., Any]) -> None:
         super().__init__()
@@ -80,14 +81,14 @@ def _trace(module: nn.Module, signature: Signature) -> onnx.ModelProto:
     shapes = tuple(dict(signature.free_axes.get(name, {})) for name in example)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the exporter's notices about its own internals
+        warnings.simplefilter("ignore")  # the exporter warns about its own internals
         try:
             program = torch.onnx.export(
                 module,
                 tuple(example.values()),
                 input_names=list(example),
                 output_names=list(signature.outputs),
-                dynamic_shapes=(shapes,) if isinstance(module, _Bound) else shapes,
+                dynamic_shapes=(shapes,) if isinstance(module, _GraphModule) else shapes,
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
@@ -96,21 +97,21 @@ def _trace(module: nn.Module, signature: Signature) -> onnx.ModelProto:
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this machine
+        del node.metadata_props[:]  # they hold stack traces with local paths
     return model
 
 
-def _without_shared_weights(model: onnx.ModelProto, main: onnx.ModelProto) -> str:
-    """The model in base64. Each weight that `main` also has is replaced by its name there."""
-    names = {one.raw_data: one.name for one in main.graph.initializer if one.raw_data}
-    for one in model.graph.initializer:
-        one.doc_string = names.get(one.raw_data, "")
-        if one.doc_string:
-            one.raw_data = b""
+def _encode_graph(model: onnx.ModelProto, main: onnx.ModelProto) -> str:
+    """Encode `model` in base64. A weight that `main` also has loses its data, and gets its name as `doc_string`."""
+    names = {weight.raw_data: weight.name for weight in main.graph.initializer if weight.raw_data}
+    for weight in model.graph.initializer:
+        weight.doc_string = names.get(weight.raw_data, "")
+        if weight.doc_string:
+            weight.raw_data = b""
     return base64.b64encode(model.SerializeToString()).decode()
 
 
-def _disagreement(original: Backend, exported: Backend, graph: str, example: Mapping[str, Tensor]) -> float:
+def _relative_error(original: Backend, exported: Backend, graph: str, example: Mapping[str, Tensor]) -> float:
     inputs = {name: tensor.numpy() for name, tensor in example.items()}
     pairs = zip(exported.run(graph, inputs), original.run(graph, inputs), strict=True)
     errors = [np.abs(found - wanted).max() / max(np.abs(wanted).max(), 1e-6) for found, wanted in pairs]

@@ -13,7 +13,7 @@ from accelvision_common.console import say
 from accelvision_common.devices.allocator import releasing_freed_memory
 from accelvision_common.inference.backends.base import MAIN, Array, Arrays, Backend
 from accelvision_common.inference.image_reader import ImageReader
-from accelvision_common.inference.pipeline import Item, Pipeline, Result
+from accelvision_common.inference.pipeline import Assets, Item, Pipeline, Result
 from accelvision_common.inference.sources import Inputs, Source, find_images_and_clips
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.io import limits
@@ -32,6 +32,11 @@ class ImagePipeline(Pipeline[Item, Result]):
     """The name of the exported graph's input."""
     tiling: Tiling | None = None
     """How to split inputs that are too large to run at once. `preprocess` must pad them to a multiple of `align`."""
+
+    def __init__(self, spec: Any, options: Any = None, assets: Assets = dict) -> None:
+        super().__init__(spec, options, assets)
+        if isinstance(self.options, ImageSettings):
+            self.options.validate_images()
 
     @property
     def pixel_mapping(self) -> PixelMapping:

@@ -1,4 +1,4 @@
-"""Opens what --model names, on the backend that suits it. An ONNX file needs no torch."""
+"""Opens the model that --model names, with torch or ONNX Runtime. An ONNX file needs no torch."""
 
 import base64
 import io
@@ -12,12 +12,11 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from accelvision_common.config.serialization import restore
-from accelvision_common.config.settings import DeviceLike, ImageSettings, flag
+from accelvision_common.config.settings import DeviceLike, flag
 from accelvision_common.devices.threads import choose_threads
 from accelvision_common.errors import UserError, require
 from accelvision_common.inference.backends.base import Arrays
 from accelvision_common.inference.pipeline import Pipeline
-from accelvision_common.inference.predictor import Predictor
 from accelvision_common.lazy import resolve
 from accelvision_common.storage.formats import check_version
 from accelvision_common.storage.migrations import migrate
@@ -66,17 +65,15 @@ class Model:
     spec: Any
     provenance: Provenance | None
     options_type: type[Any]
-    build: Callable[[Any], Predictor[Any, Any]]
+    build: Callable[[Any], Any]
+    """Builds a predictor from an instance of `options_type`."""
     stored: Any = None
     """The task's `BaseStoredModel`, or None for an ONNX file."""
 
     def predictor(self, args: Any = None, **options: Any) -> Any:
         """The pipeline's options are taken from a command's `args`, and then from `options`."""
         given = {spec.name: getattr(args, spec.name) for spec in fields(self.options_type) if hasattr(args, spec.name)}
-        chosen = self.options_type(**given | options)
-        if isinstance(chosen, ImageSettings):
-            chosen.validate_images()
-        return self.build(chosen)
+        return self.build(self.options_type(**given | options))
 
 
 @dataclass
@@ -107,12 +104,11 @@ def open_model(parts: InferenceParts, source: str | Path, execution: Execution) 
         return _open_export(parts, Path(source).expanduser(), execution)
     stored, pipeline_type = parts.build_converter().read_model(source), parts.pipeline_type()
 
-    def build(options: Any) -> Predictor[Any, Any]:
+    def build(options: Any) -> Any:
         options = stored.adapt_options(options)
         pipeline = pipeline_type.create(stored.spec, options, _Assets(partial(stored.assets, options)))
         backend = stored.backend(options, execution.device, execution.precision, execution.fast, execution.fold_norms)
-        predictor: Predictor[Any, Any] = resolve(parts.predictor)(pipeline, backend, execution.batch_size)
-        return predictor
+        return resolve(parts.predictor)(pipeline, backend, execution.batch_size)
 
     return Model(parts.task, stored.spec, stored.provenance, pipeline_type.options_type, build, stored)
 
@@ -141,11 +137,10 @@ def _open_export(parts: InferenceParts, path: Path, execution: Execution) -> Mod
 
     assets = _Assets(partial(_decode_assets, metadata[ASSETS_KEY])) if ASSETS_KEY in metadata else dict
 
-    def build(options: Any) -> Predictor[Any, Any]:
+    def build(options: Any) -> Any:
         for name, value in fixed.items():
             require(getattr(options, name) in (None, value), f"{path} was exported with {flag(name)} {value}.")
         pipeline = pipeline_type.create(spec, replace(options, **fixed), assets)
-        predictor: Predictor[Any, Any] = resolve(parts.predictor)(pipeline, backend, execution.batch_size)
-        return predictor
+        return resolve(parts.predictor)(pipeline, backend, execution.batch_size)
 
     return Model(parts.task, spec, provenance, pipeline_type.options_type, build)

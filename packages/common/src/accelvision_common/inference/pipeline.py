@@ -90,6 +90,8 @@ class Pipeline(ABC, Generic[Item, Result]):
     """The dataclass of the settings that a model file records."""
     options_type: ClassVar[type[Any]] = NoOptions
     """A dataclass with defaults. Its fields are filled from the command's arguments of the same names."""
+    network_options: ClassVar[tuple[str, ...]] = ()
+    """The options that choose the network, such as a direction. An export or a loaded predictor cannot change them."""
     batches_items: ClassVar[bool] = True
     """False where one item, such as a file of keypoints, fills batches by itself."""
     has_small_inputs: ClassVar[bool] = False

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Generic, Self
 
+from accelvision_common.errors import require
 from accelvision_common.inference.backends.base import Array, Arrays, Backend
 from accelvision_common.inference.batching import Job, Size, plan_jobs, run_batched
 from accelvision_common.inference.image_pipeline import ImagePipeline
@@ -50,6 +51,9 @@ class Predictor(Generic[Item, Result]):
     def with_options(self, **changes: Any) -> Self:
         """Another predictor on the same backend."""
         other, pipeline = copy.copy(self), self.pipeline
+        for name in changes.keys() & pipeline.network_options:
+            loaded = getattr(pipeline.options, name)
+            require(changes[name] == loaded, f"This predictor was loaded with {name}={loaded!r}. Load another one.")
         if (options := replace(pipeline.options, **changes)) != pipeline.options:
             other.pipeline = type(pipeline)(pipeline.spec, options, pipeline.assets)
         return other

@@ -50,8 +50,6 @@ class OnnxSpec(Signature):
 
     metadata: Mapping[str, Any]
     """How to prepare inputs and read outputs. It is stored as JSON under `accelvision`, with the task's name."""
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """The options of the pipeline that chose this network, such as a direction. The file allows no others."""
 
 
 @dataclass(frozen=True)

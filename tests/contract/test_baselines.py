@@ -18,7 +18,7 @@ def validation(subject):
 def test_refinenet_answers_the_commonest_training_class(subjects):
     task, data, batch = validation(subjects("refinenet"))
     logits = torch.eye(3)[np.argmax(data.pixels)][None, :, None, None]
-    measures = task.scorer.compare([[logits]] * len(batch["labels"]), batch["labels"])
+    measures = task.scorer.compare([[logits[0].numpy()]] * len(batch["labels"]), batch["labels"])
     constant = task.summarize({name: measures[name].value for name in ("confusion", "boundary")})
     assert 0 < constant["mean_iou"] == constant["baseline_mean_iou"]
     assert task.model_settings()["labels"]["commonest"] == np.argmax(data.pixels)

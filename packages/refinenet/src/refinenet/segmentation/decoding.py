@@ -48,7 +48,7 @@ def decode_classes(logits: Sequence[Array], shape: Sequence[int]) -> NDArray[np.
     """
     classes = np.empty(shape, np.int16)
     columns = [bilinear_taps(view.shape[2], shape[1]) for view in logits]
-    cells = max(max(view[0].size for view in logits) // shape[0], shape[1])  # in the work for one row of pixels
+    cells = max(max(view[0].size for view in logits) // shape[0], shape[1])  # values per class for one row of pixels
     for rows in strips(shape[0], _COPIES * len(logits[0]) * cells):
         views = [
             _Strip(view, shape[0], rows, taps, len(logits) > 1) for view, taps in zip(logits, columns, strict=True)

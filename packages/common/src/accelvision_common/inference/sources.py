@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from accelvision_common.data.files import IMAGE_SUFFIXES, Scan, find_files, scanning
 from accelvision_common.data.tables import is_table, local_path, read_tables
 from accelvision_common.errors import UserError, require
@@ -77,7 +75,6 @@ def find_images_and_clips(path: Path, output: Path, columns: Sequence[str] = (),
     """As `find_image_inputs`, followed by the videos. Files with a suffix in `also` are listed among the images."""
     if names_a_table(path):
         return find_image_inputs(path, output, columns)
-    Image.preinit()  # with the common readers loaded, Pillow does not import all the others to open a PNG file
     suffixes = {*IMAGE_SUFFIXES, *also}
     holds_video = cache(lambda file: file.suffix.lower() not in suffixes and is_video(file))
     files = find_input_files(path, output, suffixes, "images or videos", holds_video)

@@ -13,7 +13,8 @@ from accelvision_common.media.raster import DecodeError, Raster, decoder_errors,
 # Pillow's other readers are never used, since one of them runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
 # JPEG and HEIC are not listed, since their additional images are previews and depth maps.
-ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
+# PNG comes first, since Pillow imports all its plugins when it tries a format whose plugin is not loaded yet.
+ANIMATED_FORMATS = ("PNG", "GIF", "WEBP", "AVIF")
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")

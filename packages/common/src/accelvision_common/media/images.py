@@ -18,13 +18,13 @@ from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
 from accelvision_common.io.cache import cached
 from accelvision_common.media.decoders import FORMATS, decode, open_image
-from accelvision_common.media.pixel_mapping import PixelMapping, to_bytes
+from accelvision_common.media.pixel_mapping import PixelMapping
 from accelvision_common.media.pixel_stats import PixelStats
 from accelvision_common.media.raster import DecodeError, Raster
 
 ImageInput = str | Path | Image.Image | NDArray[Any]
 
-_MAX_UNIT_RANGE = 16
+_MAX_UNIT_RANGE = 16  # a value range within plus or minus this may be meant for floats in [0, 1]
 _HUGE_LOCK = threading.RLock()
 
 
@@ -82,6 +82,7 @@ class ImageFile:
 
     def peek_size(self) -> tuple[int, int] | None:
         """Width and height as stored, from the header alone. None if that cannot be read."""
+        Image.preinit()  # otherwise Pillow imports all its plugins to try JPEG on a .png file
         try:
             file = self.source if isinstance(self.source, Path) else io.BytesIO(self.read())
             with Image.open(file, formats=FORMATS) as image:
@@ -150,7 +151,8 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
         f"An image is an array of shape (H, W) or (H, W, channels), not {array.shape}.",
     )
     array, kind = np.atleast_3d(array), array.dtype.kind
-    has_alpha, white = array.shape[2] == 4, 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    has_alpha = array.shape[2] == 4
+    white = 1 if kind in "fb" else 65535 if array.dtype == np.uint16 else 255
     is_in_range = array.min() >= 0 and array.max() <= white
     # Floats in [0, 1] are taken as already scaled, unless the value range is about that small too.
     is_scaled = kind in "fb" and is_in_range and max(map(abs, mapping.value_range or (0,))) > _MAX_UNIT_RANGE
@@ -160,4 +162,6 @@ def to_raster(image: Image.Image | NDArray[Any], mapping: PixelMapping) -> Raste
         is_in_range,
         f"An image of {array.dtype} has values from 0 to {white}, not from {array.min()} to {array.max()}.",
     )
-    return Raster(pixels=array if array.dtype == np.uint8 else to_bytes(array, white), has_alpha=has_alpha)
+    if array.dtype != np.uint8:
+        array = np.rint(array.astype(np.float32) * (255 / white)).astype(np.uint8)
+    return Raster(pixels=array, has_alpha=has_alpha)

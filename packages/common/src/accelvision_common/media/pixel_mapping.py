@@ -74,7 +74,7 @@ class PixelMapping:
             return image
         alpha = _to_8_bit(raster, values[..., -1], 0, raster.full_scale)
         straight = Image.merge("RGBa" if raster.premultiplied else "RGBA", (*image.split(), alpha)).convert("RGBA")
-        return _over_white(straight)
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), straight).convert("RGB")
 
 
 def nominal_range(kind: str, bits: int, highest: float) -> Range:
@@ -95,11 +95,3 @@ def _to_8_bit(raster: Raster, band: NDArray[Any], low: float, high: float) -> Im
     if band.dtype.kind == "f" or raster.nodata is not None:
         scaled[~raster.measured(band) | np.isnan(scaled)] = 0
     return Image.fromarray(np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8))
-
-
-def _over_white(image: Image.Image) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-
-
-def to_bytes(values: NDArray[Any], white: int) -> NDArray[np.uint8]:
-    return np.asarray(np.rint(values.astype(np.float32) * (255 / white)).clip(0, 255), np.uint8)

@@ -1,7 +1,10 @@
 """Images, folders and the originals' pickles."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import torch
 from PIL import Image
 
 from accelvision_common import UserError
+from accelvision_common.console import say
 from accelvision_common.data.files import find_files
 from accelvision_common.inference.tiling import Tiling
 from accelvision_common.media.images import BadSample
@@ -68,8 +72,9 @@ def test_the_walk_passes_over_litter_and_survives_a_loop():
     assert find_files(Path("root")) == [Path("root/a/c.webp"), Path("root/b.Jpg")]
 
 
-def test_the_cache_stops_at_its_limit():
-    cache, decoded = PixelCache(limit=4 * 100), []
+def test_the_cache_stops_at_its_limit(monkeypatch):
+    monkeypatch.setattr("accelvision_common.media.pixel_cache._MAX_BYTES", 4 * 100)
+    cache, decoded = PixelCache(), []
     for key in "abab":
         cache.get(key, lambda key=key: decoded.append(key) or Image.new("RGB", (10, 10)))
     assert decoded == ["a", "b", "b"]
@@ -77,8 +82,29 @@ def test_the_cache_stops_at_its_limit():
 
 @pytest.mark.parametrize("size", [(8, 200), (100, 68), (64, 64)])
 def test_tiles_of_a_local_function_join_exactly(size):
-    image = torch.rand(1, 3, *size)
-    torch.testing.assert_close(Tiling(tile=64, overlap=16, align=4).run(torch.sin, image), image.sin())
+    image = np.random.default_rng(0).random((1, 3, *size), np.float32)
+    torch.testing.assert_close(Tiling(tile=64, overlap=16, align=4).run(np.sin, image), np.sin(image))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_common_image_is_read_without_importing_every_pillow_plugin(name):
+    Image.new("RGB", (8, 6)).save(name)
+    program = f"""
+import sys
+from pathlib import Path
+from accelvision_common.media.images import ImageFile
+from accelvision_common.media.video.stacks import has_frames
+file = ImageFile("a", Path("{name}"))
+assert not has_frames(file.source) and file.peek_size() == file.rgb().size == (8, 6)
+assert "PIL.PsdImagePlugin" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_message_is_printed_while_another_thread_imports_tqdm(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "tqdm", ModuleType("tqdm"))
+    say("a warning")
+    assert capsys.readouterr().err == "a warning\n"
 
 
 def test_a_hostile_pickle_is_not_executed():

@@ -171,7 +171,7 @@ def test_a_changed_archive_is_unpacked_again():
     ("content", "message"),
     [
         (packed({"../a.txt": "1"}), "outside its folder"),
-        (packed({"a.txt": "1"})[:-9], "not a whole .zip"),
+        (packed({"a.txt": "1"})[:-9], "not a complete .zip"),
         (packed({"b.txt": "sound"}, zipfile.ZIP_STORED).replace(b"sound", b"wrong"), "Cannot unpack b.txt"),
         (packed({"a.txt": "1", "b.txt": "2"}).replace(b"b.txt", b"a.txt"), "a.txt twice"),
         (packed({"a.txt": "1"}).replace(b"\x14\0\0\0\x08", b"\x14\0\0\0\x09"), "deflate64.*Unpack it"),

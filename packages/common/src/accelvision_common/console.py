@@ -21,10 +21,9 @@ def say(message: str) -> None:
         return
     ensure_stderr()
     try:
-        if "tqdm" in sys.modules:  # otherwise there is no progress bar, and importing it would slow start-up
-            sys.modules["tqdm"].tqdm.write(message, file=sys.stderr)
-        else:
-            print(message, file=sys.stderr)
+        # Importing tqdm would slow start-up. There is no progress bar until some thread has finished importing it.
+        tqdm = getattr(sys.modules.get("tqdm"), "tqdm", None)
+        (tqdm.write if tqdm else print)(message, file=sys.stderr)
         sys.stderr.flush()
     except OSError:
         # A closed pipe, a lost terminal or a full log must not stop the work or fail the flush at exit.
@@ -33,7 +32,7 @@ def say(message: str) -> None:
 
 
 def ensure_stderr() -> None:
-    """Python has no stderr after `2>&-`."""
+    """Replace a missing or closed stderr, as after `2>&-`, with the null device."""
     if sys.stderr is None or sys.stderr.closed:
         sys.stderr = Path(os.devnull).open("w", errors="backslashreplace")  # noqa: SIM115
 
@@ -72,9 +71,9 @@ def uncertainty_note(scores: Mapping[str, Any]) -> str | None:
     if name is None or name not in scores or None in (scores[name], scores[f"{name}_low"], scores[f"{name}_high"]):
         return None
     samples, groups = scores["samples"], scores["groups"]
-    basis = f"{samples:,} sample{'s' * (samples > 1)}" + (
-        f" in {groups:,} group{'s' * (groups > 1)}" * (groups < samples)
-    )
+    basis = f"{samples:,} sample{'s' * (samples > 1)}"
+    if groups < samples:
+        basis += f" in {groups:,} group{'s' * (groups > 1)}"
     scale = max(abs(scores[name]), abs(scores.get(f"baseline_{name}") or 0))
     if not scores[f"{name}_high"] - scores[f"{name}_low"] <= _WIDE_INTERVAL * scale:  # or is NaN
         return f"With {basis}, the interval of {name} is too wide for the score to be reliable. Score more data."

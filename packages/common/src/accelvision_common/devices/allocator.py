@@ -27,6 +27,7 @@ def allow_tuning() -> None:
 
 
 def keep_freed_memory() -> None:
+    """Serve large blocks from the heap too, and never shrink it."""
     if _may_tune:
         _keep_freed_memory()
 
@@ -40,9 +41,7 @@ def _keep_freed_memory() -> None:
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 16 * 2**20)
     _ask_for_huge_pages(libc)
-    atexit.register(
-        libc.malloc_trim, ctypes.c_size_t(0)
-    )  # unloading torch's libraries pages them in, on top of the heap
+    atexit.register(_trim)  # unloading torch's libraries pages them in, which would add to the peak memory
 
 
 def share_the_heap() -> None:

@@ -6,14 +6,6 @@ from dataclasses import dataclass
 import torch
 
 
-def _always() -> bool:
-    return True
-
-
-def _never() -> bool:
-    return False
-
-
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
     """The defaults describe an unknown accelerator."""
@@ -32,8 +24,8 @@ class Capabilities:
     cudnn: bool = False
     """cuDNN's algorithm search and the TF32 switches apply."""
     fp16: bool = True
-    has_bf16: Callable[[], bool] = _never
-    prefers_bf16: Callable[[], bool] = _never
+    has_bf16: Callable[[], bool] = lambda: False
+    prefers_bf16: Callable[[], bool] = lambda: False
     """Whether the hardware supports bf16 natively, which makes it the default precision."""
     own_profiler: str | None = None
     """The profiler module to use if torch's profiler does not support the device."""
@@ -52,7 +44,7 @@ BY_TYPE = {
         fused_optimizers=True,
         scatter_reduce=True,
         fp16=False,  # Accelerate would silently run it as fp32
-        has_bf16=_always,
+        has_bf16=lambda: True,
     ),
     "cuda": Capabilities(
         distributed=True,

@@ -5,19 +5,15 @@ from contextlib import contextmanager
 
 from accelvision_common.errors import RunError
 
+_MESSAGES = ("out of memory", "can't allocate memory")
 _IN_TRAINING = "Lower --micro-batch-size, which keeps the update the same, then run the same command again."
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA's allocator has an exception type for it, which is matched by name since torch may not be imported.
-    return (
-        type(error).__name__ == "OutOfMemoryError"
-        or isinstance(error, MemoryError)
-        or (
-            isinstance(error, RuntimeError)
-            and any(words in str(error) for words in ("out of memory", "can't allocate memory"))
-        )
-    )
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and any(message in str(error) for message in _MESSAGES)
 
 
 @contextmanager

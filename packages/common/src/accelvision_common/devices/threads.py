@@ -1,6 +1,7 @@
 """Chooses the number of CPU threads. It imports no torch."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -21,9 +22,7 @@ def cores_per_process() -> int:
     limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
-    try:  # a container's CPU quota
+    with suppress(OSError, ValueError):  # a container's CPU quota
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         limits.append(int(quota) // int(period))
-    except (OSError, ValueError):
-        pass
     return max(min(limits) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)

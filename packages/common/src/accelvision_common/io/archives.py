@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from accelvision_common.errors import UserError, require
@@ -21,35 +21,30 @@ def read_npz(path: Path) -> dict[str, NDArray[Any]]:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
             # Use the sizes in the arrays' headers, since NumPy allocates by those.
             require_unpacks(path, sum(_array_bytes(archive.open(name), f"{path}: {name[:-4]}") for name in members))
-            return {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in members}
+            return {name[:-4]: npy.read_array(archive.open(name)) for name in members}
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path} is not a complete .npz file ({error}).") from None
 
 
 def _array_bytes(file: IO[bytes], name: str) -> int:
-    is_version_1 = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_version_1 else np.lib.format.read_array_header_2_0)(
-        file
-    )
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
     require(not dtype.hasobject, f"{name} holds Python objects, which could run code. Save it as numbers or strings.")
     return int(math.prod(shape) * dtype.itemsize)
 
 
-def read_gzip(path: Path) -> bytes:
-    require_intact_gzip(path)
-    with gzip.open(path) as file:
-        return file.read()
-
-
-def require_intact_gzip(path: Path) -> None:
+def open_gzip(path: Path) -> gzip.GzipFile:
+    """Open a .gz file, after checking that it is complete and within the limit."""
     try:
         with gzip.open(path) as file:
             # Seeking decompresses in chunks. The length that the file declares may be wrong.
             require_unpacks(path, file.seek(limits.UNPACKED_BYTES + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a complete gzip file ({error}).") from None
+    return gzip.open(path)
 
 
 def require_unpacks(path: Path, size: int) -> None:
-    most = limits.UNPACKED_BYTES
-    require(size <= most, f"{path} unpacks to more than the limit of {limits.size_text(most)}.")
+    """Refuse a file whose unpacked `size`, in bytes, is above the limit."""
+    limit = limits.UNPACKED_BYTES
+    require(size <= limit, f"{path} unpacks to more than the limit of {limits.size_text(limit)}.")

@@ -1,10 +1,10 @@
 """Reads text, JSON, XML and YAML files within the size limits. The parsers are given bytes, and decode them."""
 
 import codecs
-import gzip
 import io
 import json
 from collections.abc import Iterator
+from gzip import GzipFile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,14 +13,14 @@ import yaml
 
 from accelvision_common.errors import UserError, require
 from accelvision_common.io import limits
-from accelvision_common.io.archives import read_gzip, require_intact_gzip
+from accelvision_common.io.archives import open_gzip
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
     """The content of a file, unpacked if it is a .gz file."""
     try:
-        _require_within(path, limit)
-        return read_gzip(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+        with _open(path, limit) as file:
+            return file.read()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -37,12 +37,8 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES, errors: str = "strict"
 
 def read_lines(path: Path) -> Iterator[str]:
     """Yield the lines of `read_text`, with their line endings, without holding the file in memory."""
-    packed = path.suffix.lower() == ".gz"
     try:
-        _require_within(path, limits.TEXT_BYTES)
-        if packed:
-            require_intact_gzip(path)
-        with gzip.open(path) if packed else path.open("rb") as file:
+        with _open(path, limits.TEXT_BYTES) as file:
             encoding = _encoding(file.read(2))
             file.seek(0)
             with io.TextIOWrapper(file, encoding) as lines:
@@ -52,9 +48,10 @@ def read_lines(path: Path) -> Iterator[str]:
         raise UserError(f"Cannot read {path}: it changed while it was being read.") from None
 
 
-def _require_within(path: Path, limit: int) -> None:
+def _open(path: Path, limit: int) -> GzipFile | io.BufferedReader:
     size = path.stat().st_size
     require(size <= limit, f"{path} is {limits.size_text(size)}, and the limit is {limits.size_text(limit)}.")
+    return open_gzip(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _encoding(raw: bytes) -> str:

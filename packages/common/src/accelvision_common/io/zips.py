@@ -64,7 +64,7 @@ def _open(path: Path) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(path)
     except _READ_ERRORS as error:
-        raise UserError(f"{path} is not a whole .zip file ({error}).") from None
+        raise UserError(f"{path} is not a complete .zip file ({error}).") from None
 
 
 def _name(info: zipfile.ZipInfo) -> str:

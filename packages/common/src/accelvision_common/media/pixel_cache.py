@@ -20,8 +20,8 @@ class PixelCache:
     Every image is read once per epoch, so eviction would gain nothing.
     """
 
-    def __init__(self, limit: int = _MAX_BYTES) -> None:
-        self._limit, self._used = limit, 0
+    def __init__(self) -> None:
+        self._used = 0
         self._machine_limit = min(_MAX_MACHINE_BYTES, psutil.virtual_memory().total // 8)
         self._images: dict[object, Image.Image] = {}
 
@@ -31,7 +31,7 @@ class PixelCache:
         image = decode()
         bands = len(image.bands) if isinstance(image, MultibandImage) else 0
         size = (4 + bands) * image.width * image.height  # Pillow pads RGB to four bytes a pixel
-        free_bytes = min(self._limit, self._machine_limit // _loading_processes()) - self._used
+        free_bytes = min(_MAX_BYTES, self._machine_limit // _loading_processes()) - self._used
         # A huge image is not cached, since processing it needs the memory.
         if size <= free_bytes and image.width * image.height <= limits.HUGE_PIXELS:
             self._used += size

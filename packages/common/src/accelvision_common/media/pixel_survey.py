@@ -154,11 +154,11 @@ def mapping_warnings(images: Mapping[str, PixelStats], mapping: PixelMapping, se
             remedy = f"--bands {' '.join(map(str, range(last)))} drops it, and listing {last} too uses it"
             cause = f"almost no pixel is opaque, so band {last} may be data, such as infrared, rather than alpha"
             yield counted(infrared, f"{cause}. {effect}: {remedy}")
-    if mapping.bands in (None, RGB) and (
-        more := [at for at, stats in images.items() if stats.data_bands not in (1, 3)]
-    ):
-        count = images[more[0]].data_bands
-        yield counted(more, f"of {count} bands, only the first{' three are' if count > 3 else ' is'} read. See --bands")
+    multiband = [location for location, stats in images.items() if stats.data_bands not in (1, 3)]
+    if multiband and mapping.bands in (None, RGB):
+        count = images[multiband[0]].data_bands
+        used = "the first three are" if count > 3 else "the first is"
+        yield counted(multiband, f"of {count} bands, only {used} read. See --bands")
 
 
 def _are_nearly_black(images: Sequence[PixelStats], mapping: PixelMapping) -> bool:

@@ -12,6 +12,7 @@ A task builds its network with random weights, and the engine loads the publishe
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -80,8 +81,7 @@ def create_transformer(
     options: dict[str, Any] = {"dynamic_img_size": True, "num_classes": 0, "global_pool": "", "in_chans": in_channels}
     if pretrained:
         return create_pretrained(name, remedy=remedy, weights=weights, **options)
-    transformer: nn.Module = timm.create_model(_timm_name(name), **options)
-    return transformer
+    return create_untrained(name, **options)
 
 
 def is_plain_transformer(name: str) -> bool:
@@ -121,7 +121,8 @@ def create_encoder(
         options["strict_img_size"] = False  # Swin models accept this; others raise TypeError
     try:
         with torch.device("meta"):
-            strides = _feature_info(timm.create_model(name, **options)).reduction()
+            probe: Any = timm.create_model(name, **options)
+        strides = probe.feature_info.reduction()
     except TypeError:
         raise UserError(f"{name} takes images of only one size, and an encoder needs any. Try resnet18.") from None
     except (RuntimeError, AssertionError):  # timm raises these for a model without feature maps
@@ -133,18 +134,16 @@ def create_encoder(
     )
     last_at = {stride: index for index, stride in enumerate(strides)}
     options["out_indices"] = [last_at[stride] for stride in wanted]
-    if pretrained:
-        encoder = create_pretrained(name, remedy=remedy, weights=weights, **options)
-    else:
-        encoder = timm.create_model(name, **options)
+    create = partial(create_pretrained, remedy=remedy, weights=weights) if pretrained else create_untrained
+    encoder: Any = create(name, **options)
     if stages := getattr(encoder, "_stage_out_idx", None):  # MobileNets and EfficientNets would run unused blocks
-        encoder.blocks = encoder.blocks[: max(stages)]  # type: ignore[index]
+        encoder.blocks = encoder.blocks[: max(stages)]
     for module in encoder.modules():
         if isinstance(module, PatchEmbed):  # otherwise it refuses sides that the patch size does not divide
             module.dynamic_img_pad = True
     if getattr(encoder, "output_fmt", None) == "NHWC":
         encoder.register_forward_hook(_channels_first)
-    return encoder, _feature_info(encoder).channels()
+    return encoder, encoder.feature_info.channels()
 
 
 def pretraining_statistics(name: str) -> tuple[Colour, Colour]:
@@ -168,10 +167,6 @@ def _require_known(name: str) -> None:
 
 def _channels_first(module: nn.Module, inputs: object, maps: list[Tensor]) -> list[Tensor]:
     return [features.permute(0, 3, 1, 2) for features in maps]
-
-
-def _feature_info(encoder: Any) -> Any:
-    return encoder.feature_info
 
 
 def _weights_source(name: str, weights: Path | None) -> dict[str, Any] | None:

@@ -26,10 +26,8 @@ _OPEN_OPTIONS = {
     "protocol_whitelist": "none",  # FFmpeg is given an open file, and may open no other file or URL
 }
 _WITHOUT_PRESENTATION_TIMES = ("asf", "avi")
-_CLOCK_STEPS = (
-    Fraction(-1, 10),
-    Fraction(10),
-)  # seconds. As in FFmpeg, a step outside this range is a restart of the clock
+# As in FFmpeg, a step between two timestamps that is outside this range is a restart of the clock.
+_MIN_STEP_SECONDS, _MAX_STEP_SECONDS = Fraction(-1, 10), Fraction(10)
 
 
 @contextmanager
@@ -75,7 +73,7 @@ def shifted_packets(container: InputContainer, stream: Stream, shifts: list[Frac
     for packet in container.demux(stream):
         if packet.dts is not None:
             if may_restart and previous is not None:
-                restarts = not _CLOCK_STEPS[0] <= (packet.dts - previous) * tick <= _CLOCK_STEPS[1]
+                restarts = not _MIN_STEP_SECONDS <= (packet.dts - previous) * tick <= _MAX_STEP_SECONDS
                 if restarts and stream.type == "video" and part + 1 == len(shifts):
                     shifts.append(end - (packet.dts if packet.pts is None else packet.pts) * tick)
                 part = min(part + restarts, len(shifts) - 1)

@@ -197,6 +197,8 @@ def test_max_samples_limits_training_and_evaluate_and_ids_name_the_scored_rows(t
     spec = getattr(data, "spec", None) or SimpleNamespace(**vars(task.preset) | vars(data), swapped=False)
     if task.name == "cyclegan":
         spec.mapping_a, spec.mapping_b = data.pixel_mappings
+    if task.name == "face3d":
+        spec.method = task.preset.method
 
     def scored(**flags):
         return read_scored(task.kind, task.args(model="", data=str(task.root), **flags), spec, task.name, None).scored

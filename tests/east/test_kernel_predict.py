@@ -251,7 +251,8 @@ def test_an_export_predicts_alike_without_slow_imports(network):
     line = [sys.executable, "-X", "importtime", "-m", "east", "predict", "--model", "east.onnx"]
     done = subprocess.run([*line, "--input", "receipt.jpg", "--output", "out"], capture_output=True, text=True)
     assert len(detections("out/receipt.json")) == len(texts)
-    assert not {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()} & {"torch", "scipy", "shapely"}
+    imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
+    assert not imported & {"torch", "scipy", "shapely", "numpy.ma", "numpy.polynomial"}
 
 
 @pytest.mark.parametrize("flags", ["--side-threshold 0", "--end-threshold 0.2", "--plain-decoding"])

@@ -1,5 +1,7 @@
 """Finds columns of prose, which are read one after the other. Tables and receipts are read row by row."""
 
+from statistics import median
+
 import numpy as np
 
 from east.geometry.quads import Floats, Indices
@@ -23,7 +25,7 @@ def blocks(spans: Floats, ys: Floats) -> list[Indices]:
         if columns is None:
             return [texts] if len(texts) else []
         left, right = (texts[column] for column in columns)
-        rest = np.setdiff1d(texts, [*left, *right])
+        rest = np.setdiff1d(texts, [*left, *right], assume_unique=True)
         is_above = ys[rest] < min(ys[left].min(), ys[right].min())
         return [block for part in (rest[is_above], left, right, rest[~is_above]) for block in divide(part)]
 
@@ -54,4 +56,4 @@ def _is_prose(spans: Floats, ys: Floats) -> bool:
     order = ys.argsort()
     lines = np.concatenate([[0], (np.diff(ys[order]) > _SAME_LINE).cumsum()])
     covered = np.bincount(lines, weights=np.diff(spans[order])[:, 0])
-    return len(covered) >= _MIN_LINES and bool(np.median(covered) >= max(_MIN_LINE, _MIN_FILL * np.ptp(spans)))
+    return len(covered) >= _MIN_LINES and bool(median(covered) >= max(_MIN_LINE, _MIN_FILL * np.ptp(spans)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median  # np.median imports numpy.ma, which slows start-up
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def lines_and_order(ribbons: Sequence[Floats]) -> tuple[Indices, Indices]:
     if count < 2:
         return np.zeros(count, np.intp), np.zeros(count, np.intp)
     page = _Texts(ribbons)
-    height = np.median(page.heights)
+    height = median(page.heights)
     spans = np.sort([page.starts[:, 0], page.ends[:, 0]], axis=0).T
     parts = blocks(spans / height, page.centres[:, 1] / height)
     if len(parts) == 1:
@@ -97,7 +98,7 @@ class _Texts:
     def rows(self, phrases: list[list[int]]) -> list[list[int]]:
         """Join phrases that stand side by side into rows, from the top of the page down."""
         level = np.array([self.centres[words, 1].mean() for words in phrases])
-        height = np.array([np.median(self.heights[words]) for words in phrases])
+        height = np.array([median(self.heights[words]) for words in phrases])
         left = np.array([self.starts[words[0], 0] for words in phrases])
         right = np.array([self.ends[words[-1], 0] for words in phrases])
         rows: list[list[int]] = []

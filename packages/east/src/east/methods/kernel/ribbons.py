@@ -7,7 +7,6 @@ text's top from its bottom, which straightening a crop needs.
 import math
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from east.config import TextShape
 from east.geometry.quads import Floats, length
@@ -60,7 +59,7 @@ def _curved_ribbon(local: Floats, margin: float) -> Floats | None:
     if _thickness(offset) > _MAX_RESIDUAL * _thickness(across):
         return None
     # Perspective makes one end higher than the other.
-    slope = Polynomial.fit(position, np.abs(offset), 1, domain=(-1, 1)).coef[1] / max(np.abs(offset).mean(), 1e-6)
+    slope = np.polyfit(position, np.abs(offset), 1)[0] / max(np.abs(offset).mean(), 1e-6)
     taper = 1 + np.clip(slope, -_MAX_TAPER, _MAX_TAPER) * np.linspace(-1, 1, _POINTS_PER_SIDE)
     tangents = np.gradient(line, axis=0, edge_order=2)
     tangents /= length(tangents)[:, None]
@@ -71,7 +70,7 @@ def _curved_ribbon(local: Floats, margin: float) -> Floats | None:
 
 def _polynomial(along: Floats, across: Floats) -> tuple[Floats, Floats, Floats]:
     """The centre line's points, and each cell's position along it, from -1 to 1, and its offset from it."""
-    curve = Polynomial.fit(along, across, 3)
+    curve = np.polynomial.Polynomial.fit(along, across, 3)
     steps = np.linspace(along.min(), along.max(), _POINTS_PER_SIDE)
     offset = (across - curve(along)) / np.hypot(1, curve.deriv()(along))
     return np.column_stack([steps, curve(steps)]), _normalized(along), offset

@@ -12,7 +12,7 @@ from accelvision_common.inference.backends.torch import TorchBackend
 from east.__main__ import main
 from east.config import LabelConfig
 from east.data.demo import render_page
-from east.geometry.polygons import length_and_thickness
+from east.geometry.polygons import length_and_thickness, padded
 from east.methods.ends.targets import ends_targets
 from east.methods.kernel.decoding import KernelMaps
 from east.methods.kernel.targets import HEIGHT, KERNEL, UNIT_HEIGHT, kernel_targets
@@ -67,6 +67,10 @@ def box(x, y, width, height, degrees=0):
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
     return corners @ np.array([(cos, sin), (-sin, cos)]) + (x, y)
+
+
+def to_shapely(polygons):
+    return shapely.polygons(padded(polygons))
 
 
 def iou(first, second):

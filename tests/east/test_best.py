@@ -20,7 +20,6 @@ from east.data.rendering.canvas import Canvas, Placement
 from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.rendering.lettering import Lettering
 from east.geometry.polygons import length_and_thickness
-from east.geometry.shapes import to_shapely
 from east.methods.kernel.recipe import derive
 from east.methods.kernel.targets import HEIGHT, TEXT, UNIT_HEIGHT, kernel_targets
 from east.methods.kernel.tuning import KernelScorer
@@ -28,7 +27,7 @@ from east.model import StoredModel
 from tests.contract.jobs import succeed
 from tests.contract.subjects import Subject
 from tests.contract.test_division import ONE_UPDATE, assert_same_update
-from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, train, write_pages
+from tests.east.support import QUIET, TINY_BEST, arc, box, cli, painted, to_shapely, train, write_pages
 from tests.support import refused, results
 
 BEST = replace(east.PRESETS["best"], data="data", val_fraction=0)

@@ -15,7 +15,7 @@ PLAIN, FULL = DecodeConfig(recover=False, split=False), DecodeConfig()
 
 
 def found(output, config=FULL, shrink=0.2):
-    return clockwise_from_top_left(decode(output, config, shrink)[0])
+    return clockwise_from_top_left(decode(output, [config], shrink)[0])
 
 
 @pytest.mark.parametrize("preset", ["paper", "quick"])

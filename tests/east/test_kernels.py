@@ -9,16 +9,16 @@ from scipy import ndimage
 from scipy.special import expit
 
 from east.config import DecodeConfig, LossConfig, NetworkConfig
+from east.data.records import untangled
 from east.drawing import rectify
 from east.geometry.polygons import length_and_thickness, padded, signed_distance
 from east.geometry.quads import signed_area
-from east.geometry.shapes import to_shapely, untangled
 from east.methods.kernel.decoding import KernelMaps
 from east.methods.kernel.losses import kernel_loss
 from east.methods.kernel.network import KernelNetwork
 from east.methods.kernel.targets import HEIGHT, KERNEL, TEXT, kernel_targets
-from east.metrics import icdar_counts
-from tests.east.support import arc, box, iou, perfect_kernels
+from east.metrics import Overlaps
+from tests.east.support import arc, box, iou, perfect_kernels, to_shapely
 
 _XS = np.linspace(30, 290, 16)
 _MIDDLE = np.column_stack([_XS, 128 + 22 * np.sin((_XS - 160) / 50)])
@@ -83,7 +83,7 @@ def test_straight_text_of_any_length_comes_back_as_a_quad(quad, shape):
 def test_texts_that_touch_stay_apart():
     words = [box(60, 40, 80, 20), box(140, 40, 80, 20), box(100, 58, 160, 20), box(185, 58, 6, 14)]
     found = decoded(words, "upright")
-    assert icdar_counts(np.array(words), np.zeros(4, bool), found.polygons) == (4, 4, 4)
+    assert Overlaps.of(np.array(words), np.zeros(4, bool), np.rint(padded(found.polygons))).icdar_counts() == (4, 4, 4)
 
 
 def test_upright_boxes_do_not_tilt():
@@ -115,7 +115,8 @@ def test_polygons_are_scored_by_their_own_areas():
         return np.array([(0, 0), (10, 0), (10, 90), (x, 90), (x, 100), (0, 100)], float)
 
     def counts(found, ignored=False):
-        return icdar_counts(padded([ell(100), box(300, 50, 40, 20)]), np.array([ignored, False]), found)
+        truths = padded([ell(100), box(300, 50, 40, 20)])
+        return Overlaps.of(truths, np.array([ignored, False]), np.rint(padded(found))).icdar_counts()
 
     upright = np.array([(0, 0), (10, 0), (10, 95), (0, 95)], float)
     assert counts([ell(11)]) == (1, 2, 1)  # 1010 / 1900

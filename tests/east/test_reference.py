@@ -96,7 +96,7 @@ def test_decoding(name):
     quads, weights = Regions.find(logits, PLAIN).voted_quads()
     np.testing.assert_allclose(weights.repeat(2, axis=1), scores, rtol=0, atol=1e-4)
     np.testing.assert_allclose(quads, expected, rtol=0, atol=0.02)
-    np.testing.assert_allclose(decode(logits, PLAIN, 0.2)[0], expected[(scores > 0).all(axis=1)], rtol=0, atol=0.02)
+    np.testing.assert_allclose(decode(logits, [PLAIN], 0.2)[0], expected[(scores > 0).all(axis=1)], rtol=0, atol=0.02)
 
 
 def overlaps(image):

@@ -9,8 +9,6 @@ from east.config import TextShape
 
 Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]
 
-TILE = 1536
-
 
 @dataclass(frozen=True, kw_only=True)
 class DetectArgs(ImageSettings):
@@ -20,7 +18,7 @@ class DetectArgs(ImageSettings):
     """The size in the model's resize rule."""
     scale: float | None = None
     """Resize images by this factor, in place of the model's rule."""
-    tile: int = TILE
+    tile: int = 1536
     """A resized image with a larger area than a square of this side is processed in tiles."""
     pixel_threshold: float | None = None
     """The minimum score of a text cell. Default: as tuned in training."""

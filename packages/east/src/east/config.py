@@ -271,7 +271,6 @@ _BEST = replace(
     steps=None,
     batch_size=8,
     ema=0.995,
-    lr=2e-3,
     network=NetworkConfig(head="kernel", encoder="resnet18.a1_in1k", levels=3),
     resize=ResizeConfig(mode="pyramid", text_height=20.0, resampling="bilinear"),
     augment=AugmentConfig(crop=192, zoom=1.5, stretch=1.3, colour=0.7),

@@ -1,6 +1,5 @@
 """Precision, recall and F under the ICDAR 2015 protocol, and by the original's own measure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +7,6 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from east.geometry.polygons import padded
 from east.geometry.quads import Flags, Floats, Indices
 
 _IOU = 0.5
@@ -84,8 +82,3 @@ def _shared_areas(first: NDArray[np.object_], second: NDArray[np.object_]) -> Fl
 def precision_recall_f(matches: float, truths: float, detections: float) -> tuple[float, float, float]:
     """Precision, recall and F. An empty denominator gives 0."""
     return matches / max(detections, 1), matches / max(truths, 1), 2 * matches / max(truths + detections, 1)
-
-
-def icdar_counts(truths: Floats, ignored: Flags, found: Sequence[Floats]) -> tuple[int, int, int]:
-    """One image's matches, truths and detections, from its true polygons (n, k, 2) and those that were found."""
-    return Overlaps.of(truths, ignored, np.rint(padded(found))).icdar_counts()

@@ -24,7 +24,7 @@ from east.drawing import draw_outlines, draw_truths
 from east.geometry.detections import Maps
 from east.geometry.polygons import padded
 from east.geometry.quads import Flags, Floats
-from east.metrics import Overlaps, icdar_counts, precision_recall_f
+from east.metrics import Overlaps, precision_recall_f
 from east.predict import TextDetector
 
 _NAMES = ("precision", "recall", "f")
@@ -33,8 +33,7 @@ _DRAWN_SIDE = 1024
 
 def build_scorer(model: Model, args: EvaluateArgs, samples: Samples, device: torch.device) -> Scorer:
     scorer: Scorer = resolve(model.spec.method.scorer)(model.predictor(args))
-    if isinstance(scorer, DetectionScorer):
-        say("precision, recall and f follow the ICDAR 2015 protocol; original_* are AdvancedEAST's own measure.")
+    say("precision, recall and f follow the ICDAR 2015 protocol; original_* are AdvancedEAST's own measure.")
     return scorer
 
 
@@ -61,7 +60,7 @@ class DetectionScorer(ABC):
         for index, maps in enumerate(outputs):
             truths, ignored = labels_of(batch, index)
             rows.append(self._score(maps, truths, ignored))
-            baselines.append(icdar_counts(truths, ignored, [corners(0, 0, *maps.size)]))
+            baselines.append(Overlaps.of(truths, ignored, corners(0, 0, *maps.size)[None]).icdar_counts())
         icdar, original = torch.tensor(rows, dtype=torch.float64).chunk(2, dim=2)  # each (images, decodings, 3)
         return {
             "icdar": icdar,  # for every decoding, since tuning chooses among them only after the last batch
@@ -70,7 +69,8 @@ class DetectionScorer(ABC):
         }
 
     @property
-    def _own_row(self) -> int:
+    def _current(self) -> int:
+        """The index of the decoding that the detector itself uses."""
         return self.decodings.index(self._detector.spec.decode)
 
     def _score(self, maps: Maps, truths: Floats, ignored: Flags) -> list[tuple[float, ...]]:
@@ -95,13 +95,13 @@ class DetectionScorer(ABC):
         return self.decodings[int(self.regularize(scores, texts=float(totals[0, 1])).argmax())]
 
     def regularize(self, scores: Floats, texts: float) -> Floats:
-        """The values by which the decodings are ranked, from their F on a split with so many true texts."""
+        """The values by which the decodings are ranked, given their F and the number of true texts in the split."""
         return scores
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
         """The baseline predicts one box that covers the whole image."""
-        counts = gathered["icdar"][:, self._own_row]
-        original = (gathered["original"][self._own_row] / len(counts)).tolist()
+        counts = gathered["icdar"][:, self._current]
+        original = (gathered["original"][self._current] / len(counts)).tolist()
         return {
             **dict(zip(_NAMES, precision_recall_f(*counts.sum(dim=0).tolist()), strict=True)),
             **{f"original_{name}": value for name, value in zip(_NAMES, original, strict=True)},
@@ -110,7 +110,7 @@ class DetectionScorer(ABC):
 
     def weighted_scores(self, gathered: Mapping[str, Tensor], weights: Tensor) -> dict[str, Tensor]:
         """F, precision and recall under the detector's own thresholds, for each row of weights (resamples, images)."""
-        matches, truths, detections = (weights.double() @ gathered["icdar"][:, self._own_row]).unbind(dim=1)
+        matches, truths, detections = (weights.double() @ gathered["icdar"][:, self._current]).unbind(dim=1)
         return {
             "f": 2 * matches / (truths + detections).clamp(min=1),
             "precision": matches / detections.clamp(min=1),
@@ -119,7 +119,7 @@ class DetectionScorer(ABC):
 
     def score_samples(self, gathered: Mapping[str, Tensor]) -> SampleScores:
         """An image with neither text nor detections has no F."""
-        matches, truths, detections = gathered["icdar"][:, self._own_row].unbind(dim=1)
+        matches, truths, detections = gathered["icdar"][:, self._current].unbind(dim=1)
         columns = {
             "f": 2 * matches / (truths + detections),
             "precision": matches / detections,

@@ -7,16 +7,7 @@ from accelvision_common.config.settings import flag
 from accelvision_common.errors import require
 from accelvision_common.media.pixel_mapping import PixelMapping
 from east.arguments import DetectArgs
-from east.config import (
-    METHODS,
-    VGG,
-    Config,
-    DecodeConfig,
-    Head,
-    LabelConfig,
-    require_scale,
-    require_side,
-)
+from east.config import METHODS, VGG, Config, DecodeConfig, Head, LabelConfig, require_scale, require_side
 from east.geometry.resize import ResizeRule
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Pages with the outlines of their text, for each stage of training."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +23,9 @@ from east.data.records import Entry, Page, read_page
 from east.data.samples import LabelledInputs, ScoredPages, repeat_by_text_count
 from east.data.sources import find_splits, from_table
 from east.geometry.quads import extents
-from east.geometry.resize import ResizeRule
+from east.geometry.resize import MAX_ENLARGEMENT, ResizeRule
 
-_SCALE_RANGE = (0.1, 4.0)
+_SCALE_RANGE = (0.1, MAX_ENLARGEMENT)
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,12 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         assert isinstance(config, Config)
         resize, augment, cache = config.resize, config.augment, PixelCache()
         by_factor, inputs = resize.mode in ("scale", "pyramid"), self._inputs_type
-        scale = (resize.scale or _scale_for(train, resize.text_height)) if by_factor else 1.0
+        scale = (resize.scale or _median_text_scale(train, resize.text_height)) if by_factor else 1.0
         epoch = repeat_by_text_count(train, inputs.texts_per_crop) if augment.crop else train
         unaugmented = replace(config, augment=AugmentConfig(crop=augment.crop, crop_height=augment.crop_height))
         stages = []
         for size in config.stage_sizes:
-            rule = ResizeRule.of(resize, size, scale)
+            rule = ResizeRule(**asdict(resize) | {"size": size, "scale": scale})
             scored = None
             if val:
                 scored = ScoredPages(val, inputs(val, rule, unaugmented, cache))
@@ -147,6 +147,6 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         write_demo_data(folder)
 
 
-def _scale_for(pages: Sequence[Page], text_height: float) -> float:
+def _median_text_scale(pages: Sequence[Page], text_height: float) -> float:
     heights = np.concatenate([extents(page.quads[~page.ignored])[1] for page in pages])
     return round(float(np.clip(text_height / np.median(heights), *_SCALE_RANGE)), 2)

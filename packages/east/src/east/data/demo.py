@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFont
 
-from east.geometry.quads import Floats
+from east.geometry.quads import Floats, rotation
 
 _SIDE = 160
 _COUNTS = {"train": 120, "val": 24, "test": 24}
 _SYLLABLES = ("ba", "del", "fi", "go", "han", "ki", "lo", "mud", "pe", "qua", "ry", "sto", "th", "ul", "wy", "20", "7")
-_ATTEMPTS = 10  # to place a word on a page
+_WORDS_TRIED = 10  # for each page; those that do not fit are dropped
 
 _font = cache(ImageFont.load_default)
 
@@ -46,7 +46,7 @@ def render_page(
 
     words: list[tuple[Floats, str]] = []
     slant = rng.uniform(*degrees)
-    for _ in range(_ATTEMPTS):
+    for _ in range(_WORDS_TRIED):
         word = "".join(rng.choice(_SYLLABLES, rng.integers(2, 5))).capitalize()
         mask, corners = _word_mask(word, int(rng.integers(16, 27)), slant + rng.uniform(-4, 4))
         corner = rng.integers(0, np.maximum(side - np.array(mask.size), 1))
@@ -65,6 +65,5 @@ def _word_mask(word: str, font_size: int, degrees: float) -> tuple[Image.Image, 
     level = Image.new("L", (right - left + 2, bottom - top + 2))
     ImageDraw.Draw(level).text((1 - left, 1 - top), word, fill=255, font=font)
     rotated = level.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * np.array(level.size) / 2
-    return rotated, corners @ np.array([(cos, -sin), (sin, cos)]) + np.array(rotated.size) / 2
+    return rotated, corners @ rotation(-math.radians(degrees)) + np.array(rotated.size) / 2

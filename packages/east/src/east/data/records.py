@@ -14,7 +14,6 @@ from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation
 from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Flags, Floats, extents, is_convex, signed_area
-from east.geometry.shapes import untangled
 
 _MIN_THICKNESS = 0.5  # pixels
 # An outline that was traced from a mask has a point for each pixel. Its steps would inflate its length.
@@ -98,6 +97,17 @@ def _to_polygon(points: Floats, quad: Floats) -> Floats:
     if len(polygon) > _MANY_POINTS:
         return shapely.get_coordinates(shape.simplify(_TOLERANCE * length_and_thickness(polygon)[1]))[:-1]
     return polygon
+
+
+def untangled(polygon: Floats) -> Floats:
+    """The polygon itself or, if its outline crosses or touches itself, the largest piece that it encloses."""
+    shape = shapely.Polygon(polygon)
+    if shape.is_valid:
+        return polygon
+    pieces = shapely.get_parts(shapely.make_valid(shape, method="structure", keep_collapsed=False))
+    if shapely.is_empty(pieces).all():
+        return polygon
+    return shapely.get_coordinates(pieces[shapely.area(pieces).argmax()].exterior)[:-1]
 
 
 def _to_quad(points: Floats) -> Floats:

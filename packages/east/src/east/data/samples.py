@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -26,9 +26,11 @@ class LabelledInputs(Samples):
     """Batches of `input` (N, 3, H, W) in uint8, with a head's `target` (N, C, h, w) and `weight` (N, h, w)."""
 
     texts_per_crop: ClassVar[int]
-    """An epoch has one crop of a page for every so many of its texts."""
+    """An epoch has one crop of a page for each group of this many texts."""
     learns_polygons: ClassVar[bool]
     """Whether the targets follow a polygon, or only the quad around it."""
+    draw_target: Callable[..., Image.Image]
+    """Tints an input, given its target and its masked cells."""
     legend: ClassVar[str]
     """What the colours of `draw_target` mean."""
 
@@ -48,10 +50,6 @@ class LabelledInputs(Samples):
 
     @abstractmethod
     def sample(self, page: Page, rng: np.random.Generator) -> Sample: ...
-
-    @staticmethod
-    @abstractmethod
-    def draw_target(image: Image.Image, target: NDArray[np.float32], masked: NDArray[np.bool_]) -> Image.Image: ...
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         samples = [self.sample(self._pages[key.index], key.rng()) for key in keys]

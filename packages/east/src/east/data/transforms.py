@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from east.config import AugmentConfig
-from east.geometry.quads import Floats
+from east.geometry.quads import Floats, rotation
 
 
 def random_warp(augment: AugmentConfig, rng: np.random.Generator) -> Floats:
     zoom, stretch = augment.zoom ** rng.uniform(-1, 1), augment.stretch ** rng.uniform(-0.5, 0.5)
     angle = math.radians(rng.uniform(-1, 1) * augment.rotation) if rng.random() < augment.rotated else 0.0
-    rotation = np.array([(math.cos(angle), -math.sin(angle)), (math.sin(angle), math.cos(angle))])
-    return np.asarray(rotation * (zoom * stretch, zoom / stretch))
+    return np.asarray(rotation(-angle) * (zoom * stretch, zoom / stretch))
 
 
 def clamp_crop_centre(centre: Floats, size: NDArray[np.int64], span: Floats | float) -> Floats:

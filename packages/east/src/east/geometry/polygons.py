@@ -1,4 +1,4 @@
-"""Polygons, each an array (k, 2) of (x, y) in the coordinates that `quads` describes.
+"""Polygons, each an array (k, 2) of (x, y) in the coordinates of `east.geometry.quads`.
 
 A ribbon is a polygon around text, clockwise from the text's top left: k/2 points along its top, and as many back
 along its bottom. A quad is the shortest ribbon.
@@ -34,6 +34,13 @@ def signed_distance(polygon: Floats, xs: Floats, ys: Floats) -> NDArray[np.float
     distance = np.sqrt(((x - along * run) ** 2 + (y - along * rise) ** 2).min(axis=0))
     crossings = ((y >= 0) != (y >= rise)) & ((x * rise < y * run) == (rise > 0))  # of a ray to the right
     return np.asarray(np.where(np.logical_xor.reduce(crossings), distance, -distance))
+
+
+def cell_window(polygon: Floats, cell: int, margin: float = 0) -> tuple[slice, slice]:
+    """The rows and columns of the cells, each `cell` pixels wide, within `margin` of a polygon's bounds."""
+    left, top = np.maximum((polygon.min(axis=0) - margin) // cell, 0).astype(int)
+    right, bottom = np.maximum((polygon.max(axis=0) + margin) // cell + 1, 0).astype(int)
+    return slice(top, bottom), slice(left, right)
 
 
 def _following(polygon: Floats) -> Floats:

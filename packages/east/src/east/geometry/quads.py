@@ -3,6 +3,8 @@
 Edge i runs from corner i to corner i + 1. Clockwise and anticlockwise mean as seen on a screen.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +14,12 @@ Indices = NDArray[np.intp]
 
 EPSILON = 1e-4
 _NEXT, _PREVIOUS = [1, 2, 3, 0], [3, 0, 1, 2]
+
+
+def rotation(radians: float) -> Floats:
+    """The matrix by which `points @ rotation(radians)` turns points clockwise."""
+    cos, sin = math.cos(radians), math.sin(radians)
+    return np.array([(cos, sin), (-sin, cos)])
 
 
 def edges(quads: Floats) -> Floats:

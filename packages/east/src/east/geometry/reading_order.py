@@ -8,7 +8,7 @@ import numpy as np
 
 from east.geometry.columns import blocks
 from east.geometry.polygons import sides
-from east.geometry.quads import Floats, Indices, cross, length
+from east.geometry.quads import Floats, Indices, cross, length, rotation
 
 _NEIGHBOURS = 8  # candidates for the next word
 _SEARCHED = 256  # texts above and below a word, among which those neighbours are found
@@ -53,8 +53,7 @@ class _Texts:
         self.heights = np.array([length(b - t).mean() for t, b in zip(tops, bottoms, strict=True)]).clip(1e-6)
         spans = middles[:, 3] - middles[:, 0]
         is_long = length(spans) >= _MIN_ASPECT * self.heights
-        skew = _skew(spans[is_long])
-        middles = middles @ np.array([(math.cos(skew), -math.sin(skew)), (math.sin(skew), math.cos(skew))])
+        middles = middles @ rotation(-_skew(spans[is_long]))
         self.starts, self.ends = middles[:, 0], middles[:, 3]
         self.centres = (self.starts + self.ends) / 2
         directions = np.where(is_long[:, None, None], middles[:, [1, 3]] - middles[:, [0, 2]], (1.0, 0.0))

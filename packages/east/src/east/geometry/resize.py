@@ -1,12 +1,12 @@
 """The rule by which images are resized. It is stored with a model, so that training and prediction agree."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from PIL import Image
 
-from east.config import Resampling, ResizeConfig, ResizeMode
+from east.config import Resampling, ResizeMode
 
 Size = tuple[int, int]
 """Width and height, in pixels."""
@@ -29,10 +29,6 @@ class ResizeRule:
     octaves: int = 1
     text_height: float = 22.0
     """For a pyramid: the text height that the network was trained at, in input pixels."""
-
-    @classmethod
-    def of(cls, config: ResizeConfig, size: int, scale: float) -> Self:
-        return replace(cls(**asdict(config)), size=size, scale=scale)
 
     def resized(self, width: int, height: int) -> Size:
         """The size of an image, or of its pyramid's finest level."""

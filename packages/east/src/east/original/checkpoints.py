@@ -7,8 +7,10 @@ import torch
 
 from accelvision_common.console import say
 from accelvision_common.errors import require
+from accelvision_common.inference.conversion import Converter
 from accelvision_common.storage.model_file import is_ours
 from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
+from east.arguments import ConvertArgs
 from east.config import require_side
 from east.geometry.resize import ResizeRule
 from east.model import PREFIX, StoredModel, build_network
@@ -51,12 +53,25 @@ def read_any(path: Path, size: int | None = None) -> StoredModel:
     return StoredModel(spec, {PREFIX + ours: state[key] for key, ours in keys.items()}, path)
 
 
-def write_original(model: StoredModel, path: Path, module_prefix: bool, overwrite: bool = False) -> None:
-    require(
-        model.spec.architecture == ModelSpec().architecture,
-        f"The original has only the full VGG network, so it could not load this model ({model.spec.network_flags}). "
-        "`east export` writes it as ONNX.",
-    )
-    prefix, state = "module." if module_prefix else "", model.network().state_dict()
-    write_pickle(path, {prefix + original_key(key): value for key, value in state.items()}, overwrite)
-    say(f"Wrote {path}. It holds neither the thresholds nor the resize rule ({model.spec.resize}).")
+class EastConverter(Converter[StoredModel]):
+    def read_original(self, path: Path) -> StoredModel:
+        return read_any(path)
+
+    def read(self, args: ConvertArgs) -> StoredModel:
+        require(
+            args.size is None or not is_ours(args.input), "--size is for .pth files: our model files record their size."
+        )
+        return read_any(args.input, args.size)
+
+    def write_original(self, model: StoredModel, args: ConvertArgs) -> None:
+        require(
+            model.spec.architecture == ModelSpec().architecture,
+            "The original has only the full VGG network, so it could not load this model "
+            f"({model.spec.network_flags}). `east export` writes it as ONNX.",
+        )
+        prefix, state = "module." if args.module_prefix else "", model.network().state_dict()
+        write_pickle(args.output, {prefix + original_key(key): value for key, value in state.items()}, args.overwrite)
+        say(f"Wrote {args.output}. It holds neither the thresholds nor the resize rule ({model.spec.resize}).")
+
+    def describe(self, model: StoredModel, path: Path) -> str:
+        return f"Wrote {path}, for images {model.spec.resize}"

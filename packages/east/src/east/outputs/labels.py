@@ -29,13 +29,17 @@ _NO_TRANSCRIPTION = "TEMPORARY"  # PPOCRLabel's transcription of a box that has 
 _UNLISTABLE = re.compile(r"^\s|[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
 
 
-def write_labelme(image: Image.Image, found: Detections, sink: Sink) -> None:
-    labelme.write_labelme(sink, [("text", points) for points in _outlines(found)], image.size, image)
+def write_drafts(image: Image.Image, found: Detections, sink: Sink, formats: Sequence[str]) -> None:
+    outlines = [np.rint(found.polygons[index]).astype(int).tolist() for index in found.order.argsort()]
+    if "labelme" in formats:
+        labelme.write_labelme(sink, [("text", points) for points in outlines], image.size, image)
+    if "paddleocr" in formats:
+        _add_to_paddle_list(image, outlines, sink)
 
 
-def add_to_paddle_list(image: Image.Image, found: Detections, sink: Sink) -> None:
+def _add_to_paddle_list(image: Image.Image, outlines: list[list[list[int]]], sink: Sink) -> None:
     """Copy the image, and leave its path and its boxes in the sink's summary."""
-    boxes = [{"transcription": _NO_TRANSCRIPTION, "points": points, "difficult": False} for points in _outlines(found)]
+    boxes = [{"transcription": _NO_TRANSCRIPTION, "points": points, "difficult": False} for points in outlines]
     subfolder = PurePosixPath(*map(_listable, sink.subfolder.parts))
     copy = copy_image(replace(sink, subfolder=subfolder, stem=_listable(sink.stem)), "paddleocr", image)
     sink.summary[_SUMMARY_KEY] = [copy.relative_to(sink.root).as_posix(), json.dumps(boxes)]
@@ -62,7 +66,3 @@ def _listable(name: str) -> str:
     """The name, made safe for a line of UTF-8 text. A changed name gets a checksum, so that names stay unique."""
     plain = _UNLISTABLE.sub("_", name)
     return name if plain == name else f"{plain}-{zlib.crc32(os.fsencode(name)):08x}"
-
-
-def _outlines(found: Detections) -> list[list[list[int]]]:
-    return [np.rint(found.polygons[index]).astype(int).tolist() for index in found.order.argsort()]

@@ -1,4 +1,4 @@
-"""The files that `predict` writes."""
+"""Writes the detections of each image or frame in the requested formats."""
 
 import os
 import zipfile
@@ -13,7 +13,6 @@ from accelvision_common.console import say
 from accelvision_common.inference.pipeline import FrameRecord, Writer
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.io.atomic import to_json
-from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
 from east.arguments import PredictOptions
 from east.drawing import draw_outlines, rectify
@@ -55,10 +54,10 @@ class DetectionWriter(Writer[Image.Image, Detections]):
         listed = found.order.argsort()
         if self.options.crops:
             _write_crops(image, [found.polygons[index] for index in listed], sink)
-        if "labelme" in self.options.formats:
-            _labels().write_labelme(image, found, sink)
-        if "paddleocr" in self.options.formats:
-            _labels().add_to_paddle_list(image, found, sink)
+        if {"labelme", "paddleocr"} & set(self.options.formats):
+            from east.outputs.labels import write_drafts  # here, because the annotation formats are slow to import
+
+            write_drafts(image, found, sink, self.options.formats)
         detections = [_to_json(found, index) for index in listed]
         return {"format": _JSON_FORMAT, "width": image.width, "height": image.height, "detections": detections}
 
@@ -70,12 +69,9 @@ class DetectionWriter(Writer[Image.Image, Detections]):
         if self.options.zip:
             _write_submission([sink.path(ICDAR) for sink in sinks if SUBMISSION in sink.summary], folder, outputs)
         if "paddleocr" in self.options.formats:
-            _labels().write_paddle_lists(sinks, folder, outputs)
+            from east.outputs.labels import write_paddle_lists
 
-
-def _labels() -> Any:
-    """Imported on use, since it brings in the annotation readers, which are slow to import."""
-    return resolve("east.outputs.labels")
+            write_paddle_lists(sinks, folder, outputs)
 
 
 def _to_json(found: Detections, index: int) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Text files with a line of numbers for each region: ICDAR's and its relatives', CTW1500's and MSRA-TD500's."""
 
-import math
 import re
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from accelvision_common.data.annotations.parsing import corners
 from accelvision_common.media.images import BadSample
 from east.data.annotations import FARTHEST, Outline, is_dont_care, outline, polygon
 from east.geometry.quads import Floats, extents, is_convex, length
@@ -112,10 +112,7 @@ def parse_td500(text: str, source: object) -> list[Outline]:
         if not all(abs(number) < FARTHEST for number in numbers[2:]):
             raise BadSample(f"{place}: needs finite coordinates in pixels")
         _, difficult, x, y, width, height, angle = numbers
-        corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, height / 2)
-        cos, sin = math.cos(angle), math.sin(angle)
-        rotated = corners @ np.array([(cos, sin), (-sin, cos)])
-        outlines.append(outline(rotated + np.array([x + width / 2, y + height / 2]), difficult != 0, place))
+        outlines.append(outline(corners(x, y, x + width, y + height, angle), difficult != 0, place))
     return outlines
 
 

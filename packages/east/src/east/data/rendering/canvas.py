@@ -1,6 +1,5 @@
-"""An image on which text is drawn, straight or along an arc, with the outline of each."""
+"""An image on which text is drawn, straight or along an arc, with the outline of each text."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from east.data.rendering.lettering import Mask
-from east.geometry.quads import Floats
-from east.geometry.shapes import to_shapely
+from east.geometry.quads import Floats, rotation
 
 _PADDING = 0.08  # around the ink, relative to its height, as in typical hand-drawn boxes
 _CLEARANCE = 0.15  # the minimum distance to other texts, relative to the height
@@ -30,23 +28,19 @@ class Placement:
     bend: float = 0.0
     """The angle through which the text turns from its start to its end. An arch's is positive."""
 
-    @property
-    def _rotation(self) -> Floats:
-        return np.array([(math.cos(self.angle), math.sin(self.angle)), (-math.sin(self.angle), math.cos(self.angle))])
-
     def outline(self, padding: float) -> Floats:
-        """A ribbon, `padding` of the height away from the ink."""
+        """A ribbon around the ink, at a distance of `padding` times its height."""
         half_width, half_height = self.width / 2 + padding * self.height, (0.5 + padding) * self.height
         along = np.linspace(-half_width, half_width, _POINTS_PER_SIDE if self.bend else 2)
         x, y = np.concatenate([along, along[::-1]]), np.repeat([-half_height, half_height], len(along))
         if self.bend:
             radius = self.width / self.bend
             x, y = (radius - y) * np.sin(x / radius), radius - (radius - y) * np.cos(x / radius)
-        return np.asarray(np.column_stack([x, y]) @ self._rotation + self.centre)
+        return np.asarray(np.column_stack([x, y]) @ rotation(self.angle) + self.centre)
 
-    def within_text(self, points: Floats) -> tuple[Floats, Floats]:
+    def to_text_frame(self, points: Floats) -> tuple[Floats, Floats]:
         """Points (..., 2) of the image, as x and y from the middle of the level, straight text."""
-        x, y = np.moveaxis((points - self.centre) @ self._rotation.T, -1, 0)
+        x, y = np.moveaxis((points - self.centre) @ rotation(self.angle).T, -1, 0)
         if not self.bend:
             return x, y
         radius = self.width / self.bend
@@ -59,7 +53,7 @@ class Canvas:
         self.pixels, self.rng = pixels.astype(np.float32), rng
         self.size = pixels.shape[1], pixels.shape[0]
         self.outlines: list[Floats] = []
-        self._taken = list(to_shapely(taken))
+        self._taken = [shapely.Polygon(outline) for outline in taken]
 
     def is_free(self, placement: Placement, padding: float = _CLEARANCE) -> bool:
         return not shapely.intersects(shapely.Polygon(placement.outline(padding)), self._taken).any()
@@ -76,7 +70,7 @@ class Canvas:
         right, bottom = np.ceil(outline.max(axis=0) + 1).clip(0, self.size).astype(int)
         size = max(round(placement.width), 1), max(round(placement.height), 1)
         resized = np.asarray(Image.fromarray(mask).resize(size, Image.Resampling.BILINEAR))
-        x, y = placement.within_text(np.dstack(np.meshgrid(np.arange(left, right), np.arange(top, bottom))) + 0.5)
+        x, y = placement.to_text_frame(np.dstack(np.meshgrid(np.arange(left, right), np.arange(top, bottom))) + 0.5)
         places = [y + size[1] / 2 - 0.5, x + size[0] / 2 - 0.5]
         ink = ndimage.map_coordinates(resized, places, order=1, mode="grid-constant")[..., None]
         window = self.pixels[top:bottom, left:right]

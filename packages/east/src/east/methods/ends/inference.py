@@ -16,7 +16,7 @@ from east.geometry.detections import Detections, Maps, is_valid_quad
 from east.geometry.maps import sigmoid
 from east.geometry.quads import clockwise_from_top_left, upright
 from east.geometry.resize import Size
-from east.methods.ends.decoding.quads import decode_each
+from east.methods.ends.decoding.quads import decode
 from east.methods.ends.targets import CELL, draw_maps
 from east.predict import DetectionPipeline, Sizes
 
@@ -31,7 +31,7 @@ class EndsMaps(Maps):
 
     def detections_for_each(self, configs: Sequence[DecodeConfig]) -> list[Detections]:
         """Decodes under all configs at once, which is much faster than one by one."""
-        quads, confidences, decoding = decode_each(self.output, configs, self.shrink)
+        quads, confidences, decoding = decode(self.output, configs, self.shrink)
         quads = clockwise_from_top_left((quads * np.divide(self.size, self.resized)).clip(0, self.size))
         is_upright = np.array([config.shape == "upright" for config in configs])[decoding]
         quads[is_upright] = upright(quads[is_upright])

@@ -10,13 +10,14 @@ from east.config import AugmentConfig
 from east.data.records import Page
 from east.data.samples import LabelledInputs, Sample
 from east.data.transforms import clamp_crop_centre, random_warp, recolour
-from east.geometry.quads import Flags, Floats
+from east.geometry.quads import Floats
 from east.geometry.resize import PADDING, ResizeRule
 from east.methods.ends.targets import draw_maps, ends_targets
 
 
 class EndsInputs(LabelledInputs):
     texts_per_crop, learns_polygons, legend = 8, False, "red core, yellow head, green tail"
+    draw_target = staticmethod(draw_maps)
     use_workers = True  # a step on crops is short, and needs many samples
 
     def sample(self, page: Page, rng: np.random.Generator) -> Sample:
@@ -25,10 +26,6 @@ class EndsInputs(LabelledInputs):
         if rng.random() < self._augment.colour:
             pixels = recolour(pixels, rng)
         return pixels, *ends_targets(quads, page.ignored, view.height, view.width, self._config.labels)
-
-    @staticmethod
-    def draw_target(image: Image.Image, target: NDArray[np.float32], masked: Flags) -> Image.Image:
-        return draw_maps(image, target, masked)
 
 
 def random_view(

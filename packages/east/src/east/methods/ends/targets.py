@@ -10,6 +10,7 @@ from PIL import Image
 
 from east.config import LabelConfig
 from east.drawing import OPACITY, tint
+from east.geometry.polygons import cell_window
 from east.geometry.quads import (
     Flags,
     Floats,
@@ -58,11 +59,11 @@ def ends_targets(
 
     masked = np.zeros(weight.shape, bool)
     for quad in quads[in_view & ignored]:
-        window = _window(quad)
+        window = cell_window(quad, CELL)
         masked[window] |= contains(quad[None], centres[window])[0]
 
     for shapes in _shapes(reorder(quads[in_view & ~ignored]), config):
-        quad, window = shapes[0], _window(shapes[0])
+        quad, window = shapes[0], cell_window(shapes[0], CELL)
         points, labels = centres[window], target[:, window[0], window[1]]
         whole, core, head, tail = contains(shapes, points)
         ends = quad.reshape(2, 2, 2)  # head and tail, two corners, x and y
@@ -91,13 +92,6 @@ def _shapes(quads: Floats, config: LabelConfig) -> Floats:
     head = np.stack([quads[:, 0], middle[:, 0], middle[:, 1], quads[:, 1]], axis=1)
     tail = np.stack([quads[:, 2], middle[:, 2], middle[:, 3], quads[:, 3]], axis=1)
     return np.stack([quads, core, head, tail], axis=1)
-
-
-def _window(quad: Floats) -> tuple[slice, slice]:
-    """The rows and columns of the cells that a quad touches."""
-    left, top = np.maximum(quad.min(axis=0) // CELL, 0).astype(int)
-    right, bottom = (quad.max(axis=0) // CELL + 1).astype(int)
-    return slice(top, bottom), slice(left, right)
 
 
 def draw_maps(image: Image.Image, scores: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:

@@ -10,7 +10,7 @@ from PIL import Image
 from east.config import DecodeConfig, TextShape
 from east.geometry.detections import Detections, Maps, is_valid_quad
 from east.geometry.maps import connected_components
-from east.geometry.quads import Floats, clockwise_from_top_left
+from east.geometry.quads import Floats, Indices, clockwise_from_top_left
 from east.geometry.resize import Size
 from east.methods.kernel.ribbons import fit_ribbon
 from east.methods.kernel.targets import CELL, draw_kernels, margin
@@ -33,7 +33,7 @@ class KernelMaps(Maps):
         return [self._decode(config) for config in configs]
 
     def draw(self, resized: Image.Image) -> Image.Image:
-        return draw_kernels(resized, self.scores)
+        return draw_kernels(resized, self.scores[None])
 
     def _decode(self, config: DecodeConfig) -> Detections:
         mask = self.scores >= config.pixel_threshold
@@ -48,9 +48,7 @@ class KernelMaps(Maps):
                 found.append((*outline, confidence))
         return _as_detections(sorted(found, key=lambda one: -one[2]))
 
-    def _outline(
-        self, rows: NDArray[np.intp], columns: NDArray[np.intp], shape: TextShape
-    ) -> tuple[Floats, Floats | None] | None:
+    def _outline(self, rows: Indices, columns: Indices, shape: TextShape) -> tuple[Floats, Floats | None] | None:
         """A kernel's quad and, if it is curved, its ribbon, in the image's pixels."""
         height = float(self.heights[rows, columns].mean())
         growth = float(margin(height, self.shrink))

@@ -14,10 +14,9 @@ from accelvision_common.config.settings import TrainConfig
 from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.records import Page
-from east.geometry.polygons import length_and_thickness
+from east.geometry.polygons import length_and_thickness, padded
 from east.geometry.quads import Floats, edges, long_edge
 from east.geometry.resize import MAX_ENLARGEMENT, ResizeRule
-from east.geometry.shapes import to_shapely
 from east.original.checkpoints import read_any
 from east.spec import ModelSpec
 
@@ -71,7 +70,7 @@ class LabelStats:
         lengths, heights = np.array([length_and_thickness(polygon) for polygon in polygons]).T
         sides = np.abs(edges(quads))
         angles = np.degrees(np.arctan2(sides[..., 1], sides[..., 0]))
-        fills = shapely.area(to_shapely(polygons)) / shapely.area(to_shapely(quads))
+        fills = shapely.area(shapely.polygons(padded(polygons))) / shapely.area(shapely.polygons(quads))
         return cls(
             heights=heights,
             aspects=lengths / heights,

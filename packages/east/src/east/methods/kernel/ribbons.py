@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from east.config import TextShape
-from east.geometry.quads import Floats, length
+from east.geometry.quads import Floats, length, rotation
 from east.methods.kernel.targets import CELL
 
 _MIN_ELONGATION = 2.0  # ratio of a kernel's variances, below which it has no direction and is taken as upright
@@ -33,7 +33,7 @@ def _principal_frame(offsets: Floats) -> Floats:
     (xx, xy), (_, yy) = offsets.T @ offsets
     mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
     angle = math.atan2(2 * xy, xx - yy) / 2 if mean + spread > _MIN_ELONGATION * (mean - spread) else 0.0
-    return np.array([(math.cos(angle), math.sin(angle)), (-math.sin(angle), math.cos(angle))])
+    return rotation(angle)
 
 
 def _thickness(across: Floats) -> float:

@@ -13,11 +13,11 @@ from east.data.transforms import clamp_crop_centre, random_warp, recolour
 from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Flags, Floats
 from east.geometry.resize import PADDING
-from east.methods.kernel.targets import KERNEL, draw_kernels, kernel_targets
+from east.methods.kernel.targets import draw_kernels, kernel_targets
 
 _OFF_CENTRE = 0.35  # the largest offset of the chosen text from a crop's centre, relative to the crop's size
 _MARGIN = 8  # pixels around a crop, within which a polygon still affects its labels
-_PAGE_PROBABILITY = {"upright": 0.6, "rotated": 0.15, "polygon": 0.1}  # probability of a page rather than a scene
+_PAGE_PROBABILITY = {"upright": 0.6, "rotated": 0.15, "polygon": 0.1}  # that rendered text is a page, not a scene
 
 View = tuple[NDArray[np.uint8], list[Floats], Flags]
 """A crop (H, W, 3), the polygons that show in it, and which of them are ignored."""
@@ -25,6 +25,7 @@ View = tuple[NDArray[np.uint8], list[Floats], Flags]
 
 class KernelCrops(LabelledInputs):
     texts_per_crop, learns_polygons, legend = 4, True, "red kernel"
+    draw_target = staticmethod(draw_kernels)
     use_workers, burst = False, 8  # a worker process would cost more CPU time than it saves
 
     def sample(self, page: Page, rng: np.random.Generator) -> Sample:
@@ -35,10 +36,6 @@ class KernelCrops(LabelledInputs):
         if rng.random() < augment.colour:
             pixels = recolour(pixels, rng)
         return pixels, *kernel_targets(polygons, ignored, pixels.shape[0], pixels.shape[1], self._config.labels.shrink)
-
-    @staticmethod
-    def draw_target(image: Image.Image, target: NDArray[np.float32], masked: Flags) -> Image.Image:
-        return draw_kernels(image, target[KERNEL], masked)
 
     def _rendered_view(self, page: Page, size: NDArray[np.int64], rng: np.random.Generator) -> View:
         augment, shape = self._augment, self._config.decode.shape

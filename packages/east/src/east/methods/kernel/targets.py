@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from east.drawing import OPACITY, tint
-from east.geometry.polygons import length_and_thickness, signed_distance
+from east.geometry.polygons import cell_window, length_and_thickness, signed_distance
 from east.geometry.quads import Flags, Floats
 
 CELL = 2
@@ -48,7 +48,7 @@ def kernel_targets(
     xs, ys = ((np.arange(count) + 0.5) * CELL for count in shape[::-1])
     for polygon, is_ignored in zip(polygons, ignored, strict=True):
         text_length, text_height = length_and_thickness(polygon)
-        rows, columns = window = _window(polygon, _SURROUNDINGS * text_height)
+        rows, columns = window = cell_window(polygon, CELL, _SURROUNDINGS * text_height)
         if not (len(xs[columns]) and len(ys[rows])):
             continue
         depth = signed_distance(polygon, xs[columns], ys[rows])
@@ -73,14 +73,8 @@ def _weight(text_length: float, text_height: float) -> float:
     return float(_TEXT_WEIGHT * by_area * min(text_height / _MIN_LEGIBLE_HEIGHT, 1) ** 2)
 
 
-def _window(polygon: Floats, reach: float) -> tuple[slice, slice]:
-    """The rows and columns of the cells within `reach` of a polygon's bounds."""
-    left, top = np.maximum((polygon.min(axis=0) - reach) // CELL, 0).astype(int)
-    right, bottom = np.maximum((polygon.max(axis=0) + reach) // CELL + 1, 0).astype(int)
-    return slice(top, bottom), slice(left, right)
-
-
-def draw_kernels(image: Image.Image, scores: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
-    """A network's input, tinted red by its true or predicted kernels (h, w)."""
+def draw_kernels(image: Image.Image, maps: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
+    """A network's input, tinted red by the kernels of a target or of predicted probabilities (C, h, w)."""
+    scores = maps[KERNEL]
     cells = np.dstack([np.broadcast_to((255, 0, 0), (*scores.shape, 3)), OPACITY * scores])
     return tint(image, cells.astype(np.uint8), masked, CELL)

@@ -14,15 +14,13 @@ from east.methods.ends.decoding.splitting import split_fused
 _MAX_CELLS = 2**20  # decoded at once, over all decodings, which bounds the memory
 
 
-def decode(output: NDArray[np.float32], config: DecodeConfig, shrink: float) -> tuple[Floats, Floats]:
-    """Quads (n, 4, 2) and their confidences, the mean text score of their cells, from a raw output (7, h, w)."""
-    return decode_each(output, [config], shrink)[:2]
-
-
-def decode_each(
+def decode(
     output: NDArray[np.float32], configs: Sequence[DecodeConfig], shrink: float
 ) -> tuple[Floats, Floats, Indices]:
-    """What `decode` gives under all of `configs` together, and the index of each quad's config."""
+    """Quads (n, 4, 2) from a raw output (7, h, w), each with its confidence and the index of its config.
+
+    A confidence is the mean text score of a quad's cells.
+    """
     step = max(_MAX_CELLS // output[0].size, 1)
     parts = []
     for first in range(0, len(configs), step):

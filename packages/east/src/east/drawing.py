@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from east.geometry.polygons import sides
-from east.geometry.quads import Flags, Floats, length
+from east.geometry.quads import Bools, Floats, length
 
 FOUND, TRUTH, IGNORED = (255, 0, 80), (0, 200, 60), (150, 150, 150)
 OPACITY = 150
@@ -24,7 +24,7 @@ def draw_outlines(
     return drawn
 
 
-def draw_truths(image: Image.Image, polygons: Floats, ignored: Flags, min_width: int = 1) -> Image.Image:
+def draw_truths(image: Image.Image, polygons: Floats, ignored: Bools, min_width: int = 1) -> Image.Image:
     image = draw_outlines(image, polygons[ignored], IGNORED, min_width)
     return draw_outlines(image, polygons[~ignored], TRUTH, min_width)
 

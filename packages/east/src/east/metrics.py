@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from east.geometry.quads import Flags, Floats, Indices
+from east.geometry.quads import Bools, Floats, Indices
 
 _IOU = 0.5
 _ROUNDING = 1e-6
@@ -21,13 +21,13 @@ class Overlaps:
     """(n, 2), sorted: each truth and detection whose IoU is at least 0.5."""
     iou: Floats
     """(n,)."""
-    ignored: Flags
+    ignored: Bools
     """(truths,): the don't-care regions."""
-    in_ignored: Flags
+    in_ignored: Bools
     """(detections,): those with more than half of their area in one such region."""
 
     @classmethod
-    def of(cls, truths: Floats, ignored: Flags, detections: Floats) -> Self:
+    def of(cls, truths: Floats, ignored: Bools, detections: Floats) -> Self:
         """From polygons (n, k, 2)."""
         # Exact intersections are slow, so skip repeated pairs, and pairs whose bounding boxes overlap too little.
         found_shapes, true_shapes = np.asarray(shapely.polygons(detections)), np.asarray(shapely.polygons(truths))

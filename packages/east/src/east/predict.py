@@ -21,7 +21,8 @@ from east.arguments import PredictOptions
 from east.config import GRID, TextShape
 from east.data import pdf
 from east.drawing import draw_outlines, rectify
-from east.geometry.detections import Detections, Maps
+from east.geometry.detections import Detections
+from east.geometry.maps import Maps
 from east.geometry.resize import PADDING, Size
 from east.outputs.writer import DetectionWriter
 from east.spec import ModelSpec

@@ -21,9 +21,9 @@ from accelvision_common.training.task import Goal, Measures, SampleScores, Score
 from east.arguments import EvaluateArgs
 from east.config import DecodeConfig
 from east.drawing import draw_outlines, draw_truths
-from east.geometry.detections import Maps
+from east.geometry.maps import Maps
 from east.geometry.polygons import padded
-from east.geometry.quads import Flags, Floats
+from east.geometry.quads import Bools, Floats
 from east.metrics import Overlaps, precision_recall_f
 from east.predict import TextDetector
 
@@ -73,7 +73,7 @@ class DetectionScorer(ABC):
         """The index of the decoding that the detector itself uses."""
         return self.decodings.index(self._detector.spec.decode)
 
-    def _score(self, maps: Maps, truths: Floats, ignored: Flags) -> list[tuple[float, ...]]:
+    def _score(self, maps: Maps, truths: Floats, ignored: Bools) -> list[tuple[float, ...]]:
         found = maps.detections_for_each(self._distinct)
         starts = list(accumulate(map(len, found), initial=0))
         # In whole pixels, so that the score is that of the files which `predict` writes.
@@ -141,6 +141,6 @@ class DetectionScorer(ABC):
         }
 
 
-def labels_of(batch: Batch, index: int) -> tuple[Floats, Flags]:
+def labels_of(batch: Batch, index: int) -> tuple[Floats, Bools]:
     """The true polygons of one image of a batch, and which of them are don't-care."""
     return batch["polygons"][index].cpu().double().numpy(), batch["ignored"][index].cpu().numpy()

@@ -31,7 +31,7 @@ from east.predict import DetectionPipeline, TextDetector
 from east.scorer import DetectionScorer, labels_of
 from east.spec import ModelSpec
 
-_BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # by the largest image size that each is for
+_BATCH_SIZES = {256: 32, 384: 16, 512: 8}  # maximum image size: batch size
 _MIN_BATCH_SIZE = 4
 _THUMBNAIL = ResizeRule(mode="fit", size=384, resampling="bilinear")
 
@@ -79,7 +79,7 @@ class DetectionTask(Task):
                 val=stage.val,
                 optimizers={"network": optimizer},
                 epochs=config.stage_epochs,
-                batch_size=next((n for most, n in _BATCH_SIZES.items() if stage.rule.size <= most), _MIN_BATCH_SIZE),
+                batch_size=next((n for size, n in _BATCH_SIZES.items() if stage.rule.size <= size), _MIN_BATCH_SIZE),
                 eval_modules=batch_norms(self.network) if config.network.freeze_bn else (),
             )
             for stage in self.data.stages

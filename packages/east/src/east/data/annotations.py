@@ -17,7 +17,7 @@ from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample
 from east.geometry.quads import Floats
 
-FARTHEST = 1e6  # pixels
+MAX_COORDINATE = 1e6  # pixels
 
 _DONT_CARE = re.compile(r"""(?:[A-Za-z]+[,;\t] ?)?["']?###["']?[,;\s]*""")  # MLT names the script first
 _TEXT_FIELDS = ("text", "transcription", "utf8_string", "description")
@@ -49,12 +49,12 @@ def outline(points: Any, ignored: bool, place: str) -> Outline:
         pairs = np.array(points, np.float64).reshape(-1, 2)
     except (TypeError, ValueError, OverflowError):
         raise BadSample(f"{place}: the points are not pairs of numbers") from None
-    if len(pairs) < 2 or not (np.abs(pairs) < FARTHEST).all():
+    if len(pairs) < 2 or not (np.abs(pairs) < MAX_COORDINATE).all():
         raise BadSample(f"{place}: needs at least two points, with finite coordinates in pixels")
     return Outline(corners(*pairs.ravel()) if len(pairs) == 2 else pairs, ignored)
 
 
-def polygon(points: Any, ignored: bool, place: str) -> Outline:
+def outline_or_point(points: Any, ignored: bool, place: str) -> Outline:
     """Like `outline`, but accepts a single point, with which the curved text data sets mark some tiny regions."""
     return outline([*points, *points] if np.size(points) == 2 else points, ignored, place)
 
@@ -74,13 +74,13 @@ def from_outlines(outlines: Sequence[Outline], format_name: str, frame: ImageGeo
 
 
 def from_shapes(annotation: records.Annotation, format_name: str, frame: ImageGeometry) -> Annotation:
-    """Every region is text, whatever its class."""
+    """Convert an annotation in one of the formats that all tasks share. Every region is text, whatever its class."""
     annotation, upright = align(annotation, frame)
     outlines = []
     for shape in annotation.shapes:
         if parts := shape.outlines():
             points = parts[0] if len(parts) == 1 else _hull(parts)
-            outlines.append(polygon(points, _is_ignored(shape), annotation.location))
+            outlines.append(outline_or_point(points, _is_ignored(shape), annotation.location))
     return Annotation(outlines, format_name, len(annotation.shapes) - len(outlines), upright)
 
 

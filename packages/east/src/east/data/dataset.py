@@ -110,7 +110,7 @@ class TextDataset(Dataset[Config | EvaluateArgs, Entry, Page]):
         unaugmented = replace(config, augment=AugmentConfig(crop=augment.crop, crop_height=augment.crop_height))
         stages = []
         for size in config.stage_sizes:
-            rule = ResizeRule(**asdict(resize) | {"size": size, "scale": scale})
+            rule = ResizeRule(size=size, **asdict(replace(resize, scale=scale)))
             scored = None
             if val:
                 scored = ScoredPages(val, inputs(val, rule, unaugmented, cache))

@@ -52,7 +52,7 @@ class _Page:
             document.init_forms()
             page = document[self.number - 1]
             if page.get_width() * page.get_height() * scale**2 > limits.PIXELS:
-                raise BadSample(f"{self}: has more than {limits.PIXELS:,} pixels at --dpi {self.dpi}. Lower it")
+                raise BadSample(f"{self}: has more than {limits.PIXELS:,} pixels at --dpi {self.dpi}. Lower --dpi")
             with closing(page.render(scale=scale)) as bitmap:
                 bitmap.to_pil().save(encoded, "BMP")
         return encoded.getvalue()

@@ -13,7 +13,7 @@ from accelvision_common.data.dataset import Record
 from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation
 from east.geometry.polygons import length_and_thickness
-from east.geometry.quads import Flags, Floats, extents, is_convex, signed_area
+from east.geometry.quads import Bools, Floats, extents, is_convex, signed_area
 
 _MIN_THICKNESS = 0.5  # pixels
 # An outline that was traced from a mask has a point for each pixel. Its steps would inflate its length.
@@ -25,7 +25,7 @@ class Entry:
     """An image file, and a function that reads its annotation."""
 
     file: ImageFile
-    annotation: Callable[[ImageGeometry], Annotation]
+    read_annotation: Callable[[ImageGeometry], Annotation]
     video: str = ""
     video_frame: int = 0
 
@@ -40,7 +40,7 @@ class Page(Record):
     """(n, 4, 2), in file order. Those that are not ignored are convex."""
     polygons: list[Floats]
     """Each (k, 2): the outline that a quad encloses. Those that are not ignored do not cross themselves."""
-    ignored: Flags
+    ignored: Bools
     degenerate: int
     """Number of outlines that are ignored only because they have no area."""
     outside: int
@@ -60,7 +60,7 @@ class Page(Record):
 
 def read_page(entry: Entry) -> Page:
     frame, digest = ImageGeometry.examine(entry.file)
-    annotation = entry.annotation(frame)
+    annotation = entry.read_annotation(frame)
     size = frame.upright_size if annotation.upright else frame.size
     quads = np.array([_to_quad(outline.points) for outline in annotation.outlines]).reshape(-1, 4, 2)
     marked = np.array([outline.ignored for outline in annotation.outlines], bool)

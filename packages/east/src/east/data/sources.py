@@ -36,36 +36,36 @@ _LAYOUTS = {
     "FUNSD": "NAME.json with `form` for each image",
     "PaddleOCR": "Label.txt, with an image and its boxes on each line",
 }
-_MAX_READINGS = 10  # pairs of folders in the summary
+_MAX_REPORTED_FOLDERS = 10  # in the start-up summary
 
 Splits = dict[str, list[Entry | BadSample]]
 
 
 def find_splits(source: DataSource, findings: Findings) -> Splits:
     """The entries of each split. A tool's export and east's own formats may label different images."""
-    path, named = source.second or source.path, source.path if source.second else None
+    path = source.second or source.path  # the annotations
+    image_root = source.path if source.second else None  # only with --images
     with scanning() as scan:
-        folder, export = Folder(path, images=named), find_annotations(path, without=["LabelMe"], images=named)
+        folder, export = Folder(path, images=image_root), find_annotations(path, without=["LabelMe"], images=image_root)
         images = _without_preprocessed(folder.images if path.is_dir() else [], folder.root, findings)
-        labels = _without_preprocessed(_label_files(folder, export), folder.label_root, findings)
-        entities = set(filter(per_image.holds_entities, labels))
-        findings.skip(sorted(entities), "JSON in a .txt file, as in SROIE's Task 2, is not a list of boxes")
-        labels = [one for one in labels if one not in entities]
-        pairing = pair(images, folder.root, labels, folder.label_root if named else None)
-        listed, has_split_lists = _listed(pairing.orphans, folder)
-    if named and images and labels and pairing.orphans == labels and not (listed or export):
-        pairing = pair_files(named, images, path, labels, per_image.AFFIX)
+        labels = _label_files(folder, export, findings)
+        pairing = pair(images, folder.root, labels, folder.label_root if image_root else None)
+        listed, has_split_lists = _read_lists(pairing.orphans, folder)
+    if image_root and images and labels and pairing.orphans == labels and not (listed or export):
+        pairing = pair_files(image_root, images, path, labels, per_image.AFFIX)
+
+    # Each image is labelled once: by a list, else by its own file, else by the export.
     labelled = {realpath(entry.file.location) for entries in listed.values() for entry in entries}
     paired = {image: own for image, own in pairing.candidates.items() if own and realpath(image) not in labelled}
     labelled |= set(map(realpath, paired))
-    export = _unless_superseded(export, labelled, folder, findings) if export and labelled else export
+    export = _resolve_overlap(export, labelled, folder, findings) if export and labelled else export
     labelled |= {realpath(one.image.location) for one in export.images} if export else set()
     unlabelled = dict.fromkeys(image for image in images if realpath(image) not in labelled)
-    if not named:
+    if not image_root:
         require_unambiguous(paired, unlabelled, [one for one in pairing.orphans if one not in listed], folder.root)
 
     # An unlabelled image is an error in a folder of labelled ones. Lists, exports and --images may leave images out.
-    is_selective = named or export or any(one.suffix.lower() == ".txt" for one in listed)
+    is_selective = image_root or export or any(one.suffix.lower() == ".txt" for one in listed)
     complete = set() if is_selective else {image.parent for image in paired}
     found: list[tuple[Path, Entry | BadSample]] = [
         (label if has_split_lists or not isinstance(one.file.source, Path) else one.file.source.parent, one)
@@ -96,10 +96,13 @@ def find_splits(source: DataSource, findings: Findings) -> Splits:
     return splits
 
 
-def _unless_superseded(
+def _resolve_overlap(
     export: AnnotationSet, labelled: set[str], folder: Folder, findings: Findings
 ) -> AnnotationSet | None:
-    """Refuse an export of images that are `labelled` otherwise, or skip it if it is empty or the others were named."""
+    """The export, unless it covers images that are already `labelled`.
+
+    It is then refused as ambiguous, or skipped if it is empty or the user has named the other annotations.
+    """
     exported = {realpath(one.image.location) for one in export.images if not isinstance(one.image.source, Missing)}
     if exported and exported.isdisjoint(labelled):
         return export
@@ -116,19 +119,23 @@ def _without_preprocessed(files: Sequence[Path], root: Path, findings: Findings)
     return [one for one in files if one not in skipped]
 
 
-def _label_files(folder: Folder, export: AnnotationSet | None) -> list[Path]:
+def _label_files(folder: Folder, export: AnnotationSet | None, findings: Findings) -> list[Path]:
     """The files that may be in east's own formats. A damaged one counts, so that reading it names the damage."""
     exported = set(export.used if export else ())
     suffixes = [one for one in per_image.SUFFIXES if one != ".txt" or not export or export.format != "YOLO"]
-    return [
+    files = [
         file
         for file in folder.files(*suffixes, Path(paddle.DRAFTS).suffix)
         if file not in exported and file.name not in (paddle.DRAFTS, paddle.CHECKED)
         if file.suffix.lower() not in (".json", ".xml") or folder.keys(file) & per_image.KEYS or file in folder.damaged
     ]
+    files = _without_preprocessed(files, folder.label_root, findings)
+    entities = set(filter(per_image.holds_entities, files))
+    findings.skip(sorted(entities), "JSON in a .txt file, as in SROIE's Task 2, is not a list of boxes")
+    return [file for file in files if file not in entities]
 
 
-def _listed(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Entry]], bool]:
+def _read_lists(labels: Sequence[Path], folder: Folder) -> tuple[dict[Path, list[Entry]], bool]:
     """The entries of PaddleOCR lists and of LabelMe files that name their image, and whether a list is a split."""
     lists = assign_splits(filter(paddle.is_list, labels), folder.path, strict=False)
     listed = {}
@@ -165,7 +172,7 @@ def _by_split(
             raise
         problem = f"{error}\nThose flags need folders that also hold the annotations, so rename these, or use one part."
         raise ambiguous(problem, {one.name: folder_flags({one: labels}) for one, labels in folders.items()}) from None
-    for images, labels in list(apart.items())[:_MAX_READINGS]:
+    for images, labels in list(apart.items())[:_MAX_REPORTED_FOLDERS]:
         findings.readings[str(images)] = f"images, with the annotations in {labels}"
     splits: Splits = {}
     for place, entry in found:

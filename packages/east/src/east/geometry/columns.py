@@ -14,7 +14,7 @@ _MIN_LINES = 4
 _SAME_LINE = 0.5  # the largest vertical distance between the centres of two texts on one line
 
 
-def blocks(spans: Floats, ys: Floats) -> list[Indices]:
+def split_into_blocks(spans: Floats, ys: Floats) -> list[Indices]:
     """The indices of the texts in each block of a page, in reading order.
 
     `spans` (n, 2) are their left and right ends, and `ys` (n,) the y of their centres.
@@ -33,7 +33,7 @@ def blocks(spans: Floats, ys: Floats) -> list[Indices]:
 
 
 def _largest_columns(spans: Floats, ys: Floats) -> tuple[Indices, Indices] | None:
-    """The texts on either side of a gutter, from one text that crosses it to the next."""
+    """The largest pair of prose columns. They lie on either side of a gutter, between two texts that cross it."""
     if len(spans) < 2 * _MIN_LINES:
         return None
     starts, ends = spans.T

@@ -1,17 +1,13 @@
-"""The text found in one image, and the maps that it is decoded from."""
+"""The text found in one image."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from PIL import Image
 
-from east.config import DecodeConfig
-from east.geometry.quads import Flags, Floats, Indices, is_convex, signed_area
+from east.geometry.quads import Bools, Floats, Indices, is_convex, signed_area
 from east.geometry.reading_order import lines_and_order
-from east.geometry.resize import Size
 
 
 @dataclass(frozen=True)
@@ -48,25 +44,6 @@ class Detections:
         return len(self.quads)
 
 
-def is_valid_quad(quads: Floats) -> Flags:
+def is_valid_quad(quads: Floats) -> Bools:
     """Whether each quad is convex and clockwise, also after rounding. The ICDAR server refuses any other."""
     return is_convex(quads) & is_convex(np.rint(quads)) & (signed_area(np.rint(quads)) > 0)
-
-
-class Maps(ABC):
-    """What a head predicts for one image, before any threshold is applied."""
-
-    size: Size
-    """The size of the image."""
-    resized: Size
-    """The size of the image that the maps cover."""
-
-    @abstractmethod
-    def detections_for_each(self, configs: Sequence[DecodeConfig]) -> list[Detections]: ...
-
-    @abstractmethod
-    def draw(self, resized: Image.Image) -> Image.Image:
-        """The resized image, tinted by the scores."""
-
-    def detections(self, config: DecodeConfig) -> Detections:
-        return self.detections_for_each([config])[0]

@@ -1,13 +1,38 @@
-"""Operations on score maps. They are written in NumPy, since importing SciPy takes longer than a small prediction."""
+"""A head's score maps, and operations on them. These use NumPy, since SciPy is slow to import."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from east.geometry.quads import Flags, Indices
+from east.config import DecodeConfig
+from east.geometry.detections import Detections
+from east.geometry.quads import Bools, Indices
+from east.geometry.resize import Size
 
 _MAX_LOGIT = 80  # keeps the exponential finite in float32
+
+
+class Maps(ABC):
+    """What a head predicts for one image, before any threshold is applied."""
+
+    size: Size
+    """The size of the image."""
+    resized: Size
+    """The size of the image that the maps cover."""
+
+    @abstractmethod
+    def detections_for_each(self, configs: Sequence[DecodeConfig]) -> list[Detections]: ...
+
+    @abstractmethod
+    def draw(self, resized: Image.Image) -> Image.Image:
+        """The resized image, tinted by the scores."""
+
+    def detections(self, config: DecodeConfig) -> Detections:
+        return self.detections_for_each([config])[0]
 
 
 def sigmoid(logits: NDArray[Any]) -> NDArray[Any]:
@@ -19,7 +44,7 @@ def logit(probability: float) -> np.float64:
         return np.float64(np.log(np.divide(probability, 1 - probability)))
 
 
-def connected_components(mask: Flags, diagonal: bool) -> tuple[Indices, int]:
+def connected_components(mask: Bools, diagonal: bool) -> tuple[Indices, int]:
     """The component of each true cell of `mask` (h, w), in row-major order, and the number of components.
 
     Components are numbered from 0 by their first cells. With `diagonal`, cells that touch at a corner are connected.

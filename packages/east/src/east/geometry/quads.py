@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 EPSILON = 1e-4
@@ -40,7 +40,7 @@ def signed_area(quads: Floats) -> Floats:
     return cross(quads[:, 2] - quads[:, 0], quads[:, 3] - quads[:, 1]) / 2
 
 
-def is_convex(quads: Floats) -> Flags:
+def is_convex(quads: Floats) -> Bools:
     """Whether every corner turns the same way. Quads without area are not convex."""
     sides = edges(quads)
     turns = cross(sides, sides[:, _NEXT])
@@ -53,7 +53,7 @@ def extents(quads: Floats) -> tuple[Floats, Floats]:
     return pairs.max(axis=1), pairs.min(axis=1)
 
 
-def contains(quads: Floats, points: Floats) -> Flags:
+def contains(quads: Floats, points: Floats) -> Bools:
     """(n, ...): whether each convex quad holds each of the points (..., 2). Borders count."""
     flat = points.reshape(-1, 2)
     sides = cross(edges(quads)[:, :, None], flat - quads[:, :, None])  # (n, 4, points)
@@ -97,7 +97,7 @@ def shrink(quads: Floats, ratio: float, as_original: bool = False) -> tuple[Floa
     angle = np.arctan(np.abs(sides[..., 1]) / (np.abs(sides[..., 0]) + EPSILON))
     slant = np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
-    def pull_in(corners: Floats, chosen: Flags) -> Floats:
+    def pull_in(corners: Floats, chosen: Bools) -> Floats:
         along = np.sign(edges(corners)) * slant * chosen[..., None]
         return np.asarray(corners + reach * (along - along[:, _PREVIOUS]))
 

@@ -6,7 +6,7 @@ from statistics import median  # np.median imports numpy.ma, which slows start-u
 
 import numpy as np
 
-from east.geometry.columns import blocks
+from east.geometry.columns import split_into_blocks
 from east.geometry.polygons import sides
 from east.geometry.quads import Floats, Indices, cross, length, rotation
 
@@ -32,7 +32,7 @@ def lines_and_order(ribbons: Sequence[Floats]) -> tuple[Indices, Indices]:
     page = _Texts(ribbons)
     height = median(page.heights)
     spans = np.sort([page.starts[:, 0], page.ends[:, 0]], axis=0).T
-    parts = blocks(spans / height, page.centres[:, 1] / height)
+    parts = split_into_blocks(spans / height, page.centres[:, 1] / height)
     if len(parts) == 1:
         rows = page.read()
     else:

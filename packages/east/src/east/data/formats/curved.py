@@ -9,7 +9,7 @@ from accelvision_common.data.annotations.parsing import load_label_xml, reading
 from accelvision_common.io import limits
 from accelvision_common.io.matlab import read_matlab
 from accelvision_common.media.images import BadSample, ImageFile
-from east.data.annotations import Outline, is_dont_care, polygon
+from east.data.annotations import Outline, is_dont_care, outline_or_point
 
 TOTAL_TEXT = re.compile(r"^[ \t]*x: *\[", re.MULTILINE)
 """The start of a region, which may run over several lines."""
@@ -32,7 +32,7 @@ def parse_total_text(text: str, source: object) -> list[Outline]:
                 raise ValueError("needs x: [[...]], y: [[...]], ornt: [...], transcriptions: [...]")
             xs, ys = (values.replace(",", " ").split() for values in match.group(1, 2))
             word = match[3].strip().removesuffix("]").strip()  # the published files do not always close it
-            outlines.append(polygon(_interleaved(xs, ys), bool(_UNREADABLE.fullmatch(word)), place))
+            outlines.append(outline_or_point(_interleaved(xs, ys), bool(_UNREADABLE.fullmatch(word)), place))
     return outlines
 
 
@@ -42,7 +42,7 @@ def read_total_text_mat(path: Path) -> list[Outline]:
         variables = read_matlab(ImageFile(path.name, path).read(), limits.ANNOTATION_BYTES)
         rows = variables["polygt" if "gt" not in variables else "gt"]
         return [
-            polygon(
+            outline_or_point(
                 _interleaved(row[1].ravel(), row[3].ravel()),
                 not "".join(row[4].ravel()).strip("#"),
                 f"{path}, row {number}",
@@ -60,10 +60,10 @@ def _interleaved(xs: list[str], ys: list[str]) -> list[float]:
 def read_ctw1500(path: Path) -> list[Outline]:
     """A <box> for each line of text, with its <label> and its polygon in <segs>."""
     outlines, root = [], load_label_xml(path, limits.ANNOTATION_BYTES, errors="replace")
-    if root.tag != "Annotations":  # a file in a legacy encoding has not been parsed before
+    if root.tag != "Annotations":  # the search for annotations lets through files that it cannot parse
         raise BadSample(f"{path}: is not CTW1500's XML, whose root is <Annotations>")
     for number, element in enumerate(root.iter("box"), 1):
         with reading(place := f"{path}, box {number}"):
             coordinates = [float(value) for value in element.findtext("segs", "").split(",")]
-        outlines.append(polygon(coordinates, is_dont_care(element.findtext("label")), place))
+        outlines.append(outline_or_point(coordinates, is_dont_care(element.findtext("label")), place))
     return outlines

@@ -8,7 +8,7 @@ import shapely
 
 from accelvision_common.data.annotations.parsing import corners
 from accelvision_common.media.images import BadSample
-from east.data.annotations import FARTHEST, Outline, is_dont_care, outline, polygon
+from east.data.annotations import MAX_COORDINATE, Outline, is_dont_care, outline, outline_or_point
 from east.geometry.quads import Floats, extents, is_convex, length
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -17,8 +17,8 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _CELLS = re.compile(r"^(?:[-+]?\d[\d. ]*+(?:,\d+ *)?[;\t] *){3,8}", re.MULTILINE)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #VALUE! or #N/A
 _FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(\s*[,;|]|\s+|$)""")
-_CTW_NUMBERS = 32
-_CTW_DONT_CARE = "#######"  # it writes #### before each transcription
+_CTW_NUMBERS = 32  # on each line of CTW1500's first edition
+_CTW_DONT_CARE = "#######"  # CTW1500 writes #### before each transcription
 _MAX_AMBIGUOUS_POINTS = 7  # a line with more points is a polygon, since no transcription has so many numbers
 _MAX_SKEW = 0.15  # twice the distance between the middles of a quad's diagonals, over its width
 
@@ -34,12 +34,12 @@ class Line(NamedTuple):
 
 def parse_lines(text: str, source: object) -> list[Outline]:
     """Lines of x1,y1,...,xk,yk,text for any k from 4, or ICDAR 2013's (left, top, right, bottom, "text")."""
-    lines = split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # spreadsheets group thousands with these
+    lines = _split_lines(re.sub("[\xa0\u202f]", " ", text), source)  # spreadsheets group thousands with these
     if lines and lines[0].numbers == [len(lines) - 1] and not lines[0].rest:
-        del lines[0]  # CTW1500's transcribed edition starts with their count
+        del lines[0]  # CTW1500's transcribed edition starts with the number of regions
     if lines and all(len(line.numbers) == 9 and re.fullmatch('"."', line.rest) for line in lines):
         raise BadSample(f"{source}: lists the colours of characters, as ICDAR 2013's Task 2 does. Use Task 1's boxes")
-    polygons = [_polygon(line) for line in lines]
+    polygons = [_polygon_coordinates(line) for line in lines]
     has_quads, has_polygons = any(len(line.numbers) >= 8 for line in lines), any(polygons)
     outlines = []
     for line, found in zip(lines, polygons, strict=True):
@@ -48,11 +48,11 @@ def parse_lines(text: str, source: object) -> list[Outline]:
         if not found and line.columns == len(line.numbers) in (2, 4, 6) and not line.rest.startswith('"'):
             is_polygon = (has_polygons and line.columns == 6) or (ignored and has_quads)
             found = line.numbers if is_polygon else None
-        outlines.append(polygon(found, ignored, line.place) if found else box(line, has_quads))
+        outlines.append(outline_or_point(found, ignored, line.place) if found else _parse_box(line, has_quads))
     return outlines
 
 
-def box(line: Line, has_quads: bool) -> Outline:
+def _parse_box(line: Line, has_quads: bool) -> Outline:
     """A quad or an upright box. Further numbers are the start of the transcription."""
     place, numbers, _, rest = line
     if len(numbers) >= 8:
@@ -72,10 +72,10 @@ def _require_pixels(coordinates: list[float], line: Line) -> None:
         raise BadSample(f"{line.place}: the coordinates are normalised to [0, 1], and must be pixels")
 
 
-def _polygon(line: Line) -> list[float] | None:
+def _polygon_coordinates(line: Line) -> list[float] | None:
     """The coordinates of a line of more than four points."""
     coordinates = line.numbers[: line.columns // 2 * 2]
-    if len(coordinates) < 10 or not all(abs(value) < FARTHEST for value in coordinates):
+    if len(coordinates) < 10 or not all(abs(value) < MAX_COORDINATE for value in coordinates):
         return None
     _require_pixels(coordinates, line)
     points = np.reshape(coordinates, (-1, 2))
@@ -106,17 +106,17 @@ def _is_quad_with_numbers(points: Floats, has_word: bool) -> bool:
 def parse_td500(text: str, source: object) -> list[Outline]:
     """MSRA-TD500 lines: index, difficult, then an upright box's x, y, width and height, and its rotation in radians."""
     outlines = []
-    for place, numbers, *_ in split_lines(text, source):
+    for place, numbers, *_ in _split_lines(text, source):
         if len(numbers) != 7:
             raise BadSample(f"{place}: has {len(numbers)} numbers, not the 7 of `index difficult x y w h angle`")
-        if not all(abs(number) < FARTHEST for number in numbers[2:]):
+        if not all(abs(number) < MAX_COORDINATE for number in numbers[2:]):
             raise BadSample(f"{place}: needs finite coordinates in pixels")
         _, difficult, x, y, width, height, angle = numbers
         outlines.append(outline(corners(x, y, x + width, y + height, angle), difficult != 0, place))
     return outlines
 
 
-def split_lines(text: str, source: object) -> list[Line]:
+def _split_lines(text: str, source: object) -> list[Line]:
     """The lines of a file, without headings, comments and empty lines."""
     records: list[Line] = []
     headings = []
@@ -127,7 +127,7 @@ def split_lines(text: str, source: object) -> list[Line]:
             continue
         if cells := _CELLS.match(line):
             if grouped := re.search(r"\d+[ .]\d{3}" if has_decimal_commas else r"\d+ \d{3}", cells[0]):
-                raise BadSample(f"{place}: {grouped[0]} may have a thousands separator. Save the numbers without")
+                raise BadSample(f"{place}: {grouped[0]} may have a thousands separator. Remove those separators")
             line = _DECIMAL_COMMA.sub(".", line)
         fields, position = [], 0
         # A spreadsheet quotes every field. After bare coordinates, a quoted number is the transcription.
@@ -136,7 +136,9 @@ def split_lines(text: str, source: object) -> list[Line]:
             position = field.end()
         # A first line with most of a box's numbers is a damaged box, not a heading.
         if records or fields or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 2:
-            records.append(Line(place, [float(one[2]) for one in fields], _columns(fields), line[position:].strip()))
+            records.append(
+                Line(place, [float(one[2]) for one in fields], _count_coordinates(fields), line[position:].strip())
+            )
         else:
             headings.append(line)
     if headings and not records and not re.match(r"\W*(x_?[01]|x_?min|left)\b", headings[-1], re.IGNORECASE):
@@ -144,7 +146,7 @@ def split_lines(text: str, source: object) -> list[Line]:
     return records
 
 
-def _columns(fields: list[re.Match[str]]) -> int:
+def _count_coordinates(fields: list[re.Match[str]]) -> int:
     for index, field in enumerate(fields):
         separator, usual = (one[3].strip() or one[3][:1] for one in (field, fields[0]))
         if index >= 8 and (separator not in ("", usual) or re.match(r"0\d", field[2])):

@@ -34,8 +34,8 @@ class Lettering:
         self._is_ideographic = rng.random() < ideographs
         self._tracking = int(rng.exponential(0.25 if self._is_ideographic else 0.04) * _EM)
 
-    def text(self, most_words: int) -> Mask:
-        words = [self._word() for _ in range(self._rng.integers(most_words) + 1)]
+    def text(self, max_words: int) -> Mask:
+        words = [self._word() for _ in range(self._rng.integers(max_words) + 1)]
         return _trimmed(_joined(words, self._tracking + (0 if self._is_ideographic else int(0.35 * _EM))))
 
     def number(self) -> Mask:

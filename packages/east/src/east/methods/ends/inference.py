@@ -12,8 +12,8 @@ from PIL import Image
 from accelvision_common.errors import require
 from accelvision_common.inference.backends.base import Array
 from east.config import DecodeConfig
-from east.geometry.detections import Detections, Maps, is_valid_quad
-from east.geometry.maps import sigmoid
+from east.geometry.detections import Detections, is_valid_quad
+from east.geometry.maps import Maps, sigmoid
 from east.geometry.quads import clockwise_from_top_left, upright
 from east.geometry.resize import Size
 from east.methods.ends.decoding.quads import decode

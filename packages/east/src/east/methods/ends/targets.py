@@ -12,7 +12,7 @@ from east.config import LabelConfig
 from east.drawing import OPACITY, tint
 from east.geometry.polygons import cell_window
 from east.geometry.quads import (
-    Flags,
+    Bools,
     Floats,
     Indices,
     contains,
@@ -49,7 +49,7 @@ def cell_centres(rows: Indices, columns: Indices) -> Floats:
 
 
 def ends_targets(
-    quads: Floats, ignored: Flags, height: int, width: int, config: LabelConfig
+    quads: Floats, ignored: Bools, height: int, width: int, config: LabelConfig
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The target (7, H/4, W/4) of an input of this size, and each cell's weight, which is 0 where it is masked."""
     target = np.zeros((CHANNELS, height // CELL, width // CELL), np.float32)
@@ -94,7 +94,7 @@ def _shapes(quads: Floats, config: LabelConfig) -> Floats:
     return np.stack([quads, core, head, tail], axis=1)
 
 
-def draw_maps(image: Image.Image, scores: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
+def draw_maps(image: Image.Image, scores: NDArray[np.float32], masked: Bools | None = None) -> Image.Image:
     """A network's input, tinted by a target or by the predicted probabilities (7, h, w)."""
     inside, side, end = (scores[channel, ..., None] for channel in (INSIDE, SIDE, END))
     colour = (1 - side) * _CORE_COLOUR + side * ((1 - end) * _HEAD_COLOUR + end * _TAIL_COLOUR)

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from east.config import DecodeConfig, TextShape
-from east.geometry.detections import Detections, Maps, is_valid_quad
-from east.geometry.maps import connected_components
+from east.geometry.detections import Detections, is_valid_quad
+from east.geometry.maps import Maps, connected_components
 from east.geometry.quads import Floats, Indices, clockwise_from_top_left
 from east.geometry.resize import Size
 from east.methods.kernel.ribbons import fit_ribbon
 from east.methods.kernel.targets import CELL, draw_kernels, margin
 
 _MIN_CELLS = 2
-_MIN_FILL = 0.3  # of the kernel of a square as high as the text; a smaller region is a fragment
+_MIN_FILL = 0.3  # a region below this fraction of a square letter's kernel is a fragment
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.records import Page
 from east.geometry.polygons import length_and_thickness, padded
-from east.geometry.quads import Floats, edges, long_edge
+from east.geometry.quads import Bools, Floats, edges, long_edge, signed_area
 from east.geometry.resize import MAX_ENLARGEMENT, ResizeRule
 from east.original.checkpoints import read_any
 from east.spec import ModelSpec
@@ -46,7 +46,8 @@ _LONG_RUN_CONTEXT = 1.5  # a factor on the crops' sides
 _LARGE_ENCODER = "resnet50.a1_in1k"
 _INTERVAL, _LONGEST_INTERVAL = 0.7, 5000  # between validations: a fraction of the run, and a limit in steps
 _ONLY_AT_THE_END = 50_000  # steps, more than a short run has
-_VALIDATED, _MIN_VALIDATED = 0.08, 16  # a fraction of the budget's pixels, and a number of images
+_VAL_PIXEL_FRACTION = 0.08  # of the training pixels; a forward pass costs about a third of a step
+_MIN_VAL_IMAGES = 16
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class LabelStats:
     """The angle of the long sides from the horizontal, from 0 to 90 degrees."""
     fills: Floats
     """The fraction of its quad that an outline fills."""
-    is_upright: Floats
+    is_upright: Bools
     sizes: Floats
     """(images, 2)."""
 
@@ -70,7 +71,7 @@ class LabelStats:
         lengths, heights = np.array([length_and_thickness(polygon) for polygon in polygons]).T
         sides = np.abs(edges(quads))
         angles = np.degrees(np.arctan2(sides[..., 1], sides[..., 0]))
-        fills = shapely.area(shapely.polygons(padded(polygons))) / shapely.area(shapely.polygons(quads))
+        fills = shapely.area(shapely.polygons(padded(polygons))) / np.abs(signed_area(quads))
         return cls(
             heights=heights,
             aspects=lengths / heights,
@@ -211,8 +212,8 @@ def _limit_validation(choices: Choices[Config], stats: LabelStats, data: TextDat
     image_pixels = min(stats.sizes.prod(axis=1).mean() * (resize.scale or 1) ** 2, (resize.max_size or math.inf) ** 2)
     if resize.mode in ("squash", "fit"):
         image_pixels = max(choices.config.stage_sizes) ** 2
-    choices.limit_validation(data.val, max(round(_VALIDATED * pixels / image_pixels), _MIN_VALIDATED))
+    choices.limit_validation(data.val, max(round(_VAL_PIXEL_FRACTION * pixels / image_pixels), _MIN_VAL_IMAGES))
 
 
-def _round_to_grid(side: float, least: float, most: float) -> int:
-    return GRID * round(min(max(side, least), most) / GRID)
+def _round_to_grid(side: float, low: float, high: float) -> int:
+    return GRID * round(min(max(side, low), high) / GRID)

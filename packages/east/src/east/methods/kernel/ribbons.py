@@ -13,7 +13,7 @@ from east.geometry.quads import Floats, length, rotation
 from east.methods.kernel.targets import CELL
 
 _MIN_ELONGATION = 2.0  # ratio of a kernel's variances, below which it has no direction and is taken as upright
-_MIN_CURVED_ASPECT = 2.5  # of a kernel
+_MIN_CURVED_ASPECT = 2.5  # a kernel with a lower ratio of length to height is taken as straight
 _MAX_RESIDUAL = 0.85  # a curve is used if its residual is at most this fraction of a straight line's
 _POINTS_PER_SIDE = 12  # of a curved outline
 _MAX_TAPER = 0.4  # of the mean thickness, at either end

@@ -11,7 +11,7 @@ from east.data.rendering.layouts import Style, add_to_scene, printed_page
 from east.data.samples import LabelledInputs, Sample
 from east.data.transforms import clamp_crop_centre, random_warp, recolour
 from east.geometry.polygons import length_and_thickness
-from east.geometry.quads import Flags, Floats
+from east.geometry.quads import Bools, Floats
 from east.geometry.resize import PADDING
 from east.methods.kernel.targets import draw_kernels, kernel_targets
 
@@ -19,7 +19,7 @@ _OFF_CENTRE = 0.35  # the largest offset of the chosen text from a crop's centre
 _MARGIN = 8  # pixels around a crop, within which a polygon still affects its labels
 _PAGE_PROBABILITY = {"upright": 0.6, "rotated": 0.15, "polygon": 0.1}  # that rendered text is a page, not a scene
 
-View = tuple[NDArray[np.uint8], list[Floats], Flags]
+View = tuple[NDArray[np.uint8], list[Floats], Bools]
 """A crop (H, W, 3), the polygons that show in it, and which of them are ignored."""
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from east.drawing import OPACITY, tint
 from east.geometry.polygons import cell_window, length_and_thickness, signed_distance
-from east.geometry.quads import Flags, Floats
+from east.geometry.quads import Bools, Floats
 
 CELL = 2
 """Input pixels along each side of an output cell."""
@@ -39,7 +39,7 @@ def margin(height: Floats | float, shrink: float) -> Floats:
 
 
 def kernel_targets(
-    polygons: Sequence[Floats], ignored: Flags, height: int, width: int, shrink: float
+    polygons: Sequence[Floats], ignored: Bools, height: int, width: int, shrink: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The target (3, H/2, W/2) of an input of this size, and each cell's weight, which is 0 where it is masked."""
     shape = height // CELL, width // CELL
@@ -73,7 +73,7 @@ def _weight(text_length: float, text_height: float) -> float:
     return float(_TEXT_WEIGHT * by_area * min(text_height / _MIN_LEGIBLE_HEIGHT, 1) ** 2)
 
 
-def draw_kernels(image: Image.Image, maps: NDArray[np.float32], masked: Flags | None = None) -> Image.Image:
+def draw_kernels(image: Image.Image, maps: NDArray[np.float32], masked: Bools | None = None) -> Image.Image:
     """A network's input, tinted red by the kernels of a target or of predicted probabilities (C, h, w)."""
     scores = maps[KERNEL]
     cells = np.dstack([np.broadcast_to((255, 0, 0), (*scores.shape, 3)), OPACITY * scores])

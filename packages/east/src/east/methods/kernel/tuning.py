@@ -22,7 +22,7 @@ class KernelScorer(DetectionScorer):
         return [base] + [replace(base, pixel_threshold=p, min_confidence=round(p + m * (1 - p), 2)) for p, m in pairs]
 
     def regularize(self, scores: Floats, texts: float) -> Floats:
-        """Smooth F over similar thresholds, and penalise moves from the first. On a small split, its peak is noise."""
+        """Smooth F over similar thresholds, and penalise changes to the starting ones, since F is noisy."""
         thresholds = np.array([(one.pixel_threshold, one.min_confidence) for one in self.decodings])
         pixel, confidence = thresholds.T
         places = np.column_stack([pixel, (confidence - pixel).clip(0) / (1 - pixel).clip(1e-6)]) / _SMOOTHING

@@ -36,7 +36,7 @@ def _decode_together(
     splits, recovers, min_confidences = np.array([(c.split, c.recover, c.min_confidence) for c in configs], float).T
     regions = Regions.find(output, *configs)
     if splits.any():
-        regions = split_fused(regions, among=splits[regions.decoding] > 0)
+        regions = split_fused(regions, enabled=splits[regions.decoding] > 0)
     quads, weights = regions.voted_quads()
     found = np.asarray((weights > 0).all(axis=1))
     if recovers.any():

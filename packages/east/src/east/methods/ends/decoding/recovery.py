@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from east.geometry.quads import Flags, Floats, extents, is_convex, length, signed_area
+from east.geometry.quads import Bools, Floats, extents, is_convex, length, signed_area
 from east.methods.ends.decoding.regions import Regions
 from east.methods.ends.targets import CELL
 
-_MIN_CELLS = 2  # of a region that gets a quad from its shape alone
+_MIN_CELLS = 2  # a smaller region gets no quad from its shape alone
 _MIN_ASPECT = 1.5  # below this ratio of length to height, a region's direction is mostly noise
 _SIZE_ERROR = 1.3  # the factor by which a quad's length or height may differ from what the region implies
 _OFF_CENTRE = 0.25  # how far from the region's centre the quad's may lie, in lengths
 
 
-def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> tuple[Floats, Flags]:
+def recover(regions: Regions, voted: Floats, weights: Floats, shrink: float) -> tuple[Floats, Bools]:
     """A quad for each region, and whether it has one.
 
     The first candidate that fits is used: both voted ends; one end and its mirror image in the region's centre; the
@@ -42,7 +42,7 @@ def _outline(regions: Regions, centre: Floats, shrink: float) -> Floats:
 
     def sides(angle: Floats) -> tuple[Floats, Floats]:
         variance = (xx + yy) / 2 + (xx - yy) / 2 * np.cos(2 * angle) + xy * np.sin(2 * angle)
-        # A bar of length L has variance L**2 / 12, of which cell centres miss that within one cell.
+        # A bar of length L has variance L**2 / 12, and the cell centres lack the variance within one cell.
         return np.sqrt(12 * variance + CELL**2), np.sqrt(12 * (xx + yy - variance) + CELL**2)
 
     angle = np.arctan2(2 * xy, xx - yy) / 2
@@ -55,7 +55,7 @@ def _outline(regions: Regions, centre: Floats, shrink: float) -> Floats:
     return np.asarray(centre[:, None] + corners)
 
 
-def _fits(quads: Floats, outline: Floats) -> Flags:
+def _fits(quads: Floats, outline: Floats) -> Bools:
     own, implied = np.stack(extents(quads)), np.stack(extents(outline))
     slack = 2 * CELL  # a region is known only to a cell on either side
     alike = (own < _SIZE_ERROR * implied + slack) & (implied < _SIZE_ERROR * own + slack)

@@ -27,7 +27,7 @@ class Votes(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
-    """The text cells of one map under each of several decodings, m in all, each with its region.
+    """The text cells of one map, each with its region. The m cells of several decodings are concatenated.
 
     Tuning decodes under all thresholds at once, because NumPy's overhead per call exceeds the arithmetic on one map.
     """

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from east.geometry.quads import Flags, Floats, Indices, cross, length
+from east.geometry.quads import Bools, Floats, Indices, cross, length
 from east.methods.ends.decoding.regions import Regions, Votes
 
-_MIN_CELLS = 12  # of a region that may hold two lines
+_MIN_CELLS = 12  # a smaller region cannot hold two lines
 _MIN_HEIGHT = 6.0  # pixels between the corners of a plausible end
 _MAX_ENDS = 48  # tried in one region, which bounds the time that noise can take
 # In text heights:
@@ -16,15 +16,15 @@ _SCATTER = 0.3  # the standard deviation above which an end's votes may belong t
 _DRIFT = 0.5  # how far a tail may lie to the side of its head's line
 
 
-def split_fused(regions: Regions, among: Flags) -> Regions:
-    """Each region `among` (count,) with several matching pairs of head and tail becomes one region for each pair."""
+def split_fused(regions: Regions, enabled: Bools) -> Regions:
+    """Split each region that has several matching pairs of head and tail. `enabled` (count,) marks those to try."""
     ends = regions.heads, regions.tails
-    suspect = among & (regions.sizes >= _MIN_CELLS)
+    suspect = enabled & (regions.sizes >= _MIN_CELLS)
     for votes in ends:
         middles, heights = _middles(votes.corners), _heights(votes.corners)
-        strays = length(middles - regions.mean_vote(votes, middles).take(regions.owner[votes.cells], axis=0))
+        deviations = length(middles - regions.mean_vote(votes, middles).take(regions.owner[votes.cells], axis=0))
         height = regions.mean_vote(votes, heights)
-        suspect &= (np.sqrt(regions.mean_vote(votes, strays**2)) > _SCATTER * height) & (height >= _MIN_HEIGHT)
+        suspect &= (np.sqrt(regions.mean_vote(votes, deviations**2)) > _SCATTER * height) & (height >= _MIN_HEIGHT)
     if not suspect.any():
         return regions
 
@@ -39,7 +39,7 @@ def split_fused(regions: Regions, among: Flags) -> Regions:
     return replace(regions, owner=owner, decoding=np.array(decoding))
 
 
-def _members(owner: Indices, chosen: Flags) -> list[Indices]:
+def _members(owner: Indices, chosen: Bools) -> list[Indices]:
     """For each chosen region, the indices at which `owner` names it."""
     indices = np.flatnonzero(chosen[owner])
     indices = indices[np.argsort(owner[indices], kind="stable")]
@@ -59,7 +59,7 @@ def _distinct_ends(votes: Votes, voters: Indices) -> Floats:
     voters = voters[np.argsort(-votes.weights[voters], kind="stable")]
     corners, weights = votes.corners[voters], votes.weights[voters]
     (x, y), reach = _middles(corners).T, _SAME_END * np.maximum(_heights(corners), _MIN_HEIGHT)
-    clusters: list[Flags] = []
+    clusters: list[Bools] = []
     free = np.ones(len(voters), bool)
     while len(clusters) < _MAX_ENDS and free[leader := free.argmax()]:
         clusters.append(free & (np.hypot(x - x[leader], y - y[leader]) <= reach[leader]))

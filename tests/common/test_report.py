@@ -59,11 +59,9 @@ def test_a_name_that_is_not_utf8_is_shown_escaped(capfd):
 
 
 def test_the_report_is_refreshed_between_validations(monkeypatch):
-    pages, write = [], monitor.write_report
+    pages, write = [], monitor.write_text
     monkeypatch.setattr(monitor, "_REPORT_INTERVAL", 0)
-    monkeypatch.setattr(
-        monitor, "write_report", lambda path, *rest: (write(path, *rest), pages.append(path.read_text()))
-    )
+    monkeypatch.setattr(monitor, "write_text", lambda path, *rest: (write(path, *rest), pages.append(path.read_text())))
     toy.run("run", "--eval-every", 100)
     assert "training, at step 2" in pages[0]
     assert "finished at step 10" in pages[-1]

@@ -194,5 +194,5 @@ def test_init_reports_what_did_not_fit(capsys):
             self.head = torch.nn.Sequential(torch.nn.Linear(6, 3))
 
     toy.train(replace(toy.BASE, output=Path("run"), init=Path("source"), stop_after=1), OtherHead)
-    assert "left as new: head.0.weight" in capsys.readouterr().err
+    assert "not loaded: head.0.weight" in capsys.readouterr().err
     assert torch.equal(last_weights("run")["encoder.0.weight"], read_model("source", "toy").weights["encoder.0.weight"])

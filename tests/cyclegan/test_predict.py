@@ -133,7 +133,7 @@ def test_what_cannot_be_converted_or_loaded_is_explained(capsys):
     torch.save(state, "partial.pth")
     assert "model.7.weight" in convert("partial.pth")
     Path("cut.pth").write_bytes(Path("partial.pth").read_bytes()[:5000])
-    assert "not a whole PyTorch checkpoint" in convert("cut.pth")
+    assert "not a complete PyTorch checkpoint" in convert("cut.pth")
     assert "could not load this model" in convert(random_model("guided"), "out.pth")
     assert "must end in" in convert("other.pth", "out.bin")
 

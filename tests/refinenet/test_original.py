@@ -128,9 +128,7 @@ def test_a_model_fine_tuned_onto_other_classes_is_saved_whatever_the_old_one_sco
             0,
         ),
     )
-    assert (
-        "left as new: network.decoder.classifier.weight, network.decoder.classifier.bias\n" in capsys.readouterr().err
-    )
+    assert "not loaded: network.decoder.classifier.weight, network.decoder.classifier.bias\n" in capsys.readouterr().err
     model = read_model("run", "refinenet")
     assert model.step == results("run")["best_step"] == 2
     assert model.scores["mean_iou"] < 1

@@ -115,7 +115,7 @@ class TaskDefinition:
     def commands(self) -> dict[str, Command]:
         functions = {
             "train": self.train,
-            "check": lambda config: _common("commands.check:check_data")(resolve(self.dataset), config),
+            "check": lambda config: _common("commands.check:check")(resolve(self.dataset), config),
             "evaluate": self._evaluate,
             "predict": lambda args: _common("commands.predict.command:predict")(self.inference_parts, args),
             "convert": lambda args: _common("commands.export:convert")(self.inference_parts, args),

@@ -73,7 +73,9 @@ def experiment_folder(given: Given, default_name: str) -> Path:
         try:
             name = f"{name}_{value_of('suffix', given).format_map(flags)}"
         except (KeyError, IndexError, ValueError, AttributeError) as error:
-            raise UserError(f"--suffix quotes {error}, which is not among the original's flags given here.") from None
+            raise UserError(
+                f"--suffix refers to {error}, which is not among the original's flags given here."
+            ) from None
     return Path(value_of("checkpoints_dir", given, default="checkpoints"), name)
 
 
@@ -110,7 +112,7 @@ class FlagTable(dict[str, Rule]):
         shared: The original's flags that are ours as well.
         default_data: Gives our arguments for the original's default data, or none if that data does not exist.
         recipe: Gives the arguments that the line implies for a new run on data. Explicit flags override them.
-        spent: Gives the flags to ignore when resuming a stored `Config`, each with the reason to print.
+        ignored_on_resume: Gives the flags to ignore when resuming a stored `Config`, each with its reason.
     """
 
     def __init__(
@@ -121,11 +123,11 @@ class FlagTable(dict[str, Rule]):
         shared: Collection[str] = (),
         default_data: Callable[[Given], Sequence[str]] | None = None,
         recipe: Callable[[Given], Sequence[str]] = lambda given: (),
-        spent: Callable[[Given, Any], Mapping[str, str]] = lambda given, stored: {},
+        ignored_on_resume: Callable[[Given, Any], Mapping[str, str]] = lambda given, stored: {},
     ) -> None:
         super().__init__(rules)
         self.aliases, self.shared = dict(aliases or {}), frozenset(shared)
-        self.default_data, self.recipe, self.spent = default_data, recipe, spent
+        self.default_data, self.recipe, self.ignored_on_resume = default_data, recipe, ignored_on_resume
 
 
 class CommandLine:
@@ -177,7 +179,8 @@ class CommandLine:
 
     def ignored_on_resume(self, stored: Any) -> Collection[str]:
         """The given flags that have no effect on the run whose settings are `stored`. It prints the reasons."""
-        reasons = {name: why for name, why in self.table.spent(self._given, stored).items() if name in self._given}
+        ignored = self.table.ignored_on_resume(self._given, stored)
+        reasons = {name: reason for name, reason in ignored.items() if name in self._given}
         for name, reason in reasons.items():
             if reason:
                 retired(reason)(name, self._given)

@@ -1,7 +1,7 @@
 """Parses a command line into settings: flags override the YAML file, which overrides the preset."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import tyro
 from accelvision_common.cli.original_flags import Argument, CommandLine, Rule
 from accelvision_common.cli.tokens import given_fields, setting_names, to_tokens
 from accelvision_common.config.recipes import BEST
-from accelvision_common.config.serialization import displaced_by, overlay
+from accelvision_common.config.serialization import displaced_by, flatten, overlay
 from accelvision_common.config.settings import TrainConfig, flag, sweep_trial
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
@@ -44,6 +44,7 @@ def parse_config(
     kind, line = type(presets["paper"]), CommandLine(argv, table)
     file = _last_value(line.arguments, "config")
     values = read_settings(Path(file).expanduser(), kind) if file else {}
+    in_file = [name.replace("-", "_") for name, _ in flatten(values)]
     arguments = [argument for argument in line.arguments if argument.name != "config"]
 
     def given(name: str) -> Any:
@@ -70,7 +71,7 @@ def parse_config(
     def apply(base: Config, arguments: Sequence[Argument]) -> Config:
         base, arguments = _with_file_and_lr(base, values, file, arguments)
         flagged = setting_names(kind, arguments)
-        base = replace(base, **displaced_by(flagged, kind), given=(*_dotted_names(values), *flagged))
+        base = replace(base, **displaced_by(flagged, kind), given=(*in_file, *flagged))
         tokens = to_tokens(kind, arguments, ["config", *line.original_names])
         return _in_trial_folder(tyro.cli(kind, args=tokens, default=base, prog=program, description=description))
 
@@ -90,12 +91,6 @@ def _warn_of_repeated_flags(arguments: Sequence[Argument], names: Sequence[str])
     for name in names:
         if sum(one.name == name and one.origin is None for one in arguments) > 1:
             say(f"Only the last {flag(name)} counts. To use several, give them after one {flag(name)}.")
-
-
-def _dotted_names(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in values.items():
-        name = prefix + str(key).replace("-", "_")
-        yield from _dotted_names(value, f"{name}.") if isinstance(value, Mapping) else [name]
 
 
 def _with_file_and_lr(

@@ -17,7 +17,7 @@ from accelvision_common.storage.outputs import Outputs
 from accelvision_common.training.setup import read_history
 
 
-def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
+def check(kind: type[AnyDataset], config: TrainConfig) -> None:
     """Print the counts and every problem.
 
     A `config.output` that ends in .parquet gets the samples as a table. Any other is a folder for samples.jpg.
@@ -27,7 +27,7 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
         say("No --data was given: checking the generated demo data.")
         with tempfile.TemporaryDirectory() as folder:
             dataset.write_demo(Path(folder))
-            check_data(kind, replace(config, data=folder))
+            check(kind, replace(config, data=folder))
         return
 
     parquet = config.output if config.output and config.output.suffix.lower() == ".parquet" else None
@@ -35,7 +35,7 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     outputs = Outputs(overwrite=config.overwrite, inputs=source_paths(config))
     outputs.check([path for path in (parquet, sheet) if path])
     if parquet is not None:
-        _require_safe_place(parquet, source_paths(config), config.overwrite)
+        _check_parquet_path(parquet, source_paths(config), config.overwrite)
 
     data = build_data(dataset, read_history(config, None))
     findings = data.findings
@@ -49,7 +49,7 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
         batch = data.train.batch(fixed_keys(spread(len(data.train), data.train.max_batch_size or 8)))
         with outputs.writing(sheet) as scratch:
             dataset.draw(batch).save(scratch, quality=92)
-        say(f"Drew samples, as training sees them, in {sheet}")
+        say(f"Wrote sample images, as training sees them, to {sheet}")
     causes = "".join(f"  {line}\n" for line in by_cause(findings.errors))
     require(
         not findings.errors or config.skip_bad,
@@ -62,12 +62,12 @@ def check_data(kind: type[AnyDataset], config: TrainConfig) -> None:
     say("The data can be trained on.")
 
 
-def _require_safe_place(parquet: Path, sources: list[Path], overwrite: bool) -> None:
+def _check_parquet_path(parquet: Path, sources: list[Path], overwrite: bool) -> None:
     require(
         all(parquet.resolve().parent not in (data.resolve(), (data / "data").resolve()) for data in sources),
         f"{parquet} would be read in place of your files from now on. Write it elsewhere.",
     )
     require(
-        overwrite or not parquet.exists(),  # even one of our own may be somebody's data set
+        overwrite or not parquet.exists(),  # even a table that we wrote may now be in use as training data
         f"{parquet} exists, and is not overwritten. Choose another --output, or pass --overwrite.",
     )

@@ -16,25 +16,15 @@ class _WritingArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateArgs(_WritingArgs):
-    part_flags: ClassVar[tuple[str, ...]] = ()
-
+class _InferenceArgs(_WritingArgs):
     model: str
     """A run folder or its checkpoint, a .safetensors or .onnx file, hf:OWNER/NAME, or an original's checkpoint."""
-    data: Sources = field(default=None, metadata=PATH)
-    """One or several paths, or hf:OWNER/NAME. If there are several splits, test is scored, or else validation."""
-    group_by: str | None = None
-    """A regular expression that groups samples, by its first group, for the score's interval. Default: the model's."""
     columns: tuple[str, ...] = ()
     """Maps our column names to those of a Parquet or Hugging Face dataset, as pairs such as image=photo."""
     max_samples: int | None = None
-    """Score at most this many samples."""
-    output: Path | None = None
-    """A folder for scores.json, samples.csv with each sample's scores, and report.html with the worst ones drawn."""
-    skip_bad: bool = False
-    """Skip the samples that `check` rejects, instead of stopping."""
+    """Process at most this many samples."""
     device: Device = "auto"
-    """cpu, cuda, cuda:1, npu or mps. auto follows Accelerate's config."""
+    """cpu, cuda, cuda:1, npu or mps. auto follows Accelerate's config, or else uses a CUDA or Ascend device."""
     threads: int | None = None
     """The number of CPU threads per process. Default: the machine's cores, shared among its processes."""
     fast: bool = True
@@ -42,38 +32,42 @@ class EvaluateArgs(_WritingArgs):
 
     def validate(self) -> None:
         """Refuse invalid arguments, before the data is read."""
-        validate_data_flags(self)
-        require(named_sources(self), "Give the data to score with --data.")
         require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
         require(self.threads is None or self.threads >= 1, "--threads must be at least 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictArgs(_WritingArgs):
-    model: str
-    """A run folder or its checkpoint, a .safetensors or .onnx file, hf:OWNER/NAME, or an original's checkpoint."""
+class EvaluateArgs(_InferenceArgs):
+    part_flags: ClassVar[tuple[str, ...]] = ()
+
+    data: Sources = field(default=None, metadata=PATH)
+    """One or several paths, or hf:OWNER/NAME. If there are several splits, test is scored, or else validation."""
+    group_by: str | None = None
+    """A regular expression that groups samples, by its first group, for the score's interval. Default: the model's."""
+    output: Path | None = None
+    """A folder for scores.json, samples.csv with each sample's scores, and report.html with the worst ones drawn."""
+    skip_bad: bool = False
+    """Skip the samples that `check` rejects, instead of stopping."""
+
+    def validate(self) -> None:
+        validate_data_flags(self)
+        require(named_sources(self), "Give the data to score with --data.")
+        super().validate()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictArgs(_InferenceArgs):
     input: Path
     """A file such as an image or a video, a folder (searched recursively), or a Parquet or Hugging Face dataset."""
-    columns: tuple[str, ...] = ()
-    """Maps our column names to those of a Parquet or Hugging Face dataset, as pairs such as image=photo."""
     output: Path
     """The folder for the results. Sub-folders of the input are mirrored in it."""
-    max_samples: int | None = None
-    """Process at most this many inputs."""
-    device: Device = "auto"
-    """cpu, cuda, cuda:1, npu or mps. auto uses an accelerator if there is one."""
     batch_size: int | None = None
     """How many inputs of one size the network takes at once. Default: chosen from their size and the device."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
     """The network's precision. bf16 and fp16 are faster where they are supported, and change the results slightly."""
-    threads: int | None = None
-    """The number of CPU threads per process. Default: the machine's cores, shared among its processes."""
-    fast: bool = True
-    """Use fast paths, which give the same results up to rounding."""
 
     def validate(self) -> None:
-        require(self.max_samples is None or self.max_samples >= 1, "--max-samples must be at least 1.")
-        require(self.threads is None or self.threads >= 1, "--threads must be at least 1.")
+        super().validate()
         require(self.batch_size is None or self.batch_size >= 1, "--batch-size must be at least 1.")
 
     @property

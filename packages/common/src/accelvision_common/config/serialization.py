@@ -1,7 +1,7 @@
 """Settings dataclasses to and from plain dictionaries."""
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import Field, fields, is_dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -26,6 +26,12 @@ def to_dict(settings: Any) -> Any:
     if isinstance(settings, tuple | list):
         return [to_dict(value) for value in settings]
     return str(settings) if isinstance(settings, Path) else settings
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a nested dictionary, with its dotted name."""
+    for name, value in values.items():
+        yield from flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [(f"{prefix}{name}", value)]
 
 
 def _is_once(spec: Field[Any]) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import torch
 
 Device = str
-"""auto, cpu, cuda, npu or mps, perhaps with an index: cuda:1."""
+"""auto, cpu, cuda, npu or mps, with an optional index as in cuda:1."""
 DeviceLike: TypeAlias = "str | int | torch.device"
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
@@ -203,9 +203,9 @@ class TrainConfig:
     def validate(self) -> None:
         """Refuse invalid settings. It is called after the preset, file and flags are merged."""
         self.at_least(1, "steps", "epochs", "stop_after", "batch_size", "micro_batch_size", "threads")
-        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "max_samples", "patience")
+        self.at_least(1, "log_every", "eval_every", "save_every", "keep", "keep_every", "patience")
+        self.at_least(1, "max_samples", "max_val_samples")
         self.at_least(0, "max_minutes", "clip_norm", "seed", "workers")
-        self.at_least(1, "max_val_samples")
         require(self.minutes is None or 0 < self.minutes < math.inf, "--minutes must be above 0.")
         require(self.steps is None or self.epochs is None, "Give --steps or --epochs, not both.")
         require(self.ema is None or 0 <= self.ema < 1, "--ema is a decay from 0 to below 1, such as 0.999.")

@@ -38,7 +38,7 @@ class Signature:
 
 @dataclass(frozen=True, kw_only=True)
 class Graph(Signature):
-    """A further computation on the network's weights that a pipeline needs. Both backends run it."""
+    """An additional computation on the network's weights that a pipeline needs. Both backends run it."""
 
     function: Callable[..., Tensor | Sequence[Tensor]]
     """Takes the network, and then the inputs in the order of the examples. It must be picklable, so not a lambda."""

@@ -63,10 +63,8 @@ class RunLayout:
             own = list(_matching(folder, pattern))
             entries += [folder] if own and len(own) == len(list(folder.iterdir())) else own
         entries += [self.model, *(path for path, is_ours in self._files().items() if _content_is(path, is_ours))]
-        if self.config not in entries and _content_is(
-            self.config, _CONFIG_HEADER.match
-        ):  # edited, and still this run's
-            entries.append(self.config)
+        if self.config not in entries and _content_is(self.config, _CONFIG_HEADER.match):
+            entries.append(self.config)  # the user has edited it, but it still belongs to this run
         return [entry for entry in entries if entry.exists()]
 
     def foreign_entries(self) -> list[Path]:
@@ -86,7 +84,7 @@ class RunLayout:
             self.results: lambda content: are_results(json.loads(content)),
             self.report: lambda content: _REPORT_MARK in content,
             self.split: _SPLIT_HEADER.match,
-            self.config: _is_as_dumped,
+            self.config: _is_unedited_yaml,
         }
 
     def _folders(self) -> dict[Path, str]:
@@ -123,7 +121,7 @@ def _content_is(path: Path, is_ours: Callable[[bytes], object]) -> bool:
         return False
 
 
-def _is_as_dumped(content: bytes) -> bool:
+def _is_unedited_yaml(content: bytes) -> bool:
     """False once someone has added a comment, which would not survive the next write."""
     dumped = yaml.safe_dump(yaml.safe_load(content), sort_keys=False, allow_unicode=True)
     return dumped.splitlines() == content.decode().splitlines()

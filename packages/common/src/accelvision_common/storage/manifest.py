@@ -72,7 +72,7 @@ class Manifest:
         for path in sorted(self.folder.glob(f"{MANIFEST}*")):
             with suppress(OSError), path.open("rb") as file:
                 for line in file:
-                    with suppress(ValueError, TypeError):  # cut short by a kill
+                    with suppress(ValueError, TypeError):  # a kill can truncate a line
                         entries.append(dict(json.loads(line)))
         return entries
 

@@ -30,16 +30,16 @@ def read_pickle(path: Path) -> Any:
     require(path.is_file(), f"The checkpoint {path} does not exist.")
     try:
         with torch.serialization.safe_globals(_PLAIN_DATA), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # notices about the age of the file's format
+            warnings.simplefilter("ignore")  # torch warns about old file formats
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise UserError(
             f"{path} is not a checkpoint of plain tensors. If it holds Python objects, loading could run code; "
-            "where you trust it, save its state_dict() alone and convert that."
+            "if you trust it, save its state_dict() alone and convert that."
         ) from None
     except Exception as error:  # torch raises many types for a truncated file
         cause = str(error).partition(". ")[0] or type(error).__name__
-        raise UserError(f"{path} is not a whole PyTorch checkpoint ({cause}). Copy it again.") from None
+        raise UserError(f"{path} is not a complete PyTorch checkpoint ({cause}). Copy it again.") from None
 
 
 def plain_state_dict(state: Any, path: Path) -> dict[str, Tensor]:

@@ -29,7 +29,7 @@ class RunFolder(RunLayout):
         self._outputs = Outputs(path)
 
     def open(self, config: TrainConfig) -> Checkpoint | None:
-        """Refuse what would harm the folder, and return the checkpoint that `config` continues from, if any."""
+        """Check that no data is at risk, and return the checkpoint that `config` continues from, if any."""
         for folder in (self.path, self.checkpoint_folder, self.finished, self.samples, self.profile):
             for leftover in [path for path in folder.glob(f"{PARTIAL}*") if _LEFTOVER.fullmatch(path.name)]:
                 remove(leftover)

@@ -36,7 +36,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             return tensors, file.metadata() or {}
     except (SafetensorError, OSError) as error:
-        raise UserError(f"{path} is not a whole safetensors file ({error}). Copy it again.") from None
+        raise UserError(f"{path} is not a complete safetensors file ({error}). Copy it again.") from None
 
 
 def _as_utf8(path: Path, descriptor: int) -> str:

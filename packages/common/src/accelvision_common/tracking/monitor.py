@@ -8,12 +8,13 @@ from typing import Any, Self, TypeVar
 
 from accelvision_common.config.settings import TrainConfig
 from accelvision_common.console import duration, say, score_table, table
+from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking import record
 from accelvision_common.tracking.figures import Picture
 from accelvision_common.tracking.model_card import write_model_card
 from accelvision_common.tracking.progress import ProgressDisplay, Speedometer
-from accelvision_common.tracking.report import write_report
+from accelvision_common.tracking.report import report_page
 from accelvision_common.tracking.wandb_run import WandbRun
 
 Item = TypeVar("Item")
@@ -107,7 +108,7 @@ class RunMonitor(Monitor):
             self._wandb.upload(self._run.model, scores)
         if best := results["best"]:
             shown = [results["goal"], *(name for name in best if f"{name}_low" in best)]
-            keys = [*(name + end for name in shown for end in ("", "_low", "_high")), f"baseline_{results['goal']}"]
+            keys = [*(name + end for name in shown for end in ("", "_low", "_high")), record.baseline_of(shown[0])]
             main = {key: best[key] for key in (*keys, "samples", "groups") if key in best}
             say(f"Validation scores, on the samples that chose the model\n{score_table(main)}")
         if results["test"]:
@@ -137,7 +138,7 @@ class RunMonitor(Monitor):
 
     def _write_report(self) -> None:
         with _ignoring_failure("report"):
-            write_report(self._run.report, self._config.task, [self._run], self._summary)
+            write_text(self._run.report, report_page(self._config.task, [self._run], self._summary))
         self._reported = time.monotonic()
 
 

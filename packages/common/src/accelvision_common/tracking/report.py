@@ -2,15 +2,15 @@
 
 import base64
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelvision_common.config.serialization import flatten
 from accelvision_common.config.settings import as_tuple, flag
 from accelvision_common.console import duration, uncertainty_note, with_intervals
 from accelvision_common.data.splits.index import spread
-from accelvision_common.io.atomic import write_text
 from accelvision_common.storage.config_file import read_yaml
 from accelvision_common.storage.run import RunFolder
 from accelvision_common.tracking.charts import Chart, line_chart
@@ -33,10 +33,6 @@ class _Run:
     rows: list[dict[str, Any]]
     images: dict[str, list[tuple[int, str]]]
     settings: dict[str, Any]
-
-
-def write_report(path: Path, task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> None:
-    write_text(path, report_page(task, folders, summary))
 
 
 def report_page(task: str, folders: Sequence[RunFolder], summary: Mapping[str, str] | None = None) -> str:
@@ -81,7 +77,7 @@ def _read(folder: RunFolder, name: str, task: str, summary: Mapping[str, str]) -
             facts["note"] = note
     drawn = {title: _frames(paths) for title, paths in find_sample_images(folder.samples).items()}
     images = dict(sorted(drawn.items(), key=lambda entry: -len(entry[1][-1][1])))  # samples before charts
-    settings = dict(_dotted(read_yaml(folder.config, task)))
+    settings = dict(flatten(read_yaml(folder.config, task)))
     commands = _next_commands(task, folder, settings)
     return _Run(name, _headline(results, rows), commands, facts | dict(summary), scores, rows, images, settings)
 
@@ -114,14 +110,6 @@ def _headline(results: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> 
         if scores.get(baseline_of(metric)) is not None:
             headline[f"baseline without a model, {split}"] = scores[baseline_of(metric)]
     return headline
-
-
-def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _side_by_side(columns: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:

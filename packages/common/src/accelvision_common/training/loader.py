@@ -129,7 +129,7 @@ def _in_workers(get: Callable[[int], Item], indices: range, samples: Samples, co
         worker_init_fn=_ignore_signals,
         generator=torch.Generator(),  # otherwise starting the loader would advance the global generator
     )
-    with _script_hidden(samples), signals_held():
+    with _hiding_main_module(samples), signals_held():
         items = iter(loader)
     try:
         for item in items:
@@ -161,7 +161,7 @@ class _Items(Dataset[Item | BadSample | RunError], Generic[Item]):
 
 
 @contextmanager
-def _script_hidden(samples: Samples) -> Iterator[None]:
+def _hiding_main_module(samples: Samples) -> Iterator[None]:
     """A spawned process first runs the program's main module, and a script without a guard would train again."""
     script = sys.modules["__main__"]
     if _start_method() != "fork" and type(samples).__module__ != "__main__":  # otherwise the workers need it

@@ -14,7 +14,7 @@ from accelvision_common.training.task import OptimizerSpec, Progress
 
 Algorithm = Literal["sgd", "adagrad", "adam", "adamw"]
 
-_PLATEAU_FACTOR = 0.2
+_PLATEAU_FACTOR, _PLATEAU_THRESHOLD, _PLATEAU_PATIENCE = 0.2, 0.01, 5
 
 
 def build_optimizer(
@@ -69,5 +69,11 @@ def multistep(position: int, milestones: Sequence[int], gamma: float) -> float:
 
 
 def on_plateau(progress: Progress) -> float:
-    """Falls fivefold whenever the validation score stops improving."""
-    return _PLATEAU_FACTOR ** progress.plateaus()
+    """Like torch's `ReduceLROnPlateau`, for a validation score that should fall."""
+    best, waited, plateaus = math.inf, 0, 0
+    for score in progress.scores:
+        if score < best * (1 - math.copysign(_PLATEAU_THRESHOLD, best)):  # an unbiased estimate can be negative
+            best, waited = score, 0
+        elif (waited := waited + 1) > _PLATEAU_PATIENCE:
+            plateaus, waited = plateaus + 1, 0
+    return _PLATEAU_FACTOR**plateaus

@@ -73,7 +73,7 @@ def check_data(config: Config, data: Data, history: History) -> Config:
 def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtime: Runtime) -> Config:
     """The settings of `best`. All processes use the main one's budget, because their machines may differ."""
     data = replace(data, test=None)  # the test split must have no influence on the model
-    if not choices.config.skip_bad and data.findings.errors:
+    if not choices.config.skip_bad and data.findings.errors:  # fail before the choices are printed
         data.findings.raise_on_errors(False, choices.config.task)
     on_host = runtime.capabilities.is_host
     where, default = ("a CPU", HOST_MINUTES) if on_host else ("an accelerator", ACCELERATOR_MINUTES)
@@ -89,15 +89,15 @@ def derive_settings(choices: Choices[Config], recipe: Recipe, data: Data, runtim
 def initialize_task(config: TrainConfig, runtime: Runtime, task: Task, checkpoint: Checkpoint | None) -> Task:
     """The task on its device, with its initial weights unless they will come from the checkpoint."""
     if checkpoint is None:
-        load_initial_weights(task, config)
+        _load_initial_weights(task, config)
     else:
-        require_resumable(task, checkpoint)
+        _require_resumable(task, checkpoint)
     if config.sync_bn:
         synchronize_batch_norm(task, runtime)
     return to_device(task, runtime.device, config.fast)
 
 
-def load_initial_weights(task: Task, config: TrainConfig) -> None:
+def _load_initial_weights(task: Task, config: TrainConfig) -> None:
     """Pretrained weights are downloaded only here, and only for the parts that --init does not fully provide."""
     initial = task.initial_weights(config.init, config.task) if config.init else {}
     for name, build in task.pretrained_parts().items():
@@ -109,7 +109,7 @@ def load_initial_weights(task: Task, config: TrainConfig) -> None:
         initialize(task, initial, config.init)
 
 
-def require_resumable(task: Task, checkpoint: Checkpoint) -> None:
+def _require_resumable(task: Task, checkpoint: Checkpoint) -> None:
     """The settings are unchanged, but a file that they name, such as a list of classes, may have changed."""
     for name, value in task.weights().items():
         stored = checkpoint.model.weights.get(name)

@@ -71,16 +71,6 @@ class Progress:
         """Epochs finished, when a recipe of `epochs` is fitted to the stage's length."""
         return self.step * epochs // self.steps
 
-    def plateaus(self, threshold: float = 0.01, patience: int = 5) -> int:
-        """How often the score has failed to fall by the fraction `threshold` for more than `patience` validations."""
-        best, waited, count = math.inf, 0, 0
-        for score in self.scores:
-            if score < best * (1 - math.copysign(threshold, best)):  # an unbiased estimate can be negative
-                best, waited = score, 0
-            elif (waited := waited + 1) > patience:
-                count, waited = count + 1, 0
-        return count
-
 
 @dataclass(frozen=True)
 class OptimizerSpec:

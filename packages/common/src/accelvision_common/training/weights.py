@@ -1,4 +1,4 @@
-"""Moving weights in and out of a task: the moving average, and --init."""
+"""Loads weights into a task, for --init and for validation, and keeps their moving average."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -67,8 +67,8 @@ def initialize(task: Task, weights: Mapping[str, Tensor], source: Path) -> None:
     copy_into(fitting, weights)
     say(f"Starting from {source}: {len(fitting)} of {len(own)} tensors loaded.")
     unmatched = {
-        "Of another shape, and left as new": [name for name in own if name in weights and name not in fitting],
-        "Not in the file, and left as new": [name for name in own if name not in weights],
+        "Different shape, so not loaded": [name for name in own if name in weights and name not in fitting],
+        "Missing from the file, so not loaded": [name for name in own if name not in weights],
         "In the file, but not used": [name for name in weights if name not in own],
     }
     for reason, names in unmatched.items():

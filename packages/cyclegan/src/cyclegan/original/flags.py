@@ -203,7 +203,7 @@ TRAIN_FLAGS = FlagTable(
     shared=_SHARED,
     default_data=_default_data,
     recipe=_recipe,
-    spent=_spent,
+    ignored_on_resume=_spent,
 )
 
 

@@ -176,7 +176,9 @@ _TRAIN_RULES: dict[str, Rule] = {
     "phase": _only("train"),
 }
 
-TRAIN_FLAGS = FlagTable(_TRAIN_RULES, shared=("lr", "batch_size"), default_data=_default_data, spent=_ignored_on_resume)
+TRAIN_FLAGS = FlagTable(
+    _TRAIN_RULES, shared=("lr", "batch_size"), default_data=_default_data, ignored_on_resume=_ignored_on_resume
+)
 
 
 def _model_and_results(name: str, given: Given) -> list[str]:

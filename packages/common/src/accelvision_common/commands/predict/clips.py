@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.commands.predict.progress import Progress
+from accelvision_common.commands.predict.progress import ProgressBar
 from accelvision_common.commands.predict.segments import DrawnFrame, Segments
 from accelvision_common.console import say
 from accelvision_common.inference.batching import Job
@@ -35,7 +35,7 @@ def predict_clip(
     writer: Writer[Any, Any],
     sink: Sink,
     workspace: Path,
-    split_threads: bool = False,
+    split_threads: bool,
 ) -> None:
     """`predictors` may work at the same time. The finished parts are kept in the folder `workspace`."""
     path = sink.source.path
@@ -49,7 +49,7 @@ def predict_clip(
             drawn = _track_frames(predictors[0], writer, clip.frames(segments.frames), sink, segments.last_entry())
         else:
             drawn = _predict_frames(predictors, writer, clip.frames(segments.frames), sink, split_threads)
-        with Progress(sink.source.name, clip.count, segments.frames) as progress, closing(drawn):
+        with closing(ProgressBar(sink.source.name, clip.count, segments.frames)) as progress, closing(drawn):
             for first in drawn:
                 segments.append(chain([first], drawn), progress)
         segments.verify()
@@ -59,11 +59,8 @@ def predict_clip(
 
 def _write_clip_files(writer: Writer[Any, Any], clip: Clip, segments: Segments, sink: Sink) -> None:
     for earlier in sink.of_frame(0).folder.glob("*"):  # left by a longer clip with the same name
-        if (
-            (number := earlier.name.partition(".")[0]).isdecimal()
-            and int(number) >= segments.frames
-            and earlier.is_file()
-        ):
+        number = earlier.name.partition(".")[0]
+        if number.isdecimal() and int(number) >= segments.frames and earlier.is_file():
             sink.outputs.discard(earlier)
     writer.write_clip(map(_record, segments.entries()), sink)
     summaries = sink.summary[FRAMES] = {}
@@ -106,9 +103,8 @@ def _track_frames(
     for frame in frames:
         own = sink.of_frame(frame.index, frame)
         item = predictor.pipeline.read(own.source)
-        drawn = _write_frame(
-            predictor, writer, own, item, tracker.track(item, float(frame.time), previous, predictor.run)
-        )
+        result = tracker.track(item, float(frame.time), previous, predictor.run)
+        drawn = _write_frame(predictor, writer, own, item, result)
         previous = _record(json.loads(json.dumps(drawn.entry)))  # as it would be read back after a stop
         yield drawn
 

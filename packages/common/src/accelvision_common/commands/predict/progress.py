@@ -2,15 +2,14 @@
 
 import sys
 import time
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from accelvision_common.console import duration, is_main_process, say
 
 _LINE_SECONDS = 30
 
 
-class Progress:
+class ProgressBar:
     """Draws a bar on a terminal. Elsewhere, such as in a job's log, it prints a line at intervals."""
 
     def __init__(self, title: str, total: int, done: int = 0) -> None:
@@ -22,10 +21,7 @@ class Progress:
 
             self._bar = tqdm(desc=title, total=total, initial=done, leave=False)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+    def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 

@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from accelvision_common.commands.predict.journal import are_unchanged
-from accelvision_common.commands.predict.progress import Progress
+from accelvision_common.commands.predict.progress import ProgressBar
 from accelvision_common.io.atomic import replacing, sha256, write_text
 from accelvision_common.media.raster import DecodeError
 from accelvision_common.media.video.writer import writing_video
@@ -47,7 +47,7 @@ class Segments:
             if int(later.stem) >= len(self.videos):
                 later.unlink()
 
-    def append(self, drawn: Iterator[DrawnFrame], progress: Progress) -> None:
+    def append(self, drawn: Iterator[DrawnFrame], progress: ProgressBar) -> None:
         """Write one more segment, taking frames from `drawn` until it reaches its limit of time or frames."""
         first, video, entries, started = next(drawn), self._video(len(self.videos)), [], time.monotonic()
         size = self._size or first.image.size

@@ -9,7 +9,7 @@ from typing import Any
 
 from accelvision_common.commands.jobs import Processes
 from accelvision_common.commands.predict.journal import Journal
-from accelvision_common.commands.predict.progress import Progress
+from accelvision_common.commands.predict.progress import ProgressBar
 from accelvision_common.console import say
 from accelvision_common.data.splits.index import spread
 from accelvision_common.devices.allocator import share_the_heap
@@ -129,7 +129,7 @@ def process(
 
 def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]) -> Failures:
     failures: Failures = {}
-    short_of_memory: list[int] = []
+    out_of_memory: list[int] = []
 
     def attempt(worker: Worker, job: Job) -> int:
         try:
@@ -137,7 +137,7 @@ def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]
             return len(job.indices)
         except Exception as error:
             if is_out_of_memory(error):
-                short_of_memory.extend(job.indices)
+                out_of_memory.extend(job.indices)
                 return 0
             if not isinstance(error, UserError):
                 raise
@@ -152,16 +152,16 @@ def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]
     jobs = plan_jobs((sink.source.size() for sink in sinks), pool.batch_size)
     attempts = [partial(attempt, worker) for worker in pool.workers]
     finished = map_in_threads(attempts, jobs, pool.backend, pool.split_threads)
-    with Progress("predicting", len(sinks)) as progress, closing(finished):
+    with closing(ProgressBar("predicting", len(sinks))) as progress, closing(finished):
         for count in finished:
             progress.advance(count)
         # The rest of the batch or another thread may have used the memory, so retry each of these alone.
-        again, short_of_memory[:] = sorted(short_of_memory), []
+        again, out_of_memory[:] = sorted(out_of_memory), []
         for index in again:
             progress.advance(attempt(pool.workers[0], Job([index])))
     memory = "the memory" if pool.backend.on_cpu else "the device's memory"
     remedy = f"too large for {memory}. Reduce it, or lower --tile if the command has that flag"
-    return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in short_of_memory}
+    return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in out_of_memory}
 
 
 def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:

@@ -15,7 +15,7 @@ def halve_micro_batch(task: Task, phase: Phase) -> int:
     smallest_piece = phase.batch_size // math.ceil(phase.batch_size / size)
     if size == phase.micro_batch_size:
         raise RunError(
-            "A step ran out of memory even with --micro-batch-size 1. Free the device of other work, or use a lower "
+            "A step ran out of memory even with --micro-batch-size 1. Stop other work on the device, or use a lower "
             "--precision, smaller images or a smaller network."
         )
     if takes_batch_statistics and smallest_piece == 1:

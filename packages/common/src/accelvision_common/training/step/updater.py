@@ -82,9 +82,9 @@ class Updater:
             self.optimizers.finish(applied)
             self._rollback.undo_unless(applied)
         elif outcome.read().applied:
-            self.optimizers.finish(True)
+            self.optimizers.finish(apply=True)
         else:
-            self.optimizers.finish(False)
+            self.optimizers.finish(apply=False)
             self._rollback.undo()
         if self._average:
             # `applied` has one type for the whole run: the two paths round differently, which would break exact resume.

@@ -120,7 +120,7 @@ class FaceWriter(Writer[FaceInput, list[Face]]):
             write_csv(scratch, ["frame", "time", "face", *columns(self._model)], sorted(rows))
 
     def _write_animated_head(self, track: FaceTrack, sink: Sink, pattern: str) -> None:
-        from accelvision_common.media.video.opening import open_clip
+        from accelvision_common.media.video.reader import open_clip
 
         assert sink.source.path is not None
         best = track.best_view()

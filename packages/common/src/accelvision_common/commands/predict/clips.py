@@ -22,7 +22,7 @@ from accelvision_common.io.atomic import remove
 from accelvision_common.media.images import naming
 from accelvision_common.media.video.clips import Clip, Frame
 from accelvision_common.media.video.joining import join_segments
-from accelvision_common.media.video.opening import open_clip
+from accelvision_common.media.video.reader import open_clip
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Decodes the frames of a video file."""
+"""Opens a clip of any kind, and decodes the frames of a video file."""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 from PIL import Image
 
 from accelvision_common.media.raster import DecodeError, Raster, require_within_limits
-from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, Clip, Frame
+from accelvision_common.media.video.clips import DEFAULT_FRAME_SECONDS, VIDEO_SUFFIXES, Clip, Frame
 from accelvision_common.media.video.containers import (
     open_container,
     packet_end,
@@ -22,6 +22,7 @@ from accelvision_common.media.video.containers import (
     video_errors,
     video_stream,
 )
+from accelvision_common.media.video.stacks import has_frames, open_stack
 
 _WITH_DECLARED_LENGTH = ("asf", "avi", "flv", "matroska", "mov", "mxf")  # for the others, FFmpeg only estimates it
 _UNSPECIFIED = 2  # in FFmpeg's list of colour spaces
@@ -39,6 +40,11 @@ _ORIENTATIONS = {
     (0, -1, -1, 0): 7,
     (0, -1, 1, 0): 8,
 }
+
+
+def open_clip(path: Path) -> Clip:
+    """Open a video, an animation or a TIFF stack."""
+    return open_stack(path) if path.suffix.lower() not in VIDEO_SUFFIXES and has_frames(path) else open_video(path)
 
 
 def open_video(path: Path) -> Clip:

@@ -186,3 +186,7 @@ EXPORTS = {
     "CVAT masks": lambda root: cvat(root, masks=True),
     "VOC polygons": voc,
 }
+
+
+def in_split(found, split):
+    return [one for one in found.images if one.split == split]

@@ -61,14 +61,14 @@ def test_every_format_gives_the_same_labels(export):
     EXPORTS[export](ROOT)
     found = find_annotations(ROOT)
     assert (found.format, found.warnings, found.unlabelled) == (export.split()[0], [], [])
-    assert found.splits().keys() == SPLITS.keys()
-    for split, images in found.splits().items():
-        for image, seed in zip(images, SPLITS[split], strict=True):
+    assert {one.split for one in found.images} == SPLITS.keys()
+    for split, seeds in SPLITS.items():
+        for image, seed in zip(exports.in_split(found, split), seeds, strict=True):
             np.testing.assert_array_equal(image.image.rgb(), exports.photo(seed))
             np.testing.assert_array_equal(drawn(image), exports.label_map(seed))
             for shape, (_, outline) in zip(align(image.read(), FRAME)[0].shapes, exports.polygons(seed), strict=True):
                 assert (shapely.Polygon(*shape.outlines()) ^ shapely.Polygon(outline)).area < 0.01
-    assert tuple(category.name for category in found.categories) in (NAMES, ())
+    assert found.class_names in (NAMES, ())
 
 
 def test_polygons_are_filled_as_pycocotools_fills_them():
@@ -93,10 +93,9 @@ def test_a_stock_coco_folder_gives_the_file_that_is_wanted():
     for path in (ROOT, ROOT / "annotations"):
         assert len(find_annotations(path).images) == 4
         found = find_annotations(path, "keypoints")
-        assert [(one.split, one.id, one.image.name) for one in found.images] == [("val", "3", "val2017/0.png")]
-    assert (found.categories[0].keypoints, found.categories[0].skeleton) == (("head", "tail"), ((0, 1),))
+        assert [(one.split, one.image.name) for one in found.images] == [("val", "val2017/0.png")]
     shape = only_shape(ROOT / "annotations/person_keypoints_val2017.json")
-    assert (shape.keypoints.tolist(), shape.track_id) == ([[5, 6, 2], [0, 0, 0]], "8")
+    assert shape.keypoints.tolist() == [[5, 6, 2], [0, 0, 0]]
 
 
 def test_a_coco_file_of_all_images_does_not_undo_the_splits_beside_it():
@@ -152,10 +151,10 @@ def test_cvat_tracks_and_skeletons():
     )
     parts = "".join(f"<label><name>{name}</name><parent>cat</parent></label>" for name in ("head", "tail"))
     found = cvat_with(track, f"<label><name>cat</name><color>#0a0b0c</color></label>{parts}")
-    (image,), (category,) = found.images, found.categories
+    (image,) = found.images
     assert (image.frame, image.image.name) == (7, "images/frame_000007.PNG")
-    assert (category.colour, category.keypoints) == ((10, 11, 12), ("head", "tail"))
-    assert (only_shape().track_id, only_shape().keypoints.tolist()) == ("4", [[0, 0, 0], [7, 8, 1]])
+    assert found.class_names == ("cat",)
+    assert only_shape().keypoints.tolist() == [[0, 0, 0], [7, 8, 1]]
 
 
 def test_xml_entities_are_refused():
@@ -206,7 +205,7 @@ def test_yolo_without_data_yaml_and_with_lists():
     assert "also another split's" in found.warnings[0]
     (ROOT / "data.yaml").unlink()
     write(ROOT / "classes.txt", "weed\nno\n")
-    np.testing.assert_array_equal(drawn(find_annotations(ROOT).splits()["val"][0]), exports.label_map(3))
+    np.testing.assert_array_equal(drawn(exports.in_split(find_annotations(ROOT), "val")[0]), exports.label_map(3))
 
 
 def test_yolo_poses_and_predictions():

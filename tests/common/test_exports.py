@@ -270,7 +270,7 @@ def test_a_yolo_path_outside_the_folder_is_followed():
     for name in ("own", "other"):
         exports.yolo(ROOT / name)
     write(ROOT / "own/data.yaml", "train: images/train\nval: ../other/images/val\nnames: [a, b]")
-    (image,) = find_annotations(ROOT / "own/data.yaml").splits()["val"]
+    (image,) = exports.in_split(find_annotations(ROOT / "own/data.yaml"), "val")
     assert Path(image.read().location) == ROOT / "other/labels/val/0.txt"
 
 
@@ -328,8 +328,8 @@ def test_a_class_that_only_the_test_split_declares_is_left_out(export):
         else:
             write(ROOT / split / "classes.txt", "\n".join(names))
             write(ROOT / split / "a.txt", f"0 {TRIANGLE}")
-    assert [one.name for one in find_annotations(ROOT).categories] == ["cat", "dog"]
-    assert [one.name for one in find_annotations(ROOT / "test").categories] == ["bird", "cat"]
+    assert find_annotations(ROOT).class_names == ("cat", "dog")
+    assert find_annotations(ROOT / "test").class_names == ("bird", "cat")
 
 
 @pytest.mark.parametrize(("suffix", "label"), [("txt", f"0 {TRIANGLE}"), ("json", {"shapes": []})])

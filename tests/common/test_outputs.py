@@ -148,7 +148,17 @@ def test_results_are_still_ours_in_a_copy_of_the_folder():
     assert contents(copy) == {"copy/deep/a.txt": "second"}
 
 
-@pytest.mark.parametrize("damage", [None, b"", b'{"file": "a.t', b"\xff\x00\n3\n[1]"])
+def test_manifest_lines_that_lack_fields_are_skipped():
+    Outputs(OUT).write_text(OUT / "a.txt", "first")
+    intact = Manifest(OUT).entries
+    with (OUT / MANIFEST).open("a") as file:
+        file.write('\n{"done": "a"}\n{"file": "a.txt"}\n{"done": "b", "source": "in", "results": 3, "summary": {}}')
+    assert Manifest(OUT).entries == intact != []
+
+
+@pytest.mark.parametrize(
+    "damage", [None, b"", b'{"file": "a.t', b"\xff\x00\n3\n[1]", b'{"file": "a.txt"}\n{"scratch": 1}']
+)
 def test_without_a_readable_manifest_earlier_results_are_moved_aside(damage):
     Outputs(OUT).write_text(OUT / "a.txt", "first")
     if damage is None:  # as release 0.2.0 left its outputs

@@ -13,8 +13,8 @@ from accelvision_common import UserError
 from accelvision_common.config.encoder import EncoderConfig, NetworkWithEncoder
 from accelvision_common.config.recipes import Choices, round_interval
 from accelvision_common.data.annotations.discovery import find_annotations
-from accelvision_common.data.annotations.formats.coco import COCO_FILE, coco_annotation, coco_entry, write_coco
-from accelvision_common.data.annotations.formats.labelme import read_labelme, write_labelme
+from accelvision_common.data.annotations.drafts import COCO_FILE, coco_annotation, coco_entry, write_coco, write_labelme
+from accelvision_common.data.annotations.formats.labelme import read_labelme
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.inference.sources import Source
 from accelvision_common.media.colour import random_jitter, saturate
@@ -95,6 +95,6 @@ def test_a_coco_draft_reads_back():
     entry = coco_entry(sink_for("a.png"), [annotation], IMAGE.size)
     (path := Path("out", COCO_FILE)).parent.mkdir()
     write_coco(path, [entry], ["dog", "cat"])
-    assert [category.name for category in find_annotations(Path("out/coco")).categories] == ["dog", "cat"]
+    assert find_annotations(Path("out/coco")).class_names == ("dog", "cat")
     [written] = json.loads(path.read_text())["annotations"]
     assert (written["category_id"], written["bbox"]) == (2, [1, 1, 8, 6])

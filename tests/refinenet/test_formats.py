@@ -460,3 +460,10 @@ def test_any_bytes_give_a_result_or_a_user_error(name):
                 assert len(read_class_file(file).classes) >= 2
 
     parse()
+
+
+def test_the_summary_counts_only_the_text_files_that_are_not_read():
+    pairs("images/{split}_{row}.png", "masks/{split}_{row}.png", classes="class_names.txt")
+    assert "other text files" not in read(ROOT).findings.counts
+    write(ROOT / "notes/todo.txt", "Label more images.")
+    assert read(ROOT).findings.counts["other text files"].startswith("1, such as todo.txt")

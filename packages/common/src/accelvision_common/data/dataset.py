@@ -86,7 +86,7 @@ class BaseDataset(ABC, Generic[Settings, Entry, Records]):
     noun: ClassVar[str] = "images"
     max_held_out: ClassVar[int] = 1000
     min_held_out: ClassVar[int] = 1
-    """Both limits count the samples of one stratum."""
+    """The most and the fewest samples to hold out of each stratum."""
     min_videos: ClassVar[int] = 2
     """With fewer videos than this, a stretch of each is held out in place of a whole one."""
 

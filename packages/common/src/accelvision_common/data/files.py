@@ -16,7 +16,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 
-# Readers open such files by name, as they do classes.txt, so a search by suffix does not show whether one is used.
+# Files of these types are not reported as unread, because readers open them by name and not through `find_files`.
 _READ_BY_NAME = {"", ".cache", ".csv", ".db", ".html", ".ini", ".json", ".log", ".mat", ".md", ".names", ".pickle"}
 _READ_BY_NAME |= {".py", ".safetensors", ".sh", ".txt", ".xml", ".yaml", ".yml", *IMAGE_SUFFIXES}
 
@@ -62,11 +62,6 @@ def scanning() -> Iterator[Scan]:
         yield scan
     finally:
         _SCAN.reset(token)
-
-
-def skip_files(files: Iterable[Path], reason: str) -> None:
-    """Count files as unused in the current `scanning`, for code that has no `Findings` to call `skip` on."""
-    (_SCAN.get() or Scan()).skipped.update(dict.fromkeys(files, reason))
 
 
 def mark_used(files: Iterable[Path]) -> None:

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from accelvision_common.console import is_main_process, say, table
 from accelvision_common.data.files import mark_used, skipped_line
 from accelvision_common.errors import UserError
@@ -42,6 +40,7 @@ class Findings:
         self, items: Sequence[Item], inspect: Callable[[Item], Result], label: str
     ) -> list[tuple[Item, Result]]:
         """Each item with the result of `inspect`. An item for which it raises `BadSample` goes to `errors` instead."""
+        from tqdm import tqdm  # `predict` imports this module, and does not need it
 
         def attempt(item: Item) -> Result | BadSample:
             try:

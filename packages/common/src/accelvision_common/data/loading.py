@@ -41,17 +41,18 @@ def read_data(kind: type[AnyDataset], config: TrainConfig, history: History = _N
 
 
 def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
+    """Read the data, divide it into splits, and record its fingerprint and what the model is trained on."""
     config, findings = dataset.settings, dataset.findings
     given = read_splits(dataset)
-    splits = (
-        _new_splits(dataset, given, history) if history.fingerprint is None else _stored_splits(dataset, given, history)
-    )
+    choose_splits = _new_splits if history.fingerprint is None else _stored_splits
+    splits = choose_splits(dataset, given, history)
     indices = {split: dataset.index(records) for split, records in splits.items()}
     provenance = history.provenance if history.fingerprint else None
     if provenance is None:
-        scored = [*(dataset.index(given[split]) for split in given if split == "test"), *list(indices.values())[1:]]
-        provenance = provenance_of(indices["train"], scored, config.group_by, history.provenance)
-        if "val" in indices:
+        tested = [dataset.index(given["test"])] if "test" in given else []
+        validated = [indices["val"]] if "val" in indices else []
+        provenance = provenance_of(indices["train"], tested + validated, config.group_by, history.provenance)
+        if validated:
             provenance = replace(provenance, validation=np.union1d(provenance.validation, indices["val"].short_digests))
     if "test" in given and (test := _untrained(dataset, given["test"], "test", provenance)) is not None:
         splits["test"], indices["test"] = test, dataset.index(test)
@@ -131,11 +132,8 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
     """The training and validation samples of a resumed run. New samples are kept, so the fingerprint will differ."""
     provenance, index = history.provenance or Provenance(), dataset.index(given["train"])
     if history.split:
-        stored, val, unused = (
-            history.split.splits_of(index),
-            history.split.digests("val"),
-            history.split.digests(UNUSED),
-        )
+        stored = history.split.splits_of(index)
+        val, unused = history.split.digests("val"), history.split.digests(UNUSED)
     else:  # a checkpoint without its run
         val, unused = provenance.validation, provenance.validation[:0]
         stored = np.where(np.isin(index.short_digests, np.setdiff1d(val, provenance.samples)), "val", "train")
@@ -144,9 +142,8 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
         own = dataset.index(given["val"])
         is_new = ~trained_on(own, provenance) & ~np.isin(own.short_digests, unused)
         kept = (np.isin(own.short_digests, val) | is_new) & ~np.isin(own.short_digests, index.short_digests[held])
-        if len(records := dataset.select(given["val"], np.flatnonzero(kept))) and not dataset.unusable_reason(
-            records, "val"
-        ):
+        records = dataset.select(given["val"], np.flatnonzero(kept))
+        if len(records) and not dataset.unusable_reason(records, "val"):
             return {"train": train, "val": records}
     return dataset.divide(train, held[stored != UNUSED])
 
@@ -154,10 +151,10 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
 def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Provenance) -> Any:
     """A given split without its trained-on samples and, for test, its validation samples. None if too few are left."""
     index, warnings = dataset.index(records), dataset.findings.warnings
+    validated = np.isin(index.short_digests, provenance.validation) & (split == "test")
     reasons = {
         "are trained on, as copies or through another sample of their group": trained_on(index, provenance),
-        "are also validation data, which chooses the model": np.isin(index.short_digests, provenance.validation)
-        & (split == "test"),
+        "are also validation data, which chooses the model": validated,
     }
     for reason, rows in reasons.items():
         if rows.any():

@@ -33,9 +33,8 @@ def migrate_split(dataset: AnyDataset, history: History) -> tuple[History, bool]
 
     def without(records: Any, dropped: Mask) -> Any:
         if dropped.any():
-            unused.extend(
-                StoredSplit.of({UNUSED: dataset.index(dataset.select(records, dropped.nonzero()[0]))}).samples[UNUSED]
-            )
+            index = dataset.index(dataset.select(records, np.flatnonzero(dropped)))
+            unused.extend(StoredSplit.of({UNUSED: index}).samples[UNUSED])
         return dataset.select(records, np.flatnonzero(~dropped))
 
     for split in given.keys() - {"test"} if version == 1 else ():

@@ -50,8 +50,9 @@ def read_scored(kind: type[AnyDataset], args: Any, spec: Any, task: str, provena
     dataset.findings.raise_on_errors(args.skip_bad, task)
 
     is_cut = args.max_samples is not None and limit is None
-    scored, left_out = _first(dataset, records, ~trained, args.max_samples) if trained.any() else records, trained.sum()
-    if not len(scored) or dataset.unusable_reason(scored, "test"):
+    left_out = trained.sum()
+    scored = _first(dataset, records, ~trained, args.max_samples) if left_out else records
+    if not len(scored) or dataset.unusable_reason(scored, "test"):  # score the training samples, and say so
         scored, left_out = _first(dataset, records, np.ones_like(trained), args.max_samples), 0
     listed = scored if is_cut or not left_out else records
     index = dataset.index(scored)

@@ -120,11 +120,10 @@ def _count_unused(dataset: AnyDataset, found: Found, files: Sequence[Path], scan
     images = [image for folder in unused if str(folder[0]) not in reported for image in folder]
     findings.skip(images, "no sample uses their folder", "images")
 
-    # Readers open other files by name: those named after a sample, and lists of classes or splits.
-    stems = {"classes", *(Path(file).stem for file in used)}
+    stems = {Path(file).stem for file in used}  # a reader may open a sample's label file by its name
     texts = [file for file in files if file.suffix.lower() in _TEXT_SUFFIXES and file.stem not in stems]
     if texts := [file for file in texts if file.name not in reported]:
-        count = f"{len(texts):,}, such as {texts[0].name} (used only if they list classes or splits)"
+        count = f"{len(texts):,}, such as {texts[0].name}, not read as data"
         findings.counts["other text files"] = "; ".join(filter(None, [findings.counts.get("other text files"), count]))
 
 

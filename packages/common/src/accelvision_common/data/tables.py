@@ -186,12 +186,8 @@ def _cache_for(files: Sequence[str]) -> str:
     digest = hashlib.sha256()
     for name in files:
         metadata = pq.read_metadata(name)
-        require_unpacks(Path(name), max(_group_sizes(metadata), default=0))
+        sizes = (metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+        require_unpacks(Path(name), max(sizes, default=0))  # one row group is read at a time
         with Path(name).open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return str(Path(datasets.config.HF_DATASETS_CACHE, "accelvision", digest.hexdigest()[:32]))
-
-
-def _group_sizes(metadata: Any) -> list[int]:
-    """The unpacked bytes of each row group, which is what is read at once."""
-    return [metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups)]

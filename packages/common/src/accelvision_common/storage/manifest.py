@@ -17,6 +17,13 @@ MANIFEST = ".accelvision-manifest"
 
 Entry = dict[str, Any]
 
+# The fields that go with each kind of entry. A line that lacks one is skipped, like any other damaged line.
+_FIELDS: dict[str, dict[str, Any]] = {
+    "file": {"file": str, "sha256": str | None, "source": str | None},
+    "scratch": {"scratch": str},
+    "done": {"done": str, "source": str | None, "results": dict, "summary": dict},
+}
+
 
 class Manifest:
     """It is thread-safe. Each rank appends to its own file, because appends can collide on NFS."""
@@ -74,7 +81,12 @@ class Manifest:
                 for line in file:
                     with suppress(ValueError, TypeError):  # a kill can truncate a line
                         entries.append(dict(json.loads(line)))
-        return entries
+        return list(filter(_is_complete, entries))
+
+
+def _is_complete(entry: Entry) -> bool:
+    fields = (field for kind in _FIELDS if kind in entry for field in _FIELDS[kind].items())
+    return all(name in entry and isinstance(entry[name], expected) for name, expected in fields)
 
 
 def _by_name_and_digest(entries: list[Entry]) -> dict[str, dict[str | None, Entry]]:

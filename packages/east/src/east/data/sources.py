@@ -185,7 +185,7 @@ def _add_export(export: AnnotationSet, splits: Splits, findings: Findings) -> No
         return from_shapes(image.read(), export.format, frame)
 
     replace(export, unlabelled=[]).report(findings)  # the caller has counted the unlabelled images
-    if len(names := [one.name for one in export.categories if not is_dont_care(one.name)]) > 1:
+    if len(names := [name for name in export.class_names if not is_dont_care(name)]) > 1:
         findings.warnings.append(f"all {len(names)} classes count as text: {', '.join(names)}")
     for one in export.images:
         splits.setdefault(one.split, []).append(Entry(one.image, partial(read, one), one.video or "", one.frame or 0))

@@ -16,8 +16,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.data.annotations.drafts import copy_image
-from accelvision_common.data.annotations.formats import labelme
+from accelvision_common.data.annotations import drafts
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
 from east.data.formats import paddle
@@ -32,7 +31,7 @@ _UNLISTABLE = re.compile(r"^\s|[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
 def write_drafts(image: Image.Image, found: Detections, sink: Sink, formats: Sequence[str]) -> None:
     outlines = [np.rint(found.polygons[index]).astype(int).tolist() for index in found.order.argsort()]
     if "labelme" in formats:
-        labelme.write_labelme(sink, [("text", points) for points in outlines], image.size, image)
+        drafts.write_labelme(sink, [("text", points) for points in outlines], image.size, image)
     if "paddleocr" in formats:
         _add_to_paddle_list(image, outlines, sink)
 
@@ -41,7 +40,7 @@ def _add_to_paddle_list(image: Image.Image, outlines: list[list[list[int]]], sin
     """Copy the image, and leave its path and its boxes in the sink's summary."""
     boxes = [{"transcription": _NO_TRANSCRIPTION, "points": points, "difficult": False} for points in outlines]
     subfolder = PurePosixPath(*map(_listable, sink.subfolder.parts))
-    copy = copy_image(replace(sink, subfolder=subfolder, stem=_listable(sink.stem)), "paddleocr", image)
+    copy = drafts.copy_image(replace(sink, subfolder=subfolder, stem=_listable(sink.stem)), "paddleocr", image)
     sink.summary[_SUMMARY_KEY] = [copy.relative_to(sink.root).as_posix(), json.dumps(boxes)]
 
 
@@ -54,12 +53,12 @@ def write_paddle_lists(sinks: Sequence[Sink], root: Path, outputs: Outputs) -> N
     for name, boxes in (sink.summary[_SUMMARY_KEY] for sink in sinks if _SUMMARY_KEY in sink.summary):
         image = root / name
         lines[image.parent].append(f"{image.parent.name}/{image.name}\t{boxes}\n")
-    for folder, drafts in lines.items():
-        outputs.write_text(folder / paddle.DRAFTS, "".join(drafts))
+    for folder, own in lines.items():
+        outputs.write_text(folder / paddle.DRAFTS, "".join(own))
         if paddle.checked_names(folder):
             say(f"{folder / paddle.LABELS} holds checked labels, so it is kept. The drafts are in {paddle.DRAFTS}.")
         else:
-            outputs.write_text(folder / paddle.LABELS, "".join(drafts))
+            outputs.write_text(folder / paddle.LABELS, "".join(own))
 
 
 def _listable(name: str) -> str:

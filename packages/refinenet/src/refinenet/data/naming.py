@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from accelvision_common.data.files import IMAGE_SUFFIXES
+from accelvision_common.data.files import IMAGE_SUFFIXES, mark_used
 
 ARRAY_SUFFIXES = frozenset({".mat", ".npy"})
 MASK_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES
@@ -20,7 +20,9 @@ _MASK_WORD = re.compile(
 def named_file(folder: Path, *names: str) -> Path | None:
     """The first of these files that `folder` has, in any letter case."""
     present = {path.name.lower(): path for path in sorted(folder.glob("*.*"))}
-    return next((present[name.lower()] for name in names if name.lower() in present), None)
+    found = [present[name.lower()] for name in names if name.lower() in present]
+    mark_used(found[:1])
+    return next(iter(found), None)
 
 
 def _words(path: PurePath) -> list[str]:

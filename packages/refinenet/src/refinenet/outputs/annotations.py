@@ -7,8 +7,14 @@ from typing import Any
 import shapely
 from numpy.typing import NDArray
 
-from accelvision_common.data.annotations.formats.coco import COCO_FILE, coco_annotation, coco_entry, write_coco
-from accelvision_common.data.annotations.formats.labelme import LABELME_PATTERN, write_labelme
+from accelvision_common.data.annotations.drafts import (
+    COCO_FILE,
+    LABELME_PATTERN,
+    coco_annotation,
+    coco_entry,
+    write_coco,
+    write_labelme,
+)
 from accelvision_common.inference.sinks import Sink
 from accelvision_common.storage.outputs import Outputs
 from refinenet.arguments import PredictOptions

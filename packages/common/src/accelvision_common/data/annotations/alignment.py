@@ -26,7 +26,7 @@ class ImageGeometry(NamedTuple):
 
     @classmethod
     def examine(cls, file: ImageFile) -> tuple[Self, str]:
-        """The file's frame and digest. The image is decoded once, and the result is cached between runs."""
+        """The file's geometry and digest. The image is decoded once, and the result is cached between runs."""
         facts = file.facts()
         return cls(facts.stored_size, facts.orientation), facts.digest
 
@@ -35,32 +35,32 @@ class ImageGeometry(NamedTuple):
         return (self.size[1], self.size[0]) if self.orientation in (5, 6, 7, 8) else self.size
 
 
-def is_upright(frame: ImageGeometry, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
+def is_upright(geometry: ImageGeometry, stated: Size | None, points: Iterable[Floats], location: str) -> bool:
     """Whether labels describe the upright image. They do, unless they fit only the image as stored.
 
     The size that their file states decides, or else the extent of the points. Any other stated size is refused.
     """
     if stated is None:
         reach = np.max([part.max(axis=0) for part in points if len(part)] or [(0, 0)], axis=0) / (1 + _OVERHANG)
-        return bool((reach <= frame.upright_size).all() or not (reach <= frame.size).all())
-    if stated not in (frame.upright_size, frame.size):
-        (width, height), rotated = frame.upright_size, stated[::-1] == frame.size
+        return bool((reach <= geometry.upright_size).all() or not (reach <= geometry.size).all())
+    if stated not in (geometry.upright_size, geometry.size):
+        (width, height), rotated = geometry.upright_size, stated[::-1] == geometry.size
         cause = "rotated, or lost its EXIF tag," if rotated else "resized or replaced"
         raise BadSample(
             f"{location}: describes an image of {stated[0]}x{stated[1]}, and its image is {width}x{height}. "
             f"If that was {cause} after labelling, use the original"
         )
-    return stated == frame.upright_size
+    return stated == geometry.upright_size
 
 
-def align(annotation: Annotation, frame: ImageGeometry) -> tuple[Annotation, bool]:
+def align(annotation: Annotation, geometry: ImageGeometry) -> tuple[Annotation, bool]:
     """The annotation in pixels, and whether it describes the upright image."""
     if annotation.normalized:
-        shapes = tuple(_scaled(shape, frame.upright_size) for shape in annotation.shapes)
-        return Annotation(annotation.location, shapes, frame.upright_size), True
+        shapes = tuple(_scaled(shape, geometry.upright_size) for shape in annotation.shapes)
+        return Annotation(annotation.location, shapes, geometry.upright_size), True
     points = (part for shape in annotation.shapes for part in shape.parts)
-    upright = is_upright(frame, annotation.size, points, annotation.location)
-    return replace(annotation, size=frame.upright_size if upright else frame.size), upright
+    upright = is_upright(geometry, annotation.size, points, annotation.location)
+    return replace(annotation, size=geometry.upright_size if upright else geometry.size), upright
 
 
 def _scaled(shape: Shape, size: Size) -> Shape:

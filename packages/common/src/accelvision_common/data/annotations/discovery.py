@@ -10,7 +10,7 @@ from pathlib import Path
 from accelvision_common.data.annotations import formats
 from accelvision_common.data.annotations.folder import Folder, Format, Wanted
 from accelvision_common.data.annotations.records import AnnotationSet
-from accelvision_common.data.files import mark_used, skip_files
+from accelvision_common.data.files import mark_used, scanning
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.errors import UserError
 
@@ -47,7 +47,8 @@ def find_annotations(
         raise ambiguous(
             f"{path} holds {names} annotations.{advice}", {one.format: folder.flags(one.sources) for one in found}
         )
-    skip_files(folder.damaged, "not valid JSON or XML")  # unless another reader uses them
+    with scanning() as scan:  # these are reported unless another reader uses them
+        scan.skipped |= dict.fromkeys(folder.damaged, "not valid JSON or XML")
     if not found:
         if errors := errors or ([*folder.damaged.values()] if path.is_file() else []):
             raise errors[0]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from xml.etree.ElementTree import Element
 
 from accelvision_common.data.annotations.parsing import load_label_json, load_label_xml
-from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet
 from accelvision_common.data.files import find_files, mark_used, skipped_line
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.layouts import ambiguous
@@ -93,7 +93,10 @@ class Folder:
         return self.resolver.images(names, *starts, file.parent, split=self.split(file, by_name=True))
 
     def named_image(self, file: Path, written: str) -> ImageFile:
-        """The image that the annotation file of a single image names. Beside images, it must give any other folder."""
+        """The image that the annotation file of a single image names.
+
+        A file that lies among images takes one from another folder only if `written` names that folder.
+        """
         (found,) = self.resolver.resolve([written], file.parent, split=self.split(file))
         is_elsewhere = isinstance(found, Path) and found.parent != file.parent and found.parent.name not in written
         if is_elsewhere and file.parent in self._image_folders:
@@ -112,7 +115,7 @@ class Folder:
             if repeated := len(listed.images) - len(own):
                 found.warnings.append(f"{file}: {repeated} of its images are skipped, because a split has them")
             entries += own
-        found = self.with_splits(found, entries, {file: listed.categories for file, listed in lists.items()})
+        found = self.with_splits(found, entries, {file: listed.class_names for file, listed in lists.items()})
         owners: dict[tuple[str, object], Path] = {}
         for (file, _), one in zip(entries, found.images, strict=True):
             owner = owners.setdefault((one.split, one.image.source), file)
@@ -128,7 +131,7 @@ class Folder:
         read: Callable[[Path], Annotation],
         image_of: Callable[[Path], ImageFile],
     ) -> tuple[AnnotationSet, list[tuple[Path, AnnotatedImage]]]:
-        """The arguments of `with_splits`, for a format with one file for each image.
+        """Pair the images with their annotation files, one for each. Pass the result to `with_splits`.
 
         A file belongs to the image that it is named after, or else to the one that `image_of` finds in it. The name
         comes first, because the path inside is stale once both files have been renamed.
@@ -159,24 +162,22 @@ class Folder:
         self,
         found: AnnotationSet,
         entries: Sequence[tuple[Path, AnnotatedImage]],
-        categories: Mapping[Path, Sequence[Category]] | None = None,
+        class_names: Mapping[Path, Sequence[str]] | None = None,
     ) -> AnnotationSet:
         """Complete `found` with these images, each given with its origin: its annotation file or folder of labels.
 
-        An image without a split takes it from the name of its origin, or else of its own folder. `categories` are
+        An image without a split takes it from the name of its origin, or else of its own folder. `class_names` are
         those of each origin. Origins of test data add none, because test data must not change the model.
         """
         splits = self._splits(entries, findings := Findings())
         images = [replace(one, split=split) for (_, one), split in zip(entries, splits, strict=True)]
         trained = {origin for (origin, _), split in zip(entries, splits, strict=True) if split != "test"}
-        declared = {
-            one.name: one for at, own in (categories or {}).items() if at in trained or not trained for one in own
-        }
+        declared = (name for at, own in (class_names or {}).items() if at in trained or not trained for name in own)
         used = {os.path.normpath(one.image.location) for one in images}
         others = self.images if self.path.is_dir() or self.is_named else []
         found.readings.update(findings.readings)
         unlabelled = [image for image in others if os.path.normpath(image) not in used]
-        return replace(found, images=images, unlabelled=unlabelled, categories=tuple(declared.values()))
+        return replace(found, images=images, unlabelled=unlabelled, class_names=tuple(dict.fromkeys(declared)))
 
     def _splits(self, entries: Sequence[tuple[Path, AnnotatedImage]], findings: Findings) -> list[str]:
         origins = {origin for origin, one in entries if one.split == UNSPLIT}

@@ -39,9 +39,8 @@ class Shape:
     """(K, 3): x, y and visibility as the file has it: 0 for a missing point, else 1, 2 or a confidence."""
     attributes: Mapping[str, object] = field(default_factory=dict)
     """The object's other fields, such as `text`, `difficult`, `iscrowd` or `score`."""
-    id: str | None = None
     track_id: str | None = None
-    """Shared by the shapes of one object: over frames or, as LabelMe's group, within an image."""
+    """The track in a YOLO prediction."""
     depth: float = 0
     """A shape is drawn behind those of smaller depth. Shapes of equal depth are drawn in their order."""
 
@@ -85,20 +84,9 @@ class AnnotatedImage:
     """Raises `BadSample`, so that a damaged annotation does not stop the others."""
     split: str = "unsplit"
     """train, val, test or unsplit: as the format states it, or else by `splits.assign_splits`."""
-    id: str | None = None
     video: str | None = None
     frame: int | None = None
     """The video and the frame's number in it, where the format knows them. For `Record.video` and `video_frame`."""
-
-
-@dataclass(frozen=True)
-class Category:
-    name: str
-    colour: tuple[int, int, int] | None = None
-    keypoints: tuple[str, ...] = ()
-    """The names of the keypoints."""
-    skeleton: tuple[tuple[int, int], ...] = ()
-    """Pairs of keypoints, counted from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +95,7 @@ class AnnotationSet:
 
     format: str
     images: list[AnnotatedImage]
-    categories: tuple[Category, ...] = ()
+    class_names: tuple[str, ...] = ()
     """The declared classes in the format's order, without those that only test data declares."""
     unlabelled: list[Path] = field(default_factory=list)
     """Images that no annotation describes. They are not in `images`."""
@@ -124,10 +112,3 @@ class AnnotationSet:
         findings.readings |= self.readings
         findings.warnings += self.warnings
         findings.skip(self.unlabelled, f"there is no {self.format} annotation", "images")
-
-    def splits(self) -> dict[str, list[AnnotatedImage]]:
-        """The images by split: train, val, test or unsplit."""
-        splits: dict[str, list[AnnotatedImage]] = {}
-        for image in self.images:
-            splits.setdefault(image.split, []).append(image)
-        return splits

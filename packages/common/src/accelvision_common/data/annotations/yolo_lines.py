@@ -11,12 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from accelvision_common.data.annotations.parsing import corners, load_label_text, numbers, points, reading
-from accelvision_common.data.annotations.records import (
-    Annotation,
-    Category,
-    Floats,
-    Shape,
-)
+from accelvision_common.data.annotations.records import Annotation, Floats, Shape
 from accelvision_common.media.images import BadSample
 
 _OVERHANG = 0.5  # rotated boxes and keypoints may leave the image, but pixels must not pass for normalised values
@@ -35,8 +30,8 @@ class Legend:
     keypoint_names: tuple[str, ...] = ()
 
     @property
-    def categories(self) -> tuple[Category, ...]:
-        return tuple(Category(self.names[index], keypoints=self.keypoint_names) for index in sorted(self.names))
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(self.names[index] for index in sorted(self.names))
 
 
 def _rows(path: Path) -> dict[int, list[str]]:

@@ -15,9 +15,7 @@ from accelvision_common.media.images import ImageFacts
 _VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence"}
 _VIDEO_WORDS |= {"avi", "mkv", "mov", "mp", "webm"}  # Roboflow keeps the suffix in the name; mp is the word in mp4
 _NUMBERS = (re.compile(r"(.*frame[-_ ]?)(\d{1,15})(\D.*)?", re.IGNORECASE), re.compile(r"(.*?)(\d{1,15})(\D*)"))
-_EARLIER_NUMBER = (
-    re.compile(r"(.*?)(\d{1,15})(\D+\d+\D*)"),
-)  # as in 0012_cam2, where the last number is not the frame
+_EARLIER_NUMBER = (re.compile(r"(.*?)(\d{1,15})(\D+\d+\D*)"),)  # as in 0012_cam2, whose last number is no frame
 _TIMESTAMP = re.compile(r"\d{9,}|\d+\.\d+")  # after a frame number
 _MIN_UNNAMED_FRAMES = 3
 _MIN_FRAMES_TO_SHUFFLE = 10
@@ -59,7 +57,7 @@ def find_frames(paths: Sequence[str], facts: Sequence[ImageFacts]) -> tuple[list
 
 
 def _looks_like_video(thumbnails: NDArray[np.float32], usual: float) -> bool:
-    """`usual` is the difference between any two images of the data.
+    """Whether consecutive thumbnails differ much less than `usual`, the difference between any two images.
 
     Still images of one kind, such as scanned forms beside street scenes, also look alike. But they differ more than a
     fixed camera's frames do, and their order makes no difference.

@@ -18,7 +18,7 @@ class HoldOutSize:
     fraction: float
     most: int
     least: int = 1
-    """Both limits count the samples of one stratum."""
+    """The most and the fewest samples to hold out of each stratum."""
     min_videos: int = 2
     """With fewer videos than this, a stretch of each is held out in place of a whole one."""
 
@@ -106,11 +106,9 @@ class _Selection:
             for rows, present in zip(order, classes, strict=True):
                 if self._held_classes[name]:
                     break
-                if (
-                    name in present
-                    and (self._taken + self._count(rows) <= 2 * self.wanted).all()
-                    and self._allows(rows)
-                ):
+                if name not in present or (self._taken + self._count(rows) > 2 * self.wanted).any():
+                    continue
+                if self._allows(rows):
                     self._take(rows)
 
     def fill(self, order: list[Rows]) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES
+from accelvision_common.data.files import IMAGE_SUFFIXES, mark_used
 from accelvision_common.data.paths import PathResolver
 from accelvision_common.errors import require
 from accelvision_common.io.text import read_text
@@ -32,6 +32,7 @@ def with_side_files(images: Sequence[tuple[str, Path]], side_files: SideFiles) -
 
 def from_list(path: Path, root: Path | None) -> Listing:
     """Each line names a mask, as in the original's masks.txt, or an image or a landmark file."""
+    mark_used([path])
     lines = [line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n")]
     names = {number: line for number, line in enumerate(lines, start=1) if line and not line.startswith("#")}
     side_files, suffixes = SideFiles(), {*IMAGE_SUFFIXES, *LABEL_SUFFIXES}

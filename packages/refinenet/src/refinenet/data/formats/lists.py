@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data.files import subfolder
+from accelvision_common.data.files import mark_used, subfolder
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.paths import Missing, PathResolver
 from accelvision_common.data.splits.names import SPELLINGS, SPLIT_OF, assign_splits, name_splits
@@ -50,6 +50,7 @@ def divide_by_lists(files: Sequence[Path], read: Callable[[Path], Entries], find
     named = name_splits([file.name for file in lists])
     if not named:
         return {}
+    mark_used(lists)
     scored = {one for file in lists if named.get(file.name) in ("val", "test") for one in lists[file]}
     chosen: dict[Path, Entries] = {}
     listed: set[Pair | BadSample] = set()
@@ -95,6 +96,7 @@ def read_list(path: Path, root: Path | None, findings: Findings) -> Entries:
     """The pairs whose files exist, then an error for every other line but a title or header on top."""
     rows: dict[int, Sequence[str]] = {}
     header, errors = "", []
+    mark_used([path])
     for number, line in numbered_lines(path):
         if names := _split(line):
             rows[number] = names

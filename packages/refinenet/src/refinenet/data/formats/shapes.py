@@ -42,7 +42,7 @@ def from_shapes(found: AnnotationSet, path: Path, findings: Findings) -> Layout:
     splits = by_split((one.split, Pair(one.image, one)) for one in found.images)
     if path.is_file() and len(splits) == 1:  # like a list file, it becomes the split that its flag names
         splits = {"train": splits.popitem()[1]}
-    names = tuple(dict.fromkeys(category.name for category in found.categories))
+    names = found.class_names
     folders = (path, path.absolute().parent, *found.sources)  # LabelMe's examples keep it above the annotations
     files = (named_file(folder, "labels.txt") for folder in folders if found.format == "LabelMe")
     classes = ClassList(f"{path} ({found.format})", names) if names else next(filter(None, files), None)

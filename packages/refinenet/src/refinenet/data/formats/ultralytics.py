@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from accelvision_common.data.files import mark_used
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.splits.names import SPLIT_OF, TITLES
 from accelvision_common.errors import UserError, require
@@ -27,6 +28,7 @@ def from_ultralytics(path: Path, findings: Findings) -> Layout | None:
         return None
     require(len(found) == 1, f"{' and '.join(map(str, found))} each describe data. Give one of them as --data.")
     [(file, settings)] = found.items()
+    mark_used([file])
     entries, seen = [], set()
     for split in ("train", "val", "test"):
         values = [value for key, value in settings.items() if SPLIT_OF.get(key.lower()) == split]

@@ -1,1 +1,1 @@
-"""One module to a format, each with a `FORMAT`. A new module here is found without being listed anywhere."""
+"""One module for each format, each with a `FORMAT`. A new module here is found without being listed anywhere."""

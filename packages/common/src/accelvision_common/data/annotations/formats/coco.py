@@ -1,21 +1,18 @@
 """COCO's JSON: polygons, run-length masks, boxes and keypoints, as COCO, CVAT, Roboflow and Label Studio write them."""
 
-import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pycocotools import mask as rle
 
 from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.annotations.drafts import copy_image
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import (
     corners,
@@ -31,19 +28,12 @@ from accelvision_common.data.annotations.records import (
     Annotation,
     AnnotationSet,
     Bitmap,
-    Category,
     Floats,
     Shape,
     Size,
 )
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample, ImageFile
-
-if TYPE_CHECKING:
-    from accelvision_common.inference.sinks import Sink
-
-# CVAT imports this layout.
-COCO_FILE, _WRITTEN_IMAGES = "coco/annotations/instances_default.json", "coco/images/default"
 
 _Entry = Mapping[str, Any]
 
@@ -57,19 +47,19 @@ warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    documents = folder.documents(for_task(folder), "images", "annotations")
-    sets = {file: found for file, document in documents.items() if (found := read_coco(document, file, folder))}
+    documents = folder.documents(json_files(folder), "images", "annotations")
+    sets = {file: found for file, document in documents.items() if (found := _read(document, file, folder))}
     return folder.from_lists(FORMAT.name, sets) if sets else None
 
 
-def for_task(folder: Folder) -> Sequence[Path]:
+def json_files(folder: Folder) -> Sequence[Path]:
     """The JSON files, without COCO's files for other tasks. These are recognised by name, because they are large."""
     tasks = {file: match[1].lower() if (match := _TASK.match(file.name)) else None for file in folder.files(".json")}
     task = next((task for task in _TASKS_FOR[folder.wanted] if task in tasks.values()), None)
     return [file for file in tasks if task is None or tasks[file] in (task, None)]
 
 
-def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None:
+def _read(document: Any, file: Path, folder: Folder) -> AnnotationSet | None:
     """None for a document that is not COCO's, or only lists images."""
     if not isinstance(document, dict) or not document.get("images") or "annotations" not in document:
         return None
@@ -79,7 +69,7 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
             raise UserError(f"{file} is a panoptic file, whose regions are PNG files of ids. Use instances_*.json.")
         if labelled and all("caption" in entry for entry in labelled):
             return None
-        categories = read_categories(read_entries(document, "categories"), labelled)
+        labels = _class_names(read_entries(document, "categories"), labelled)
         by_image = defaultdict(list)
         for entry in labelled:
             by_image[identifier(entry["image_id"])].append(entry)
@@ -90,7 +80,6 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
         subset = _TASK.sub("", file.stem)  # COCO and CVAT name the image folder after the subset
         starts = (file.parent.parent / "images" / subset, folder.root / "images" / subset, folder.root / subset)
         files = folder.listed(file, names, *starts)
-        labels = {key: category.name for key, category in categories.items()}
         is_label_studio = isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
         images = []
         for entry, key, name, image in zip(listed, ids, names, files, strict=True):
@@ -100,27 +89,26 @@ def read_coco(document: Any, file: Path, folder: Folder) -> AnnotationSet | None
                 AnnotatedImage(
                     image,
                     partial(_from_label_studio, read, image) if is_label_studio else read,
-                    id=key,
                     video=video and f"{file.parent}/{file.stem} video {video}",
                     frame=frame if isinstance(frame, int) else None,
                 )
             )
     strays = sum(map(len, by_image.values()))
     notes = [f"{file}: {strays} annotations belong to images that it does not list"] if strays else []
-    return AnnotationSet(FORMAT.name, images, tuple(categories.values()), warnings=notes)
+    return AnnotationSet(FORMAT.name, images, tuple(labels.values()), warnings=notes)
 
 
 def _from_label_studio(read: Callable[[], Annotation], image: ImageFile) -> Annotation:
     """Label Studio shows an image upright, but states its size before EXIF rotation, and scales polygons to that."""
-    annotation, frame = read(), ImageGeometry.examine(image)[0]
-    if annotation.size != frame.size:
+    annotation, geometry = read(), ImageGeometry.examine(image)[0]
+    if annotation.size != geometry.size:
         return annotation
-    scale = np.divide(frame.upright_size, frame.size)
+    scale = np.divide(geometry.upright_size, geometry.size)
     shapes = (
         replace(shape, parts=tuple(part * scale for part in shape.parts)) if shape.kind == "polygon" else shape
         for shape in annotation.shapes
     )
-    return Annotation(annotation.location, tuple(shapes), frame.upright_size)
+    return Annotation(annotation.location, tuple(shapes), geometry.upright_size)
 
 
 def read_entries(document: _Entry, name: str) -> list[_Entry]:
@@ -130,8 +118,8 @@ def read_entries(document: _Entry, name: str) -> list[_Entry]:
     return entries
 
 
-def read_categories(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> dict[str | None, Category]:
-    """The categories by id, in the order of the ids."""
+def _class_names(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> dict[str | None, str]:
+    """The names of the categories by id, in the order of the ids."""
     used = {identifier(entry.get("category_id")) for entry in labelled}
     parents = {entry.get("supercategory") for entry in entries}
     categories = {}
@@ -142,19 +130,8 @@ def read_categories(entries: Sequence[_Entry], labelled: Sequence[_Entry]) -> di
             continue
         if key in categories:
             raise ValueError(f"several categories have the id {key}")
-        keypoints = tuple(map(str, entry.get("keypoints") or ()))
-        categories[key] = Category(name, keypoints=keypoints, skeleton=_skeleton(entry.get("skeleton"), len(keypoints)))
+        categories[key] = name
     return categories
-
-
-def _skeleton(pairs: Any, count: int) -> tuple[tuple[int, int], ...]:
-    """COCO counts from 1, and some tools from 0. A skeleton that does not fit its keypoints is dropped."""
-    try:
-        ends = np.array(pairs, np.int64).reshape(-1, 2)
-        ends -= min(ends.min(), 1)
-    except (TypeError, ValueError, OverflowError):
-        return ()
-    return tuple((first, second) for first, second in ends.tolist()) if ends.max() < count else ()
 
 
 def _annotation(
@@ -164,17 +141,11 @@ def _annotation(
         size = stated_size(image.get("width"), image.get("height"))
     shapes: list[Shape] = []
     for entry in entries:
-        place = f"{location}, annotation {entry.get('id', len(shapes) + 1)}"
-        shapes.append(shape := read_shape(entry, labels, size, place))
+        with reading(place := f"{location}, annotation {entry.get('id', len(shapes) + 1)}"):
+            shapes.append(shape := _shape(entry, labels, size, place))
         if shape.kind == "mask" and size is None:
             size = int(shape.parts[0][2, 0]), int(shape.parts[0][2, 1])
     return Annotation(location, tuple(shapes), size)
-
-
-def read_shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, place: str) -> Shape:
-    """Read an entry of `annotations` or of a detector's results. `labels` has the names of any categories by id."""
-    with reading(place):
-        return _shape(entry, labels, size, place)
 
 
 def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, place: str) -> Shape:
@@ -187,14 +158,7 @@ def _shape(entry: _Entry, labels: Mapping[str | None, str], size: Size | None, p
         if "occluded" in entry["attributes"] and isinstance(entry.get("segmentation"), dict):
             attributes["iscrowd"] = entry["attributes"].get("iscrowd", 0)  # CVAT calls every mask a crowd
     keypoints = read_keypoints(entry["keypoints"]) if entry.get("keypoints") else None
-    shape = partial(
-        Shape,
-        labels.get(key, str(key or "object")),
-        keypoints=keypoints,
-        attributes=attributes,
-        id=identifier(entry.get("id")),
-        track_id=identifier(attributes.get("track_id", attributes.get("instance_id"))),
-    )
+    shape = partial(Shape, labels.get(key, str(key or "object")), keypoints=keypoints, attributes=attributes)
     region = entry.get("segmentation")
     if isinstance(region, dict):
         own = stated_size(*region["size"][::-1])
@@ -235,45 +199,6 @@ def _decode(counts: Any, size: Size, place: str) -> Bitmap:
             if rle.encode(bitmap)["counts"] == counts.encode() and bitmap.max() <= 1:
                 return np.asarray(bitmap, bool)
     raise BadSample(f"{place}: its `counts` are not the run lengths of a mask of {width}x{height}")
-
-
-def coco_annotation(class_index: int, outline: list[Any], area: float, bounds: Sequence[float]) -> dict[str, Any]:
-    """One polygon for `coco_entry`. `outline` is [x, y, x, y, ...], and `bounds` is (left, top, right, bottom)."""
-    left, top, right, bottom = map(int, bounds)
-    box = [left, top, right - left, bottom - top]
-    return {"category_id": class_index + 1, "segmentation": [outline], "area": area, "bbox": box, "iscrowd": 0}
-
-
-def coco_entry(sink: "Sink", annotations: Iterable[dict[str, Any]], size: tuple[int, int]) -> dict[str, Any]:
-    """Copy the input image into the COCO folder, and return its part of the COCO file. `size` is (width, height).
-
-    Keep the result in `sink.summary`, and pass those of all images to `write_coco` in `Writer.write_summary`.
-    """
-    name = copy_image(sink, _WRITTEN_IMAGES).relative_to(sink.root / _WRITTEN_IMAGES).as_posix()
-    # As text, the polygons of a whole data set take a tenth of the memory.
-    text = json.dumps(list(annotations))
-    return {"image": {"file_name": name, "width": size[0], "height": size[1]}, "annotations": text}
-
-
-def write_coco(path: Path, entries: Sequence[_Entry], class_names: Sequence[str]) -> None:
-    """Write the results of `coco_entry` as one file. Ids start at 1, since some tools take category 0 for no label."""
-    ids = count(1)
-    sections: dict[str, Iterable[_Entry]] = {
-        "categories": ({"id": key, "name": name, "supercategory": ""} for key, name in enumerate(class_names, 1)),
-        "images": ({"id": key, **entry["image"]} for key, entry in enumerate(entries, 1)),
-        "annotations": (
-            {"id": next(ids), "image_id": key, **annotation}
-            for key, entry in enumerate(entries, 1)
-            for annotation in json.loads(entry["annotations"])
-        ),
-    }
-    with path.open("w", encoding="utf-8") as file:  # row by row, because `json.dump` cannot take an iterator
-        file.write('{"info": {}, "licenses": []')
-        for name, rows in sections.items():
-            file.write(f',\n"{name}": [')
-            file.writelines(f"{',' if index else ''}\n{json.dumps(row)}" for index, row in enumerate(rows))
-            file.write("]")
-        file.write("}\n")
 
 
 FORMAT = Format("COCO", "a .json file with `images`, `annotations` and `categories`", find, rank=10)

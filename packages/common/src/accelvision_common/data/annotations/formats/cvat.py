@@ -26,7 +26,6 @@ from accelvision_common.data.annotations.records import (
     Annotation,
     AnnotationSet,
     Bitmap,
-    Category,
     Floats,
     Shape,
 )
@@ -38,13 +37,15 @@ _SHAPELESS = ("tag", "attribute", "cuboid")
 _FRAME = re.compile(r"frame_(\d{1,9})")
 _MAX_FRAMES = 10_000_000
 
+_Labels = Mapping[str, Sequence[str]]
+"""Each class, with the names of its points if it is a skeleton."""
+
 
 @dataclass
 class _Image:
     name: str
     subset: str
     size: tuple[str | None, str | None]
-    id: str | None = None
     video: str | None = None
     frame: int | None = None
     shapes: list[tuple[Element, Element | None]] = field(default_factory=list)
@@ -52,20 +53,20 @@ class _Image:
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    categories: dict[Path, dict[str, Category]] = {}
+    labels: dict[Path, _Labels] = {}
     subsets: dict[tuple[Path, str], list[_Image]] = defaultdict(list)
     roots = folder.documents(folder.files(".xml"), "annotations")
     for file, root in roots.items():
         with reading(file):
-            categories[file] = _categories(root)
+            labels[file] = _labels(root)
             for item in (*_images(root, file), *_frames(root, file)):
                 subsets[file, item.subset].append(item)
     if not subsets:
         return None
     readings: dict[str, str] = {}
     splits = subset_splits({subset for _, subset in subsets if subset}, folder.path, readings)
-    lists = {file: AnnotationSet(FORMAT.name, [], tuple(categories[file].values())) for file, _ in subsets}
-    merged = {name: category for own in categories.values() for name, category in own.items()}
+    lists = {file: AnnotationSet(FORMAT.name, [], tuple(labels[file])) for file, _ in subsets}
+    merged = {name: keypoints for own in labels.values() for name, keypoints in own.items()}
     for (file, subset), items in subsets.items():
         split = splits.get(subset, UNSPLIT)
         starts = file.parent / "images" / subset, folder.root / subset, file.parent / "images", file.parent
@@ -76,26 +77,23 @@ def find(folder: Folder) -> AnnotationSet | None:
                 _check_numbering(roots[file], file, items, [image.source for image in images], folder)
         for one, image in zip(items, images, strict=True):
             read = partial(_annotation, f"{file}, image {one.name}", one, merged)
-            lists[file].images.append(AnnotatedImage(image, read, split, one.id, one.video, one.frame))
+            lists[file].images.append(AnnotatedImage(image, read, split, one.video, one.frame))
     found = folder.from_lists(FORMAT.name, lists)
-    merged.update({one.name: one for one in found.categories})  # skeletons are read in the order that is returned
+    trained = {one.read for one in found.images if one.split != "test"}
+    for file, listed in lists.items():  # test data must not decide the order of a skeleton's points
+        if any(one.read in trained for one in listed.images):
+            merged.update(labels[file])
     return replace(found, readings=readings | found.readings)
 
 
-def _categories(root: Element) -> dict[str, Category]:
+def _labels(root: Element) -> _Labels:
     """The points of a skeleton are labels of their own, which name it as their parent."""
     labels = root.findall("meta//labels/label")
     keypoints = defaultdict(list)
     for label in labels:
         keypoints[label.findtext("parent")].append(label.findtext("name", "").strip())
-    categories = {}
-    for label in labels:
-        if not label.findtext("parent"):
-            name, colour = label.findtext("name", "").strip(), label.findtext("color", "").strip()
-            rgb = bytes.fromhex(colour[1:]) if re.fullmatch(r"#[0-9a-fA-F]{6}", colour) else None
-            names = tuple(dict.fromkeys(keypoints[name]))
-            categories[name] = Category(name, (rgb[0], rgb[1], rgb[2]) if rgb else None, names)
-    return categories
+    names = (label.findtext("name", "").strip() for label in labels if not label.findtext("parent"))
+    return {name: tuple(dict.fromkeys(keypoints[name])) for name in names}
 
 
 def _tasks(root: Element) -> dict[str | None, Element]:
@@ -113,7 +111,7 @@ def _images(root: Element, file: Path) -> Iterator[_Image]:
     for image in root.findall("image"):
         task = tasks.get(image.get("task_id"), tasks[None])
         subset, size = image.get("subset") or task.findtext("subset") or "", (image.get("width"), image.get("height"))
-        item = _Image(image.attrib["name"], subset, size, image.get("id"), shapes=[(one, None) for one in image])
+        item = _Image(image.attrib["name"], subset, size, shapes=[(one, None) for one in image])
         if task.findtext("mode") == "interpolation" and (number := _FRAME.fullmatch(Path(item.name).stem)):
             item.video, item.frame = _video(file, image.get("task_id")), int(number[1])
         yield item
@@ -131,7 +129,7 @@ def _frames(root: Element, file: Path) -> list[_Image]:
         subset = track.get("subset") or task.findtext("subset") or ""
         for shape in _track_shapes(track):
             frame = int(shape.attrib["frame"])
-            item = _Image(f"frame_{frame:06d}", subset, size, str(frame), _video(file, task_id), frame)
+            item = _Image(f"frame_{frame:06d}", subset, size, _video(file, task_id), frame)
             frames.setdefault((task_id, frame), item).shapes.append((shape, track))
     return sorted(frames.values(), key=lambda item: (item.video, item.frame))
 
@@ -188,22 +186,21 @@ def _file_names(items: Sequence[_Image], folder: Folder) -> list[str]:
     return [one.name + suffixes.get(Path(one.name).name, "") for one in items]
 
 
-def _annotation(location: str, item: _Image, categories: Mapping[str, Category]) -> Annotation:
+def _annotation(location: str, item: _Image, labels: _Labels) -> Annotation:
     layers = []
     for number, (element, track) in enumerate(item.shapes, 1):
         if element.tag not in _SHAPELESS and element.get("outside") != "1":
             with reading(place := f"{location}, shape {number}"):
-                layers.append((int(element.get("z_order", 0)), _shape(element, track, categories, place)))
+                layers.append((int(element.get("z_order", 0)), _shape(element, track, labels, place)))
     layers.sort(key=lambda layer: layer[0])
     with reading(location):
         return Annotation(location, tuple(shape for _, shape in layers), stated_size(*item.size))
 
 
-def _shape(element: Element, track: Element | None, categories: Mapping[str, Category], place: str) -> Shape:
+def _shape(element: Element, track: Element | None, labels: _Labels, place: str) -> Shape:
     label = (element if track is None else track).attrib["label"].strip()
     attributes = {entry.get("name", ""): entry.text or "" for entry in element.findall("attribute")}
-    track_id = element.get("group_id") if track is None else track.get("id")
-    shape = partial(Shape, label, attributes={"occluded": element.get("occluded"), **attributes}, track_id=track_id)
+    shape = partial(Shape, label, attributes={"occluded": element.get("occluded"), **attributes})
 
     def values(*names: str) -> list[float]:
         return list(numbers([element.attrib[name] for name in names]))
@@ -227,14 +224,13 @@ def _shape(element: Element, track: Element | None, categories: Mapping[str, Cat
             if stated_size(width, height) is None:
                 raise ValueError("a mask needs a width and a height")
             runs = [int(run) for run in element.attrib["rle"].split(",")]
-            if sum(runs) == (width + 1) * (
-                height + 1
-            ):  # CVAT's first releases with masks stated a size one pixel too small
+            # CVAT's first releases with masks stated a size that is one pixel too small.
+            if sum(runs) == (width + 1) * (height + 1):
                 width, height = width + 1, height + 1
             decode = partial(_decode, runs, width, height, place)
             return shape("mask", (corners(left, top, left + width, top + height),), decode)
         case "skeleton":
-            keypoints = _skeleton(element, categories[label].keypoints if label in categories else ())
+            keypoints = _skeleton(element, labels.get(label, ()))
             return shape("points", (keypoints[keypoints[:, 2] > 0, :2],), keypoints=keypoints)
     raise ValueError(f"CVAT has no shape <{element.tag}>")
 

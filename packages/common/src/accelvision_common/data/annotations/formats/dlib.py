@@ -8,7 +8,7 @@ import numpy as np
 
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import corners, numbers, reading, stated_size
-from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Category, Shape
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
 from accelvision_common.io import limits
 
 _LABEL = "object"  # for a box without a label
@@ -28,7 +28,7 @@ def find(folder: Folder) -> AnnotationSet | None:
             for entry, image in zip(listed, folder.listed(file, [one.get("file", "") for one in listed]), strict=True)
         ]
         labels = dict.fromkeys(map(_label, root.iterfind("images/image/box")))
-        lists[file] = AnnotationSet(FORMAT.name, images, tuple(Category(label, keypoints=parts) for label in labels))
+        lists[file] = AnnotationSet(FORMAT.name, images, tuple(labels))
     return folder.from_lists(FORMAT.name, lists) if any(one.images for one in lists.values()) else None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.annotations.folder import Folder, Format
-from accelvision_common.data.annotations.formats.coco import for_task
+from accelvision_common.data.annotations.formats.coco import json_files
 from accelvision_common.data.annotations.parsing import corners, points, reading, stated_size
 from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
 from accelvision_common.media.images import ImageFile
@@ -13,7 +13,7 @@ from accelvision_common.media.images import ImageFile
 
 def find(folder: Folder) -> AnnotationSet | None:
     lists = {}
-    for file, document in folder.documents(for_task(folder), "*/polygons").items():
+    for file, document in folder.documents(json_files(folder), "*/polygons").items():
         images = folder.listed(file, list(document), file.parent / "images")
         annotated = [
             AnnotatedImage(image, partial(_annotation, f"{file}, image {name}", entry, image))

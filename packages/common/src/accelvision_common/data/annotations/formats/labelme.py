@@ -1,24 +1,20 @@
 """LabelMe's JSON, one file for each image, which AnyLabeling and X-AnyLabeling also write."""
 
 import base64
-import json
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from accelvision_common.data.annotations.drafts import copy_image
 from accelvision_common.data.annotations.folder import Folder, Format
-from accelvision_common.data.annotations.formats.coco import for_task
+from accelvision_common.data.annotations.formats.coco import json_files
 from accelvision_common.data.annotations.parsing import (
     corners,
     ellipse,
-    identifier,
     load_label_json,
     points,
     reading,
@@ -28,19 +24,12 @@ from accelvision_common.data.annotations.records import Annotation, AnnotationSe
 from accelvision_common.io import limits
 from accelvision_common.media.images import BadSample, ImageFile
 
-if TYPE_CHECKING:
-    from accelvision_common.inference.sinks import Sink
-
-LABELME_PATTERN = "/labelme/{}.json"
-"""The file that `write_labelme` makes, for `Writer.patterns`."""
-
-_VERSION = "5.0.1"  # of the file format; LabelMe warns about a file without one
 _BYTES = 8 * limits.ANNOTATION_BYTES  # since a file may embed its image
 _THICKNESS = 10  # of lines and points in LabelMe's own masks
 
 
 def find(folder: Folder) -> AnnotationSet | None:
-    files = [file for file in for_task(folder) if folder.keys(file) & {"shapes", "imagePath"}]
+    files = [file for file in json_files(folder) if folder.keys(file) & {"shapes", "imagePath"}]
     if not files:
         return None
     return folder.with_splits(*folder.one_file_each(FORMAT.name, files, read_labelme, partial(find_image, folder)))
@@ -67,7 +56,7 @@ def _shape(entry: Mapping[str, Any], place: str) -> Shape:
         if isinstance(entry.get(name), dict):
             attributes |= entry[name]
     label = "" if entry.get("label") is None else str(entry["label"]).strip()
-    shape = partial(Shape, label, attributes=attributes, track_id=identifier(entry.get("group_id")))
+    shape = partial(Shape, label, attributes=attributes)
     kind, outline = str(entry.get("shape_type") or "polygon").strip().lower(), points(entry["points"])
     match kind, len(outline):
         case ("polygon", _) | ("quadrilateral", 4):
@@ -90,8 +79,7 @@ def _shape(entry: Mapping[str, Any], place: str) -> Shape:
 
 
 def _decode(text: str, place: str) -> Bitmap:
-    with reading(place):
-        return np.asarray(ImageFile("mask", _Decoded(base64.b64decode(text), place)).open().convert("L")) > 0
+    return np.asarray(ImageFile("mask", _Embedded(place, lambda: text)).open().convert("L")) > 0
 
 
 def find_image(folder: Folder, path: Path) -> ImageFile:
@@ -100,54 +88,30 @@ def find_image(folder: Folder, path: Path) -> ImageFile:
     written = str(document.get("imagePath"))
     image = folder.named_image(path, written)
     if document.get("imageData") and image.source != path.parent / written.replace("\\", "/"):
-        return ImageFile(folder.resolver.image(path.with_suffix(".png")).name, Embedded(path))
+        return ImageFile(
+            folder.resolver.image(path.with_suffix(".png")).name,
+            _Embedded(f"{path}, imageData", partial(_image_data, path)),
+        )
     return image
 
 
-@dataclass(frozen=True)
-class Embedded:
-    path: Path
-
-    def __call__(self) -> bytes:
-        with reading(self):
-            return base64.b64decode(load_label_json(self.path, _BYTES)["imageData"])
-
-    def __str__(self) -> str:
-        return f"{self.path}, imageData"
+def _image_data(path: Path) -> Any:
+    return load_label_json(path, _BYTES)["imageData"]
 
 
 @dataclass(frozen=True)
-class _Decoded:
-    content: bytes
+class _Embedded:
+    """The source of an `ImageFile` that is stored as Base64 text."""
+
     place: str
+    read_text: Callable[[], str] = field(compare=False)
 
     def __call__(self) -> bytes:
-        return self.content
+        with reading(self.place):
+            return base64.b64decode(self.read_text())
 
     def __str__(self) -> str:
         return self.place
-
-
-def write_labelme(
-    sink: "Sink", polygons: Iterable[tuple[str, Any]], size: tuple[int, int], pixels: Image.Image | None = None
-) -> None:
-    """Write labelme/NAME.json, and copy the input image beside it.
-
-    Each polygon is a label and a list of [x, y] lists. `size` is (width, height). `pixels` is as in `copy_image`.
-    """
-    document: dict[str, Any] = {
-        "version": _VERSION,
-        "flags": {},
-        "shapes": [
-            {"label": label, "points": outline, "group_id": None, "shape_type": "polygon", "flags": {}}
-            for label, outline in polygons
-        ],
-        "imagePath": copy_image(sink, "labelme", pixels).name,
-        "imageData": None,
-        "imageHeight": size[1],
-        "imageWidth": size[0],
-    }
-    sink.text(LABELME_PATTERN, json.dumps(document) + "\n")
 
 
 FORMAT = Format("LabelMe", "NAME.json with `shapes` for each image", find, rank=40)

@@ -28,7 +28,7 @@ def find(folder: Folder) -> AnnotationSet | None:
     files = [file for file in folder.files(".xml") if "annotation" in folder.keys(file)]
     if not files:
         return None
-    found, entries = folder.one_file_each(FORMAT.name, files, read_voc, partial(_image, folder))
+    found, entries = folder.one_file_each(FORMAT.name, files, _read, partial(_image, folder))
     splits = _listed_splits(folder, found)
     entries = [(origin, replace(one, split=_split(origin, one, splits))) for origin, one in entries]
     lists = [file for file in folder.files(".txt") if "ImageSets" in file.parts]
@@ -58,7 +58,7 @@ def _split(origin: Path, one: AnnotatedImage, splits: Mapping[tuple[Path, str], 
     return next((splits[key] for key in keys if key in splits), UNSPLIT)
 
 
-def read_voc(path: Path) -> Annotation:
+def _read(path: Path) -> Annotation:
     root = load_label_xml(path, limits.ANNOTATION_BYTES)
     if root.tag != "annotation":
         raise BadSample(f"{path}: not a VOC file, because its root is not <annotation>")
@@ -75,7 +75,7 @@ def read_voc(path: Path) -> Annotation:
 def _shape(element: Element) -> Shape:
     attributes = _fields(element)
     attributes |= {entry.findtext("name", ""): entry.findtext("value", "") for entry in element.iter("attribute")}
-    shape = partial(Shape, attributes["name"], attributes=attributes, track_id=attributes.get("track_id"))
+    shape = partial(Shape, attributes["name"], attributes=attributes)
     if (polygon := element.find("polygon")) is not None:
         if pairs := [(point.findtext("x"), point.findtext("y")) for point in polygon.findall("pt")]:
             return shape("polygon", (points(pairs),))

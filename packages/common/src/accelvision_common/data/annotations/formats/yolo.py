@@ -14,15 +14,11 @@ import yaml
 
 from accelvision_common.data.annotations.folder import Folder, Format
 from accelvision_common.data.annotations.parsing import load_label_json, load_label_text, reading
-from accelvision_common.data.annotations.records import (
-    AnnotatedImage,
-    Annotation,
-    AnnotationSet,
-)
+from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet
 from accelvision_common.data.annotations.yolo_lines import Legend as Legend
 from accelvision_common.data.annotations.yolo_lines import read_yolo as read_yolo
 from accelvision_common.data.annotations.yolo_lines import survey_trailing_fields
-from accelvision_common.data.files import find_files, skipped_line
+from accelvision_common.data.files import find_files, mark_used, skipped_line
 from accelvision_common.data.layouts import ambiguous
 from accelvision_common.data.pairing import pair_by_name, pair_files
 from accelvision_common.data.paths import PathResolver
@@ -61,9 +57,9 @@ def find(folder: Folder) -> AnnotationSet | None:
     source = Path(os.path.commonpath([label.parent for label in labels.values()] or [folder.path]))
     found = replace(_labelled(images, labels, orphans, legends, folder), sources=[source])
     origins = [labels[one.image.source].parent if one.image.source in labels else None for one in found.images]
-    categories = {origin: _legend_of(origin, legends).categories for origin in origins if origin}
+    class_names = {origin: _legend_of(origin, legends).class_names for origin in origins if origin}
     entries = [(origin or folder.label_root, one) for origin, one in zip(origins, found.images, strict=True)]
-    return folder.with_splits(found, entries, categories)
+    return folder.with_splits(found, entries, class_names)
 
 
 def settings_files(folder: Folder) -> list[Path]:
@@ -193,6 +189,7 @@ def _locate(entry: str, base: str, folder: Path) -> Path | None:
 def _images_in(place: Path, split: str, resolver: PathResolver) -> list[ImageFile]:
     if place.is_dir():
         return [resolver.image(image) for image in find_files(place)]
+    mark_used([place])
     lines = [line.strip() for line in load_label_text(place, limits.TEXT_BYTES).split("\n")]
     return resolver.images([line for line in lines if line], place.parent, split=split)
 
@@ -218,7 +215,7 @@ def _labelled(
     notes += [skipped_line(orphans, "the image is missing", "label files")] if orphans else []
     names = [place / name for place in legends for name in (*NAME_FILES, "notes.json")]
     used = [*labels.values(), *orphans, *names, *settings_files(folder)]
-    return AnnotationSet(FORMAT.name, found, _legend_of(folder.root, legends).categories, warnings=notes, used=used)
+    return AnnotationSet(FORMAT.name, found, _legend_of(folder.root, legends).class_names, warnings=notes, used=used)
 
 
 def _legend_of(folder: Path, legends: Mapping[Path, Legend]) -> Legend:

@@ -14,6 +14,7 @@ from scipy.io import savemat
 
 from accelvision_common.errors import UserError
 from accelvision_common.media.images import BadSample
+from east.data import annotations
 from east.data.formats.lines import parse_lines
 from east.geometry.quads import is_convex
 from tests import exports
@@ -285,3 +286,9 @@ def test_any_bytes_give_sound_quads_or_a_user_error(name):
                 assert is_convex(page.quads[~page.ignored]).all()
 
     check()
+
+
+@pytest.mark.parametrize("points", [[(0, 0, 1), (9, 0, 1), (9, 5, 1), (0, 5, 1)], [(0, 0), (9, 0), (9,)], [(3, 4)]])
+def test_points_that_are_not_an_outline_are_refused(points):
+    with pytest.raises(BadSample, match="box 7"):
+        annotations.outline(points, False, "box 7")

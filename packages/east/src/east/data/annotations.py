@@ -3,21 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
-from accelvision_common.data.annotations import records
+from accelvision_common.data.annotations import parsing, records
 from accelvision_common.data.annotations.alignment import ImageGeometry, align, is_upright
-from accelvision_common.data.annotations.parsing import corners, load_label_text
+from accelvision_common.data.annotations.parsing import corners, load_label_text, reading
 from accelvision_common.data.annotations.records import Shape
 from accelvision_common.io import limits
-from accelvision_common.media.images import BadSample
 from east.geometry.quads import Floats
-
-MAX_COORDINATE = 1e6  # pixels
 
 _DONT_CARE = re.compile(r"""(?:[A-Za-z]+[,;\t] ?)?["']?###["']?[,;\s]*""")  # MLT names the script first
 _TEXT_FIELDS = ("text", "transcription", "utf8_string", "description")
@@ -43,20 +41,15 @@ class Annotation:
     """Whether the coordinates refer to the image as a viewer shows it, or ignore its EXIF rotation."""
 
 
-def outline(points: Any, ignored: bool, place: str) -> Outline:
+def outline(points: Any, ignored: bool, place: str, min_points: int = 2) -> Outline:
     """An outline from k points, flat or in pairs. Two points are the opposite corners of an upright box."""
-    try:
-        pairs = np.array(points, np.float64).reshape(-1, 2)
-    except (TypeError, ValueError, OverflowError):
-        raise BadSample(f"{place}: the points are not pairs of numbers") from None
-    if len(pairs) < 2 or not (np.abs(pairs) < MAX_COORDINATE).all():
-        raise BadSample(f"{place}: needs at least two points, with finite coordinates in pixels")
-    return Outline(corners(*pairs.ravel()) if len(pairs) == 2 else pairs, ignored)
+    with reading(place):
+        pairs = parsing.points(points, min_points)
+    return Outline(corners(*pairs[0], *pairs[-1]) if len(pairs) < 3 else pairs, ignored)
 
 
-def outline_or_point(points: Any, ignored: bool, place: str) -> Outline:
-    """Like `outline`, but accepts a single point, with which the curved text data sets mark some tiny regions."""
-    return outline([*points, *points] if np.size(points) == 2 else points, ignored, place)
+outline_or_point = partial(outline, min_points=1)
+"""Also accepts a single point, with which the curved text data sets mark some tiny regions."""
 
 
 def is_dont_care(text: object) -> bool:

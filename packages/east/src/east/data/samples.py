@@ -22,7 +22,17 @@ Sample = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 """An input (H, W, 3), its target and its cells' weights."""
 
 
-class LabelledInputs(Samples):
+class PageSamples(Samples):
+    _pages: Sequence[Page]
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def describe(self, key: SampleKey) -> str:
+        return self._pages[key.index].file.location
+
+
+class LabelledInputs(PageSamples):
     """Batches of `input` (N, 3, H, W) in uint8, with a head's `target` (N, C, h, w) and `weight` (N, h, w)."""
 
     texts_per_crop: ClassVar[int]
@@ -38,12 +48,6 @@ class LabelledInputs(Samples):
         self._pages, self._rule, self._config, self._augment, self._cache = pages, rule, config, config.augment, cache
         if config.augment.crop is None:
             self.use_workers = False
-
-    def __len__(self) -> int:
-        return len(self._pages)
-
-    def describe(self, key: SampleKey) -> str:
-        return self._pages[key.index].file.location
 
     def image(self, page: Page) -> Image.Image:
         return self._cache.get((page.digest, page.annotation.upright), page.rgb)
@@ -62,7 +66,7 @@ def repeat_by_text_count(pages: Sequence[Page], per_crop: int) -> list[Page]:
     return [page for page in pages for _ in range(max(math.ceil((~page.ignored).sum() / per_crop), 1))]
 
 
-class ScoredPages(Samples):
+class ScoredPages(PageSamples):
     """Lists of each `image` (3, H, W) at its own size, its `polygons`, and which are `ignored`.
 
     An image's polygons are one tensor (n, k, 2), in which the shorter ones repeat their last point.
@@ -75,12 +79,6 @@ class ScoredPages(Samples):
     def __init__(self, pages: Sequence[Page], inputs: LabelledInputs | None = None) -> None:
         self._pages, self._inputs = pages, inputs
         self.max_batch_size = whole_images_per_batch(page.size for page in pages)
-
-    def __len__(self) -> int:
-        return len(self._pages)
-
-    def describe(self, key: SampleKey) -> str:
-        return self._pages[key.index].file.location
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         pages = [self._pages[key.index] for key in keys]

@@ -18,13 +18,9 @@ class Detections:
     """(n, 4, 2): (x, y) in the image's pixels, clockwise from the top left of the text."""
     confidences: Floats
     """(n,), from 0 to 1."""
-    polygons: Sequence[Floats] = ()
+    polygons: Sequence[Floats]
     """Each (k, 2): k/2 points along the top of the text, and as many back along its bottom. For straight text,
     this is its quad."""
-
-    def __post_init__(self) -> None:
-        if not len(self.polygons):
-            object.__setattr__(self, "polygons", list(self.quads))
 
     @property
     def lines(self) -> Indices:

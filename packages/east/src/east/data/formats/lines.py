@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from accelvision_common.data.annotations.parsing import corners
+from accelvision_common.data.annotations import parsing
+from accelvision_common.data.annotations.parsing import corners, reading
 from accelvision_common.media.images import BadSample
-from east.data.annotations import MAX_COORDINATE, Outline, is_dont_care, outline, outline_or_point
+from east.data.annotations import Outline, is_dont_care, outline, outline_or_point
 from east.geometry.quads import Floats, extents, is_convex, length
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -17,6 +18,7 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _CELLS = re.compile(r"^(?:[-+]?\d[\d. ]*+(?:,\d+ *)?[;\t] *){3,8}", re.MULTILINE)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # but not a spreadsheet's #VALUE! or #N/A
 _FIELD = re.compile(rf"""\s*(["']?) ?({_NUMBER})\1(\s*[,;|]|\s+|$)""")
+_MAX_COORDINATE = 1e6  # a larger number is a transcription, such as a phone number
 _CTW_NUMBERS = 32  # on each line of CTW1500's first edition
 _CTW_DONT_CARE = "#######"  # CTW1500 writes #### before each transcription
 _MAX_AMBIGUOUS_POINTS = 7  # a line with more points is a polygon, since no transcription has so many numbers
@@ -75,7 +77,7 @@ def _require_pixels(coordinates: list[float], line: Line) -> None:
 def _polygon_coordinates(line: Line) -> list[float] | None:
     """The coordinates of a line of more than four points."""
     coordinates = line.numbers[: line.columns // 2 * 2]
-    if len(coordinates) < 10 or not all(abs(value) < MAX_COORDINATE for value in coordinates):
+    if len(coordinates) < 10 or not all(abs(value) < _MAX_COORDINATE for value in coordinates):
         return None
     _require_pixels(coordinates, line)
     points = np.reshape(coordinates, (-1, 2))
@@ -109,10 +111,9 @@ def parse_td500(text: str, source: object) -> list[Outline]:
     for place, numbers, *_ in _split_lines(text, source):
         if len(numbers) != 7:
             raise BadSample(f"{place}: has {len(numbers)} numbers, not the 7 of `index difficult x y w h angle`")
-        if not all(abs(number) < MAX_COORDINATE for number in numbers[2:]):
-            raise BadSample(f"{place}: needs finite coordinates in pixels")
-        _, difficult, x, y, width, height, angle = numbers
-        outlines.append(outline(corners(x, y, x + width, y + height, angle), difficult != 0, place))
+        with reading(place):
+            x, y, width, height, angle = parsing.numbers(numbers[2:])
+        outlines.append(outline(corners(x, y, x + width, y + height, angle), numbers[1] != 0, place))
     return outlines
 
 
@@ -136,9 +137,8 @@ def _split_lines(text: str, source: object) -> list[Line]:
             position = field.end()
         # A first line with most of a box's numbers is a damaged box, not a heading.
         if records or fields or len(re.findall(rf"(?<![^\s,;]){_NUMBER}(?![^\s,;])", line)) > 2:
-            records.append(
-                Line(place, [float(one[2]) for one in fields], _count_coordinates(fields), line[position:].strip())
-            )
+            numbers = [float(one[2]) for one in fields]
+            records.append(Line(place, numbers, _count_coordinates(fields), line[position:].strip()))
         else:
             headings.append(line)
     if headings and not records and not re.match(r"\W*(x_?[01]|x_?min|left)\b", headings[-1], re.IGNORECASE):

@@ -38,7 +38,7 @@ class EndsMaps(Maps):
         valid = np.flatnonzero(is_valid_quad(quads))
         order = valid[np.argsort(-confidences[valid], kind="stable")]
         groups = (order[decoding[order] == index] for index in range(len(configs)))
-        return [Detections(quads[group], confidences[group]) for group in groups]
+        return [Detections(quads[group], confidences[group], list(quads[group])) for group in groups]
 
     def draw(self, resized: Image.Image) -> Image.Image:
         return draw_maps(resized, sigmoid(self.output))

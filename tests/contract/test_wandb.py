@@ -40,7 +40,7 @@ def test_a_stopped_and_resumed_run_is_one_whole_run_online(subject, wandb_server
 
     subject.main(["dashboard"])
     [workspace] = wandb_server.workspaces
-    shown = shown_keys(workspace["spec"])
+    shown = shown_keys(workspace["spec"]) - {"val/face_error", "val/found", "val/false_faces"}  # of face3d's best only
     assert {"train/loss", *subject.definition.panels.media} <= shown <= {key for row in run.history for key in row}
 
 

@@ -3,17 +3,15 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from accelvision_common.config import encoder
 from accelvision_common.config.paths import PATH
 from accelvision_common.config.settings import FREE, ImageSettings, TrainConfig
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
+from cyclegan.methods import METHODS
 from cyclegan.networks.config import DiscriminatorConfig, GanMode, GeneratorConfig, Initialization
-
-if TYPE_CHECKING:
-    from cyclegan.methods import Method
 
 Direction = Literal["AtoB", "BtoA"]
 Layout = Literal["auto", "unaligned", "aligned"]
@@ -34,12 +32,6 @@ _UNPAIRED_LOSSES = ("loss.cycle_a", "loss.cycle_b", "loss.change")
 
 def method_name(generator: GeneratorConfig, paired: bool) -> str:
     return "painter" if generator.arch == "painter" else "pix2pix" if paired else "cyclegan"
-
-
-def find_method(name: str) -> "Method":
-    """The table is resolved by name, since the methods import this module."""
-    method: Method = resolve("cyclegan.methods:METHODS")[name]
-    return method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,7 +197,7 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
             (self.generator.arch == "painter") == (self.discriminator.arch == "projected"),
             "--generator.arch painter and --discriminator.arch projected go together. --preset best has both.",
         )
-        if validate_method := find_method(self.method).validate:
+        if validate_method := METHODS[self.method].validate:
             resolve(validate_method)(self)
         self.validate_images()
         self.at_least(1, "generator.width", "discriminator.width", "discriminator.layers")

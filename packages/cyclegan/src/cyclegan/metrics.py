@@ -14,8 +14,8 @@ from accelvision_common.inference.models import Model
 from accelvision_common.media.arrays import to_image
 from accelvision_common.training.task import Goal, Measures, SampleScores
 from cyclegan.arguments import EvaluateArgs
-from cyclegan.config import find_method
 from cyclegan.data.samples import Domains, ScoredPairs
+from cyclegan.methods import METHODS
 from cyclegan.networks.tensors import as_channels, to_bytes, to_signed
 from cyclegan.predict import Translator
 from cyclegan.scoring.distances import compare_pair, fid, scene_correlation, weighted_kid
@@ -32,7 +32,7 @@ _MIN_BASELINE = 1e-9
 
 
 def goal_of(spec: ModelSpec) -> Goal:
-    return Goal("l1" if spec.paired else find_method(spec.method).unpaired_goal, higher_is_better=False)
+    return Goal("l1" if spec.paired else METHODS[spec.method].unpaired_goal, higher_is_better=False)
 
 
 def translate_tensors(translator: Translator, images: Sequence[Tensor]) -> list[Tensor]:

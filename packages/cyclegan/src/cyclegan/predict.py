@@ -21,7 +21,8 @@ from accelvision_common.media.arrays import to_array, to_image
 from accelvision_common.media.multiband import MultibandImage
 from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import TILE, PredictArgs, PredictOptions
-from cyclegan.config import MIN_SIDE, Direction, Half, find_method
+from cyclegan.config import MIN_SIDE, Direction, Half
+from cyclegan.methods import METHODS
 from cyclegan.pixels import blend, half_of, in_channels, quantize
 from cyclegan.spec import GENERATORS, ModelSpec
 
@@ -68,7 +69,7 @@ class TranslationPipeline(ImagePipeline[Image.Image, Image.Image]):
 
     @classmethod
     def create(cls, spec: ModelSpec, options: Any = None, assets: Assets = dict) -> "TranslationPipeline":
-        kind = resolve(find_method(spec.method).edit_pipeline) if spec.edits_at_working_size else cls
+        kind = resolve(METHODS[spec.method].edit_pipeline) if spec.edits_at_working_size else cls
         return kind(spec, options, assets)
 
     @classmethod

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from accelvision_common.media.pixel_mapping import PixelMapping
-from cyclegan.config import Config, Direction, ScoreConfig, find_method, method_name
+from cyclegan.config import Config, Direction, ScoreConfig, method_name
+from cyclegan.methods import METHODS
 from cyclegan.networks.config import DiscriminatorConfig, GeneratorConfig
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class ModelSpec:
 
     @property
     def factory(self) -> "NetworkFactory":
-        factory: NetworkFactory = resolve(find_method(self.method).networks)(self)
+        factory: NetworkFactory = resolve(METHODS[self.method].networks)(self)
         return factory
 
     @property

@@ -19,7 +19,8 @@ from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, warmup
 from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task
 from cyclegan.arguments import PredictOptions
-from cyclegan.config import BUILTIN_FEATURES, Config, ScheduleConfig, find_method
+from cyclegan.config import BUILTIN_FEATURES, Config, ScheduleConfig
+from cyclegan.methods import METHODS
 from cyclegan.metrics import Translate, TranslationScorer, goal_of, translate_tensors
 from cyclegan.networks.layers import initialize, trainable
 from cyclegan.networks.tensors import to_bytes
@@ -153,7 +154,7 @@ class TranslationTask(Task):
 
 
 def build_task(config: Config, data: Data) -> TranslationTask:
-    task: TranslationTask = resolve(find_method(config.method).task)(config, data)
+    task: TranslationTask = resolve(METHODS[config.method].task)(config, data)
     return task
 
 

@@ -2,18 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from accelvision_common.config.encoder import NetworkWithEncoder
 from accelvision_common.config.recipes import BEST
 from accelvision_common.config.settings import ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-
-if TYPE_CHECKING:
-    from east.methods import Method
-
-METHODS: Mapping[str, "Method"] = resolve("east.methods:METHODS")  # by name, since the methods import this module
+from east.methods import METHODS
 
 ResizeMode = Literal["squash", "fit", "scale", "pyramid"]
 Head = Literal["ends", "kernel"]

@@ -7,8 +7,9 @@ from accelvision_common.config.settings import flag
 from accelvision_common.errors import require
 from accelvision_common.media.pixel_mapping import PixelMapping
 from east.arguments import DetectArgs
-from east.config import METHODS, VGG, Config, DecodeConfig, Head, LabelConfig, require_scale, require_side
+from east.config import VGG, Config, DecodeConfig, Head, LabelConfig, require_scale, require_side
 from east.geometry.resize import ResizeRule
+from east.methods import METHODS
 
 if TYPE_CHECKING:
     from east.methods import Method

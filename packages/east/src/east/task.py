@@ -21,10 +21,11 @@ from accelvision_common.nn.encoders import pretrained_part
 from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer, cosine, step_warmup
 from accelvision_common.training.task import Goal, Losses, Measures, Progress, Stage, Task, batch_norms
-from east.config import METHODS, VGG, Config
+from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.drawing import draw_outlines, draw_truths
 from east.geometry.resize import ResizeRule
+from east.methods import METHODS
 from east.model import build_network
 from east.original.checkpoints import read_any
 from east.predict import DetectionPipeline, TextDetector

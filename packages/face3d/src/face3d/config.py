@@ -3,22 +3,15 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from accelvision_common.config.encoder import NetworkWithEncoder
 from accelvision_common.config.paths import or_name
 from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-
-if TYPE_CHECKING:
-    from face3d.methods import METHODS as METHODS
-    from face3d.methods.landmarks.config import LandmarkConfig as LandmarkConfig
-    from face3d.methods.landmarks.config import LandmarkSpec as LandmarkSpec
-else:  # by name, because the methods import this module
-    METHODS = resolve("face3d.methods:METHODS")
-    LandmarkConfig = resolve("face3d.methods.landmarks.config:LandmarkConfig")
-    LandmarkSpec = resolve("face3d.methods.landmarks.config:LandmarkSpec")
+from face3d.methods import METHODS
+from face3d.methods.landmarks.config import LandmarkConfig
 
 YAxis = Literal["auto", "up", "down"]
 Jaw = Literal["outline", "fixed"]

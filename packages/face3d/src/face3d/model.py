@@ -14,7 +14,8 @@ from accelvision_common.inference.stored_model import BaseStoredModel, OnnxSpec
 from accelvision_common.lazy import resolve
 from accelvision_common.training.task import Scorer
 from face3d.arguments import EvaluateArgs
-from face3d.config import METHODS, Config
+from face3d.config import Config
+from face3d.methods import METHODS
 from face3d.morphable.face_model import FaceModel
 from face3d.spec import FACE_MODEL, ModelSpec
 

@@ -18,7 +18,6 @@ from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sources import Inputs, Source, find_images_and_clips
 from accelvision_common.lazy import resolve
 from face3d.arguments import PredictOptions
-from face3d.config import METHODS
 from face3d.data.labels import given_points
 from face3d.data.side_files import SideFiles, attach_side_files
 from face3d.detection.base import Detection, checked_points
@@ -26,6 +25,7 @@ from face3d.detection.tracking import TrackingState
 from face3d.drawing import overlay
 from face3d.face import Face, FaceInput, TrackedFaces
 from face3d.geometry.landmarks import Points
+from face3d.methods import METHODS
 from face3d.spec import ModelSpec
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from accelvision_common.media.pixel_mapping import PixelMapping
-from face3d.config import CameraConfig, Config, LandmarkSpec, LossConfig, NetworkConfig
+from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
+from face3d.methods.landmarks.config import LandmarkSpec
 
 if TYPE_CHECKING:
     from face3d.morphable.face_model import FaceModel

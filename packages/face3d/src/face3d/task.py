@@ -15,9 +15,10 @@ from accelvision_common.nn.encoders import build_encoder, pretrained_part
 from accelvision_common.tracking.figures import Picture
 from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, step_warmup
 from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task, batch_norms
-from face3d.config import METHODS, Config, ScheduleConfig
+from face3d.config import Config, ScheduleConfig
 from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet
+from face3d.methods import METHODS
 from face3d.metrics import GOAL
 from face3d.original.checkpoints import read_any
 from face3d.outputs.meshes import coloured_glb

@@ -10,6 +10,7 @@ from accelvision_common.config.paths import PATH
 from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig, flag
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
+from refinenet.methods import METHODS
 
 Format = Literal["mask", "overlay", "probabilities", "areas", "coco", "labelme"]
 Architecture = Literal["full", "light", "mobile", "compact", "detail"]
@@ -68,8 +69,8 @@ class DecoderConfig:
 
 
 def method_part(method: str, role: str) -> Any:
-    """Import a class or function of a method. The table is resolved by name, because the methods import this module."""
-    return resolve(resolve("refinenet.methods:METHODS")[method][role])
+    """Import a class or function of a method."""
+    return resolve(METHODS[method][role])
 
 
 @dataclass(frozen=True, kw_only=True)

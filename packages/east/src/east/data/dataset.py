@@ -17,13 +17,14 @@ from accelvision_common.media.drawing import contact_sheet
 from accelvision_common.media.images import BadSample
 from accelvision_common.media.pixel_cache import PixelCache
 from east.arguments import EvaluateArgs
-from east.config import METHODS, AugmentConfig, Config
+from east.config import AugmentConfig, Config
 from east.data.demo import write_demo_data
 from east.data.records import Entry, Page, read_page
 from east.data.samples import LabelledInputs, ScoredPages, repeat_by_text_count
 from east.data.sources import find_splits, from_table
 from east.geometry.quads import extents
 from east.geometry.resize import MAX_ENLARGEMENT, ResizeRule
+from east.methods import METHODS
 
 _SCALE_RANGE = (0.1, MAX_ENLARGEMENT)
 

@@ -19,12 +19,13 @@ from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from accelvision_common.media.images import BadSample
 from face3d.arguments import EvaluateArgs
-from face3d.config import METHODS, Config
+from face3d.config import Config
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data
 from face3d.data.formats.discovery import MIN_PEOPLE, find_splits, from_named_parts, from_table
 from face3d.data.records import Entry, FaceRecord, read_record
 from face3d.drawing import sample_sheet
 from face3d.geometry.landmarks import Points
+from face3d.methods import METHODS
 from face3d.model import face_model_weights
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.generated import generate_head

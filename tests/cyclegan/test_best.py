@@ -165,6 +165,11 @@ def test_an_export_translates_and_scores_its_one_direction(painted, images, caps
     assert "--direction AtoB" in refused(main, line, capsys)
 
 
+def test_best_refuses_another_generator(images, capsys):
+    line = "train --preset best --generator.arch resnet --discriminator.arch patch --wandb.mode disabled --data".split()
+    assert "--generator.arch resnet" in refused(main, [*line, images], capsys)
+
+
 def test_it_trains_and_predicts_at_the_images_own_scale(images):
     predictor = cyclegan.load(train_best(images, "run", "--preprocess", "crop", "--steps", 1))
     assert [predictor(smooth_image(150, 97), tile=tile).size for tile in (1024, 64)] == 2 * [(150, 97)]

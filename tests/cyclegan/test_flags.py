@@ -40,6 +40,28 @@ def test_flags_that_combine():
     assert (config.init, config.schedule.epochs) == (Path("checkpoints/maps/150_net_G_A.pth"), 50)
 
 
+@pytest.mark.parametrize("flag", ["--pool_size", "--lambda_A", "--lambda_B", "--lambda_identity"])
+def test_pix2pix_ignores_cyclegans_flags_as_the_original_does(flag, capsys):
+    assert parse(f"--dataroot d --model pix2pix {flag} 7") == parse("--dataroot d --model pix2pix")
+    assert f"{flag} has no effect" in capsys.readouterr().err
+    assert parse(f"--dataroot d --model cycle_gan {flag} 7") != parse("--dataroot d --model cycle_gan")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--model cycle_gan --pool_size 50 --no_dropout --use_wandb",
+        "--model pix2pix --netG unet_256 --direction BtoA --lambda_L1 100 --dataset_mode aligned --norm batch "
+        "--pool_size 0",
+        "--model pix2pix --which_model_netG unet_256 --which_direction BtoA --lambda_A 100 --no_lsgan --norm batch",
+    ],
+)
+def test_the_originals_training_scripts_are_accepted(line):
+    config = parse(f"--dataroot d --name n {line}")
+    config.require_own_method(PRESETS[config.preset])
+    assert config.method == ("pix2pix" if "pix2pix" in line else "cyclegan")
+
+
 def test_the_ascend_ports_launch_line(capsys):
     config = parse("--dataroot d --pu_ids=0,1,2,3 --npu=1 --isapex=True --line_scale=4 --prof=0 --cache-dataset")
     assert (config.schedule.policy, config.schedule.scale, config.device, config.profile) == ("warmup", 4, "npu", False)
@@ -64,7 +86,7 @@ def test_the_ascend_ports_launch_line(capsys):
         ("--encoder.name resnet34", "--encoder.name"),
         ("--loss.l1 5", "--loss.l1"),
         ("--loss.structure 1", "--loss.structure"),
-        ("--model pix2pix --lambda_A 3", "--loss.cycle-a"),
+        ("--model pix2pix --loss.cycle-a 3", "--loss.cycle-a"),
         ("--preset best --pool_size 9", "--pool-size"),
         ("--preset best --generator.upsampling resize", "--generator.upsampling"),
         ("--lamda_A 3", "Did you mean --lambda"),

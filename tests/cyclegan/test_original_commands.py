@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from accelvision_common.storage.model_file import read_model
 from cyclegan.__main__ import main
 from tests.cyclegan.support import cli
 from tests.support import refused
@@ -49,3 +50,18 @@ def test_a_folder_with_one_generator(name, images, trained):
     cli("predict", "--dataroot", images / "testA", "--name", "m", "--model", "test", "--epoch", 50)
     assert len(contents("results")) == 3
     assert contents("results") == contents("converted")
+
+
+@pytest.mark.parametrize(("name", "flags"), [("G", []), ("G_A", ["--model_suffix", "_A"])])
+def test_model_test_runs_the_named_file_in_any_direction(name, flags, images, trained):
+    cli("convert", "--input", trained, "--output", f"checkpoints/m/latest_net_{name}.pth")
+    line = "--name m --model test --netG unet_256 --direction BtoA --dataset_mode single --norm batch --no_dropout"
+    cli("predict", "--dataroot", images / "testB", *line.split(), *flags, "--use_wandb")
+    cli("predict", "--model", trained, "--input", images / "testB", "--output", "plain")
+    assert len(contents("results")) == 4
+    assert contents("results") == contents("plain")
+
+
+def test_convert_keeps_the_digests_of_the_training_data(trained):
+    cli("convert", "--input", trained, "--output", "m.safetensors")
+    assert read_model("m.safetensors", "cyclegan").provenance.text == read_model(trained, "cyclegan").provenance.text

@@ -1,6 +1,7 @@
 """Translates the flags of the original and of its Ascend port to ours."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from accelvision_common.cli.original_flags import (
@@ -99,6 +100,16 @@ def _model(name: str, given: Given) -> list[str]:
     return ["--paired"] if value == "pix2pix" else []
 
 
+def _cyclegan_only(target: str) -> Rule:
+    """The original accepts these flags with pix2pix, and ignores them."""
+
+    def rule(name: str, given: Given) -> Sequence[str]:
+        is_pix2pix = ("pix2pix",) in (given.get("model"), given.get("preset"))
+        return (retired("pix2pix does not use it") if is_pix2pix else renamed(target))(name, given)
+
+    return rule
+
+
 def _npu(name: str, given: Given) -> list[str]:
     return ["--device", "npu"] if value_of(name, given) == "1" else []
 
@@ -136,9 +147,10 @@ _UPSTREAM_RULES: dict[str, Rule] = {
     "epoch_count": renamed("--schedule.first-epoch"),
     "gan_mode": renamed("--loss.gan"),
     "no_lsgan": switch("--loss.gan", "vanilla"),
-    "lambda_A": renamed("--loss.cycle-a"),
-    "lambda_B": renamed("--loss.cycle-b"),
-    "lambda_identity": renamed("--loss.identity"),
+    "pool_size": _cyclegan_only("--pool-size"),
+    "lambda_A": _cyclegan_only("--loss.cycle-a"),
+    "lambda_B": _cyclegan_only("--loss.cycle-b"),
+    "lambda_identity": _cyclegan_only("--loss.identity"),
     "lambda_L1": renamed("--loss.l1"),
     "continue_train": _continue_train,
     **dict.fromkeys(("epoch", "load_iter"), _only_with_continue),
@@ -187,14 +199,14 @@ def _recipe(given: Given) -> list[str]:
     return [] if given.get("preset") == ("best",) else ["--generator.padding", "zeros", *schedule]
 
 
-def _spent(given: Given, stored: Config) -> dict[str, str]:
-    spent = {}
+def _ignored_on_resume(given: Given, stored: Config) -> dict[str, str]:
+    reasons = {}
     if "continue_train" in given:
-        spent = dict.fromkeys(("epoch", "load_iter", "epoch_count", "num_epoch_start"), OWN_CHECKPOINT)
-        spent["continue_train"] = ""
+        reasons = dict.fromkeys(("epoch", "load_iter", "epoch_count", "num_epoch_start"), OWN_CHECKPOINT)
+        reasons["continue_train"] = ""
     if stored.schedule.last_epoch is None:
-        spent["num_epoch"] = "this run began without it; --epochs lengthens it"
-    return spent
+        reasons["num_epoch"] = "this run began without it; --epochs lengthens it"
+    return reasons
 
 
 TRAIN_FLAGS = FlagTable(
@@ -203,7 +215,7 @@ TRAIN_FLAGS = FlagTable(
     shared=_SHARED,
     default_data=_default_data,
     recipe=_recipe,
-    ignored_on_resume=_spent,
+    ignored_on_resume=_ignored_on_resume,
 )
 
 
@@ -229,11 +241,20 @@ def _model_to_run(name: str, given: Given) -> list[str]:
     return ["--model", value]
 
 
-def _part_of_model(name: str, given: Given) -> list[str]:
+def _model_once(name: str, given: Given) -> list[str]:
     """All of these flags lead to one model, so only the first of them is read."""
     if "model" in given:
         return _model_to_run(name, given) if name == "model" else []
     return _model_folder(name, given) if name == next(flag for flag in given if flag in _MODEL_FLAGS) else []
+
+
+def _direction(name: str, given: Given) -> Sequence[str]:
+    """The original's `--model test` runs the file that --model_suffix names, by default net_G.pth, in any direction."""
+    if given.get("model") == ("test",):
+        file = find_generator(_experiment(given), _tag(given))
+        if "model_suffix" in given or (file and file.name.endswith("_net_G.pth")):
+            return []
+    return ["--direction", *given[name]]
 
 
 def _images(name: str, given: Given) -> list[str]:
@@ -247,7 +268,8 @@ def _images(name: str, given: Given) -> list[str]:
     return ["--input", str(root), *results, *(["--phase", phase] if is_data_set and not is_single else [])]
 
 
-def _with_dataroot(name: str, given: Given) -> list[str]:
+def _data_option(name: str, given: Given) -> list[str]:
+    """--phase and --dataset_mode. With --dataroot, `_images` reads them."""
     if "dataroot" in given:
         return []
     root = Path(value_of("input", given, default="."))
@@ -261,9 +283,10 @@ _OWN_SIZE = retired("images keep their own size; see --size")
 
 _PREDICT_RULES: dict[str, Rule] = {
     "dataroot": _images,
-    **dict.fromkeys(("phase", "dataset_mode"), _with_dataroot),
+    **dict.fromkeys(("phase", "dataset_mode"), _data_option),
     "results_dir": renamed("--output"),
-    **dict.fromkeys(_MODEL_FLAGS, _part_of_model),
+    **dict.fromkeys(_MODEL_FLAGS, _model_once),
+    "direction": _direction,
     "model_suffix": renamed("--direction", {"_A": "AtoB", "": "AtoB", "_B": "BtoA"}.__getitem__),
     "num_test": renamed("--limit", count_or_all),
     "ntest": retired("--num_test limits the images"),
@@ -274,6 +297,7 @@ _PREDICT_RULES: dict[str, Rule] = {
     **dict.fromkeys(("preprocess", "load_size", "crop_size"), _OWN_SIZE),
     **dict.fromkeys(("serial_batches", "no_flip"), retired("images are always taken in order, and as they are")),
     **dict.fromkeys(("num_threads", "verbose", "display_winsize", "display_id"), retired("predict does not need it")),
+    **dict.fromkeys(("use_wandb", "wandb_project_name"), retired("predict logs nothing to W&B")),
 }
 
-PREDICT_FLAGS = FlagTable(_PREDICT_RULES, aliases=_ALIASES | {"how_many": "num_test"})
+PREDICT_FLAGS = FlagTable(_PREDICT_RULES, aliases=_ALIASES | {"how_many": "num_test"}, shared=["direction"])

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accelvision_common.nn.cpu.folding import fold_norms
-from accelvision_common.nn.encoders import Normalize, build_encoder, pretraining_statistics
+from accelvision_common.nn.encoders import Normalize, build_encoder
 from cyclegan.config import EncoderConfig
 from cyclegan.networks.tensors import as_rgb
 
@@ -25,7 +25,7 @@ class Encoder(nn.Module):
         for layer in self.network.children():
             if type(layer) is nn.Conv2d and (layer.kernel_size, layer.stride, layer.padding) == _RESNET_STEM:
                 layer.__class__ = _UnshuffledStem
-        self.normalize = Normalize(*pretraining_statistics(config.name))
+        self.normalize = Normalize.for_encoder(config.name)
         self.standardize = nn.ModuleList(_Standardize(count) for count in channels)
 
     def forward(self, images: Tensor) -> list[Tensor]:

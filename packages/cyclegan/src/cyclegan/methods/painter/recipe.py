@@ -36,6 +36,11 @@ _VALIDATIONS = 4
 
 
 def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> None:
+    require(
+        choices.config.method == "painter",
+        f"--preset best is a recipe for the painter. For --generator.arch {choices.config.generator.arch}, "
+        "start from --preset paper, pix2pix or quick.",
+    )
     if choices.config.init is not None:
         _keep_parent(choices, read_any(choices.config.init).spec)
     survey = Survey.of(data.train)

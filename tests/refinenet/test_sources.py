@@ -3,16 +3,20 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import refinenet
 from accelvision_common.data.samples import fixed_keys
 from accelvision_common.errors import UserError
 from refinenet.segmentation.labels import VOID
-from tests.exports import write
+from tests.exports import NAMES, coco_document, photo, write
 from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, whole, write_pairs
+from tests.support import last_weights
 
 FIELD = ("soil", "weed", "crop")
 
@@ -310,3 +314,30 @@ def test_several_label_sets_in_one_folder_are_refused_with_steps_that_work():
     flags = [shlex.split(line) for line in str(refusal.value).splitlines() if "--images" in line]
     found = [read(None, images=(images,), annotations=(masks,), val_fraction=0) for _, images, _, masks in flags]
     assert [(len(data.train), data.labels.count) for data in found] == [(3, 3), (3, 2)]
+
+
+@pytest.mark.parametrize("is_fork", [False, True])
+def test_a_resumed_run_keeps_a_class_that_only_the_test_file_declares(is_fork):
+    """Release 0.2 took the classes, and their order, from all files. The first run here gets the same ones."""
+
+    def export(declaring):
+        for split, seeds in {"train": (0, 1, 2), "val": (3,), "test": (4,)}.items():
+            document = coco_document(seeds)
+            if split in declaring:
+                document["categories"].insert(0, {"id": 1, "name": "stone"})
+            write(f"data/{split}/_annotations.coco.json", document)
+            for row, seed in enumerate(seeds):
+                write(f"data/{split}/{row}.png", photo(seed))
+
+    train = ["train", *TINY, "--data", "data", "--save-every", 1]
+    export(declaring=("train", "val", "test"))
+    run(*train, "--output", "whole")
+    export(declaring=("test",))
+    assert read("data").labels.names == ("background", *NAMES)
+
+    shutil.copytree("whole/checkpoints/step-0000001", "resumed/checkpoints/step-0000001")
+    fork = ["--resume-from", "whole/checkpoints/step-0000001", "--output", "fork"]
+    run(*train, *(fork if is_fork else ["--output", "resumed"]))
+    resumed = "fork" if is_fork else "resumed"
+    assert refinenet.load(resumed).class_names == ("background", "stone", *NAMES)
+    torch.testing.assert_close(last_weights(resumed), last_weights("whole"), rtol=0, atol=0)

@@ -32,6 +32,7 @@ from refinenet.data.demo import write_demo_data
 from refinenet.data.formats.shapes import note_shapes
 from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
 from refinenet.data.records import Entries, Layout, Pair, by_split
+from refinenet.data.resuming import resumed_labels
 from refinenet.data.samples import Loader, WholeImages
 from refinenet.data.sources import find_layouts, find_named, from_table
 from refinenet.drawing import sample_sheet
@@ -145,10 +146,8 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         masks = {pair: mask.histogram for pair, mask in examples.items()}
         if isinstance(self.settings, EvaluateArgs):
             self.labels = scoring_labels(self.settings, self.model.labels, masks.values(), self.findings)
-        else:  # the test split must not influence the classes
-            deciding = {one.pair: one.mask.histogram for one in (*splits["train"], *splits.get("val", ()))}
-            layouts = [one for one in self._layouts if not deciding.keys().isdisjoint(one.pairs)] or self._layouts
-            self.labels = training_labels(self.settings, layouts, deciding.values(), self.findings)
+        else:
+            self.labels = self._training_labels([*splits["train"], *splits.get("val", ())])
             last = self._stages[len(self.settings.stages) - 1]  # only its samples may be held out
             splits["train"] = [one if one.pair in last else replace(one, stratum=-1) for one in splits["train"]]
         self._pixels = class_pixels(masks, self.labels, self.findings)
@@ -158,6 +157,15 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
             return replace(one, labels=frozenset(self.labels.names[at] for at in self._pixels[one.pair] if at != VOID))
 
         return {split: [with_labels(one) for one in own if one.pair in self._pixels] for split, own in splits.items()}
+
+    def _training_labels(self, examples: Sequence[Example]) -> Labels:
+        """The classes of these examples, which exclude the test split so that it cannot influence the model."""
+        config, masks = self.config, {one.pair: one.mask.histogram for one in examples}
+        layouts = [one for one in self._layouts if not masks.keys().isdisjoint(one.pairs)] or self._layouts
+        # A resumed run keeps the classes that an export declared for it. Shapes are matched to them by name.
+        is_declared = any(one.has_shapes for one in layouts) and (config.label_map or not config.classes)
+        stored = resumed_labels(config) if is_declared and self.purpose == "train" else None
+        return stored or training_labels(config, layouts, masks.values(), self.findings)
 
     def _compare_repeats(self, repeats: Mapping[Example, Example]) -> None:
         """An image with both shapes and a mask is used once if they agree. Otherwise it is an error."""

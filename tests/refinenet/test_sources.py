@@ -12,9 +12,12 @@ import torch
 
 import refinenet
 from accelvision_common.data.samples import fixed_keys
+from accelvision_common.data.sources import read_splits
 from accelvision_common.errors import UserError
+from refinenet.config import Config
+from refinenet.data.dataset import SegmentationDataset
 from refinenet.segmentation.labels import VOID
-from tests.exports import NAMES, coco_document, photo, write
+from tests.exports import NAMES, coco_document, photo, stock_coco, write
 from tests.refinenet.support import TINY, as_scored, blocks, photo_of, read, run, whole, write_pairs
 from tests.support import last_weights
 
@@ -306,13 +309,12 @@ def test_several_label_sets_in_one_folder_are_refused_with_steps_that_work():
     for seed in range(3):
         sample(f"data/Image_0{seed}L.jpg", f"data/Image_0{seed}L_1stHO.png", seed)
         write(f"data/Image_0{seed}L_2ndHO.png", blocks(seed, classes=2))
-    with pytest.raises(UserError, match=r"\*_1stHO\.png, \*_2ndHO\.png") as refusal:
+    with pytest.raises(UserError, match=r"--annotations.*into a folder"):
         read("data")
     for file in list(Path("data").glob("*HO.png")):
         (folder := Path(f"data_{file.stem[-5:]}")).mkdir(exist_ok=True)
         file.rename(folder / file.name)
-    flags = [shlex.split(line) for line in str(refusal.value).splitlines() if "--images" in line]
-    found = [read(None, images=(images,), annotations=(masks,), val_fraction=0) for _, images, _, masks in flags]
+    found = [read(None, images=("data",), annotations=(f"data_{name}",), val_fraction=0) for name in ("1stHO", "2ndHO")]
     assert [(len(data.train), data.labels.count) for data in found] == [(3, 3), (3, 2)]
 
 
@@ -341,3 +343,11 @@ def test_a_resumed_run_keeps_a_class_that_only_the_test_file_declares(is_fork):
     resumed = "fork" if is_fork else "resumed"
     assert refinenet.load(resumed).class_names == ("background", "stone", *NAMES)
     torch.testing.assert_close(last_weights(resumed), last_weights("whole"), rtol=0, atol=0)
+
+
+def test_shapes_have_the_digests_that_stored_runs_recorded():
+    """The values are those of release 0.2. With others, its runs would lose their best score when they resume."""
+    stock_coco(Path("data"))
+    splits = read_splits(SegmentationDataset(Config(data="data")))
+    digests = sorted(one.mask.digest[:16] for records in splits.values() for one in records)
+    assert digests == ["07b9dcf1f2b7bfd4", "1545eb4da6435897", "73f9cb13b8ecb955", "d2a3bf57476b8f42"]

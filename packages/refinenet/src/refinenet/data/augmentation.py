@@ -17,12 +17,6 @@ from refinenet.segmentation.labels import VOID
 _FIT_CHANCE = 0.2  # for albumentations: the chance of fitting the longer side, and that of fitting the shorter
 
 
-def working_size(sides: Sequence[int], shorter: int) -> tuple[int, int]:
-    """The two sides with the shorter at `shorter` pixels, or as they are if that is 0."""
-    scale = shorter / min(sides) if shorter else 1
-    return round(sides[0] * scale), round(sides[1] * scale)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
     config: AugmentConfig
@@ -51,7 +45,8 @@ class Augmentation:
         self, image: Image.Image, classes: Image.Image, rng: np.random.Generator, around: int | None = None
     ) -> tuple[Image.Image, Image.Image]:
         """A square crop of the image and its classes. With `around`, it includes a pixel of that class."""
-        sides = working_size(image.size, self.size)
+        factor = self.size / min(image.size) if self.size else 1
+        sides = round(image.width * factor), round(image.height * factor)
         scale = self.draw_scale(sides, rng)
         width, height = (max(round(side * scale), 1) for side in sides)
         x, y = draw_pixel(classes, around, rng)

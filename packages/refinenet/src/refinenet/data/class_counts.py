@@ -34,14 +34,14 @@ def class_pixels(masks: Mapping[Pair, LabelHistogram], labels: Labels, findings:
             "with other numbers or colours"
         )
     lists = dict.fromkeys(pair.classes for pair in pixels if pair.classes)
-    if labels.names != numbered_names(labels.count):
-        findings.warnings += [
-            f"{own.location} names none of the classes, so its masks are read by their numbers: its "
-            f"{', '.join(own.classes[:3])} as {', '.join(labels.names[:3])}"
-            for own in lists
-            if (names := [name for name in own.classes if not is_background(name)])
-            and all(labels.class_named(name) is None for name in names)
-        ][:1]
+    for own in lists if labels.names != numbered_names(labels.count) else ():
+        names = [name for name in own.classes if not is_background(name)]
+        if names and all(labels.class_named(name) is None for name in names):
+            findings.warnings.append(
+                f"{own.location} names none of the classes, so its masks are read by their numbers: its "
+                f"{', '.join(own.classes[:3])} as {', '.join(labels.names[:3])}"
+            )
+            break
     return pixels
 
 

@@ -92,8 +92,8 @@ def _json_rows(path: Path) -> list[_Row]:
         ) from None
 
 
-def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
-    """The classes, whether a header was skipped, and whether the first class could be a title."""
+def _class_lines(path: Path) -> dict[int, str]:
+    """The lines by number, without empty ones, comments and an underlined title."""
     lines: dict[int, str] = {}
     for number, text in enumerate(read_text(path, limits.ANNOTATION_BYTES).split("\n"), start=1):
         line = text.strip().strip(" \t,;")
@@ -102,6 +102,12 @@ def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
             lines.clear()
         elif line and (line[0] != "#" or line[1:2].isdigit() or _HEX_COLOUR.match(line)):
             lines[number] = line
+    return lines
+
+
+def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
+    """The classes, whether a header was skipped, and whether the first class could be a title."""
+    lines = _class_lines(path)
     places, texts = [f"{path}, line {number}" for number in lines], list(lines.values())
     if texts and all(text.count(":") >= 3 and not text.split(":")[-1].isdecimal() for text in texts):
         texts = [" ".join(text.rsplit(":", 3)[:2]) for text in texts]  # CVAT's name:colour:parts:actions
@@ -109,6 +115,7 @@ def _text_rows(path: Path) -> tuple[list[_Row], bool, bool]:
     if texts and (texts[0].endswith(":") or texts[0] == IGNORE):  # LabelMe's first line is its label -1
         places, texts = places[1:], texts[1:]
 
+    # Up to three lines are a header, if the lines below them are numbered from 0 or fill the columns that it names.
     for start in range(1, min(len(texts) - 1, 4)):
         rows, header = _parse_lines(places[start:], texts[start:]), texts[start - 1]
         is_numbered = any(

@@ -28,7 +28,7 @@ def training_labels(
     config: Config, layouts: Sequence[Layout], masks: Collection[LabelHistogram], findings: Findings
 ) -> Labels:
     """The classes of all sources, matched by name. Masks give the numbering, and shapes add new names."""
-    drawn = [mask for mask in masks if mask.names]
+    drawn = [mask for mask in masks if mask.names]  # those that are filled from shapes
     shapes = _class_list(config, [layout for layout in layouts if layout.has_shapes], drawn, findings)
     rasters = [layout for layout in layouts if not layout.has_shapes]
     if not rasters:
@@ -74,10 +74,13 @@ def _labels(
         labels = _renumbered(labels, listed)
     else:
         names = listed.classes if listed else ()
+        # A list whose last line is the ignored label names the void there, unless --num-classes counts that line.
         is_last_void = len(names) == config.ignore_label + 1 != config.num_classes and listed and not listed.is_standard
         labels = replace(labels, names=names[:-1] if is_last_void else names)
-        if is_camvid(names) and labels.ignore == _WHITE and not labels.label_map:
-            labels = _with_camvids_void(labels, masks, findings)
+        has_default_void = labels.ignore == _WHITE and not labels.label_map
+        if is_camvid(names) and has_default_void and any(labels.count in mask.pixels for mask in masks):
+            findings.warnings.append(f"the classes are CamVid's, so the label {labels.count} is ignored as its void")
+            labels = replace(labels, label_map=(f"{labels.count}=void",))
     require(
         not labels.count or config.num_classes in (None, labels.count),
         f"{listed.location if listed else data_name(config)} names {labels.count} classes, and --num-classes is "
@@ -86,8 +89,7 @@ def _labels(
     labels = with_colours(labels, masks, config.palette, findings)
     labels = _without_nodata(config, labels, masks, findings)
     count = config.num_classes or labels.count
-
-    if not labels.label_map and _classes_in(masks, replace(labels, ignore=VOID)) == {0, _WHITE}:
+    if not labels.label_map and _is_black_and_white(masks, labels):
         require(
             count in (0, 2),
             f"The masks hold only 0 and 255, which makes two classes, not {count}. "
@@ -96,15 +98,18 @@ def _labels(
         findings.warnings.append("the masks hold only 0 and 255, which are read as the classes 0 and 1")
         labels = replace(labels, label_map=(f"{_WHITE}=1",))
     count = count or _infer_count(_classes_in(masks, labels))
-    is_binary = count == 2 and not labels.label_map and labels.ignore == _WHITE
-    unignored = replace(labels, ignore=VOID)
-    if white := [mask.location for mask in masks if is_binary and _classes_in([mask], unignored) == {0, _WHITE}]:
+    ignores_white = count == 2 and not labels.label_map and labels.ignore == _WHITE
+    if white := [mask.location for mask in masks if ignores_white and _is_black_and_white([mask], labels)]:
         more = f" (as do {len(white) - 1:,} other masks)" if white[1:] else ""
         findings.warnings.append(
             f"{white[0]}: holds only 0 and 255{more}, and 255 is ignored. If it marks class 1, pass --label-map 255=1"
         )
     require(count <= MAX_CLASSES, f"There can be at most {MAX_CLASSES} classes, not {count}.")
     return replace(labels, names=labels.names or numbered_names(count))
+
+
+def _is_black_and_white(masks: Collection[LabelHistogram], labels: Labels) -> bool:
+    return _classes_in(masks, replace(labels, ignore=VOID)) == {0, _WHITE}
 
 
 def _without_nodata(config: Config, labels: Labels, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
@@ -178,13 +183,6 @@ def _applicable_list(
     return listed.without_header()
 
 
-def _with_camvids_void(labels: Labels, masks: Collection[LabelHistogram], findings: Findings) -> Labels:
-    if not any(labels.count in mask.pixels for mask in masks):
-        return labels
-    findings.warnings.append(f"the classes are CamVid's, so the label {labels.count} is ignored as its void")
-    return replace(labels, label_map=(f"{labels.count}=void",))
-
-
 def _renumbered(labels: Labels, listed: ClassList) -> Labels:
     """The classes are the distinct names of the labels, numbered from 0."""
     names, classes = listed.names, {name: index for index, name in enumerate(listed.classes)}
@@ -252,7 +250,7 @@ def scoring_labels(args: EvaluateArgs, stored: Labels, masks: Collection[LabelHi
     )
     labels = with_colours(labels, masks, args.palette, findings)
     require(
-        labels.label_map or _classes_in(masks, replace(labels, ignore=VOID)) != {0, _WHITE} or labels.count > 2,
+        labels.label_map or labels.count > 2 or not _is_black_and_white(masks, labels),
         "The masks hold only 0 and 255, and 255 would not be scored. Pass --label-map 255=1, or 255=void.",
     )
     return labels

@@ -30,7 +30,7 @@ from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.classes import scoring_labels, training_labels
 from refinenet.data.demo import write_demo_data
 from refinenet.data.formats.shapes import note_shapes
-from refinenet.data.masks import MaskFacts, encode_labels, labels_differ, survey
+from refinenet.data.masks import MaskFacts, encode_labels, inspect_mask, labels_differ
 from refinenet.data.records import Entries, Layout, Pair, by_split
 from refinenet.data.resuming import resumed_labels
 from refinenet.data.samples import Loader, WholeImages
@@ -55,7 +55,7 @@ class SegmentationData(Data):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example(Record):
     pair: Pair
-    frame: ImageGeometry
+    geometry: ImageGeometry
     mask: MaskFacts
 
 
@@ -105,7 +105,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return {**splits, "train": list(dict.fromkeys(train))} if train or "train" in splits else splits
 
     def _read_source(self, source: DataSource, root: str | None, is_only: bool = False) -> list[Layout]:
-        """With several sources, the masks of each keep their own class list, so that classes are matched by name."""
+        """Unless it is the only one, a source's masks keep their own class list, so that classes match by name."""
         if (source, root) in self._found:
             return self._found[source, root]
         if source.second:
@@ -132,8 +132,9 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         return from_table(table)
 
     def inspect(self, entry: Pair) -> Example:
-        frame, digest = ImageGeometry.examine(entry.image)
-        example = Example(file=entry.image, digest=digest, frame=frame, pair=entry, mask=survey(entry, frame))
+        geometry, digest = ImageGeometry.examine(entry.image)
+        mask = inspect_mask(entry, geometry)
+        example = Example(file=entry.image, digest=digest, geometry=geometry, pair=entry, mask=mask)
         if isinstance(entry.mask, ImageFile) or not entry.mask.video:
             return example
         return replace(example, video=entry.mask.video, video_frame=entry.mask.frame or 0)
@@ -173,7 +174,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         for shapes, mask in repeats.items():
             location = shapes.mask.histogram.location
             try:
-                if mask.pair in self._pixels and labels_differ(mask.pair, shapes.pair, mask.frame, self.labels):
+                if mask.pair in self._pixels and labels_differ(mask.pair, shapes.pair, mask.geometry, self.labels):
                     raise BadSample(
                         f"{location}: differs from the mask of the same image ({mask.mask.histogram.location}). "
                         "Remove whichever is out of date, together with its copy of the image"
@@ -210,7 +211,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
     def samples(self, records: list[Example], split: str, stage: int = 0) -> Samples:
         pairs = [one.pair for one in records]
         if split != "train":
-            return WholeImages(pairs, [one.frame.upright_size for one in records], self._load)
+            return WholeImages(pairs, [one.geometry.upright_size for one in records], self._load)
         mean, _ = input_statistics(self.config.encoder, self.pixel_mappings[0].channels)
         augment = Augmentation.of(self.config, stage, mean)
         crops: Samples = method_part(self.config.method, "samples")(
@@ -244,7 +245,7 @@ class SegmentationDataset(Dataset[Config | EvaluateArgs, Pair, Example]):
         pair, labels = record.pair, self.labels
         if isinstance(pair.mask, ImageFile) and not labels.label_names and not labels.conflicting(pair.classes):
             return {"image": record.file, "mask": pair.mask}
-        mask = ImageFile(pair.image.name, partial(encode_labels, pair, record.frame, labels))
+        mask = ImageFile(pair.image.name, partial(encode_labels, pair, record.geometry, labels))
         return {"image": record.file, "mask": mask, "label_names": list(labels.label_names or labels.names)}
 
     def draw(self, batch: Batch) -> Image.Image:

@@ -55,32 +55,33 @@ class MaskFacts:
     """The number of shapes of each kind. `flat` shapes have no area, and `hidden` ones fill no pixel."""
 
 
-def read_mask(pair: Pair, image: ImageGeometry) -> Mask:
+def read_mask(pair: Pair, geometry: ImageGeometry) -> Mask:
     if not isinstance(pair.mask, ImageFile):
-        return _fill(*align(pair.mask.read(), image), image)
-    mask = _decode(pair.mask, image, _grid_orientation(pair.mask, pair.image, image))
+        return _fill(*align(pair.mask.read(), geometry), geometry)
+    mask = _decode(pair.mask, geometry, _grid_orientation(pair.mask, pair.image, geometry))
     return replace(mask, histogram=replace(mask.histogram, classes=pair.classes))
 
 
-def survey(pair: Pair, image: ImageGeometry) -> MaskFacts:
+def inspect_mask(pair: Pair, geometry: ImageGeometry) -> MaskFacts:
     """Check that the labels can be read and fit their image. The result is cached between runs."""
     if not isinstance(pair.mask, ImageFile):
-        return _survey_shapes(*align(pair.mask.read(), image), image)
+        return _inspect_shapes(*align(pair.mask.read(), geometry), geometry)
 
     def count() -> Any:
-        found = read_mask(pair, image).histogram
+        found = read_mask(pair, geometry).histogram
         return list(found.pixels.items()), found.is_rgb, list(found.palette.items()), found.nodata
 
-    question = f"labels in {image}, on a grid with the orientation {_grid_orientation(pair.mask, pair.image, image)}"
+    orientation = _grid_orientation(pair.mask, pair.image, geometry)
+    question = f"labels in {geometry}, on a grid with the orientation {orientation}"
     (pixels, is_rgb, palette, nodata), digest = pair.mask.examine(question, count)
     colours = {value: (red, green, blue) for value, (red, green, blue) in palette}
     histogram = LabelHistogram(pair.mask.location, dict(pixels), is_rgb, colours, classes=pair.classes, nodata=nodata)
     return MaskFacts(histogram, digest)
 
 
-def labels_differ(first: Pair, second: Pair, image: ImageGeometry, labels: Labels) -> bool:
+def labels_differ(first: Pair, second: Pair, geometry: ImageGeometry, labels: Labels) -> bool:
     """Whether two labellings of an image disagree by more than rasterisation at the outlines explains."""
-    ours, theirs = (read_mask(pair, image).classes(labels) for pair in (first, second))
+    ours, theirs = (read_mask(pair, geometry).classes(labels) for pair in (first, second))
     is_labelled = (ours != VOID) & (theirs != VOID)
     differs = (ours != theirs) & is_labelled
     squares = differs[:-2] & differs[1:-1] & differs[2:]
@@ -88,36 +89,36 @@ def labels_differ(first: Pair, second: Pair, image: ImageGeometry, labels: Label
     return bool(has_square or len(np.setxor1d(ours[is_labelled], theirs[is_labelled])))
 
 
-def _grid_orientation(mask: ImageFile, image: ImageFile, frame: ImageGeometry) -> int | None:
+def _grid_orientation(mask: ImageFile, image: ImageFile, geometry: ImageGeometry) -> int | None:
     """The orientation of the image, if both are georeferenced. Their stored pixels must then coincide on the map."""
     if (own := Grid.of(mask)) is None or (wanted := Grid.of(image)) is None:
         return None
-    if difference := own.difference(wanted, wanted.size or frame.size):
+    if difference := own.difference(wanted, wanted.size or geometry.size):
         raise BadSample(
             f"{mask.location}: the georeferencing of the mask disagrees with its image's: {difference}. Resample it to "
             "the image's grid (gdalwarp -r near), or correct its georeferencing if the pixels do match"
         )
-    return wanted.orientation or frame.orientation
+    return wanted.orientation or geometry.orientation
 
 
-def encode_labels(pair: Pair, image: ImageGeometry, labels: Labels) -> bytes:
+def encode_labels(pair: Pair, geometry: ImageGeometry, labels: Labels) -> bytes:
     """A PNG of the labels as `labels` numbers them before its label map, with the ignored label for void."""
     names = labels.label_names or labels.names
-    values = read_mask(pair, image).classes(replace(labels, names=names, label_names=(), label_map=()))
+    values = read_mask(pair, geometry).classes(replace(labels, names=names, label_names=(), label_map=()))
     values[values == VOID] = labels.ignore if labels.ignore >= 0 else MAX_LABEL
     encoded = io.BytesIO()
     Image.fromarray(values.astype(np.uint8 if values.max() < 256 else np.uint16)).save(encoded, "PNG")
     return encoded.getvalue()
 
 
-def _decode(file: ImageFile, image: ImageGeometry, grid_orientation: int | None) -> Mask:
+def _decode(file: ImageFile, geometry: ImageGeometry, grid_orientation: int | None) -> Mask:
     """Rotate a mask by its own EXIF tag, or by its image's if it shares its grid or only fits it as stored."""
     mask, orientation, nodata = _open(file)
     mask = turned_upright(mask, grid_orientation or orientation)
-    if image.upright_size != mask.size == image.size:
-        mask = turned_upright(mask, image.orientation)
-    if mask.size != image.upright_size:
-        sizes = [f"{width}x{height}" for width, height in (mask.size, image.upright_size)]
+    if geometry.upright_size != mask.size == geometry.size:
+        mask = turned_upright(mask, geometry.orientation)
+    if mask.size != geometry.upright_size:
+        sizes = [f"{width}x{height}" for width, height in (mask.size, geometry.upright_size)]
         raise BadSample(f"{file.location}: the mask is {sizes[0]}, and its image {sizes[1]}")
 
     if is_rgb := mask.mode in ("RGB", "RGBA"):
@@ -172,24 +173,26 @@ def _open(file: ImageFile) -> tuple[Image.Image, int, int | None]:
     return mask, raster.orientation, int(nodata or 0) if is_label else None
 
 
-def _fill(annotation: Annotation, is_upright: bool, image: ImageGeometry) -> Mask:
+def _fill(annotation: Annotation, is_upright: bool, geometry: ImageGeometry) -> Mask:
     """Rasterise the shapes, each with its own value from 1."""
     assert annotation.size is not None
     numbered = [(shape, value) for value, shape in enumerate(annotation.shapes, 1)]
     values = rasterize(numbered, annotation.size, 0, annotation.location)
-    values = values if is_upright else np.asarray(turned_upright(Image.fromarray(values), image.orientation))
+    values = values if is_upright else np.asarray(turned_upright(Image.fromarray(values), geometry.orientation))
     return Mask(values, LabelHistogram(annotation.location, _count_values(values), names=_names(annotation)))
 
 
-def _survey_shapes(annotation: Annotation, is_upright: bool, image: ImageGeometry) -> MaskFacts:
-    content = hashlib.sha256(repr((image, is_upright)).encode())
+def _inspect_shapes(annotation: Annotation, is_upright: bool, geometry: ImageGeometry) -> MaskFacts:
+    # The digest is part of a run's fingerprint, so stored runs resume only as long as this text stays the same.
+    placement = f"(Frame(size={geometry.size}, orientation={geometry.orientation}), {is_upright})"
+    content = hashlib.sha256(placement.encode())
     for shape in annotation.shapes:
         content.update(repr((shape.label, shape.kind, [len(part) for part in shape.parts])).encode())
         for array in (*shape.parts, *([np.packbits(shape.bitmap())] if shape.bitmap else ())):
             content.update(array.tobytes())
 
     def count() -> Any:
-        return list(_fill(annotation, is_upright, image).histogram.pixels.items())
+        return list(_fill(annotation, is_upright, geometry).histogram.pixels.items())
 
     pixels = dict(cached(f"filled shapes/{content.hexdigest()}", count))
     kinds = Counter[str](

@@ -35,8 +35,8 @@ class Loader:
         """The class of each pixel, as a 32-bit image."""
 
         def decode() -> Image.Image:
-            frame, _ = ImageGeometry.examine(pair.image)
-            return Image.fromarray(read_mask(pair, frame).classes(self.labels))
+            geometry, _ = ImageGeometry.examine(pair.image)
+            return Image.fromarray(read_mask(pair, geometry).classes(self.labels))
 
         return self._cache.get(pair, decode)
 
@@ -115,7 +115,6 @@ class WholeImages(Samples):
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         pairs = [self._pairs[key.index] for key in keys]
-        labels = [
-            to_tensor(self._load.classes(pair))[0].short() for pair in pairs
-        ]  # first, as decoding these needs most memory
+        # The labels come first, because decoding them needs the most memory.
+        labels = [to_tensor(self._load.classes(pair))[0].short() for pair in pairs]
         return {"image": [to_tensor(self._load.image(pair)) for pair in pairs], "labels": labels}

@@ -20,7 +20,7 @@ from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
 from refinenet.data.formats.benchmarks import ade20k_classes
 from refinenet.data.formats.cityscapes import from_cityscapes
-from refinenet.data.formats.folders import find_masks, pair_named, refuse_label_sets, role_folders, to_splits
+from refinenet.data.formats.folders import find_masks, pair_named, role_folders, to_splits
 from refinenet.data.formats.lists import (
     LIST_FOLDERS,
     divide_by_ids,
@@ -48,7 +48,10 @@ _LAYOUTS = {
     "Cityscapes": "leftImg8bit/NAME_leftImg8bit.png with gtFine/NAME_gtFine_labelIds.png",
     "Ultralytics masks": "data.yaml with masks_dir, images/train/NAME.jpg and masks/train/NAME.png",
 }
-_HINT = "For any other layout, name its two parts: --images FOLDER --annotations FOLDER_OR_FILE."
+_HINT = (
+    "For any other layout, name its two parts: --images FOLDER --annotations FOLDER_OR_FILE. If the masks lie beside "
+    "their images under other names, first move each set of them into a folder."
+)
 _MAX_READINGS = 6  # folders that the summary lists
 _NOT_DATA = re.compile(r"\..*|__MACOSX|(readme|licen[cs]e).*", re.IGNORECASE)
 
@@ -80,7 +83,6 @@ def _parents(path: Path) -> list[Path]:
 def _finish_layouts(layouts: list[Layout], path: Path, folders: Sequence[Path], findings: Findings) -> list[Layout]:
     """Report which folders hold images and masks, and attach the first class file in `folders`."""
     if not layouts:
-        refuse_label_sets(path)
         exports = {one.name: one.layout for one in known_formats() if one.name not in WITHOUT_REGIONS}
         raise unknown_layout(path, "segmentation data", _LAYOUTS | exports, _HINT)
     first = layouts[0]

@@ -1,4 +1,4 @@
-"""The entry point of the preset `best`, which passes on to the recipe of a method."""
+"""The entry point of the preset `best`, which calls the recipe of a method."""
 
 from pathlib import Path
 

@@ -1,44 +1,26 @@
 """areas.csv: how much of each image each class covers."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.inference.tiling import strips
-from accelvision_common.io.spreadsheet import write_csv
 from refinenet.segmentation.decoding import count_pixels
 
 if TYPE_CHECKING:
     from refinenet.data.formats.grids import Grid
 
 AREAS_FILE = "areas.csv"
-_HEADER = ("picture", "class_index", "class", "pixels", "share", "map_area")
+AREAS_HEADER = ("picture", "class_index", "class", "pixels", "share", "map_area")
 
 _PROJECTED = 1  # GeoTIFF's model type
 _WEB_MERCATOR, _WORLD_MERCATOR = (3857, 3785), 3395  # EPSG codes
 _CYLINDRICAL = (3832, 3994, 4087, 32662)  # EPSG codes of other Mercator and of equirectangular maps
 _CYLINDRICAL_METHODS = (7, 17, 20)  # GeoTIFF's codes for Mercator, equirectangular and Miller
 _EARTH_RADIUS, _ECCENTRICITY_SQUARED = 6378137.0, 0.00669438  # WGS 84
-
-
-@dataclass(frozen=True)
-class Areas:
-    image: str
-    pixels: list[int]
-    """The pixel count of each class."""
-    on_map: list[float] | None
-    """The area of each class, for a projected GeoTIFF."""
-
-    def rows(self, names: Sequence[str]) -> Iterator[tuple[object, ...]]:
-        total = sum(self.pixels)
-        for index, (name, pixels) in enumerate(zip(names, self.pixels, strict=True)):
-            on_map = None if self.on_map is None else float(f"{self.on_map[index]:.12g}")
-            yield self.image, index, name, pixels, float(f"{pixels / total:.6g}"), on_map
 
 
 def map_areas(classes: NDArray[Any], count: int, grid: "Grid") -> list[float] | None:
@@ -66,5 +48,9 @@ def map_areas(classes: NDArray[Any], count: int, grid: "Grid") -> list[float] | 
     return list(map(float, pixel_area * areas))
 
 
-def write_areas(path: Path, areas: Iterable[Areas], names: Sequence[str]) -> None:
-    write_csv(path, _HEADER, (row for one in areas for row in one.rows(names)))
+def area_rows(image: str, pixels: Sequence[int], on_map: Sequence[float] | None, names: Sequence[str]) -> Iterator[Any]:
+    """An image's rows. `pixels` and, for a projected GeoTIFF, `on_map` have a value for each class."""
+    total = sum(pixels)
+    for index, name in enumerate(names):
+        area = None if on_map is None else float(f"{on_map[index]:.12g}")
+        yield image, index, name, pixels[index], float(f"{pixels[index] / total:.6g}"), area

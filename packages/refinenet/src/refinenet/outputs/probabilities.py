@@ -6,7 +6,6 @@ import numpy as np
 
 from refinenet.segmentation.decoding import Prediction
 
-PROBABILITIES_PATTERN = "{}.probabilities.npy"
 _TYPE = np.dtype("<f2")
 
 

@@ -2,13 +2,13 @@
 
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from PIL import Image
 
 from accelvision_common.inference.pipeline import Writer
 from accelvision_common.inference.sinks import Sink
+from accelvision_common.io.spreadsheet import write_csv
 from accelvision_common.media.decoders import TIFF_SIGNATURES
 from accelvision_common.media.images import ImageFile
 from accelvision_common.media.video.clips import Frame
@@ -16,16 +16,12 @@ from accelvision_common.storage.outputs import Outputs
 from refinenet.arguments import PredictOptions
 from refinenet.config import Format
 from refinenet.drawing import label_image
-from refinenet.outputs.areas import AREAS_FILE, Areas, write_areas
-from refinenet.outputs.probabilities import PROBABILITIES_PATTERN, write_probabilities
+from refinenet.outputs.areas import AREAS_FILE, AREAS_HEADER, area_rows
+from refinenet.outputs.probabilities import write_probabilities
 from refinenet.segmentation.decoding import Prediction, count_pixels
 from refinenet.segmentation.labels import Labels
 
-_PATTERNS: dict[Format, str] = {
-    "mask": "{}.png",
-    "overlay": "{}.overlay.jpg",
-    "probabilities": PROBABILITIES_PATTERN,
-}
+_PATTERNS: dict[Format, str] = {"mask": "{}.png", "overlay": "{}.overlay.jpg", "probabilities": "{}.probabilities.npy"}
 _GEOTIFF_PATTERN = "{}.mask.tif"  # NAME.tif would replace the input if both share a folder
 
 
@@ -66,20 +62,20 @@ class SegmentationWriter(Writer[Image.Image, Prediction]):
                 with sink.file(_GEOTIFF_PATTERN) as scratch:
                     georeference.write(scratch, mask)
         if "probabilities" in formats:
-            with sink.file(PROBABILITIES_PATTERN) as scratch:
+            with sink.file(_PATTERNS["probabilities"]) as scratch:
                 write_probabilities(scratch, result)
         if "areas" in formats:
             on_map = georeference.map_areas(classes, labels.count) if georeference else None
-            sink.summary["areas"] = asdict(
-                Areas(sink.source.name, count_pixels(classes, labels.count).tolist(), on_map)
-            )
+            pixels = count_pixels(classes, labels.count).tolist()
+            sink.summary["areas"] = {"image": sink.source.name, "pixels": pixels, "on_map": on_map}
         if self._polygons:
             self._polygons.write(classes, sink)
 
     def write_summary(self, sinks: Sequence[Sink], folder: Path, outputs: Outputs) -> None:
         if "areas" in self.formats:
+            rows = (row for sink in sinks for row in area_rows(**sink.summary["areas"], names=self.labels.names))
             with outputs.writing(folder / AREAS_FILE) as scratch:
-                write_areas(scratch, (Areas(**sink.summary["areas"]) for sink in sinks), self.labels.names)
+                write_csv(scratch, AREAS_HEADER, rows)
         if self._polygons:
             self._polygons.write_summary(sinks, folder, outputs)
 

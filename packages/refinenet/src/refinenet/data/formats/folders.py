@@ -4,8 +4,7 @@ That covers images/ with masks/, mmsegmentation's img_dir and ann_dir, Roboflow'
 sample.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -36,7 +35,6 @@ Matches = dict[Path, list[Path]]
 """Each image with the files that could be its mask."""
 
 _MASK_ENDING = r"_(mask|label|l)$"
-_NAME_AND_ENDING = re.compile(r"(.+)([-_. ][^-_. ]+)")
 _MAX_LABELS = 64  # in a file that could be a mask
 
 
@@ -54,8 +52,9 @@ def find_masks(root: Path, annotated: Collection[Path] = ()) -> Matches:
     matches |= _pair_by_words(
         root, [file for file in rest if file not in used], by_suffix=not matches and not annotated
     )
-    unannotated = {folder: files for folder, files in folders.items() if files[0] not in annotated}
-    _refuse_unclear_labels(root, matches, unannotated, may_lack=bool(annotated))
+    if matches or not annotated:  # otherwise the labels are shapes
+        unannotated = {folder: files for folder, files in folders.items() if files[0] not in annotated}
+        _refuse_unclear_labels(root, matches, unannotated)
 
     masks = {mask for own in matches.values() for mask in own}
     for folder in {image.parent for image in matches}:
@@ -76,25 +75,6 @@ def pair_named(images: Path, masks: Path) -> Matches:
     found = pair_files(images, files, masks, without_arrays(labels), _MASK_ENDING).candidates
     labelled = {image.parent for image, own in found.items() if own}
     return {image: own for image, own in found.items() if image.parent in labelled}
-
-
-def refuse_label_sets(root: Path) -> None:
-    """Explain how to read a folder whose masks lie beside their images under unknown endings, as NAME_1stHO.png."""
-    files = find_files(root, MASK_SUFFIXES) if root.is_dir() else []
-    stems = {file.with_suffix("") for file in files}
-    sets: dict[tuple[Path, str], int] = Counter()
-    for file in files:
-        parts = _NAME_AND_ENDING.fullmatch(file.stem)
-        if parts and file.with_name(parts[1]) in stems and file.suffix.lower() not in JPEG_SUFFIXES:
-            sets[file.parent, parts[2] + file.suffix] += 1
-    readings: dict[str, list[str | Path]] = {}
-    for ending in sorted({ending for (_, ending), count in sets.items() if count > 1}):
-        folders = [folder for folder, own in sets if own == ending]
-        targets = [f"{folder.resolve()}{Path(ending).stem}" for folder in folders]
-        readings[f"*{ending}"] = ["--images", *folders, "--annotations", *targets]
-    if readings:
-        problem = f"{root} has files beside its images that may be masks: {', '.join(readings)}."
-        raise ambiguous(f"{problem} First move each set into the folder that --annotations names below.", readings)
 
 
 def to_splits(matches: Matches, root: Path, findings: Findings, others: Iterable[Path] = ()) -> dict[str, Entries]:
@@ -158,49 +138,56 @@ def role_folders(image: Path, mask: Path) -> tuple[Path, Path]:
     return (image.parent, mask.parent) if shared is None else (Path(*first[: shared + 1]), Path(*second[: shared + 1]))
 
 
-def _refuse_unclear_labels(root: Path, matches: Matches, folders: Mapping[Path, list[Path]], may_lack: bool) -> None:
-    """Refuse data in which a folder that was not paired could be the labels, and give the flags for each such folder.
-
-    With `may_lack`, data without any pair is not refused, since its labels are shapes.
-    """
-    below: dict[Path, list[Path]] = defaultdict(list)
+def _refuse_unclear_labels(root: Path, matches: Matches, folders: Mapping[Path, list[Path]]) -> None:
+    """Refuse data in which a folder that was not paired could be the labels, and give the flags for each choice."""
+    below: dict[Path, list[Path]] = defaultdict(list)  # the files in each folder and in its sub-folders
     for folder, files in folders.items():
         for above in {folder, *folder.parents} - {root, *root.parents}:
             below[above] += files
-    places = defaultdict(list)
+    used = {file for image, own in matches.items() for file in (image, *own)}
+    unused = {folder: below[folder] for folder in sorted(below) if used.isdisjoint(below[folder])}
+
+    paired = defaultdict(list)  # the images of each pair of an image folder and a mask folder
     for image, candidates in matches.items():
         for mask in candidates:
-            places[role_folders(image, mask)].append(image)
-    options: dict[str, dict[Path, Path]] = defaultdict(dict)
-    for images, masks in places:
-        options[masks.name][images] = masks
-    if not matches and not may_lack:
-        places |= {(folder, folder): files for folder, files in below.items() if names_images(folder.name)}
+            paired[role_folders(image, mask)].append(image)
+    if matches:
+        searched = {(images, masks): files for (images, masks), files in paired.items() if images != masks}
+    else:
+        searched = {(folder, folder): files for folder, files in below.items() if names_images(folder.name)}
+    rivals = _rival_folders(searched, unused)
+    if not rivals:
+        return
 
-    used = {file for image, own in matches.items() for file in (image, *own)}
+    choices: dict[str, dict[Path, Path]] = defaultdict(dict)  # by name: the labels of each folder of images
+    for name, images, labels in [*((masks.name, images, masks) for images, masks in paired), *rivals]:
+        choices[name][images] = labels
+    readings: dict[str, list[str | Path]] = {
+        f"{name}/": ["--images", *own, "--annotations", *own.values()] for name, own in sorted(choices.items())
+    }
+    what = "several folders that could be the labels" if len(readings) > 1 else "a folder that may be the labels"
+    raise ambiguous(f"{root} has {what}: {', '.join(readings)}.", readings)
+
+
+def _rival_folders(
+    searched: Mapping[tuple[Path, Path], list[Path]], unused: Mapping[Path, list[Path]]
+) -> list[tuple[str, Path, Path]]:
+    """The unused folders near each mask folder that could label its images, as (name, images, labels)."""
     nearby: dict[Path, list[Path]] = defaultdict(list)  # the unused folders one or two levels below each folder
-    for folder in sorted(folder for folder, files in below.items() if used.isdisjoint(files)):
+    for folder in unused:
         nearby[folder.parent].append(folder)
         nearby[folder.parent.parent].append(folder)
-    is_unclear = False
-    for (images, masks), files in places.items():
+    rivals = []
+    for (images, masks), files in searched.items():
         found: list[Path] = []
-        for folder in nearby[masks.parent] if images != masks or not matches else ():
+        for folder in nearby[masks.parent]:
             name = folder.relative_to(masks.parent)
             is_apart = not folder.is_relative_to(images) and folder.parent not in found
-            if (
-                is_apart
-                and split_words(name.parts) == split_words([masks.name])
-                and _could_label(images, files, folder, below[folder])
-            ):
+            has_same_split = split_words(name.parts) == split_words([masks.name])
+            if is_apart and has_same_split and _could_label(images, files, folder, unused[folder]):
                 found.append(folder)
-                options[name.as_posix()][images], is_unclear = folder, True
-    if is_unclear:
-        readings: dict[str, list[str | Path]] = {
-            f"{name}/": ["--images", *own, "--annotations", *own.values()] for name, own in sorted(options.items())
-        }
-        what = "several folders that could be the labels" if len(readings) > 1 else "a folder that may be the labels"
-        raise ambiguous(f"{root} has {what}: {', '.join(readings)}.", readings)
+                rivals.append((name.as_posix(), images, folder))
+    return rivals
 
 
 def _could_label(image_folder: Path, images: Sequence[Path], folder: Path, files: Sequence[Path]) -> bool:

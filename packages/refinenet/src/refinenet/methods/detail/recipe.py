@@ -130,11 +130,8 @@ def _train_decoder(
     name = choices.config.encoder.name
     rows = max((rows for rows in _PATCH_ROWS if rows <= finest and needed * cost(name, rows) <= passes), default=16)
     size, stride = _working_size(choices, survey, rows)
-    choices.choose(
-        "stages.crop_size",
-        stride * max(round(192 / stride), 8),
-        "small, because the cached features already have the context",
-    )
+    crop = stride * max(round(192 / stride), 8)
+    choices.choose("stages.crop_size", crop, "small, because the cached features already have the context")
 
     rows = (size or round(survey.shorter_side)) // stride
     view_bytes = survey.aspect * rows**2 * 2 * _WIDTHS.get(name, _WIDTHS[_SMALL]) * 2  # two blocks, in float16

@@ -206,11 +206,13 @@ def test_the_recipe_follows_the_data_and_the_budget():
         return choices.config
 
     video = write_poses("video.npz", from_all_sides(walker(count=100, pace=0.3)), frame_ids=range(100))
-    photos = write_npz("photos.npz")
-    assert (chosen(video).skeleton, chosen(photos).skeleton) == ("h36m", None)
-    assert chosen(video).regressor.epochs > 5 * chosen(photos).regressor.epochs
-    widths = [chosen(photos, *budget).regressor.width for budget in ((1, True), (10, True), (60, False))]
+    stills = write_npz("stills.npz")
+    assert (chosen(video).skeleton, chosen(stills).skeleton) == ("h36m", None)
+    assert chosen(video).regressor.epochs > 5 * chosen(stills).regressor.epochs
+    widths = [chosen(stills, *budget).regressor.width for budget in ((1, True), (10, True), (60, False))]
     assert widths[0] < widths[1] < widths[2]
+    on_device = chosen(stills, on_host=False)
+    assert (on_device.eval_every, on_device.save_every, chosen(stills).eval_every) == (10_000, 10_000, 2500)
 
 
 @pytest.mark.slow

@@ -70,13 +70,13 @@ def test_ids_survive_a_table():
     np.testing.assert_equal(ours.identifiers(), theirs.identifiers())
 
 
-def test_each_video_of_openpose_is_a_clip_and_a_damaged_frame_costs_no_other():
+def test_each_video_of_openpose_is_a_clip_and_a_damaged_frame_is_skipped():
     exports.openpose(folder("data/left"))
     exports.openpose(folder("data/right"))
     Path("data/right/run_000000000009_keypoints.json").write_text('{"version": 1.3, "peo')
     keypoints, findings = read_all("data")
     assert (len(set(keypoints.clips)), keypoints.frames[8:].tolist()) == (2, [8, 8, 10, 10, 11, 11])
-    assert [error.partition(",")[0] for error in findings.errors] == ["data/right/run_000000000009_keypoints.json"]
+    assert [error.partition(":")[0] for error in findings.errors] == ["data/right/run_000000000009_keypoints.json"]
 
 
 def test_numbered_photos_are_no_frames():

@@ -20,6 +20,7 @@ from c3dpo.methods.factorization.config import LossConfig, NetworkConfig
 from c3dpo.methods.factorization.lifter import Lifter
 from c3dpo.methods.factorization.losses import rigidity
 from c3dpo.methods.factorization.rigid_start import rigid_shape
+from c3dpo.spec import ModelSpec
 
 
 def views(seed):
@@ -32,7 +33,8 @@ def views(seed):
 
 
 def lifter(normalize, camera):
-    return Lifter(9, NetworkConfig(width=16, blocks=1, init_std=0.3), normalize, camera).eval()
+    network = NetworkConfig(width=16, blocks=1, init_std=0.3)
+    return Lifter(ModelSpec(points=9, network=network, normalize=normalize, camera=camera)).eval()
 
 
 @pytest.mark.parametrize("seed", range(3))

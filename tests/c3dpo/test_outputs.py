@@ -20,8 +20,8 @@ from tests.support import refused
 
 
 def scene_of(name, points, frames):
-    skeleton = SKELETONS[name]
-    return Scene("", [Motion("0", np.array(frames), points)], skeleton.joints, skeleton.bones, 60)
+    skeleton, frames = SKELETONS[name], np.array(frames)
+    return Scene("", [Motion("0", frames, points)], skeleton.joints, skeleton.bones, 60, (frames, frames / 60))
 
 
 def played(data):

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,11 @@ def test_results_are_in_the_inputs_units(trained):
     np.testing.assert_allclose(lift(POINTS / 50 + 7), found / 50 + (7, 7, 0), atol=1e-4)
     assert np.array_equal(lift(np.nan_to_num(POINTS, nan=1e30), VISIBLE), found)
     assert np.array_equal(lift(POINTS, mirror=True), found * (1, 1, -1))
+
+
+def test_an_unknown_skeleton_is_refused_with_the_known_ones(trained):
+    with pytest.raises(UserError, match="coco17"):
+        c3dpo.load(trained)(POINTS, skeleton="coco")
 
 
 def test_predict_keeps_the_order_of_the_inputs_points_and_samples(trained, capsys):
@@ -63,7 +69,7 @@ def test_a_point_cloud_has_z_up():
     assert cloud[:, :3].tolist() == [[0, 0, 1], [0, 0, -1]]
 
 
-def test_a_bad_file_or_sample_does_not_cost_the_others(trained, capsys):
+def test_a_bad_file_or_sample_does_not_stop_the_others(trained, capsys):
     Path("in/deep").mkdir(parents=True)
     write_npz("in/deep/good.npz")
     Path("in/bad.json").write_text("{")
@@ -74,7 +80,7 @@ def test_a_bad_file_or_sample_does_not_cost_the_others(trained, capsys):
         cli("predict", "--model", trained, "--input", "in", "--output", "out")
     errors = capsys.readouterr().err
     assert stop.value.code == 1
-    assert "bad.json, line 1" in errors
+    assert re.search(r"bad\.json: .*line 1", errors)
     assert "partly.npz, sample 5" in errors
     assert np.isfinite(np.load("out/deep/good.npz")["points"]).all()
     assert np.isnan(np.load("out/partly.npz")["points"]).any((1, 2)).nonzero()[0].tolist() == [4]

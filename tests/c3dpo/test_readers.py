@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from accelvision_common.errors import UserError
-from c3dpo.skeletons.bones import H36M_BONES, infer_bones, read_skeleton
+from c3dpo.skeletons.bones import infer_bones, read_skeleton
+from c3dpo.skeletons.known import SKELETONS
 from tests.c3dpo.support import coco, entries, read, write_json, write_npz
 
 LABELS = """scorer,Ann,Ann,Ann,Ann,Ann,Ann
@@ -164,8 +165,8 @@ def test_points_beyond_a_pascal3d_box_are_hidden():
         ("a.csv", LABELS.replace("x,y,x,y,x,y", "x,y,z,x,y,z"), "in 3D already"),
         ("a.csv", LABELS + LABELS.replace("tail", "paw"), "line 7, starts another table"),
         ("a.csv", LABELS.replace("tail,tail", "snout,snout"), "snout has two columns of x"),
-        ("a.json", '{"data": [', "line 1, column 11"),
-        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", '{"data": [', "line 1 column 11"),
+        ("a.json", "[" * 100_000, "a.json: not valid JSON"),
         ("a.json", "{}", "holds no keypoints"),
         ("a.json", '{"annotations": [{"bbox": [1, 2, 3, 4]}]}', "no annotation with keypoints"),
         ("a.npz", "PK", ".npz file"),
@@ -214,4 +215,4 @@ def test_real_files(real_data):
     assert {name: (*points.visible.shape, len(points.bones)) for name, (points, _) in found.items()} == expected
     assert not any(findings.errors for _, findings in found.values())
     assert (~found["dlc_reaching.csv"][0].visible).sum() == 42
-    assert set(infer_bones(read(real_data / "c3dpo" / "cmu17_train.json.gz")[0])) == set(H36M_BONES)
+    assert set(infer_bones(read(real_data / "c3dpo" / "cmu17_train.json.gz")[0])) == set(SKELETONS["h36m"].bones)

@@ -61,6 +61,18 @@ def test_unrelated_videos_of_one_length_stay_apart():
     assert (len(files(data.val)), len(data.val.keypoints), data.neighbours.cameras) == (1, 120, 1)
 
 
+@pytest.mark.parametrize("pattern", [r"(\w)", r"cam(\d)"])
+def test_cameras_is_refused_for_still_images(pattern):
+    document = coco()
+    for number, annotation in enumerate(document["annotations"]):
+        annotation["image_id"] = number
+    document["images"] = [{"id": number, "file_name": f"{'x' * (number + 1)}.jpg"} for number in range(24)]
+    data = write_json("stills.json", document)
+    with pytest.raises(UserError, match=r"--cameras .* still images"):
+        data_of(data, cameras=pattern)
+    assert not any(data_of(data, cameras="()").train.keypoints.takes)
+
+
 def test_cameras_names_the_rigs(capsys):
     Path("set").mkdir()
     for index in range(10):  # nothing but the names ties these together

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from accelvision_common.data.findings import Findings
 from accelvision_common.errors import UserError
 from c3dpo.data.fitting import adapt_to_model
 from c3dpo.data.formats.files import read_file
@@ -65,7 +66,7 @@ def test_skeletons_of_one_size_are_told_apart(name):
 def test_joints_never_go_into_another_skeletons_slots(ours, theirs, named):
     def fit(name):
         keypoints, _ = read_points(people(name))
-        return adapt_to_model(keypoints, spec, "the model", Reading(0.5))
+        return adapt_to_model(keypoints, spec, "the model", Findings())
 
     skeleton = SKELETONS[theirs]
     spec = ModelSpec(points=len(skeleton.joints), bones=skeleton.bones)

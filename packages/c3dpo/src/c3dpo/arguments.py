@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from accelvision_common.config import arguments
 from accelvision_common.errors import require
@@ -76,6 +76,8 @@ class PredictOptions(_ReadingArgs):
         require(self.subject_size is None or 0 < self.subject_size < math.inf, "--subject-size must be above 0.")
         require(0 <= self.smoothing < math.inf, "--smoothing is a frequency in Hz, or 0 for none.")
         require(0 <= self.max_gap < math.inf, "--max-gap is a time in seconds, or 0 to fill no gaps.")
+        known = get_args(SkeletonName)
+        require(self.skeleton in (None, *known), f"The skeleton {self.skeleton!r} is not one of {', '.join(known)}.")
         require(self.written, "--formats needs at least one of npz, png, csv, trc, glb and mp4.")
 
 
@@ -83,6 +85,7 @@ class PredictOptions(_ReadingArgs):
 class PredictArgs(PredictOptions, arguments.PredictArgs):
     @property
     def max_inputs(self) -> None:
+        """--max-samples limits the samples of each file, and not the number of files."""
         return None
 
 

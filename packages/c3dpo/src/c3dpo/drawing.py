@@ -1,6 +1,7 @@
 """Draws skeletons as images and as point clouds. Points are (N, 3), with NaN for absent ones."""
 
 import colorsys
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,10 @@ from PIL import Image, ImageDraw
 from accelvision_common.media.drawing import contact_sheet
 from c3dpo.config import Bones
 from c3dpo.keypoints.records import Floats, Mask
+from c3dpo.motion.smoothing import is_present
 
-_CELL, _OVERSAMPLING = 160, 2  # pixels
+OVERSAMPLING = 2
+_CELL = 160  # pixels
 _DOTS_PER_BONE = 24
 _VIEWPOINTS = {
     "as the camera sees it (hollow points were hidden)": np.eye(3),
@@ -50,31 +53,38 @@ def point_cloud(shape: Floats, bones: Bones) -> Floats:
         along = np.linspace(shape[a], shape[b], _DOTS_PER_BONE)
         dots.append(np.concatenate([along, np.tile(colours[b], (_DOTS_PER_BONE, 1))], 1))
     cloud = np.concatenate(dots)[:, [0, 2, 1, 3, 4, 5]] * (1, 1, -1, 1, 1, 1)
-    return np.asarray(cloud[_present(cloud)], np.float32)
+    return np.asarray(cloud[is_present(cloud)], np.float32)
 
 
 def _cell(shape: NDArray[np.floating], shown: Mask, bones: Bones) -> Image.Image:
     """Draws a shape that lies within the unit ball, seen along z."""
-    side = _CELL * _OVERSAMPLING
+    side = _CELL * OVERSAMPLING
     image = Image.new("RGB", (side, side), (248, 248, 248))
-    pen, present = ImageDraw.Draw(image), _present(shape)
-    positions = [tuple(position) for position in (side / 2 + 0.46 * side * shape[:, :2]).tolist()]
     colours = [tuple(colour) for colour in _colours(shape).tolist()]
-    whole = [(a, b) for a, b in bones if present[a] and present[b]]
-    for a, b in sorted(whole, key=lambda bone: -shape[bone[0], 2] - shape[bone[1], 2]):  # the farthest first
-        pen.line([positions[a], positions[b]], colours[b], width=2 * _OVERSAMPLING)
-    for slot in np.flatnonzero(present):
-        fill = colours[slot] if shown[slot] else "white"
-        pen.circle(positions[slot], 3 * _OVERSAMPLING, fill, colours[slot], _OVERSAMPLING)
+    draw_skeleton(ImageDraw.Draw(image), side / 2 + 0.46 * side * shape, bones, colours, 2, shown)
     return image
 
 
-def _present(shape: NDArray[np.floating]) -> Mask:
-    return np.asarray(np.isfinite(shape).all(1))
+def draw_skeleton(
+    pen: ImageDraw.ImageDraw,
+    points: NDArray[np.floating],
+    bones: Bones,
+    colours: Sequence[tuple[int, ...]],
+    width: int,
+    shown: Mask | None = None,
+) -> None:
+    """Draws points in the pixels of an oversampled image. Those that are not `shown` are hollow."""
+    present, positions = is_present(points), [(x, y) for x, y, _ in points.tolist()]
+    whole = [(a, b) for a, b in bones if present[a] and present[b]]
+    for a, b in sorted(whole, key=lambda bone: -points[bone[0], 2] - points[bone[1], 2]):  # the farthest first
+        pen.line([positions[a], positions[b]], colours[b], width * OVERSAMPLING)
+    for slot in np.flatnonzero(present).tolist():
+        fill = colours[slot] if shown is None or shown[slot] else "white"
+        pen.circle(positions[slot], 3 * OVERSAMPLING, fill, colours[slot], OVERSAMPLING)
 
 
 def _in_unit_ball(shape: Floats) -> Floats:
-    present = _present(shape)
+    present = is_present(shape)
     if not present.any():
         return shape
     shape = shape - shape[present].mean(0)
@@ -83,6 +93,6 @@ def _in_unit_ball(shape: Floats) -> Floats:
 
 def _colours(shape: NDArray[np.floating]) -> NDArray[np.int64]:
     """RGB colours (N, 3), whose hues follow the order of the points that are present."""
-    present = _present(shape)
+    present = is_present(shape)
     hues = 0.85 * present.cumsum() / max(present.sum(), 1)
     return np.rint([np.multiply(colorsys.hsv_to_rgb(hue, 0.9, 0.8), 255) for hue in hues]).astype(np.int64)

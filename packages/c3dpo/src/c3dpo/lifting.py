@@ -11,7 +11,6 @@ from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.data.fitting import adapt_to_model, can_lift, warn_about_scale
-from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Floats, Keypoints
 from c3dpo.motion.sequences import Sequences, smooth_lifted, track_and_smooth
 from c3dpo.motion.timing import timestamp_rate
@@ -20,7 +19,7 @@ from c3dpo.skeletons.mapping import JointMapping, model_joints, with_joint_names
 from c3dpo.spec import ModelSpec
 
 _RATE_TOLERANCE = 0.02
-_MIN_POSES = 20  # that are needed to detect mirrored depth
+_MIN_POSES = 20  # the fewest from which mirrored depth can be detected
 
 Lifted = dict[str, NDArray[Any]]
 """The arrays that `predict` writes, with the points in the input's order."""
@@ -42,9 +41,9 @@ class Lifting:
     """The samples that can be lifted."""
 
     @classmethod
-    def of(cls, keypoints: Keypoints, spec: ModelSpec, options: PredictOptions, reading: Reading) -> Self:
-        given, warnings = with_joint_names(keypoints, options.skeleton, spec), reading.findings.warnings
-        adapted, mapping = adapt_to_model(given, spec, "the model", reading, options.intrinsics)
+    def of(cls, keypoints: Keypoints, spec: ModelSpec, options: PredictOptions, findings: Findings) -> Self:
+        given, warnings = with_joint_names(keypoints, options.skeleton, spec), findings.warnings
+        adapted, mapping = adapt_to_model(given, spec, "the model", findings, options.intrinsics)
         names, bones = given.names or spec.names or model_joints(spec), _bones(given, spec, mapping)
         if (rate := timestamp_rate(given)) and (options.fps or options.animations):
             if options.fps and abs(rate / options.fps - 1) > _RATE_TOLERANCE:
@@ -57,8 +56,7 @@ class Lifting:
         sequences = track_and_smooth(given, names, bones, options) if options.fps else None
         if sequences:
             given = sequences.keypoints
-            silent = replace(reading, findings=Findings())  # its warnings were given above
-            adapted = adapt_to_model(given, spec, "the model", silent, options.intrinsics)[0]
+            adapted = adapt_to_model(given, spec, "the model", Findings(), options.intrinsics)[0]  # it warned above
         elif options.fps:
             warnings.append(
                 "the samples are not the frames of a video, or their poses jump from each to the next. So nothing is "
@@ -66,12 +64,12 @@ class Lifting:
             )
         if isinstance(mapping, JointMapping) and mapping.unknown:
             warnings.append(f"the model lacks {', '.join(mapping.unknown)}, which take the depth of the nearest joint")
-        warn_about_scale(adapted, spec, reading.findings)
+        warn_about_scale(adapted, spec, findings)
         usable = can_lift(adapted, spec)
         if sparse := int((~usable & ~adapted.broken).sum()):
             warnings.append(f"{sparse} samples have too few distinct visible points, and come out as NaN")
         given = replace(given, names=tuple(names), bones=bones)
-        return cls(spec, options, reading.findings, given, adapted, mapping, sequences, np.flatnonzero(usable))
+        return cls(spec, options, findings, given, adapted, mapping, sequences, np.flatnonzero(usable))
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:
@@ -91,8 +89,8 @@ class Lifting:
             self._warn_if_mirrored(lifted)
         for run in self.sequences.runs if self.sequences else ():
             points[run.rows] = self._smooth_run(points[run.rows], run.rows, run.rate)
-        back = self.mapping
-        points = back.from_model(points, given) if isinstance(back, JointMapping) else points[:, back]
+        mapping = self.mapping
+        points = mapping.from_model(points, given) if isinstance(mapping, JointMapping) else points[:, mapping]
         result: Lifted = {"points": points, "visible": given.visible, **given.identifiers()}
         if self.spec.camera.is_perspective:
             result["camera_points"] = _in_camera_axes(points, self.adapted.intrinsics)

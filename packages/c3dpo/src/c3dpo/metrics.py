@@ -50,7 +50,7 @@ class ShapeScorer:
         def distances(found: Tensor) -> Tensor:
             return torch.div((found[:, :2] - points).norm(dim=1), size)
 
-        (left, flat), (right, _) = (self._cycle(batch, shapes, way) for way in (1, -1))
+        (left, flat), (right, _) = (self._cycle(batch, shapes, direction) for direction in (1, -1))
         return {
             "cycle_error": total((left + right) / 2, visible),
             "hidden_error": total(distances(self._lift(batch, points, shown)), probes),
@@ -61,7 +61,7 @@ class ShapeScorer:
             "baseline_reprojection_error": total(distances(masked_mean(points, visible)), visible),
         }
 
-    def _cycle(self, batch: Batch, shapes: Tensor, way: int) -> tuple[Tensor, Tensor]:
+    def _cycle(self, batch: Batch, shapes: Tensor, direction: int) -> tuple[Tensor, Tensor]:
         """Each point's depth error (B, N) when the shapes are lifted again from one side, and that of a flat shape.
 
         From the side, the true depth is the first view's measured x. A model recovers it only if its first depth gave a
@@ -70,7 +70,7 @@ class ShapeScorer:
         visible = batch["visible"]
         centroid = masked_mean(shapes, visible)
         x, y, z = (shapes - centroid).unbind(1)
-        rotated = torch.stack([way * z, y, -way * x], 1) + centroid
+        rotated = torch.stack([direction * z, y, -direction * x], 1) + centroid
         view = rotated[:, :2]
         if "intrinsics" in batch:
             view = to_pixels(view / rotated[:, 2:].clamp(min=1e-6), batch["intrinsics"])
@@ -80,9 +80,9 @@ class ShapeScorer:
 
     def _lift(self, batch: Batch, points: Tensor, visible: Tensor, graph: str = MAIN) -> Tensor:
         """x, y and depth (B, 3, N), on the batch's device."""
-        inputs = {"points": points.mT, "visible": visible} | {
-            name: batch[name] for name in batch.keys() & {"intrinsics"}
-        }
+        inputs = {"points": points.mT, "visible": visible}
+        if "intrinsics" in batch:
+            inputs["intrinsics"] = batch["intrinsics"]
         [found] = self._predictor.backend.run(graph, {name: one.cpu().numpy() for name, one in inputs.items()})
         return points.new_tensor(found).mT
 

@@ -7,6 +7,8 @@ import numpy as np
 from accelvision_common.data.splits.index import Mask, rows_by_group
 from accelvision_common.storage.migrations import Steps
 
+_NO_REGRESSOR = {"use": False, "width": 256, "blocks": 6, "epochs": 900, "batch_size": 256}
+
 CONFIG: Steps = {
     2: {
         "zeros": "valid",
@@ -15,7 +17,7 @@ CONFIG: Steps = {
         "settle_mirror": False,
         "loss.depth": 1.0,
         "schedule.rigid_steps": 0,
-        "regressor": {"use": False, "width": 256, "blocks": 6, "epochs": 900, "batch_size": 256},
+        "regressor": _NO_REGRESSOR,
         "synthesis": {
             "neighbours": True,
             "max_shapes": None,
@@ -35,7 +37,7 @@ CONFIG: Steps = {
 }
 MODEL: Steps = {
     2: {
-        "regressor": {"use": False, "width": 256, "blocks": 6, "epochs": 900, "batch_size": 256},
+        "regressor": _NO_REGRESSOR,
         "regresses": False,
         "mirror": False,
         "joints": [],

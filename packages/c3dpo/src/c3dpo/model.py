@@ -14,7 +14,7 @@ from c3dpo.predict import LiftingPipeline, PoseLifter
 from c3dpo.spec import ModelSpec
 
 REPROJECT = "reproject"
-"""The graph that `evaluate` needs, in which the visible points too are where the network puts them."""
+"""The graph that `evaluate` needs, in which visible points also get their predicted x and y."""
 
 
 class StoredModel(BaseStoredModel[ModelSpec]):

@@ -82,7 +82,7 @@ class LiftingPipeline(Pipeline[Poses, Lifted]):
         return Poses(keypoints, reading.findings)
 
     def preprocess(self, item: Poses) -> Prepared[Lifting]:
-        lifting = Lifting.of(item.keypoints, self.spec, self.options, replace(self.reading(), findings=item.findings))
+        lifting = Lifting.of(item.keypoints, self.spec, self.options, item.findings)
         return Prepared([lifting.inputs] if len(lifting.rows) else [], lifting)
 
     def batch_size(self, pixels: int, on_cpu: bool) -> int:

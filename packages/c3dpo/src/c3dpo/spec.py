@@ -60,4 +60,6 @@ class ModelSpec:
         return cast("Lifter", resolve(self.parts.lifter)(self))
 
     def canonicalizer(self) -> "Canonicalizer | None":
-        return cast("Canonicalizer | None", resolve(self.parts.canonicalizer)(self))
+        """The network that only training needs, if the model has one."""
+        kind = resolve("c3dpo.methods.factorization.network:Canonicalizer")
+        return kind(self.points, self.network, self.canonical) if self.canonical.use else None

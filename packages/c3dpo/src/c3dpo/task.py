@@ -21,7 +21,7 @@ from c3dpo.drawing import draw_shapes, point_cloud
 from c3dpo.metrics import ShapeScorer, depth_warnings
 from c3dpo.model import live_predictor
 
-_POINT_CLOUDS = 4  # that are logged at each validation
+_POINT_CLOUDS = 4  # per validation
 _WARMUP, _DECAY = 0.02, 0.5  # fractions of a stage, under the linear policy
 
 
@@ -80,11 +80,8 @@ class LiftingTask(Task):
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         shapes = torch.where(batch["class_mask"][:, None], self.scorer.shapes(batch), torch.nan).mT.cpu().numpy()
         image = draw_shapes(shapes, batch["visible"].cpu().numpy(), self.spec.bones)
-        return {
-            "shapes": Picture(
-                image, point_clouds=[point_cloud(shape, self.spec.bones) for shape in shapes[:_POINT_CLOUDS]]
-            )
-        }
+        clouds = [point_cloud(shape, self.spec.bones) for shape in shapes[:_POINT_CLOUDS]]
+        return {"shapes": Picture(image, point_clouds=clouds)}
 
     def model_settings(self) -> dict[str, Any]:
         return dict(to_dict(replace(self.spec, mirror=self.lifter.mirror)))
@@ -95,7 +92,7 @@ class LiftingTask(Task):
             f"The skeleton {self.config.skeleton} has changed since this run began. Restore it, or start a new run "
             "from these weights with --init and another --output, or pass --restart.",
         )
-        self.lifter.mirror = settings.get("mirror", False)
+        self.lifter.mirror = settings["mirror"]
 
 
 def lr_factor(schedule: ScheduleConfig, progress: Progress) -> float:

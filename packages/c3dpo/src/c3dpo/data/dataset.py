@@ -44,7 +44,7 @@ from c3dpo.skeletons.mapping import with_joint_names
 from c3dpo.skeletons.matching import joints_of, match_points, require_same_order
 from c3dpo.spec import ModelSpec
 
-_MIN_VIEWS = 40  # that are needed to warn that none is from the side
+_MIN_VIEWS = 40  # fewer samples give no warning about missing side views
 _SURVEYED_FRAMES = 20_000
 _LISTED_RIGS = 10
 
@@ -59,10 +59,10 @@ def _with_digests(keypoints: Keypoints, entries: Sequence[Input], reading: Readi
     """Hashes the poses as the default settings read them, so that the digests do not depend on --min-confidence."""
     digests = keypoints.hashed()
     default = replace(reading, min_confidence=Config.min_confidence, zeros=Config.zeros)
-    if default != reading and len(usual := read_together(entries, replace(default, findings=Findings()))) == len(
-        digests
-    ):
-        digests = np.where(usual.visible.any(1), usual.hashed(), digests)
+    if default != reading:
+        usual = read_together(entries, replace(default, findings=Findings()))
+        if len(usual) == len(keypoints):
+            digests = np.where(usual.visible.any(1), usual.hashed(), digests)
     return replace(keypoints, digests=digests)
 
 
@@ -89,29 +89,25 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         keypoints = read_together(entries, reading)
         if self.purpose == "export":
             return keypoints
-        keypoints = self._with_rigs(_with_digests(keypoints, entries, reading), split)
+        title, min_points = "scored" if self.purpose == "evaluate" else TITLES[split], 1
+        keypoints = self._with_rigs(_with_digests(keypoints, entries, reading), split, title)
         if isinstance(settings, EvaluateArgs):
             keypoints = with_joint_names(keypoints, settings.skeleton, self.model)
-            keypoints = adapt_to_model(keypoints, self.model, "the model", reading, settings.intrinsics)[0]
-            title, least = "scored", 1
+            keypoints, _ = adapt_to_model(keypoints, self.model, "the model", self.findings, settings.intrinsics)
         elif split == "train":
-            self.model, title, least = spec_for(settings, keypoints), TITLES[split], settings.min_points
+            self.model, min_points = spec_for(settings, keypoints), settings.min_points
             if learns_labels:
                 require_camera_axes(keypoints)
             self._joints = () if keypoints.names else joints_of(keypoints)
         else:
             require_same_order(keypoints, self._joints, "the training data")  # whose bones are not yet inferred
-            keypoints, title, least = (
-                adapt_to_model(keypoints, self.model, "the training data", reading)[0],
-                TITLES[split],
-                1,
-            )
+            keypoints, _ = adapt_to_model(keypoints, self.model, "the training data", self.findings)
             limit = settings.max_val_samples if split == "val" else None
-        keypoints = keep_usable(keypoints, self.model, self.findings, title, least)
+        keypoints = keep_usable(keypoints, self.model, self.findings, title, min_points)
         # The same choice as the original's `limit_to` makes.
         return keypoints.select(np.random.RandomState(0).permutation(len(keypoints))[:limit]) if limit else keypoints
 
-    def _with_rigs(self, keypoints: Keypoints, split: str) -> Keypoints:
+    def _with_rigs(self, keypoints: Keypoints, split: str, title: str) -> Keypoints:
         if (pattern := self.settings.cameras) and (split == "train" or self.purpose == "evaluate"):
             clips = [clip for clip in rows_by_text(keypoints.takes) if clip]
             example = f"The first is {clips[0]}." if clips else "The samples are still images."
@@ -120,7 +116,6 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
                 f"--cameras {pattern} matches the name of no video. {example}",
             )
         keypoints, rigs = with_cameras_joined(keypoints, pattern)
-        title = "scored" if self.purpose == "evaluate" else TITLES[split]
         lines = {f"{title} take {number}": " + ".join(clips) for number, clips in enumerate(rigs[:_LISTED_RIGS], 1)}
         if len(rigs) > _LISTED_RIGS:
             lines[f"other {title} takes"] = f"{len(rigs) - _LISTED_RIGS:,} more with several clips"
@@ -179,11 +174,8 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
             return TrainingViews(records, perspective, settings.augment, settings.schedule.epoch_samples)
         views = ScoredViews(records, perspective, settings.protocol or records.protocol)
         if self.purpose == "evaluate":
-            say(
-                "There are no 3D labels."
-                if records.truth is None
-                else f"3D errors follow the {views.protocol} protocol."
-            )
+            has_labels = records.truth is not None
+            say(f"3D errors follow the {views.protocol} protocol." if has_labels else "There are no 3D labels.")
         return views
 
     def build(self, splits: Mapping[str, Keypoints]) -> KeypointData:

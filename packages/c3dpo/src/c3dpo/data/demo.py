@@ -56,9 +56,8 @@ def generate(count: int, seed: int, perspective: bool = False) -> dict[str, Any]
         points = (truth / truth[..., 2:] @ _CAMERA.T)[..., :2]
         arrays["K"] = _CAMERA
     else:
-        truth = shapes * random.uniform(60, 140, (count, 1, 1)) + random.uniform(
-            (200, 200, 0), (1080, 520, 0), (count, 1, 3)
-        )
+        sizes = random.uniform(60, 140, (count, 1, 1))
+        truth = shapes * sizes + random.uniform((200, 200, 0), (1080, 520, 0), (count, 1, 3))
         points = truth[..., :2].copy()
     points[random.random(points.shape[:2]) < _MISSING] = np.nan
     return arrays | {"points": points.astype(np.float32), "points_3d": truth.astype(np.float32)}

@@ -8,7 +8,6 @@ from accelvision_common.data.findings import Findings
 from accelvision_common.data.splits.index import spread
 from accelvision_common.errors import require
 from c3dpo.config import Config, Intrinsics
-from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints, Mask
 from c3dpo.skeletons.bones import read_skeleton
 from c3dpo.skeletons.joint_names import human_joints
@@ -24,7 +23,7 @@ _MIN_CORRELATION = 0.8  # between the 2D points and the x and y of their 3D labe
 
 
 def adapt_to_model(
-    keypoints: Keypoints, spec: ModelSpec, owner: str, reading: Reading, intrinsics: Intrinsics | None = None
+    keypoints: Keypoints, spec: ModelSpec, owner: str, findings: Findings, intrinsics: Intrinsics | None = None
 ) -> tuple[Keypoints, list[int] | JointMapping]:
     """The samples with the model's points, and the model's slot for each input point or else a `JointMapping`."""
     if mapping := mapping_for(keypoints, spec):
@@ -36,7 +35,7 @@ def adapt_to_model(
         joints = model_joints(spec)
         require_same_order(keypoints, spec.names or joints, owner, mappable=owner == "the model")
         if keypoints.names and not joints:
-            reading.findings.warnings.append(
+            findings.warnings.append(
                 f"{keypoints.source} names its points and {owner} does not, so they are taken to be in the same order"
             )
     keypoints, slots = match_points(keypoints, spec.names, spec.points, owner)
@@ -120,11 +119,11 @@ def _with_camera(keypoints: Keypoints, spec: ModelSpec, intrinsics: Intrinsics |
     return replace(keypoints, intrinsics=filled.astype(np.float32))
 
 
-def keep_usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str, least: int) -> Keypoints:
-    usable = can_lift(keypoints, spec) & (keypoints.visible.sum(1) >= least)
+def keep_usable(keypoints: Keypoints, spec: ModelSpec, findings: Findings, title: str, min_points: int) -> Keypoints:
+    usable = can_lift(keypoints, spec) & (keypoints.visible.sum(1) >= min_points)
     if not usable.any():
         raise findings.unusable(
-            f"None of the {len(keypoints)} {title} samples has {max(least, 2)} distinct visible points. "
+            f"None of the {len(keypoints)} {title} samples has {max(min_points, 2)} distinct visible points. "
             "See --min-confidence."
         )
     if len(sparse := np.flatnonzero(~usable & ~keypoints.broken)):

@@ -135,10 +135,9 @@ def _yolo_inputs(root: Path, others: Sequence[Input], findings: Findings) -> lis
         raise
     if found is None:
         return []
-    if competing := [
-        one.path if one.path.name in one.name else one.path.parent for one in others if holds_keypoints(one)
-    ]:
-        choices = {"the YOLO labels": [found.path], "the other files": competing[:5]}
+    if competing := list(filter(holds_keypoints, others)):
+        paths = [one.path if one.path.name in one.name else one.path.parent for one in competing[:5]]
+        choices = {"the YOLO labels": [found.path], "the other files": paths}
         raise ambiguous(f"{root} has both YOLO labels and other keypoints, which may be the same poses.", choices)
     findings.skip([one.path for one in others], "they hold no keypoints")
     findings.warnings += found.warnings

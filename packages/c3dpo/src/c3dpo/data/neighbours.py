@@ -19,14 +19,14 @@ from c3dpo.motion.tracks import find_tracks, frame_step, shuffled
 _OFFSETS = (1, 2)  # frames either way
 _MAX_GAP = 5  # frames
 _MIN_FRAMES = 20
-_STRETCH = 64  # frames
+_BLOCK_FRAMES = 64  # subsampling keeps or drops this many consecutive frames together
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _MIN_SHARED = 6  # points. Any four fit the constraint
 _SAMPLE_SIZE = 200  # pairs
 _MAX_CAMERAS = 32  # tracks of the same span that are compared with each other
 _MAX_MISFIT = 0.06  # of the radius
-_NEARER = 0.75  # the largest misfit of true neighbours, relative to that of distant frames
-_PARALLAX = 3.0  # the parallax, relative to the misfit, from which a second view measures depth
+_MAX_MISFIT_RATIO = 0.75  # the largest misfit of true neighbours, relative to that of distant frames
+_MIN_PARALLAX_RATIO = 3.0  # the parallax, relative to the misfit, from which a second view measures depth
 
 
 @dataclass(frozen=True)
@@ -56,38 +56,37 @@ class _CameraPair:
     parallax: float
 
 
-def subsample_frames(keypoints: Keypoints, most: int | None) -> Keypoints:
-    """Keeps about `most` video frames, and all still images. The cameras of one scene keep the same frames."""
+def subsample_frames(keypoints: Keypoints, limit: int | None) -> Keypoints:
+    """Keeps about `limit` video frames, and all still images. The cameras of one scene keep the same frames."""
     is_frame = keypoints.frames != UNKNOWN
-    if most is None or is_frame.sum() <= most:
+    if limit is None or is_frame.sum() <= limit:
         return keypoints
-    stretches = keypoints.frames // (_STRETCH * frame_step(keypoints.frames[is_frame]))
+    stretches = keypoints.frames // (_BLOCK_FRAMES * frame_step(keypoints.frames[is_frame]))
     draws = stretches * _GOLDEN_RATIO % 1  # evenly spread, however few there are
-    return keypoints.select(~is_frame | (draws <= np.quantile(draws[is_frame], most / is_frame.sum())))
+    return keypoints.select(~is_frame | (draws <= np.quantile(draws[is_frame], limit / is_frame.sum())))
 
 
 def find_neighbours(keypoints: Keypoints, cameras: str | None = None, by_take: bool = False) -> Neighbours:
     """`cameras` and `by_take` are --cameras and --synthesis.by-take."""
     keypoints = replace(keypoints, frames=keypoints.moments) if cameras else keypoints
-    tracks = [rows for rows in find_tracks(keypoints, _MAX_GAP, lone_is_one=True) if len(rows) >= _MIN_FRAMES]
+    tracks = [rows for rows in find_tracks(keypoints, _MAX_GAP, merge_lone=True) if len(rows) >= _MIN_FRAMES]
     pairs, other_side = [np.zeros((2, 0), np.intp)], np.zeros(len(keypoints), bool)
     for rows in tracks:
-        misfit, parallax = _of_single_frames(keypoints, rows[:-1], rows[1:])
-        if misfit < min(_NEARER * _of_single_frames(keypoints, rows, shuffled(rows))[0], _MAX_MISFIT):
-            pairs += [_in_time(keypoints, rows, offset) for offset in _OFFSETS]
-            other_side[rows] = parallax > max(_PARALLAX * misfit, _MAX_MISFIT)
+        misfit, parallax = _epipolar_fit_per_pair(keypoints, rows[:-1], rows[1:])
+        if misfit < min(_MAX_MISFIT_RATIO * _epipolar_fit_per_pair(keypoints, rows, shuffled(rows))[0], _MAX_MISFIT):
+            pairs += [_adjacent_pairs(keypoints, rows, offset) for offset in _OFFSETS]
+            other_side[rows] = parallax > max(_MIN_PARALLAX_RATIO * misfit, _MAX_MISFIT)
     views = _simultaneous(keypoints, tracks, cameras, by_take or bool(cameras))
     simultaneous = np.concatenate([pairs[0], *(pair.rows for pair in views)], 1)
-    stereo = _widest(views)
+    stereo = _best_stereo_pairs(views)
     for rows in stereo:
         other_side[rows[0]] = True
-    table = _table(np.concatenate([*pairs, simultaneous], 1), len(keypoints))
-    return Neighbours(
-        table, 1 + int(np.bincount(simultaneous.ravel()).max(initial=0)), stereo, float(other_side.mean())
-    )
+    table = _partner_table(np.concatenate([*pairs, simultaneous], 1), len(keypoints))
+    camera_count = 1 + int(np.bincount(simultaneous.ravel()).max(initial=0))
+    return Neighbours(table, camera_count, stereo, float(other_side.mean()))
 
 
-def _in_time(keypoints: Keypoints, rows: Rows, offset: int) -> Rows:
+def _adjacent_pairs(keypoints: Keypoints, rows: Rows, offset: int) -> Rows:
     frames = keypoints.frames[rows]
     near = frames[offset:] - frames[:-offset] <= offset * frame_step(frames)
     return np.stack([rows[:-offset][near], rows[offset:][near]])
@@ -104,23 +103,24 @@ def _simultaneous(keypoints: Keypoints, tracks: list[Rows], cameras: str | None,
         a, b = tracks[first][ours], tracks[second][theirs]
         if len(a) < _MIN_FRAMES or keypoints.clips[a[0]] == keypoints.clips[b[0]]:
             continue
-        misfit, parallax = _of_fixed_cameras(keypoints, a, b)
-        is_nearer, fits = misfit < _NEARER * _of_fixed_cameras(keypoints, a, shuffled(b))[0], misfit < _MAX_MISFIT
+        misfit, parallax = _epipolar_fit_fixed(keypoints, a, b)
+        beats_shuffled = misfit < _MAX_MISFIT_RATIO * _epipolar_fit_fixed(keypoints, a, shuffled(b))[0]
+        fits = misfit < _MAX_MISFIT
         clips = keypoints.clips[a[0]], keypoints.clips[b[0]]
         is_lone = sizes[clips[0]] == sizes[clips[1]] == 1  # there is no other individual to confuse it with
         if not by_take:
-            is_pair = is_nearer and fits
+            is_pair = beats_shuffled and fits
         elif cameras or without_camera(clips[0], CAMERA) == without_camera(clips[1], CAMERA):
             # A subject that hardly moves fits at any offset in time, and a wide lens never fits well.
-            is_pair = is_nearer or (is_lone and (bool(cameras) or misfit < _MAX_MISFIT / 2))
+            is_pair = beats_shuffled or (is_lone and (bool(cameras) or misfit < _MAX_MISFIT / 2))
         else:  # two dancers who turn together also fit one epipolar geometry
-            is_pair = is_nearer and fits and move_together(keypoints, a, b)
+            is_pair = beats_shuffled and fits and move_together(keypoints, a, b)
         if is_pair:
             pairs.append(_CameraPair((first, second), np.stack([a, b]), parallax * (fits and parallax > _MAX_MISFIT)))
     return pairs
 
 
-def _widest(pairs: list[_CameraPair]) -> list[Rows]:
+def _best_stereo_pairs(pairs: list[_CameraPair]) -> list[Rows]:
     """Pairs each track with the camera that best shows its depth. Cameras that face each other show no depth."""
     chosen: dict[int, Rows] = {}
     for pair in sorted(pairs, key=lambda pair: -pair.parallax * pair.rows.shape[1]):
@@ -143,7 +143,7 @@ def _stacked(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[NDArray[n
     return np.concatenate(views, 2), shared[enough]
 
 
-def _of_single_frames(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[float, float]:
+def _epipolar_fit_per_pair(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[float, float]:
     """The median misfit and parallax, in radii, where each pair has cameras of its own."""
     stacked, shared = _stacked(keypoints, first, second)
     if not len(stacked):
@@ -152,7 +152,7 @@ def _of_single_frames(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[
     return float(values[3]), float(values[2])
 
 
-def _of_fixed_cameras(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[float, float]:
+def _epipolar_fit_fixed(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[float, float]:
     """A point's median misfit and parallax, in radii, where all pairs have the same two cameras."""
     stacked, shared = _stacked(keypoints, first, second)
     if not len(stacked):
@@ -162,7 +162,7 @@ def _of_fixed_cameras(keypoints: Keypoints, first: Rows, second: Rows) -> tuple[
     return float(misfit), float(parallax)
 
 
-def _table(pairs: Rows, count: int) -> Rows:
+def _partner_table(pairs: Rows, count: int) -> Rows:
     """Turns pairs (2, pairs) into a table (count, K) of each row's partners."""
     rows, partners = np.concatenate([pairs, pairs[::-1]], 1)
     order = np.argsort(rows, kind="stable")

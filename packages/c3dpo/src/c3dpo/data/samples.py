@@ -32,18 +32,16 @@ class _Views(Samples):
     def _rows(self, keys: Sequence[SampleKey]) -> NDArray[np.intp]:
         return np.array([key.index for key in keys])
 
-    def _plain(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
+    def unaugmented(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
+        """The batch of these rows, with the 3D labels if they were read."""
         keypoints = self.keypoints
         batch = {
             "points": _by_axis(keypoints.points[rows]),
             "visible": torch.from_numpy(keypoints.visible[rows]),
             "class_mask": torch.from_numpy(keypoints.class_mask[rows]),
         }
-        return batch | ({"intrinsics": torch.from_numpy(keypoints.intrinsics[rows])} if self._perspective else {})
-
-    def unaugmented(self, rows: NDArray[np.intp]) -> dict[str, Tensor]:
-        """A plain batch, with the 3D labels if they were read."""
-        batch, keypoints = self._plain(rows), self.keypoints
+        if self._perspective:
+            batch["intrinsics"] = torch.from_numpy(keypoints.intrinsics[rows])
         if keypoints.truth is None:
             return batch
         truth = keypoints.truth[rows]
@@ -70,12 +68,10 @@ class TrainingViews(_Views):
     def _rows(self, keys: Sequence[SampleKey]) -> NDArray[np.intp]:
         if self._epoch is None:
             return super()._rows(keys)
-        of_class, of_sample = _uniform(_seeds(keys), _CHOICE, 2).T
-        chosen = (of_class * len(self._sizes)).astype(np.intp)
-        rows: NDArray[np.intp] = self._by_class[
-            self._starts[chosen] + (of_sample * self._sizes[chosen]).astype(np.intp)
-        ]
-        return rows
+        class_draws, sample_draws = _uniform(_seeds(keys), _CHOICE, 2).T
+        chosen = (class_draws * len(self._sizes)).astype(np.intp)
+        offsets = (sample_draws * self._sizes[chosen]).astype(np.intp)
+        return np.asarray(self._by_class[self._starts[chosen] + offsets])
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         rows, augment = self._rows(keys), self._augment
@@ -85,9 +81,8 @@ class TrainingViews(_Views):
             chosen, rate = _uniform(seeds, _RATE, 2).T
             chance = (chosen < augment.occluded_share) * rate * augment.occlusion
             draws = _uniform(seeds, _OCCLUSION, visible.shape[1])
-            batch["shown"] = torch.from_numpy(
-                visible & ~_hidden(visible, draws, (visible & (draws < chance[:, None])).sum(1))
-            )
+            counts = (visible & (draws < chance[:, None])).sum(1)
+            batch["shown"] = torch.from_numpy(visible & ~_hidden(visible, draws, counts))
         if augment.noise:
             noise = ndtri(_uniform(seeds, _NOISE, 2 * visible.shape[1])).reshape(len(rows), 2, -1)
             noise *= augment.noise * self._radii[rows, None, None]
@@ -139,27 +134,26 @@ def _by_axis(points: NDArray[np.float32]) -> Tensor:
 
 
 def _seeds(keys: Sequence[SampleKey]) -> NDArray[np.uint64]:
-    of_keys = np.array([_seed_of(key.seed) for key in keys], np.uint64)
-    return _mixed(of_keys + np.array([key.index for key in keys], np.uint64))
+    bases = np.array([_seed_of(key.seed) for key in keys], np.uint64)
+    return _splitmix64(bases + np.array([key.index for key in keys], np.uint64))
 
 
 @lru_cache(maxsize=16)
 def _seed_of(key: tuple[int, ...]) -> int:
     seed = np.zeros(1, np.uint64)
     for part in key:
-        seed = _mixed(seed + np.uint64(part))
+        seed = _splitmix64(seed + np.uint64(part))
     return int(seed[0])
 
 
 def _uniform(seeds: NDArray[np.uint64], stream: int, count: int) -> NDArray[np.float64]:
     """(B, count), strictly between 0 and 1."""
-    starts = _mixed(np.add(seeds, np.uint64(stream)))
-    bits = _mixed(np.add.outer(starts, np.arange(count, dtype=np.uint64)))
+    starts = _splitmix64(np.add(seeds, np.uint64(stream)))
+    bits = _splitmix64(np.add.outer(starts, np.arange(count, dtype=np.uint64)))
     return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 
-def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The hash of the SplitMix64 generator."""
+def _splitmix64(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     state = (state + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)

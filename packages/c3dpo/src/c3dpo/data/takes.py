@@ -20,7 +20,7 @@ from c3dpo.motion.timing import frame_grid, frame_rate
 from c3dpo.motion.tracks import shuffled
 
 CAMERA = r"((?i:cam(?:era)?|view)[-_ ]?(?:\d+|[A-Za-z](?![a-z])))"
-"""The default of --cameras."""
+"""Matches the camera in a name such as `run_cam2`."""
 _VIEW = CAMERA[:-1] + r"|(?i:(?<![a-z])(?:left|right|top|bottom|side|front|back|rear)(?:view|cam)?)(?![a-z]))"
 _SUFFIXES = re.compile(r"(DLC|DeepCut)_[^/]*$|CollectedData[^/]*/|(\.(csv|tsv|h5|hdf5|json|npz|txt|gz))+$")
 _GENERIC = re.compile(r"(?i)(pose|joint|landmark|track|result|prediction|output|out)s?|2d")
@@ -28,9 +28,9 @@ _VIDEO_WORDS = {"frame", "frames", "video", "vid", "clip", "seq", "sequence", "m
 _NUMBERED = re.compile(r"(.*?)(\d{1,15})\D*")
 
 _MIN_FRAMES = 20
-_MIN_SPAN, _MAX_CAMERAS = 100, 12
-_MAX_FRAMES = 4096  # of a clip, whose motion is compared
-_LAG = 3  # frames, over which motion stands out from a detector's noise
+_MIN_SPAN, _MAX_CAMERAS = 100, 12  # limits for joining clips only because they span the same frames
+_MAX_FRAMES = 4096  # only this many frames of a clip are compared
+_LAG = 3  # velocities span this many frames, so that they stand out from a detector's noise
 _SKETCH = 251  # longer motions are folded onto this many frames. It is prime, so no frame step divides it
 _COMPARED = 256  # each clip is compared with at least this many of similar length
 _MIN_CORRELATION = 0.4
@@ -54,9 +54,9 @@ def with_clips_as_takes(keypoints: Keypoints, file: str) -> Keypoints:
         moments[rows] = np.repeat(numbers, [len(image) for image in images])
     column = spread_texts(takes, len(keypoints))
     paths = np.where(keypoints.paths != "", keypoints.paths, column) if any(keypoints.paths) else column
-    return replace(
-        keypoints, takes=column, moments=moments, paths=np.where(paths != "", paths, file) if stills else paths
-    )
+    if stills:
+        paths = np.where(paths != "", paths, file)
+    return replace(keypoints, takes=column, moments=moments, paths=paths)
 
 
 def _videos_among(keypoints: Keypoints, images: Sequence[Rows]) -> Iterator[tuple[str, list[Rows], list[int]]]:

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, kw_only=True)
 class Method:
     lifter: str
-    """The class or function that builds its network from a `ModelSpec`."""
-    canonicalizer: str = "c3dpo.methods.factorization.network:build_canonicalizer"
-    """The same for the network that only training needs."""
+    """The class of its network, which takes a `ModelSpec`."""
     task: str
     extend_data: str | None = None
     """A function that adds the method's own samples to the `KeypointData`."""
@@ -26,7 +24,7 @@ class Method:
 
 METHODS = {
     "factorization": Method(
-        lifter="c3dpo.methods.factorization.lifter:build_lifter",
+        lifter="c3dpo.methods.factorization.lifter:Lifter",
         task="c3dpo.methods.factorization.task:FactorizationTask",
         main_score="reprojection_error",
         may_be_mirrored=True,

@@ -41,12 +41,14 @@ def _flipped(series: Array, other: Array, rate: float) -> NDArray[np.bool_]:
     extra = np.nan_to_num(switch - stay) + _SWITCH
     if not (extra < 0).any():
         return flipped
-    plain, turned, came = 0.0, _PER_SECOND / rate, []
+    kept_cost, flipped_cost, origins_by_frame = 0.0, _PER_SECOND / rate, []
     for cost in extra.tolist():
-        came.append((turned + cost < plain, turned <= plain + cost))  # for each state, whether from a flipped frame
-        plain, turned = min(plain, turned + cost), min(turned, plain + cost) + _PER_SECOND / rate
-    state = turned < plain
-    for frame, origins in zip(frames[::-1], [*came[::-1], (False, False)], strict=True):
+        # For each state: whether its cheapest path comes from a flipped frame.
+        origins_by_frame.append((flipped_cost + cost < kept_cost, flipped_cost <= kept_cost + cost))
+        kept_cost, flipped_cost = min(kept_cost, flipped_cost + cost), min(flipped_cost, kept_cost + cost)
+        flipped_cost += _PER_SECOND / rate
+    state = flipped_cost < kept_cost
+    for frame, origins in zip(frames[::-1], [*origins_by_frame[::-1], (False, False)], strict=True):
         flipped[frame], state = state, origins[state]
     return flipped
 

@@ -21,7 +21,7 @@ from c3dpo.motion.timing import frame_grid, timestamp_rate
 from c3dpo.motion.tracks import find_tracks
 from c3dpo.skeletons.joint_names import opposites
 
-_PATIENCE = 1.0  # seconds, for which a track without an id is looked for
+_PATIENCE = 1.0  # a track without an id ends when it has been lost for this many seconds
 _IN_IMAGE = np.array([True, True, False])
 
 
@@ -40,7 +40,7 @@ def track_and_smooth(
     """Returns None if the samples are not in time order. `names` and `bones` are those of the input's points."""
     assert options.fps is not None
     given, is_timed, max_gap = keypoints, bool(timestamp_rate(keypoints)), round(options.max_gap * options.fps)
-    keypoints = _on_grid(keypoints, options.fps) if is_timed else _in_clips(_numbered(keypoints))
+    keypoints = _number_by_times(given, options.fps) if is_timed else _join_single_images(_with_frame_numbers(given))
     tracks = find_tracks(keypoints, max(round(_PATIENCE * options.fps), max_gap))
     stretches = [rows for track in tracks for rows in continuous_runs(keypoints, track, max_gap)]
     if 2 * sum(map(len, stretches)) <= sum(map(len, tracks)):
@@ -57,7 +57,7 @@ def track_and_smooth(
         steady = smooth(series, stiffness(options.smoothing, run.rate), robust=True)
         points[run.rows] = np.where(visible[run.rows, :, None], steady, 0)
     keypoints = replace(keypoints, points=points, visible=visible, tracks=_track_names(keypoints, tracks, runs))
-    return Sequences(_off_grid(keypoints, given, runs) if is_timed else keypoints, runs, measured)
+    return Sequences(_restore_numbers(keypoints, given, runs) if is_timed else keypoints, runs, measured)
 
 
 def smooth_lifted(points: Floats, visible: Mask, bones: Bones, rate: float, options: PredictOptions) -> Floats:
@@ -79,7 +79,7 @@ def smooth_lifted(points: Floats, visible: Mask, bones: Bones, rate: float, opti
     return np.where(present[..., None], series, np.nan).astype(np.float32)
 
 
-def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:
+def _number_by_times(keypoints: Keypoints, rate: float) -> Keypoints:
     """Numbers the frames by their timestamps. A file's own numbers may only count its rows, which hides gaps."""
     frames = np.empty(len(keypoints), np.int64)
     for rows in rows_by_text(keypoints.clips).values():
@@ -87,7 +87,7 @@ def _on_grid(keypoints: Keypoints, rate: float) -> Keypoints:
     return replace(keypoints, frames=frames)
 
 
-def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoints:
+def _restore_numbers(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoints:
     """Restores the `given` frame numbers. A new row's time, and its number if one is free, are interpolated."""
     times, frames = np.full((2, len(keypoints)), np.nan)
     times[: len(given)], frames[: len(given)] = given.times, given.frames
@@ -100,7 +100,7 @@ def _off_grid(keypoints: Keypoints, given: Keypoints, runs: list[Run]) -> Keypoi
     return replace(keypoints, times=times, frames=np.where(frames % 1, UNKNOWN, frames).astype(np.int64))
 
 
-def _numbered(keypoints: Keypoints) -> Keypoints:
+def _with_frame_numbers(keypoints: Keypoints) -> Keypoints:
     """Missing frame numbers come from the images' names, or else from the order of a track's rows."""
     if (keypoints.frames != UNKNOWN).any():
         return keypoints
@@ -113,7 +113,7 @@ def _numbered(keypoints: Keypoints) -> Keypoints:
     return replace(keypoints, frames=frames)
 
 
-def _in_clips(keypoints: Keypoints) -> Keypoints:
+def _join_single_images(keypoints: Keypoints) -> Keypoints:
     """Joins the samples into one clip if each image is its own, as in a COCO file that names no video."""
     is_by_image = len(set(zip(keypoints.clips, keypoints.frames, strict=True))) == len(set(keypoints.clips))
     return replace(keypoints, clips=repeated("", len(keypoints))) if is_by_image else keypoints

@@ -13,10 +13,10 @@ _MAX_MOVE = 1.0  # the largest mean movement of one individual's points between 
 _NO_MATCH = 1e6
 
 
-def find_tracks(keypoints: Keypoints, max_gap: int, lone_is_one: bool = False) -> list[Rows]:
+def find_tracks(keypoints: Keypoints, max_gap: int, merge_lone: bool = False) -> list[Rows]:
     """The rows of each individual, in the order of their frames. Samples with no frame number or no size are in none.
 
-    A track without an id ends when it has been lost for more than `max_gap` frames. With `lone_is_one`, a clip that
+    A track without an id ends when it has been lost for more than `max_gap` frames. With `merge_lone`, a clip that
     never has two samples in a frame is one track, however they jump.
     """
     groups, radii, classes = defaultdict(list), keypoints.radii, keypoints.classes[1]
@@ -25,7 +25,7 @@ def find_tracks(keypoints: Keypoints, max_gap: int, lone_is_one: bool = False) -
     tracks: list[Rows] = []
     for (_, name, _), members in groups.items():
         rows = np.array(members)[np.argsort(keypoints.frames[members], kind="stable")]
-        is_one = (name or lone_is_one) and np.diff(keypoints.frames[rows]).all()
+        is_one = (name or merge_lone) and np.diff(keypoints.frames[rows]).all()
         tracks += [rows] if is_one else _by_proximity(keypoints, rows, radii, max_gap)
     return tracks
 
@@ -47,20 +47,20 @@ def _by_proximity(keypoints: Keypoints, rows: Rows, radii: NDArray[np.float32], 
     frames = keypoints.frames
     patience = max_gap + frame_step(frames[rows])
     tracks: list[list[int]] = []
-    alive: list[list[int]] = []
+    active: list[list[int]] = []
     for present in np.split(rows, np.flatnonzero(np.diff(frames[rows])) + 1):
-        alive = [track for track in alive if frames[present[0]] - frames[track[-1]] <= patience]
-        last = np.array([track[-1] for track in alive], np.intp)
+        active = [track for track in active if frames[present[0]] - frames[track[-1]] <= patience]
+        last = np.array([track[-1] for track in active], np.intp)
         costs = _distances(keypoints, last, present) / np.maximum(radii[last, None], radii[present])
         costs[costs > _MAX_MOVE] = _NO_MATCH
         pairs = zip(*linear_sum_assignment(costs), strict=True)
         owners = {int(new): old for old, new in pairs if costs[old, new] < _NO_MATCH}
         for index, row in enumerate(present.tolist()):
             if index in owners:
-                alive[owners[index]].append(row)
+                active[owners[index]].append(row)
             else:
                 tracks.append([row])
-                alive.append(tracks[-1])
+                active.append(tracks[-1])
     return [np.array(track) for track in tracks]
 
 
@@ -70,6 +70,6 @@ def _distances(keypoints: Keypoints, first: Rows, second: Rows) -> NDArray[np.fl
     shared = visible[first, None] & visible[second]
     apart = np.linalg.norm(points[first, None] - points[second], axis=-1)
     centroids = [points[rows].sum(1) / visible[rows].sum(1, keepdims=True) for rows in (first, second)]
-    of_centroids = np.linalg.norm(centroids[0][:, None] - centroids[1], axis=-1)
-    of_points = (apart * shared).sum(-1) / shared.sum(-1).clip(min=1)
-    return np.asarray(np.where(shared.any(-1), of_points, of_centroids))
+    centroid_distances = np.linalg.norm(centroids[0][:, None] - centroids[1], axis=-1)
+    point_distances = (apart * shared).sum(-1) / shared.sum(-1).clip(min=1)
+    return np.asarray(np.where(shared.any(-1), point_distances, centroid_distances))

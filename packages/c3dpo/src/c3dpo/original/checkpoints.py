@@ -19,10 +19,11 @@ from accelvision_common.storage.outputs import Outputs
 from accelvision_common.storage.tensors import prefixed
 from c3dpo.model import StoredModel
 from c3dpo.original.settings import RENAMED, WORDS, nested, read_settings
-from c3dpo.skeletons.bones import H36M_BONES
+from c3dpo.skeletons.known import SKELETONS
 from c3dpo.spec import ModelSpec
 
 SETTINGS_FILE = "expconfig.yaml"
+_H36M_BONES = SKELETONS["h36m"].bones
 _CHECKPOINTS = "model_epoch_" + "[0-9]" * 8 + ".pth"
 _STORED = {
     name: (ours, default)
@@ -68,18 +69,13 @@ def read_any(path: Path, settings_file: Path | None = None) -> StoredModel:
 def write_original(model: StoredModel, path: Path, overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
     """`inputs` are the settings files that the model was read with. They are never replaced, even with `overwrite`."""
     spec, beside = model.spec, path.with_name(SETTINGS_FILE)
-    require(
-        spec.camera.projection != "perspective",
-        "The original lacks this perspective camera, so it could not run this model. `c3dpo export` writes it as ONNX.",
-    )
-    require(
-        spec.parts.in_original,
-        "The original has no regressor, so it could not run this model. `c3dpo export` writes it as ONNX.",
-    )
-    require(
-        spec.network.rotation == "vector",
-        "The original has only rotation vectors, so it could not run this model. `c3dpo export` writes it as ONNX.",
-    )
+    unsupported = {
+        "this perspective camera": spec.camera.projection == "perspective",
+        "the regressor": not spec.parts.in_original,
+        "--network.rotation axes": spec.network.rotation != "vector",
+    }
+    for feature, used in unsupported.items():
+        require(not used, f"The original lacks {feature}, so it cannot run this model. `c3dpo export` writes ONNX.")
     settings = _from_spec(spec)
     if conflict := _conflict(beside, settings):
         require(overwrite, f"{conflict} Choose another folder, or pass --overwrite.")
@@ -87,9 +83,8 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False, inpu
         outputs = Outputs(overwrite=overwrite, inputs=inputs)
         outputs.check([beside])
         outputs.write_text(beside, yaml.safe_dump(nested(settings)))
-    write_pickle(
-        path, {original_name(name): _as_convolution(value) for name, value in model.weights.items()}, overwrite
-    )
+    state = {original_name(name): _as_convolution(value) for name, value in model.weights.items()}
+    write_pickle(path, state, overwrite)
     say(f"Wrote {path}, with its settings in {beside}")
     if spec.mirror:
         say("This model mirrors its depth, for which the original has no setting. Negate the z of its results.")
@@ -142,9 +137,8 @@ def _sizes(state: Mapping[str, Tensor], path: Path) -> dict[str, Any]:
     for trunk, group in (("phi", "MODEL"), ("psi", "MODEL.canonicalization")):
         if (stem := state.get(f"{trunk}.0.conv1.weight")) is not None:
             sizes[f"{group}.n_fully_connected"] = len(stem)
-            sizes[f"{group}.n_layers"] = sum(
-                bool(re.fullmatch(rf"{trunk}\.\d+\.conv3\.weight", name)) for name in state
-            )
+            blocks = [name for name in state if re.fullmatch(rf"{trunk}\.\d+\.conv3\.weight", name)]
+            sizes[f"{group}.n_layers"] = len(blocks)
     return sizes
 
 
@@ -154,7 +148,7 @@ def _to_spec(settings: Mapping[str, Any], source: Path) -> ModelSpec:
         value = settings.get(name, default)
         values[ours] = _WORDS.get(name, {}).get(str(value), value)
     if settings.get("MODEL.connectivity_setup") == "h36m" and values["points"] == 17:
-        values["bones"] = H36M_BONES
+        values["bones"] = _H36M_BONES
     spec = from_dict(ModelSpec, nested(values), source)
     require(0 <= spec.normalize.root < spec.points, f"{source}: root_joint is not one of the {spec.points} points.")
     require(spec.normalize.rescale > 0, f"{source}: keypoint_rescale must be above 0.")
@@ -168,7 +162,7 @@ def _from_spec(spec: ModelSpec) -> dict[str, Any]:
         settings[name] = {word: theirs for theirs, word in _WORDS.get(name, {}).items()}.get(value, value)
     if spec.normalize.scale == "sample":
         settings["MODEL.keypoint_rescale"] = 1.0
-    return settings | {"MODEL.connectivity_setup": "h36m" if set(spec.bones) == set(H36M_BONES) else "NONE"}
+    return settings | {"MODEL.connectivity_setup": "h36m" if set(spec.bones) == set(_H36M_BONES) else "NONE"}
 
 
 def _renamed(state: Mapping[str, Tensor], spec: ModelSpec, path: Path, source: Path) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""The `convert` command's flags."""
+"""The `convert` command, between our models and the original's checkpoints."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +20,7 @@ class C3DPOConverter(Converter[StoredModel]):
         model = read_any(args.input, args.settings)
         spec = model.spec
         if args.radius is not None:
-            require(
-                not spec.active_parts.scales_samples,
-                "This model scales each sample already, so --radius is not for it.",
-            )
+            require(not spec.active_parts.scales_samples, "This model already scales each sample: omit --radius.")
             spec = replace(spec, normalize=replace(spec.normalize, scale="sample", radius=args.radius))
         if args.mirror:
             require(not spec.camera.is_perspective, "A perspective model has learned the true shape: omit --mirror.")

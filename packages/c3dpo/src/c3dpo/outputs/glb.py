@@ -22,9 +22,8 @@ def glb(scene: Scene) -> bytes:
         armature = Armature.of(motion, scene.bones)
         nodes = _add_joints(builder, armature, scene, motion)
         _add_skin(builder, armature, nodes, f"track {motion.track} bones")
-        times = builder.accessor(
-            (scene.times(motion.frames) - scene.times(scene.frames[:1])).astype(np.float32), bounds=True
-        )
+        seconds = scene.times(motion.frames) - scene.times(scene.frames[:1])
+        times = builder.accessor(seconds.astype(np.float32), bounds=True)
         for path, values in {"translation": armature.translations, "rotation": armature.rotations}.items():
             for joint, node in enumerate(nodes):
                 target = gltf.AnimationChannelTarget(node=node, path=path)

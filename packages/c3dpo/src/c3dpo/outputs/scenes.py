@@ -41,11 +41,11 @@ class Scene:
     names: Sequence[str]
     bones: Bones
     fps: float
-    clock: tuple[NDArray[np.int64], Times] | None = None
-    """Frames with their times, where those are not simply frame / fps."""
+    clock: tuple[NDArray[np.int64], Times]
+    """The known frames and their times in seconds."""
 
     def times(self, frames: NDArray[np.int64]) -> Times:
-        return np.interp(frames, *self.clock) if self.clock else frames / self.fps
+        return np.interp(frames, *self.clock)
 
     @cached_property
     def frames(self) -> NDArray[np.int64]:
@@ -82,9 +82,8 @@ def scenes_of(result: Lifted) -> list[Scene]:
     points, frames = result.get("camera_points", result["points"]).astype(np.float64), result["frame_ids"].copy()
     times, fps = result["times"], float(result["fps"])
     members: dict[str, dict[str, list[int]]] = {}
-    for row in np.flatnonzero(
-        np.isfinite(points).any((1, 2)) & (result["track_ids"] != "") & np.isfinite(times)
-    ).tolist():
+    is_tracked = np.isfinite(points).any((1, 2)) & (result["track_ids"] != "") & np.isfinite(times)
+    for row in np.flatnonzero(is_tracked).tolist():
         members.setdefault(result["clips"][row], {}).setdefault(result["track_ids"][row], []).append(row)
     scenes, bones = [], tuple((a, b) for a, b in result["skeleton"].tolist())
     for clip, tracks in members.items():

@@ -25,9 +25,8 @@ def write_points(path: Path, result: Lifted) -> None:
             yield [frame if frame >= 0 else None, time, *labels, *values]
 
     frame, *labels = _LABELS
-    write_csv(
-        path, [frame, "time", *labels, *(f"{name}.{axis}" for name in point_names(result) for axis in "xyz")], rows()
-    )
+    coordinates = [f"{name}.{axis}" for name in point_names(result) for axis in "xyz"]
+    write_csv(path, [frame, "time", *labels, *coordinates], rows())
 
 
 def trc(scene: Scene, motion: Motion, file_name: str) -> str:

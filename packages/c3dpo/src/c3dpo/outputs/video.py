@@ -7,13 +7,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from accelvision_common.media.video.writer import writing_video
-from c3dpo.config import Bones
-from c3dpo.motion.smoothing import Array, is_present
+from c3dpo.drawing import OVERSAMPLING, draw_skeleton
+from c3dpo.motion.smoothing import Array
 from c3dpo.outputs.scenes import Scene
 from c3dpo.skeletons.joint_names import side_and_part
 
-_PANEL, _OVERSAMPLING = 480, 2  # pixels
-_SIDE = _PANEL * _OVERSAMPLING
+_PANEL = 480  # pixels
+_SIDE = _PANEL * OVERSAMPLING
 _VIEWS = {"as the camera sees it": np.eye(3), "from the right": np.array([[0.0, 0, 1], [0, 1, 0], [-1, 0, 0]])}
 _BRIGHTNESS = {"left": 0.95, "": 0.7, "right": 0.45}
 
@@ -29,29 +29,20 @@ def write_video(path: Path, scene: Scene) -> None:
     for track, motion in enumerate(scene.motions):
         for frame, points in zip(motion.frames.tolist(), scale * (motion.points - centre), strict=True):
             poses.setdefault(frame, []).append((track, points))
-    font = ImageFont.load_default(size=14 * _OVERSAMPLING)
+    font = ImageFont.load_default(size=14 * OVERSAMPLING)
     with writing_video(path, (2 * _PANEL, _PANEL), scene.rate) as append:
         for frame in scene.frames.tolist():
             image = Image.new("RGB", (2 * _SIDE, _SIDE), (248, 248, 248))
             pen = ImageDraw.Draw(image)
-            pen.line([(_SIDE, 0), (_SIDE, _SIDE)], "lightgrey", _OVERSAMPLING)
+            pen.line([(_SIDE, 0), (_SIDE, _SIDE)], "lightgrey", OVERSAMPLING)
             for panel, (title, rotation) in enumerate(_VIEWS.items()):
                 pen.text((panel * _SIDE + 16, 12), title if panel else f"{title}, frame {frame}", "black", font)
                 for track, points in poses.get(frame, ()):
                     placed = points @ rotation.T + ((panel + 0.5) * _SIDE, _SIDE / 2, 0)
-                    _draw(pen, placed, scene.bones, colours[track])
-            append(image.reduce(_OVERSAMPLING))
-
-
-def _draw(pen: ImageDraw.ImageDraw, points: Array, bones: Bones, colours: list[tuple[int, ...]]) -> None:
-    present, positions = is_present(points), [(x, y) for x, y, _ in points.tolist()]
-    whole = [(a, b) for a, b in bones if present[a] and present[b]]
-    for a, b in sorted(whole, key=lambda bone: -points[bone[0], 2] - points[bone[1], 2]):  # the farthest first
-        pen.line([positions[a], positions[b]], colours[b], 3 * _OVERSAMPLING)
-    for slot in np.flatnonzero(present):
-        pen.circle(positions[slot], 3 * _OVERSAMPLING, colours[slot])
+                    draw_skeleton(pen, placed, scene.bones, colours[track], width=3)
+            append(image.reduce(OVERSAMPLING))
 
 
 def _colour(track: int, brightness: float) -> tuple[int, ...]:
-    hue = (0.58 + 0.382 * track) % 1  # the golden angle keeps any number apart
+    hue = (0.58 + 0.382 * track) % 1  # the golden angle keeps the hues of any number of tracks apart
     return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.8, brightness))

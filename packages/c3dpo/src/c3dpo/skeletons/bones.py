@@ -14,8 +14,6 @@ from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints
 from c3dpo.skeletons.known import SKELETONS
 
-H36M_BONES = SKELETONS["h36m"].bones
-
 _MAX_SAMPLES = 10_000
 _FULL_LENGTH = 0.998  # the quantile of a distance at which a bone is taken to lie across the view
 

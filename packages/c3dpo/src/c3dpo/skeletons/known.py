@@ -96,7 +96,7 @@ SKELETONS = {
 
 def skeleton_with_bones(bones: Bones, count: int) -> Skeleton | None:
     """The skeleton that clearly has most of a model's bones, which may have been inferred."""
-    pairs, candidates = set(map(frozenset, bones)), _of_size(count)
+    pairs, candidates = set(map(frozenset, bones)), [SKELETONS[name] for name in names_of_size(count)]
     if not (pairs and candidates):
         return None
     shared = [len(pairs & set(map(frozenset, skeleton.bones))) for skeleton in candidates]
@@ -106,7 +106,7 @@ def skeleton_with_bones(bones: Bones, count: int) -> Skeleton | None:
 
 def skeleton_of_poses(keypoints: Keypoints) -> Skeleton | None:
     """The skeleton whose distances between joints clearly match those of these points, if there is one."""
-    candidates = _of_size(keypoints.point_count)
+    candidates = [SKELETONS[name] for name in names_of_size(keypoints.point_count)]
     if not candidates:
         return None
     rows = np.linspace(0, len(keypoints) - 1, min(len(keypoints), _MAX_SAMPLES)).astype(int)
@@ -131,7 +131,3 @@ def names_of_size(count: int) -> list[str]:
 
 def name_of(joints: Sequence[str]) -> str | None:
     return next((name for name, skeleton in SKELETONS.items() if skeleton.joints == tuple(joints)), None)
-
-
-def _of_size(count: int) -> list[Skeleton]:
-    return [skeleton for skeleton in SKELETONS.values() if len(skeleton.joints) == count]

@@ -1,13 +1,12 @@
 """Recognises the format of a JSON file by its content."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from accelvision_common.errors import UserError
 from accelvision_common.io import limits
-from accelvision_common.io.text import read_text
+from accelvision_common.io.text import load_json
 from c3dpo.data.formats.coco import read_coco
 from c3dpo.data.formats.detectors import mmpose, openpose, ultralytics
 from c3dpo.data.formats.detectors.detections import Detections, Detector, read_frames
@@ -21,7 +20,7 @@ _FRAME_BYTES = 2**20  # a larger file is not opened to see whether it holds one 
 
 
 def read_json(path: Path, reading: Reading) -> Keypoints:
-    document = _load(path)
+    document = load_json(path)
     named = document if isinstance(document, Mapping) else {}
     if "annotations" in named:
         return read_coco(named, path, reading)
@@ -44,7 +43,7 @@ def detector_of(files: Sequence[Path]) -> Detector | None:
     """The detector that wrote a series of files, if they hold a frame each."""
     for file in files:
         try:
-            document = _load(file, _FRAME_BYTES)
+            document = load_json(file, _FRAME_BYTES)
         except UserError:
             continue
         if document != []:
@@ -57,7 +56,7 @@ def read_frame_files(files: Sequence[Path], detector: Detector, source: Path, re
     numbers, frames = frame_numbers(files), []
     for file in files:
         try:
-            document = _load(file, limits.ANNOTATION_BYTES)
+            document = load_json(file, limits.ANNOTATION_BYTES)
         except UserError as error:
             reading.findings.errors.append(str(error))
             continue
@@ -88,12 +87,3 @@ def _read_results(document: Any, path: Path, reading: Reading) -> Keypoints | No
 def _fields(entries: Any) -> set[str]:
     listed = entries if isinstance(entries, list) else ()
     return {key for entry in listed if isinstance(entry, Mapping) for key in entry}
-
-
-def _load(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
-    try:
-        return json.loads(read_text(path, limit))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}, column {error.colno}, is not valid JSON: {error.msg}.") from None
-    except (RecursionError, ValueError):
-        raise UserError(f"{path} is nested too deeply, or has a number too long, to be keypoints.") from None

@@ -56,14 +56,13 @@ def in_seconds(keypoints: Keypoints, title: str, reading: Reading) -> Keypoints:
             _, first, frames = np.unique(keypoints.frames[rows], return_index=True, return_inverse=True)
             is_ordered &= bool((np.diff(times[rows[first]]) > 0).all())
             times[rows] = times[rows[first]][frames]  # the individuals of a frame may have been stamped one by one
-    rate, stated = frame_rate(*(times[rows] for rows in clips)), (found := _match(title)) and found[1]
-    if stated:
+    rate = frame_rate(*(times[rows] for rows in clips))
+    if (found := _match(title)) and (stated := found[1]):
         unit = next(factor for spellings, factor in _UNITS.items() if re.fullmatch(spellings, stated))
     else:
         unit = next((factor for factor in _UNITS.values() if rate and 1 < rate / factor < 1000), 0.0)
     if rate and not (unit and is_ordered):
-        cause = (
-            "its unit is unclear. Call it time_s or time_ms" if is_ordered else "it does not increase with the frames"
-        )
+        unclear = "its unit is unclear. Call it time_s or time_ms"
+        cause = unclear if is_ordered else "it does not increase with the frames"
         reading.findings.warnings.append(f"{keypoints.source}: the column {title} is not used, since {cause}")
     return replace(keypoints, times=times * (unit if unit and is_ordered else np.nan))

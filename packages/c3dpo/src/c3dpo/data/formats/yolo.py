@@ -29,7 +29,7 @@ from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
 _PROBED_FILES = 20
 _BOX_MARGIN = 0.1  # of a box's size
-_MIN_INSIDE = 0.75  # share of the visible points
+_MIN_INSIDE = 0.75  # the fraction of the visible points that must lie inside their boxes
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,8 @@ def find_poses(path: Path) -> PoseSet | None:
         found, notes = None, [f"the splits follow the names of the folders, and not {settings[0].name}: {error}"]
     if found:
         for one in found.images:
-            splits["train" if one.split == UNSPLIT else one.split].append(
-                Labels(Path(one.image.name), one.read, one.image)
-            )
+            labels = Labels(Path(one.image.name), one.read, one.image)
+            splits["train" if one.split == UNSPLIT else one.split].append(labels)
         return PoseSet(settings[0], splits, _point_names(settings[0]), found.warnings, found.readings)
 
     if settings and path.is_file():

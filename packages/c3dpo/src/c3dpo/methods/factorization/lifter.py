@@ -6,10 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from c3dpo.config import CameraConfig, NormalizeConfig
 from c3dpo.geometry.normalization import Normalization
 from c3dpo.geometry.transforms import masked_mean, transform
-from c3dpo.methods.factorization.config import NetworkConfig
 from c3dpo.methods.factorization.network import Basis, Factorizer, Factors
 from c3dpo.spec import ModelSpec
 
@@ -45,24 +43,22 @@ class Reconstruction(Estimate):
 class Lifter(nn.Module):
     """The network that prediction runs and `export` writes."""
 
-    mirror = False
-    """Whether the depth of the results is negated."""
-
-    def __init__(self, points: int, network: NetworkConfig, normalize: NormalizeConfig, camera: CameraConfig) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.normalize, self.camera = normalize, camera
-        self.factorizer = Factorizer(points, network, camera)
-        self.basis = Basis(network.basis, 3 * points, network.init_std)
+        self.normalize, self.camera = spec.normalize, spec.camera
+        self.mirror = spec.mirror  # whether the depth of the results is negated
+        self.factorizer = Factorizer(spec.points, spec.network, spec.camera)
+        self.basis = Basis(spec.network.basis, 3 * spec.points, spec.network.init_std)
         # A shape and its mirror image differ only by perspective, and training cannot get from one to the other.
         # So perspective has a learned factor that starts at 0, and tends to 1 for the shape or -1 for its mirror image.
-        self.handedness = nn.Parameter(torch.zeros(())) if camera.projection == "perspective" else None
+        self.handedness = nn.Parameter(torch.zeros(())) if spec.camera.projection == "perspective" else None
 
     def forward(
         self, points: Tensor, visible: Tensor, intrinsics: Tensor | None = None, reproject: bool = False
     ) -> Tensor:
         """Points (B, N, 2) to (B, N, 3), in the input's units. `intrinsics` (B, 4) are fx, fy, cx and cy.
 
-        With `reproject`, the visible points too are where the network puts them.
+        With `reproject`, visible points also get their predicted x and y instead of the input's.
         """
         estimate = self.estimate(points.mT, visible, intrinsics)
         found = estimate.restored() if reproject else self.complete(estimate, points.mT, visible)
@@ -131,9 +127,3 @@ class Lifter(nn.Module):
                 shift = torch.where(shown[:, self.normalize.root, None, None], 0, shift)
             posed = posed + F.pad(shift, (0, 0, 0, 1))
         return posed, posed[:, :2], posed[:, 2:]
-
-
-def build_lifter(spec: ModelSpec) -> Lifter:
-    lifter = Lifter(spec.points, spec.network, spec.normalize, spec.camera)
-    lifter.mirror = spec.mirror
-    return lifter

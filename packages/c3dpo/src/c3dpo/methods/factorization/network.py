@@ -11,7 +11,6 @@ from c3dpo.config import CameraConfig
 from c3dpo.geometry.transforms import exponential_map, from_two_axes
 from c3dpo.methods.factorization.config import CanonicalConfig, NetworkConfig
 from c3dpo.methods.factorization.layers import Head, Trunk
-from c3dpo.spec import ModelSpec
 
 
 class Factors(NamedTuple):
@@ -57,15 +56,16 @@ class Factorizer(nn.Module):
             features = [self.trunk(view) for view in views]
         else:
             features = self.trunk(torch.cat(views)).chunk(len(views))
-        of_camera, of_shape = features[0], features[-1]
+        camera_features, shape_features = features[0], features[-1]
 
         translation = scale = None
         if self.translation is not None:
-            translation = self.translation(of_camera)[..., None]
+            translation = self.translation(camera_features)[..., None]
             translation = F.pad(translation[:, :2], (0, 0, 0, 1)) if self._flat else translation
         if self.scale is not None:
-            scale = F.softplus(self.scale(of_camera)[:, :1, None])
-        return Factors(self.coefficients(of_shape), self._to_matrix(self.rotation(of_camera)), translation, scale)
+            scale = F.softplus(self.scale(camera_features)[:, :1, None])
+        coefficients = self.coefficients(shape_features)
+        return Factors(coefficients, self._to_matrix(self.rotation(camera_features)), translation, scale)
 
 
 class Canonicalizer(nn.Module):
@@ -79,7 +79,3 @@ class Canonicalizer(nn.Module):
     def forward(self, shapes: Tensor) -> Tensor:
         coefficients: Tensor = self.coefficients(self.trunk(shapes.flatten(1)))
         return coefficients
-
-
-def build_canonicalizer(spec: ModelSpec) -> Canonicalizer | None:
-    return Canonicalizer(spec.points, spec.network, spec.canonical) if spec.canonical.use else None

@@ -58,8 +58,8 @@ class FactorizationTask(LiftingTask):
         main = self.stage("main", train, [*parameters, *canonical], schedule.epochs)
         if not self._begins_rigid:
             return [main]
-        of_shape = {*lifter.basis.parameters(), *lifter.factorizer.coefficients.parameters()}
-        rigid = self.stage("rigid", train, [one for one in parameters if one not in of_shape], schedule.rigid_epochs)
+        frozen = {*lifter.basis.parameters(), *lifter.factorizer.coefficients.parameters()}
+        rigid = self.stage("rigid", train, [one for one in parameters if one not in frozen], schedule.rigid_epochs)
         return [replace(rigid, min_steps=schedule.rigid_steps), main]
 
     @property
@@ -72,11 +72,10 @@ class FactorizationTask(LiftingTask):
     def forward(self, batch: Batch) -> Losses:
         augment, canonical, like = self.config.augment, self.config.canonical, batch["points"]
         count, deforms = len(like), not self._rigid
+        has_twin = self.training and augment.equivariance and deforms
         rotations = Rotations(
             random_z_rotations(count, augment.turn_angle, like) if self.training and augment.turn else None,
-            random_z_rotations(count, augment.equivariance_angle, like)
-            if self.training and augment.equivariance and deforms
-            else None,
+            random_z_rotations(count, augment.equivariance_angle, like) if has_twin else None,
             random_rotations(canonical.samples * count, canonical.angle, like) if canonical.use and deforms else None,
         )
         return self.losses(batch, rotations)

@@ -50,9 +50,8 @@ class Regressor(nn.Module):
             bones = (points @ self.incidence) * has_bones(flags, self.incidence)
         lengths = (bones.square().sum(1, keepdim=True) + _SHORT**2).sqrt()
         features = torch.cat([part.flatten(1) for part in (points, 1 - flags, bones / lengths, 2 * lengths)], 1)
-        found: Tensor = self.head(
-            self.blocks(self.stem(features).to(points.dtype))
-        )  # the residual stream keeps its precision
+        stream = self.stem(features).to(points.dtype)  # the residual stream stays in float32 under autocast
+        found: Tensor = self.head(self.blocks(stream))
         return F.pad(points, (0, 0, 0, 1)) + found.view(-1, 3, points.shape[2])
 
 
@@ -74,8 +73,8 @@ class RegressingLifter(Lifter):
 
     def __init__(self, spec: ModelSpec) -> None:
         regressor = Regressor(spec.points, spec.bones, spec.opposites, spec.regressor)  # draws its weights first
-        super().__init__(spec.points, spec.network, spec.normalize, spec.camera)
-        self.regressor, self.mirror = regressor, spec.mirror
+        super().__init__(spec)
+        self.regressor = regressor
         self.regresses = spec.regresses  # whether the regressor gives the results yet
 
     def estimate(self, points: Tensor, shown: Tensor, intrinsics: Tensor | None = None) -> Estimate:

@@ -1,5 +1,7 @@
 """How `best` derives its settings from the data and the budget. docs/c3dpo.md gives the rules in words."""
 
+from operator import attrgetter
+
 from accelvision_common.config.recipes import Budget, Choices
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
@@ -13,12 +15,10 @@ _REFERENCE_FLOPS, _REFERENCE_WIDTH = 7.2e13, 256  # ten minutes of two cores
 _WIDTHS = (96, 768)
 _SHAPES_PER_MINUTE = 4000  # correcting this many takes a fiftieth of the time
 _MIN_SHAPES = 20_000
-_ARCHITECTURE = {
-    "network": ("width", "blocks", "basis", "rotation"),
-    "canonical": ("width", "blocks"),
-    "camera": ("translation", "scale"),
-    "regressor": ("width", "blocks"),
-}
+_ARCHITECTURE = (
+    *("network.width", "network.blocks", "network.basis", "network.rotation", "canonical.width", "canonical.blocks"),
+    *("camera.translation", "camera.scale", "regressor.width", "regressor.blocks"),
+)
 
 
 def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None:
@@ -28,20 +28,18 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
         evidence = "the points' names" if train.names else "the distances between the points"
         choices.choose("skeleton", skeleton, f"{evidence} fit it, and no other")
     parent = read_any(choices.config.init).spec if choices.config.init else None
-    for group, names in _ARCHITECTURE.items() if parent else ():
-        for name in names:
-            if (value := getattr(getattr(parent, group), name)) != getattr(getattr(choices.config, group), name):
-                choices.choose(f"{group}.{name}", value, "as in the --init model")
+    if parent:
+        sizes = {name: attrgetter(name)(parent) for name in _ARCHITECTURE}
+        choices.inherit({name: value for name, value in sizes.items() if value != attrgetter(name)(choices.config)})
     if not isinstance(data, RegressorData):  # with --regressor.no-use
         return
     batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
     _share_steps(choices, data, batch_size)
-    most = max(round(_SHAPES_PER_MINUTE * budget.minutes), _MIN_SHAPES)
-    if data.neighbours is not None and len(train) > most:
-        choices.choose("synthesis.max_shapes", most, "correcting more frames would take time from training")
+    limit = max(round(_SHAPES_PER_MINUTE * budget.minutes), _MIN_SHAPES)
+    if data.neighbours is not None and len(train) > limit:
+        choices.choose("synthesis.max_shapes", limit, "correcting more frames would take time from training")
     if not budget.on_host:
-        for setting in ("eval_every", "save_every"):
-            choices.choose(setting, 10_000, "an accelerator takes about a minute for this many steps")
+        choices.set_intervals(10_000, reason="an accelerator takes about a minute for this many steps")
 
 
 def _size_regressor(choices: Choices[Config], budget: Budget, is_inherited: bool) -> int:

@@ -69,4 +69,4 @@ class RegressorTask(FactorizationTask):
 
     def load_model_settings(self, settings: Mapping[str, Any]) -> None:
         super().load_model_settings(settings)
-        self.lifter.regresses = settings.get("regresses", False)
+        self.lifter.regresses = settings["regresses"]

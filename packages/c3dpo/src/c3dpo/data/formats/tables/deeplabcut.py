@@ -106,6 +106,5 @@ def _ids(label: Iterable[str], clip: str) -> RowIds:
     extracted = _EXTRACTED_FRAME.fullmatch(file)
     image = name if "." + file.rpartition(".")[2].lower() in IMAGE_SUFFIXES else ""
     clip = sys.intern(folders[-1]) if folders else clip
-    return RowIds(
-        name, frame_number(extracted[1] if extracted else name), image=image, clip=clip, time=time_value(name)
-    )
+    frame = frame_number(extracted[1] if extracted else name)
+    return RowIds(name, frame, image=image, clip=clip, time=time_value(name))

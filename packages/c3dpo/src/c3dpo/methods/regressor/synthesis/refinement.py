@@ -17,7 +17,7 @@ _SAME_SIDE = 0.001
 _HIDDEN = 0.02  # of a point that was not seen
 _MEASURED = 0.05  # the total weight of a shape's neighbours from which its depth counts as measured
 _MISFIT = 0.15  # the distance, in radii, at which a neighbour's weight falls to a quarter
-_VOTES = 200
+_VOTING_ROUNDS = 200
 _MEAN_ROUNDS = 3
 
 
@@ -31,22 +31,22 @@ def refine_depth(shapes: Tensor, seen: Tensor, class_mask: Tensor, neighbours: T
         return shapes
     others = neighbours[rows, slots]
     fixed = seen[:, None] & torch.tensor([True, True, False])[:, None]
-    trust = torch.where(seen, 1, _HIDDEN)[:, None] * class_mask[:, None]  # (S, 1, N)
-    shared, current = trust[rows] * trust[others], shapes
+    confidence = torch.where(seen, 1, _HIDDEN)[:, None] * class_mask[:, None]  # (S, 1, N)
+    shared, current = confidence[rows] * confidence[others], shapes
     for _ in range(_ROUNDS):
         aligned, matrices, signs, misfits = align(current[others], current[rows], shared)
         fits = (1 + (misfits / _MISFIT) ** 2) ** -2
         # A neighbour measures depth as far as it looks from the side. From the same side, it would only blur motion.
-        weights = (fits * ((1 - matrices[:, 2, 2].square()).square() + _SAME_SIDE))[:, None, None] * trust[others]
-        total = (_PRIOR * trust * shapes).index_add_(0, rows, weights * aligned)
-        weight = (_PRIOR * trust).index_add_(0, rows, weights)
+        weights = (fits * ((1 - matrices[:, 2, 2].square()).square() + _SAME_SIDE))[:, None, None] * confidence[others]
+        total = (_PRIOR * confidence * shapes).index_add_(0, rows, weights * aligned)
+        weight = (_PRIOR * confidence).index_add_(0, rows, weights)
         current = torch.where(fixed, shapes, total / weight.clamp(min=1e-12))
     measured = weight.amax((1, 2)) > _MEASURED
-    current[:, 2] *= _mirrors(current, class_mask, measured, rows, others, fits * signs)[:, None]
+    current[:, 2] *= _depth_signs(current, class_mask, measured, rows, others, fits * signs)[:, None]
     return standardized(current, class_mask)
 
 
-def _mirrors(
+def _depth_signs(
     shapes: Tensor, class_mask: Tensor, measured: Tensor, rows: Tensor, others: Tensor, agreement: Tensor
 ) -> Tensor:
     """-1 for each shape that is mirrored relative to its neighbours, else 1. Each round spreads the votes by one link.
@@ -57,7 +57,7 @@ def _mirrors(
     total = torch.ones(len(shapes)).index_add_(0, rows, agreement.abs())
 
     def spread(support: Tensor) -> Tensor:
-        for _ in range(_VOTES):
+        for _ in range(_VOTING_ROUNDS):
             support = support.index_add(0, rows, agreement * support[others]) / total
         return support
 

@@ -30,9 +30,9 @@ def triangulate(shapes: Tensor, seen: Tensor, class_mask: Tensor, pairs: Sequenc
         own, other = pair[:, (seen[pair[0]] & seen[pair[1]]).sum(1) >= _MIN_SHARED]
         shared = seen[own] & seen[other]
         depth = _depth(shapes[own, :2], shapes[other, :2], shared, incidence, twins)
-        result[own, 2:] = _completed(depth, shapes[own, 2:], shared, incidence)
+        result[own, 2:] = _fill_unshared(depth, shapes[own, 2:], shared, incidence)
         result[own] = standardized(result[own], class_mask[own])
-        like = _comparable(own, other, measured.any(1), class_mask)
+        like = _reference_rows(own, other, measured.any(1), class_mask)
         if len(like) and align(result[own], result[like], (shared & measured[like])[:, None] + 1e-6).signs.sum() < 0:
             result[own, 2] *= -1
         measured[own] = shared
@@ -48,22 +48,21 @@ def _depth(own: Tensor, other: Tensor, shared: Tensor, incidence: Tensor, twins:
     stacked = torch.cat([view / radius(view, shared).clamp(min=1e-6) for view in (own, other)], 1)
     normal = torch.linalg.eigh((stacked @ stacked.mT).sum(0)).eigenvectors[:, 0]
     # y runs across the epipolar lines, where both views agree, and x along them.
-    (x, y), (other_x, other_y) = _along(own, normal[:2]), _along(other, -normal[2:])
+    (x, y), (other_x, other_y) = _epipolar_coordinates(own, normal[:2]), _epipolar_coordinates(other, -normal[2:])
     other_x = other_x * y.norm(dim=2, keepdim=True) / other_y.norm(dim=2, keepdim=True).clamp(min=1e-6)
 
     def at(degrees: int, frames: slice = slice(None)) -> Tensor:
         angle = torch.tensor(degrees).deg2rad()
         return torch.div(other_x[frames] - x[frames] * angle.cos(), angle.sin())
 
-    some = slice(None, None, len(own) // _SAMPLE_SIZE + 1)
-    present = has_bones(shared[some], incidence)
-    costs = [
-        _length_variation(torch.cat([own[some], at(angle, some)], 1) @ incidence, present, twins) for angle in _ANGLES
-    ]
+    sampled = slice(None, None, len(own) // _SAMPLE_SIZE + 1)
+    present = has_bones(shared[sampled], incidence)
+    candidates = (torch.cat([own[sampled], at(angle, sampled)], 1) for angle in _ANGLES)
+    costs = [_length_variation(shapes @ incidence, present, twins) for shapes in candidates]
     return at(_ANGLES[costs.index(min(costs))])
 
 
-def _along(view: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
+def _epipolar_coordinates(view: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
     a, b = normal / normal.norm().clamp(min=1e-6)
     return b * view[:, :1] - a * view[:, 1:], a * view[:, :1] + b * view[:, 1:]
 
@@ -78,7 +77,7 @@ def _length_variation(bones: Tensor, present: Tensor, twins: Tensor) -> float:
     return float((lengths - sizes * usual).abs().sum() / lengths.sum().clamp(min=1e-6))
 
 
-def _completed(depth: Tensor, guess: Tensor, shared: Tensor, incidence: Tensor) -> Tensor:
+def _fill_unshared(depth: Tensor, guess: Tensor, shared: Tensor, incidence: Tensor) -> Tensor:
     """A point that only one camera shows keeps its estimated offset from the points that it is joined to."""
     guess = guess * torch.where((depth * guess * shared[:, None]).sum() < 0, -1, 1)
     joined = incidence.abs() @ incidence.abs().T
@@ -88,7 +87,7 @@ def _completed(depth: Tensor, guess: Tensor, shared: Tensor, incidence: Tensor) 
     return guess + change
 
 
-def _comparable(own: Tensor, other: Tensor, done: Tensor, class_mask: Tensor) -> Tensor:
+def _reference_rows(own: Tensor, other: Tensor, done: Tensor, class_mask: Tensor) -> Tensor:
     """For each row of `own`, a row whose sign of depth is decided: of the same moment, or else of the same class."""
     if done[other].any():
         return torch.where(done[other], other, other[done[other]][0])

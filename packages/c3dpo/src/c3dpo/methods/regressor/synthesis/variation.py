@@ -12,7 +12,7 @@ from c3dpo.geometry.transforms import exponential_map, masked_mean
 from c3dpo.methods.regressor.config import SynthesisConfig
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
 
-_NEAREST = 0.3  # the smallest depth of a point, as a fraction of its shape's distance
+_MIN_DEPTH = 0.3  # the smallest depth of a point, as a fraction of its shape's distance
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Synthesizer:
             class_mask = self.bank.class_mask[rows]
             shapes, cameras = self._randomly_mirrored(self.bank.shapes[rows], self.bank.cameras[rows])
             bones = shapes @ self.bank.incidence
-            changes = self._with_other_build(self._in_other_pose(bones, class_mask)) - bones
+            changes = self._vary_proportions(self._vary_pose(bones, class_mask)) - bones
             present = has_bones(class_mask, self.bank.incidence)
             shapes = shapes + (changes * present[:, None]) @ self.bank.joining
-            return self._with_perspective(self._moves(shapes) @ cameras @ shapes, rows)
+            return self._with_perspective(self._camera_rotations(shapes) @ cameras @ shapes, rows)
 
     def observed(self, shapes: Tensor) -> Tensor:
         """Their 2D points (B, 2, N) with a detector's noise. Half of the samples get none."""
@@ -47,7 +47,7 @@ class Synthesizer:
             torch.where(chosen, torch.cat([-reflected[:, :1], reflected[:, 1:]], 1), cameras),
         )
 
-    def _in_other_pose(self, bones: Tensor, class_mask: Tensor) -> Tensor:
+    def _vary_pose(self, bones: Tensor, class_mask: Tensor) -> Tensor:
         """Limbs are borrowed from the next sample of the batch, and joints are rotated.
 
         A limb rotates as a whole, so that a knee stays a hinge: the way it bends is a main cue to depth.
@@ -60,7 +60,7 @@ class Synthesizer:
         at_joints = config.bend * torch.randn_like(bones) @ bank.carried
         return _rotated(directions * bones.norm(dim=1, keepdim=True), _uniform(bones, 1, 1) * (at_roots + at_joints))
 
-    def _with_other_build(self, bones: Tensor) -> Tensor:
+    def _vary_proportions(self, bones: Tensor) -> Tensor:
         """Changes bone lengths and moves the trunk's joints, as they differ between bodies and data sets."""
         config, paired = self.config, self.bank.opposite_bones.abs()
         stretch, shift = torch.randn_like(bones[:, :1]), torch.randn_like(bones)
@@ -71,7 +71,7 @@ class Synthesizer:
         stretched = bones * (strength * config.bone_lengths * stretch).exp()
         return stretched + strength * config.joint_shift * self.bank.fixed * shift
 
-    def _moves(self, like: Tensor) -> Tensor:
+    def _camera_rotations(self, like: Tensor) -> Tensor:
         """Rotations (B, 3, 3) of the camera: around the subject, and then a tilt about any axis."""
         config = self.config
         reach = torch.where(_uniform(like, 1) < config.orbit, torch.pi, config.tilt)
@@ -85,7 +85,7 @@ class Synthesizer:
             nearness = self.config.perspective * (2 * _uniform(shapes, 1, 1) - 1).clamp(min=0)
         else:
             nearness = self.bank.nearness[rows]
-        return torch.cat([shapes[:, :2] / (1 + nearness * shapes[:, 2:]).clamp(min=_NEAREST), shapes[:, 2:]], 1)
+        return torch.cat([shapes[:, :2] / (1 + nearness * shapes[:, 2:]).clamp(min=_MIN_DEPTH), shapes[:, 2:]], 1)
 
 
 def _rotated(vectors: Tensor, rotations: Tensor) -> Tensor:

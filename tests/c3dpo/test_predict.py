@@ -37,6 +37,11 @@ def test_an_unknown_skeleton_is_refused_with_the_known_ones(trained):
         c3dpo.load(trained)(POINTS, skeleton="coco")
 
 
+def test_evaluate_names_the_protocol_once(trained, animals, capsys):
+    cli("evaluate", "--model", trained, "--data", animals, "--protocol", "pascal3d")
+    assert capsys.readouterr().err.count("pascal3d") == 1
+
+
 def test_predict_keeps_the_order_of_the_inputs_points_and_samples(trained, capsys):
     points = POINTS.copy()
     points[1], points[2, 1:] = np.nan, np.nan

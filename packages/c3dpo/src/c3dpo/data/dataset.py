@@ -94,6 +94,8 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         if isinstance(settings, EvaluateArgs):
             keypoints = with_joint_names(keypoints, settings.skeleton, self.model)
             keypoints, _ = adapt_to_model(keypoints, self.model, "the model", self.findings, settings.intrinsics)
+            protocol = f"3D errors follow the {settings.protocol or keypoints.protocol} protocol."
+            say("There are no 3D labels." if keypoints.truth is None else protocol)
         elif split == "train":
             self.model, min_points = spec_for(settings, keypoints), settings.min_points
             if learns_labels:
@@ -172,11 +174,7 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         settings, perspective = self.settings, self.model.camera.is_perspective
         if isinstance(settings, Config) and split == "train":
             return TrainingViews(records, perspective, settings.augment, settings.schedule.epoch_samples)
-        views = ScoredViews(records, perspective, settings.protocol or records.protocol)
-        if self.purpose == "evaluate":
-            has_labels = records.truth is not None
-            say(f"3D errors follow the {views.protocol} protocol." if has_labels else "There are no 3D labels.")
-        return views
+        return ScoredViews(records, perspective, settings.protocol or records.protocol)
 
     def build(self, splits: Mapping[str, Keypoints]) -> KeypointData:
         train, counts = splits["train"], self.findings.counts

@@ -97,7 +97,7 @@ class ScoredViews(_Views):
 
     def __init__(self, keypoints: Keypoints, perspective: bool, protocol: Protocol) -> None:
         super().__init__(keypoints, perspective)
-        self.protocol = protocol
+        self._protocol = protocol
         names = keypoints.groups if protocol != "up3d" else np.zeros(len(keypoints))
         self._groups = np.unique(names, return_inverse=True)[1]
 
@@ -109,7 +109,7 @@ class ScoredViews(_Views):
         batch = self.unaugmented(rows) | {"probes": torch.from_numpy(probes)}
         if keypoints.truth is None:
             return batch
-        defined, on_root = batch["defined"], self.protocol == "h36m"
+        defined, on_root = batch["defined"], self._protocol == "h36m"
         return batch | {
             "defined": defined & defined[:, :1] if on_root else defined,
             "on_root": torch.full((len(rows),), on_root),

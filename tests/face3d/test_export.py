@@ -9,7 +9,7 @@ import pytest
 
 import face3d
 from face3d.__main__ import main
-from tests.face3d.support import cli, distance, faces_in, labels_of, tiny_model, train, write_basel
+from tests.face3d.support import cli, distance, faces_in, labels_of, table, tiny_model, train, write_basel
 from tests.support import refused
 
 pytestmark = pytest.mark.slow
@@ -24,14 +24,27 @@ def test_an_export_of_best_gives_the_same_face_and_imports_torch_only_for_it(pho
     assert distance(ours.vertices, exported.vertices) < 0.01
     script = f"""
 import sys, face3d
+from face3d.__main__ import main
 from PIL import Image
 predictor = face3d.load("model.onnx")
 assert predictor(Image.new("RGB", (8, 8))) == []
+Image.new("RGB", (8, 8)).save("empty.png")
+main("predict --model model.onnx --input empty.png --output empty --formats all --threads 1".split())
 assert not {{"torch", "scipy"}} & set(sys.modules)
 assert len(predictor({str(image)!r}, cropped=True)) == 1
 assert "torch" in sys.modules and not {{"timm", "scipy", "trimesh", "pygltflib"}} & set(sys.modules)
+main(["predict", "--model", "model.onnx", "--input", {str(image.parent)!r}, "--output", "faces", "--threads", "2"])
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+    assert faces_in("empty/empty.json") == []
+    assert len(table("faces/faces.csv")) == 5
+
+
+def test_label_gives_the_same_landmarks_with_an_export(photos):
+    cli("export", "--model", BEST, "--output", "model.onnx")
+    for model, output in ((BEST, "ours"), ("model.onnx", "exported")):
+        cli("label", "--model", model, "--input", photos / "val" / "0.png", "--output", output)
+    assert distance(labels_of(Path("ours/0.png")), labels_of(Path("exported/0.png"))) < 0.02
 
 
 def test_a_gated_face_model_stays_out_of_the_export(photos, capsys):

@@ -1,9 +1,11 @@
 """The predictor, and the part of inference that all methods share. torch is imported only once a face is fitted."""
 
 import copy
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -26,11 +28,16 @@ from face3d.drawing import overlay
 from face3d.face import Face, FaceInput, TrackedFaces
 from face3d.geometry.landmarks import Points
 from face3d.methods import METHODS
+from face3d.morphable.face_model import FaceModel
+from face3d.morphable.sources import load_face_model
+from face3d.outputs.writer import FaceWriter
 from face3d.spec import ModelSpec
 
 if TYPE_CHECKING:
     from face3d.fitting.fitter import FaceFitter
     from face3d.rendering.scene import Scene
+
+_FITTER_LOCK = threading.Lock()  # not an attribute, so that a predictor can be pickled
 
 
 class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
@@ -42,14 +49,11 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
     spec: ModelSpec
     options: PredictOptions
 
-    def __init__(
-        self, spec: ModelSpec, options: Any = None, assets: Assets = dict, scene: "Scene | None" = None
-    ) -> None:
-        """Training gives its own `scene`. Otherwise it is built at first use, so `network` needs no face model."""
+    def __init__(self, spec: ModelSpec, options: Any = None, assets: Assets = dict) -> None:
+        """The face model is read at first use, so that the predictor's `network` does not need it."""
         super().__init__(spec, options, assets)
         self.options.validate_fit()
         self.side_files = SideFiles()
-        self._scene = scene
         self._fitters: list[FaceFitter] = []  # at most one, in a list so that the copies of `for_call` share it
 
     @classmethod
@@ -68,25 +72,34 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
         """The faces that are still near their `landmarks` of the previous frame, if that is quicker than a search."""
         return []
 
-    def build_fitter(self, scene: "Scene") -> "FaceFitter":
+    def build_fitter(self) -> "FaceFitter":
         """By default the landmarks are the face model's own."""
         from face3d.fitting.fitter import FaceFitter
 
-        return FaceFitter(scene, self.spec.loss, "fixed")
+        return FaceFitter(self.scene, self.spec.loss, "fixed")
+
+    @cached_property
+    def face_model(self) -> FaceModel:
+        return load_face_model(self.spec.face_model, self.assets, self.options.face_model)
 
     @property
     def fitter(self) -> "FaceFitter":
-        if not self._fitters:
-            self._fitters.append(self.build_fitter(self._scene or self.load_scene()))
+        with _FITTER_LOCK:
+            if not self._fitters:
+                self._fitters.append(self.build_fitter())
         return self._fitters[0]
 
-    def load_scene(self) -> "Scene":
+    @cached_property
+    def scene(self) -> "Scene":
+        import torch
+
         from accelvision_common.devices.selection import choose_device
-        from face3d.morphable.sources import load_face_model
         from face3d.rendering.scene import Scene
 
-        model = load_face_model(self.spec.face_model, self.assets, self.options.face_model)
-        return Scene(model, self.spec.modes, self.spec.camera).to(choose_device(self.options.device))
+        # The ONNX backend limits only its own threads. A worker of the torch backend keeps its smaller share.
+        if self.options.threads:
+            torch.set_num_threads(min(self.options.threads, torch.get_num_threads()))
+        return Scene(self.face_model, self.spec.modes, self.spec.camera).to(choose_device(self.options.device))
 
     def for_call(self, cropped: bool, refine: int) -> Self:
         """A copy with the options of one Python call. It shares the fitter, which is slow to build."""
@@ -140,13 +153,7 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
         return overlay(item.image, result)
 
     def writer(self) -> Writer[FaceInput, list[Face]]:
-        import torch
-
-        from face3d.outputs.writer import FaceWriter
-
-        if self.options.threads:  # the ONNX backend limits only its own threads
-            torch.set_num_threads(self.options.threads)
-        return FaceWriter(self.fitter, self.options, self.read_image)
+        return FaceWriter(self)
 
 
 class FaceReconstructor(Predictor[FaceInput, list[Face]]):
@@ -156,7 +163,7 @@ class FaceReconstructor(Predictor[FaceInput, list[Face]]):
 
     @property
     def scene(self) -> "Scene":
-        return self.pipeline.fitter.scene
+        return self.pipeline.scene
 
     def __call__(self, image: Images, *, points: Any = None, cropped: bool = False, refine: int = 0) -> Any:
         """The faces in a path, PIL image, array or tensor, largest first. Several images give a list for each.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from torch import nn
@@ -28,6 +28,7 @@ from face3d.detection.landmarkers import KINDS, read_landmarker
 from face3d.face import FaceInput
 from face3d.fitting.fitter import MAX_IDENTITY_VIEWS, FaceFitter
 from face3d.geometry.landmarks import COUNT, invalid_reason
+from face3d.morphable.face_model import FaceModel
 from face3d.morphable.sources import read_face_model
 from face3d.predict import FacePipeline
 from face3d.rendering.scene import Scene
@@ -47,16 +48,22 @@ class FitPipeline(FacePipeline):
 
     def __init__(self, args: FitArgs) -> None:
         names = ("refine", "formats", "texture_size", "value_range", "bands")
-        super().__init__(ModelSpec(loss=PRESETS["best"].loss), PredictOptions(**{n: getattr(args, n) for n in names}))
+        options = PredictOptions(**{name: getattr(args, name) for name in names})
+        super().__init__(ModelSpec(loss=PRESETS["best"].loss), options)
         self._args = args
         self._landmarker = read_landmarker(args.landmarks) if args.landmarks else None
         self._identities: dict[PurePosixPath, Array] = {}
 
-    def load_scene(self) -> Scene:
-        return Scene.of(read_face_model(self._args.face_model), self.spec.camera)
+    @cached_property
+    def face_model(self) -> FaceModel:
+        return read_face_model(self._args.face_model)
 
-    def build_fitter(self, scene: Scene) -> FaceFitter:
-        return FaceFitter(scene, self.spec.loss, self._args.jaw)
+    @cached_property
+    def scene(self) -> Scene:
+        return Scene.of(self.face_model, self.spec.camera)
+
+    def build_fitter(self) -> FaceFitter:
+        return FaceFitter(self.scene, self.spec.loss, self._args.jaw)
 
     def find_inputs(self, path: Path, output: Path, columns: Sequence[str]) -> Inputs:
         inputs = super().find_inputs(path, output, columns)

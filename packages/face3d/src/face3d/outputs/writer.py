@@ -1,9 +1,11 @@
-"""Writes the files of `predict` and `fit`."""
+"""Writes the files of `predict` and `fit`. This module imports no torch."""
+
+from __future__ import annotations
 
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -16,22 +18,20 @@ from PIL import Image
 from accelvision_common.console import say
 from accelvision_common.inference.pipeline import FrameRecord, Writer
 from accelvision_common.inference.sinks import Sink
-from accelvision_common.inference.sources import Source
 from accelvision_common.io.atomic import to_json
 from accelvision_common.io.spreadsheet import write_csv
-from accelvision_common.lazy import resolve
 from accelvision_common.storage.outputs import Outputs
-from face3d.arguments import Format, PredictOptions
+from face3d.arguments import Format
 from face3d.drawing import comparison, overlay
 from face3d.face import Face, FaceInput, TrackedFaces
-from face3d.fitting.fitter import FaceFitter
 from face3d.geometry.landmarks import Points
-from face3d.outputs.face_track import Animation, FaceTrack, fit_tracks
 from face3d.outputs.meshes import coloured_obj, material, textured_obj
 from face3d.outputs.tables import Row, columns, table_row
 
 if TYPE_CHECKING:
+    from face3d.outputs.face_track import Animation, FaceTrack
     from face3d.outputs.texture import Atlas
+    from face3d.predict import FacePipeline
 
 _JSON, _OVERLAY, _CLIP_TABLE, _FACES_TABLE = "{}.json", "{}.overlay.jpg", "{}.csv", "faces.csv"
 _MIN_GLB_FRAMES = 3
@@ -42,16 +42,15 @@ class FaceWriter(Writer[FaceInput, list[Face]]):
 
     patterns, clip_patterns, summary_files = (_JSON, _OVERLAY), (_CLIP_TABLE,), (_FACES_TABLE,)
 
-    def __init__(
-        self, fitter: FaceFitter, options: PredictOptions, read_image: Callable[[Source], Image.Image]
-    ) -> None:
-        self._fitter, self._model, self._read_image = fitter, fitter.scene.model, read_image
-        self._formats = set(get_args(Format) if "all" in options.formats else options.formats)
-        self._texture_size = options.texture_size
+    def __init__(self, pipeline: FacePipeline) -> None:
+        self._pipeline, self._model, formats = pipeline, pipeline.face_model, pipeline.options.formats
+        self._formats = set(get_args(Format) if "all" in formats else formats)
 
     @cached_property
-    def _atlas(self) -> "Atlas":
-        return cast("Atlas", resolve("face3d.outputs.texture:Atlas")(self._model, self._texture_size))
+    def _atlas(self) -> Atlas:
+        from face3d.outputs.texture import Atlas
+
+        return Atlas(self._model, self._pipeline.options.texture_size)
 
     def write(self, item: FaceInput, result: list[Face], sink: Sink) -> None:
         """The JSON file is written last, so that it marks a finished image."""
@@ -111,8 +110,10 @@ class FaceWriter(Writer[FaceInput, list[Face]]):
         return cast(TrackedFaces, result).state
 
     def write_clip(self, frames: Iterable[FrameRecord], sink: Sink) -> None:
+        from face3d.outputs.face_track import fit_tracks
+
         rows: list[Row] = []
-        for number, track in fit_tracks(self._fitter, frames):
+        for number, track in fit_tracks(self._pipeline.fitter, frames):
             rows += track.rows(number, self._model.expression_names)
             if len(track.observations) >= _MIN_GLB_FRAMES:
                 self._write_animated_head(track, sink, f"{{}}.track{number}.glb")
@@ -125,8 +126,8 @@ class FaceWriter(Writer[FaceInput, list[Face]]):
         assert sink.source.path is not None
         best = track.best_view()
         with closing(open_clip(sink.source.path).frames(best.frame)) as frames:  # type: ignore[type-var]
-            image = self._read_image(sink.of_frame(best.frame, next(frames)).source)
-        face = self._fitter.face(image, best.detection, track.identity)
+            image = self._pipeline.read_image(sink.of_frame(best.frame, next(frames)).source)
+        face = self._pipeline.fitter.face(image, best.detection, track.identity)
         animation = track.animation(len(self._model.expression_names))
         self._write_glb(face, self._atlas.paint(face, image), sink, pattern, animation)
 

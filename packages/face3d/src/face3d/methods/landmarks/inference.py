@@ -21,7 +21,6 @@ from face3d.predict import FacePipeline
 
 if TYPE_CHECKING:
     from face3d.fitting.fitter import FaceFitter
-    from face3d.rendering.scene import Scene
 
 
 class LandmarkPipeline(FacePipeline):
@@ -30,10 +29,10 @@ class LandmarkPipeline(FacePipeline):
         assert self.spec.landmarks is not None
         return self.spec.landmarks
 
-    def build_fitter(self, scene: "Scene") -> "FaceFitter":
+    def build_fitter(self) -> "FaceFitter":
         from face3d.fitting.fitter import FaceFitter
 
-        return FaceFitter(scene, self.spec.loss, self.landmarks.jaw, self.landmarks.offsets)
+        return FaceFitter(self.scene, self.spec.loss, self.landmarks.jaw, self.landmarks.offsets)
 
     def search(self, network: Network) -> FaceSearch:
         def run(crops: Sequence[Image.Image]) -> np.ndarray:

@@ -19,7 +19,7 @@ from face3d.face import Face, FaceInput
 from face3d.fitting.losses import photometric_loss
 from face3d.fitting.skin import skin_attention
 from face3d.geometry.alignment import Alignment
-from face3d.geometry.landmarks import COUNT, JAW, Points
+from face3d.geometry.landmarks import JAW, Points
 from face3d.geometry.windows import Window, is_same_face
 from face3d.methods.landmarks.inference import LandmarkPipeline
 from face3d.methods.landmarks.renders import Renderer
@@ -42,8 +42,8 @@ _MIN_FOUND = 50.0  # a run warns if it finds fewer than this percentage of the f
 class LandmarkScorer:
     def __init__(self, predictor: FaceReconstructor) -> None:
         assert isinstance(predictor.pipeline, LandmarkPipeline)
-        self._pipeline, self._network, self._scene = predictor.pipeline, predictor.run, predictor.scene
-        self.fitter, self.search = self._pipeline.fitter, self._pipeline.search(predictor.run)
+        self.pipeline, self._network, self._scene = predictor.pipeline, predictor.run, predictor.scene
+        self.search = self.pipeline.search(predictor.run)
         self._missed_error = _MISS_ERROR * self._scene.camera.face_scale  # pixels of the aligned crop
 
     def evaluate(self, batch: Batch) -> Measures:
@@ -57,10 +57,10 @@ class LandmarkScorer:
 
     def _find(self, image: Image.Image, labelled: Points) -> tuple[Face | None, list[Detection]]:
         """The first labelled face of (N, 68, 2) as `predict` finds it, and the detections that match no label."""
-        detections = self._pipeline.locate(FaceInput(image), self._network)
+        detections = self.pipeline.locate(FaceInput(image), self._network)
         nearest = min(detections, key=lambda one: inner_nme(one.points, labelled[0]), default=None)
         is_found = nearest is not None and inner_nme(nearest.points, labelled[0]) < _MAX_FOUND_NME
-        face = self.fitter.face(image, nearest) if nearest and is_found else None
+        face = self.pipeline.fitter.face(image, nearest) if nearest and is_found else None
         return face, false_detections(detections, labelled)
 
     def _measure_on_image(self, image: Image.Image, labelled: Points) -> dict[str, Tensor]:
@@ -76,7 +76,7 @@ class LandmarkScorer:
 
     @cached_property
     def _renderer(self) -> Renderer:
-        spec = self._pipeline.landmarks
+        spec = self.pipeline.landmarks
         return Renderer(self._scene.model, self._scene.camera, spec.jaw, torch.tensor(spec.offsets))
 
     def _measure_on_render(self, image: Image.Image, labels: Points) -> dict[str, Tensor]:
@@ -84,7 +84,7 @@ class LandmarkScorer:
         rng = np.random.default_rng(zlib.crc32(np.rint(labels).astype(np.int32).tobytes()))
         rendered, landmarks, truth = self._renderer(image, labels, rng)
         detection = self.search.locate_known(rendered, Window.of(landmarks))
-        fitted = self.fitter.geometry([detection], [rendered.size])[1].coefficients
+        fitted = self.pipeline.fitter.geometry([detection], [rendered.size])[1].coefficients
         rotation = rotation_matrices(fitted.angle)[0].T @ rotation_matrices(truth.angle)[0]
         true_shape, mean = self._inner_face(truth), truth._replace(id=0 * truth.id, exp=0 * truth.exp)
         return {
@@ -165,7 +165,7 @@ def search_warnings(scores: Mapping[str, float]) -> list[str]:
 
 def inner_nme(predicted: Points, labels: Points) -> float:
     """The mean distance of the 51 inner points, as a percentage of that between the eyes' outer corners."""
-    distances = np.linalg.norm(predicted - labels, axis=1)[JAW.stop : COUNT]
+    distances = np.linalg.norm(predicted - labels, axis=1)[JAW.stop :]
     return float(100 * distances.mean() / max(np.linalg.norm(labels[45] - labels[36]), 1e-6))
 
 

@@ -59,7 +59,8 @@ class LandmarkTask(FaceTask):
         return dict.fromkeys(LANDMARK_LOSSES, batch["is_face"].sum())
 
     def scorer(self) -> LandmarkScorer:
-        pipeline = LandmarkPipeline(self.spec, scene=self.scene)
+        pipeline = LandmarkPipeline(self.spec)
+        pipeline.scene = self.scene
         return LandmarkScorer(FaceReconstructor(pipeline, TorchBackend(self.network)))
 
     def warnings(self, scores: Mapping[str, float]) -> list[str]:
@@ -68,13 +69,14 @@ class LandmarkTask(FaceTask):
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         """The search starts at the labels, so that a face is drawn even before the network can find it."""
         scorer, device = self.scorer(), batch["image"].device
-        images = batch.get("full_image", batch["image"])
-        labels = (
-            torch.stack([faces[0] for faces in batch["all_landmarks"]]) if "full_image" in batch else batch["landmarks"]
-        )
+        if "full_image" in batch:
+            images, labels = batch["full_image"], torch.stack([faces[0] for faces in batch["all_landmarks"]])
+        else:
+            images, labels = batch["image"], batch["landmarks"]
         faces, in_crops = [], []
         for image, points in zip(map(to_image, images), labels.cpu().numpy(), strict=True):
-            faces.append(face := scorer.fitter.face(image, scorer.search.locate_known(image, Window.of(points))))
+            detection = scorer.search.locate_known(image, Window.of(points))
+            faces.append(face := scorer.pipeline.fitter.face(image, detection))
             in_crops.append([face.alignment.to_crop(one).tolist() for one in (points, face.landmarks)])
         given, predicted = torch.tensor(in_crops).unbind(1)
         parts = [

@@ -173,7 +173,9 @@ class Config(NamedParts, ImageSettings, TrainConfig):
         super().validate()
         self.validate_images()
         self.camera.validate()
-        resolve(METHODS[self.method].validate)(self)
+        if validate_method := METHODS[self.method].validate:
+            resolve(validate_method)(self)
+        require(self.camera.size >= 16 * self.network.shrink, "--network.shrink must leave at least 16 pixels.")
         self.at_least(1, "network.shrink", "schedule.step_epochs", "schedule.first_epoch")
         self.at_least(0, "lr", "augment.shift", "augment.rotation", "augment.margin", "loss.lm_emphasis")
         self.at_least(0, "loss.color", "loss.feat", "loss.lm", "loss.gamma", "loss.reflc")

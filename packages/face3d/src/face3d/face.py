@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from accelvision_common.inference.backends.base import Array
 from face3d.detection.base import Detection
 from face3d.geometry.alignment import Alignment
 from face3d.geometry.landmarks import COUNT, JAW, Points, five_points
-
-Array = NDArray[Any]
 
 _EYE_DISTANCE = 0.9  # decimetres between the outer corners
 _MAX_FIT_ERROR = 6.0

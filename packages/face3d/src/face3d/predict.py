@@ -18,7 +18,7 @@ from accelvision_common.inference.image_reader import Images, is_several
 from accelvision_common.inference.pipeline import Assets, FrameRecord, Network, Prepared, Writer
 from accelvision_common.inference.predictor import Predictor
 from accelvision_common.inference.sources import Inputs, Source, find_images_and_clips
-from accelvision_common.lazy import resolve
+from accelvision_common.lazy import collector_paused, resolve
 from face3d.arguments import PredictOptions
 from face3d.data.labels import given_points
 from face3d.data.side_files import SideFiles, attach_side_files
@@ -65,7 +65,7 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
         """The 68 landmarks of each face, largest face first."""
 
     def detect(self, item: FaceInput, network: Network) -> list[Detection]:
-        """The detections that `preprocess` gets."""
+        """The faces that `preprocess` gets. A method that needs only rough points for them overrides this."""
         return self.locate(item, network)
 
     def follow(self, image: Image.Image, landmarks: Sequence[Points], network: Network) -> list[Detection]:
@@ -73,7 +73,7 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
         return []
 
     def build_fitter(self) -> "FaceFitter":
-        """By default the landmarks are the face model's own."""
+        """By default, the landmarks are taken to lie exactly on the face model's landmark vertices."""
         from face3d.fitting.fitter import FaceFitter
 
         return FaceFitter(self.scene, self.spec.loss, "fixed")
@@ -86,7 +86,8 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
     def fitter(self) -> "FaceFitter":
         with _FITTER_LOCK:
             if not self._fitters:
-                self._fitters.append(self.build_fitter())
+                with collector_paused():  # this imports torch
+                    self._fitters.append(self.build_fitter())
         return self._fitters[0]
 
     @cached_property

@@ -39,7 +39,8 @@ def label(args: LabelArgs) -> None:
         args.output, overwrite=args.overwrite, inputs=[source.path for source in inputs.sources if source.path]
     )
 
-    def label_image(sink: Sink) -> None:
+    def label_image(batch: Sequence[Sink]) -> None:
+        [sink] = batch
         file, labels = sink.source.content, sink.path("landmarks/{}.txt")
         copy = sink.folder / Path(file.name).name
         if copy.exists() and side_files.find(copy, LANDMARKS):
@@ -61,13 +62,9 @@ def label(args: LabelArgs) -> None:
             text = f"`face3d label` wrote landmarks here. They are model-labelled, by {model.name!r}.\n"
             outputs.write_text(note, text)
 
-    def label_images(sinks: Sequence[Sink]) -> None:
-        for sink in sinks:
-            label_image(sink)
-
     # No patterns are checked: existing labels are kept, so they are no reason to stop.
     sinks = open_sinks(inputs.sources, args.output, outputs)
-    failures = process(runtime, WorkerPool([label_images], TorchBackend(torch.nn.Identity())), sinks, patterns=())
+    failures = process(runtime, WorkerPool([label_image], TorchBackend(torch.nn.Identity())), sinks, patterns=())
     report(inputs, len(inputs.sources), failures, args.output)
     if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in dict.fromkeys(names)]:
         say("\n".join(["No face was found in these, so they have no labels:", *missed]))

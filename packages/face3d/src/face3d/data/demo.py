@@ -26,7 +26,7 @@ def write_demo_data(folder: Path) -> None:
     head = generate_head()
     folder.mkdir(parents=True, exist_ok=True)
     head.write(folder / OWN_FACE_MODEL)
-    scene = Scene(head, Modes(*head.mode_counts), _CAMERA)
+    scene = Scene.of(head, _CAMERA)
     for number, (split, count) in enumerate(_COUNTS.items()):
         rng = np.random.default_rng(number)
         for labels in ("landmarks", "detections"):
@@ -37,10 +37,8 @@ def write_demo_data(folder: Path) -> None:
             images = torch.where(render.mask, render.image, _backgrounds(rng)).clamp(0, 1).mul(255).round().byte()
             for index, (image, points) in enumerate(zip(images, mesh.landmarks.numpy(), strict=True), start):
                 to_image(image).save(folder / split / f"{index:03d}.jpg", quality=92)
-                for labels, values in (
-                    ("landmarks", flip_y(points, _CAMERA.size)),
-                    ("detections", five_points(points)),
-                ):
+                files = {"landmarks": flip_y(points, _CAMERA.size), "detections": five_points(points)}
+                for labels, values in files.items():
                     (folder / split / labels / f"{index:03d}.txt").write_text(format_points(values))
 
 

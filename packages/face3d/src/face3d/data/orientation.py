@@ -1,7 +1,6 @@
 """Corrects labels that were made by a tool that ignores the EXIF orientation, as dlib and Pillow do."""
 
 import numpy as np
-from PIL import Image
 
 from accelvision_common.data.annotations.alignment import ImageGeometry
 from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, invalid_reason
@@ -25,13 +24,6 @@ def to_upright(points: Points, frame: ImageGeometry) -> Points:
     points = np.where(steps[:2], np.subtract(frame.size, 1) - points, points)
     points = points[:, ::-1] if steps[2] else points
     return points[MIRRORED if len(points) == COUNT else list(_FIVE_MIRRORED)] if sum(steps) % 2 else points
-
-
-def image_to_upright(image: Image.Image, orientation: int) -> Image.Image:
-    methods = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.TRANSPOSE)
-    for method, applies in zip(methods, _EXIF_TRANSFORMS.get(orientation, ()), strict=False):
-        image = image.transpose(method) if applies else image
-    return image
 
 
 def fits_only_as_stored(upright: Points, as_stored: Points, frame: ImageGeometry) -> bool:

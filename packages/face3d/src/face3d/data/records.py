@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from PIL import Image
+from torch import Tensor
 
 from accelvision_common.data.annotations.alignment import ImageGeometry
 from accelvision_common.data.dataset import Record
+from accelvision_common.data.samples import SampleKey, Samples, stack
 from accelvision_common.media.images import BadSample, ImageFile
 from face3d.config import YAxis
 from face3d.data.labels import Label, label_in_file
@@ -51,6 +54,26 @@ class FaceRecord(Record):
 
     def content(self) -> Sequence[str | bytes]:
         return self.digest, self.mask_digest, self.landmarks.astype(np.float32).tobytes()
+
+
+class FaceSamples(Samples):
+    """One sample for each record."""
+
+    records: Sequence[FaceRecord]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def describe(self, key: SampleKey) -> str:
+        return self.records[key.index].file.location
+
+
+def stack_crops(crops: Sequence[Image.Image], landmarks: Sequence[Points]) -> dict[str, Tensor]:
+    """A batch's `image` (B, 3, S, S) in uint8, and its `landmarks` (B, 68, 2)."""
+    return {
+        "image": stack([np.asarray(crop) for crop in crops]).permute(0, 3, 1, 2),
+        "landmarks": stack(landmarks).float(),
+    }
 
 
 def read_record(entry: Entry, y_axis: YAxis) -> FaceRecord:

@@ -1,9 +1,11 @@
 """A detected face, whether it comes from a detector, a file or a program."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from accelvision_common.errors import require
 from accelvision_common.inference.image_reader import is_tensor
@@ -18,6 +20,10 @@ class Detection:
     """The probability that it is a face. Points that the user gave have 1."""
     errors: Points | None = None
     """(68,): the expected error of each point in pixels, if a network predicts it."""
+
+
+Detector = Callable[[Image.Image], list[Detection]]
+"""Returns the faces in an image, largest first."""
 
 
 def checked_points(given: Any, image_size: tuple[int, int]) -> Points:

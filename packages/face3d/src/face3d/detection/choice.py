@@ -1,18 +1,12 @@
 """Builds the detector that --detector names."""
 
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
-from PIL import Image
-
 from accelvision_common.errors import require
-from face3d.detection.base import Detection
+from face3d.detection.base import Detector
 from face3d.detection.cascades import Cascades
 from face3d.detection.learned import DlibDetector, YuNet
-
-Detector = Callable[[Image.Image], list[Detection]]
-"""Returns the faces in an image, largest first."""
 
 _PER_THREAD = threading.local()
 

@@ -1,7 +1,6 @@
 """Other libraries' models that give a face's 68 landmarks: dlib's shape predictor, and MediaPipe's landmarker."""
 
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,9 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.errors import UserError, require
-from face3d.detection.base import Detection
+from face3d.detection.base import Detection, Detector
 from face3d.detection.learned import DLIB_SIDE, DlibDetector, import_dlib, resized
 from face3d.geometry.landmarks import COUNT, Points
-
-Landmarker = Callable[[Image.Image], list[Detection]]
-"""Returns the faces in an image, largest first. Threads may share it."""
 
 SUFFIXES = (".dat", ".task")
 KINDS = "dlib's shape_predictor_68_face_landmarks.dat, or MediaPipe's face_landmarker.task"
@@ -31,7 +27,8 @@ _EYES = (33, 160, 158, 133, 153, 144, 362, 385, 387, 263, 373, 380)
 _LIPS = (61, 39, 37, 0, 267, 269, 291, 405, 314, 17, 84, 181, 78, 82, 13, 312, 308, 317, 14, 87)
 
 
-def read_landmarker(path: Path) -> Landmarker:
+def read_landmarker(path: Path) -> Detector:
+    """Its detections have 68 points. Threads may share it."""
     require(path.suffix.lower() in SUFFIXES, f"{path} is not a landmark model. Give {KINDS}.")
     return (DlibLandmarker if path.suffix.lower() == ".dat" else MediaPipeLandmarker)(path.expanduser())
 

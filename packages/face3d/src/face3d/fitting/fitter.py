@@ -136,5 +136,5 @@ class FaceFitter:
         )
 
 
-def _errors_in_crop(detection: Detection, alignment: Alignment) -> np.ndarray:
+def _errors_in_crop(detection: Detection, alignment: Alignment) -> Array:
     return np.zeros(len(detection.points)) if detection.errors is None else detection.errors / alignment.matrix[0, 0]

@@ -13,9 +13,8 @@ def fitting_losses(
     weights: LossConfig, scene: Scene, mesh: Mesh, render: Render, images: Tensor, attention: Tensor
 ) -> tuple[Mean, dict[str, Tensor]]:
     """The weighted terms that need no labels and no other network: the photometric loss, and the three priors."""
-    photometric = photometric_loss(
-        render.image, images, attention * (render.inner_mask if weights.inner_face else render.mask)
-    )
+    mask = render.inner_mask if weights.inner_face else render.mask
+    photometric = photometric_loss(render.image, images, attention * mask)
     return Mean(weights.color * photometric.total, photometric.weight), {
         "reg": weights.reg * coefficient_prior(mesh.coefficients, weights),
         "gamma": weights.gamma * lighting_prior(mesh.coefficients.gamma),

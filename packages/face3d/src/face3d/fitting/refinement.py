@@ -30,9 +30,8 @@ def refine(
     landmarks hold it in place.
     """
     parts = [part.clone().requires_grad_() for part in output.split(scene.modes.widths, dim=1)]
-    optimizer = torch.optim.Adam(
-        [{"params": [part], "lr": lr} for part, lr in zip(parts, _LEARNING_RATES, strict=True)][keep_identity:]
-    )
+    groups = [{"params": [part], "lr": lr} for part, lr in zip(parts, _LEARNING_RATES, strict=True)]
+    optimizer = torch.optim.Adam(groups[1:] if keep_identity else groups)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     anchors, pairs = scene.build(scene.split(output)).landmarks, torch.tensor(FIVE, device=output.device)
     for _ in range(steps):
@@ -43,9 +42,8 @@ def refine(
         else:
             landmark_error = _ANCHOR * landmark_loss(mesh.landmarks, anchors, emphasis=1)
             if points is not None:
-                landmark_error = (
-                    landmark_error + (mesh.landmarks[:, pairs].mean(dim=2) - points).square().sum(dim=2).mean()
-                )
+                five = mesh.landmarks[:, pairs].mean(dim=2)
+                landmark_error = landmark_error + (five - points).square().sum(dim=2).mean()
         optimizer.zero_grad()
         (color.total / color.weight.clamp(min=1) + weights.lm * landmark_error + sum(priors.values())).backward()
         optimizer.step()

@@ -12,9 +12,8 @@ from face3d.morphable.face_model import Array, FaceModel
 
 _CHIN = 8
 _CANDIDATES = 24  # vertices on each line
-_INNERMOST = (
-    0.45  # a line ends at this fraction of its landmark's distance from the middle, before the nose and the lips
-)
+# A line ends at this fraction of its landmark's distance from the middle, before the nose and the lips.
+_INNERMOST = 0.45
 _BAND = 0.03  # decimetres above and below
 
 

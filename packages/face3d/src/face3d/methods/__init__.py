@@ -7,8 +7,6 @@ from dataclasses import dataclass
 class Method:
     settings: tuple[str, ...]
     """The dotted settings, or groups, that only this method uses."""
-    validate: str
-    """Refuses a `Config` that this method cannot train with."""
     network: str
     """Builds the network from a `ModelSpec`."""
     onnx_spec: str
@@ -21,6 +19,8 @@ class Method:
     """Builds the training `Samples` from the records, the `Config` and the face model."""
     scored_samples: str
     """Builds the `Samples` that are scored, from the records and a `Config` or a `ModelSpec`."""
+    validate: str | None = None
+    """Refuses a `Config` that this method cannot train with."""
     extra_inputs: str | None = None
     """Checks the files that only this method trains with, and returns their lines of the start-up summary."""
 
@@ -36,7 +36,6 @@ METHODS = {
             "augment.margin",
             "augment.resample",
         ),
-        validate="face3d.methods.coefficients.config:validate",
         network="face3d.methods.coefficients.network:build_network",
         onnx_spec="face3d.methods.coefficients.network:onnx_spec",
         pipeline="face3d.methods.coefficients.inference:CoefficientPipeline",

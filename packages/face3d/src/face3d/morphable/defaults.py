@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from face3d.geometry.landmarks import BROWS, EYES, JAW, MOUTH
 
-_SKIN = np.array([190.0, 145.0, 125.0])
-_TONE, _REDNESS, _YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])
+SKIN = np.array([190.0, 145.0, 125.0])
+TONE, REDNESS, YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])
 # Each feature's landmarks, its reach in decimetres, and its usual difference from the skin's colour.
 _FEATURES = (
     (BROWS, 0.06, (-70.0, -58.0, -50.0)),
@@ -22,12 +22,12 @@ _FEATURES = (
 
 def generic_albedo(shape: NDArray[Any], marks: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """A mean (N, 3) with soft brows, eyes and lips, and smooth modes (N, 3, K) of the skin and of each feature."""
-    mean = np.tile(_SKIN, (len(shape), 1))
-    modes = [np.tile(colour, (len(shape), 1)) for colour in (_TONE, _REDNESS, _YELLOWNESS)]
+    mean = np.tile(SKIN, (len(shape), 1))
+    modes = [np.tile(colour, (len(shape), 1)) for colour in (TONE, REDNESS, YELLOWNESS)]
     for indices, reach, difference in _FEATURES:
         weight = np.exp(-((_distance(shape, marks, indices) / reach) ** 2))[:, None]
         mean += weight * difference
-        modes += [weight * _TONE / 2, weight * _REDNESS]
+        modes += [weight * TONE / 2, weight * REDNESS]
     return mean.astype(np.float32), np.stack(modes, axis=2).astype(np.float32)
 
 

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.atomic import replacing
+from accelvision_common.io.atomic import replacing, sha256
 from accelvision_common.io.cache import cache_folder
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.ict import read_ict
@@ -79,5 +79,5 @@ def _unpack(archive: Path, folder: Path) -> None:
 def folder_digest(folder: Path) -> str:
     """The SHA-256 of what `sha256sum` prints for its files, in the order of their names' bytes."""
     names = sorted(path.name for path in folder.iterdir())
-    lines = (f"{hashlib.sha256((folder / name).read_bytes()).hexdigest()}  {name}\n" for name in names)
+    lines = (f"{sha256(folder / name)}  {name}\n" for name in names)
     return hashlib.sha256("".join(lines).encode()).hexdigest()

@@ -87,9 +87,8 @@ def _albedo(shape: Array) -> tuple[Array, Array]:
         return np.asarray((4 * _around(on, x, y, width, height) - 1).clip(0, 1))
 
     arched = shape + 1.3 * (np.abs(shape[:, :1]) - 0.33) ** 2 * (0, 1, 0)
-    hairline = (12 * (shape[:, 1:2] - 0.8 + 0.6 * shape[:, :1] ** 2 - 1.5 * (shape[:, 2:] + 0.4).clip(max=0))).clip(
-        0, 1
-    )
+    above_hairline = shape[:, 1:2] - 0.8 + 0.6 * shape[:, :1] ** 2 - 1.5 * (shape[:, 2:] + 0.4).clip(max=0)
+    hairline = (12 * above_hairline).clip(0, 1)
     layers = {  # from the bottom layer up
         "lips": (patch(0, _LIP_LINE, 0.24, 0.085), (180, 95, 95)),
         "mouth": (patch(0, _LIP_LINE, 0.22, 0.02), (70, 25, 30)),

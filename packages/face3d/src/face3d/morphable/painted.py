@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from face3d.morphable.defaults import REDNESS, SKIN, TONE, YELLOWNESS
 from face3d.morphable.face_model import Array, FaceModel
 
-_SKIN = (190.0, 145.0, 125.0)
-_TONE, _REDNESS, _YELLOWNESS = np.array([[35.0, 33.0, 30.0], [7.0, -4.0, -3.0], [3.0, 3.0, -7.0]])
 _IRIS, _PUPIL = 0.058, 0.022  # radii
 _PUPILS = ([37, 38, 40, 41], [43, 44, 46, 47])  # each pupil is at the mean of these landmarks
 # The outer and the inner edge of each lip.
@@ -28,9 +27,8 @@ def painted_albedo(model: FaceModel) -> tuple[Array, Array]:
         return _within(np.min([_distance_to_line(shape, marks[line]) for line in lines], axis=0), reach)
 
     midlines = [(marks[outer] + marks[inner]) / 2 for outer, inner in _LIPS]
-    lips = _within(
-        np.minimum(*(_distance_to_line(shape, line) for line in midlines)), 0.06 - 0.17 * np.abs(shape[:, 0])
-    )
+    from_lips = np.minimum(*(_distance_to_line(shape, line) for line in midlines))
+    lips = _within(from_lips, 0.06 - 0.17 * np.abs(shape[:, 0]))
     layers = {  # from the bottom layer up: how much each covers a vertex, and its colour
         "lips": (lips, (172, 102, 98)),
         "brows": (0.85 * near(0.05, [17, 18, 19, 20, 21], [22, 23, 24, 25, 26]), (95, 70, 56)),
@@ -39,15 +37,15 @@ def painted_albedo(model: FaceModel) -> tuple[Array, Array]:
         "iris": (is_eyeball * _within(from_pupil, _IRIS), (70, 58, 50)),
         "pupil": (is_eyeball * _within(from_pupil, _PUPIL), (20, 18, 18)),
     }
-    mean, visible = np.tile(_SKIN, (len(shape), 1)), {"skin": np.ones(len(shape))}
+    mean, visible = np.tile(SKIN, (len(shape), 1)), {"skin": np.ones(len(shape))}
     for name, (cover, colour) in layers.items():
         mean += cover[:, None] * (colour - mean)
         visible = {below: fraction * (1 - cover) for below, fraction in visible.items()} | {name: cover}
 
-    modes = [mean / _SKIN * colour for colour in (_TONE, _REDNESS, _YELLOWNESS)]
+    modes = [mean / SKIN * colour for colour in (TONE, REDNESS, YELLOWNESS)]
     for name in ("lips", "brows", "lashes", "white", "iris"):
-        modes += [np.outer(visible[name], colour) for colour in (0.6 * _TONE, 1.5 * _REDNESS)]
-    modes += [np.outer(visible["skin"] * patch, 0.25 * _TONE) for patch in _patches(model)]
+        modes += [np.outer(visible[name], colour) for colour in (0.6 * TONE, 1.5 * REDNESS)]
+    modes += [np.outer(visible["skin"] * patch, 0.25 * TONE) for patch in _patches(model)]
     return mean.astype(np.float32), np.stack(modes, axis=2).astype(np.float16)
 
 

@@ -60,7 +60,7 @@ def _convert_state(state: Mapping[str, Tensor]) -> tuple[ModelSpec, dict[str, Te
     return ModelSpec(network=network, modes=Modes(*map(len, biases[:3]))), backbone | head
 
 
-def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> None:
+def write_original(model: StoredModel, path: Path, overwrite: bool) -> None:
     """Write only the weights, which is all that the original's test.py reads."""
     network, modes, theirs = model.spec.network, model.spec.modes, Modes()
     backbone = network.encoder.partition(".")[0]
@@ -84,8 +84,7 @@ def write_original(model: StoredModel, path: Path, overwrite: bool = False) -> N
             weights[f"backbone.fc.{kind}"] = rows.squeeze(1)
             continue
         for layer, part in enumerate(rows.split([*theirs.widths[:-1], 2, 1])):
-            weights[f"final_layers.{layer}.{kind}"] = (
-                part[:, :, None, None] if kind == "weight" else part[:, 0]
-            ).clone()
+            values = part[:, :, None, None] if kind == "weight" else part[:, 0]
+            weights[f"final_layers.{layer}.{kind}"] = values.clone()
     write_pickle(path, {"net_recon": weights}, overwrite)
     say(f"Wrote {path}, for --net_recon {backbone}" + (" --use_last_fc true" if network.head == "random" else ""))

@@ -25,10 +25,8 @@ class Face3DConverter(Converter[StoredModel]):
         spec, weights = model.spec if is_ours(args.input) else replace(model.spec, camera=args.camera), model.weights
         if args.face_model is not None:
             face_model = load_face_model(model.spec.face_model, model.assets, args.face_model)
-            spec, weights = (
-                replace(spec, face_model=FaceModelRecord.of(face_model)),
-                weights | face_model_weights(face_model),
-            )
+            spec = replace(spec, face_model=FaceModelRecord.of(face_model))
+            weights = weights | face_model_weights(face_model)
             say(f"Face model: {face_model.describe()}")
         return StoredModel(spec, weights, model.source, provenance=model.provenance)
 

@@ -1,12 +1,10 @@
 """OBJ, and a plain GLB for W&B. Vertices are (N, 3), colours are RGB in [0, 1], and triangles (T, 3) count from 0."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from accelvision_common.inference.backends.base import Array
 
 METRES = 0.1
 """Metres per decimetre. glTF's unit is the metre."""

@@ -23,13 +23,8 @@ def table_row(confidence: float, fit_error: float, pose: HeadPose, expressions: 
 
 
 def columns(model: FaceModel) -> list[str]:
-    return [
-        "confidence",
-        "fit_error",
-        "bad_fit",
-        *HeadPose._fields,
-        *dict.fromkeys(map(arkit_name, model.expression_names)),
-    ]
+    expressions = dict.fromkeys(map(arkit_name, model.expression_names))
+    return ["confidence", "fit_error", "bad_fit", *HeadPose._fields, *expressions]
 
 
 def arkit_name(name: str) -> str:

@@ -7,6 +7,7 @@ from PIL import Image
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
+from accelvision_common.media.arrays import to_tensor
 from face3d.drawing import to_images
 from face3d.face import Face
 from face3d.morphable.face_model import Array, FaceModel
@@ -53,7 +54,7 @@ class Atlas:
         patch = image.resize((side, side), Image.Resampling.BICUBIC, (*start, *stop))
         scale, offset = size / (stop - start), (corner + 0.5 - start) / (stop - start)
         grid = 2 * (place.permute(0, 2, 3, 1) * place.new_tensor(scale) + place.new_tensor(offset)) - 1
-        pixels = torch.from_numpy(np.array(patch)).permute(2, 0, 1)[None] / 255
+        pixels = to_tensor(patch)[None] / 255
         sampled = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
         return to_images(modelled.lerp(sampled, seen))[0]
 

@@ -102,16 +102,8 @@ class Scene(nn.Module):
         return Mesh(coefficients, rotation, landmarks, shape, world, normals, points, albedo, colours)
 
     def render(self, mesh: Mesh) -> Render:
-        camera = self.camera
-        nearest, inner = rasterize(
-            mesh.points.detach(),
-            self.triangles,
-            self.inner_triangles,
-            camera.size,
-            camera.size,
-            camera.near,
-            camera.far,
-        )
+        size, near, far = self.camera.size, self.camera.near, self.camera.far
+        nearest, inner = rasterize(mesh.points.detach(), self.triangles, self.inner_triangles, size, size, near, far)
         image = interpolate(mesh.colours, mesh.points, self.triangles, nearest)
         return Render(image, nearest[:, None] >= 0, inner[:, None])
 

@@ -1,6 +1,5 @@
 """ArcFace (Deng et al., 2019): the frozen recognition network of the identity loss, and the crop that it takes."""
 
-import hashlib
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -12,6 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from accelvision_common.data.findings import Findings
 from accelvision_common.errors import UserError, require
+from accelvision_common.io.atomic import sha256
 from accelvision_common.nn.precision import float32
 from accelvision_common.storage.originals import plain_state_dict, read_pickle
 from accelvision_common.storage.tensors import read_tensors
@@ -138,7 +138,6 @@ def check_weights(config: Config, findings: Findings) -> dict[str, str]:
     if config.arcface is None:
         return {"identity loss": "off: it needs ArcFace weights, given with --arcface"}
     require(config.arcface.is_file(), f"The ArcFace weights {config.arcface} do not exist.")
-    with config.arcface.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = sha256(config.arcface)
     findings.add_to_fingerprint(digest)
     return {"identity loss": f"on, with {config.arcface} (SHA-256 {digest[:12]})"}

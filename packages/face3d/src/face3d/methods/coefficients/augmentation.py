@@ -10,6 +10,7 @@ from PIL import Image
 
 from face3d.config import AugmentConfig
 from face3d.geometry.landmarks import MIRRORED, Points
+from face3d.geometry.windows import transformed
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Augmentation:
         return matrix
 
     def warp_points(self, landmarks: Points, size: int) -> Points:
-        matrix = self.matrix(size)
-        moved: Points = (landmarks + 0.5) @ matrix[:2, :2].T + matrix[:2, 2] - 0.5
+        moved = transformed(landmarks + 0.5, self.matrix(size)) - 0.5
         return moved[MIRRORED] if self.flip else moved
 
     def warp(self, image: Image.Image, size: int, resample: Image.Resampling) -> Image.Image:

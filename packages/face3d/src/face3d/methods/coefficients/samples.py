@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples, in_threads, stack
+from accelvision_common.data.samples import Batch, SampleKey, in_threads, stack
 from accelvision_common.media.pixel_cache import PixelCache
 from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media.raster import turned_upright
 from face3d.config import AugmentConfig, CameraConfig, Config
-from face3d.data.orientation import image_to_upright
-from face3d.data.records import FaceRecord
+from face3d.data.records import FaceRecord, FaceSamples, stack_crops
 from face3d.fitting.skin import skin_attention
 from face3d.geometry.alignment import Alignment
 from face3d.geometry.landmarks import Points
@@ -19,31 +19,21 @@ from face3d.methods.coefficients.augmentation import Augmentation
 from face3d.spec import ModelSpec
 
 
-class Crops(Samples):
+class Crops(FaceSamples):
     burst = 8
 
     def __init__(
         self, records: Sequence[FaceRecord], camera: CameraConfig, augment: AugmentConfig | None = None
     ) -> None:
-        self._records, self._camera, self._augment = records, camera, augment
+        self.records, self._camera, self._augment = records, camera, augment
         self._cache = PixelCache()
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def describe(self, key: SampleKey) -> str:
-        return self._records[key.index].file.location
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         images, attentions, landmarks = zip(*in_threads(self._load, keys), strict=True)
-        return {
-            "image": stack([np.asarray(image) for image in images]).permute(0, 3, 1, 2),
-            "attention": stack([np.asarray(attention) for attention in attentions])[:, None],
-            "landmarks": stack(landmarks).float(),
-        }
+        return stack_crops(images, landmarks) | {"attention": stack([np.asarray(one) for one in attentions])[:, None]}
 
     def _load(self, key: SampleKey) -> tuple[Image.Image, Image.Image, Points]:
-        record, size = self._records[key.index], self._camera.size
+        record, size = self.records[key.index], self._camera.size
         alignment = Alignment.of(record.landmarks, record.size, self._camera)
         wide = alignment.widened(self._augment.margin if self._augment else 0)
         rgbx = self._cache.get(key.index, lambda: _cut(record, wide))
@@ -71,7 +61,9 @@ def scored_samples(records: Sequence[FaceRecord], settings: Config | ModelSpec) 
 def _cut(record: FaceRecord, alignment: Alignment) -> Image.Image:
     """The crop, with its attention as a fourth channel. Pillow would multiply an alpha channel into the colours."""
     crop = alignment.cut(record.file.rgb())
-    file = record.mask and replace(record.mask, mapping=PixelMapping(apply_icc=False))  # its values are not colours
-    mask = file and image_to_upright(file.rgb().getchannel(0), record.mask_orientation)
-    attention = alignment.cut(mask) if mask else skin_attention(crop)
+    if record.mask is None:
+        attention = skin_attention(crop)
+    else:
+        mask = replace(record.mask, mapping=PixelMapping(apply_icc=False)).rgb()  # its values are not colours
+        attention = alignment.cut(turned_upright(mask.getchannel(0), record.mask_orientation))
     return Image.merge("RGBX", [*crop.split(), attention])

@@ -1,4 +1,4 @@
-"""Adds occluders, shadows, blur and backgrounds to a crop, which studio portraits lack. No label moves."""
+"""Adds what studio portraits lack to a crop: occluders, shadows, blur and backgrounds. The labels do not change."""
 
 import math
 from collections.abc import Callable

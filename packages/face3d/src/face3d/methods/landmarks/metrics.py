@@ -36,7 +36,6 @@ _MISS_ERROR = 0.15
 # The most that an image's false faces cost together, as a fraction of a miss. It is low because many data sets leave
 # real faces unlabelled, and those look like false detections.
 _MAX_FALSE_COST = 0.2
-_MIN_FOUND = 50.0  # a run warns if it finds fewer than this percentage of the faces
 
 
 class LandmarkScorer:
@@ -151,16 +150,6 @@ def face_errors(errors: Tensor, found: Tensor, false_faces: Tensor, missed: floa
     """Each face's landmark error plus the cost of its false faces. No found face costs more than a `missed` one."""
     cost = _MAX_FALSE_COST * missed * false_faces / (false_faces + 1)
     return torch.where(found, (errors + cost).clamp(max=missed), missed + cost)
-
-
-def search_warnings(scores: Mapping[str, float]) -> list[str]:
-    """Warns of a model that misses most faces."""
-    if (found := scores.get("found", 100)) >= _MIN_FOUND:
-        return []
-    return [
-        f"The model finds {f'only {found:.0f}%' if found else 'none'} of the labelled faces, so `predict` will miss "
-        "faces too. Train for longer, with more --minutes, or check the labels with `face3d check --output`."
-    ]
 
 
 def inner_nme(predicted: Points, labels: Points) -> float:

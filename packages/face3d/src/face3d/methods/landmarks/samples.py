@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples, fixed_keys, in_threads, stack
+from accelvision_common.data.samples import Batch, SampleKey, fixed_keys, in_threads, stack
 from accelvision_common.data.splits.index import spread
 from accelvision_common.media.arrays import to_tensor
 from accelvision_common.media.pixel_cache import PixelCache
 from face3d.config import AugmentConfig, Config
-from face3d.data.records import FaceRecord
+from face3d.data.records import FaceRecord, FaceSamples, stack_crops
 from face3d.detection.cascades import LONGEST_SIDE
 from face3d.geometry.alignment import Alignment
 from face3d.geometry.landmarks import MIRRORED, Points
@@ -42,7 +42,7 @@ _PRECOMPUTED = 1500  # images, and as many renders: about what the cache holds
 _SAMPLED_FACES = 64
 
 
-class TrainingWindows(Samples):
+class TrainingWindows(FaceSamples):
     burst = 8
 
     def __init__(self, records: Sequence[FaceRecord], config: Config, face_model: FaceModel | None) -> None:
@@ -52,16 +52,10 @@ class TrainingWindows(Samples):
         self._images = PixelCache()
         self._labels: dict[Hashable, tuple[Points, Window]] = {}
 
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def describe(self, key: SampleKey) -> str:
-        return self.records[key.index].file.location
-
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         # Threads would not help, because this is mostly Python code, which holds the GIL.
         crops, landmarks, is_face = zip(*map(self._load, keys), strict=True)
-        return _stack_crops(crops, landmarks) | {"is_face": torch.tensor(is_face)}
+        return stack_crops(crops, landmarks) | {"is_face": torch.tensor(is_face)}
 
     @cached_property
     def sampled_labels(self) -> Tensor:
@@ -145,7 +139,7 @@ class TrainingWindows(Samples):
                 return warp(image, Window(centre, face.top_edge).moved(0, scale, rng.normal(0, 30)).matrix(size), size)
 
 
-class ScoredImages(Samples):
+class ScoredImages(FaceSamples):
     """Samples for scoring the search. A batch also lists each `full_image` (3, H, W) and its `all_landmarks`.
 
     Those are the landmarks (N, 68, 2) of all labelled faces in the image, with the sample's own first.
@@ -153,13 +147,7 @@ class ScoredImages(Samples):
 
     def __init__(self, records: Sequence[FaceRecord], settings: Config | ModelSpec) -> None:
         assert settings.landmarks is not None
-        self._records, self._size = records, settings.landmarks.size
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def describe(self, key: SampleKey) -> str:
-        return self._records[key.index].file.location
+        self.records, self._size = records, settings.landmarks.size
 
     def batch(self, keys: Sequence[SampleKey]) -> Batch:
         images, labels = zip(*in_threads(self._read, keys), strict=True)
@@ -168,25 +156,18 @@ class ScoredImages(Samples):
             window = Window.of(faces[0])
             crops.append(window.cut(image, self._size))
             in_crops.append(transformed(faces[0], np.linalg.inv(window.matrix(self._size))))
-        return _stack_crops(crops, in_crops) | {
+        return stack_crops(crops, in_crops) | {
             "is_face": torch.ones(len(keys), dtype=torch.bool),
             "full_image": [to_tensor(image) for image in images],
             "all_landmarks": [torch.from_numpy(faces).float() for faces in labels],
         }
 
     def _read(self, key: SampleKey) -> Labelled:
-        record = self._records[key.index]
+        record = self.records[key.index]
         image = record.file.rgb().copy()
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         faces = np.stack([record.landmarks, *record.other_faces])
         return image, (faces + 0.5) * np.divide(image.size, record.size) - 0.5
-
-
-def _stack_crops(crops: Sequence[Image.Image], landmarks: Sequence[Points]) -> dict[str, Tensor]:
-    return {
-        "image": stack([np.asarray(crop) for crop in crops]).permute(0, 3, 1, 2),
-        "landmarks": stack(landmarks).float(),
-    }
 
 
 def _jittered(window: Window, shift: float, scale: float, degrees: float, rng: np.random.Generator) -> Window:

@@ -19,7 +19,7 @@ from face3d.geometry.windows import Window
 from face3d.methods.landmarks.config import LandmarkSpec
 from face3d.methods.landmarks.inference import LandmarkPipeline
 from face3d.methods.landmarks.losses import LANDMARK_LOSSES, vote_losses
-from face3d.methods.landmarks.metrics import GOAL, LandmarkScorer, search_warnings
+from face3d.methods.landmarks.metrics import GOAL, LandmarkScorer
 from face3d.methods.landmarks.network import LandmarkNetwork
 from face3d.methods.landmarks.samples import TrainingWindows
 from face3d.predict import FaceReconstructor
@@ -27,6 +27,7 @@ from face3d.rendering.coefficients import Coefficients
 from face3d.task import FaceTask
 
 _WEIGHT_DECAY = 0.05
+_MIN_FOUND = 50.0  # a run warns if it finds fewer than this percentage of the faces
 
 
 class LandmarkTask(FaceTask):
@@ -64,7 +65,13 @@ class LandmarkTask(FaceTask):
         return LandmarkScorer(FaceReconstructor(pipeline, TorchBackend(self.network)))
 
     def warnings(self, scores: Mapping[str, float]) -> list[str]:
-        return search_warnings(scores)
+        if (found := scores.get("found", 100)) >= _MIN_FOUND:
+            return []
+        amount = f"only {found:.0f}%" if found else "none"
+        return [
+            f"The model finds {amount} of the labelled faces, so `predict` will miss faces too. "
+            "Train for longer, with more --minutes, or check the labels with `face3d check --output`."
+        ]
 
     def visualize(self, batch: Batch) -> dict[str, Picture]:
         """The search starts at the labels, so that a face is drawn even before the network can find it."""

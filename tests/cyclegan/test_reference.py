@@ -22,7 +22,7 @@ from cyclegan.networks.losses import gan_loss
 from cyclegan.networks.tensors import to_signed
 from cyclegan.original.checkpoints import read_any, write_original
 from cyclegan.original.layouts import original_keys
-from cyclegan.pixels import in_channels
+from cyclegan.pixels import grey_or_rgb
 from cyclegan.spec import NETWORKS, ModelSpec
 from cyclegan.task import lr_factor
 from tests.reference import cases, fill, layout, noise, state_dict
@@ -63,7 +63,7 @@ def assert_outputs(network, name, shape, stride=1):
 
 
 def assert_written_back(model, network, original):
-    write_original(model, Path("back.pth"), network, module_prefix=False)
+    write_original(model, Path("back.pth"), network, module_prefix=False, overwrite=False)
     back = torch.load("back.pth")
     assert list(back) == list(original)
     torch.testing.assert_close(back, original, rtol=0, atol=0)
@@ -226,7 +226,7 @@ def test_cosine_matches_and_never_climbs_back():
 )
 def test_preprocessing(name, preprocess, channels):
     pixels = np.floor(128 * (noise("image", [26, 45, 3]).numpy() + 1)).astype(np.uint8)
-    image = preprocess.scale(in_channels(Image.fromarray(pixels), channels))
+    image = preprocess.scale(grey_or_rgb(Image.fromarray(pixels), channels))
     if name != "scale_width":  # whose 18 rows the original's own losses cannot take, and `finish` makes 16
         image = preprocess.finish(image, Placement())
     torch.testing.assert_close(to_signed(to_tensor(image)), CASES[f"preprocess.{name}"], rtol=0, atol=1e-6)

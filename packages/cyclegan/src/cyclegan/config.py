@@ -146,7 +146,7 @@ class Config(NamedDomains, ImageSettings, TrainConfig):
     channels_b: Literal[1, 3] = 3
     """1 makes domain B grey."""
     preprocess: Sizing = "resize_and_crop"
-    """How training images are resized and cropped. scale_shorter_and_crop brings its shorter side to --load-size."""
+    """How a training image is resized and cropped. scale_shorter_and_crop brings its shorter side to --load-size."""
     load_size: int = 286
     """The side, or the width, in pixels that images are resized to."""
     crop_size: int = 256

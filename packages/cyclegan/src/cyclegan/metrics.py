@@ -14,7 +14,7 @@ from accelvision_common.inference.models import Model
 from accelvision_common.media.arrays import to_image
 from accelvision_common.training.task import Goal, Measures, SampleScores
 from cyclegan.arguments import EvaluateArgs
-from cyclegan.data.samples import Domains, ScoredPairs
+from cyclegan.data.samples import Domains, ScoredSamples
 from cyclegan.methods import METHODS
 from cyclegan.networks.tensors import as_channels, to_bytes, to_signed
 from cyclegan.predict import Translator
@@ -68,11 +68,11 @@ class TranslationScorer:
         return measures
 
     def summarize(self, gathered: Mapping[str, Tensor]) -> dict[str, float]:
-        once = {side: torch.ones(1, len(gathered[f"real_{side}"]), dtype=torch.float64) for side in "AB"}
+        unit_weights = {side: torch.ones(1, len(gathered[f"real_{side}"]), dtype=torch.float64) for side in "AB"}
         each = {
             direction: {name: float(score) for name, score in part.items()}
             | {"fid": fid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"])}
-            for direction, part in self._by_direction(gathered, once).items()
+            for direction, part in self._by_direction(gathered, unit_weights).items()
         }
         scores = {}
         for metric in dict.fromkeys(["kid", "fid", *next(iter(each.values()))]):
@@ -95,20 +95,20 @@ class TranslationScorer:
     ) -> dict[str, dict[str, Tensor]]:
         """Each direction's scores (resamples,), from the weights (resamples, images) of each domain."""
         paired = any(f"l1_{direction}" in gathered for direction in self._translators)
-        unchanged = weighted_kid(gathered["real_A"], gathered["real_B"], weights["A"], weights["B"], paired)
-        unit = unchanged.abs().clamp(min=_MIN_BASELINE)  # an unbiased estimate can be negative
+        baseline = weighted_kid(gathered["real_A"], gathered["real_B"], weights["A"], weights["B"], paired)
+        divisor = baseline.abs().clamp(min=_MIN_BASELINE)  # an unbiased estimate can be negative
         each = {}
         for direction in self._translators:
             source, target = (weights[side] for side in direction.split("to"))
             kid = weighted_kid(gathered[f"fake_{direction}"], gathered[f"real_{direction[-1]}"], source, target, paired)
-            each[direction] = scores = {"kid": kid, "baseline_kid": unchanged, "kid_ratio": kid / unit}
+            each[direction] = scores = {"kid": kid, "baseline_kid": baseline, "kid_ratio": kid / divisor}
             for name in (*_IMAGE_SCORES, "baseline_l1"):
                 if (rows := gathered.get(f"{name}_{direction}")) is not None:
                     scores[name] = source @ rows.double() / source.sum(dim=1)
             if goal_of(self._spec).metric == "penalized_kid":
                 deficit = (self._spec.least_scene - scores["scene"]).clamp(min=0) if self._spec.least_scene else 0
                 scores["penalized_kid"] = scores["kid_ratio"] + _SCENE_PENALTY * deficit
-                scores["baseline_penalized_kid"] = unchanged / unit
+                scores["baseline_penalized_kid"] = baseline / divisor
         return each
 
 
@@ -162,7 +162,7 @@ def _likeness(gathered: Mapping[str, Tensor], direction: str) -> Tensor:
     return (gathered[f"fake_{direction}"] - source) @ (target - source) / (target - source).square().sum()
 
 
-def build_scorer(model: Model, args: EvaluateArgs, samples: ScoredPairs, device: torch.device) -> SampleRanker:
+def build_scorer(model: Model, args: EvaluateArgs, samples: ScoredSamples, device: torch.device) -> SampleRanker:
     if model.stored is None:
         predictors = [model.predictor()]
         say(f"An export has one direction, so only {predictors[0].direction} is scored")

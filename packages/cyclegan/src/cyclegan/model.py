@@ -31,7 +31,6 @@ class StoredModel(BaseStoredModel[ModelSpec]):
         return self.spec.factory.load(name, self.loaded)
 
     def adapt_options(self, options: PredictOptions) -> PredictOptions:
-        options.validate_options()
         direction = options.direction or self.spec.default_direction
         if self.spec.swapped and direction == "BtoA" and "G_B" not in self.networks:
             direction = "AtoB"  # the user has repeated the --direction BtoA of training, which G_A already reflects

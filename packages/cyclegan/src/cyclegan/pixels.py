@@ -13,7 +13,8 @@ from cyclegan.config import Half
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Rec. 601
 
 
-def in_channels(image: Image.Image, channels: int) -> Image.Image:
+def grey_or_rgb(image: Image.Image, channels: int) -> Image.Image:
+    """A multiband image counts as RGB, and so keeps its bands unless `channels` is 1."""
     mode = "L" if channels == 1 else "RGB"
     return image if image.mode == mode else image.convert(mode)
 

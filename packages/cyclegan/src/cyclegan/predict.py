@@ -23,7 +23,7 @@ from accelvision_common.media.pixel_mapping import PixelMapping
 from cyclegan.arguments import TILE, PredictArgs, PredictOptions
 from cyclegan.config import MIN_SIDE, Direction, Half
 from cyclegan.methods import METHODS
-from cyclegan.pixels import blend, half_of, in_channels, quantize
+from cyclegan.pixels import blend, grey_or_rgb, half_of, quantize
 from cyclegan.spec import GENERATORS, ModelSpec
 
 _RECEPTIVE_FIELD = 128  # in pixels, roughly that of a generator with nine blocks
@@ -97,7 +97,7 @@ class TranslationPipeline(ImagePipeline[Image.Image, Image.Image]):
         return half_of(super().read(source), self.options.half)
 
     def preprocess(self, item: Image.Image) -> Prepared[Context]:
-        resized = image = in_channels(item, self.in_channels)
+        resized = image = grey_or_rgb(item, self.in_channels)
         if self.options.size is not None and not self.size_is_working_size:
             scale = scale_to_shorter_side(item.size, self.options.size)
             resized = image.resize((round(item.width * scale), round(item.height * scale)), Image.Resampling.BICUBIC)

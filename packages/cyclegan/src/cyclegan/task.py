@@ -42,7 +42,8 @@ class TranslationTask(Task):
         super().__init__()
         self.config, self.data = config, data
         self.spec = self.build_spec()
-        self.goal, self.sources = goal_of(self.spec), config.only[0] if config.only else "AB"
+        self.goal = goal_of(self.spec)
+        self.sources = config.only[0] if config.only else "AB"  # the domains that are translated from
         for name in (f"{kind}_{side}" for kind in "GD" for side in self.sources):
             self.add_module(name, self.spec.factory.build(name))
         self.initialize_weights()
@@ -71,9 +72,9 @@ class TranslationTask(Task):
         return {"features": self._feature_network} if is_published else {}
 
     def stages(self) -> list[Stage]:
-        return [self.stage("main", self.config.schedule.epochs, partial(lr_factor, self.config.schedule))]
+        return [self.build_stage("main", self.config.schedule.epochs, partial(lr_factor, self.config.schedule))]
 
-    def stage(self, name: str, epochs: int, schedule: Callable[[Progress], float], beta2: float = 0.999) -> Stage:
+    def build_stage(self, name: str, epochs: int, schedule: Callable[[Progress], float], beta2: float = 0.999) -> Stage:
         config = self.config
 
         def adam(kind: str, lr: float) -> OptimizerSpec:

@@ -24,7 +24,7 @@ from cyclegan.arguments import EvaluateArgs
 from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data
 from cyclegan.data.records import ImageRecord, have_same_names, match_pairs
-from cyclegan.data.samples import DomainImage, Domains, ScoredPairs, TrainingPairs
+from cyclegan.data.samples import DomainImage, Domains, ScoredSamples, TrainingSamples
 from cyclegan.data.sources import Entry, from_domains, from_folder, from_table
 from cyclegan.data.transforms import Preprocess
 from cyclegan.spec import domain_channels
@@ -66,6 +66,7 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, ImageRecord]):
         return bool(self.model.paired and a & b if self._paired_flag is None else self._paired_flag and a and b)
 
     def find(self, source: DataSource) -> Mapping[str, Sequence[Entry | BadSample]]:
+        """Numbers each source, so that files of equal name in different sources do not pair."""
         splits, number = super().find(source), next(self._source_numbers)
         return {
             split: [one._replace(source=number) if isinstance(one, Entry) else one for one in entries]
@@ -138,16 +139,13 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, ImageRecord]):
 
     def _domains(self, records: list[ImageRecord]) -> Domains:
         if records and records[0].domain == "AB":
-            left, right = (
-                [DomainImage(one.file, "left") for one in records],
-                [DomainImage(one.file, "right") for one in records],
-            )
+            left = [DomainImage(one.file, "left") for one in records]
+            right = [DomainImage(one.file, "right") for one in records]
             return Domains(*((right, left) if self._swapped else (left, right)), aligned=True, paired=True)
-        a, b = ([one for one in records if one.stratum == stratum] for stratum in (0, 1))
+        a, b = ([DomainImage(one.file) for one in records if one.stratum == stratum] for stratum in (0, 1))
         aligned, same_names = self._matches_files(records), have_same_names(records)
         paired = aligned or (same_names and self._paired_flag is None and self.model.scores_same_names)
-        first, second = ([DomainImage(one.file) for one in domain] for domain in (a, b))
-        return Domains(first, second, aligned=aligned, paired=paired, same_names=same_names)
+        return Domains(a, b, aligned=aligned, paired=paired, same_names=same_names)
 
     def unusable_reason(self, records: list[ImageRecord], split: str) -> str | None:
         domains, minimum = self._domains(records), 1 if split == "train" else self.min_held_out
@@ -167,11 +165,11 @@ class TranslationDataset(Dataset[Config | EvaluateArgs, Entry, ImageRecord]):
     def samples(self, records: list[ImageRecord], split: str) -> Samples:
         domains, config = self._domains(records), self.settings
         if isinstance(config, EvaluateArgs):
-            return ScoredPairs(domains, (self.model.channels_a, self.model.channels_b))
+            return ScoredSamples(domains, (self.model.channels_a, self.model.channels_b))
         channels, preprocess = domain_channels(config, self.pixel_mappings), Preprocess.of(config)
         if split == "train":
-            return TrainingPairs(domains, channels, preprocess, config.shuffle)
-        return ScoredPairs(domains, channels, preprocess if split == "val" else None)
+            return TrainingSamples(domains, channels, preprocess, config.shuffle)
+        return ScoredSamples(domains, channels, preprocess if split == "val" else None)
 
     def build(self, splits: Mapping[str, list[ImageRecord]]) -> TranslationData:
         sides = [[one.shorter_side for one in splits["train"] if one.stratum == stratum] for stratum in (0, 1)]

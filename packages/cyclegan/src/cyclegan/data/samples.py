@@ -15,7 +15,7 @@ from accelvision_common.media.images import ImageFile
 from accelvision_common.media.pixel_cache import PixelCache
 from cyclegan.config import Half
 from cyclegan.data.transforms import Placement, Preprocess
-from cyclegan.pixels import half_of, in_channels
+from cyclegan.pixels import grey_or_rgb, half_of
 
 _LONGEST_SCORED_SIDE = 512  # pixels; scoring huge images at full size would take longer than training
 
@@ -45,7 +45,7 @@ class Domains:
     """Whether the files of A and B have the same names and sizes, so that they might be pairs."""
 
 
-class TrainingPairs(Samples):
+class TrainingSamples(Samples):
     """An epoch has as many pairs as the larger domain has images: each A in turn, with a random B."""
 
     def __init__(self, domains: Domains, channels: tuple[int, int], preprocess: Preprocess, shuffle: bool) -> None:
@@ -73,11 +73,11 @@ class TrainingPairs(Samples):
         return (a[key.index % len(a)], placement), (b[partner], placement if aligned else self._preprocess.sample(rng))
 
     def _load(self, image: DomainImage, placement: Placement, channels: int) -> Tensor:
-        scaled = self._cache.get((image, channels), lambda: self._preprocess.scale(in_channels(image.rgb(), channels)))
+        scaled = self._cache.get((image, channels), lambda: self._preprocess.scale(grey_or_rgb(image.rgb(), channels)))
         return to_tensor(self._preprocess.finish(scaled, placement))
 
 
-class ScoredPairs(Samples):
+class ScoredSamples(Samples):
     """Adds `whole_A` and `whole_B`: lists of uncropped images (C, H, W), in which each one occurs once.
 
     `A` and `B`, in which the smaller domain repeats, are present only with `preprocess`.
@@ -102,7 +102,7 @@ class ScoredPairs(Samples):
         for side, (images, channels) in self._sides.items():
             whole, centred = [], []
             for key in keys:  # one at a time, since images may be huge
-                image = in_channels(images[key.index % len(images)].rgb(), channels)
+                image = grey_or_rgb(images[key.index % len(images)].rgb(), channels)
                 if key.index < len(images):
                     whole.append(_reduced(image))
                 if preprocess := self._preprocess:

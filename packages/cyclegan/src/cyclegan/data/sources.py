@@ -78,16 +78,16 @@ def from_folder(root: Path, layout: Layout, paired: bool, findings: Findings) ->
     if "train" in (splits.get(folder.part) for folder in [*aligned, *unaligned]):
         unaligned = [folder for folder in unaligned if folder.part]  # plain A and B are the source of the splits
 
-    together = _by_split(aligned if layout != "unaligned" else [], splits)
-    apart = _by_split(unaligned if layout != "aligned" else [], splits)
-    chosen = apart | together if paired else together | apart
-    if "train" in together and "train" in apart:  # two whole data sets, whose splits must not be mixed
-        chosen = together if paired else apart
+    side_by_side = _by_split(aligned if layout != "unaligned" else [], splits)
+    separate = _by_split(unaligned if layout != "aligned" else [], splits)
+    preferred, other = (side_by_side, separate) if paired else (separate, side_by_side)
+    # Two layouts that both have training data are two whole data sets, whose splits must not be mixed.
+    chosen = preferred if "train" in preferred and "train" in other else other | preferred
     used = [folder for group in chosen.values() for folder in group]
     if not used:
         raise unknown_layout(root, "CycleGAN data", _LAYOUTS, _HINT)
     _require_counterparts(used)
-    _refuse_unnamed(used, splits)
+    _refuse_unnamed_splits(used, splits)
     if layout == "auto":
         _refuse_subfolders([folder for folder in used if folder.domain == "AB"], splits)
     unused = set(files).difference(*(folder.files for folder in used))
@@ -150,7 +150,7 @@ def _require_counterparts(folders: Sequence[_Folder]) -> None:
         )
 
 
-def _refuse_unnamed(folders: Sequence[_Folder], splits: Mapping[str, str]) -> None:
+def _refuse_unnamed_splits(folders: Sequence[_Folder], splits: Mapping[str, str]) -> None:
     """Refuses several sets of data of which one names no split, such as extraA and extraB beside trainA and trainB."""
     unnamed = [folder for folder in folders if folder.part and folder.part not in splits]
     if not unnamed or len({folder.part for folder in folders}) == 1:

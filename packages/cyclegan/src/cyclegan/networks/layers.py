@@ -62,8 +62,8 @@ def trainable(network: nn.Module) -> list[nn.Parameter]:
     Their true gradient is zero, so Adam would only turn rounding noise into steps of full size.
     """
     sequences = (module for module in network.modules() if isinstance(module, nn.Sequential))
-    inert = {first.bias for layers in sequences for first, then in pairwise(layers) if isinstance(then, InstanceNorm)}
-    return [parameter for parameter in network.parameters() if parameter not in inert]
+    biases = {first.bias for layers in sequences for first, then in pairwise(layers) if isinstance(then, InstanceNorm)}
+    return [parameter for parameter in network.parameters() if parameter not in biases]
 
 
 def call_frozen(network: nn.Module, *inputs: Any) -> Any:

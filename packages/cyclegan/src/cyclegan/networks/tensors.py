@@ -14,7 +14,7 @@ def luma(images: Tensor) -> Tensor:
 
 
 def as_channels(images: Tensor, channels: int) -> Tensor:
-    """The images themselves if they have so many channels, and otherwise their luma in each channel."""
+    """The images themselves if they have this many channels, and otherwise their luma in each channel."""
     if images.shape[-3] == channels:
         return images
     return luma(images).expand(*images.shape[:-3], channels, -1, -1)

@@ -63,9 +63,7 @@ def _latest_in(folder: Path) -> Path:
     return file
 
 
-def write_original(
-    model: StoredModel, path: Path, network: str | None, module_prefix: bool, overwrite: bool = False
-) -> None:
+def write_original(model: StoredModel, path: Path, network: str | None, module_prefix: bool, overwrite: bool) -> None:
     kind = (_pix2pix_network_in(path) or "G")[0]
     name = network or _network_in(path) or f"{kind}_{model.spec.default_direction[0]}"
     generator = model.spec.generator

@@ -35,10 +35,8 @@ class FeatureNetwork(nn.Module):
             create = partial(create_pretrained, weights=weights, remedy=remedy) if pretrained else create_untrained
             self.network = create(name, num_classes=0)
             pretraining = getattr(self.network, "pretrained_cfg")  # noqa: B009 - which nn.Module's type lacks
-            self.input_size, self.normalize = (
-                pretraining["input_size"][-1],
-                Normalize(pretraining["mean"], pretraining["std"]),
-            )
+            self.input_size = pretraining["input_size"][-1]
+            self.normalize = Normalize(pretraining["mean"], pretraining["std"])
         self._cache: dict[Hashable, Tensor] = {}
         self.eval()
 

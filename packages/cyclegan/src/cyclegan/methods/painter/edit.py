@@ -10,7 +10,7 @@ from torch import Tensor
 from cyclegan.networks.tensors import as_channels
 
 _GATE_MARGIN = 0.1  # the sigmoid is stretched by this at each end, so that a gate can shut or open fully
-_LEAK = 0.1  # the slope of the clamp outside [-1, 1], in training
+_CLAMP_SLOPE = 0.1  # the slope of the clamp outside [-1, 1], in training
 _MAX_STEEPNESS = 4.0
 _MIN_EDGE_CONTRAST = 0.25  # lower local contrast is more likely shading than an edge
 
@@ -37,13 +37,12 @@ class Edit(NamedTuple):
         unchanged = as_channels(image, self.layer.shape[1])
         paint = self.layer + self.keep * unchanged + self.shade * image.mean(dim=1, keepdim=True)
         bounded = paint.clamp(-1, 1)
-        return torch.lerp(unchanged, torch.lerp(bounded, paint, _LEAK) if training else bounded, self.cover)
+        return torch.lerp(unchanged, torch.lerp(bounded, paint, _CLAMP_SLOPE) if training else bounded, self.cover)
 
     def pack(self) -> Tensor:
         """All maps as one tensor to resize, with the layer's minimum and maximum around each pixel."""
-        return torch.cat(
-            [*self, _local_extreme(self.layer, torch.minimum), _local_extreme(self.layer, torch.maximum)], dim=1
-        )
+        low, high = _local_extreme(self.layer, torch.minimum), _local_extreme(self.layer, torch.maximum)
+        return torch.cat([*self, low, high], dim=1)
 
 
 def _local_extreme(maps: Tensor, extreme: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

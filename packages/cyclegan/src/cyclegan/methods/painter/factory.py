@@ -14,10 +14,8 @@ from cyclegan.networks.factory import FREE_AXES, Loader, NetworkFactory, example
 class PainterFactory(NetworkFactory):
     def generator(self, in_channels: int, out_channels: int) -> nn.Module:
         """Only the decoder, since both directions share the encoder."""
-        spec = self.spec
-        return PaintDecoder(
-            spec.generator, feature_channels(spec.encoder), in_channels, out_channels, spec.working_size
-        )
+        maps = feature_channels(self.spec.encoder)
+        return PaintDecoder(self.spec.generator, maps, in_channels, out_channels, self.spec.working_size)
 
     def discriminator(self, in_channels: int, out_channels: int) -> nn.Module:
         return ProjectedDiscriminator(self.spec.discriminator, feature_channels(self.spec.encoder), out_channels)

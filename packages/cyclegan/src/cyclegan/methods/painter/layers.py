@@ -8,9 +8,8 @@ LEAK = 0.2
 def convolution(in_channels: int, out_channels: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
     """A convolution with Kaiming initialisation for a leaky ReLU, scaled by `gain`."""
     layer = nn.Conv2d(in_channels, out_channels, kernel, stride, padding=(kernel - stride) // 2)
-    nn.init.normal_(
-        layer.weight, std=gain * nn.init.calculate_gain("leaky_relu", LEAK) / layer.weight[0].numel() ** 0.5
-    )
+    fan_in = in_channels * kernel**2
+    nn.init.normal_(layer.weight, std=gain * nn.init.calculate_gain("leaky_relu", LEAK) / fan_in**0.5)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
     return layer

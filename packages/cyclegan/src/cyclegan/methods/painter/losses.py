@@ -5,17 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cyclegan.methods.painter.edit import Edit
-from cyclegan.networks.tensors import as_channels
 from cyclegan.scoring.distances import scene_correlation
 
 _SCENE_WEIGHT = 2.0
 _SCENE_SIDE = 24  # cells along a crop, which makes them about as large as those of the `scene` score
 _SATURATION, _SMOOTHNESS, _OUTSIDE = 0.002, 1.0, 0.2  # weights in `gate_loss`
 _EDGE_FALLOFF = 8.0
-
-
-def change_loss(fake: Tensor, source: Tensor) -> Tensor:
-    return F.l1_loss(fake, as_channels(source, fake.shape[1]))
 
 
 def scene_loss(fake: Tensor, source: Tensor, minimum: float) -> Tensor:
@@ -27,31 +22,30 @@ def structure_loss(fake: Tensor, source: Tensor) -> Tensor:
     """One minus the correlation between the edge maps of the two images."""
 
     def edges(images: Tensor) -> Tensor:
-        down, across = (one.mean(dim=1, keepdim=True) for one in _gradients(F.avg_pool2d(images, 2)))
+        down, across = (one.mean(dim=1, keepdim=True) for one in _gradients(images))
         return torch.cat([F.avg_pool2d(down[..., :-1], 2), F.avg_pool2d(across[..., :-1, :], 2)], dim=-1).flatten(1)
 
     first, second = (one - one.mean(dim=1, keepdim=True) for one in (edges(fake), edges(source)))
     return 1 - F.cosine_similarity(first, second).mean()
 
 
-def gate_loss(edit: Edit, source: Tensor, prior: Tensor | None, opening: float) -> Tensor:
-    """Keeps the gate from saturating, and pulls it open with the weight `opening`.
+def gate_loss(edit: Edit, source: Tensor, prior: Tensor | None, open_weight: float) -> Tensor:
+    """Keeps the gate from saturating, and pulls it open with `open_weight`.
 
     With a `prior` mask, the gate is pulled open only inside it and shut outside, and is smoothed except at edges.
     """
     loss = _SATURATION * edit.gate.square().mean()
     if prior is None:
-        return loss + opening * F.softplus(-edit.gate).mean()
+        return loss + open_weight * F.softplus(-edit.gate).mean()
     # The prior is coarse, so its values from 0.25 to 0.5 are ignored.
     outside, inside = (1 - 4 * prior).relu(), (4 * prior - 2).relu()
-    loss = loss + (_OUTSIDE * outside * F.softplus(edit.gate) + opening * inside * F.softplus(-edit.gate)).mean()
-    for gate_edges, image_edges in zip(
-        _gradients(F.avg_pool2d(edit.cover, 2)), _gradients(F.avg_pool2d(source, 2)), strict=True
-    ):
+    loss = loss + (_OUTSIDE * outside * F.softplus(edit.gate) + open_weight * inside * F.softplus(-edit.gate)).mean()
+    for gate_edges, image_edges in zip(_gradients(edit.cover), _gradients(source), strict=True):
         loss = loss + _SMOOTHNESS * (gate_edges * (-_EDGE_FALLOFF * image_edges.mean(dim=1, keepdim=True)).exp()).mean()
     return loss
 
 
 def _gradients(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """The absolute differences between vertical and between horizontal neighbours."""
+    """The absolute differences between vertical and between horizontal neighbours, at half the resolution."""
+    maps = F.avg_pool2d(maps, 2)
     return maps.diff(dim=2).abs(), maps.diff(dim=3).abs()

@@ -7,6 +7,7 @@ from accelvision_common.errors import require
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData
 from cyclegan.methods.painter.config import edits_locally
+from cyclegan.methods.painter.inference import STRIDE
 from cyclegan.methods.painter.survey import Survey
 from cyclegan.original.checkpoints import read_any
 from cyclegan.spec import ModelSpec
@@ -27,12 +28,12 @@ _SCALES = (
     _Scale(256, 96, 1, 80_000),
     _Scale(384, 96, 2, 300_000),
 )
-_STRIDE, _MIN_SIZE = 32, 64  # pixels
+_MIN_SIZE = 64  # pixels
 _CROP_SHARE = 0.75  # of the shorter side
 _DISTINCT = 0.75  # above this share of distinct patches, the domains have no background in common
-_DISTINCT_NORMALIZED = 0.15  # a change of only colour or lighting gives about 0.01
-_FEW_IMAGES = 300
-_VALIDATIONS = 4
+_DISTINCT_NORMALIZED = 0.15  # above this they differ in form; a change of only colour or lighting gives about 0.01
+_FEW_IMAGES = 300  # per domain
+_VALIDATIONS = 4  # in a run
 
 
 def derive(choices: Choices[Config], data: TranslationData, budget: Budget) -> None:
@@ -104,10 +105,10 @@ def _choose_freedom(choices: Choices[Config], survey: Survey) -> None:
 
 
 def _crop_size(size: int) -> int:
-    return _STRIDE * max(round(_CROP_SHARE * size / _STRIDE), 1)
+    return STRIDE * max(round(_CROP_SHARE * size / STRIDE), 1)
 
 
-def crop_flops(crop: int, width: int, blocks: int) -> float:
+def _crop_flops(crop: int, width: int, blocks: int) -> float:
     """The cost of training one direction on one crop, in the encoder, the discriminator and the decoder."""
     return crop**2 * (290e3 + 15 * width**2 * (1 + 2 * blocks))
 
@@ -115,17 +116,17 @@ def crop_flops(crop: int, width: int, blocks: int) -> float:
 def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budget) -> float:
     """Returns about how many crops each generator will see."""
     flops = budget.flops * budget.processes / (1 if choices.config.only else 2)
-    native = max(_STRIDE * round(data.shorter_side / _STRIDE), _MIN_SIZE)
+    native = max(STRIDE * round(data.shorter_side / STRIDE), _MIN_SIZE)
 
     def affordable(scale: _Scale) -> float:
-        return flops / crop_flops(_crop_size(min(scale.size, native)), scale.width, scale.blocks)
+        return flops / _crop_flops(_crop_size(min(scale.size, native)), scale.width, scale.blocks)
 
     scale = [scale for scale in _SCALES if affordable(scale) >= scale.crops][-1]
-    allows = f"the time allows about {affordable(scale):,.0f} crops for each generator"
-    reason = allows if scale.size < native else f"the images' shorter side is {data.shorter_side:.0f} px"
+    time_reason = f"the time allows about {affordable(scale):,.0f} crops for each generator"
+    reason = time_reason if scale.size < native else f"the images' shorter side is {data.shorter_side:.0f} px"
     if choices.config.init is None:
         choices.choose("load_size", min(scale.size, native), reason)
-        choices.choose("generator.width", scale.width, allows)
+        choices.choose("generator.width", scale.width, time_reason)
         if scale.blocks:
             choices.choose("generator.blocks", scale.blocks, "larger images need a wider field of view")
             choices.choose("discriminator.width", 128, "to match the generator")
@@ -136,7 +137,7 @@ def _choose_scale(choices: Choices[Config], data: TranslationData, budget: Budge
     if not budget.on_host or budget.processes > 2:
         minimum = 4 if budget.on_host else 16
         choices.choose("batch_size", max(minimum, 2 * budget.processes), "enough to keep every device busy")
-    return flops / crop_flops(crop, width, choices.config.generator.blocks)
+    return flops / _crop_flops(crop, width, choices.config.generator.blocks)
 
 
 def _choose_validation(choices: Choices[Config], data: TranslationData, budget: Budget, crops: float) -> None:

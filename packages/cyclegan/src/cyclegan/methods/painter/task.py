@@ -19,18 +19,18 @@ from cyclegan.config import OTHER, Config
 from cyclegan.methods.painter.config import edits_locally, min_scene
 from cyclegan.methods.painter.edit import Edit
 from cyclegan.methods.painter.encoder import Encoder
-from cyclegan.methods.painter.losses import change_loss, gate_loss, scene_loss, structure_loss
+from cyclegan.methods.painter.losses import gate_loss, scene_loss, structure_loss
 from cyclegan.methods.painter.network import PaintDecoder, Painter
 from cyclegan.methods.painter.prior import LEVEL, GatePrior, score_weights
 from cyclegan.networks.layers import call_frozen
 from cyclegan.networks.losses import gan_loss
-from cyclegan.networks.tensors import as_rgb, to_signed
+from cyclegan.networks.tensors import as_channels, as_rgb, to_signed
 from cyclegan.spec import ModelSpec
 from cyclegan.task import TranslationTask, lr_factor
 
 _CALIBRATION_CROPS, _PRIOR_CROPS = 16, 96  # of each domain
 _START_SHARE = 0.2  # the first stage's length relative to the main one; it has no change or scene loss
-_PRIOR_WEIGHTS = (0.3, 0.05)  # in the first stage and in the main one
+_OPEN_WEIGHTS = (0.3, 0.05)  # how strongly the gate is pulled open, in the first stage and in the main one
 _WARMUP_STEPS = 20
 _BETA2 = 0.99
 
@@ -41,9 +41,6 @@ class Encoded:
 
     images: Tensor
     maps: Sequence[Tensor]
-
-    def detached(self) -> "Encoded":
-        return Encoded(self.images.detach(), [one.detach() for one in self.maps])
 
 
 class PainterTask(TranslationTask):
@@ -90,14 +87,13 @@ class PainterTask(TranslationTask):
 
     def stages(self) -> list[Stage]:
         config = self.config
-        later = partial(lr_factor, config.schedule)
 
-        def first(progress: Progress) -> float:
+        def warming_up(progress: Progress) -> float:
             return config.schedule.scale * warmup(progress.step + 1, _WARMUP_STEPS)
 
         stages = [
-            self.stage("start", max(round(_START_SHARE * config.schedule.epochs), 1), first, _BETA2),
-            self.stage("main", config.schedule.epochs, later, _BETA2),
+            self.build_stage("start", max(round(_START_SHARE * config.schedule.epochs), 1), warming_up, _BETA2),
+            self.build_stage("main", config.schedule.epochs, partial(lr_factor, config.schedule), _BETA2),
         ]
         return [replace(stage, eval_modules=[self.encoder]) for stage in stages]
 
@@ -130,7 +126,7 @@ class PainterTask(TranslationTask):
                 named |= self._supervised(fake[side], target)
             else:
                 named |= self._preserving(side, fake[side], source)
-            named["gate"] = gate_loss(edits[side], source.images, masks.get(side), _PRIOR_WEIGHTS[self._stage])
+            named["gate"] = gate_loss(edits[side], source.images, masks.get(side), _OPEN_WEIGHTS[self._stage])
             losses |= {f"{name}_{side}": loss for name, loss in named.items()}
         return losses
 
@@ -146,15 +142,14 @@ class PainterTask(TranslationTask):
 
     def _adversarial(self, side: str, real: Encoded, fake: Encoded, masks: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """With a prior, the losses are weighted towards the objects, since the background should not change."""
-        discriminator, mode, shown = self.get_submodule(f"D_{side}"), self.config.loss.gan, fake.detached()
+        discriminator, mode = self.get_submodule(f"D_{side}"), self.config.loss.gan
 
         def loss(heads: Sequence[Tensor], domain: str, real: bool) -> Tensor:
-            return torch.stack(
-                [gan_loss(mode, one, real, score_weights(masks.get(domain), one)) for one in heads]
-            ).mean()
+            each = [gan_loss(mode, scores, real, score_weights(masks.get(domain), scores)) for scores in heads]
+            return torch.stack(each).mean()
 
-        maps = [torch.cat(pair) for pair in zip(real.maps, shown.maps, strict=True)]
-        scores = discriminator(torch.cat([real.images, shown.images]), maps)
+        maps = [torch.cat([a, b.detach()]) for a, b in zip(real.maps, fake.maps, strict=True)]
+        scores = discriminator(torch.cat([real.images, fake.images.detach()]), maps)
         on_real, on_fake = zip(*(head.chunk(2) for head in scores), strict=True)
         return {
             "D": (loss(on_real, OTHER[side], real=True) + loss(on_fake, side, real=False)) / 2,
@@ -163,17 +158,18 @@ class PainterTask(TranslationTask):
 
     def _supervised(self, fake: Encoded, target: Encoded) -> dict[str, Tensor]:
         weights = self.config.loss
-        gaps = [F.l1_loss(a.float(), b.float()) for a, b in zip(fake.maps, target.maps, strict=True)]
+        errors = [F.l1_loss(a.float(), b.float()) for a, b in zip(fake.maps, target.maps, strict=True)]
         return {
             "l1": weights.l1 * F.l1_loss(fake.images, target.images),
-            "perceptual": weights.perceptual * torch.stack(gaps).mean(),
+            "perceptual": weights.perceptual * torch.stack(errors).mean(),
         }
 
     def _preserving(self, side: str, fake: Encoded, source: Encoded) -> dict[str, Tensor]:
         """The losses that keep an unpaired translation close to its input."""
         weights, losses = self.config.loss, {}
         if weights.change and self._stage:
-            losses["change"] = weights.change * change_loss(fake.images, source.images)
+            unchanged = as_channels(source.images, fake.images.shape[1])
+            losses["change"] = weights.change * F.l1_loss(fake.images, unchanged)
         if self.spec.least_scene and self._stage:
             losses["scene"] = scene_loss(fake.images, source.images, self.spec.least_scene)
         if weights.structure:

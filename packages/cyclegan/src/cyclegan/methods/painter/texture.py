@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-_TILE = 128  # the waves repeat after so many pixels
+_TILE = 128  # the waves repeat after this many pixels
 _ORIENTATIONS = 8
 _FINEST, _PERIOD_RATIO = 3.0, 1.52  # the shortest period in pixels, and the ratio between successive periods
 _MIN_PERIODS = 16  # of the coarsest wave, across an image

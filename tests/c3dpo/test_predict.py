@@ -37,8 +37,9 @@ def test_an_unknown_skeleton_is_refused_with_the_known_ones(trained):
         c3dpo.load(trained)(POINTS, skeleton="coco")
 
 
-def test_evaluate_names_the_protocol_once(trained, animals, capsys):
-    cli("evaluate", "--model", trained, "--data", animals, "--protocol", "pascal3d")
+@pytest.mark.parametrize("flags", [(), ("--max-samples", 20)])
+def test_evaluate_names_the_protocol_once(trained, animals, capsys, flags):
+    cli("evaluate", "--model", trained, "--data", animals, "--protocol", "pascal3d", *flags)
     assert capsys.readouterr().err.count("pascal3d") == 1
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.console import say
 from accelvision_common.data.dataset import BaseDataset, DataSource
 from accelvision_common.data.findings import Findings
 from accelvision_common.data.parquet import Row
@@ -94,8 +93,8 @@ class KeypointDataset(BaseDataset[Config | EvaluateArgs, Input, Keypoints]):
         if isinstance(settings, EvaluateArgs):
             keypoints = with_joint_names(keypoints, settings.skeleton, self.model)
             keypoints, _ = adapt_to_model(keypoints, self.model, "the model", self.findings, settings.intrinsics)
-            protocol = f"3D errors follow the {settings.protocol or keypoints.protocol} protocol."
-            say("There are no 3D labels." if keypoints.truth is None else protocol)
+            protocol = f"scored by the {settings.protocol or keypoints.protocol} protocol"
+            self.findings.readings["3D labels"] = "none" if keypoints.truth is None else protocol
         elif split == "train":
             self.model, min_points = spec_for(settings, keypoints), settings.min_points
             if learns_labels:

@@ -32,8 +32,8 @@ SELECTION = [
     "tests/face3d/test_predict.py",
     "tests/contract/test_wandb.py::test_a_stopped_and_resumed_run_is_one_whole_run_online[refinenet]",
     "tests/contract/test_launchers.py::test_each_config_trains_and_a_signal_saves[cpu.yaml-cyclegan-15]",
-    "tests/contract/test_presets.py::test_a_preset_trains_scores_predicts_and_exports[c3dpo-demo]",
-    "tests/contract/test_presets.py::test_a_preset_trains_scores_predicts_and_exports[refinenet-demo]",
+    "tests/contract/test_presets.py::test_a_preset_gives_the_same_results_on_both_backends[c3dpo-demo]",
+    "tests/contract/test_presets.py::test_a_preset_gives_the_same_results_on_both_backends[refinenet-demo]",
 ]
 DESELECTED = [
     "any_bytes",  # long, and about our own parsers

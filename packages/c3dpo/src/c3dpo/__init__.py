@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import lazy_loader
 
-from accelvision_common.config.settings import DeviceLike
+from accelvision_common.config import DeviceLike
 from c3dpo.config import PRESETS, Config
 from c3dpo.definition import TASK
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
-from accelvision_common.config.paths import FILE_OR_NAME
-from accelvision_common.config.settings import FREE, TrainConfig, flag
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import FILE_OR_NAME, FREE, flag
 from accelvision_common.errors import UserError, require
 from c3dpo.methods import METHODS, Method
 from c3dpo.methods.factorization.config import CanonicalConfig, LossConfig, NetworkConfig

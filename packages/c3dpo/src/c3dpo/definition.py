@@ -1,7 +1,6 @@
 """The task's parts, from which `accelvision_common` makes its commands."""
 
-from accelvision_common.cli.definition import TaskDefinition
-from accelvision_common.tracking.panels import Panels
+from accelvision_common.api import Panels, TaskDefinition
 from c3dpo.arguments import ConvertArgs, EvaluateArgs, PredictArgs
 from c3dpo.config import PRESETS
 from c3dpo.original.flags import TRAIN_FLAGS

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.media import contact_sheet
 from c3dpo.config import Bones
 from c3dpo.keypoints.records import Floats, Mask
 from c3dpo.motion.smoothing import is_present

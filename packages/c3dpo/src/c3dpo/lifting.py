@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.findings import Findings
+from accelvision_common.data import Findings
 from accelvision_common.errors import require
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones

@@ -7,10 +7,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, Samples
-from accelvision_common.inference.backends.base import MAIN
-from accelvision_common.inference.models import Model
-from accelvision_common.training.task import Goal, Measures, SampleScores
+from accelvision_common.api import Batch, Goal, Model, Samples
+from accelvision_common.inference import MAIN
+from accelvision_common.training import Measures, SampleScores
 from c3dpo.arguments import EvaluateArgs
 from c3dpo.drawing import draw_from_all_sides
 from c3dpo.geometry.transforms import masked_mean, radius, scaled_like, to_pixels, unproject

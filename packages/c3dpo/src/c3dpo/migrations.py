@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.splits.index import Mask, rows_by_group
-from accelvision_common.storage.migrations import Steps
+from accelvision_common.data import Mask, rows_by_group
+from accelvision_common.storage import Steps
 
 _NO_REGRESSOR = {"use": False, "width": 256, "blocks": 6, "epochs": 900, "batch_size": 256}
 
@@ -50,7 +50,7 @@ HASHED_BEFORE_HOLD_OUT = True
 
 def hold_out(dataset: Any, records: Any, version: int) -> Mask:
     """Holds out whole clips or, with fewer than four clips, whole twentieths of the rows."""
-    from accelvision_common.data.migrations import hold_out_groups  # which imports torch
+    from accelvision_common.data import hold_out_groups  # which imports torch
 
     count, strata = len(records), records.classes[1]
     names, clips = np.unique(records.clips, return_inverse=True)

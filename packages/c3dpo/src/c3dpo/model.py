@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.inference.backends.torch import TorchBackend
-from accelvision_common.inference.stored_model import BaseStoredModel, Graph, OnnxSpec
+from accelvision_common.api import BaseStoredModel, OnnxSpec, TorchBackend
+from accelvision_common.config import to_dict
+from accelvision_common.inference import Graph
 from c3dpo.config import Config
 from c3dpo.predict import LiftingPipeline, PoseLifter
 from c3dpo.spec import ModelSpec

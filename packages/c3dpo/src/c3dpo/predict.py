@@ -14,15 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from accelvision_common.api import Pipeline, Predictor, Prepared, Writer
 from accelvision_common.console import say
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.tables import local_path, read_tables
+from accelvision_common.data import Findings, local_path, read_tables
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.pipeline import Assets, Pipeline, Prepared, Writer
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sources import Inputs, Source, find_input_files, names_a_table
-from accelvision_common.io.hub import is_on_hub
+from accelvision_common.inference import Array, Assets, Inputs, Source, find_input_files, names_a_table
+from accelvision_common.io import is_on_hub
 from c3dpo.arguments import PredictOptions, SkeletonName
 from c3dpo.config import Bones
 from c3dpo.data.formats.arrays import Arrays, read_arrays

@@ -8,13 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.data.samples import Batch, Samples
+from accelvision_common.api import Batch, Picture, Samples, Stage, Task
+from accelvision_common.config import to_dict
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer, linear, multistep, step_warmup
-from accelvision_common.training.task import Measures, Progress, Stage, Task, batch_norms
+from accelvision_common.training import Measures, Progress, batch_norms, build_optimizer, linear, multistep, step_warmup
 from c3dpo.config import Config, ScheduleConfig
 from c3dpo.data.dataset import KeypointData
 from c3dpo.drawing import draw_shapes, point_cloud

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import lazy_loader
 
-from accelvision_common.config.settings import DeviceLike
+from accelvision_common.config import DeviceLike
 from cyclegan.config import PRESETS, Config, Direction
 from cyclegan.definition import TASK
 

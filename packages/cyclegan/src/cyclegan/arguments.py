@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from accelvision_common.config import arguments
-from accelvision_common.config.settings import ImageSettings
+from accelvision_common.config import ImageSettings, arguments
 from accelvision_common.errors import require
 from cyclegan.config import Direction, Half, Layout, NamedDomains
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config import encoder
-from accelvision_common.config.paths import PATH
-from accelvision_common.config.settings import FREE, ImageSettings, TrainConfig
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import FREE, PATH, ImageSettings, encoder
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from cyclegan.methods import METHODS

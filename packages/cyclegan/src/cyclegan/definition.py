@@ -1,7 +1,6 @@
 """The task's parts, from which `accelvision_common` makes its commands."""
 
-from accelvision_common.cli.definition import TaskDefinition
-from accelvision_common.tracking.panels import Panels
+from accelvision_common.api import Panels, TaskDefinition
 from cyclegan.arguments import ConvertArgs, EvaluateArgs, ExportArgs, PredictArgs
 from cyclegan.config import PRESETS
 from cyclegan.original.flags import PREDICT_FLAGS, TRAIN_FLAGS

@@ -7,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array, Arrays, Backend
-from accelvision_common.inference.tiling import Tiling, resize_strip
+from accelvision_common.inference import Array, Arrays, Backend, Tiling, resize_strip
 from cyclegan.pixels import quantize, resize_channels
 from cyclegan.predict import TranslationPipeline
 

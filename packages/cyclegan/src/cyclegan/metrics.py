@@ -8,11 +8,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from accelvision_common.api import Batch, Goal, Model, to_image
 from accelvision_common.console import say
-from accelvision_common.data.samples import Batch
-from accelvision_common.inference.models import Model
-from accelvision_common.media.arrays import to_image
-from accelvision_common.training.task import Goal, Measures, SampleScores
+from accelvision_common.training import Measures, SampleScores
 from cyclegan.arguments import EvaluateArgs
 from cyclegan.data.samples import Domains, ScoredSamples
 from cyclegan.methods import METHODS

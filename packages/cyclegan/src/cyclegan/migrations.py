@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accelvision_common.storage.migrations import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
+from accelvision_common.storage import FORMAT_1_PIXELS, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {

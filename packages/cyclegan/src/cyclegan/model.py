@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from torch import nn
 
+from accelvision_common.api import BaseStoredModel, OnnxSpec
 from accelvision_common.errors import require
-from accelvision_common.inference.stored_model import BaseStoredModel, Graph, OnnxSpec
-from accelvision_common.storage.tensors import under
+from accelvision_common.inference import Graph
+from accelvision_common.storage import under
 from cyclegan.arguments import PredictOptions
 from cyclegan.config import Config
 from cyclegan.networks.factory import FREE_AXES, example_images

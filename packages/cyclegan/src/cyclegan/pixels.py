@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.tiling import strips
-from accelvision_common.media.arrays import to_array, to_image
+from accelvision_common.api import to_array, to_image
+from accelvision_common.inference import Array, strips
 from cyclegan.config import Half
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # Rec. 601

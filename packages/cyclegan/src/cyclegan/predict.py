@@ -7,19 +7,21 @@ from typing import Any, ClassVar, get_args
 import numpy as np
 from PIL import Image
 
+from accelvision_common.api import ImagePipeline, Predictor, Prepared, Writer, to_array, to_image
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array, Backend
-from accelvision_common.inference.image_pipeline import ImagePipeline
-from accelvision_common.inference.image_reader import Images
-from accelvision_common.inference.pipeline import Assets, Prepared, Writer
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.inference.sources import Source
-from accelvision_common.inference.tiling import Tiling, round_up, scale_to_shorter_side
+from accelvision_common.inference import (
+    Array,
+    Assets,
+    Backend,
+    Images,
+    Sink,
+    Source,
+    Tiling,
+    round_up,
+    scale_to_shorter_side,
+)
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_array, to_image
-from accelvision_common.media.multiband import MultibandImage
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import MultibandImage, PixelMapping
 from cyclegan.arguments import TILE, PredictArgs, PredictOptions
 from cyclegan.config import MIN_SIDE, Direction, Half
 from cyclegan.methods import METHODS

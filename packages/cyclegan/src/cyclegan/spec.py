@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import PixelMapping
 from cyclegan.config import Config, Direction, ScoreConfig, method_name
 from cyclegan.methods import METHODS
 from cyclegan.networks.config import DiscriminatorConfig, GeneratorConfig

@@ -8,16 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.data.samples import Batch, Data
+from accelvision_common.api import Batch, OptimizerSpec, Picture, Stage, Task, TorchBackend, to_image
+from accelvision_common.config import to_dict
+from accelvision_common.data import Data
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_image
-from accelvision_common.media.drawing import contact_sheet
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, warmup
-from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task
+from accelvision_common.media import contact_sheet
+from accelvision_common.training import (
+    Measures,
+    Progress,
+    build_optimizer,
+    cosine,
+    linear,
+    on_plateau,
+    step_decay,
+    warmup,
+)
 from cyclegan.arguments import PredictOptions
 from cyclegan.config import BUILTIN_FEATURES, Config, ScheduleConfig
 from cyclegan.methods import METHODS

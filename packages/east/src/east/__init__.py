@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import lazy_loader
 
-from accelvision_common.config.settings import DeviceLike
+from accelvision_common.config import DeviceLike
 from east.config import PRESETS, Config
 from east.definition import TASK
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from accelvision_common.config import arguments
-from accelvision_common.config.settings import ImageSettings, NamedParts
+from accelvision_common.config import ImageSettings, NamedParts, arguments
 from east.config import TextShape
 
 Format = Literal["icdar", "json", "overlay", "paddleocr", "labelme"]

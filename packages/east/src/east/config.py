@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self
 
-from accelvision_common.config.encoder import NetworkWithEncoder
-from accelvision_common.config.recipes import BEST
-from accelvision_common.config.settings import ImageSettings, NamedParts, TrainConfig, flag
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import BEST, ImageSettings, NamedParts, NetworkWithEncoder, flag
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from east.methods import METHODS

@@ -1,7 +1,6 @@
 """The task's parts, from which `accelvision_common` makes its commands."""
 
-from accelvision_common.cli.definition import TaskDefinition
-from accelvision_common.tracking.panels import Panels
+from accelvision_common.api import Panels, TaskDefinition
 from east.arguments import ConvertArgs, EvaluateArgs, PredictArgs
 from east.config import PRESETS
 from east.original.flags import EVALUATE_FLAGS, PREDICT_FLAGS, TRAIN_FLAGS

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.splits.index import Mask
-from accelvision_common.storage.migrations import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
+from accelvision_common.data import Mask
+from accelvision_common.storage import FORMAT_1_PIXELS, REMOVED, Steps, pixel_mapping_changes
 
 CONFIG: Steps = {
     2: {

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.inference.stored_model import BaseStoredModel, OnnxSpec
+from accelvision_common.api import BaseStoredModel, OnnxSpec
+from accelvision_common.config import to_dict
 from accelvision_common.lazy import resolve
 from east.config import GRID, Config, NetworkConfig
 from east.geometry.resize import PADDING

@@ -7,16 +7,20 @@ from typing import Any, ClassVar, NamedTuple
 
 from PIL import Image
 
+from accelvision_common.api import ImagePipeline, Pipeline, Predictor, Prepared, to_array
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array, Arrays
-from accelvision_common.inference.image_pipeline import ImagePipeline
-from accelvision_common.inference.image_reader import Images
-from accelvision_common.inference.pipeline import Assets, Network, Pipeline, Prepared
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sources import Inputs, find_images_and_clips
-from accelvision_common.inference.tiling import Tiling, round_up
+from accelvision_common.inference import (
+    Array,
+    Arrays,
+    Assets,
+    Images,
+    Inputs,
+    Network,
+    Tiling,
+    find_images_and_clips,
+    round_up,
+)
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_array
 from east.arguments import PredictOptions
 from east.config import GRID, TextShape
 from east.data import pdf

@@ -11,13 +11,11 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from accelvision_common.api import Batch, Goal, Model, Samples, to_image
 from accelvision_common.console import say
-from accelvision_common.data.annotations.parsing import corners
-from accelvision_common.data.samples import Batch, Samples
-from accelvision_common.inference.models import Model
+from accelvision_common.data.annotations import corners
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_image
-from accelvision_common.training.task import Goal, Measures, SampleScores, Scorer, Sum
+from accelvision_common.training import Measures, SampleScores, Scorer, Sum
 from east.arguments import EvaluateArgs
 from east.config import DecodeConfig
 from east.drawing import draw_outlines, draw_truths

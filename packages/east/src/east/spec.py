@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
-from accelvision_common.config.settings import flag
+from accelvision_common.config import flag
 from accelvision_common.errors import require
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import PixelMapping
 from east.arguments import DetectArgs
 from east.config import VGG, Config, DecodeConfig, Head, LabelConfig, require_scale, require_side
 from east.geometry.resize import ResizeRule

@@ -10,17 +10,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import overlay, to_dict
-from accelvision_common.data.samples import Batch
+from accelvision_common.api import Batch, Goal, Picture, Stage, Task, TorchBackend, to_image
+from accelvision_common.config import overlay, to_dict
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.torch import TorchBackend
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_image
-from accelvision_common.media.drawing import contact_sheet
-from accelvision_common.nn.encoders import pretrained_part
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer, cosine, step_warmup
-from accelvision_common.training.task import Goal, Losses, Measures, Progress, Stage, Task, batch_norms
+from accelvision_common.media import contact_sheet
+from accelvision_common.nn import pretrained_part
+from accelvision_common.training import Losses, Measures, Progress, batch_norms, build_optimizer, cosine, step_warmup
 from east.config import VGG, Config
 from east.data.dataset import TextData
 from east.drawing import draw_outlines, draw_truths

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from accelvision_common.config import arguments
-from accelvision_common.config.settings import Device, ImageSettings, NamedParts
+from accelvision_common.config import Device, ImageSettings, NamedParts, arguments
 from accelvision_common.errors import require
 from face3d.config import CameraConfig, Jaw, YAxis
 

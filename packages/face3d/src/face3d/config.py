@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from accelvision_common.config.encoder import NetworkWithEncoder
-from accelvision_common.config.paths import or_name
-from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import FREE, ImageSettings, NamedParts, NetworkWithEncoder, or_name
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from face3d.methods import METHODS

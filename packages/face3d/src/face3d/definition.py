@@ -1,8 +1,7 @@
 """The task's parts, from which `accelvision_common` makes its commands."""
 
-from accelvision_common.cli.command_line import Command
-from accelvision_common.cli.definition import TaskDefinition
-from accelvision_common.tracking.panels import Panels
+from accelvision_common.api import Panels, TaskDefinition
+from accelvision_common.cli import Command
 from face3d.arguments import ConvertArgs, EvaluateArgs, FitArgs, LabelArgs, PredictArgs
 from face3d.config import PRESETS
 from face3d.original.flags import PREDICT_FLAGS, TRAIN_FLAGS

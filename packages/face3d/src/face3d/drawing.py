@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageDraw
 
-from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.media import contact_sheet
 from face3d.face import Face
 from face3d.geometry.landmarks import Points
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from accelvision_common.data.samples import Batch
+    from accelvision_common.api import Batch
     from face3d.rendering.scene import Mesh, Render, Scene
 
 _GIVEN, _PREDICTED, _BAD_FIT = "blue", "red", "yellow"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference import Array
 from face3d.detection.base import Detection
 from face3d.geometry.alignment import Alignment
 from face3d.geometry.landmarks import COUNT, JAW, Points, five_points

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
-from accelvision_common.training.task import Goal
+from accelvision_common.api import Goal
 from face3d.geometry.landmarks import JAW
 
 GOAL = Goal("landmark_error", higher_is_better=False)

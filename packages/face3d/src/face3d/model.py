@@ -7,12 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Samples
-from accelvision_common.inference.backends.base import Arrays
-from accelvision_common.inference.models import Model
-from accelvision_common.inference.stored_model import BaseStoredModel, OnnxSpec
+from accelvision_common.api import BaseStoredModel, Model, OnnxSpec, Samples
+from accelvision_common.inference import Arrays
 from accelvision_common.lazy import resolve
-from accelvision_common.training.task import Scorer
+from accelvision_common.training import Scorer
 from face3d.arguments import EvaluateArgs
 from face3d.config import Config
 from face3d.methods import METHODS

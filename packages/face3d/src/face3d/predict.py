@@ -11,13 +11,19 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from PIL import Image
 
+from accelvision_common.api import ImagePipeline, Predictor, Prepared, Writer
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.image_pipeline import ImagePipeline
-from accelvision_common.inference.image_reader import Images, is_several
-from accelvision_common.inference.pipeline import Assets, FrameRecord, Network, Prepared, Writer
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sources import Inputs, Source, find_images_and_clips
+from accelvision_common.inference import (
+    Array,
+    Assets,
+    FrameRecord,
+    Images,
+    Inputs,
+    Network,
+    Source,
+    find_images_and_clips,
+    is_several,
+)
 from accelvision_common.lazy import collector_paused, resolve
 from face3d.arguments import PredictOptions
 from face3d.data.labels import given_points
@@ -94,7 +100,7 @@ class FacePipeline(ImagePipeline[FaceInput, list[Face]]):
     def scene(self) -> "Scene":
         import torch
 
-        from accelvision_common.devices.selection import choose_device
+        from accelvision_common.devices import choose_device
         from face3d.rendering.scene import Scene
 
         # The ONNX backend limits only its own threads. A worker of the torch backend keeps its smaller share.

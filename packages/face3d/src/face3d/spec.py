@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import PixelMapping
 from face3d.config import CameraConfig, Config, LossConfig, NetworkConfig
 from face3d.methods.landmarks.config import LandmarkSpec
 

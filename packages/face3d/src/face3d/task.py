@@ -8,13 +8,21 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.data.samples import Batch
+from accelvision_common.api import Batch, OptimizerSpec, Picture, Stage, Task
+from accelvision_common.config import to_dict
 from accelvision_common.lazy import resolve
-from accelvision_common.nn.encoders import build_encoder, pretrained_part
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer, cosine, linear, on_plateau, step_decay, step_warmup
-from accelvision_common.training.task import Measures, OptimizerSpec, Progress, Stage, Task, batch_norms
+from accelvision_common.nn import build_encoder, pretrained_part
+from accelvision_common.training import (
+    Measures,
+    Progress,
+    batch_norms,
+    build_optimizer,
+    cosine,
+    linear,
+    on_plateau,
+    step_decay,
+    step_warmup,
+)
 from face3d.config import Config, ScheduleConfig
 from face3d.data.dataset import FaceData
 from face3d.drawing import progress_sheet

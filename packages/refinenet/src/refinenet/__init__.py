@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import lazy_loader
 
-from accelvision_common.config.settings import DeviceLike
+from accelvision_common.config import DeviceLike
 from refinenet.config import Config
 from refinenet.definition import TASK
 from refinenet.presets import PRESETS

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from accelvision_common.config import arguments
-from accelvision_common.config.settings import ImageSettings, NamedParts
+from accelvision_common.config import ImageSettings, NamedParts, arguments
 from refinenet.config import TILE, Format, Origin, Palette
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from accelvision_common.config import encoder
-from accelvision_common.config.paths import PATH
-from accelvision_common.config.settings import FREE, ImageSettings, NamedParts, TrainConfig, flag
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import FREE, PATH, ImageSettings, NamedParts, encoder, flag
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
 from refinenet.methods import METHODS

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from accelvision_common.inference.tiling import strips
-from accelvision_common.media.drawing import contact_sheet
+from accelvision_common.inference import strips
+from accelvision_common.media import contact_sheet
 from refinenet.segmentation.decoding import count_pixels
 from refinenet.segmentation.labels import VOC_COLOURS, VOC_VOID, VOID, Labels, Rgb
 from refinenet.segmentation.legend import draw_legend

@@ -9,15 +9,12 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.devices.capabilities import capabilities_of
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.models import Model
-from accelvision_common.inference.tiling import strips
-from accelvision_common.io.atomic import to_json
-from accelvision_common.media.arrays import to_image
-from accelvision_common.storage.outputs import Outputs
-from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.api import Batch, Goal, Model, to_image
+from accelvision_common.devices import capabilities_of
+from accelvision_common.inference import Array, strips
+from accelvision_common.io import to_json
+from accelvision_common.storage import Outputs
+from accelvision_common.training import Measures, SampleScores, Sum
 from refinenet.arguments import EvaluateArgs
 from refinenet.drawing import confusion_image, highlight, overlay, subsampled
 from refinenet.predict import Segmenter

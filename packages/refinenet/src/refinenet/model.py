@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from accelvision_common.inference.stored_model import BaseStoredModel, OnnxSpec
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.api import BaseStoredModel, OnnxSpec
+from accelvision_common.media import PixelMapping
 from refinenet.config import COARSEST_STRIDE, Config, EncoderConfig, method_part
 from refinenet.segmentation.labels import Labels
 from refinenet.spec import ModelSpec

@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from accelvision_common.api import ImagePipeline, Predictor, Prepared, to_array
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.image_pipeline import ImagePipeline
-from accelvision_common.inference.pipeline import Assets, Prepared
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.tiling import Tiling
-from accelvision_common.media.arrays import to_array
+from accelvision_common.inference import Array, Assets, Tiling
 from refinenet.arguments import PredictOptions
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE, TILE, method_part, validate_view
 from refinenet.drawing import overlay

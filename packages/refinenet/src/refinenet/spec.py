@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import PixelMapping
 from refinenet.config import DecoderConfig, EncoderConfig, ScoreConfig
 from refinenet.segmentation.labels import Labels
 

@@ -11,18 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
+from accelvision_common.api import Batch, Goal, Mean, OptimizerSpec, Picture, Stage, Task, TorchBackend, to_image
+from accelvision_common.config import to_dict
 from accelvision_common.console import say
-from accelvision_common.data.samples import Batch
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.torch import TorchBackend
-from accelvision_common.media.arrays import to_image
-from accelvision_common.nn.encoders import Normalize, pretrained_part
-from accelvision_common.nn.freezing import parameters_above
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.tracking.figures import Masks, Picture
-from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Goal, Losses, Mean, Measures, OptimizerSpec, Stage, Task, batch_norms
+from accelvision_common.nn import Normalize, parameters_above, pretrained_part
+from accelvision_common.storage import is_ours
+from accelvision_common.tracking import Masks
+from accelvision_common.training import Losses, Measures, batch_norms, build_optimizer
 from refinenet.config import Config, OptimizerConfig, method_part
 from refinenet.data.dataset import SegmentationData
 from refinenet.drawing import confusion_image, sample_sheet, subsampled

@@ -10,17 +10,23 @@ import numpy as np
 import torch
 from PIL import Image
 
-from accelvision_common.data.dataset import BaseDataset, DataSource
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits.groups import roboflow_original
-from accelvision_common.data.splits.index import Mask, Rows, SampleIndex
-from accelvision_common.data.splits.names import TITLES
-from accelvision_common.data.tables import Table
+from accelvision_common.api import Batch, Samples
+from accelvision_common.data import (
+    TITLES,
+    BaseDataset,
+    Data,
+    DataSource,
+    Findings,
+    Mask,
+    Row,
+    Rows,
+    SampleIndex,
+    Table,
+    roboflow_original,
+)
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-from accelvision_common.storage.provenance import DIGEST_BYTES
+from accelvision_common.storage import DIGEST_BYTES
 from c3dpo.arguments import EvaluateArgs
 from c3dpo.config import Config
 from c3dpo.data.demo import write_demo_data

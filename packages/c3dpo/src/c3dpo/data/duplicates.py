@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.findings import Findings
+from accelvision_common.data import Findings
 from accelvision_common.errors import UserError
 from c3dpo.keypoints.columns import rows_by_text
 from c3dpo.keypoints.reading import Read, Reading

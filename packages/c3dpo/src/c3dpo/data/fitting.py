@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.splits.index import spread
+from accelvision_common.data import Findings, spread
 from accelvision_common.errors import require
 from c3dpo.config import Config, Intrinsics
 from c3dpo.keypoints.records import Keypoints, Mask

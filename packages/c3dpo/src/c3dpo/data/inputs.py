@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous
+from accelvision_common.data import Findings, ambiguous, find_files
 from accelvision_common.errors import UserError, require
 from c3dpo.data.duplicates import differ_at_all, differ_beyond_filtering, read_current
 from c3dpo.data.formats.documents import detector_of, read_frame_files

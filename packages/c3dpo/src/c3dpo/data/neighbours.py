@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import Rows, spread
+from accelvision_common.data import Rows, spread
 from c3dpo.data.takes import CAMERA, move_together, without_camera
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.motion.tracks import find_tracks, frame_step, shuffled

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples
+from accelvision_common.api import Batch, SampleKey, Samples
 from c3dpo.config import AugmentConfig, Protocol
 from c3dpo.keypoints.records import Keypoints, Mask
 

@@ -7,10 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import unknown_layout
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits
+from accelvision_common.data import UNSPLIT, Findings, assign_splits, find_files, unknown_layout
 from c3dpo.data.formats.files import REMEDIES
 from c3dpo.data.inputs import Input, holds_keypoints, list_inputs
 from c3dpo.data.takes import with_clips_as_takes

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from accelvision_common.data.splits.groups import roboflow_original
-from accelvision_common.data.splits.index import Rows
-from accelvision_common.data.splits.names import is_generic, words_of
+from accelvision_common.data import Rows, is_generic, roboflow_original, words_of
 from c3dpo.keypoints.columns import rows_by_text, spread_texts
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
 from c3dpo.motion.timing import frame_grid, frame_rate

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from accelvision_common.data.splits.index import spread
+from accelvision_common.data import spread
 from c3dpo.keypoints.records import Keypoints
 
 _SAMPLE_SIZE = 400  # samples

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.nn.precision import float32
+from accelvision_common.nn import float32
 
 _EPSILON = 1e-4  # the original's; its weights are fitted to the slightly shrunken rotations that this gives
 _TINY_ANGLE = 1e-6

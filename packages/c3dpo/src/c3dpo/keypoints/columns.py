@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import Rows, numbered, rows_by_group
+from accelvision_common.data import Rows, numbered, rows_by_group
 
 Texts = NDArray[np.object_]
 

@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, unquote
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.findings import Findings
+from accelvision_common.api import BadSample
+from accelvision_common.data import Findings
 from accelvision_common.errors import UserError, require
-from accelvision_common.media.images import BadSample
 from c3dpo.config import Zeros
 from c3dpo.keypoints.columns import texts
 from c3dpo.keypoints.records import UNKNOWN, Keypoints, Mask

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import scrambled
-from accelvision_common.storage.provenance import Digests
+from accelvision_common.data import scrambled
+from accelvision_common.storage import Digests
 from c3dpo.config import Bones, Protocol
 from c3dpo.keypoints.columns import LazyTexts, Texts, concatenate_columns, constant_column, is_constant, repeated, texts
 

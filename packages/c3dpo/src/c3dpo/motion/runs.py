@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import Rows
+from accelvision_common.data import Rows
 from c3dpo.keypoints.columns import repeated, texts
 from c3dpo.keypoints.records import Keypoints
 from c3dpo.motion.tracks import frame_step, shuffled

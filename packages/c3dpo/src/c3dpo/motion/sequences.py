@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from accelvision_common.data.splits.index import Rows
+from accelvision_common.data import Rows
 from c3dpo.arguments import PredictOptions
 from c3dpo.config import Bones
 from c3dpo.keypoints.columns import Texts, repeated, rows_by_text, texts

@@ -6,7 +6,7 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.splits.index import Rows
+from accelvision_common.data import Rows
 from c3dpo.keypoints.records import UNKNOWN, Keypoints
 
 _MAX_MOVE = 1.0  # the largest mean movement of one individual's points between frames, in radii

@@ -10,13 +10,10 @@ import torch
 import yaml
 from torch import Tensor
 
-from accelvision_common.config.serialization import from_dict
+from accelvision_common.config import from_dict
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
-from accelvision_common.storage.outputs import Outputs
-from accelvision_common.storage.tensors import prefixed
+from accelvision_common.storage import Outputs, is_ours, plain_state_dict, prefixed, read_pickle, write_pickle
 from c3dpo.model import StoredModel
 from c3dpo.original.settings import RENAMED, WORDS, nested, read_settings
 from c3dpo.skeletons.known import SKELETONS

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from accelvision_common.api import Converter
 from accelvision_common.errors import require
-from accelvision_common.inference.conversion import Converter
-from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage import is_ours
 from c3dpo.arguments import ConvertArgs
 from c3dpo.model import StoredModel
 from c3dpo.original.checkpoints import SETTINGS_FILE, read_any, write_original

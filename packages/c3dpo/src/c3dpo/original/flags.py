@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import FlagTable, Given, Rule, renamed, retired, value_of
-from accelvision_common.config.settings import flag
+from accelvision_common.cli import FlagTable, Given, Rule, renamed, retired, value_of
+from accelvision_common.config import flag
 from accelvision_common.errors import UserError, require
 from c3dpo.original.settings import RENAMED, WORDS, read_settings
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from accelvision_common.errors import require
-from accelvision_common.io.text import load_yaml
+from accelvision_common.io import load_yaml
 
 RENAMED: dict[str, tuple[str, Any]] = {
     "seed": ("seed", 0),

@@ -3,7 +3,7 @@
 import numpy as np
 import pygltflib as gltf
 
-from accelvision_common.media.gltf import GlbBuilder
+from accelvision_common.media import GlbBuilder
 from c3dpo.motion.smoothing import Array
 from c3dpo.outputs.armature import Armature
 from c3dpo.outputs.scenes import Motion, Scene

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.io.spreadsheet import write_csv
+from accelvision_common.io import write_csv
 from c3dpo.lifting import Lifted
 from c3dpo.outputs.scenes import Motion, Scene, point_names
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from accelvision_common.media.video.writer import writing_video
+from accelvision_common.media import writing_video
 from c3dpo.drawing import OVERSAMPLING, draw_skeleton
 from c3dpo.motion.smoothing import Array
 from c3dpo.outputs.scenes import Scene

@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
+from accelvision_common.api import Writer
 from accelvision_common.console import say
-from accelvision_common.data.splits.index import spread
+from accelvision_common.data import spread
 from accelvision_common.errors import require
-from accelvision_common.inference.pipeline import Writer
-from accelvision_common.inference.sinks import Sink
+from accelvision_common.inference import Sink
 from c3dpo.arguments import ANIMATIONS, PredictOptions
 from c3dpo.drawing import draw_shapes
 from c3dpo.keypoints.reading import Poses

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import identifier
+from accelvision_common.data.annotations import identifier
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.text import load_yaml
+from accelvision_common.io import load_yaml
 from c3dpo.config import Bones
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints

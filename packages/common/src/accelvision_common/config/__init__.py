@@ -1,1 +1,5 @@
 """Settings: their dataclasses, how they are stored, and how `best` chooses them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,5 @@
 """Reading and checking users' files, and turning them into batches."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

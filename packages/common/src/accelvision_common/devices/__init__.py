@@ -1,1 +1,5 @@
 """Device selection, device capabilities, and communication between the processes of a job."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,5 @@
 """What is kept on disk: run folders, checkpoints and model files."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,16 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, DataSource, Purpose
-from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits.index import Rows, spread
-from accelvision_common.data.tables import Table
+from accelvision_common.api import BadSample, Batch, Dataset, Samples, to_image
+from accelvision_common.data import Data, DataSource, Purpose, Row, Rows, Table, spread
 from accelvision_common.errors import require
-from accelvision_common.media.arrays import to_image
-from accelvision_common.media.drawing import contact_sheet
-from accelvision_common.media.images import BadSample
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.media import PixelMapping, contact_sheet
 from cyclegan.arguments import EvaluateArgs
 from cyclegan.config import Config
 from cyclegan.data.demo import write_demo_data

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from accelvision_common.data.dataset import Record
+from accelvision_common.api import Record
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,10 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.media.images import ImageFile
-from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.api import Batch, ImageFile, SampleKey, Samples, to_tensor
+from accelvision_common.media import PixelCache
 from cyclegan.config import Half
 from cyclegan.data.transforms import Placement, Preprocess
 from cyclegan.pixels import grey_or_rgb, half_of

@@ -7,13 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous, unknown_layout
-from accelvision_common.data.splits.names import SPLIT_OF, TITLES, UNSPLIT, assign_splits, name_splits
-from accelvision_common.data.tables import Table
+from accelvision_common.api import ImageFile
+from accelvision_common.data import (
+    SPLIT_OF,
+    TITLES,
+    UNSPLIT,
+    Findings,
+    Table,
+    ambiguous,
+    assign_splits,
+    find_files,
+    name_splits,
+    unknown_layout,
+)
 from accelvision_common.errors import UserError, require
-from accelvision_common.media.images import ImageFile
 from cyclegan.config import Layout
 
 _LAYOUTS = {

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageOps
 
-from accelvision_common.inference.tiling import scale_to_shorter_side
+from accelvision_common.inference import scale_to_shorter_side
 from cyclegan.config import MIN_SIDE, Config
 
 

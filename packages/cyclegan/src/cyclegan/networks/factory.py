@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import nn
 
-from accelvision_common.inference.stored_model import Graph
+from accelvision_common.inference import Graph
 from cyclegan.networks.discriminators import PatchDiscriminator, PixelDiscriminator
 from cyclegan.networks.generators import ResnetGenerator, UnetGenerator
 from cyclegan.networks.guided import GuidedGenerator

@@ -9,9 +9,7 @@ from torch import Tensor
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
-from accelvision_common.storage.tensors import under
+from accelvision_common.storage import is_ours, plain_state_dict, read_pickle, under, write_pickle
 from cyclegan.model import StoredModel
 from cyclegan.original.files import find_generator
 from cyclegan.original.layouts import (

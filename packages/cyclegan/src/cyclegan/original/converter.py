@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from accelvision_common.inference.conversion import Converter
+from accelvision_common.api import Converter
 from cyclegan.arguments import ConvertArgs
 from cyclegan.model import StoredModel
 from cyclegan.original.checkpoints import read_any, write_original

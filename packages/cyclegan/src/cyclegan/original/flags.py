@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import (
+from accelvision_common.cli import (
     LAUNCHER,
     OWN_CHECKPOINT,
     SAMPLES,

@@ -11,10 +11,15 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from accelvision_common.media.arrays import to_image, to_tensor
-from accelvision_common.nn.encoders import Normalize, create_pretrained, create_transformer, create_untrained
-from accelvision_common.nn.feature_cache import content_key
-from accelvision_common.nn.vision_transformer import DINOV2
+from accelvision_common.api import to_image, to_tensor
+from accelvision_common.nn import (
+    DINOV2,
+    Normalize,
+    content_key,
+    create_pretrained,
+    create_transformer,
+    create_untrained,
+)
 from cyclegan.config import BUILTIN_FEATURES
 
 _PATCH, _MIN_PATCHES = 14, 12  # DINOv2's patch size in pixels, and the fewest patches per side that it is given

@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 import shapely
 
-from accelvision_common.data.annotations import parsing, records
-from accelvision_common.data.annotations.alignment import ImageGeometry, align, is_upright
-from accelvision_common.data.annotations.parsing import corners, load_label_text, reading
-from accelvision_common.data.annotations.records import Shape
+from accelvision_common.data.annotations import Annotation as SharedAnnotation
+from accelvision_common.data.annotations import (
+    ImageGeometry,
+    Shape,
+    align,
+    corners,
+    is_upright,
+    load_label_text,
+    reading,
+)
+from accelvision_common.data.annotations import points as parse_points
 from accelvision_common.io import limits
 from east.geometry.quads import Floats
 
@@ -44,7 +51,7 @@ class Annotation:
 def outline(points: Any, ignored: bool, place: str, min_points: int = 2) -> Outline:
     """An outline from k points, flat or in pairs. Two points are the opposite corners of an upright box."""
     with reading(place):
-        pairs = parsing.points(points, min_points)
+        pairs = parse_points(points, min_points)
     return Outline(corners(*pairs[0], *pairs[-1]) if len(pairs) < 3 else pairs, ignored)
 
 
@@ -66,7 +73,7 @@ def from_outlines(outlines: Sequence[Outline], format_name: str, frame: ImageGeo
     return Annotation(outlines, format_name, upright=is_upright(frame, None, (one.points for one in outlines), ""))
 
 
-def from_shapes(annotation: records.Annotation, format_name: str, frame: ImageGeometry) -> Annotation:
+def from_shapes(annotation: SharedAnnotation, format_name: str, frame: ImageGeometry) -> Annotation:
     """Convert an annotation in one of the formats that all tasks share. Every region is text, whatever its class."""
     annotation, upright = align(annotation, frame)
     outlines = []

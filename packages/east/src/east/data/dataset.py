@@ -7,15 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.dataset import Dataset, DataSource
-from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.tables import Table
+from accelvision_common.api import BadSample, Batch, Dataset, Samples, to_image
+from accelvision_common.data import Data, DataSource, Row, Table
 from accelvision_common.lazy import resolve
-from accelvision_common.media.arrays import to_image
-from accelvision_common.media.drawing import contact_sheet
-from accelvision_common.media.images import BadSample
-from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.media import PixelCache, contact_sheet
 from east.arguments import EvaluateArgs
 from east.config import AugmentConfig, Config
 from east.data.demo import write_demo_data

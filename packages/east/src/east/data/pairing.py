@@ -5,9 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from accelvision_common.data.layouts import ambiguous
-from accelvision_common.data.pairing import Pairing, pair_by_name, split_words
-from accelvision_common.data.splits.names import SPLIT_OF, words_of
+from accelvision_common.data import SPLIT_OF, Pairing, ambiguous, pair_by_name, split_words, words_of
 from east.data.formats.per_image import AFFIX
 
 _PREFERRED_SUFFIXES = (".txt", ".json", ".gt")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from accelvision_common.inference.sources import Inputs, Source
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.inference import Inputs, Source
 from accelvision_common.io import limits
-from accelvision_common.media.images import BadSample, ImageFile
 
 SUFFIX = ".pdf"
 

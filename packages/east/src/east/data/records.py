@@ -8,9 +8,8 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.dataset import Record
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile, Record
+from accelvision_common.data.annotations import ImageGeometry
 from east.data.annotations import Annotation
 from east.geometry.polygons import length_and_thickness
 from east.geometry.quads import Bools, Floats, extents, is_convex, signed_area

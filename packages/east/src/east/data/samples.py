@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples, stack, whole_images_per_batch
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.api import Batch, SampleKey, Samples, to_tensor
+from accelvision_common.data import stack, whole_images_per_batch
+from accelvision_common.media import PixelCache
 from east.config import Config
 from east.data.records import Page
 from east.geometry.polygons import padded

@@ -9,21 +9,29 @@ from os.path import realpath
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.annotations.discovery import find_annotations, known_formats
-from accelvision_common.data.annotations.folder import Folder
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import (
+    UNSPLIT,
+    DataSource,
+    Findings,
+    Missing,
+    Table,
+    ambiguous,
+    assign_splits,
+    pair_files,
+    scanning,
+    unknown_layout,
+)
+from accelvision_common.data.annotations import (
+    AnnotatedImage,
+    AnnotationSet,
+    Folder,
+    ImageGeometry,
+    find_annotations,
+    known_formats,
+)
 from accelvision_common.data.annotations.formats import labelme
-from accelvision_common.data.annotations.records import AnnotatedImage, AnnotationSet
-from accelvision_common.data.dataset import DataSource
-from accelvision_common.data.files import scanning
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous, unknown_layout
-from accelvision_common.data.pairing import pair_files
-from accelvision_common.data.paths import Missing
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits
-from accelvision_common.data.tables import Table
 from accelvision_common.errors import UserError, require
-from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation, from_outlines, from_shapes, is_dont_care, outline
 from east.data.formats import paddle, per_image
 from east.data.pairing import folder_flags, pair, require_unambiguous

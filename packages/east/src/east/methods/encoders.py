@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from accelvision_common.nn.encoders import Normalize, build_encoder
+from accelvision_common.nn import Normalize, build_encoder
 from east.config import NetworkConfig
 
 _VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import torch
 
+from accelvision_common.api import Converter
 from accelvision_common.console import say
 from accelvision_common.errors import require
-from accelvision_common.inference.conversion import Converter
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
+from accelvision_common.storage import is_ours, plain_state_dict, read_pickle, write_pickle
 from east.arguments import ConvertArgs
 from east.config import require_side
 from east.geometry.resize import ResizeRule

@@ -3,16 +3,7 @@
 import re
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import (
-    LAUNCHER,
-    FlagTable,
-    Given,
-    Rule,
-    renamed,
-    retired,
-    switch,
-    value_of,
-)
+from accelvision_common.cli import LAUNCHER, FlagTable, Given, Rule, renamed, retired, switch, value_of
 
 
 def _size_of_task(task_id: str) -> int:

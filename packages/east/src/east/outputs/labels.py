@@ -16,9 +16,9 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.data.annotations import drafts
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.data.annotations import copy_image, write_labelme
+from accelvision_common.inference import Sink
+from accelvision_common.storage import Outputs
 from east.data.formats import paddle
 from east.geometry.detections import Detections
 
@@ -31,7 +31,7 @@ _UNLISTABLE = re.compile(r"^\s|[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
 def write_drafts(image: Image.Image, found: Detections, sink: Sink, formats: Sequence[str]) -> None:
     outlines = [np.rint(found.polygons[index]).astype(int).tolist() for index in found.order.argsort()]
     if "labelme" in formats:
-        drafts.write_labelme(sink, [("text", points) for points in outlines], image.size, image)
+        write_labelme(sink, [("text", points) for points in outlines], image.size, image)
     if "paddleocr" in formats:
         _add_to_paddle_list(image, outlines, sink)
 
@@ -40,7 +40,7 @@ def _add_to_paddle_list(image: Image.Image, outlines: list[list[list[int]]], sin
     """Copy the image, and leave its path and its boxes in the sink's summary."""
     boxes = [{"transcription": _NO_TRANSCRIPTION, "points": points, "difficult": False} for points in outlines]
     subfolder = PurePosixPath(*map(_listable, sink.subfolder.parts))
-    copy = drafts.copy_image(replace(sink, subfolder=subfolder, stem=_listable(sink.stem)), "paddleocr", image)
+    copy = copy_image(replace(sink, subfolder=subfolder, stem=_listable(sink.stem)), "paddleocr", image)
     sink.summary[_SUMMARY_KEY] = [copy.relative_to(sink.root).as_posix(), json.dumps(boxes)]
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from accelvision_common.api import Writer
 from accelvision_common.console import say
-from accelvision_common.inference.pipeline import FrameRecord, Writer
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.io.atomic import to_json
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.inference import FrameRecord, Sink
+from accelvision_common.io import to_json
+from accelvision_common.storage import Outputs
 from east.arguments import PredictOptions
 from east.drawing import draw_outlines, rectify
 from east.geometry.detections import Detections

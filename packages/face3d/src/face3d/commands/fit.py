@@ -9,16 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from torch import nn
 
-from accelvision_common.commands.predict.command import write_results
-from accelvision_common.data.splits.index import spread
-from accelvision_common.devices.runtime import Runtime
+from accelvision_common.api import BadSample, Predictor, TorchBackend
+from accelvision_common.commands import write_results
+from accelvision_common.data import spread
+from accelvision_common.devices import Runtime
 from accelvision_common.errors import UserError, require
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.backends.torch import TorchBackend
-from accelvision_common.inference.pipeline import Network
-from accelvision_common.inference.predictor import Predictor
-from accelvision_common.inference.sources import Inputs, Source
-from accelvision_common.media.images import BadSample
+from accelvision_common.inference import Array, Inputs, Network, Source
 from face3d.arguments import FitArgs, PredictOptions
 from face3d.config import PRESETS
 from face3d.data.labels import label_in_file

@@ -6,16 +6,13 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from accelvision_common.commands.predict.workers import WorkerPool, process, report
+from accelvision_common.api import TorchBackend
+from accelvision_common.commands import WorkerPool, process, report_failures
 from accelvision_common.console import say
-from accelvision_common.devices.runtime import Runtime
+from accelvision_common.devices import Runtime
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.torch import TorchBackend
-from accelvision_common.inference.image_reader import with_own_contrast
-from accelvision_common.inference.models import is_onnx
-from accelvision_common.inference.sinks import Sink, open_sinks
-from accelvision_common.inference.sources import find_image_inputs
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.inference import Sink, find_image_inputs, is_onnx, open_sinks, with_own_contrast
+from accelvision_common.storage import Outputs
 from face3d import load
 from face3d.arguments import LabelArgs
 from face3d.data.labels import given_points
@@ -65,7 +62,7 @@ def label(args: LabelArgs) -> None:
     # No patterns are checked: existing labels are kept, so they are no reason to stop.
     sinks = open_sinks(inputs.sources, args.output, outputs)
     failures = process(runtime, WorkerPool([label_image], TorchBackend(torch.nn.Identity())), sinks, patterns=())
-    report(inputs, len(inputs.sources), failures, args.output)
+    report_failures(inputs, len(inputs.sources), failures, args.output)
     if missed := [f"  {name}" for names in runtime.gather(unlabelled) for name in dict.fromkeys(names)]:
         say("\n".join(["No face was found in these, so they have no labels:", *missed]))
     say(f"The labels are model-labelled. `face3d check --data {args.output} --output DIR` draws some.")

@@ -10,14 +10,11 @@ from typing import Any, cast
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.config.settings import named_sources
-from accelvision_common.data.dataset import Dataset, DataSource, Purpose
-from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.tables import Table, local_path
+from accelvision_common.api import BadSample, Batch, Dataset, Samples
+from accelvision_common.config import named_sources
+from accelvision_common.data import Data, DataSource, Purpose, Row, Table, local_path
 from accelvision_common.errors import require
 from accelvision_common.lazy import resolve
-from accelvision_common.media.images import BadSample
 from face3d.arguments import EvaluateArgs
 from face3d.config import Config
 from face3d.data.demo import OWN_FACE_MODEL, write_demo_data

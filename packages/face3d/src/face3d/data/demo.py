@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from accelvision_common.media.arrays import to_image
+from accelvision_common.api import to_image
 from face3d.config import CameraConfig
 from face3d.data.points import format_points
 from face3d.geometry.landmarks import five_points, flip_y

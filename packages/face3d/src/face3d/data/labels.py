@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.alignment import ImageGeometry, is_upright
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data.annotations import ImageGeometry, is_upright
 from face3d.data.orientation import fits_only_as_stored, is_level, to_upright
 from face3d.data.points import MAT, read_mat_points, read_point_file, read_points
 from face3d.data.side_files import SideFiles

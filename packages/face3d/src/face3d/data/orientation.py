@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
+from accelvision_common.data.annotations import ImageGeometry
 from face3d.geometry.landmarks import COUNT, MIRRORED, Points, five_points, invalid_reason
 
 # For each EXIF orientation: whether the stored image is flipped in x, flipped in y, and then transposed.

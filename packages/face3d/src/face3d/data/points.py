@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import load_label_text
-from accelvision_common.io import limits
-from accelvision_common.io.matlab import read_matlab
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.data.annotations import load_label_text
+from accelvision_common.io import limits, read_matlab
 from face3d.geometry.landmarks import COUNT, Points
 
 PTS, MAT = ".pts", ".mat"

@@ -10,10 +10,9 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.dataset import Record
-from accelvision_common.data.samples import SampleKey, Samples, stack
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile, Record, SampleKey, Samples
+from accelvision_common.data import stack
+from accelvision_common.data.annotations import ImageGeometry
 from face3d.config import YAxis
 from face3d.data.labels import Label, label_in_file
 from face3d.geometry.landmarks import UPSIDE_DOWN, Points, invalid_reason

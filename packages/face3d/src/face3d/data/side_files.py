@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES, subfolder
-from accelvision_common.inference.sources import Inputs
+from accelvision_common.data import IMAGE_SUFFIXES, subfolder
+from accelvision_common.inference import Inputs
 from face3d.data.points import PTS
 
 LANDMARKS, MASKS = ("landmarks",), ("mask", "masks")

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.errors import require
-from accelvision_common.inference.image_reader import is_tensor
+from accelvision_common.inference import is_tensor
 from face3d.geometry.landmarks import COUNT, FIVE, Points, invalid_reason
 
 

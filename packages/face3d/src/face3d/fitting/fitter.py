@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.media.arrays import to_tensor
+from accelvision_common.api import to_tensor
+from accelvision_common.inference import Array
 from face3d.config import Jaw, LossConfig
 from face3d.detection.base import Detection
 from face3d.drawing import to_rgba

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.training.task import Mean
+from accelvision_common.api import Mean
 from face3d.config import LossConfig
 from face3d.rendering.coefficients import Coefficients
 from face3d.rendering.scene import Mesh, Render, Scene

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.io import loadmat, whosmat
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.archives import require_unpacks
-from accelvision_common.io.text import read_text
+from accelvision_common.io import read_text, require_unpacks
 from face3d.morphable.face_model import Array, FaceModel
 
 FRONT, RAW = "BFM_model_front.mat", "01_MorphableModel.mat"

@@ -15,8 +15,7 @@ from filelock import FileLock
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.atomic import replacing, sha256
-from accelvision_common.io.cache import cache_folder
+from accelvision_common.io import cache_folder, replacing, sha256
 from face3d.morphable.face_model import FaceModel
 from face3d.morphable.ict import read_ict
 from face3d.morphable.painted import painted_albedo

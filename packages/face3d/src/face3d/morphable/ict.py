@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.text import read_text
+from accelvision_common.io import read_text
 from face3d.morphable.face_model import Array, FaceModel
 
 NEUTRAL = "generic_neutral_mesh.obj"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.inference.pipeline import Assets
+from accelvision_common.inference import Assets
 from face3d.config import ICT
 from face3d.morphable.face_model import FaceModel
 from face3d.spec import FACE_MODEL, FaceModelRecord

@@ -10,9 +10,7 @@ from torch import Tensor
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.storage.originals import SUFFIXES, plain_state_dict, read_pickle, write_pickle
-from accelvision_common.storage.tensors import prefixed, under
+from accelvision_common.storage import SUFFIXES, is_ours, plain_state_dict, prefixed, read_pickle, under, write_pickle
 from face3d.config import NetworkConfig
 from face3d.model import StoredModel, build_network
 from face3d.spec import ModelSpec, Modes

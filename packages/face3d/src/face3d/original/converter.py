@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from accelvision_common.api import Converter
 from accelvision_common.console import say
-from accelvision_common.inference.conversion import Converter
-from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage import is_ours
 from face3d.arguments import ConvertArgs
 from face3d.model import StoredModel, face_model_weights
 from face3d.morphable.sources import load_face_model

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import (
+from accelvision_common.cli import (
     LAUNCHER,
     OWN_CHECKPOINT,
     SAMPLES,

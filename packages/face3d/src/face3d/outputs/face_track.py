@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from accelvision_common.data.splits.index import spread
-from accelvision_common.inference.pipeline import FrameRecord
+from accelvision_common.data import spread
+from accelvision_common.inference import FrameRecord
 from face3d.detection.base import Detection
 from face3d.detection.tracking import TrackingState
 from face3d.face import HeadPose, fit_error

@@ -7,7 +7,7 @@ import pygltflib as gltf
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from accelvision_common.media.gltf import GlbBuilder
+from accelvision_common.media import GlbBuilder
 from face3d.face import Face
 from face3d.morphable.face_model import Array, FaceModel
 from face3d.outputs.face_track import Animation

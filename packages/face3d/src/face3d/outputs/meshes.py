@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference import Array
 
 METRES = 0.1
 """Metres per decimetre. glTF's unit is the metre."""

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from accelvision_common.media.arrays import to_tensor
+from accelvision_common.api import to_tensor
 from face3d.drawing import to_images
 from face3d.face import Face
 from face3d.morphable.face_model import Array, FaceModel

@@ -15,12 +15,11 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 import numpy as np
 from PIL import Image
 
+from accelvision_common.api import Writer
 from accelvision_common.console import say
-from accelvision_common.inference.pipeline import FrameRecord, Writer
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.io.atomic import to_json
-from accelvision_common.io.spreadsheet import write_csv
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.inference import FrameRecord, Sink
+from accelvision_common.io import to_json, write_csv
+from accelvision_common.storage import Outputs
 from face3d.arguments import Format
 from face3d.drawing import comparison, overlay
 from face3d.face import Face, FaceInput, TrackedFaces
@@ -121,7 +120,7 @@ class FaceWriter(Writer[FaceInput, list[Face]]):
             write_csv(scratch, ["frame", "time", "face", *columns(self._model)], sorted(rows))
 
     def _write_animated_head(self, track: FaceTrack, sink: Sink, pattern: str) -> None:
-        from accelvision_common.media.video.reader import open_clip
+        from accelvision_common.media import open_clip
 
         assert sink.source.path is not None
         best = track.best_view()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.devices.capabilities import capabilities_of
+from accelvision_common.devices import capabilities_of
 
 _MIN_AREA = 1e-6  # gives a triangle of no area equal weights
 

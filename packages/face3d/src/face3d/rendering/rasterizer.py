@@ -7,7 +7,7 @@ has to be clipped, because it crosses the near plane or is not finite, needs fou
 import torch
 from torch import Tensor
 
-from accelvision_common.devices.capabilities import capabilities_of
+from accelvision_common.devices import capabilities_of
 from face3d.rendering.fragments import BoxScan, Scan, SpanScan, take
 
 _INDEX_RANGE = 2**32  # a z-buffer key holds the inverse depth above this, and the triangle below

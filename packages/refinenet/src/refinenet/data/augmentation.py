@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from accelvision_common.media.colour import random_jitter
-from accelvision_common.media.multiband import MultibandImage
-from accelvision_common.nn.augmentation import Distortions
+from accelvision_common.media import MultibandImage, random_jitter
+from accelvision_common.nn import Distortions
 from refinenet.config import AugmentConfig, Config
 from refinenet.segmentation.labels import VOID
 

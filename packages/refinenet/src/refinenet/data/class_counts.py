@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from accelvision_common.data.findings import Findings
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.data import Findings
 from refinenet.data.histograms import LabelHistogram
 from refinenet.data.records import Pair
 from refinenet.segmentation.labels import VOID, Labels, is_background, numbered_names

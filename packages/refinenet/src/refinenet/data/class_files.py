@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.io import limits
-from accelvision_common.io.text import load_json, read_text
+from accelvision_common.io import limits, load_json, read_text
 from refinenet.data.naming import named_file
 from refinenet.segmentation.labels import IGNORE, MAX_LABEL, ClassList, Rgb
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from accelvision_common.config.settings import data_name
-from accelvision_common.data.findings import Findings
+from accelvision_common.api import BadSample
+from accelvision_common.config import data_name
+from accelvision_common.data import Findings
 from accelvision_common.errors import require
-from accelvision_common.media.images import BadSample
 from refinenet.arguments import EvaluateArgs
 from refinenet.config import MAX_CLASSES, Config
 from refinenet.data.class_files import read_class_file

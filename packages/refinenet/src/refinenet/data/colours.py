@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from accelvision_common.data.findings import Findings
+from accelvision_common.data import Findings
 from accelvision_common.errors import UserError
 from refinenet.config import Palette
 from refinenet.data.histograms import LabelHistogram

@@ -11,17 +11,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.config.settings import named_sources
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.dataset import Dataset, DataSource, Purpose, Record
-from accelvision_common.data.parquet import Row
-from accelvision_common.data.samples import Batch, Data, Samples
-from accelvision_common.data.splits.index import SampleIndex
-from accelvision_common.data.splits.names import name_splits
-from accelvision_common.data.tables import Table, is_table, local_path
+from accelvision_common.api import BadSample, Batch, Dataset, ImageFile, Record, Samples, to_image
+from accelvision_common.config import named_sources
+from accelvision_common.data import (
+    Data,
+    DataSource,
+    Purpose,
+    Row,
+    SampleIndex,
+    Table,
+    is_table,
+    local_path,
+    name_splits,
+)
+from accelvision_common.data.annotations import ImageGeometry
 from accelvision_common.errors import UserError
-from accelvision_common.media.arrays import to_image
-from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.arguments import EvaluateArgs
 from refinenet.config import Config, method_part
 from refinenet.data.augmentation import Augmentation

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
 from refinenet.segmentation.labels import NO_DATA, VOC_VOID, VOID, ClassList, Labels, Rgb
 
 _MAX_STRAY = 0.02  # the share of a mask that may have unknown colours, as blended edges do

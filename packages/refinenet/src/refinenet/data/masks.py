@@ -10,15 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.data.annotations.alignment import ImageGeometry, align
-from accelvision_common.data.annotations.raster import has_area, rasterize
-from accelvision_common.data.annotations.records import Annotation
-from accelvision_common.inference.tiling import strips
-from accelvision_common.io.cache import cached
-from accelvision_common.media.decoders import TIFF_SIGNATURES
-from accelvision_common.media.images import BadSample, ImageFile, naming
-from accelvision_common.media.raster import turned_upright
-from accelvision_common.media.tiff import decode_labels
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data.annotations import Annotation, ImageGeometry, align, has_area, rasterize
+from accelvision_common.inference import strips
+from accelvision_common.io import cached
+from accelvision_common.media import TIFF_SIGNATURES, decode_labels, naming, turned_upright
 from refinenet.data.formats.arrays import is_array, read_array, whole_numbers
 from refinenet.data.formats.grids import Grid
 from refinenet.data.histograms import LabelHistogram

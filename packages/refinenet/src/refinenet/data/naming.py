@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from accelvision_common.data.files import IMAGE_SUFFIXES, mark_used
+from accelvision_common.data import IMAGE_SUFFIXES, mark_used
 
 ARRAY_SUFFIXES = frozenset({".mat", ".npy"})
 MASK_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES

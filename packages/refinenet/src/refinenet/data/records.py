@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from accelvision_common.data.annotations.records import AnnotatedImage
-from accelvision_common.data.splits.names import UNSPLIT
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import UNSPLIT
+from accelvision_common.data.annotations import AnnotatedImage
 from refinenet.segmentation.labels import ClassList
 
 

@@ -3,7 +3,7 @@
 import torch.distributed as dist
 
 from accelvision_common.console import is_main_process
-from accelvision_common.storage.layout import RunLayout
+from accelvision_common.storage import RunLayout
 from refinenet.config import Config
 from refinenet.model import StoredModel
 from refinenet.segmentation.labels import Labels

@@ -9,11 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.samples import Batch, SampleKey, Samples, whole_images_per_batch
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.media.pixel_cache import PixelCache
-from accelvision_common.media.pixel_mapping import PixelMapping
+from accelvision_common.api import Batch, SampleKey, Samples, to_tensor
+from accelvision_common.data import whole_images_per_batch
+from accelvision_common.data.annotations import ImageGeometry
+from accelvision_common.media import PixelCache, PixelMapping
 from refinenet.config import Config
 from refinenet.data.augmentation import Augmentation
 from refinenet.data.masks import read_mask

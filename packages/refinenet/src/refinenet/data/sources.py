@@ -8,15 +8,10 @@ from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from accelvision_common.data.annotations.discovery import known_formats
-from accelvision_common.data.annotations.records import AnnotationSet
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous, unknown_layout
-from accelvision_common.data.splits.names import name_splits
-from accelvision_common.data.tables import Table
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import Findings, Table, ambiguous, find_files, name_splits, unknown_layout
+from accelvision_common.data.annotations import AnnotationSet, known_formats
 from accelvision_common.errors import UserError
-from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file
 from refinenet.data.formats.benchmarks import ade20k_classes
 from refinenet.data.formats.cityscapes import from_cityscapes

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config import Budget, Choices
 from refinenet.config import Config, method_part
 from refinenet.data.dataset import SegmentationData
 from refinenet.original.checkpoints import read_any

@@ -9,9 +9,7 @@ from torch import Tensor
 
 from accelvision_common.console import say
 from accelvision_common.errors import UserError, require
-from accelvision_common.storage.model_file import is_ours
-from accelvision_common.storage.originals import plain_state_dict, read_pickle, write_pickle
-from accelvision_common.storage.tensors import prefixed, under
+from accelvision_common.storage import is_ours, plain_state_dict, prefixed, read_pickle, under, write_pickle
 from refinenet.config import MOBILENET, Origin
 from refinenet.model import PREFIX, StoredModel, build_network
 from refinenet.original.weight_names import MOBILE_FIRST_CHANNELS, RESNETS, infer_architecture, original_layout

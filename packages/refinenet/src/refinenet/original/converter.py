@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from accelvision_common.api import Converter
 from accelvision_common.console import say
-from accelvision_common.inference.conversion import Converter
-from accelvision_common.storage.model_file import is_ours
+from accelvision_common.storage import is_ours
 from refinenet.arguments import ConvertArgs
 from refinenet.data.classes import with_class_names
 from refinenet.model import StoredModel

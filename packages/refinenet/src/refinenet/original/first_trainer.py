@@ -1,6 +1,6 @@
 """The flags of Light-Weight RefineNet's first trainer, src/train.py, most of which take a value for each stage."""
 
-from accelvision_common.cli.original_flags import Given, Rule, retired
+from accelvision_common.cli import Given, Rule, retired
 from accelvision_common.errors import UserError, require
 
 _GROUPS = {"enc": "encoder-optimizer", "dec": "decoder-optimizer"}

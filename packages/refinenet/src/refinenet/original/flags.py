@@ -2,17 +2,9 @@
 
 from pathlib import Path
 
-from accelvision_common.cli.original_flags import (
-    LAUNCHER,
-    FlagTable,
-    Given,
-    Rule,
-    renamed,
-    retired,
-    value_of,
-)
+from accelvision_common.cli import LAUNCHER, FlagTable, Given, Rule, renamed, retired, value_of
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.text import read_text
+from accelvision_common.io import read_text
 from refinenet.config import MOBILENET
 from refinenet.original.first_trainer import (
     FIRST_TRAINER_ALIASES,

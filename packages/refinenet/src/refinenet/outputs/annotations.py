@@ -7,7 +7,7 @@ from typing import Any
 import shapely
 from numpy.typing import NDArray
 
-from accelvision_common.data.annotations.drafts import (
+from accelvision_common.data.annotations import (
     COCO_FILE,
     LABELME_PATTERN,
     coco_annotation,
@@ -15,8 +15,8 @@ from accelvision_common.data.annotations.drafts import (
     write_coco,
     write_labelme,
 )
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.inference import Sink
+from accelvision_common.storage import Outputs
 from refinenet.arguments import PredictOptions
 from refinenet.outputs.polygons import Region, trace
 from refinenet.segmentation.labels import is_background

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.inference.tiling import strips
+from accelvision_common.inference import strips
 from refinenet.segmentation.decoding import count_pixels
 
 if TYPE_CHECKING:

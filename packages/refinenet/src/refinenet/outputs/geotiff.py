@@ -10,8 +10,8 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.media.images import ImageFile
-from accelvision_common.media.raster import turned_upright
+from accelvision_common.api import ImageFile
+from accelvision_common.media import turned_upright
 from refinenet.data.formats.grids import Grid
 from refinenet.outputs.areas import map_areas
 

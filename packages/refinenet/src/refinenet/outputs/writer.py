@@ -6,13 +6,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from accelvision_common.inference.pipeline import Writer
-from accelvision_common.inference.sinks import Sink
-from accelvision_common.io.spreadsheet import write_csv
-from accelvision_common.media.decoders import TIFF_SIGNATURES
-from accelvision_common.media.images import ImageFile
-from accelvision_common.media.video.clips import Frame
-from accelvision_common.storage.outputs import Outputs
+from accelvision_common.api import ImageFile, Writer
+from accelvision_common.inference import Sink
+from accelvision_common.io import write_csv
+from accelvision_common.media import TIFF_SIGNATURES, Frame
+from accelvision_common.storage import Outputs
 from refinenet.arguments import PredictOptions
 from refinenet.config import Format
 from refinenet.drawing import label_image

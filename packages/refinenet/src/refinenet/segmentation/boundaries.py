@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from accelvision_common.inference.tiling import strips
+from accelvision_common.inference import strips
 from refinenet.segmentation.labels import VOID
 
 _WIDTH = 0.02  # of the image's diagonal, as in the paper

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.tiling import bilinear_taps, resize_strip, strips
+from accelvision_common.inference import Array, bilinear_taps, resize_strip, strips
 
 _UNDECIDED = -1
 _COPIES = 8  # temporary copies of a strip

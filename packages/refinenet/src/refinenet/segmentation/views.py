@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.tiling import Tiling, round_up, scale_to_shorter_side
+from accelvision_common.inference import Array, Tiling, round_up, scale_to_shorter_side
 from refinenet.config import COARSEST_STRIDE, OUTPUT_STRIDE
 
 Shape = tuple[int, int]

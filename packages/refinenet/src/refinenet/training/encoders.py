@@ -1,6 +1,6 @@
 """The input normalisation of an encoder."""
 
-from accelvision_common.nn.encoders import pretraining_statistics
+from accelvision_common.nn import pretraining_statistics
 from refinenet.config import MOBILENET, TINY, EncoderConfig
 
 TIMM_NAMES = {MOBILENET: "mobilenetv2_100", TINY: "test_resnet"}

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from accelvision_common.api import Mean
 from accelvision_common.errors import require
-from accelvision_common.training.task import Mean
 from refinenet.config import LossConfig
 from refinenet.segmentation.labels import VOID
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from accelvision_common.training.schedules import linear, polynomial, step_decay, warmup
-from accelvision_common.training.task import Progress
+from accelvision_common.training import Progress, linear, polynomial, step_decay, warmup
 from refinenet.config import OptimizerConfig
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.archives import read_npz
+from accelvision_common.io import read_npz
 from c3dpo.config import Protocol
 from c3dpo.data.formats.timestamps import in_seconds, is_time, time_value
 from c3dpo.keypoints.columns import repeated, texts

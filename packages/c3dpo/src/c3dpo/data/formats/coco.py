@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.data.annotations import parsing
-from accelvision_common.data.annotations.formats.coco import read_entries, read_keypoints
-from accelvision_common.data.annotations.parsing import identifier
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.data.annotations import identifier, read_entries, read_keypoints
+from accelvision_common.data.annotations import reading as reading_labels
 from c3dpo.config import Bones
 from c3dpo.keypoints.columns import texts
 from c3dpo.keypoints.reading import NotKeypoints, Reading, Sample, collect, frame_number, image_path, track_name
@@ -34,7 +33,7 @@ class _Category:
 
 def read_coco(document: _Entry, source: object, reading: Reading) -> Keypoints:
     """One sample for each annotation that has keypoints, in the file's order. The images are not needed."""
-    with parsing.reading(source):
+    with reading_labels(source):
         listed = read_entries(document, "annotations")
         images = {identifier(image.get("id")): image for image in read_entries(document, "images")}
         declared = [category for category in read_entries(document, "categories") if category.get("keypoints")]

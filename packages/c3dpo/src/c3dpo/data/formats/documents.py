@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from accelvision_common.errors import UserError
-from accelvision_common.io import limits
-from accelvision_common.io.text import load_json
+from accelvision_common.io import limits, load_json
 from c3dpo.data.formats.coco import read_coco
 from c3dpo.data.formats.detectors import mmpose, openpose, ultralytics
 from c3dpo.data.formats.detectors.detections import Detections, Detector, read_frames

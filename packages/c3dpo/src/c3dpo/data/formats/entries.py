@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
 from c3dpo.config import Protocol
 from c3dpo.keypoints.reading import Reading, Sample, collect, focal_and_center, frame_number, numbers
 from c3dpo.keypoints.records import Keypoints

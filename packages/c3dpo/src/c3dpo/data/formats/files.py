@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from accelvision_common.data.tables import Table
+from accelvision_common.data import Table
 from accelvision_common.errors import UserError, require
 from c3dpo.data.formats.arrays import Arrays, read_arrays, read_npz_keypoints
 from c3dpo.data.formats.detectors.ultralytics import read_ultralytics_csv

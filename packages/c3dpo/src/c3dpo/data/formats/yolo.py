@@ -11,17 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.alignment import ImageGeometry, align
-from accelvision_common.data.annotations.folder import Folder
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import UNSPLIT, Findings, assign_splits, pair_by_name
+from accelvision_common.data.annotations import Annotation, Folder, ImageGeometry, Shape, align, load_label_text
 from accelvision_common.data.annotations.formats import yolo
-from accelvision_common.data.annotations.parsing import load_label_text
-from accelvision_common.data.annotations.records import Annotation, Shape
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.pairing import pair_by_name
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.text import load_yaml
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.io import load_yaml
 from c3dpo.data.formats.numbered import frame_numbers, series
 from c3dpo.keypoints.columns import texts
 from c3dpo.keypoints.reading import Reading, Sample, collect, image_path

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_linear_bn_eval
 
-from accelvision_common.nn.precision import float32
+from accelvision_common.nn import float32
 
 _TRUNK_STD = 0.01
 

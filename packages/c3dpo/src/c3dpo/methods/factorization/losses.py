@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.nn.precision import float32
-from accelvision_common.training.task import Mean
+from accelvision_common.api import Mean
+from accelvision_common.nn import float32
 from c3dpo.geometry.bones import has_bones
 from c3dpo.geometry.transforms import masked_mean, scaled_like
 from c3dpo.methods.factorization.config import LossConfig

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from accelvision_common.data.samples import Batch
+from accelvision_common.api import Batch
 from c3dpo.geometry.normalization import Normalization
 from c3dpo.geometry.transforms import masked_mean
 from c3dpo.methods.factorization.lifter import Lifter

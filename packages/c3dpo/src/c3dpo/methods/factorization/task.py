@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, fixed_keys
-from accelvision_common.data.splits.index import spread
-from accelvision_common.training.task import Goal, Losses, Mean, Measures, Stage
+from accelvision_common.api import Batch, Goal, Mean, Stage
+from accelvision_common.data import fixed_keys, spread
+from accelvision_common.training import Losses, Measures
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.geometry.bones import incidence_matrix

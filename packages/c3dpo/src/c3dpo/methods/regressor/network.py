@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.precision import float32
+from accelvision_common.nn import float32
 from c3dpo.config import Bones
 from c3dpo.geometry.bones import has_bones, incidence_matrix
 from c3dpo.geometry.normalization import Normalization

@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config import Budget, Choices
 from c3dpo.config import Config
 from c3dpo.data.dataset import KeypointData
 from c3dpo.data.samples import TrainingViews
@@ -32,6 +32,7 @@ def derive(choices: Choices[Config], data: KeypointData, budget: Budget) -> None
         sizes = {name: attrgetter(name)(parent) for name in _ARCHITECTURE}
         choices.inherit({name: value for name, value in sizes.items() if value != attrgetter(name)(choices.config)})
     if not isinstance(data, RegressorData):  # with --regressor.no-use
+        choices.choose("batch_size", FACTORIZATION_BATCH_SIZE, "the factorisation is trained alone")
         return
     batch_size = _size_regressor(choices, budget, is_inherited=bool(parent and parent.regressor.use))
     _share_steps(choices, data, batch_size)

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.training.task import Goal, Losses, Stage
+from accelvision_common.api import Batch, Goal, Stage
+from accelvision_common.training import Losses
 from c3dpo.config import Config
 from c3dpo.methods.factorization.task import FactorizationTask
 from c3dpo.methods.regressor.config import FACTORIZATION_BATCH_SIZE

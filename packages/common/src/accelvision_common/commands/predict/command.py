@@ -9,7 +9,7 @@ from typing import Any
 from accelvision_common import __version__
 from accelvision_common.commands.jobs import Processes, open_job
 from accelvision_common.commands.predict.journal import open_journal, stamp
-from accelvision_common.commands.predict.workers import predict_all, report
+from accelvision_common.commands.predict.workers import predict_all, report_failures
 from accelvision_common.config.arguments import PredictArgs
 from accelvision_common.errors import RunError
 from accelvision_common.inference.models import InferenceParts
@@ -48,7 +48,7 @@ def write_results(
         failures = predict_all(processes, predictor, writer, sinks, journal, args.fast)
         if written := [one for index, sink in enumerate(sinks) if index not in failures for one in sink.summarized()]:
             processes.on_main(lambda: writer.write_summary(written, args.output, outputs))
-    report(inputs, len(sinks), failures, args.output)
+    report_failures(inputs, len(sinks), failures, args.output)
 
 
 def _identity(args: Any, files_of_model: Sequence[Path]) -> object:

@@ -164,7 +164,7 @@ def _process_share(processes: Processes, pool: WorkerPool, sinks: Sequence[Sink]
     return failures | {index: f"{sinks[index].source.location}: {remedy}" for index in out_of_memory}
 
 
-def report(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
+def report_failures(inputs: Inputs, count: int, failures: Failures, folder: Path) -> None:
     """Print how many of the `count` inputs have results, and fail if anything could not be read."""
     for line in inputs.describe_skipped():
         say(line)

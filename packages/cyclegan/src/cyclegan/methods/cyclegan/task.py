@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch, Data
-from accelvision_common.storage.tensors import under
-from accelvision_common.training.task import Losses
+from accelvision_common.api import Batch
+from accelvision_common.data import Data
+from accelvision_common.storage import under
+from accelvision_common.training import Losses
 from cyclegan.config import Config
 from cyclegan.methods.cyclegan.pool import ImagePool
 from cyclegan.networks.layers import call_frozen

@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.cpu.folding import fold_norms
-from accelvision_common.nn.encoders import Normalize, build_encoder
+from accelvision_common.nn import Normalize, build_encoder, fold_norms
 from cyclegan.config import EncoderConfig
 from cyclegan.networks.tensors import as_rgb
 

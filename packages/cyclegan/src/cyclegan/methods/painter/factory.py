@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from accelvision_common.inference.stored_model import Graph
+from accelvision_common.inference import Graph
 from cyclegan.config import EncoderConfig
 from cyclegan.methods.painter.discriminator import ProjectedDiscriminator
 from cyclegan.methods.painter.encoder import Encoder, feature_channels

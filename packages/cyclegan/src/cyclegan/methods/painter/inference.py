@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array, Arrays
+from accelvision_common.inference import Array, Arrays
 from cyclegan.editing import EditPipeline
 from cyclegan.pixels import resize_channels
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from accelvision_common.config.recipes import Budget, Choices, round_interval
+from accelvision_common.config import Budget, Choices, round_interval
 from accelvision_common.errors import require
 from cyclegan.config import SCORING_TRANSFORMER, Config, ScoreConfig
 from cyclegan.data.dataset import TranslationData

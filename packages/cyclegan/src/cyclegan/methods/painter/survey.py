@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.data.samples import Samples, fixed_keys
-from accelvision_common.data.splits.index import spread
+from accelvision_common.api import Samples
+from accelvision_common.data import fixed_keys, spread
 from cyclegan.networks.tensors import as_rgb, luma, to_signed
 
 _NUM_CROPS = 96  # of each domain

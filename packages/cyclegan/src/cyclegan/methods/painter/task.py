@@ -9,12 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch, Data, fixed_keys
-from accelvision_common.data.splits.index import spread
+from accelvision_common.api import Batch, Stage
+from accelvision_common.data import Data, fixed_keys, spread
 from accelvision_common.errors import require
-from accelvision_common.nn.precision import float32
-from accelvision_common.training.schedules import warmup
-from accelvision_common.training.task import Losses, Progress, Stage
+from accelvision_common.nn import float32
+from accelvision_common.training import Losses, Progress, warmup
 from cyclegan.config import OTHER, Config
 from cyclegan.methods.painter.config import edits_locally, min_scene
 from cyclegan.methods.painter.edit import Edit

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.training.task import Losses
+from accelvision_common.api import Batch
+from accelvision_common.training import Losses
 from cyclegan.config import OTHER
 from cyclegan.networks.layers import call_frozen
 from cyclegan.networks.losses import gan_loss, gradient_penalty

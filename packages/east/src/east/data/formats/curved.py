@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from accelvision_common.data.annotations.parsing import load_label_xml, reading
-from accelvision_common.io import limits
-from accelvision_common.io.matlab import read_matlab
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data.annotations import load_label_xml, reading
+from accelvision_common.io import limits, read_matlab
 from east.data.annotations import Outline, is_dont_care, outline_or_point
 
 TOTAL_TEXT = re.compile(r"^[ \t]*x: *\[", re.MULTILINE)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from accelvision_common.data.annotations import parsing
-from accelvision_common.data.annotations.parsing import corners, reading
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.data.annotations import corners, reading
+from accelvision_common.data.annotations import numbers as parse_numbers
 from east.data.annotations import Outline, is_dont_care, outline, outline_or_point
 from east.geometry.quads import Floats, extents, is_convex, length
 
@@ -112,7 +112,7 @@ def parse_td500(text: str, source: object) -> list[Outline]:
         if len(numbers) != 7:
             raise BadSample(f"{place}: has {len(numbers)} numbers, not the 7 of `index difficult x y w h angle`")
         with reading(place):
-            x, y, width, height, angle = parsing.numbers(numbers[2:])
+            x, y, width, height, angle = parse_numbers(numbers[2:])
         outlines.append(outline(corners(x, y, x + width, y + height, angle), numbers[1] != 0, place))
     return outlines
 

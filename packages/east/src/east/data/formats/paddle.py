@@ -5,12 +5,10 @@ import re
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.annotations.folder import Folder
-from accelvision_common.data.annotations.parsing import reading
-from accelvision_common.data.paths import Missing
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import Missing
+from accelvision_common.data.annotations import Folder, ImageGeometry, reading
 from accelvision_common.io import limits
-from accelvision_common.media.images import BadSample, ImageFile
 from east.data.annotations import Annotation, from_outlines, is_dont_care, outline, read_annotation
 from east.data.records import Entry
 

@@ -3,9 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from accelvision_common.data.annotations.alignment import ImageGeometry
-from accelvision_common.data.annotations.formats.labelme import read_labelme
-from accelvision_common.data.annotations.parsing import load_label_json, reading
+from accelvision_common.data.annotations import ImageGeometry, load_label_json, read_labelme, reading
 from accelvision_common.io import limits
 from east.data.annotations import Annotation, from_outlines, from_shapes, outline, read_annotation
 from east.data.formats import curved, lines

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from accelvision_common.errors import require
-from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference import Array
 from east.config import DecodeConfig
 from east.geometry.detections import Detections, is_valid_quad
 from east.geometry.maps import Maps, sigmoid

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.training.task import Mean
+from accelvision_common.api import Mean
 from east.config import LossConfig
 from east.geometry.quads import EPSILON
 from east.methods.ends.targets import END, INSIDE, OFFSETS, SIDE

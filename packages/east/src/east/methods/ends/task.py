@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.training.task import Losses, Measures
+from accelvision_common.api import Batch
+from accelvision_common.training import Losses, Measures
 from east.methods.ends.inference import EndsMaps
 from east.methods.ends.losses import cell_weights, logits_loss, original_loss
 from east.task import DetectionTask

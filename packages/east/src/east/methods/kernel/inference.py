@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array
-from accelvision_common.inference.pipeline import Network
+from accelvision_common.inference import Array, Network
 from east.geometry.resize import coarser, finer
 from east.methods.kernel.decoding import KernelMaps
 from east.methods.kernel.pyramid import fuse, median_text_height

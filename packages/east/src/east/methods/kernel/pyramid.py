@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from accelvision_common.inference.backends.base import Array
+from accelvision_common.inference import Array
 from east.geometry.maps import logit, sigmoid
 from east.geometry.resize import Size
 from east.methods.kernel.targets import CELL, HEIGHT, KERNEL, UNIT_HEIGHT

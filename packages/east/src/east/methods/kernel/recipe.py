@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 import shapely
 
-from accelvision_common.config.recipes import BEST, Budget, Choices, round_interval
-from accelvision_common.config.settings import TrainConfig
+from accelvision_common.api import TrainConfig
+from accelvision_common.config import BEST, Budget, Choices, round_interval
 from east.config import GRID, PRESETS, VGG, Config
 from east.data.dataset import TextData
 from east.data.records import Page

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.training.task import Losses
+from accelvision_common.api import Batch
+from accelvision_common.training import Losses
 from east.methods.kernel.losses import cell_weights, kernel_loss
 from east.task import DetectionTask
 

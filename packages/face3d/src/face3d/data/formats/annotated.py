@@ -9,12 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accelvision_common.data.annotations.discovery import find_annotations
-from accelvision_common.data.annotations.formats.coco import read_keypoints
-from accelvision_common.data.annotations.parsing import reading
-from accelvision_common.data.annotations.records import AnnotatedImage, Annotation, AnnotationSet, Shape
+from accelvision_common.api import BadSample
+from accelvision_common.data.annotations import (
+    AnnotatedImage,
+    Annotation,
+    AnnotationSet,
+    Shape,
+    find_annotations,
+    read_keypoints,
+    reading,
+)
 from accelvision_common.errors import require
-from accelvision_common.media.images import BadSample
 from face3d.data.labels import Label
 from face3d.data.records import Entry, Listing
 from face3d.geometry.landmarks import COUNT, Points

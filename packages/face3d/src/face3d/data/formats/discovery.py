@@ -6,14 +6,22 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES, find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous, unknown_layout
-from accelvision_common.data.pairing import Pairing, pair_by_name, pair_files
-from accelvision_common.data.splits.names import UNSPLIT, assign_splits, name_splits
-from accelvision_common.data.tables import Table
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import (
+    IMAGE_SUFFIXES,
+    UNSPLIT,
+    Findings,
+    Pairing,
+    Table,
+    ambiguous,
+    assign_splits,
+    find_files,
+    name_splits,
+    pair_by_name,
+    pair_files,
+    unknown_layout,
+)
 from accelvision_common.errors import UserError, require
-from accelvision_common.media.images import BadSample, ImageFile
 from face3d.data.formats.annotated import find_annotated
 from face3d.data.formats.lists import from_list, with_side_files
 from face3d.data.labels import label_in_cell

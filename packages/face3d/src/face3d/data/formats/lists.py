@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES, mark_used
-from accelvision_common.data.paths import PathResolver
+from accelvision_common.api import BadSample
+from accelvision_common.data import IMAGE_SUFFIXES, PathResolver, mark_used
 from accelvision_common.errors import require
-from accelvision_common.io.text import read_text
-from accelvision_common.media.images import BadSample
+from accelvision_common.io import read_text
 from face3d.data.points import PTS
 from face3d.data.records import Entry, Listing
 from face3d.data.side_files import LABEL_SUFFIXES, LANDMARKS, MASKS, SideFiles

@@ -9,12 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from accelvision_common.data.findings import Findings
+from accelvision_common.data import Findings
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.atomic import sha256
-from accelvision_common.nn.precision import float32
-from accelvision_common.storage.originals import plain_state_dict, read_pickle
-from accelvision_common.storage.tensors import read_tensors
+from accelvision_common.io import sha256
+from accelvision_common.nn import float32
+from accelvision_common.storage import plain_state_dict, read_pickle, read_tensors
 from face3d.config import Config
 from face3d.geometry.landmarks import FIVE
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from accelvision_common.inference.backends.base import Array, Arrays
-from accelvision_common.inference.pipeline import Network, Prepared
-from accelvision_common.media.arrays import to_array
+from accelvision_common.api import Prepared, to_array
+from accelvision_common.inference import Array, Arrays, Network
 from face3d.detection.base import Detection
 from face3d.detection.choice import detector
 from face3d.face import Face, FaceInput

@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.training.task import Measures, SampleScores, Sum
+from accelvision_common.api import Batch
+from accelvision_common.training import Measures, SampleScores, Sum
 from face3d.drawing import COMPARISON_TITLE, composite, draw_points, to_images, to_rgba
 from face3d.fitting.losses import photometric_loss
 from face3d.metrics import GOAL, landmark_errors, landmark_measures, summarize, weighted_means

@@ -4,10 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.config.serialization import to_dict
-from accelvision_common.inference.stored_model import OnnxSpec
-from accelvision_common.nn.encoders import Normalize, create_encoder
-from accelvision_common.nn.precision import float32
+from accelvision_common.api import OnnxSpec
+from accelvision_common.config import to_dict
+from accelvision_common.nn import Normalize, create_encoder, float32
 from face3d.config import NetworkConfig
 from face3d.model import crop_onnx_spec
 from face3d.rendering.coefficients import Coefficients

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from accelvision_common.data.samples import Batch, SampleKey, in_threads, stack
-from accelvision_common.media.pixel_cache import PixelCache
-from accelvision_common.media.pixel_mapping import PixelMapping
-from accelvision_common.media.raster import turned_upright
+from accelvision_common.api import Batch, SampleKey
+from accelvision_common.data import in_threads, stack
+from accelvision_common.media import PixelCache, PixelMapping, turned_upright
 from face3d.config import AugmentConfig, CameraConfig, Config
 from face3d.data.records import FaceRecord, FaceSamples, stack_crops
 from face3d.fitting.skin import skin_attention

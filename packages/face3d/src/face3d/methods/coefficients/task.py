@@ -2,10 +2,9 @@
 
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.nn.precision import float32
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.task import Losses, Mean, Measures
+from accelvision_common.api import Batch, Mean, Picture
+from accelvision_common.nn import float32
+from accelvision_common.training import Losses, Measures
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.fitting.losses import fitting_losses, landmark_loss

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
-from accelvision_common.media.colour import saturate
+from accelvision_common.media import saturate
 from face3d.geometry.landmarks import JAW, Points, convex_hull
 from face3d.methods.landmarks.config import LandmarkConfig
 

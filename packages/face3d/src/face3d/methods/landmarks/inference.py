@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from accelvision_common.console import say
-from accelvision_common.inference.pipeline import Network
+from accelvision_common.inference import Network
 from face3d.detection.base import Detection
 from face3d.detection.choice import detector
 from face3d.face import FaceInput

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.training.task import Mean
+from accelvision_common.api import Mean
 from face3d.geometry.landmarks import COUNT, JAW
 from face3d.methods.landmarks.network import STRIDE, Votes
 

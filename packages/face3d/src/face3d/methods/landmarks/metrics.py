@@ -10,9 +10,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.media.arrays import to_image, to_tensor
-from accelvision_common.training.task import Goal, Measures, SampleScores, Sum
+from accelvision_common.api import Batch, Goal, to_image, to_tensor
+from accelvision_common.training import Measures, SampleScores, Sum
 from face3d.detection.base import Detection
 from face3d.drawing import COMPARISON_TITLE, draw_points, overlay
 from face3d.face import Face, FaceInput

@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.inference.stored_model import OnnxSpec
-from accelvision_common.nn.encoders import Normalize, create_encoder
-from accelvision_common.nn.precision import float32
+from accelvision_common.api import OnnxSpec
+from accelvision_common.nn import Normalize, create_encoder, float32
 from face3d.config import NetworkConfig
 from face3d.geometry.landmarks import COUNT
 from face3d.geometry.windows import WINDOW_TEMPLATE

@@ -5,8 +5,8 @@ from statistics import median
 
 import numpy as np
 
-from accelvision_common.config.recipes import Budget, Choices, round_interval
-from accelvision_common.data.splits.index import spread
+from accelvision_common.config import Budget, Choices, round_interval
+from accelvision_common.data import spread
 from accelvision_common.errors import UserError
 from face3d.config import Config
 from face3d.data.dataset import FaceData

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from accelvision_common.media.arrays import to_tensor
+from accelvision_common.api import to_tensor
 from face3d.config import CameraConfig, Jaw
 from face3d.drawing import to_images
 from face3d.fitting.geometry import Fit, GeometryFitter

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, fixed_keys, in_threads, stack
-from accelvision_common.data.splits.index import spread
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.api import Batch, SampleKey, to_tensor
+from accelvision_common.data import fixed_keys, in_threads, spread, stack
+from accelvision_common.media import PixelCache
 from face3d.config import AugmentConfig, Config
 from face3d.data.records import FaceRecord, FaceSamples, stack_crops
 from face3d.detection.cascades import LONGEST_SIDE

@@ -6,13 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
-from accelvision_common.inference.backends.torch import TorchBackend
-from accelvision_common.media.arrays import to_image, to_tensor
-from accelvision_common.nn.freezing import early_parameters
-from accelvision_common.tracking.figures import Picture
-from accelvision_common.training.schedules import build_optimizer
-from accelvision_common.training.task import Losses, OptimizerSpec, Progress
+from accelvision_common.api import Batch, OptimizerSpec, Picture, TorchBackend, to_image, to_tensor
+from accelvision_common.nn import early_parameters
+from accelvision_common.training import Losses, Progress, build_optimizer
 from face3d.config import Config
 from face3d.data.dataset import FaceData
 from face3d.geometry.windows import Window

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from accelvision_common.io import limits
-from accelvision_common.io.matlab import read_matlab
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.io import limits, read_matlab
 from refinenet.segmentation.labels import NO_DATA
 
 

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from accelvision_common.io import limits
-from accelvision_common.io.text import read_text
+from accelvision_common.io import limits, read_text
 from refinenet.data.naming import named_file
 from refinenet.data.records import Layout
 from refinenet.segmentation.labels import IGNORE, ClassList

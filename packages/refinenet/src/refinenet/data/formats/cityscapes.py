@@ -4,9 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.pairing import split_words
+from accelvision_common.data import Findings, find_files, split_words
 from refinenet.data.formats.folders import to_splits
 from refinenet.data.records import Layout
 from refinenet.segmentation.labels import IGNORE, ClassList

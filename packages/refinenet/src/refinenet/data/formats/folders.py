@@ -10,13 +10,17 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from accelvision_common.data.files import find_files
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.layouts import ambiguous
-from accelvision_common.data.pairing import pair_by_name, pair_files, split_words
-from accelvision_common.data.splits.names import assign_splits
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.data import (
+    Findings,
+    ambiguous,
+    assign_splits,
+    find_files,
+    pair_by_name,
+    pair_files,
+    split_words,
+)
 from accelvision_common.errors import UserError
-from accelvision_common.media.images import BadSample, ImageFile
 from refinenet.data.class_files import find_class_file, read_class_file
 from refinenet.data.naming import (
     ARRAY_SUFFIXES,

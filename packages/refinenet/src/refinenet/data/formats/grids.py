@@ -10,8 +10,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from accelvision_common.io.text import read_text
-from accelvision_common.media.images import BadSample, ImageFile
+from accelvision_common.api import BadSample, ImageFile
+from accelvision_common.io import read_text
 
 _PLACEMENT = ("ModelTransformation", "ModelTiepoint", "ModelPixelScale")
 _USER_DEFINED = 32767

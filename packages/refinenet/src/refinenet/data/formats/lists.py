@@ -9,13 +9,20 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from accelvision_common.data.files import mark_used, subfolder
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.paths import Missing, PathResolver
-from accelvision_common.data.splits.names import SPELLINGS, SPLIT_OF, assign_splits, name_splits
+from accelvision_common.api import BadSample
+from accelvision_common.data import (
+    SPELLINGS,
+    SPLIT_OF,
+    Findings,
+    Missing,
+    PathResolver,
+    assign_splits,
+    mark_used,
+    name_splits,
+    subfolder,
+)
 from accelvision_common.errors import UserError
-from accelvision_common.io.text import read_text
-from accelvision_common.media.images import BadSample
+from accelvision_common.io import read_text
 from refinenet.data.naming import MASK_SUFFIXES, mask_likeness
 from refinenet.data.records import Entries, Pair, by_split
 

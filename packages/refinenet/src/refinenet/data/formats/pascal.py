@@ -3,9 +3,7 @@
 import re
 from pathlib import Path
 
-from accelvision_common.data.files import find_files, subfolder
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.pairing import pair_by_name
+from accelvision_common.data import Findings, find_files, pair_by_name, subfolder
 from accelvision_common.errors import require
 from refinenet.data.class_files import find_class_file
 from refinenet.data.formats.lists import divide_by_lists, id_reader, numbered_lines, text_files

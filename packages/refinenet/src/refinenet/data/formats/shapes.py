@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from accelvision_common.data.annotations.discovery import find_annotations
-from accelvision_common.data.annotations.records import AnnotationSet
-from accelvision_common.data.findings import Findings
+from accelvision_common.api import BadSample
+from accelvision_common.data import Findings
+from accelvision_common.data.annotations import AnnotationSet, find_annotations
 from accelvision_common.errors import require
-from accelvision_common.media.images import BadSample
 from refinenet.data.naming import named_file
 from refinenet.data.records import Layout, Pair, by_split
 from refinenet.segmentation.labels import ClassList

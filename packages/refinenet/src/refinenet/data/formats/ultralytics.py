@@ -7,11 +7,9 @@ from typing import Any
 
 import yaml
 
-from accelvision_common.data.files import mark_used
-from accelvision_common.data.findings import Findings
-from accelvision_common.data.splits.names import SPLIT_OF, TITLES
+from accelvision_common.data import SPLIT_OF, TITLES, Findings, mark_used
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.text import load_yaml
+from accelvision_common.io import load_yaml
 from refinenet.data.formats.folders import pair_named, to_splits
 from refinenet.data.records import Layout, Pair, by_split
 from refinenet.segmentation.labels import IGNORE, MAX_LABEL, VOC_VOID, ClassList

@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accelvision_common.nn.encoders import build_transformer
-from accelvision_common.nn.vision_transformer import PatchFeatures, to_stride
+from accelvision_common.nn import PatchFeatures, build_transformer, to_stride
 from refinenet.config import OUTPUT_STRIDE, DecoderConfig, EncoderConfig
 
 _CONTEXT_WIDTH = 3  # as a multiple of the detail path's width

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.config.recipes import Budget, Choices, round_interval
-from accelvision_common.data.samples import Samples, fixed_keys
-from accelvision_common.data.splits.index import spread
+from accelvision_common.api import Samples
+from accelvision_common.config import Budget, Choices, round_interval
+from accelvision_common.data import fixed_keys, spread
 from refinenet.config import OUTPUT_STRIDE, Config
 from refinenet.data.dataset import SegmentationData
 from refinenet.segmentation.labels import VOID

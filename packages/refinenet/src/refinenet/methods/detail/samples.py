@@ -15,11 +15,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch, SampleKey, Samples
-from accelvision_common.inference.tiling import scale_to_shorter_side
-from accelvision_common.media.arrays import to_tensor
-from accelvision_common.media.colour import random_jitter
-from accelvision_common.media.pixel_cache import PixelCache
+from accelvision_common.api import Batch, SampleKey, Samples, to_tensor
+from accelvision_common.inference import scale_to_shorter_side
+from accelvision_common.media import PixelCache, random_jitter
 from refinenet.config import Config
 from refinenet.data.augmentation import Augmentation, draw_pixel
 from refinenet.data.records import Pair

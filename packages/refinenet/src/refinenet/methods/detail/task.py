@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from accelvision_common.api import Batch
 from accelvision_common.console import is_main_process
-from accelvision_common.data.samples import Batch
-from accelvision_common.nn.feature_cache import FeatureCache, content_key
+from accelvision_common.nn import FeatureCache, content_key
 from refinenet.config import Config
 from refinenet.data.dataset import SegmentationData
 from refinenet.methods.detail.network import DetailNet, build_patch_encoder

@@ -6,10 +6,10 @@ import torch
 from timm.models._efficientnet_blocks import InvertedResidual
 from torch import Tensor, nn
 
-from accelvision_common.config.encoder import offline_advice
+from accelvision_common.config import offline_advice
 from accelvision_common.errors import require
-from accelvision_common.nn import encoders
-from accelvision_common.nn.encoders import create_pretrained, create_untrained
+from accelvision_common.nn import build_encoder as build_timm_encoder
+from accelvision_common.nn import create_pretrained, create_untrained
 from refinenet.config import MOBILENET, TINY, EncoderConfig
 from refinenet.training.encoders import TIMM_NAMES
 
@@ -28,7 +28,7 @@ def build_encoder(config: EncoderConfig, in_channels: int = 3) -> tuple[nn.Modul
         )
         return encoder, encoder.feature_info.channels()
     if config.name != MOBILENET:
-        return encoders.build_encoder(config, in_channels=in_channels)
+        return build_timm_encoder(config, in_channels=in_channels)
     if config.pretrained:
         source = create_pretrained(
             TIMM_NAMES[MOBILENET], remedy=offline_advice(config), weights=config.weights, in_chans=in_channels

@@ -1,7 +1,6 @@
 """The pipeline of RefineNet, which differs from the shared one only in its tiles."""
 
-from accelvision_common.inference.backends.base import Array, Backend
-from accelvision_common.inference.tiling import Tiling
+from accelvision_common.inference import Array, Backend, Tiling
 from refinenet.predict import SegmentationPipeline
 
 

@@ -1,6 +1,6 @@
 """How `best` fine-tunes a convolutional --init model, whose features cannot be cached."""
 
-from accelvision_common.config.recipes import Budget, Choices
+from accelvision_common.config import Budget, Choices
 from refinenet.config import Config
 from refinenet.data.dataset import SegmentationData
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelvision_common.data.annotations.parsing import identifier
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
+from accelvision_common.data.annotations import identifier
 from c3dpo.keypoints.columns import texts
 from c3dpo.keypoints.reading import NotKeypoints, Reading, Sample, collect, frame_number, image_path
 from c3dpo.keypoints.records import UNKNOWN, Keypoints

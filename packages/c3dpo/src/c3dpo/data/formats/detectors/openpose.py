@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
 from c3dpo.data.formats.detectors.detections import Detector, to_sample
 from c3dpo.keypoints.reading import Reading, Sample, numbers, track_name
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accelvision_common.media.images import BadSample
+from accelvision_common.api import BadSample
 from c3dpo.data.formats.detectors.detections import Detections, Detector, read_frames, to_sample
 from c3dpo.data.formats.tables.delimited import read_rows
 from c3dpo.keypoints.reading import Reading, Sample, numbers, track_name

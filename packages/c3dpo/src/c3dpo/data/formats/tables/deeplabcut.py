@@ -8,7 +8,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from accelvision_common.data.files import IMAGE_SUFFIXES
+from accelvision_common.data import IMAGE_SUFFIXES
 from accelvision_common.errors import UserError, require
 from c3dpo.data.formats.tables.columns import BLOCK_VALUES, Block, Column, Layout, RowIds, to_samples
 from c3dpo.data.formats.tables.delimited import Row, Sheet, cell_at, head, read_rows

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from accelvision_common.errors import UserError
-from accelvision_common.io.text import read_lines
+from accelvision_common.io import read_lines
 from c3dpo.data.formats.tables.columns import BLOCK_VALUES, Block, Layout, RowIds, to_samples
 from c3dpo.keypoints.reading import Reading
 from c3dpo.keypoints.records import Keypoints

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelvision_common.errors import UserError, require
-from accelvision_common.io.archives import require_unpacks
+from accelvision_common.io import require_unpacks
 
 _OBJECT_BYTES = 200  # the most memory that an element takes as a Python string or a sample's identifiers
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from accelvision_common.data.files import IMAGE_SUFFIXES
+from accelvision_common.data import IMAGE_SUFFIXES
 from accelvision_common.errors import require
 from c3dpo.data.formats.tables.columns import Column, Layout, RowIds
 from c3dpo.data.formats.tables.delimited import Row, Sheet, cell_at, head, read_rows

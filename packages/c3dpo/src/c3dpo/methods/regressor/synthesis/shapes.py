@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from accelvision_common.data.samples import Batch
+from accelvision_common.api import Batch
 from c3dpo.config import Config
 from c3dpo.geometry.alignment import standardized
 from c3dpo.geometry.transforms import radius, scaled_like, transform

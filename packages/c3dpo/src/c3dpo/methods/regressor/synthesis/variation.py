@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from accelvision_common.nn.precision import float32
+from accelvision_common.nn import float32
 from c3dpo.geometry.bones import has_bones
 from c3dpo.geometry.transforms import exponential_map, masked_mean
 from c3dpo.methods.regressor.config import SynthesisConfig

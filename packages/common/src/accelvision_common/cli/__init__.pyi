@@ -1,0 +1,14 @@
+from .command_line import Command as Command
+from .original_flags import LAUNCHER as LAUNCHER
+from .original_flags import OWN_CHECKPOINT as OWN_CHECKPOINT
+from .original_flags import SAMPLES as SAMPLES
+from .original_flags import FlagTable as FlagTable
+from .original_flags import Given as Given
+from .original_flags import Rule as Rule
+from .original_flags import count_or_all as count_or_all
+from .original_flags import experiment_folder as experiment_folder
+from .original_flags import gpu_ids as gpu_ids
+from .original_flags import renamed as renamed
+from .original_flags import retired as retired
+from .original_flags import switch as switch
+from .original_flags import value_of as value_of

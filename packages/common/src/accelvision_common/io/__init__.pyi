@@ -1,0 +1,14 @@
+from .archives import read_npz as read_npz
+from .archives import require_unpacks as require_unpacks
+from .atomic import replacing as replacing
+from .atomic import sha256 as sha256
+from .atomic import to_json as to_json
+from .cache import cache_folder as cache_folder
+from .cache import cached as cached
+from .hub import is_on_hub as is_on_hub
+from .matlab import read_matlab as read_matlab
+from .spreadsheet import write_csv as write_csv
+from .text import load_json as load_json
+from .text import load_yaml as load_yaml
+from .text import read_lines as read_lines
+from .text import read_text as read_text

@@ -1,0 +1,14 @@
+from .colour import random_jitter as random_jitter
+from .colour import saturate as saturate
+from .decoders import TIFF_SIGNATURES as TIFF_SIGNATURES
+from .drawing import contact_sheet as contact_sheet
+from .gltf import GlbBuilder as GlbBuilder
+from .images import naming as naming
+from .multiband import MultibandImage as MultibandImage
+from .pixel_cache import PixelCache as PixelCache
+from .pixel_mapping import PixelMapping as PixelMapping
+from .raster import turned_upright as turned_upright
+from .tiff import decode_labels as decode_labels
+from .video.clips import Frame as Frame
+from .video.reader import open_clip as open_clip
+from .video.writer import writing_video as writing_video

@@ -1,0 +1,16 @@
+from .layout import RunLayout as RunLayout
+from .migrations import FORMAT_1_PIXELS as FORMAT_1_PIXELS
+from .migrations import REMOVED as REMOVED
+from .migrations import Steps as Steps
+from .migrations import pixel_mapping_changes as pixel_mapping_changes
+from .model_file import is_ours as is_ours
+from .originals import SUFFIXES as SUFFIXES
+from .originals import plain_state_dict as plain_state_dict
+from .originals import read_pickle as read_pickle
+from .originals import write_pickle as write_pickle
+from .outputs import Outputs as Outputs
+from .provenance import DIGEST_BYTES as DIGEST_BYTES
+from .provenance import Digests as Digests
+from .tensors import prefixed as prefixed
+from .tensors import read_tensors as read_tensors
+from .tensors import under as under

@@ -1,0 +1,1 @@
+from .figures import Masks as Masks

@@ -1,0 +1,16 @@
+from .schedules import build_optimizer as build_optimizer
+from .schedules import cosine as cosine
+from .schedules import linear as linear
+from .schedules import multistep as multistep
+from .schedules import on_plateau as on_plateau
+from .schedules import polynomial as polynomial
+from .schedules import step_decay as step_decay
+from .schedules import step_warmup as step_warmup
+from .schedules import warmup as warmup
+from .task import Losses as Losses
+from .task import Measures as Measures
+from .task import Progress as Progress
+from .task import SampleScores as SampleScores
+from .task import Scorer as Scorer
+from .task import Sum as Sum
+from .task import batch_norms as batch_norms

@@ -382,6 +382,19 @@ def test_labelmes_ignore_is_void_and_its_labels_are_sorted():
         scored(ROOT, replace(merged.labels, label_names=(), label_map=()))
 
 
+def test_the_same_shapes_in_another_drawing_order_are_counted_again():
+    corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    shapes, image = {"car": corners / 4, "road": corners / 2}, np.full((64, 64, 3), 99, np.uint8)
+    write(ROOT / "a.png", image)
+    labelme_file([(name, "polygon", (64 * outline).tolist()) for name, outline in shapes.items()], (64, 64))
+    write("yolo/images/a.png", image)
+    write("yolo/classes.txt", "\n".join(shapes))
+    lines = (" ".join(map(str, (index, *outline.ravel()))) for index, outline in enumerate(shapes.values()))
+    write("yolo/labels/a.txt", "\n".join(lines))
+    assert "road 25.0%" in read(ROOT).findings.counts["classes"]  # LabelMe draws the road over the car
+    assert "road 18.8%" in read("yolo").findings.counts["classes"]
+
+
 def test_yolos_numbers_take_the_names_of_a_classes_file():
     exports.yolo(ROOT)
     (ROOT / "data.yaml").unlink()

@@ -190,7 +190,9 @@ def _inspect_shapes(annotation: Annotation, is_upright: bool, geometry: ImageGeo
     def count() -> Any:
         return list(_fill(annotation, is_upright, geometry).histogram.pixels.items())
 
-    pixels = dict(cached(f"filled shapes/{content.hexdigest()}", count))
+    depths = np.array([shape.depth for shape in annotation.shapes], float)  # they decide which shape covers which
+    drawn = hashlib.sha256(content.digest() + depths.tobytes())
+    pixels = dict(cached(f"filled shapes/{drawn.hexdigest()}", count))
     kinds = Counter[str](
         "flat" if not has_area(shape) else shape.kind if value in pixels else "hidden"
         for value, shape in enumerate(annotation.shapes, 1)

@@ -1,1 +1,1 @@
-"""Speed and memory, fast against plain. `python -m benchmarks --help` says how."""
+"""Benchmarks of speed and memory. `python -m benchmarks --help` lists the options."""

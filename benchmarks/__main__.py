@@ -29,31 +29,31 @@ Part = Literal["train", "predict", "best", "growth", "rasterizer"]
 @dataclass(frozen=True)
 class Settings:
     cases: tuple[str, ...] = tuple(CASES)
-    """Which of them to run."""
+    """The cases to run."""
     parts: tuple[Part, ...] = get_args(Part)
     """train and predict: the originals' networks, with and without the fast paths. best: that preset's `predict`,
     with torch and with ONNX Runtime. growth: each command at ten times the data. rasterizer: face3d's."""
     rounds: int = 3
-    """Runs of each contender. The median is shown."""
+    """The number of runs of each variant. The median is shown."""
     plain: bool = True
     """Time --no-fast too."""
     against: str | None = None
-    """An outside command, in which {part}, {case} and {input} are filled in. It is timed whole, unless its last
+    """An external command, in which {part}, {case} and {input} are filled in. It is timed whole, unless its last
     line of output is JSON such as {"seconds": 1.5}."""
     device: Device = "auto"
     precision: Precision = "fp32"
     compile: bool = False
     """Compile the fast training step."""
     face_model: Path | None = None
-    """For face3d. Default: the demo's small head."""
+    """The face model for face3d. Default: the demo's small head."""
     runs: tuple[Path, ...] = ()
     """For best: runs of that preset. Default: one of each task is trained on its demo data."""
     inputs: tuple[Path, ...] = ()
-    """For each of the runs, a folder of nothing but its inputs: images, or .npz files."""
+    """For each of the runs, a folder with only its inputs: images, or .npz files."""
     minutes: float = 2.0
-    """For training each run that is not given."""
+    """The time limit for training each run that is not given."""
     copies: int = 1
-    """Of the demo data, at the smaller size under growth."""
+    """For growth: the number of copies of the demo data at the smaller size."""
 
 
 def main(settings: Settings) -> None:
@@ -104,7 +104,7 @@ def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) ->
             contenders["outside"] = partial(measure, [word.format(**fields) for word in shlex.split(settings.against)])
         return alternate(contenders, settings.rounds)
 
-    operations = train(1, "--no-fast", count=True)["operations"]  # which also leaves a model to predict with
+    operations = train(1, "--no-fast", count=True)["operations"]  # this also saves a model for predict
     if "train" in settings.parts:
         steps = case.steps * (1 if runtime.device.type == "cpu" else 10)
         results, peak = compare("train", partial(train, steps), *["--compile"] * settings.compile), _peak(runtime)
@@ -116,8 +116,8 @@ def _run_case(name: str, settings: Settings, scratch: Path, runtime: Runtime) ->
 
 
 def _peak(runtime: Runtime) -> float:
-    """Operations per second. On a CPU, torch's two routes to a product go to different libraries."""
-    # An accelerator needs a long queue of large products, or what is timed is their launch.
+    """Peak operations per second. On a CPU, torch has two ways to multiply, which use different libraries."""
+    # An accelerator needs a long queue of large products, or only their launch is timed.
     side, repeats = (2048, 1) if runtime.device.type == "cpu" else (8192, 10)
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(runtime.precision, torch.float32)
     matrix = torch.randn(side, side, device=runtime.device, dtype=dtype)

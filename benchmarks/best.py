@@ -1,4 +1,4 @@
-"""`predict` of a `best` model, with torch and with ONNX Runtime."""
+"""Times `predict` with a `best` model, with torch and with ONNX Runtime."""
 
 import shutil
 import sys
@@ -12,7 +12,7 @@ from benchmarks.processes import Figures, alternate, measure
 
 
 def train_on_demo_data(task: str, scratch: Path, minutes: float) -> tuple[Path, Path]:
-    """A run, and a folder of nothing but inputs for it."""
+    """Returns the run, and a folder with only inputs for it."""
     data, run, inputs = (scratch / f"{task}-best" / name for name in ("data", "run", "inputs"))
     import_module(f"{task}.data.demo").write_demo_data(data)
     flags = ["--preset", "best", "--data", data, "--minutes", minutes, "--output", run, "--wandb.mode", "disabled"]
@@ -29,7 +29,7 @@ def task_of(run: Path) -> str:
 
 
 def on_both_backends(run: Path, inputs: Path, scratch: Path, rounds: int) -> dict[str, Figures]:
-    """Whole commands on the CPU, each into an empty folder."""
+    """Times whole commands on the CPU, each writing into an empty folder."""
     task, exported, output = task_of(run), scratch / "best.onnx", scratch / "best-results"
     measure([sys.executable, "-m", task, "export", "--model", run, "--output", exported, "--overwrite"])
 

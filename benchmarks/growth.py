@@ -12,13 +12,13 @@ _STEPS = 10
 
 
 def commands_on_copies(task: str, scratch: Path, copies: int, device: str) -> dict[str, Figures]:
-    """`train` with its first check, `evaluate` and `predict`: the demo's network, on so many copies of its data."""
+    """Times `train` (with its first data check), `evaluate` and `predict` on `copies` copies of the demo data."""
     data, run, results = (scratch / f"{task}-{copies}" / name for name in ("data", "run", "results"))
     import_module(f"{task}.data.demo").write_demo_data(data)
     for path in [path for path in data.rglob("*") if path.is_file() and (path.parent != data or path.suffix == ".npz")]:
         content = path.read_bytes()
         for copy in range(1, copies):
-            tail = str(copy).encode() if path.suffix in IMAGE_SUFFIXES else b""  # or the check's cache would know it
+            tail = str(copy).encode() if path.suffix in IMAGE_SUFFIXES else b""  # avoids hits in the check's cache
             path.with_stem(f"{path.stem}-{copy}").write_bytes(content + tail)
     commands = {
         "train": ["--preset", "demo", "--data", data, "--steps", _STEPS, "--output", run, "--wandb.mode", "disabled"],

@@ -1,4 +1,4 @@
-"""Running a command for its time and its peak memory."""
+"""Measures a command's time and peak memory."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 Figures = dict[str, float]
 
-# A child's peak counts that of the process which forked it, so a small one stands between this one and it.
+# A child's peak memory includes its parent's at the fork, so a small intermediate process starts the command.
 _MEASURE = """
 import resource, subprocess, sys
 status = subprocess.run(sys.argv[1:]).returncode
@@ -36,7 +36,7 @@ def measure(command: Sequence[object], empty_cache: bool = False) -> Figures:
 
 
 def alternate(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
-    """Each contender's medians. They take turns, so that a noisy machine slows them alike."""
+    """The medians of each variant. The variants take turns, so that other load slows them equally."""
     runs = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
     return {
         name: {key: statistics.median(run[name][key] for run in runs) for key in runs[0][name]} for name in contenders

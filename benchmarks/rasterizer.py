@@ -1,4 +1,4 @@
-"""face3d's rasteriser and interpolation on their own."""
+"""Times face3d's rasteriser and interpolation on their own."""
 
 import statistics
 import time
@@ -24,6 +24,6 @@ def seconds_per_image(face_model: Path | None, batch: int, device: torch.device)
     times = []
     for _ in range(_RUNS):
         start = time.perf_counter()
-        torch.autograd.grad(scene.render(mesh).image.sum(), leaves)[0].sum().item()  # which waits for the device
+        torch.autograd.grad(scene.render(mesh).image.sum(), leaves)[0].sum().item()  # item() waits for the device
         times.append(time.perf_counter() - start)
     return statistics.median(times) / batch

@@ -20,7 +20,7 @@ from accelvision_common.tracking.record import read_rows
 from accelvision_common.training.step.optimizers import Optimizers
 from accelvision_common.training.step.updater import Updater, _Objective
 
-_COLD = 4  # steps, over which the heap grows to its size
+_COLD = 4  # warm-up steps, during which the heap grows
 
 
 def main(task: str, flags: list[str], count: bool) -> dict[str, float]:
@@ -53,7 +53,7 @@ def main(task: str, flags: list[str], count: bool) -> dict[str, float]:
     rows = read_rows(run.metrics)[_COLD:]
     seconds = [row["speed/step_seconds"] for row in rows]
     figures = {"seconds": statistics.median(seconds)}
-    if run.read_results()["hardware"]["device"] != "cpu":  # whose work is not done when a call returns
+    if run.read_results()["hardware"]["device"] != "cpu":  # accelerators run asynchronously
         return figures | {"memory": torch.accelerator.max_memory_allocated()}
     if spent:
         waiting = sum(row["speed/step_seconds"] * row["speed/data_wait_share"] for row in rows)

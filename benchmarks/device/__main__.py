@@ -28,7 +28,7 @@ _TITLES = {
     "compile": "`--compile` against eager",
     "speed": "ms a step, fast / plain",
 }
-_TIMING_SHARE = 0.35  # of the time limit, which a slow compiler may not take
+_TIMING_SHARE = 0.35  # the share of the time limit that is reserved for the speed check
 _CORES_PER_TASK = 2
 _UNFINISHED = f"{FAILED}: not finished"
 
@@ -39,13 +39,13 @@ class Settings:
     """auto takes the accelerator, and stops if there is none."""
     tasks: tuple[str, ...] = tuple(RECIPES)
     checks: tuple[str, ...] = tuple(CHECKS)
-    """inference uses the model that fp32 trains."""
+    """The checks to run. inference uses the model that fp32 trains."""
     preset: str = "quick"
     """Its networks start from random weights, and train on the demo data."""
     steps: int = 60
-    """The length of each precision's run."""
+    """The number of training steps for each precision."""
     minutes: float = 7.5
-    """Checks that are still running then count as failed."""
+    """The time limit. Checks that are still running at the limit count as failed."""
     output: Path = Path("runs/check-device")
     """The folder for the table and for each task's log."""
 
@@ -81,7 +81,7 @@ def main(settings: Settings) -> int:
         share = 1 - _TIMING_SHARE * len(timed)
         with ThreadPoolExecutor(at_once) as pool:
             list(pool.map(lambda task: run(task, untimed, cores // at_once, share), settings.tasks))
-        for task in settings.tasks:  # alone on the machine
+        for task in settings.tasks:  # one at a time, so that timings do not interfere
             run(task, timed, cores, 1)
         cells = {
             task: [_cell(Path(scratch, task, f"{name}.txt"), name in lacking) for name in settings.checks]
@@ -113,7 +113,7 @@ def _run_worker(arguments: list[str], log: Path, cores: int, seconds: float) -> 
     try:
         worker.wait(seconds)
     except (psutil.TimeoutExpired, KeyboardInterrupt) as stop:
-        for process in (*worker.children(recursive=True), worker):  # its loaders and compilers too
+        for process in (*worker.children(recursive=True), worker):  # including its loaders and compilers
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         if isinstance(stop, KeyboardInterrupt):

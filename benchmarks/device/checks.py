@@ -14,7 +14,7 @@ from typing import Any
 
 from accelvision_common.tracking.record import STEP, read_rows
 
-_TOLERANCE = 1e-2  # relative, of a loss or a gradient's norm in float32
+_TOLERANCE = 1e-2  # relative tolerance for a loss or a gradient's norm in float32
 _SCORE_TOLERANCE = 2e-2  # one box or one pixel may fall on the other side of a threshold
 _MOST_SKIPPED_IN_FP16 = 20  # while the loss scale settles
 
@@ -65,7 +65,7 @@ class Trial:
         return trend + (f", {skipped} skipped" if skipped else "")
 
     def against_cpu(self) -> str:
-        """The same step from the same checkpoint, on the CPU and on the device."""
+        """Compare the same step from the same checkpoint, on the CPU and on the device."""
         return _agreement(self._next_step("cpu", "--device", "cpu"), self._plain_step, _TOLERANCE)
 
     def compiled(self) -> str:
@@ -84,7 +84,7 @@ class Trial:
         return _agreement(scores[0], scores[1], _SCORE_TOLERANCE, floor=1.0)
 
     def speed(self) -> str:
-        """A warm step, with its loading, as it is by default and under --no-fast in float32."""
+        """Time a warm step, including loading, with the defaults and with --no-fast in float32."""
         window = max(self.steps // 2, 1)
         flags = ("--steps", 100 * self.steps, "--stop-after", 4 * window, "--log-every", window)
         fast, plain = (
@@ -101,7 +101,7 @@ class Trial:
 
     @cached_property
     def _checkpoint(self) -> Path:
-        """A few steps in, since some heads start at zero and pass no gradient on."""
+        """A checkpoint after a few steps, because some heads start at zero and pass no gradient back."""
         return self._train("start", *self._exact, "--stop-after", 3)
 
     @property

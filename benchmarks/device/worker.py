@@ -1,6 +1,6 @@
 """`python -m benchmarks.device.worker TASK FOLDER DEVICE PRESET STEPS CHECK...`
 
-Each task has a process of its own, since an error on a device can spoil all that follows it in that process.
+Each task has a process of its own, since an error on a device can break all later work in that process.
 """
 
 import sys
@@ -13,12 +13,12 @@ FAILED = "**failed**"
 
 
 def main(trial: Trial, checks: list[str]) -> None:
-    """Leaves each check's cell in FOLDER/CHECK.txt."""
+    """Writes each check's table cell to FOLDER/CHECK.txt."""
     for name in checks:
         print(f"--- {trial.task}: {name}", file=sys.stderr)
         try:
             cell = CHECKS[name](trial)
-        except SystemExit as stop:  # the command has said why
+        except SystemExit as stop:  # the command has printed the cause
             cell = f"{FAILED}: exit status {stop.code}"
         except Exception as error:
             traceback.print_exc()

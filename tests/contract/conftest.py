@@ -19,7 +19,7 @@ def subject(request, subjects):
 
 @pytest.fixture(scope="session")
 def unbroken(subject, tmp_path_factory):
-    """A run that nothing happened to. Tests must not change it."""
+    """A run that was never interrupted. Tests must not change it."""
     if subject.name not in _UNBROKEN:  # pytest keeps a fixture's value for only one task at a time
         _UNBROKEN[subject.name] = subject.train(tmp_path_factory.mktemp("unbroken") / "run")
     return _UNBROKEN[subject.name]
@@ -27,7 +27,7 @@ def unbroken(subject, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def product(subject):
-    """For promises about what only the five real tasks have."""
+    """For tests of features that the five built-in tasks have and the example lacks."""
     if subject.name == SIXTH:
         pytest.skip("the sixth task has no original, and is no package")
     return subject

@@ -1,4 +1,4 @@
-"""Things that go wrong, and spies. Each takes a `pytest.MonkeyPatch` last, and works in this process or in a job."""
+"""Injected faults and spies. Each takes a `pytest.MonkeyPatch` last, and works in this process or in a job."""
 
 import itertools
 import os
@@ -45,7 +45,7 @@ def small_disk(patch):
 
 
 def poison(updates, patch, rank=0):
-    """In these updates, counted from 1, every layer with weights puts out NaN."""
+    """In these updates, counted from 1, every layer with weights outputs NaN."""
     counter, update = itertools.count(1), Updater.update
 
     def spoil(module, inputs, output):

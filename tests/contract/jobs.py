@@ -48,7 +48,7 @@ def run_job(main, arguments, processes=1, fault=None, machines=False):
 
 
 def succeed(*job, **options):
-    """`run_job` to a good end. Returns the main process's."""
+    """Run a job that must succeed. Returns the result of its main process."""
     ends = run_job(*job, **options)
     assert not any(end.returncode for end in ends), "\n".join(end.stderr for end in ends)
     return ends[0]

@@ -18,7 +18,7 @@ def place_input(subject, folder, stem):
 
 
 def predict_command(subject, model, source, output, *flags):
-    """With every kind of file that the task can write."""
+    """A `predict` command that writes every kind of file that the task has."""
     extras = {
         "east": ["--zip", "--crops", "--pixel-threshold", 0],
         "face3d": ["--formats", "all", "--texture-size", 32],
@@ -27,6 +27,6 @@ def predict_command(subject, model, source, output, *flags):
 
 
 def contents(folder):
-    """Every file but the manifest."""
+    """The content of every file except the manifest."""
     files = [path for path in sorted(Path(folder).rglob("*")) if path.is_file() and path.name != MANIFEST]
     return {path.relative_to(folder): path.read_bytes() for path in files}

@@ -1,4 +1,4 @@
-"""The tasks that the promises are tested on, each with the tiny data and network of its own tests."""
+"""The tasks that the contract tests run on, each with the tiny data and network of its own tests."""
 
 from dataclasses import dataclass
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Each task's baseline is what doing nothing really scores."""
+"""Each task's baseline equals the real score of its trivial prediction."""
 
 import numpy as np
 import pytest

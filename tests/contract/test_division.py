@@ -1,4 +1,4 @@
-"""The same maths, however the work is divided among processes and micro-batches."""
+"""An update is the same however the work is divided among processes and micro-batches."""
 
 import json
 from functools import partial

@@ -1,4 +1,4 @@
-"""--patience finishes a run early, and a model that is no better than doing nothing is called so."""
+"""--patience finishes a run early, and a model that does not beat the baseline gets a warning."""
 
 import math
 import os

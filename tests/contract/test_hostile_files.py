@@ -1,4 +1,4 @@
-"""Nothing in a file is executed."""
+"""Loading a file never executes code from it."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The same data gives the same run by every route, and a bad file costs no other."""
+"""The same data gives the same run in every format, and a bad file does not affect the others."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""Through `accelerate launch` itself. Each start costs many seconds, so the tasks take turns."""
+"""Runs started by `accelerate launch` itself. Each start takes many seconds, so the tasks take turns."""
 
 import itertools
 import os

@@ -1,4 +1,4 @@
-"""--minutes fits the length once. The clock is a stand-in, on which an update takes a second."""
+"""--minutes sets the number of steps once. The tests use a fake clock, on which an update takes a second."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An original's command line means the original's data, and never the demo."""
+"""An original's command line selects the original's data, and never the demo."""
 
 from importlib import import_module
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Deep and many-band images give the run, the scores and the predictions that their 8-bit equals do."""
+"""High-bit-depth and many-band images give the same run, scores and predictions as their 8-bit equivalents."""
 
 import json
 import shutil
@@ -38,7 +38,7 @@ def rewrite(folder, convert):
 
 
 def create(task):
-    """With images that reach both black and white, as those of any larger data set do."""
+    """Create data with images that reach both black and white, as those of any larger data set do."""
     subject = Subject.create(task, Path("data"))
     for path in Path("data").rglob("*.png"):
         if path.parent.name != "masks":
@@ -145,7 +145,7 @@ def test_cyclegan_translates_between_six_bands_and_rgb(capsys):
 
 
 def check_cyclegan(files, capsys):
-    """What `check` prints of two domains with these files each, and the first that training would see."""
+    """What `check` prints for two domains that each hold these files, and the first image that training gets."""
     for domain in ("trainA", "trainB"):
         Path("data", domain).mkdir(parents=True)
         for name, content in files.items():

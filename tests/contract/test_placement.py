@@ -1,4 +1,4 @@
-"""What would fail only on a CUDA or Ascend device, found without one."""
+"""Finds, without an accelerator, code that would fail only on a CUDA or Ascend device."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""One predictor serves the commands and Python, alike in every task, and an odd input costs no other."""
+"""One predictor serves the commands and Python, in every task, and a bad input does not stop the others."""
 
 import json
 import os

@@ -47,7 +47,7 @@ def cheap_flags(task, preset):
 
 @sdpa_kernel(SDPBackend.MATH)  # torch's fused attention has no second derivative, in any network
 def assert_is_plain(network, spec):
-    """Its network takes torch's transforms, which the fast layers do not."""
+    """The predictor's network works with torch's function transforms, which the fast layers do not."""
     x, *others = spec.examples[1].values()
 
     def energy(x):

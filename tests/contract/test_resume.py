@@ -1,4 +1,4 @@
-"""Whatever stops a run, the same command ends it as if nothing had."""
+"""After any interruption, the same command gives the result of an uninterrupted run."""
 
 import itertools
 import json

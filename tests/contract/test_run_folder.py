@@ -1,4 +1,4 @@
-"""Training destroys no file of the user's, and no work of its own."""
+"""Training never destroys the user's files or its own earlier results."""
 
 import multiprocessing
 import os

@@ -1,4 +1,4 @@
-"""One split policy, whatever the task."""
+"""Every task follows the same split policy."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Where a run's weights and learning rate come from, and what may not change under it."""
+"""Where a run's weights and learning rate come from, and what must not change when it resumes."""
 
 import shutil
 from dataclasses import replace

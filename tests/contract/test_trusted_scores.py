@@ -1,4 +1,4 @@
-"""A run stores its split, its model knows what it was trained on, and no score includes that unnoticed."""
+"""A run stores its split, its model records its training samples, and no score includes those silently."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""Every task that takes images takes video, and gives each frame what it would give that image."""
+"""Every task that takes images takes video, and gives a frame the same result as the equal image."""
 
 from pathlib import Path
 

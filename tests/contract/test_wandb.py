@@ -1,4 +1,4 @@
-"""What W&B gets, from the real client, as a stand-in for its server receives it."""
+"""What the real W&B client sends, as received by a stand-in for the server."""
 
 import json
 import re
@@ -55,7 +55,7 @@ def test_by_default_only_scalars_are_sent(subject, wandb_server):
 
 
 def sweep_of(name):
-    """The file, and the flags of one trial as an agent would spell them."""
+    """The file, and the flags of one trial as W&B's sweep agent passes them."""
     sweep = yaml.safe_load((ROOT / "packages" / name / "sweep.yaml").read_text())
     chosen = {
         key: spec.get("value") or spec.get("min", spec.get("values", [None])[0])

@@ -1,4 +1,4 @@
-"""`evaluate --output` names each sample's scores, and draws the worst."""
+"""`evaluate --output` lists each sample's scores, and draws the worst samples."""
 
 import csv
 import html

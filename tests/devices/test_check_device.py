@@ -1,4 +1,4 @@
-"""`make check-device`, as far as the emulated device can take it: it has no compiler."""
+"""`make check-device`, without the compilation check, because the emulated device has no compiler."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ ABSENT = ("wandb", "datasets", "playwright")
 
 
 def check_device(*flags):
-    """Where the packages that it promises not to need cannot be imported."""
+    """Run check-device in a process that cannot import the packages in `ABSENT`."""
     Path("hidden").mkdir()
     Path("hidden/sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({ABSENT}))\n")
     paths = [str(Path("hidden").resolve()), str(ROOT), os.environ.get("PYTHONPATH", "")]

@@ -1,4 +1,4 @@
-"""The engine's own promises on an accelerator, with the toy task."""
+"""The engine's behaviour on an accelerator, with the toy task."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def state(run):
 
 @pytest.mark.parametrize("updates", [{1}, {3, 4}, {6, 7, 9}], ids=["first", "between stages", "in flight"])
 def test_skipping_on_the_device_equals_skipping_on_the_host(device, updates):
-    """With momentum, BatchNorm, a moving average and state of the process's own, and outcomes read late."""
+    """The run has momentum, BatchNorm, a moving average and per-process state, and reads outcomes late."""
 
     class Steady(toy.Toy):
         def __init__(self, *arguments):

@@ -1,4 +1,4 @@
-"""Every preset's own network trains, validates and predicts on an accelerator. A new preset joins by itself."""
+"""Every preset's own network trains, validates and predicts on an accelerator. New presets are found automatically."""
 
 import math
 import shutil

@@ -1,4 +1,4 @@
-"""A warm training step must not make the host wait for the device, which would then stand idle."""
+"""A warm training step must not make the host wait for the device, which would leave the device idle."""
 
 import itertools
 import warnings
@@ -22,7 +22,7 @@ OWN_WAITS = {"face3d": 1}
 
 
 def waits_of_warm_steps(train, device, monkeypatch):
-    """Counted from the start of one update to that of a later one, so loading and reading are included."""
+    """Count waits between the starts of two updates, which includes loading batches and reading results."""
     updates, update, marks = itertools.count(), Updater.update, []
 
     def total():

@@ -46,7 +46,7 @@ SHELL_EXAMPLES = [
 
 @pytest.mark.parametrize("words", [words for words in SHELL_EXAMPLES if words[0] in (*TASKS, SIXTH)], ids=" ".join)
 def test_a_command_of_the_manual_is_understood(words):
-    """Each task's test_manual.py runs them, but for those that need a GPU, the Hub or another project's files."""
+    """Each task's test_manual.py runs them, except those that need a GPU, the Hub or another project's files."""
     task, name, *flags = words
     app = Subject(task, [], [], Path()).definition
     command = app.commands[name]

@@ -43,7 +43,7 @@ DESELECTED = [
 
 
 def floors():
-    """Of the root, whose dependencies are the union of the packages'."""
+    """The lowest versions that the root declares. Its dependencies are the union of the packages'."""
     root = project()
     extras = [line for name, lines in root["optional-dependencies"].items() if name != "dev" for line in lines]
     return {

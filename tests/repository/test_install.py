@@ -1,4 +1,4 @@
-"""Every route of installing, into a new environment outside the checkout, beside an index of decoys.
+"""Every way of installing, into a new environment outside the checkout, with an index of decoy packages.
 
 The libraries are borrowed from the environment of the tests, so nothing is downloaded.
 """
@@ -48,7 +48,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def decoys(tmp_path_factory):
-    """What strangers could publish."""
+    """Packages that someone else could publish under this project's names."""
     folder = tmp_path_factory.mktemp("decoys")
     for name in ("accelvision_common", "common", "east", "refinenet"):
         for version in (accelvision_common.__version__, "99"):

@@ -1,1 +1,1 @@
-"""Tells warm images from cold ones: a whole task that imports nothing of accelvision but its `api`."""
+"""Tells warm images from cold ones: a complete task that imports only `accelvision_common.api`."""

@@ -4,7 +4,7 @@ from typing import ClassVar
 from accelvision_common.api import TrainConfig
 
 CLASSES = ("cold", "warm")
-SIZE = (8, 8)  # pixels that the network sees
+SIZE = (8, 8)  # the network's input size, in pixels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,7 @@ class Config(TrainConfig):
     lr: float = 0.01
     """Learning rate."""
     width: int = 96
-    """Features of the hidden layer."""
+    """The number of features in the hidden layer."""
 
 
 PRESETS = {"demo": Config(preset="demo", steps=50, batch_size=8), "paper": Config(batch_size=8)}

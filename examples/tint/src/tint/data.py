@@ -1,4 +1,4 @@
-"""SPLIT/CLASS/NAME.png, or a table with the columns image and label."""
+"""Reads images stored as SPLIT/CLASS/NAME.png, or a table with the columns image and label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

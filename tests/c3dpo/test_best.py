@@ -17,7 +17,7 @@ from c3dpo.data.neighbours import find_neighbours, subsample_frames
 from c3dpo.data.takes import with_cameras_joined
 from c3dpo.geometry.alignment import nearest_orthogonal, standardized
 from c3dpo.geometry.bones import incidence_matrix
-from c3dpo.methods.regressor.config import SynthesisConfig
+from c3dpo.methods.regressor.config import FACTORIZATION_BATCH_SIZE, SynthesisConfig
 from c3dpo.methods.regressor.recipe import derive
 from c3dpo.methods.regressor.synthesis.bank import ShapeBank
 from c3dpo.methods.regressor.synthesis.refinement import refine_depth
@@ -211,6 +211,8 @@ def test_the_recipe_follows_the_data_and_the_budget():
     assert chosen(video).regressor.epochs > 5 * chosen(stills).regressor.epochs
     widths = [chosen(stills, *budget).regressor.width for budget in ((1, True), (10, True), (60, False))]
     assert widths[0] < widths[1] < widths[2]
+    without = replace(c3dpo.PRESETS["best"].regressor, use=False)
+    assert chosen(stills, regressor=without).batch_size == FACTORIZATION_BATCH_SIZE
     on_device = chosen(stills, on_host=False)
     assert (on_device.eval_every, on_device.save_every, chosen(stills).eval_every) == (10_000, 10_000, 2500)
 

@@ -159,6 +159,7 @@ def test_evaluate_repeats_the_validation(best, photos):
     cli("train", "--data", photos, *TINY_BEST, "--steps", 2, "--output", "run")
     scores = face3d.evaluate("run", photos)
     assert scores.pop("trained_on") == 0
+    assert {"face_error", "found", "false_faces"} <= scores.keys()  # which the W&B workspace shows
     assert scores == pytest.approx({name: results("run")["best"][name] for name in scores}, rel=1e-3)
 
 

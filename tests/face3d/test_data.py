@@ -124,8 +124,8 @@ def test_five_points_in_another_order_are_caught(spoil):
 def test_real_labels_pass(london):
     findings = read(london).findings
     assert (findings.counts["train"], findings.counts["validation"], findings.errors) == (
-        "492 photos",
-        "120 photos",
+        "492 images",
+        "120 images",
         [],
     )
 

@@ -230,7 +230,7 @@ def test_label_makes_a_folder_to_train_on_and_keeps_existing_labels(trained, unl
     assert "sky.png" in capsys.readouterr().err
     assert "model-labelled" in Path("labelled/landmarks/MODEL-LABELLED.md").read_text()
     cli("check", "--data", "labelled")
-    assert "2 photos" in capsys.readouterr().out
+    assert "2 images" in capsys.readouterr().out
 
     (unlabelled / "landmarks").mkdir()
     (unlabelled / "landmarks" / "001_03.txt").write_text("mine")

@@ -4,7 +4,7 @@ import os
 
 from accelvision_common.errors import RunError, UserError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["RunError", "UserError"]
 
 # ONNX Runtime reads this once, when it is imported, and without it sends usage data to Microsoft.

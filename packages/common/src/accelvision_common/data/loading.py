@@ -47,15 +47,15 @@ def build_data(dataset: AnyDataset, history: History = _NO_HISTORY) -> Data:
     choose_splits = _new_splits if history.fingerprint is None else _stored_splits
     splits = choose_splits(dataset, given, history)
     indices = {split: dataset.index(records) for split, records in splits.items()}
+    tested = [dataset.index(given["test"])] if "test" in given else []
     provenance = history.provenance if history.fingerprint else None
     if provenance is None:
-        tested = [dataset.index(given["test"])] if "test" in given else []
         validated = [indices["val"]] if "val" in indices else []
         provenance = provenance_of(indices["train"], tested + validated, config.group_by, history.provenance)
         if validated:
             provenance = replace(provenance, validation=np.union1d(provenance.validation, indices["val"].short_digests))
-    if "test" in given and (test := _untrained(dataset, given["test"], "test", provenance)) is not None:
-        splits["test"], indices["test"] = test, dataset.index(test)
+    if tested and (test := _untrained(dataset, given["test"], tested[0], "test", provenance)) is not None:
+        splits["test"], indices["test"] = test, tested[0] if test is given["test"] else dataset.index(test)
     for split in ("train", "val"):
         if split in splits:
             dataset.fingerprint(splits[split], split)
@@ -103,8 +103,9 @@ def _new_splits(dataset: AnyDataset, given: Mapping[str, Any], history: History)
             f"--group-by {config.group_by} matches no sample's path. The first path is {index.paths[0]}.",
         )
     if "val" in given:
-        provenance = provenance_of(index, [dataset.index(given["val"])], config.group_by, history.provenance)
-        if (val := _untrained(dataset, given["val"], "val", provenance)) is not None:
+        val_index = dataset.index(given["val"])
+        provenance = provenance_of(index, [val_index], config.group_by, history.provenance)
+        if (val := _untrained(dataset, given["val"], val_index, "val", provenance)) is not None:
             return {"train": given["train"], "val": val}
 
     groups = Groups.of(index, [config.group_by])
@@ -148,9 +149,9 @@ def _stored_splits(dataset: AnyDataset, given: Mapping[str, Any], history: Histo
     return dataset.divide(train, held[stored != UNUSED])
 
 
-def _untrained(dataset: AnyDataset, records: Any, split: str, provenance: Provenance) -> Any:
+def _untrained(dataset: AnyDataset, records: Any, index: SampleIndex, split: str, provenance: Provenance) -> Any:
     """A given split without its trained-on samples and, for test, its validation samples. None if too few are left."""
-    index, warnings = dataset.index(records), dataset.findings.warnings
+    warnings = dataset.findings.warnings
     validated = np.isin(index.short_digests, provenance.validation) & (split == "test")
     reasons = {
         "are trained on, as copies or through another sample of their group": trained_on(index, provenance),

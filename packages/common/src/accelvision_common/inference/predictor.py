@@ -78,16 +78,16 @@ class Predictor(Generic[Item, Result]):
         """The network's output for each of `inputs`, which share batches where their shapes agree."""
 
         def rows_at_once(batch: Arrays) -> int:
-            pixels = math.prod(next(iter(batch.values())).shape[2:])
-            return self._batch_size or self.pipeline.batch_size(pixels, self.backend.on_cpu)
+            return self._batch_size_for(math.prod(next(iter(batch.values())).shape[2:]))
 
         with self._lock:
             return run_batched(lambda batch: self.pipeline.run_batch(batch, self.backend), inputs, rows_at_once)
 
     def items_at_once(self, pixels: int) -> int:
         """How many items of this size are read and predicted together."""
-        if not self.pipeline.batches_items:
-            return 1
+        return self._batch_size_for(pixels) if self.pipeline.batches_items else 1
+
+    def _batch_size_for(self, pixels: int) -> int:
         return self._batch_size or self.pipeline.batch_size(pixels, self.backend.on_cpu)
 
     def for_threads(self, count: int, replicas: bool = False) -> list[Self]:
